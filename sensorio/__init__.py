@@ -1,0 +1,53 @@
+"""Binary sensor and industrial data: one YAML spec to numpy, pandas and torch.
+
+The names in `__all__`, and `sensorio.torch`, are the public interface. Each is imported on first use, so that
+`import sensorio` loads neither numba nor pandas.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from sensorio.base.errors import AlignError, DamageWarning, DecodeError, EncodeError, SensorioError, SensorioWarning, SpecError
+
+if TYPE_CHECKING:
+    from sensorio.alignment.aligned import Aligned, align
+    from sensorio.decode.encoder import encode
+    from sensorio.decode.log import Gap, Log, Report
+    from sensorio.decode.table import Table
+    from sensorio.logs.reading import iter_read, read, read_table
+    from sensorio.spec.loader import load_spec, parse_spec
+    from sensorio.spec.model import Spec
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AlignError", "Aligned", "DamageWarning", "DecodeError", "EncodeError", "Gap", "Log", "Report", "SensorioError",
+    "SensorioWarning", "Spec", "SpecError", "Table", "align", "encode", "iter_read", "load_spec", "parse_spec", "read",
+    "read_table",
+]
+
+_HOMES = {
+    "alignment.aligned": "Aligned align",
+    "decode.encoder": "encode",
+    "decode.log": "Gap Log Report",
+    "decode.table": "Table",
+    "logs.reading": "iter_read read read_table",
+    "spec.loader": "load_spec parse_spec",
+    "spec.model": "Spec",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "torch":
+        return importlib.import_module("sensorio.torch")
+    for module, names in _HOMES.items():
+        if name in names.split():
+            globals()[name] = getattr(importlib.import_module(f"sensorio.{module}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'sensorio' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,1 @@
+"""Clocks, matching and windows."""

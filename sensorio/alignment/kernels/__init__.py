@@ -1,0 +1,1 @@
+"""Compiled loops of time matching."""

@@ -1,0 +1,1 @@
+"""Errors, time parsing, atomic writes, optional imports, threads and the `kernel` decorator."""

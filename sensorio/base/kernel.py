@@ -1,0 +1,119 @@
+"""The `kernel` decorator: a numba function with one signature, no GIL, and a cache that can be trusted.
+
+numba's own cache misses edits to a helper in another file, ignores `NUMBA_BOUNDSCHECK`, and raises on a read-only
+install or a damaged file. This one is keyed on every kernel source, verifies what it loads, and is skipped when no
+folder can be written. Kernels live in `kernels` folders, which is how their sources are found. They allocate nothing:
+without reference counts, passing an array to a helper is free.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import logging
+import os
+import pickle
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching, compiler, serialize, types
+
+from sensorio.base.atomic import atomic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parents[1]
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call, into each of its callers."""
+    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def kernel(signature: str) -> Callable[[Function], Function]:
+    """Compile a function on its first call, or load it from the cache.
+
+    Args:
+        signature: The argument types, such as `uint8[] int64 out:int64[,]`. Arrays are C-contiguous, with one comma
+            for each further axis, and read-only unless marked `out:`.
+    """
+
+    def decorate(function: Function) -> Function:
+        lock = threading.Lock()
+
+        @functools.cache
+        def compiled() -> Any:
+            dispatcher = numba.njit(**_OPTIONS)(function)
+            dispatcher._cache = _Cache(f"{function.__module__}.{function.__name__}")
+            dispatcher.compile(tuple(map(_argument_type, signature.split())))
+            dispatcher.disable_compile()
+            return dispatcher
+
+        @functools.wraps(function)
+        def call(*arguments: Any) -> Any:
+            if compiled.cache_info().currsize:
+                return compiled()(*arguments)
+            with lock:
+                dispatcher = compiled()
+            return dispatcher(*arguments)
+
+        return cast(Function, call)
+
+    return decorate
+
+
+def _argument_type(text: str) -> Any:
+    name, bracket, commas = text.removeprefix("out:").partition("[")
+    item = getattr(types, name)
+    return types.Array(item, len(commas), "C", readonly=not text.startswith("out:")) if bracket else item
+
+
+@functools.cache
+def _source_digest() -> str:
+    files = [*_PACKAGE.glob("*/kernels/*.py"), _PACKAGE / "base/kernel.py", _PACKAGE / "base/words.py"]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
+
+
+def _folders() -> list[Path]:
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        return [Path(chosen) / "sensorio"]
+    folders = [_PACKAGE / "__pycache__"]
+    with contextlib.suppress(RuntimeError):  # A service account may have no home.
+        base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or Path.home() / ".cache"
+        folders.append(Path(base) / "sensorio")
+    return folders
+
+
+class _Cache(caching.NullCache):  # type: ignore[misc]
+    """One file a kernel: a SHA-256 and numba's own serialisation. Processes that race write equal, whole files."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def _paths(self, context: Any) -> list[Path]:
+        machine = (context.codegen().magic_tuple(), sys.version, numba.__version__, numba.config.BOUNDSCHECK)
+        key = hashlib.sha256(repr((_source_digest(), machine)).encode()).hexdigest()[:24]
+        return [folder / f"{self._name}.{key}.kernel" for folder in _folders()]
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        for path in self._paths(context):
+            with contextlib.suppress(OSError):
+                data = path.read_bytes()
+                if hashlib.sha256(data[32:]).digest() == data[:32]:
+                    return compiler.CompileResult._rebuild(context, *pickle.loads(data[32:]))
+        logging.getLogger("sensorio.kernel").info("compiling %s", self._name)
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        data = serialize.dumps(result._reduce())
+        for path in self._paths(result.target_context):
+            with contextlib.suppress(OSError):
+                with atomic(path) as scratch:
+                    scratch.write_bytes(hashlib.sha256(data).digest() + data)
+                return

@@ -1,0 +1,45 @@
+"""Run GIL-free work on several cores.
+
+Each call makes its own pool and ends it. A pool that outlived the call would hang forked DataLoader workers.
+"""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from sensorio.base.errors import UsageError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+SHARE = 1 << 20
+"""The bytes of work that repay starting a thread."""
+
+
+def thread_count() -> int:
+    """Give `SENSORIO_THREADS`, or else the usable cores, up to the 8 that saturate memory."""
+    chosen = os.environ.get("SENSORIO_THREADS")
+    if not chosen:
+        return min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+    if not chosen.isdecimal() or int(chosen) < 1:
+        raise UsageError(f"SENSORIO_THREADS is {chosen!r}; set it to a whole number from 1, or unset it")
+    return int(chosen)
+
+
+def split(count: int, cost: int) -> list[tuple[int, int]]:
+    """Cut `range(count)` into one stretch for each thread that `cost` bytes of work are worth."""
+    parts = max(1, min(thread_count(), cost // SHARE, count))
+    return list(itertools.pairwise(count * part // parts for part in range(parts + 1)))
+
+
+def run(work: Callable[[Task], Result], tasks: Sequence[Task], cost: int | None = None) -> list[Result]:
+    """Give `work(task)` for each task, in order. Tasks that total few bytes of `cost` stay on this thread."""
+    workers = min(thread_count(), len(tasks), len(tasks) if cost is None else cost // SHARE)
+    if workers < 2:
+        return [work(task) for task in tasks]
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(work, tasks))

@@ -1,0 +1,85 @@
+"""Durations and instants as exact integer nanoseconds. Decimals are parsed as text, never through a float."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from fractions import Fraction
+from typing import TypeAlias
+
+from sensorio.base.errors import UsageError
+
+Duration: TypeAlias = "str | int | datetime.timedelta"
+
+NO_TIME = -(2**63)
+"""Stands for a missing time. It is the integer that numpy and pandas show as NaT."""
+
+SECOND = 10**9
+_SPELLINGS = {
+    Fraction(1, 1000): "ps",
+    1: "ns nanosecond nanoseconds",
+    10**3: "us µs μs usec microsecond microseconds",
+    10**6: "ms msec millisecond milliseconds",
+    SECOND: "s sec second seconds",
+    60 * SECOND: "min minute minutes",
+    3600 * SECOND: "h hour hours",
+    86400 * SECOND: "d day days",
+    604800 * SECOND: "week weeks",
+}
+TIME_UNITS = {name: Fraction(size) for size, names in _SPELLINGS.items() for name in names.split()}
+UNIT_NAMES = "ns, us, ms, s, min, h, d or week"
+_AMOUNT = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?(?:/[1-9]\d*)?)?\s*([^\d\s]+)\s*")
+
+
+def tick(text: str) -> Fraction | None:
+    """Give the nanoseconds in a unit such as `us`, `10ms` or `1/32768 s`, or None if it is no unit of time."""
+    match = _AMOUNT.fullmatch(text)
+    if not match or match[2] not in TIME_UNITS:
+        return None
+    amount, _, divisor = (match[1] or "1").partition("/")
+    return Fraction(amount) / int(divisor or 1) * TIME_UNITS[match[2]]
+
+
+def parse_duration(value: Duration, what: str = "duration") -> int:
+    """Give the nanoseconds in text such as `50ms` or in a timedelta. A bare number has no unit, so only 0 passes."""
+    if isinstance(value, datetime.timedelta):
+        size: Fraction | None = Fraction(value // datetime.timedelta(microseconds=1) * 1000)
+        size += getattr(value, "nanoseconds", 0)
+    elif type(value).__name__ == "timedelta64":
+        size = tick(str(value))
+    else:
+        size = Fraction(0) if str(value).strip() == "0" else tick(str(value))
+    if size is None:
+        raise UsageError(f"{what} is {value!r}; write a number with a point and a unit ({UNIT_NAMES}), such as '0.5s'")
+    if abs(size) >= 2**62:
+        raise UsageError(f"{what} is {value!r}, which is more than the 146 years that fit")
+    return round(size)
+
+
+def parse_instant(text: str) -> int | None:
+    """Give the nanoseconds since 1970 of an ISO date or time, which is UTC unless it names a zone."""
+    fraction = re.search(r"[.,](\d+)", text)
+    try:
+        moment = datetime.datetime.fromisoformat(text.replace(fraction[0], "") if fraction else text)
+    except ValueError:
+        return None
+    since = moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+    return since // datetime.timedelta(seconds=1) * SECOND + (int(fraction[1][:9].ljust(9, "0")) if fraction else 0)
+
+
+def format_duration(nanoseconds: float) -> str:
+    """Show a duration in the largest unit that keeps it above 1."""
+    for unit, least in (("d", 2), ("h", 2), ("min", 2), ("s", 1), ("ms", 1), ("us", 1)):
+        if abs(nanoseconds) >= least * TIME_UNITS[unit]:
+            return f"{nanoseconds / int(TIME_UNITS[unit]):.4g} {unit}"
+    return f"{nanoseconds:.0f} ns"
+
+
+def format_time(nanoseconds: int, clock: str | None) -> str:
+    """Show an instant exactly: as a date on the UTC clock, and as seconds on any other."""
+    if clock == "utc":
+        whole, part = divmod(nanoseconds, SECOND)
+        moment = datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=whole)
+        return f"{moment.isoformat()}{f'.{part:09}'.rstrip('0').rstrip('.')}Z"
+    whole, part = divmod(abs(nanoseconds), SECOND)
+    return f"{'-' if nanoseconds < 0 else ''}{whole}{f'.{part:09}'.rstrip('0').rstrip('.')} s"

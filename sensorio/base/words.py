@@ -1,0 +1,99 @@
+"""Unaligned loads and stores on byte arrays, and bit operations, for use inside kernels.
+
+Every value is an int64 holding a bit pattern, because numba turns a mix of signed and unsigned integers into floats.
+Words are little-endian. With `NUMBA_BOUNDSCHECK=1` the loads and stores are checked like any other index.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from llvmlite import ir
+from numba import config
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from sensorio.base.kernel import helper
+
+if sys.byteorder != "little":
+    raise ImportError("sensorio's kernels need a little-endian computer")
+
+_WORD = ir.IntType(64)
+
+
+def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, size: int) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    if config.BOUNDSCHECK:
+        for index in (arguments[1], builder.add(arguments[1], _WORD(size - 1))):
+            cgutils.do_boundscheck(context, builder, index, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), ir.IntType(8 * size).as_pointer())
+
+
+def _loader(size: int) -> Any:
+    def load(typing: Any, data: Any, position: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.zext(builder.load(_pointer(context, builder, signature, arguments, size), align=1), _WORD)
+
+        return types.int64(data, types.int64), emit
+
+    return intrinsic(load)
+
+
+def _storer(size: int) -> Any:
+    def store(typing: Any, data: Any, position: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            narrow = builder.trunc(arguments[2], ir.IntType(8 * size))
+            builder.store(narrow, _pointer(context, builder, signature, arguments, size), align=1)
+            return context.get_dummy_value()
+
+        return types.void(data, types.int64, types.int64), emit
+
+    return intrinsic(store)
+
+
+def _swap(typing: Any, value: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, arguments: builder.bswap(*arguments)
+
+
+def _reverse(typing: Any, value: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, arguments: builder.bitreverse(*arguments)
+
+
+def _shift_down(typing: Any, value: Any, count: Any) -> Any:
+    return types.int64(types.int64, types.int64), lambda context, builder, _, arguments: builder.lshr(*arguments)
+
+
+load8, load16, load32, load64 = map(_loader, (1, 2, 4, 8))
+store8, store16, store32, store64 = map(_storer, (1, 2, 4, 8))
+swap_bytes = intrinsic(_swap)
+reverse_bits = intrinsic(_reverse)
+shift_down = intrinsic(_shift_down)
+"""Shift right by 0 to 63 bits, bringing in zeros."""
+
+
+@helper
+def load_word(data: Any, position: int) -> Any:
+    """Load 8 bytes, reading those past the end of the array as zeros."""
+    if position + 8 <= data.size:
+        return load64(data, position)
+    word = 0
+    for index in range(position, data.size):
+        word |= load8(data, index) << 8 * (index - position)
+    return word
+
+
+@helper
+def load_bits(data: Any, start: int, position: int, width: int, big: int) -> Any:
+    """Load `width` bits that lie `position` bits after byte `start`, into the top of a word.
+
+    A big-endian field counts bits from the top of each byte, a little-endian one from the bottom. Shift the result
+    down by `64 - width`: with `>>` to keep a sign, with `shift_down` otherwise.
+    """
+    at = start + (position >> 3)
+    skip = position & 7
+    word = load_word(data, at)
+    ninth = load8(data, at + 8) if skip + width > 64 else 0
+    if big:
+        return swap_bytes(word) << skip | ninth >> (8 - skip)
+    return (shift_down(word, skip) | ninth << 1 << (63 - skip)) << (64 - width)

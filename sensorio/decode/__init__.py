@@ -1,0 +1,1 @@
+"""Bytes to columns, and back. Nothing in this package does I/O."""

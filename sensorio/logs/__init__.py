@@ -1,0 +1,1 @@
+"""Files to logs, and tables to files."""

@@ -1,0 +1,262 @@
+"""A placed struct as a construct parser and builder: the reference that the kernels are tested against.
+
+It deals in stored values: integers, floats, and bytes for text. Padding is explicit. Fields that share bytes, as bit
+fields and union members do, are read from one `_bits<offset>` block by mask and shift. Cut-off input always raises.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import construct as cs
+
+from sensorio.spec.model import Checksum, Message
+from sensorio.spec.scalars import Scalar
+from sensorio.spec.structs import REST, Field, Leaf, Struct, element_of, integer_limits
+
+
+def message_construct(message: Message) -> Any:
+    parser = struct_construct(message.struct)
+    return _Checked(parser, message.size, message.checksum) if message.checksum else parser
+
+
+def struct_construct(struct: Struct) -> Any:
+    parts: list[Any] = []
+    for segment, size in enumerate(struct.sizes):
+        position = 0
+        for first, last, fields in _clusters([f for f in _flatten(struct.fields, 0) if f.segment == segment]):
+            block = fields[0].bits is not None or len(fields) > 1
+            name = f"_bits{first + sum(struct.sizes[:segment])}" if block else fields[0].name
+            body = _block(fields, first, last) if block else _value(fields[0])
+            if fields[0].optional:
+                parts.append(name / _IfPresent(cs.FocusedSeq("value", cs.Padding(first - position), "value" / body), last - position))
+            else:
+                parts += [*_padding(first - position), name / body]
+            parts += [field.name / cs.Computed(_member(field, name, first)) for field in fields if block]
+            position = last
+        parts += _padding(struct.required_sizes[segment] - position)
+        parts += [_repeat(repeat) for repeat in struct.repeats[segment : segment + 1]]
+    return cs.Struct(*parts)
+
+
+def _padding(size: int) -> list[Any]:
+    return [cs.Padding(size)] if size > 0 else []
+
+
+def _flatten(fields: Sequence[Field], base: int) -> Iterator[Field]:
+    for field in fields:
+        if field.inline and isinstance(field.type, Struct):
+            for member in _flatten(field.type.fields, base + field.position):
+                yield replace(member, segment=field.segment, optional=field.optional)
+        elif not (field.is_padding or field.count):
+            yield replace(field, position=base + field.position)
+
+
+def _clusters(fields: list[Field]) -> list[tuple[int, int, list[Field]]]:
+    """Group fields that share bytes, each group with its first byte and the byte after its last."""
+    groups: list[tuple[int, int, list[Field]]] = []
+    for field in sorted(fields, key=lambda field: field.span[0] // 8):
+        first, last = field.span[0] // 8, (field.span[1] + 7) // 8
+        if groups and first < groups[-1][1]:
+            groups[-1] = (groups[-1][0], max(last, groups[-1][1]), [*groups[-1][2], field])
+        else:
+            groups.append((first, last, [field]))
+    return groups
+
+
+def _value(field: Field) -> Any:
+    """Give the construct of a field that fills whole bytes."""
+    item, shape = field.type, field.shape
+    if isinstance(item, Struct):
+        parser = struct_construct(item)
+    elif item.kind == "char":
+        size = shape[-1] if shape else 1
+        parser = cs.ExprAdapter(cs.Bytes(size), lambda data, _: data, lambda text, _: _bytes(text, field).ljust(size, b"\0"))
+        shape = shape[:-1]
+    elif item.kind == "f":
+        parser = cs.FormatField(">" if field.big else "<", {2: "e", 4: "f", 8: "d"}[item.size])
+    else:
+        parser = cs.BytesInteger(item.size, signed=item.kind == "i", swapped=not field.big)
+    if field.const is not None:
+        parser = cs.Const(field.const, parser)
+    for count in reversed(shape):
+        parser = cs.Array(count, parser)
+    return parser
+
+
+def _bytes(text: str | bytes, field: Field) -> bytes:
+    return text.encode(field.meaning.encoding) if isinstance(text, str) else bytes(text)
+
+
+def _shifts(field: Field, first: int, size: int) -> list[int]:
+    """Give the shift of each element of a bit field, in a block of `size` bytes that starts at byte `first`."""
+    starts = [field.position - 8 * first + index * field.stride for index in range(math.prod(field.shape))]
+    return [8 * size - start - field.width for start in starts] if field.big else starts
+
+
+def _member(field: Field, block: str, first: int) -> Callable[[Any], Any]:
+    parser = _value(field)
+
+    def read(context: Any) -> Any:
+        data = context[block]
+        if data is None:
+            return None
+        if field.bits is None:
+            return parser.parse(data[field.position // 8 - first :])
+        assert isinstance(field.type, Scalar)
+        word = int.from_bytes(data, "big" if field.big else "little")
+        low = integer_limits(field.type, field.bits)[0]
+        values: Any = [((word >> shift) - low) % (1 << field.bits) + low for shift in _shifts(field, first, len(data))]
+        if field.const not in (None, values[0]):
+            raise cs.ConstError(f"{field.name} is {values[0]}, not {field.const!r}")
+        for count in reversed(field.shape):
+            values = [values[index : index + count] for index in range(0, len(values), count)]
+        return values[0]
+
+    return read
+
+
+def _block(fields: list[Field], first: int, last: int) -> Any:
+    parsers = [_value(field) for field in fields]
+
+    def write(context: Any) -> bytes:
+        word, size, given = 0, last - first, False
+        for field, parser in zip(fields, parsers, strict=True):
+            value = context.get(field.name, field.const)
+            if value is None:
+                if not any(other is not field and other.span[0] < field.span[1] and field.span[0] < other.span[1] for other in fields):
+                    raise cs.MappingError(f"no value is given for {field.name}")
+                continue
+            given = True
+            if field.bits is None:
+                word |= int.from_bytes(parser.build(value), "little") << field.position - 8 * first
+            else:
+                word |= int.from_bytes(_pack(field, value, first, size), "little")
+        if not given:
+            raise cs.MappingError(f"no value is given for any of {', '.join(field.name for field in fields)}")
+        return word.to_bytes(size, "little")
+
+    return cs.Rebuild(cs.Bytes(last - first), write)
+
+
+def _pack(field: Field, value: Any, first: int, size: int) -> bytes:
+    assert isinstance(field.type, Scalar)
+    values = [value]
+    for _ in field.shape:
+        values = list(itertools.chain.from_iterable(values))
+    low, high = integer_limits(field.type, field.width)
+    shifts = _shifts(field, first, size)
+    if len(values) != len(shifts) or not all(low <= item <= high for item in values):
+        raise cs.IntegerError(f"{field.name} is {value}, but holds {len(shifts)} of {low} to {high}")
+    word = sum(int(item) % (1 << field.width) << shift for item, shift in zip(values, shifts, strict=True))
+    return int(word).to_bytes(size, "big" if field.big else "little")
+
+
+def _repeat(repeat: Field) -> Any:
+    def count(context: Any) -> int:
+        for name in str(repeat.count).split("."):
+            context = context[name]
+        return int(context)
+
+    if repeat.is_padding:
+        size = element_of(repeat).size
+        return cs.Default(cs.GreedyBytes, b"") if repeat.count == REST else cs.Padding(lambda c: count(c) * size)
+    if repeat.is_text:
+        data = cs.GreedyBytes if repeat.count == REST else cs.Bytes(count)
+        return repeat.name / cs.ExprAdapter(data, lambda data, _: data, lambda text, _: _bytes(text, repeat))
+    return repeat.name / (_ToTheEnd(_value(repeat)) if repeat.count == REST else cs.Array(count, _value(repeat)))
+
+
+def _remaining(stream: Any) -> int:
+    here = stream.tell()
+    end: int = stream.seek(0, 2)
+    stream.seek(here)
+    return end - int(here)
+
+
+class _ToTheEnd(cs.Subconstruct):  # type: ignore[misc]
+    """Repeats until the input ends. Unlike `GreedyRange`, it raises on a cut-off element."""
+
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        elements = cs.ListContainer()
+        while _remaining(stream):
+            elements.append(self.subcon._parsereport(stream, context, path))
+        return elements
+
+    def _build(self, elements: Any, stream: Any, context: Any, path: str) -> Any:
+        return [self.subcon._build(element, stream, context, path) for element in elements]
+
+
+class _IfPresent(cs.Subconstruct):  # type: ignore[misc]
+    """An optional field: None when the payload ends before its `size` bytes do."""
+
+    def __init__(self, subcon: Any, size: int) -> None:
+        super().__init__(subcon)
+        self.size, self.flagbuildnone = size, True
+
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        if _remaining(stream) >= self.size:
+            return self.subcon._parsereport(stream, context, path)
+        stream.seek(0, 2)
+        return None
+
+    def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
+        try:
+            data = self.subcon.build(value, **{k: v for k, v in context.items() if not k.startswith("_")})
+        except (cs.ConstructError, TypeError):
+            if value is not None:
+                raise
+            context["_ended"] = True
+            return None
+        if context.get("_ended"):
+            raise cs.MappingError("an optional field is given, but one before it is not", path=path)
+        stream.write(data)
+        return self.subcon.parse(data)
+
+
+def read_leaf(leaf: Leaf, data: bytes) -> int | bytes:
+    """Read an integer or a text from the bytes of a row."""
+    if leaf.field.is_text:
+        return data[leaf.position // 8 : leaf.end]
+    field = replace(leaf.field, position=leaf.position, bits=leaf.field.width, const=None)
+    value: int = _member(field, "row", 0)({"row": data[: leaf.end]})
+    return value
+
+
+def write_leaf(leaf: Leaf, data: bytearray, value: int | bytes) -> None:
+    """Replace an integer or a text in the bytes of a row."""
+    if isinstance(value, bytes):
+        data[leaf.position // 8 : leaf.end] = value
+        return
+    field = replace(leaf.field, position=leaf.position, type=replace(leaf.scalar, kind="u"))
+    everything = (1 << field.width) - 1
+    mask, bits = (_pack(field, item, 0, leaf.end) for item in (everything, value & everything))
+    data[: leaf.end] = bytes(old & ~hole | new for old, hole, new in zip(data, mask, bits, strict=False))
+
+
+class _Checked(cs.Subconstruct):  # type: ignore[misc]
+    """A record with a checksum, which parsing verifies and building fills in."""
+
+    def __init__(self, subcon: Any, size: int, checksum: Checksum) -> None:
+        super().__init__(subcon)
+        assert checksum.holder
+        self.size, self.checksum, self.holder = size, checksum, checksum.holder
+
+    def _sum(self, data: bytes) -> int:
+        return self.checksum.algorithm.compute(data[self.checksum.start : self.holder.position // 8])
+
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        data = cs.stream_read(stream, self.size, path)
+        if int(read_leaf(self.holder, data)) % (1 << self.holder.field.width) != self._sum(data):
+            raise cs.ChecksumError(f"{self.holder.name} does not hold the checksum {self._sum(data):#x}", path=path)
+        return self.subcon.parse(data)
+
+    def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
+        data = bytearray(self.subcon.build({self.holder.name: 0, **value}))
+        write_leaf(self.holder, data, self._sum(bytes(data)))
+        stream.write(data)
+        return value

@@ -1,0 +1,285 @@
+"""Read `types` and lists of fields into placed structs."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from sensorio.base.errors import Place, SpecError, suggest
+from sensorio.spec import reader as read
+from sensorio.spec import schema
+from sensorio.spec.load_meaning import load_constant, load_enum, load_meaning
+from sensorio.spec.model import PARENT
+from sensorio.spec.nodes import Items, Node, Pairs, Text
+from sensorio.spec.placement import MAX_SIZE, Packing, place
+from sensorio.spec.reader import AlreadyReportedError, Reader, Section
+from sensorio.spec.scalars import IEC_NAMES, LAYOUTS, Layout, Scalar, scalars
+from sensorio.spec.structs import PADDING, REST, Field, Meaning, Struct, element_of
+
+MAX_NESTING = 24
+MAX_COLUMNS = 100_000
+MAX_AXES = 16
+
+
+@dataclass(frozen=True)
+class Order:
+    """The byte order in force, and the bit order if one was stated. Both pass down to nested types."""
+
+    big: bool
+    msb_first: bool | None = None
+
+    def within(self, section: Section) -> Order:
+        endian = section.get("endian", read.choice("little", "big"), None)
+        bit_order = section.get("bit_order", read.choice("lsb", "msb"), None)
+        return Order(endian == "big" if endian else self.big, bit_order == "msb" if bit_order else self.msb_first)
+
+
+class Types:
+    """Builds the structs of one spec. A broken struct is reported once; what uses it gives up without a word."""
+
+    def __init__(self, reader: Reader, layout: Layout, definitions: Pairs) -> None:
+        self.reader, self.layout, self.definitions = reader, layout, definitions.values
+        self.scalars = scalars(layout)
+        self._built: dict[tuple[int, Order], tuple[Pairs, Struct | None]] = {}
+        self._open: list[str] = []
+        self._used: set[str] = set()
+        for name in self.definitions.keys() & {*self.scalars, "enum"}:
+            reader.report(definitions.places[name], f"'{name}' is a built-in type; give this one another name")
+
+    def check_unused(self, order: Order) -> None:
+        """Report mistakes in types that nothing refers to."""
+        for name, node in self.definitions.items():
+            if name not in self._used:
+                with self.reader.collecting():
+                    self._field(name, node.place, Text(node.place, name), order)
+
+    def struct(self, name: str, section: Section, order: Order, *, payload: bool = False) -> Struct:
+        """Build the struct that a section describes. Only a `payload` has an end, for `rest` and `optional`."""
+        union = "union" in section
+        if union:
+            section.refuse(["fields"], "list the members under 'union' alone")
+        listed = section["union"] if union else section.get("fields", read.node, Items(section.pairs.place, ()))
+        fields = self.fields(listed, order.within(section))
+        _check_sequence(fields, payload=payload, union=union)
+        alignment = (section.get(key, _power_of_two, 0) for key in ("pack", "aligned"))
+        packing = Packing(next(alignment), section.get("packed", read.flag, False), next(alignment))
+        struct = place(name, fields, self.layout, packing, union=union)
+        if (size := section.get("size", read.between(1, MAX_SIZE), None)) is not None:
+            if size < struct.size or struct.repeats:
+                taken = "have no fixed size" if struct.repeats else f"take {struct.size} bytes"
+                raise SpecError.at(section["size"].place, f"{section.what} has size {size}, but its fields {taken}")
+            struct = replace(struct, sizes=(size,))
+        check_columns(struct, section.pairs.place)
+        return struct
+
+    def fields(self, node: Node, order: Order) -> list[Field]:
+        if not isinstance(node, Items):
+            raise SpecError.at(node.place, "fields are a list, because their order matters; start each with '- '")
+        fields = []
+        for item in node.items:
+            with self.reader.collecting():
+                fields.append(self._field(*split_field(item), order))
+        if len(fields) < len(node.items):
+            for_names = {field.name: field for field in reversed(fields)}
+            for field in fields:
+                if field.name != PADDING and for_names[field.name] is not field:
+                    self.reader.report(field.place, _twice(field.name))
+            raise AlreadyReportedError
+        first = next((index for index, field in enumerate(fields) if field.optional), len(fields))
+        return fields[:first] + [replace(field, optional=True) for field in fields[first:]]
+
+    def _field(self, name: str, where: Place, value: Node, order: Order) -> Field:
+        section = self.reader.section(self._expand(value), f"field '{name}'", schema.FIELD)
+        order = order.within(section)
+        nested = "fields" in section or "union" in section
+        item = self._nested(name, section, order) if nested else self._named(section, order)
+        count, shape = section.get("count", _count, (None, ()))
+        field = Field(
+            name,
+            item,
+            order.big,
+            shape,
+            count,
+            at=section.get("at", read.between(0, MAX_SIZE), None),
+            packed=not nested and section.get("packed", read.flag, False),
+            aligned=0 if nested else section.get("aligned", _power_of_two, 0),
+            inline=nested and name == PADDING,
+            optional=section.get("optional", read.flag, False),
+            place=where,
+        )
+        if isinstance(item, Scalar):
+            return self._with_values(field, item, section, order)
+        section.refuse([*schema.MEANING, "bits", "const"], "it is a struct; put that on its members")
+        if field.inline:
+            section.refuse(["count"], "its members have no prefix; give it a name")
+        if item.repeats and (shape or not count):
+            raise SpecError.at(
+                where, f"'{name}' has a type with a counted repeat, so no fixed size; list those fields here instead"
+            )
+        if not sum(item.sizes):
+            raise SpecError.at(where, f"'{name}' has a type with no fixed fields; give it at least one")
+        return replace(field, meaning=Meaning(description=section.get("description", read.text, "")))
+
+    def _with_values(self, field: Field, scalar: Scalar, section: Section, order: Order) -> Field:
+        if scalar.kind in ("f", "char") or field.count:
+            section.refuse(["bits"], "a bit field is an integer or bool with a fixed count")
+        elif "bits" in section:
+            bits = section.get("bits", read.between(0 if field.is_padding else 1, 8 * scalar.size), None)
+            natural = self.layout.big if self.layout.c_target else order.big
+            field = replace(field, bits=bits, msb_first=natural if order.msb_first is None else order.msb_first)
+        if field.count and field.shape and field.is_text:
+            raise SpecError.at(field.place, f"'{field.name}' repeats a text; make the text a field of a repeated type")
+        if field.count or field.optional or field.is_padding:
+            section.refuse(["const"], "a constant is a named field that is always there")
+        const = section.get("const", lambda n, what: load_constant(n, what, scalar, field.width, field.shape), None)
+        return replace(field, const=const, meaning=load_meaning(section, scalar, field.width or 1))
+
+    def _expand(self, value: Node) -> Pairs:
+        """Put the keys of the aliases that a field uses beneath its own."""
+        pairs = Pairs(value.place, {"type": value}, {"type": value.place}) if isinstance(value, Text) else value
+        if not isinstance(pairs, Pairs):
+            raise SpecError.at(value.place, "a field is a type, or keys in braces; for an array write {type: u8, count: 3}")
+        seen: list[str] = []
+        while isinstance(name := pairs.values.get("type"), Text) and (alias := self.definitions.get(name.text)):
+            self._used.add(name.text)
+            if isinstance(alias, Text):
+                alias = Pairs(alias.place, {"type": alias}, {"type": alias.place})
+            if not isinstance(alias, Pairs) or "type" not in alias.values:
+                break
+            if name.text in seen:
+                raise SpecError.at(name.place, f"type '{name.text}' is defined by itself; end the chain in a scalar")
+            if "count" in alias.values and "count" in pairs.values:
+                both = Items(pairs.place, tuple(i for p in (pairs, alias) for i in read.items(p.values["count"], "")))
+                pairs |= Pairs(pairs.place, {"count": both})
+            seen.append(name.text)
+            pairs = alias | pairs.without("type")
+        return pairs
+
+    def _named(self, section: Section, order: Order) -> Scalar | Struct:
+        section.refuse(("pack", "size"), "that belongs to a struct; use 'count' for an array or text")
+        name = " ".join(section.need("type", read.text, "u8").split())
+        if name in self.scalars:
+            return self.scalars[name]
+        if name == "enum" and self.layout.c_target:
+            scalar = self.layout.enum(section.need("enum", load_enum, "{0: idle, 1: run}") or [0])
+            if scalar is None:
+                raise SpecError.at(section["enum"].place, f"no enum on {self.layout.name} holds these codes; name a type")
+            return scalar
+        if name not in self.definitions:
+            raise SpecError.at(section["type"].place, f"{section.what} has unknown type '{name}'; {self._advise(name)}")
+        if name in self._open:
+            raise SpecError.at(section["type"].place, f"type '{name}' contains itself; remove this field")
+        return self._once(name, self.reader.section(self.definitions[name], f"type '{name}'", schema.TYPE), order)
+
+    def _nested(self, name: str, section: Section, order: Order) -> Struct:
+        section.refuse(["type"], "it lists its own members")
+        return self._once(name, section, order)
+
+    def _once(self, name: str, section: Section, order: Order) -> Struct:
+        if len(self._open) >= MAX_NESTING:
+            raise SpecError.at(section.pairs.place, f"types are nested more than {MAX_NESTING} deep; flatten some")
+        key = (id(section.pairs), order)
+        if key not in self._built:
+            self._built[key] = (section.pairs, None)  # Holding the node keeps its id from being reused.
+            self._open.append(name if self.definitions.get(name) is section.pairs else "")
+            with self.reader.collecting():
+                self._built[key] = (section.pairs, self.struct(name, section, order))
+            self._open.pop()
+        if (struct := self._built[key][1]) is None:
+            raise AlreadyReportedError
+        return struct
+
+    def _advise(self, name: str) -> str:
+        if array := re.fullmatch(r"(.+?)\s*\[(\w+)\]", name):
+            return f"write {{type: {array[1]}, count: {array[2]}}}"
+        if sized := re.fullmatch(r"(u|f|i|s)(?:int|nt|loat)?(8|16|24|32|48|64)(?:_t)?", name.lower()):
+            return f"did you mean '{sized[1].replace('s', 'i')}{sized[2]}'?"
+        if name.lower() in ("str", "string", "text"):
+            return "for text write {type: char, count: 16}"
+        if name == "enum" or (name in scalars(LAYOUTS["arm"])):
+            return "its size depends on the C compiler: name a C target as the layout, or a sized type such as i32 or f32"
+        if name.upper() in IEC_NAMES and name.lower() not in self.scalars:
+            return f"IEC 61131-3 names are upper case: did you mean '{name.upper()}' ({IEC_NAMES[name.upper()]})?"
+        return suggest(name, [*self.definitions, *self.scalars])
+
+
+def split_field(item: Node) -> tuple[str, Place, Node]:
+    """Give the name, its place and the definition of an entry in a list of fields."""
+    if not isinstance(item, Pairs) or len(item.values) != 1:
+        raise SpecError.at(item.place, "write each field as 'name: type' or 'name: {type: u8, ...}', one to an entry")
+    [(name, value)] = item.values.items()
+    if not name.strip() or not name.isprintable() or re.search(r"[.\[\]]|^_bits\d+$", name):
+        advice = "for an array write {type: u8, count: 3}" if "[" in name else "use letters, digits and _"
+        raise SpecError.at(item.places[name], f"{name!r} cannot name a field, as columns are named a.b[1]; {advice}")
+    return name, item.places[name], value
+
+
+def _count(node: Node, what: str) -> tuple[str | None, tuple[int, ...]]:
+    sizes = list(read.items(node, what))
+    first = read.text(sizes[0], what) if sizes else ""
+    counter = first if first and read.parse_number(first) is None else None
+    shape = tuple(read.between(1, MAX_SIZE)(size, what) for size in sizes[bool(counter) :])
+    if math.prod(shape) > MAX_SIZE:
+        raise SpecError.at(node.place, f"{what} is more than the limit of {MAX_SIZE} elements; check the sizes")
+    return counter, shape
+
+
+def _power_of_two(node: Node, what: str) -> int:
+    value = read.between(1, 1 << 16)(node, what)
+    if value & value - 1:
+        raise SpecError.at(node.place, f"{what} is {value}; write a power of two, such as 1, 2, 4 or 8")
+    return value
+
+
+def _check_sequence(fields: list[Field], *, payload: bool, union: bool) -> None:
+    for index, field in enumerate(fields):
+        problem = None
+        if field.count and union:
+            problem = "is a counted repeat, which a union cannot hold; give it a fixed count"
+        elif (field.count == REST or field.optional) and not payload:
+            problem = "depends on where a payload ends, so it belongs directly in a message whose framing has a length"
+        elif field.count == REST and index < len(fields) - 1:
+            problem = "takes the rest of the payload, so it must come last"
+        elif field.count and field.optional:
+            problem = "is a counted repeat, which cannot be optional or follow an optional field; try count: rest"
+        elif field.at is not None and any(earlier.count for earlier in fields[:index]):
+            problem = "follows a counted repeat, so it has no fixed position; remove 'at'"
+        if problem:
+            raise SpecError.at(field.place, f"'{field.name}' {problem}")
+
+
+def _twice(name: str) -> str:
+    return f"there is already a field '{name}'; rename one, or call padding '_'"
+
+
+def check_columns(struct: Struct, where: Place) -> None:
+    """Check that every column has a name of its own, and that every repeat has a counter."""
+    if struct.leaf_count > MAX_COLUMNS:
+        raise SpecError.at(where, f"this has more than {MAX_COLUMNS} columns; use arrays in place of single fields")
+    if any(len(leaf.shape) > MAX_AXES for leaf in struct.leaves.values()):
+        raise SpecError.at(where, f"arrays here are nested more than {MAX_AXES} deep; merge some axes")
+    names: set[str] = set()
+    for field in _named_members(struct):
+        if field.name in names:
+            raise SpecError.at(field.place, _twice(field.name))
+        names.add(field.name)
+    loose = [leaf for leaf in struct.constants if leaf.segment or leaf.optional or leaf.shared or leaf.shape != leaf.field.shape]
+    for leaf in loose + [leaf for repeat in struct.repeats for leaf in element_of(repeat).constants]:
+        raise SpecError.at(leaf.field.place, f"'{leaf.name}' is not always at one position, so it cannot have 'const'")
+    for repeat in struct.repeats:
+        counters = [n for n, leaf in struct.leaves.items() if leaf.is_integer and leaf.segment <= repeat.segment]
+        if repeat.count != REST and repeat.count not in counters:
+            advice = suggest(str(repeat.count), [*counters, REST])
+            raise SpecError.at(repeat.place, f"'{repeat.name}' is counted by '{repeat.count}', which is no earlier integer field here; {advice}")
+        if not repeat.is_text and PARENT in element_of(repeat).leaves:
+            raise SpecError.at(repeat.place, f"a child table has its own column '{PARENT}'; rename that field")
+
+
+def _named_members(struct: Struct) -> Iterator[Field]:
+    for field in struct.fields:
+        if field.inline and isinstance(field.type, Struct):
+            yield from _named_members(field.type)
+        elif not field.is_padding:
+            yield field

@@ -1,0 +1,123 @@
+"""Read what a field's values mean: scale, unit, enum, missing markers, range, and a constant."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from sensorio.base.errors import SpecError
+from sensorio.spec import reader as read
+from sensorio.spec.nodes import Node
+from sensorio.spec.reader import Section
+from sensorio.spec.scalars import Scalar
+from sensorio.spec.structs import Meaning, integer_limits
+
+_NUMERIC_KEYS = ("scale", "bias", "enum", "missing", "range")
+_NOT_FINITE = {"inf": math.inf, "+inf": math.inf, "-inf": -math.inf, "nan": math.nan}
+
+
+def load_meaning(section: Section, scalar: Scalar, width: int) -> Meaning:
+    """Read the meaning of a field that stores `width` bits of `scalar`."""
+    if scalar.kind == "char":
+        section.refuse(_NUMERIC_KEYS, "char is text; use u8 or i8 for a number")
+    else:
+        section.refuse(["encoding"], "only char is text")
+    if scalar.kind == "bool":
+        section.refuse(("scale", "bias", "enum"), "bool is true or false; use u8 for a number")
+    if scalar.kind == "f":
+        section.refuse(["enum"], "codes are whole numbers; use an integer type")
+    if "enum" in section:
+        section.refuse(("scale", "bias"), "an enum's codes are not scaled; remove one or the other")
+
+    def markers(node: Node, what: str) -> tuple[int | float, ...]:
+        return tuple(stored_value(item, what, scalar, width) for item in read.items(node, what))
+
+    def enum(node: Node, what: str) -> tuple[tuple[int, str], ...]:
+        low, high = integer_limits(scalar, width)
+        codes = load_enum(node, what)
+        for code in codes:
+            if not low <= code <= high:
+                raise SpecError.at(node.place, f"{what} has the code {code}, but the field stores {low} to {high}")
+        return tuple(codes.items())
+
+    meaning = Meaning(
+        scale=section.get("scale", read.number, None),
+        bias=section.get("bias", read.number, None),
+        unit=section.get("unit", read.text, None),
+        enum=section.get("enum", enum, ()) if scalar.kind in ("u", "i") else (),
+        missing=section.get("missing", markers, ()) if scalar.kind != "char" else (),
+        range=section.get("range", _range, None),
+        encoding=section.get("encoding", _encoding, "utf-8"),
+        description=section.get("description", read.text, ""),
+    )
+    if meaning.scale is not None and not float(meaning.scale):
+        raise SpecError.at(section["scale"].place, f"{section.what} has scale 0, which would erase it; remove the scale")
+    return meaning
+
+
+def load_enum(node: Node, what: str) -> dict[int, str]:
+    pairs = read.mapping(node, what)
+    codes: dict[int, str] = {}
+    for key, value in pairs.values.items():
+        code = read.parse_integer(key)
+        if code is None or code in codes:
+            raise SpecError.at(pairs.places[key], f"{what} takes each code once, before its name: {{0: idle, 1: run}}")
+        codes[code] = read.text(value, what)
+    return codes
+
+
+def stored_value(node: Node, what: str, scalar: Scalar, width: int) -> int | float:
+    """Read a value as the field would store it, so that comparing the two is exact."""
+    if scalar.kind == "f":
+        value = _bound(node, what)
+        with np.errstate(over="ignore"):
+            narrowed = float(np.dtype(f"f{scalar.size}").type(float(value)))
+        if math.isinf(narrowed) and not math.isinf(value):
+            raise SpecError.at(node.place, f"{what} is {value}, which is more than {scalar.name} can store")
+        return narrowed
+    exact = read.number(node, what)
+    low, high = integer_limits(scalar, width)
+    if exact.denominator == 1 and low <= exact <= high:
+        return int(exact)
+    advice = "give it as stored, before scale and bias"
+    if exact.denominator == 1 and -(1 << width) < exact < 1 << width:
+        advice = f"the same bits read as {(int(exact) - low) % (1 << width) + low}"
+    raise SpecError.at(node.place, f"{what} is {read.text(node, what)}, but the field stores {low} to {high}; {advice}")
+
+
+def load_constant(node: Node, what: str, scalar: Scalar, width: int, shape: tuple[int, ...]) -> int | bytes:
+    """Read the value of an integer, or the text of a char field, padded with zeros to its size."""
+    if scalar.kind in ("u", "i") and not shape:
+        return int(stored_value(node, what, scalar, width))
+    if scalar.kind != "char" or len(shape) > 1:
+        raise SpecError.at(node.place, f"{what} needs a single integer or a char field; use one of those types")
+    data, size = read.text(node, what).encode(), math.prod(shape)
+    if len(data) > size:
+        raise SpecError.at(node.place, f"{what} has {len(data)} bytes, but the field holds {size}; raise its count")
+    return data.ljust(size, b"\0")
+
+
+def _bound(node: Node, what: str) -> int | float:
+    special = _NOT_FINITE.get(read.text(node, what).lower().replace(".", ""))
+    if special is not None:
+        return special
+    exact = read.number(node, what)
+    return int(exact) if exact.denominator == 1 and abs(exact) <= 2**64 else float(exact)
+
+
+def _range(node: Node, what: str) -> tuple[int | float, int | float]:
+    bounds = [_bound(item, what) for item in read.items(node, what)]
+    if len(bounds) != 2 or not bounds[0] <= bounds[1]:
+        raise SpecError.at(node.place, f"{what} must be [lowest, highest], with a point in decimals: [-0.5, 125]")
+    return bounds[0], bounds[1]
+
+
+def _encoding(node: Node, what: str) -> str:
+    name = read.text(node, what)
+    try:
+        if b"Az".decode(name, "replace") == "Az":
+            return name
+    except (LookupError, ValueError):
+        pass
+    raise SpecError.at(node.place, f"{what} is '{name}'; name a superset of ASCII, such as utf-8, latin-1 or gbk")

@@ -1,0 +1,177 @@
+"""Find, read and compile specs."""
+
+from __future__ import annotations
+
+import functools
+import os
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from sensorio.base.errors import FileError, Place, SpecError, UsageError, listing, suggest
+from sensorio.base.text import decode_text, read_bytes
+from sensorio.spec import reader as read
+from sensorio.spec import schema
+from sensorio.spec.extending import extend
+from sensorio.spec.load_fields import Order, Types
+from sensorio.spec.load_framing import load_framing
+from sensorio.spec.load_messages import load_messages, load_record
+from sensorio.spec.model import FORMAT_VERSION, Framing, Message, Spec
+from sensorio.spec.nodes import Items, Node, Pairs, from_python, parse_yaml
+from sensorio.spec.placement import MAX_SIZE
+from sensorio.spec.reader import Reader, Section
+from sensorio.spec.scalars import LAYOUTS
+from sensorio.spec.structs import Struct
+
+SpecLike: TypeAlias = "Spec | str | os.PathLike[str]"
+
+MAX_SPEC_BYTES = 16 << 20
+MAX_FRAMINGS = 16
+
+
+def load_spec(source: SpecLike) -> Spec:
+    """Compile the spec at a path, or the built-in one of that name, such as `ubx`.
+
+    Raises:
+        SpecError: With every mistake in the spec.
+        FileError: There is no such file or built-in spec.
+    """
+    if isinstance(source, Spec):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError(f"a spec is a path, a built-in name or a Spec, not {type(source).__name__}")
+    if isinstance(source, str) and source in builtin_specs():
+        return _load_builtin(source)
+    path = _find(os.fspath(source), Path())
+    return _from_text(_read(path), str(path), path.parent)
+
+
+def parse_spec(text: str) -> Spec:
+    """Compile a spec from YAML text. A path in `extends` is relative to the working directory."""
+    return _from_text(text, "<spec>", Path())
+
+
+@functools.cache
+def builtin_specs() -> dict[str, Path]:
+    """Give the path of each built-in spec. They are inside an installed package, and beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    folder = package / "specs" if (package / "specs").is_dir() else package.parent / "specs"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def variant(spec: Spec, **changes: Any) -> Spec | None:
+    """Compile `spec` again with other top-level values (None removes a key). Gives None if that is no valid spec."""
+    given = from_python({key: value for key, value in changes.items() if value is not None}, spec.document.place)
+    assert isinstance(given, Pairs)
+    try:
+        return compile_document(spec.document.without(*changes) | given, Reader())
+    except SpecError:
+        return None
+
+
+@functools.cache
+def _load_builtin(name: str) -> Spec:
+    return load_spec(builtin_specs()[name])
+
+
+def _find(name: str, folder: Path) -> Path:
+    if name in builtin_specs():
+        return builtin_specs()[name]
+    if "\n" in name:
+        raise UsageError("this looks like YAML text, not a path; use parse_spec(text)")
+    if not os.path.exists(folder / name):  # noqa: PTH110 - Path.exists raises on a name that is too long.
+        advice = suggest(name, builtin_specs())
+        advice = advice if advice.endswith("?") else f"check the path, or use a built-in spec: {listing(builtin_specs())}"
+        raise FileError(f"there is no spec '{folder / name}'; {advice}")
+    return folder / name
+
+
+def _read(path: Path) -> str:
+    return decode_text(read_bytes(path, MAX_SPEC_BYTES))
+
+
+def _from_text(text: str, file: str, folder: Path) -> Spec:
+    reader = Reader()
+    document = None
+    with reader.collecting():
+        document = _document(text, file, folder, reader, ())
+    if document is None:
+        reader.finish()
+    assert document is not None
+    return compile_document(document, reader)
+
+
+def _document(text: str, file: str, folder: Path, reader: Reader, chain: tuple[Path, ...]) -> Pairs:
+    """Parse a file, and merge it into those that it extends."""
+    try:
+        pairs = read.mapping(parse_yaml(text, file, reader.problems), "a spec")
+    except RecursionError:
+        raise SpecError.at(Place(file), "this is nested too deeply to be a spec") from None
+    section = Section(reader, pairs, "the spec")
+    version = None
+    with reader.collecting():
+        version = section.need("sensorio", read.integer, str(FORMAT_VERSION))
+    if version not in (None, FORMAT_VERSION):
+        advice = f"this sensorio reads version {FORMAT_VERSION}: upgrade it, or correct the number"
+        raise SpecError.at(section["sensorio"].place, f"the spec is of version {version}, and {advice}")
+    if "extends" not in section:
+        return pairs
+    try:
+        path = _find(section.need("extends", read.text, "ubx"), folder)
+        base_text = _read(path)
+    except (FileError, UsageError) as error:
+        raise SpecError.at(section["extends"].place, str(error)) from None
+    if path.resolve() in chain:
+        raise SpecError.at(section["extends"].place, f"{path} ends up extending itself; remove one 'extends'")
+    return extend(_document(base_text, str(path), path.parent, reader, (*chain, path.resolve())), pairs)
+
+
+def compile_document(document: Pairs, reader: Reader) -> Spec:
+    """Compile a parsed spec that extends nothing, or raise all its problems and those already in `reader`."""
+    section = reader.section(document, "the spec", schema.SPEC)
+    name, endian, layout = "spec", "little", "packed"  # Stand-ins, so that the rest can be checked.
+    with reader.collecting():
+        name = section.need("name", read.text, "my-device")
+    with reader.collecting():
+        endian = section.need("endian", read.choice("little", "big"), "little (or big)")
+    with reader.collecting():
+        layout = "arm"
+        layout = section.need("layout", read.choice(*LAYOUTS), f"packed, or one of {listing(list(LAYOUTS)[1:])}")
+    order = Order(endian == "big").within(section)
+    types = Types(reader, LAYOUTS[layout], section.get("types", read.mapping, Pairs(document.place)))
+    header = section.get("header", lambda node, what: _file_header(types, node, what, order), None)
+    framings: list[Framing] = []
+    messages: dict[str, Message] = {}
+    with reader.collecting():
+        if "framing" in section or "messages" in section:
+            section.refuse([*schema.STRUCT, "checksum"], "in a framed spec, that belongs to a message or the framing")
+            with reader.collecting():
+                framings = _framings(types, section, order, name)
+            messages = load_messages(types, section, framings, order)
+        else:
+            messages = {name: load_record(types, name, section, order)}
+    types.check_unused(order)
+    description = section.get("description", read.text, "")
+    reader.finish()
+    return Spec(name, order.big, LAYOUTS[layout], messages, tuple(framings), header, description, document)
+
+
+def _framings(types: Types, section: Section, order: Order, name: str) -> list[Framing]:
+    nodes = section.need("framing", read.items, "{sync: b5 62, ...}")
+    if not 1 <= len(nodes) <= MAX_FRAMINGS:
+        raise SpecError.at(section["framing"].place, f"list from 1 to {MAX_FRAMINGS} framings")
+    framings = []
+    for node in nodes:
+        with types.reader.collecting():
+            framings.append(load_framing(types, node, order, name))
+    return framings if len(framings) == len(nodes) else []
+
+
+def _file_header(types: Types, node: Node, what: str, order: Order) -> Struct | None:
+    if not isinstance(node, Items):
+        size = read.between(0, MAX_SIZE)(node, what)
+        return Struct("header", (), sizes=(size,)) if size else None
+    pairs = Pairs(node.place, {"fields": node}, {"fields": node.place})
+    struct = types.struct("header", Section(types.reader, pairs, "the header"), order)
+    if struct.repeats:
+        raise SpecError.at(struct.repeats[0].place, "a file header has one size; give this field a fixed count")
+    return struct

@@ -1,0 +1,236 @@
+"""The frozen model of a whole spec: its messages, their time, and the frames around them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any, TypeVar
+
+import numpy as np
+
+from sensorio.base.errors import Place, UnknownNameError, UsageError, listing, plural, suggest
+from sensorio.spec.algorithms import Algorithm
+from sensorio.spec.dtypes import dtype_of
+from sensorio.spec.nodes import Pairs
+from sensorio.spec.scalars import Layout
+from sensorio.spec.structs import NOWHERE, Leaf, Struct, element_of
+
+Value = TypeVar("Value")
+
+FORMAT_VERSION = 1
+PARENT = "parent"
+"""The column of a child table that holds the row number in its parent table."""
+
+
+@dataclass(frozen=True)
+class Time:
+    """How a row's time follows from its fields, all in nanoseconds.
+
+    Attributes:
+        terms: Field names, each with the length of one stored count.
+        zero: The time when all of them are 0.
+        period: How much time passes before they wrap.
+    """
+
+    terms: tuple[tuple[str, Fraction], ...]
+    zero: int = 0
+    period: Fraction | None = None
+    clock: str | None = None
+
+
+@dataclass(frozen=True)
+class Checksum:
+    """A checksum and where it is. Positions count bytes from the start of the frame or record.
+
+    Attributes:
+        start: The first byte that it covers. It runs to the end of the payload, or in a record to `holder`.
+        holder: The field that stores it. Without one, it follows the payload.
+        hex: It is written as hex digits.
+    """
+
+    algorithm: Algorithm
+    start: int
+    big: bool
+    holder: Leaf | None = None
+    hex: bool = False
+
+    @property
+    def size(self) -> int:
+        """Bytes that it takes after the payload."""
+        return 0 if self.holder else self.algorithm.size * (1 + self.hex)
+
+
+@dataclass(frozen=True)
+class Length:
+    """How long a payload is: `leaf` x `scale` + `add` bytes, or else text up to the byte `until`."""
+
+    leaf: Leaf | None
+    scale: int
+    add: int
+    max: int
+    until: bytes = b""
+
+
+@dataclass(frozen=True)
+class Framing:
+    """A frame: sync, header, payload, `length.until`, checksum, trailer.
+
+    Attributes:
+        header: Placed from the start of the frame, so its size includes the sync bytes.
+        peek: Fields at the start of every payload.
+        length: None where the key alone tells the size.
+        key: Fields of `header` and `peek`, placed from the start of the frame.
+    """
+
+    name: str
+    sync: bytes
+    header: Struct
+    peek: Struct
+    length: Length | None
+    checksum: Checksum | None
+    trailer: bytes
+    key: tuple[Leaf, ...]
+
+    @property
+    def tail(self) -> int:
+        """Bytes after the payload."""
+        until = self.length.until if self.length else b""
+        return len(until) + (self.checksum.size if self.checksum else 0) + len(self.trailer)
+
+    @property
+    def columns(self) -> dict[str, Leaf]:
+        """The header fields that carry data, not structure. Every table of this framing has them."""
+        used = [*self.key, self.length and self.length.leaf, self.checksum and self.checksum.holder]
+        return {name: leaf for name, leaf in self.header.leaves.items() if leaf not in used and leaf.field.const is None}
+
+
+@dataclass(frozen=True)
+class _Memo:
+    """Keeps what was compiled from a frozen object, outside its equality and its pickle."""
+
+    _memo: dict[Any, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
+
+    def _compiled(self, compiler: Callable[[Any], Value]) -> Value:
+        if compiler not in self._memo:
+            self._memo[compiler] = compiler(self)
+        result: Value = self._memo[compiler]
+        return result
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_memo": {}}
+
+
+def compiled(owner: _Memo, compiler: Callable[[Any], Value]) -> Value:
+    """Give `compiler(owner)`, computed once for a spec or message."""
+    return owner._compiled(compiler)
+
+
+@dataclass(frozen=True, repr=False)
+class Message(_Memo):
+    """One kind of payload, or the record of a record spec.
+
+    `name`, `dtype`, `construct` and `size` are public. The last three describe the payload alone.
+    """
+
+    name: str
+    struct: Struct
+    time: Time | None = None
+    framing: Framing | None = None
+    key: tuple[int | bytes, ...] = ()
+    only_size: int | None = None
+    checksum: Checksum | None = None
+    description: str = ""
+    place: Place = field(default=NOWHERE, compare=False)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The numpy structured type of the bytes before the first counted repeat."""
+        return dtype_of(self.struct)
+
+    @property
+    def construct(self) -> Any:
+        """A construct that parses and builds one payload or record, as stored values."""
+        from sensorio.spec.constructs import message_construct
+
+        return compiled(self, message_construct)
+
+    @property
+    def size(self) -> int:
+        """Bytes before the first counted repeat: the whole size, if there is none."""
+        return self.struct.size
+
+    def __repr__(self) -> str:
+        more = " and counted repeats" if self.struct.repeats else ""
+        return f"<Message {self.name}: {plural(self.size, 'byte')}{more}>"
+
+
+@dataclass(frozen=True, repr=False)
+class Spec(_Memo):
+    """A compiled spec. Get one from `load_spec` or `parse_spec`.
+
+    `name`, `messages`, `dtype`, `construct` and `size` are public. A record spec has one message, named like the spec.
+    """
+
+    name: str
+    big: bool
+    layout: Layout
+    messages: Mapping[str, Message] = field(hash=False)
+    framings: tuple[Framing, ...] = ()
+    header: Struct | None = None
+    description: str = ""
+    document: Pairs = field(default=Pairs(NOWHERE), compare=False)
+
+    @property
+    def record(self) -> Message:
+        if self.framings:
+            raise UsageError(
+                f"'{self.name}' is a framed spec, so it has no one record; "
+                f"use spec.messages[name] with one of {listing(self.messages)}"
+            )
+        return self.messages[self.name]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The numpy structured type of a record."""
+        return self.record.dtype
+
+    @property
+    def construct(self) -> Any:
+        """A construct that parses and builds one record, or one whole frame of a framed spec."""
+        from sensorio.spec.frame_constructs import FrameConstruct
+
+        return compiled(self, FrameConstruct) if self.framings else self.record.construct
+
+    @property
+    def size(self) -> int:
+        """Bytes in a record."""
+        return self.record.size
+
+    def message(self, name: str) -> Message:
+        """Find the message behind a table name, which may be a child table's."""
+        owners = compiled(self, _table_owners)
+        if name not in owners:
+            raise UnknownNameError(f"the spec '{self.name}' has no message '{name}'; {suggest(name, owners)}")
+        return owners[name]
+
+    def candidates(self, framing: Framing) -> list[Message]:
+        """Give a framing's messages in the order in which they are tried: the most specific first."""
+        own = (message for message in self.messages.values() if message.framing is framing)
+        return sorted(own, key=lambda m: len(m.struct.constants) + (m.only_size is not None), reverse=True)
+
+    def __repr__(self) -> str:
+        content = plural(len(self.messages), "message") if self.framings else f"records of {plural(self.size, 'byte')}"
+        return f"<Spec {self.name}: {content}, {'big' if self.big else 'little'}-endian, layout {self.layout.name}>"
+
+
+def tables_of(name: str, struct: Struct) -> Iterator[tuple[str, Struct]]:
+    """Give a struct's table and all its child tables, each with the struct of one row."""
+    yield name, struct
+    for repeat in struct.repeats:
+        if not (repeat.is_text or repeat.is_padding):
+            yield from tables_of(f"{name}.{repeat.name}", element_of(repeat))
+
+
+def _table_owners(spec: Spec) -> dict[str, Message]:
+    return {table: message for message in spec.messages.values() for table, _ in tables_of(message.name, message.struct)}

@@ -1,0 +1,167 @@
+"""YAML text to a tree in which every scalar is text and knows its place.
+
+The usual loaders read `040001` as 16385, `1e-3` as text and `on` as true, and let duplicate keys pass. Here nothing is
+converted until the key that it belongs to is known.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import yaml
+
+from sensorio.base.errors import Place, Problem, SpecError
+
+MAX_DEPTH = 64
+
+
+@dataclass(frozen=True)
+class Text:
+    """A scalar."""
+
+    place: Place
+    text: str
+
+
+@dataclass(frozen=True)
+class Items:
+    """A sequence."""
+
+    place: Place
+    items: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """A mapping. `places` locates its keys."""
+
+    place: Place
+    values: dict[str, Node] = field(default_factory=dict)
+    places: dict[str, Place] = field(default_factory=dict)
+
+    def __or__(self, other: Pairs) -> Pairs:
+        return Pairs(other.place, self.values | other.values, self.places | other.places)
+
+    def without(self, *keys: str) -> Pairs:
+        return Pairs(self.place, {key: node for key, node in self.values.items() if key not in keys}, self.places)
+
+
+Node: TypeAlias = Text | Items | Pairs
+
+_TRIPS = (
+    (r"(?:^|[:,\[{-]\s*)([%@`][^\s,}\]]*)", "YAML reserves that first character: write \"{0}\" in quotes"),
+    (r"[{\[].*?\b(\w+\[[^\]]*\]?)", "brackets inside braces need quotes: write \"{0}\""),
+    (r"(\t)", "YAML does not allow tabs here: use spaces"),
+    (r"(\xa0)", "this line has a no-break space: type an ordinary space"),
+    (r"\b(\w+):[\[{]", "put a space after the colon: '{0}: '"),
+    (r"^[\s-]*\w+:\s+([^\s{\[\"'#][^#]*:\s.*)", "put text that has a colon in quotes, or keys in braces: {{{0}}}"),
+)
+
+
+def parse_yaml(text: str, file: str, problems: list[Problem]) -> Node:
+    """Parse one document. Mistakes that leave the tree usable go to `problems`; the others raise `SpecError`."""
+    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+    lines = text.split("\n")
+    if bad := re.search(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]", text):
+        row = text.count("\n", 0, bad.start())
+        place = Place(file, row + 1, bad.start() - text.rfind("\n", 0, bad.start()))
+        raise SpecError.at(place, f"found the control character {bad[0]!r}; a spec is YAML text. Is this a data file?")
+    try:
+        events = yaml.parse(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        return _Builder(events, file, lines, problems).document()
+    except yaml.MarkedYAMLError as error:
+        raise SpecError([*problems, _explain(error, file, lines)]) from None
+
+
+def from_python(value: Any, place: Place) -> Node:
+    """Build a tree from dicts, lists and scalars, all located at `place`."""
+    if isinstance(value, dict):
+        values = {str(key): from_python(item, place) for key, item in value.items()}
+        return Pairs(place, values, dict.fromkeys(values, place))
+    if isinstance(value, list | tuple):
+        return Items(place, tuple(from_python(item, place) for item in value))
+    return Text(place, str(value))
+
+
+def _explain(error: yaml.MarkedYAMLError, file: str, lines: list[str]) -> Problem:
+    marks = [mark for mark in (error.problem_mark, error.context_mark) if mark is not None]
+    for mark in marks:
+        line = lines[min(mark.line, len(lines) - 1)]
+        for pattern, advice in _TRIPS:
+            if found := re.search(pattern, line[:1000]):
+                place = Place(file, mark.line + 1, found.start(1) + 1, len(found[1]), line)
+                return Problem(place, f"not valid YAML; {advice.format(found[1].strip())}")
+    unclosed = "flow" in (error.context or "") or "quoted" in (error.context or "")
+    mark = marks[-1 if unclosed else 0]
+    row = min(mark.line, len(lines) - 1)
+    advice = "close this bracket or quote, and put commas between items" if unclosed else "check the indentation"
+    return Problem(Place(file, row + 1, mark.column + 1, 1, lines[row]), f"not valid YAML ({error.problem}); {advice}")
+
+
+class _Builder:
+    def __init__(self, events: Iterator[Any], file: str, lines: list[str], problems: list[Problem]) -> None:
+        self.events, self.file, self.lines, self.problems = events, file, lines, problems
+        self.anchors: dict[str, Node] = {}
+
+    def document(self) -> Node:
+        roots = [self.node(event, 0) for event in self.events if isinstance(event, yaml.NodeEvent)]
+        roots = [root for root in roots if not isinstance(root, Text) or root.text]
+        if len(roots) > 1:
+            raise SpecError.at(roots[1].place, "a second YAML document starts here; keep one spec in a file")
+        return roots[0] if roots else Pairs(Place(self.file))
+
+    def node(self, event: Any, depth: int) -> Node:
+        start, end = event.start_mark, event.end_mark
+        width = end.column - start.column if end.line == start.line else 1
+        place = Place(self.file, start.line + 1, start.column + 1, width, self.lines[min(start.line, len(self.lines) - 1)])
+        if depth > MAX_DEPTH:
+            raise SpecError.at(place, f"nested more than {MAX_DEPTH} deep; move inner parts to `types`")
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors:
+                raise SpecError.at(place, f"no anchor &{event.anchor} comes before this; if it is text, put it in quotes")
+            return self.anchors[event.anchor]
+        if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
+            self.problems.append(Problem(place, f"YAML tags such as {event.tag} have no meaning in a spec; remove it"))
+        node: Node
+        if isinstance(event, yaml.ScalarEvent):
+            node = Text(place, event.value)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            node = Items(place, tuple(self.children(depth)))
+        else:
+            node = self.mapping(place, list(self.children(depth)))
+        if event.anchor:
+            self.anchors[event.anchor] = node
+        return node
+
+    def children(self, depth: int) -> Iterator[Node]:
+        while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
+            yield self.node(event, depth + 1)
+
+    def mapping(self, place: Place, children: list[Node]) -> Pairs:
+        merged, pairs = Pairs(place), Pairs(place)
+        before: Node | None = None
+        for key, value in zip(children[::2], children[1::2], strict=True):
+            if not isinstance(key, Text):
+                self.problems.append(Problem(key.place, "a key must be plain text; remove the brackets"))
+            elif key.text == "<<" and isinstance(value, Pairs):
+                merged |= value
+            elif _is_decimal_comma(before, key, value):
+                assert isinstance(before, Text)
+                advice = f"write {before.text}.{key.text}"
+                self.problems.append(Problem(before.place, f"a comma ends the number here; {advice}"))
+            elif key.text in pairs.values:
+                first = pairs.places[key.text].line
+                self.problems.append(Problem(key.place, f"'{key.text}' is already given on line {first}; keep one"))
+            else:
+                pairs.values[key.text], pairs.places[key.text] = value, key.place
+            before = value
+        return merged | pairs
+
+
+def _is_decimal_comma(before: Node | None, key: Text, value: Node) -> bool:
+    """In braces, YAML reads `scale: 0,5` as `scale: 0` and a key `5` with no value."""
+    number_before = isinstance(before, Text) and before.text.lstrip("+-").isdecimal()
+    return number_before and key.text[:1].isdecimal() and isinstance(value, Text) and not value.text

@@ -1,0 +1,111 @@
+"""Scalar types, and the layouts that give each its size and alignment."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["u", "i", "f", "bool", "char"]
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A type with no members. `size` and `align` are in bytes."""
+
+    kind: Kind
+    size: int
+    align: int = 1
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}{8 * self.size}" if self.kind in ("u", "i", "f") else self.kind
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The rules by which a compiler places members. Sizes are in bytes.
+
+    Attributes:
+        max_align: No scalar aligns to more than this.
+        bit_rule: How bit fields share storage; `placement` describes each rule.
+        enum_sizes: An enum takes the first of these that holds its values.
+    """
+
+    name: str
+    max_align: int = 8
+    bit_rule: Literal["sysv", "arm", "ms", "tight"] = "sysv"
+    c_target: bool = True
+    big: bool = False
+    signed_char: bool = True
+    int_size: int = 4
+    long_size: int = 4
+    double_size: int = 8
+    pointer_size: int = 4
+    enum_sizes: tuple[int, ...] = (4, 8)
+
+    def scalar(self, kind: Kind, size: int) -> Scalar:
+        # No compiler has 24 or 48-bit integers: firmware stores them as byte arrays.
+        return Scalar(kind, size, 1 if size in (3, 6) else min(size, self.max_align))
+
+    def enum(self, values: Collection[int]) -> Scalar | None:
+        """Give the type of a C enum with these values, or None if it has none."""
+        low, high = min(values), max(values)
+        signed = low < 0 or (self.bit_rule == "ms" and high < 2**31)
+        for size in self.enum_sizes:
+            if low >= -(1 << 8 * size - 1) and high < 1 << 8 * size - signed:
+                return self.scalar("i" if signed else "u", size)
+        return None
+
+
+LAYOUTS = {
+    layout.name: layout
+    for layout in (
+        Layout("packed", 1, "tight", c_target=False),
+        Layout("arm", bit_rule="arm", signed_char=False, enum_sizes=(1, 2, 4, 8)),
+        Layout("aarch64", bit_rule="arm", signed_char=False, long_size=8, pointer_size=8),
+        Layout("x86_64", long_size=8, pointer_size=8),
+        Layout("i386", 4),
+        Layout("msvc-x64", bit_rule="ms", pointer_size=8, enum_sizes=(4,)),
+        Layout("msvc-x86", bit_rule="ms", enum_sizes=(4,)),
+        Layout("riscv32", signed_char=False),
+        Layout("ppc32", big=True, signed_char=False),
+        Layout("avr", 1, "tight", int_size=2, double_size=4, pointer_size=2, enum_sizes=(2, 4, 8)),
+    )
+}
+
+IEC_NAMES = {
+    "BOOL": "bool", "CHAR": "char",
+    "SINT": "i8", "INT": "i16", "DINT": "i32", "LINT": "i64",
+    "USINT": "u8", "UINT": "u16", "UDINT": "u32", "ULINT": "u64",
+    "BYTE": "u8", "WORD": "u16", "DWORD": "u32", "LWORD": "u64",
+    "REAL": "f32", "LREAL": "f64",
+}  # fmt: skip
+
+
+@functools.cache
+def scalars(layout: Layout) -> dict[str, Scalar]:
+    """Give every scalar type that a layout knows, by name."""
+    signs: tuple[Kind, ...] = ("u", "i")
+    plain = [layout.scalar(kind, size) for kind in signs for size in (1, 2, 3, 4, 6, 8)]
+    plain += [layout.scalar("f", size) for size in (2, 4, 8)] + [layout.scalar("bool", 1), layout.scalar("char", 1)]
+    known = {scalar.name: scalar for scalar in plain}
+    known |= {name: known[same] for name, same in IEC_NAMES.items()}
+    return known | {name: known[same] for name, same in _c_names(layout).items()} if layout.c_target else known
+
+
+def _c_names(layout: Layout) -> dict[str, str]:
+    pointer = 8 * layout.pointer_size
+    names = {"float": "f32", "double": f"f{8 * layout.double_size}", "_Bool": "bool"}
+    names |= {"signed char": "i8", "unsigned char": "u8"}
+    names |= dict.fromkeys(("pointer", "size_t", "uintptr_t"), f"u{pointer}")
+    names |= dict.fromkeys(("ptrdiff_t", "intptr_t", "ssize_t"), f"i{pointer}")
+    for bits in (8, 16, 32, 64):
+        names |= {f"int{bits}_t": f"i{bits}", f"uint{bits}_t": f"u{bits}"}
+    for word, size in (("short", 2), ("", layout.int_size), ("long", layout.long_size), ("long long", 8)):
+        for sign, kind in (("", "i"), ("signed", "i"), ("unsigned", "u")):
+            for end in ("", "int"):
+                if name := " ".join(filter(None, (sign, word, end))):
+                    names[name] = f"{kind}{8 * size}"
+    return names

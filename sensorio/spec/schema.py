@@ -1,0 +1,160 @@
+"""Every key of the spec language, as JSON Schema. The loader takes its lists of allowed keys from here.
+
+`specs/sensorio.schema.json` is this module's `json_schema()`, written out for editors by `make schema`.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sensorio.spec.scalars import LAYOUTS, scalars
+
+Schema = dict[str, Any]
+
+
+def _ref(name: str) -> Schema:
+    return {"$ref": f"#/definitions/{name}"}
+
+
+def _either(*options: Schema) -> Schema:
+    return {"anyOf": list(options)}
+
+
+def _list(item: Schema) -> Schema:
+    return {"type": "array", "items": item}
+
+
+def _some(item: Schema) -> Schema:
+    return _either(item, _list(item))
+
+
+def _named(value: Schema) -> Schema:
+    return {"type": "object", "additionalProperties": value}
+
+
+def _keys(**keys: tuple[Schema, str]) -> Schema:
+    return {key.rstrip("_"): {"description": text, **schema} for key, (schema, text) in keys.items()}
+
+
+def _object(keys: Schema, *required: str) -> Schema:
+    return {"type": "object", "properties": keys, "additionalProperties": False, "required": list(required)}
+
+
+_TEXT = {"type": ["string", "number", "boolean"]}
+_FLAG = {"type": "boolean"}
+_INTEGER = _either({"type": "integer"}, {"type": "string", "pattern": r"^[-+]?\d[\w]*$"})
+_NUMBER = _either({"type": "number"}, {"type": "string", "pattern": r"^[-+]?([\d.][-+\w.^*/ ]*|inf|nan)$"})
+_BYTES = _some({"type": ["string", "number"]})
+_FIELDS = _list(_ref("field"))
+
+_DESCRIPTION = _keys(description=(_TEXT, "Free text for readers."))
+ORDER = _keys(
+    endian=({"enum": ["little", "big"]}, "Byte order."),
+    bit_order=({"enum": ["lsb", "msb"]}, "The end of a word at which bit fields start."),
+)
+_ALIGNMENT = _keys(
+    packed=(_FLAG, "As __attribute__((packed))."),
+    aligned=(_INTEGER, "As __attribute__((aligned(n)))."),
+)
+STRUCT = _ALIGNMENT | _keys(
+    fields=(_FIELDS, "Members, in the order in which they are stored."),
+    union=(_FIELDS, "Members that all start at the same byte."),
+    pack=(_INTEGER, "As #pragma pack(n)."),
+    size=(_INTEGER, "Total bytes, for a struct that ends in unlisted bytes."),
+)
+MEANING = _keys(
+    scale=(_NUMBER, "value = stored x scale + bias."),
+    bias=(_NUMBER, "Added after scaling."),
+    unit=(_TEXT, "Unit of the scaled value."),
+    enum=(_named(_TEXT), "Names of stored codes, such as {0: idle, 1: run}."),
+    missing=(_some(_NUMBER), "Stored values that mean 'no value'."),
+    range=(_list(_NUMBER) | {"minItems": 2, "maxItems": 2}, "Lowest and highest plausible scaled value. Never masks."),
+    encoding=(_TEXT, "Character set of text. The default is utf-8."),
+)
+TYPE = STRUCT | ORDER | _DESCRIPTION
+FIELD = TYPE | MEANING
+FIELD |= _keys(
+    type=(_ref("typeName"), "A scalar type, or a name from `types`."),
+    count=(_some(_TEXT), "Array size; a list of sizes; the name of an earlier field; or `rest`."),
+    bits=(_INTEGER, "Width of a bit field."),
+    at=(_INTEGER, "Byte position in the struct."),
+    const=(_TEXT, "The stored value that must be here."),
+    optional=(_FLAG, "A payload may end before this field; it and all after it are then missing."),
+)
+TIME = _keys(
+    field=(_TEXT, "The field that holds the time."),
+    fields=(_list(_TEXT), "Fields whose times are added, coarsest first."),
+    unit=(_TEXT, "Unit for a field that states none, such as us or 1/32768 s."),
+    wrap=(_NUMBER, "The stored value at which the first field returns to 0."),
+    clock=(_TEXT, "utc, gps, gps-week, boot or a name of your own."),
+    epoch=(_TEXT, "The date at which the fields were 0, for the utc clock."),
+)
+CHECKSUM = _keys(
+    algorithm=(_TEXT, "A name such as crc-16/xmodem, fletcher8, sum8 or xor8; or crc, with its parameters."),
+    from_=(_TEXT, "Where coverage starts: a field's name, or in a frame sync or payload."),
+    field=(_TEXT, "The field that stores the checksum."),
+    endian=({"enum": ["little", "big"]}, "Byte order of a checksum that follows the payload."),
+    hex=(_FLAG, "It is written as hex digits."),
+    width=(_INTEGER, "Bits in the CRC."),
+    poly=(_INTEGER, "The CRC's polynomial, unreflected and without its top bit."),
+    init=(_INTEGER, "Initial value."),
+    refin=(_FLAG, "The CRC takes the low bit of each byte first."),
+    refout=(_FLAG, "The CRC's result is reflected."),
+    xorout=(_INTEGER, "XORed into the result."),
+    negate=(_FLAG, "The result is negated, so that everything sums to zero."),
+)
+LENGTH = _keys(
+    field=(_TEXT, "The header field that holds the length."),
+    of=({"enum": ["payload", "frame"]}, "What the length counts."),
+    scale=(_INTEGER, "Bytes for each count."),
+    add=(_INTEGER, "Bytes to add after scaling."),
+    until=(_BYTES, "The byte, in hex, that ends a text payload."),
+    max=(_INTEGER, "Bytes in the longest payload."),
+)
+FRAMING = ORDER | _DESCRIPTION
+FRAMING |= _keys(
+    name=(_TEXT, "Names the framing in reports and in messages."),
+    sync=(_BYTES, "The bytes that start a frame, in hex, as they are sent."),
+    header=(_FIELDS, "Fields between the sync bytes and the payload."),
+    peek=(_FIELDS, "Fields at the start of every payload, for use in `key`."),
+    length=(_object(LENGTH), "How long the payload is. Without it, each message has the size of its fields."),
+    checksum=(_ref("checksum"), "What proves a frame sound."),
+    trailer=(_BYTES, "The bytes that end a frame, in hex."),
+    key=(_some(_TEXT), "The fields that tell messages apart."),
+)
+_TIMED = _keys(time=(_either(_TEXT, _object(TIME)), "The time of a row."))
+MESSAGE = TYPE | _TIMED
+MESSAGE |= _keys(
+    key=(_some(_TEXT), "A value for each field of the framing's key."),
+    framing=(_TEXT, "The name of its framing. The default is the first."),
+    length=(_INTEGER, "Match only payloads of exactly this many bytes."),
+)
+SPEC = TYPE | _TIMED
+SPEC |= _keys(
+    sensorio=({"const": 1}, "Version of the spec language."),
+    name=(_TEXT, "Names the spec, and the table of a record spec."),
+    extends=(_TEXT, "A built-in name or a path: the spec to add to."),
+    layout=({"enum": list(LAYOUTS)}, "packed, or the C target whose padding applies."),
+    types=(_named(_either(_ref("typeName"), _ref("definition"))), "Structs, unions and aliases, by name."),
+    header=(_either(_INTEGER, _FIELDS), "What comes once, at the start of a file: a number of bytes, or fields."),
+    checksum=(_ref("checksum"), "A checksum inside each record."),
+    framing=(_some(_object(FRAMING)), "The frames around messages. Several framings may share a stream."),
+    messages=(_named(_object(MESSAGE)), "Payloads, by name."),
+)
+
+
+def json_schema() -> Schema:
+    """Give the schema of a spec file. It checks keys and shapes; only the loader checks how the parts fit together."""
+    field = _named(_either(_ref("typeName"), _ref("definition"))) | {"minProperties": 1, "maxProperties": 1}
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "sensorio spec",
+        **_object(SPEC, "sensorio", "name"),
+        "anyOf": [{"required": ["extends"]}, {"required": ["endian", "layout"]}],
+        "definitions": {
+            "typeName": {"type": "string", "examples": list(scalars(LAYOUTS["packed"]))},
+            "definition": _object(FIELD),
+            "field": field,
+            "checksum": _either({"type": "string"}, _object(CHECKSUM)),
+        },
+    }

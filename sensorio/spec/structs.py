@@ -1,0 +1,212 @@
+"""The frozen model of fields and structs, and its flattening into columns.
+
+A position counts bits from the start of a segment. A struct has one segment, plus one after each counted repeat.
+Big-endian fields number the bits of a byte from the top and little-endian ones from the bottom, so that a plain field
+is just a bit field that starts and ends on a byte boundary.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sensorio.base.errors import Place
+from sensorio.spec.scalars import Scalar
+
+PADDING = "_"
+REST = "rest"
+NOWHERE = Place("<spec>")
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """What a stored value stands for: value = stored x `scale` + `bias`."""
+
+    scale: Fraction | None = None
+    bias: Fraction | None = None
+    unit: str | None = None
+    enum: tuple[tuple[int, str], ...] = ()
+    missing: tuple[int | float, ...] = ()
+    range: tuple[int | float, int | float] | None = None
+    encoding: str = "utf-8"
+    description: str = ""
+
+    @property
+    def scaled(self) -> bool:
+        return self.scale is not None or self.bias is not None
+
+
+@dataclass(frozen=True)
+class Field:
+    """A member of a struct. `segment`, `position` and `stride` (bits between elements) are set by `placement`.
+
+    Attributes:
+        count: For a repeat, the name of the field that counts it, or `REST`.
+        inline: The members of this struct or union belong to its parent, with no prefix.
+    """
+
+    name: str
+    type: Scalar | Struct
+    big: bool = False
+    shape: tuple[int, ...] = ()
+    count: str | None = None
+    bits: int | None = None
+    msb_first: bool = False
+    at: int | None = None
+    packed: bool = False
+    aligned: int = 0
+    inline: bool = False
+    optional: bool = False
+    const: int | bytes | None = None
+    meaning: Meaning = Meaning()
+    place: Place = field(default=NOWHERE, compare=False, repr=False)
+    segment: int = 0
+    position: int = 0
+    stride: int = 0
+
+    @property
+    def width(self) -> int:
+        """Bits in one element."""
+        return 8 * self.type.size if self.bits is None else self.bits
+
+    @property
+    def is_padding(self) -> bool:
+        return self.name == PADDING and not self.inline
+
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self.type, Scalar) and self.type.kind == "char"
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The first bit and the bit after the last."""
+        reach = (math.prod(self.shape) - 1) * self.stride
+        return self.position + min(0, reach), self.position + max(0, reach) + self.width
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """A scalar or an array of them, at its place in a row. Each leaf becomes one column.
+
+    Attributes:
+        path: The way to it: each field's name, with the number of array axes that the field adds.
+        strides: Bits between elements, for each axis of `shape`.
+        shared: It is a member of a union.
+    """
+
+    path: tuple[tuple[str, int], ...]
+    field: Field
+    scalar: Scalar
+    segment: int
+    position: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    optional: bool = False
+    shared: bool = False
+
+    @cached_property
+    def name(self) -> str:
+        return ".".join(name for name, _ in self.path)
+
+    @property
+    def end(self) -> int:
+        """The byte after its last, from the start of its segment."""
+        reach = sum(max(0, (count - 1) * stride) for count, stride in zip(self.shape, self.strides, strict=True))
+        return (self.position + reach + self.field.width + 7) // 8
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        """The native type that holds a stored value."""
+        if self.scalar.kind in ("bool", "char"):
+            return np.dtype(np.uint8)
+        return np.dtype(f"{self.scalar.kind}{1 << (self.scalar.size - 1).bit_length()}")
+
+    @property
+    def is_integer(self) -> bool:
+        return self.scalar.kind in ("u", "i") and not self.shape
+
+    def positions(self) -> np.ndarray[Any, Any]:
+        """Give the first bit of each element, in the order of the flattened column."""
+        grid = np.array(self.position)
+        for count, stride in zip(self.shape, self.strides, strict=True):
+            grid = grid[..., None] + np.arange(count) * stride
+        return grid.reshape(-1)
+
+
+@dataclass(frozen=True)
+class Struct:
+    """A placed struct or union.
+
+    Attributes:
+        sizes: Bytes in each segment.
+        required_align: The alignment demanded by `aligned` here or inside, which MSVC never lowers.
+    """
+
+    name: str
+    fields: tuple[Field, ...]
+    union: bool = False
+    sizes: tuple[int, ...] = (0,)
+    align: int = 1
+    required_align: int = 0
+
+    @property
+    def size(self) -> int:
+        """Bytes before the first counted repeat: the whole size, if there is none."""
+        return self.sizes[0]
+
+    @cached_property
+    def repeats(self) -> tuple[Field, ...]:
+        return tuple(member for member in self.fields if member.count)
+
+    @cached_property
+    def required_sizes(self) -> tuple[int, ...]:
+        """Bytes in each segment when no optional field is there."""
+        optional = [member.span[0] // 8 for member in self.fields if member.optional]
+        return (*self.sizes[:-1], min(optional, default=self.sizes[-1]))
+
+    @cached_property
+    def leaves(self) -> dict[str, Leaf]:
+        """The columns of a row, by name. Padding and counted repeats are not among them."""
+        return {leaf.name: leaf for leaf in self.walk()}
+
+    @cached_property
+    def constants(self) -> list[Leaf]:
+        return [leaf for leaf in self.leaves.values() if leaf.field.const is not None]
+
+    @cached_property
+    def leaf_count(self) -> int:
+        """Count leaves without making them, since nesting can multiply them beyond all bounds."""
+        return sum(member.type.leaf_count if isinstance(member.type, Struct) else 1 for member in self.fields)
+
+    def walk(self) -> Iterator[Leaf]:
+        for member in self.fields:
+            if member.count or member.is_padding:
+                continue
+            path = () if member.inline else ((member.name, len(member.shape)),)
+            strides = tuple(member.stride * math.prod(member.shape[axis + 1 :]) for axis in range(len(member.shape)))
+            if isinstance(member.type, Scalar):
+                where = (member.segment, member.position, member.shape, strides)
+                yield Leaf(path, member, member.type, *where, member.optional, self.union)
+                continue
+            for leaf in member.type.leaves.values():
+                where = (member.segment, member.position + leaf.position, member.shape + leaf.shape, strides + leaf.strides)
+                yield Leaf(path + leaf.path, leaf.field, leaf.scalar, *where, member.optional, self.union or leaf.shared)
+
+
+def element_of(repeat: Field) -> Struct:
+    """Give the struct of one row of a repeat. A repeated scalar becomes a struct of that one field."""
+    if isinstance(repeat.type, Struct) and not repeat.shape:
+        return repeat.type
+    alone = replace(repeat, count=None, segment=0, position=0)
+    return Struct(repeat.name, (alone,), sizes=(alone.span[1] // 8,))
+
+
+def integer_limits(scalar: Scalar, width: int) -> tuple[int, int]:
+    """Give the lowest and highest value that `width` bits of an integer type can store."""
+    return (-(1 << width - 1), (1 << width - 1) - 1) if scalar.kind == "i" else (0, (1 << width) - 1)
