@@ -36,12 +36,623 @@ framing:
 # Applies to every message that has an iTOW.
 time: {field: iTOW, wrap: 604800000, clock: gps-week}
 
+# Names, scales and units are u-blox's. Its flag words are split into their bits, which count from the lowest.
+# A repeating block is always `group`, so that its table is NAV-SAT.group. Where a key has several layouts, the
+# current one has the plain name; the others have their version (-V0) or the last generation that used them (-U7).
 types:
+  flag: {type: u8, bits: 1}
+  bits2: {type: u8, bits: 2}
+  bits3: {type: u8, bits: 3}
+  bits4: {type: u8, bits: 4}
+  bits5: {type: u8, bits: 5}
+  bits6: {type: u8, bits: 6}
+  bits7: {type: u8, bits: 7}
+  bytes2: {type: u8, count: 2}
+  bytes3: {type: u8, count: 3}
+  bytes4: {type: u8, count: 4}
+
   tow: {type: u32, unit: ms, description: GPS time of week}
   dop: {type: u16, scale: 0.01}
+  degrees: {type: i32, scale: 1e-7, unit: deg}
+  angle: {type: i32, scale: 1e-5, unit: deg}
+  angle_accuracy: {type: u32, scale: 1e-5, unit: deg}
+  angular_rate: {type: i32, scale: 1e-3, unit: deg/s}
+  acceleration: {type: i32, scale: 0.01, unit: m/s^2}
+  position_covariance: {type: f32, unit: m^2}
+  velocity_covariance: {type: f32, unit: m^2/s^2}
+  fine_part: {type: i8, scale: 0.1, unit: mm, description: Add this to the coarse field of the same name}
+  fine_accuracy: {type: u32, scale: 0.1, unit: mm}
+  tow_accuracy: {type: u16, scale: 0.0625, unit: ms}
+  cno: {type: u8, unit: dBHz}
+  ebno: {type: u8, scale: 0.125, unit: dB}
+  i8_s: {type: i8, unit: s}
+  u32_s: {type: u32, unit: s}
+  u32_ms: {type: u32, unit: ms}
+  i32_ns: {type: i32, unit: ns}
+  u32_ns: {type: u32, unit: ns}
+  u32_m: {type: u32, unit: m}
+  i16_cm: {type: i16, unit: cm}
+  i32_cm: {type: i32, unit: cm}
+  u32_cm: {type: u32, unit: cm}
+  i32_mm: {type: i32, unit: mm}
+  u32_mm: {type: u32, unit: mm}
+  i32_cm_s: {type: i32, unit: cm/s}
+  u32_cm_s: {type: u32, unit: cm/s}
+  i32_mm_s: {type: i32, unit: mm/s}
+  u32_mm_s: {type: u32, unit: mm/s}
+  i8_deg: {type: i8, unit: deg}
+  i16_deg: {type: i16, unit: deg}
+  i16_centideg: {type: i16, scale: 0.01, unit: deg}
+  u16_centideg: {type: u16, scale: 0.01, unit: deg}
+
+  gnss: {type: u8, enum: {0: GPS, 1: SBAS, 2: Galileo, 3: BeiDou, 4: IMES, 5: QZSS, 6: GLONASS, 7: NavIC}}
+  fix: {type: u8, enum: {0: none, 1: dead reckoning, 2: 2D, 3: 3D, 4: GNSS and dead reckoning, 5: time only}}
+  carrier: {type: bits2, enum: {0: none, 1: float, 2: fixed}}
+  fence: {type: u8, enum: {0: unknown, 1: inside, 2: outside}}
+  usage: {type: bits2, enum: {0: unknown, 1: not used, 2: used}}
+  jamming: {type: bits2, enum: {0: unknown, 1: ok, 2: warning, 3: critical}}
+  antenna_status: {type: u8, enum: {0: init, 1: unknown, 2: ok, 3: short, 4: open}}
+  antenna_power: {type: u8, enum: {0: "off", 1: "on", 2: unknown}}
+  jam_level: {type: u8, description: "Narrowband interference, 0 to 255. Newer manuals call it cwSuppression"}
+  sensor_value:
+    type: i32
+    bits: 24
+    description: >-
+      Its scale depends on dataType. Gyroscope x, y, z (14, 13, 5): 2^-12 deg/s. Accelerometer x, y, z (16, 17, 18):
+      2^-10 m/s^2. Temperature (12): 0.01 degC. Speed (11): 0.001 m/s. Wheel ticks (6 to 10): the count is
+      dataField & 0x7fffff, and a negative dataField means backwards.
+  measurement:
+    fields: [dataField: sensor_value, dataType: bits6, _: bits2]
 
 messages:
+  # NAV: the navigation solution
+
+  NAV-AOPSTATUS:
+    key: [0x01, 0x60]
+    description: Whether AssistNow Autonomous is on, and whether it is busy
+    fields: [iTOW: tow, useAOP: flag, _: bits7, status: u8, _: {type: u8, count: 10}]
+  NAV-AOPSTATUS-U7:
+    key: [0x01, 0x60]
+    length: 20
+    description: NAV-AOPSTATUS up to u-blox 7, with a bit for each GPS satellite that has a predicted orbit
+    fields: [iTOW: tow, useAOP: flag, _: bits7, status: u8, _: bytes2, availGPS: u32, _: {type: u8, count: 8}]
+  NAV-ATT:
+    key: [0x01, 0x05]
+    description: Roll, pitch and heading of the vehicle
+    fields: &attitude [
+      iTOW: tow, version: u8, _: bytes3, roll: angle, pitch: angle, heading: angle,
+      accRoll: angle_accuracy, accPitch: angle_accuracy, accHeading: angle_accuracy]
+  NAV-CLOCK:
+    key: [0x01, 0x22]
+    description: Bias and drift of the receiver's clock
+    fields: [iTOW: tow, clkB: i32_ns, clkD: {type: i32, unit: ns/s}, tAcc: u32_ns, fAcc: {type: u32, unit: ps/s}]
+  NAV-COV:
+    key: [0x01, 0x36]
+    description: Upper triangles of the position and velocity covariances, in north, east and down
+    fields: [
+      iTOW: tow, version: u8, posCovValid: u8, velCovValid: u8, _: {type: u8, count: 9},
+      posCovNN: position_covariance, posCovNE: position_covariance, posCovND: position_covariance,
+      posCovEE: position_covariance, posCovED: position_covariance, posCovDD: position_covariance,
+      velCovNN: velocity_covariance, velCovNE: velocity_covariance, velCovND: velocity_covariance,
+      velCovEE: velocity_covariance, velCovED: velocity_covariance, velCovDD: velocity_covariance]
+  NAV-DGPS:
+    key: [0x01, 0x31]
+    description: The differential corrections in use, for each satellite
+    fields: [
+      iTOW: tow, age: {type: i32, unit: ms}, baseId: i16, baseHealth: i16, numCh: u8, status: u8, _: bytes2,
+      group: {count: numCh, fields: [
+        svid: u8, channel: bits4, dgpsUsed: flag, _: bits3, ageC: {type: u16, unit: ms},
+        prc: {type: f32, unit: m}, prrc: {type: f32, unit: m/s}]}]
   NAV-DOP:
     key: [0x01, 0x04]
     description: Dilution of precision
     fields: [iTOW: tow, gDOP: dop, pDOP: dop, tDOP: dop, vDOP: dop, hDOP: dop, nDOP: dop, eDOP: dop]
+  NAV-EELL:
+    key: [0x01, 0x3d]
+    description: The horizontal error ellipse
+    fields: [
+      iTOW: tow, version: u8, _: u8, errEllipseOrient: u16_centideg, errEllipseMajor: u32_mm, errEllipseMinor: u32_mm]
+  NAV-EOE:
+    key: [0x01, 0x61]
+    description: Follows the last navigation message of an epoch
+    fields: [iTOW: tow]
+  NAV-GEOFENCE:
+    key: [0x01, 0x39]
+    description: Whether the receiver is inside each geofence
+    fields: [
+      iTOW: tow, version: u8, status: u8, numFences: u8, combState: fence,
+      group: {count: numFences, fields: [state: fence, id: u8]}]
+  NAV-HPPOSECEF:
+    key: [0x01, 0x13]
+    description: Earth-centred position to 0.1 mm, in a coarse part (cm) and a fine part (mm)
+    fields: [
+      version: u8, _: bytes3, iTOW: tow, ecefX: i32_cm, ecefY: i32_cm, ecefZ: i32_cm,
+      ecefXHp: fine_part, ecefYHp: fine_part, ecefZHp: fine_part, invalidEcef: flag, _: bits7, pAcc: fine_accuracy]
+  NAV-HPPOSLLH:
+    key: [0x01, 0x14]
+    description: Longitude, latitude and height to 0.1 mm. The whole latitude is lat + latHp, and so on
+    fields: [
+      version: u8, _: bytes2, invalidLlh: flag, _: bits7, iTOW: tow,
+      lon: degrees, lat: degrees, height: i32_mm, hMSL: i32_mm,
+      lonHp: {type: i8, scale: 1e-9, unit: deg}, latHp: {type: i8, scale: 1e-9, unit: deg},
+      heightHp: fine_part, hMSLHp: fine_part, hAcc: fine_accuracy, vAcc: fine_accuracy]
+  NAV-ODO:
+    key: [0x01, 0x09]
+    description: Distance travelled since the odometer's reset, and since the last cold start
+    fields: [version: u8, _: bytes3, iTOW: tow, distance: u32_m, totalDistance: u32_m, distanceStd: u32_m]
+  NAV-ORB:
+    key: [0x01, 0x34]
+    description: Which orbit data the receiver holds for each satellite
+    fields: [
+      iTOW: tow, version: u8, numSv: u8, _: bytes2,
+      group: {count: numSv, fields: [
+        gnssId: gnss, svId: u8, health: bits2, visibility: bits2, _: bits4, ephUsability: bits5, ephSource: bits3,
+        almUsability: bits5, almSource: bits3, anoAopUsability: bits5, type: bits3]}]
+  NAV-PL:
+    key: [0x01, 0x62]
+    description: Protection levels, which bound the errors in position, velocity and time at a stated risk
+    time: {field: iTow, wrap: 604800000, clock: gps-week}
+    fields: [
+      msgVersion: u8, tmirCoeff: u8, tmirExp: i8, plPosValid: u8, plPosFrame: u8, plVelValid: u8, plVelFrame: u8,
+      plTimeValid: u8, plPosInvalidityReason: u8, plVelInvalidityReason: u8, plTimeInvalidityReason: u8, _: u8,
+      iTow: tow, plPos1: u32_mm, plPos2: u32_mm, plPos3: u32_mm, plVel1: u32_mm_s, plVel2: u32_mm_s, plVel3: u32_mm_s,
+      plPosHorizOrient: u16_centideg, plVelHorizOrient: u16_centideg, plTime: u32_ns, _: bytes4]
+  NAV-POSECEF:
+    key: [0x01, 0x01]
+    description: Earth-centred position
+    fields: [iTOW: tow, ecefX: i32_cm, ecefY: i32_cm, ecefZ: i32_cm, pAcc: u32_cm]
+  NAV-POSLLH:
+    key: [0x01, 0x02]
+    description: Longitude, latitude and height
+    fields: [iTOW: tow, lon: degrees, lat: degrees, height: i32_mm, hMSL: i32_mm, hAcc: u32_mm, vAcc: u32_mm]
+  NAV-PVAT:
+    key: [0x01, 0x17]
+    description: Position, velocity, attitude and UTC time
+    fields: [
+      iTOW: tow, version: u8, validDate: flag, validTime: flag, fullyResolved: flag, validMag: flag, _: bits4,
+      year: u16, month: u8, day: u8, hour: u8, min: u8, sec: u8, _: bytes3, tAcc: u32_ns, nano: i32_ns, fixType: fix,
+      gnssFixOK: flag, diffSoln: flag, _: flag, vehRollValid: flag, vehPitchValid: flag, vehHeadingValid: flag,
+      carrSoln: carrier, _: bits5, confirmedAvai: flag, confirmedDate: flag, confirmedTime: flag, numSV: u8,
+      lon: degrees, lat: degrees, height: i32_mm, hMSL: i32_mm, hAcc: u32_mm, vAcc: u32_mm,
+      velN: i32_mm_s, velE: i32_mm_s, velD: i32_mm_s, gSpeed: i32_mm_s, sAcc: u32_mm_s,
+      vehRoll: angle, vehPitch: angle, vehHeading: angle, motHeading: angle,
+      accRoll: u16_centideg, accPitch: u16_centideg, accHeading: u16_centideg,
+      magDec: i16_centideg, magAcc: u16_centideg,
+      errEllipseOrient: u16_centideg, errEllipseMajor: u32_mm, errEllipseMinor: u32_mm, _: {type: u8, count: 8}]
+  NAV-PVT:
+    key: [0x01, 0x07]
+    description: Position, velocity and UTC time. u-blox 7 stops before headVeh
+    fields: [
+      iTOW: tow, year: u16, month: u8, day: u8, hour: u8, min: u8, sec: u8,
+      validDate: flag, validTime: flag, fullyResolved: flag, validMag: flag, _: bits4,
+      tAcc: u32_ns, nano: i32_ns, fixType: fix,
+      gnssFixOK: flag, diffSoln: flag, psmState: bits3, headVehValid: flag, carrSoln: carrier,
+      _: bits5, confirmedAvai: flag, confirmedDate: flag, confirmedTime: flag, numSV: u8,
+      lon: degrees, lat: degrees, height: i32_mm, hMSL: i32_mm, hAcc: u32_mm, vAcc: u32_mm,
+      velN: i32_mm_s, velE: i32_mm_s, velD: i32_mm_s, gSpeed: i32_mm_s, headMot: angle,
+      sAcc: u32_mm_s, headAcc: angle_accuracy, pDOP: dop,
+      invalidLlh: flag, lastCorrectionAge: bits4, _: {type: u8, bits: 8}, authTime: flag, nmaFixStatus: flag, _: flag,
+      _: bytes4, headVeh: {type: angle, optional: true}, magDec: i16_centideg, magAcc: u16_centideg]
+  NAV-RELPOSNED:
+    key: [0x01, 0x3c]
+    description: The vector from the base station to the rover, in a coarse part (cm) and a fine part (mm)
+    fields: [
+      version: {type: u8, const: 1}, _: u8, refStationId: u16, iTOW: tow,
+      relPosN: i32_cm, relPosE: i32_cm, relPosD: i32_cm, relPosLength: i32_cm, relPosHeading: angle, _: bytes4,
+      relPosHPN: fine_part, relPosHPE: fine_part, relPosHPD: fine_part, relPosHPLength: fine_part,
+      accN: fine_accuracy, accE: fine_accuracy, accD: fine_accuracy, accLength: fine_accuracy,
+      accHeading: angle_accuracy, _: bytes4,
+      gnssFixOK: flag, diffSoln: flag, relPosValid: flag, carrSoln: carrier, isMoving: flag, refPosMiss: flag,
+      refObsMiss: flag, relPosHeadingValid: flag, relPosNormalized: flag, _: {type: u32, bits: 22}]
+  NAV-RELPOSNED-V0:
+    key: [0x01, 0x3c]
+    description: NAV-RELPOSNED on the M8P, without length or heading
+    fields: [
+      version: {type: u8, const: 0}, _: u8, refStationId: u16, iTOW: tow,
+      relPosN: i32_cm, relPosE: i32_cm, relPosD: i32_cm,
+      relPosHPN: fine_part, relPosHPE: fine_part, relPosHPD: fine_part, _: u8,
+      accN: fine_accuracy, accE: fine_accuracy, accD: fine_accuracy,
+      gnssFixOK: flag, diffSoln: flag, relPosValid: flag, carrSoln: carrier, isMoving: flag, refPosMiss: flag,
+      refObsMiss: flag, _: {type: u32, bits: 24}]
+  NAV-SAT:
+    key: [0x01, 0x35]
+    description: Direction, signal strength and use of each satellite
+    fields: [
+      iTOW: tow, version: u8, numSvs: u8, _: bytes2,
+      group: {count: numSvs, fields: [
+        gnssId: gnss, svId: u8, cno: cno, elev: i8_deg, azim: i16_deg, prRes: {type: i16, scale: 0.1, unit: m},
+        qualityInd: bits3, svUsed: flag, health: bits2, diffCorr: flag, smoothed: flag,
+        orbitSource: bits3, ephAvail: flag, almAvail: flag, anoAvail: flag, aopAvail: flag, _: flag,
+        sbasCorrUsed: flag, rtcmCorrUsed: flag, slasCorrUsed: flag, spartnCorrUsed: flag,
+        prCorrUsed: flag, crCorrUsed: flag, doCorrUsed: flag, clasCorrUsed: flag,
+        lppCorrUsed: flag, hasCorrUsed: flag, _: bits6]}]
+  NAV-SBAS:
+    key: [0x01, 0x32]
+    description: The SBAS service in use, and its corrections for each satellite
+    fields: [
+      iTOW: tow, geo: u8, mode: u8, sys: i8,
+      Ranging: flag, Corrections: flag, Integrity: flag, Testmode: flag, Bad: flag, _: bits3,
+      cnt: u8, integrityUsed: bits2, _: bits6, _: bytes2,
+      group: {count: cnt, fields: [
+        svid: u8, flags: u8, udre: u8, svSys: u8, svService: u8, _: u8, prc: i16_cm, _: bytes2, ic: i16_cm]}]
+  NAV-SIG:
+    key: [0x01, 0x43]
+    description: Strength and use of each signal. A satellite may have several
+    fields: [
+      iTOW: tow, version: u8, numSigs: u8, _: bytes2,
+      group: {count: numSigs, fields: [
+        gnssId: gnss, svId: u8, sigId: u8, freqId: u8, prRes: {type: i16, scale: 0.1, unit: m}, cno: cno,
+        qualityInd: u8, corrSource: u8, ionoModel: u8,
+        health: bits2, prSmoothed: flag, prUsed: flag, crUsed: flag, doUsed: flag,
+        prCorrUsed: flag, crCorrUsed: flag, doCorrUsed: flag, authStatus: flag, _: bits6, _: bytes4]}]
+  NAV-SLAS:
+    key: [0x01, 0x42]
+    description: The QZSS SLAS ground station in use, and its corrections for each satellite
+    fields: [
+      iTOW: tow, version: u8, _: bytes3,
+      gmsLon: {type: i32, scale: 1e-3, unit: deg}, gmsLat: {type: i32, scale: 1e-3, unit: deg},
+      gmsCode: u8, qzssSvId: u8, gmsAvailable: flag, qzssSvAvailable: flag, testMode: flag, _: bits5, cnt: u8,
+      group: {count: cnt, fields: [gnssId: gnss, svId: u8, _: bytes4, prc: i16_cm]}]
+  NAV-SOL:
+    key: [0x01, 0x06]
+    description: Earth-centred position and velocity, with GPS time. Up to the M8
+    fields: [
+      iTOW: tow, fTOW: i32_ns, week: i16, gpsFix: fix,
+      GPSfixOK: flag, DiffSoln: flag, WKNSET: flag, TOWSET: flag, _: bits4,
+      ecefX: i32_cm, ecefY: i32_cm, ecefZ: i32_cm, pAcc: u32_cm,
+      ecefVX: i32_cm_s, ecefVY: i32_cm_s, ecefVZ: i32_cm_s, sAcc: u32_cm_s, pDOP: dop, _: u8, numSV: u8, _: bytes4]
+  NAV-STATUS:
+    key: [0x01, 0x03]
+    description: The kind of fix, spoofing state, time to first fix and time since start-up
+    fields: [
+      iTOW: tow, gpsFix: fix, gpsFixOk: flag, diffSoln: flag, wknSet: flag, towSet: flag, _: bits4,
+      diffCorr: flag, carrSolnValid: flag, _: bits4, mapMatching: bits2,
+      psmState: bits2, _: flag, spoofDetState: bits2, _: flag, carrSoln: carrier, ttff: u32_ms, msss: u32_ms]
+  NAV-SVIN:
+    key: [0x01, 0x3b]
+    description: Progress of a base station's survey of its own position
+    fields: [
+      version: u8, _: bytes3, iTOW: tow, dur: u32_s, meanX: i32_cm, meanY: i32_cm, meanZ: i32_cm,
+      meanXHP: fine_part, meanYHP: fine_part, meanZHP: fine_part, _: u8, meanAcc: fine_accuracy,
+      obs: u32, valid: u8, active: u8, _: bytes2]
+  NAV-SVINFO:
+    key: [0x01, 0x30]
+    description: The satellite on each channel. Up to the M8; NAV-SAT replaces it
+    fields: [
+      iTOW: tow, numCh: u8, chipGen: bits3, _: bits5, _: bytes2,
+      group: {count: numCh, fields: [
+        chn: u8, svid: u8, svUsed: flag, diffCorr: flag, orbitAvail: flag, orbitEph: flag, unhealthy: flag,
+        orbitAlm: flag, orbitAop: flag, smoothed: flag, qualityInd: bits4, _: bits4,
+        cno: cno, elev: i8_deg, azim: i16_deg, prRes: i32_cm]}]
+  NAV-TIMEBDS:
+    key: [0x01, 0x24]
+    description: The epoch in BeiDou time
+    fields: [
+      iTOW: tow, SOW: u32_s, fSOW: i32_ns, week: i16, leapS: i8_s,
+      sowValid: flag, weekValid: flag, leapSValid: flag, _: bits5, tAcc: u32_ns]
+  NAV-TIMEGAL:
+    key: [0x01, 0x25]
+    description: The epoch in Galileo time
+    fields: [
+      iTOW: tow, galTow: u32_s, fGalTow: i32_ns, galWno: i16, leapS: i8_s,
+      galTowValid: flag, galWnoValid: flag, leapSValid: flag, _: bits5, tAcc: u32_ns]
+  NAV-TIMEGLO:
+    key: [0x01, 0x23]
+    description: The epoch in GLONASS time
+    fields: [
+      iTOW: tow, TOD: u32_s, fTOD: i32_ns, Nt: u16, N4: u8, todValid: flag, dateValid: flag, _: bits6, tAcc: u32_ns]
+  NAV-TIMEGPS:
+    key: [0x01, 0x20]
+    description: The epoch in GPS time, with the week and the leap seconds
+    fields: [
+      iTOW: tow, fTOW: i32_ns, week: i16, leapS: i8_s,
+      towValid: flag, weekValid: flag, leapSValid: flag, _: bits5, tAcc: u32_ns]
+  NAV-TIMELS:
+    key: [0x01, 0x26]
+    description: The current leap seconds, and their next or last change
+    fields: [
+      iTOW: tow, version: u8, _: bytes3, srcOfCurrLs: u8, currLs: i8_s, srcOfLsChange: u8, lsChange: i8_s,
+      timeToLsEvent: {type: i32, unit: s}, dateOfLsGpsWn: u16, dateOfLsGpsDn: u16, _: bytes3,
+      validCurrLs: flag, validTimeToLsEvent: flag, _: bits6]
+  NAV-TIMENAVIC:
+    key: [0x01, 0x63]
+    description: The epoch in NavIC time
+    fields: [
+      iTOW: tow, NavICTow: u32_s, fNavICTow: i32_ns, NavICWno: i16, leapS: i8_s,
+      NavICTowValid: flag, NavICWnoValid: flag, leapSValid: flag, _: bits5, tAcc: u32_ns]
+  NAV-TIMEQZSS:
+    key: [0x01, 0x27]
+    description: The epoch in QZSS time
+    fields: [
+      iTOW: tow, qzssTow: u32_s, fQzssTow: i32_ns, qzssWno: i16, leapS: i8_s,
+      qzssTowValid: flag, qzssWnoValid: flag, leapSValid: flag, _: bits5, tAcc: u32_ns]
+  NAV-TIMETRUSTED:
+    key: [0x01, 0x64]
+    description: A trusted time from outside, carried forward and compared with the receiver's own
+    fields: [
+      version: u8, refSys: u8, trustedTimeValid: flag, deltaTimeValid: flag, _: bits6, _: u8, iTOW: tow,
+      iniWno: u16, propWno: u16, iniTow: u32_ms, propTow: u32_ms, iniTAcc: u32_ms, propTAcc: u32_ms,
+      deltaS: {type: i32, unit: s}, deltaMs: {type: i32, unit: ms}, _: bytes4]
+  NAV-TIMEUTC:
+    key: [0x01, 0x21]
+    description: The epoch in UTC
+    fields: [
+      iTOW: tow, tAcc: u32_ns, nano: i32_ns, year: u16, month: u8, day: u8, hour: u8, min: u8, sec: u8,
+      validTOW: flag, validWKN: flag, validUTC: flag, authStatus: flag, utcStandard: bits4]
+  NAV-VELECEF:
+    key: [0x01, 0x11]
+    description: Earth-centred velocity
+    fields: [iTOW: tow, ecefVX: i32_cm_s, ecefVY: i32_cm_s, ecefVZ: i32_cm_s, sAcc: u32_cm_s]
+  NAV-VELNED:
+    key: [0x01, 0x12]
+    description: Velocity to the north, east and down
+    fields: [
+      iTOW: tow, velN: i32_cm_s, velE: i32_cm_s, velD: i32_cm_s, speed: u32_cm_s, gSpeed: u32_cm_s,
+      heading: angle, sAcc: u32_cm_s, cAcc: angle_accuracy]
+
+  # RXM: raw measurements, broadcast data and incoming corrections
+
+  RXM-COR:
+    key: [0x02, 0x34]
+    description: What became of a correction message that the receiver was given
+    fields: [
+      version: u8, ebno: ebno, _: bytes2,
+      protocol: bits5, errStatus: bits2, msgUsed: usage, correctionId: {type: u16, bits: 16}, msgTypeValid: flag,
+      msgSubTypeValid: flag, msgInputHandle: flag, msgEncrypted: bits2, msgDecrypted: bits2,
+      msgType: u16, msgSubType: u16]
+  RXM-MEASX:
+    key: [0x02, 0x14]
+    description: Code phase and Doppler of each satellite, for working out the position elsewhere
+    time: {field: gpsTOW, wrap: 604800000, clock: gps-week}
+    fields: [
+      version: u8, _: bytes3, gpsTOW: tow, gloTOW: u32_ms, bdsTOW: u32_ms, _: bytes4, qzssTOW: u32_ms,
+      gpsTOWacc: tow_accuracy, gloTOWacc: tow_accuracy, bdsTOWacc: tow_accuracy, _: bytes2, qzssTOWacc: tow_accuracy,
+      numSV: u8, towSet: bits2, _: bits6, _: {type: u8, count: 8},
+      group: {count: numSV, fields: [
+        gnssId: gnss, svId: u8, cNo: cno, mpathIndic: u8,
+        dopplerMS: {type: i32, scale: 0.04, unit: m/s}, dopplerHz: {type: i32, scale: 0.2, unit: Hz},
+        wholeChips: u16, fracChips: u16, codePhase: {type: u32, scale: 2^-21, unit: ms},
+        intCodePhase: {type: u8, unit: ms}, pseuRangeRMSErr: u8, _: bytes2]}]
+  RXM-PMP:
+    key: [0x02, 0x72]
+    description: A frame of L-band correction data, with a row for each byte
+    fields: [
+      version: {type: u8, const: 1}, _: u8, numBytesUserData: u16, timeTag: u32_ms, uniqueWord: {type: u32, count: 2},
+      serviceIdentifier: u16, spare: u8, uniqueWordBitErrors: u8, fecBits: u16, ebno: ebno, _: u8,
+      group: {count: numBytesUserData, fields: [userData: u8]}]
+  RXM-PMP-V0:
+    key: [0x02, 0x72]
+    description: RXM-PMP with a fixed amount of data
+    fields: [
+      version: {type: u8, const: 0}, _: bytes3, timeTag: u32_ms, uniqueWord: {type: u32, count: 2},
+      serviceIdentifier: u16, spare: u8, uniqueWordBitErrors: u8, userData: {type: u8, count: 504},
+      fecBits: u16, ebno: ebno, _: u8]
+  RXM-RAW:
+    key: [0x02, 0x10]
+    description: Carrier phase, pseudorange and Doppler of each GPS satellite. Up to u-blox 7
+    time: {field: rcvTow, wrap: 604800000, clock: gps-week}
+    fields: [
+      rcvTow: {type: i32, unit: ms}, week: i16, numSV: u8, _: u8,
+      group: {count: numSV, fields: [
+        cpMes: {type: f64, unit: cycles}, prMes: {type: f64, unit: m}, doMes: {type: f32, unit: Hz},
+        sv: u8, mesQI: i8, cno: {type: i8, unit: dBHz}, lli: u8]}]
+  RXM-RAWX:
+    key: [0x02, 0x15]
+    description: Pseudorange, carrier phase and Doppler of each signal
+    time: {field: rcvTow, wrap: 604800, clock: gps-week}
+    fields: [
+      rcvTow: {type: f64, unit: s}, week: u16, leapS: i8_s, numMeas: u8,
+      leapSec: flag, clkReset: flag, _: bits4, msgSource: bits2, version: u8, _: bytes2,
+      group: {count: numMeas, fields: [
+        prMes: {type: f64, unit: m}, cpMes: {type: f64, unit: cycles}, doMes: {type: f32, unit: Hz},
+        gnssId: gnss, svId: u8, sigId: u8, freqId: u8, locktime: {type: u16, unit: ms}, cno: cno,
+        prStd: {type: bits4, description: The standard deviation of prMes is 0.01 m x 2^prStd}, _: bits4,
+        cpStd: {type: bits4, scale: 0.004, unit: cycles, missing: 15}, _: bits4,
+        doStd: {type: bits4, description: The standard deviation of doMes is 0.002 Hz x 2^doStd}, _: bits4,
+        prValid: flag, cpValid: flag, halfCyc: flag, subHalfCyc: flag, _: bits4, _: u8]}]
+  RXM-RLM-LONG:
+    key: [0x02, 0x59]
+    description: A long Galileo search-and-rescue reply to a beacon
+    fields: [
+      version: u8, type: {type: u8, const: 2}, svId: u8, _: u8, beacon: {type: u8, count: 8}, message: u8,
+      params: {type: u8, count: 12}, _: bytes3]
+  RXM-RLM-SHORT:
+    key: [0x02, 0x59]
+    description: A short Galileo search-and-rescue reply to a beacon
+    fields: [
+      version: u8, type: {type: u8, const: 1}, svId: u8, _: u8, beacon: {type: u8, count: 8}, message: u8,
+      params: bytes2, _: u8]
+  RXM-RTCM:
+    key: [0x02, 0x32]
+    description: What became of an RTCM message that the receiver was given
+    fields: [version: u8, crcFailed: flag, msgUsed: usage, _: bits5, subType: u16, refStation: u16, msgType: u16]
+  RXM-SFRB:
+    key: [0x02, 0x11]
+    description: The ten words of a GPS or SBAS subframe. Up to u-blox 7
+    fields: [chn: u8, svid: u8, group: {count: rest, fields: [dwrd: u32]}]
+  RXM-SFRBX:
+    key: [0x02, 0x13]
+    description: The words of one subframe of a satellite's broadcast
+    fields: [
+      gnssId: gnss, svId: u8, sigId: u8, freqId: u8, numWords: u8, chn: u8, version: u8, _: u8,
+      group: {count: numWords, fields: [dwrd: u32]}]
+  RXM-SPARTN:
+    key: [0x02, 0x33]
+    description: What became of a SPARTN message that the receiver was given
+    fields: [version: u8, _: flag, msgUsed: usage, _: bits5, subType: u16, _: bytes2, msgType: u16]
+  RXM-SVSI:
+    key: [0x02, 0x20]
+    description: Direction of each satellite, and the age of its orbit data. Up to the M8
+    fields: [
+      iTOW: tow, week: i16, numVis: u8, numSV: u8,
+      group: {count: numSV, fields: [
+        svid: u8, ura: bits4, healthy: flag, ephVal: flag, almVal: flag, notAvail: flag, azim: i16_deg, elev: i8_deg,
+        almAge: bits4, ephAge: bits4]}]
+
+  # ESF: fusion with inertial sensors and wheel ticks
+
+  ESF-ALG:
+    key: [0x10, 0x14]
+    description: How the IMU is turned relative to the vehicle
+    fields: [
+      iTOW: tow, version: u8, autoMntAlgOn: flag, status: bits3, _: bits4,
+      tiltAlgError: flag, yawAlgError: flag, angleError: flag, _: bits5, _: u8,
+      yaw: {type: u32, scale: 0.01, unit: deg}, pitch: i16_centideg, roll: i16_centideg]
+  ESF-INS:
+    key: [0x10, 0x15]
+    description: Corrected angular rates and accelerations, without gravity
+    fields: &dynamics [
+      version: u8, xAngRateValid: flag, yAngRateValid: flag, zAngRateValid: flag,
+      xAccelValid: flag, yAccelValid: flag, zAccelValid: flag, _: {type: u32, bits: 18}, _: bytes4, iTOW: tow,
+      xAngRate: angular_rate, yAngRate: angular_rate, zAngRate: angular_rate,
+      xAccel: acceleration, yAccel: acceleration, zAccel: acceleration]
+  ESF-MEAS:
+    key: [0x10, 0x02]
+    description: Sensor readings that go into the fusion
+    time: &sensor_time {field: timeTag, wrap: 0x100000000, clock: sensor}
+    fields: [
+      timeTag: u32_ms, timeMarkSent: bits2, timeMarkEdge: flag, calibTtagValid: flag, _: bits7, numMeas: bits5, id: u16,
+      group: {type: measurement, count: numMeas}, calibTtag: {type: u32_ms, optional: true}]
+  # A sender may leave numMeas at 0. ESF-MEAS would then take the first reading for calibTtag.
+  ESF-MEAS-UNCOUNTED:
+    key: [0x10, 0x02]
+    description: ESF-MEAS whose readings run to the end of the payload
+    time: *sensor_time
+    fields: [
+      timeTag: u32_ms, timeMarkSent: bits2, timeMarkEdge: flag, calibTtagValid: {type: flag, const: 0}, _: bits7,
+      numMeas: {type: bits5, const: 0}, id: u16, group: {type: measurement, count: rest}]
+  ESF-MEAS-UNCOUNTED-TAGGED:
+    key: [0x10, 0x02]
+    description: ESF-MEAS-UNCOUNTED with a calibTtag, which is the last word. The words are left whole
+    time: *sensor_time
+    fields: [
+      timeTag: u32_ms, timeMarkSent: bits2, timeMarkEdge: flag, calibTtagValid: {type: flag, const: 1}, _: bits7,
+      numMeas: {type: bits5, const: 0}, id: u16, group: {count: rest, fields: [data: u32]}]
+  ESF-RAW:
+    key: [0x10, 0x03]
+    description: Uncorrected IMU readings, each with the sensor's own time tag
+    fields: [_: bytes4, group: {count: rest, fields: [dataField: sensor_value, dataType: u8, sTtag: u32]}]
+  ESF-STATUS:
+    key: [0x10, 0x10]
+    description: The state of the fusion, and of each sensor
+    fields: [
+      iTOW: tow, version: u8, wtInitStatus: bits2, mntAlgStatus: bits3, insInitStatus: bits3,
+      imuInitStatus: bits2, _: bits6, _: {type: u8, count: 5},
+      fusionMode: {type: u8, enum: {0: initializing, 1: fusing, 2: suspended, 3: disabled}}, _: bytes2, numSens: u8,
+      group: {count: numSens, fields: [
+        type: bits6, used: flag, ready: flag, calibStatus: bits2, timeStatus: bits2, _: bits4,
+        freq: {type: u8, unit: Hz}, badMeas: flag, badTTag: flag, missingMeas: flag, noisyMeas: flag, _: bits4]}]
+
+  # HNR: the high-rate solution of M8 dead-reckoning receivers
+
+  HNR-ATT:
+    key: [0x28, 0x01]
+    description: Roll, pitch and heading of the vehicle, at the high rate
+    fields: *attitude
+  HNR-INS:
+    key: [0x28, 0x02]
+    description: Corrected angular rates and accelerations, at the high rate
+    fields: *dynamics
+  HNR-PVT:
+    key: [0x28, 0x00]
+    description: Position, speed and UTC time, at the high rate
+    fields: [
+      iTOW: tow, year: u16, month: u8, day: u8, hour: u8, min: u8, sec: u8,
+      validDate: flag, validTime: flag, fullyResolved: flag, _: bits5, nano: i32_ns, gpsFix: fix,
+      GPSfixOK: flag, DiffSoln: flag, WKNSET: flag, TOWSET: flag, headVehValid: flag, _: bits3, _: bytes2,
+      lon: degrees, lat: degrees, height: i32_mm, hMSL: i32_mm, gSpeed: i32_mm_s, speed: i32_mm_s,
+      headMot: angle, headVeh: angle, hAcc: u32_mm, vAcc: u32_mm, sAcc: u32_mm_s, headAcc: angle_accuracy, _: bytes4]
+
+  # TIM: pulses and time marks. Their week is UTC's or a constellation's, as timeBase says, and so may be seconds away
+  # from GPS time. That is why they have a clock of their own.
+
+  TIM-TM2:
+    key: [0x0d, 0x03]
+    description: When the last rising and falling edges reached an interrupt pin. A row's time is the rising edge
+    time: {fields: [towMsR, towSubMsR], wrap: 604800000, clock: timebase-week}
+    fields: [
+      ch: u8, mode: flag, run: flag, newFallingEdge: flag,
+      timeBase: {type: bits2, enum: {0: receiver, 1: GNSS, 2: UTC}}, utc: flag, time: flag, newRisingEdge: flag,
+      count: u16, wnR: u16, wnF: u16,
+      towMsR: u32_ms, towSubMsR: u32_ns, towMsF: u32_ms, towSubMsF: u32_ns, accEst: u32_ns]
+  TIM-TP:
+    key: [0x0d, 0x01]
+    description: When the next time pulse will be
+    time: {fields: [towMS, towSubMS], wrap: 604800000, clock: timebase-week}
+    fields: [
+      towMS: u32_ms, towSubMS: {type: u32, scale: 2^-32, unit: ms}, qErr: {type: i32, unit: ps}, week: u16,
+      timeBase: {type: flag, enum: {0: GNSS, 1: UTC}}, utc: flag, raim: bits2, qErrInvalid: flag, TpNotLocked: flag,
+      _: bits2, timeRefGnss: bits4, utcStandard: bits4]
+
+  # MON: the receiver itself
+
+  MON-HW:
+    key: [0x0a, 0x09]
+    description: Antenna, noise, interference and the state of 17 pins
+    fields: [
+      pinSel: u32, pinBank: u32, pinDir: u32, pinVal: u32, noisePerMS: u16, agcCnt: u16,
+      aStatus: antenna_status, aPower: antenna_power,
+      rtcCalib: flag, safeBoot: flag, jammingState: jamming, xtalAbsent: flag, _: bits3, _: u8,
+      usedMask: u32, VP: {type: u8, count: 17}, jamInd: jam_level, _: bytes2, pinIrq: u32, pullH: u32, pullL: u32]
+  MON-HW-U6:
+    key: [0x0a, 0x09]
+    length: 68
+    description: MON-HW up to u-blox 6, with 25 pins
+    fields: [
+      pinSel: u32, pinBank: u32, pinDir: u32, pinVal: u32, noisePerMS: u16, agcCnt: u16,
+      aStatus: antenna_status, aPower: antenna_power,
+      rtcCalib: flag, safeBoot: flag, jammingState: jamming, _: bits4, _: u8,
+      usedMask: u32, VP: {type: u8, count: 25}, jamInd: jam_level, _: bytes2, pinIrq: u32, pullH: u32, pullL: u32]
+  MON-RF:
+    key: [0x0a, 0x38]
+    description: Antenna, noise and interference for each radio band
+    fields: [
+      version: u8, nBlocks: u8, msgSource: bits2, _: bits6, _: u8,
+      group: {count: nBlocks, fields: [
+        blockId: u8, jammingState: jamming, _: bits6, antStatus: antenna_status, antPower: antenna_power,
+        postStatus: u32, _: bytes4, noisePerMS: u16, agcCnt: u16, jamInd: jam_level,
+        ofsI: i8, magI: u8, ofsQ: i8, magQ: u8, rfBlockGnssBand: u8, _: bytes2]}]
+  MON-VER:
+    key: [0x0a, 0x04]
+    description: Firmware and hardware versions, then lines such as the protocol version
+    fields: [
+      swVersion: {type: char, count: 30}, hwVersion: {type: char, count: 10},
+      group: {count: rest, fields: [extension: {type: char, count: 30}]}]
+
+  # INF: text from the firmware
+
+  INF-DEBUG: {key: [0x04, 0x04], description: Debugging text, fields: &text [str: {type: char, count: rest}]}
+  INF-ERROR: {key: [0x04, 0x00], description: The text of an error, fields: *text}
+  INF-NOTICE: {key: [0x04, 0x02], description: The text of a notice, fields: *text}
+  INF-TEST: {key: [0x04, 0x03], description: Text from a test, fields: *text}
+  INF-WARNING: {key: [0x04, 0x01], description: The text of a warning, fields: *text}
+
+  # ACK, CFG and MGA: commands to the receiver, and its answers
+
+  ACK-ACK: {key: [0x05, 0x01], description: A command was accepted, fields: [clsID: u8, msgID: u8]}
+  ACK-NAK: {key: [0x05, 0x00], description: A command was refused, fields: [clsID: u8, msgID: u8]}
+  CFG-MSG:
+    key: [0x06, 0x01]
+    description: How often a message is sent. It has a rate for each of six ports, one for this port, or none to ask
+    fields: [msgClass: u8, msgID: u8, group: {count: rest, fields: [rate: u8]}]
+  CFG-VALGET:
+    key: [0x06, 0x8b]
+    description: A request for settings (version 0) or the answer (version 1). Keys and values are left as bytes
+    fields: [version: u8, layer: u8, position: u16, group: {count: rest, fields: [cfgData: u8]}]
+  CFG-VALSET:
+    key: [0x06, 0x8a]
+    description: A change of settings. Keys and values are left as bytes
+    fields: [
+      version: u8, ram: flag, bbr: flag, flash: flag, _: bits5, action: bits2, _: bits6, _: u8,
+      group: {count: rest, fields: [cfgData: u8]}]
+  MGA-SF:
+    key: [0x13, 0x10]
+    description: A request for the saved state of the sensor fusion
+  MGA-SF-INI:
+    key: [0x13, 0x10]
+    description: The first part of the saved state of the sensor fusion. Only its first fields are decoded
+    fields: [type: {type: u8, const: 0x00}, version: u8, nValA: u8, nValB: u8, age: {type: u16, unit: s}]
+  MGA-SF-INI2:
+    key: [0x13, 0x10]
+    description: The second part of the saved state of the sensor fusion. Only its first fields are decoded
+    fields: [type: {type: u8, const: 0x10}, version: u8]
