@@ -9,7 +9,15 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from sensorio.base.errors import AlignError, DamageWarning, DecodeError, EncodeError, SensorioError, SensorioWarning, SpecError
+from sensorio.base.errors import (
+    AlignError,
+    DamageWarning,
+    DecodeError,
+    EncodeError,
+    SensorioError,
+    SensorioWarning,
+    SpecError,
+)
 
 if TYPE_CHECKING:
     from sensorio.alignment.aligned import Aligned, align
@@ -23,8 +31,25 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "AlignError", "Aligned", "DamageWarning", "DecodeError", "EncodeError", "Gap", "Log", "Report", "SensorioError",
-    "SensorioWarning", "Spec", "SpecError", "Table", "align", "encode", "iter_read", "load_spec", "parse_spec", "read",
+    "AlignError",
+    "Aligned",
+    "DamageWarning",
+    "DecodeError",
+    "EncodeError",
+    "Gap",
+    "Log",
+    "Report",
+    "SensorioError",
+    "SensorioWarning",
+    "Spec",
+    "SpecError",
+    "Table",
+    "align",
+    "encode",
+    "iter_read",
+    "load_spec",
+    "parse_spec",
+    "read",
     "read_table",
 ]
 

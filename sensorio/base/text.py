@@ -24,7 +24,9 @@ def read_bytes(path: Path, limit: int) -> bytes:
     except OSError as error:
         raise FileError(f"cannot open {path}: {error.strerror}") from error
     if len(data) > limit:
-        raise FileError(f"{path} is larger than {limit >> 20} MiB, the limit for this kind of file; is it the right one?")
+        raise FileError(
+            f"{path} is larger than {limit >> 20} MiB, the limit for this kind of file; is it the right one?"
+        )
     return data
 
 

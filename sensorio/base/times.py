@@ -15,7 +15,7 @@ NO_TIME = -(2**63)
 """Stands for a missing time. It is the integer that numpy and pandas show as NaT."""
 
 SECOND = 10**9
-_SPELLINGS = {
+_SPELLINGS: dict[Fraction | int, str] = {
     Fraction(1, 1000): "ps",
     1: "ns nanosecond nanoseconds",
     10**3: "us µs μs usec microsecond microseconds",
@@ -43,8 +43,9 @@ def tick(text: str) -> Fraction | None:
 def parse_duration(value: Duration, what: str = "duration") -> int:
     """Give the nanoseconds in text such as `50ms` or in a timedelta. A bare number has no unit, so only 0 passes."""
     if isinstance(value, datetime.timedelta):
-        size: Fraction | None = Fraction(value // datetime.timedelta(microseconds=1) * 1000)
-        size += getattr(value, "nanoseconds", 0)
+        size: Fraction | None = Fraction(
+            value // datetime.timedelta(microseconds=1) * 1000 + getattr(value, "nanoseconds", 0)
+        )
     elif type(value).__name__ == "timedelta64":
         size = tick(str(value))
     else:

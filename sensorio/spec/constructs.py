@@ -26,14 +26,17 @@ def message_construct(message: Message) -> Any:
 
 def struct_construct(struct: Struct) -> Any:
     parts: list[Any] = []
-    for segment, size in enumerate(struct.sizes):
+    for segment in range(len(struct.sizes)):
         position = 0
         for first, last, fields in _clusters([f for f in _flatten(struct.fields, 0) if f.segment == segment]):
             block = fields[0].bits is not None or len(fields) > 1
             name = f"_bits{first + sum(struct.sizes[:segment])}" if block else fields[0].name
             body = _block(fields, first, last) if block else _value(fields[0])
             if fields[0].optional:
-                parts.append(name / _IfPresent(cs.FocusedSeq("value", cs.Padding(first - position), "value" / body), last - position))
+                parts.append(
+                    name
+                    / _IfPresent(cs.FocusedSeq("value", cs.Padding(first - position), "value" / body), last - position)
+                )
             else:
                 parts += [*_padding(first - position), name / body]
             parts += [field.name / cs.Computed(_member(field, name, first)) for field in fields if block]
@@ -75,7 +78,9 @@ def _value(field: Field) -> Any:
         parser = struct_construct(item)
     elif item.kind == "char":
         size = shape[-1] if shape else 1
-        parser = cs.ExprAdapter(cs.Bytes(size), lambda data, _: data, lambda text, _: _bytes(text, field).ljust(size, b"\0"))
+        parser = cs.ExprAdapter(
+            cs.Bytes(size), lambda data, _: data, lambda text, _: _bytes(text, field).ljust(size, b"\0")
+        )
         shape = shape[:-1]
     elif item.kind == "f":
         parser = cs.FormatField(">" if field.big else "<", {2: "e", 4: "f", 8: "d"}[item.size])
@@ -128,7 +133,10 @@ def _block(fields: list[Field], first: int, last: int) -> Any:
         for field, parser in zip(fields, parsers, strict=True):
             value = context.get(field.name, field.const)
             if value is None:
-                if not any(other is not field and other.span[0] < field.span[1] and field.span[0] < other.span[1] for other in fields):
+                if not any(
+                    other is not field and other.span[0] < field.span[1] and field.span[0] < other.span[1]
+                    for other in fields
+                ):
                     raise cs.MappingError(f"no value is given for {field.name}")
                 continue
             given = True

@@ -13,6 +13,7 @@ import construct as cs
 
 from sensorio.spec.constructs import read_leaf, struct_construct, write_leaf
 from sensorio.spec.model import Checksum, Framing, Message, Spec
+from sensorio.spec.structs import Leaf
 
 
 class FrameConstruct(cs.Construct):  # type: ignore[misc]
@@ -53,12 +54,18 @@ class FrameConstruct(cs.Construct):  # type: ignore[misc]
         sealed = _seal(framing, bytearray(data))
         tail = cs.stream_read(stream, framing.tail, path)
         if framing.checksum and framing.checksum.hex:
-            digits = slice(framing.tail - len(framing.trailer) - framing.checksum.size, framing.tail - len(framing.trailer))
+            digits = slice(
+                framing.tail - len(framing.trailer) - framing.checksum.size, framing.tail - len(framing.trailer)
+            )
             tail = tail[: digits.start] + tail[digits].upper() + tail[digits.stop :]
         if data + tail != sealed:
             raise cs.ChecksumError(f"the frame should end in {sealed[len(data) :].hex(' ')}", path=path)
         payload = data[framing.header.size :]
-        fields = message.construct.parse(payload) if message and (payload or not sum(message.struct.required_sizes)) else None
+        fields = (
+            message.construct.parse(payload)
+            if message and (payload or not sum(message.struct.required_sizes))
+            else None
+        )
         name = message.name if message else None
         return cs.Container(framing=framing.name, message=name, header=header, fields=fields, payload=payload)
 
@@ -88,7 +95,9 @@ def _matches(message: Message, data: bytes) -> bool:
     framing = message.framing
     assert framing
     payload = data[framing.header.size :]
-    wanted = [(leaf, data, value) for leaf, value in zip(framing.key, message.key, strict=True)]
+    wanted: list[tuple[Leaf, bytes, object]] = [
+        (leaf, data, value) for leaf, value in zip(framing.key, message.key, strict=True)
+    ]
     wanted += [(leaf, payload, leaf.field.const) for leaf in message.struct.constants]
     right_size = message.only_size in (None, len(payload))
     return right_size and all(leaf.end <= len(row) and read_leaf(leaf, row) == value for leaf, row, value in wanted)
@@ -120,7 +129,7 @@ def _seal(framing: Framing, data: bytearray) -> bytes:
             write_leaf(checksum.holder, data, value)
         else:
             stored = _stored(checksum, value)
-    return bytes(data) + (framing.length.until if framing.length else b"") + stored + framing.trailer
+    return bytes(data) + framing.until + stored + framing.trailer
 
 
 def _stored(checksum: Checksum, value: int) -> bytes:

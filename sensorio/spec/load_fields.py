@@ -140,7 +140,9 @@ class Types:
         """Put the keys of the aliases that a field uses beneath its own."""
         pairs = Pairs(value.place, {"type": value}, {"type": value.place}) if isinstance(value, Text) else value
         if not isinstance(pairs, Pairs):
-            raise SpecError.at(value.place, "a field is a type, or keys in braces; for an array write {type: u8, count: 3}")
+            raise SpecError.at(
+                value.place, "a field is a type, or keys in braces; for an array write {type: u8, count: 3}"
+            )
         seen: list[str] = []
         while isinstance(name := pairs.values.get("type"), Text) and (alias := self.definitions.get(name.text)):
             self._used.add(name.text)
@@ -165,7 +167,9 @@ class Types:
         if name == "enum" and self.layout.c_target:
             scalar = self.layout.enum(section.need("enum", load_enum, "{0: idle, 1: run}") or [0])
             if scalar is None:
-                raise SpecError.at(section["enum"].place, f"no enum on {self.layout.name} holds these codes; name a type")
+                raise SpecError.at(
+                    section["enum"].place, f"no enum on {self.layout.name} holds these codes; name a type"
+                )
             return scalar
         if name not in self.definitions:
             raise SpecError.at(section["type"].place, f"{section.what} has unknown type '{name}'; {self._advise(name)}")
@@ -199,7 +203,9 @@ class Types:
         if name.lower() in ("str", "string", "text"):
             return "for text write {type: char, count: 16}"
         if name == "enum" or (name in scalars(LAYOUTS["arm"])):
-            return "its size depends on the C compiler: name a C target as the layout, or a sized type such as i32 or f32"
+            return (
+                "its size depends on the C compiler: name a C target as the layout, or a sized type such as i32 or f32"
+            )
         if name.upper() in IEC_NAMES and name.lower() not in self.scalars:
             return f"IEC 61131-3 names are upper case: did you mean '{name.upper()}' ({IEC_NAMES[name.upper()]})?"
         return suggest(name, [*self.definitions, *self.scalars])
@@ -265,14 +271,21 @@ def check_columns(struct: Struct, where: Place) -> None:
         if field.name in names:
             raise SpecError.at(field.place, _twice(field.name))
         names.add(field.name)
-    loose = [leaf for leaf in struct.constants if leaf.segment or leaf.optional or leaf.shared or leaf.shape != leaf.field.shape]
+    loose = [
+        leaf
+        for leaf in struct.constants
+        if leaf.segment or leaf.optional or leaf.shared or leaf.shape != leaf.field.shape
+    ]
     for leaf in loose + [leaf for repeat in struct.repeats for leaf in element_of(repeat).constants]:
         raise SpecError.at(leaf.field.place, f"'{leaf.name}' is not always at one position, so it cannot have 'const'")
     for repeat in struct.repeats:
         counters = [n for n, leaf in struct.leaves.items() if leaf.is_integer and leaf.segment <= repeat.segment]
         if repeat.count != REST and repeat.count not in counters:
             advice = suggest(str(repeat.count), [*counters, REST])
-            raise SpecError.at(repeat.place, f"'{repeat.name}' is counted by '{repeat.count}', which is no earlier integer field here; {advice}")
+            raise SpecError.at(
+                repeat.place,
+                f"'{repeat.name}' is counted by '{repeat.count}', which is no earlier integer field here; {advice}",
+            )
         if not repeat.is_text and PARENT in element_of(repeat).leaves:
             raise SpecError.at(repeat.place, f"a child table has its own column '{PARENT}'; rename that field")
 

@@ -83,7 +83,9 @@ def _finder(leaves: Mapping[str, Leaf], where: str, *, integer: bool = False) ->
         name = read.text(node, what)
         if name not in usable:
             kind = "integer field" if integer else "field"
-            raise SpecError.at(node.place, f"{what} is '{name}', which is no {kind} of the {where}; {suggest(name, usable)}")
+            raise SpecError.at(
+                node.place, f"{what} is '{name}', which is no {kind} of the {where}; {suggest(name, usable)}"
+            )
         return usable[name]
 
     return find
@@ -98,7 +100,9 @@ def _length(reader: Reader, node: Node, framing: Framing) -> Length:
         section.refuse(("field", "of", "scale", "add"), "a text payload ends at 'until'")
         until = section.need("until", read.hex_bytes, "2a")
         if len(until) != 1 or not framing.sync:
-            raise SpecError.at(section["until"].place, "'until' is one byte, and needs 'sync'; put more bytes in 'trailer'")
+            raise SpecError.at(
+                section["until"].place, "'until' is one byte, and needs 'sync'; put more bytes in 'trailer'"
+            )
         return Length(None, 1, 0, DEFAULT_MAX_TEXT if longest is None else longest, until)
     leaf = section.need("field", _finder(framing.header.leaves, "header", integer=True), "length")
     whole = section.need("of", read.choice("payload", "frame"), "payload (or frame)") == "frame"
@@ -126,7 +130,9 @@ def load_checksum(
             raise SpecError.at(section["field"].place, f"'{holder.name}' is too narrow for {algorithm.name}; {advice}")
     # fletcher8 is two bytes, not one number: the first sum comes first in either byte order.
     big = replace(order, big=order.big and algorithm.name != "fletcher8").within(section).big
-    return Checksum(algorithm, starts.get(start or "", default_start), big, holder, section.get("hex", read.flag, False))
+    return Checksum(
+        algorithm, starts.get(start or "", default_start), big, holder, section.get("hex", read.flag, False)
+    )
 
 
 def _algorithm(section: Section) -> Algorithm:

@@ -52,7 +52,9 @@ def load_meaning(section: Section, scalar: Scalar, width: int) -> Meaning:
         description=section.get("description", read.text, ""),
     )
     if meaning.scale is not None and not float(meaning.scale):
-        raise SpecError.at(section["scale"].place, f"{section.what} has scale 0, which would erase it; remove the scale")
+        raise SpecError.at(
+            section["scale"].place, f"{section.what} has scale 0, which would erase it; remove the scale"
+        )
     return meaning
 
 

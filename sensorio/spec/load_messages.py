@@ -58,13 +58,20 @@ def load_messages(types: Types, spec: Section, framings: Sequence[Framing], orde
                 message = replace(message, time=load_time(shared_time, leaves))
             messages[name] = message
     if shared_time and not reader.problems and not any(message.time for message in messages.values()):
-        names = {name: leaf for m in messages.values() if m.framing for name, leaf in (m.framing.columns | m.struct.leaves).items()}
+        names = {
+            name: leaf
+            for m in messages.values()
+            if m.framing
+            for name, leaf in (m.framing.columns | m.struct.leaves).items()
+        }
         load_time(shared_time, names)
         reader.report(spec["time"].place, "no message has all the fields of this time; give each message its own")
     return _without_clashes(types, messages)
 
 
-def _message(types: Types, name: str, where: Place, section: Section, framings: Sequence[Framing], order: Order) -> Message:
+def _message(
+    types: Types, name: str, where: Place, section: Section, framings: Sequence[Framing], order: Order
+) -> Message:
     if not name.strip() or not name.isprintable():
         raise SpecError.at(where, f"{name!r} cannot name a message; use letters, digits, - and _")
     by_name = {framing.name: framing for framing in reversed(framings)}
@@ -79,7 +86,9 @@ def _message(types: Types, name: str, where: Place, section: Section, framings: 
         raise SpecError.at(struct.repeats[0].place, "a counted repeat needs the framing to have a 'length'; add one")
     if framing.length and sum(struct.required_sizes) > framing.length.max:
         limit = plural(framing.length.max, "byte")
-        raise SpecError.at(where, f"message '{name}' is longer than the framing's longest payload of {limit}; check both")
+        raise SpecError.at(
+            where, f"message '{name}' is longer than the framing's longest payload of {limit}; check both"
+        )
     for field in struct.fields:
         if any(leaf.path[0][0] == field.name for leaf in framing.columns.values()):
             raise SpecError.at(field.place, f"the frame header has a field '{field.name}' too; rename one")

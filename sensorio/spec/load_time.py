@@ -42,23 +42,33 @@ def load_time(section: Section, leaves: Mapping[str, Leaf]) -> Time:
         leaf = leaves.get(name.text)
         if leaf is None or leaf.shape or leaf.scalar.kind not in ("u", "i", "f"):
             numbers = [n for n, other in leaves.items() if not other.shape and other.scalar.kind in ("u", "i", "f")]
-            raise SpecError.at(name.place, f"the time needs a single number, and '{name.text}' is none; {suggest(name.text, numbers)}")
+            raise SpecError.at(
+                name.place, f"the time needs a single number, and '{name.text}' is none; {suggest(name.text, numbers)}"
+            )
         meaning = leaf.field.meaning
         unit = _unit(section, name, meaning.unit)
         step = unit * (meaning.scale or 1)
         if not 0 < step < 2**62:
-            raise SpecError.at(name.place, f"one count of '{name.text}' is no usable time step; check its scale and unit")
+            raise SpecError.at(
+                name.place, f"one count of '{name.text}' is no usable time step; check its scale and unit"
+            )
         terms.append((name.text, step))
         zero += unit * (meaning.bias or 0)
     wrap = section.get("wrap", read.number, None)
     if wrap is not None:
         first = leaves[terms[0][0]]
         if not 2 <= wrap * terms[0][1] < 2**62 or (first.is_integer and wrap > 1 << first.field.width):
-            raise SpecError.at(section["wrap"].place, f"'{first.name}' cannot wrap at {wrap}; give the count at which it returns to 0")
+            raise SpecError.at(
+                section["wrap"].place, f"'{first.name}' cannot wrap at {wrap}; give the count at which it returns to 0"
+            )
         if first.is_integer and first.field.width >= 8 and wrap == (1 << first.field.width) - 1:
-            raise SpecError.at(section["wrap"].place, f"{wrap} is the highest count of '{first.name}'; it wraps at {int(wrap) + 1:#x}")
+            raise SpecError.at(
+                section["wrap"].place, f"{wrap} is the highest count of '{first.name}'; it wraps at {int(wrap) + 1:#x}"
+            )
     if abs(zero) >= 2**63:
-        raise SpecError.at(section.pairs.place, "the time starts outside the years 1678 to 2262; check its epoch and bias")
+        raise SpecError.at(
+            section.pairs.place, "the time starts outside the years 1678 to 2262; check its epoch and bias"
+        )
     period = None if wrap is None else wrap * terms[0][1]
     return Time(tuple(terms), round(zero), period, "utc" if epoch is not None else clock)
 
@@ -70,7 +80,9 @@ def _unit(section: Section, name: Text, own: str | None) -> Fraction:
     if stated and stated_tick is None:
         raise SpecError.at(section["unit"].place, f"'{stated}' is no unit of time; use {UNIT_NAMES}, or 1/32768 s")
     if own_tick and stated_tick and own_tick != stated_tick and len(time_fields(section)) == 1:
-        raise SpecError.at(section["unit"].place, f"the time is in {stated}, but '{name.text}' is in {own}; keep one unit")
+        raise SpecError.at(
+            section["unit"].place, f"the time is in {stated}, but '{name.text}' is in {own}; keep one unit"
+        )
     unit = own_tick or stated_tick
     if not unit:
         raise SpecError.at(name.place, f"time field '{name.text}' needs a unit of time; give it unit: {UNIT_NAMES}")

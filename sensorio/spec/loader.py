@@ -80,7 +80,9 @@ def _find(name: str, folder: Path) -> Path:
         raise UsageError("this looks like YAML text, not a path; use parse_spec(text)")
     if not os.path.exists(folder / name):  # noqa: PTH110 - Path.exists raises on a name that is too long.
         advice = suggest(name, builtin_specs())
-        advice = advice if advice.endswith("?") else f"check the path, or use a built-in spec: {listing(builtin_specs())}"
+        advice = (
+            advice if advice.endswith("?") else f"check the path, or use a built-in spec: {listing(builtin_specs())}"
+        )
         raise FileError(f"there is no spec '{folder / name}'; {advice}")
     return folder / name
 

@@ -93,16 +93,21 @@ class Framing:
     key: tuple[Leaf, ...]
 
     @property
+    def until(self) -> bytes:
+        return self.length.until if self.length else b""
+
+    @property
     def tail(self) -> int:
         """Bytes after the payload."""
-        until = self.length.until if self.length else b""
-        return len(until) + (self.checksum.size if self.checksum else 0) + len(self.trailer)
+        return len(self.until) + (self.checksum.size if self.checksum else 0) + len(self.trailer)
 
     @property
     def columns(self) -> dict[str, Leaf]:
         """The header fields that carry data, not structure. Every table of this framing has them."""
         used = [*self.key, self.length and self.length.leaf, self.checksum and self.checksum.holder]
-        return {name: leaf for name, leaf in self.header.leaves.items() if leaf not in used and leaf.field.const is None}
+        return {
+            name: leaf for name, leaf in self.header.leaves.items() if leaf not in used and leaf.field.const is None
+        }
 
 
 @dataclass(frozen=True)
@@ -233,4 +238,6 @@ def tables_of(name: str, struct: Struct) -> Iterator[tuple[str, Struct]]:
 
 
 def _table_owners(spec: Spec) -> dict[str, Message]:
-    return {table: message for message in spec.messages.values() for table, _ in tables_of(message.name, message.struct)}
+    return {
+        table: message for message in spec.messages.values() for table, _ in tables_of(message.name, message.struct)
+    }

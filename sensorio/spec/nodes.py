@@ -52,8 +52,8 @@ class Pairs:
 Node: TypeAlias = Text | Items | Pairs
 
 _TRIPS = (
-    (r"(?:^|[:,\[{-]\s*)([%@`][^\s,}\]]*)", "YAML reserves that first character: write \"{0}\" in quotes"),
-    (r"[{\[].*?\b(\w+\[[^\]]*\]?)", "brackets inside braces need quotes: write \"{0}\""),
+    (r"(?:^|[:,\[{-]\s*)([%@`][^\s,}\]]*)", 'YAML reserves that first character: write "{0}" in quotes'),
+    (r"[{\[].*?\b(\w+\[[^\]]*\]?)", 'brackets inside braces need quotes: write "{0}"'),
     (r"(\t)", "YAML does not allow tabs here: use spaces"),
     (r"(\xa0)", "this line has a no-break space: type an ordinary space"),
     (r"\b(\w+):[\[{]", "put a space after the colon: '{0}: '"),
@@ -116,12 +116,16 @@ class _Builder:
     def node(self, event: Any, depth: int) -> Node:
         start, end = event.start_mark, event.end_mark
         width = end.column - start.column if end.line == start.line else 1
-        place = Place(self.file, start.line + 1, start.column + 1, width, self.lines[min(start.line, len(self.lines) - 1)])
+        place = Place(
+            self.file, start.line + 1, start.column + 1, width, self.lines[min(start.line, len(self.lines) - 1)]
+        )
         if depth > MAX_DEPTH:
             raise SpecError.at(place, f"nested more than {MAX_DEPTH} deep; move inner parts to `types`")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
-                raise SpecError.at(place, f"no anchor &{event.anchor} comes before this; if it is text, put it in quotes")
+                raise SpecError.at(
+                    place, f"no anchor &{event.anchor} comes before this; if it is text, put it in quotes"
+                )
             return self.anchors[event.anchor]
         if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
             self.problems.append(Problem(place, f"YAML tags such as {event.tag} have no meaning in a spec; remove it"))

@@ -65,7 +65,9 @@ class _Cursor:
         field = self._plain(field) if field.bits is None else self._bit_field(field)
         self.end = max(self.end, self.bit, sum(self.unit or ()))
         if self.end > 8 * MAX_SIZE:
-            raise SpecError.at(field.place, f"'{field.name}' ends past the limit of {MAX_SIZE >> 20} MiB; check its count")
+            raise SpecError.at(
+                field.place, f"'{field.name}' ends past the limit of {MAX_SIZE >> 20} MiB; check its count"
+            )
         if field.count:
             self.sizes.append(self.end // 8)
             self.bit = self.end = 0

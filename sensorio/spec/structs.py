@@ -195,8 +195,15 @@ class Struct:
                 yield Leaf(path, member, member.type, *where, member.optional, self.union)
                 continue
             for leaf in member.type.leaves.values():
-                where = (member.segment, member.position + leaf.position, member.shape + leaf.shape, strides + leaf.strides)
-                yield Leaf(path + leaf.path, leaf.field, leaf.scalar, *where, member.optional, self.union or leaf.shared)
+                where = (
+                    member.segment,
+                    member.position + leaf.position,
+                    member.shape + leaf.shape,
+                    strides + leaf.strides,
+                )
+                yield Leaf(
+                    path + leaf.path, leaf.field, leaf.scalar, *where, member.optional, self.union or leaf.shared
+                )
 
 
 def element_of(repeat: Field) -> Struct:

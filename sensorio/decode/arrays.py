@@ -1,0 +1,44 @@
+"""Small array tools that the decoder's modules share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, Any]
+
+NO_STARTS = np.empty(0, np.int64)
+NO_SIZES = np.empty(0, np.int32)
+
+
+def word_table(rows: Sequence[Sequence[int]], columns: int) -> Array:
+    """Make an int64 table of bit patterns, which may be given signed or unsigned."""
+    return np.array([[value % 2**64 for value in row] for row in rows], np.uint64).view(np.int64).reshape(-1, columns)
+
+
+def word_row(values: dict[int, int], columns: int) -> list[int]:
+    """Make one row of such a table from its non-zero columns."""
+    return [int(values.get(column, 0)) for column in range(columns)]
+
+
+def allocate(formats: Sequence[tuple[tuple[int, ...], np.dtype[Any]]]) -> tuple[Array, list[int], list[Array]]:
+    """Make arrays in one block of memory, and give the block, their offsets and the arrays.
+
+    One large block gets huge pages from the system, which halves the cost of first touching it.
+    """
+    sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in formats]
+    offsets = [0]
+    for size in sizes:
+        offsets.append(offsets[-1] + (size + 127) // 64 * 64)
+    block = np.empty(offsets.pop(), np.uint8)
+    spans = zip(offsets, formats, strict=True)
+    return block, offsets, [np.ndarray(shape, dtype, block, offset) for offset, (shape, dtype) in spans]
+
+
+def starts_of(sizes: Array) -> Array:
+    """Give where each span starts when spans of these sizes follow one another."""
+    starts: Array = np.cumsum(sizes, dtype=np.int64) - sizes
+    return starts

@@ -1,0 +1,134 @@
+"""Cut a buffer into the rows of each message, and enter everything else in the ledger."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from sensorio.decode.arrays import Array
+from sensorio.decode.checksum_tables import checksums
+from sensorio.decode.frames import find_frames
+from sensorio.decode.ledger import SCAN_REASONS, Ledger
+from sensorio.decode.rows import Rows, read_leaves
+from sensorio.decode.scan_plan import ScanPlan
+from sensorio.decode.selection import plan_of
+from sensorio.decode.table_plan import Parts
+from sensorio.spec.model import Framing, Message, Spec, compiled
+from sensorio.spec.placement import MAX_SIZE
+from sensorio.spec.structs import Leaf
+
+CUT_RECORD = "the last record is cut off"
+LOST_RECORD = "the record is cut off, or its count is damaged"
+
+
+class FrameCutter:
+    """For framed specs."""
+
+    def __init__(self, spec: Spec, ledger: Ledger) -> None:
+        self._plan, self._ledger = compiled(spec, ScanPlan), ledger
+
+    def cut(self, data: Array, start: int, final: bool) -> tuple[dict[str, Parts], int]:
+        """Give each message's rows, and where the bytes begin that must wait for more data."""
+        found, end = find_frames(self._plan, data, start, final)
+        parts = {}
+        for kind, rows in found.items():
+            route = self._plan.routes.get(kind)
+            if route is None:
+                self._ledger.skip(rows.starts, rows.sizes, SCAN_REASONS[kind])
+            elif route.message is None:
+                self._count_unknown(data, rows, route.framing)
+            else:
+                parts[route.message.name] = self._fitting(data, rows, route.message, route.framing)
+        return parts, end
+
+    def _fitting(self, data: Array, rows: Rows, message: Message, framing: Framing) -> Parts:
+        parts, misfits, longer = plan_of(message).measure(data, rows)
+        self._ledger.counts[message.name] += parts.rows.count
+        if message.struct.fields:
+            self._ledger.notes[f"{message.name}: the payload is longer than its fields"] += longer
+        empty = misfits.sizes == framing.header.size  # A poll for this message. It holds nothing that could be lost.
+        self._ledger.counts[f"{message.name} (empty)"] += int(empty.sum())
+        if not empty.all():
+            problem = "does not fit its counts" if message.struct.repeats else "is shorter than its fields"
+            reason = f"the frame is sound, but the payload of {message.name} {problem}"
+            self._ledger.skip(misfits.starts[~empty], misfits.sizes[~empty] + framing.tail, reason)
+        return parts
+
+    def _count_unknown(self, data: Array, rows: Rows, framing: Framing) -> None:
+        if not framing.key:
+            self._ledger.counts[f"{framing.name}:"] += rows.count
+            return
+        values = read_leaves(data, rows, framing.key)
+        packed = np.hstack([column.reshape(rows.count, -1).view(np.uint8) for column in values])
+        keys = np.pad(packed, ((0, 0), (0, -packed.shape[1] % 8)))
+        keys = keys.view(np.uint64 if keys.shape[1] == 8 else f"V{keys.shape[1]}")[:, 0]
+        _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+        for first, count in zip(firsts.tolist(), counts.tolist(), strict=True):
+            key = ",".join(
+                _label(leaf, column[first], len(values)) for leaf, column in zip(framing.key, values, strict=True)
+            )
+            self._ledger.counts[f"{framing.name}:{key}"] += count
+
+
+def _label(leaf: Leaf, value: Array, parts: int) -> str:
+    if leaf.field.is_text:
+        return re.split(rb"\W", value.tobytes())[0].decode() or value.tobytes().hex()
+    return str(value) if parts == 1 else f"{int(value):#04x}"
+
+
+class RecordCutter:
+    """For record specs. Records have nothing to resynchronise on, so a damaged one costs exactly its own bytes."""
+
+    def __init__(self, spec: Spec, ledger: Ledger) -> None:
+        self._message, self._plan, self._ledger = spec.record, plan_of(spec.record), ledger
+        self._lost = False
+
+    def cut(self, data: Array, start: int, final: bool) -> tuple[dict[str, Parts], int]:
+        """Give the records, and where the bytes begin that must wait for more data."""
+        if not self._plan.elements:
+            size = self._message.size
+            rows = Rows((len(data) - start) // size, base=start, stride=size)
+            end, reason = start + rows.count * size, CUT_RECORD
+        else:
+            rows = Rows() if self._lost else self._plan.rows_in(data, np.array([start]), np.array([len(data)]))[0]
+            end, reason = start + int(rows.sizes.sum()), LOST_RECORD
+            self._lost |= len(data) - end >= MAX_SIZE
+        if (final or self._lost) and end < len(data):
+            self._ledger.skip(end, len(data) - end, reason)
+            end = len(data)
+        rows = self._sound(data, rows)
+        self._ledger.counts[self._message.name] += rows.count
+        return {self._message.name: self._plan.measure(data, rows)[0]}, end
+
+    def _sound(self, data: Array, rows: Rows) -> Rows:
+        if (checksum := self._message.checksum) and (holder := checksum.holder):
+            starts = rows.listed().starts
+            sums = checksums(checksum.algorithm, data, starts + checksum.start, starts + holder.position // 8)
+            stored = read_leaves(data, rows, [holder])[0].astype(np.uint64) & (1 << holder.field.width) - 1
+            rows = self._keep(rows, stored == sums, f"the checksum in '{holder.name}' does not match the record")
+        for leaf in self._message.struct.constants:
+            rows = self._keep(
+                rows,
+                holds_constant(leaf, read_leaves(data, rows, [leaf])[0]),
+                f"'{leaf.name}' is not {show_constant(leaf)}",
+            )
+        return rows
+
+    def _keep(self, rows: Rows, sound: Array, reason: str) -> Rows:
+        if sound.all():
+            return rows
+        damaged = rows[~sound]
+        self._ledger.skip(damaged.starts, damaged.sizes, reason)
+        return rows[sound]
+
+
+def holds_constant(leaf: Leaf, raw: Array) -> Array:
+    const = leaf.field.const
+    same: Array = raw == (np.frombuffer(const, np.uint8) if isinstance(const, bytes) else const)
+    return np.asarray(same.all(axis=1)) if same.ndim > 1 else same
+
+
+def show_constant(leaf: Leaf) -> str:
+    const = leaf.field.const
+    return repr(const.rstrip(b"\0").decode()) if isinstance(const, bytes) else f"{const:#x}"

@@ -1,0 +1,307 @@
+"""Columns to bytes: the inverse of reading."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sensorio.base.errors import EncodeError, listing, suggest
+from sensorio.decode.arrays import Array, starts_of
+from sensorio.decode.checksum_tables import checksums
+from sensorio.decode.column import Column
+from sensorio.decode.kernels.gather import copy_spans
+from sensorio.decode.log import Log
+from sensorio.decode.selection import plan_of
+from sensorio.decode.storing import put, stored_values, text_bytes
+from sensorio.decode.table import Table, columns_of
+from sensorio.decode.table_plan import TablePlan
+from sensorio.decode.timing import Unwrapper, row_times
+from sensorio.spec.loader import SpecLike, load_spec
+from sensorio.spec.model import PARENT, Framing, Message, Spec
+from sensorio.spec.structs import REST, Field, Leaf
+
+
+def encode(
+    spec: SpecLike,
+    columns: Any,
+    *,
+    message: str | None = None,
+    header: Mapping[str, Any] | None = None,
+    fill: bool = False,
+) -> bytes:
+    """Write a valid file. Lengths, counts, constants and checksums are filled in, and padding is zero.
+
+    Args:
+        spec: A Spec, a built-in name or a path.
+        columns: For one message, a Table, or physical values by column name: NaN or None for a missing one, enums by
+            code or name, one value for all rows. For several, a Log, or a mapping of table names to those. A child
+            table needs its `parent` column. Frames are written in order of time, if all messages have one.
+        message: Which message of a framed spec the columns belong to.
+        header: Values for the file header. A Log brings its own.
+        fill: Store zeros for columns that are not given, instead of raising.
+
+    Raises:
+        EncodeError: A column is absent or unknown, or a value does not fit its field.
+    """
+    spec = load_spec(spec)
+    encoder = _Encoder(_tables(spec, columns, message), fill)
+    head = b""
+    if spec.header:
+        values = header if header is not None else columns.header if isinstance(columns, Log) else {}
+        given = {"header": {name: [value] for name, value in _flatten(values).items()}}
+        head = _join(_Encoder(given, fill).pieces(TablePlan("header", spec.header), count=1)[0]).data.tobytes()
+    elif header:
+        raise EncodeError(f"the spec '{spec.name}' has no file header; add one, or leave out header=")
+    messages = list({spec.message(name).name: spec.message(name) for name in encoder.tables}.values())
+    return head + _interleave(messages, [encoder.message(message) for message in messages]).tobytes()
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """Some bytes of each row: `sizes` bytes at `starts`."""
+
+    data: Array
+    starts: Array
+    sizes: Array
+
+    @classmethod
+    def of_block(cls, block: Array, sizes: Array | None = None) -> _Piece:
+        count, size = block.shape
+        return cls(block.reshape(-1), np.arange(count) * size, np.full(count, size) if sizes is None else sizes)
+
+
+def _join(pieces: list[_Piece]) -> _Piece:
+    """Put the pieces of each row together, and the rows one after another."""
+    sizes = np.asarray(sum(piece.sizes for piece in pieces), np.int64)
+    joined = _Piece(np.empty(sizes.sum(), np.uint8), starts_of(sizes), sizes)
+    targets = joined.starts.copy()
+    for piece in pieces:
+        copy_spans(piece.data, piece.starts, piece.sizes, targets, joined.data)
+        targets += piece.sizes
+    return joined
+
+
+def _flatten(columns: Any, prefix: str = "") -> dict[str, Any]:
+    if isinstance(columns, Table):
+        return dict(columns_of(columns))
+    if isinstance(columns, np.ndarray) and columns.dtype.names:
+        columns = {name: columns[name] for name in columns.dtype.names}
+    if not hasattr(columns, "items"):
+        raise EncodeError(f"columns must be a mapping of names to values, or a Table, not {type(columns).__name__}")
+    flat: dict[str, Any] = {}
+    for name, values in columns.items():
+        nested = isinstance(values, Mapping) or (isinstance(values, np.ndarray) and values.dtype.names)
+        flat |= _flatten(values, f"{prefix}{name}.") if nested else {f"{prefix}{name}": values}
+    return flat
+
+
+def _tables(spec: Spec, columns: Any, message: str | None) -> dict[str, dict[str, Any]]:
+    several = isinstance(columns, Mapping) and all(
+        isinstance(v, Mapping | Table) or hasattr(v, "columns") for v in columns.values()
+    )
+    if message is None and several and (spec.framings or spec.name in columns):
+        return {name: _flatten(table) for name, table in columns.items()}
+    if message is None and isinstance(columns, Table) and columns.name in spec.messages:
+        message = columns.name
+    if message is None and len(spec.messages) != 1:
+        raise EncodeError(f"say which message these columns are: pass message= one of {listing(spec.messages)}")
+    return {message or next(iter(spec.messages)): _flatten(columns)}
+
+
+class _Encoder:
+    def __init__(self, tables: dict[str, dict[str, Any]], fill: bool) -> None:
+        self.tables, self._fill = tables, fill
+
+    def message(self, message: Message) -> tuple[_Piece, dict[str, Column]]:
+        """Give a message's finished frames or records, and its columns as stored."""
+        framing, plan = message.framing, plan_of(message)
+        checksum = framing.checksum if framing else message.checksum
+        own = {checksum.holder.name} if checksum and checksum.holder and not framing else set()
+        pieces, stored = self.pieces(plan, computed=own)
+        count = len(pieces[0].sizes)
+        if framing:
+            pieces = _framed(message, framing, pieces)
+        rows = _join(pieces)
+        if checksum and count:
+            tail = framing.tail if framing else 0
+            stops = rows.starts + (
+                rows.sizes - tail if framing or not checksum.holder else checksum.holder.position // 8
+            )
+            sums = checksums(checksum.algorithm, rows.data, rows.starts + checksum.start, stops)
+            if checksum.holder:
+                _overwrite(rows, checksum.holder, sums)
+            elif framing:
+                digits = _digits(sums, checksum.size, checksum.hex, checksum.big)
+                rows.data[stops[:, None] + len(framing.until) + np.arange(checksum.size)] = digits
+        return rows, stored
+
+    def pieces(
+        self, plan: TablePlan, count: int | None = None, computed: Any = ()
+    ) -> tuple[list[_Piece], dict[str, Column]]:
+        given = self.tables.get(plan.name, {})
+        for name in given.keys() - {*plan.columns, PARENT}:
+            raise EncodeError(f"'{plan.name}' has no column '{name}'; {suggest(name, plan.columns)}")
+        if count is None:
+            lengths = [
+                len(v.raw if isinstance(v, Column) else v)
+                for v in given.values()
+                if isinstance(v, Column | list | tuple) or np.ndim(v)
+            ]
+            count = lengths[0] if lengths else int(bool(given) or plan.name in self.tables)
+        repeats = [self._repeat(plan, repeat, element, count) for repeat, element in plan.elements]
+        counted = [
+            (str(r.count), counts)
+            for (r, _), (_, counts) in zip(plan.elements, repeats, strict=True)
+            if r.count != REST
+        ]
+        given = {**dict(counted), **given}
+        blocks = [np.zeros((count, size), np.uint8) for size in plan.sizes]
+        last_sizes = np.full(count, plan.sizes[-1])
+        stored = {}
+        for name, leaf in plan.leaves.items():
+            values, lacking = self._values(plan, leaf, given, count) if name not in computed else (None, None)
+            if values is not None:
+                put(blocks[leaf.segment], leaf, values)
+                stored[name] = Column.of(leaf, values)
+            if leaf.optional and lacking is not None:
+                if (~lacking & (last_sizes < leaf.end)).any() and name in given:
+                    raise EncodeError(
+                        f"'{name}' of '{plan.name}' has a value where an optional field before it has none"
+                    )
+                last_sizes = np.where(lacking, np.minimum(last_sizes, leaf.position // 8), last_sizes)
+        for name, counts in counted:
+            if (wrong := np.flatnonzero(stored[name].raw != counts)).size:
+                row = wrong[0]
+                raise EncodeError(
+                    f"'{name}' of '{plan.name}', row {row}, is {stored[name].raw[row]}, but {counts[row]} are given; leave it out"
+                )
+        pieces = [_Piece.of_block(block) for block in blocks[:-1]] + [_Piece.of_block(blocks[-1], last_sizes)]
+        for number, (piece, _) in enumerate(repeats):
+            pieces.insert(2 * number + 1, piece)
+        return pieces, stored
+
+    def _values(self, plan: TablePlan, leaf: Leaf, given: dict[str, Any], count: int) -> tuple[Array | None, Array]:
+        what, const = f"'{leaf.name}' of '{plan.name}'", leaf.field.const
+        nothing = np.zeros(count, bool)
+        if const is not None:
+            return np.broadcast_to(_constant(leaf, const), (count, *leaf.shape)), nothing
+        if leaf.name not in given:
+            if leaf.optional:
+                return None, ~nothing & (not self._fill)
+            if self._fill or not count:
+                return None if leaf.shared else np.zeros((count, *leaf.shape), leaf.dtype), nothing
+            if leaf.shared and any(other.shared and name in given for name, other in plan.leaves.items()):
+                return None, nothing
+            raise EncodeError(f"{what} is not given; add it, or pass fill=True to store zeros")
+        values, lacking = stored_values(leaf, given[leaf.name], count, what)
+        if lacking.any() and not leaf.optional:
+            raise EncodeError(
+                f"{what}, row {lacking.argmax()}, is missing; give the field a 'missing' marker in the spec"
+            )
+        return values, lacking
+
+    def _repeat(self, plan: TablePlan, repeat: Field, element: TablePlan, count: int) -> tuple[_Piece, Array]:
+        """Give the bytes of a repeat in each row, and how many elements they are."""
+        given = self.tables.get(plan.name, {})
+        if repeat.is_padding:
+            counts = _plain(given.get(str(repeat.count), 0), count).astype(np.int64)
+            sizes = counts * element.sizes[0]
+            return _Piece(np.zeros(sizes.max(initial=0), np.uint8), np.zeros(count, np.int64), sizes), counts
+        if repeat.is_text:
+            what = f"'{repeat.name}' of '{plan.name}'"
+            if repeat.name not in given and count and not self._fill:
+                raise EncodeError(f"{what} is not given; add it, or pass fill=True to leave it empty")
+            texts = [text_bytes(item, repeat, what) for item in _plain(given.get(repeat.name), count, object)]
+            sizes = np.array([len(text) for text in texts], np.int64)
+            return _Piece(np.frombuffer(b"".join(texts), np.uint8), starts_of(sizes), sizes), sizes
+        rows = _join(self.pieces(element)[0])
+        parents = _plain(self.tables.get(element.name, {}).get(PARENT, -1), len(rows.sizes))
+        if len(parents) and (
+            parents.dtype.kind not in "iu"
+            or parents[0] < 0
+            or parents[-1] >= count
+            or (parents[1:] < parents[:-1]).any()
+        ):
+            raise EncodeError(
+                f"'{element.name}' needs a column '{PARENT}' of rising row numbers of '{plan.name}', below {count}"
+            )
+        bounds = np.searchsorted(parents, np.arange(count + 1))
+        offsets = np.append(rows.starts, len(rows.data))[bounds]
+        return _Piece(rows.data, offsets[:-1], np.diff(offsets)), np.diff(bounds)
+
+
+def _plain(values: Any, count: int, dtype: Any = None) -> Array:
+    array = np.asarray(values.raw if isinstance(values, Column) else values, dtype)
+    if array.ndim and array.shape != (count,):
+        raise EncodeError(f"a column has shape {array.shape}, but its table has {count} rows")
+    return np.broadcast_to(array, count)
+
+
+def _constant(leaf: Leaf, value: int | bytes) -> Array:
+    return (
+        np.frombuffer(value, np.uint8).reshape(leaf.shape) if isinstance(value, bytes) else np.array(value, leaf.dtype)
+    )
+
+
+def _framed(message: Message, framing: Framing, pieces: list[_Piece]) -> list[_Piece]:
+    """Add everything around the payloads but the checksum's value."""
+    head, count = framing.header.size, len(pieces[0].sizes)
+    sizes = np.sum([piece.sizes for piece in pieces], axis=0) - head
+    padding = np.maximum(max(framing.peek.size, message.only_size or 0) - sizes, 0)
+    body = _join([*pieces, _Piece(np.zeros(padding.max(initial=0), np.uint8), np.zeros(count, np.int64), padding)])
+    body.data[body.starts[:, None] + np.arange(len(framing.sync))] = np.frombuffer(framing.sync, np.uint8)
+    fixed = [(leaf, leaf.field.const) for leaf in framing.header.constants] + list(
+        zip(framing.key, message.key, strict=True)
+    )
+    for leaf, value in fixed:
+        _overwrite(body, leaf, _constant(leaf, value or 0))
+    if length := framing.length:
+        sizes = body.sizes - head
+        counts, spare = np.divmod(sizes - length.add, length.scale)
+        if (bad := (spare != 0) | (counts < 0) | (sizes > length.max)).any():
+            raise EncodeError(
+                f"'{message.name}', row {bad.argmax()}: the framing's length cannot describe a payload of {sizes[bad][0]} bytes"
+            )
+        if length.leaf:
+            _overwrite(body, length.leaf, counts)
+    tail = framing.until.ljust(framing.tail - len(framing.trailer), b"\0") + framing.trailer
+    return [body, _Piece(np.frombuffer(tail, np.uint8), np.zeros(count, np.int64), np.full(count, len(tail)))]
+
+
+def _overwrite(rows: _Piece, leaf: Leaf, values: Array) -> None:
+    first = leaf.position // 8
+    where = rows.starts[:, None] + np.arange(first, leaf.end)
+    block = rows.data[where]
+    put(block, replace(leaf, position=leaf.position - 8 * first), values.astype(leaf.dtype))
+    rows.data[where] = block
+
+
+def _digits(sums: Array, size: int, as_hex: bool, big: bool) -> Array:
+    places = np.arange(size, dtype=np.uint64)[:: -1 if big or as_hex else 1]
+    if as_hex:
+        return np.take(
+            np.frombuffer(b"0123456789ABCDEF", np.uint8), (sums[:, None] >> 4 * places & 0xF).astype(np.intp)
+        )
+    digits: Array = (sums[:, None] >> 8 * places).astype(np.uint8)
+    return digits
+
+
+def _interleave(messages: list[Message], encoded: list[tuple[_Piece, dict[str, Column]]]) -> Array:
+    """Merge the frames of several messages by time. Each message keeps the order of its own rows."""
+    data = np.concatenate([np.empty(0, np.uint8), *(rows.data for rows, _ in encoded)])
+    keys = []
+    for message, (_, stored) in zip(messages, encoded, strict=True):
+        if len(messages) < 2 or not message.time or not all(name in stored for name, _ in message.time.terms):
+            return data
+        times = row_times(message.time, stored)[0]
+        if message.time.period:
+            Unwrapper(message.time.period).apply([(times, times)])
+        keys.append(np.maximum.accumulate(times))
+    if not keys:
+        return data
+    order = np.argsort(np.concatenate(keys), kind="stable")
+    sizes = np.concatenate([rows.sizes for rows, _ in encoded])
+    return _join([_Piece(data, starts_of(sizes)[order], sizes[order])]).data

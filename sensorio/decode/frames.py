@@ -1,0 +1,92 @@
+"""Find the frames in a buffer, on several cores.
+
+Byte ranges are not independent, since a payload can hold a valid frame. Each range is scanned on the guess that a
+frame starts there. Where the range before it ends somewhere else, the seam is scanned again until the two agree.
+"""
+
+from __future__ import annotations
+
+import bisect
+from dataclasses import dataclass
+
+import numpy as np
+
+from sensorio.base import threads
+from sensorio.decode.arrays import NO_SIZES, NO_STARTS, Array
+from sensorio.decode.kernels.scan import scan, sort_items
+from sensorio.decode.rows import Rows
+from sensorio.decode.scan_plan import ScanPlan
+
+LONGEST_RANGE = 8 << 20
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """Items whose starts count from `base`, and the position after them."""
+
+    base: int
+    items: Array
+    end: int
+
+
+def find_frames(plan: ScanPlan, data: Array, start: int, final: bool) -> tuple[dict[int, Rows], int]:
+    """Give the frames and gaps from `start` on, by kind, and where the bytes begin that must wait for more data."""
+    size = min(LONGEST_RANGE, max(threads.SHARE, -(-(len(data) - start) // threads.thread_count())))
+    ranges = [(first, min(first + size, len(data))) for first in range(start, len(data), size)]
+    guesses = threads.run(lambda span: _scan(plan, data, *span, final), ranges)
+    stretches = []
+    position = start
+    for (_, limit), guess in zip(ranges, guesses, strict=True):
+        stretches += _join(plan, data, position, limit, guess, final)
+        position = stretches[-1].end
+        if position < limit:
+            break
+    return _by_kind(plan, stretches), position
+
+
+def _scan(plan: ScanPlan, data: Array, start: int, limit: int, final: bool) -> _Stretch:
+    rings = np.empty(plan.ring_size, np.int64)
+    items = np.empty(((limit - start) // 16 + 64, 3), np.int32)
+    count, end = scan(data, start, limit, final, *plan.arguments, rings, items)
+    if count < len(items):
+        return _Stretch(start, items[:count], end)
+    more = np.empty((max(0, limit - end), 3), np.int32)  # Tiny frames: make room for the worst case.
+    count, last = scan(data, end, limit, final, *plan.arguments, rings, more)
+    more[:count, 0] += end - start
+    return _Stretch(start, np.concatenate([items, more[:count]]), last)
+
+
+def _join(plan: ScanPlan, data: Array, position: int, limit: int, guess: _Stretch, final: bool) -> list[_Stretch]:
+    """Cover `position` to `limit`, using the guess from the first item at which the true scan arrives."""
+    stretches: list[_Stretch] = []
+    starts, ahead = guess.items[:, 0], 0
+    while position < limit:
+        index = bisect.bisect_left(starts, position - guess.base)
+        if index < len(starts) and guess.base + int(starts[index]) == position:
+            return [*stretches, _Stretch(guess.base, guess.items[index:], guess.end)]
+        target = guess.base + int(starts[index + ahead]) if index + ahead < len(starts) else limit
+        stretches.append(_scan(plan, data, position, target, final))
+        position, ahead = stretches[-1].end, 4 * ahead + 1
+        if position < target:
+            break
+    return stretches
+
+
+def _by_kind(plan: ScanPlan, stretches: list[_Stretch]) -> dict[int, Rows]:
+    cost = sum(stretch.items.nbytes for stretch in stretches)
+    cursors = np.zeros((len(stretches), plan.kinds), np.int64)
+    starts, sizes = NO_STARTS, NO_SIZES
+
+    def sort(index: int) -> None:
+        own = cursors[index].copy()  # Rows of one array would share a cache line between threads.
+        sort_items(stretches[index].items, stretches[index].base, own, starts, sizes)
+        cursors[index] = own
+
+    threads.run(sort, range(len(stretches)), cost)
+    totals = cursors.sum(axis=0)
+    firsts = totals.cumsum() - totals
+    cursors[:] = cursors.cumsum(axis=0) - cursors + firsts
+    starts, sizes = np.empty(totals.sum(), np.int64), np.empty(totals.sum(), np.int32)
+    threads.run(sort, range(len(stretches)), cost)
+    spans = {int(kind): slice(firsts[kind], firsts[kind] + totals[kind]) for kind in np.flatnonzero(totals)}
+    return {kind: Rows.at(starts[span], sizes[span]) for kind, span in spans.items()}

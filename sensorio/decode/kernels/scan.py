@@ -1,0 +1,196 @@
+"""Cut bytes into frames and gaps.
+
+The verdict at a position depends only on the bytes from there on. That is what makes the result the same for any
+chunks and any threads. After a rejected candidate the scan moves on by one byte, never by the claimed length.
+
+The output is a list of items that tile the scanned bytes: (start, size, kind). A kind below `GAP_KINDS` is a gap and
+says why its first byte starts no frame. Any other is a route, a row of `routes`, and its size runs to the end of the
+payload.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sensorio.base.kernel import helper, kernel
+from sensorio.base.words import load8, load_bits, load_word, shift_down
+from sensorio.decode.kernels import checksums
+from sensorio.decode.kernels.checksums import FAILED_UNTIL, FAMILY, FILLED, FIRST, NONE, ORIGIN, SECOND
+
+NO_SYNC, BAD_LENGTH, UNKNOWN_KEY, BAD_TRAILER, UNCONFIRMED, BAD_CHECKSUM, CUT_OFF, GAP_KINDS = range(8)
+BY_FIELD, BY_TEXT, BY_KEY = range(3)
+IN_HEADER, AFTER_PAYLOAD, AS_HEX = range(3)
+
+# A row of `framings` starts with its checksum rule. Ranges such as MARKS index `tests`.
+(
+    HEAD, TAIL, MARKS, MARKS_END, TRAILER, TRAILER_END,
+    SIZING, SIZE_AT, SIZE_BITS, SIZE_BIG, SIZE_SIGNED, SIZE_SCALE, SIZE_ADD, SIZE_MAX, SYNC_BYTE, UNTIL_BYTE,
+    KEY_AT, KEY_MASK, SLOTS, SLOT_SHIFT, OTHERWISE,
+    SUM_FROM, SUM_PLACE, SUM_AT, SUM_BITS, SUM_BIG, RING, RING_END, FRAMING_COLUMNS,
+) = range(checksums.RULE_COLUMNS, checksums.RULE_COLUMNS + 29)  # fmt: skip
+# A route matches a frame whose size is from LEAST to MOST and whose tests hold. Otherwise NEXT is tried.
+TESTS, TESTS_END, LEAST, MOST, NEXT, ROUTE_COLUMNS = range(6)
+
+HASH_FACTOR = 0x61C8864680B583EB
+_DIRECT = 64  # Up to this many bytes, summing them beats looking up two prefixes.
+
+
+@helper
+def _holds(data: Any, start: int, tests: Any, first: int, last: int) -> bool:
+    """Check tests of (offset, mask, value). Bytes past the end of the data pass."""
+    while first < last:
+        at = start + tests[first, 0]
+        wrong = (load_word(data, at) ^ tests[first, 2]) & tests[first, 1]
+        if wrong and at < data.size and (at + 8 <= data.size or wrong << 8 * (at + 8 - data.size)):
+            return False
+        first += 1
+    return True
+
+
+@helper
+def _size(data: Any, start: int, framing: Any) -> tuple[int, int]:
+    """Give the bytes up to the end of the payload, or -1 and the reason."""
+    head = framing[HEAD]
+    if framing[SIZING] == BY_FIELD:
+        top, down = (
+            load_bits(data, start, framing[SIZE_AT], framing[SIZE_BITS], framing[SIZE_BIG]),
+            64 - framing[SIZE_BITS],
+        )
+        count = top >> down if framing[SIZE_SIGNED] else shift_down(top, down)
+        size = count * framing[SIZE_SCALE] + framing[SIZE_ADD]
+        if count >> 40 or size < 0 or size > framing[SIZE_MAX]:
+            return -1, BAD_LENGTH
+        return head + size, 0
+    at, until, sync = start + head, framing[UNTIL_BYTE], framing[SYNC_BYTE]
+    last = at + framing[SIZE_MAX]
+    while at < data.size:
+        byte = load8(data, at)
+        if byte == until:
+            return at - start, 0
+        if byte < 0x20 or byte > 0x7E or byte == sync or at == last:
+            return -1, BAD_TRAILER
+        at += 1
+    return -1, CUT_OFF
+
+
+@helper
+def _route(data: Any, start: int, size: int, framing: Any, tests: Any, routes: Any, slots: Any) -> Any:
+    """Find the message. With `size` -1, each route is tried at its own size."""
+    key = load_word(data, start + framing[KEY_AT]) & framing[KEY_MASK]
+    slot = framing[SLOTS] + shift_down(key * HASH_FACTOR, framing[SLOT_SHIFT])
+    while slots[slot, 1] and slots[slot, 0] != key:
+        slot += 1
+    route = slots[slot, 1]
+    while route:
+        fits = size < 0 or routes[route, LEAST] <= size <= routes[route, MOST]
+        if fits and _holds(data, start, tests, routes[route, TESTS], routes[route, TESTS_END]):
+            return route
+        route = routes[route, NEXT]
+    return framing[OTHERWISE]
+
+
+@helper
+def _stored_checksum(data: Any, start: int, stop: int, framing: Any) -> Any:
+    bits = framing[SUM_BITS]
+    if framing[SUM_PLACE] != AS_HEX:
+        base = start if framing[SUM_PLACE] == IN_HEADER else stop
+        return shift_down(load_bits(data, base, framing[SUM_AT], bits, framing[SUM_BIG]), 64 - bits)
+    value, at = 0, stop + (framing[SUM_AT] >> 3)
+    while bits:
+        byte = load8(data, at)
+        if not (0x30 <= byte <= 0x39 or 0x61 <= byte | 0x20 <= 0x66):
+            return -1
+        value, at, bits = value << 4 | (byte & 0xF) + 9 * (byte >> 6), at + 1, bits - 4
+    return value
+
+
+@helper
+def _sound(data: Any, start: int, stop: int, framing: Any, tables: Any, rings: Any) -> bool:
+    first, ring = start + framing[SUM_FROM], framing[RING]
+    if stop - first > _DIRECT and first < rings[ring + FAILED_UNTIL]:
+        state = checksums.from_prefixes(data, first, stop, framing, tables, rings[ring : framing[RING_END]])
+    else:
+        state = checksums.advance(data, first, stop, framing, tables, framing[FIRST], framing[SECOND])
+    if checksums.finish(framing, state[0], state[1]) == _stored_checksum(data, start, stop, framing):
+        return True
+    rings[ring + FAILED_UNTIL] = max(stop, rings[ring + FAILED_UNTIL])
+    return False
+
+
+@helper
+def _followed(data: Any, stop: int, final: bool, framings: Any, tests: Any) -> int:
+    """With no checksum, a frame counts only if another starts, or the input ends, right after it."""
+    for index in range(framings.shape[0]):
+        if _holds(data, stop, tests, framings[index, MARKS], framings[index, MARKS_END]):
+            return 0 if final or stop + framings[index, HEAD] <= data.size else CUT_OFF
+    return UNCONFIRMED
+
+
+@kernel("uint8[] int64 int64 boolean int64[] int64[,] int64[,] int64[,] int64[,] uint8[] out:int64[] out:int32[,]")
+def scan(
+    data: Any, base: int, limit: int, final: bool, openers: Any, framings: Any, tests: Any, routes: Any, slots: Any,
+    tables: Any, rings: Any, items: Any,
+) -> tuple[int, int]:  # fmt: skip
+    """Scan the positions from `base` to `limit`, and give the number of items and the next position.
+
+    Starts count from `base`. It stops early when `items` is full, or when a verdict needs bytes that are yet to come.
+    `openers` has, for each first byte, a bit for each framing that can start with it.
+    """
+    for index in range(framings.shape[0]):
+        ring = framings[index, RING]
+        rings[ring + ORIGIN], rings[ring + FILLED], rings[ring + FAILED_UNTIL] = -1, 0, 0
+    start, count, in_gap = base, 0, False
+    while start < limit and count < items.shape[0]:
+        kind, size, step = NO_SYNC, 1, 1
+        candidates, index = openers[load8(data, start)], -1
+        while candidates:
+            index += 1
+            candidates, chosen = candidates >> 1, candidates & 1
+            framing = framings[index]
+            if not chosen or not _holds(data, start, tests, framing[MARKS], framing[MARKS_END]):
+                continue
+            body, verdict = -1, CUT_OFF if start + framing[HEAD] > data.size else 0
+            if not verdict and framing[SIZING] != BY_KEY:
+                body, verdict = _size(data, start, framing)
+            if not verdict:
+                route = _route(data, start, body, framing, tests, routes, slots)
+                if body < 0:
+                    body = routes[route, LEAST]
+                stop = start + body
+                if framing[SIZING] == BY_KEY and route == framing[OTHERWISE]:
+                    verdict = UNKNOWN_KEY
+                elif stop + framing[TAIL] > data.size:
+                    verdict = CUT_OFF
+                elif not _holds(data, stop, tests, framing[TRAILER], framing[TRAILER_END]):
+                    verdict = BAD_TRAILER
+                elif framing[FAMILY] != NONE:
+                    verdict = 0 if _sound(data, start, stop, framing, tables, rings) else BAD_CHECKSUM
+                elif not framing[TAIL]:
+                    verdict = _followed(data, stop, final, framings, tests)
+                if not verdict:
+                    kind, size, step = route, body, body + framing[TAIL]
+                    break
+            if verdict == CUT_OFF and not final:
+                return count, start
+            kind = max(kind, verdict)
+        if kind < GAP_KINDS:
+            while start + step < limit and not openers[load8(data, start + step)]:
+                step += 1
+            size = step
+        if kind < GAP_KINDS and in_gap:
+            items[count - 1, 1] += size
+        else:
+            items[count, 0], items[count, 1], items[count, 2] = start - base, size, kind
+            count += 1
+        start, in_gap = start + step, kind < GAP_KINDS
+    return count, start
+
+
+@kernel("int32[,] int64 out:int64[] out:int64[] out:int32[]")
+def sort_items(items: Any, base: int, cursors: Any, starts: Any, sizes: Any) -> None:
+    """Put each item at the cursor of its kind, and move that cursor on. With no room in `starts`, only count."""
+    for index in range(items.shape[0]):
+        row = cursors[items[index, 2]]
+        cursors[items[index, 2]] = row + 1
+        if starts.size:
+            starts[row], sizes[row] = base + items[index, 0], items[index, 1]

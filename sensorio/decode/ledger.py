@@ -1,0 +1,60 @@
+"""Keep the account of a stream's bytes, chunk by chunk. A gap is reported whole, in the chunk in which it ends."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import numpy as np
+
+from sensorio.decode.arrays import Array
+from sensorio.decode.kernels import scan
+from sensorio.decode.log import Gaps, Report
+
+SCAN_REASONS = {
+    scan.NO_SYNC: "no frame starts here",
+    scan.BAD_LENGTH: "the frame's length is outside the spec's limits",
+    scan.UNKNOWN_KEY: "the frame's key is unknown, and so is its size",
+    scan.BAD_TRAILER: "the frame does not end as it should",
+    scan.UNCONFIRMED: "the frame has no checksum, and no frame follows it",
+    scan.BAD_CHECKSUM: "the checksum does not match",
+    scan.CUT_OFF: "the frame is cut off, or its length is damaged",
+}
+
+
+class Ledger:
+    """Collects gaps, counts and notes until `close` turns them into the report of a chunk."""
+
+    def __init__(self) -> None:
+        self.offset = 0
+        self.counts: Counter[str] = Counter()
+        self.notes: Counter[str] = Counter()
+        self._codes = {SCAN_REASONS[code]: code for code in range(scan.GAP_KINDS)}
+        self._open = Gaps().rows
+        self._new: list[Array] = []
+
+    def skip(self, starts: Array | int, sizes: Array | int, reason: str) -> None:
+        """Note gaps, with starts counted from the start of the chunk."""
+        code = self._codes.setdefault(reason, len(self._codes))
+        self._new.append(np.column_stack(np.broadcast_arrays(np.add(starts, self.offset, dtype=np.int64), sizes, code)))
+
+    def close(self, consumed: int, final: bool) -> Report:
+        skipped = sum(int(rows[:, 1].sum()) for rows in self._new)
+        rows = _merge(np.concatenate([self._open, *self._new]))
+        self.offset += consumed
+        whole = len(rows) - int(not final and len(rows) > 0 and rows[-1, 0] + rows[-1, 1] == self.offset)
+        report = Report(consumed - skipped, Gaps(rows[:whole], list(self._codes)), +self.counts, +self.notes)
+        self._open, self._new, self.counts, self.notes = rows[whole:], [], Counter(), Counter()
+        return report
+
+
+def _merge(rows: Array) -> Array:
+    """Join gaps that touch, if the scan left both or they have the same reason."""
+    if len(rows) < 2:
+        return rows
+    rows = rows[np.argsort(rows[:, 0], kind="stable")]
+    families = np.maximum(rows[:, 2], scan.GAP_KINDS - 1)
+    joined = (rows[1:, 0] == rows[:-1, 0] + rows[:-1, 1]) & (families[1:] == families[:-1])
+    firsts = np.flatnonzero(np.append(True, ~joined))
+    merged: Array = rows[firsts]
+    merged[:, 1] = np.add.reduceat(rows[:, 1], firsts)
+    return merged

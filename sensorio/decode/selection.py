@@ -1,0 +1,62 @@
+"""Work out which tables and columns a caller asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
+
+from sensorio.base.errors import UnknownNameError, suggest
+from sensorio.decode.table_plan import TablePlan
+from sensorio.spec.model import PARENT, Message, Spec, compiled
+
+Names: TypeAlias = str | Iterable[str]
+Columns: TypeAlias = Names | Mapping[str, Names]
+
+
+def plan_of(message: Message) -> TablePlan:
+    return compiled(message, TablePlan.of)
+
+
+class Selection:
+    """Naming a message brings its child tables. Naming a struct brings its members. Time always comes along."""
+
+    def __init__(self, spec: Spec, messages: Names | None, columns: Columns | None) -> None:
+        self.named = None if messages is None else _names(messages)
+        self._by_table = (
+            {table: _names(names) for table, names in columns.items()} if isinstance(columns, Mapping) else {}
+        )
+        self._common = None if columns is None or isinstance(columns, Mapping) else _names(columns)
+        for table in self.named or ():
+            spec.message(table)
+        for table, names in self._by_table.items():
+            _check(names, [plan for plan in plan_of(spec.message(table)).family() if plan.name == table])
+        if self._common:
+            plans = [plan for message in spec.messages.values() for plan in plan_of(message).family()]
+            _check(self._common, [plan for plan in plans if self._includes(plan.name)])
+
+    def columns(self, plan: TablePlan) -> list[str] | None:
+        """Give the wanted columns in the spec's order, or None if the table is not wanted."""
+        if not self._includes(plan.name):
+            return None
+        names = self._by_table.get(plan.name, self._common)
+        chosen = plan.columns if names is None else [c for c in plan.columns if any(_covers(name, c) for name in names)]
+        asked = plan.name in (self.named or ()) or plan.name in self._by_table
+        return chosen if chosen or asked or (names is not None and set(names) <= {"time", PARENT}) else None
+
+    def _includes(self, table: str) -> bool:
+        return self.named is None or any(_covers(name, table) for name in self.named)
+
+
+def _names(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _covers(name: str, other: str) -> bool:
+    return other == name or other.startswith(f"{name}.")
+
+
+def _check(names: list[str], plans: list[TablePlan]) -> None:
+    known = [column for plan in plans for column in plan.columns]
+    for name in names:
+        if name not in ("time", PARENT) and not any(_covers(name, column) for column in known):
+            raise UnknownNameError(f"no chosen table has a column '{name}'; {suggest(name, known)}")

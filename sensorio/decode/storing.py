@@ -1,0 +1,162 @@
+"""Turn physical values into stored ones, and put those into rows of bytes. A value that does not fit is an error."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from sensorio.base.errors import EncodeError, suggest
+from sensorio.decode.arrays import Array
+from sensorio.decode.column import Column
+from sensorio.spec.structs import Field, Leaf, integer_limits
+
+
+def stored_values(leaf: Leaf, given: Any, count: int, what: str) -> tuple[Array, Array]:
+    """Give the stored values of `count` rows, and which rows lack a value that no marker can stand for."""
+    field = leaf.field
+    shape = (count, *(leaf.shape[:-1] if field.is_text and field.shape else leaf.shape))
+    if isinstance(given, Column) and _same_storage(given, leaf):
+        lacking = np.zeros(count, bool) if given.present is None else _any_in_row(~given.present)
+        if not (lacking.any() and field.meaning.missing and not leaf.optional):
+            return _fit(given.raw.reshape(count, *leaf.shape), leaf, what), lacking
+    if isinstance(given, Column):
+        values, absent = given.unmasked(), ~given.valid()
+    else:
+        values, absent = _as_array(given)
+    if values.ndim and values.shape != shape:
+        raise EncodeError(f"{what} has shape {values.shape}, but needs {shape}")
+    values, absent = np.broadcast_to(values, shape), np.broadcast_to(absent, shape)
+    if field.is_text:
+        return _text(values, leaf, what), _any_in_row(absent)
+    stored = _fit(_numbers(values, absent, leaf, what), leaf, what)
+    for marker in field.meaning.missing:
+        _refuse(
+            (stored == marker) & ~absent,
+            values,
+            what,
+            "which would be stored as its missing marker; pass NaN if it is missing",
+        )
+    if field.meaning.missing or (leaf.scalar.kind == "f" and not leaf.optional):
+        stored[absent] = field.meaning.missing[0] if field.meaning.missing else np.nan
+        return stored, np.zeros(count, bool)
+    return stored, _any_in_row(absent)
+
+
+def _any_in_row(flags: Array) -> Array:
+    return np.asarray(flags.any(axis=tuple(range(1, flags.ndim))))
+
+
+def _same_storage(column: Column, leaf: Leaf) -> bool:
+    """A column that was read with this field's meaning goes back bit for bit."""
+    shape = (*leaf.shape, 1) if leaf.field.is_text and not leaf.field.shape else leaf.shape
+    same = column.meaning == leaf.field.meaning and column.raw.dtype == leaf.dtype and column.raw.shape[1:] == shape
+    return same and len(column.raw) > 0
+
+
+def _as_array(given: Any) -> tuple[Array, Array]:
+    if hasattr(given, "isna") and not isinstance(
+        getattr(given, "dtype", np.dtype(float)), np.dtype
+    ):  # Nullable pandas.
+        given = given.to_numpy(dtype=object, na_value=None)
+    values = np.asarray(given)
+    if isinstance(given, list | tuple) and values.dtype.kind == "f" and np.any(np.abs(values) >= 2**53):
+        values = np.array(given, object)  # numpy makes floats of a list that has both small and 64-bit integers.
+    if values.dtype == object:
+        absent = np.array([item is None or item != item for item in values.flat], bool).reshape(values.shape)
+    else:
+        absent = np.isnan(values) if values.dtype.kind == "f" else np.zeros(values.shape, bool)
+    return values, absent | np.ma.getmask(given) if isinstance(given, np.ma.MaskedArray) else absent
+
+
+def _numbers(values: Array, absent: Array, leaf: Leaf, what: str) -> Array:
+    meaning = leaf.field.meaning
+    if values.dtype.kind in "UTO":
+        codes = {label: code for code, label in reversed(meaning.enum)}
+        items = [
+            0 if gone else codes.get(item, item)
+            for item, gone in zip(values.ravel().tolist(), absent.flat, strict=True)
+        ]
+        for item in items:
+            if not isinstance(item, int | float | np.number):
+                raise EncodeError(
+                    f"{what} has {item!r}, which is no number; {suggest(str(item), codes) if codes else 'convert it'}"
+                )
+        values = np.array(items, object).reshape(values.shape)
+    elif values.dtype.kind not in "iufb":
+        raise EncodeError(f"{what} is of type {values.dtype}; give numbers in the field's unit")
+    elif absent.any():
+        values = np.where(absent, 0, values)
+    if not meaning.scaled:
+        return values
+    values = (values.astype(np.float64) - float(meaning.bias or 0)) / float(meaning.scale or 1)
+    return np.where(absent, 0, values if leaf.scalar.kind == "f" else np.rint(values))
+
+
+def _fit(values: Array, leaf: Leaf, what: str) -> Array:
+    with np.errstate(over="ignore", invalid="ignore"):
+        if leaf.scalar.kind == "f":
+            stored: Array = values.astype(leaf.dtype)
+            _refuse(
+                np.isinf(stored) & np.isfinite(values.astype(np.float64)),
+                values,
+                what,
+                f"more than {leaf.scalar.name} holds",
+            )
+            return stored
+        low, high = integer_limits(leaf.scalar, leaf.field.width)
+        if values.dtype.kind == "b":
+            values = values.astype(np.uint8)
+        if values.dtype.kind in "fO":
+            values = values.astype(np.float64) if values.dtype.kind == "f" else values
+            _refuse(values % 1 != 0, values, what, "which is no whole number; round it, or give the field a scale")
+        if values.size and not low <= int(values.min()) <= int(values.max()) <= high:
+            stored_as = f"to be stored in {low} to {high}" if leaf.field.meaning.scaled else f"outside {low} to {high}"
+            _refuse(
+                (values < low) | (values >= high + 1), values, what, f"{stored_as}; use a wider type or another scale"
+            )
+        return values.astype(leaf.dtype)
+
+
+def _refuse(bad: Array, values: Array, what: str, why: str) -> None:
+    if bad.any():
+        index = tuple(np.argwhere(bad)[0])
+        raise EncodeError(f"{what}, row {index[0]}, comes to {values[index]}, {why}")
+
+
+def text_bytes(item: Any, field: Field, what: str) -> bytes:
+    try:
+        return item if isinstance(item, bytes) else b"" if item is None else item.encode(field.meaning.encoding)
+    except (AttributeError, UnicodeError):
+        raise EncodeError(f"{what} has {item!r}, which is no text in {field.meaning.encoding}") from None
+
+
+def _text(values: Array, leaf: Leaf, what: str) -> Array:
+    size = leaf.field.shape[-1] if leaf.field.shape else 1
+    texts = [text_bytes(item, leaf.field, what) for item in values.ravel().tolist()]
+    _refuse(
+        np.array([len(text) > size for text in texts], bool).reshape(values.shape),
+        values,
+        what,
+        f"longer than its {size} bytes",
+    )
+    return np.array(texts, f"S{size}").view(np.uint8).reshape(len(values), *leaf.shape)
+
+
+def put(block: Array, leaf: Leaf, stored: Array) -> None:
+    """Write stored values, or one for all rows, into a (rows, bytes) array."""
+    width, big = leaf.field.width, leaf.field.big
+    stored = np.broadcast_to(stored, (len(block), *leaf.shape))
+    if leaf.field.bits is None:
+        data = np.ascontiguousarray(stored, leaf.dtype)[..., None].view(np.uint8)[..., : width // 8]
+        strides = (block.strides[0], *(stride // 8 for stride in leaf.strides), 1)
+        as_strided(block[:, leaf.position // 8 :], data.shape, strides)[...] = data[..., ::-1] if big else data
+        return
+    words = stored.astype(np.uint64).reshape(len(block), len(leaf.positions()))
+    for element, position in enumerate(leaf.positions().tolist()):
+        for byte in range(position // 8, (position + width + 7) // 8):
+            shift = position + width - 8 * byte - 8 if big else 8 * byte - position
+            mask = ((1 << width) - 1 << 8 >> shift + 8) & 0xFF
+            part = words[:, element] >> shift if shift >= 0 else words[:, element] << -shift
+            block[:, byte] = block[:, byte] & (0xFF ^ mask) | part.astype(np.uint8) & mask

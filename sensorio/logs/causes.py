@@ -1,0 +1,123 @@
+"""Name the likely cause when a file does not fit its spec. These are hints for a message; nothing is applied."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from sensorio.base.errors import listing, plural
+from sensorio.decode.frames import find_frames
+from sensorio.decode.scan_plan import ScanPlan
+from sensorio.spec.algorithms import catalogue
+from sensorio.spec.loader import builtin_specs, load_spec, variant
+from sensorio.spec.model import Framing, Spec, compiled
+from sensorio.spec.scalars import LAYOUTS
+
+_SAMPLE = 1 << 16
+
+
+def recognise(head: bytes) -> str | None:
+    """Give the built-in spec whose frames fill much of these first bytes, if there is one."""
+    shares = {name: _share(load_spec(name), head) for name in builtin_specs() if load_spec(name).framings}
+    best = max(shares, key=shares.__getitem__, default=None)
+    return best if best and shares[best] > 0.2 else None
+
+
+def _share(spec: Spec, head: bytes) -> float:
+    """Give the part of the bytes that lies in sound frames."""
+    plan = compiled(spec, ScanPlan)
+    found, _ = find_frames(
+        plan, np.frombuffer(head, np.uint8), min(len(head), spec.header.size if spec.header else 0), True
+    )
+    gaps = sum(int(rows.sizes.sum()) for kind, rows in found.items() if kind not in plan.routes)
+    return 1 - gaps / len(head) if head and found else 0
+
+
+def _other_content(spec: Spec, head: bytes) -> str | None:
+    if (name := recognise(head[:_SAMPLE])) and name != spec.name:
+        return f"The spec is wrong: the content fits the built-in spec '{name}'."
+    if len(head) > 16 and not head[:4096].translate(None, bytes(range(32, 127)) + b"\t\r\n"):
+        return "The file is plain text, so the spec is probably the wrong one."
+    return None
+
+
+def why_no_whole_records(spec: Spec, head: bytes, total: int) -> str:
+    """Explain a file of `total` bytes that is no whole number of records."""
+    header = spec.header.size if spec.header else 0
+    count, spare = divmod(total - header, spec.size)
+    text = f"{plural(total - header, 'byte')} are {plural(count, 'record')} of {plural(spec.size, 'byte')} and {spare} over."
+    if other := _other_content(spec, head):
+        return f"{text} {other}"
+    fitting: dict[int, list[str]] = {}
+    for name in LAYOUTS:
+        changed = variant(spec, layout=name)
+        if (
+            changed
+            and changed.size != spec.size
+            and (total - (changed.header.size if changed.header else 0)) % changed.size == 0
+        ):
+            fitting.setdefault(changed.size, []).append(name)
+    causes = [
+        f"the layout is wrong (records of {size} bytes fit exactly, with layout: {listing(names, 3)})"
+        for size, names in fitting.items()
+    ]
+    causes.append(f"the file starts with a header that the spec lacks (try header: {header + spare})")
+    if header and total % spec.size == 0:
+        causes.insert(0, "the file has no header (remove 'header')")
+    return (
+        f"{text} If the recording was cut off, the whole records are right. Otherwise all values may be wrong, "
+        f"because {', or '.join(causes)}, or this is the wrong spec."
+    )
+
+
+def why_no_frames(spec: Spec, head: bytes) -> str:
+    """Explain a file with no or hardly any sound frames."""
+    if other := _other_content(spec, head):
+        return other
+    head, framing = head[:_SAMPLE], spec.framings[0]
+    if framing.sync not in head:
+        if framing.sync[::-1] in head:
+            return f"The sync bytes never occur, but do in the other order: try sync: {framing.sync[::-1].hex(' ')}."
+        return f"The sync bytes {framing.sync.hex(' ')} do not occur near its start: probably the wrong spec, or the wrong baud rate."
+    for advice, changed in _near_misses(spec, framing):
+        if _share(changed, head) > 0.5:
+            return f"The spec is probably wrong in one point: the frames are sound with {advice}."
+    return "Sync bytes occur, but start no sound frame. Check the spec's header fields, what its length counts, and its checksum."
+
+
+def _near_misses(spec: Spec, framing: Framing) -> Iterator[tuple[str, Spec]]:
+    other_order = "little" if spec.big else "big"
+    if swapped := variant(spec, endian=other_order):
+        yield f"endian: {other_order}", swapped
+    for advice, changed in _other_framings(framing):
+        messages = {
+            name: replace(m, framing=changed)
+            for name, m in spec.messages.items()
+            if m.framing is framing and not framing.length
+        }
+        yield advice, replace(spec, framings=(changed,), messages=messages)
+
+
+def _other_framings(framing: Framing) -> Iterator[tuple[str, Framing]]:
+    length, checksum = framing.length, framing.checksum
+    if length and length.leaf:
+        overhead = framing.header.size + framing.tail
+        for change in sorted(range(-overhead, overhead + 1), key=abs)[1:65]:
+            add = length.add + change
+            advice = "of: frame" if add == -overhead else f"of: payload{f', add: {add}' if add else ''}"
+            yield f"length: {{field: {length.leaf.name}, {advice}}}", replace(framing, length=replace(length, add=add))
+    if not checksum:
+        return
+    if not checksum.holder and checksum.size > 1:
+        advice = f"endian: {'little' if checksum.big else 'big'} in the checksum"
+        yield advice, replace(framing, checksum=replace(checksum, big=not checksum.big))
+    starts = {0: "sync", framing.header.size: "payload"} | {
+        leaf.position // 8: n for n, leaf in reversed(framing.header.leaves.items())
+    }
+    for start, name in starts.items():
+        yield f"from: {name} in the checksum", replace(framing, checksum=replace(checksum, start=start))
+    for name, algorithm in catalogue().items():
+        if algorithm.width == checksum.algorithm.width:
+            yield f"algorithm: {name}", replace(framing, checksum=replace(checksum, algorithm=algorithm))

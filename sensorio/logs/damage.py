@@ -1,0 +1,47 @@
+"""Tell the caller about skipped bytes, in the way that they asked for."""
+
+from __future__ import annotations
+
+from typing import Literal, TypeAlias
+
+from sensorio.base.errors import DamageWarning, DecodeError, plural, warn
+from sensorio.decode.cutting import CUT_RECORD
+from sensorio.decode.log import Report, gaps_of
+from sensorio.logs.causes import why_no_frames, why_no_whole_records
+from sensorio.logs.sources import Source
+from sensorio.spec.model import Spec
+
+OnDamage: TypeAlias = Literal["warn", "raise", "ignore"]
+
+
+def describe(report: Report, spec: Spec, source: Source, *, whole: bool = True) -> DecodeError | None:
+    """Say where the first gap is, how much was skipped and why. `whole` is False for the report of a part."""
+    gaps = gaps_of(report)
+    if not len(gaps):
+        return None
+    [gap] = gaps.first(1)
+    header = spec.header.size if spec.header else 0
+    last_offset, last_length, last_code = gaps.rows[-1].tolist()
+    text = gap.reason
+    if not spec.framings and not spec.record.struct.repeats and gap.offset >= header:
+        text = f"record {(gap.offset - header) // spec.size}: {text}"
+    if gaps.size:
+        share = f" of {report.total_bytes:,}" if whole else ""
+        text += f". Skipped {plural(gaps.size, 'byte')}{share} in {plural(len(gaps), 'gap')}"
+    text += "."
+    if spec.framings and gaps.size > 10 * (report.decoded_bytes - header) and not gap.offset > len(source.head):
+        found = "Hardly any" if report.counts else "No"
+        text += f" {found} frame of '{spec.name}' was found. {why_no_frames(spec, source.head)}"
+    elif gaps.reasons[last_code] == CUT_RECORD:
+        text += f" {why_no_whole_records(spec, source.head, last_offset + last_length)}"
+    elif not spec.framings and gaps.size > report.decoded_bytes:
+        text += " That is most of the file, so the spec, its layout or its header is probably wrong."
+    return DecodeError(text, gap.offset, source.name)
+
+
+def announce(error: DecodeError, on_damage: OnDamage, where: str) -> None:
+    """Raise or warn. `where` names the report that lists the gaps."""
+    if on_damage == "raise":
+        advice = 'Pass on_damage="warn" to keep the sound data and list the gaps.'
+        raise DecodeError(f"{error.message} {advice}", error.offset, error.file)
+    warn(f"{error} See {where}.", DamageWarning)
