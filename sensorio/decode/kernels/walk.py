@@ -71,7 +71,10 @@ def chain(
     total = 0
     for span in range(begins.size):
         at, before = begins[span], total
-        while (end := _walk(data, at, min(stops[span], at + longest, data.size), program, marks)) > at:
+        while at < stops[span]:
+            end = _walk(data, at, min(stops[span], at + longest, data.size), program, marks)
+            if end <= at:
+                break
             if total < starts.size:
                 starts[total], sizes[total] = at, end - at
             at, total = end, total + 1

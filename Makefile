@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+READY := .venv/.installed
+
+.PHONY: demo test lint bench schema samples
+
+demo: $(READY)
+	$(BIN)/sensorio demo
+
+test: $(READY)
+	$(BIN)/pytest -n 2 -q
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+schema: $(READY)
+	$(BIN)/python -c "import json, sensorio.spec.schema as s; print(json.dumps(s.json_schema(), indent=1))" > specs/sensorio.schema.json
+
+samples: $(READY)
+	$(BIN)/python samples/make_samples.py
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@

@@ -1,0 +1,5 @@
+"""`python -m sensorio`."""
+
+from sensorio.cli.app import main
+
+main()

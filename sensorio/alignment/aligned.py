@@ -1,0 +1,214 @@
+"""`align`: several streams at the same instants."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from sensorio.alignment.clocks import common_clock, on_clock
+from sensorio.alignment.matching import Rule, Stream, blends, interpolate
+from sensorio.base.errors import AlignError, UnknownNameError, listing, plural, suggest, warn
+from sensorio.base.times import NO_TIME, Duration, format_time, parse_duration
+from sensorio.decode.arrays import Array
+from sensorio.decode.column import Column
+from sensorio.decode.exports import to_pandas
+from sensorio.decode.table import Table, columns_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Value = TypeVar("Value")
+
+RESERVED = ("time", "valid", "age", "calibration")
+MAX_SAMPLES = 2**31
+
+
+@dataclass(frozen=True)
+class Matched:
+    """A stream, with its row (or -1) and that row's age for each sample. `own` if the samples are its rows."""
+
+    stream: Stream
+    rule: Rule
+    rows: Array
+    ages: Array
+    own: bool = False
+
+
+class Aligned:
+    """Streams at common instants. `aligned[name]` is a Table with one row a sample, missing where nothing matched.
+
+    Attributes:
+        time: The instants, in int64 nanoseconds.
+        clock: The clock that they are on.
+    """
+
+    def __init__(self, time: Array, clock: str | None, matches: dict[str, Matched]) -> None:
+        self.time, self.clock, self._matches = time, clock, matches
+        self._tables: dict[str, Table] = {}
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._matches)
+
+    def __getitem__(self, name: str) -> Table:
+        if name not in self._tables:
+            self._tables[name] = Table(name, _columns(matched(self, name)), len(self), self.time, self.clock)
+        return self._tables[name]
+
+    def valid(self, name: str) -> Array:
+        """Give True for each sample that the stream has a row for."""
+        return matched(self, name).rows >= 0
+
+    def age(self, name: str) -> Array:
+        """Give sample time minus row time in nanoseconds; the lowest int64 (NaT) where nothing matched."""
+        return matched(self, name).ages
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Give `time`, each stream's columns as `stream.column`, then `valid.stream` and `age.stream`."""
+        columns = {"time": Column(self.time)}
+        for name in self:
+            for own, column in columns_of(self[name]).items():
+                path = ((name, 0), *(column.path or ((own, len(column.shape) - 1),)))
+                columns[f"{name}.{own}"] = replace(column, path=path)
+        for name in self:
+            columns[f"valid.{name}"] = Column(self.valid(name), "bool")
+            columns[f"age.{name}"] = Column(self.age(name), present=self.age(name) != NO_TIME)
+        return to_pandas(columns, len(self)).copy()
+
+    def __repr__(self) -> str:
+        streams = listing(f"{name} ({np.count_nonzero(self.valid(name)):,} matched)" for name in self)
+        return f"<Aligned: {plural(len(self), 'sample')} of {streams}>"
+
+
+def matched(aligned: Aligned, name: str) -> Matched:
+    if name not in aligned._matches:
+        raise UnknownNameError(f"there is no stream '{name}'; {suggest(str(name), aligned._matches)}")
+    return aligned._matches[name]
+
+
+def _columns(match: Matched) -> dict[str, Column]:
+    columns = columns_of(match.stream.table)
+    if match.own:
+        return columns
+    blended = {}
+    if match.rule.match == "linear":
+        neighbours = match.stream.neighbours(match.rows, match.ages)
+        blended = {
+            name: interpolate(column, match.rows, *neighbours) for name, column in columns.items() if blends(column)
+        }
+    found = match.rows >= 0
+    return {name: blended.get(name) or column.take(match.rows, found) for name, column in columns.items()}
+
+
+def align(
+    streams: Mapping[str, Table],
+    *,
+    on: str | None = None,
+    every: Duration | None = None,
+    match: str | Mapping[str, str] = "previous",
+    within: Duration | Mapping[str, Duration] | None = None,
+) -> Aligned:
+    """Match streams in time.
+
+    Args:
+        streams: Tables by name. GPS time is converted if another stream is on UTC; other mixes of clocks are refused.
+        on: The stream whose rows, in order of time, are the samples.
+        every: Or a step such as "10ms", for samples from the latest first row to the earliest last row.
+        match: "previous" (the only one that never reads the future), "nearest" (ties go to the earlier row),
+            "linear", or "index" (row n with row n). One for all, or a mapping by stream.
+        within: The furthest that a row may be from a sample, inclusive; for "linear", both rows. One for all, or a
+            mapping by stream. Only "index" needs none.
+    """
+    _check_streams(streams, on, every)
+    matches, withins = _by_stream(match, streams, "match", "previous"), _by_stream(within, streams, "within", None)
+    rules = {name: Rule.parse(name, matches[name], withins[name]) for name in streams}
+    by_index = [name for name, rule in rules.items() if rule.match == "index" and name != on]
+    clock = common_clock({name: table.clock for name, table in streams.items() if name not in by_index})
+    timed = {name: _timed(name, table, clock) for name, table in streams.items() if name not in by_index}
+    if on is None and by_index:
+        raise AlignError(f"'{by_index[0]}' is matched by index, which needs on= in place of every=")
+    time = timed[on].times if on is not None else _grid(timed, parse_duration(every or 0, "every"), clock)
+    result = {}
+    for name, rule in rules.items():
+        if name == on:
+            result[name] = Matched(timed[name], rule, np.arange(len(time)), np.zeros(len(time), np.int64), own=True)
+        elif on is not None and name in by_index:
+            result[name] = _by_index(name, streams[name], streams[on], time, rule, clock)
+        else:
+            rows, ages = timed[name].find(rule, time)
+            result[name] = Matched(timed[name], rule, rows[:, 0], ages[:, 0])
+            if len(time) and rows.max() < 0:
+                warn(f"no row of '{name}' is near enough to any sample. {_spans(timed, clock)}")
+    return Aligned(time, clock, result)
+
+
+def _check_streams(streams: Mapping[str, Table], on: str | None, every: Duration | None) -> None:
+    if not isinstance(streams, Mapping) or not streams or not all(isinstance(t, Table) for t in streams.values()):
+        raise AlignError("give the streams as {name: table}; Table.from_columns makes a table from arrays")
+    for name in streams.keys() & RESERVED:
+        raise AlignError(f"'{name}' is a reserved name ({listing(RESERVED)}); call the stream something else")
+    if (on is None) == (every is None):
+        raise AlignError("say where the samples are with either on='a stream' or every='10ms'")
+    if on is not None and on not in streams:
+        raise AlignError(f"on is '{on}', which is no stream; {suggest(str(on), streams)}")
+
+
+def _by_stream(
+    given: Value | Mapping[str, Value], streams: Mapping[str, Table], what: str, default: Value
+) -> dict[str, Value]:
+    if not isinstance(given, Mapping):
+        return dict.fromkeys(streams, given)
+    for name in given.keys() - streams.keys():
+        raise AlignError(f"{what} names '{name}', which is no stream; {suggest(name, streams)}")
+    return {name: given.get(name, default) for name in streams}
+
+
+def _timed(name: str, table: Table, clock: str | None) -> Stream:
+    if table.time is None:
+        raise AlignError(f"'{name}' has no time; add 'time' to its spec, or match it by index")
+    if table.time.dtype != np.int64 or table.time.shape != (len(table),):
+        raise AlignError(f"the time of '{name}' must be one int64 of nanoseconds a row, not {table.time.dtype}")
+    return Stream.in_order(name, table, on_clock(table.time, table.clock, clock))
+
+
+def _by_index(name: str, table: Table, lead: Table, time: Array, rule: Rule, clock: str | None) -> Matched:
+    if len(table) != len(lead):
+        raise AlignError(
+            f"'{name}' has {plural(len(table), 'row')} for {len(lead):,} samples, so it cannot be matched by index"
+        )
+    assert lead.time is not None
+    order = np.argsort(lead.time, kind="stable")[len(lead) - len(time) :]
+    ages = np.zeros(len(time), np.int64)
+    if table.time is not None and table.clock in (None, lead.clock):
+        own = on_clock(table.time, table.clock, clock)[order]
+        ages = np.where(own == NO_TIME, NO_TIME, time - own)
+    return Matched(Stream(name, table[order], time), rule, np.arange(len(time)), ages)
+
+
+def _grid(streams: dict[str, Stream], step: int, clock: str | None) -> Array:
+    if step <= 0:
+        raise AlignError("every must be longer than zero, such as '10ms'")
+    spans = [(int(s.times[0]), int(s.times[-1])) if len(s.times) else (1, 0) for s in streams.values()]
+    first, last = max(span[0] for span in spans), min(span[1] for span in spans)
+    if first > last:
+        raise AlignError(f"the streams do not overlap. {_spans(streams, clock)}")
+    if (last - first) // step >= MAX_SAMPLES:
+        raise AlignError(
+            f"that step gives {(last - first) // step:,} samples; choose a longer one. {_spans(streams, clock)}"
+        )
+    return first + np.arange((last - first) // step + 1, dtype=np.int64) * step
+
+
+def _spans(streams: dict[str, Stream], clock: str | None) -> str:
+    spans = [
+        f"'{name}' runs from {format_time(int(s.times[0]), clock)} to {format_time(int(s.times[-1]), clock)}"
+        if len(s.times)
+        else f"'{name}' has no timed row"
+        for name, s in streams.items()
+    ]
+    return f"{'; '.join(spans)}. Check each stream's time unit and epoch."

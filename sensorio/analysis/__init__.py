@@ -1,0 +1,1 @@
+"""Looking at specs and logs: summaries, explanations and checks."""

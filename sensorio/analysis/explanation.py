@@ -1,0 +1,246 @@
+"""List where everything in a struct or frame is, holes included, and tie the bytes of one row to their values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+
+from sensorio.base.errors import UsageError, listing, plural
+from sensorio.decode.arrays import Array
+from sensorio.decode.column import Column
+from sensorio.decode.cutting import FrameCutter, RecordCutter
+from sensorio.decode.decoder import read_columns
+from sensorio.decode.ledger import Ledger
+from sensorio.decode.rows import Rows
+from sensorio.decode.selection import plan_of
+from sensorio.decode.table_plan import Parts, TablePlan
+from sensorio.spec.model import Framing, Message, Spec
+from sensorio.spec.structs import Field, Leaf, Meaning, Struct, element_of
+
+MOST_ELEMENTS = 8
+
+
+@dataclass(frozen=True)
+class Line:
+    """A field or a hole. `start` and `size` are in bytes, and `bits` numbers each byte's bits from the lowest.
+
+    Attributes:
+        after: The repeat from whose end `start` counts, if it follows one.
+        size: None for a repeat.
+    """
+
+    start: int
+    size: int | None
+    name: str
+    type: str = ""
+    bits: str = ""
+    detail: str = ""
+    after: str = ""
+    hole: bool = False
+
+
+@dataclass(frozen=True)
+class Value:
+    """A value of one row, and the positions of its bytes in that row."""
+
+    name: str
+    positions: tuple[int, ...]
+    stored: str = ""
+    physical: str = ""
+
+
+def layout_lines(struct: Struct, big: bool, base: int = 0, prefix: str = "", skip: int = 0) -> Iterator[Line]:
+    """List a struct's members from byte `skip` on. Of an array of structs, the first element is opened."""
+    after = ""
+    for segment, size in enumerate(struct.sizes):
+        end = 0 if segment else skip
+        for field in sorted(
+            (f for f in struct.fields if f.segment == segment and f.width), key=lambda f: f.span[0] // 8
+        ):
+            start, stop = field.span[0] // 8, (field.span[1] + 7) // 8
+            if start > end:
+                yield Line(base + end, start - end, "(padding)", after=after, hole=True)
+            end = max(end, start if field.count else stop)
+            for line in _field_lines(field, big, base + start, stop - start, prefix):
+                yield replace(line, after=after)
+        if size > end:
+            yield Line(base + end, size - end, "(padding)", after=after, hole=True)
+        after = struct.repeats[segment].name if segment < len(struct.repeats) else ""
+
+
+def _field_lines(field: Field, big: bool, start: int, size: int, prefix: str) -> Iterator[Line]:
+    shape = "".join(f"[{count}]" for count in ((field.count, *field.shape) if field.count else field.shape))
+    item, name = field.type, prefix + field.name
+    if isinstance(item, Struct):
+        kind = "union" if item.union else "struct" if item.name in (field.name, "_") else item.name
+        shown = f"{prefix}(anonymous)" if field.inline else name
+        yield Line(start, None if field.count else size, shown, kind + shape, detail=_detail(field))
+        inner = prefix if field.inline else f"{name}{'[0]' * (len(field.shape) + bool(field.count))}."
+        yield from layout_lines(item, big, start, inner)
+        return
+    order = "" if field.big == big or item.size == 1 else " big-endian" if field.big else " little-endian"
+    width = "" if field.bits is None else f":{field.bits}"
+    shown = "(reserved)" if field.is_padding else name
+    kind = f"{item.name}{width}{shape}{order}"
+    yield Line(start, None if field.count else size, shown, kind, _bits(field), _detail(field), hole=field.is_padding)
+
+
+def _bits(field: Field) -> str:
+    if field.bits is None:
+        return ""
+    first, last = field.span[0], field.span[1] - 1
+    ends = [7 - bit % 8 if field.big else bit % 8 for bit in (first, last)]
+    if first // 8 != last // 8:
+        return f"{ends[0]} to {ends[1]} of byte +{last // 8 - first // 8}"
+    return str(ends[0]) if first == last else f"{min(ends)}-{max(ends)}"
+
+
+def _number(value: Fraction | float | int) -> str:
+    return str(value) if isinstance(value, int) else f"{float(value):.12g}"
+
+
+def _detail(field: Field) -> str:
+    meaning = field.meaning
+    formula = f"x {_number(meaning.scale)} " if meaning.scale is not None else ""
+    formula += f"{'-' if meaning.bias < 0 else '+'} {_number(abs(meaning.bias))} " if meaning.bias else ""
+    parts = [
+        (formula + (meaning.unit or "")).strip(),
+        listing((f"{code}={label}" for code, label in meaning.enum), 6),
+        f"missing {listing(map(_number, meaning.missing))}" if meaning.missing else "",
+        f"range {_number(meaning.range[0])} to {_number(meaning.range[1])}" if meaning.range else "",
+        "" if field.const is None else f"always {field.const!r}",
+        "optional" if field.optional else "",
+        f"{plural(element_of(field).size, 'byte')} each" if field.count and not element_of(field).repeats else "",
+        meaning.description,
+    ]
+    return "; ".join(filter(None, parts))
+
+
+def framing_lines(framing: Framing, big: bool) -> Iterator[Line]:
+    """List the parts of a frame."""
+    length, checksum = framing.length, framing.checksum
+    if framing.sync:
+        yield Line(0, len(framing.sync), "(sync)", detail=framing.sync.hex(" "))
+    roles = {leaf.name: "key" for leaf in framing.key}
+    if checksum and checksum.holder:
+        roles[checksum.holder.name] = _coverage(framing)
+    for line in layout_lines(framing.header, big, skip=len(framing.sync)):
+        yield replace(line, detail="; ".join(filter(None, (roles.get(line.name), line.detail))))
+    size = "the size of the message's fields"
+    if length:
+        scale, add = f" x {length.scale}" if length.scale != 1 else "", f" {length.add:+}" if length.add else ""
+        size = f"{length.leaf.name}{scale}{add} bytes" if length.leaf else "text"
+    yield Line(framing.header.size, None, "(payload)", detail=size)
+    start = 0
+    for name, count, detail in _tail(framing):
+        yield Line(start, count, name, detail=detail, after="payload")
+        start += count
+
+
+def _coverage(framing: Framing) -> str:
+    assert framing.checksum
+    digits = ", as hex digits" if framing.checksum.hex else ""
+    return f"{framing.checksum.algorithm.name} from byte {framing.checksum.start} to the end of the payload{digits}"
+
+
+def _tail(framing: Framing) -> list[tuple[str, int, str]]:
+    parts = [("(end of text)", len(framing.until), framing.until.hex())]
+    parts += [("(checksum)", framing.checksum.size, _coverage(framing))] if framing.checksum else []
+    return [part for part in (*parts, ("(trailer)", len(framing.trailer), framing.trailer.hex(" "))) if part[1]]
+
+
+def find_row(spec: Spec, data: Array, name: str | None, number: int) -> tuple[Message, int, bytes]:
+    """Give the message, the offset and the bytes of a row. Records of one size are taken sound or not."""
+    start = spec.header.size if spec.header else 0
+    if not spec.framings and not spec.record.struct.repeats:
+        message, rows = spec.record, Rows(max(0, len(data) - start) // spec.size, base=start, stride=spec.size)
+    else:
+        found, _ = (FrameCutter if spec.framings else RecordCutter)(spec, Ledger()).cut(
+            data, min(start, len(data)), True
+        )
+        present = {own: parts.rows for own, parts in found.items() if parts.rows.count}
+        if not present:
+            raise UsageError(f"the file has no whole frame or record of '{spec.name}'; sensorio info says why")
+        message = spec.message(name or min(present, key=lambda own: int(present[own].starts[0])))
+        rows = present.get(message.name, Rows())
+    if not -rows.count <= number < rows.count:
+        raise UsageError(f"there is no record {number}: the file has {rows.count:,} of {message.name}, counted from 0")
+    number %= rows.count
+    start, size = (
+        (start + number * rows.stride, rows.stride)
+        if rows.stride
+        else (int(rows.starts[number]), int(rows.sizes[number]))
+    )
+    return message, start, bytes(data[start : start + size + (message.framing.tail if message.framing else 0)])
+
+
+def row_values(message: Message, row: bytes) -> list[Value]:
+    """Decode one row into its values, in the order of their bytes."""
+    data, framing = np.frombuffer(row, np.uint8), message.framing
+    end = len(row) - (framing.tail if framing else 0)
+    plan = (
+        TablePlan(message.name, message.struct, framing.header.size, framing.header.leaves)
+        if framing
+        else plan_of(message)
+    )
+    values = list(_values(data, plan, plan.measure(data, Rows.at(np.array([0]), np.array([end])))[0], ""))
+    if framing:
+        values += [Value("(sync)", tuple(range(len(framing.sync))))] if framing.sync else []
+        for name, size, _ in _tail(framing):
+            values.append(Value(name, tuple(range(end, end + size))))
+            end += size
+    return sorted(values, key=lambda value: value.positions[:1] or (len(row),))
+
+
+def _values(data: Array, plan: TablePlan, parts: Parts, prefix: str) -> Iterator[Value]:
+    columns = read_columns(data, plan, parts, plan.columns)
+    for name, leaf in plan.leaves.items():
+        yield from _leaf_values(
+            prefix + name, leaf, columns[name], int(parts.segment(leaf.segment).listed().starts[0]), prefix
+        )
+    for name, repeat in plan.texts.items():
+        begins, stops = plan.span(parts, repeat)
+        yield Value(prefix + name, tuple(range(begins[0], stops[0])), "", repr(str(columns[name].values[0])))
+    for repeat, child in plan.children:
+        begins, stops = plan.span(parts, repeat)
+        rows, _ = child.rows_in(data, begins, stops)
+        for index, start in enumerate(rows.starts.tolist()):
+            if index == MOST_ELEMENTS:
+                yield Value(f"{prefix}{repeat.name}[{index}...{rows.count - 1}]", tuple(range(start, stops[0])))
+                break
+            one = child.measure(data, Rows.at(np.array([start]), stops - start))[0]
+            yield from _values(data, child, one, f"{prefix}{repeat.name}[{index}].")
+
+
+def _leaf_values(name: str, leaf: Leaf, column: Column, base: int, prefix: str) -> Iterator[Value]:
+    elements = list(column.elements(leaf.name))
+    spans = [range(base + bit // 8, base + (bit + leaf.field.width + 7) // 8) for bit in leaf.positions().tolist()]
+    each = len(spans) // len(elements)
+    physical, absent = column.unmasked(), column.absent()
+    for number, (flat, index) in enumerate(elements):
+        own = spans[number * each : None if number == 4 * MOST_ELEMENTS else (number + 1) * each]
+        positions = tuple(sorted({byte for span in own for byte in span}))
+        if number == 4 * MOST_ELEMENTS:
+            yield Value(f"{name} ({len(elements) - number:,} more)", positions)
+            return
+        if column.present is not None and not column.present[0]:
+            yield Value(prefix + flat, (), "", "not sent")
+            continue
+        stored = "" if column.kind == "text" else str(column.raw[index][0])
+        missing = absent is not None and absent[index][0]
+        yield Value(
+            prefix + flat, positions, stored, "missing" if missing else _physical(physical[index][0], column.meaning)
+        )
+
+
+def _physical(value: np.generic, meaning: Meaning) -> str:
+    if meaning.enum:
+        return dict(meaning.enum).get(value.item(), "(not in the enum)")
+    if isinstance(value, str):
+        return repr(str(value))
+    text = f"{_number(value.item()) if meaning.scaled else value!s} {meaning.unit or ''}".strip()
+    outside = meaning.range and not meaning.range[0] <= value.item() <= meaning.range[1]
+    return f"{text} (out of range)" if outside else text

@@ -1,0 +1,59 @@
+"""The `sensorio` command. Exit status: 0 done, 1 bad input, 2 bad usage.
+
+Command modules import the library inside their functions, so that `--help` starts at once.
+"""
+
+from __future__ import annotations
+
+import io
+import logging
+import signal
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+import sensorio
+from sensorio.base.errors import SensorioError
+from sensorio.cli import decode, demo, explain, info
+from sensorio.cli.terminal import say
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (demo.demo, info.info, decode.decode, explain.explain):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"sensorio {sensorio.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Read binary sensor and industrial data, as a YAML spec describes it."""
+
+
+class _CompileNotice(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say("Compiling kernels for this computer, which takes up to 15 seconds. Later runs reuse them.")
+        logging.getLogger("sensorio.kernel").removeHandler(self)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    logger = logging.getLogger("sensorio.kernel")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(_CompileNotice())
+    warnings.showwarning = lambda message, *_, **__: say(str(message), "warning")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # Unwinding removes unfinished outputs.
+    try:
+        app(prog_name="sensorio")
+    except SensorioError as error:
+        say(str(error), "error")
+        sys.exit(1)

@@ -1,0 +1,92 @@
+"""`sensorio decode`."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import sys
+from pathlib import Path
+from typing import IO, Annotated
+
+import typer
+
+from sensorio.base.atomic import atomic, check_output
+from sensorio.base.errors import UsageError, listing, plural
+from sensorio.cli.inputs import ForceOption, Reading, SpecOption, open_file
+from sensorio.cli.terminal import say
+
+Format = enum.StrEnum("Format", "parquet csv jsonl npz")
+
+
+def decode(
+    files: Annotated[
+        list[str], typer.Argument(metavar="FILE...", help="Logs, gzipped or not, or - for standard input.")
+    ],
+    output: Annotated[
+        str,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="OUT",
+            help="A .parquet, .csv, .jsonl or .npz file, a folder, or - for standard output.",
+        ),
+    ],
+    spec: SpecOption = None,
+    messages: Annotated[
+        list[str] | None, typer.Option("--message", "-m", metavar="NAME", help="Only this table. Repeatable.")
+    ] = None,
+    columns: Annotated[
+        list[str] | None, typer.Option("--column", "-c", metavar="NAME", help="Only this column. Repeatable.")
+    ] = None,
+    chosen: Annotated[
+        Format | None, typer.Option("--format", help="For a folder (parquet) or standard output (csv).")
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail, and write nothing, if any byte is skipped.")] = False,
+    force: ForceOption = False,
+) -> None:
+    """Write a log's tables as Parquet, CSV, JSON Lines or npz.
+
+    Several inputs are appended to one another, with a `file` column.
+    """
+    from sensorio.logs.outputs import SUFFIXES, Tables, file_name, one_file
+
+    path = Path(output)
+    by_suffix = None if output.endswith(("/", "\\")) or path.is_dir() else SUFFIXES.get(path.suffix.lower())
+    in_folder = not by_suffix and output != "-"
+    if by_suffix and chosen not in (None, by_suffix):
+        raise typer.BadParameter(f"{output} would not hold {chosen}; change one of them", param_hint="--format")
+    sources = [Path(name) for name in (*files, spec) if name]
+    if output != "-":
+        check_output(path, force=force, inputs=sources)
+    if in_folder and (
+        path.is_file() or (path.suffix[1:].isalpha() and not path.is_dir() and not output.endswith(("/", "\\")))
+    ):
+        raise typer.BadParameter(f"end a file in {listing(SUFFIXES)}, and a folder in /", param_hint="--output")
+    kind = by_suffix or str(chosen or ("parquet" if in_folder else "csv"))
+    written: list[Path] = []
+
+    def open_in_folder(table: str) -> IO[bytes]:
+        written.append(path / file_name(table, kind, written))
+        check_output(written[-1], force=True, inputs=sources)
+        scratch.mkdir(exist_ok=True)
+        return (scratch / written[-1].name).open("wb")
+
+    with contextlib.ExitStack() as stack:
+        scratch = path if output == "-" else stack.enter_context(atomic(path))
+        stream = sys.stdout.buffer if not by_suffix else stack.enter_context(scratch.open("wb"))
+        tables = stack.enter_context(Tables(kind, open_in_folder if in_folder else one_file(stream), files))
+        only = messages[0] if messages and len(messages) == 1 and not in_folder else None
+        for number, file in enumerate(files):
+            with open_file(file) as source:
+                reading = Reading(source, spec)
+                spec = spec or reading.spec.name
+                tables.write(number, reading.parts(messages, columns), only)
+                reading.announce_damage(strict=strict)
+        if not tables.rows:
+            raise UsageError(
+                f"the input has only frames with no fields: {listing(reading.report.counts)}; nothing was written"
+            )
+    if output != "-":
+        say(f"Wrote {plural(tables.rows.total(), 'row')} in {plural(len(tables.rows), 'table')} to {output}")
+    if in_folder and (older := sorted(old.name for old in path.glob(f"*.{kind}") if old not in written)):
+        say(f"{output} also holds files that are not from this run: {listing(older, 6)}", "warning")

@@ -1,0 +1,99 @@
+"""`sensorio info`."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sensorio.base.errors import plural
+from sensorio.base.times import format_duration, format_time
+from sensorio.cli.inputs import FileArgument, Reading, SpecOption, open_file
+from sensorio.cli.terminal import show, show_table
+
+if TYPE_CHECKING:
+    from sensorio.analysis.summary import TableSummary
+
+_MOST_GAPS = 10
+
+
+def info(
+    file: FileArgument,
+    spec: SpecOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every gap and times in ns.")] = False,
+) -> None:
+    """Show a log's tables, counts, rates and damage."""
+    from sensorio.analysis.summary import summarise
+
+    with open_file(file) as source:
+        reading = Reading(source, spec)
+        tables = summarise(reading.parts(columns=["time"]))
+        if as_json:
+            _show_json(reading, tables)
+        elif reading.report.counts:
+            _show_text(reading, tables)
+        reading.announce_damage()
+
+
+def _show_json(reading: Reading, tables: dict[str, TableSummary]) -> None:
+    report = reading.report
+    facts = {
+        "file": reading.source.name,
+        "spec": reading.spec.name,
+        "total_bytes": report.total_bytes,
+        "decoded_bytes": report.decoded_bytes,
+        "tables": {
+            name: {
+                "rows": table.rows,
+                "rate_hz": table.rate,
+                "start": table.start,
+                "end": table.end,
+                "clock": table.clock,
+            }
+            for name, table in tables.items()
+        },
+        "counts": report.counts,
+        "notes": report.notes,
+        "gaps": [asdict(gap) for gap in report.gaps],
+    }
+    typer.echo(json.dumps(facts, indent=2))
+
+
+def _show_text(reading: Reading, tables: dict[str, TableSummary]) -> None:
+    from sensorio.decode.log import gaps_of
+
+    report = reading.report
+    gaps = gaps_of(report)
+    damage = f"{plural(gaps.size, 'byte')} skipped in {plural(len(gaps), 'gap')}" if len(gaps) else "no damage"
+    show(f"{reading.source.name}: {plural(report.total_bytes, 'byte')} of {reading.spec.name}, {damage}", bold=True)
+    if tables:
+        show()
+        titles = ("table", ">rows", ">rate", ">start", ">span", "clock")
+        show_table(
+            titles,
+            ((name, f"{table.rows:,}", *_timing(table, name in report.counts)) for name, table in tables.items()),
+        )
+    if others := [(name, f"{count:,}") for name, count in report.counts.items() if name not in tables]:
+        show()
+        show_table(("other frames", ">count"), others)
+    if report.notes:
+        show()
+        show_table(("note", ">count"), ((note, f"{count:,}") for note, count in report.notes.items()))
+    if len(gaps):
+        show()
+        show_table(
+            (">gap at", ">bytes", "reason"),
+            ((f"{g.offset:,}", f"{g.length:,}", g.reason) for g in gaps.first(_MOST_GAPS)),
+        )
+        if len(gaps) > _MOST_GAPS:
+            show(f"  and {len(gaps) - _MOST_GAPS:,} more, which --json lists")
+
+
+def _timing(table: TableSummary, own_time: bool) -> tuple[str, str, str, str]:
+    if table.start is None or table.end is None or not own_time:
+        return "", "", "", ""
+    rate = "" if table.rate is None else f"{table.rate:,.0f} Hz" if table.rate >= 1000 else f"{table.rate:.4g} Hz"
+    span = format_duration(table.end - table.start) if table.rate else ""
+    return rate, format_time(table.start, table.clock), span, table.clock or ""

@@ -1,0 +1,96 @@
+"""What the commands share for reading a log: its arguments, a progress bar and the word on damage."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sensorio.base.errors import DecodeError
+from sensorio.base.text import printable
+from sensorio.cli.terminal import say
+
+if TYPE_CHECKING:
+    from sensorio.decode.log import Log, Report
+    from sensorio.logs.sources import Source
+
+FileArgument = Annotated[str, typer.Argument(metavar="FILE", help="A log, gzipped or not, or - for standard input.")]
+SpecOption = Annotated[
+    str | None,
+    typer.Option(
+        "--spec",
+        "-s",
+        metavar="SPEC",
+        help="A YAML file or a built-in name. The default is the built-in one that fits.",
+    ),
+]
+ForceOption = Annotated[bool, typer.Option("--force", help="Replace an existing output.")]
+
+_PATIENCE = 0.5
+
+
+def open_file(file: str) -> contextlib.AbstractContextManager[Source]:
+    from sensorio.logs.sources import open_source
+
+    return open_source(sys.stdin.buffer if file == "-" else file)
+
+
+class Reading:
+    """One pass over an open input."""
+
+    def __init__(self, source: Source, spec: str | None) -> None:
+        from sensorio.logs.reading import choose_spec
+
+        self.source, self.spec = source, choose_spec(source, spec)
+        self._reports: list[Report] = []
+
+    def parts(self, messages: list[str] | None = None, columns: list[str] | None = None) -> Iterator[Log]:
+        """Decode the input, with a progress bar on a terminal once it has taken a while."""
+        from sensorio.decode.decoder import Decoder
+        from sensorio.logs.reading import parts_of
+
+        with contextlib.ExitStack() as stack:
+            bar, started = None, time.monotonic()
+            for part in parts_of(self.source, Decoder(self.spec, messages, columns)):
+                self._reports.append(part.report)
+                yield part
+                if bar is None and sys.stderr.isatty() and time.monotonic() - started > _PATIENCE:
+                    bar = stack.enter_context(_progress(self.source))
+                if bar:
+                    bar(self.source.position)
+
+    @property
+    def report(self) -> Report:
+        from sensorio.decode.log import sum_reports
+
+        return sum_reports(self._reports)
+
+    def announce_damage(self, *, strict: bool = False) -> None:
+        """Warn of gaps. Raise instead if `strict`, or if nothing at all was decoded."""
+        from sensorio.logs.damage import describe
+
+        report = self.report
+        error = describe(report, self.spec, self.source)
+        if error and (strict or not report.counts):
+            raise error
+        if not report.counts:
+            raise DecodeError("there is no data in it; check that the recording ran", file=self.source.name)
+        if error:
+            say(str(error), "warning")
+
+
+@contextlib.contextmanager
+def _progress(source: Source) -> Iterator[Callable[[int], None]]:
+    from rich import console, markup, progress
+
+    columns = (progress.TextColumn("{task.description}"), progress.BarColumn(), progress.DownloadColumn())
+    timing = (progress.TransferSpeedColumn(), progress.TimeRemainingColumn())
+    with progress.Progress(
+        *columns, *timing, console=console.Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(markup.escape(printable(source.name[-40:])), total=source.size)
+        yield lambda position: bar.update(task, completed=position)

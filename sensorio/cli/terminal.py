@@ -1,0 +1,46 @@
+"""What the commands share for showing things. Data goes to standard output, all else to standard error."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Sequence
+
+import typer
+
+from sensorio.base.text import printable
+
+Cell = str | tuple[str, str]
+"""Text, or text and its colour."""
+
+
+def say(message: str, kind: str = "") -> None:
+    """Tell the user something. `kind` is "error", "warning" or nothing."""
+    label = typer.style(f"{kind}: ", "red" if kind == "error" else "yellow", bold=True) if kind else ""
+    typer.echo(label + printable(message), file=sys.stderr)
+
+
+def show(text: str = "", *, bold: bool = False) -> None:
+    typer.echo(typer.style(printable(text), bold=bold or None))
+
+
+def show_table(titles: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+    """Print columns that never wrap, so that they can be searched. A title that starts with > aligns right."""
+    cells = [[(title.lstrip(">"), "") for title in titles]]
+    cells += [[(cell, "") if isinstance(cell, str) else cell for cell in row] for row in rows]
+    texts = [[printable(" ".join(text.split("\n"))) for text, _ in row] for row in cells]
+    widths = {
+        column: max(len(row[column]) for row in texts)
+        for column in range(len(titles))
+        if any(row[column] for row in texts[1:])
+    }
+    for number, (row, styled) in enumerate(zip(texts, cells, strict=True)):
+        last = max((column for column in widths if row[column]), default=0)
+        parts = []
+        for column, width in widths.items():
+            text = (
+                row[column].rjust(width)
+                if titles[column].startswith(">")
+                else row[column].ljust(width * (column < last))
+            )
+            parts += [typer.style(text, styled[column][1] or None, bold=not number or None)] if column <= last else []
+        typer.echo("  " + "  ".join(parts))

@@ -1,0 +1,90 @@
+"""Send the tables of one or more inputs to one file, or to a folder with a file a table."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from sensorio.base.errors import UsageError
+from sensorio.decode.column import Column
+from sensorio.decode.log import Log
+from sensorio.decode.table import Table, columns_of
+from sensorio.logs.writers import WRITERS, Writer
+from sensorio.spec.model import PARENT
+from sensorio.spec.structs import Meaning
+
+SUFFIXES = {f".{name}": name for name in WRITERS} | {".pq": "parquet", ".ndjson": "jsonl"}
+
+
+class Tables(contextlib.ExitStack):
+    """Opens a writer when a table first appears, and finishes them all on leaving.
+
+    Attributes:
+        rows: Rows written so far, by table.
+    """
+
+    def __init__(
+        self, kind: str, opener: Callable[[str], contextlib.AbstractContextManager[IO[bytes]]], inputs: list[str]
+    ) -> None:
+        super().__init__()
+        self._kind, self._opener, self._inputs = kind, opener, inputs
+        self._writers: dict[str, Writer] = {}
+        self.rows: Counter[str] = Counter()
+
+    def write(self, number: int, parts: Iterable[Log], only: str | None = None) -> None:
+        """Append the tables of input `number`. With several inputs, a `file` column tells their rows apart."""
+        before = self.rows.copy()
+        for part in parts:
+            for name, table in part.items():
+                if only not in (None, name) or not (table.columns or table.time is not None):
+                    continue
+                if name not in self._writers:
+                    self._writers[name] = WRITERS[self._kind](self.enter_context(self._opener(name)))
+                    self.callback(self._writers[name].close)
+                elif not len(table):
+                    continue
+                self._writers[name].write(self._labelled(table, number, before) if len(self._inputs) > 1 else table)
+                self.rows[name] += len(table)
+
+    def _labelled(self, table: Table, number: int, before: Counter[str]) -> Table:
+        columns = dict(columns_of(table))
+        if PARENT in columns and (rows := before[table.name.rpartition(".")[0]]):
+            columns[PARENT] = replace(columns[PARENT], raw=columns[PARENT].raw + rows)
+        name = "file"
+        while name in columns:
+            name += "_"
+        source = Column(np.full(len(table), number, np.int32), meaning=Meaning(enum=tuple(enumerate(self._inputs))))
+        return Table(table.name, {name: source} | columns, len(table), table.time, table.clock)
+
+
+def one_file(stream: IO[bytes]) -> Callable[[str], contextlib.AbstractContextManager[IO[bytes]]]:
+    """Give an opener that takes a single table."""
+    seen: list[str] = []
+
+    def opener(table: str) -> contextlib.AbstractContextManager[IO[bytes]]:
+        seen.append(table)
+        if len(seen) > 1:
+            raise UsageError(
+                f"the input has several tables ({seen[0]}, {table}...), and a file holds one; "
+                "choose it with --message, or give a folder as the output"
+            )
+        return contextlib.nullcontext(stream)
+
+    return opener
+
+
+def file_name(table: str, kind: str, taken: Iterable[Path]) -> str:
+    """Make a table's name safe as a file name on every system, and distinct even where case is ignored."""
+    stem = re.sub(r"[^\w.@+-]|^\.", "_", table)[:120]
+    stem = f"_{stem}" if re.fullmatch(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?", stem) else stem
+    names = {path.name.lower() for path in taken}
+    while f"{stem}.{kind}".lower() in names:
+        stem += "_"
+    return f"{stem}.{kind}"

@@ -1,0 +1,9 @@
+"""Datasets. This is the only package that imports torch."""
+
+from sensorio.base.optional import require
+
+require("torch", "torch")
+
+from sensorio.torch.dataset import SampleDataset  # noqa: E402
+
+__all__ = ["SampleDataset"]
