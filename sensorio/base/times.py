@@ -28,12 +28,12 @@ _SPELLINGS: dict[Fraction | int, str] = {
 }
 TIME_UNITS = {name: Fraction(size) for size, names in _SPELLINGS.items() for name in names.split()}
 UNIT_NAMES = "ns, us, ms, s, min, h, d or week"
-_AMOUNT = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?(?:/[1-9]\d*)?)?\s*([^\d\s]+)\s*")
+_AMOUNT = re.compile(r"\s*([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,2})?(?:/[1-9]\d*)?)?\s*([^\d\s]+)\s*")
 
 
 def tick(text: str) -> Fraction | None:
     """Give the nanoseconds in a unit such as `us`, `10ms` or `1/32768 s`, or None if it is no unit of time."""
-    match = _AMOUNT.fullmatch(text)
+    match = _AMOUNT.fullmatch(text) if len(text) < 200 else None
     if not match or match[2] not in TIME_UNITS:
         return None
     amount, _, divisor = (match[1] or "1").partition("/")
@@ -59,9 +59,12 @@ def parse_duration(value: Duration, what: str = "duration") -> int:
 
 def parse_instant(text: str) -> int | None:
     """Give the nanoseconds since 1970 of an ISO date or time, which is UTC unless it names a zone."""
-    fraction = re.search(r"[.,](\d+)", text)
+    fraction = re.search(r"(?:(?<=[T ]\d\d:\d\d:\d\d)|(?<=[T ]\d{6}))[.,](\d+)", text)
+    whole = text.replace(fraction[0], "", 1) if fraction else text
+    if re.search(r"[.,]", whole):  # Python would read half a minute, 12:30.5, as half a second.
+        return None
     try:
-        moment = datetime.datetime.fromisoformat(text.replace(fraction[0], "") if fraction else text)
+        moment = datetime.datetime.fromisoformat(whole)
     except ValueError:
         return None
     since = moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)

@@ -88,7 +88,7 @@ class Decoder:
                 found = bytes(data[leaf.position // 8 : leaf.end]).hex(" ")
                 problem = f"the header's '{leaf.name}' should be {show_constant(leaf)} ({leaf.field.place}), but its bytes are {found}"
                 raise DecodeError(f"{problem}. Is this the right spec and byte order for the file?", leaf.position // 8)
-        self._header = {name: column.values.tolist()[0] for name, column in columns.items()}
+        self._header = {name: _header_value(column) for name, column in columns.items()}
         return header.size
 
     def _own_columns(self, data: Array, message: Message, parts: Parts) -> dict[str, Column] | None:
@@ -140,6 +140,12 @@ class Decoder:
                 yield from self._tables(
                     data, child, inner, own, times, clock, np.repeat(np.arange(first, first + count), counts)
                 )
+
+
+def _header_value(column: Column) -> Any:
+    """Give the only row as Python values, in which even a 64-bit integer can be NaN."""
+    values = column.values
+    return (np.where(column.valid(), values.astype(object), np.nan) if column.stays_integer else values).tolist()[0]
 
 
 def _wrapping_clock(message: Message) -> object:

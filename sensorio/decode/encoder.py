@@ -15,12 +15,13 @@ from sensorio.decode.column import Column
 from sensorio.decode.kernels.gather import copy_spans
 from sensorio.decode.log import Log
 from sensorio.decode.selection import plan_of
-from sensorio.decode.storing import put, stored_values, text_bytes
+from sensorio.decode.storing import as_array, put, stored_values, text_bytes
 from sensorio.decode.table import Table, columns_of
 from sensorio.decode.table_plan import TablePlan
 from sensorio.decode.timing import Unwrapper, row_times
 from sensorio.spec.loader import SpecLike, load_spec
 from sensorio.spec.model import PARENT, Framing, Message, Spec
+from sensorio.spec.placement import MAX_SIZE
 from sensorio.spec.structs import REST, Field, Leaf
 
 
@@ -86,7 +87,7 @@ def _join(pieces: list[_Piece]) -> _Piece:
 
 def _flatten(columns: Any, prefix: str = "") -> dict[str, Any]:
     if isinstance(columns, Table):
-        return dict(columns_of(columns))
+        return dict(columns_of(columns)) or {PARENT: np.zeros(len(columns))}  # Something must carry its length.
     if isinstance(columns, np.ndarray) and columns.dtype.names:
         columns = {name: columns[name] for name in columns.dtype.names}
     if not hasattr(columns, "items"):
@@ -103,12 +104,12 @@ def _tables(spec: Spec, columns: Any, message: str | None) -> dict[str, dict[str
         isinstance(v, Mapping | Table) or hasattr(v, "columns") for v in columns.values()
     )
     if message is None and several and (spec.framings or spec.name in columns):
-        return {name: _flatten(table) for name, table in columns.items()}
+        return {str(name): _flatten(table) for name, table in columns.items()}
     if message is None and isinstance(columns, Table) and columns.name in spec.messages:
         message = columns.name
     if message is None and len(spec.messages) != 1:
         raise EncodeError(f"say which message these columns are: pass message= one of {listing(spec.messages)}")
-    return {message or next(iter(spec.messages)): _flatten(columns)}
+    return {str(message or next(iter(spec.messages))): _flatten(columns)}
 
 
 class _Encoder:
@@ -144,13 +145,7 @@ class _Encoder:
         given = self.tables.get(plan.name, {})
         for name in given.keys() - {*plan.columns, PARENT}:
             raise EncodeError(f"'{plan.name}' has no column '{name}'; {suggest(name, plan.columns)}")
-        if count is None:
-            lengths = [
-                len(v.raw if isinstance(v, Column) else v)
-                for v in given.values()
-                if isinstance(v, Column | list | tuple) or np.ndim(v)
-            ]
-            count = lengths[0] if lengths else int(bool(given) or plan.name in self.tables)
+        count = self._count(plan) if count is None else count
         repeats = [self._repeat(plan, repeat, element, count) for repeat, element in plan.elements]
         counted = [
             (str(r.count), counts)
@@ -160,18 +155,21 @@ class _Encoder:
         given = {**dict(counted), **given}
         blocks = [np.zeros((count, size), np.uint8) for size in plan.sizes]
         last_sizes = np.full(count, plan.sizes[-1])
-        stored = {}
+        stored, absences = {}, {}
         for name, leaf in plan.leaves.items():
             values, lacking = self._values(plan, leaf, given, count) if name not in computed else (None, None)
             if values is not None:
                 put(blocks[leaf.segment], leaf, values)
                 stored[name] = Column.of(leaf, values)
             if leaf.optional and lacking is not None:
-                if (~lacking & (last_sizes < leaf.end)).any() and name in given:
-                    raise EncodeError(
-                        f"'{name}' of '{plan.name}' has a value where an optional field before it has none"
-                    )
-                last_sizes = np.where(lacking, np.minimum(last_sizes, leaf.position // 8), last_sizes)
+                absences[name] = lacking
+                last_sizes = np.where(lacking, np.minimum(last_sizes, leaf.positions().min() // 8), last_sizes)
+        for name in absences.keys() & given.keys():
+            if (lost := ~absences[name] & (last_sizes < plan.leaves[name].end)).any():
+                raise EncodeError(
+                    f"'{name}' of '{plan.name}', row {lost.argmax()}, has a value, but an optional field that has none "
+                    "ends the payload before it; give both or neither"
+                )
         for name, counts in counted:
             if (wrong := np.flatnonzero(stored[name].raw != counts)).size:
                 row = wrong[0]
@@ -182,6 +180,19 @@ class _Encoder:
         for number, (piece, _) in enumerate(repeats):
             pieces.insert(2 * number + 1, piece)
         return pieces, stored
+
+    def _count(self, plan: TablePlan) -> int:
+        """Give the rows of a table. One that has only child tables, and so is not in a Log, has the rows they name."""
+        for values in self.tables.get(plan.name, {}).values():
+            if isinstance(values, Column | list | tuple) or np.ndim(values):
+                return len(values.raw if isinstance(values, Column) else values)
+        if plan.name in self.tables:
+            return 1
+        parents = [self._parents(child, self._count(child)) for _, child in plan.children if not plan.columns]
+        return max((int(rows.max()) + 1 for rows in parents if rows.size and rows.dtype.kind in "iu"), default=0)
+
+    def _parents(self, child: TablePlan, count: int) -> Array:
+        return _plain(self.tables.get(child.name, {}).get(PARENT, -1), count, f"'{PARENT}' of '{child.name}'")
 
     def _values(self, plan: TablePlan, leaf: Leaf, given: dict[str, Any], count: int) -> tuple[Array | None, Array]:
         what, const = f"'{leaf.name}' of '{plan.name}'", leaf.field.const
@@ -207,18 +218,22 @@ class _Encoder:
         """Give the bytes of a repeat in each row, and how many elements they are."""
         given = self.tables.get(plan.name, {})
         if repeat.is_padding:
-            counts = _plain(given.get(str(repeat.count), 0), count).astype(np.int64)
-            sizes = counts * element.sizes[0]
+            counts = np.zeros(count, np.int64)
+            if (name := str(repeat.count)) in given:
+                counts = stored_values(plan.leaves[name], given[name], count, f"'{name}' of '{plan.name}'")[0]
+                if not 0 <= int(counts.min(initial=0)) <= int(counts.max(initial=0)) * element.sizes[0] <= MAX_SIZE:
+                    raise EncodeError(f"'{name}' of '{plan.name}' counts padding; give from 0 to {MAX_SIZE} bytes")
+            sizes = counts.astype(np.int64) * element.sizes[0]
             return _Piece(np.zeros(sizes.max(initial=0), np.uint8), np.zeros(count, np.int64), sizes), counts
         if repeat.is_text:
             what = f"'{repeat.name}' of '{plan.name}'"
             if repeat.name not in given and count and not self._fill:
                 raise EncodeError(f"{what} is not given; add it, or pass fill=True to leave it empty")
-            texts = [text_bytes(item, repeat, what) for item in _plain(given.get(repeat.name), count, object)]
+            texts = [text_bytes(item, repeat, what) for item in _plain(given.get(repeat.name), count, what).tolist()]
             sizes = np.array([len(text) for text in texts], np.int64)
             return _Piece(np.frombuffer(b"".join(texts), np.uint8), starts_of(sizes), sizes), sizes
         rows = _join(self.pieces(element)[0])
-        parents = _plain(self.tables.get(element.name, {}).get(PARENT, -1), len(rows.sizes))
+        parents = self._parents(element, len(rows.sizes))
         if len(parents) and (
             parents.dtype.kind not in "iu"
             or parents[0] < 0
@@ -233,10 +248,10 @@ class _Encoder:
         return _Piece(rows.data, offsets[:-1], np.diff(offsets)), np.diff(bounds)
 
 
-def _plain(values: Any, count: int, dtype: Any = None) -> Array:
-    array = np.asarray(values.raw if isinstance(values, Column) else values, dtype)
+def _plain(values: Any, count: int, what: str) -> Array:
+    array = values.raw if isinstance(values, Column) else as_array(values, what)[0]
     if array.ndim and array.shape != (count,):
-        raise EncodeError(f"a column has shape {array.shape}, but its table has {count} rows")
+        raise EncodeError(f"{what} has shape {array.shape}, but its table has {count} rows")
     return np.broadcast_to(array, count)
 
 
@@ -267,8 +282,22 @@ def _framed(message: Message, framing: Framing, pieces: list[_Piece]) -> list[_P
             )
         if length.leaf:
             _overwrite(body, length.leaf, counts)
+        else:
+            _check_text(message, framing, body)
     tail = framing.until.ljust(framing.tail - len(framing.trailer), b"\0") + framing.trailer
     return [body, _Piece(np.frombuffer(tail, np.uint8), np.zeros(count, np.int64), np.full(count, len(tail)))]
+
+
+def _check_text(message: Message, framing: Framing, body: _Piece) -> None:
+    """Refuse a payload that a reader would take to end early."""
+    bad = (body.data < 0x20) | (body.data > 0x7E) | np.isin(body.data, [*framing.until, framing.sync[0]])
+    bad[body.starts[:, None] + np.arange(framing.header.size)] = False
+    if bad.any():
+        row = np.searchsorted(body.starts, bad.argmax(), "right") - 1
+        raise EncodeError(
+            f"'{message.name}', row {row}: a text frame cannot hold the byte {body.data[bad.argmax()]:#04x}; "
+            "fill each field with printable ASCII, other than the bytes that start and end a frame"
+        )
 
 
 def _overwrite(rows: _Piece, leaf: Leaf, values: Array) -> None:

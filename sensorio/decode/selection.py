@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
-from sensorio.base.errors import UnknownNameError, suggest
+from sensorio.base.errors import UnknownNameError, UsageError, suggest
 from sensorio.decode.table_plan import TablePlan
 from sensorio.spec.model import PARENT, Message, Spec, compiled
 
@@ -26,7 +26,7 @@ class Selection:
             {table: _names(names) for table, names in columns.items()} if isinstance(columns, Mapping) else {}
         )
         self._common = None if columns is None or isinstance(columns, Mapping) else _names(columns)
-        for table in self.named or ():
+        for table in [*(self.named or ()), *_names(self._by_table)]:
             spec.message(table)
         for table, names in self._by_table.items():
             _check(names, [plan for plan in plan_of(spec.message(table)).family() if plan.name == table])
@@ -48,7 +48,10 @@ class Selection:
 
 
 def _names(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+    listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    if not all(isinstance(name, str) for name in listed):
+        raise UsageError(f"choose messages and columns by a name or a list of names, not by {names!r}")
+    return listed
 
 
 def _covers(name: str, other: str) -> bool:

@@ -24,7 +24,7 @@ def stored_values(leaf: Leaf, given: Any, count: int, what: str) -> tuple[Array,
     if isinstance(given, Column):
         values, absent = given.unmasked(), ~given.valid()
     else:
-        values, absent = _as_array(given)
+        values, absent = as_array(given, what)
     if values.ndim and values.shape != shape:
         raise EncodeError(f"{what} has shape {values.shape}, but needs {shape}")
     values, absent = np.broadcast_to(values, shape), np.broadcast_to(absent, shape)
@@ -55,19 +55,31 @@ def _same_storage(column: Column, leaf: Leaf) -> bool:
     return same and len(column.raw) > 0
 
 
-def _as_array(given: Any) -> tuple[Array, Array]:
+def as_array(given: Any, what: str) -> tuple[Array, Array]:
+    """Give a caller's values unchanged, and which of them are missing."""
     if hasattr(given, "isna") and not isinstance(
         getattr(given, "dtype", np.dtype(float)), np.dtype
     ):  # Nullable pandas.
         given = given.to_numpy(dtype=object, na_value=None)
-    values = np.asarray(given)
-    if isinstance(given, list | tuple) and values.dtype.kind == "f" and np.any(np.abs(values) >= 2**53):
-        values = np.array(given, object)  # numpy makes floats of a list that has both small and 64-bit integers.
+    try:
+        values = np.asarray(given)
+    except ValueError:
+        raise EncodeError(f"{what} has rows of different lengths; give a counted repeat as a child table") from None
+    # numpy makes floats of a list of small and 64-bit integers, text of numbers among text, and drops trailing zeros.
+    kind = values.dtype.kind
+    if not isinstance(given, np.ndarray) and (
+        kind in "SU" or (kind == "f" and np.any(np.abs(values) >= np.float64(2**53)))
+    ):
+        values = np.array(given, object)
     if values.dtype == object:
-        absent = np.array([item is None or item != item for item in values.flat], bool).reshape(values.shape)
+        absent = np.array([_is_missing(item) for item in values.flat], bool).reshape(values.shape)
     else:
         absent = np.isnan(values) if values.dtype.kind == "f" else np.zeros(values.shape, bool)
     return values, absent | np.ma.getmask(given) if isinstance(given, np.ma.MaskedArray) else absent
+
+
+def _is_missing(item: Any) -> bool:
+    return item is None or type(item).__name__ == "NAType" or (isinstance(item, float | np.floating) and item != item)
 
 
 def _numbers(values: Array, absent: Array, leaf: Leaf, what: str) -> Array:
@@ -75,11 +87,13 @@ def _numbers(values: Array, absent: Array, leaf: Leaf, what: str) -> Array:
     if values.dtype.kind in "UTO":
         codes = {label: code for code, label in reversed(meaning.enum)}
         items = [
-            0 if gone else codes.get(item, item)
+            0 if gone else codes.get(item, item) if isinstance(item, str) else item
             for item, gone in zip(values.ravel().tolist(), absent.flat, strict=True)
         ]
         for item in items:
-            if not isinstance(item, int | float | np.number):
+            if isinstance(item, int) and item.bit_length() > 1023:
+                raise EncodeError(f"{what} has a number that no field holds; check the values")
+            if not isinstance(item, int | float | np.integer | np.floating | np.bool_):
                 raise EncodeError(
                     f"{what} has {item!r}, which is no number; {suggest(str(item), codes) if codes else 'convert it'}"
                 )
@@ -90,7 +104,8 @@ def _numbers(values: Array, absent: Array, leaf: Leaf, what: str) -> Array:
         values = np.where(absent, 0, values)
     if not meaning.scaled:
         return values
-    values = (values.astype(np.float64) - float(meaning.bias or 0)) / float(meaning.scale or 1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = (values.astype(np.float64) - float(meaning.bias or 0)) / float(meaning.scale or 1)
     return np.where(absent, 0, values if leaf.scalar.kind == "f" else np.rint(values))
 
 
@@ -127,7 +142,7 @@ def _refuse(bad: Array, values: Array, what: str, why: str) -> None:
 
 def text_bytes(item: Any, field: Field, what: str) -> bytes:
     try:
-        return item if isinstance(item, bytes) else b"" if item is None else item.encode(field.meaning.encoding)
+        return item if isinstance(item, bytes) else b"" if _is_missing(item) else item.encode(field.meaning.encoding)
     except (AttributeError, UnicodeError):
         raise EncodeError(f"{what} has {item!r}, which is no text in {field.meaning.encoding}") from None
 

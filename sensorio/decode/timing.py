@@ -30,7 +30,9 @@ def row_times(time: Time, columns: Mapping[str, Column]) -> tuple[Array, int]:
         if reach < _LIMIT and not any(column.nullable for column, _ in terms):
             return total, 0
         known = np.logical_and.reduce([column.valid() for column, _ in terms])
-        fits = abs(time.zero + sum(column.raw.astype(np.float64) * float(step) for column, step in terms)) < _LIMIT
+        rough = time.zero + sum(column.raw.astype(np.float64) * float(step) for column, step in terms)
+        floats = [column.raw.astype(np.float64) for column, _ in terms if column.raw.dtype.kind == "f"]
+        fits = np.logical_and.reduce([np.abs(values) < _LIMIT for values in (rough, *floats)])
     total[~(known & fits)] = NO_TIME
     return total, int(np.count_nonzero(known & ~fits))
 
@@ -54,7 +56,10 @@ def ticks_to_nanoseconds(counts: Array, step: Fraction) -> Array:
             np.int64
         )
         return result
-    step = step.limit_denominator(2**31)
+    exact, step = step, step.limit_denominator(2**31)
+    if abs(step - exact) * 256**counts.dtype.itemsize > Fraction(1, 1000):  # As for 2^-64 s: int64 cannot do this.
+        rounded = (counts.astype(object) * 2 * exact.numerator + exact.denominator) // (2 * exact.denominator)
+        return np.asarray(rounded % 2**64, np.uint64).view(np.int64)
     nanoseconds, rest = divmod(step.numerator, step.denominator)
     result = np.multiply(counts, nanoseconds, dtype=np.int64, casting="unsafe")
     if rest:

@@ -38,7 +38,8 @@ def _share(spec: Spec, head: bytes) -> float:
 def _other_content(spec: Spec, head: bytes) -> str | None:
     if (name := recognise(head[:_SAMPLE])) and name != spec.name:
         return f"The spec is wrong: the content fits the built-in spec '{name}'."
-    if len(head) > 16 and not head[:4096].translate(None, bytes(range(32, 127)) + b"\t\r\n"):
+    is_text = len(head) > 16 and not head[:4096].translate(None, bytes(range(32, 127)) + b"\t\r\n")
+    if is_text and not any(framing.until for framing in spec.framings):
         return "The file is plain text, so the spec is probably the wrong one."
     return None
 

@@ -29,13 +29,24 @@ def describe(report: Report, spec: Spec, source: Source, *, whole: bool = True) 
         share = f" of {report.total_bytes:,}" if whole else ""
         text += f". Skipped {plural(gaps.size, 'byte')}{share} in {plural(len(gaps), 'gap')}"
     text += "."
-    if spec.framings and gaps.size > 10 * (report.decoded_bytes - header) and not gap.offset > len(source.head):
+    # A later part says nothing about the parts before it, which were sound.
+    from_start = whole or gap.offset <= header
+    if gap.offset < header:
+        text += f" The spec's header has {plural(header, 'byte')}; is this the right file?"
+    elif (
+        spec.framings
+        and from_start
+        and gaps.size > 10 * (report.decoded_bytes - header)
+        and gap.offset <= len(source.head)
+    ):
         found = "Hardly any" if report.counts else "No"
         text += f" {found} frame of '{spec.name}' was found. {why_no_frames(spec, source.head)}"
     elif gaps.reasons[last_code] == CUT_RECORD:
         text += f" {why_no_whole_records(spec, source.head, last_offset + last_length)}"
-    elif not spec.framings and gaps.size > report.decoded_bytes:
+    elif not spec.framings and from_start and gaps.size > report.decoded_bytes:
         text += " That is most of the file, so the spec, its layout or its header is probably wrong."
+    if gaps.reasons[last_code] == source.cut_off != gap.reason:
+        text += f" {source.cut_off.capitalize()}."
     return DecodeError(text, gap.offset, source.name)
 
 

@@ -19,6 +19,7 @@ from sensorio.spec.loader import SpecLike, builtin_specs, load_spec
 from sensorio.spec.model import Spec
 
 CHUNK_SIZE = 8 << 20
+_LARGEST_CHUNK = 1 << 30
 
 
 def read(
@@ -57,6 +58,8 @@ def read_table(
     on_damage: OnDamage = "warn",
 ) -> Table:
     """Decode the only table of an input, or the one named `message`. The other arguments are those of `read`."""
+    if not isinstance(message, str | None):
+        raise UsageError(f"message is {message!r}; give one name, or use read(messages=...) for several tables")
     log = read(source, spec, messages=message, columns=columns, on_damage=on_damage)
     if message is not None:
         return log[message]
@@ -82,11 +85,11 @@ def iter_read(
     runs on across wraps. "warn" warns at the first part with a gap. The other arguments are those of `read`.
     """
     _check(on_damage)
-    if chunk_size < 1:
-        raise UsageError(f"chunk_size is {chunk_size}; give a number of bytes from 1")
+    if not isinstance(chunk_size, int | np.integer) or chunk_size < 1:
+        raise UsageError(f"chunk_size is {chunk_size!r}; give a whole number of bytes from 1")
     with open_source(source) as opened:
         spec = choose_spec(opened, spec)
-        for part in parts_of(opened, Decoder(spec, messages, columns), chunk_size):
+        for part in parts_of(opened, Decoder(spec, messages, columns), min(int(chunk_size), _LARGEST_CHUNK)):
             if on_damage != "ignore" and (error := describe(part.report, spec, opened, whole=False)):
                 announce(error, on_damage, "report.gaps of this and later parts")
                 on_damage = "ignore"
@@ -108,11 +111,11 @@ def parts_of(source: Source, decoder: Decoder, chunk_size: int = CHUNK_SIZE) -> 
     """Decode chunk after chunk. There is always at least one part."""
     buffer, waiting, final, yielded = np.empty(0, np.uint8), 0, False, False
     while not final:
-        size = waiting + max(
-            chunk_size, waiting // 2
-        )  # Growing with the tail keeps a long frame from taking quadratic time.
+        # Growing with the tail keeps a long frame from taking quadratic time.
+        size = waiting + max(chunk_size, waiting // 2)
         if len(buffer) < size:
-            buffer = np.concatenate([buffer[:waiting], np.empty(size + size // 16 - waiting, np.uint8)])
+            tail, buffer = buffer[:waiting], np.empty(size + size // 16, np.uint8)
+            buffer[:waiting] = tail
         filled = waiting + source.fill(buffer[waiting:size])
         final = filled < size
         part, used = _feed(decoder, source, buffer[:filled], final)

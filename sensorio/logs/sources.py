@@ -86,7 +86,7 @@ class Source:
         while True:
             try:
                 block = self._stream.read(_BLOCK if self.position else _HEAD)
-            except (OSError, EOFError, zlib.error) as error:
+            except Exception as error:  # Each kind of file object has errors of its own.
                 raise FileError(f"cannot read {self.name} after byte {self.position}: {error}") from error
             if not isinstance(block, bytes | bytearray):
                 raise UsageError(f"{self.name} does not give bytes; open it with 'rb', and in blocking mode")
@@ -137,13 +137,15 @@ def open_source(source: SourceLike) -> Iterator[Source]:
     if isinstance(source, str | os.PathLike):
         try:
             stream = Path(source).open("rb", buffering=0)  # noqa: SIM115
-        except OSError as error:
-            raise FileError(f"cannot open {os.fspath(source)}: {error.strerror}") from error
+        except (OSError, ValueError) as error:
+            raise FileError(f"cannot open {os.fspath(source)}: {getattr(error, 'strerror', error)}") from error
         with stream:
             status = os.fstat(stream.fileno())
             regular = stat.S_ISREG(status.st_mode)
             yield Source(stream, os.fspath(source), *((stream.fileno(), status.st_size) if regular else ()))
     elif isinstance(source, bytes | bytearray | memoryview | mmap.mmap | np.ndarray):
+        if isinstance(source, np.ndarray) and source.dtype.kind in "OTMm":
+            raise UsageError(f"the source is an array of {source.dtype}; give one of uint8, or bytes")
         view = memoryview(source)
         view = view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
         yield Source(_ViewReader(view), "<bytes>", view, len(view))

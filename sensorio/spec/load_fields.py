@@ -51,8 +51,12 @@ class Types:
     def check_unused(self, order: Order) -> None:
         """Report mistakes in types that nothing refers to."""
         for name, node in self.definitions.items():
-            if name not in self._used:
-                with self.reader.collecting():
+            if name in self._used:
+                continue
+            with self.reader.collecting():
+                if isinstance(node, Pairs) and "type" not in node.values:
+                    self._defined(name, order)
+                else:
                     self._field(name, node.place, Text(node.place, name), order)
 
     def struct(self, name: str, section: Section, order: Order, *, payload: bool = False) -> Struct:
@@ -175,6 +179,9 @@ class Types:
             raise SpecError.at(section["type"].place, f"{section.what} has unknown type '{name}'; {self._advise(name)}")
         if name in self._open:
             raise SpecError.at(section["type"].place, f"type '{name}' contains itself; remove this field")
+        return self._defined(name, order)
+
+    def _defined(self, name: str, order: Order) -> Struct:
         return self._once(name, self.reader.section(self.definitions[name], f"type '{name}'", schema.TYPE), order)
 
     def _nested(self, name: str, section: Section, order: Order) -> Struct:
@@ -267,7 +274,7 @@ def check_columns(struct: Struct, where: Place) -> None:
     if any(len(leaf.shape) > MAX_AXES for leaf in struct.leaves.values()):
         raise SpecError.at(where, f"arrays here are nested more than {MAX_AXES} deep; merge some axes")
     names: set[str] = set()
-    for field in _named_members(struct):
+    for field in named_members(struct):
         if field.name in names:
             raise SpecError.at(field.place, _twice(field.name))
         names.add(field.name)
@@ -286,13 +293,14 @@ def check_columns(struct: Struct, where: Place) -> None:
                 repeat.place,
                 f"'{repeat.name}' is counted by '{repeat.count}', which is no earlier integer field here; {advice}",
             )
-        if not repeat.is_text and PARENT in element_of(repeat).leaves:
+        if not repeat.is_text and PARENT in element_of(repeat).column_names:
             raise SpecError.at(repeat.place, f"a child table has its own column '{PARENT}'; rename that field")
 
 
-def _named_members(struct: Struct) -> Iterator[Field]:
+def named_members(struct: Struct) -> Iterator[Field]:
+    """Give the fields whose names start a column's name."""
     for field in struct.fields:
         if field.inline and isinstance(field.type, Struct):
-            yield from _named_members(field.type)
+            yield from named_members(field.type)
         elif not field.is_padding:
             yield field

@@ -15,7 +15,7 @@ from sensorio.spec.nodes import Items, Node, Pairs
 from sensorio.spec.placement import MAX_SIZE, Packing, place
 from sensorio.spec.reader import AlreadyReportedError, Reader, Section
 from sensorio.spec.scalars import LAYOUTS
-from sensorio.spec.structs import Leaf, Struct, integer_limits
+from sensorio.spec.structs import PADDING, Leaf, Struct, integer_limits
 
 DEFAULT_MAX_PAYLOAD = 1 << 24
 DEFAULT_MAX_TEXT = 1024
@@ -32,7 +32,7 @@ def load_framing(types: Types, node: Node, order: Order, default_name: str) -> F
     peek = fixed_struct(types, section, "peek", order)
     shifted = {name: replace(leaf, position=leaf.position + 8 * header.size) for name, leaf in peek.leaves.items()}
     find = _finder(shifted | header.leaves, "header")
-    starts = {name: leaf.position // 8 for name, leaf in header.leaves.items()} | {"sync": 0, "payload": header.size}
+    starts = field_starts(header) | {"sync": 0, "payload": header.size}
     framing = Framing(
         section.get("name", read.text, default_name),
         sync,
@@ -110,6 +110,12 @@ def _length(reader: Reader, node: Node, framing: Framing) -> Length:
     add = section.get("add", read.between(-MAX_SIZE, MAX_SIZE), 0) - whole * (framing.header.size + framing.tail)
     reachable = integer_limits(leaf.scalar, leaf.field.width)[1] * scale + add
     return Length(leaf, scale, add, max(0, min(reachable, DEFAULT_MAX_PAYLOAD if longest is None else longest)))
+
+
+def field_starts(struct: Struct) -> dict[str, int]:
+    """Give the first byte of each column and of each nested struct."""
+    members = {field.name: field.span[0] // 8 for field in struct.fields if field.name != PADDING}
+    return members | {name: leaf.position // 8 for name, leaf in struct.leaves.items()}
 
 
 def load_checksum(

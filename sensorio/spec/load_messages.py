@@ -8,8 +8,8 @@ from dataclasses import replace
 from sensorio.base.errors import Place, SpecError, plural, suggest
 from sensorio.spec import reader as read
 from sensorio.spec import schema
-from sensorio.spec.load_fields import Order, Types
-from sensorio.spec.load_framing import load_checksum
+from sensorio.spec.load_fields import Order, Types, named_members
+from sensorio.spec.load_framing import field_starts, load_checksum
 from sensorio.spec.load_meaning import load_constant
 from sensorio.spec.load_time import load_time, time_fields, time_section
 from sensorio.spec.model import Framing, Message, tables_of
@@ -29,8 +29,7 @@ def load_record(types: Types, name: str, section: Section, order: Order) -> Mess
     message = Message(name, struct, place=section.pairs.place)
     if "checksum" in section:
         with reader.collecting():
-            starts = {name: leaf.position // 8 for name, leaf in struct.leaves.items()}
-            checksum = load_checksum(reader, section["checksum"], order, struct, starts, 0)
+            checksum = load_checksum(reader, section["checksum"], order, struct, field_starts(struct), 0)
             if struct.repeats or not checksum.holder or checksum.holder.position <= 8 * checksum.start:
                 raise SpecError.at(
                     section["checksum"].place,
@@ -89,7 +88,7 @@ def _message(
         raise SpecError.at(
             where, f"message '{name}' is longer than the framing's longest payload of {limit}; check both"
         )
-    for field in struct.fields:
+    for field in named_members(struct):
         if any(leaf.path[0][0] == field.name for leaf in framing.columns.values()):
             raise SpecError.at(field.place, f"the frame header has a field '{field.name}' too; rename one")
     if not framing.length:
@@ -100,6 +99,9 @@ def _message(
         section.refuse(["key"], "its framing has no 'key'; name the header's id fields there")
         key = ()
     only_size = section.get("length", read.between(0, MAX_SIZE), None)
+    if only_size is not None and only_size < sum(struct.required_sizes):
+        taken = plural(sum(struct.required_sizes), "byte")
+        raise SpecError.at(section["length"].place, f"the fields of '{name}' take {taken}; give at least that length")
     description = section.get("description", read.text, "")
     return Message(name, struct, None, framing, key, only_size, None, description, where)
 

@@ -47,6 +47,8 @@ def load_spec(source: SpecLike) -> Spec:
 
 def parse_spec(text: str) -> Spec:
     """Compile a spec from YAML text. A path in `extends` is relative to the working directory."""
+    if not isinstance(text, str):
+        raise UsageError(f"parse_spec takes YAML text, not {type(text).__name__}; for a file use load_spec(path)")
     return _from_text(text, "<spec>", Path())
 
 

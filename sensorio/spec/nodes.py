@@ -52,11 +52,12 @@ class Pairs:
 Node: TypeAlias = Text | Items | Pairs
 
 _TRIPS = (
+    (r"^(```\w*)", "this is a Markdown fence: remove the line"),
     (r"(?:^|[:,\[{-]\s*)([%@`][^\s,}\]]*)", 'YAML reserves that first character: write "{0}" in quotes'),
     (r"[{\[].*?\b(\w+\[[^\]]*\]?)", 'brackets inside braces need quotes: write "{0}"'),
     (r"(\t)", "YAML does not allow tabs here: use spaces"),
     (r"(\xa0)", "this line has a no-break space: type an ordinary space"),
-    (r"\b(\w+):[\[{]", "put a space after the colon: '{0}: '"),
+    (r"\b(\w+):(?:[\[{]|\w+$)", "put a space after the colon: '{0}: '"),
     (r"^[\s-]*\w+:\s+([^\s{\[\"'#][^#]*:\s.*)", "put text that has a colon in quotes, or keys in braces: {{{0}}}"),
 )
 
@@ -88,11 +89,14 @@ def from_python(value: Any, place: Place) -> Node:
 
 def _explain(error: yaml.MarkedYAMLError, file: str, lines: list[str]) -> Problem:
     marks = [mark for mark in (error.problem_mark, error.context_mark) if mark is not None]
-    for mark in marks:
-        line = lines[min(mark.line, len(lines) - 1)]
+    rows = [min(mark.line, len(lines) - 1) for mark in marks]
+    if "mapping values" in (error.problem or "") and rows[0]:  # A key with no space after it runs on to this line.
+        rows.append(rows[0] - 1)
+    for row in rows:
+        line = lines[row]
         for pattern, advice in _TRIPS:
             if found := re.search(pattern, line[:1000]):
-                place = Place(file, mark.line + 1, found.start(1) + 1, len(found[1]), line)
+                place = Place(file, row + 1, found.start(1) + 1, len(found[1]), line)
                 return Problem(place, f"not valid YAML; {advice.format(found[1].strip())}")
     unclosed = "flow" in (error.context or "") or "quoted" in (error.context or "")
     mark = marks[-1 if unclosed else 0]
@@ -150,12 +154,17 @@ class _Builder:
         for key, value in zip(children[::2], children[1::2], strict=True):
             if not isinstance(key, Text):
                 self.problems.append(Problem(key.place, "a key must be plain text; remove the brackets"))
-            elif key.text == "<<" and isinstance(value, Pairs):
-                merged |= value
+            elif key.text == "<<":
+                for source in value.items if isinstance(value, Items) else (value,):
+                    if isinstance(source, Pairs):
+                        merged = source | merged
+                    else:
+                        self.problems.append(Problem(source.place, "'<<' merges keys; give it the *alias of a mapping"))
             elif _is_decimal_comma(before, key, value):
                 assert isinstance(before, Text)
-                advice = f"write {before.text}.{key.text}"
-                self.problems.append(Problem(before.place, f"a comma ends the number here; {advice}"))
+                meant = Text(before.place, f"{before.text}.{key.text}")
+                self.problems.append(Problem(before.place, f"a comma ends the number here; write {meant.text}"))
+                pairs.values.update({name: meant for name, node in pairs.values.items() if node is before})
             elif key.text in pairs.values:
                 first = pairs.places[key.text].line
                 self.problems.append(Problem(key.place, f"'{key.text}' is already given on line {first}; keep one"))

@@ -49,11 +49,11 @@ def _round_up(value: int, step: int) -> int:
 
 
 class _Cursor:
-    """Walks through a struct. `bit`, `end` and `unit` count bits; alignments count bytes."""
+    """Walks through a struct. `bit`, `unit` and the ends count bits; alignments count bytes."""
 
     def __init__(self, layout: Layout, packing: Packing, union: bool) -> None:
         self.layout, self.packing, self.union = layout, packing, union
-        self.bit = self.end = self.required_align = 0
+        self.bit = self.end = self.required_end = self.required_align = 0
         self.align = 1
         self.sizes: list[int] = []
         self.unit: tuple[int, int] | None = None  # The start and width of the word that bit fields are filling.
@@ -63,6 +63,14 @@ class _Cursor:
             self.bit, self.unit = 8 * (field.at or 0), None
         field = replace(field, segment=len(self.sizes), stride=field.width)
         field = self._plain(field) if field.bits is None else self._bit_field(field)
+        if not (field.count or field.optional):
+            self.required_end = max(self.required_end, field.span[1])
+        elif field.span[0] // 8 * 8 < self.required_end:
+            raise SpecError.at(
+                field.place,
+                f"'{field.name}' may be absent, so it must start in a byte after those of the fields before it; "
+                "correct its position, or fill the byte before it with '_'",
+            )
         self.end = max(self.end, self.bit, sum(self.unit or ()))
         if self.end > 8 * MAX_SIZE:
             raise SpecError.at(
@@ -70,7 +78,7 @@ class _Cursor:
             )
         if field.count:
             self.sizes.append(self.end // 8)
-            self.bit = self.end = 0
+            self.bit = self.end = self.required_end = 0
         return field
 
     def _alignment(self, field: Field) -> int:

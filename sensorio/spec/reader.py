@@ -200,7 +200,7 @@ def hex_bytes(value: Node, what: str) -> bytes:
         valid = all(re.fullmatch(r"0[xX][0-9a-fA-F]{2}", word) for word in words)
     else:
         words = text(value, what).replace(",", " ").split()
-        if re.fullmatch(r"0[xX](?:[0-9a-fA-F]{2}){2,}", words[0]):
+        if words and re.fullmatch(r"0[xX](?:[0-9a-fA-F]{2}){2,}", words[0]):
             data = bytes.fromhex(words[0][2:])
             advice = f"write the bytes as they are sent: {data.hex(' ')} or {data[::-1].hex(' ')}"
             raise SpecError.at(value.place, f"{what} is a number, which leaves its byte order open; {advice}")

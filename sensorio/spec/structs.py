@@ -175,6 +175,11 @@ class Struct:
         """The columns of a row, by name. Padding and counted repeats are not among them."""
         return {leaf.name: leaf for leaf in self.walk()}
 
+    @property
+    def column_names(self) -> list[str]:
+        """The leaves, and the counted texts, which are columns too."""
+        return [*self.leaves, *(repeat.name for repeat in self.repeats if repeat.is_text and not repeat.is_padding)]
+
     @cached_property
     def constants(self) -> list[Leaf]:
         return [leaf for leaf in self.leaves.values() if leaf.field.const is not None]
