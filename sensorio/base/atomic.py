@@ -12,11 +12,11 @@ from sensorio.base.errors import FileError
 
 
 def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> None:
-    """Refuse an output that is or holds an input, and an existing one unless `force` is set."""
+    """Refuse an output that is an input, and an existing one unless `force` is set."""
     if not path.exists():
         return
     for source in inputs:
-        if source.exists() and any(path.samefile(p) for p in (source, *source.resolve().parents)):
+        if source.exists() and path.samefile(source):
             raise FileError(f"{path}: the output would replace the input {source}; choose another output")
     if not force and not (path.is_dir() and not any(path.iterdir())):
         raise FileError(f"{path} exists; pass --force to replace it")
@@ -24,7 +24,10 @@ def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> Non
 
 @contextlib.contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path for a file or folder, and move it to `path` if the block succeeds."""
+    """Yield a scratch path for a file or folder, and move it to `path` if the block succeeds.
+
+    A folder that exists keeps whatever the new one does not replace by name.
+    """
     target = path.resolve()
     scratch = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.part")
     if target.exists() and not (target.is_file() or target.is_dir()):
@@ -36,10 +39,9 @@ def atomic(path: Path) -> Iterator[Path]:
             if file.is_file():
                 with file.open("r+b") as stream:
                     os.fsync(stream.fileno())
-        if scratch.is_dir() and target.exists():
-            old = target.rename(scratch.with_suffix(".old"))
-            scratch.rename(target)
-            _remove(old)
+        if scratch.is_dir() and target.is_dir():
+            for file in list(scratch.iterdir()):
+                file.replace(target / file.name)
         else:
             scratch.replace(target)
     except OSError as error:

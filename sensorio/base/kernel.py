@@ -22,6 +22,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching, compiler, serialize, types
+from numba.core.types.misc import unliteral
 
 from sensorio.base.atomic import atomic
 
@@ -33,7 +34,11 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call, into each of its callers."""
-    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    dispatcher = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    template = dispatcher.get_call_template
+    # numba would compile it again for every constant argument. Inlining folds those anyway.
+    dispatcher.get_call_template = lambda arguments, keywords: template(tuple(map(unliteral, arguments)), keywords)
+    return cast(Function, dispatcher)
 
 
 def kernel(signature: str) -> Callable[[Function], Function]:

@@ -22,7 +22,8 @@ if sys.byteorder != "little":
 _WORD = ir.IntType(64)
 
 
-def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, size: int) -> Any:
+def pointer_to(context: Any, builder: Any, signature: Any, arguments: Any, size: int) -> Any:
+    """Emit a pointer to `size` bytes of the first argument, at the position that is the second."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     if config.BOUNDSCHECK:
         for index in (arguments[1], builder.add(arguments[1], _WORD(size - 1))):
@@ -33,7 +34,7 @@ def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, size: i
 def _loader(size: int) -> Any:
     def load(typing: Any, data: Any, position: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return builder.zext(builder.load(_pointer(context, builder, signature, arguments, size), align=1), _WORD)
+            return builder.zext(builder.load(pointer_to(context, builder, signature, arguments, size), align=1), _WORD)
 
         return types.int64(data, types.int64), emit
 
@@ -44,7 +45,7 @@ def _storer(size: int) -> Any:
     def store(typing: Any, data: Any, position: Any, value: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             narrow = builder.trunc(arguments[2], ir.IntType(8 * size))
-            builder.store(narrow, _pointer(context, builder, signature, arguments, size), align=1)
+            builder.store(narrow, pointer_to(context, builder, signature, arguments, size), align=1)
             return context.get_dummy_value()
 
         return types.void(data, types.int64, types.int64), emit
@@ -64,6 +65,24 @@ def _shift_down(typing: Any, value: Any, count: Any) -> Any:
     return types.int64(types.int64, types.int64), lambda context, builder, _, arguments: builder.lshr(*arguments)
 
 
+def _prefetch(typing: Any, data: Any, position: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = builder.gep(
+            context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]]
+        )
+        option = ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [pointer.type, option, option, option])
+        builder.call(
+            builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], shape),
+            [pointer, option(0), option(3), option(1)],
+        )
+        return context.get_dummy_value()
+
+    return types.void(data, types.int64), emit
+
+
+prefetch = intrinsic(_prefetch)
+"""Start loading a byte into the cache. It reads nothing, so the position may be out of bounds."""
 load8, load16, load32, load64 = map(_loader, (1, 2, 4, 8))
 store8, store16, store32, store64 = map(_storer, (1, 2, 4, 8))
 swap_bytes = intrinsic(_swap)
@@ -77,9 +96,10 @@ def load_word(data: Any, position: int) -> Any:
     """Load 8 bytes, reading those past the end of the array as zeros."""
     if position + 8 <= data.size:
         return load64(data, position)
-    word = 0
-    for index in range(position, data.size):
-        word |= load8(data, index) << 8 * (index - position)
+    word, index = 0, data.size
+    while index > position:  # Written so that it is not vectorised, which would bloat every caller.
+        index -= 1
+        word = word << 8 | load8(data, index)
     return word
 
 

@@ -44,11 +44,11 @@ class FrameCutter:
 
     def _fitting(self, data: Array, rows: Rows, message: Message, framing: Framing) -> Parts:
         parts, misfits, longer = plan_of(message).measure(data, rows)
-        self._ledger.counts[message.name] += parts.rows.count
         if message.struct.fields:
             self._ledger.notes[f"{message.name}: the payload is longer than its fields"] += longer
         empty = misfits.sizes == framing.header.size  # A poll for this message. It holds nothing that could be lost.
-        self._ledger.counts[f"{message.name} (empty)"] += int(empty.sum())
+        self._ledger.counts[message.name] += parts.rows.count + int(empty.sum())
+        self._ledger.notes[f"{message.name}: the payload is empty, as in a poll, and gives no row"] += int(empty.sum())
         if not empty.all():
             problem = "does not fit its counts" if message.struct.repeats else "is shorter than its fields"
             reason = f"the frame is sound, but the payload of {message.name} {problem}"

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from sensorio.base.errors import EncodeError, listing, suggest
 from sensorio.decode.arrays import Array, starts_of
-from sensorio.decode.checksum_tables import checksums
+from sensorio.decode.assembly import Piece, constant, finish, join
 from sensorio.decode.column import Column
-from sensorio.decode.kernels.gather import copy_spans
 from sensorio.decode.log import Log
 from sensorio.decode.selection import plan_of
 from sensorio.decode.storing import as_array, put, stored_values, text_bytes
@@ -20,7 +18,7 @@ from sensorio.decode.table import Table, columns_of
 from sensorio.decode.table_plan import TablePlan
 from sensorio.decode.timing import Unwrapper, row_times
 from sensorio.spec.loader import SpecLike, load_spec
-from sensorio.spec.model import PARENT, Framing, Message, Spec
+from sensorio.spec.model import PARENT, Message, Spec
 from sensorio.spec.placement import MAX_SIZE
 from sensorio.spec.structs import REST, Field, Leaf
 
@@ -53,36 +51,11 @@ def encode(
     if spec.header:
         values = header if header is not None else columns.header if isinstance(columns, Log) else {}
         given = {"header": {name: [value] for name, value in _flatten(values).items()}}
-        head = _join(_Encoder(given, fill).pieces(TablePlan("header", spec.header), count=1)[0]).data.tobytes()
+        head = join(_Encoder(given, fill).pieces(TablePlan("header", spec.header), count=1)[0]).data.tobytes()
     elif header:
         raise EncodeError(f"the spec '{spec.name}' has no file header; add one, or leave out header=")
     messages = list({spec.message(name).name: spec.message(name) for name in encoder.tables}.values())
     return head + _interleave(messages, [encoder.message(message) for message in messages]).tobytes()
-
-
-@dataclass(frozen=True)
-class _Piece:
-    """Some bytes of each row: `sizes` bytes at `starts`."""
-
-    data: Array
-    starts: Array
-    sizes: Array
-
-    @classmethod
-    def of_block(cls, block: Array, sizes: Array | None = None) -> _Piece:
-        count, size = block.shape
-        return cls(block.reshape(-1), np.arange(count) * size, np.full(count, size) if sizes is None else sizes)
-
-
-def _join(pieces: list[_Piece]) -> _Piece:
-    """Put the pieces of each row together, and the rows one after another."""
-    sizes = np.asarray(sum(piece.sizes for piece in pieces), np.int64)
-    joined = _Piece(np.empty(sizes.sum(), np.uint8), starts_of(sizes), sizes)
-    targets = joined.starts.copy()
-    for piece in pieces:
-        copy_spans(piece.data, piece.starts, piece.sizes, targets, joined.data)
-        targets += piece.sizes
-    return joined
 
 
 def _flatten(columns: Any, prefix: str = "") -> dict[str, Any]:
@@ -116,32 +89,17 @@ class _Encoder:
     def __init__(self, tables: dict[str, dict[str, Any]], fill: bool) -> None:
         self.tables, self._fill = tables, fill
 
-    def message(self, message: Message) -> tuple[_Piece, dict[str, Column]]:
+    def message(self, message: Message) -> tuple[Piece, dict[str, Column]]:
         """Give a message's finished frames or records, and its columns as stored."""
         framing, plan = message.framing, plan_of(message)
         checksum = framing.checksum if framing else message.checksum
         own = {checksum.holder.name} if checksum and checksum.holder and not framing else set()
         pieces, stored = self.pieces(plan, computed=own)
-        count = len(pieces[0].sizes)
-        if framing:
-            pieces = _framed(message, framing, pieces)
-        rows = _join(pieces)
-        if checksum and count:
-            tail = framing.tail if framing else 0
-            stops = rows.starts + (
-                rows.sizes - tail if framing or not checksum.holder else checksum.holder.position // 8
-            )
-            sums = checksums(checksum.algorithm, rows.data, rows.starts + checksum.start, stops)
-            if checksum.holder:
-                _overwrite(rows, checksum.holder, sums)
-            elif framing:
-                digits = _digits(sums, checksum.size, checksum.hex, checksum.big)
-                rows.data[stops[:, None] + len(framing.until) + np.arange(checksum.size)] = digits
-        return rows, stored
+        return finish(message, pieces), stored
 
     def pieces(
         self, plan: TablePlan, count: int | None = None, computed: Any = ()
-    ) -> tuple[list[_Piece], dict[str, Column]]:
+    ) -> tuple[list[Piece], dict[str, Column]]:
         given = self.tables.get(plan.name, {})
         for name in given.keys() - {*plan.columns, PARENT}:
             raise EncodeError(f"'{plan.name}' has no column '{name}'; {suggest(name, plan.columns)}")
@@ -176,7 +134,7 @@ class _Encoder:
                 raise EncodeError(
                     f"'{name}' of '{plan.name}', row {row}, is {stored[name].raw[row]}, but {counts[row]} are given; leave it out"
                 )
-        pieces = [_Piece.of_block(block) for block in blocks[:-1]] + [_Piece.of_block(blocks[-1], last_sizes)]
+        pieces = [Piece.of_block(block) for block in blocks[:-1]] + [Piece.of_block(blocks[-1], last_sizes)]
         for number, (piece, _) in enumerate(repeats):
             pieces.insert(2 * number + 1, piece)
         return pieces, stored
@@ -198,7 +156,7 @@ class _Encoder:
         what, const = f"'{leaf.name}' of '{plan.name}'", leaf.field.const
         nothing = np.zeros(count, bool)
         if const is not None:
-            return np.broadcast_to(_constant(leaf, const), (count, *leaf.shape)), nothing
+            return np.broadcast_to(constant(leaf, const), (count, *leaf.shape)), nothing
         if leaf.name not in given:
             if leaf.optional:
                 return None, ~nothing & (not self._fill)
@@ -214,7 +172,7 @@ class _Encoder:
             )
         return values, lacking
 
-    def _repeat(self, plan: TablePlan, repeat: Field, element: TablePlan, count: int) -> tuple[_Piece, Array]:
+    def _repeat(self, plan: TablePlan, repeat: Field, element: TablePlan, count: int) -> tuple[Piece, Array]:
         """Give the bytes of a repeat in each row, and how many elements they are."""
         given = self.tables.get(plan.name, {})
         if repeat.is_padding:
@@ -224,15 +182,15 @@ class _Encoder:
                 if not 0 <= int(counts.min(initial=0)) <= int(counts.max(initial=0)) * element.sizes[0] <= MAX_SIZE:
                     raise EncodeError(f"'{name}' of '{plan.name}' counts padding; give from 0 to {MAX_SIZE} bytes")
             sizes = counts.astype(np.int64) * element.sizes[0]
-            return _Piece(np.zeros(sizes.max(initial=0), np.uint8), np.zeros(count, np.int64), sizes), counts
+            return Piece(np.zeros(sizes.max(initial=0), np.uint8), np.zeros(count, np.int64), sizes), counts
         if repeat.is_text:
             what = f"'{repeat.name}' of '{plan.name}'"
             if repeat.name not in given and count and not self._fill:
                 raise EncodeError(f"{what} is not given; add it, or pass fill=True to leave it empty")
             texts = [text_bytes(item, repeat, what) for item in _plain(given.get(repeat.name), count, what).tolist()]
             sizes = np.array([len(text) for text in texts], np.int64)
-            return _Piece(np.frombuffer(b"".join(texts), np.uint8), starts_of(sizes), sizes), sizes
-        rows = _join(self.pieces(element)[0])
+            return Piece(np.frombuffer(b"".join(texts), np.uint8), starts_of(sizes), sizes), sizes
+        rows = join(self.pieces(element)[0])
         parents = self._parents(element, len(rows.sizes))
         if len(parents) and (
             parents.dtype.kind not in "iu"
@@ -245,7 +203,7 @@ class _Encoder:
             )
         bounds = np.searchsorted(parents, np.arange(count + 1))
         offsets = np.append(rows.starts, len(rows.data))[bounds]
-        return _Piece(rows.data, offsets[:-1], np.diff(offsets)), np.diff(bounds)
+        return Piece(rows.data, offsets[:-1], np.diff(offsets)), np.diff(bounds)
 
 
 def _plain(values: Any, count: int, what: str) -> Array:
@@ -255,70 +213,7 @@ def _plain(values: Any, count: int, what: str) -> Array:
     return np.broadcast_to(array, count)
 
 
-def _constant(leaf: Leaf, value: int | bytes) -> Array:
-    return (
-        np.frombuffer(value, np.uint8).reshape(leaf.shape) if isinstance(value, bytes) else np.array(value, leaf.dtype)
-    )
-
-
-def _framed(message: Message, framing: Framing, pieces: list[_Piece]) -> list[_Piece]:
-    """Add everything around the payloads but the checksum's value."""
-    head, count = framing.header.size, len(pieces[0].sizes)
-    sizes = np.sum([piece.sizes for piece in pieces], axis=0) - head
-    padding = np.maximum(max(framing.peek.size, message.only_size or 0) - sizes, 0)
-    body = _join([*pieces, _Piece(np.zeros(padding.max(initial=0), np.uint8), np.zeros(count, np.int64), padding)])
-    body.data[body.starts[:, None] + np.arange(len(framing.sync))] = np.frombuffer(framing.sync, np.uint8)
-    fixed = [(leaf, leaf.field.const) for leaf in framing.header.constants] + list(
-        zip(framing.key, message.key, strict=True)
-    )
-    for leaf, value in fixed:
-        _overwrite(body, leaf, _constant(leaf, value or 0))
-    if length := framing.length:
-        sizes = body.sizes - head
-        counts, spare = np.divmod(sizes - length.add, length.scale)
-        if (bad := (spare != 0) | (counts < 0) | (sizes > length.max)).any():
-            raise EncodeError(
-                f"'{message.name}', row {bad.argmax()}: the framing's length cannot describe a payload of {sizes[bad][0]} bytes"
-            )
-        if length.leaf:
-            _overwrite(body, length.leaf, counts)
-        else:
-            _check_text(message, framing, body)
-    tail = framing.until.ljust(framing.tail - len(framing.trailer), b"\0") + framing.trailer
-    return [body, _Piece(np.frombuffer(tail, np.uint8), np.zeros(count, np.int64), np.full(count, len(tail)))]
-
-
-def _check_text(message: Message, framing: Framing, body: _Piece) -> None:
-    """Refuse a payload that a reader would take to end early."""
-    bad = (body.data < 0x20) | (body.data > 0x7E) | np.isin(body.data, [*framing.until, framing.sync[0]])
-    bad[body.starts[:, None] + np.arange(framing.header.size)] = False
-    if bad.any():
-        row = np.searchsorted(body.starts, bad.argmax(), "right") - 1
-        raise EncodeError(
-            f"'{message.name}', row {row}: a text frame cannot hold the byte {body.data[bad.argmax()]:#04x}; "
-            "fill each field with printable ASCII, other than the bytes that start and end a frame"
-        )
-
-
-def _overwrite(rows: _Piece, leaf: Leaf, values: Array) -> None:
-    first = leaf.position // 8
-    where = rows.starts[:, None] + np.arange(first, leaf.end)
-    block = rows.data[where]
-    put(block, replace(leaf, position=leaf.position - 8 * first), values.astype(leaf.dtype))
-    rows.data[where] = block
-
-
-def _digits(sums: Array, size: int, as_hex: bool, big: bool) -> Array:
-    places = np.arange(size, dtype=np.uint64)[:: -1 if big or as_hex else 1]
-    if as_hex:
-        return np.take(
-            np.frombuffer(b"0123456789ABCDEF", np.uint8), (sums[:, None] >> 4 * places & 0xF).astype(np.intp)
-        )
-    digits: Array = (sums[:, None] >> 8 * places).astype(np.uint8)
-    return digits
-
-
-def _interleave(messages: list[Message], encoded: list[tuple[_Piece, dict[str, Column]]]) -> Array:
+def _interleave(messages: list[Message], encoded: list[tuple[Piece, dict[str, Column]]]) -> Array:
     """Merge the frames of several messages by time. Each message keeps the order of its own rows."""
     data = np.concatenate([np.empty(0, np.uint8), *(rows.data for rows, _ in encoded)])
     keys = []
@@ -333,4 +228,4 @@ def _interleave(messages: list[Message], encoded: list[tuple[_Piece, dict[str, C
         return data
     order = np.argsort(np.concatenate(keys), kind="stable")
     sizes = np.concatenate([rows.sizes for rows, _ in encoded])
-    return _join([_Piece(data, starts_of(sizes)[order], sizes[order])]).data
+    return join([Piece(data, starts_of(sizes)[order], sizes[order])]).data

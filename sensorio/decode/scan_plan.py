@@ -93,6 +93,9 @@ class ScanPlan:
             row[k.TRAILER], row[k.TRAILER_END] = self._add_tests(trailer)
             longest = framing.length.max if framing.length else max((message.size for message in messages), default=0)
             row |= self._add_checksum(framing, framing.header.size + longest) | self._add_routes(framing, messages)
+            # The kernel's fast loop tries one framing only, which is right if no earlier one starts with the same byte.
+            first = marks.mask & 0xFF and all(openers[openers >> index == 1] == 1 << index)
+            row[k.PLAIN] = bool(first and marks.size <= 8) and _is_plain(framing)
             framings.append(word_row(row, k.FRAMING_COLUMNS))
         self.kinds = len(self._routes)
         self.arguments = (
@@ -156,6 +159,18 @@ class ScanPlan:
         row = {k.KEY_AT: at, k.KEY_MASK: mask, k.SLOTS: len(self._slots), k.SLOT_SHIFT: 64 - bits}
         self._slots += slots
         return row | {k.OTHERWISE: self._add_route(Route(framing, None), {})}
+
+
+def _is_plain(framing: Framing) -> bool:
+    """Tell whether its length and its checksum each take one load, and nothing else needs checking."""
+    length, checksum = framing.length and framing.length.leaf, framing.checksum
+    if not length or not checksum or checksum.hex or framing.trailer:
+        return False
+    return (
+        length.scalar.kind == "u"
+        and length.field.width <= 32
+        and not (checksum.holder and checksum.holder.position % 8)
+    )
 
 
 def _sizing(framing: Framing) -> dict[int, int]:

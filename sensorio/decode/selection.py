@@ -41,6 +41,7 @@ class Selection:
         names = self._by_table.get(plan.name, self._common)
         chosen = plan.columns if names is None else [c for c in plan.columns if any(_covers(name, c) for name in names)]
         asked = plan.name in (self.named or ()) or plan.name in self._by_table
+        asked |= names is None and bool(plan.children)  # Its rows are what the children's `parent` counts.
         return chosen if chosen or asked or (names is not None and set(names) <= {"time", PARENT}) else None
 
     def _includes(self, table: str) -> bool:

@@ -12,6 +12,8 @@ from sensorio.spec.structs import PADDING
 
 def extend(base: Pairs, added: Pairs) -> Pairs:
     merged = _with_fields(base.without("sensorio", "name", "description"), added)
+    if "framing" not in added.values and "framing" in base.values and "name" in base.values:
+        merged.values["framing"] = _named(base.values["framing"], base.values["name"])
     for key in ("types", "messages"):
         old, new = base.values.get(key), added.values.get(key)
         if isinstance(old, Pairs) and isinstance(new, Pairs):
@@ -22,6 +24,13 @@ def extend(base: Pairs, added: Pairs) -> Pairs:
                     entries.values[name] = _with_fields(before, after)
             merged.values[key] = entries
     return merged.without("extends")
+
+
+def _named(framing: Node, name: Node) -> Node:
+    """A framing is named after its spec by default, and the base's messages may refer to it so."""
+    if isinstance(framing, Items):
+        return Items(framing.place, tuple(_named(item, name) for item in framing.items))
+    return Pairs(name.place, {"name": name}, {"name": name.place}) | framing if isinstance(framing, Pairs) else framing
 
 
 def _with_fields(base: Pairs, added: Pairs) -> Pairs:

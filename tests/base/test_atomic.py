@@ -23,12 +23,12 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     assert contents(tmp_path) == {"out": "old"}
 
 
-def test_a_folder_is_replaced_whole(tmp_path):
+def test_a_folder_keeps_the_files_that_are_not_replaced(tmp_path):
     for name in ("old", "new"):
         with atomic(tmp_path / "a/out") as scratch:
             scratch.mkdir()
             (scratch / name).write_text(name)
-    assert contents(tmp_path) == {"a/out/new": "new"}
+    assert contents(tmp_path) == {"a/out/old": "old", "a/out/new": "new"}
 
 
 def test_an_existing_output_needs_force_and_an_input_is_never_replaced(tmp_path):
@@ -38,6 +38,6 @@ def test_an_existing_output_needs_force_and_an_input_is_never_replaced(tmp_path)
     check_output(path, force=True)
     with pytest.raises(FileError, match="--force"):
         check_output(path, force=False)
-    for output in (path, tmp_path):
+    for output in (path, tmp_path / ".." / tmp_path.name / "file"):
         with pytest.raises(FileError, match="would replace the input"):
             check_output(output, force=True, inputs=[path])

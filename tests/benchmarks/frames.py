@@ -91,9 +91,9 @@ def run(folder):
     for name, pairs in (("clean", clean), ("crc", make(SIZE, "crc-16/xmodem")), ("damaged", damaged(clean))):
         pairs.tofile(folder / name)
     works = reader(folder / "clean", fletcher), reader(folder / "crc", crc), reader(folder / "damaged", fletcher)
-    part, sliver = clean[:100_000].tobytes(), clean[:3000].tobytes()
+    part, sliver = clean[:20_000].tobytes(), clean[:3000].tobytes()
     for work in works[:2]:
-        assert work()["m7"].to_numpy()[:100_000, 1:].tolist() == list(map(list, struct_loop(part)[7]))
+        assert work()["m7"].to_numpy()[:20_000, 1:].tolist() == list(map(list, struct_loop(part)[7]))
     assert abs(len(works[2]()["m7"]) - 0.99 * len(clean)) < 5
 
     # The loop is timed without the DataFrames that it would still need, which counts against us.

@@ -13,9 +13,11 @@ def best_times(*works, rounds=7):
     for _ in range(rounds):
         for index, work in enumerate(works):
             gc.collect()
+            gc.disable()  # It would slow the peers that make many objects.
             start = time.perf_counter()
             result = work()
             best[index] = min(best[index], time.perf_counter() - start)
+            gc.enable()
             del result
     return best
 
@@ -27,7 +29,7 @@ def speed(size, work, rounds=7):
 
 def row(work, figure, peer="", result="", target="", met=None):
     verdict = "" if met is None else "met" if met else "MISSED"
-    print(f"{work:<44} {figure:>14}  {peer:<44} {result:>8}  {target:<12} {verdict}", flush=True)
+    print(f"{work:<44} {figure:>14}  {peer:<50} {result:>8}  {target:<12} {verdict}", flush=True)
 
 
 def compare(work, ours, peer, theirs, target=None):

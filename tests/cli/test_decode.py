@@ -34,9 +34,9 @@ ROWS = [
 FRAMED = """
 {sensorio: 1, name: link, endian: little, layout: packed,
  framing: {sync: aa, header: [id: u8, n: u8], key: id, length: {field: n, of: payload}, checksum: sum8},
- messages: {../a: {key: 1, fields: [v: u8]}, list: {key: 2, fields: [items: {type: u8, count: rest}]}}}
+ messages: {../a: {key: 1, fields: [v: u8]}, list: {key: 2, fields: [tag: u8, items: {type: u8, count: rest}]}}}
 """
-FRAMES = bytes.fromhex("aa 01 01 05 07  aa 02 02 08 09 15")
+FRAMES = bytes.fromhex("aa 01 01 05 07  aa 02 03 01 08 09 17")
 
 
 @pytest.fixture(autouse=True)

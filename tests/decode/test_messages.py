@@ -40,7 +40,7 @@ messages:
         pytest.param(1, b"\x02\x09", "v2", None, id="by-constant"),
         pytest.param(1, b"\x07\0\0\0", "long", None, id="by-length"),
         pytest.param(1, b"\x07\0", "any", "longer than its fields", id="newer-firmware"),
-        pytest.param(1, b"", "any (empty)", None, id="poll"),
+        pytest.param(1, b"", "any", "as in a poll", id="poll"),
         pytest.param(1, b"\x02", None, "shorter than its fields", id="too-short"),
         pytest.param(2, b"abcdefghij1", "named", None, id="long-constant"),
         pytest.param(2, b"abcdefghiJ1", "rec:2", None, id="long-constant-differs-late"),

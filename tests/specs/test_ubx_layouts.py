@@ -376,7 +376,9 @@ def test_payload_written_by_hand(name, payload, expected):
 
 @pytest.mark.parametrize("name", ["MON-HW", "MON-VER", "NAV-PVT", "NAV-SAT"])
 def test_poll_is_counted(name):
-    assert dict(read(name, [b""]).report.counts) == {f"{name} (empty)": 1}
+    log = read(name, [b""])
+    assert (log.report.counts, list(log), log.report.gaps) == ({name: 1}, [], [])
+    assert "poll" in next(iter(log.report.notes))
 
 
 @pytest.mark.parametrize(

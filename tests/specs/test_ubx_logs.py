@@ -21,8 +21,6 @@ LOGS = {
 RENAMED = {("NAV-PVT", "second"): "sec", ("NAV-PVT", "gnssFixOk"): "gnssFixOK"}
 
 RECOUNTED = {
-    # pyubx2 counts the polls together with their answers.
-    "sensor_fusion": {"MON-VER": 4, "MON-VER (empty)": 4},
     # Sound commands to the receiver, which pyubx2 rejects while it expects the receiver's output.
     "serial_capture": {"CFG-VALSET": 27},
 }

@@ -29,9 +29,9 @@ _ODD_WEIGHTS = 0x0007000500030001
 
 
 @helper
-def _look_up(tables: Any, base: int, word: int) -> Any:
+def _look_up(tables: Any, base: int, word: int, first: int, last: int) -> Any:
     result = 0
-    for index in range(8):
+    for index in range(first, last):
         result ^= load64(tables, base + 8 * (256 * index + (shift_down(word, 8 * index) & 0xFF)))
     return result
 
@@ -53,10 +53,14 @@ def advance(data: Any, start: int, stop: int, rule: Any, tables: Any, first: int
     up = 63 - 8 * spare
     if rule[FAMILY] == CRC:
         base = rule[TABLE]
-        while start < whole:
-            first = _look_up(tables, base, first ^ load64(data, start))
+        while rule[WIDTH] <= 16 and start < whole:  # Six of the eight look-ups need not wait for the last step.
+            word = load64(data, start)
+            first = _look_up(tables, base, word, 2, 8) ^ _look_up(tables, base, first ^ word, 0, 2)
             start += 8
-        return _look_up(tables, base, (first ^ tail) << 1 << up) ^ shift_down(first, 8 * spare), second
+        while start < whole:
+            first = _look_up(tables, base, first ^ load64(data, start), 0, 8)
+            start += 8
+        return _look_up(tables, base, (first ^ tail) << 1 << up, 0, 8) ^ shift_down(first, 8 * spare), second
     if rule[FAMILY] == XOR:
         while start < whole:
             first ^= load64(data, start)

@@ -13,9 +13,20 @@ from __future__ import annotations
 from typing import Any
 
 from sensorio.base.kernel import helper, kernel
-from sensorio.base.words import load8, load_bits, load_word, shift_down
+from sensorio.base.words import load8, load64, load_bits, load_word, prefetch, shift_down, swap_bytes
 from sensorio.decode.kernels import checksums
-from sensorio.decode.kernels.checksums import FAILED_UNTIL, FAMILY, FILLED, FIRST, NONE, ORIGIN, SECOND
+from sensorio.decode.kernels.checksums import (
+    FAILED_UNTIL,
+    FAMILY,
+    FILLED,
+    FIRST,
+    FLETCHER,
+    MODULUS,
+    NONE,
+    ORIGIN,
+    SECOND,
+)
+from sensorio.decode.kernels.lanes import LANES, byte_sums
 
 NO_SYNC, BAD_LENGTH, UNKNOWN_KEY, BAD_TRAILER, UNCONFIRMED, BAD_CHECKSUM, CUT_OFF, GAP_KINDS = range(8)
 BY_FIELD, BY_TEXT, BY_KEY = range(3)
@@ -26,12 +37,13 @@ IN_HEADER, AFTER_PAYLOAD, AS_HEX = range(3)
     HEAD, TAIL, MARKS, MARKS_END, TRAILER, TRAILER_END,
     SIZING, SIZE_AT, SIZE_BITS, SIZE_BIG, SIZE_SIGNED, SIZE_SCALE, SIZE_ADD, SIZE_MAX, SYNC_BYTE, UNTIL_BYTE,
     KEY_AT, KEY_MASK, SLOTS, SLOT_SHIFT, OTHERWISE,
-    SUM_FROM, SUM_PLACE, SUM_AT, SUM_BITS, SUM_BIG, RING, RING_END, FRAMING_COLUMNS,
-) = range(checksums.RULE_COLUMNS, checksums.RULE_COLUMNS + 29)  # fmt: skip
+    SUM_FROM, SUM_PLACE, SUM_AT, SUM_BITS, SUM_BIG, RING, RING_END, PLAIN, FRAMING_COLUMNS,
+) = range(checksums.RULE_COLUMNS, checksums.RULE_COLUMNS + 30)  # fmt: skip
 # A route matches a frame whose size is from LEAST to MOST and whose tests hold. Otherwise NEXT is tried.
 TESTS, TESTS_END, LEAST, MOST, NEXT, ROUTE_COLUMNS = range(6)
 
 HASH_FACTOR = 0x61C8864680B583EB
+_LONGEST_IN_RUN = 8192
 _DIRECT = 64  # Up to this many bytes, summing them beats looking up two prefixes.
 
 
@@ -126,6 +138,44 @@ def _followed(data: Any, stop: int, final: bool, framings: Any, tests: Any) -> i
     return UNCONFIRMED
 
 
+@helper
+def _run(
+    data: Any, base: int, start: int, limit: int, framing: Any, tests: Any, routes: Any, slots: Any, tables: Any,
+    items: Any, count: int,
+) -> tuple[int, int]:  # fmt: skip
+    """Take sound frames of a `PLAIN` framing for as long as they follow one another, and give (start, count).
+
+    This is where the time goes, so it keeps the framing in registers and leaves every doubt to the general loop.
+    """
+    mark_mask, mark = tests[framing[MARKS], 1], tests[framing[MARKS], 2]
+    size_at, size_big, down = framing[SIZE_AT] >> 3, framing[SIZE_BIG], 64 - framing[SIZE_BITS]
+    up = framing[SIZE_AT] & 7 if size_big else down - (framing[SIZE_AT] & 7)
+    scale, add, head, tail = framing[SIZE_SCALE], framing[SIZE_ADD], framing[HEAD], framing[TAIL]
+    longest, sum_from, sum_down = min(framing[SIZE_MAX], _LONGEST_IN_RUN), framing[SUM_FROM], 64 - framing[SUM_BITS]
+    limit = min(limit, data.size - head - longest - tail - 16)
+    while start < limit and count < items.shape[0] and load64(data, start) & mark_mask == mark:
+        prefetch(data, start + 2048)
+        prefetch(data, start + 2112)
+        word = load64(data, start + size_at)
+        size = shift_down((swap_bytes(word) if size_big else word) << up, down) * scale + add
+        if size < 0 or size > longest:
+            break
+        stop = start + head + size
+        if framing[FAMILY] == FLETCHER and framing[MODULUS] == 256 and start >= LANES:
+            first, second = byte_sums(data, start + sum_from, stop)
+            state = first + framing[FIRST], second + (head + size - sum_from) * framing[FIRST] + framing[SECOND]
+        else:
+            state = checksums.advance(data, start + sum_from, stop, framing, tables, framing[FIRST], framing[SECOND])
+        word = load64(data, stop if framing[SUM_PLACE] == AFTER_PAYLOAD else start + (framing[SUM_AT] >> 3))
+        stored = shift_down(swap_bytes(word) if framing[SUM_BIG] else word << sum_down, sum_down)
+        if checksums.finish(framing, state[0], state[1]) != stored:
+            break
+        route = _route(data, start, head + size, framing, tests, routes, slots)
+        items[count, 0], items[count, 1], items[count, 2] = start - base, head + size, route
+        start, count = stop + tail, count + 1
+    return start, count
+
+
 @kernel("uint8[] int64 int64 boolean int64[] int64[,] int64[,] int64[,] int64[,] uint8[] out:int64[] out:int32[,]")
 def scan(
     data: Any, base: int, limit: int, final: bool, openers: Any, framings: Any, tests: Any, routes: Any, slots: Any,
@@ -183,6 +233,8 @@ def scan(
             items[count, 0], items[count, 1], items[count, 2] = start - base, size, kind
             count += 1
         start, in_gap = start + step, kind < GAP_KINDS
+        if not in_gap and framings[index, PLAIN]:
+            start, count = _run(data, base, start, limit, framings[index], tests, routes, slots, tables, items, count)
     return count, start
 
 
