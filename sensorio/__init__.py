@@ -21,9 +21,12 @@ from sensorio.base.errors import (
 
 if TYPE_CHECKING:
     from sensorio.alignment.aligned import Aligned, align
+    from sensorio.analysis.contract import check
+    from sensorio.analysis.diagnosis import diagnose
     from sensorio.decode.encoder import encode
     from sensorio.decode.log import Gap, Log, Report
     from sensorio.decode.table import Table
+    from sensorio.importers.dispatch import import_spec
     from sensorio.logs.reading import iter_read, read, read_table
     from sensorio.spec.loader import load_spec, parse_spec
     from sensorio.spec.model import Spec
@@ -45,7 +48,10 @@ __all__ = [
     "SpecError",
     "Table",
     "align",
+    "check",
+    "diagnose",
     "encode",
+    "import_spec",
     "iter_read",
     "load_spec",
     "parse_spec",
@@ -55,6 +61,9 @@ __all__ = [
 
 _HOMES = {
     "alignment.aligned": "Aligned align",
+    "analysis.contract": "check",
+    "analysis.diagnosis": "diagnose",
+    "importers.dispatch": "import_spec",
     "decode.encoder": "encode",
     "decode.log": "Gap Log Report",
     "decode.table": "Table",

@@ -16,7 +16,7 @@ import construct as cs
 
 from sensorio.spec.model import Checksum, Message
 from sensorio.spec.scalars import Scalar
-from sensorio.spec.structs import REST, Field, Leaf, Struct, element_of, integer_limits
+from sensorio.spec.structs import REST, Field, Leaf, Struct, clusters, element_of, integer_limits
 
 
 def message_construct(message: Message) -> Any:
@@ -28,7 +28,7 @@ def struct_construct(struct: Struct) -> Any:
     parts: list[Any] = []
     for segment in range(len(struct.sizes)):
         position = 0
-        for first, last, fields in _clusters([f for f in _flatten(struct.fields, 0) if f.segment == segment]):
+        for first, last, fields in clusters([f for f in _flatten(struct.fields, 0) if f.segment == segment]):
             block = fields[0].bits is not None or len(fields) > 1
             name = f"_bits{first + sum(struct.sizes[:segment])}" if block else fields[0].name
             body = _block(fields, first, last) if block else _value(fields[0])
@@ -57,18 +57,6 @@ def _flatten(fields: Sequence[Field], base: int) -> Iterator[Field]:
                 yield replace(member, segment=field.segment, optional=field.optional)
         elif not (field.is_padding or field.count):
             yield replace(field, position=base + field.position)
-
-
-def _clusters(fields: list[Field]) -> list[tuple[int, int, list[Field]]]:
-    """Group fields that share bytes, each group with its first byte and the byte after its last."""
-    groups: list[tuple[int, int, list[Field]]] = []
-    for field in sorted(fields, key=lambda field: field.span[0] // 8):
-        first, last = field.span[0] // 8, (field.span[1] + 7) // 8
-        if groups and first < groups[-1][1]:
-            groups[-1] = (groups[-1][0], max(last, groups[-1][1]), [*groups[-1][2], field])
-        else:
-            groups.append((first, last, [field]))
-    return groups
 
 
 def _value(field: Field) -> Any:

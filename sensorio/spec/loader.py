@@ -42,14 +42,14 @@ def load_spec(source: SpecLike) -> Spec:
     if isinstance(source, str) and source in builtin_specs():
         return _load_builtin(source)
     path = _find(os.fspath(source), Path())
-    return _from_text(_read(path), str(path), path.parent)
+    return compile_text(_read(path), str(path), path.parent)
 
 
 def parse_spec(text: str) -> Spec:
     """Compile a spec from YAML text. A path in `extends` is relative to the working directory."""
     if not isinstance(text, str):
         raise UsageError(f"parse_spec takes YAML text, not {type(text).__name__}; for a file use load_spec(path)")
-    return _from_text(text, "<spec>", Path())
+    return compile_text(text, "<spec>", Path())
 
 
 @functools.cache
@@ -68,6 +68,11 @@ def variant(spec: Spec, **changes: Any) -> Spec | None:
         return compile_document(spec.document.without(*changes) | given, Reader())
     except SpecError:
         return None
+
+
+def compile_keys(keys: dict[str, Any], place: Place) -> Spec:
+    """Compile a spec that a program made as dicts and lists. Its problems are all located at `place`."""
+    return compile_document(read.mapping(from_python(keys, place), "a spec"), Reader())
 
 
 @functools.cache
@@ -93,7 +98,7 @@ def _read(path: Path) -> str:
     return decode_text(read_bytes(path, MAX_SPEC_BYTES))
 
 
-def _from_text(text: str, file: str, folder: Path) -> Spec:
+def compile_text(text: str, file: str, folder: Path) -> Spec:
     reader = Reader()
     document = None
     with reader.collecting():

@@ -219,6 +219,18 @@ def element_of(repeat: Field) -> Struct:
     return Struct(repeat.name, (alone,), sizes=(alone.span[1] // 8,))
 
 
+def clusters(fields: list[Field]) -> list[tuple[int, int, list[Field]]]:
+    """Group fields that share bytes, each group with its first byte and the byte after its last."""
+    groups: list[tuple[int, int, list[Field]]] = []
+    for member in sorted(fields, key=lambda member: member.span[0] // 8):
+        first, last = member.span[0] // 8, (member.span[1] + 7) // 8
+        if groups and first < groups[-1][1]:
+            groups[-1] = (groups[-1][0], max(last, groups[-1][1]), [*groups[-1][2], member])
+        else:
+            groups.append((first, last, [member]))
+    return groups
+
+
 def integer_limits(scalar: Scalar, width: int) -> tuple[int, int]:
     """Give the lowest and highest value that `width` bits of an integer type can store."""
     return (-(1 << width - 1), (1 << width - 1) - 1) if scalar.kind == "i" else (0, (1 << width) - 1)

@@ -1,0 +1,1 @@
+"""Other descriptions of bytes, turned into the YAML of a spec."""
