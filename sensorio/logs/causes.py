@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,16 +18,30 @@ from sensorio.spec.model import Framing, Spec, compiled
 from sensorio.spec.scalars import LAYOUTS
 
 _SAMPLE = 1 << 16
+_PARAMETERS = ("width", "poly", "init", "refin", "refout", "xorout", "negate")
+
+
+class NearMiss(NamedTuple):
+    """A framing that differs in one point.
+
+    Attributes:
+        keys: New values for the framing's keys, which are dotted. None removes one.
+        spec: Has that framing alone, and is good only for finding frames.
+    """
+
+    advice: str
+    keys: dict[str, Any]
+    spec: Spec
 
 
 def recognise(head: bytes) -> str | None:
     """Give the built-in spec whose frames fill much of these first bytes, if there is one."""
-    shares = {name: _share(load_spec(name), head) for name in builtin_specs() if load_spec(name).framings}
+    shares = {name: sound_share(load_spec(name), head) for name in builtin_specs() if load_spec(name).framings}
     best = max(shares, key=shares.__getitem__, default=None)
     return best if best and shares[best] > 0.2 else None
 
 
-def _share(spec: Spec, head: bytes) -> float:
+def sound_share(spec: Spec, head: bytes) -> float:
     """Give the part of the bytes that lies in sound frames."""
     plan = compiled(spec, ScanPlan)
     found, _ = find_frames(
@@ -35,7 +51,7 @@ def _share(spec: Spec, head: bytes) -> float:
     return 1 - gaps / len(head) if head and found else 0
 
 
-def _other_content(spec: Spec, head: bytes) -> str | None:
+def other_content(spec: Spec, head: bytes) -> str | None:
     if (name := recognise(head[:_SAMPLE])) and name != spec.name:
         return f"The spec is wrong: the content fits the built-in spec '{name}'."
     is_text = len(head) > 16 and not head[:4096].translate(None, bytes(range(32, 127)) + b"\t\r\n")
@@ -49,7 +65,7 @@ def why_no_whole_records(spec: Spec, head: bytes, total: int) -> str:
     header = spec.header.size if spec.header else 0
     count, spare = divmod(total - header, spec.size)
     text = f"{plural(total - header, 'byte')} are {plural(count, 'record')} of {plural(spec.size, 'byte')} and {spare} over."
-    if other := _other_content(spec, head):
+    if other := other_content(spec, head):
         return f"{text} {other}"
     fitting: dict[int, list[str]] = {}
     for name in LAYOUTS:
@@ -69,56 +85,63 @@ def why_no_whole_records(spec: Spec, head: bytes, total: int) -> str:
         causes.insert(0, "the file has no header (remove 'header')")
     return (
         f"{text} If the recording was cut off, the whole records are right. Otherwise all values may be wrong, "
-        f"because {', or '.join(causes)}, or this is the wrong spec."
+        f"because {', or '.join(causes)}, or this is the wrong spec. Run sensorio diagnose to tell which."
     )
 
 
 def why_no_frames(spec: Spec, head: bytes) -> str:
     """Explain a file with no or hardly any sound frames."""
-    if other := _other_content(spec, head):
+    if other := other_content(spec, head):
         return other
     head, framing = head[:_SAMPLE], spec.framings[0]
     if framing.sync not in head:
         if framing.sync[::-1] in head:
             return f"The sync bytes never occur, but do in the other order: try sync: {framing.sync[::-1].hex(' ')}."
         return f"The sync bytes {framing.sync.hex(' ')} do not occur near its start: probably the wrong spec, or the wrong baud rate."
-    for advice, changed in _near_misses(spec, framing):
-        if _share(changed, head) > 0.5:
+    order = "little" if spec.big else "big"
+    swapped = [NearMiss(f"endian: {order}", {}, turned)] if (turned := variant(spec, endian=order)) else []
+    for advice, _, changed in itertools.chain(swapped, near_misses(spec, framing)):
+        if sound_share(changed, head) > 0.5:
             return f"The spec is probably wrong in one point: the frames are sound with {advice}."
     return "Sync bytes occur, but start no sound frame. Check the spec's header fields, what its length counts, and its checksum."
 
 
-def _near_misses(spec: Spec, framing: Framing) -> Iterator[tuple[str, Spec]]:
-    other_order = "little" if spec.big else "big"
-    if swapped := variant(spec, endian=other_order):
-        yield f"endian: {other_order}", swapped
-    for advice, changed in _other_framings(framing):
+def near_misses(spec: Spec, framing: Framing) -> Iterator[NearMiss]:
+    """Give the usual mistakes in a framing's sync bytes, length and checksum, undone one at a time."""
+    for advice, keys, changed in _other_framings(framing):
         messages = {
             name: replace(m, framing=changed)
             for name, m in spec.messages.items()
             if m.framing is framing and not framing.length
         }
-        yield advice, replace(spec, framings=(changed,), messages=messages)
+        yield NearMiss(advice, keys, replace(spec, framings=(changed,), messages=messages))
 
 
-def _other_framings(framing: Framing) -> Iterator[tuple[str, Framing]]:
+def _other_framings(framing: Framing) -> Iterator[tuple[str, dict[str, Any], Framing]]:
     length, checksum = framing.length, framing.checksum
+    if (sync := framing.sync[::-1]) != framing.sync:
+        yield f"sync: {sync.hex(' ')}", {"sync": sync.hex(" ")}, replace(framing, sync=sync)
     if length and length.leaf:
         overhead = framing.header.size + framing.tail
         for change in sorted(range(-overhead, overhead + 1), key=abs)[1:65]:
             add = length.add + change
-            advice = "of: frame" if add == -overhead else f"of: payload{f', add: {add}' if add else ''}"
-            yield f"length: {{field: {length.leaf.name}, {advice}}}", replace(framing, length=replace(length, add=add))
+            of, stated = ("frame", 0) if add == -overhead else ("payload", add)
+            advice = f"length: {{field: {length.leaf.name}, of: {of}{f', add: {stated}' if stated else ''}}}"
+            keys = {"length.of": of, "length.add": stated or None}
+            yield advice, keys, replace(framing, length=replace(length, add=add))
     if not checksum:
         return
     if not checksum.holder and checksum.size > 1:
-        advice = f"endian: {'little' if checksum.big else 'big'} in the checksum"
-        yield advice, replace(framing, checksum=replace(checksum, big=not checksum.big))
+        order = "little" if checksum.big else "big"
+        changed = replace(framing, checksum=replace(checksum, big=not checksum.big))
+        yield f"endian: {order} in the checksum", {"checksum.endian": order}, changed
     starts = {0: "sync", framing.header.size: "payload"} | {
         leaf.position // 8: n for n, leaf in reversed(framing.header.leaves.items())
     }
     for start, name in starts.items():
-        yield f"from: {name} in the checksum", replace(framing, checksum=replace(checksum, start=start))
+        changed = replace(framing, checksum=replace(checksum, start=start))
+        yield f"from: {name} in the checksum", {"checksum.from": name}, changed
     for name, algorithm in catalogue().items():
         if algorithm.width == checksum.algorithm.width:
-            yield f"algorithm: {name}", replace(framing, checksum=replace(checksum, algorithm=algorithm))
+            keys = {"checksum.algorithm": name} | {f"checksum.{key}": None for key in _PARAMETERS}
+            yield f"algorithm: {name}", keys, replace(framing, checksum=replace(checksum, algorithm=algorithm))

@@ -44,7 +44,9 @@ def describe(report: Report, spec: Spec, source: Source, *, whole: bool = True) 
     elif gaps.reasons[last_code] == CUT_RECORD:
         text += f" {why_no_whole_records(spec, source.head, last_offset + last_length)}"
     elif not spec.framings and from_start and gaps.size > report.decoded_bytes:
-        text += " That is most of the file, so the spec, its layout or its header is probably wrong."
+        text += (
+            " That is most of the file, so the spec, its layout or its header is probably wrong: run sensorio diagnose."
+        )
     if gaps.reasons[last_code] == source.cut_off != gap.reason:
         text += f" {source.cut_off.capitalize()}."
     return DecodeError(text, gap.offset, source.name)

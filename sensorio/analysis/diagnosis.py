@@ -1,0 +1,156 @@
+"""Try the usual mistakes in a spec against a log, rank the changes by evidence, and say how sure that is.
+
+A score is in bits: how much shorter the sample's description gets under a candidate than under the spec as it is, less
+a price for each change. Nothing is ever applied.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from sensorio.analysis.candidates import Trial
+from sensorio.analysis.edits import dotted, edited, yaml_lines
+from sensorio.analysis.evidence import SCRAMBLED, SCRAMBLED_A_ROW
+from sensorio.analysis.record_trials import WITNESSES, RecordTrials
+from sensorio.analysis.sampling import Sample
+from sensorio.analysis.stream_trials import stream_trials
+from sensorio.base.errors import DecodeError, listing, plural
+from sensorio.logs.causes import other_content
+from sensorio.logs.sources import Source, SourceLike, open_source
+from sensorio.spec.loader import SpecLike, load_spec
+from sensorio.spec.model import Spec
+
+Verdict = Literal["fits", "change", "unclear", "no-fit"]
+
+# Leads in bits. To call a plausible spec wrong takes more than one odd field, such as a word of flags, can give.
+_LEAD_OVER_A_PLAUSIBLE_SPEC = SCRAMBLED + SCRAMBLED_A_ROW * WITNESSES
+_STRUCTURE = 24.0
+_LEAD = 8.0
+_FEWEST_ROWS = 8
+_MOST_CANDIDATES = 5
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One way to read the log.
+
+    Attributes:
+        changes: New values by key, with None to remove one. A nested key is dotted, as in `types.vec3.pack`. It is
+            empty for the spec as it is.
+        spec: The spec with those changes.
+        score: Bits of evidence for it, against the spec as it is.
+        evidence: What speaks for and against it, in sentences.
+    """
+
+    changes: Mapping[str, Any] = field(hash=False)
+    spec: Spec = field(repr=False)
+    score: float
+    evidence: tuple[str, ...] = field(repr=False)
+    _lines: tuple[str, ...] = field(default=(), repr=False)
+
+    def __str__(self) -> str:
+        title = f"With this change (score {self.score:+,.0f}):" if self.changes else "The spec as it is (score 0):"
+        return "\n".join([title, *(f"    {line}" for line in self._lines), *(f"  - {fact}" for fact in self.evidence)])
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """What `diagnose` found.
+
+    Attributes:
+        verdict: "fits": the spec is clearly the best of those tried. "change": the first candidate is. "unclear": the
+            evidence does not separate the first ones. "no-fit": even the best one does not fit.
+        summary: The verdict in words.
+        candidates: The best few, best first. The spec as it is always is among them.
+    """
+
+    verdict: Verdict
+    summary: str
+    candidates: tuple[Candidate, ...]
+
+    def __str__(self) -> str:
+        close = [c for c in self.candidates[:3] if c.score > self.candidates[0].score - _LEAD]
+        shown = {"unclear": close, "no-fit": []}.get(self.verdict, self.candidates[:1])
+        return "\n\n".join([self.summary, *(str(c) for c in self.candidates if c in shown or not c.changes)])
+
+
+def diagnose(source: SourceLike, spec: SpecLike) -> Diagnosis:
+    """Try other byte orders, layouts, packings, headers, record sizes, bit orders and framings on a sample of a log.
+
+    Args:
+        source: A path, bytes or a binary file, of any size.
+        spec: A Spec, a built-in name or a path. It is not changed.
+
+    Raises:
+        DecodeError: The input is empty.
+    """
+    spec = load_spec(spec)
+    with open_source(source) as opened:
+        return diagnose_source(opened, spec)
+
+
+def diagnose_source(source: Source, spec: Spec) -> Diagnosis:
+    sample = Sample.of(source)
+    if not len(sample.data):
+        raise DecodeError("there is no data in it; check that the recording ran", file=source.name)
+    records = None if spec.framings or spec.record.struct.repeats else RecordTrials(spec, sample)
+    trials = sorted(records.run() if records else stream_trials(spec, sample), key=lambda trial: -trial.score)
+    given = next(trial for trial in trials if not trial.edits)
+    if _is_blank(sample):  # Any lead would come from the spec's ranges and the file's length alone.
+        trials = [given]
+    ranked: list[tuple[Trial, Candidate]] = []
+    for trial in trials:
+        if (trial is given or len(ranked) < _MOST_CANDIDATES) and (changed := edited(spec, trial.edits)):
+            ranked.append((trial, _candidate(trial, spec, changed, given)))
+    verdict, summary = _judge([trial for trial, _ in ranked], given, sample)
+    best, candidate = ranked[0]
+    if records and (period := records.other_period(best, candidate.spec.size)):
+        verdict = "no-fit"
+        summary = (
+            f"Nothing that was tried fits. The data repeats every {plural(period, 'byte')}, but the spec's records "
+            f"have {spec.size}: look for a field too many, or one of the wrong type."
+        )
+    found_frames = spec.framings and not best.evidence.misfit
+    if verdict != "fits" and not found_frames and (other := other_content(spec, source.head)):
+        verdict, summary = "no-fit", f"Nothing that was tried fits. {other}"
+    return Diagnosis(verdict, summary, tuple(candidate for _, candidate in ranked))
+
+
+def _candidate(trial: Trial, spec: Spec, changed: Spec, given: Trial) -> Candidate:
+    evidence = trial.evidence.sentences()
+    if trial.twins:
+        evidence.append(f"These layouts place every field in the same way: {listing(trial.twins)}.")
+    changes = {dotted(path): value for path, value in trial.edits.items()}
+    score = round(float(trial.score - given.score), 1)
+    return Candidate(changes, changed, score, tuple(evidence), tuple(yaml_lines(spec, trial.edits)))
+
+
+def _is_blank(sample: Sample) -> bool:
+    return all((sample.data[first:end] == sample.data[0]).all() for first, end in sample.stretches(0, 1 << 20))
+
+
+def _judge(trials: list[Trial], given: Trial, sample: Sample) -> tuple[Verdict, str]:
+    best, unclear = trials[0], "The evidence does not separate the candidates"
+    if _is_blank(sample):
+        return "unclear", f"{unclear}: every sampled byte is {sample.data[0]:#04x}."
+    if best.evidence.rows < _FEWEST_ROWS and not best.evidence.misfit:
+        return "unclear", f"{unclear}: {plural(best.evidence.rows, 'row')} cannot settle it. Try a longer recording."
+    if not best.evidence.plausible:
+        return "no-fit", (
+            "Nothing that was tried fits. Check that this is the right spec, and that no field is missing, "
+            "out of order or of the wrong type."
+        )
+    if best.evidence.bits < _STRUCTURE:
+        return "unclear", f"{unclear}: the data looks like noise, however it is read."
+    reading = (best.evidence.digest, best.evidence.rows)
+    rivals = [t.score for t in trials[1:] if best is not given or (t.evidence.digest, t.evidence.rows) != reading]
+    lead = best.score - max(rivals, default=float("-inf"))
+    if best is given and lead >= _LEAD:
+        return "fits", "The spec fits: none of the usual mistakes explains the data better."
+    if best.score - given.score < (_LEAD_OVER_A_PLAUSIBLE_SPEC if given.evidence.plausible else _STRUCTURE):
+        return "unclear", f"{unclear}. A range, an enum or a time in the spec would give more to go by."
+    if lead < _LEAD:
+        return "unclear", "The spec is probably wrong, but the evidence does not separate these changes."
+    return "change", "A change to the spec fits clearly better. Nothing was applied."

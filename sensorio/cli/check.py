@@ -1,0 +1,55 @@
+"""`sensorio check`."""
+
+from __future__ import annotations
+
+import json
+import math
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sensorio.base.errors import UsageError
+from sensorio.cli.inputs import FileArgument, Reading, SpecOption, open_file
+from sensorio.cli.terminal import show
+
+if TYPE_CHECKING:
+    from sensorio.analysis.contract import Finding
+
+
+def check(
+    file: FileArgument,
+    spec: SpecOption = None,
+    max_gap: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DURATION",
+            help="The longest allowed step in time, such as 50ms. The default follows from each table's typical step.",
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with times in ns.")] = False,
+) -> None:
+    """List values that break the spec, faults in time, and damage. Exits with 1 if there are any."""
+    from sensorio.analysis.contract import check_parts, parse_gap
+
+    try:
+        parse_gap(max_gap, "it")
+    except UsageError as error:
+        raise typer.BadParameter(str(error), param_hint="--max-gap") from None
+    with open_file(file) as source:
+        reading = Reading(source, spec)
+        outcome = check_parts(reading.parts(), reading.spec, max_gap, source.name)
+    if as_json:
+        facts = {"file": source.name, "spec": reading.spec.name, "ok": outcome.ok, "checked": outcome.checked}
+        typer.echo(
+            json.dumps(facts | {"rows": outcome.rows, "findings": list(map(_facts, outcome.findings))}, indent=2)
+        )
+    else:
+        show(str(outcome))
+    if not outcome.ok:
+        raise typer.Exit(1)
+
+
+def _facts(finding: Finding) -> dict[str, Any]:
+    """JSON has no NaN or infinity, so those become text."""
+    examples = [e._asdict() | ({} if math.isfinite(e.value) else {"value": str(e.value)}) for e in finding.examples]
+    return vars(finding) | {"examples": examples}
