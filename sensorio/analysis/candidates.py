@@ -17,7 +17,7 @@ from sensorio.spec.structs import Struct
 ENDIAN = 5.0
 LAYOUT = 6.0
 PACKING = 7.0
-BIT_ORDER = 6.0
+BIT_ORDER = 5.0
 SIZE = 9.0
 HEADER = 9.0
 FRAMING = 9.0
@@ -85,7 +85,7 @@ def shapes(spec: Spec) -> list[Shape]:
         )
     )
     found: dict[object, Shape] = {}
-    for edits, price, layout in sorted(combined, key=lambda option: option[1]):
+    for edits, price, layout in sorted(combined, key=lambda option: (option[1], ("endian",) in option[0])):
         if changed := layout.spec if edits == layout.edits else edited(spec, edits):
             found.setdefault(_identity(changed), Shape(changed, edits, price, layout.twins))
     return list(found.values())

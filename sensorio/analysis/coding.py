@@ -59,7 +59,9 @@ def savings(values: Array, widths: Array | int, weight: float, follows: Array | 
         if count > 8:
             best = np.minimum(best, cost(np.diff(steps, axis=0), start + stated(steps[0]) + 1))
     if follows is not None and follows.any():
-        best = np.where(follows, np.minimum(best, cost(values - np.roll(values, 1, axis=1), 2.0)), best)
+        along = values - np.roll(values, 1, axis=1)
+        for misses in (along, along - np.roll(along, 1, axis=1)):
+            best = np.where(follows, np.minimum(best, cost(misses, 2.0)), best)
     if count > 2 and widths.ndim:
         for column in np.flatnonzero(widths < 8).tolist():
             best[column] = min(best[column], _state_bits(values[:, column] & (1 << int(widths[column])) - 1, weight))
@@ -69,7 +71,11 @@ def savings(values: Array, widths: Array | int, weight: float, follows: Array | 
 
 def byte_savings(table: Array, weight: float) -> Array:
     """Give the bits saved on each column of bytes, with no knowledge of the fields."""
-    saved: Array = np.maximum(savings(table.astype(np.int64), 8, weight), 0)
+    count, columns = table.shape
+    # Flags, and the signs and exponents of floats, keep to a few values that need not be close.
+    counts = np.bincount((table + 256 * np.arange(columns)).ravel(), minlength=256 * columns).reshape(columns, 256)
+    listed = weight * (8 * count - _entropy(counts, count)) - 10 - _BITS_A_LENGTH * np.count_nonzero(counts, axis=1)
+    saved: Array = np.maximum(savings(table.astype(np.int64), 8, weight), listed.clip(0))
     return saved
 
 
@@ -87,6 +93,11 @@ def _state_bits(states: Array, weight: float) -> float:
     return float(weight * (counts * np.log2(totals / counts)).sum() + (1 + bit_lengths(pairs & 255) / 2).sum())
 
 
+def _entropy(counts: Array, total: int) -> Array:
+    bits: Array = total * np.log2(total) - (counts * np.log2(np.maximum(counts, 1))).sum(axis=1)
+    return bits
+
+
 def _middle(values: Array) -> Array:
     few = values[:: max(1, len(values) // 31)]
     middle: Array = np.sort(few, axis=0)[len(few) // 2]
@@ -96,5 +107,4 @@ def _middle(values: Array) -> Array:
 def _miss_bits(misses: Array) -> tuple[Array, Array]:
     """Give each column's bits, and how many different lengths it has."""
     counts = length_counts(bit_lengths(misses))
-    entropy = len(misses) * np.log2(len(misses)) - (counts * np.log2(np.maximum(counts, 1))).sum(axis=1)
-    return entropy + counts @ np.arange(_LENGTHS), np.count_nonzero(counts, axis=1)
+    return _entropy(counts, len(misses)) + counts @ np.arange(_LENGTHS), np.count_nonzero(counts, axis=1)

@@ -13,7 +13,7 @@ from typing import Any, Literal
 from sensorio.analysis.candidates import Trial
 from sensorio.analysis.edits import dotted, edited, yaml_lines
 from sensorio.analysis.evidence import SCRAMBLED, SCRAMBLED_A_ROW
-from sensorio.analysis.record_trials import WITNESSES, RecordTrials
+from sensorio.analysis.record_trials import FEWEST_ROWS, WITNESSES, RecordTrials
 from sensorio.analysis.sampling import Sample
 from sensorio.analysis.stream_trials import stream_trials
 from sensorio.base.errors import DecodeError, listing, plural
@@ -28,7 +28,6 @@ Verdict = Literal["fits", "change", "unclear", "no-fit"]
 _LEAD_OVER_A_PLAUSIBLE_SPEC = SCRAMBLED + SCRAMBLED_A_ROW * WITNESSES
 _STRUCTURE = 24.0
 _LEAD = 8.0
-_FEWEST_ROWS = 8
 _MOST_CANDIDATES = 5
 
 
@@ -100,13 +99,17 @@ def diagnose_source(source: Source, spec: Spec) -> Diagnosis:
     given = next(trial for trial in trials if not trial.edits)
     if _is_blank(sample):  # Any lead would come from the spec's ranges and the file's length alone.
         trials = [given]
+    elif not records:  # A spec of many messages is slow to compile, so spare those that are out of the running.
+        trials = [trial for trial in trials if trial.score > given.score - _LEAD]
     ranked: list[tuple[Trial, Candidate]] = []
     for trial in trials:
-        if (trial is given or len(ranked) < _MOST_CANDIDATES) and (changed := edited(spec, trial.edits)):
+        same = trial.score < given.score and _reading(trial) == _reading(given)
+        wanted = trial is given or (len(ranked) < _MOST_CANDIDATES and not same)
+        if wanted and (changed := edited(spec, trial.edits)):
             ranked.append((trial, _candidate(trial, spec, changed, given)))
     verdict, summary = _judge([trial for trial, _ in ranked], given, sample)
     best, candidate = ranked[0]
-    if records and (period := records.other_period(best, candidate.spec.size)):
+    if records and best.evidence.rows >= FEWEST_ROWS and (period := records.other_period(best, candidate.spec)):
         verdict = "no-fit"
         summary = (
             f"Nothing that was tried fits. The data repeats every {plural(period, 'byte')}, but the spec's records "
@@ -127,16 +130,27 @@ def _candidate(trial: Trial, spec: Spec, changed: Spec, given: Trial) -> Candida
     return Candidate(changes, changed, score, tuple(evidence), tuple(yaml_lines(spec, trial.edits)))
 
 
+def _reading(trial: Trial) -> tuple[int, int]:
+    return trial.evidence.digest, trial.evidence.rows
+
+
 def _is_blank(sample: Sample) -> bool:
     return all((sample.data[first:end] == sample.data[0]).all() for first, end in sample.stretches(0, 1 << 20))
+
+
+def _rests_on_one_field(best: Trial, given: Trial) -> bool:
+    """Flags in the high byte of a word look just like a small number in the other byte order."""
+    new, old = best.evidence, given.evidence
+    alone = list(best.edits) == [("endian",)] and new.looks.total() == old.looks["scrambled"] == 1
+    return alone and old.plausible and new.broken == old.broken
 
 
 def _judge(trials: list[Trial], given: Trial, sample: Sample) -> tuple[Verdict, str]:
     best, unclear = trials[0], "The evidence does not separate the candidates"
     if _is_blank(sample):
         return "unclear", f"{unclear}: every sampled byte is {sample.data[0]:#04x}."
-    if best.evidence.rows < _FEWEST_ROWS and not best.evidence.misfit:
-        return "unclear", f"{unclear}: {plural(best.evidence.rows, 'row')} cannot settle it. Try a longer recording."
+    if best.evidence.rows < FEWEST_ROWS and not best.evidence.misfit:
+        return "unclear", f"{unclear}: the sample holds {plural(best.evidence.rows, 'row')}, which is too few."
     if not best.evidence.plausible:
         return "no-fit", (
             "Nothing that was tried fits. Check that this is the right spec, and that no field is missing, "
@@ -144,13 +158,15 @@ def _judge(trials: list[Trial], given: Trial, sample: Sample) -> tuple[Verdict, 
         )
     if best.evidence.bits < _STRUCTURE:
         return "unclear", f"{unclear}: the data looks like noise, however it is read."
-    reading = (best.evidence.digest, best.evidence.rows)
-    rivals = [t.score for t in trials[1:] if best is not given or (t.evidence.digest, t.evidence.rows) != reading]
-    lead = best.score - max(rivals, default=float("-inf"))
+    lead = best.score - max((trial.score for trial in trials[1:]), default=float("-inf"))
     if best is given and lead >= _LEAD:
         return "fits", "The spec fits: none of the usual mistakes explains the data better."
-    if best.score - given.score < (_LEAD_OVER_A_PLAUSIBLE_SPEC if given.evidence.plausible else _STRUCTURE):
-        return "unclear", f"{unclear}. A range, an enum or a time in the spec would give more to go by."
+    if best is given:
+        return "unclear", f"Nothing fits better than the spec, but {unclear.lower()} below."
+    skips_records = list(best.edits) == [("header",)] and best.evidence.rows > given.evidence.rows
+    needed = _LEAD_OVER_A_PLAUSIBLE_SPEC if given.evidence.plausible and not skips_records else _STRUCTURE
+    if best.score - given.score < needed or _rests_on_one_field(best, given):
+        return "unclear", f"{unclear}: a change fits somewhat better. Compare the values that each gives."
     if lead < _LEAD:
         return "unclear", "The spec is probably wrong, but the evidence does not separate these changes."
     return "change", "A change to the spec fits clearly better. Nothing was applied."

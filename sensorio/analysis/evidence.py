@@ -54,6 +54,7 @@ class Evidence:
         broken: For each rule, the share of each column's values that break it.
         looks: How many varying numbers of several bytes are "smooth", "scrambled" or "noise".
         ordered: A field counts up from row to row, or cycles through channel numbers.
+        ticking: Time rises with nearly every row, which it never does when the record size is wrong.
         misfit: Something other than a rule shows that this reading is wrong.
     """
 
@@ -65,6 +66,7 @@ class Evidence:
     scrambled: list[str] = field(default_factory=list)
     padding: Counter[bool] = field(default_factory=Counter)
     ordered: bool = False
+    ticking: bool = False
     misfit: bool = False
     remarks: list[str] = field(default_factory=list)
 
@@ -76,7 +78,7 @@ class Evidence:
         return not (
             self.misfit
             or any(sum(share > 0.3 for share in group) > len(group) / 4 for group in (shares, firm))
-            or self.looks["scrambled"] > max(1, self.looks["smooth"])
+            or self.looks["scrambled"] > max(2, 2 * self.looks["smooth"])
         )
 
     def sentences(self) -> list[str]:
@@ -179,6 +181,7 @@ class Scales:
     def _time(self, column: Column, name: str, coarse: bool) -> None:
         times = column.raw[column.valid()]
         self._rule("time", name, times[1:] < times[:-1])
+        self.evidence.ticking |= len(times) >= 12 and bool((times[1:] > times[:-1]).mean() > 0.98)
         if not coarse:
             self.evidence.bits -= self._weight * _STALL_A_ROW * np.count_nonzero(times[1:] == times[:-1])
 

@@ -5,6 +5,7 @@ A rough score, which knows only the types, picks the likely headers from all pos
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -28,10 +29,12 @@ from sensorio.spec.nodes import Items
 WITNESSES = 100
 """All sampled rows together count as this many."""
 
+FEWEST_ROWS = 8
 _ROWS = 512
 _MOST_BYTES = 1 << 17
 _MOST_SEARCHED = 40
 _CUT_OFF = 3.0
+_TONE = 0.2
 _WRONG_CONSTANT = 32.0
 
 
@@ -73,6 +76,8 @@ class RecordTrials:
 
     def __init__(self, spec: Spec, sample: Sample) -> None:
         self._spec, self._sample = spec, sample
+        self._shapes = candidates.shapes(spec)
+        self._natural_sizes = {shape.spec.size for shape in self._shapes}
         self._periods = periods(sample, spec.size)
         typical = max([spec.size, *self._periods[:1]])
         self._bytes = max(min(_ROWS * typical, _MOST_BYTES), min(16 * typical, 8 * _MOST_BYTES))
@@ -81,9 +86,10 @@ class RecordTrials:
         self._openings: dict[tuple[int, int], Opening] = {}
 
     def run(self) -> list[Trial]:
-        shapes = candidates.shapes(self._spec)
         cuts = [
-            _Cut(shape, stride, header_size(shape.spec) % stride) for shape in shapes for stride in self._strides(shape)
+            _Cut(shape, stride, header_size(shape.spec) % stride)
+            for shape in self._shapes
+            for stride in self._strides(shape)
         ]
         ranked = sorted((found for cut in cuts[1:] for found in self._phases(cut)), key=lambda found: -found[0])
         # The spec's own shape is always searched, and each single change is always weighed.
@@ -97,13 +103,11 @@ class RecordTrials:
                 key = (placement(cut.shape.spec.record.struct), cut.stride, start)
                 if key not in found or not trial.edits or (found[key].edits and trial.score > found[key].score):
                     found[key] = trial
-        # Channels that take turns repeat every few records, but then the records themselves are in order.
-        ordered = {stride for (_, stride, _), t in found.items() if t.evidence.ordered and t.evidence.plausible}
-        return [
-            trial
-            for (_, stride, _), trial in found.items()
-            if not (trial.edits.get(("size",)) and any(stride > own and stride % own == 0 for own in ordered))
-        ]
+        given = next(trial for trial in found.values() if not trial.edits)
+        if given.evidence.ticking and given.evidence.plausible:
+            return [trial for (_, stride, _), trial in found.items() if stride == self._spec.size]
+        sound = [(stride, t.evidence) for (_, stride, _), t in found.items() if t.evidence.plausible]
+        return [t for (_, stride, _), t in found.items() if not (t.edits.get(("size",)) and _is_echo(t, stride, sound))]
 
     def _strides(self, shape: Shape) -> list[int]:
         return list(dict.fromkeys([shape.spec.size, *(n for n in self._periods if n >= _least_size(shape.spec))]))
@@ -180,7 +184,8 @@ class RecordTrials:
         scales.add(starts, stride, leaves, spec.record, listed=listed)
         runs_on = self._time_runs_on(spec, stride, as_stated[0]) if as_stated and stated < opening.start else False
         for start in dict.fromkeys([*as_stated, *[opening.start] * (not runs_on), *[0] * (not phase and not runs_on)]):
-            evidence = replace(scales.evidence, rows=max(0, len(data) - start) // stride, remarks=[])
+            rows = max(0, len(data) - start) // stride if len(starts) >= FEWEST_ROWS else len(starts)
+            evidence = replace(scales.evidence, rows=rows, remarks=[])
             evidence.bits -= self._length_price(stride, start)
             evidence.remarks.append(self._length_remark(stride, start))
             if not runs_on and (against := opening.against(start)) > 0:
@@ -189,6 +194,9 @@ class RecordTrials:
                 look = "do not look like the records after them" if start < opening.start else "look like records"
                 evidence.remarks.append(f"Bytes {first} to {last - 1} {look}.")
             weigh_header(spec, data, start, evidence)
+            # A long array that holds a steady tone is a little cheaper at a stride that is in step with the tone.
+            if stride not in self._natural_sizes:
+                evidence.bits -= _TONE * max(0, min(evidence.bits, 8 * self._witnesses - evidence.bits))
             edits = {**shape.edits, **header_edits(spec, start)}
             if stride != spec.size:
                 edits |= effective(spec, {("size",): stride})
@@ -220,16 +228,34 @@ class RecordTrials:
             f"The file is {records}, with {plural(spare, 'byte')} over." if spare else f"The file is exactly {records}."
         )
 
-    def other_period(self, best: Trial, size: int) -> int | None:
-        """Give the period of the data, if it is none of `size` and bare bytes at that period beat the best trial."""
+    def other_period(self, best: Trial, spec: Spec) -> int | None:
+        """Give the period of the data, if bare bytes at that period beat the best trial, whose spec is given."""
         for period in self._periods[:1]:
-            starts = self._sample.row_starts(0, period, self._bytes)
-            if size % period and period % size and len(starts):
-                scales = Scales(self._sample.data, self._weight(len(starts) * period))
-                scales.add(starts, period, [], listed=range(0))
-                if scales.evidence.bits > 1.2 * max(0, best.evidence.bits) + WITNESSES:
-                    return period
+            starts = self._sample.row_starts(header_size(spec), period, self._bytes)
+            divides = spec.size % period == 0
+            if period % spec.size == 0 or not len(starts) or (divides and _repeats_within(spec, period)):
+                continue
+            scales = Scales(self._sample.data, self._weight(len(starts) * period))
+            scales.add(starts, period, [], listed=range(0))
+            if scales.evidence.bits > (1 if divides else 1.2) * max(0, best.evidence.bits) + WITNESSES:
+                return period
         return None
+
+
+def _is_echo(trial: Trial, stride: int, sound: list[tuple[int, Evidence]]) -> bool:
+    """Channels that take turns, and exact cycles, repeat every few records. The single records make sense too, then."""
+    shorter = (evidence for own, evidence in sound if stride > own and stride % own == 0)
+    return any(evidence.ordered or evidence.bits > 0.85 * trial.evidence.bits for evidence in shorter)
+
+
+def _repeats_within(spec: Spec, period: int) -> bool:
+    """Most of a record is fields of one kind, such as an array, which give the data a shorter period of its own."""
+    kinds = Counter(
+        (position % (8 * period), leaf.field.width)
+        for leaf in spec.record.struct.leaves.values()
+        for position in leaf.positions().tolist()
+    )
+    return sum(count * width for (_, width), count in kinds.items() if count > 1) > 4 * spec.size
 
 
 def _least_size(spec: Spec) -> int:

@@ -106,7 +106,7 @@ def _spelled_out(spec: Spec, edits: Edits) -> Edits:
 
 
 def _narrowed(spec: Spec, data: Array) -> Spec:
-    """Drop the messages that the sample does not use, which makes each variant quicker to compile."""
+    """Drop the messages and types that the sample does not use, which makes each variant quicker to compile."""
     listed = find(spec.document, ("messages",))
     if not isinstance(listed, Pairs) or not all(framing.length for framing in spec.framings):
         return spec
@@ -116,8 +116,13 @@ def _narrowed(spec: Spec, data: Array) -> Spec:
     unseen: Edits = {("messages", name): None for name in listed.values if name not in seen}
     if not seen:
         unseen = {**unseen, ("time",): None}
-    narrow = edited(spec, unseen) if len(listed.values) > 8 else None
-    return narrow or spec
+    types = plain(find(spec.document, ("types",))) or {}
+    kept = plain(spec.document.without("types", "messages")), [plain(listed.values[name]) for name in seen]
+    text, unused = repr(kept), set(types)
+    while used := {name for name in unused if repr(name) in text}:
+        text, unused = repr([types[name] for name in used]), unused - used
+    unseen = {**unseen, **{("types", name): None for name in unused}}
+    return (edited(spec, unseen) if len(listed.values) > 8 else None) or spec
 
 
 def _cut(spec: Spec, data: Array, start: int, whole: bool) -> tuple[dict[str, Parts], Ledger, int]:

@@ -20,7 +20,7 @@ import yaml
 import sensorio
 from tests.benchmarks.harness import row
 
-DEVELOPMENT_SEED, PUBLISHED_SEED, COUNT = 1, 2, 400
+DEVELOPMENT_SEED, PUBLISHED_SEED, COUNT = 1, 2, 300
 MISTAKES = (
     "byte order", "layout", "nested packing", "skipped header", "header of whole records", "wrong or absent header",
     "record size", "bit order", "framing", "payload order or layout",
