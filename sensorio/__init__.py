@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from sensorio.alignment.aligned import Aligned, align
     from sensorio.analysis.contract import check
     from sensorio.analysis.diagnosis import diagnose
+    from sensorio.capture.live import connect, record
     from sensorio.decode.encoder import encode
     from sensorio.decode.log import Gap, Log, Report
     from sensorio.decode.table import Table
@@ -49,6 +50,7 @@ __all__ = [
     "Table",
     "align",
     "check",
+    "connect",
     "diagnose",
     "encode",
     "import_spec",
@@ -57,6 +59,7 @@ __all__ = [
     "parse_spec",
     "read",
     "read_table",
+    "record",
 ]
 
 _HOMES = {
@@ -64,6 +67,7 @@ _HOMES = {
     "analysis.contract": "check",
     "analysis.diagnosis": "diagnose",
     "importers.dispatch": "import_spec",
+    "capture.live": "connect record",
     "decode.encoder": "encode",
     "decode.log": "Gap Log Report",
     "decode.table": "Table",

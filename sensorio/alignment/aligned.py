@@ -73,7 +73,7 @@ class Aligned:
         columns = {"time": Column(self.time)}
         for name in self:
             for own, column in columns_of(self[name]).items():
-                path = ((name, 0), *(column.path or ((own, len(column.shape) - 1),)))
+                path = ((name, ()), *column.named_path(own))
                 columns[f"{name}.{own}"] = replace(column, path=path)
         for name in self:
             columns[f"valid.{name}"] = Column(self.valid(name), "bool")

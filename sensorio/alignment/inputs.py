@@ -114,14 +114,16 @@ def _window(name: str, window: Any) -> tuple[int, Array | None]:
 def _chosen(name: str, table: Table, wanted: Any) -> dict[str, Column]:
     everything = columns_of(table)
     if wanted is None:
-        chosen = {own: column for own, column in everything.items() if column.kind != "text"}
+        chosen = {own: column for own, column in everything.items() if column.kind in ("number", "bool")}
     else:
         chosen = {}
         for own in [wanted] if isinstance(wanted, str) else wanted:
             members = {member: column for member, column in everything.items() if member.startswith(f"{own}.")}
             chosen |= members if members and own not in everything else {own: column_of(table, own)}
-    if not chosen or any(column.kind == "text" for column in chosen.values()):
-        raise UsageError(f"input '{name}' needs columns of numbers, and no text; the stream has {listing(everything)}")
+    if not chosen or any(column.kind in ("text", "time") for column in chosen.values()):
+        raise UsageError(
+            f"input '{name}' needs columns of numbers, and no text or dates; the stream has {listing(everything)}"
+        )
     return chosen
 
 

@@ -9,6 +9,7 @@ from fractions import Fraction
 import numpy as np
 
 from sensorio.base.errors import UsageError, listing, plural
+from sensorio.base.times import format_duration
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
 from sensorio.decode.cutting import FrameCutter, RecordCutter
@@ -18,7 +19,8 @@ from sensorio.decode.rows import Rows
 from sensorio.decode.selection import plan_of
 from sensorio.decode.table_plan import Parts, TablePlan
 from sensorio.spec.model import Framing, Message, Spec
-from sensorio.spec.structs import Field, Leaf, Meaning, Struct, element_of
+from sensorio.spec.scalars import Scalar
+from sensorio.spec.structs import Field, Leaf, Meaning, Struct, element_of, order_name
 
 MOST_ELEMENTS = 8
 
@@ -72,8 +74,13 @@ def layout_lines(struct: Struct, big: bool, base: int = 0, prefix: str = "", ski
 
 
 def _field_lines(field: Field, big: bool, start: int, size: int, prefix: str) -> Iterator[Line]:
-    shape = "".join(f"[{count}]" for count in ((field.count, *field.shape) if field.count else field.shape))
     item, name = field.type, prefix + field.name
+    axes = [
+        f"{low}..{low + count - 1}" if low else count
+        for low, count in zip(field.lower or (0,) * len(field.shape), field.shape, strict=True)
+    ]
+    axes = axes[:-1] if isinstance(item, Scalar) and item.length else axes
+    shape = "".join(f"[{axis}]" for axis in ([field.count, *axes] if field.count else axes))
     if isinstance(item, Struct):
         kind = "union" if item.union else "struct" if item.name in (field.name, "_") else item.name
         shown = f"{prefix}(anonymous)" if field.inline else name
@@ -81,7 +88,7 @@ def _field_lines(field: Field, big: bool, start: int, size: int, prefix: str) ->
         inner = prefix if field.inline else f"{name}{'[0]' * (len(field.shape) + bool(field.count))}."
         yield from layout_lines(item, big, start, inner)
         return
-    order = "" if field.big == big or item.size == 1 else " big-endian" if field.big else " little-endian"
+    order = f" {order_name(field)}" if field.order or (field.big != big and item.size > 1) else ""
     width = "" if field.bits is None else f":{field.bits}"
     shown = "(reserved)" if field.is_padding else name
     kind = f"{item.name}{width}{shape}{order}"
@@ -229,7 +236,7 @@ def _leaf_values(name: str, leaf: Leaf, column: Column, base: int, prefix: str) 
         if column.present is not None and not column.present[0]:
             yield Value(prefix + flat, (), "", "not sent")
             continue
-        stored = "" if column.kind == "text" else str(column.raw[index][0])
+        stored = "" if leaf.field.is_text else str(column.raw[index][0])
         missing = absent is not None and absent[index][0]
         yield Value(
             prefix + flat, positions, stored, "missing" if missing else _physical(physical[index][0], column.meaning)
@@ -239,6 +246,8 @@ def _leaf_values(name: str, leaf: Leaf, column: Column, base: int, prefix: str) 
 def _physical(value: np.generic, meaning: Meaning) -> str:
     if meaning.enum:
         return dict(meaning.enum).get(value.item(), "(not in the enum)")
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return str(value) if isinstance(value, np.datetime64) else format_duration(int(value.astype(np.int64)))
     if isinstance(value, str):
         return repr(str(value))
     text = f"{_number(value.item()) if meaning.scaled else value!s} {meaning.unit or ''}".strip()

@@ -43,19 +43,18 @@ class Reading:
     """One pass over an open input."""
 
     def __init__(self, source: Source, spec: str | None) -> None:
-        from sensorio.logs.reading import choose_spec
+        from sensorio.logs.reading import open_decoder
 
-        self.source, self.spec = source, choose_spec(source, spec)
+        self.source, self.spec, self._given = source, open_decoder(source, spec).spec, spec
         self._reports: list[Report] = []
 
     def parts(self, messages: list[str] | None = None, columns: list[str] | None = None) -> Iterator[Log]:
         """Decode the input, with a progress bar on a terminal once it has taken a while."""
-        from sensorio.decode.decoder import Decoder
-        from sensorio.logs.reading import parts_of
+        from sensorio.logs.reading import open_decoder, parts_of
 
         with contextlib.ExitStack() as stack:
             bar, started = None, time.monotonic()
-            for part in parts_of(self.source, Decoder(self.spec, messages, columns)):
+            for part in parts_of(self.source, open_decoder(self.source, self._given or self.spec, messages, columns)):
                 self._reports.append(part.report)
                 yield part
                 if bar is None and sys.stderr.isatty() and time.monotonic() - started > _PATIENCE:

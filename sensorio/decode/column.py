@@ -11,6 +11,8 @@ from typing import Any, Literal
 import numpy as np
 
 from sensorio.decode.arrays import Array
+from sensorio.decode.conversions import characters, time_dtype, to_nanoseconds
+from sensorio.spec.scalars import Scalar
 from sensorio.spec.structs import Leaf, Meaning
 
 TIME = Meaning(unit="ns")
@@ -24,20 +26,33 @@ class Column:
     Attributes:
         raw: For text, bytes along a last axis; an object array of `bytes` where the length varies; or strings.
         present: False where there is no value at all. It may lack trailing axes. None if there always is one.
-        path: Each field on the way to this column, with the number of axes that it adds.
+        path: Each field on the way to this column, with the first index of each axis that it adds.
         code: The values are flags or other bit fields, which must not be blended.
+        converted: The type of a PLC's string, date or duration.
+        quality: In a capture, a `Quality` for each row.
     """
 
     raw: Array
-    kind: Literal["number", "bool", "text"] = "number"
+    kind: Literal["number", "bool", "text", "time"] = "number"
     meaning: Meaning = Meaning()
     present: Array | None = None
-    path: tuple[tuple[str, int], ...] = ()
+    path: tuple[tuple[str, tuple[int, ...]], ...] = ()
     code: bool = False
+    converted: Scalar | None = None
+    quality: Array | None = None
 
     @classmethod
     def of(cls, leaf: Leaf, raw: Array, present: Array | None = None) -> Column:
         field = leaf.field
+        if conversion := leaf.scalar.conversion:
+            return cls(
+                raw,
+                "time" if time_dtype(conversion) else "text",
+                field.meaning,
+                present,
+                leaf.path,
+                converted=leaf.scalar,
+            )
         if field.is_text:
             return cls(raw if field.shape else raw[..., None], "text", field.meaning, present, leaf.path)
         code = field.bits is not None and field.bits <= 8 and not field.meaning.scaled
@@ -47,16 +62,16 @@ class Column:
     def shape(self) -> tuple[int, ...]:
         """The shape of the physical values."""
         shape: tuple[int, ...] = self.raw.shape
-        return shape[:-1] if self.kind == "text" and self.raw.dtype == np.uint8 else shape
+        return shape[:-1] if self.kind in ("text", "time") and self.raw.dtype == np.uint8 else shape
 
     @property
     def nullable(self) -> bool:
-        return self.present is not None or bool(self.meaning.missing)
+        return self.present is not None or bool(self.meaning.missing) or self.converted is not None
 
     @property
     def stays_integer(self) -> bool:
         """No float holds these values exactly, so a missing one cannot be NaN."""
-        return self.raw.dtype.kind in "iu" and self.raw.dtype.itemsize == 8 and not self.meaning.scaled
+        return self.raw.dtype in (np.int64, np.uint64) and self.kind == "number" and not self.meaning.scaled
 
     def absent(self) -> Array | None:
         """Give True where a value is not there or is a missing marker, or None if the spec rules that out."""
@@ -64,10 +79,23 @@ class Column:
             return None
         absent = np.zeros(self.shape, bool)
         if self.present is not None:
-            absent |= ~self.present.reshape(self.present.shape + (1,) * (len(self.shape) - self.present.ndim))
+            np.logical_not(
+                self.present.reshape(self.present.shape + (1,) * (len(self.shape) - self.present.ndim)), out=absent
+            )
+        if self.converted:
+            absent |= ~self._conversion[1]
         for marker in self.meaning.missing:
             absent |= self.raw == marker if marker == marker else np.isnan(self.raw)
         return absent
+
+    @cached_property
+    def _conversion(self) -> tuple[Array, Array]:
+        assert self.converted
+        return (
+            to_nanoseconds(self.raw, self.converted.conversion)
+            if self.kind == "time"
+            else characters(self.raw, self.converted)
+        )
 
     def valid(self) -> Array:
         absent = self.absent()
@@ -85,8 +113,10 @@ class Column:
 
     def unmasked(self) -> Array:
         """Give the physical values, with whatever is stored where one is missing."""
+        if self.converted and self.kind == "time":
+            return self._conversion[0].view(time_dtype(self.converted.conversion))
         if self.kind == "text":
-            return _strings(self.raw, self.meaning.encoding)
+            return _strings(self._conversion[0] if self.converted else self.raw, self.meaning.encoding)
         if self.kind == "bool":
             return self.raw.astype(bool, copy=False)
         return self.scale_into(np.empty(self.shape)) if self.meaning.scaled else self.raw
@@ -97,8 +127,8 @@ class Column:
         values, absent = self.unmasked(), self.absent()
         if absent is None or self.stays_integer:
             return values
-        if self.kind == "text":
-            return np.where(absent, "", values)
+        if self.kind in ("text", "time"):
+            return np.where(absent, "" if self.kind == "text" else np.array("NaT", values.dtype), values)
         with np.errstate(invalid="ignore"):
             values = values.astype(np.result_type(values.dtype, np.float32), copy=values is self.raw)
         values[absent] = np.nan
@@ -107,7 +137,8 @@ class Column:
     def take(self, rows: Any, found: Array | None = None) -> Column:
         """Give the chosen rows. Those that are not `found` are missing, and store zeros."""
         if found is None:
-            return replace(self, raw=self.raw[rows], present=None if self.present is None else self.present[rows])
+            present, quality = (None if part is None else part[rows] for part in (self.present, self.quality))
+            return replace(self, raw=self.raw[rows], present=present, quality=quality)
         raw = (
             np.take(self.raw, rows, axis=0, mode="clip")
             if len(self.raw)
@@ -118,17 +149,22 @@ class Column:
         if self.present is not None and len(self.raw):
             present = np.take(self.present, rows, axis=0, mode="clip")
             present[~found] = False
-        return replace(self, raw=raw, present=present)
+        return replace(self, raw=raw, present=present, quality=None)
+
+    def named_path(self, name: str) -> tuple[tuple[str, tuple[int, ...]], ...]:
+        return self.path or ((name, (0,) * (len(self.shape) - 1)),)
 
     def elements(self, name: str) -> Iterator[tuple[str, tuple[Any, ...]]]:
         """Give the flat name, such as `a.b[1].c`, and the index of each element of a row."""
         if len(self.shape) == 1:
             yield name, (slice(None),)
             return
-        path = self.path or ((name, len(self.shape) - 1),)
+        path = self.named_path(name)
         for index in itertools.product(*map(range, self.shape[1:])):
             axes = iter(index)
-            parts = (part + "".join(f"[{i}]" for i in itertools.islice(axes, count)) for part, count in path)
+            parts = (
+                part + "".join(f"[{low + i}]" for low, i in zip(lower, axes, strict=False)) for part, lower in path
+            )
             yield ".".join(parts), (slice(None), *index)
 
 
@@ -137,11 +173,14 @@ def _strings(raw: Array, encoding: str) -> Array:
     if raw.dtype == object:
         texts = [data.partition(b"\0")[0].decode(encoding, "replace") for data in raw]
         return np.array(texts, np.dtypes.StringDType())
-    if raw.dtype != np.uint8:
+    if raw.dtype.kind != "u":
         return raw
     size = raw.shape[-1]
     cut = np.ascontiguousarray(raw * np.logical_and.accumulate(raw != 0, axis=-1))
-    if not cut.size or cut.max() < 128:
+    if not cut.size or cut.max() < (128 if raw.dtype == np.uint8 else 0xD800):
         return cut.astype(np.uint32).view(f"U{size}")[..., 0]
+    if raw.dtype == np.uint16:
+        texts = [units.tobytes().decode("utf-16-le", "replace") for units in cut.reshape(-1, size)]
+        return np.array(texts, f"U{size}").reshape(raw.shape[:-1])
     decoded: Array = np.strings.decode(cut.view(f"S{size}")[..., 0], encoding, "replace").astype(f"U{size}")
     return decoded

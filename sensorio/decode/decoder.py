@@ -32,7 +32,7 @@ class Decoder:
     """Holds what carries over from one chunk of a stream to the next."""
 
     def __init__(self, spec: Spec, messages: Names | None = None, columns: Columns | None = None) -> None:
-        self._spec, self._selection = spec, Selection(spec, messages, columns)
+        self.spec, self._selection = spec, Selection(spec, messages, columns)
         self._ledger = Ledger()
         self._cutter = (FrameCutter if spec.framings else RecordCutter)(spec, self._ledger)
         self._header: dict[str, Any] | None = None if spec.header else {}
@@ -56,10 +56,10 @@ class Decoder:
         if self._header is not None:
             found, used = self._cutter.cut(data, used, final)
         for name in self._asked - found.keys():
-            found[name] = plan_of(self._spec.messages[name]).measure(data, Rows())[0]
+            found[name] = plan_of(self.spec.messages[name]).measure(data, Rows())[0]
         present = [
             m
-            for name, m in self._spec.messages.items()
+            for name, m in self.spec.messages.items()
             if name in found and (found[name].rows.count or name in self._asked)
         ]
         columns = {message.name: self._own_columns(data, message, found[message.name]) for message in present}
@@ -74,7 +74,7 @@ class Decoder:
         return Log(tables, self._ledger.close(used, final), self._header), used
 
     def _read_header(self, data: Array, final: bool) -> int:
-        header = self._spec.header
+        header = self.spec.header
         if header is None or self._header is not None:
             return 0
         if len(data) < header.size:

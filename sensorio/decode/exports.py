@@ -27,16 +27,16 @@ def to_pandas(columns: dict[str, Column], length: int) -> pd.DataFrame:
         "b": pd.arrays.BooleanArray,
     }
     data: dict[str, Any] = {}
-    for name, column, values, absent, labels in _flat(columns):
+    for name, column, values, absent, labels in _flat(columns, nan_is_absent=True):
         if labels:
             codes = values if absent is None else np.where(absent, -1, values)
             data[name] = pd.Categorical.from_codes(codes, pd.Index(labels), validate=False)
         elif column.kind == "text":
             data[name] = pd.array(_arrow_text(values, absent), dtype="str")
+        elif column.kind == "time":
+            data[name] = np.where(False if absent is None else absent, np.array("NaT", values.dtype), values)
         elif absent is not None:
-            data[name] = masked[values.dtype.kind](
-                values, absent | np.isnan(values) if values.dtype.kind == "f" else absent
-            )
+            data[name] = masked[values.dtype.kind](values, absent)
         else:
             data[name] = values
     return pd.DataFrame(data, index=pd.RangeIndex(length), copy=False)
@@ -57,12 +57,16 @@ def to_arrow(columns: dict[str, Column], clock: str | None) -> Any:
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
 
-def _flat(columns: dict[str, Column]) -> Iterator[tuple[str, Column, Array, Array | None, list[str]]]:
+def _flat(
+    columns: dict[str, Column], nan_is_absent: bool = False
+) -> Iterator[tuple[str, Column, Array, Array | None, list[str]]]:
     """Give each element of a row as (name, column, values, absent, labels). An enum's values index its labels."""
     scaled = _scaled(columns)
     for name, column in columns.items():
         values, absent = scaled[name] if name in scaled else column.unmasked(), column.absent()
         labels: list[str] = []
+        if nan_is_absent and absent is not None and values.dtype.kind == "f":
+            absent |= np.isnan(values)
         if column.meaning.enum:
             values, labels = _categories(values, absent, column.meaning.enum)
         elif values.dtype == np.float16:  # Few pandas operations and Parquet readers take it.

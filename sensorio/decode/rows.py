@@ -11,7 +11,7 @@ import numpy as np
 
 from sensorio.base import threads
 from sensorio.decode.arrays import NO_SIZES, NO_STARTS, Array, allocate
-from sensorio.decode.kernels.gather import MOVE_COLUMNS, gather
+from sensorio.decode.kernels.gather import COUNT, MOVE_COLUMNS, POSITION, STEP, WIDTH, gather
 from sensorio.spec.structs import Leaf
 
 
@@ -40,14 +40,18 @@ class Rows:
         return Rows.at(rows.starts[chosen], rows.sizes[chosen])
 
 
-def read_leaves(data: Array, rows: Rows, leaves: Sequence[Leaf]) -> list[Array]:
-    """Give the stored values of leaves of one segment, in native byte order. Bytes past a row's size read as zeros."""
+def read_leaves(data: Array, rows: Rows, leaves: Sequence[Leaf], positions: Sequence[Array] = ()) -> list[Array]:
+    """Give the stored values of leaves of one segment, in native byte order. Bytes past a row's size read as zeros.
+
+    `positions`, if given, has the first bit of each element of each leaf, in place of the leaf's own.
+    """
     block, targets, arrays = allocate([((rows.count, *leaf.shape), leaf.dtype) for leaf in leaves])
     if not (rows.count and leaves):
         return arrays
-    listed = [move for leaf, target in zip(leaves, targets, strict=True) for move in _moves(leaf, target)]
+    listed = [move for each in itertools.zip_longest(leaves, targets, positions) for move in _moves(*each)]
     moves = np.array(listed, np.int64).reshape(-1, MOVE_COLUMNS)
-    extent = max(leaf.end for leaf in leaves)
+    lasts = moves[:, POSITION] + np.maximum(0, (moves[:, COUNT] - 1) * moves[:, STEP])
+    extent = (int((lasts + moves[:, WIDTH]).max()) + 7) // 8
     at_once = min(rows.count, max(32, min(256, (24 << 10) // extent)), max(1, (4 << 20) // extent))
 
     def fill(span: tuple[int, int]) -> None:
@@ -58,25 +62,63 @@ def read_leaves(data: Array, rows: Rows, leaves: Sequence[Leaf]) -> list[Array]:
     return arrays
 
 
-def _moves(leaf: Leaf, target: int) -> Iterator[tuple[int, ...]]:
-    """Give a move for each run of evenly spaced elements."""
-    size, width = leaf.dtype.itemsize, leaf.field.width
+def _moves(leaf: Leaf, target: int, positions: Array | None) -> Iterator[tuple[int, ...]]:
+    """Give a move for each run of evenly spaced elements, or for each part of them if their bytes are shuffled."""
+    field, size = leaf.field, leaf.dtype.itemsize
+    row_size = size * math.prod(leaf.shape)
+    parts = [(0, field.width, field.big, leaf.scalar.kind == "i", size, 0)]
+    if field.order and field.is_text:
+        positions, size, parts = (
+            (leaf.positions() if positions is None else positions)[::2],
+            2,
+            [(0, 16, True, False, 2, 0)],
+        )
+    elif field.order:
+        parts = _shuffled_parts(field.order, size, leaf.scalar.kind == "i")
+    for index, position, step, count in _runs(leaf) if positions is None else _runs_in(positions):
+        for skip, width, big, signed, item, offset in parts:
+            yield position + skip, step, count, width, big, signed, item, target + index * size + offset, size, row_size
+
+
+def _shuffled_parts(order: tuple[int, ...], size: int, signed: bool) -> list[tuple[int, int, bool, bool, int, int]]:
+    """Give (source bit, bits, big, signed, bytes stored, target byte) for each part, from the least significant."""
+    places = order[::-1]
+    by_words = len(places) % 2 == 0 and all(
+        abs(low - high) == 1 for low, high in zip(places[::2], places[1::2], strict=True)
+    )
+    step = 2 if by_words else 1
+    parts = []
+    for offset in range(0, len(places), step):
+        own = places[offset : offset + step]
+        if offset + step == len(places) < size:  # The top part of an odd size also fills what the type lacks.
+            parts.append((8 * min(own), 8 * step, own[0] > own[-1], signed, size - offset, offset))
+        else:
+            parts.append((8 * min(own), 8 * step, own[0] > own[-1], False, step, offset))
+    return parts
+
+
+def _runs(leaf: Leaf) -> Iterator[tuple[int, int, int, int]]:
+    """Give (first element, its position, step, count) for each run of a leaf's own positions."""
     shape, strides = list(leaf.shape), list(leaf.strides)
     count, step = (shape.pop(), strides.pop()) if shape else (1, 0)
     while shape and strides[-1] == count * step:
         count *= shape.pop()
         strides.pop()
-    row_size = size * math.prod(leaf.shape)
     for number, index in enumerate(itertools.product(*map(range, shape))):
-        position = leaf.position + sum(i * stride for i, stride in zip(index, strides, strict=True))
         yield (
-            position,
+            number * count,
+            leaf.position + sum(i * stride for i, stride in zip(index, strides, strict=True)),
             step,
             count,
-            width,
-            leaf.field.big,
-            leaf.scalar.kind == "i",
-            size,
-            target + number * count * size,
-            row_size,
         )
+
+
+def _runs_in(positions: Array) -> Iterator[tuple[int, int, int, int]]:
+    listed, first = positions.tolist(), 0
+    while first < len(listed):
+        last = first + 1
+        step = listed[last] - listed[first] if last < len(listed) else 0
+        while last < len(listed) and listed[last] - listed[last - 1] == step:
+            last += 1
+        yield first, listed[first], step, last - first
+        first = last

@@ -17,35 +17,52 @@ def plan_of(message: Message) -> TablePlan:
     return compiled(message, TablePlan.of)
 
 
-class Selection:
+class Choice:
     """Naming a message brings its child tables. Naming a struct brings its members. Time always comes along."""
 
-    def __init__(self, spec: Spec, messages: Names | None, columns: Columns | None) -> None:
+    def __init__(self, messages: Names | None, columns: Columns | None) -> None:
         self.named = None if messages is None else _names(messages)
         self._by_table = (
             {table: _names(names) for table, names in columns.items()} if isinstance(columns, Mapping) else {}
         )
         self._common = None if columns is None or isinstance(columns, Mapping) else _names(columns)
+
+    def includes(self, table: str) -> bool:
+        return self.named is None or any(_covers(name, table) for name in self.named)
+
+    def has(self, table: str, column: str) -> bool:
+        names = self._by_table.get(table, self._common)
+        return names is None or any(_covers(name, column) for name in names)
+
+    def check(self, tables: Mapping[str, list[str]]) -> None:
+        """Refuse names that are not among these tables and their columns."""
         for table in [*(self.named or ()), *_names(self._by_table)]:
-            spec.message(table)
+            if table not in tables:
+                raise UnknownNameError(f"there is no message '{table}'; {suggest(table, tables)}")
         for table, names in self._by_table.items():
-            _check(names, [plan for plan in plan_of(spec.message(table)).family() if plan.name == table])
-        if self._common:
-            plans = [plan for message in spec.messages.values() for plan in plan_of(message).family()]
-            _check(self._common, [plan for plan in plans if self._includes(plan.name)])
+            _check(names, tables[table])
+        _check(self._common or [], [name for table, own in tables.items() if self.includes(table) for name in own])
+
+
+class Selection(Choice):
+    """A choice among the tables of a spec."""
+
+    def __init__(self, spec: Spec, messages: Names | None, columns: Columns | None) -> None:
+        super().__init__(messages, columns)
+        if self.named or self._by_table or set(self._common or ()) - {"time"}:
+            self.check(
+                {plan.name: plan.columns for message in spec.messages.values() for plan in plan_of(message).family()}
+            )
 
     def columns(self, plan: TablePlan) -> list[str] | None:
         """Give the wanted columns in the spec's order, or None if the table is not wanted."""
-        if not self._includes(plan.name):
+        if not self.includes(plan.name):
             return None
         names = self._by_table.get(plan.name, self._common)
-        chosen = plan.columns if names is None else [c for c in plan.columns if any(_covers(name, c) for name in names)]
+        chosen = [column for column in plan.columns if self.has(plan.name, column)]
         asked = plan.name in (self.named or ()) or plan.name in self._by_table
         asked |= names is None and bool(plan.children)  # Its rows are what the children's `parent` counts.
         return chosen if chosen or asked or (names is not None and set(names) <= {"time", PARENT}) else None
-
-    def _includes(self, table: str) -> bool:
-        return self.named is None or any(_covers(name, table) for name in self.named)
 
 
 def _names(names: Names) -> list[str]:
@@ -59,8 +76,7 @@ def _covers(name: str, other: str) -> bool:
     return other == name or other.startswith(f"{name}.")
 
 
-def _check(names: list[str], plans: list[TablePlan]) -> None:
-    known = [column for plan in plans for column in plan.columns]
+def _check(names: list[str], known: list[str]) -> None:
     for name in names:
         if name not in ("time", PARENT) and not any(_covers(name, column) for column in known):
             raise UnknownNameError(f"no chosen table has a column '{name}'; {suggest(name, known)}")

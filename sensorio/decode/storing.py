@@ -10,6 +10,8 @@ from numpy.lib.stride_tricks import as_strided
 from sensorio.base.errors import EncodeError, suggest
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
+from sensorio.decode.conversions import from_nanoseconds, string_bytes, text_encoding, time_dtype, to_nanoseconds
+from sensorio.spec.scalars import Scalar
 from sensorio.spec.structs import Field, Leaf, integer_limits
 
 
@@ -28,6 +30,8 @@ def stored_values(leaf: Leaf, given: Any, count: int, what: str) -> tuple[Array,
     if values.ndim and values.shape != shape:
         raise EncodeError(f"{what} has shape {values.shape}, but needs {shape}")
     values, absent = np.broadcast_to(values, shape), np.broadcast_to(absent, shape)
+    if time_dtype(leaf.scalar.conversion):
+        return _times(values, absent, leaf, what)
     if field.is_text:
         return _text(values, leaf, what), _any_in_row(absent)
     stored = _fit(_numbers(values, absent, leaf, what), leaf, what)
@@ -41,6 +45,34 @@ def stored_values(leaf: Leaf, given: Any, count: int, what: str) -> tuple[Array,
     if field.meaning.missing or (leaf.scalar.kind == "f" and not leaf.optional):
         stored[absent] = field.meaning.missing[0] if field.meaning.missing else np.nan
         return stored, np.zeros(count, bool)
+    return stored, _any_in_row(absent)
+
+
+def _times(values: Array, absent: Array, leaf: Leaf, what: str) -> tuple[Array, Array]:
+    conversion = leaf.scalar.conversion
+    try:
+        if values.dtype.kind in "iufb":
+            raise TypeError
+        times = (
+            np.where(absent, np.array(None), values).astype(time_dtype(conversion))
+            if absent.any()
+            else values.astype(time_dtype(conversion))
+        )
+    except (TypeError, ValueError):
+        raise EncodeError(
+            f"{what} is a {leaf.scalar.name}; give it as numpy {np.dtype(time_dtype(conversion))}"
+        ) from None
+    absent = np.isnat(times)
+    stored = from_nanoseconds(times.view(np.int64), conversion).astype(leaf.dtype)
+    back, sound = to_nanoseconds(stored, conversion)
+    _refuse(
+        ~absent & ~(sound & (back == times.view(np.int64))),
+        times,
+        what,
+        f"which a {leaf.scalar.name} cannot hold exactly",
+    )
+    if markers := leaf.field.meaning.missing:
+        return np.where(absent, markers[0], stored), np.zeros(len(stored), bool)
     return stored, _any_in_row(absent)
 
 
@@ -141,21 +173,25 @@ def _refuse(bad: Array, values: Array, what: str, why: str) -> None:
 
 
 def text_bytes(item: Any, field: Field, what: str) -> bytes:
+    encoding = text_encoding(field.type, field.meaning.encoding) if isinstance(field.type, Scalar) else "utf-8"
     try:
-        return item if isinstance(item, bytes) else b"" if _is_missing(item) else item.encode(field.meaning.encoding)
+        return item if isinstance(item, bytes) else b"" if _is_missing(item) else item.encode(encoding)
     except (AttributeError, UnicodeError):
-        raise EncodeError(f"{what} has {item!r}, which is no text in {field.meaning.encoding}") from None
+        raise EncodeError(f"{what} has {item!r}, which is no text in {encoding}") from None
 
 
 def _text(values: Array, leaf: Leaf, what: str) -> Array:
     size = leaf.field.shape[-1] if leaf.field.shape else 1
     texts = [text_bytes(item, leaf.field, what) for item in values.ravel().tolist()]
+    scalar = leaf.scalar
+    room = scalar.capacity * (2 if "16" in text_encoding(scalar, "") else 1) or size
     _refuse(
-        np.array([len(text) > size for text in texts], bool).reshape(values.shape),
+        np.array([len(text) > room for text in texts], bool).reshape(values.shape),
         values,
         what,
-        f"longer than its {size} bytes",
+        f"longer than its {room} bytes",
     )
+    texts = [string_bytes(text, scalar) for text in texts]
     return np.array(texts, f"S{size}").view(np.uint8).reshape(len(values), *leaf.shape)
 
 
@@ -165,6 +201,12 @@ def put(block: Array, leaf: Leaf, stored: Array) -> None:
     stored = np.broadcast_to(stored, (len(block), *leaf.shape))
     if leaf.field.bits is None:
         data = np.ascontiguousarray(stored, leaf.dtype)[..., None].view(np.uint8)[..., : width // 8]
+        if order := leaf.field.order:
+            data = (
+                data.reshape(len(block), -1, 2)[..., ::-1].reshape(data.shape)
+                if leaf.field.is_text
+                else data[..., ::-1][..., np.argsort(order)][..., ::-1]
+            )
         strides = (block.strides[0], *(stride // 8 for stride in leaf.strides), 1)
         as_strided(block[:, leaf.position // 8 :], data.shape, strides)[...] = data[..., ::-1] if big else data
         return

@@ -13,6 +13,7 @@ from sensorio.base.errors import UnknownNameError, UsageError, listing, plural, 
 from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import TIME, Column
+from sensorio.decode.quality import label
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -97,6 +98,12 @@ class Table:
         """Give a bool array, shaped like the column, that is False where a value is missing or NaN."""
         return column_of(self, name).valid()
 
+    def quality(self, name: str) -> Array:
+        """For a tag of a capture, give "good" for each row, or why its value is missing, such as "timeout"."""
+        if (codes := column_of(self, name).quality) is None:
+            raise UsageError(f"'{name}' is no polled tag of a capture, so it has no quality; use valid({name!r})")
+        return np.array([label(code) for code in range(256)], np.dtypes.StringDType())[codes]
+
     def where(self, /, **conditions: Any) -> Table:
         """Keep the rows in which each named column has the given value, enum name, or one of a list of those."""
         keep = np.ones(len(self), bool)
@@ -146,7 +153,11 @@ def column_of(table: Table, name: str) -> Column:
     if name in columns:
         return columns[name]
     for whole, column in columns.items():
-        if "[" in name and whole == re.sub(r"\[\d+\]", "", name) and (index := dict(column.elements(whole)).get(name)):
+        if (
+            "[" in name
+            and whole == re.sub(r"\[-?\d+\]", "", name)
+            and (index := dict(column.elements(whole)).get(name))
+        ):
             present = None if column.present is None else column.present[index[: column.present.ndim]]
             return replace(column, raw=column.raw[index], present=present, path=())
     members = [other for other in columns if other.startswith(f"{name}.")]

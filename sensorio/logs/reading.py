@@ -12,11 +12,14 @@ from sensorio.decode.decoder import Decoder
 from sensorio.decode.log import Log
 from sensorio.decode.selection import Columns, Names
 from sensorio.decode.table import Table
+from sensorio.logs.capture import CaptureDecoder, is_capture
 from sensorio.logs.causes import recognise
 from sensorio.logs.damage import OnDamage, announce, describe
 from sensorio.logs.sources import Source, SourceLike, open_source
 from sensorio.spec.loader import SpecLike, builtin_specs, load_spec
 from sensorio.spec.model import Spec
+
+AnyDecoder = Decoder | CaptureDecoder
 
 CHUNK_SIZE = 8 << 20
 _LARGEST_CHUNK = 1 << 30
@@ -33,7 +36,8 @@ def read(
     """Decode a whole input.
 
     Args:
-        source: A path, bytes or a binary file. gzip is recognised by its content.
+        source: A path, bytes or a binary file. gzip and captures are recognised by their content. A folder of
+            capture files reads as one log.
         spec: A Spec, a built-in name or the path of a YAML file. Without one, the built-in specs are tried.
         messages: The tables to make. A message brings its child tables.
         columns: The columns to make: names for all tables, or a mapping from table to names.
@@ -42,9 +46,9 @@ def read(
     """
     _check(on_damage)
     with open_source(source) as opened:
-        spec = choose_spec(opened, spec)
-        log, _ = _feed(Decoder(spec, messages, columns), opened, opened.everything(), final=True)
-        if on_damage != "ignore" and (error := describe(log.report, spec, opened)):
+        decoder = open_decoder(opened, spec, messages, columns)
+        log, _ = _feed(decoder, opened, opened.everything(), final=True)
+        if on_damage != "ignore" and (error := describe(log.report, decoder.spec, opened)):
             announce(error, on_damage, "log.report.gaps")
         return log
 
@@ -88,12 +92,24 @@ def iter_read(
     if not isinstance(chunk_size, int | np.integer) or chunk_size < 1:
         raise UsageError(f"chunk_size is {chunk_size!r}; give a whole number of bytes from 1")
     with open_source(source) as opened:
-        spec = choose_spec(opened, spec)
-        for part in parts_of(opened, Decoder(spec, messages, columns), min(int(chunk_size), _LARGEST_CHUNK)):
-            if on_damage != "ignore" and (error := describe(part.report, spec, opened, whole=False)):
+        decoder = open_decoder(opened, spec, messages, columns)
+        for part in parts_of(opened, decoder, min(int(chunk_size), _LARGEST_CHUNK)):
+            if on_damage != "ignore" and (error := describe(part.report, decoder.spec, opened, whole=False)):
                 announce(error, on_damage, "report.gaps of this and later parts")
                 on_damage = "ignore"
             yield part
+
+
+def open_decoder(
+    source: Source, spec: SpecLike | None, messages: Names | None = None, columns: Columns | None = None
+) -> AnyDecoder:
+    """Give the decoder for an input. For a capture, a spec takes the place of the embedded one."""
+    if not is_capture(source.head):
+        chosen = choose_spec(source, spec)
+        # A capture whose start is damaged must not be taken for a dump of the PLC's memory.
+        if chosen is not load_spec("sio") and not (chosen.plc and recognise(source.head) == "sio"):
+            return Decoder(chosen, messages, columns)
+    return CaptureDecoder(spec, messages, columns)
 
 
 def choose_spec(source: Source, spec: SpecLike | None) -> Spec:
@@ -107,7 +123,7 @@ def choose_spec(source: Source, spec: SpecLike | None) -> Spec:
     return load_spec(spec)
 
 
-def parts_of(source: Source, decoder: Decoder, chunk_size: int = CHUNK_SIZE) -> Iterator[Log]:
+def parts_of(source: Source, decoder: AnyDecoder, chunk_size: int = CHUNK_SIZE) -> Iterator[Log]:
     """Decode chunk after chunk. There is always at least one part."""
     buffer, waiting, final, yielded = np.empty(0, np.uint8), 0, False, False
     while not final:
@@ -126,7 +142,7 @@ def parts_of(source: Source, decoder: Decoder, chunk_size: int = CHUNK_SIZE) -> 
             yield part
 
 
-def _feed(decoder: Decoder, source: Source, data: Array, final: bool) -> tuple[Log, int]:
+def _feed(decoder: AnyDecoder, source: Source, data: Array, final: bool) -> tuple[Log, int]:
     try:
         return decoder.feed(data, final, source.cut_off if final else "")
     except DecodeError as error:

@@ -6,6 +6,7 @@ import contextlib
 import io
 import mmap
 import os
+import re
 import stat
 import zlib
 from collections.abc import Iterator
@@ -134,7 +135,12 @@ def _inflates(head: bytes) -> bool:
 @contextlib.contextmanager
 def open_source(source: SourceLike) -> Iterator[Source]:
     """Open an input. A file object is read from where it stands, and is left open."""
-    if isinstance(source, str | os.PathLike):
+    if isinstance(source, str | os.PathLike) and os.path.isdir(source):  # noqa: PTH112 - Path.is_dir raises on a long name.
+        if not (files := capture_files(Path(source))):
+            raise FileError(f"{os.fspath(source)} is a folder with no .sio captures in it; name a file")
+        with contextlib.closing(_FileChain(files)) as chain:
+            yield Source(chain, os.fspath(source), None, sum(file.stat().st_size for file in files))
+    elif isinstance(source, str | os.PathLike):
         try:
             stream = Path(source).open("rb", buffering=0)  # noqa: SIM115
         except (OSError, ValueError) as error:
@@ -154,6 +160,29 @@ def open_source(source: SourceLike) -> Iterator[Source]:
         yield Source(source, name if isinstance(name, str) else "<stream>")
     else:
         raise UsageError(f"the source must be a path, bytes or a file opened with 'rb', not {type(source).__name__}")
+
+
+def capture_files(folder: Path) -> list[Path]:
+    """List a folder's captures by name, with numbers in their natural order."""
+    files = (file for file in folder.iterdir() if file.suffix.lower() == ".sio" and not file.name.startswith("."))
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda number: number[0].zfill(20), file.name))
+
+
+class _FileChain:
+    """Reads files one after another."""
+
+    def __init__(self, files: list[Path]) -> None:
+        self._files = iter(files)
+        self._stream: IO[bytes] = io.BytesIO()
+
+    def read(self, size: int) -> bytes:
+        while not (block := self._stream.read(size)) and (file := next(self._files, None)):
+            self._stream.close()
+            self._stream = file.open("rb")
+        return block
+
+    def close(self) -> None:
+        self._stream.close()
 
 
 class _ViewReader:

@@ -92,6 +92,8 @@ def _json_values(column: Any) -> Any:
     if pa.types.is_string(column.type) or pa.types.is_dictionary(column.type):
         coded = column.dictionary_encode()
         return pa.array([json.dumps(text) for text in coded.dictionary.to_pylist()], pa.string()).take(coded.indices)
+    if pa.types.is_timestamp(column.type):
+        return _json_values(column.cast(pa.string()))
     text = column.cast(pa.string())
     if pa.types.is_floating(column.type) and not pc.all(pc.is_finite(column), min_count=0).as_py():
         return pc.replace_substring(pc.replace_substring(text, "nan", "null"), "inf", "1e999")

@@ -6,14 +6,13 @@ asserted. What C cannot declare (24-bit integers, a field in the other byte orde
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from sensorio.spec.model import Framing, Spec
 from sensorio.spec.scalars import Scalar
-from sensorio.spec.structs import Field, Struct, clusters, element_of
+from sensorio.spec.structs import Field, Struct, clusters, element_of, order_name
 
 _KEYWORDS = re.compile(
     "alignas|alignof|and|asm|auto|bool|break|case|catch|char|class|const|constexpr|continue|default|delete|do|"
@@ -148,7 +147,10 @@ class _Writer:
         end = 0
         for first, last, group in groups:
             yield from _hole(first - end, base + end, taken) if first > end else ()
-            if group[0].bits is None:
+            if len(group) > 1 and any(field.bits is None for field in group):
+                names = ", ".join(field.name for field in group)
+                yield f"uint8_t {_unique(f'_shared{first}', taken)}[{last - first}];{_comment(f'overlapping tags: {names}')}"
+            elif group[0].bits is None:
                 yield from self._plain(group[0], owner, base + first, offsets, taken)
             else:
                 yield from self._bit_fields(group, first, last, owner, taken)
@@ -173,11 +175,11 @@ class _Writer:
             ctype = self.declare(
                 item, f"{self.spec.name if item.name != field.name else owner}_{item.name.removesuffix('_t')}"
             )
-        elif item.size in (3, 6) or (item.size > 1 and field.big != self.spec.big):
+        elif item.size in (3, 6) or (item.size > 1 and (field.big != self.spec.big or field.order)):
             ctype, shape, remark = (
                 "uint8_t",
                 (*shape, item.size),
-                f"{item.name}, {'big' if field.big else 'little'}-endian",
+                f"{item.name}, {order_name(field)}",
             )
         else:
             ctype, remark = _scalar(item), "the bits of an f16" if item.name == "f16" else ""
@@ -190,8 +192,7 @@ class _Writer:
         """Declare fields that share bytes. One type for all of them makes MSVC pack them as GCC does."""
         parts = []
         for field in fields:
-            for index in range(math.prod(field.shape)):
-                position = field.position + index * field.stride
+            for index, position in enumerate(field.positions()):
                 if field.big != self.spec.big and position // 8 != (position + field.width - 1) // 8:
                     names = ", ".join(f"{field.name} ({field.width} bits)" for field in fields)
                     yield f"uint8_t {_unique(f'_bits{first}', taken)}[{last - first}];{_comment(names, 'in the other byte order')}"
@@ -226,7 +227,7 @@ class _Writer:
 
 def _scalar(scalar: Scalar) -> str:
     names = {"f16": "uint16_t", "f32": "float", "f64": "double", "bool": "bool", "char": "char"}
-    return names.get(scalar.name, f"{'u' if scalar.kind == 'u' else ''}int{8 * scalar.size}_t")
+    return names.get(replace(scalar, title="").name, f"{'u' if scalar.kind == 'u' else ''}int{8 * scalar.size}_t")
 
 
 def _hole(size: int, at: int, taken: set[str], *, named: bool = False) -> list[str]:

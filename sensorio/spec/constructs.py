@@ -7,7 +7,6 @@ fields and union members do, are read from one `_bits<offset>` block by mask and
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -74,11 +73,21 @@ def _value(field: Field) -> Any:
         parser = cs.FormatField(">" if field.big else "<", {2: "e", 4: "f", 8: "d"}[item.size])
     else:
         parser = cs.BytesInteger(item.size, signed=item.kind == "i", swapped=not field.big)
+    if field.order:
+        parser = _shuffled(parser, field.order)
     if field.const is not None:
         parser = cs.Const(field.const, parser)
     for count in reversed(shape):
         parser = cs.Array(count, parser)
     return parser
+
+
+def _shuffled(parser: Any, order: tuple[int, ...]) -> Any:
+    def shuffle(places: Sequence[int]) -> Callable[[bytes], bytes]:
+        return lambda data: bytes(data[first + place] for first in range(0, len(data), len(places)) for place in places)
+
+    back = [order.index(place) for place in range(len(order))]
+    return cs.Transformed(parser, shuffle(order), parser.sizeof(), shuffle(back), parser.sizeof())
 
 
 def _bytes(text: str | bytes, field: Field) -> bytes:
@@ -87,7 +96,7 @@ def _bytes(text: str | bytes, field: Field) -> bytes:
 
 def _shifts(field: Field, first: int, size: int) -> list[int]:
     """Give the shift of each element of a bit field, in a block of `size` bytes that starts at byte `first`."""
-    starts = [field.position - 8 * first + index * field.stride for index in range(math.prod(field.shape))]
+    starts = [position - 8 * first for position in field.positions()]
     return [8 * size - start - field.width for start in starts] if field.big else starts
 
 

@@ -2,6 +2,7 @@
 
 numpy has no bit fields and no 24 or 48-bit integers. Those appear as their bytes, so that nobody takes an unmasked word
 for a value: a run of bit fields is `_bits<offset>`, and an odd-sized integer is an array of `u1` under its own name.
+So is a number whose words are swapped, and a PLC string or date that is more than plain characters.
 """
 
 from __future__ import annotations
@@ -50,8 +51,10 @@ def _format(field: Field) -> Any:
     item, shape = field.type, field.shape
     if isinstance(item, Struct):
         return dtype_of(item), shape
+    if item.kind == "char" and (item.conversion not in ("", "string") or field.order):
+        return "u1", shape
     if item.kind == "char":
         return f"S{shape[-1] if shape else 1}", shape[:-1]
-    if item.size in (3, 6):
+    if item.size in (3, 6) or field.order:
         return "u1", (*shape, item.size)
     return "?" if item.kind == "bool" else f"{'>' if field.big else '<'}{item.kind}{item.size}", shape

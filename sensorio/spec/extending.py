@@ -1,6 +1,6 @@
 """Merge a spec into the one that it `extends`.
 
-Fields, types and messages are added; one with a name that exists replaces the old one in its place. A message that
+Fields, tags, types, messages and `plc` settings are added; one with a name that exists replaces the old one in its place. A message that
 gives no `key` adds to the old message of that name in the same way. Any other key replaces the old value.
 """
 
@@ -14,7 +14,7 @@ def extend(base: Pairs, added: Pairs) -> Pairs:
     merged = _with_fields(base.without("sensorio", "name", "description"), added)
     if "framing" not in added.values and "framing" in base.values and "name" in base.values:
         merged.values["framing"] = _named(base.values["framing"], base.values["name"])
-    for key in ("types", "messages"):
+    for key in ("types", "messages", "plc"):
         old, new = base.values.get(key), added.values.get(key)
         if isinstance(old, Pairs) and isinstance(new, Pairs):
             entries = old.without(*new.values) | new
@@ -35,7 +35,8 @@ def _named(framing: Node, name: Node) -> Node:
 
 def _with_fields(base: Pairs, added: Pairs) -> Pairs:
     merged = base | added
-    old, new = base.values.get("fields"), added.values.get("fields")
+    key = "tags" if "tags" in base.values else "fields"
+    old, new = base.values.get(key), added.values.get(key)
     if isinstance(old, Items) and isinstance(new, Items):
         fields = list(old.items)
         index = {_name(item): number for number, item in enumerate(fields) if _name(item) != PADDING}
@@ -44,7 +45,7 @@ def _with_fields(base: Pairs, added: Pairs) -> Pairs:
                 fields[index.pop(_name(item))] = item
             else:
                 fields.append(item)
-        merged.values["fields"] = Items(new.place, tuple(fields))
+        merged.values[key] = Items(new.place, tuple(fields))
     return merged
 
 

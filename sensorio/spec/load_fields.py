@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from sensorio.base.errors import Place, SpecError, suggest
+from sensorio.spec import iec, schema
 from sensorio.spec import reader as read
-from sensorio.spec import schema
 from sensorio.spec.load_meaning import load_constant, load_enum, load_meaning
 from sensorio.spec.model import PARENT
-from sensorio.spec.nodes import Items, Node, Pairs, Text
+from sensorio.spec.nodes import Items, Node, Pairs, Text, from_keys
+from sensorio.spec.orders import Order
 from sensorio.spec.placement import MAX_SIZE, Packing, place
 from sensorio.spec.reader import AlreadyReportedError, Reader, Section
 from sensorio.spec.scalars import IEC_NAMES, LAYOUTS, Layout, Scalar, scalars
@@ -21,19 +22,6 @@ from sensorio.spec.structs import PADDING, REST, Field, Meaning, Struct, element
 MAX_NESTING = 24
 MAX_COLUMNS = 100_000
 MAX_AXES = 16
-
-
-@dataclass(frozen=True)
-class Order:
-    """The byte order in force, and the bit order if one was stated. Both pass down to nested types."""
-
-    big: bool
-    msb_first: bool | None = None
-
-    def within(self, section: Section) -> Order:
-        endian = section.get("endian", read.choice("little", "big"), None)
-        bit_order = section.get("bit_order", read.choice("lsb", "msb"), None)
-        return Order(endian == "big" if endian else self.big, bit_order == "msb" if bit_order else self.msb_first)
 
 
 class Types:
@@ -57,7 +45,7 @@ class Types:
                 if isinstance(node, Pairs) and "type" not in node.values:
                     self._defined(name, order)
                 else:
-                    self._field(name, node.place, Text(node.place, name), order)
+                    self.field(name, node.place, Text(node.place, name), order)
 
     def struct(self, name: str, section: Section, order: Order, *, payload: bool = False) -> Struct:
         """Build the struct that a section describes. Only a `payload` has an end, for `rest` and `optional`."""
@@ -84,7 +72,7 @@ class Types:
         fields = []
         for item in node.items:
             with self.reader.collecting():
-                fields.append(self._field(*split_field(item), order))
+                fields.append(self.field(*split_field(item), order))
         if len(fields) < len(node.items):
             for_names = {field.name: field for field in reversed(fields)}
             for field in fields:
@@ -94,12 +82,15 @@ class Types:
         first = next((index for index, field in enumerate(fields) if field.optional), len(fields))
         return fields[:first] + [replace(field, optional=True) for field in fields[first:]]
 
-    def _field(self, name: str, where: Place, value: Node, order: Order) -> Field:
+    def field(self, name: str, where: Place, value: Node, order: Order) -> Field:
         section = self.reader.section(self._expand(value), f"field '{name}'", schema.FIELD)
         order = order.within(section)
         nested = "fields" in section or "union" in section
         item = self._nested(name, section, order) if nested else self._named(section, order)
-        count, shape = section.get("count", _count, (None, ()))
+        count, bounds = section.get("count", _count, (None, ()))
+        shape, lower = tuple(map(len, bounds)), tuple(axis.start for axis in bounds)
+        if isinstance(item, Scalar) and item.length:  # In an S7 array, each string starts on an even byte.
+            shape, lower = (*shape, item.length + (item.length % item.align if shape else 0)), (*lower, 0)
         field = Field(
             name,
             item,
@@ -112,6 +103,7 @@ class Types:
             inline=nested and name == PADDING,
             optional=section.get("optional", read.flag, False),
             place=where,
+            lower=lower if any(lower) else (),
         )
         if isinstance(item, Scalar):
             return self._with_values(field, item, section, order)
@@ -131,14 +123,22 @@ class Types:
             section.refuse(["bits"], "a bit field is an integer or bool with a fixed count")
         elif "bits" in section:
             bits = section.get("bits", read.between(0 if field.is_padding else 1, 8 * scalar.size), None)
-            natural = self.layout.big if self.layout.c_target else order.big
+            natural = self.layout.big if self.layout.c_target else order.big and not self.layout.plc
             field = replace(field, bits=bits, msb_first=natural if order.msb_first is None else order.msb_first)
+        elif self.layout.plc and iec.is_one_bit(section.need("type", read.text, ""), self.layout):
+            field = replace(field, bits=1)
+        if scalar.conversion:
+            section.refuse(
+                ("scale", "bias", "enum", "range", "const", "bits"), f"{scalar.name} has a meaning of its own"
+            )
+        field = order.applied(field)
         if field.count and field.shape and field.is_text:
             raise SpecError.at(field.place, f"'{field.name}' repeats a text; make the text a field of a repeated type")
         if field.count or field.optional or field.is_padding:
             section.refuse(["const"], "a constant is a named field that is always there")
         const = section.get("const", lambda n, what: load_constant(n, what, scalar, field.width, field.shape), None)
-        return replace(field, const=const, meaning=load_meaning(section, scalar, field.width or 1))
+        encoding = "cp1252" if self.layout.plc else "utf-8"
+        return replace(field, const=const, meaning=load_meaning(section, scalar, field.width or 1, encoding))
 
     def _expand(self, value: Node) -> Pairs:
         """Put the keys of the aliases that a field uses beneath its own."""
@@ -148,7 +148,9 @@ class Types:
                 value.place, "a field is a type, or keys in braces; for an array write {type: u8, count: 3}"
             )
         seen: list[str] = []
-        while isinstance(name := pairs.values.get("type"), Text) and (alias := self.definitions.get(name.text)):
+        while isinstance(name := pairs.values.get("type"), Text) and (
+            alias := self.definitions.get(name.text) or _array(name)
+        ):
             self._used.add(name.text)
             if isinstance(alias, Text):
                 alias = Pairs(alias.place, {"type": alias}, {"type": alias.place})
@@ -166,6 +168,12 @@ class Types:
     def _named(self, section: Section, order: Order) -> Scalar | Struct:
         section.refuse(("pack", "size"), "that belongs to a struct; use 'count' for an array or text")
         name = " ".join(section.need("type", read.text, "u8").split())
+        if (
+            self.layout.plc
+            and name not in self.definitions
+            and (scalar := iec.plc_scalar(name, self.layout, order.big or bool(order.letters)))
+        ):
+            return scalar
         if name in self.scalars:
             return self.scalars[name]
         if name == "enum" and self.layout.c_target:
@@ -203,6 +211,10 @@ class Types:
         return struct
 
     def _advise(self, name: str) -> str:
+        if advice := iec.advise(name, self.layout):
+            return advice
+        if self.layout.plc:
+            return suggest(name, [*self.definitions, *iec.NAMES])
         if array := re.fullmatch(r"(.+?)\s*\[(\w+)\]", name):
             return f"write {{type: {array[1]}, count: {array[2]}}}"
         if sized := re.fullmatch(r"(u|f|i|s)(?:int|nt|loat)?(8|16|24|32|48|64)(?:_t)?", name.lower()):
@@ -229,12 +241,28 @@ def split_field(item: Node) -> tuple[str, Place, Node]:
     return name, item.places[name], value
 
 
-def _count(node: Node, what: str) -> tuple[str | None, tuple[int, ...]]:
+def _array(name: Text) -> Pairs | None:
+    """Read `ARRAY[1..3] OF INT` as an alias."""
+    array = iec.ARRAY_PATTERN.fullmatch(name.text.strip())
+    return from_keys({"type": array[2], "count": array[1].split(",")}, name.place) if array else None
+
+
+def _axis(node: Node, what: str) -> range:
+    """Read a size, or bounds such as `1..3`, which are inclusive."""
+    bounds = re.fullmatch(r"(-?\d{1,9})\s*\.\.\s*(-?\d{1,9})", read.text(node, what))
+    if not bounds:
+        return range(read.between(1, MAX_SIZE)(node, what))
+    if int(bounds[2]) < int(bounds[1]):
+        raise SpecError.at(node.place, f"{what} is {bounds[0]}; write the lower bound first")
+    return range(int(bounds[1]), int(bounds[2]) + 1)
+
+
+def _count(node: Node, what: str) -> tuple[str | None, tuple[range, ...]]:
     sizes = list(read.items(node, what))
     first = read.text(sizes[0], what) if sizes else ""
-    counter = first if first and read.parse_number(first) is None else None
-    shape = tuple(read.between(1, MAX_SIZE)(size, what) for size in sizes[bool(counter) :])
-    if math.prod(shape) > MAX_SIZE:
+    counter = first if first and read.parse_number(first) is None and ".." not in first else None
+    shape = tuple(_axis(size, what) for size in sizes[bool(counter) :])
+    if math.prod(map(len, shape)) > MAX_SIZE:
         raise SpecError.at(node.place, f"{what} is more than the limit of {MAX_SIZE} elements; check the sizes")
     return counter, shape
 

@@ -9,9 +9,10 @@ from sensorio.base.errors import SpecError, suggest
 from sensorio.spec import reader as read
 from sensorio.spec import schema
 from sensorio.spec.algorithms import AMBIGUOUS, Algorithm, catalogue, squeeze
-from sensorio.spec.load_fields import Order, Types, check_columns
+from sensorio.spec.load_fields import Types, check_columns
 from sensorio.spec.model import Checksum, Framing, Length
 from sensorio.spec.nodes import Items, Node, Pairs
+from sensorio.spec.orders import Order
 from sensorio.spec.placement import MAX_SIZE, Packing, place
 from sensorio.spec.reader import AlreadyReportedError, Reader, Section
 from sensorio.spec.scalars import LAYOUTS

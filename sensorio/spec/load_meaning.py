@@ -17,7 +17,7 @@ _NUMERIC_KEYS = ("scale", "bias", "enum", "missing", "range")
 _NOT_FINITE = {"inf": math.inf, "+inf": math.inf, "-inf": -math.inf, "nan": math.nan}
 
 
-def load_meaning(section: Section, scalar: Scalar, width: int) -> Meaning:
+def load_meaning(section: Section, scalar: Scalar, width: int, encoding: str) -> Meaning:
     """Read the meaning of a field that stores `width` bits of `scalar`."""
     if scalar.kind == "char":
         section.refuse(_NUMERIC_KEYS, "char is text; use u8 or i8 for a number")
@@ -48,7 +48,7 @@ def load_meaning(section: Section, scalar: Scalar, width: int) -> Meaning:
         enum=section.get("enum", enum, ()) if scalar.kind in ("u", "i") else (),
         missing=section.get("missing", markers, ()) if scalar.kind != "char" else (),
         range=section.get("range", _range, None),
-        encoding=section.get("encoding", _encoding, "utf-8"),
+        encoding=section.get("encoding", _encoding, encoding),
         description=section.get("description", read.text, ""),
     )
     if meaning.scale is not None and not float(meaning.scale):

@@ -8,12 +8,13 @@ from dataclasses import replace
 from sensorio.base.errors import Place, SpecError, plural, suggest
 from sensorio.spec import reader as read
 from sensorio.spec import schema
-from sensorio.spec.load_fields import Order, Types, named_members
+from sensorio.spec.load_fields import Types, named_members
 from sensorio.spec.load_framing import field_starts, load_checksum
 from sensorio.spec.load_meaning import load_constant
 from sensorio.spec.load_time import load_time, time_fields, time_section
 from sensorio.spec.model import Framing, Message, tables_of
 from sensorio.spec.nodes import Node, Pairs
+from sensorio.spec.orders import Order
 from sensorio.spec.placement import MAX_SIZE
 from sensorio.spec.reader import AlreadyReportedError, Section
 

@@ -14,6 +14,8 @@ from sensorio.spec.nodes import Node, Pairs, Text
 from sensorio.spec.reader import Reader, Section
 from sensorio.spec.structs import Leaf
 
+_PLC_UNITS = {"ms": "ms", "ns": "ns", "ns-since-1970": "ns", "s-since-1970": "s"}
+
 
 def time_section(reader: Reader, node: Node) -> Section:
     """Open a `time` entry, in its long or its short form."""
@@ -40,13 +42,18 @@ def load_time(section: Section, leaves: Mapping[str, Leaf]) -> Time:
     terms, zero = [], Fraction(epoch or 0)
     for name in time_fields(section):
         leaf = leaves.get(name.text)
-        if leaf is None or leaf.shape or leaf.scalar.kind not in ("u", "i", "f"):
+        if (
+            leaf is None
+            or leaf.shape
+            or leaf.scalar.kind not in ("u", "i", "f")
+            or leaf.scalar.conversion not in ("", *_PLC_UNITS)
+        ):
             numbers = [n for n, other in leaves.items() if not other.shape and other.scalar.kind in ("u", "i", "f")]
             raise SpecError.at(
                 name.place, f"the time needs a single number, and '{name.text}' is none; {suggest(name.text, numbers)}"
             )
         meaning = leaf.field.meaning
-        unit = _unit(section, name, meaning.unit)
+        unit = _unit(section, name, _PLC_UNITS.get(leaf.scalar.conversion, meaning.unit))
         step = unit * (meaning.scale or 1)
         if not 0 < step < 2**62:
             raise SpecError.at(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,14 +13,17 @@ from sensorio.base.text import decode_text, read_bytes
 from sensorio.spec import reader as read
 from sensorio.spec import schema
 from sensorio.spec.extending import extend
-from sensorio.spec.load_fields import Order, Types
+from sensorio.spec.iec import ALL_LAYOUTS
+from sensorio.spec.load_fields import Types
 from sensorio.spec.load_framing import load_framing
 from sensorio.spec.load_messages import load_messages, load_record
+from sensorio.spec.load_plc import load_settings, load_table
 from sensorio.spec.model import FORMAT_VERSION, Framing, Message, Spec
-from sensorio.spec.nodes import Items, Node, Pairs, from_python, parse_yaml
+from sensorio.spec.nodes import Items, Node, Pairs, from_keys, parse_yaml
+from sensorio.spec.orders import Order
 from sensorio.spec.placement import MAX_SIZE
 from sensorio.spec.reader import Reader, Section
-from sensorio.spec.scalars import LAYOUTS
+from sensorio.spec.scalars import Layout
 from sensorio.spec.structs import Struct
 
 SpecLike: TypeAlias = "Spec | str | os.PathLike[str]"
@@ -62,8 +66,7 @@ def builtin_specs() -> dict[str, Path]:
 
 def variant(spec: Spec, **changes: Any) -> Spec | None:
     """Compile `spec` again with other top-level values (None removes a key). Gives None if that is no valid spec."""
-    given = from_python({key: value for key, value in changes.items() if value is not None}, spec.document.place)
-    assert isinstance(given, Pairs)
+    given = from_keys({key: value for key, value in changes.items() if value is not None}, spec.document.place)
     try:
         return compile_document(spec.document.without(*changes) | given, Reader())
     except SpecError:
@@ -72,7 +75,7 @@ def variant(spec: Spec, **changes: Any) -> Spec | None:
 
 def compile_keys(keys: dict[str, Any], place: Place) -> Spec:
     """Compile a spec that a program made as dicts and lists. Its problems are all located at `place`."""
-    return compile_document(read.mapping(from_python(keys, place), "a spec"), Reader())
+    return compile_document(from_keys(keys, place), Reader())
 
 
 @functools.cache
@@ -137,16 +140,19 @@ def _document(text: str, file: str, folder: Path, reader: Reader, chain: tuple[P
 def compile_document(document: Pairs, reader: Reader) -> Spec:
     """Compile a parsed spec that extends nothing, or raise all its problems and those already in `reader`."""
     section = reader.section(document, "the spec", schema.SPEC)
-    name, endian, layout = "spec", "little", "packed"  # Stand-ins, so that the rest can be checked.
+    name, endian, layout = "spec", "little", "arm"  # Stand-ins, so that the rest can be checked.
     with reader.collecting():
         name = section.need("name", read.text, "my-device")
+    if "plc" in section or "tags" in section:
+        return _plc_table(section, name)
     with reader.collecting():
         endian = section.need("endian", read.choice("little", "big"), "little (or big)")
     with reader.collecting():
-        layout = "arm"
-        layout = section.need("layout", read.choice(*LAYOUTS), f"packed, or one of {listing(list(LAYOUTS)[1:])}")
+        layout = section.need(
+            "layout", read.choice(*ALL_LAYOUTS), f"packed, or one of {listing(list(ALL_LAYOUTS)[1:])}"
+        )
     order = Order(endian == "big").within(section)
-    types = Types(reader, LAYOUTS[layout], section.get("types", read.mapping, Pairs(document.place)))
+    types = _types(section, ALL_LAYOUTS[layout])
     header = section.get("header", lambda node, what: _file_header(types, node, what, order), None)
     framings: list[Framing] = []
     messages: dict[str, Message] = {}
@@ -161,7 +167,31 @@ def compile_document(document: Pairs, reader: Reader) -> Spec:
     types.check_unused(order)
     description = section.get("description", read.text, "")
     reader.finish()
-    return Spec(name, order.big, LAYOUTS[layout], messages, tuple(framings), header, description, document)
+    return Spec(name, order.big, types.layout, messages, tuple(framings), header, description, document)
+
+
+def _types(section: Section, layout: Layout) -> Types:
+    """On TwinCAT and CODESYS, the top-level `pack` is the runtime's, and so holds for every type."""
+    if layout.plc == "codesys":
+        pack = section.get("pack", read.between(1, 8), layout.pack)
+        if not pack and "pack" not in section:
+            advice = "add pack: 1, 2, 4 or 8, as the device description or pack_mode says"
+            section.reader.report(
+                section["layout"].place, f"how CODESYS packs a struct depends on the controller; {advice}"
+            )
+        layout = replace(layout, pack=pack)
+    return Types(section.reader, layout, section.get("types", read.mapping, Pairs(section.pairs.place)))
+
+
+def _plc_table(section: Section, name: str) -> Spec:
+    with section.reader.collecting():
+        settings = load_settings(section.reader, section)
+        types = _types(section, settings.layout)
+        record, plc = load_table(types, name, section, settings)
+        types.check_unused(replace(settings.order, needs_letters=False))
+    description = section.get("description", read.text, "")
+    section.reader.finish()
+    return Spec(name, True, types.layout, {name: record}, (), None, description, section.pairs, plc)
 
 
 def _framings(types: Types, section: Section, order: Order, name: str) -> list[Framing]:

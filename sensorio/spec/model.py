@@ -13,6 +13,7 @@ from sensorio.base.errors import Place, UnknownNameError, UsageError, listing, p
 from sensorio.spec.algorithms import Algorithm
 from sensorio.spec.dtypes import dtype_of
 from sensorio.spec.nodes import Pairs
+from sensorio.spec.plc import Plc
 from sensorio.spec.scalars import Layout
 from sensorio.spec.structs import NOWHERE, Leaf, Struct, element_of
 
@@ -185,6 +186,7 @@ class Spec(_Memo):
     header: Struct | None = None
     description: str = ""
     document: Pairs = field(default=Pairs(NOWHERE), compare=False)
+    plc: Plc | None = None
 
     @property
     def record(self) -> Message:
@@ -225,6 +227,8 @@ class Spec(_Memo):
         return sorted(own, key=lambda m: len(m.struct.constants) + (m.only_size is not None), reverse=True)
 
     def __repr__(self) -> str:
+        if self.plc:
+            return f"<Spec {self.name}: {plural(len(self.plc.tags), 'tag')} over {self.plc.protocol}>"
         content = plural(len(self.messages), "message") if self.framings else f"records of {plural(self.size, 'byte')}"
         return f"<Spec {self.name}: {content}, {'big' if self.big else 'little'}-endian, layout {self.layout.name}>"
 

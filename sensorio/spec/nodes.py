@@ -80,11 +80,22 @@ def parse_yaml(text: str, file: str, problems: list[Problem]) -> Node:
 def from_python(value: Any, place: Place) -> Node:
     """Build a tree from dicts, lists and scalars, all located at `place`."""
     if isinstance(value, dict):
-        values = {str(key): from_python(item, place) for key, item in value.items()}
-        return Pairs(place, values, dict.fromkeys(values, place))
+        return from_keys(value, place)
     if isinstance(value, list | tuple):
         return Items(place, tuple(from_python(item, place) for item in value))
     return Text(place, str(value))
+
+
+def from_keys(keys: dict[Any, Any], place: Place) -> Pairs:
+    values = {str(key): from_python(item, place) for key, item in keys.items()}
+    return Pairs(place, values, dict.fromkeys(values, place))
+
+
+def to_python(node: Node) -> Any:
+    """Give a tree as dicts, lists and text."""
+    if isinstance(node, Pairs):
+        return {key: to_python(value) for key, value in node.values.items()}
+    return [to_python(item) for item in node.items] if isinstance(node, Items) else node.text
 
 
 def _explain(error: yaml.MarkedYAMLError, file: str, lines: list[str]) -> Problem:

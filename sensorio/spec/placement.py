@@ -7,6 +7,8 @@ where nothing caps `aligned`. Bit fields follow the layout's rule:
 - arm: as sysv, but unnamed fields count towards the struct's alignment.
 - ms: a field opens a whole unit of its type, which following fields of the same size share while they fit.
 - tight: always the next free bit.
+
+On S7, an array, a string or a struct starts and ends on an even byte, and each row of a BOOL array starts a byte.
 """
 
 from __future__ import annotations
@@ -37,7 +39,7 @@ def place(name: str, fields: Sequence[Field], layout: Layout, packing: Packing, 
     """Lay out a struct or union."""
     cursor = _Cursor(layout, packing, union)
     placed = tuple(map(cursor.add, fields))
-    align = max(cursor.align, packing.aligned)
+    align = max(cursor.align, packing.aligned, 2 if layout.plc == "s7" else 1)
     sizes = [*cursor.sizes, _round_up(cursor.end, 8 if cursor.sizes else 8 * align) // 8]
     if not union:
         _refuse_overlaps(placed)
@@ -52,7 +54,7 @@ class _Cursor:
     """Walks through a struct. `bit`, `unit` and the ends count bits; alignments count bytes."""
 
     def __init__(self, layout: Layout, packing: Packing, union: bool) -> None:
-        self.layout, self.packing, self.union = layout, packing, union
+        self.layout, self.packing, self.union = layout, replace(packing, pack=packing.pack or layout.pack), union
         self.bit = self.end = self.required_end = self.required_align = 0
         self.align = 1
         self.sizes: list[int] = []
@@ -62,7 +64,13 @@ class _Cursor:
         if self.union or field.at is not None:
             self.bit, self.unit = 8 * (field.at or 0), None
         field = replace(field, segment=len(self.sizes), stride=field.width)
+        whole_words = self.layout.plc == "s7" and (field.shape or isinstance(field.type, Struct))
+        if whole_words:
+            self._open(field, 2)
+            field = replace(field, row_padding=-field.shape[-1] % 8 if field.bits and len(field.shape) > 1 else 0)
         field = self._plain(field) if field.bits is None else self._bit_field(field)
+        if whole_words and not field.count:
+            self.bit = _round_up(field.span[1], 16)
         if not (field.count or field.optional):
             self.required_end = max(self.required_end, field.span[1])
         elif field.span[0] // 8 * 8 < self.required_end:

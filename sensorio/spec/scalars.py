@@ -12,15 +12,25 @@ Kind = Literal["u", "i", "f", "bool", "char"]
 
 @dataclass(frozen=True)
 class Scalar:
-    """A type with no members. `size` and `align` are in bytes."""
+    """A type with no members. `size` and `align` are in bytes.
+
+    Attributes:
+        conversion: For a PLC's strings, dates and durations, how the stored form becomes the value.
+        length: The bytes in one such value, if it is no integer. They are the last axis of a char field.
+        capacity: The characters in such a string.
+    """
 
     kind: Kind
     size: int
     align: int = 1
+    conversion: str = ""
+    length: int = 0
+    capacity: int = 0
+    title: str = ""
 
     @property
     def name(self) -> str:
-        return f"{self.kind}{8 * self.size}" if self.kind in ("u", "i", "f") else self.kind
+        return self.title or (f"{self.kind}{8 * self.size}" if self.kind in ("u", "i", "f") else self.kind)
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,8 @@ class Layout:
         max_align: No scalar aligns to more than this.
         bit_rule: How bit fields share storage; `placement` describes each rule.
         enum_sizes: An enum takes the first of these that holds its values.
+        plc: The family of PLC runtimes whose strings and dates it has.
+        pack: The `pack` of a struct that states none.
     """
 
     name: str
@@ -44,6 +56,8 @@ class Layout:
     double_size: int = 8
     pointer_size: int = 4
     enum_sizes: tuple[int, ...] = (4, 8)
+    plc: str = ""
+    pack: int = 0
 
     def scalar(self, kind: Kind, size: int) -> Scalar:
         # No compiler has 24 or 48-bit integers: firmware stores them as byte arrays.

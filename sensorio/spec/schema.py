@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from sensorio.spec.addresses import ADDRESSINGS, MODBUS_AREAS
+from sensorio.spec.iec import ALL_LAYOUTS
 from sensorio.spec.scalars import LAYOUTS, scalars
 
 Schema = dict[str, Any]
@@ -52,6 +54,12 @@ ORDER = _keys(
     endian=({"enum": ["little", "big"]}, "Byte order."),
     bit_order=({"enum": ["lsb", "msb"]}, "The end of a word at which bit fields start."),
 )
+_LETTERS = _keys(
+    order=(
+        {"type": "string", "examples": ["ABCD", "CDAB", "BADC", "DCBA"]},
+        "A number's bytes as sent; A is the most significant.",
+    )
+)
 _ALIGNMENT = _keys(
     packed=(_FLAG, "As __attribute__((packed))."),
     aligned=(_INTEGER, "As __attribute__((aligned(n)))."),
@@ -69,13 +77,16 @@ MEANING = _keys(
     enum=(_named(_TEXT), "Names of stored codes, such as {0: idle, 1: run}."),
     missing=(_some(_NUMBER), "Stored values that mean 'no value'."),
     range=(_list(_NUMBER) | {"minItems": 2, "maxItems": 2}, "Lowest and highest plausible scaled value. Never masks."),
-    encoding=(_TEXT, "Character set of text. The default is utf-8."),
+    encoding=(_TEXT, "Character set of text. The default is utf-8, or cp1252 on a PLC."),
 )
 TYPE = STRUCT | ORDER | _DESCRIPTION
-FIELD = TYPE | MEANING
+FIELD = TYPE | MEANING | _LETTERS
 FIELD |= _keys(
     type=(_ref("typeName"), "A scalar type, or a name from `types`."),
-    count=(_some(_TEXT), "Array size; a list of sizes; the name of an earlier field; or `rest`."),
+    count=(
+        _some(_TEXT),
+        "Array size, or bounds such as 1..3; a list of those; the name of an earlier field; or `rest`.",
+    ),
     bits=(_INTEGER, "Width of a bit field."),
     at=(_INTEGER, "Byte position in the struct."),
     const=(_TEXT, "The stored value that must be here."),
@@ -129,17 +140,41 @@ MESSAGE |= _keys(
     framing=(_TEXT, "The name of its framing. The default is the first."),
     length=(_INTEGER, "Match only payloads of exactly this many bytes."),
 )
+_SHARED = _keys(
+    area=({"enum": list(MODBUS_AREAS)}, "The Modbus area, unless the address is a Modicon reference."),
+    unit_id=(_INTEGER, "The Modbus unit. The default is 1."),
+    every=(_TEXT, "How often to poll, such as 100ms. The default is 1s."),
+)
+PLC = _SHARED | _LETTERS
+PLC |= _keys(
+    protocol=({"enum": ["modbus", "s7"]}, "How to talk to the device."),
+    addressing=({"enum": list(ADDRESSINGS)}, "What a Modbus address means. Required."),
+    timeout=(_TEXT, "How long to wait for a reply. The default is 1s."),
+    max_registers=(_INTEGER, "The most registers in a request. The default is 125."),
+    max_bits=(_INTEGER, "The most coils or discrete inputs in a request. The default is 2000."),
+    max_gap=(_INTEGER, "The most unused addresses that a request may read across. The default is any number."),
+    rack=(_INTEGER, "The S7 rack. The default is 0."),
+    slot=(_INTEGER, "The S7 slot: 1 on S7-1200 and 1500 (the default), 2 on S7-300."),
+)
+TAG_VALUE = {key: value for key, value in FIELD.items() if key not in ("at", "const", "optional", *_ALIGNMENT, *ORDER)}
+TAG = TAG_VALUE | _SHARED
+TAG |= _keys(
+    address=(_TEXT, "Such as 40001, 40001.3, DB1.DBD4 or MW10."),
+    bit=(_INTEGER, "The first bit within the register, 0 being the lowest."),
+)
 SPEC = TYPE | _TIMED
 SPEC |= _keys(
     sensorio=({"const": 1}, "Version of the spec language."),
     name=(_TEXT, "Names the spec, and the table of a record spec."),
     extends=(_TEXT, "A built-in name or a path: the spec to add to."),
-    layout=({"enum": list(LAYOUTS)}, "packed, or the C target whose padding applies."),
+    layout=({"enum": list(ALL_LAYOUTS)}, "packed, or the C target or PLC whose padding applies."),
     types=(_named(_either(_ref("typeName"), _ref("definition"))), "Structs, unions and aliases, by name."),
     header=(_either(_INTEGER, _FIELDS), "What comes once, at the start of a file: a number of bytes, or fields."),
     checksum=(_ref("checksum"), "A checksum inside each record."),
     framing=(_some(_object(FRAMING)), "The frames around messages. Several framings may share a stream."),
     messages=(_named(_object(MESSAGE)), "Payloads, by name."),
+    plc=(_object(PLC), "How to reach a PLC."),
+    tags=(_list(_named(_object(TAG, "address"))), "The values of a PLC."),
 )
 
 
@@ -150,7 +185,7 @@ def json_schema() -> Schema:
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "sensorio spec",
         **_object(SPEC, "sensorio", "name"),
-        "anyOf": [{"required": ["extends"]}, {"required": ["endian", "layout"]}],
+        "anyOf": [{"required": ["extends"]}, {"required": ["plc", "tags"]}, {"required": ["endian", "layout"]}],
         "definitions": {
             "typeName": {"type": "string", "examples": list(scalars(LAYOUTS["packed"]))},
             "definition": _object(FIELD),

@@ -7,6 +7,7 @@ is just a bit field that starts and ends on a byte boundary.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -49,6 +50,10 @@ class Field:
     Attributes:
         count: For a repeat, the name of the field that counts it, or `REST`.
         inline: The members of this struct or union belong to its parent, with no prefix.
+        lower: The first index of each axis, if not 0.
+        order: For a byte order that is neither big nor little, where each byte is, from the most significant. For
+            text, it is (1, 0) if each pair of bytes is swapped.
+        row_padding: Unused bits after each run of the last axis.
     """
 
     name: str
@@ -69,6 +74,9 @@ class Field:
     segment: int = 0
     position: int = 0
     stride: int = 0
+    lower: tuple[int, ...] = ()
+    order: tuple[int, ...] = ()
+    row_padding: int = 0
 
     @property
     def width(self) -> int:
@@ -84,9 +92,22 @@ class Field:
         return isinstance(self.type, Scalar) and self.type.kind == "char"
 
     @property
+    def strides(self) -> tuple[int, ...]:
+        """Bits between elements, for each axis."""
+        row = self.stride * self.shape[-1] + self.row_padding if self.shape else 0
+        return (*(row * math.prod(self.shape[axis + 1 : -1]) for axis in range(len(self.shape) - 1)), self.stride)[
+            : len(self.shape)
+        ]
+
+    def positions(self) -> list[int]:
+        """Give the first bit of each element."""
+        steps = (range(0, count * stride, stride) for count, stride in zip(self.shape, self.strides, strict=True))
+        return [self.position + sum(parts) for parts in itertools.product(*steps)]
+
+    @property
     def span(self) -> tuple[int, int]:
         """The first bit and the bit after the last."""
-        reach = (math.prod(self.shape) - 1) * self.stride
+        reach = sum((count - 1) * stride for count, stride in zip(self.shape, self.strides, strict=True))
         return self.position + min(0, reach), self.position + max(0, reach) + self.width
 
 
@@ -95,12 +116,12 @@ class Leaf:
     """A scalar or an array of them, at its place in a row. Each leaf becomes one column.
 
     Attributes:
-        path: The way to it: each field's name, with the number of array axes that the field adds.
+        path: The way to it: each field's name, with the first index of each array axis that the field adds.
         strides: Bits between elements, for each axis of `shape`.
         shared: It is a member of a union.
     """
 
-    path: tuple[tuple[str, int], ...]
+    path: tuple[tuple[str, tuple[int, ...]], ...]
     field: Field
     scalar: Scalar
     segment: int
@@ -129,7 +150,7 @@ class Leaf:
 
     @property
     def is_integer(self) -> bool:
-        return self.scalar.kind in ("u", "i") and not self.shape
+        return self.scalar.kind in ("u", "i") and not self.shape and not self.field.order
 
     def positions(self) -> np.ndarray[Any, Any]:
         """Give the first bit of each element, in the order of the flattened column."""
@@ -193,8 +214,8 @@ class Struct:
         for member in self.fields:
             if member.count or member.is_padding:
                 continue
-            path = () if member.inline else ((member.name, len(member.shape)),)
-            strides = tuple(member.stride * math.prod(member.shape[axis + 1 :]) for axis in range(len(member.shape)))
+            path = () if member.inline else ((member.name, member.lower or (0,) * len(member.shape)),)
+            strides = member.strides
             if isinstance(member.type, Scalar):
                 where = (member.segment, member.position, member.shape, strides)
                 yield Leaf(path, member, member.type, *where, member.optional, self.union)
@@ -229,6 +250,12 @@ def clusters(fields: list[Field]) -> list[tuple[int, int, list[Field]]]:
         else:
             groups.append((first, last, [member]))
     return groups
+
+
+def order_name(field: Field) -> str:
+    if field.order:
+        return "".join(chr(ord("A") + field.order.index(place)) for place in range(len(field.order)))
+    return "big-endian" if field.big else "little-endian"
 
 
 def integer_limits(scalar: Scalar, width: int) -> tuple[int, int]:

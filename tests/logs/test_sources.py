@@ -108,7 +108,7 @@ def test_a_file_object_is_left_open():
     ("make", "message"),
     [
         pytest.param(lambda folder: folder / "none.bin", "cannot open .*none.bin", id="no-file"),
-        pytest.param(lambda folder: folder, "cannot open", id="folder"),
+        pytest.param(lambda folder: folder, "no .sio captures", id="folder"),
         pytest.param(lambda folder: "a\0b", "cannot open", id="impossible-name"),
         pytest.param(lambda folder: io.StringIO("abcd"), "opened with 'rb'", id="text-file"),
         pytest.param(lambda folder: closed(), "cannot read .*closed", id="closed-file"),

@@ -23,7 +23,7 @@ from sensorio.base.words import (
     swap_bytes,
 )
 
-POSITION, STEP, COUNT, WIDTH, BIG, SIGNED, ITEM_SIZE, TARGET, ROW_SIZE, MOVE_COLUMNS = range(10)
+POSITION, STEP, COUNT, WIDTH, BIG, SIGNED, ITEM_SIZE, TARGET, TARGET_STEP, ROW_SIZE, MOVE_COLUMNS = range(11)
 
 _LONG_RUN = 16
 
@@ -58,14 +58,14 @@ def _store(out: Any, at: int, size: int, value: int) -> None:
 def _copy_words(data: Any, offsets: Any, rows: int, move: Any, out: Any, target: int, size: int, big: bool) -> None:
     """Callers pass constants for `size` and `big`, so each call compiles to its own tight loops."""
     position, step, count, row_size = move[POSITION] >> 3, move[STEP] >> 3, move[COUNT], move[ROW_SIZE]
-    if count >= _LONG_RUN and step == size:
+    if count >= _LONG_RUN and step == size == move[TARGET_STEP]:
         for row in range(rows):
             source, to = load64(offsets, 8 * row) + position, target + row * row_size
             for index in range(count):
                 _store(out, to + index * size, size, _load(data, source + index * size, size, big))
         return
     for index in range(count):
-        source, to = position + index * step, target + index * size
+        source, to = position + index * step, target + index * move[TARGET_STEP]
         for row in range(rows):
             _store(out, to + row * row_size, size, _load(data, load64(offsets, 8 * row) + source, size, big))
 
@@ -74,7 +74,7 @@ def _copy_words(data: Any, offsets: Any, rows: int, move: Any, out: Any, target:
 def _copy_bits(data: Any, offsets: Any, rows: int, move: Any, out: Any, target: int) -> None:
     width, big, signed, size, row_size = move[WIDTH], move[BIG], move[SIGNED], move[ITEM_SIZE], move[ROW_SIZE]
     for index in range(move[COUNT]):
-        position, to = move[POSITION] + index * move[STEP], target + index * size
+        position, to = move[POSITION] + index * move[STEP], target + index * move[TARGET_STEP]
         skip = position & 7
         if size == 1 and skip + width <= 8 and not signed:  # Flags, by far the most common bit fields.
             down, mask = 8 - skip - width if big else skip, (1 << width) - 1

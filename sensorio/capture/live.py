@@ -1,0 +1,188 @@
+"""`connect` and `record`."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import queue
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Self
+
+from sensorio.base.atomic import check_output
+from sensorio.base.errors import UsageError
+from sensorio.base.times import Duration, parse_duration
+from sensorio.capture.poller import Poller, devices_of
+from sensorio.capture.row import Row
+from sensorio.capture.writer import Writer
+from sensorio.spec.loader import SpecLike
+from sensorio.spec.plant import Device
+
+_BACKLOG = 10_000
+_GLANCE = 0.05
+
+
+def _nanoseconds(duration: Duration | None) -> int | None:
+    length = None if duration is None else parse_duration(duration)
+    if length is not None and length <= 0:
+        raise UsageError(
+            f"the duration is {duration!r}; make it longer than zero, or leave it out to go on until stopped"
+        )
+    return length
+
+
+def record(
+    spec: SpecLike,
+    url: str | None = None,
+    *,
+    output: str | os.PathLike[str],
+    duration: Duration | None = None,
+    append: bool = False,
+    force: bool = False,
+    rotate: Duration | None = None,
+    margin: int = 0,
+) -> dict[str, dict[str, int]]:
+    """Capture a device, or all those of a plant file. Outages are recorded, and logged to `sensorio.capture`.
+
+    Args:
+        spec: A PLC table, or the path of a plant file, which needs no `url`.
+        url: Such as `modbus://192.168.0.10`.
+        output: A `.sio` file, or with `rotate`, a folder.
+        duration: Such as "10s". Without it, this runs until it is interrupted, and then closes the file.
+        append: Add to an existing capture.
+        force: Replace an existing file.
+        rotate: Start a new file at a size such as "100MB", or after a time such as "1h".
+        margin: Also read this many addresses around each tag, in case the addresses are off.
+
+    Returns:
+        For each table, the number of rows of each quality.
+    """
+    return run_capture(spec, url, Path(output), duration, append, force, rotate, margin, lambda *_: True)
+
+
+def run_capture(
+    spec: SpecLike, url: str | None, output: Path, duration: Duration | None, append: bool, force: bool,
+    rotate: Duration | None, margin: int, watch: Callable[[dict[str, Row], dict[str, Counter[str]]], bool],
+) -> dict[str, dict[str, int]]:  # fmt: skip
+    """Record, and now and then show `watch` each table's latest row and its counts. It ends the capture by giving False."""
+    devices, length = devices_of(spec, url), _nanoseconds(duration)
+    poller = Poller(devices, margin)
+    sources = poller.sources()
+    specs = [Path(device.spec.document.place.file) for device in devices] + (
+        [Path(spec)] if isinstance(spec, str | os.PathLike) else []
+    )
+    check_output(output, force=True, inputs=specs)
+    latest: dict[str, Row] = {}
+    counts: dict[str, Counter[str]] = {source.layout.table: Counter() for source in sources}
+    with Writer(output, sources, append=append, force=force, rotate=rotate) as writer:
+
+        def deliver(row: Row) -> None:
+            writer.write(row)
+            latest[row.table] = row
+            counts[row.table][row.quality()] += 1
+
+        poller.on_event = writer.note
+        try:
+            poller.start(deliver, length, writer.floor)
+            while poller.running and watch(latest, counts):
+                time.sleep(_GLANCE)
+        finally:
+            poller.stop()
+        if poller.error:
+            raise poller.error
+    return {table: dict(count) for table, count in counts.items()}
+
+
+def connect(spec: SpecLike, url: str | None = None) -> Connection:
+    """Give a connection to a device, or to all those of a plant file, for `with` or `async with`.
+
+    It connects at the first poll, and again whenever it must. A device that cannot be reached gives rows of missing
+    values, not an error.
+    """
+    return Connection(devices_of(spec, url))
+
+
+class Connection:
+    """Leaving its `with` block ends all polling."""
+
+    def __init__(self, devices: list[Device]) -> None:
+        self._devices = devices
+        self._next: Poller | None = Poller(devices)  # Made now, so that a bad URL is refused now.
+        self._polls: Polls | None = None
+
+    def poll(self, duration: Duration | None = None) -> Polls:
+        """Give a Row for each poll of each table, for `for` or `async for`. This ends any earlier `poll`."""
+        self.close()
+        poller, self._next = self._next or Poller(self._devices), None
+        self._polls = Polls(poller, _nanoseconds(duration))
+        return self._polls
+
+    def close(self) -> None:
+        if self._polls:
+            self._polls.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.to_thread(self.close)
+
+
+class Polls:
+    """Rows as they come. Polling keeps its schedule while the loop's body runs, until 10,000 rows are waiting."""
+
+    def __init__(self, poller: Poller, duration: int | None) -> None:
+        self._poller, self._closed = poller, False
+        self._rows: queue.Queue[Row] = queue.Queue(_BACKLOG)
+        self._ahead: list[Row] = []
+        poller.start(self._put, duration)
+
+    def _put(self, row: Row) -> None:
+        while not self._closed:
+            with contextlib.suppress(queue.Full):
+                return self._rows.put(row, timeout=_GLANCE)
+        return None
+
+    def _wait(self) -> bool:
+        """Wait briefly for a row, and tell whether there may be more. A cancelled task loses none, as they go to `_ahead`."""
+        running = self._poller.running
+        try:
+            self._ahead.append(self._rows.get(timeout=_GLANCE))
+        except queue.Empty:
+            if not running:
+                self.close()
+            if self._poller.error:
+                raise self._poller.error from None
+            return running
+        return True
+
+    def close(self) -> None:
+        self._closed = True
+        self._poller.stop()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Row:
+        while not self._ahead:
+            if not self._wait():
+                raise StopIteration
+        return self._ahead.pop(0)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Row:
+        while not self._ahead:
+            if not await asyncio.to_thread(self._wait):
+                raise StopAsyncIteration
+        return self._ahead.pop(0)

@@ -1,0 +1,203 @@
+"""Append frames to a capture file, or to a folder of them.
+
+Each poll is one write, so a killed process loses nothing that it had polled. A thread syncs to disk twice a second,
+which bounds what a power cut can take. Nothing that was written is ever changed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import stat
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO
+
+from sensorio.base.errors import FileError, UsageError
+from sensorio.base.times import Duration, parse_duration
+from sensorio.capture.row import Row, Source, stored
+from sensorio.logs import capture_format as sio
+from sensorio.logs.capture import last_time
+from sensorio.logs.sources import capture_files
+
+SYNC_EVERY = 0.5
+_REPEAT_EVERY = 1 << 20
+_SIZES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+
+
+def parse_rotation(rotate: Duration | None) -> tuple[float, float]:
+    """Give the most bytes and the most nanoseconds of one file."""
+    if rotate is None:
+        return float("inf"), float("inf")
+    size = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([kmg]i?|)b", str(rotate).strip().lower())
+    try:
+        limits = (float(size[1]) * _SIZES[size[2]], float("inf")) if size else (float("inf"), parse_duration(rotate))
+    except UsageError:
+        limits = (0, 0)
+    if min(limits) <= 0:
+        raise UsageError(f"rotate is {rotate!r}; give a size such as 100MB, or a duration such as 1h")
+    return limits
+
+
+class Writer(contextlib.ExitStack):
+    """Safe to call from several threads. After a failed write, every call raises.
+
+    Attributes:
+        floor: The time of the last row that was there before.
+    """
+
+    def __init__(
+        self, path: Path, sources: Sequence[Source], *, append: bool, force: bool, rotate: Duration | None
+    ) -> None:
+        super().__init__()
+        self._most_bytes, self._longest = parse_rotation(rotate)
+        self._path, self._in_folder = path, rotate is not None or path.is_dir()
+        self._sources = {source.layout.table: source for source in sources}
+        self._lock, self._closing = threading.Lock(), threading.Event()
+        self._retired: list[IO[bytes]] = []
+        self._failure: FileError | None = None
+        self._known: set[int] = set()
+        self._size = self._repeat_at = self._born = self.floor = 0
+        self._has_rows = False
+        with contextlib.ExitStack() as undo, self._failing():
+            undo.push(self._close_files)
+            self._files: list[IO[bytes]] = []
+            self._open(append, force)
+            undo.pop_all()
+        syncer = threading.Thread(target=self._keep_syncing, daemon=True)
+        syncer.start()
+        self.push(self._close_files)
+        self.callback(self._sync)
+        self.callback(syncer.join)
+        self.callback(self._closing.set)
+
+    def _close_files(self, *_: object) -> None:
+        for file in (*self._files, *self._retired):
+            file.close()
+
+    def _open(self, append: bool, force: bool) -> None:
+        path = self._path
+        if append and force:
+            raise UsageError("choose one of --append and --force")
+        if self._in_folder and path.is_file():
+            raise UsageError(f"rotated files go into a folder, and {path} is a file; choose another output")
+        (path if self._in_folder else path.parent).mkdir(parents=True, exist_ok=True)
+        self._files.append(first := (path / ".lock" if self._in_folder else path).open("ab", buffering=0))
+        _lock(first, path)
+        older = capture_files(path) if self._in_folder else [path] if os.fstat(first.fileno()).st_size else []
+        if older and not append and (self._in_folder or not force):
+            raise FileError(
+                f"{path} exists; pass --append to add to it{'' if self._in_folder else ', or --force to replace it'}"
+            )
+        if older and append:
+            self.floor = next(filter(None, map(last_time, reversed(older))), 0)
+        elif older:
+            first.truncate(0)
+        self._number = max((int(found[0]) for file in older if (found := re.match(r"\d+", file.name))), default=0)
+        self._begin_file()
+
+    def _begin_file(self) -> None:
+        if self._in_folder:
+            self._number += 1
+            name = f"{self._number:06}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}.sio"
+            self._files.append((self._path / name).open("xb", buffering=0))
+            _lock(self._files[-1], self._path / name)
+            self._retired += [self._files.pop(1)] if len(self._files) > 2 else []
+        self._size, self._born, self._has_rows = 0, time.monotonic_ns(), False
+        self._describe(2)
+        _sync_folder(self._path if self._in_folder else self._path.parent)
+
+    def _describe(self, copies: int) -> None:
+        """Say what the polls hold. It is said again now and then, so that no one damaged spot can cost them all."""
+        sources = self._sources.values()
+        frames = [
+            sio.START_FRAME,
+            *(sio.frame(sio.SPEC, spec) for spec in dict.fromkeys(source.spec for source in sources)),
+        ]
+        data = b"".join(frames + [sio.frame(sio.LAYOUT, source.layout.payload) for source in sources])
+        self._known = {source.layout.identity for source in sources}
+        self._append(data * copies)
+        self._repeat_at = self._size + max(_REPEAT_EVERY, 50 * len(data))
+
+    def write(self, row: Row) -> None:
+        source, frame = stored(row)
+        with self._lock, self._failing():
+            self._sources[row.table] = source
+            if self._has_rows and (
+                self._size + len(frame) > self._most_bytes or time.monotonic_ns() - self._born >= self._longest
+            ):
+                self._begin_file()
+            elif self._size >= self._repeat_at:
+                self._describe(1)
+            if source.layout.identity not in self._known:
+                self._known.add(source.layout.identity)
+                frame = 2 * sio.frame(sio.LAYOUT, source.layout.payload) + frame
+            self._append(frame)
+            self._has_rows = True
+
+    def note(self, text: str) -> None:
+        with self._lock, self._failing():
+            self._append(sio.frame(sio.EVENT, sio.as_json({"time": time.time_ns(), "text": text})))
+
+    def _append(self, data: bytes) -> None:
+        self._size += len(data)
+        while data:
+            data = data[self._files[-1].write(data) :]
+
+    @contextlib.contextmanager
+    def _failing(self) -> Iterator[None]:
+        if self._failure:
+            raise self._failure
+        try:
+            yield
+        except FileError:
+            raise
+        except OSError as error:
+            advice = "All that was written can be read, and --append resumes"
+            self._failure = FileError(f"cannot write {self._path}: {error.strerror or error}. {advice}")
+            raise self._failure from error
+
+    def _sync(self) -> None:
+        with self._lock:
+            retired, self._retired, current = self._retired, [], self._files[-1]
+        with self._failing():
+            for file in retired:
+                with file:
+                    os.fsync(file.fileno())
+            if stat.S_ISREG(os.fstat(current.fileno()).st_mode):
+                os.fsync(current.fileno())
+
+    def _keep_syncing(self) -> None:
+        with contextlib.suppress(FileError):  # The next write raises it.
+            while not self._closing.wait(SYNC_EVERY):
+                self._sync()
+
+
+def _lock(file: IO[bytes], path: Path) -> None:
+    """The system drops the lock when the process ends, however it ends."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            file.seek(1 << 40)  # Windows locks keep readers out, so lock a byte that will never exist.
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        raise FileError(f"another capture is writing {path}; stop it, or choose another output") from None
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a new file's name outlast a power cut, where the system can."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

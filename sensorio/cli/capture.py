@@ -1,0 +1,90 @@
+"""`sensorio capture`."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import signal
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sensorio.base.errors import listing, plural
+from sensorio.cli.inputs import ForceOption
+from sensorio.cli.terminal import say
+
+if TYPE_CHECKING:
+    from sensorio.capture.row import Row
+
+
+def capture(
+    spec: Annotated[str, typer.Argument(metavar="SPEC", help="A PLC table, or a plant file.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="OUT", help="A .sio file, or with --rotate, a folder.")
+    ],
+    url: Annotated[
+        str | None, typer.Argument(metavar="[URL]", help="Such as modbus://192.168.0.10. None for a plant.")
+    ] = None,
+    duration: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Such as 10s. The default is until Ctrl-C.")
+    ] = None,
+    append: Annotated[bool, typer.Option("--append", help="Add to an existing capture.")] = False,
+    rotate: Annotated[
+        str | None, typer.Option(metavar="LIMIT", help="Start a new file at a size or age: 100MB, 1h.")
+    ] = None,
+    margin: Annotated[int, typer.Option(metavar="N", help="Also read N addresses around each tag.")] = 0,
+    force: ForceOption = False,
+) -> None:
+    """Record a PLC, or all those of a plant file. It only ever reads from them."""
+    from sensorio.capture.live import run_capture
+    from sensorio.cli.live_table import live_table
+
+    with _until_signalled() as signalled, _events_shown(), live_table(sys.stderr.isatty()) as refresh:
+
+        def watch(latest: dict[str, Row], counts: dict[str, Counter[str]]) -> bool:
+            refresh(latest, counts)
+            return not signalled()
+
+        counts = run_capture(spec, url, output, duration, append, force, rotate, margin, watch)
+    for table, count in counts.items():
+        qualities = listing(f"{number:,} {quality}" for quality, number in Counter(count).most_common())
+        say(
+            f"{table}: {plural(sum(count.values()), 'row')} ({qualities or 'none'})",
+            "" if count.get("good") else "warning",
+        )
+    say(f"Wrote {output}")
+
+
+@contextlib.contextmanager
+def _until_signalled() -> Iterator[Callable[[], bool]]:
+    """Ctrl-C and SIGTERM only set a flag, so that they cannot interrupt a write."""
+    received: list[int] = []
+    before = {
+        number: signal.signal(number, lambda own, _: received.append(own)) for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield lambda: bool(received)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+class _Events(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        with contextlib.suppress(OSError):  # A closed terminal must not end the recording.
+            say(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {record.getMessage()}")
+
+
+@contextlib.contextmanager
+def _events_shown() -> Iterator[None]:
+    logger, handler = logging.getLogger("sensorio.capture"), _Events()
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)

@@ -1,0 +1,85 @@
+"""The table of values that `sensorio capture` keeps up to date on a terminal."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import itertools
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from rich import box, console, live, table, text
+
+from sensorio.base.text import printable
+from sensorio.capture.row import Row, glance
+from sensorio.decode.rows import Rows, read_leaves
+from sensorio.logs.polls import fixed_leaf
+
+Refresh = Callable[[dict[str, Row], dict[str, Counter[str]]], None]
+
+_EVERY = 0.5
+
+
+@contextlib.contextmanager
+def live_table(shown: bool) -> Iterator[Refresh]:
+    if not shown:
+        yield lambda *_: None
+        return
+    # Loading a kernel holds up every thread, so it is done before polling starts.
+    read_leaves(np.zeros(1, np.uint8), Rows(1, stride=1), [fixed_leaf("u", 1, 0)])
+    history: collections.deque[tuple[float, dict[str, int]]] = collections.deque(maxlen=20)
+    with live.Live(console=console.Console(stderr=True), auto_refresh=False, transient=True) as screen:
+
+        def refresh(latest: dict[str, Row], counts: dict[str, Counter[str]]) -> None:
+            now = time.monotonic()
+            if history and now - history[-1][0] < _EVERY:
+                return
+            rows = {name: Counter(dict(count)) for name, count in counts.items()}
+            history.append((now, {name: count.total() for name, count in rows.items()}))
+            then, before = history[min(1, len(history) - 1)]
+            rates = {
+                name: (total - before[name]) / (now - then) if now > then else None
+                for name, total in history[-1][1].items()
+            }
+            screen.update(_table(dict(latest), rows, rates, screen.console.height - 4), refresh=True)
+
+        yield refresh
+
+
+def _table(
+    latest: dict[str, Row], counts: dict[str, Counter[str]], rates: dict[str, float | None], height: int
+) -> table.Table:
+    """A line for each table, and as many tags as fit."""
+    grid = table.Table(box=box.SIMPLE_HEAD, show_edge=False, caption="Ctrl-C ends the capture")
+    for title in ("tag", "value", "unit", "quality", "rate"):
+        grid.add_column(title, justify="right" if title in ("value", "rate") else "left", no_wrap=True)
+    each = max(0, height // len(counts) - 1)
+    for name, count in itertools.islice(counts.items(), max(1, height)):
+        row, rate = latest.get(name), rates[name]
+        share = f"{100 * count['good'] // count.total()}% good" if row else "waiting"
+        grid.add_row(
+            _text(name), f"{count.total():,} rows", "", share, "" if rate is None else f"{rate:.3g} Hz", style="bold"
+        )
+        for tag, value, unit, quality in glance(row, each - (len(row) > each)) if row else ():
+            grid.add_row(
+                _text(f"  {tag}"),
+                _text(_shown(value)),
+                _text(unit),
+                _text(quality, "green" if quality == "good" else "red"),
+            )
+        if row and len(row) > each > 0:
+            grid.add_row(f"  and {len(row) - each + 1:,} more", style="dim")
+    return grid
+
+
+def _text(words: str, style: str = "") -> text.Text:
+    return text.Text(printable(words), style)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return " ".join(_shown(item) for item in value.ravel()[:3]) + " ..." * (value.size > 3)
+    return "-" if value is None else f"{value:.7g}" if isinstance(value, float | np.floating) else str(value)

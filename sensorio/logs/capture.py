@@ -1,0 +1,264 @@
+"""Read a capture file. Its frames go through the ordinary scan, and its raw bytes through the ordinary kernels."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sensorio.base.errors import (
+    DecodeError,
+    FileError,
+    Place,
+    SensorioError,
+    UnknownNameError,
+    UsageError,
+    listing,
+    suggest,
+)
+from sensorio.decode.arrays import Array
+from sensorio.decode.column import Column
+from sensorio.decode.cutting import FrameCutter
+from sensorio.decode.ledger import Ledger
+from sensorio.decode.log import Log
+from sensorio.decode.rows import Rows, read_leaves
+from sensorio.decode.selection import Choice, Columns, Names
+from sensorio.decode.table import Table
+from sensorio.logs import capture_format as sio
+from sensorio.logs.capture_format import Layout
+from sensorio.logs.polls import PollReader, fixed_leaf
+from sensorio.spec.loader import SpecLike, compile_keys, load_spec
+from sensorio.spec.model import Spec
+from sensorio.spec.plant import load_plant
+from sensorio.spec.plc import Tag
+
+_IDENTITY = fixed_leaf("u", 4, 3)
+_TAIL = 4
+_LOOK_BACK = 4 << 20
+
+
+class CaptureDecoder:
+    """Has the `feed` of a `Decoder`. `corrected` is a spec or a plant file to use in place of the embedded specs."""
+
+    def __init__(self, corrected: SpecLike | None, messages: Names | None, columns: Columns | None) -> None:
+        self.spec = load_spec("sio")
+        self._choice, self._ledger = Choice(messages, columns), Ledger()
+        self._cutter = FrameCutter(self.spec, self._ledger)
+        self._corrected = _corrections(corrected)
+        self._only = len(self._corrected) == 1 and load_plant(corrected or "") is None
+        self._payloads: dict[tuple[str, int], bytes] = {}
+        self._specs: dict[int, Spec] = {}
+        self._layouts: dict[int, Layout] = {}
+        self._readers: dict[int, tuple[str, PollReader]] = {}
+        self._shapes: dict[str, list[object]] = {}
+        self._used: set[str] = set()
+        self._rows_before: Counter[str] = Counter()
+
+    def feed(self, data: Array, final: bool, cut_off: str = "") -> tuple[Log, int]:
+        found, used = self._cutter.cut(data, 0, final)
+        ledger = self._ledger
+        for name in self.spec.messages:
+            ledger.counts.pop(name, None)
+        ledger.notes.clear()
+        for kind in ("start", "spec", "layout", "event"):
+            rows = found[kind].rows if kind in found else Rows()
+            identities = read_leaves(data, rows, [_IDENTITY])[0].tolist()
+            for start, size, identity in zip(rows.starts.tolist(), rows.sizes.tolist(), identities, strict=True):
+                self._learn(kind, identity, bytes(data[start + sio.HEAD : start + size]), ledger.offset + start)
+        polls = self._by_layout(data, found["poll"].rows) if "poll" in found else {}
+        if final and not self._rows_before:  # A table that was never polled still has its columns.
+            polls = {
+                identity: Rows() for identity, layout in self._layouts.items() if layout.spec in self._specs
+            } | polls
+        tables = self._tables(data, polls)
+        if final:
+            self._check_names()
+        if cut_off:
+            ledger.skip(used, 0, cut_off)
+        return Log(tables, ledger.close(used, final)), used
+
+    def _learn(self, kind: str, identity: int, payload: bytes, offset: int) -> None:
+        if kind != "event" and self._payloads.get((kind, identity)) == payload:
+            return
+        try:
+            if kind != "event" and self._payloads.setdefault((kind, identity), payload) != payload:
+                raise ValueError("another one has the same id; read the files one by one")
+            keys = json.loads(payload)
+            if kind == "start" and keys["version"] > sio.VERSION:
+                advice = f"this sensorio reads version {sio.VERSION}; upgrade it"
+                raise DecodeError(f"the capture is of format version {keys['version']}, and {advice}", offset)
+            if kind == "spec":
+                self._specs[identity] = _plc_spec(compile_keys(keys, Place("<the capture's spec>")))
+            elif kind == "layout":
+                self._layouts[identity] = Layout.parse(keys)
+            elif kind == "event":
+                self._ledger.notes[str(keys["text"])] += 1
+        except DecodeError:
+            raise
+        except (SensorioError, ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError) as error:
+            raise DecodeError(f"this {kind} frame is sound but makes no sense ({error})", offset) from None
+
+    def _by_layout(self, data: Array, rows: Rows) -> dict[int, Rows]:
+        [identities] = read_leaves(data, rows, [_IDENTITY])
+        if not rows.count or identities.min() == identities.max():
+            groups = {int(identity): rows for identity in identities[:1]}
+        else:
+            order = np.argsort(identities, kind="stable")
+            parts = np.split(order, np.flatnonzero(np.diff(identities[order])) + 1)
+            groups = {int(identities[part[0]]): rows[part] for part in sorted(parts, key=lambda part: int(part[0]))}
+        for identity, lost in list(groups.items()):
+            layout = self._layouts.get(identity)
+            if layout is None or self._spec_for(layout) is None:
+                self._ledger.skip(
+                    lost.starts, lost.sizes + _TAIL, "the poll is sound, but the frames that describe it are lost"
+                )
+                del groups[identity]
+        return groups
+
+    def _spec_for(self, layout: Layout) -> Spec | None:
+        embedded = self._specs.get(layout.spec)
+        names = [layout.device, *([embedded.name] if embedded and self._only else [])]
+        if self._only and len({other.device for other in self._layouts.values()}) == 1:
+            names += self._corrected
+        name = next((name for name in names if name in self._corrected), None)
+        self._used.update([name] if name else [])
+        return self._corrected[name] if name else embedded
+
+    def _reader(self, identity: int) -> tuple[str, PollReader]:
+        """Give a layout's reader and table. If the spec changed in mid-capture, so that columns differ, it gets `name#2`."""
+        if identity not in self._readers:
+            layout = self._layouts[identity]
+            reader = PollReader(layout, self._tags(layout))
+            shape = [
+                (
+                    name,
+                    s.leaf.shape,
+                    s.leaf.path,
+                    s.leaf.dtype,
+                    s.leaf.scalar,
+                    replace(s.leaf.field.meaning, description=""),
+                )
+                for name, s in reader.sources.items()
+            ]
+            shapes = self._shapes.setdefault(layout.table, [])
+            shapes += [] if shape in shapes else [shape]
+            self._readers[identity] = (
+                layout.table + (f"#{shapes.index(shape) + 1}" if shapes.index(shape) else ""),
+                reader,
+            )
+        return self._readers[identity]
+
+    def _tags(self, layout: Layout) -> list[Tag]:
+        """Each tag goes to the table of its own rate, unless only another table of the device has its bytes."""
+        spec = self._spec_for(layout)
+        assert spec
+        assert spec.plc
+        siblings: dict[str, Layout] = {}
+        for other in self._layouts.values():
+            if (other.device, other.spec) == (layout.device, layout.spec):
+                siblings.setdefault(other.table, other)
+        if len(siblings) == 1 and spec is not self._specs.get(layout.spec):
+            return list(spec.plc.tags)
+        if spec is self._specs.get(layout.spec):
+            return spec.plc.by_rate().get(layout.every, [])
+        lacking = {table: set(PollReader(other, spec.plc.tags).uncaptured) for table, other in siblings.items()}
+
+        def home(tag: Tag) -> str:
+            names = {leaf.name for leaf in tag.leaves}
+            return min(siblings, key=lambda table: (bool(names & lacking[table]), siblings[table].every != tag.every))
+
+        return [tag for tag in spec.plc.tags if home(tag) == layout.table]
+
+    def _tables(self, data: Array, polls: dict[int, Rows]) -> dict[str, Table]:
+        pieces: dict[str, list[tuple[Array, Array, dict[str, Column]]]] = {}
+        for identity, rows in polls.items():
+            name, reader = self._reader(identity)
+            self._ledger.counts[name] += rows.count
+            for what, names in (("not captured", reader.uncaptured), ("joined from two replies", reader.straddling)):
+                self._ledger.notes[f"{name}: {what}: {listing(names, 8)}"] += rows.count * bool(names)
+            if self._choice.includes(name):
+                time, columns = reader.read(data, rows, partial(self._choice.has, name))
+                pieces.setdefault(name, []).append((rows.starts, time, columns))
+        tables = {}
+        for name, parts in pieces.items():
+            time, columns = parts[0][1:] if len(parts) == 1 else _in_file_order(parts)
+            tables[name] = Table(name, columns, len(time), time, "utc", self._rows_before[name])
+            self._rows_before[name] += len(time)
+        return tables
+
+    def _check_names(self) -> None:
+        columns: dict[str, list[str]] = {}
+        for name, reader in self._readers.values():
+            columns[name] = [*reader.sources, "quality", "received"]
+        if not columns:
+            return
+        self._choice.check(columns)
+        if self._corrected and not self._used:
+            devices = [layout.device for layout in self._layouts.values()]
+            name = next(iter(self._corrected))
+            raise UnknownNameError(f"the capture has no device or spec named '{name}'; {suggest(name, devices)}")
+
+
+def _plc_spec(spec: Spec) -> Spec:
+    if not spec.plc:
+        raise UsageError(
+            f"this is a capture of a PLC, and '{spec.name}' is no PLC table; leave out the spec to use the embedded one"
+        )
+    return spec
+
+
+def _corrections(given: SpecLike | None) -> dict[str, Spec]:
+    if given is None or given == "sio" or given is load_spec("sio"):
+        return {}
+    if devices := load_plant(given):
+        return {device.name: _plc_spec(device.spec) for device in devices}
+    spec = _plc_spec(load_spec(given))
+    return {spec.name: spec}
+
+
+def _in_file_order(parts: list[tuple[Array, Array, dict[str, Column]]]) -> tuple[Array, dict[str, Column]]:
+    """Join the rows that one table has in several layouts, as it does once a rejected request has been split."""
+    starts = np.concatenate([part[0] for part in parts])
+    order: Any = slice(None) if (starts[1:] > starts[:-1]).all() else np.argsort(starts, kind="stable")
+    columns = {}
+    for name, first in parts[0][2].items():
+        pieces = [part[2][name] for part in parts]
+        arrays: dict[str, list[Any]] = {
+            part: [getattr(piece, part) for piece in pieces] for part in ("raw", "present", "quality")
+        }
+        if len({np.ndim(mask) for mask in arrays["present"]}) > 1:  # An array that only some layouts cut in two.
+            arrays["present"] = [
+                np.broadcast_to(mask.T, piece.shape[::-1]).T
+                for mask, piece in zip(arrays["present"], pieces, strict=True)
+            ]
+        joined: dict[str, Any] = {
+            part: np.concatenate(own)[order] for part, own in arrays.items() if own[0] is not None
+        }
+        columns[name] = replace(first, **joined)
+    return np.concatenate([part[1] for part in parts])[order], columns
+
+
+def is_capture(head: bytes) -> bool:
+    """Recognise a capture by its start frame, or by one of that frame's repeats if the first is damaged."""
+    at = head.find(sio.START_FRAME[sio.HEAD :].partition(b",")[0], sio.HEAD)
+    return sio.START_FRAME in head or (at > 0 and head[at - sio.HEAD :].startswith(sio.START_FRAME[:3]))
+
+
+def last_time(path: Path) -> int:
+    """Give the latest time near the end of a capture file, or 0. Raise if the file is something else, or too new."""
+    with path.open("rb") as stream:
+        head = stream.read(_LOOK_BACK)
+        stream.seek(max(0, stream.seek(0, 2) - _LOOK_BACK))
+        tail = np.frombuffer(stream.read(), np.uint8)
+    found, _ = FrameCutter(load_spec("sio"), Ledger()).cut(tail, 0, True)
+    if not (found or is_capture(head) or sio.START_FRAME.startswith(head)):
+        raise FileError(f"{path} is no capture, so nothing can be appended to it; choose another output")
+    if is_capture(head) and len(head) >= len(sio.START_FRAME) and not head.startswith(sio.START_FRAME):
+        CaptureDecoder(None, [], None).feed(np.frombuffer(head, np.uint8), False)
+    rows = found["poll"].rows if "poll" in found else Rows()
+    return int(read_leaves(tail, rows, [fixed_leaf("i", 8, sio.HEAD)])[0].max(initial=0))

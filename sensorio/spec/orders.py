@@ -1,0 +1,86 @@
+"""Byte and bit order, as they pass from a spec down to its types and fields."""
+
+from __future__ import annotations
+
+import string
+from dataclasses import dataclass, replace
+
+from sensorio.base.errors import SpecError
+from sensorio.spec import reader as read
+from sensorio.spec.nodes import Node
+from sensorio.spec.reader import Section
+from sensorio.spec.structs import Field
+
+_USUAL = {"ABCD": (False, False), "CDAB": (True, False), "BADC": (False, True), "DCBA": (True, True)}
+"""Whether each reverses the words of a number, and the bytes of a word."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """What is in force.
+
+    Attributes:
+        letters: The order of a number's bytes as sent, A being the most significant. It overrides `big`.
+        needs_letters: A number of several registers has no default order.
+    """
+
+    big: bool
+    msb_first: bool | None = None
+    letters: str = ""
+    needs_letters: bool = False
+
+    def within(self, section: Section) -> Order:
+        order = self
+        if endian := section.get("endian", read.choice("little", "big"), None):
+            section.refuse(["order"], "it has 'endian'")
+            order = replace(order, big=endian == "big", letters="", needs_letters=False)
+        if letters := section.get("order", _letters, None):
+            order = replace(order, letters=letters, big=not replace(order, letters=letters).swaps_bytes)
+        if bit_order := section.get("bit_order", read.choice("lsb", "msb"), None):
+            order = replace(order, msb_first=bit_order == "msb")
+        return order
+
+    @property
+    def swaps_bytes(self) -> bool:
+        """Whether a single register is sent low byte first."""
+        return self.letters[0] > self.letters[1] if self.letters else not self.big
+
+    def applied(self, field: Field) -> Field:
+        """Give a field of a scalar type its byte order. Word order never applies across a text or an array."""
+        size = field.type.size
+        if field.is_text:
+            pairs = self.letters and self.swaps_bytes and field.shape and field.shape[-1] % 2 == 0
+            return replace(field, order=(1, 0)) if pairs else field
+        if size <= 2 or field.bits is not None:
+            return field
+        if not self.letters:
+            if self.needs_letters:
+                advice = "add order: ABCD, CDAB, BADC or DCBA to it or to 'plc'. sensorio probe shows the value in each"
+                raise SpecError.at(
+                    field.place, f"'{field.name}' spans several registers, and devices differ in their order; {advice}"
+                )
+            return field
+        sent = [ord(letter) - ord("A") for letter in self.letters]
+        if self.letters in _USUAL and size % 2 == 0:
+            words, halves = _USUAL[self.letters]
+            sent = [2 * word + (half ^ halves) for word in range(size // 2)[:: -1 if words else 1] for half in (0, 1)]
+        if len(sent) != size:
+            raise SpecError.at(
+                field.place,
+                f"'{field.name}' has {size} bytes, which the order {self.letters} does not fit; give it its own",
+            )
+        if sent in (sorted(sent), sorted(sent, reverse=True)):
+            return replace(field, big=not sent[0])
+        if size & size - 1 and self.letters not in _USUAL:
+            raise SpecError.at(
+                field.place, f"'{field.name}' has an odd size, which takes only ABCD, CDAB, BADC or DCBA"
+            )
+        return replace(field, big=True, order=tuple(map(sent.index, range(size))))
+
+
+def _letters(node: Node, what: str) -> str:
+    letters = "".join(read.text(node, what).upper().split())
+    if not 2 <= len(letters) <= 8 or "".join(sorted(letters)) != string.ascii_uppercase[: len(letters)]:
+        advice = "write ABCD, CDAB, BADC or DCBA, or all of a number's bytes as sent, such as CDABGHEF"
+        raise SpecError.at(node.place, f"{what} is '{letters}'; {advice}")
+    return letters

@@ -1,0 +1,58 @@
+"""A plant file: several devices, each with its spec and its URL."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from sensorio.base.errors import FileError, Place, SpecError, UsageError
+from sensorio.base.text import decode_text, read_bytes
+from sensorio.spec import reader as read
+from sensorio.spec.loader import MAX_SPEC_BYTES, SpecLike, load_spec
+from sensorio.spec.model import FORMAT_VERSION, Spec
+from sensorio.spec.nodes import Pairs, parse_yaml
+from sensorio.spec.reader import Reader
+
+
+@dataclass(frozen=True)
+class Device:
+    """`place` locates its URL, if a plant file gave it."""
+
+    name: str
+    spec: Spec
+    url: str
+    place: Place | None = None
+
+
+def load_plant(source: SpecLike) -> list[Device] | None:
+    """Give the devices of a plant file, or None if this is anything else. Paths are relative to the file."""
+    if isinstance(source, Spec) or not os.path.isfile(source):  # noqa: PTH113 - Path.is_file raises on a long name.
+        return None
+    path, reader = Path(source), Reader()
+    document = parse_yaml(decode_text(read_bytes(path, MAX_SPEC_BYTES)), str(path), reader.problems)
+    if not isinstance(document, Pairs) or "devices" not in document.values:
+        return None
+    section = reader.section(document, "the plant", ("sensorio", "name", "description", "devices"))
+    section.get("sensorio", read.between(1, FORMAT_VERSION), None)
+    listed = section.get("devices", read.mapping, Pairs(document.place))
+    devices: list[Device] = []
+    specs: dict[str, Spec] = {}
+    for name, node in listed.values.items():
+        with reader.collecting():
+            if not name.strip() or not name.isprintable() or set(name) & set("@#"):
+                raise SpecError.at(listed.places[name], f"{name!r} cannot name a device; leave out @ and #")
+            entry = reader.section(node, f"device '{name}'", ("spec", "url", "description"))
+            url, file = (
+                entry.need("url", read.text, "modbus://192.168.0.10"),
+                entry.need("spec", read.text, "press.yaml"),
+            )
+            try:
+                specs[file] = specs.get(file) or load_spec(path.parent / file)
+            except (FileError, UsageError) as error:
+                raise SpecError.at(entry["spec"].place, str(error)) from None
+            devices.append(Device(name, specs[file], url, entry["url"].place))
+    if not listed.values and not reader.problems:
+        reader.report(listed.place, "list at least one device: name: {spec: press.yaml, url: modbus://192.168.0.10}")
+    reader.finish()
+    return devices
