@@ -10,6 +10,7 @@ from sensorio.decode.arrays import Array
 
 LONGEST_HEADER = 4096
 _WINDOW = 1 << 14
+_STARTS_IN_MID_RECORD = 24.0
 _DISTANCE = bit_lengths(np.arange(256).astype(np.int8)).astype(np.uint8)
 """The bits in the difference between two bytes."""
 
@@ -49,6 +50,7 @@ class Opening:
         reach = (header + LONGEST_HEADER) // stride + 1
         count = max(0, min((len(data) - phase) // stride, reach + max(8, min(128, (1 << 16) // stride))))
         self._rows = rows = data[phase : phase + count * stride].reshape(count, stride)
+        self._before = data[:phase]
         self.start = phase
         self._bits: Array | None = None
         if count < 8:
@@ -75,6 +77,15 @@ class Opening:
         assert self._bits is not None
         surprise: Array = self._bits[np.arange(self._stride), _DISTANCE.take(after - rows)]
         return surprise
+
+    def against_a_header(self) -> float:
+        """Give the bits that say that the bytes before `phase` are no header, but the end of a record."""
+        if self._bits is None or not self._phase:
+            return 0
+        row = self._rows[0].copy()
+        row[-self._phase :] = self._before
+        bits = -_but_for_zeros(self._surprise(row, self._rows[0]), row)[-self._phase :].sum()
+        return float(np.clip(bits, 0, _STARTS_IN_MID_RECORD))
 
     def against(self, start: int) -> float:
         """Give the bits that speak against the records starting at this byte, and not at `self.start`."""

@@ -193,6 +193,8 @@ class RecordTrials:
                 first, last = sorted((start, opening.start))
                 look = "do not look like the records after them" if start < opening.start else "look like records"
                 evidence.remarks.append(f"Bytes {first} to {last - 1} {look}.")
+            if start != stated:
+                evidence.bits -= opening.against_a_header()
             weigh_header(spec, data, start, evidence)
             # A long array that holds a steady tone is a little cheaper at a stride that is in step with the tone.
             if stride not in self._natural_sizes:

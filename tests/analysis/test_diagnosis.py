@@ -42,6 +42,7 @@ def arm(body=FIELDS):
         pytest.param(HEADER[:10] + log()[:-5], arm(), {"header": 10}, id="header-and-cut-off"),
         pytest.param(HEADER + log(), arm(TIMED), {"header": 24}, id="header-of-whole-records"),
         pytest.param(b"LOG1".ljust(512, b"\0") + log(), arm(), {"header": 512}, id="header-of-mostly-zeros"),
+        pytest.param(log()[5:], arm(), {"header": 7}, id="starts-in-mid-record"),
         pytest.param(log(), arm(FIELDS + "header: 24"), {"header": None}, id="no-header"),
         pytest.param(HEADER + log(), arm(FIELDS + "header: 16"), {"header": 24}, id="longer-header"),
         pytest.param(
