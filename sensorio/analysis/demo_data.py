@@ -20,11 +20,22 @@ fields:
   - temp: {type: i16, scale: 0.01, unit: degC, missing: -32768, range: [-40, 125]}
 time: {field: t, wrap: 604800000, clock: gps-week}
 """
+PRESS_SPEC = """\
+sensorio: 1
+name: press
+plc: {protocol: modbus, addressing: modicon, order: ABCD, unit_id: 1, every: 100ms}
+tags:
+  - pressure: {address: 40001, type: REAL, unit: bar, range: [0, 250]}
+  - strokes: {address: 40003, type: DINT, order: CDAB}
+  - oil: {address: 30010, type: INT, scale: 0.1, unit: degC, missing: -32768}
+  - running: {address: 00001, type: BOOL}
+"""
 _START = 345_600_000
 
 
 def write_drive(folder: Path, seconds: int) -> None:
-    """Write `imu.yaml`, `imu.bin` at 100 Hz and `gnss.ubx` at 5 Hz, in which one frame is damaged."""
+    """Write `imu.yaml`, `imu.bin` at 100 Hz and `gnss.ubx` at 5 Hz, in which one frame is damaged; and `press.yaml`."""
+    (folder / "press.yaml").write_text(PRESS_SPEC, encoding="utf-8", newline="\n")
     random = np.random.default_rng(1)
     (folder / "imu.yaml").write_text(IMU_SPEC, encoding="utf-8", newline="\n")
     t = np.arange(0, 1000 * seconds, 10)

@@ -85,7 +85,8 @@ def _field_lines(field: Field, big: bool, start: int, size: int, prefix: str) ->
         kind = "union" if item.union else "struct" if item.name in (field.name, "_") else item.name
         shown = f"{prefix}(anonymous)" if field.inline else name
         yield Line(start, None if field.count else size, shown, kind + shape, detail=_detail(field))
-        inner = prefix if field.inline else f"{name}{'[0]' * (len(field.shape) + bool(field.count))}."
+        firsts = "[0]" * bool(field.count) + "".join(f"[{low}]" for low in field.lower or (0,) * len(field.shape))
+        inner = prefix if field.inline else f"{name}{firsts}."
         yield from layout_lines(item, big, start, inner)
         return
     order = f" {order_name(field)}" if field.order or (field.big != big and item.size > 1) else ""

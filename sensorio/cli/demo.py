@@ -22,7 +22,7 @@ def demo(
     ] = None,
     force: ForceOption = False,
 ) -> None:
-    """Generate a short drive, then decode it, align it and batch it."""
+    """Generate a short drive, decode, align and batch it, then capture a simulated PLC."""
     from sensorio.analysis.demo_data import write_drive
 
     if output:
@@ -34,6 +34,7 @@ def demo(
         folder.mkdir(exist_ok=True)
         write_drive(folder, seconds=60)
         _run(folder)
+        _capture(folder)
     if output:
         show(f"\nThe files are in {output}. Try: sensorio explain {output / 'imu.yaml'} {output / 'imu.bin'}")
 
@@ -41,6 +42,18 @@ def demo(
 def _step(title: str, code: str, result: object) -> None:
     show(f"\n{title}", bold=True)
     show(f">>> {code}\n{result}")
+
+
+def _capture(folder: Path) -> None:
+    from sensorio.capture.simulator import simulating
+
+    spec = sensorio.load_spec(folder / "press.yaml")
+    show(f"\n# press.yaml\n{(folder / 'press.yaml').read_text(encoding='utf-8').rstrip()}")
+    with simulating(spec) as url:
+        sensorio.record(spec, url, output=folder / "run.sio", duration="1s")
+    code = f'sensorio.record("press.yaml", "{url}", output="run.sio", duration="1s")\n>>> sensorio.read_table("run.sio").to_pandas()'
+    frame = sensorio.read_table(folder / "run.sio").to_pandas().drop(columns="received")
+    _step("5. A PLC is captured live, here from a simulator on this computer", code, frame.head(4).to_string())
 
 
 def _run(folder: Path) -> None:
@@ -71,7 +84,7 @@ def _run(folder: Path) -> None:
     try:
         dataset_type = sensorio.torch.SampleDataset
     except MissingExtraError as error:
-        say(f"\nThe last step makes torch batches; {error}")
+        say(f"\nThe next step makes torch batches; {error}")
         return
     window = {"from": "-490ms", "to": "0ms", "step": "10ms"}
     dataset = dataset_type(aligned, inputs={"imu": {"columns": ["accel"], "window": window}, "gnss": ["gSpeed"]})

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sensorio.base.errors import plural
+from sensorio.base.errors import UsageError, plural
 from sensorio.base.times import format_duration
 from sensorio.cli.inputs import open_file
 from sensorio.cli.terminal import show, show_table
@@ -16,6 +16,7 @@ from sensorio.cli.terminal import show, show_table
 if TYPE_CHECKING:
     from sensorio.analysis.explanation import Line, Value
     from sensorio.spec.model import Message, Spec
+    from sensorio.spec.plc import Plc
 
 _COLOURS = ("cyan", "yellow", "green", "magenta", "bright_blue", "red")
 _DIM = "bright_black"
@@ -34,19 +35,42 @@ def explain(
 ) -> None:
     """Show a spec's byte layout, or with a file, one record as annotated hex."""
     from sensorio.analysis.explanation import find_row, row_values
+    from sensorio.logs.capture import is_capture
     from sensorio.spec.loader import load_spec
 
     loaded = load_spec(spec)
+    if file is None and loaded.plc:
+        _show_plc(loaded.name, loaded.plc)
+        return
     if file is None:
         _show_spec(loaded, message)
         return
     with open_file(file) as source:
+        if is_capture(source.head):
+            raise UsageError(f"{source.name} is a capture, not a dump; see it with sensorio info or sensorio decode")
         found, offset, row = find_row(loaded, source.everything(), message, record)
     show(
         f"{source.name}: record {record} of {found.name}, {plural(len(row), 'byte')} from byte {offset:,} ({offset:#x})",
         bold=True,
     )
     _show_row(row, row_values(found, row))
+
+
+def _show_plc(name: str, plc: Plc) -> None:
+    from sensorio.analysis.plc_explanation import request_rows, tag_rows
+
+    show(f"{name}: {plural(len(plc.tags), 'tag')} over {plc.protocol}", bold=True)
+    show()
+    show_table((">unit", "wire address", "tag", "type", "meaning"), tag_rows(plc))
+    for every, tags in plc.by_rate().items():
+        rows = list(request_rows(plc, tags))
+        show(
+            f"\ntable {plc.table_name(name, every)}: {plural(int(rows[-1][0]), 'request')} every {format_duration(every)}",
+            bold=True,
+        )
+        show_table((">request", ">unit", "reads", ">bytes"), rows)
+    if plc.protocol == "s7":
+        show("\nThis plan is for the smallest message size, 240 bytes. A PLC that allows more gets fewer requests.")
 
 
 def _show_spec(spec: Spec, name: str | None) -> None:

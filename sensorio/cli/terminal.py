@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import signal
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import typer
 
@@ -17,6 +19,20 @@ def say(message: str, kind: str = "") -> None:
     """Tell the user something. `kind` is "error", "warning" or nothing."""
     label = typer.style(f"{kind}: ", "red" if kind == "error" else "yellow", bold=True) if kind else ""
     typer.echo(label + printable(message), file=sys.stderr)
+
+
+@contextlib.contextmanager
+def until_signalled() -> Iterator[Callable[[], bool]]:
+    """Let Ctrl-C and SIGTERM only set a flag, so that they cannot interrupt a write."""
+    received: list[int] = []
+    before = {
+        number: signal.signal(number, lambda own, _: received.append(own)) for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield lambda: bool(received)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def show(text: str = "", *, bold: bool = False) -> None:

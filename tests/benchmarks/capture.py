@@ -1,0 +1,132 @@
+"""Live capture against pymodbus's own server, which runs in another process on loopback."""
+
+import asyncio
+import contextlib
+import os
+import struct
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from pymodbus.client import ModbusTcpClient
+from pymodbus.server import ModbusTcpServer
+from pymodbus.simulator import DataType, SimData, SimDevice
+
+import sensorio
+from sensorio.capture.live import run_capture
+from tests.benchmarks import frames
+from tests.benchmarks.harness import MB, SIZE, best_times, compare, row
+
+MILLION = 1_000_000
+
+
+def table(count, every):
+    tags = "".join(f"  - v{index}: {{address: {2 * index}, type: REAL}}\n" for index in range(count))
+    plc = f"{{protocol: modbus, addressing: zero-based, area: holding, order: ABCD, every: {every}}}"
+    return f"sensorio: 1\nname: plc\nplc: {plc}\ntags:\n{tags}"
+
+
+async def serve(count):
+    """Register pair n holds n + 0.5."""
+    words = list(struct.unpack(">2000H", struct.pack(">1000f", *(index + 0.5 for index in range(1000)))))
+    device = SimDevice(1, simdata=SimData(0, values=words, datatype=DataType.REGISTERS))
+    servers = [ModbusTcpServer(device, address=("127.0.0.1", 0)) for _ in range(count)]
+    for server in servers:
+        await server.serve_forever(background=True)
+    print(*(server.transport.sockets[0].getsockname()[1] for server in servers), flush=True)
+    await asyncio.to_thread(sys.stdin.read)
+
+
+@contextlib.contextmanager
+def servers(count):
+    command = [sys.executable, "-m", "tests.benchmarks.capture", str(count)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        yield [int(port) for port in process.stdout.readline().split()]
+
+
+def missed(title, counts, due):
+    share = 1 - sum(count.get("good", 0) for count in counts.values()) / due
+    row(title, f"{100 * share:.2f}% missed", f"of {due:,} polls", target="< 1%", met=share < 0.01)
+
+
+def poll_cost(folder, port):
+    """With a period far below a poll's length, polls follow one another with no pause. Overrun rows count against us."""
+    spec, url = sensorio.parse_spec(table(1000, "1ms")), f"modbus://127.0.0.1:{port}"
+    blocks = [(start, min(124, 2000 - start)) for start in range(0, 2000, 124)]
+    ours = theirs = float("inf")
+    with ModbusTcpClient("127.0.0.1", port=port) as client:
+        for _ in range(5):
+            good = sensorio.record(spec, url, output=folder / "cost.sio", duration="2s", force=True)["plc"]["good"]
+            start = time.perf_counter()
+            for _ in range(200):
+                for first, count in blocks:
+                    assert len(client.read_holding_registers(first, count=count, device_id=1).registers) == count
+            ours, theirs = min(ours, 2 / good), min(theirs, (time.perf_counter() - start) / 200)
+    peer = f"the same 17 requests in pymodbus {1000 * theirs:.2f} ms"
+    row(
+        "one poll of 1,000 REALs, written to disk",
+        f"{1000 * ours:.2f} ms",
+        peer,
+        f"{ours / theirs:.2f}x",
+        "<= 1.25x",
+        ours <= 1.25 * theirs,
+    )
+
+
+def resident():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / MB
+
+
+def million_polls(folder, port):
+    """Every one is a real request. The rows in between, whose time passed, are overruns."""
+    sizes = []
+
+    def watch(_, counts):
+        sizes.append((counts["plc"]["good"], resident()))
+        return counts["plc"]["good"] < MILLION
+
+    path, spec = folder / "million.sio", sensorio.parse_spec(table(50, "0.25ms"))
+    run_capture(spec, f"modbus://127.0.0.1:{port}", path, None, False, False, None, 0, watch)
+    growth = sizes[-1][1] - next(size for polls, size in sizes if polls > MILLION // 10)
+    row("memory from poll 100,000 to 1,000,000", f"{growth:+.1f} MB", target="flat", met=growth < 5)
+
+    crc = frames.make(SIZE, "crc-16/xmodem")
+    crc.tofile(folder / "crc")
+    frame = sensorio.read_table(path).to_pandas()
+    assert (frame["v49"] == 49.5).sum() >= MILLION
+    title = f"capture of {len(frame):,} rows of 50 REALs"
+    del frame
+    ours, theirs = best_times(
+        lambda: sensorio.read_table(path).to_pandas(),
+        frames.reader(folder / "crc", sensorio.parse_spec(frames.spec_text("crc-16/xmodem"))),
+    )
+    compare(title, path.stat().st_size / MB / ours, "frames, CRC-16", crc.size / MB / theirs, 0.5)
+
+
+def run(folder):
+    with servers(50) as ports:
+        url = f"modbus://127.0.0.1:{ports[0]}"
+        counts = sensorio.record(
+            sensorio.parse_spec(table(1000, "10ms")), url, output=folder / "fast.sio", duration="60s"
+        )
+        assert (
+            sensorio.read_table(folder / "fast.sio").to_pandas()["v999"].dropna().eq(999.5).sum()
+            == counts["plc"]["good"]
+        )
+        missed("1,000 REALs at 100 Hz for 60 s", counts, 6000)
+        poll_cost(folder, ports[0])
+
+        (folder / "meter.yaml").write_text(table(250, "100ms"))
+        devices = "".join(f"  d{port}: {{spec: meter.yaml, url: 'modbus://127.0.0.1:{port}'}}\n" for port in ports)
+        (folder / "plant.yaml").write_text(f"devices:\n{devices}")
+        missed(
+            "50 devices of 250 REALs at 10 Hz for 20 s",
+            sensorio.record(folder / "plant.yaml", output=folder / "plant.sio", duration="20s"),
+            10_000,
+        )
+        million_polls(folder, ports[0])
+
+
+if __name__ == "__main__":
+    asyncio.run(serve(int(sys.argv[1])))
