@@ -14,13 +14,12 @@ from sensorio.base.errors import DecodeError, UsageError, listing, plural
 from sensorio.base.times import NO_TIME, Duration, format_duration, parse_duration
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
-from sensorio.decode.decoder import Decoder
 from sensorio.decode.log import Log, gaps_of
 from sensorio.decode.selection import plan_of
 from sensorio.decode.table import Table, columns_of
-from sensorio.logs.reading import choose_spec, parts_of
+from sensorio.logs.reading import open_decoder, parts_of
 from sensorio.logs.sources import SourceLike, open_source
-from sensorio.spec.loader import SpecLike
+from sensorio.spec.loader import SpecLike, load_spec
 from sensorio.spec.model import Spec, Time
 
 Kind = Literal["range", "enum", "non-finite", "backwards", "stall", "jump", "damage"]
@@ -106,8 +105,8 @@ def check(source: SourceLike, spec: SpecLike | None = None, *, max_gap: Duration
         DecodeError: The input holds no data, which must not pass for sound data.
     """
     with open_source(source) as opened:
-        spec = choose_spec(opened, spec)
-        return check_parts(parts_of(opened, Decoder(spec)), spec, max_gap, opened.name)
+        decoder = open_decoder(opened, spec)
+        return check_parts(parts_of(opened, decoder), decoder.spec, max_gap, opened.name)
 
 
 def parse_gap(max_gap: Duration | None, what: str = "max_gap") -> int | None:
@@ -132,7 +131,7 @@ def check_parts(parts: Iterable[Log], spec: Spec, max_gap: Duration | None = Non
         for name, table in part.items():
             if len(table):
                 if name not in tables:
-                    tables[name] = _TableCheck(spec, name, limit)
+                    tables[name] = _TableCheck(spec, table, limit)
                 tables[name].add(table)
     if not (frames or damage):
         raise DecodeError("there is no data in it; check that the recording ran", file=file)
@@ -159,23 +158,27 @@ def _scope(tables: dict[str, _TableCheck], size: int, limit: int | None) -> str:
 
 
 class _TableCheck:
-    def __init__(self, spec: Spec, name: str, max_gap: int | None) -> None:
-        message = spec.message(name)
-        [plan] = [plan for plan in plan_of(message).family() if plan.name == name]
-        self.name, self.rows = name, 0
-        self._time = message.time if name == message.name else None  # A child table repeats its parent's time.
+    def __init__(self, spec: Spec, table: Table, max_gap: int | None) -> None:
+        self.name, self.rows = table.name, 0
+        self._time: Time | None = Time(())  # A capture's tables are not in its spec, and their time is no field.
+        shared = set()
+        if spec is not load_spec("sio"):
+            message = spec.message(table.name)
+            [plan] = [plan for plan in plan_of(message).family() if plan.name == table.name]
+            shared = {name for name, leaf in plan.leaves.items() if leaf.shared}
+            self._time = message.time if table.name == message.name else None  # A child repeats its parent's time.
         self.cadence = Cadence(max_gap) if self._time else None
         self.rules: dict[tuple[str, Kind], str] = {}
         self._found: dict[tuple[str, Kind, str], Finding] = {}
-        for leaf in plan.leaves.values():
-            meaning = leaf.field.meaning
+        for name, column in columns_of(table).items():
+            meaning = column.meaning
             if meaning.range:
                 low, high = meaning.range
-                self.rules[leaf.name, "range"] = f"outside the range {low} to {high} {meaning.unit or ''}".strip()
+                self.rules[name, "range"] = f"outside the range {low} to {high} {meaning.unit or ''}".strip()
             if meaning.enum:
-                self.rules[leaf.name, "enum"] = f"not in the enum {listing((str(c) for c, _ in meaning.enum), 8)}"
-            if leaf.scalar.kind == "f" and not leaf.shared:  # A union's bytes may be meant for another member.
-                self.rules[leaf.name, "non-finite"] = "not a finite number"
+                self.rules[name, "enum"] = f"not in the enum {listing((str(c) for c, _ in meaning.enum), 8)}"
+            if column.raw.dtype.kind == "f" and name not in shared:  # A union's bytes may be meant for another member.
+                self.rules[name, "non-finite"] = "not a finite number"
 
     def add(self, table: Table) -> None:
         self.rows += len(table)
@@ -192,7 +195,8 @@ class _TableCheck:
             lost = table.time == NO_TIME
             for name, _ in self._time.terms if lost.any() else ():
                 lost &= columns[name].valid() & np.isfinite(columns[name].raw)
-            self._note(table, self._time.terms[0][0], "range", "too large to be a time", lost)
+            for name, _ in self._time.terms[:1]:
+                self._note(table, name, "range", "too large to be a time", lost)
 
     def _note(self, table: Table, name: str, kind: Kind, detail: str, bad: Array) -> None:
         if not bad.any():
@@ -210,13 +214,15 @@ class _TableCheck:
     def finish(self) -> Iterator[Finding]:
         yield from (self._found[key] for key in sorted(self._found))
         if self._time and self.cadence:
-            column = "+".join(name for name, _ in self._time.terms)
+            column = "+".join(name for name, _ in self._time.terms) or "time"
             for kind, count, detail, first in self.cadence.finish():
                 yield Finding(self.name, column, cast(Kind, kind), count, detail, tuple(Example(*e) for e in first))
 
 
 def _tick(time: Time, columns: Mapping[str, Column], known: Array) -> float:
     """Give the clock's resolution in nanoseconds, which for a float gets coarser as it grows."""
+    if not time.terms:
+        return 1
     name, step = time.terms[-1]
     raw = columns[name].raw
     with np.errstate(over="ignore"):

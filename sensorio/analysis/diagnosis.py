@@ -16,7 +16,8 @@ from sensorio.analysis.evidence import SCRAMBLED, SCRAMBLED_A_ROW
 from sensorio.analysis.record_trials import FEWEST_ROWS, WITNESSES, RecordTrials
 from sensorio.analysis.sampling import Sample
 from sensorio.analysis.stream_trials import stream_trials
-from sensorio.base.errors import DecodeError, listing, plural
+from sensorio.base.errors import DecodeError, UsageError, listing, plural
+from sensorio.logs.capture import is_capture
 from sensorio.logs.causes import other_content
 from sensorio.logs.sources import Source, SourceLike, open_source
 from sensorio.spec.loader import SpecLike, load_spec
@@ -91,6 +92,10 @@ def diagnose(source: SourceLike, spec: SpecLike) -> Diagnosis:
 
 
 def diagnose_source(source: Source, spec: Spec) -> Diagnosis:
+    if is_capture(source.head):
+        raise UsageError(
+            f"{source.name} is a capture, whose layout is known; for a tag's type and order use sensorio probe"
+        )
     sample = Sample.of(source)
     if not len(sample.data):
         raise DecodeError("there is no data in it; check that the recording ran", file=source.name)

@@ -50,7 +50,7 @@ def _stored(leaf: Leaf, number: int, seconds: float) -> Array:
     turns = seconds / (8 + number % 7) + phases / 3
     if meaning.enum or scalar.kind == "bool":
         codes = np.array([code for code, _ in meaning.enum] or [0, 1], leaf.dtype)
-        return np.take(codes, (4 * turns).astype(int) % len(codes))
+        return np.asarray(codes[(4 * turns).astype(int) % len(codes)])
     low, high = sorted((bound - float(meaning.bias or 0)) / float(meaning.scale or 1) for bound in _bounds(leaf))
     if scalar.kind != "f":
         least, most = integer_limits(scalar, leaf.field.width)

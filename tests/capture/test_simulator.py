@@ -26,7 +26,10 @@ S7 = """
 sensorio: 1
 name: s
 plc: {protocol: s7}
-tags: [level: {address: DB7.DBD4, type: REAL, range: [5, 6]}, now: {address: DB7.8, type: DTL}, n: {address: MW10, type: INT, range: [7, 7]}]
+tags:
+  - level: {address: DB7.DBD4, type: REAL, range: [5, 6]}
+  - now: {address: DB7.8, type: DTL}
+  - n: {address: MW10, type: INT, range: [7, 7]}
 """
 
 
