@@ -31,7 +31,7 @@ class Link(abc.ABC):
     """
 
     def __init__(self) -> None:
-        self.sent, self.pdu, self._open = 0, SMALLEST_PDU, False
+        self.sent, self.pdu, self.is_open = 0, SMALLEST_PDU, False
         self._guard = threading.Lock()
         self._queue: collections.deque[threading.Event] = collections.deque()
 
@@ -54,18 +54,18 @@ class Link(abc.ABC):
 
     def connect(self, timeout: float) -> None:
         """Connect, unless that is done."""
-        if not self._open:
+        if not self.is_open:
             try:
                 self._connect(timeout)
             except OSError as error:
                 self._disconnect()
                 raise RequestError(NO_CONNECTION, error.strerror or str(error)) from None
-            self._open = True
+            self.is_open = True
 
     def read(self, request: Sequence[Block], timeout: float) -> list[bytes]:
         """Give exactly the bytes of each block, or raise `RequestError`. `timeout` is in seconds."""
         while True:
-            reused = self._open
+            reused = self.is_open
             self.connect(timeout)
             self.sent = time.monotonic_ns()
             try:
@@ -76,7 +76,7 @@ class Link(abc.ABC):
                     raise RequestError(NO_CONNECTION, error.strerror or str(error)) from None
 
     def close(self) -> None:
-        self._open = False
+        self.is_open = False
         with contextlib.suppress(OSError):
             self._disconnect()
 

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import os
 import queue
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -144,6 +145,7 @@ class Polls:
         self._poller, self._closed = poller, False
         self._rows: queue.Queue[Row] = queue.Queue(_BACKLOG)
         self._ahead: list[Row] = []
+        self._waiting = threading.Lock()
         poller.start(self._put, duration)
 
     def _put(self, row: Row) -> None:
@@ -154,6 +156,10 @@ class Polls:
 
     def _wait(self) -> bool:
         """Wait briefly for a row, and tell whether there may be more. A cancelled task loses none, as they go to `_ahead`."""
+        with self._waiting:
+            return bool(self._ahead) or self._fetch()
+
+    def _fetch(self) -> bool:
         running = self._poller.running
         try:
             self._ahead.append(self._rows.get(timeout=_GLANCE))

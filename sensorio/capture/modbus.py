@@ -84,7 +84,6 @@ class _SerialPort:
         self.close = self._port.close
 
     def send(self, data: bytes, timeout: float) -> None:
-        time.sleep(max(3.5 * self.byte_time, 0.00175))  # The silence that parts RTU frames.
         self._call(lambda: self._port.write(data))
 
     def receive(self, timeout: float) -> bytes:
@@ -179,9 +178,7 @@ class RtuLink(_ModbusLink):
 
     def _exchange(self, request: Sequence[Block], timeout: float) -> list[bytes]:
         [block] = request
-        self._data += self._wire.receive(0)
-        while self._next_reply():
-            pass
+        self._drain()
         now, function = time.monotonic(), FUNCTIONS[block.area]
         waiting = self._unanswered[block.unit] = [
             old for old in self._unanswered.get(block.unit, []) if old.expires > now
@@ -195,21 +192,37 @@ class RtuLink(_ModbusLink):
             except RequestError:
                 if any(old[:2] == (function, block.size) for old in waiting):
                     raise
+            self.connect(timeout)  # A probe that timed out has closed a TCP connection.
+            self._drain()
             self.sent = time.monotonic_ns()
         return [_answer(block, self._ask(block, timeout))]
+
+    def _drain(self) -> None:
+        """Keep the silence that parts RTU frames, and take what has come unasked."""
+        if self._wire.byte_time:
+            time.sleep(max(3.5 * self._wire.byte_time, 0.00175))
+        self._data += self._wire.receive(0)
+        while found := self._next_reply():
+            asked, unit, reply = found
+            if asked is None and reply[0] < 0x80:  # Replies are repeated, or out of step, so the next is not trusted.
+                self._unanswered[unit].append(_Asked(reply[0], reply[1], time.monotonic() + LATEST_REPLY))
 
     def _ask(self, block: Block, timeout: float) -> bytes:
         deadline = time.monotonic() + timeout + (block.size + 17) * self._wire.byte_time
         mine = _Asked(FUNCTIONS[block.area], block.size, deadline + LATEST_REPLY)
         self._unanswered[block.unit].append(mine)
         self._data, heard = b"", False
-        self._wire.send(self._framer.encode(_question(block), block.unit, 0), timeout)
+        question = self._framer.encode(_question(block), block.unit, 0)
+        self._wire.send(question, timeout)
         while (left := deadline - time.monotonic()) > 0:
-            self._data += self._wire.receive(left)
+            # Some RS-485 adapters echo the request, which can look like a reply.
+            self._data = (self._data + self._wire.receive(left)).removeprefix(question)
             while found := self._next_reply():
-                if found[0] is mine:
-                    return found[1]
-                heard |= found[0] is None
+                asked, unit, reply = found
+                # An exception fits any request, and holds no value that could be wrong. Mine stays unanswered if in doubt.
+                if asked is mine or (unit, reply[0]) == (block.unit, mine.function | 0x80):
+                    return reply
+                heard |= asked is None
         if self._url.port:
             self.close()  # The connection may be dead without a word.
         raise (
@@ -218,8 +231,8 @@ class RtuLink(_ModbusLink):
             else RequestError(TIMEOUT)
         )
 
-    def _next_reply(self) -> tuple[_Asked | None, bytes] | None:
-        """Take the next sound frame from the input, and give the request that it answers, if any."""
+    def _next_reply(self) -> tuple[_Asked | None, int, bytes] | None:
+        """Take the next sound frame from the input, and give the request that it answers, if any, its unit and its content."""
         data = self._data = self._data[-1024:]
         for start in range(len(data) - 4):
             unit, function, size = data[start : start + 3]
@@ -237,5 +250,5 @@ class RtuLink(_ModbusLink):
             if end <= len(data) and FramerRTU.check_CRC(data[start : end - 2], int.from_bytes(data[end - 2 : end])):
                 self._data, asked = data[end:], waiting[fitting[0]] if fitting else None
                 del waiting[: fitting[0] + 1 if fitting else 0]
-                return asked, data[start + 1 : end - 2]
+                return asked, unit, data[start + 1 : end - 2]
         return None

@@ -1,4 +1,4 @@
-"""Plan the fewest requests that read a table without cutting a value, and mend the plan when a device rejects one."""
+"""Plan the fewest requests that read a table without cutting a value."""
 
 from __future__ import annotations
 
@@ -49,7 +49,6 @@ class Plan:
         self.limits, self._tags = limits, tags
         self._values: dict[tuple[int, str], list[tuple[int, int]]] = {}
         self._margins: set[Block] = set()
-        self._rejected: list[Block] = []
         spans: dict[tuple[int, str], list[np.ndarray[tuple[int, ...], np.dtype[np.int64]]]] = {}
         for tag in tags:
             spans.setdefault((tag.unit, tag.area), []).append(tag.spans())
@@ -58,22 +57,16 @@ class Plan:
             extra = _around(values, margin, address_count(area))
             self._margins.update(Block(unit, area, address, 1) for address in extra)
             self._values[unit, area] = sorted(values + [(address, address + 1) for address in extra])
-        self.blocks: tuple[Block, ...] = ()
-        self.reset()
+        gap = limits.plc.max_gap
+        self.blocks = self._joined(gap)
+        if limits.plc.protocol == "s7":  # Several short blocks may share a request where long ones cannot.
+            shorter = (self._joined(most) for most in (64, 16, 4) if gap is None or most < gap)
+            self.blocks = min((self.blocks, *shorter), key=lambda blocks: len(limits.requests(blocks)))
 
-    def reset(self) -> None:
-        """Forget what was rejected. Taking as much as fits, from the lowest address up, gives the fewest blocks."""
-        self._rejected = []
-        self.blocks = self._joined(
-            [Block(*key, start, stop - start) for key, values in self._values.items() for start, stop in values]
-        )
-
-    def split(self, block: Block) -> tuple[Block, ...]:
-        """Replace a rejected block by two, and give them. Gives none if it is a single value."""
+    def halves(self, block: Block) -> tuple[Block, ...]:
+        """Give two blocks to try in place of a rejected one, or none if it is a single value."""
         values = self._values[block.unit, block.area]
         inside = values[bisect.bisect_left(values, (block.start,)) : bisect.bisect_left(values, (block.stop,))]
-        if block not in self._rejected:
-            self._rejected.append(block)
         if len(inside) < 2:
             return ()
         spare = [Block(block.unit, block.area, start, stop - start) in self._margins for start, stop in inside]
@@ -82,35 +75,33 @@ class Plan:
             range(1, len(inside)),
             key=lambda at: (spare[at] != spare[at - 1], inside[at][0] - inside[at - 1][1], -abs(2 * at - len(inside))),
         )
-        halves = tuple(
+        return tuple(
             block._replace(start=part[0][0], length=part[-1][1] - part[0][0]) for part in (inside[:cut], inside[cut:])
         )
-        index = self.blocks.index(block)
-        self.blocks = (*self.blocks[:index], *halves, *self.blocks[index + 1 :])
-        return halves
-
-    def rejoin(self) -> None:
-        """Join the neighbours that splitting parted for nothing. If the device rejects that too, it is split again."""
-        self.blocks = self._joined(self.blocks)
 
     def tags_in(self, block: Block) -> list[str]:
-        own = (tag for tag in self._tags if (tag.unit, tag.area) == (block.unit, block.area))
-        return [tag.name for tag in own if ((spans := tag.spans())[:, 0] < block.stop)[spans[:, 1] > block.start].any()]
+        step = unit_bits(block.area)
+        near = (
+            tag
+            for tag in self._tags
+            if (tag.unit, tag.area) == block[:2] and tag.address < block.stop and tag.field.span[1] > block.start * step
+        )
+        return [
+            tag.name for tag in near if ((spans := tag.spans())[:, 0] < block.stop)[spans[:, 1] > block.start].any()
+        ]
 
-    def _joined(self, blocks: Sequence[Block]) -> tuple[Block, ...]:
-        joined: list[Block] = []
-        gap = self.limits.plc.max_gap
-        for block in blocks:
-            if joined and joined[-1][:2] == block[:2] and (gap is None or block.start - joined[-1].stop <= gap):
-                both = joined[-1]._replace(length=block.stop - joined[-1].start)
-                doomed = any(
-                    bad[:2] == both[:2] and both.start <= bad.start and bad.stop <= both.stop for bad in self._rejected
-                )
-                if both.length <= self.limits.longest(block.area) and not doomed:
-                    joined[-1] = both
-                    continue
-            joined.append(block)
-        return tuple(joined)
+    def _joined(self, gap: int | None) -> tuple[Block, ...]:
+        """Taking as much as fits, from the lowest address up, gives the fewest blocks."""
+        blocks = []
+        for (unit, area), values in self._values.items():
+            longest, (first, last) = self.limits.longest(area), values[0]
+            for start, stop in values[1:]:
+                if stop - first > longest or (gap is not None and start - last > gap):
+                    blocks.append(Block(unit, area, first, last - first))
+                    first = start
+                last = stop
+            blocks.append(Block(unit, area, first, last - first))
+        return tuple(blocks)
 
 
 def _uncuttable(spans: list[list[int]], longest: int) -> list[tuple[int, int]]:

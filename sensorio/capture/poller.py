@@ -79,20 +79,18 @@ class _Table:
         self.members: list[tuple[Unit, Group]] = []
         self.lock = threading.Lock()
         self.parts: dict[int, dict[int, Part]] = {}
-        self._last = 0
-        self._source: Source | None = None
+        self.last = 0
+        self.source = functools.lru_cache(8)(self._source)
 
-    def source(self, blocks: tuple[Block, ...]) -> Source:
-        if self._source is None or self._source.layout.blocks != blocks:
-            self._source = Source(replace(self.template, blocks=blocks), self._spec, self._tags)
-        return self._source
+    def _source(self, blocks: tuple[Block, ...]) -> Source:
+        return Source(replace(self.template, blocks=blocks), self._spec, self._tags)
 
     def row(self, parts: list[Part], due: int, clock: Clock) -> Row:
         source = self.source(tuple(block for part in parts for block in part.blocks))
         sent = min((part.sent for part in parts if part.sent is not None), default=due)
         replies = [reply for part in parts for reply in part.replies]
-        self._last = max(self._last + 1, clock.utc(sent))
-        return Row(source, self._last, poll_frame(source.layout, self._last, sent, replies))
+        self.last = max(self.last + 1, clock.utc(sent))
+        return Row(source, self.last, poll_frame(source.layout, self.last, sent, replies))
 
 
 @dataclass
@@ -169,14 +167,15 @@ class Poller:
     def sources(self) -> list[Source]:
         """Give what each table's next poll will hold."""
         return [
-            table.source(tuple(block for _, group in table.members for block in group.plan.blocks))
-            for table in self._tables
+            table.source(tuple(block for _, group in table.members for block in group.blocks)) for table in self._tables
         ]
 
     def start(self, deliver: Callable[[Row], None], duration: int | None = None, floor: int = 0) -> None:
         """`duration` is in nanoseconds. No row gets a time at or before `floor`."""
         self._deliver, self._duration = deliver, duration
         self._clock = Clock(lambda text: self._announce("", text, True), floor)
+        for table in self._tables:
+            table.last = floor
         self._begin = time.monotonic_ns() + 200_000 * len(self._lanes)  # Time for all the threads to start.
         self._threads = [threading.Thread(target=self._run, args=(slots,), daemon=True) for slots in self._lanes]
         for thread in self._threads:

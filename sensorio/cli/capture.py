@@ -7,7 +7,7 @@ import logging
 import signal
 import sys
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -44,9 +44,10 @@ def capture(
     from sensorio.capture.live import run_capture
     from sensorio.cli.live_table import live_table
 
-    with _until_signalled() as signalled, _events_shown(), live_table(sys.stderr.isatty()) as refresh:
+    with _until_signalled() as signalled, _events_shown() as show_events, live_table(sys.stderr.isatty()) as refresh:
 
         def watch(latest: dict[str, Row], counts: dict[str, Counter[str]]) -> bool:
+            show_events()
             refresh(latest, counts)
             return not signalled()
 
@@ -75,16 +76,27 @@ def _until_signalled() -> Iterator[Callable[[], bool]]:
 
 
 class _Events(logging.Handler):
+    """Keeps messages for the main thread to show, so that a paused terminal or a full pipe cannot hold up a poll."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lines: deque[str] = deque(maxlen=1000)
+
     def emit(self, record: logging.LogRecord) -> None:
-        with contextlib.suppress(OSError):  # A closed terminal must not end the recording.
-            say(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {record.getMessage()}")
+        self._lines.append(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {record.getMessage()}")
+
+    def show(self) -> None:
+        while self._lines:
+            with contextlib.suppress(OSError):  # A closed terminal must not end the recording.
+                say(self._lines.popleft())
 
 
 @contextlib.contextmanager
-def _events_shown() -> Iterator[None]:
+def _events_shown() -> Iterator[Callable[[], None]]:
     logger, handler = logging.getLogger("sensorio.capture"), _Events()
     logger.addHandler(handler)
     try:
-        yield
+        yield handler.show
     finally:
         logger.removeHandler(handler)
+        handler.show()

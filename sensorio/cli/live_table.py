@@ -44,7 +44,8 @@ def live_table(shown: bool) -> Iterator[Refresh]:
                 name: (total - before[name]) / (now - then) if now > then else None
                 for name, total in history[-1][1].items()
             }
-            screen.update(_table(dict(latest), rows, rates, screen.console.height - 4), refresh=True)
+            with contextlib.suppress(OSError):  # A closed terminal must not end the recording.
+                screen.update(_table(dict(latest), rows, rates, screen.console.height - 4), refresh=True)
 
         yield refresh
 
@@ -55,13 +56,19 @@ def _table(
     """A line for each table, and as many tags as fit."""
     grid = table.Table(box=box.SIMPLE_HEAD, show_edge=False, caption="Ctrl-C ends the capture")
     for title in ("tag", "value", "unit", "quality", "rate"):
-        grid.add_column(title, justify="right" if title in ("value", "rate") else "left", no_wrap=True)
+        # rich narrows the columns that may wrap first, so a long value gives way before a tag's name does.
+        grid.add_column(title, justify="right" if title in ("value", "rate") else "left", no_wrap=title != "value")
     each = max(0, height // len(counts) - 1)
     for name, count in itertools.islice(counts.items(), max(1, height)):
         row, rate = latest.get(name), rates[name]
         share = f"{100 * count['good'] // count.total()}% good" if row else "waiting"
         grid.add_row(
-            _text(name), f"{count.total():,} rows", "", share, "" if rate is None else f"{rate:.3g} Hz", style="bold"
+            _text(name),
+            _text(f"{count.total():,} rows"),
+            "",
+            share,
+            "" if rate is None else f"{float(f'{rate:.3g}'):g} Hz",
+            style="bold",
         )
         for tag, value, unit, quality in glance(row, each - (len(row) > each)) if row else ():
             grid.add_row(
@@ -76,7 +83,7 @@ def _table(
 
 
 def _text(words: str, style: str = "") -> text.Text:
-    return text.Text(printable(words), style)
+    return text.Text(printable(words), style, no_wrap=True, overflow="ellipsis")
 
 
 def _shown(value: Any) -> str:

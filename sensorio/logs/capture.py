@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 from collections import Counter
 from dataclasses import replace
@@ -40,6 +41,8 @@ from sensorio.spec.plc import Tag
 _IDENTITY = fixed_leaf("u", 4, 3)
 _TAIL = 4
 _LOOK_BACK = 4 << 20
+_LOOK_AHEAD = 32 << 20
+_UNDESCRIBED = "the poll is sound, but the frames that describe it are lost"
 
 
 class CaptureDecoder:
@@ -48,7 +51,6 @@ class CaptureDecoder:
     def __init__(self, corrected: SpecLike | None, messages: Names | None, columns: Columns | None) -> None:
         self.spec = load_spec("sio")
         self._choice, self._ledger = Choice(messages, columns), Ledger()
-        self._cutter = FrameCutter(self.spec, self._ledger)
         self._corrected = _corrections(corrected)
         self._only = len(self._corrected) == 1 and load_plant(corrected or "") is None
         self._payloads: dict[tuple[str, int], bytes] = {}
@@ -57,11 +59,12 @@ class CaptureDecoder:
         self._readers: dict[int, tuple[str, PollReader]] = {}
         self._shapes: dict[str, list[object]] = {}
         self._used: set[str] = set()
+        self._given_up: set[int] = set()
         self._rows_before: Counter[str] = Counter()
 
     def feed(self, data: Array, final: bool, cut_off: str = "") -> tuple[Log, int]:
-        found, used = self._cutter.cut(data, 0, final)
-        ledger = self._ledger
+        ledger, untouched = self._ledger, copy.deepcopy(self._ledger)
+        found, used = FrameCutter(self.spec, ledger).cut(data, 0, final)
         for name in self.spec.messages:
             ledger.counts.pop(name, None)
         ledger.notes.clear()
@@ -70,11 +73,18 @@ class CaptureDecoder:
             identities = read_leaves(data, rows, [_IDENTITY])[0].tolist()
             for start, size, identity in zip(rows.starts.tolist(), rows.sizes.tolist(), identities, strict=True):
                 self._learn(kind, identity, bytes(data[start + sio.HEAD : start + size]), ledger.offset + start)
-        polls = self._by_layout(data, found["poll"].rows) if "poll" in found else {}
-        if final and not self._rows_before:  # A table that was never polled still has its columns.
-            polls = {
-                identity: Rows() for identity, layout in self._layouts.items() if layout.spec in self._specs
-            } | polls
+        polls = _by_layout(data, found["poll"].rows) if "poll" in found else {}
+        lost = {identity for identity in polls if not self._is_described(identity)}
+        if lost - self._given_up and not final and len(data) < _LOOK_AHEAD:  # Wait for the descriptions' next repeat.
+            self._ledger = untouched
+            return Log({}, Ledger().close(0, False)), 0
+        self._given_up |= lost
+        for rows in map(polls.pop, lost):
+            ledger.skip(rows.starts, rows.sizes + _TAIL, _UNDESCRIBED)
+        if final:  # A table that was never polled still has its columns.
+            polled = {self._layouts[identity].table for identity in (*self._readers, *polls)}
+            unpolled = {layout.table: key for key, layout in self._layouts.items() if layout.table not in polled}
+            polls |= {identity: Rows() for identity in unpolled.values() if self._is_described(identity)}
         tables = self._tables(data, polls)
         if final:
             self._check_names()
@@ -103,22 +113,8 @@ class CaptureDecoder:
         except (SensorioError, ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError) as error:
             raise DecodeError(f"this {kind} frame is sound but makes no sense ({error})", offset) from None
 
-    def _by_layout(self, data: Array, rows: Rows) -> dict[int, Rows]:
-        [identities] = read_leaves(data, rows, [_IDENTITY])
-        if not rows.count or identities.min() == identities.max():
-            groups = {int(identity): rows for identity in identities[:1]}
-        else:
-            order = np.argsort(identities, kind="stable")
-            parts = np.split(order, np.flatnonzero(np.diff(identities[order])) + 1)
-            groups = {int(identities[part[0]]): rows[part] for part in sorted(parts, key=lambda part: int(part[0]))}
-        for identity, lost in list(groups.items()):
-            layout = self._layouts.get(identity)
-            if layout is None or self._spec_for(layout) is None:
-                self._ledger.skip(
-                    lost.starts, lost.sizes + _TAIL, "the poll is sound, but the frames that describe it are lost"
-                )
-                del groups[identity]
-        return groups
+    def _is_described(self, identity: int) -> bool:
+        return identity in self._layouts and self._spec_for(self._layouts[identity]) is not None
 
     def _spec_for(self, layout: Layout) -> Spec | None:
         embedded = self._specs.get(layout.spec)
@@ -158,21 +154,27 @@ class CaptureDecoder:
         spec = self._spec_for(layout)
         assert spec
         assert spec.plc
+        embedded = self._specs.get(layout.spec)
+        if spec is embedded:
+            return _on_wire(spec.plc.by_rate().get(layout.every, []), layout)
+        tags = list(spec.plc.tags)
+        if len({tag.unit for tag in tags}) == 1:
+            tags = _on_wire(tags, layout)
+        elif embedded and embedded.plc and layout.unit is not None:  # The URL's unit stood for only one of these.
+            tags = [replace(tag, unit=layout.unit) if tag.unit == embedded.plc.tags[0].unit else tag for tag in tags]
         siblings: dict[str, Layout] = {}
         for other in self._layouts.values():
             if (other.device, other.spec) == (layout.device, layout.spec):
                 siblings.setdefault(other.table, other)
-        if len(siblings) == 1 and spec is not self._specs.get(layout.spec):
-            return list(spec.plc.tags)
-        if spec is self._specs.get(layout.spec):
-            return spec.plc.by_rate().get(layout.every, [])
-        lacking = {table: set(PollReader(other, spec.plc.tags).uncaptured) for table, other in siblings.items()}
+        if len(siblings) == 1:
+            return tags
+        lacking = {table: set(PollReader(other, tags).uncaptured) for table, other in siblings.items()}
 
         def home(tag: Tag) -> str:
             names = {leaf.name for leaf in tag.leaves}
             return min(siblings, key=lambda table: (bool(names & lacking[table]), siblings[table].every != tag.every))
 
-        return [tag for tag in spec.plc.tags if home(tag) == layout.table]
+        return [tag for tag in tags if home(tag) == layout.table]
 
     def _tables(self, data: Array, polls: dict[int, Rows]) -> dict[str, Table]:
         pieces: dict[str, list[tuple[Array, Array, dict[str, Column]]]] = {}
@@ -204,12 +206,26 @@ class CaptureDecoder:
             raise UnknownNameError(f"the capture has no device or spec named '{name}'; {suggest(name, devices)}")
 
 
+def _by_layout(data: Array, rows: Rows) -> dict[int, Rows]:
+    """Group polls by their layout, in the order in which the layouts are first used."""
+    [identities] = read_leaves(data, rows, [_IDENTITY])
+    if not rows.count or identities.min() == identities.max():
+        return {int(identity): rows for identity in identities[:1]}
+    order = np.argsort(identities, kind="stable")
+    parts = np.split(order, np.flatnonzero(np.diff(identities[order])) + 1)
+    return {int(identities[part[0]]): rows[part] for part in sorted(parts, key=lambda part: int(part[0]))}
+
+
 def _plc_spec(spec: Spec) -> Spec:
     if not spec.plc:
         raise UsageError(
             f"this is a capture of a PLC, and '{spec.name}' is no PLC table; leave out the spec to use the embedded one"
         )
     return spec
+
+
+def _on_wire(tags: list[Tag], layout: Layout) -> list[Tag]:
+    return tags if layout.unit is None else [replace(tag, unit=layout.unit) for tag in tags]
 
 
 def _corrections(given: SpecLike | None) -> dict[str, Spec]:
@@ -256,7 +272,7 @@ def last_time(path: Path) -> int:
         stream.seek(max(0, stream.seek(0, 2) - _LOOK_BACK))
         tail = np.frombuffer(stream.read(), np.uint8)
     found, _ = FrameCutter(load_spec("sio"), Ledger()).cut(tail, 0, True)
-    if not (found or is_capture(head) or sio.START_FRAME.startswith(head)):
+    if not (found or is_capture(head) or sio.START_FRAME.startswith(head.rstrip(b"\0"))):  # A power cut leaves zeros.
         raise FileError(f"{path} is no capture, so nothing can be appended to it; choose another output")
     if is_capture(head) and len(head) >= len(sio.START_FRAME) and not head.startswith(sio.START_FRAME):
         CaptureDecoder(None, [], None).feed(np.frombuffer(head, np.uint8), False)

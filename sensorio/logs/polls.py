@@ -75,7 +75,7 @@ class PollReader:
         return [name for name, source in self.sources.items() if (source.blocks[0] != source.blocks[1]).any()]
 
     def _locate(self, tag: Tag, leaf: Leaf) -> _Source:
-        spans = self._areas.get((tag.unit if self.layout.unit is None else self.layout.unit, tag.area), [])
+        spans = self._areas.get((tag.unit, tag.area), [])
         first, last = tag.field.span
         for start, stop, at, index in spans[max(0, bisect.bisect_left(spans, (first + 1,)) - 1) :][:1]:
             if start <= first and last <= stop:
