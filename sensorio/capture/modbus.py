@@ -26,6 +26,7 @@ FUNCTIONS = {"coil": 1, "discrete": 2, "holding": 3, "input": 4}
 LATEST_REPLY = 30.0
 """Seconds, on top of the timeout, after which an unanswered RTU request is taken never to be answered."""
 
+_MOST_REMEMBERED = 4096
 _REQUEST = struct.Struct(">BHH")
 
 
@@ -175,9 +176,25 @@ class RtuLink(_ModbusLink):
         self._framer = FramerRTU(DecodePDU(False))
         self._unanswered: dict[int, list[_Asked]] = {}
         self._data = b""
+        self._last_of_unit: dict[int, bytes] = {}
+        self._last_of_block: dict[Block, bytes] = {}
 
     def _exchange(self, request: Sequence[Block], timeout: float) -> list[bytes]:
         [block] = request
+        data = self._fetch(block, timeout)
+        if data == self._last_of_unit.get(block.unit) and data != self._last_of_block.get(block):
+            # This may be the last reply again, as a radio link can repeat one. Ask once more, with a probe first.
+            self._distrust(block.unit, FUNCTIONS[block.area], block.size)
+            data = self._fetch(block, timeout)
+        if len(self._last_of_block) > _MOST_REMEMBERED:
+            self._last_of_block.clear()
+        self._last_of_unit[block.unit] = self._last_of_block[block] = data
+        return [data]
+
+    def _distrust(self, unit: int, function: int, size: int) -> None:
+        self._unanswered[unit].append(_Asked(function, size, time.monotonic() + LATEST_REPLY))
+
+    def _fetch(self, block: Block, timeout: float) -> bytes:
         self._drain()
         now, function = time.monotonic(), FUNCTIONS[block.area]
         waiting = self._unanswered[block.unit] = [
@@ -195,7 +212,7 @@ class RtuLink(_ModbusLink):
             self.connect(timeout)  # A probe that timed out has closed a TCP connection.
             self._drain()
             self.sent = time.monotonic_ns()
-        return [_answer(block, self._ask(block, timeout))]
+        return _answer(block, self._ask(block, timeout))
 
     def _drain(self) -> None:
         """Keep the silence that parts RTU frames, and take what has come unasked."""
@@ -205,7 +222,7 @@ class RtuLink(_ModbusLink):
         while found := self._next_reply():
             asked, unit, reply = found
             if asked is None and reply[0] < 0x80:  # Replies are repeated, or out of step, so the next is not trusted.
-                self._unanswered[unit].append(_Asked(reply[0], reply[1], time.monotonic() + LATEST_REPLY))
+                self._distrust(unit, reply[0], reply[1])
 
     def _ask(self, block: Block, timeout: float) -> bytes:
         deadline = time.monotonic() + timeout + (block.size + 17) * self._wire.byte_time

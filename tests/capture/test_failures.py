@@ -12,7 +12,7 @@ from sensorio.capture.live import run_capture
 from sensorio.capture.poller import open_link
 from sensorio.capture.urls import parse_url
 from sensorio.spec.plc import Block
-from tests.capture.rig import HOST, is_good, rtu_frame, table, until, wait_for
+from tests.capture.rig import HOST, device, is_good, rtu_frame, table, until, wait_for
 
 
 def with_pdu(reply, pdu):
@@ -134,6 +134,21 @@ def test_rtu_reads_through_a_noisy_line(rig, kind, fault):
     _, proxy = rig.line(kind)
     proxy.fault, link = fault, rig.keep(open_link(parse_url(proxy.url)))
     assert [read(link, address, 10) for address in range(10)] == list(range(1000, 1010))
+
+
+@pytest.mark.parametrize("kind", ["tcp", "rtu", "serial"])
+def test_a_reply_that_is_repeated_after_the_next_request_is_not_its_answer(rig, kind):
+    _, proxy = rig.line(kind)
+    link = rig.keep(open_link(parse_url(proxy.url)))
+    proxy.fault = lambda _, reply: [proxy.exchanges[0][1], 0.02, reply] if len(proxy.exchanges) == 2 else [reply]
+    assert [read(link, address, 10) for address in range(4)] == [1000, 1001, 1002, 1003]
+
+
+def test_rtu_blocks_that_hold_the_same_values_are_checked_only_once(rig):
+    _, proxy = rig.line("rtu", device(1, {0: [0] * 10}))
+    link = rig.keep(open_link(parse_url(proxy.url)))
+    assert [read(link, address, 10) for address in (0, 5) * 5] == [0] * 10
+    assert len(proxy.exchanges) == 10 + 2
 
 
 def test_an_echo_that_looks_like_a_reply_is_no_value(rig):
