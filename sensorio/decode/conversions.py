@@ -1,6 +1,7 @@
 """PLC strings, dates and durations: from their stored form to text or to nanoseconds, and back.
 
-Bytes that are no such value (a BCD digit above 9, 31 February, a length beyond the string) are missing, never guessed.
+Bytes that are no such value (a BCD digit above 9, 31 February, 25 o'clock, a length beyond the string) are
+missing, never guessed.
 """
 
 from __future__ import annotations
@@ -15,6 +16,8 @@ _DAY = 86400 * SECOND
 _COUNTS = {
     "ns": (1, None),
     "ms": (10**6, None),
+    "ns-of-day": (1, None),
+    "ms-of-day": (10**6, None),
     "ns-since-1970": (1, 0),
     "s-since-1970": (SECOND, 0),
     "days-since-1990": (_DAY, 7305 * _DAY),
@@ -35,7 +38,8 @@ def to_nanoseconds(raw: Array, conversion: str) -> tuple[Array, Array]:
     wide = raw.astype(np.int64)
     if conversion in _COUNTS:
         step, zero = _COUNTS[conversion]
-        return wide * step + (zero or 0), wide >= 0 if raw.dtype == np.uint64 else wide > -(2**63)
+        sound = wide >= 0 if raw.dtype == np.uint64 else wide > -(2**63)
+        return wide * step + (zero or 0), sound & (wide < _DAY // step) if conversion.endswith("-of-day") else sound
     if conversion == "s5time":
         digits = wide[..., None] >> np.array([8, 4, 0]) & 0xF
         return digits @ [100, 10, 1] * _S5_STEPS[wide >> 12 & 3], np.asarray((digits < 10).all(axis=-1))

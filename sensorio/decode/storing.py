@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from sensorio.decode.column import Column
 from sensorio.decode.conversions import from_nanoseconds, string_bytes, text_encoding, time_dtype, to_nanoseconds
 from sensorio.spec.scalars import Scalar
 from sensorio.spec.structs import Field, Leaf, integer_limits
+
+_TIME_TYPES = {"M": (np.datetime64, datetime.date, str), "m": (np.timedelta64, datetime.timedelta)}
 
 
 def stored_values(leaf: Leaf, given: Any, count: int, what: str) -> tuple[Array, Array]:
@@ -50,18 +53,7 @@ def stored_values(leaf: Leaf, given: Any, count: int, what: str) -> tuple[Array,
 
 def _times(values: Array, absent: Array, leaf: Leaf, what: str) -> tuple[Array, Array]:
     conversion = leaf.scalar.conversion
-    try:
-        if values.dtype.kind in "iufb":
-            raise TypeError
-        times = (
-            np.where(absent, np.array(None), values).astype(time_dtype(conversion))
-            if absent.any()
-            else values.astype(time_dtype(conversion))
-        )
-    except (TypeError, ValueError):
-        raise EncodeError(
-            f"{what} is a {leaf.scalar.name}; give it as numpy {np.dtype(time_dtype(conversion))}"
-        ) from None
+    times = _as_times(values, absent, leaf, what)
     absent = np.isnat(times)
     stored = from_nanoseconds(times.view(np.int64), conversion).astype(leaf.dtype)
     back, sound = to_nanoseconds(stored, conversion)
@@ -72,8 +64,44 @@ def _times(values: Array, absent: Array, leaf: Leaf, what: str) -> tuple[Array, 
         f"which a {leaf.scalar.name} cannot hold exactly",
     )
     if markers := leaf.field.meaning.missing:
+        _refuse(np.isin(stored, np.array(markers, leaf.dtype)) & ~absent, times, what, "which is its missing marker")
         return np.where(absent, markers[0], stored), np.zeros(len(stored), bool)
     return stored, _any_in_row(absent)
+
+
+def _as_times(values: Array, absent: Array, leaf: Leaf, what: str) -> Array:
+    """Numpy would take a bare number or a duration as a date, and wrap a date that nanoseconds cannot reach."""
+    wanted = np.dtype(time_dtype(leaf.scalar.conversion))
+    try:
+        if values.dtype.kind not in "Mm":
+            pairs = zip(values.ravel().tolist(), absent.flat, strict=True)
+            items = [_as_time(None if gone else item, wanted.kind) for item, gone in pairs]
+            exact = [_in_nanoseconds(np.array(item), wanted) for item in items]
+            return np.array(exact, wanted).reshape(values.shape)
+        return _in_nanoseconds(np.where(absent, np.array("NaT", values.dtype), values), wanted)
+    except OverflowError:
+        raise EncodeError(f"{what} has a value which a {leaf.scalar.name} cannot hold exactly; check it") from None
+    except (TypeError, ValueError):
+        raise EncodeError(f"{what} is a {leaf.scalar.name}; give it as numpy {wanted}, with no time zone") from None
+
+
+def _as_time(item: Any, kind: str) -> Any:
+    if item is None or type(item).__name__ == "NaTType":
+        return np.array("NaT", f"{kind}8[ns]")
+    if getattr(item, "tzinfo", None) or not isinstance(item, _TIME_TYPES[kind]):
+        raise TypeError
+    if hasattr(item, "to_numpy"):  # Through datetime, a pandas value would lose its nanoseconds.
+        return item.to_numpy()
+    return np.datetime64(item) if kind == "M" else np.timedelta64(item)
+
+
+def _in_nanoseconds(times: Array, wanted: np.dtype[Any]) -> Array:
+    if times.dtype.kind != wanted.kind:
+        raise TypeError
+    result: Array = times.astype(wanted)
+    if ((result.astype(times.dtype) != times) & ~np.isnat(times)).any():
+        raise OverflowError
+    return result
 
 
 def _any_in_row(flags: Array) -> Array:
@@ -84,7 +112,7 @@ def _same_storage(column: Column, leaf: Leaf) -> bool:
     """A column that was read with this field's meaning goes back bit for bit."""
     shape = (*leaf.shape, 1) if leaf.field.is_text and not leaf.field.shape else leaf.shape
     same = column.meaning == leaf.field.meaning and column.raw.dtype == leaf.dtype and column.raw.shape[1:] == shape
-    return same and len(column.raw) > 0
+    return same and column.converted == (leaf.scalar if leaf.scalar.conversion else None) and len(column.raw) > 0
 
 
 def as_array(given: Any, what: str) -> tuple[Array, Array]:

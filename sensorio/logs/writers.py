@@ -134,7 +134,7 @@ class NpzWriter:
                     for offset, own, own_shape in parts:
                         self._spool.seek(offset)
                         data = self._spool.read(own.itemsize * math.prod(own_shape))
-                        member.write(np.frombuffer(data, own).astype(dtype, copy=False).data)
+                        member.write(np.frombuffer(data, own).astype(dtype, copy=False).view(np.uint8).data)
 
 
 WRITERS: dict[str, type[Writer]] = {

@@ -147,7 +147,7 @@ class _Writer:
         end = 0
         for first, last, group in groups:
             yield from _hole(first - end, base + end, taken) if first > end else ()
-            if len(group) > 1 and any(field.bits is None for field in group):
+            if len(group) > 1 and _overlap(group):
                 names = ", ".join(field.name for field in group)
                 yield f"uint8_t {_unique(f'_shared{first}', taken)}[{last - first}];{_comment(f'overlapping tags: {names}')}"
             elif group[0].bits is None:
@@ -182,7 +182,8 @@ class _Writer:
                 f"{item.name}, {order_name(field)}",
             )
         else:
-            ctype, remark = _scalar(item), "the bits of an f16" if item.name == "f16" else ""
+            ctype, remark = _scalar(item), "the bits of an f16" if item.name == "f16" else item.title
+            remark = f"{item.name}, each pair of bytes swapped" if field.order else remark
         name = _unique(_identifier(field.name), taken)
         offsets[name] = at
         sizes = "[]" * bool(field.count) + "".join(f"[{count}]" for count in shape)
@@ -223,6 +224,19 @@ class _Writer:
         missing = f"{meaning.missing[0]} if missing" if meaning.missing else None
         const = None if field.const is None else f"always {field.const!r}"
         return _comment(*more, (formula + (meaning.unit or "")).strip(), missing, const, meaning.description)
+
+
+def _overlap(fields: list[Field]) -> bool:
+    """Say whether fields that share bytes share bits too, as the tags of a PLC may."""
+    if any(field.bits is None for field in fields):
+        return True
+    bits = [
+        (position + bit) ^ 7 * field.big
+        for field in fields
+        for position in field.positions()
+        for bit in range(field.width)
+    ]
+    return len(set(bits)) < len(bits)
 
 
 def _scalar(scalar: Scalar) -> str:

@@ -91,6 +91,8 @@ def _shuffled(parser: Any, order: tuple[int, ...]) -> Any:
 
 
 def _bytes(text: str | bytes, field: Field) -> bytes:
+    if isinstance(text, str) and isinstance(field.type, Scalar) and field.type.conversion not in ("", "string"):
+        raise cs.StringError(f"{field.name} is a {field.type.name}; give its stored bytes, or use sensorio.encode")
     return text.encode(field.meaning.encoding) if isinstance(text, str) else bytes(text)
 
 

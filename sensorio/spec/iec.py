@@ -35,8 +35,8 @@ _SPELLINGS = {
 _EVERYWHERE: dict[str, tuple[str | int, str]] = {
     "TIME": ("i32", "ms"),
     "LTIME": ("i64", "ns"),
-    "TOD": ("u32", "ms"),
-    "LTOD": ("u64", "ns"),
+    "TOD": ("u32", "ms-of-day"),
+    "LTOD": ("u64", "ns-of-day"),
     "LDT": ("i64", "ns-since-1970"),
     "LDATE": ("i64", "ns-since-1970"),
     "S5TIME": ("u16", "s5time"),

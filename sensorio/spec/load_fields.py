@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-import math
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 
 from sensorio.base.errors import Place, SpecError, suggest
 from sensorio.spec import iec, schema
 from sensorio.spec import reader as read
+from sensorio.spec.field_checks import check_columns, check_sequence, name_taken
+from sensorio.spec.load_counts import array_alias, load_count
 from sensorio.spec.load_meaning import load_constant, load_enum, load_meaning
-from sensorio.spec.model import PARENT
-from sensorio.spec.nodes import Items, Node, Pairs, Text, from_keys
+from sensorio.spec.nodes import Items, Node, Pairs, Text
 from sensorio.spec.orders import Order
 from sensorio.spec.placement import MAX_SIZE, Packing, place
 from sensorio.spec.reader import AlreadyReportedError, Reader, Section
 from sensorio.spec.scalars import IEC_NAMES, LAYOUTS, Layout, Scalar, scalars
-from sensorio.spec.structs import PADDING, REST, Field, Meaning, Struct, element_of
+from sensorio.spec.structs import PADDING, Field, Meaning, Struct
 
 MAX_NESTING = 24
-MAX_COLUMNS = 100_000
-MAX_AXES = 16
 
 
 class Types:
@@ -54,7 +51,7 @@ class Types:
             section.refuse(["fields"], "list the members under 'union' alone")
         listed = section["union"] if union else section.get("fields", read.node, Items(section.pairs.place, ()))
         fields = self.fields(listed, order.within(section))
-        _check_sequence(fields, payload=payload, union=union)
+        check_sequence(fields, payload=payload, union=union)
         alignment = (section.get(key, _power_of_two, 0) for key in ("pack", "aligned"))
         packing = Packing(next(alignment), section.get("packed", read.flag, False), next(alignment))
         struct = place(name, fields, self.layout, packing, union=union)
@@ -77,7 +74,7 @@ class Types:
             for_names = {field.name: field for field in reversed(fields)}
             for field in fields:
                 if field.name != PADDING and for_names[field.name] is not field:
-                    self.reader.report(field.place, _twice(field.name))
+                    self.reader.report(field.place, name_taken(field.name))
             raise AlreadyReportedError
         first = next((index for index, field in enumerate(fields) if field.optional), len(fields))
         return fields[:first] + [replace(field, optional=True) for field in fields[first:]]
@@ -87,7 +84,7 @@ class Types:
         order = order.within(section)
         nested = "fields" in section or "union" in section
         item = self._nested(name, section, order) if nested else self._named(section, order)
-        count, bounds = section.get("count", _count, (None, ()))
+        count, bounds = section.get("count", load_count, (None, ()))
         shape, lower = tuple(map(len, bounds)), tuple(axis.start for axis in bounds)
         if isinstance(item, Scalar) and item.length:  # In an S7 array, each string starts on an even byte.
             shape, lower = (*shape, item.length + (item.length % item.align if shape else 0)), (*lower, 0)
@@ -149,7 +146,7 @@ class Types:
             )
         seen: list[str] = []
         while isinstance(name := pairs.values.get("type"), Text) and (
-            alias := self.definitions.get(name.text) or _array(name)
+            alias := self.definitions.get(name.text) or array_alias(name)
         ):
             self._used.add(name.text)
             if isinstance(alias, Text):
@@ -241,94 +238,8 @@ def split_field(item: Node) -> tuple[str, Place, Node]:
     return name, item.places[name], value
 
 
-def _array(name: Text) -> Pairs | None:
-    """Read `ARRAY[1..3] OF INT` as an alias."""
-    array = iec.ARRAY_PATTERN.fullmatch(name.text.strip())
-    return from_keys({"type": array[2], "count": array[1].split(",")}, name.place) if array else None
-
-
-def _axis(node: Node, what: str) -> range:
-    """Read a size, or bounds such as `1..3`, which are inclusive."""
-    bounds = re.fullmatch(r"(-?\d{1,9})\s*\.\.\s*(-?\d{1,9})", read.text(node, what))
-    if not bounds:
-        return range(read.between(1, MAX_SIZE)(node, what))
-    if int(bounds[2]) < int(bounds[1]):
-        raise SpecError.at(node.place, f"{what} is {bounds[0]}; write the lower bound first")
-    return range(int(bounds[1]), int(bounds[2]) + 1)
-
-
-def _count(node: Node, what: str) -> tuple[str | None, tuple[range, ...]]:
-    sizes = list(read.items(node, what))
-    first = read.text(sizes[0], what) if sizes else ""
-    counter = first if first and read.parse_number(first) is None and ".." not in first else None
-    shape = tuple(_axis(size, what) for size in sizes[bool(counter) :])
-    if math.prod(map(len, shape)) > MAX_SIZE:
-        raise SpecError.at(node.place, f"{what} is more than the limit of {MAX_SIZE} elements; check the sizes")
-    return counter, shape
-
-
 def _power_of_two(node: Node, what: str) -> int:
     value = read.between(1, 1 << 16)(node, what)
     if value & value - 1:
         raise SpecError.at(node.place, f"{what} is {value}; write a power of two, such as 1, 2, 4 or 8")
     return value
-
-
-def _check_sequence(fields: list[Field], *, payload: bool, union: bool) -> None:
-    for index, field in enumerate(fields):
-        problem = None
-        if field.count and union:
-            problem = "is a counted repeat, which a union cannot hold; give it a fixed count"
-        elif (field.count == REST or field.optional) and not payload:
-            problem = "depends on where a payload ends, so it belongs directly in a message whose framing has a length"
-        elif field.count == REST and index < len(fields) - 1:
-            problem = "takes the rest of the payload, so it must come last"
-        elif field.count and field.optional:
-            problem = "is a counted repeat, which cannot be optional or follow an optional field; try count: rest"
-        elif field.at is not None and any(earlier.count for earlier in fields[:index]):
-            problem = "follows a counted repeat, so it has no fixed position; remove 'at'"
-        if problem:
-            raise SpecError.at(field.place, f"'{field.name}' {problem}")
-
-
-def _twice(name: str) -> str:
-    return f"there is already a field '{name}'; rename one, or call padding '_'"
-
-
-def check_columns(struct: Struct, where: Place) -> None:
-    """Check that every column has a name of its own, and that every repeat has a counter."""
-    if struct.leaf_count > MAX_COLUMNS:
-        raise SpecError.at(where, f"this has more than {MAX_COLUMNS} columns; use arrays in place of single fields")
-    if any(len(leaf.shape) > MAX_AXES for leaf in struct.leaves.values()):
-        raise SpecError.at(where, f"arrays here are nested more than {MAX_AXES} deep; merge some axes")
-    names: set[str] = set()
-    for field in named_members(struct):
-        if field.name in names:
-            raise SpecError.at(field.place, _twice(field.name))
-        names.add(field.name)
-    loose = [
-        leaf
-        for leaf in struct.constants
-        if leaf.segment or leaf.optional or leaf.shared or leaf.shape != leaf.field.shape
-    ]
-    for leaf in loose + [leaf for repeat in struct.repeats for leaf in element_of(repeat).constants]:
-        raise SpecError.at(leaf.field.place, f"'{leaf.name}' is not always at one position, so it cannot have 'const'")
-    for repeat in struct.repeats:
-        counters = [n for n, leaf in struct.leaves.items() if leaf.is_integer and leaf.segment <= repeat.segment]
-        if repeat.count != REST and repeat.count not in counters:
-            advice = suggest(str(repeat.count), [*counters, REST])
-            raise SpecError.at(
-                repeat.place,
-                f"'{repeat.name}' is counted by '{repeat.count}', which is no earlier integer field here; {advice}",
-            )
-        if not repeat.is_text and PARENT in element_of(repeat).column_names:
-            raise SpecError.at(repeat.place, f"a child table has its own column '{PARENT}'; rename that field")
-
-
-def named_members(struct: Struct) -> Iterator[Field]:
-    """Give the fields whose names start a column's name."""
-    for field in struct.fields:
-        if field.inline and isinstance(field.type, Struct):
-            yield from named_members(field.type)
-        elif not field.is_padding:
-            yield field

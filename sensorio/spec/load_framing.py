@@ -9,7 +9,8 @@ from sensorio.base.errors import SpecError, suggest
 from sensorio.spec import reader as read
 from sensorio.spec import schema
 from sensorio.spec.algorithms import AMBIGUOUS, Algorithm, catalogue, squeeze
-from sensorio.spec.load_fields import Types, check_columns
+from sensorio.spec.field_checks import check_columns
+from sensorio.spec.load_fields import Types
 from sensorio.spec.model import Checksum, Framing, Length
 from sensorio.spec.nodes import Items, Node, Pairs
 from sensorio.spec.orders import Order

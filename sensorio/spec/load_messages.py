@@ -8,7 +8,8 @@ from dataclasses import replace
 from sensorio.base.errors import Place, SpecError, plural, suggest
 from sensorio.spec import reader as read
 from sensorio.spec import schema
-from sensorio.spec.load_fields import Types, named_members
+from sensorio.spec.field_checks import named_members
+from sensorio.spec.load_fields import Types
 from sensorio.spec.load_framing import field_starts, load_checksum
 from sensorio.spec.load_meaning import load_constant
 from sensorio.spec.load_time import load_time, time_fields, time_section

@@ -173,7 +173,7 @@ def compile_document(document: Pairs, reader: Reader) -> Spec:
 def _types(section: Section, layout: Layout) -> Types:
     """On TwinCAT and CODESYS, the top-level `pack` is the runtime's, and so holds for every type."""
     if layout.plc == "codesys":
-        pack = section.get("pack", read.between(1, 8), layout.pack)
+        pack = section.get("pack", _pack, layout.pack)
         if not pack and "pack" not in section:
             advice = "add pack: 1, 2, 4 or 8, as the device description or pack_mode says"
             section.reader.report(
@@ -181,6 +181,10 @@ def _types(section: Section, layout: Layout) -> Types:
             )
         layout = replace(layout, pack=pack)
     return Types(section.reader, layout, section.get("types", read.mapping, Pairs(section.pairs.place)))
+
+
+def _pack(node: Node, what: str) -> int:
+    return int(read.choice("1", "2", "4", "8")(node, what))
 
 
 def _plc_table(section: Section, name: str) -> Spec:

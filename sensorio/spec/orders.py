@@ -36,6 +36,8 @@ class Order:
             order = replace(order, big=endian == "big", letters="", needs_letters=False)
         if letters := section.get("order", _letters, None):
             order = replace(order, letters=letters, big=not replace(order, letters=letters).swaps_bytes)
+        elif "order" in section:  # It is reported as wrong, so not also as absent.
+            order = replace(order, needs_letters=False)
         if bit_order := section.get("bit_order", read.choice("lsb", "msb"), None):
             order = replace(order, msb_first=bit_order == "msb")
         return order
@@ -51,7 +53,12 @@ class Order:
         if field.is_text:
             pairs = self.letters and self.swaps_bytes and field.shape and field.shape[-1] % 2 == 0
             return replace(field, order=(1, 0)) if pairs else field
-        if size <= 2 or field.bits is not None:
+        if size <= 2:
+            return field
+        if field.bits is not None:
+            if self.letters not in ("", "ABCD", "DCBA") or (self.needs_letters and not self.letters):
+                advice = "use a 16-bit type, with a field or tag for the bits of each register"
+                raise SpecError.at(field.place, f"'{field.name}' takes bits of words that may be swapped; {advice}")
             return field
         if not self.letters:
             if self.needs_letters:

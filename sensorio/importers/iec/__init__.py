@@ -1,0 +1,1 @@
+"""Import Siemens and IEC 61131-3 source text."""
