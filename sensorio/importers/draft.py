@@ -50,6 +50,8 @@ def _block(mapping: dict[Any, Any], indent: int) -> Iterator[str]:
 
 
 def _needs_block(value: dict[Any, Any], used: int) -> bool:
+    if "address" in value and "enum" not in value:  # A table of tags reads best with one to a line.
+        return False
     return any(key in value for key in ("fields", "union")) or used + len(_flow(value)) >= _WIDTH
 
 

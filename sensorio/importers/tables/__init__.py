@@ -1,0 +1,1 @@
+"""Register maps and tag tables, from CSV files and workbooks."""

@@ -1,0 +1,155 @@
+"""Read the cells of a CSV file or a workbook as text. Nothing here knows what the columns mean.
+
+The cells are the same whatever the delimiter, the encoding and the line ends. Blank rows are left out, and
+each row keeps the number that an editor or a spreadsheet shows for it.
+"""
+
+from __future__ import annotations
+
+import io
+import itertools
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sensorio.base.errors import FileError
+from sensorio.base.optional import require
+from sensorio.base.text import read_bytes
+from sensorio.importers.tables.encodings import decode_table
+
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".sdf")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+
+_MAX_BYTES = 32 << 20
+_MAX_CELLS = 5_000_000
+_DELIMITERS = "\t;,|"
+_ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\xad\x1a"))
+
+
+@dataclass(frozen=True)
+class Row:
+    """`spaced` has the columns whose cell began with a space, as the rest of a sentence cut at a comma does."""
+
+    line: int
+    cells: tuple[str, ...]
+    spaced: frozenset[int] = frozenset()
+
+    def __getitem__(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A text file is one sheet, with a delimiter and no name."""
+
+    name: str
+    rows: list[Row]
+    delimiter: str = ""
+    hidden: bool = False
+
+
+def read_sheets(path: Path, encoding: str | None = None) -> list[Sheet]:
+    """Read a file by its content, whatever its name ends in."""
+    data = read_bytes(path, _MAX_BYTES)
+    if data.startswith((_ZIP, _OLD_WORKBOOK)):
+        return _workbook(data, path)
+    text = re.sub(r"\r+\n|\r", "\n", decode_table(data, str(path), encoding)).rstrip("\0")
+    if "\0" in text:
+        raise FileError(f"{path} is neither text nor a workbook; save the table as CSV or xlsx")
+    if stated := re.match(r'(?i)"?sep=(.)"?[,;\t ]*(?=\n)', text):
+        delimiter, text = stated[1], text[stated.end() :]
+    else:
+        delimiter = _delimiter(text)
+    return [Sheet("", list(_rows(text, delimiter)), delimiter)]
+
+
+def _tidy(text: str) -> str:
+    text = " ".join(text.translate(_INVISIBLE).split())
+    kept_as_text = re.fullmatch(r"""="([^"]*)"|'([\d>].*)(?<!')""", text)  # How spreadsheets keep leading zeros.
+    return kept_as_text[1] or kept_as_text[2] or "" if kept_as_text else text
+
+
+def _rows(text: str, delimiter: str) -> Iterator[Row]:
+    """Unlike the csv module, take a quote that is never closed as a character: it would swallow the rows below."""
+    mark = re.escape(delimiter)
+    pattern = re.compile(rf'(?: *"((?:[^"]++|"")*+)" *|([^{mark}\n]*))({mark}|\n|\Z)')
+    line = first = 1
+    cells: list[str] = []
+    for found in pattern.finditer(text):
+        cells.append(found[2] if found[1] is None else found[1].replace('""', '"').lstrip())
+        line += found[0].count("\n")
+        if found[3] != delimiter:
+            spaced = frozenset(column for column, cell in enumerate(cells) if cell[:1] == " " and cell.strip())
+            if (row := Row(first, tuple(map(_tidy, cells)), spaced)).filled:
+                yield row
+            first, cells = line, []
+
+
+def _delimiter(text: str) -> str:
+    """Choose the one that nearly every line has most of, outside quotes."""
+    bare = re.sub(r'"[^"]*"', "", text[:200_000])
+    lines = list(itertools.islice((line for line in bare.split("\n") if set(line) & set(_DELIMITERS)), 500))
+
+    def merit(delimiter: str) -> tuple[int, int]:
+        counts = sorted(line.count(delimiter) for line in lines) or [0]
+        return counts[len(counts) // 3], max(Counter(filter(None, counts)).values(), default=0)
+
+    return max(_DELIMITERS, key=merit)
+
+
+def _workbook(data: bytes, path: Path) -> list[Sheet]:
+    calamine = require("python_calamine", "excel")
+    try:
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
+        sheets = [
+            Sheet(about.name, _sheet_rows(book.get_sheet_by_name(about.name), path), hidden=hidden)
+            for about in book.sheets_metadata
+            if about.typ == calamine.SheetTypeEnum.WorkSheet
+            for hidden in [about.visible != calamine.SheetVisibleEnum.Visible]
+        ]
+        _check_formulas(data, path)
+    except (FileError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # A panic of the Rust reader is no Exception.
+        raise FileError(f"cannot read {path} as a workbook ({error}); save it again, with no password") from error
+    return sheets
+
+
+def _check_formulas(data: bytes, path: Path) -> None:
+    """A formula that was never calculated reads as a blank, which would pass for "no scale"."""
+    if not data.startswith(_ZIP):
+        return
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        for name in archive.namelist():
+            if name.startswith("xl/worksheets/") and name.endswith(".xml"):
+                pattern = rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>'
+                if found := re.search(pattern, archive.read(name)):
+                    advice = "open the workbook in a spreadsheet and save it"
+                    raise FileError(f"{path}: the formula in cell {found[1].decode()} has no stored result; {advice}")
+
+
+def _sheet_rows(sheet: Any, path: Path) -> list[Row]:
+    if sheet.end is None:
+        return []
+    if (sheet.end[0] + 1) * (sheet.end[1] + 1) > _MAX_CELLS:
+        raise FileError(f"{path}: sheet '{sheet.name}' has over {_MAX_CELLS:,} cells; copy the table to a new workbook")
+    grid = [[_text(value) for value in row] for row in sheet.to_python(skip_empty_area=False)]
+    used = [any(row) for row in grid]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in grid[top + 1 : bottom + 1]:  # A cell merged downwards holds for each of its rows.
+            if left < len(row):
+                row[left] = grid[top][left]
+    return [Row(index + 1, tuple(row)) for index, row in enumerate(grid) if used[index]]
+
+
+def _text(value: object) -> str:
+    return f"{value:.15g}" if isinstance(value, float) else _tidy(str(value))
