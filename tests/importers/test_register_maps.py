@@ -1,5 +1,6 @@
 """Real maps against their expected tags, through the YAML that the import writes."""
 
+import functools
 import json
 import re
 import warnings
@@ -39,6 +40,7 @@ RESERVED = {"modbus/victron_register_list.xlsx": 21}  # Single reserved register
 TYPES = {">l": "i32", "Bool": "bool", "Int": "i16", "Real": "f32"}
 
 
+@functools.cache
 def imported(folder, name):
     with warnings.catch_warnings(record=True, action="always") as caught:
         text, _ = import_text(folder / "plc" / name, **ANSWERS[name])

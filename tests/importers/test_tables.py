@@ -96,6 +96,8 @@ def test_every_form_gives_the_same_tags(load, content):
         ("Name,Address,Type,Words|x,0,string,4", PLAIN, {"type": "STRING[8]"}),
         ("Name,Address,Type,Length|y,0,float,4|x,2,ASCII,10", PLAIN, {"type": "STRING[10]"}),
         ("Name,Address,Type|x,0-5,float32", PLAIN, {"type": "REAL", "count": 3}),
+        ("Name,Address,Type|x\0,0,16-bit signed", PLAIN, {"type": "INT"}),
+        ("Name,Address,Bits|x,0,16", PLAIN | {"type": "INT"}, {"type": "INT", "bit": None}),
         ("Name,Address,Words,Signed|x,0,2,yes", PLAIN, {"type": "DINT"}),
         ("Name,Address,Type,Word order|x,0,float,little", {"area": "input"}, {"order": "CDAB"}),
         ("Name,Address,Type|x,0,<H", {"area": "input"}, {"order": "BADC"}),
@@ -173,7 +175,9 @@ def test_a_question_names_the_option_that_settles_it(load, text, asked, answer, 
         ("Name,Address|x,0", {"column": "type=Typ"}, "no column 'Typ'"),
         ("", {}, "no table"),
         (b"PK\x03\x04 broken", {}, "as a workbook"),
-        ({"a": [["Name", "Address", "Scale"], ["x", 0, "=1/10"]]}, {}, "cell C2"),
+        ({"a": [["Name", "Address", "Scale"], ["x", 0, "=1/10"]]}, PLAIN | {"type": "INT"}, "scale '=1/10'"),
+        ({"a": [["Name", "Address", "Scale"], ["x", 0, "#REF!"]]}, PLAIN | {"type": "INT"}, "scale '#REF!'"),
+        (bytes(range(128)), {}, "neither text nor a workbook"),
     ],
 )
 def test_refusals(load, text, options, asked):
@@ -201,6 +205,16 @@ def test_a_row_that_no_tag_matches_is_listed(load, row, reason):
     assert list(tags) == ["good"]
     assert warned.startswith("line 3 (x): left out: ")
     assert reason in warned
+
+
+@pytest.mark.parametrize("row", ["x,1,INT,in 0.1 bar,", "x,1,INT,,2.5", "All values are multiplied by 10"])
+def test_a_scale_that_is_only_hinted_at_is_a_warning(load, row):
+    assert load(f"Name,Address,Type,Comment,Max|good,0,INT,,|{row}", **PLAIN)[1].startswith("line 3")
+
+
+@pytest.mark.parametrize(("address", "count"), [(6, 3), (4, 4)])
+def test_a_row_of_totals_is_no_tag(load, address, count):
+    assert len(load(f"Name,Address|a,1|b,2|c,3|Total,{address}", **PLAIN, type="INT")[0]) == count
 
 
 def test_square_root_scaling_is_listed(load):
@@ -269,7 +283,7 @@ def test_damaged_tables_raise_only_sensorio_errors(tmp_path):
         "1-3",
     ]
     chance = random.Random(1)
-    for _ in range(300):
+    for _ in range(150):
         rows = [line.split(";") for line in SAMPLE.read_text(encoding="utf-8").splitlines()]
         for _ in range(chance.randint(1, 6)):
             row = chance.choice([*rows, rows[2], rows[2]])

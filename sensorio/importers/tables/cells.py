@@ -9,6 +9,7 @@ from __future__ import annotations
 import io
 import itertools
 import re
+import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
@@ -28,7 +29,8 @@ _MAX_BYTES = 32 << 20
 _MAX_CELLS = 5_000_000
 _DELIMITERS = "\t;,|"
 _ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\xad\x1a"))
+_UNCALCULATED = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>([^<]*)</f>(?:<v ?/>|<v></v>)?</c>')
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\xad\x1a\0"))
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def read_sheets(path: Path, encoding: str | None = None) -> list[Sheet]:
     if data.startswith((_ZIP, _OLD_WORKBOOK)):
         return _workbook(data, path)
     text = re.sub(r"\r+\n|\r", "\n", decode_table(data, str(path), encoding)).rstrip("\0")
-    if "\0" in text:
+    if text.count("\0") > len(text) // 4 or len(re.findall("[\x01-\x08]", text)) > len(text) // 100:
         raise FileError(f"{path} is neither text nor a workbook; save the table as CSV or xlsx")
     if stated := re.match(r'(?i)"?sep=(.)"?[,;\t ]*(?=\n)', text):
         delimiter, text = stated[1], text[stated.end() :]
@@ -73,7 +75,7 @@ def read_sheets(path: Path, encoding: str | None = None) -> list[Sheet]:
 
 
 def _tidy(text: str) -> str:
-    text = " ".join(text.translate(_INVISIBLE).split())
+    text = " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
     kept_as_text = re.fullmatch(r"""="([^"]*)"|'([\d>].*)(?<!')""", text)  # How spreadsheets keep leading zeros.
     return kept_as_text[1] or kept_as_text[2] or "" if kept_as_text else text
 
@@ -109,14 +111,13 @@ def _delimiter(text: str) -> str:
 def _workbook(data: bytes, path: Path) -> list[Sheet]:
     calamine = require("python_calamine", "excel")
     try:
-        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(_with_visible_errors(data)))
         sheets = [
             Sheet(about.name, _sheet_rows(book.get_sheet_by_name(about.name), path), hidden=hidden)
             for about in book.sheets_metadata
             if about.typ == calamine.SheetTypeEnum.WorkSheet
             for hidden in [about.visible != calamine.SheetVisibleEnum.Visible]
         ]
-        _check_formulas(data, path)
     except (FileError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # A panic of the Rust reader is no Exception.
@@ -124,17 +125,21 @@ def _workbook(data: bytes, path: Path) -> list[Sheet]:
     return sheets
 
 
-def _check_formulas(data: bytes, path: Path) -> None:
-    """A formula that was never calculated reads as a blank, which would pass for "no scale"."""
+def _with_visible_errors(data: bytes) -> bytes:
+    """Turn errors and formulas that were never calculated into text. As blanks they would pass for "no scale"."""
     if not data.startswith(_ZIP):
-        return
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        for name in archive.namelist():
+        return data
+    copy = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as source, zipfile.ZipFile(copy, "w") as target:
+        if sum(item.file_size for item in source.infolist()) > 8 * _MAX_BYTES:
+            raise ValueError("it is too large for a table")
+        for name in dict.fromkeys(source.namelist()):
+            part = source.read(name)
             if name.startswith("xl/worksheets/") and name.endswith(".xml"):
-                pattern = rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>'
-                if found := re.search(pattern, archive.read(name)):
-                    advice = "open the workbook in a spreadsheet and save it"
-                    raise FileError(f"{path}: the formula in cell {found[1].decode()} has no stored result; {advice}")
+                part = _UNCALCULATED.sub(rb'<c r="\1" t="str"><v>=\2</v></c>', part)
+                part = re.sub(rb'(<c [^>]*)\bt="e"', rb'\1t="str"', part)
+            target.writestr(name, part)
+    return copy.getvalue()
 
 
 def _sheet_rows(sheet: Any, path: Path) -> list[Row]:

@@ -93,6 +93,8 @@ def _role(title: str, cells: list[str]) -> str | None:
             return "scale"
         if share(cells, data_type) > 0.6 and not {"size", "signed"} & set(named[:1]):
             return "type"
+        if "bit" in named and set(cells) <= {"1", "8", "16", "32", "48", "64"} and max(map(int, cells)) >= 16:
+            return "size"
         if share(cells, _ORDER.fullmatch) > 0.6:
             return "order"
     return next((role for role in named if role not in _FITS or share(cells, _FITS[role]) >= 0.5), None)
@@ -200,7 +202,9 @@ def _by_content(table: Table, unknown: list[int], findings: Findings) -> None:
             _ask_role(table, column, findings, "and its role is not known", "ROLE")
     words = [c for c in unknown if share(table.values(c), lambda cell: re.search(r"[^\W\d]", cell)) > 0.8]
     if words and not table.columns("name") and not table.columns("description"):
-        claim("name", max(words, key=variety))
+        best = max(words, key=variety)
+        if 4 * variety(best) > len(table.values(best)):
+            claim("name", best)
 
 
 def _counts_rows(cells: list[str]) -> bool:

@@ -112,7 +112,7 @@ def data_type(text: str) -> DataType | None:
 
 
 def _sized(word: str) -> DataType | None:
-    found = re.fullmatch(r"(\D*)(\d{1,2})(bits?(?!field|map|mask)|位)?(\D*)", word)
+    found = re.fullmatch(r"(\D*)(\d{1,2})(bit(?:s(?!igned))?(?!field|map|mask)|位)?(\D*)", word)
     if not found:
         return None
     rest, bits = found[1] + found[4], int(found[2])

@@ -19,7 +19,7 @@ _OFFERED = ("cp1252", "cp1250", "cp1251", "gbk", "big5", "shift_jis", "euc_kr")
 def decode_table(data: bytes, file: str, encoding: str | None) -> str:
     if encoding is not None:
         return _decode_as(data, file, encoding)
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in data[:400]:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or data[:400].count(0) > len(data[:400]) // 8:
         return decode_text(data)
     readings = {}
     for name in ("utf-8-sig", *_OFFERED):

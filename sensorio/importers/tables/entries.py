@@ -12,8 +12,9 @@ from sensorio.importers.tables.findings import Findings, Where
 from sensorio.importers.tables.locations import is_address
 from sensorio.importers.tables.numbers import decimal_mark, is_blank
 from sensorio.importers.tables.tables import Table
-from sensorio.importers.tables.vocabulary import RESERVED, area_named
+from sensorio.importers.tables.vocabulary import RESERVED, SCALE_HINT, area_named
 
+_COMMENT = re.compile(r"//|#(?![A-Z/0]+[!?]|N/A)")
 _NUMERIC = ("scale", "bias", "low", "high", "raw_low", "raw_high", "scaled_low", "scaled_high")
 
 
@@ -48,11 +49,14 @@ def read_entries(table: Table, findings: Findings) -> Iterator[Entry]:
     general = area_named(table.titles[addresses[0]], heading=True) or area_named(table.sheet.name, heading=True)
     heading = next((area_named(" ".join(row.filled), heading=True) for row in table.above[-1:]), None)
     padded = sum(bool(row.spaced) for row in table.rows) > len(table.rows) / 2
+    for row in table.above + [row for row in table.rows if len(set(row.filled)) == 1]:
+        if SCALE_HINT.search(" ".join(row.filled)):
+            findings.note(table.where(row), "this note speaks of a scale or of BCD, and is not applied to any tag")
     previous = ""
     for written in table.rows:
         row = written if padded else _mended(table, written)
         address = table.cell(row, "address")
-        if not is_address(address) and (len(set(row.filled)) == 1 or row.filled[0].startswith(("#", "//"))):
+        if not is_address(address) and (len(set(row.filled)) == 1 or _COMMENT.match(row.filled[0])):
             heading, previous = area_named(" ".join(dict.fromkeys(row.filled)), heading=True), ""
             if len(row.filled) > 1 or not address[:1].isdigit():
                 continue
@@ -79,8 +83,7 @@ def read_entries(table: Table, findings: Findings) -> Iterator[Entry]:
                     where,
                     f"a text with an unquoted '{table.sheet.delimiter}' was joined again; check the cells after it",
                 )
-            described = [text for text in rest if text not in (row[c] for c in table.columns("name"))] or rest
-            yield Entry(table, row, where, "; ".join(described), heading or general, mark)
+            yield Entry(table, row, where, "; ".join(rest), heading or general, mark)
 
 
 def _mended(table: Table, row: Row) -> Row:

@@ -29,8 +29,8 @@ def is_api_list(table: Table) -> bool:
     ]:
         return False
     codes, addresses = (table.values(table.columns(role)[0]) for role in ("type", "address"))
-    references = (re.match(r"[0134]\d{4,5}\b", re.sub(r"^(\d+)[, ](?=\d{3}$)", r"\1", cell)) for cell in addresses)
-    return all(whole(code) in KEPWARE_CODES for code in codes) and all(references)
+    references = (re.match(r"[0134]\d{4,5}\b", re.sub(r"^(\d+)[,. ](?=\d{3}$)", r"\1", cell)) for cell in addresses)
+    return all(whole(code) in KEPWARE_CODES for code in codes) and sum(map(bool, references)) > 0.8 * len(addresses)
 
 
 def type_name(cell: str) -> str:

@@ -11,7 +11,7 @@ from sensorio.importers.tables.entries import Entry
 from sensorio.importers.tables.findings import Findings, UnfaithfulError
 from sensorio.importers.tables.numbers import flag, is_blank, number, plain, whole, written
 from sensorio.importers.tables.options import Options, quoted
-from sensorio.importers.tables.vocabulary import normal
+from sensorio.importers.tables.vocabulary import SCALE_HINT, normal
 
 _N = r"(?:10 ?\^ ?\(?-?\d+\)?|\d*[.,]?\d+(?:e-?\d+)?)"
 _UNSCALED = re.compile(r"(?i)no(ne)?( scaling)?|raw|enum|taglist|utf8|false|nein")
@@ -23,10 +23,6 @@ _TRAILING = re.compile(
     rf"(?i)(.*?[^\s(]) ?(?:\(? ?([×*/÷] ?{_N}|(?<![a-z]{{2}})x ?{_N}|(?<=[ (])(?:1/10+|0[.,]\d+)) ?\)?)"
 )
 _CODE = re.compile(r'(?:^\{?|[;,] ?| )"?(-?\d{1,10}|0x[\da-fA-F]{1,8})"? ?(?:[=:]| - ) ?')
-_HINT = re.compile(
-    r"(?i)\bbcd\b|(?<![\w.])[x×*÷] ?(10+|0[.,]0*1)\b(?![.,]\d)|\b1/10+\b|\b(divided?|multipl\w+|scaled?) by\b|\btenths\b"
-    r"|(\bin |[(\[]|unit:? ?)0[.,]0*1 ?[^\d\s.,~-]"
-)
 
 
 class Meanings:
@@ -55,8 +51,16 @@ class Meanings:
                 keys["enum"] = codes
             elif low is not None and high is not None and 0 < high - low < (1 << kind.bits) - 1:
                 keys["range"] = [written(low), written(high)]
-        if "scale" not in keys and kind.kind in ("u", "i") and _HINT.search(f"{entry.where.name} {entry.description}"):
+        if (
+            "scale" not in keys
+            and kind.kind in ("u", "i")
+            and SCALE_HINT.search(f"{entry.where.name} {entry.description}")
+        ):
             self.findings.note(entry.where, "the text speaks of a scale or of BCD, but the value is imported as stored")
+        if kind.kind in ("u", "i") and "scale" not in keys and any(end and end.denominator > 1 for end in (low, high)):
+            self.findings.note(
+                entry.where, "the range has decimals, but the type is an integer with no scale; check it"
+            )
         if entry["missing"] and kind.kind in ("u", "i"):
             keys["missing"] = _marker(entry["missing"], kind)
         if unit:

@@ -10,7 +10,7 @@ from fractions import Fraction
 
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _DECIMAL = re.compile(r"[-+]?(?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30})(?:[eE][-+]?\d{1,2})?")
-_NOTHING = {"", "-", "--", "---", "/", "\\", "n/a", "na", "n.a.", "#n/a", "none", "null", "nan", "无", "brak", "keine"}
+_NOTHING = {"", "-", "--", "---", "/", "\\", "n/a", "na", "n.a.", "none", "null", "nan", "无", "brak", "keine"}
 _YES = {"1", "x", "y", "yes", "true", "on", "ja", "wahr", "oui", "vrai", "si", "sí", "sì", "tak", "是"}
 _NO = {"0", "n", "no", "false", "off", "nein", "falsch", "non", "faux", "nie", "否"}
 

@@ -116,14 +116,14 @@ def _tables(sheets: list[Sheet], path: Path, options: Options, findings: Finding
 
 def _of_one_device(table: Table, entries: list[Entry], options: Options, findings: Findings) -> list[Entry]:
     """A spec describes one device, so in a list of several each is chosen like a sheet."""
-    devices = list(dict.fromkeys(entry["device"] for entry in entries if entry["device"]))
+    devices = list({entry["device"].casefold(): entry["device"] for entry in entries if entry["device"]}.values())
     if options.sheets and not table.sheet.name:
         for wanted in options.sheets:
-            if wanted not in devices:
+            if wanted.casefold() not in map(str.casefold, devices):
                 raise UsageError(
                     f"--sheet is '{wanted}', but a text file has only the devices of its device column; {suggest(wanted, devices)}"
                 )
-        return [entry for entry in entries if entry["device"] in options.sheets]
+        return [entry for entry in entries if entry["device"].casefold() in map(str.casefold, options.sheets)]
     places = {(entry["unit_id"], entry["area"], entry["function"], entry["address"], entry["bit"]) for entry in entries}
     distinct = len(places) == len(entries) and not table.columns("device")[1:] and not kepware.is_api_list(table)
     if devices[1:] and not distinct and not table.columns("unit_id"):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from sensorio.importers.tables.cells import Row, Sheet
 from sensorio.importers.tables.findings import Where
 from sensorio.importers.tables.locations import is_address
-from sensorio.importers.tables.numbers import is_blank
+from sensorio.importers.tables.numbers import is_blank, number
 from sensorio.importers.tables.vocabulary import normal, roles_of
 
 
@@ -72,8 +72,8 @@ def titled_tables(sheet: Sheet) -> list[Table]:
                 headers.append((index, index + height, titles))
         index += height or 1
     tables: list[Table] = []
-    for number, (start, end, titles) in enumerate(headers):
-        body = rows[end : headers[number + 1][0] if headers[number + 1 :] else None]
+    for after, (start, end, titles) in enumerate(headers, 1):
+        body = rows[end : headers[after][0] if headers[after:] else None]
         if tables and _same(titles, tables[-1].titles):
             tables[-1].rows += body
         elif any(map(_has_address, body)):
@@ -101,10 +101,20 @@ def untitled_table(sheet: Sheet) -> list[Table]:
 
 
 def _table(sheet: Sheet, line: int, titles: list[str], rows: list[Row], above: list[Row]) -> Table:
+    rows = rows[:-1] if _ends_in_totals(rows) else rows
     lengths = Counter(len(row.cells) for row in rows if _has_address(row))
-    width = len(titles) or max(lengths)
+    width = len(titles) or max(lengths, default=1)
     longest = max(width, *(len(row.cells) for row in rows))
     return Table(sheet, line, titles + [""] * (longest - len(titles)), width, rows, above)
+
+
+def _ends_in_totals(rows: list[Row]) -> bool:
+    """A tag may be named Total too, so the numbers must add up as well."""
+    *above, last = rows
+    if len(above) < 3 or normal(last.filled[0]) not in ("total", "totals", "sum", "summe", "合计"):
+        return False
+    sums = {column: number(cell) for column, cell in enumerate(last.cells) if number(cell)}
+    return bool(sums) and all(sum(number(row[c]) or 0 for row in above) == total for c, total in sums.items())
 
 
 def _has_address(row: Row) -> bool:

@@ -84,6 +84,10 @@ _FUNCTIONS = {1: "coil", 5: "coil", 15: "coil", 2: "discrete", 4: "input"} | dic
     (3, 6, 16, 22, 23), "holding"
 )
 
+SCALE_HINT = re.compile(
+    r"(?i)\bbcd\b|(?<![\w.])[x×*÷] ?(10+|0[.,]0*1)\b(?![.,]\d)|\b1/10+\b|\b(divided?|multipl\w+|scaled?) by\b|\btenths\b"
+    r"|(\bin |[(\[]|unit:? ?)0[.,]0*1 ?[^\d\s.,~-]"
+)
 RESERVED = re.compile(
     r"(?i)\W*(reserved?|reserviert|r[ée]serv[ée]e?|reservado|riservato|zarezerwowan.|rezerwa|spare|unused|not used|保留|预留|备用)[\W\d_]*"
 )
