@@ -33,24 +33,24 @@ class Link(abc.ABC):
     def __init__(self) -> None:
         self.sent, self.pdu, self.is_open = 0, SMALLEST_PDU, False
         self._guard = threading.Lock()
-        self._queue: collections.deque[threading.Event] = collections.deque()
+        self._queue: collections.deque[threading.Lock] = collections.deque()
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
         """Hold the line. A plain lock would let one busy device starve the others."""
-        mine = threading.Event()
+        mine = threading.Lock()
         with self._guard:
+            if self._queue:
+                mine.acquire()
             self._queue.append(mine)
-            first = len(self._queue) == 1
-        if not first:
-            mine.wait()
+        mine.acquire()
         try:
             yield
         finally:
             with self._guard:
                 self._queue.popleft()
                 if self._queue:
-                    self._queue[0].set()
+                    self._queue[0].release()
 
     def connect(self, timeout: float) -> None:
         """Connect, unless that is done."""

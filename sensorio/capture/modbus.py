@@ -6,6 +6,7 @@ short or of another function, and on RTU takes a late reply for the next one.
 
 from __future__ import annotations
 
+import selectors
 import socket
 import struct
 import time
@@ -52,17 +53,22 @@ class _Socket:
         self._socket = socket.create_connection((url.host, url.port), timeout)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.close, self.byte_time = self._socket.close, 0.0
+        # Each system call hands the GIL round all the devices' threads. A socket's own timeout would double their number.
+        self._socket.setblocking(False)
+        self._selector = (selectors.PollSelector if hasattr(selectors, "PollSelector") else selectors.SelectSelector)()
+        self._selector.register(self._socket, selectors.EVENT_READ)
 
     def send(self, data: bytes, timeout: float) -> None:
-        self._socket.settimeout(timeout)
+        """A request is a few bytes, so it cannot block unless the device has long stopped reading. That raises."""
         self._socket.sendall(data)
 
     def receive(self, timeout: float) -> bytes:
         """Give what arrives within `timeout` seconds, which may be nothing."""
-        self._socket.settimeout(max(0.0, timeout))
+        if not self._selector.select(timeout):
+            return b""
         try:
             data = self._socket.recv(4096)
-        except (TimeoutError, BlockingIOError):
+        except BlockingIOError:
             return b""
         if not data:
             raise ConnectionError("the device closed the connection")

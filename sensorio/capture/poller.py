@@ -173,6 +173,8 @@ class Poller:
     def start(self, deliver: Callable[[Row], None], duration: int | None = None, floor: int = 0) -> None:
         """`duration` is in nanoseconds. No row gets a time at or before `floor`."""
         self._deliver, self._duration = deliver, duration
+        for source in self.sources():
+            _ = source.reader  # Made on first use, these would hold up the first polls of a large plant.
         self._clock = Clock(lambda text: self._announce("", text, True), floor)
         for table in self._tables:
             table.last = floor

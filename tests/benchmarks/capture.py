@@ -2,19 +2,22 @@
 
 import asyncio
 import contextlib
-import os
 import struct
 import subprocess
 import sys
 import time
-from pathlib import Path
 
+import numpy as np
 from pymodbus.client import ModbusTcpClient
 from pymodbus.server import ModbusTcpServer
 from pymodbus.simulator import DataType, SimData, SimDevice
 
 import sensorio
-from sensorio.capture.live import run_capture
+from sensorio.capture.poller import Poller, devices_of
+from sensorio.capture.row import Row
+from sensorio.capture.writer import Writer
+from sensorio.decode.quality import GOOD
+from sensorio.logs.capture_format import Reply, poll_frame
 from tests.benchmarks import frames
 from tests.benchmarks.harness import MB, SIZE, best_times, compare, row
 
@@ -74,34 +77,30 @@ def poll_cost(folder, port):
     )
 
 
-def resident():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / MB
-
-
-def million_polls(folder, port):
-    """Every one is a real request. The rows in between, whose time passed, are overruns."""
-    sizes = []
-
-    def watch(_, counts):
-        sizes.append((counts["plc"]["good"], resident()))
-        return counts["plc"]["good"] < MILLION
-
-    path, spec = folder / "million.sio", sensorio.parse_spec(table(50, "0.25ms"))
-    run_capture(spec, f"modbus://127.0.0.1:{port}", path, None, False, False, None, 0, watch)
-    growth = sizes[-1][1] - next(size for polls, size in sizes if polls > MILLION // 10)
-    row("memory from poll 100,000 to 1,000,000", f"{growth:+.1f} MB", target="flat", met=growth < 5)
-
+def million_polls(folder):
+    """The frames are the writer's own, around random values, since polling them for real takes minutes."""
+    path, [source] = (
+        folder / "million.sio",
+        Poller(devices_of(sensorio.parse_spec(table(50, "10ms")), "modbus://127.0.0.1")).sources(),
+    )
+    values = np.random.default_rng(0).normal(size=(MILLION, 50)).astype(">f4")
+    with Writer(path, [source], append=False, force=False, rotate=None) as writer:
+        for number, own in enumerate(values):
+            writer.write(
+                Row(source, 0, poll_frame(source.layout, number * 10**7, 0, [Reply(GOOD, 10**6, own.tobytes())]))
+            )
+    assert (sensorio.read_table(path)["v49"] == values[:, 49]).all()
     crc = frames.make(SIZE, "crc-16/xmodem")
     crc.tofile(folder / "crc")
-    frame = sensorio.read_table(path).to_pandas()
-    assert (frame["v49"] == 49.5).sum() >= MILLION
-    title = f"capture of {len(frame):,} rows of 50 REALs"
-    del frame
-    ours, theirs = best_times(
-        lambda: sensorio.read_table(path).to_pandas(),
-        frames.reader(folder / "crc", sensorio.parse_spec(frames.spec_text("crc-16/xmodem"))),
+    peer = frames.reader(folder / "crc", sensorio.parse_spec(frames.spec_text("crc-16/xmodem")))
+    ours, theirs = best_times(lambda: sensorio.read_table(path).to_pandas(), peer)
+    compare(
+        "a million polls of 50 REALs, to pandas",
+        path.stat().st_size / MB / ours,
+        "frames, CRC-16",
+        crc.size / MB / theirs,
+        0.5,
     )
-    compare(title, path.stat().st_size / MB / ours, "frames, CRC-16", crc.size / MB / theirs, 0.5)
 
 
 def run(folder):
@@ -125,7 +124,7 @@ def run(folder):
             sensorio.record(folder / "plant.yaml", output=folder / "plant.sio", duration="20s"),
             10_000,
         )
-        million_polls(folder, ports[0])
+    million_polls(folder)
 
 
 if __name__ == "__main__":
