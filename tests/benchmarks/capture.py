@@ -54,18 +54,25 @@ def missed(title, counts, due):
 
 
 def poll_cost(folder, port):
-    """With a period far below a poll's length, polls follow one another with no pause. Overrun rows count against us."""
-    spec, url = sensorio.parse_spec(table(1000, "1ms")), f"modbus://127.0.0.1:{port}"
-    blocks = [(start, min(124, 2000 - start)) for start in range(0, 2000, 124)]
-    ours = theirs = float("inf")
-    with ModbusTcpClient("127.0.0.1", port=port) as client:
-        for _ in range(5):
-            good = sensorio.record(spec, url, output=folder / "cost.sio", duration="2s", force=True)["plc"]["good"]
+    """A whole poll, from its requests to its write, and the bare requests take turns. Both are medians of 1,000."""
+    poller = Poller(devices_of(sensorio.parse_spec(table(1000, "10ms")), f"modbus://127.0.0.1:{port}"))
+    [source], [[slot]] = poller.sources(), poller._lanes
+    [(unit, group)], times = slot.table.members, []
+    with (
+        ModbusTcpClient("127.0.0.1", port=port) as client,
+        Writer(folder / "cost.sio", [source], append=False, force=True, rotate=None) as writer,
+    ):
+        poller.start(writer.write, duration=0)
+        for _ in range(1000):
             start = time.perf_counter()
-            for _ in range(200):
-                for first, count in blocks:
-                    assert len(client.read_holding_registers(first, count=count, device_id=1).registers) == count
-            ours, theirs = min(ours, 2 / good), min(theirs, (time.perf_counter() - start) / 200)
+            poller._report(slot, unit.poll(group))
+            middle = time.perf_counter()
+            for block in source.layout.blocks:
+                client.read_holding_registers(block.start, count=block.length, device_id=1)
+            times.append((middle - start, time.perf_counter() - middle))
+        poller.stop()
+    assert sensorio.read_table(folder / "cost.sio")["v999"].tolist() == [999.5] * 1000
+    ours, theirs = np.median(times, axis=0)
     peer = f"the same 17 requests in pymodbus {1000 * theirs:.2f} ms"
     row(
         "one poll of 1,000 REALs, written to disk",
