@@ -173,6 +173,12 @@ def _timed(name: str, table: Table, clock: str | None) -> Stream:
         raise AlignError(f"'{name}' has no time; add 'time' to its spec, or match it by index")
     if table.time.dtype != np.int64 or table.time.shape != (len(table),):
         raise AlignError(f"the time of '{name}' must be one int64 of nanoseconds a row, not {table.time.dtype}")
+    for own, column in columns_of(table).items():
+        if column.meaning.instance and len(ids := np.unique(column.raw[column.valid()])) > 1:
+            raise AlignError(
+                f"'{name}' mixes the rows of several senders or sensors ({own} is {listing(map(str, ids), 8)}); "
+                f"choose one with table.where({own}={ids[0]})"
+            )
     return Stream.in_order(name, table, on_clock(table.time, table.clock, clock))
 
 

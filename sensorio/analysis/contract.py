@@ -17,10 +17,11 @@ from sensorio.decode.column import Column
 from sensorio.decode.log import Log, gaps_of
 from sensorio.decode.selection import plan_of
 from sensorio.decode.table import Table, columns_of
-from sensorio.logs.reading import open_decoder, parts_of
+from sensorio.logs.formats import open_decoder
+from sensorio.logs.reading import parts_of
 from sensorio.logs.sources import SourceLike, open_source
-from sensorio.spec.loader import SpecLike, load_spec
-from sensorio.spec.model import Spec, Time
+from sensorio.spec.loader import SpecLike
+from sensorio.spec.model import PARENT, Spec, Time
 
 Kind = Literal["range", "enum", "non-finite", "backwards", "stall", "jump", "damage"]
 
@@ -116,7 +117,9 @@ def parse_gap(max_gap: Duration | None, what: str = "max_gap") -> int | None:
     return limit
 
 
-def check_parts(parts: Iterable[Log], spec: Spec, max_gap: Duration | None = None, file: str | None = None) -> Outcome:
+def check_parts(
+    parts: Iterable[Log], spec: Spec | None, max_gap: Duration | None = None, file: str | None = None
+) -> Outcome:
     """Check the parts of one input, in order."""
     limit = parse_gap(max_gap)
     tables: dict[str, _TableCheck] = {}
@@ -158,15 +161,21 @@ def _scope(tables: dict[str, _TableCheck], size: int, limit: int | None) -> str:
 
 
 class _TableCheck:
-    def __init__(self, spec: Spec, table: Table, max_gap: int | None) -> None:
+    def __init__(self, spec: Spec | None, table: Table, max_gap: int | None) -> None:
         self.name, self.rows = table.name, 0
-        self._time: Time | None = Time(())  # A capture's tables are not in its spec, and their time is no field.
+        self._time: Time | None = (
+            None if table.time is None or PARENT in table else Time(())
+        )  # With no spec, its fields are not known.
         shared = set()
-        if spec is not load_spec("sio"):
+        if spec:
             message = spec.message(table.name)
             [plan] = [plan for plan in plan_of(message).family() if plan.name == table.name]
             shared = {name for name, leaf in plan.leaves.items() if leaf.shared}
             self._time = message.time if table.name == message.name else None  # A child repeats its parent's time.
+            if self._time and not all(name in table for name, _ in self._time.terms):  # It is in a case.
+                self._time = Time(())
+        if any(column.meaning.instance and np.unique(column.raw).size > 1 for column in columns_of(table).values()):
+            self._time = None  # Several senders' rows interleave, so their times need not rise.
         self.cadence = Cadence(max_gap) if self._time else None
         self.rules: dict[tuple[str, Kind], str] = {}
         self._found: dict[tuple[str, Kind, str], Finding] = {}

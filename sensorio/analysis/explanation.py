@@ -13,12 +13,14 @@ from sensorio.base.times import format_duration
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
 from sensorio.decode.cutting import FrameCutter, RecordCutter
-from sensorio.decode.decoder import read_columns
+from sensorio.decode.extraction import read_columns
+from sensorio.decode.frames import find_frames
 from sensorio.decode.ledger import Ledger
 from sensorio.decode.rows import Rows
+from sensorio.decode.scan_plan import ScanPlan
 from sensorio.decode.selection import plan_of
 from sensorio.decode.table_plan import Parts, TablePlan
-from sensorio.spec.model import Framing, Message, Spec
+from sensorio.spec.model import Framing, Message, Spec, compiled
 from sensorio.spec.scalars import Scalar
 from sensorio.spec.structs import Field, Leaf, Meaning, Struct, element_of, order_name
 
@@ -131,11 +133,11 @@ def framing_lines(framing: Framing, big: bool) -> Iterator[Line]:
     """List the parts of a frame."""
     length, checksum = framing.length, framing.checksum
     if framing.sync:
-        yield Line(0, len(framing.sync), "(sync)", detail=framing.sync.hex(" "))
+        yield Line(framing.sync_at, len(framing.sync), "(sync)", detail=framing.sync.hex(" "))
     roles = {leaf.name: "key" for leaf in framing.key}
     if checksum and checksum.holder:
         roles[checksum.holder.name] = _coverage(framing)
-    for line in layout_lines(framing.header, big, skip=len(framing.sync)):
+    for line in layout_lines(framing.header, big, skip=framing.sync_at + len(framing.sync)):
         yield replace(line, detail="; ".join(filter(None, (roles.get(line.name), line.detail))))
     size = "the size of the message's fields"
     if length:
@@ -157,18 +159,18 @@ def _coverage(framing: Framing) -> str:
 def _tail(framing: Framing) -> list[tuple[str, int, str]]:
     parts = [("(end of text)", len(framing.until), framing.until.hex())]
     parts += [("(checksum)", framing.checksum.size, _coverage(framing))] if framing.checksum else []
+    parts.append(("(suffix)", framing.suffix, ""))
     return [part for part in (*parts, ("(trailer)", len(framing.trailer), framing.trailer.hex(" "))) if part[1]]
 
 
 def find_row(spec: Spec, data: Array, name: str | None, number: int) -> tuple[Message, int, bytes]:
     """Give the message, the offset and the bytes of a row. Records of one size are taken sound or not."""
     start = spec.header.size if spec.header else 0
+    first = min(start, len(data))
     if not spec.framings and not spec.record.struct.repeats:
         message, rows = spec.record, Rows(max(0, len(data) - start) // spec.size, base=start, stride=spec.size)
     else:
-        found, _ = (FrameCutter if spec.framings else RecordCutter)(spec, Ledger()).cut(
-            data, min(start, len(data)), True
-        )
+        found, _ = (FrameCutter if spec.framings else RecordCutter)(spec, Ledger()).cut(data, first, True)
         present = {own: parts.rows for own, parts in found.items() if parts.rows.count}
         if not present:
             raise UsageError(f"the file has no whole frame or record of '{spec.name}'; sensorio info says why")
@@ -182,6 +184,17 @@ def find_row(spec: Spec, data: Array, name: str | None, number: int) -> tuple[Me
         if rows.stride
         else (int(rows.starts[number]), int(rows.sizes[number]))
     )
+    if message.other_framings:  # Its rows start at the payload, so find the frame around this one.
+        plan = compiled(spec, ScanPlan)
+        routes = [(plan.routes.get(kind), own) for kind, own in find_frames(plan, data, first, True)[0].items()]
+        framing = next(
+            route.framing for route, own in routes if route and start - route.framing.header.size in own.starts
+        )
+        message, start, size = (
+            replace(message, framing=framing),
+            start - framing.header.size,
+            size + framing.header.size,
+        )
     return message, start, bytes(data[start : start + size + (message.framing.tail if message.framing else 0)])
 
 
@@ -194,9 +207,15 @@ def row_values(message: Message, row: bytes) -> list[Value]:
         if framing
         else plan_of(message)
     )
-    values = list(_values(data, plan, plan.measure(data, Rows.at(np.array([0]), np.array([end])))[0], ""))
+    plan.needs = (plan.head,) if framing and framing.trimmed else plan.needs
+    found = _values(data, plan, plan.measure(data, Rows.at(np.array([0]), np.array([end])))[0], "")
+    values = [replace(value, positions=tuple(at for at in value.positions if at < end)) for value in found]
     if framing:
-        values += [Value("(sync)", tuple(range(len(framing.sync))))] if framing.sync else []
+        values += (
+            [Value("(sync)", tuple(range(framing.sync_at, framing.sync_at + len(framing.sync))))]
+            if framing.sync
+            else []
+        )
         for name, size, _ in _tail(framing):
             values.append(Value(name, tuple(range(end, end + size))))
             end += size
@@ -214,12 +233,12 @@ def _values(data: Array, plan: TablePlan, parts: Parts, prefix: str) -> Iterator
         yield Value(prefix + name, tuple(range(begins[0], stops[0])), "", repr(str(columns[name].values[0])))
     for repeat, child in plan.children:
         begins, stops = plan.span(parts, repeat)
-        rows, _ = child.rows_in(data, begins, stops)
+        rows, _, strides = child.rows_within(data, plan, parts, repeat)
         for index, start in enumerate(rows.starts.tolist()):
             if index == MOST_ELEMENTS:
                 yield Value(f"{prefix}{repeat.name}[{index}...{rows.count - 1}]", tuple(range(start, stops[0])))
                 break
-            one = child.measure(data, Rows.at(np.array([start]), stops - start))[0]
+            one = child.measure(data, Rows.at(np.array([start]), stops - start), strides[index : index + 1])[0]
             yield from _values(data, child, one, f"{prefix}{repeat.name}[{index}].")
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sensorio.base.errors import UsageError
-from sensorio.cli.inputs import FileArgument, Reading, SpecOption, open_file
+from sensorio.cli.inputs import FileArgument, PortOption, Reading, SpecOption, open_file
 from sensorio.cli.terminal import show
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 def check(
     file: FileArgument,
     spec: SpecOption = None,
+    port: PortOption = None,
     max_gap: Annotated[
         str | None,
         typer.Option(
@@ -36,10 +37,10 @@ def check(
     except UsageError as error:
         raise typer.BadParameter(str(error), param_hint="--max-gap") from None
     with open_file(file) as source:
-        reading = Reading(source, spec)
+        reading = Reading(source, spec, port)
         outcome = check_parts(reading.parts(), reading.spec, max_gap, source.name)
     if as_json:
-        facts = {"file": source.name, "spec": reading.spec.name, "ok": outcome.ok, "checked": outcome.checked}
+        facts = {"file": source.name, "spec": reading.name, "ok": outcome.ok, "checked": outcome.checked}
         typer.echo(
             json.dumps(facts | {"rows": outcome.rows, "findings": list(map(_facts, outcome.findings))}, indent=2)
         )

@@ -12,7 +12,7 @@ import typer
 
 from sensorio.base.atomic import atomic, check_output
 from sensorio.base.errors import UsageError, listing, plural
-from sensorio.cli.inputs import ForceOption, Reading, SpecOption, open_file
+from sensorio.cli.inputs import ForceOption, PortOption, Reading, SpecOption, open_file
 from sensorio.cli.terminal import say
 
 Format = enum.StrEnum("Format", "parquet csv jsonl npz")
@@ -32,6 +32,7 @@ def decode(
         ),
     ],
     spec: SpecOption = None,
+    port: PortOption = None,
     messages: Annotated[
         list[str] | None, typer.Option("--message", "-m", metavar="NAME", help="Only this table. Repeatable.")
     ] = None,
@@ -41,6 +42,10 @@ def decode(
     chosen: Annotated[
         Format | None, typer.Option("--format", help="For a folder (parquet) or standard output (csv).")
     ] = None,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="Only rows from this time: 90s, or an ISO time.")
+    ] = None,
+    stop: Annotated[str | None, typer.Option("--to", metavar="TIME", help="Only rows up to this time.")] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail, and write nothing, if any byte is skipped.")] = False,
     force: ForceOption = False,
 ) -> None:
@@ -78,9 +83,8 @@ def decode(
         only = messages[0] if messages and len(messages) == 1 and not in_folder else None
         for number, file in enumerate(files):
             with open_file(file) as source:
-                reading = Reading(source, spec)
-                spec = spec or reading.spec.name
-                tables.write(number, reading.parts(messages, columns), only)
+                reading = Reading(source, spec, port)
+                tables.write(number, reading.parts(messages, columns, (start, stop) if start or stop else None), only)
                 reading.announce_damage(strict=strict)
         if not tables.rows:
             raise UsageError(

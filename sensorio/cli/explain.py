@@ -36,9 +36,9 @@ def explain(
     """Show a spec's byte layout, or with a file, one record as annotated hex."""
     from sensorio.analysis.explanation import find_row, row_values
     from sensorio.logs.capture import is_capture
-    from sensorio.spec.loader import load_spec
+    from sensorio.logs.formats import any_spec
 
-    loaded = load_spec(spec)
+    loaded = any_spec(spec)
     if file is None and loaded.plc:
         _show_plc(loaded.name, loaded.plc)
         return

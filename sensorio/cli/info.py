@@ -10,7 +10,7 @@ import typer
 
 from sensorio.base.errors import plural
 from sensorio.base.times import format_duration, format_time
-from sensorio.cli.inputs import FileArgument, Reading, SpecOption, open_file
+from sensorio.cli.inputs import FileArgument, PortOption, Reading, SpecOption, open_file
 from sensorio.cli.terminal import show, show_table
 
 if TYPE_CHECKING:
@@ -22,13 +22,14 @@ _MOST_GAPS = 10
 def info(
     file: FileArgument,
     spec: SpecOption = None,
+    port: PortOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every gap and times in ns.")] = False,
 ) -> None:
     """Show a log's tables, counts, rates and damage."""
     from sensorio.analysis.summary import summarise
 
     with open_file(file) as source:
-        reading = Reading(source, spec)
+        reading = Reading(source, spec, port)
         tables = summarise(reading.parts(columns=["time"]))
         if as_json:
             _show_json(reading, tables)
@@ -41,7 +42,7 @@ def _show_json(reading: Reading, tables: dict[str, TableSummary]) -> None:
     report = reading.report
     facts = {
         "file": reading.source.name,
-        "spec": reading.spec.name,
+        "spec": reading.name,
         "total_bytes": report.total_bytes,
         "decoded_bytes": report.decoded_bytes,
         "tables": {
@@ -67,7 +68,7 @@ def _show_text(reading: Reading, tables: dict[str, TableSummary]) -> None:
     report = reading.report
     gaps = gaps_of(report)
     damage = f"{plural(gaps.size, 'byte')} skipped in {plural(len(gaps), 'gap')}" if len(gaps) else "no damage"
-    show(f"{reading.source.name}: {plural(report.total_bytes, 'byte')} of {reading.spec.name}, {damage}", bold=True)
+    show(f"{reading.source.name}: {plural(report.total_bytes, 'byte')} of {reading.name}, {damage}", bold=True)
     if tables:
         show()
         titles = ("table", ">rows", ">rate", ">start", ">span", "clock")

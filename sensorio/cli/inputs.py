@@ -16,6 +16,7 @@ from sensorio.cli.terminal import say
 
 if TYPE_CHECKING:
     from sensorio.decode.log import Log, Report
+    from sensorio.decode.selection import Between
     from sensorio.logs.sources import Source
 
 FileArgument = Annotated[str, typer.Argument(metavar="FILE", help="A log, gzipped or not, or - for standard input.")]
@@ -25,8 +26,11 @@ SpecOption = Annotated[
         "--spec",
         "-s",
         metavar="SPEC",
-        help="A YAML file or a built-in name. The default is the built-in one that fits.",
+        help="A YAML, DBC or MAVLink XML file, or a built-in name. The default is the built-in one that fits.",
     ),
+]
+PortOption = Annotated[
+    int | None, typer.Option(min=0, max=65535, help="For a pcap: the UDP port that the data is sent to.")
 ]
 ForceOption = Annotated[bool, typer.Option("--force", help="Replace an existing output.")]
 
@@ -42,19 +46,27 @@ def open_file(file: str) -> contextlib.AbstractContextManager[Source]:
 class Reading:
     """One pass over an open input."""
 
-    def __init__(self, source: Source, spec: str | None) -> None:
-        from sensorio.logs.reading import open_decoder
+    def __init__(self, source: Source, spec: str | None, port: int | None = None) -> None:
+        from sensorio.logs.formats import open_decoder
 
-        self.source, self.spec, self._given = source, open_decoder(source, spec).spec, spec
+        decoder = open_decoder(source, spec, None, port)
+        self.source, self.name, self.spec = source, decoder.name, decoder.spec
+        self._given, self._port = decoder.spec or spec, port
         self._reports: list[Report] = []
 
-    def parts(self, messages: list[str] | None = None, columns: list[str] | None = None) -> Iterator[Log]:
+    def parts(
+        self, messages: list[str] | None = None, columns: list[str] | None = None, between: Between | None = None
+    ) -> Iterator[Log]:
         """Decode the input, with a progress bar on a terminal once it has taken a while."""
-        from sensorio.logs.reading import open_decoder, parts_of
+        from sensorio.decode.selection import Choice
+        from sensorio.logs.formats import open_decoder
+        from sensorio.logs.reading import parts_of
 
         with contextlib.ExitStack() as stack:
             bar, started = None, time.monotonic()
-            for part in parts_of(self.source, open_decoder(self.source, self._given or self.spec, messages, columns)):
+            for part in parts_of(
+                self.source, open_decoder(self.source, self._given, Choice(messages, columns, between), self._port)
+            ):
                 self._reports.append(part.report)
                 yield part
                 if bar is None and sys.stderr.isatty() and time.monotonic() - started > _PATIENCE:

@@ -52,9 +52,11 @@ def _framed(message: Message, framing: Framing, pieces: list[Piece]) -> list[Pie
     sizes = np.sum([piece.sizes for piece in pieces], axis=0) - head
     padding = np.maximum(max(framing.peek.size, message.only_size or 0) - sizes, 0)
     body = join([*pieces, Piece(np.zeros(padding.max(initial=0), np.uint8), np.zeros(count, np.int64), padding)])
-    body.data[body.starts[:, None] + np.arange(len(framing.sync))] = np.frombuffer(framing.sync, np.uint8)
+    body.data[body.starts[:, None] + framing.sync_at + np.arange(len(framing.sync))] = np.frombuffer(
+        framing.sync, np.uint8
+    )
     fixed = [(leaf, leaf.field.const) for leaf in framing.header.constants] + list(
-        zip(framing.key, message.key, strict=True)
+        zip(framing.key, message.key, strict=False)
     )
     for leaf, value in fixed:
         _overwrite(body, leaf, constant(leaf, value or 0))
@@ -114,7 +116,13 @@ def finish(message: Message, pieces: list[Piece]) -> Piece:
     if checksum and count:
         tail = framing.tail if framing else 0
         stops = rows.starts + (rows.sizes - tail if framing or not checksum.holder else checksum.holder.position // 8)
-        sums = checksums(checksum.algorithm, rows.data, rows.starts + checksum.start, stops)
+        sums = checksums(
+            checksum.algorithm,
+            rows.data,
+            rows.starts + checksum.start,
+            stops,
+            message.checksum_extra if checksum.extra else -1,
+        )
         if checksum.holder:
             _overwrite(rows, checksum.holder, sums)
         elif framing:

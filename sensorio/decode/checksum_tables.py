@@ -54,11 +54,11 @@ def tables_of(algorithm: Algorithm, longest: int = 0) -> Array:
     return np.stack([skips[3], *skips]).view(np.uint8).reshape(-1)
 
 
-def checksums(algorithm: Algorithm, data: Array, starts: Array, stops: Array) -> Array:
-    """Give the checksum of each span of `data`, as uint64."""
+def checksums(algorithm: Algorithm, data: Array, starts: Array, stops: Array, extra: int = -1) -> Array:
+    """Give the checksum of each span of `data`, and of the byte `extra` after it unless that is -1, as uint64."""
     out = np.empty(len(starts), np.int64)
     rule = word_table([word_row(rule_of(algorithm), k.RULE_COLUMNS)], k.RULE_COLUMNS)[0]
-    k.checksum_spans(data, starts, stops, rule, tables_of(algorithm), out)
+    k.checksum_spans(data, starts, stops, rule, tables_of(algorithm), extra, out)
     return out.view(np.uint64)
 
 

@@ -58,6 +58,11 @@ class Column:
         code = field.bits is not None and field.bits <= 8 and not field.meaning.scaled
         return cls(raw, "bool" if leaf.scalar.kind == "bool" else "number", field.meaning, present, leaf.path, code)
 
+    @classmethod
+    def of_instants(cls, times: Array) -> Column:
+        """Make a column of dates from UTC nanoseconds."""
+        return cls(times, "time", converted=Scalar("i", 8, conversion="ns-since-1970"))
+
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of the physical values."""

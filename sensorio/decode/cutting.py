@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
 from sensorio.decode.arrays import Array
 from sensorio.decode.checksum_tables import checksums
+from sensorio.decode.column import Column
 from sensorio.decode.frames import find_frames
 from sensorio.decode.ledger import SCAN_REASONS, Ledger
 from sensorio.decode.rows import Rows, read_leaves
@@ -31,7 +33,7 @@ class FrameCutter:
     def cut(self, data: Array, start: int, final: bool) -> tuple[dict[str, Parts], int]:
         """Give each message's rows, and where the bytes begin that must wait for more data."""
         found, end = find_frames(self._plan, data, start, final)
-        parts = {}
+        parts: dict[str, list[Parts]] = {}
         for kind, rows in found.items():
             route = self._plan.routes.get(kind)
             if route is None:
@@ -39,11 +41,20 @@ class FrameCutter:
             elif route.message is None:
                 self._count_unknown(data, rows, route.framing)
             else:
-                parts[route.message.name] = self._fitting(data, rows, route.message, route.framing)
-        return parts, end
+                parts.setdefault(route.message.name, []).append(self._fitting(data, rows, route.message, route.framing))
+        return {name: Parts.merged(pieces) for name, pieces in parts.items()}, end
 
     def _fitting(self, data: Array, rows: Rows, message: Message, framing: Framing) -> Parts:
-        parts, misfits, longer = plan_of(message).measure(data, rows)
+        plan = plan_of(message)
+        shift = framing.header.size - plan.head
+        parts, misfits, longer = plan.measure(data, Rows.at(rows.starts + shift, rows.sizes - shift) if shift else rows)
+        if message.other_framings:
+            leaves = list(framing.columns_for(message).values())
+            raws = read_leaves(data, Rows.at(parts.rows.starts - shift), leaves)
+            parts = replace(
+                parts, header={leaf.name: Column.of(leaf, raw) for leaf, raw in zip(leaves, raws, strict=True)}
+            )
+            misfits = Rows.at(misfits.starts - shift, misfits.sizes + shift)
         if message.struct.fields:
             self._ledger.notes[f"{message.name}: the payload is longer than its fields"] += longer
         empty = misfits.sizes == framing.header.size  # A poll for this message. It holds nothing that could be lost.

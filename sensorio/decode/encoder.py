@@ -12,7 +12,6 @@ from sensorio.decode.arrays import Array, starts_of
 from sensorio.decode.assembly import Piece, constant, finish, join
 from sensorio.decode.column import Column
 from sensorio.decode.log import Log
-from sensorio.decode.selection import plan_of
 from sensorio.decode.storing import as_array, put, stored_values, text_bytes
 from sensorio.decode.table import Table, columns_of
 from sensorio.decode.table_plan import TablePlan
@@ -91,7 +90,7 @@ class _Encoder:
 
     def message(self, message: Message) -> tuple[Piece, dict[str, Column]]:
         """Give a message's finished frames or records, and its columns as stored."""
-        framing, plan = message.framing, plan_of(message)
+        framing, plan = message.framing, TablePlan.of(message)
         checksum = framing.checksum if framing else message.checksum
         own = {checksum.holder.name} if checksum and checksum.holder and not framing else set()
         pieces, stored = self.pieces(plan, computed=own)
@@ -103,6 +102,10 @@ class _Encoder:
         given = self.tables.get(plan.name, {})
         for name in given.keys() - {*plan.columns, PARENT}:
             raise EncodeError(f"'{plan.name}' has no column '{name}'; {suggest(name, plan.columns)}")
+        if plan.cases:
+            raise EncodeError(
+                f"'{plan.name}' has cases, which encode does not write; build such frames with spec.construct"
+            )
         count = self._count(plan) if count is None else count
         repeats = [self._repeat(plan, repeat, element, count) for repeat, element in plan.elements]
         counted = [
@@ -110,18 +113,23 @@ class _Encoder:
             for (r, _), (_, counts) in zip(plan.elements, repeats, strict=True)
             if r.count != REST
         ]
-        given = {**dict(counted), **given}
+        strides = {member.struct.stride: member.struct.size for member in plan.family()[1:]}
+        given = {**dict(counted), **given, **{name: size for name, size in strides.items() if name in plan.leaves}}
         blocks = [np.zeros((count, size), np.uint8) for size in plan.sizes]
         last_sizes = np.full(count, plan.sizes[-1])
         stored, absences = {}, {}
         for name, leaf in plan.leaves.items():
             values, lacking = self._values(plan, leaf, given, count) if name not in computed else (None, None)
             if values is not None:
-                put(blocks[leaf.segment], leaf, values)
-                stored[name] = Column.of(leaf, values)
+                stored[name] = Column.of(leaf, values, ~lacking if leaf.field.when and lacking is not None else None)
+                if not leaf.field.when:
+                    put(blocks[leaf.segment], leaf, values)
             if leaf.optional and lacking is not None:
                 absences[name] = lacking
                 last_sizes = np.where(lacking, np.minimum(last_sizes, leaf.positions().min() // 8), last_sizes)
+        for name, leaf in plan.leaves.items():
+            if leaf.field.when and name in stored:
+                _put_selected(blocks[leaf.segment], plan, leaf, stored)
         for name in absences.keys() & given.keys():
             if (lost := ~absences[name] & (last_sizes < plan.leaves[name].end)).any():
                 raise EncodeError(
@@ -160,13 +168,15 @@ class _Encoder:
         if leaf.name not in given:
             if leaf.optional:
                 return None, ~nothing & (not self._fill)
+            if leaf.field.when:
+                return np.zeros((count, *leaf.shape), leaf.dtype), ~nothing & (not self._fill)
             if self._fill or not count:
                 return None if leaf.shared else np.zeros((count, *leaf.shape), leaf.dtype), nothing
             if leaf.shared and any(other.shared and name in given for name, other in plan.leaves.items()):
                 return None, nothing
             raise EncodeError(f"{what} is not given; add it, or pass fill=True to store zeros")
         values, lacking = stored_values(leaf, given[leaf.name], count, what)
-        if lacking.any() and not leaf.optional:
+        if lacking.any() and not (leaf.optional or leaf.field.when):
             raise EncodeError(
                 f"{what}, row {lacking.argmax()}, is missing; give the field a 'missing' marker in the spec"
             )
@@ -204,6 +214,21 @@ class _Encoder:
         bounds = np.searchsorted(parents, np.arange(count + 1))
         offsets = np.append(rows.starts, len(rows.data))[bounds]
         return Piece(rows.data, offsets[:-1], np.diff(offsets)), np.diff(bounds)
+
+
+def _put_selected(block: Array, plan: TablePlan, leaf: Leaf, stored: dict[str, Column]) -> None:
+    """Write a field into the rows that its selector chooses."""
+    column = stored[leaf.name]
+    if leaf.field.when and leaf.field.when.selector not in stored:
+        return
+    chosen = plan.selected(leaf.name, stored)
+    if column.present is not None and (lacking := chosen & ~column.present).any():
+        raise EncodeError(
+            f"'{leaf.name}' of '{plan.name}', row {lacking.argmax()}, is chosen by its selector, but has no value"
+        )
+    rows = block[chosen]
+    put(rows, leaf, column.raw[chosen].reshape(len(rows), *leaf.shape))
+    block[chosen] = rows
 
 
 def _plain(values: Any, count: int, what: str) -> Array:

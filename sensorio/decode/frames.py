@@ -21,7 +21,7 @@ LONGEST_RANGE = 8 << 20
 
 
 @dataclass(frozen=True)
-class _Stretch:
+class Stretch:
     """Items whose starts count from `base`, and the position after them."""
 
     base: int
@@ -41,29 +41,29 @@ def find_frames(plan: ScanPlan, data: Array, start: int, final: bool) -> tuple[d
         position = stretches[-1].end
         if position < limit:
             break
-    return _by_kind(plan, stretches), position
+    return by_kind(plan.kinds, stretches), position
 
 
-def _scan(plan: ScanPlan, data: Array, start: int, limit: int, final: bool) -> _Stretch:
+def _scan(plan: ScanPlan, data: Array, start: int, limit: int, final: bool) -> Stretch:
     rings = np.empty(plan.ring_size, np.int64)
     items = np.empty(((limit - start) // 16 + 64, 3), np.int32)
     count, end = scan(data, start, limit, final, *plan.arguments, rings, items)
     if count < len(items):
-        return _Stretch(start, items[:count], end)
+        return Stretch(start, items[:count], end)
     more = np.empty((max(0, limit - end), 3), np.int32)  # Tiny frames: make room for the worst case.
     count, last = scan(data, end, limit, final, *plan.arguments, rings, more)
     more[:count, 0] += end - start
-    return _Stretch(start, np.concatenate([items, more[:count]]), last)
+    return Stretch(start, np.concatenate([items, more[:count]]), last)
 
 
-def _join(plan: ScanPlan, data: Array, position: int, limit: int, guess: _Stretch, final: bool) -> list[_Stretch]:
+def _join(plan: ScanPlan, data: Array, position: int, limit: int, guess: Stretch, final: bool) -> list[Stretch]:
     """Cover `position` to `limit`, using the guess from the first item at which the true scan arrives."""
-    stretches: list[_Stretch] = []
+    stretches: list[Stretch] = []
     starts, ahead = guess.items[:, 0], 0
     while position < limit:
         index = bisect.bisect_left(starts, position - guess.base)
         if index < len(starts) and guess.base + int(starts[index]) == position:
-            return [*stretches, _Stretch(guess.base, guess.items[index:], guess.end)]
+            return [*stretches, Stretch(guess.base, guess.items[index:], guess.end)]
         target = guess.base + int(starts[index + ahead]) if index + ahead < len(starts) else limit
         stretches.append(_scan(plan, data, position, target, final))
         position, ahead = stretches[-1].end, 4 * ahead + 1
@@ -72,9 +72,10 @@ def _join(plan: ScanPlan, data: Array, position: int, limit: int, guess: _Stretc
     return stretches
 
 
-def _by_kind(plan: ScanPlan, stretches: list[_Stretch]) -> dict[int, Rows]:
+def by_kind(kinds: int, stretches: list[Stretch]) -> dict[int, Rows]:
+    """Sort items by their kind, keeping their order within each."""
     cost = sum(stretch.items.nbytes for stretch in stretches)
-    cursors = np.zeros((len(stretches), plan.kinds), np.int64)
+    cursors = np.zeros((len(stretches), kinds), np.int64)
     starts, sizes = NO_STARTS, NO_SIZES
 
     def sort(index: int) -> None:

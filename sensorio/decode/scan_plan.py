@@ -84,7 +84,7 @@ class ScanPlan:
         openers = np.zeros(256, np.int64)
         framings = []
         for index, framing in enumerate(spec.framings):
-            marks = _Pattern.of_bytes(framing.sync).with_fields((c, c.field.const) for c in framing.header.constants)
+            marks = _marks(framing)
             openers[np.arange(256) & (marks.mask & 0xFF) == marks.value & 0xFF] |= 1 << index
             messages = spec.candidates(framing)
             row = {k.HEAD: framing.header.size, k.TAIL: framing.tail} | _sizing(framing)
@@ -93,9 +93,11 @@ class ScanPlan:
             row[k.TRAILER], row[k.TRAILER_END] = self._add_tests(trailer)
             longest = framing.length.max if framing.length else max((message.size for message in messages), default=0)
             row |= self._add_checksum(framing, framing.header.size + longest) | self._add_routes(framing, messages)
-            # The kernel's fast loop tries one framing only, which is right if no earlier one starts with the same byte.
-            first = marks.mask & 0xFF and all(openers[openers >> index == 1] == 1 << index)
-            row[k.PLAIN] = bool(first and marks.size <= 8) and _is_plain(framing)
+            # The kernel's fast loop tries one framing only, which is right if no earlier one can have the same marks.
+            apart = all(
+                (marks.value ^ other.value) & marks.mask & other.mask for other in map(_marks, spec.framings[:index])
+            )
+            row[k.PLAIN] = apart and len(marks.words()) == 1 and _is_plain(framing)
             framings.append(word_row(row, k.FRAMING_COLUMNS))
         self.kinds = len(self._routes)
         self.arguments = (
@@ -137,8 +139,10 @@ class ScanPlan:
         head = framing.header.size
         at, mask, _ = [*_Pattern().with_fields((leaf, 0) for leaf in framing.key).words(), (0, 0, 0)][0]
         chains: dict[int, int] = {}
-        for message in reversed(messages):
-            pattern = _Pattern().with_fields(zip(framing.key, message.key, strict=True))
+        has_extra = bool(framing.checksum and framing.checksum.extra)
+        fallback = next((message for message in messages if framing.key and not message.key), None)
+        for message in reversed([message for message in messages if message is not fallback]):
+            pattern = _Pattern().with_fields(zip(framing.key, message.key, strict=False))
             key = pattern.value >> 8 * at & mask
             constants = message.struct.constants
             pattern = pattern.with_fields(
@@ -148,6 +152,7 @@ class ScanPlan:
             size = message.only_size if framing.length else message.size
             least, most = (head, _ANY_SIZE) if size is None else (head + size, head + size)
             row = {k.TESTS: first, k.TESTS_END: last, k.LEAST: max(least, pattern.size), k.MOST: most}
+            row[k.EXTRA] = message.checksum_extra if has_extra else k.NO_EXTRA
             chains[key] = self._add_route(Route(framing, message), row | {k.NEXT: chains.get(key, 0)})
         bits = (8 * len(chains) + 1).bit_length()
         slots = [(0, 0)] * ((1 << bits) + len(chains) + 1)  # Probing runs on into the spare slots, and never wraps.
@@ -158,7 +163,14 @@ class ScanPlan:
             slots[slot] = (key, route)
         row = {k.KEY_AT: at, k.KEY_MASK: mask, k.SLOTS: len(self._slots), k.SLOT_SHIFT: 64 - bits}
         self._slots += slots
-        return row | {k.OTHERWISE: self._add_route(Route(framing, None), {})}
+        return row | {
+            k.OTHERWISE: self._add_route(Route(framing, fallback), {k.EXTRA: k.ANY_EXTRA if has_extra else k.NO_EXTRA})
+        }
+
+
+def _marks(framing: Framing) -> _Pattern:
+    constants = ((leaf, leaf.field.const) for leaf in framing.header.constants)
+    return _Pattern.of_bytes(framing.sync, framing.sync_at).with_fields(constants)
 
 
 def _is_plain(framing: Framing) -> bool:

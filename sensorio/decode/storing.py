@@ -238,7 +238,8 @@ def put(block: Array, leaf: Leaf, stored: Array) -> None:
         strides = (block.strides[0], *(stride // 8 for stride in leaf.strides), 1)
         as_strided(block[:, leaf.position // 8 :], data.shape, strides)[...] = data[..., ::-1] if big else data
         return
-    words = stored.astype(np.uint64).reshape(len(block), len(leaf.positions()))
+    bits = np.ascontiguousarray(stored).view(f"u{leaf.dtype.itemsize}") if leaf.scalar.kind == "f" else stored
+    words = bits.astype(np.uint64).reshape(len(block), len(leaf.positions()))
     for element, position in enumerate(leaf.positions().tolist()):
         for byte in range(position // 8, (position + width + 7) // 8):
             shift = position + width - 8 * byte - 8 if big else 8 * byte - position

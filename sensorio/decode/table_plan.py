@@ -2,26 +2,55 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from sensorio.base import threads
 from sensorio.decode.arrays import NO_SIZES, NO_STARTS, Array, starts_of, word_row, word_table
+from sensorio.decode.column import Column
 from sensorio.decode.kernels import walk as k
-from sensorio.decode.rows import Rows
+from sensorio.decode.rows import Rows, read_leaves
 from sensorio.spec.model import Message
 from sensorio.spec.placement import MAX_SIZE
 from sensorio.spec.structs import REST, Field, Leaf, Struct, element_of
 
+_NO_STRIDES = np.empty((0, 0), np.int64)
+
 
 @dataclass(frozen=True)
 class Parts:
-    """Rows that fit their layout. With counted repeats, `marks[s]` has where segment s starts in each."""
+    """Rows that fit their layout. With counted repeats, `marks[s]` has where segment s starts in each.
+
+    `header` has columns that were read already, because they do not lie at one place in all the rows.
+    `strides` has, for each row, the values of the stride fields further out.
+    """
 
     rows: Rows
     marks: Array | None = None
+    header: dict[str, Column] = field(default_factory=dict)
+    strides: Array = field(default_factory=lambda: _NO_STRIDES)
+
+    def __getitem__(self, chosen: Array) -> Parts:
+        marks = None if self.marks is None else np.ascontiguousarray(self.marks[:, chosen])
+        return Parts(self.rows[chosen], marks, {name: column.take(chosen) for name, column in self.header.items()})
+
+    @classmethod
+    def merged(cls, pieces: Sequence[Parts]) -> Parts:
+        """Put the rows of several framings or stretches in the order of the stream."""
+        if len(pieces) == 1:
+            return pieces[0]
+        rows = Rows.at(
+            *(np.concatenate([getattr(piece.rows, part) for piece in pieces]) for part in ("starts", "sizes"))
+        )
+        marks = [piece.marks for piece in pieces if piece.marks is not None]
+        header = {
+            name: replace(column, raw=np.concatenate([p.header[name].raw for p in pieces]))
+            for name, column in pieces[0].header.items()
+        }
+        return cls(rows, np.hstack(marks) if marks else None, header)[np.argsort(rows.starts, kind="stable")]
 
     def segment(self, number: int) -> Rows:
         if not number:
@@ -33,7 +62,15 @@ class Parts:
 class TablePlan:
     """A row is `head` bytes of frame header and then `struct`. Positions in the first segment include the head."""
 
-    def __init__(self, name: str, struct: Struct, head: int = 0, head_leaves: dict[str, Leaf] | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        struct: Struct,
+        head: int = 0,
+        head_leaves: dict[str, Leaf] | None = None,
+        strides: Sequence[str] | None = None,
+    ) -> None:
+        self.strides = sorted(_strides_in(struct)) if strides is None else strides
         self.name, self.struct, self.head = name, struct, head
         self.sizes = (struct.sizes[0] + head, *struct.sizes[1:])
         self.needs = (struct.required_sizes[0] + head, *struct.required_sizes[1:])
@@ -41,8 +78,18 @@ class TablePlan:
             name: leaf if leaf.segment or not head else replace(leaf, position=leaf.position + 8 * head)
             for name, leaf in struct.leaves.items()
         }
-        self.elements = [(r, TablePlan(f"{name}.{r.name}", element_of(r))) for r in struct.repeats]
+        self.elements = [
+            (r, TablePlan(f"{name}.{r.name}", element_of(r), strides=self.strides)) for r in struct.repeats
+        ]
         self.children = [(r, plan) for r, plan in self.elements if not (r.is_text or r.is_padding)]
+        self.varies = bool(self.elements or struct.stride)
+        self.cases: dict[str, list[tuple[tuple[int, ...], TablePlan]]] = {}
+        if struct.cases:
+            unused = {*struct.cases.key, struct.repeats[0].count}
+            shared = {own: leaf for own, leaf in struct.leaves.items() if own not in unused}
+            for case in struct.cases.layouts:
+                table = f"{name.rpartition('.')[0]}.{case.name}"
+                self.cases.setdefault(table, []).append((case.key, TablePlan(table, case.struct, struct.size, shared)))
         self.texts = {r.name: r for r in struct.repeats if r.is_text and not r.is_padding}
         order = {name: (leaf.segment, 0) for name, leaf in self.leaves.items()}
         order |= {name: (repeat.segment, 1) for name, repeat in self.texts.items()}
@@ -50,12 +97,33 @@ class TablePlan:
 
     @classmethod
     def of(cls, message: Message) -> TablePlan:
-        framing = message.framing
-        return cls(message.name, message.struct, *((framing.header.size, framing.columns) if framing else (0, None)))
+        return cls(
+            message.name, message.struct, message.framing.header.size if message.framing else 0, message.header_columns
+        )
+
+    @classmethod
+    def for_reading(cls, message: Message) -> TablePlan:
+        """Where framings with different headers share a message, a row starts at its payload."""
+        if not message.other_framings:
+            plan = cls.of(message)
+        else:
+            plan = cls(message.name, message.struct)
+            plan.columns[:0] = message.header_columns
+        if message.framing and message.framing.trimmed:
+            plan.needs = (plan.head,)
+        return plan
 
     def family(self) -> list[TablePlan]:
         """Give this plan and those of all its child tables."""
-        return [self, *(plan for _, child in self.children for plan in child.family())]
+        cases = [layouts[0][1] for layouts in self.cases.values()]
+        return [self, *cases, *(plan for _, child in self.children for plan in child.family())]
+
+    def selected(self, name: str, columns: Mapping[str, Column]) -> Array:
+        """Give the rows in which a field's selector, and that selector's own, choose it."""
+        when = self.leaves[name].field.when
+        assert when
+        chosen: Array = when.holds(columns[when.selector].raw) & columns[when.selector].valid()
+        return chosen & self.selected(when.selector, columns) if self.leaves[when.selector].field.when else chosen
 
     @cached_property
     def _program(self) -> Array:
@@ -66,23 +134,30 @@ class TablePlan:
     def _compile(self, steps: list[dict[int, int]], slot: int) -> None:
         for number, (size, need) in enumerate(zip(self.sizes, self.needs, strict=True)):
             steps.append({k.ACTION: k.SEGMENT, k.SLOT: slot + number, k.SIZE: size, k.NEED: need})
+            if self.struct.stride and not number:
+                steps[-1][k.STRIDE] = self.strides.index(self.struct.stride) + 1
+            for leaf in self._stride_leaves():
+                if leaf.segment == number:
+                    steps.append({k.ACTION: k.LOAD, k.STRIDE: self.strides.index(leaf.name) + 1} | _source(leaf, slot))
             for repeat, element in self.elements[number : number + 1]:
-                step = {k.ACTION: k.LOOP if element.elements else k.SKIP, k.SLOT: -1, k.SIZE: element.sizes[0]}
+                step = {k.ACTION: k.LOOP if element.varies else k.SKIP, k.SLOT: -1, k.SIZE: element.sizes[0]}
                 if repeat.count != REST:
-                    leaf = self.leaves[str(repeat.count)]
-                    step |= {k.SLOT: slot + leaf.segment, k.POSITION: leaf.position, k.WIDTH: leaf.field.width}
-                    step |= {k.BIG: leaf.field.big, k.SIGNED: leaf.scalar.kind == "i"}
+                    step |= _source(self.leaves[str(repeat.count)], slot)
                 steps.append(step)
-                if element.elements:
+                if element.varies:
                     loop = len(steps) - 1
                     element._compile(steps, slot + len(self.sizes))
                     step[k.JUMP] = len(steps)
                     steps.append({k.ACTION: k.AGAIN, k.JUMP: loop})
 
-    def _scratch(self) -> Array:
-        return np.zeros((2, len(self._program) + 16), np.int64)
+    def _stride_leaves(self) -> list[Leaf]:
+        below = {name for _, element in self.elements for name in _strides_in(element.struct)}
+        return [self.leaves[name] for name in sorted(below & self.struct.leaves.keys())]
 
-    def measure(self, data: Array, rows: Rows) -> tuple[Parts, Rows, int]:
+    def _scratch(self) -> Array:
+        return np.zeros((3, len(self._program) + len(self.strides) + 16), np.int64)
+
+    def measure(self, data: Array, rows: Rows, strides: Array = _NO_STRIDES) -> tuple[Parts, Rows, int]:
         """Give the rows that hold this layout, those that do not, and how many of the first have bytes to spare."""
         if not self.elements:
             if not len(rows.sizes):
@@ -94,29 +169,56 @@ class TablePlan:
             return Parts(rows[fits]), rows[~fits], longer
         marks = np.empty((len(self.sizes) + 1, rows.count), np.int64)
         threads.run(
-            lambda span: k.measure(data, rows.starts, rows.sizes, *span, self._program, self._scratch(), marks),
+            lambda span: k.measure(
+                data, rows.starts, rows.sizes, *span, self._program, strides, self._scratch(), marks
+            ),
             threads.split(rows.count, 64 * rows.count) if rows.count else [],
         )
         fits = marks[-1] >= 0
         longer = int(np.count_nonzero(fits & (marks[-1] < rows.starts + rows.sizes)))
         if fits.all():
-            return Parts(rows, marks), Rows(), longer
+            return Parts(rows, marks, strides=strides), Rows(), longer
         return Parts(rows[fits], np.ascontiguousarray(marks[:, fits])), rows[~fits], longer
 
     def span(self, parts: Parts, repeat: Field) -> tuple[Array, Array]:
         """Give where a repeat begins and ends in each row."""
         assert parts.marks is not None
-        return parts.marks[repeat.segment] + self.sizes[repeat.segment], parts.marks[repeat.segment + 1]
+        strided = self.struct.stride and not repeat.segment
+        size = parts.strides[:, self.strides.index(self.struct.stride)] if strided else self.sizes[repeat.segment]
+        return parts.marks[repeat.segment] + size, parts.marks[repeat.segment + 1]
 
-    def rows_in(self, data: Array, begins: Array, stops: Array) -> tuple[Rows, Array]:
+    def rows_within(self, data: Array, parent: TablePlan, parts: Parts, repeat: Field) -> tuple[Rows, Array, Array]:
+        """Give the elements of a parent's repeat, how many each parent has, and the strides of each element."""
+        strides = _NO_STRIDES
+        if self.strides:
+            strides = (
+                parts.strides.copy()
+                if parts.strides.size
+                else np.zeros((parts.rows.count, len(self.strides)), np.int64)
+            )
+            for leaf in parent._stride_leaves():
+                strides[:, self.strides.index(leaf.name)] = read_leaves(data, parts.segment(leaf.segment), [leaf])[0]
+        rows, counts = self.rows_in(data, *parent.span(parts, repeat), strides)
+        return rows, counts, np.repeat(strides, counts, axis=0) if self.strides else strides
+
+    def rows_in(self, data: Array, begins: Array, stops: Array, strides: Array = _NO_STRIDES) -> tuple[Rows, Array]:
         """Give the whole rows that follow one another in each span, and how many each span has."""
-        if not self.elements:
+        if not self.varies:
             counts = (stops - begins) // self.sizes[0]
             starts = np.repeat(begins - starts_of(counts) * self.sizes[0], counts)
             starts += np.arange(0, len(starts) * self.sizes[0], self.sizes[0])
             return Rows.at(starts), counts
         counts = np.empty(len(begins), np.int64)
-        k.chain(data, begins, stops, MAX_SIZE, self._program, self._scratch(), counts, NO_STARTS, NO_SIZES)
+        k.chain(data, begins, stops, MAX_SIZE, self._program, strides, self._scratch(), counts, NO_STARTS, NO_SIZES)
         starts, sizes = np.empty(counts.sum(), np.int64), np.empty(counts.sum(), np.int32)
-        k.chain(data, begins, stops, MAX_SIZE, self._program, self._scratch(), counts, starts, sizes)
+        k.chain(data, begins, stops, MAX_SIZE, self._program, strides, self._scratch(), counts, starts, sizes)
         return Rows.at(starts, sizes), counts
+
+
+def _strides_in(struct: Struct) -> set[str]:
+    return {name for repeat in struct.repeats for name in _strides_in(element_of(repeat))} | {struct.stride} - {""}
+
+
+def _source(leaf: Leaf, slot: int) -> dict[int, int]:
+    where = {k.SLOT: slot + leaf.segment, k.POSITION: leaf.position, k.WIDTH: leaf.field.width}
+    return where | {k.BIG: leaf.field.big, k.SIGNED: leaf.scalar.kind == "i"}

@@ -12,6 +12,7 @@ from sensorio.base.errors import UsageError, listing, suggest, warn
 from sensorio.importers.c.header import C_SUFFIXES, CPP_SUFFIXES, import_header
 from sensorio.importers.draft import Draft
 from sensorio.importers.iec import source as iec
+from sensorio.importers.mavlink import import_dialect
 from sensorio.importers.tables import register_map
 from sensorio.spec.loader import compile_text
 from sensorio.spec.model import Spec
@@ -20,6 +21,7 @@ IMPORTERS: dict[str, Callable[..., Draft]] = {
     **dict.fromkeys(C_SUFFIXES + CPP_SUFFIXES, import_header),
     **dict.fromkeys(iec.SUFFIXES, iec.import_source),
     **dict.fromkeys(register_map.SUFFIXES, register_map.import_table),
+    ".xml": import_dialect,
 }
 
 
@@ -27,7 +29,7 @@ def import_spec(source: str | os.PathLike[str], **options: Any) -> Spec:
     """Make a spec from another description of the bytes. Whatever had to be assumed is a warning.
 
     Args:
-        source: A C or C++ header, a TIA or IEC 61131-3 source, or a register map or tag table as CSV or xlsx.
+        source: A C or C++ header, a MAVLink dialect, a TIA or IEC 61131-3 source, or a register map or tag table as CSV or xlsx.
         **options: Those of `sensorio import`. For a header: `struct`, `layout`, `endian`, `include` (folders), `define`
             (a mapping, or `NAME=VALUE` strings), `undefine`, and `counts` (from a flexible array to its counter).
             For a PLC source: `struct`, `layout`, `db`, `pack` and `include`. For a table: `addressing`, `area`, `order`,

@@ -28,7 +28,7 @@ from sensorio.decode.cutting import FrameCutter
 from sensorio.decode.ledger import Ledger
 from sensorio.decode.log import Log
 from sensorio.decode.rows import Rows, read_leaves
-from sensorio.decode.selection import Choice, Columns, Names
+from sensorio.decode.selection import Choice
 from sensorio.decode.table import Table
 from sensorio.logs import capture_format as sio
 from sensorio.logs.capture_format import Layout
@@ -46,11 +46,12 @@ _UNDESCRIBED = "the poll is sound, but the frames that describe it are lost"
 
 
 class CaptureDecoder:
-    """Has the `feed` of a `Decoder`. `corrected` is a spec or a plant file to use in place of the embedded specs."""
+    """A `Feedable`. `corrected` is a spec or a plant file to use in place of the embedded specs."""
 
-    def __init__(self, corrected: SpecLike | None, messages: Names | None, columns: Columns | None) -> None:
-        self.spec = load_spec("sio")
-        self._choice, self._ledger = Choice(messages, columns), Ledger()
+    def __init__(self, corrected: SpecLike | None, choice: Choice) -> None:
+        self.name, self.spec = "sio", None
+        self._frames = load_spec("sio")
+        self._choice, self._ledger = choice, Ledger()
         self._corrected = _corrections(corrected)
         self._only = len(self._corrected) == 1 and load_plant(corrected or "") is None
         self._payloads: dict[tuple[str, int], bytes] = {}
@@ -64,8 +65,8 @@ class CaptureDecoder:
 
     def feed(self, data: Array, final: bool, cut_off: str = "") -> tuple[Log, int]:
         ledger, untouched = self._ledger, copy.deepcopy(self._ledger)
-        found, used = FrameCutter(self.spec, ledger).cut(data, 0, final)
-        for name in self.spec.messages:
+        found, used = FrameCutter(self._frames, ledger).cut(data, 0, final)
+        for name in self._frames.messages:
             ledger.counts.pop(name, None)
         ledger.notes.clear()
         for kind in ("start", "spec", "layout", "event"):
@@ -184,6 +185,9 @@ class CaptureDecoder:
             for what, names in (("not captured", reader.uncaptured), ("joined from two replies", reader.straddling)):
                 self._ledger.notes[f"{name}: {what}: {listing(names, 8)}"] += rows.count * bool(names)
             if self._choice.includes(name):
+                if between := self._choice.between:
+                    [times] = read_leaves(data, rows, [fixed_leaf("i", 8, sio.HEAD)])
+                    rows = rows[(times >= between[0]) & (times <= between[1])]
                 time, columns = reader.read(data, rows, partial(self._choice.has, name))
                 pieces.setdefault(name, []).append((rows.starts, time, columns))
         tables = {}
@@ -275,6 +279,6 @@ def last_time(path: Path) -> int:
     if not (found or is_capture(head) or sio.START_FRAME.startswith(head.rstrip(b"\0"))):  # A power cut leaves zeros.
         raise FileError(f"{path} is no capture, so nothing can be appended to it; choose another output")
     if is_capture(head) and len(head) >= len(sio.START_FRAME) and not head.startswith(sio.START_FRAME):
-        CaptureDecoder(None, [], None).feed(np.frombuffer(head, np.uint8), False)
+        CaptureDecoder(None, Choice([], None)).feed(np.frombuffer(head, np.uint8), False)
     rows = found["poll"].rows if "poll" in found else Rows()
     return int(read_leaves(tail, rows, [fixed_leaf("i", 8, sio.HEAD)])[0].max(initial=0))

@@ -14,16 +14,16 @@ from sensorio.spec.model import Spec
 OnDamage: TypeAlias = Literal["warn", "raise", "ignore"]
 
 
-def describe(report: Report, spec: Spec, source: Source, *, whole: bool = True) -> DecodeError | None:
+def describe(report: Report, spec: Spec | None, source: Source, *, whole: bool = True) -> DecodeError | None:
     """Say where the first gap is, how much was skipped and why. `whole` is False for the report of a part."""
     gaps = gaps_of(report)
     if not len(gaps):
         return None
     [gap] = gaps.first(1)
-    header = spec.header.size if spec.header else 0
+    header = spec.header.size if spec and spec.header else 0
     last_offset, last_length, last_code = gaps.rows[-1].tolist()
     text = gap.reason
-    if not spec.framings and not spec.record.struct.repeats and gap.offset >= header:
+    if spec and not spec.framings and not spec.record.struct.repeats and gap.offset >= header:
         text = f"record {(gap.offset - header) // spec.size}: {text}"
     if gaps.size:
         share = f" of {report.total_bytes:,}" if whole else ""
@@ -31,7 +31,9 @@ def describe(report: Report, spec: Spec, source: Source, *, whole: bool = True) 
     text += "."
     # A later part says nothing about the parts before it, which were sound.
     from_start = whole or gap.offset <= header
-    if gap.offset < header:
+    if spec is None:
+        pass
+    elif gap.offset < header:
         text += f" The spec's header has {plural(header, 'byte')}; is this the right file?"
     elif (
         spec.framings

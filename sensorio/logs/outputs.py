@@ -36,6 +36,7 @@ class Tables(contextlib.ExitStack):
         super().__init__()
         self._kind, self._opener, self._inputs = kind, opener, inputs
         self._writers: dict[str, Writer] = {}
+        self._shapes: dict[str, object] = {}
         self.rows: Counter[str] = Counter()
 
     def write(self, number: int, parts: Iterable[Log], only: str | None = None) -> None:
@@ -50,6 +51,11 @@ class Tables(contextlib.ExitStack):
                     self.callback(self._writers[name].close)
                 elif not len(table):
                     continue
+                shape = [(own, column.raw.dtype, column.shape[1:]) for own, column in columns_of(table).items()]
+                if self._shapes.setdefault(name, shape) != shape:
+                    raise UsageError(
+                        f"'{name}' has other columns in {self._inputs[number]} than before; decode the inputs one by one"
+                    )
                 self._writers[name].write(self._labelled(table, number, before) if len(self._inputs) > 1 else table)
                 self.rows[name] += len(table)
 

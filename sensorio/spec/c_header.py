@@ -63,7 +63,7 @@ def c_header(spec: Spec) -> str:
         writer.declare(framing.header, f"{spec.name}_{framing.name}_frame", _frame_comment(framing))
     for message in spec.messages.values():
         name = f"{spec.name}_{message.name}" if message.framing else spec.name
-        for leaf, value in zip(message.framing.key if message.framing else (), message.key, strict=True):
+        for leaf, value in zip(message.framing.key if message.framing else (), message.key, strict=False):
             if isinstance(value, int):
                 writer.define(f"{name}_{leaf.name}", value)
         writer.declare(message.struct, name, message.description or spec.description * (not message.framing))

@@ -12,10 +12,11 @@ from dataclasses import replace
 from typing import Any
 
 import construct as cs
+import numpy as np
 
 from sensorio.spec.model import Checksum, Message
 from sensorio.spec.scalars import Scalar
-from sensorio.spec.structs import REST, Field, Leaf, Struct, clusters, element_of, integer_limits
+from sensorio.spec.structs import REST, Cases, Field, Leaf, Struct, clusters, element_of, integer_limits
 
 
 def message_construct(message: Message) -> Any:
@@ -28,7 +29,7 @@ def struct_construct(struct: Struct) -> Any:
     for segment in range(len(struct.sizes)):
         position = 0
         for first, last, fields in clusters([f for f in _flatten(struct.fields, 0) if f.segment == segment]):
-            block = fields[0].bits is not None or len(fields) > 1
+            block = fields[0].bits is not None or len(fields) > 1 or fields[0].when is not None
             name = f"_bits{first + sum(struct.sizes[:segment])}" if block else fields[0].name
             body = _block(fields, first, last) if block else _value(fields[0])
             if fields[0].optional:
@@ -41,8 +42,56 @@ def struct_construct(struct: Struct) -> Any:
             parts += [field.name / cs.Computed(_member(field, name, first)) for field in fields if block]
             position = last
         parts += _padding(struct.required_sizes[segment] - position)
-        parts += [_repeat(repeat) for repeat in struct.repeats[segment : segment + 1]]
-    return cs.Struct(*parts)
+        if struct.stride and not segment:
+            parts.append(cs.Padding(lambda context: _outer_value(context, struct.stride) - struct.size))
+        parts += [
+            _cases(struct.cases, repeat) if struct.cases else _repeat(repeat)
+            for repeat in struct.repeats[segment : segment + 1]
+        ]
+    parser = cs.Struct(*parts)
+    if any(field.when for field in struct.fields):
+        return cs.ExprAdapter(parser, lambda row, _: _without_unselected(struct, row), lambda row, _: row)
+    return parser
+
+
+def _value_of(context: Any, name: str) -> int:
+    for part in name.split("."):
+        context = context[part]
+    return int(context)
+
+
+def _outer_value(context: Any, name: str) -> int:
+    context = context["_"]
+    return _value_of(context, name) if name.partition(".")[0] in context else _outer_value(context, name)
+
+
+def _without_unselected(struct: Struct, row: Any) -> Any:
+    def selected(field: Field) -> bool:
+        when = field.when
+        return not when or (
+            selected(struct.leaves[when.selector].field) and bool(when.holds(_value_of(row, when.selector)))
+        )
+
+    row.update({field.name: None for field in struct.fields if field.when and not selected(field)})
+    return row
+
+
+def _cases(cases: Cases, value: Field) -> Any:
+    """Give `value`: the fields of the element's case, or its bytes if it has none or is too short for it."""
+    parsers = {case.key: (struct_construct(case.struct), case.struct.size) for case in cases.layouts}
+
+    def layout(context: Any) -> Any:
+        parser, size = parsers.get(tuple(_value_of(context, name) for name in cases.key), (None, 0))
+        return parser if parser and size <= _value_of(context, str(value.count)) else None
+
+    def parse(data: bytes, context: Any) -> Any:
+        return layout(context).parse(data) if layout(context) else data
+
+    def build(fields: Any, context: Any) -> bytes:
+        data: bytes = layout(context).build(fields) if layout(context) else fields
+        return data.ljust(_value_of(context, str(value.count)), b"\0")
+
+    return "value" / cs.ExprAdapter(cs.Bytes(lambda context: _value_of(context, str(value.count))), parse, build)
 
 
 def _padding(size: int) -> list[Any]:
@@ -115,6 +164,8 @@ def _member(field: Field, block: str, first: int) -> Callable[[Any], Any]:
         word = int.from_bytes(data, "big" if field.big else "little")
         low = integer_limits(field.type, field.bits)[0]
         values: Any = [((word >> shift) - low) % (1 << field.bits) + low for shift in _shifts(field, first, len(data))]
+        if field.type.kind == "f":
+            values = np.array(values, f"u{field.type.size}").view(f"f{field.type.size}").tolist()
         if field.const not in (None, values[0]):
             raise cs.ConstError(f"{field.name} is {values[0]}, not {field.const!r}")
         for count in reversed(field.shape):
@@ -132,7 +183,7 @@ def _block(fields: list[Field], first: int, last: int) -> Any:
         for field, parser in zip(fields, parsers, strict=True):
             value = context.get(field.name, field.const)
             if value is None:
-                if not any(
+                if not field.when and not any(
                     other is not field and other.span[0] < field.span[1] and field.span[0] < other.span[1]
                     for other in fields
                 ):
@@ -143,7 +194,7 @@ def _block(fields: list[Field], first: int, last: int) -> Any:
                 word |= int.from_bytes(parser.build(value), "little") << field.position - 8 * first
             else:
                 word |= int.from_bytes(_pack(field, value, first, size), "little")
-        if not given:
+        if not given and not any(field.when for field in fields):
             raise cs.MappingError(f"no value is given for any of {', '.join(field.name for field in fields)}")
         return word.to_bytes(size, "little")
 
@@ -155,6 +206,8 @@ def _pack(field: Field, value: Any, first: int, size: int) -> bytes:
     values = [value]
     for _ in field.shape:
         values = list(itertools.chain.from_iterable(values))
+    if field.type.kind == "f":
+        values = np.array(values, f"f{field.type.size}").view(f"u{field.type.size}").tolist()
     low, high = integer_limits(field.type, field.width)
     shifts = _shifts(field, first, size)
     if len(values) != len(shifts) or not all(low <= item <= high for item in values):
@@ -165,9 +218,7 @@ def _pack(field: Field, value: Any, first: int, size: int) -> bytes:
 
 def _repeat(repeat: Field) -> Any:
     def count(context: Any) -> int:
-        for name in str(repeat.count).split("."):
-            context = context[name]
-        return int(context)
+        return _value_of(context, str(repeat.count))
 
     if repeat.is_padding:
         size = element_of(repeat).size

@@ -30,41 +30,38 @@ class FrameConstruct(cs.Construct):  # type: ignore[misc]
         for framing in self.spec.framings:
             try:
                 stream.seek(start)
-                if stream.read(len(framing.sync)) == framing.sync:
+                if stream.read(framing.sync_at + len(framing.sync))[framing.sync_at :] == framing.sync:
+                    stream.seek(start)
                     return self._frame(framing, stream, path)
             except cs.ConstructError as error:
                 failure = error
         raise failure
 
     def _frame(self, framing: Framing, stream: Any, path: str) -> Any:
-        data = framing.sync + cs.stream_read(stream, framing.header.size - len(framing.sync), path)
+        data = cs.stream_read(stream, framing.header.size, path)
         header = self.headers[id(framing)].parse(data)
         messages = self.spec.candidates(framing)
         if framing.length:
             data += _read_payload(framing, data, stream, path)
-            message = next((message for message in messages if _matches(message, data)), None)
+            message = next((message for message in messages if _matches(message, framing, data)), None)
         else:
             here = stream.tell()
             ahead = data + stream.read(max((message.size for message in messages), default=0))
-            message = next((message for message in messages if _matches(message, ahead)), None)
+            message = next((message for message in messages if _matches(message, framing, ahead)), None)
             if message is None:
                 raise cs.SwitchError("no message has this key, so the frame's size is unknown", path=path)
             stream.seek(here)
             data += cs.stream_read(stream, message.size, path)
-        sealed = _seal(framing, bytearray(data))
         tail = cs.stream_read(stream, framing.tail, path)
-        if framing.checksum and framing.checksum.hex:
-            digits = slice(
-                framing.tail - len(framing.trailer) - framing.checksum.size, framing.tail - len(framing.trailer)
-            )
-            tail = tail[: digits.start] + tail[digits].upper() + tail[digits.stop :]
-        if data + tail != sealed:
-            raise cs.ChecksumError(f"the frame should end in {sealed[len(data) :].hex(' ')}", path=path)
+        extras = (
+            [message.checksum_extra] if message else range(256 if framing.checksum and framing.checksum.extra else 1)
+        )
+        if not any(_seal(framing, bytearray(data), extra) == data + _plain_tail(framing, tail) for extra in extras):
+            raise cs.ChecksumError("the frame's checksum or trailer is wrong", path=path)
         payload = data[framing.header.size :]
+        whole = payload.ljust(message.size, b"\0") if message and framing.trimmed else payload
         fields = (
-            message.construct.parse(payload)
-            if message and (payload or not sum(message.struct.required_sizes))
-            else None
+            message.construct.parse(whole) if message and (whole or not sum(message.struct.required_sizes)) else None
         )
         name = message.name if message else None
         return cs.Container(framing=framing.name, message=name, header=header, fields=fields, payload=payload)
@@ -77,9 +74,9 @@ class FrameConstruct(cs.Construct):  # type: ignore[misc]
         structural = {name: leaf for name, leaf in framing.header.leaves.items() if name not in framing.columns}
         blanks = {name: leaf.field.const or (b"" if leaf.field.is_text else 0) for name, leaf in structural.items()}
         data = bytearray(self.headers[id(framing)].build(blanks | dict(frame.get("header") or {})) + payload)
-        data[: len(framing.sync)] = framing.sync
+        data[framing.sync_at : framing.sync_at + len(framing.sync)] = framing.sync
         data = data.ljust(framing.header.size + max(framing.peek.size, message.only_size or 0), b"\0")
-        for leaf, value in zip(framing.key, message.key, strict=True):
+        for leaf, value in zip(framing.key, message.key, strict=False):
             write_leaf(leaf, data, value)
         if framing.length and framing.length.leaf:
             size = len(data) - framing.header.size
@@ -87,16 +84,21 @@ class FrameConstruct(cs.Construct):  # type: ignore[misc]
             if spare or count < 0 or size > framing.length.max:
                 raise cs.RangeError(f"the length field cannot describe a payload of {size} bytes", path=path)
             write_leaf(framing.length.leaf, data, count)
-        stream.write(_seal(framing, data))
+        stream.write(_seal(framing, data, message.checksum_extra))
         return frame
 
 
-def _matches(message: Message, data: bytes) -> bool:
-    framing = message.framing
-    assert framing
+def _plain_tail(framing: Framing, tail: bytes) -> bytes:
+    """Give the end of a frame as building writes it: hex digits in upper case, and zeros as the suffix."""
+    first, last = len(framing.until), len(tail) - len(framing.trailer) - framing.suffix
+    digits = tail[first:last].upper() if framing.checksum and framing.checksum.hex else tail[first:last]
+    return tail[:first] + digits + bytes(framing.suffix) + tail[last + framing.suffix :]
+
+
+def _matches(message: Message, framing: Framing, data: bytes) -> bool:
     payload = data[framing.header.size :]
     wanted: list[tuple[Leaf, bytes, object]] = [
-        (leaf, data, value) for leaf, value in zip(framing.key, message.key, strict=True)
+        (leaf, data, value) for leaf, value in zip(framing.key, message.key, strict=False)
     ]
     wanted += [(leaf, payload, leaf.field.const) for leaf in message.struct.constants]
     right_size = message.only_size in (None, len(payload))
@@ -120,16 +122,16 @@ def _read_payload(framing: Framing, head: bytes, stream: Any, path: str) -> byte
     return text
 
 
-def _seal(framing: Framing, data: bytearray) -> bytes:
+def _seal(framing: Framing, data: bytearray, extra: int) -> bytes:
     """Complete a frame that is right up to the end of its payload."""
     checksum, stored = framing.checksum, b""
     if checksum:
-        value = checksum.algorithm.compute(bytes(data[checksum.start :]))
+        value = checksum.algorithm.compute(bytes(data[checksum.start :]) + bytes([extra] * checksum.extra))
         if checksum.holder:
             write_leaf(checksum.holder, data, value)
         else:
             stored = _stored(checksum, value)
-    return bytes(data) + framing.until + stored + framing.trailer
+    return bytes(data) + framing.until + stored + bytes(framing.suffix) + framing.trailer
 
 
 def _stored(checksum: Checksum, value: int) -> bytes:

@@ -11,6 +11,7 @@ from sensorio.spec import reader as read
 from sensorio.spec.field_checks import check_columns, check_sequence, name_taken
 from sensorio.spec.load_counts import array_alias, load_count
 from sensorio.spec.load_meaning import load_constant, load_enum, load_meaning
+from sensorio.spec.load_selectors import load_when, with_element_keys
 from sensorio.spec.nodes import Items, Node, Pairs, Text
 from sensorio.spec.orders import Order
 from sensorio.spec.placement import MAX_SIZE, Packing, place
@@ -101,7 +102,16 @@ class Types:
             optional=section.get("optional", read.flag, False),
             place=where,
             lower=lower if any(lower) else (),
+            first_bit=section.get("bit", read.between(0, 7), 0),
+            when=section.get("when", load_when, None),
         )
+        if not ("at" in section and "bits" in section):
+            section.refuse(
+                ["bit"], "it says where a bit field starts within the byte 'at', so it needs 'at' and 'bits'"
+            )
+        if count or "const" in section or not isinstance(item, Scalar):
+            section.refuse(["when"], "that is for a scalar or an array of one size")
+        field = with_element_keys(field, section, lambda case, own: self.struct(case, own, order))
         if isinstance(item, Scalar):
             return self._with_values(field, item, section, order)
         section.refuse([*schema.MEANING, "bits", "const"], "it is a struct; put that on its members")
@@ -116,8 +126,9 @@ class Types:
         return replace(field, meaning=Meaning(description=section.get("description", read.text, "")))
 
     def _with_values(self, field: Field, scalar: Scalar, section: Section, order: Order) -> Field:
-        if scalar.kind in ("f", "char") or field.count:
-            section.refuse(["bits"], "a bit field is an integer or bool with a fixed count")
+        whole_float = scalar.kind == "f" and section.get("bits", read.integer, None) == 8 * scalar.size
+        if (scalar.kind in ("f", "char") and not whole_float) or field.count:
+            section.refuse(["bits"], "a bit field is an integer, a bool or all of a float, with a fixed count")
         elif "bits" in section:
             bits = section.get("bits", read.between(0 if field.is_padding else 1, 8 * scalar.size), None)
             natural = self.layout.big if self.layout.c_target else order.big and not self.layout.plc

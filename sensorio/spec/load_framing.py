@@ -30,20 +30,28 @@ def load_framing(types: Types, node: Node, order: Order, default_name: str) -> F
     order = order.within(section)
     before = len(reader.problems)
     sync = section.get("sync", read.hex_bytes, b"")
-    header = fixed_struct(types, section, "header", order, len(sync))
+    prefix = fixed_struct(types, section, "prefix", order)
+    header = fixed_struct(types, section, "header", order, prefix.size + len(sync))
+    header = replace(header, fields=prefix.fields + header.fields)
+    check_columns(header, section.pairs.place)
     peek = fixed_struct(types, section, "peek", order)
     shifted = {name: replace(leaf, position=leaf.position + 8 * header.size) for name, leaf in peek.leaves.items()}
     find = _finder(shifted | header.leaves, "header")
-    starts = field_starts(header) | {"sync": 0, "payload": header.size}
+    starts = field_starts(header) | {"sync": prefix.size, "payload": header.size}
     framing = Framing(
         section.get("name", read.text, default_name),
         sync,
         header,
         peek,
         None,
-        section.get("checksum", lambda n, _: load_checksum(reader, n, order, header, starts, len(sync)), None),
+        section.get(
+            "checksum", lambda n, _: load_checksum(reader, n, order, header, starts, prefix.size + len(sync)), None
+        ),
         section.get("trailer", read.hex_bytes, b""),
         section.get("key", lambda n, what: tuple(find(item, what) for item in read.items(n, what)), ()),
+        prefix.size,
+        section.get("suffix", read.between(0, 1 << 16), 0),
+        section.get("trimmed", read.flag, False),
     )
     framing = replace(framing, length=section.get("length", lambda n, _: _length(reader, n, framing), None))
     if len(reader.problems) > before:
@@ -69,6 +77,8 @@ def _check(framing: Framing, section: Section) -> None:
     checksum = framing.checksum
     if not (framing.sync or checksum or framing.header.constants):
         raise SpecError.at(section.pairs.place, "nothing marks the start of a frame; add sync: b5 62, or a checksum")
+    if not framing.length:
+        section.refuse(["trimmed"], "it needs a length")
     if framing.peek.fields and not framing.length:
         section.refuse(["peek"], "without a length, put these fields in the header")
     if any(leaf.scalar.kind == "f" or len(leaf.shape) > leaf.field.is_text for leaf in framing.key):
@@ -139,7 +149,12 @@ def load_checksum(
     # fletcher8 is two bytes, not one number: the first sum comes first in either byte order.
     big = replace(order, big=order.big and algorithm.name != "fletcher8").within(section).big
     return Checksum(
-        algorithm, starts.get(start or "", default_start), big, holder, section.get("hex", read.flag, False)
+        algorithm,
+        starts.get(start or "", default_start),
+        big,
+        holder,
+        section.get("hex", read.flag, False),
+        section.get("extra", read.flag, False),
     )
 
 

@@ -49,6 +49,7 @@ def load_meaning(section: Section, scalar: Scalar, width: int, encoding: str) ->
         missing=section.get("missing", markers, ()) if scalar.kind != "char" else (),
         range=section.get("range", _range, None),
         encoding=section.get("encoding", _encoding, encoding),
+        instance=section.get("instance", read.flag, False),
         description=section.get("description", read.text, ""),
     )
     if meaning.scale is not None and not float(meaning.scale):

@@ -12,12 +12,16 @@ from sensorio.spec.field_checks import named_members
 from sensorio.spec.load_fields import Types
 from sensorio.spec.load_framing import field_starts, load_checksum
 from sensorio.spec.load_meaning import load_constant
+from sensorio.spec.load_selectors import check_selectors
 from sensorio.spec.load_time import load_time, time_fields, time_section
 from sensorio.spec.model import Framing, Message, tables_of
-from sensorio.spec.nodes import Node, Pairs
+from sensorio.spec.nodes import Node, Pairs, Text
 from sensorio.spec.orders import Order
 from sensorio.spec.placement import MAX_SIZE
 from sensorio.spec.reader import AlreadyReportedError, Section
+from sensorio.spec.structs import Leaf, Struct, element_of
+
+ANY_KEY = "other"
 
 
 def load_record(types: Types, name: str, section: Section, order: Order) -> Message:
@@ -26,6 +30,7 @@ def load_record(types: Types, name: str, section: Section, order: Order) -> Mess
     if "union" not in section:
         section.need("fields", read.node, "[t: u32, x: f32], or 'framing' and 'messages'")
     struct = types.struct(name, section, order)
+    check_selectors(struct)
     if not sum(struct.sizes):
         raise SpecError.at(section.pairs.places.get("fields", section.pairs.place), "a record needs at least one field")
     message = Message(name, struct, place=section.pairs.place)
@@ -52,7 +57,7 @@ def load_messages(types: Types, spec: Section, framings: Sequence[Framing], orde
         with reader.collecting():
             section = reader.section(node, f"message '{name}'", schema.MESSAGE)
             message = _message(types, name, listed.places[name], section, framings, order)
-            leaves = (message.framing.columns if message.framing else {}) | message.struct.leaves
+            leaves = message.header_columns | message.struct.leaves | _case_leaves(message.struct)
             if "time" in section:
                 message = replace(message, time=load_time(time_section(reader, section["time"]), leaves))
             elif shared_time and all(field.text in leaves for field in time_fields(shared_time)):
@@ -79,12 +84,24 @@ def _message(
     chosen = section.get("framing", read.text, framings[0].name if framings else "")
     framing = by_name.get(chosen)
     struct = types.struct(name, section, order, payload=framing is None or framing.length is not None)
+    check_selectors(struct)
     if not framings:
         raise AlreadyReportedError
     if framing is None:
         raise SpecError.at(section["framing"].place, f"there is no framing '{chosen}'; {suggest(chosen, by_name)}")
     if struct.repeats and not framing.length:
         raise SpecError.at(struct.repeats[0].place, "a counted repeat needs the framing to have a 'length'; add one")
+    others = tuple(other for other in framings if other.name == chosen and other is not framing)
+    for other in others:
+        if _outline(other) != _outline(framing):
+            raise SpecError.at(
+                where,
+                f"the framings named '{chosen}' share '{name}', so they need the same key fields and header columns",
+            )
+    if framing.trimmed and (struct.repeats or struct.required_sizes != struct.sizes):
+        raise SpecError.at(
+            where, f"'{name}' is in a trimmed framing, so it must have one size; remove its repeats and 'optional'"
+        )
     if framing.length and sum(struct.required_sizes) > framing.length.max:
         limit = plural(framing.length.max, "byte")
         raise SpecError.at(
@@ -95,7 +112,14 @@ def _message(
             raise SpecError.at(field.place, f"the frame header has a field '{field.name}' too; rename one")
     if not framing.length:
         section.refuse(["length"], "its framing has no length")
-    if framing.key:
+    if (
+        framing.key
+        and framing.length
+        and isinstance(section.pairs.values.get("key"), Text)
+        and section.need("key", read.text, "") == ANY_KEY
+    ):
+        key: tuple[int | bytes, ...] = ()
+    elif framing.key:
         key = section.need("key", lambda node, what: _key(node, what, framing), str([0] * len(framing.key)))
     else:
         section.refuse(["key"], "its framing has no 'key'; name the header's id fields there")
@@ -105,7 +129,24 @@ def _message(
         taken = plural(sum(struct.required_sizes), "byte")
         raise SpecError.at(section["length"].place, f"the fields of '{name}' take {taken}; give at least that length")
     description = section.get("description", read.text, "")
-    return Message(name, struct, None, framing, key, only_size, None, description, where)
+    extra = 0
+    if framing.checksum and framing.checksum.extra:
+        extra = section.need("checksum_extra", read.between(0, 255), "0 to 255")
+    else:
+        section.refuse(["checksum_extra"], "its framing's checksum has no extra: true")
+    return Message(name, struct, None, framing, key, only_size, None, description, where, extra, others)
+
+
+def _case_leaves(struct: Struct) -> dict[str, Leaf]:
+    """Name the fields of cases as `case.field`, so that a message can take its time from one."""
+    cases = [case for repeat in struct.repeats if (own := element_of(repeat).cases) for case in own.layouts]
+    single = [case for case in cases if sum(other.name == case.name for other in cases) == 1]
+    return {f"{case.name}.{name}": leaf for case in single for name, leaf in case.struct.leaves.items()}
+
+
+def _outline(framing: Framing) -> object:
+    columns = {name: (leaf.dtype, leaf.shape, leaf.field.meaning) for name, leaf in framing.columns.items()}
+    return [(leaf.name, leaf.field.is_text) for leaf in framing.key], columns, framing.length is None, framing.trimmed
 
 
 def _key(node: Node, what: str, framing: Framing) -> tuple[int | bytes, ...]:

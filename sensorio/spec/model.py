@@ -48,6 +48,7 @@ class Checksum:
         start: The first byte that it covers. It runs to the end of the payload, or in a record to `holder`.
         holder: The field that stores it. Without one, it follows the payload.
         hex: It is written as hex digits.
+        extra: It also covers one byte that is not in the frame, which each message states.
     """
 
     algorithm: Algorithm
@@ -55,6 +56,7 @@ class Checksum:
     big: bool
     holder: Leaf | None = None
     hex: bool = False
+    extra: bool = False
 
     @property
     def size(self) -> int:
@@ -75,13 +77,16 @@ class Length:
 
 @dataclass(frozen=True)
 class Framing:
-    """A frame: sync, header, payload, `length.until`, checksum, trailer.
+    """A frame: prefix, sync, header, payload, `length.until`, checksum, suffix, trailer.
 
     Attributes:
-        header: Placed from the start of the frame, so its size includes the sync bytes.
+        header: Placed from the start of the frame, so it includes the prefix and the sync bytes.
         peek: Fields at the start of every payload.
         length: None where the key alone tells the size.
         key: Fields of `header` and `peek`, placed from the start of the frame.
+        sync_at: Bytes in the prefix.
+        suffix: Bytes after the checksum that are passed over.
+        trimmed: Senders drop a payload's trailing zeros.
     """
 
     name: str
@@ -92,6 +97,9 @@ class Framing:
     checksum: Checksum | None
     trailer: bytes
     key: tuple[Leaf, ...]
+    sync_at: int = 0
+    suffix: int = 0
+    trimmed: bool = False
 
     @property
     def until(self) -> bytes:
@@ -100,7 +108,21 @@ class Framing:
     @property
     def tail(self) -> int:
         """Bytes after the payload."""
-        return len(self.until) + (self.checksum.size if self.checksum else 0) + len(self.trailer)
+        return len(self.until) + (self.checksum.size if self.checksum else 0) + self.suffix + len(self.trailer)
+
+    def columns_for(self, message: Message) -> dict[str, Leaf]:
+        return (
+            self.columns
+            if message.key
+            else {leaf.name: leaf for leaf in self.key if leaf.name in self.header.leaves} | self.columns
+        )
+
+    def carries(self, message: Message) -> bool:
+        """Tell whether this is one of the message's framings, and its key fields are wide enough for the message's."""
+        if not any(self is framing for framing in (message.framing, *message.other_framings)):
+            return False
+        pairs = zip(self.key, message.key, strict=False)
+        return all(isinstance(value, bytes) or value.bit_length() <= leaf.field.width for leaf, value in pairs)
 
     @property
     def columns(self) -> dict[str, Leaf]:
@@ -148,6 +170,13 @@ class Message(_Memo):
     checksum: Checksum | None = None
     description: str = ""
     place: Place = field(default=NOWHERE, compare=False)
+    checksum_extra: int = 0
+    other_framings: tuple[Framing, ...] = ()
+
+    @property
+    def header_columns(self) -> dict[str, Leaf]:
+        """The columns that its frames' header gives. One that takes any key has the key among them."""
+        return self.framing.columns_for(self) if self.framing else {}
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -223,8 +252,10 @@ class Spec(_Memo):
 
     def candidates(self, framing: Framing) -> list[Message]:
         """Give a framing's messages in the order in which they are tried: the most specific first."""
-        own = (message for message in self.messages.values() if message.framing is framing)
-        return sorted(own, key=lambda m: len(m.struct.constants) + (m.only_size is not None), reverse=True)
+        own = (message for message in self.messages.values() if framing.carries(message))
+        return sorted(
+            own, key=lambda m: (bool(m.key), len(m.struct.constants) + (m.only_size is not None)), reverse=True
+        )
 
     def __repr__(self) -> str:
         if self.plc:
@@ -239,6 +270,8 @@ def tables_of(name: str, struct: Struct) -> Iterator[tuple[str, Struct]]:
     for repeat in struct.repeats:
         if not (repeat.is_text or repeat.is_padding):
             yield from tables_of(f"{name}.{repeat.name}", element_of(repeat))
+            if cases := element_of(repeat).cases:
+                yield from {f"{name}.{case.name}": case.struct for case in reversed(cases.layouts)}.items()
 
 
 def _table_owners(spec: Spec) -> dict[str, Message]:

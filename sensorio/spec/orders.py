@@ -78,9 +78,11 @@ class Order:
             )
         if sent in (sorted(sent), sorted(sent, reverse=True)):
             return replace(field, big=not sent[0])
-        if size & size - 1 and self.letters not in _USUAL:
+        if size & size - 1 and (
+            size % 2 or any(high // 2 != low // 2 for high, low in zip(sent[::2], sent[1::2], strict=True))
+        ):
             raise SpecError.at(
-                field.place, f"'{field.name}' has an odd size, which takes only ABCD, CDAB, BADC or DCBA"
+                field.place, f"'{field.name}' has an odd size, so its order must keep each 16-bit word together"
             )
         return replace(field, big=True, order=tuple(map(sent.index, range(size))))
 

@@ -62,7 +62,7 @@ class _Cursor:
 
     def add(self, field: Field) -> Field:
         if self.union or field.at is not None:
-            self.bit, self.unit = 8 * (field.at or 0), None
+            self.bit, self.unit = 8 * (field.at or 0) + field.first_bit, None
         field = replace(field, segment=len(self.sizes), stride=field.width)
         whole_words = self.layout.plc == "s7" and (field.shape or isinstance(field.type, Struct))
         if whole_words:
@@ -173,7 +173,11 @@ def _refuse_overlaps(fields: Sequence[Field]) -> None:
     solid = sorted((f for f in fields if f.width and not f.is_padding), key=lambda f: (f.segment, f.span))
     for first, second in itertools.pairwise(solid):
         end = first.span[1] if first.big == second.big else _round_up(first.span[1], 8)
-        if first.segment == second.segment and (second.span[0] < end or first.count):
+        if (
+            first.segment == second.segment
+            and not (first.when and second.when)
+            and (second.span[0] < end or first.count)
+        ):
             raise SpecError.at(
                 second.place,
                 f"'{second.name}' overlaps '{first.name}' at byte {second.span[0] // 8}; "

@@ -77,9 +77,11 @@ MEANING = _keys(
     enum=(_named(_TEXT), "Names of stored codes, such as {0: idle, 1: run}."),
     missing=(_some(_NUMBER), "Stored values that mean 'no value'."),
     range=(_list(_NUMBER) | {"minItems": 2, "maxItems": 2}, "Lowest and highest plausible scaled value. Never masks."),
+    instance=(_FLAG, "It tells senders or sensors apart, so one must be chosen before aligning."),
     encoding=(_TEXT, "Character set of text. The default is utf-8, or cp1252 on a PLC."),
 )
 TYPE = STRUCT | ORDER | _DESCRIPTION
+CASE = TYPE | _keys(key=(_some(_INTEGER), "A value for each field of the repeat's key."))
 FIELD = TYPE | MEANING | _LETTERS
 FIELD |= _keys(
     type=(_ref("typeName"), "A scalar type, or a name from `types`."),
@@ -89,6 +91,14 @@ FIELD |= _keys(
     ),
     bits=(_INTEGER, "Width of a bit field."),
     at=(_INTEGER, "Byte position in the struct."),
+    bit=(_INTEGER, "Where a bit field starts within the byte `at`, counted in its bit order."),
+    when=(_named(_some(_TEXT)), "It has a value only while a selector has one of these: {mode: [1, 4..7]}."),
+    stride=(_TEXT, "For a repeat: the field that holds the size of an element's fixed part."),
+    key=(_some(_TEXT), "For a repeat with cases: the fields of an element that choose one."),
+    cases=(
+        _named(_some(_object(CASE))),
+        "For a repeat: what the last bytes of an element are, by key. Each is a table.",
+    ),
     const=(_TEXT, "The stored value that must be here."),
     optional=(_FLAG, "A payload may end before this field; it and all after it are then missing."),
 )
@@ -106,6 +116,7 @@ CHECKSUM = _keys(
     field=(_TEXT, "The field that stores the checksum."),
     endian=({"enum": ["little", "big"]}, "Byte order of a checksum that follows the payload."),
     hex=(_FLAG, "It is written as hex digits."),
+    extra=(_FLAG, "It also covers each message's checksum_extra, a byte that is not in the frame."),
     width=(_INTEGER, "Bits in the CRC."),
     poly=(_INTEGER, "The CRC's polynomial, unreflected and without its top bit."),
     init=(_INTEGER, "Initial value."),
@@ -126,6 +137,9 @@ FRAMING = ORDER | _DESCRIPTION
 FRAMING |= _keys(
     name=(_TEXT, "Names the framing in reports and in messages."),
     sync=(_BYTES, "The bytes that start a frame, in hex, as they are sent."),
+    prefix=(_FIELDS, "Fields before the sync bytes, such as a recorder's time stamp."),
+    suffix=(_INTEGER, "Bytes after the checksum that are passed over, such as a signature."),
+    trimmed=(_FLAG, "Senders drop trailing zeros, so a short payload is filled up with them."),
     header=(_FIELDS, "Fields between the sync bytes and the payload."),
     peek=(_FIELDS, "Fields at the start of every payload, for use in `key`."),
     length=(_object(LENGTH), "How long the payload is. Without it, each message has the size of its fields."),
@@ -136,7 +150,8 @@ FRAMING |= _keys(
 _TIMED = _keys(time=(_either(_TEXT, _object(TIME)), "The time of a row."))
 MESSAGE = TYPE | _TIMED
 MESSAGE |= _keys(
-    key=(_some(_TEXT), "A value for each field of the framing's key."),
+    key=(_some(_TEXT), "A value for each field of the framing's key, or `other` for all the keys that are left."),
+    checksum_extra=(_INTEGER, "The extra byte of its checksum."),
     framing=(_TEXT, "The name of its framing. The default is the first."),
     length=(_INTEGER, "Match only payloads of exactly this many bytes."),
 )
@@ -156,7 +171,11 @@ PLC |= _keys(
     rack=(_INTEGER, "The S7 rack. The default is 0."),
     slot=(_INTEGER, "The S7 slot: 1 on S7-1200 and 1500 (the default), 2 on S7-300."),
 )
-TAG_VALUE = {key: value for key, value in FIELD.items() if key not in ("at", "const", "optional", *_ALIGNMENT, *ORDER)}
+TAG_VALUE = {
+    key: value
+    for key, value in FIELD.items()
+    if key not in ("at", "bit", "when", "stride", "key", "cases", "const", "optional", *_ALIGNMENT, *ORDER)
+}
 TAG = TAG_VALUE | _SHARED
 TAG |= _keys(
     address=(_TEXT, "Such as 40001, 40001.3, DB1.DBD4 or MW10."),

@@ -37,10 +37,40 @@ class Meaning:
     range: tuple[int | float, int | float] | None = None
     encoding: str = "utf-8"
     description: str = ""
+    instance: bool = False
 
     @property
     def scaled(self) -> bool:
         return self.scale is not None or self.bias is not None
+
+
+@dataclass(frozen=True)
+class When:
+    """A field has a value only while its selector lies in one of these inclusive ranges."""
+
+    selector: str
+    ranges: tuple[tuple[int, int], ...]
+
+    def holds(self, value: Any) -> Any:
+        """Test a number, or each of an array."""
+        return np.logical_or.reduce([(low <= value) & (value <= high) for low, high in self.ranges])
+
+
+@dataclass(frozen=True)
+class Case:
+    """One layout of an element's trailing bytes. Several with one name fill one table."""
+
+    name: str
+    key: tuple[int, ...]
+    struct: Struct
+
+
+@dataclass(frozen=True)
+class Cases:
+    """The layouts among which the fields named in `key` choose."""
+
+    key: tuple[str, ...]
+    layouts: tuple[Case, ...]
 
 
 @dataclass(frozen=True)
@@ -77,6 +107,8 @@ class Field:
     lower: tuple[int, ...] = ()
     order: tuple[int, ...] = ()
     row_padding: int = 0
+    first_bit: int = 0
+    when: When | None = None
 
     @property
     def width(self) -> int:
@@ -167,6 +199,8 @@ class Struct:
     Attributes:
         sizes: Bytes in each segment.
         required_align: The alignment demanded by `aligned` here or inside, which MSVC never lowers.
+        stride: As an element of a repeat, the field further out that holds the size of its first segment.
+        cases: As an element of a repeat, what its last bytes may be.
     """
 
     name: str
@@ -175,6 +209,8 @@ class Struct:
     sizes: tuple[int, ...] = (0,)
     align: int = 1
     required_align: int = 0
+    stride: str = ""
+    cases: Cases | None = None
 
     @property
     def size(self) -> int:

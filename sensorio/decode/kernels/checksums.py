@@ -73,6 +73,14 @@ def advance(data: Any, start: int, stop: int, rule: Any, tables: Any, first: int
 
 
 @helper
+def one_more(byte: int, rule: Any, tables: Any, first: int, second: int) -> tuple[int, int]:
+    """Run a checksum over a byte that is not in the data."""
+    if rule[FAMILY] == CRC:
+        return _look_up(tables, rule[TABLE], (first ^ byte) << 56, 7, 8) ^ shift_down(first, 8), second
+    return (first ^ byte, second) if rule[FAMILY] == XOR else (first + byte, second + first + byte)
+
+
+@helper
 def finish(rule: Any, first: int, second: int) -> Any:
     """Turn a running checksum into the value that is stored."""
     down = 64 - rule[WIDTH]
@@ -135,9 +143,11 @@ def from_prefixes(data: Any, start: int, stop: int, rule: Any, tables: Any, ring
     return first ^ change, 0
 
 
-@kernel("uint8[] int64[] int64[] int64[] uint8[] out:int64[]")
-def checksum_spans(data: Any, starts: Any, stops: Any, rule: Any, tables: Any, out: Any) -> None:
+@kernel("uint8[] int64[] int64[] int64[] uint8[] int64 out:int64[]")
+def checksum_spans(data: Any, starts: Any, stops: Any, rule: Any, tables: Any, extra: int, out: Any) -> None:
     """Checksum each span. All must lie inside `data`."""
     for row in range(starts.size):
         first, second = advance(data, starts[row], stops[row], rule, tables, rule[FIRST], rule[SECOND])
+        if extra >= 0:
+            first, second = one_more(extra, rule, tables, first, second)
         out[row] = finish(rule, first, second)

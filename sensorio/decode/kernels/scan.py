@@ -40,7 +40,8 @@ IN_HEADER, AFTER_PAYLOAD, AS_HEX = range(3)
     SUM_FROM, SUM_PLACE, SUM_AT, SUM_BITS, SUM_BIG, RING, RING_END, PLAIN, FRAMING_COLUMNS,
 ) = range(checksums.RULE_COLUMNS, checksums.RULE_COLUMNS + 30)  # fmt: skip
 # A route matches a frame whose size is from LEAST to MOST and whose tests hold. Otherwise NEXT is tried.
-TESTS, TESTS_END, LEAST, MOST, NEXT, ROUTE_COLUMNS = range(6)
+TESTS, TESTS_END, LEAST, MOST, NEXT, EXTRA, ROUTE_COLUMNS = range(7)
+NO_EXTRA, ANY_EXTRA = -1, 256
 
 HASH_FACTOR = 0x61C8864680B583EB
 _LONGEST_IN_RUN = 8192
@@ -117,14 +118,18 @@ def _stored_checksum(data: Any, start: int, stop: int, framing: Any) -> Any:
 
 
 @helper
-def _sound(data: Any, start: int, stop: int, framing: Any, tables: Any, rings: Any) -> bool:
+def _sound(data: Any, start: int, stop: int, framing: Any, tables: Any, rings: Any, extra: int) -> bool:
     first, ring = start + framing[SUM_FROM], framing[RING]
     if stop - first > _DIRECT and first < rings[ring + FAILED_UNTIL]:
         state = checksums.from_prefixes(data, first, stop, framing, tables, rings[ring : framing[RING_END]])
     else:
         state = checksums.advance(data, first, stop, framing, tables, framing[FIRST], framing[SECOND])
-    if checksums.finish(framing, state[0], state[1]) == _stored_checksum(data, start, stop, framing):
-        return True
+    stored, byte = _stored_checksum(data, start, stop, framing), 0 if extra == ANY_EXTRA else extra
+    while byte <= min(extra, 255):
+        ending = state if byte == NO_EXTRA else checksums.one_more(byte, framing, tables, state[0], state[1])
+        if checksums.finish(framing, ending[0], ending[1]) == stored:
+            return True
+        byte += 1
     rings[ring + FAILED_UNTIL] = max(stop, rings[ring + FAILED_UNTIL])
     return False
 
@@ -147,13 +152,13 @@ def _run(
 
     This is where the time goes, so it keeps the framing in registers and leaves every doubt to the general loop.
     """
-    mark_mask, mark = tests[framing[MARKS], 1], tests[framing[MARKS], 2]
+    mark_at, mark_mask, mark = tests[framing[MARKS], 0], tests[framing[MARKS], 1], tests[framing[MARKS], 2]
     size_at, size_big, down = framing[SIZE_AT] >> 3, framing[SIZE_BIG], 64 - framing[SIZE_BITS]
     up = framing[SIZE_AT] & 7 if size_big else down - (framing[SIZE_AT] & 7)
     scale, add, head, tail = framing[SIZE_SCALE], framing[SIZE_ADD], framing[HEAD], framing[TAIL]
     longest, sum_from, sum_down = min(framing[SIZE_MAX], _LONGEST_IN_RUN), framing[SUM_FROM], 64 - framing[SUM_BITS]
     limit = min(limit, data.size - head - longest - tail - 16)
-    while start < limit and count < items.shape[0] and load64(data, start) & mark_mask == mark:
+    while start < limit and count < items.shape[0] and load64(data, start + mark_at) & mark_mask == mark:
         prefetch(data, start + 2048)
         prefetch(data, start + 2112)
         word = load64(data, start + size_at)
@@ -168,9 +173,12 @@ def _run(
             state = checksums.advance(data, start + sum_from, stop, framing, tables, framing[FIRST], framing[SECOND])
         word = load64(data, stop if framing[SUM_PLACE] == AFTER_PAYLOAD else start + (framing[SUM_AT] >> 3))
         stored = shift_down(swap_bytes(word) if framing[SUM_BIG] else word << sum_down, sum_down)
-        if checksums.finish(framing, state[0], state[1]) != stored:
-            break
         route = _route(data, start, head + size, framing, tests, routes, slots)
+        extra = routes[route, EXTRA]
+        if extra != NO_EXTRA:
+            state = checksums.one_more(extra, framing, tables, state[0], state[1])
+        if extra == ANY_EXTRA or checksums.finish(framing, state[0], state[1]) != stored:
+            break
         items[count, 0], items[count, 1], items[count, 2] = start - base, head + size, route
         start, count = stop + tail, count + 1
     return start, count
@@ -213,10 +221,17 @@ def scan(
                     verdict = CUT_OFF
                 elif not _holds(data, stop, tests, framing[TRAILER], framing[TRAILER_END]):
                     verdict = BAD_TRAILER
-                elif framing[FAMILY] != NONE:
-                    verdict = 0 if _sound(data, start, stop, framing, tables, rings) else BAD_CHECKSUM
-                elif not framing[TAIL]:
-                    verdict = _followed(data, stop, final, framings, tests)
+                else:
+                    # Trying every extra byte leaves an unknown message only half a checksum, so it needs a follower too.
+                    extra = routes[route, EXTRA]
+                    if extra == ANY_EXTRA or (framing[FAMILY] == NONE and framing[TRAILER] == framing[TRAILER_END]):
+                        verdict = _followed(data, stop + framing[TAIL], final, framings, tests)
+                    if (
+                        not verdict
+                        and framing[FAMILY] != NONE
+                        and not _sound(data, start, stop, framing, tables, rings, extra)
+                    ):
+                        verdict = BAD_CHECKSUM
                 if not verdict:
                     kind, size, step = route, body, body + framing[TAIL]
                     break

@@ -1,0 +1,168 @@
+"""Turn located rows into tables, chunk by chunk. Every format ends up here, however it found its rows."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sensorio.decode.arrays import Array
+from sensorio.decode.column import Column
+from sensorio.decode.extraction import Items, read_columns
+from sensorio.decode.ledger import Ledger
+from sensorio.decode.rows import Rows
+from sensorio.decode.selection import Choice, plan_of
+from sensorio.decode.table import Table
+from sensorio.decode.table_plan import Parts, TablePlan
+from sensorio.decode.timing import Unwrapper, row_times
+from sensorio.spec.model import PARENT, Message
+
+RECEIVED = "received"
+
+
+class Tabulator:
+    """Holds row numbers and clock wraps from one chunk to the next.
+
+    Attributes:
+        arrival: For a stream that came in packets: gives the UTC time at which each position of the chunk arrived. It
+            becomes the column `received`, and the time of rows that have none of their own.
+    """
+
+    def __init__(self, choice: Choice, ledger: Ledger) -> None:
+        self.choice, self._ledger = choice, ledger
+        self.arrival: Callable[[Array], Array] | None = None
+        self._rows_before: Counter[str] = Counter()
+        self._unwrappers: dict[object, Unwrapper] = {}
+        self._followed: set[object] = set()
+
+    def follow(self, messages: Iterable[Message]) -> None:
+        """A wrap can show in any message on a wanted one's clock, so those get their time read even when not wanted."""
+        self._followed |= {_wrapping_clock(message) for message in messages}
+
+    def wanted(self, message: Message) -> bool:
+        named = self.choice.named
+        related = named is None or any(f"{name}.".startswith(f"{message.name}.") for name in named)
+        return related and self._wanted(plan_of(message))
+
+    def _wanted(self, plan: TablePlan) -> bool:
+        return any(self.choice.columns(member) is not None for member in plan.family())
+
+    def tables(self, data: Array, found: Sequence[tuple[Message, Parts]]) -> dict[str, Table]:
+        found = [
+            (m, parts)
+            for m, parts in found
+            if self.wanted(m) or (_wrapping_clock(m) and _wrapping_clock(m) in self._followed)
+        ]
+        between = self.choice.between
+        # Without a time range, the time's fields and the wanted ones are read in one pass. With one, the time is first.
+        columns = {m.name: self._read(data, m, parts, with_wanted=between is None) for m, parts in found}
+        times = self._times(found, columns)
+        tables: dict[str, Table] = {}
+        for message, parts in found:
+            if not self.wanted(message):
+                continue
+            own, time, clock = columns[message.name], times.get(message.name), message.time.clock if message.time else None
+            arrived = self.arrival(parts.rows.listed().starts) if self.arrival else None
+            if time is None and arrived is not None:
+                time, clock = arrived.copy(), "utc"
+            if between and time is not None:
+                kept = np.flatnonzero((time >= between[0]) & (time <= between[1]))
+                parts, time, arrived = parts[kept], time[kept], None if arrived is None else arrived[kept]
+            if between:
+                own = self._read(data, message, parts, with_wanted=True)
+            extra = {} if arrived is None else {RECEIVED + "_" * (RECEIVED in own): Column.of_instants(arrived)}
+            tables |= {
+                table.name: table
+                for table in self._family(data, plan_of(message), parts, own, time, clock, after=extra)
+            }
+        return tables
+
+    def _read(self, data: Array, message: Message, parts: Parts, *, with_wanted: bool) -> dict[str, Column]:
+        plan = plan_of(message)
+        timed = [name for name, _ in message.time.terms] if message.time else []
+        columns = read_columns(data, plan, parts, {*((self.choice.columns(plan) or ()) if with_wanted else ()), *timed})
+        for name in set(timed) - columns.keys():  # It is in a case, which a row may lack.
+            case, _, field = name.partition(".")
+            repeat, element = next(pair for pair in plan.children if f"{plan.name}.{case}" in pair[1].cases)
+            parents, own, _ = Items(data, plan, parts, repeat, element).case(f"{plan.name}.{case}", [field])
+            rows = np.full(parts.rows.count, -1)
+            rows[parents] = np.arange(len(parents))
+            columns[name] = own[field].take(rows, rows >= 0)
+        return columns
+
+    def _times(self, found: Sequence[tuple[Message, Parts]], columns: dict[str, dict[str, Column]]) -> dict[str, Array]:
+        times = {}
+        wrapping = defaultdict(list)
+        for message, parts in found:
+            if message.time:
+                times[message.name], too_large = row_times(message.time, columns[message.name])
+                note = f"{message.name}: the time is too large to be right, and is left missing"
+                self._ledger.notes[note] += too_large
+                if message.time.period:
+                    clock = _wrapping_clock(message)
+                    self._unwrappers.setdefault(clock, Unwrapper(message.time.period))
+                    wrapping[clock].append((times[message.name], parts.rows.starts))
+        for clock, tables in wrapping.items():
+            self._unwrappers[clock].apply(tables)
+        return times
+
+    def _family(
+        self, data: Array, plan: TablePlan, parts: Parts, columns: dict[str, Column], time: Array | None,
+        clock: str | None, parent: Array | None = None, after: dict[str, Column] | None = None,
+    ) -> Iterator[Table]:  # fmt: skip
+        first, count = self._rows_before[plan.name], parts.rows.count
+        self._rows_before[plan.name] += count
+        if (names := self.choice.columns(plan)) is not None:
+            link = {} if parent is None else {PARENT: Column(parent)}
+            yield Table(
+                plan.name, link | {name: columns[name] for name in names} | (after or {}), count, time, clock, first
+            )
+        for repeat, child in plan.children:
+            items = None
+            for table, layouts in child.cases.items():
+                if (names := self.choice.columns(layouts[0][1])) is not None:
+                    items = items or Items(data, plan, parts, repeat, child)
+                    parents, own, short = items.case(table, names)
+                    self._ledger.notes[f"{table}: the item is shorter than its fields, and gives no row"] += short
+                    if len(parents) or table in (self.choice.named or ()):
+                        own = {PARENT: Column(parents + first)} | own
+                        yield Table(
+                            table,
+                            own,
+                            len(parents),
+                            None if time is None else time[parents],
+                            clock,
+                            self._rows_before[table],
+                        )
+                        self._rows_before[table] += len(parents)
+            if any(
+                self.choice.columns(member) is not None for member in child.family() if member.name not in child.cases
+            ):
+                rows, counts, strides = child.rows_within(data, plan, parts, repeat)
+                inner = child.measure(data, rows, strides)[0]
+                own = read_columns(data, child, inner, self.choice.columns(child) or ())
+                times = None if time is None else np.repeat(time, counts)
+                yield from self._family(
+                    data, child, inner, own, times, clock, np.repeat(np.arange(first, first + count), counts)
+                )
+
+
+def columns_by_table(messages: Iterable[Message]) -> dict[str, list[str]]:
+    return {plan.name: plan.columns for message in messages for plan in plan_of(message).family()}
+
+
+def no_rows(message: Message) -> Parts:
+    """Give the parts of a message that was asked for but does not occur."""
+    parts = plan_of(message).measure(np.empty(0, np.uint8), Rows())[0]
+    leaves = message.header_columns.items() if message.other_framings else ()
+    return replace(
+        parts, header={name: Column.of(leaf, np.empty((0, *leaf.shape), leaf.dtype)) for name, leaf in leaves}
+    )
+
+
+def _wrapping_clock(message: Message) -> object:
+    """Identify the counter behind a wrapping time. Messages share one only if they name the same clock."""
+    time = message.time
+    return time and time.period and (time.clock or (message.name,), time.period, time.zero)

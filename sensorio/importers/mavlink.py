@@ -1,0 +1,165 @@
+"""Import a MAVLink dialect, with the files that it includes, as a framed spec for versions 1 and 2."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from sensorio.base.errors import FileError, Place, SpecError
+from sensorio.base.text import decode_text, read_bytes
+from sensorio.importers.draft import Draft
+from sensorio.spec.algorithms import catalogue
+from sensorio.spec.reader import parse_number
+
+_TYPES = {f"{sign}int{bits}_t": (f"{sign or 'i'}{bits}", bits // 8) for sign in ("", "u") for bits in (8, 16, 32, 64)}
+_TYPES |= {"float": ("f32", 4), "double": ("f64", 8), "char": ("char", 1)}
+_SENDER = [
+    {"packet_seq": "u8"},
+    {"sysid": {"type": "u8", "instance": True}},
+    {"compid": {"type": "u8", "instance": True}},
+]
+_TAKEN = ("packet_seq", "sysid", "compid", "log_time", "_")
+_COMMON = {
+    "length": {"field": "len", "of": "payload"},
+    "checksum": {"algorithm": "crc-16/mcrf4xx", "extra": True},
+    "key": "msgid",
+    "trimmed": True,
+}
+
+
+def _version_2(signed: int) -> dict[str, Any]:
+    header = [
+        {"len": "u8"},
+        {"incompat_flags": {"type": "u8", "const": signed}},
+        {"_": "u8"},
+        *_SENDER,
+        {"msgid": "u24"},
+    ]
+    return {"name": "MAVLink", "sync": "fd", "header": header, **_COMMON, **({"suffix": 13} if signed else {})}
+
+
+_FRAMINGS = [
+    _version_2(0),
+    _version_2(1),
+    {"name": "MAVLink", "sync": "fe", "header": [{"len": "u8"}, *_SENDER, {"msgid": "u8"}], **_COMMON},
+]
+
+
+def import_dialect(path: Path) -> Draft:
+    """A message that cannot be read is left out, with a warning."""
+    roots = _with_includes(path, {})
+    enums: dict[str, dict[int, str]] = {}
+    for element in (element for root in roots.values() for element in root.iterfind("enums/enum")):
+        if element.get("bitmask") != "true":
+            values = (
+                (parse_number(entry.get("value", "")), entry.get("name", "")) for entry in element.iterfind("entry")
+            )
+            enums.setdefault(element.get("name", ""), {}).update(
+                {int(code): name for code, name in values if code is not None and name}
+            )
+    types: dict[str, Any] = {}
+    messages: dict[int, tuple[str, dict[str, Any]]] = {}
+    warnings = []
+    for file, root in roots.items():
+        for element in root.iterfind("messages/message"):
+            try:
+                name, keys = _message(element, enums, types)
+                for number, (other, _) in list(messages.items()):
+                    if (number == keys["key"]) != (other == name):
+                        raise ValueError(f"{other} with the id {number} came first")
+                messages[keys["key"]] = (name, keys)
+            except ValueError as error:
+                warnings.append(f"{file.name}: the message {element.get('name')} is left out: {error}.")
+    if not messages:
+        raise SpecError.at(
+            Place(str(path)), "there is no message here; name the dialect's main file, such as common.xml"
+        )
+    head = {"sensorio": 1, "name": path.stem, "endian": "little", "layout": "packed", "framing": _FRAMINGS}
+    return Draft(
+        path.name,
+        {**head, **({"types": types} if types else {}), "messages": dict(messages[key] for key in sorted(messages))},
+        warnings,
+    )
+
+
+def _with_includes(path: Path, roots: dict[Path, Any]) -> dict[Path, Any]:
+    text = re.sub(
+        r"\A\s*<\?xml.*?\?>",
+        lambda found: "\n" * found[0].count("\n"),
+        decode_text(read_bytes(path, 64 << 20)),
+        flags=re.DOTALL,
+    )
+    try:
+        root = ElementTree.fromstring(text)
+    except ElementTree.ParseError as error:
+        raise SpecError.at(
+            Place(str(path), error.position[0], error.position[1] + 1), f"not valid XML ({error}); mend it"
+        ) from None
+    if root.tag != "mavlink":
+        raise SpecError.at(
+            Place(str(path)), f"a MAVLink dialect starts with <mavlink>, not <{root.tag}>; is this the right file?"
+        )
+    roots[path.resolve()] = root
+    for name in ((element.text or "").strip() for element in root.iterfind("include")):
+        if (path.parent / name).resolve() not in roots:
+            try:
+                _with_includes(path.parent / name, roots)
+            except FileError as error:
+                line = text.count("\n", 0, max(0, text.find(f"{name}<"))) + 1
+                raise SpecError.at(Place(str(path), line), f"{error}; put the included file beside this one") from None
+    return roots
+
+
+def _message(element: Any, enums: dict[str, dict[int, str]], types: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    name, number = element.get("name", ""), int(element.get("id", ""))
+    base: list[tuple[str, int, Any]] = []
+    extensions: list[tuple[str, int, Any]] = []
+    target = base
+    for child in element:
+        if child.tag == "extensions":
+            target = extensions
+        elif child.tag == "field":
+            kind = re.fullmatch(r"(\w+?)(?:_mavlink_version)?(?:\[([1-9]\d{0,2})\])?", child.get("type", ""))
+            if not kind or kind[1] not in _TYPES or not re.fullmatch(r"\w+", child.get("name", "")):
+                raise ValueError(f"its field {child.get('name')!r} of type {child.get('type')!r} is not valid")
+            target.append((kind[1], int(kind[2] or 0), child))
+    base.sort(key=lambda field: -_TYPES[field[0]][1])
+    ordered = base + extensions
+    names = [child.get("name") + "_" * (child.get("name") in _TAKEN) for _, _, child in ordered]
+    size = sum(_TYPES[kind][1] * (count or 1) for kind, count, _ in ordered)
+    if (
+        not re.fullmatch(r"\w+", name)
+        or not 0 <= number < 1 << 24
+        or not 0 < size <= 255
+        or len(set(names)) < len(names)
+    ):
+        raise ValueError("it needs a name, an id, and from 1 to 255 bytes of fields with names of their own")
+    seed = f"{name} ".encode() + b"".join(
+        f"{kind} {child.get('name')} ".encode() + bytes([count] * bool(count)) for kind, count, child in base
+    )
+    crc = catalogue()["crc-16/mcrf4xx"].compute(seed)
+    fields = {own: _field(*field, enums, types) for own, field in zip(names, ordered, strict=True)}
+    keys: dict[str, Any] = {"key": number, "checksum_extra": (crc ^ crc >> 8) & 0xFF}
+    # time_usec may count from boot or from 1970, so it names no clock.
+    for own, time in (("time_usec", {"unit": "us"}), ("time_boot_ms", {"unit": "ms", "clock": "boot"})):
+        if (
+            isinstance(fields.get(own), dict)
+            and fields[own].get("unit") == time["unit"]
+            and fields[own].keys() == {"type", "unit"}
+        ):
+            keys["time"] = {"field": own, **({"clock": time["clock"]} if "clock" in time else {})}
+    return name, {**keys, "fields": [{own: field} for own, field in fields.items()]}
+
+
+def _field(kind: str, count: int, element: Any, enums: dict[str, dict[int, str]], types: dict[str, Any]) -> Any:
+    scalar, size = _TYPES[kind]
+    keys: dict[str, Any] = {"type": scalar} | ({"count": count} if count else {})
+    if scalar[0] in "ui" and element.get("display") != "bitmask" and (enum := enums.get(element.get("enum", ""))):
+        limit = 1 << 8 * size - (scalar[0] == "i")
+        keys["type"] = f"{element.get('enum')}_{scalar}"
+        types[keys["type"]] = {"type": scalar, "enum": {code: name for code, name in enum.items() if 0 <= code < limit}}
+    keys |= {"unit": element.get("units").strip()} if element.get("units", "").strip() else {}
+    keys |= {"instance": True} if element.get("instance") == "true" and (scalar == "char" or not count) else {}
+    return keys if len(keys) > 1 else keys["type"]

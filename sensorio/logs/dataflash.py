@@ -1,0 +1,136 @@
+"""ArduPilot DataFlash. Its FMT records are found first, and make a framed spec for the ordinary scan."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sensorio.base import threads
+from sensorio.base.errors import Place
+from sensorio.decode.arrays import Array
+from sensorio.decode.frames import find_frames
+from sensorio.decode.ledger import SCAN_REASONS
+from sensorio.decode.rows import Rows
+from sensorio.decode.scan_plan import ScanPlan
+from sensorio.decode.selection import Choice
+from sensorio.decode.table_plan import Parts
+from sensorio.logs.dataflash_definitions import FMT, FMT_SIZE, SYNC, Format, text
+from sensorio.logs.defined import DefinedFormat
+from sensorio.logs.kernels.search import find_three
+from sensorio.spec.loader import compile_keys
+from sensorio.spec.model import Message
+from sensorio.spec.structs import Struct
+
+_OWN_FORMAT = Format(FMT, FMT_SIZE, "FMT", "BBnNZ", ("Type", "Length", "Name", "Format", "Columns"))
+_FRAMING = {"sync": SYNC.hex(), "header": [{"type": "u8"}], "key": "type"}
+_UNIT_RECORDS = {"FMTU": ("QBNN", "<8xB16s16s"), "UNIT": ("QbZ", "<8xB64s"), "MULT": ("Qbd", "<8xBd")}
+
+
+def is_dataflash(head: bytes) -> bool:
+    """Look for two FMT records in a row near the start, which may itself be damaged."""
+    mark, at = SYNC + bytes([FMT]), -1
+    while 0 <= (at := head.find(mark, at + 1, 4096)) <= len(head) - FMT_SIZE:
+        if Format.parse(head[at : at + FMT_SIZE]) and SYNC.startswith(head[at + FMT_SIZE : at + FMT_SIZE + 2]):
+            return True
+    return False
+
+
+class DataFlashDecoder(DefinedFormat):
+    """Each message name is a table. If joined logs give one name other columns, those rows are in `NAME#2`."""
+
+    name = "dataflash"
+
+    def __init__(self, choice: Choice) -> None:
+        super().__init__(choice)
+        keys = {"sensorio": 1, "name": "dataflash", "endian": "little", "layout": "packed", "framing": _FRAMING}
+        self._framed = compile_keys(keys, Place("<dataflash>"))
+        self._formats = {FMT: _OWN_FORMAT}
+        self._plan: ScanPlan | None = None
+        self._versions: dict[str, list[tuple[str, tuple[str, ...]]]] = {}
+        self._messages: dict[str, Message] = {}
+        self._facts: dict[str, dict[int, tuple[bytes | float, ...]]] = {name: {} for name in _UNIT_RECORDS}
+
+    def locate(self, data: Array, final: bool) -> tuple[Sequence[tuple[Message, Parts]], int]:
+        pieces: dict[str, list[Parts]] = {}
+        at = 0
+        for start, found in self._definitions(data):
+            if self._formats.get(found.number, found) != found and start > at:  # The number gets a new meaning here.
+                at = self._cut(data[:start], at, True, pieces)
+            if self._formats.get(found.number) != found:
+                self._formats[found.number], self._plan = found, None
+        at = self._cut(data, at, final, pieces)
+        return [(self._messages[table], Parts.merged(parts)) for table, parts in pieces.items()], at
+
+    def _definitions(self, data: Array) -> list[tuple[int, Format]]:
+        def search(span: tuple[int, int]) -> list[int]:
+            places = np.empty(4096, np.int64)
+            while (count := find_three(data, *span, SYNC[0], SYNC[1], FMT, places)) > len(places):
+                places = np.empty(count, np.int64)
+            return [place for place in places[:count].tolist() if place + FMT_SIZE <= len(data)]
+
+        found = []
+        parsed: dict[bytes, Format | None] = {}
+        for start in (place for places in threads.run(search, threads.split(len(data), len(data))) for place in places):
+            record = bytes(data[start : start + FMT_SIZE + 2])
+            if record not in parsed:
+                parsed[record] = Format.parse(record) if SYNC.startswith(record[FMT_SIZE:]) else None
+            if (definition := parsed[record]) and definition.number != FMT:
+                found.append((start, definition))
+        return found
+
+    def _cut(self, data: Array, start: int, final: bool, pieces: dict[str, list[Parts]]) -> int:
+        if self._plan is None:
+            sized = {
+                str(n): Message(str(n), Struct("", (), sizes=(f.size - 3,)), None, self._framed.framings[0], (n,))
+                for n, f in self._formats.items()
+            }
+            self._plan = ScanPlan(replace(self._framed, messages=sized))
+        found, end = find_frames(self._plan, data, start, final)
+        known = []
+        for kind, rows in found.items():
+            if (route := self._plan.routes.get(kind)) and route.message:
+                known.append((self._formats[int(route.message.name)], rows))
+                self._learn_units(data, *known[-1])
+            else:
+                self.ledger.skip(rows.starts, rows.sizes, SCAN_REASONS[kind])
+        for definition, rows in known:
+            table = self._table(definition)
+            self.ledger.counts[table] += rows.count
+            if definition.fault:
+                self.ledger.notes[f"{table} has no table: {definition.fault}"] += rows.count
+            elif self.choice.includes(table):
+                if table not in self._messages:
+                    self._messages[table] = definition.message(table, *self._units(definition))
+                pieces.setdefault(table, []).append(Parts(Rows.at(rows.starts + 3, rows.sizes - 3)))
+        return end
+
+    def _table(self, definition: Format) -> str:
+        versions, shape = self._versions.setdefault(definition.name, []), (definition.codes, definition.columns)
+        versions += [] if shape in versions else [shape]
+        return definition.name.strip() + (f"#{versions.index(shape) + 1}" if versions.index(shape) else "")
+
+    def _learn_units(self, data: Array, definition: Format, rows: Rows) -> None:
+        codes, layout = _UNIT_RECORDS.get(definition.name, (None, ""))
+        if codes == definition.codes and not definition.fault:
+            for start in rows.starts[-1024:].tolist():
+                number, *facts = struct.unpack_from(layout, data.data, start + 3)
+                self._facts[definition.name][number] = tuple(facts)
+
+    def _units(self, definition: Format) -> tuple[list[str], list[float]]:
+        """Give each column's unit, with `#` for the instance, and its multiplier."""
+        units, factors = (
+            text(bytes(part)) if isinstance(part, bytes) else ""
+            for part in self._facts["FMTU"].get(definition.number, (b"", b""))
+        )
+        labels = {chr(code): text(label) for code, (label,) in self._facts["UNIT"].items() if isinstance(label, bytes)}
+        numbers = {chr(code): value for code, (value,) in self._facts["MULT"].items() if isinstance(value, float)}
+        # A unit is only right together with its multiplier, so without that it is left out.
+        known = [code in numbers for code in factors.ljust(len(units))]
+        named = [
+            "#" if code == "#" else labels.get(code, "").strip() * (sure and code not in "-?")
+            for code, sure in zip(units, known, strict=False)
+        ]
+        return named, [numbers.get(code, 0) for code in factors]

@@ -1,0 +1,90 @@
+"""Tell what an input is from its content, and give the decoder for it."""
+
+from __future__ import annotations
+
+import functools
+import os
+from pathlib import Path
+
+from sensorio.base.errors import DecodeError, UsageError, listing
+from sensorio.decode.decoder import Decoder, Feedable
+from sensorio.decode.selection import Choice
+from sensorio.logs import dataflash, pcap, tlog, ulog
+from sensorio.logs.capture import CaptureDecoder, is_capture
+from sensorio.logs.causes import recognise, sound_share
+from sensorio.logs.sources import Source
+from sensorio.spec.loader import SpecLike, builtin_specs, load_spec
+from sensorio.spec.model import Spec
+
+IMPORTED = (".xml",)
+"""Descriptions that can stand in for a spec as they are."""
+_SAMPLE = 1 << 16
+
+
+def open_decoder(
+    source: Source, spec: SpecLike | None, choice: Choice | None = None, port: int | None = None
+) -> Feedable:
+    """For a capture, a spec takes the place of the embedded one. For a pcap, it describes the UDP payloads."""
+    choice, head = choice or Choice(None, None), source.head
+    if pcap.is_pcap(head):
+        if spec is None:
+            advice = "pass the spec of its UDP payloads (--spec), and their port (--port) if there are several"
+            raise DecodeError(
+                f"this is a network capture, with datagrams to {pcap.ports_in(head)}; {advice}", file=source.name
+            )
+        return pcap.PcapDecoder(any_spec(spec), choice, port)
+    if port is not None:
+        raise UsageError(f"{source.name} is no pcap, so it has no ports; leave out the port")
+    if is_capture(head):
+        return CaptureDecoder(spec, choice)
+    if spec is None and head.startswith(ulog.MAGIC):
+        return ulog.UlogDecoder(choice)
+    if spec is None and dataflash.is_dataflash(head):
+        return dataflash.DataFlashDecoder(choice)
+    chosen = choose_spec(source, spec)
+    # A capture whose start is damaged must not be taken for a dump of the PLC's memory.
+    if chosen is load_spec("sio") or (chosen.plc and recognise(head) == "sio"):
+        return CaptureDecoder(spec, choice)
+    return Decoder(chosen, choice)
+
+
+def choose_spec(source: Source, given: SpecLike | None) -> Spec:
+    """Load the given spec, or else the built-in one that fits the content."""
+    if given is None and (given := recognise(source.head)) is None:
+        raise DecodeError(_unknown(source.head), file=source.name)
+    spec, sample = any_spec(given), source.head[:_SAMPLE]
+    # Read as a tlog, bare frames hardly ever fit; read as bare frames, a tlog leaves 8 bytes between each two.
+    if tlog.takes_tlog(spec) and sound_share(tlog.as_tlog(spec), sample) > sound_share(spec, sample):
+        return tlog.as_tlog(spec)
+    return spec
+
+
+def any_spec(given: SpecLike) -> Spec:
+    """Load a spec, or import a description that is not YAML. An import is kept for as long as its folder is unchanged."""
+    if (
+        not isinstance(given, str | os.PathLike)
+        or Path(given).suffix.lower() not in IMPORTED
+        or not Path(given).is_file()
+    ):
+        return load_spec(given)
+    path = Path(given)
+    state = [
+        (file.name, file.stat().st_mtime_ns, file.stat().st_size)
+        for file in path.parent.glob(f"*{path.suffix}")
+        if file.is_file()
+    ]
+    return _imported(path, path.resolve(), tuple(state))
+
+
+@functools.lru_cache(maxsize=8)
+def _imported(path: Path, *_: object) -> Spec:
+    from sensorio.importers.dispatch import import_spec
+
+    return import_spec(path)
+
+
+def _unknown(head: bytes) -> str:
+    if head[:1] in (b"\xfd", b"\xfe") or (head[:1] == b"\0" and head[8:9] in (b"\xfd", b"\xfe")):
+        return "this looks like MAVLink, whose messages are defined by a dialect; pass its XML file as the spec (--spec common.xml)"
+    tried = listing(["ULog", "DataFlash", "pcap", "captures", *(name for name in builtin_specs() if name != "sio")])
+    return f"the content fits no known format (tried {tried}); describe it in YAML and pass that as the spec (--spec on the command line)"

@@ -1,0 +1,1 @@
+"""Compiled loops that find the records of self-describing files and containers."""

@@ -1,0 +1,104 @@
+"""Cut a ULog into messages.
+
+It has no sync bytes and no checksum. So a message counts only if its header fits its type, and the same holds for the
+message after it. Items are as in the frame scan, with a kind from `FIRST_LETTER` on for each type letter, and from
+`FIRST_STREAM` on for each subscription.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sensorio.base.kernel import helper, kernel
+from sensorio.base.words import load8, load16, load_word, prefetch
+from sensorio.decode.kernels.scan import CUT_OFF, GAP_KINDS, NO_SYNC, UNCONFIRMED
+
+FIRST_LETTER = GAP_KINDS - ord("A")
+FIRST_STREAM = GAP_KINDS + 26
+KIND, LEAST, MOST = range(3)
+"""The columns of `streams`, which has a row for each message id. Kind 0 is one that nothing has subscribed."""
+
+_A, _B, _C, _D, _F, _I, _L, _M, _O, _P, _Q, _R, _S = b"ABCDFILMOPQRS"
+_SYNC = 0x12BB0C252013732F
+_WRONG, _UNKNOWN, _RIGHT, _SHORT = range(4)
+
+
+@helper
+def _is_name(word: int) -> bool:
+    return 0x61 <= word & 0xFF | 0x20 <= 0x7A and 0x20 <= word >> 8 & 0xFF <= 0x7E and 0x20 <= word >> 16 & 0xFF <= 0x7E
+
+
+@helper
+def _judge(data: Any, at: int, streams: Any) -> int:
+    if at + 3 > data.size:
+        return _SHORT
+    size, letter = load16(data, at), load8(data, at + 2)
+    if not 0x41 <= letter <= 0x5A:
+        return _WRONG
+    if at + 3 + min(size, 8) > data.size:
+        return _SHORT
+    word = load_word(data, at + 3)
+    first, second = word & 0xFF, word >> 8 & 0xFF
+    if letter == _D:
+        stream = word & 0xFFFF
+        if size >= 2 and not streams[stream, KIND]:
+            return _UNKNOWN
+        right = size >= 2 and streams[stream, LEAST] <= size <= streams[stream, MOST]
+    elif letter in (_L, _C):
+        right = 9 <= size < 4096 and (0x30 <= first <= 0x37 or first < 8)
+    elif letter in (_I, _P):
+        right = 5 <= first < size and _is_name(word >> 8)
+    elif letter in (_M, _Q):
+        right = first < 4 and 5 <= second < size - 1 and _is_name(word >> 16)
+    elif letter in (_O, _R):
+        right = size == 2
+    elif letter == _A:
+        right = 4 <= size < 256 and 0x61 <= word >> 24 & 0xFF | 0x20 <= 0x7A
+    elif letter == _F:
+        right = size > 8 and _is_name(word)
+    elif letter == _B:
+        right = 40 <= size < 256
+    elif letter == _S:
+        right = size == 8 and word == _SYNC
+    else:
+        return _UNKNOWN
+    return _RIGHT if right else _WRONG
+
+
+@kernel("uint8[] int64 int64 boolean boolean int64[,] out:int32[,]")
+def scan(data: Any, base: int, limit: int, final: bool, in_step: bool, streams: Any, items: Any) -> tuple[int, int]:
+    """Give the number of items and the next position. It also stops after a subscription, which changes `streams`.
+
+    A message of an unknown type or id counts only `in_step`, right after another.
+    """
+    at, count = base, 0
+    while at < limit and count < items.shape[0]:
+        prefetch(data, at + 1024)
+        own, kind, size = _judge(data, at, streams), NO_SYNC, 1
+        if own == _SHORT:
+            kind = CUT_OFF
+        elif own == _RIGHT or (own == _UNKNOWN and in_step):
+            end = at + 3 + load16(data, at)
+            after = _judge(data, end, streams)
+            if after == _UNKNOWN:
+                after = _judge(data, end + 3 + load16(data, end), streams)
+                after = _WRONG if after == _SHORT and final and not in_step else after
+            if end > data.size or (after == _SHORT and not final):
+                kind = CUT_OFF
+            elif after == _WRONG:
+                kind = UNCONFIRMED
+            else:
+                letter, size = load8(data, at + 2), end - at
+                kind = streams[load16(data, at + 3), KIND] if letter == _D else 0
+                kind = kind or FIRST_LETTER + letter
+        if kind == CUT_OFF and not final:
+            break
+        if kind < GAP_KINDS and count and items[count - 1, 2] < GAP_KINDS:
+            items[count - 1, 1] += 1
+        else:
+            items[count, 0], items[count, 1], items[count, 2] = at - base, size, kind
+            count += 1
+        at, in_step = at + size, kind >= GAP_KINDS
+        if kind == FIRST_LETTER + _A:
+            break
+    return count, at

@@ -1,0 +1,69 @@
+"""Decode a stream that is stored in pieces, each with the time at which it arrived: datagrams, or reads of a serial port."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sensorio.decode.arrays import Array, starts_of
+from sensorio.decode.decoder import Decoder
+from sensorio.decode.kernels.gather import copy_spans
+from sensorio.decode.ledger import Ledger
+from sensorio.decode.log import Log, gaps_of
+from sensorio.decode.selection import Choice
+from sensorio.spec.model import Spec
+
+
+class PacketStream:
+    """Joins the pieces for a spec's decoder, and enters what that finds in the ledger of the file around them.
+
+    A row's arrival is that of its first byte. With `datagrams`, records cannot span pieces, so a lost one does no harm.
+    """
+
+    def __init__(self, spec: Spec, choice: Choice, ledger: Ledger, *, datagrams: bool) -> None:
+        self._decoder, self._ledger = Decoder(spec, choice, whole_gaps=False), ledger
+        fixed = not spec.framings and not spec.header and not spec.record.struct.repeats
+        self._record_size = spec.size if datagrams and fixed else 0
+        self._waiting = np.empty(0, np.uint8)
+        self._pieces = np.empty((3, 0), np.int64)  # Of the waiting bytes: their offsets in the file, sizes and times.
+        self._position = 0
+
+    def feed(self, data: Array, starts: Array, sizes: Array, times: Array, final: bool) -> Log:
+        """Give the tables, from the pieces of one chunk. The log's report is empty: all of it is in the ledger."""
+        keep = sizes > 0
+        if self._record_size and (odd := sizes % self._record_size != 0).any():
+            self._ledger.skip(
+                starts[odd], sizes[odd], f"the datagram is no whole number of {self._record_size}-byte records"
+            )
+            keep &= ~odd
+        new = np.stack([starts[keep], sizes[keep], times[keep]]).astype(np.int64)
+        stream = np.empty(len(self._waiting) + new[1].sum(), np.uint8)
+        stream[: len(self._waiting)] = self._waiting
+        copy_spans(data, new[0], new[1], starts_of(new[1]) + len(self._waiting), stream)
+        new[0] += self._ledger.offset
+        offsets, sizes, times = pieces = np.hstack([self._pieces, new])
+        firsts = starts_of(sizes)
+        self._decoder.tabulator.arrival = lambda rows: times[np.searchsorted(firsts, rows, side="right") - 1]
+        log, used = self._decoder.feed(stream, final)
+        self._account(log, firsts, offsets, sizes)
+        rest = firsts + sizes > used
+        self._waiting, self._pieces, self._position = stream[used:].copy(), pieces[:, rest], self._position + used
+        if rest.any():
+            self._pieces[:2, 0] += np.array([1, -1]) * (used - firsts[rest][0])
+        return log
+
+    def _account(self, log: Log, firsts: Array, offsets: Array, sizes: Array) -> None:
+        """A gap in the stream is a gap in each piece that it touches."""
+        self._ledger.counts.update(log.report.counts)
+        self._ledger.notes.update(log.report.notes)
+        gaps = gaps_of(log.report)
+        for code in np.unique(gaps.rows[:, 2]).tolist():
+            begins, lengths, _ = gaps.rows[gaps.rows[:, 2] == code].T
+            begins = begins - self._position
+            low, high = (np.searchsorted(firsts, ends, side="right") - 1 for ends in (begins, begins + lengths - 1))
+            counts = high - low + 1
+            piece = np.repeat(low - starts_of(counts), counts) + np.arange(counts.sum())
+            start = np.maximum(np.repeat(begins, counts), firsts[piece])
+            stop = np.minimum(np.repeat(begins + lengths, counts), firsts[piece] + sizes[piece])
+            self._ledger.skip(
+                offsets[piece] + start - firsts[piece] - self._ledger.offset, stop - start, gaps.reasons[code]
+            )
