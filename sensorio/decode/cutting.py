@@ -29,10 +29,11 @@ class FrameCutter:
 
     def __init__(self, spec: Spec, ledger: Ledger) -> None:
         self._plan, self._ledger = compiled(spec, ScanPlan), ledger
+        self._memory = self._plan.new_memory()
 
     def cut(self, data: Array, start: int, final: bool) -> tuple[dict[str, Parts], int]:
         """Give each message's rows, and where the bytes begin that must wait for more data."""
-        found, end = find_frames(self._plan, data, start, final)
+        found, end = find_frames(self._plan, data, start, final, self._memory)
         parts: dict[str, list[Parts]] = {}
         for kind, rows in found.items():
             route = self._plan.routes.get(kind)
@@ -58,7 +59,10 @@ class FrameCutter:
         if message.struct.fields:
             self._ledger.notes[f"{message.name}: the payload is longer than its fields"] += longer
         empty = misfits.sizes == framing.header.size  # A poll for this message. It holds nothing that could be lost.
-        self._ledger.counts[message.name] += parts.rows.count + int(empty.sum())
+        if framing.key and not message.key:
+            self._count_unknown(data, rows, framing)
+        else:
+            self._ledger.counts[message.name] += parts.rows.count + int(empty.sum())
         self._ledger.notes[f"{message.name}: the payload is empty, as in a poll, and gives no row"] += int(empty.sum())
         if not empty.all():
             problem = "does not fit its counts" if message.struct.repeats else "is shorter than its fields"

@@ -13,6 +13,7 @@ import numpy as np
 
 from sensorio.base import threads
 from sensorio.decode.arrays import NO_SIZES, NO_STARTS, Array
+from sensorio.decode.kernels.follow import follow
 from sensorio.decode.kernels.scan import scan, sort_items
 from sensorio.decode.rows import Rows
 from sensorio.decode.scan_plan import ScanPlan
@@ -29,8 +30,12 @@ class Stretch:
     end: int
 
 
-def find_frames(plan: ScanPlan, data: Array, start: int, final: bool) -> tuple[dict[int, Rows], int]:
+def find_frames(
+    plan: ScanPlan, data: Array, start: int, final: bool, memory: Array | None = None
+) -> tuple[dict[int, Rows], int]:
     """Give the frames and gaps from `start` on, by kind, and where the bytes begin that must wait for more data."""
+    if plan.key_and_counter.size:
+        return _follow(plan, data, start, final, plan.new_memory() if memory is None else memory)
     size = min(LONGEST_RANGE, max(threads.SHARE, -(-(len(data) - start) // threads.thread_count())))
     ranges = [(first, min(first + size, len(data))) for first in range(start, len(data), size)]
     guesses = threads.run(lambda span: _scan(plan, data, *span, final), ranges)
@@ -42,6 +47,21 @@ def find_frames(plan: ScanPlan, data: Array, start: int, final: bool) -> tuple[d
         if position < limit:
             break
     return by_kind(plan.kinds, stretches), position
+
+
+def _follow(plan: ScanPlan, data: Array, start: int, final: bool, memory: Array) -> tuple[dict[int, Rows], int]:
+    _, framings, tests, routes, slots, _ = plan.arguments
+    stretches = []
+    while start < len(data):
+        items, limit = np.empty((min(1 << 18, len(data)), 3), np.int32), min(len(data), start + (1 << 30))
+        count, end = follow(
+            data, start, limit, final, framings[0], tests, routes, slots, plan.key_and_counter, memory, items
+        )
+        if not count:
+            break
+        stretches.append(Stretch(start, items[:count], end))
+        start = end
+    return by_kind(plan.kinds, stretches), start
 
 
 def _scan(plan: ScanPlan, data: Array, start: int, limit: int, final: bool) -> Stretch:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sensorio.decode.arrays import word_row, word_table
+from sensorio.decode.arrays import Array, word_row, word_table
 from sensorio.decode.checksum_tables import rule_of, tables_of
 from sensorio.decode.kernels import scan as k
 from sensorio.decode.kernels.checksums import RING_HEAD
@@ -100,6 +100,13 @@ class ScanPlan:
             row[k.PLAIN] = apart and len(marks.words()) == 1 and _is_plain(framing)
             framings.append(word_row(row, k.FRAMING_COLUMNS))
         self.kinds = len(self._routes)
+        first = spec.framings[0]
+        counted = [
+            (leaf.position, leaf.field.width, leaf.field.big)
+            for leaf in (*first.key, first.counter)
+            if first.counter and leaf
+        ]
+        self.key_and_counter = word_table(counted, 3)
         self.arguments = (
             openers,
             word_table(framings, k.FRAMING_COLUMNS),
@@ -108,6 +115,10 @@ class ScanPlan:
             word_table(self._slots, 2),
             np.concatenate(self._tables),
         )
+
+    def new_memory(self) -> Array:
+        """Give what a scan of frames with a counter carries from one chunk to the next."""
+        return np.zeros(((1 << self.key_and_counter[0, 1]) + 1 if self.key_and_counter.size else 0, 2), np.int64)
 
     def _add_tests(self, pattern: _Pattern) -> tuple[int, int]:
         first = len(self._tests)

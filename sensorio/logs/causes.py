@@ -36,19 +36,42 @@ class NearMiss(NamedTuple):
 
 def recognise(head: bytes) -> str | None:
     """Give the built-in spec whose frames fill much of these first bytes, if there is one."""
-    shares = {name: sound_share(load_spec(name), head) for name in builtin_specs() if load_spec(name).framings}
-    best = max(shares, key=shares.__getitem__, default=None)
-    return best if best and shares[best] > 0.2 else None
-
-
-def sound_share(spec: Spec, head: bytes) -> float:
-    """Give the part of the bytes that lies in sound frames."""
-    plan = compiled(spec, ScanPlan)
-    found, _ = find_frames(
-        plan, np.frombuffer(head, np.uint8), min(len(head), spec.header.size if spec.header else 0), True
+    shares = {}
+    for name in sorted(builtin_specs(), key=lambda name: name != "ubx"):  # Loading one takes a while, so stop early.
+        if load_spec(name).framings and not _has_counter(load_spec(name)):
+            shares[name] = sound_share(load_spec(name), head, own_only=True)
+            if shares[name] > 0.6:
+                return name
+    best = max(shares, key=shares.__getitem__)
+    if shares[best] and sound_share(load_spec(best), head) > 0.2:
+        return best
+    if sound_share(load_spec("ubx"), head) > 0.2:  # Nothing but NMEA or RTCM, which it counts.
+        return "ubx"
+    # Frames with no sync are easily imagined, so they come last.
+    return next(
+        (name for name in builtin_specs() if _has_counter(load_spec(name)) and _fills(load_spec(name), head)), None
     )
-    gaps = sum(int(rows.sizes.sum()) for kind, rows in found.items() if kind not in plan.routes)
-    return 1 - gaps / len(head) if head and found else 0
+
+
+def _has_counter(spec: Spec) -> bool:
+    return any(framing.counter for framing in spec.framings)
+
+
+def _fills(spec: Spec, head: bytes) -> bool:
+    plan = compiled(spec, ScanPlan)
+    found, _ = find_frames(plan, np.frombuffer(head, np.uint8), 0, True)
+    sizes = np.concatenate([np.zeros(0), *(rows.sizes for kind, rows in found.items() if kind in plan.routes)])
+    return len(sizes) >= 8 and bool(sizes.sum() > 0.8 * len(head))
+
+
+def sound_share(spec: Spec, head: bytes, *, own_only: bool = False) -> float:
+    """Give the part of the bytes that lies in sound frames. `own_only` leaves out other protocols in the stream."""
+    plan, start = compiled(spec, ScanPlan), min(len(head), spec.header.size if spec.header else 0)
+    found, _ = find_frames(plan, np.frombuffer(head, np.uint8), start, True)
+    framings = {kind: route.framing for kind, route in plan.routes.items() if kind in found}
+    own = [kind for kind, framing in framings.items() if not own_only or framing.name == spec.framings[0].name]
+    sound = sum(int(found[kind].sizes.sum()) + found[kind].count * framings[kind].tail for kind in own)
+    return (start + sound) / len(head) if found else 0
 
 
 def other_content(spec: Spec, head: bytes) -> str | None:

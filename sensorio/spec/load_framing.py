@@ -52,6 +52,7 @@ def load_framing(types: Types, node: Node, order: Order, default_name: str) -> F
         prefix.size,
         section.get("suffix", read.between(0, 1 << 16), 0),
         section.get("trimmed", read.flag, False),
+        section.get("counter", _finder(header.leaves, "header", integer=True), None),
     )
     framing = replace(framing, length=section.get("length", lambda n, _: _length(reader, n, framing), None))
     if len(reader.problems) > before:
@@ -75,8 +76,14 @@ def fixed_struct(types: Types, section: Section, key: str, order: Order, start: 
 
 def _check(framing: Framing, section: Section) -> None:
     checksum = framing.checksum
-    if not (framing.sync or checksum or framing.header.constants):
+    if not (framing.sync or checksum or framing.header.constants or framing.counter):
         raise SpecError.at(section.pairs.place, "nothing marks the start of a frame; add sync: b5 62, or a checksum")
+    if framing.counter:
+        keyed = len(framing.key) == 1 and framing.key[0].is_integer and framing.key[0].field.width <= 16
+        keyed = keyed and framing.key[0].name in framing.header.leaves and framing.counter.field.width <= 32
+        if framing.sync or checksum or framing.trailer or not (keyed and framing.length):
+            why = "it is for frames with a length and one header key of up to 16 bits, and no sync, checksum or trailer"
+            section.refuse(["counter"], why)
     if not framing.length:
         section.refuse(["trimmed"], "it needs a length")
     if framing.peek.fields and not framing.length:

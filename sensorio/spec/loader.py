@@ -206,6 +206,10 @@ def _framings(types: Types, section: Section, order: Order, name: str) -> list[F
     for node in nodes:
         with types.reader.collecting():
             framings.append(load_framing(types, node, order, name))
+    if len(nodes) > 1 and any(framing.counter for framing in framings):
+        raise SpecError.at(
+            section["framing"].place, "a framing with a counter has no sync, so it cannot share a stream"
+        )
     return framings if len(framings) == len(nodes) else []
 
 

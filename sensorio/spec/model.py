@@ -87,6 +87,7 @@ class Framing:
         sync_at: Bytes in the prefix.
         suffix: Bytes after the checksum that are passed over.
         trimmed: Senders drop a payload's trailing zeros.
+        counter: Counts the frames of each key. It stands in for sync bytes and a checksum.
     """
 
     name: str
@@ -100,6 +101,7 @@ class Framing:
     sync_at: int = 0
     suffix: int = 0
     trimmed: bool = False
+    counter: Leaf | None = None
 
     @property
     def until(self) -> bytes:
@@ -111,11 +113,10 @@ class Framing:
         return len(self.until) + (self.checksum.size if self.checksum else 0) + self.suffix + len(self.trailer)
 
     def columns_for(self, message: Message) -> dict[str, Leaf]:
-        return (
-            self.columns
-            if message.key
-            else {leaf.name: leaf for leaf in self.key if leaf.name in self.header.leaves} | self.columns
-        )
+        if message.key or not self.key:
+            return self.columns
+        own = [*self.key, self.length and self.length.leaf]
+        return {name: leaf for name, leaf in self.header.leaves.items() if leaf in own or name in self.columns}
 
     def carries(self, message: Message) -> bool:
         """Tell whether this is one of the message's framings, and its key fields are wide enough for the message's."""
@@ -175,7 +176,7 @@ class Message(_Memo):
 
     @property
     def header_columns(self) -> dict[str, Leaf]:
-        """The columns that its frames' header gives. One that takes any key has the key among them."""
+        """The columns that its frames' header gives. One that takes any key has the key and length among them."""
         return self.framing.columns_for(self) if self.framing else {}
 
     @property

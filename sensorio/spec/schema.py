@@ -139,6 +139,7 @@ FRAMING |= _keys(
     sync=(_BYTES, "The bytes that start a frame, in hex, as they are sent."),
     prefix=(_FIELDS, "Fields before the sync bytes, such as a recorder's time stamp."),
     suffix=(_INTEGER, "Bytes after the checksum that are passed over, such as a signature."),
+    counter=(_TEXT, "For frames with no sync or checksum: the header field that counts those of each key."),
     trimmed=(_FLAG, "Senders drop trailing zeros, so a short payload is filled up with them."),
     header=(_FIELDS, "Fields between the sync bytes and the payload."),
     peek=(_FIELDS, "Fields at the start of every payload, for use in `key`."),

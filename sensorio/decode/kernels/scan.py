@@ -49,7 +49,7 @@ _DIRECT = 64  # Up to this many bytes, summing them beats looking up two prefixe
 
 
 @helper
-def _holds(data: Any, start: int, tests: Any, first: int, last: int) -> bool:
+def holds(data: Any, start: int, tests: Any, first: int, last: int) -> bool:
     """Check tests of (offset, mask, value). Bytes past the end of the data pass."""
     while first < last:
         at = start + tests[first, 0]
@@ -61,7 +61,7 @@ def _holds(data: Any, start: int, tests: Any, first: int, last: int) -> bool:
 
 
 @helper
-def _size(data: Any, start: int, framing: Any) -> tuple[int, int]:
+def size_of(data: Any, start: int, framing: Any) -> tuple[int, int]:
     """Give the bytes up to the end of the payload, or -1 and the reason."""
     head = framing[HEAD]
     if framing[SIZING] == BY_FIELD:
@@ -87,7 +87,7 @@ def _size(data: Any, start: int, framing: Any) -> tuple[int, int]:
 
 
 @helper
-def _route(data: Any, start: int, size: int, framing: Any, tests: Any, routes: Any, slots: Any) -> Any:
+def route_of(data: Any, start: int, size: int, framing: Any, tests: Any, routes: Any, slots: Any) -> Any:
     """Find the message. With `size` -1, each route is tried at its own size."""
     key = load_word(data, start + framing[KEY_AT]) & framing[KEY_MASK]
     slot = framing[SLOTS] + shift_down(key * HASH_FACTOR, framing[SLOT_SHIFT])
@@ -96,7 +96,7 @@ def _route(data: Any, start: int, size: int, framing: Any, tests: Any, routes: A
     route = slots[slot, 1]
     while route:
         fits = size < 0 or routes[route, LEAST] <= size <= routes[route, MOST]
-        if fits and _holds(data, start, tests, routes[route, TESTS], routes[route, TESTS_END]):
+        if fits and holds(data, start, tests, routes[route, TESTS], routes[route, TESTS_END]):
             return route
         route = routes[route, NEXT]
     return framing[OTHERWISE]
@@ -138,7 +138,7 @@ def _sound(data: Any, start: int, stop: int, framing: Any, tables: Any, rings: A
 def _followed(data: Any, stop: int, final: bool, framings: Any, tests: Any) -> int:
     """With no checksum, a frame counts only if another starts, or the input ends, right after it."""
     for index in range(framings.shape[0]):
-        if _holds(data, stop, tests, framings[index, MARKS], framings[index, MARKS_END]):
+        if holds(data, stop, tests, framings[index, MARKS], framings[index, MARKS_END]):
             return 0 if final or stop + framings[index, HEAD] <= data.size else CUT_OFF
     return UNCONFIRMED
 
@@ -173,7 +173,7 @@ def _run(
             state = checksums.advance(data, start + sum_from, stop, framing, tables, framing[FIRST], framing[SECOND])
         word = load64(data, stop if framing[SUM_PLACE] == AFTER_PAYLOAD else start + (framing[SUM_AT] >> 3))
         stored = shift_down(swap_bytes(word) if framing[SUM_BIG] else word << sum_down, sum_down)
-        route = _route(data, start, head + size, framing, tests, routes, slots)
+        route = route_of(data, start, head + size, framing, tests, routes, slots)
         extra = routes[route, EXTRA]
         if extra != NO_EXTRA:
             state = checksums.one_more(extra, framing, tables, state[0], state[1])
@@ -205,13 +205,13 @@ def scan(
             index += 1
             candidates, chosen = candidates >> 1, candidates & 1
             framing = framings[index]
-            if not chosen or not _holds(data, start, tests, framing[MARKS], framing[MARKS_END]):
+            if not chosen or not holds(data, start, tests, framing[MARKS], framing[MARKS_END]):
                 continue
             body, verdict = -1, CUT_OFF if start + framing[HEAD] > data.size else 0
             if not verdict and framing[SIZING] != BY_KEY:
-                body, verdict = _size(data, start, framing)
+                body, verdict = size_of(data, start, framing)
             if not verdict:
-                route = _route(data, start, body, framing, tests, routes, slots)
+                route = route_of(data, start, body, framing, tests, routes, slots)
                 if body < 0:
                     body = routes[route, LEAST]
                 stop = start + body
@@ -219,7 +219,7 @@ def scan(
                     verdict = UNKNOWN_KEY
                 elif stop + framing[TAIL] > data.size:
                     verdict = CUT_OFF
-                elif not _holds(data, stop, tests, framing[TRAILER], framing[TRAILER_END]):
+                elif not holds(data, stop, tests, framing[TRAILER], framing[TRAILER_END]):
                     verdict = BAD_TRAILER
                 else:
                     # Trying every extra byte leaves an unknown message only half a checksum, so it needs a follower too.
