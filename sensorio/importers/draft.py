@@ -50,9 +50,8 @@ def _block(mapping: dict[Any, Any], indent: int) -> Iterator[str]:
 
 
 def _needs_block(value: dict[Any, Any], used: int) -> bool:
-    if "address" in value and "enum" not in value:  # A table of tags reads best with one to a line.
-        return False
-    return any(key in value for key in ("fields", "union")) or used + len(_flow(value)) >= _WIDTH
+    is_plain_tag = "address" in value and "enum" not in value  # A table of tags reads best with one to a line.
+    return "fields" in value or "union" in value or (not is_plain_tag and used + len(_flow(value)) >= _WIDTH)
 
 
 def _flow(value: Any) -> str:
