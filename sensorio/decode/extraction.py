@@ -79,7 +79,12 @@ def _merged(pieces: list[Column]) -> Column:
         return replace(first, raw=np.concatenate([piece.raw for piece in pieces]))
     with np.errstate(invalid="ignore"):
         values = np.concatenate(
-            [piece.values if piece.kind == "text" else piece.values.astype(np.float64) for piece in pieces]
+            [
+                piece.values
+                if piece.kind == "text"
+                else np.where(piece.valid(), piece.values.astype(np.float64), np.nan)
+                for piece in pieces
+            ]
         )
     return Column(
         values, "text" if first.kind == "text" else "number", Meaning(unit=first.meaning.unit), path=first.path

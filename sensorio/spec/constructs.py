@@ -50,7 +50,9 @@ def struct_construct(struct: Struct) -> Any:
         ]
     parser = cs.Struct(*parts)
     if any(field.when for field in struct.fields):
-        return cs.ExprAdapter(parser, lambda row, _: _without_unselected(struct, row), lambda row, _: row)
+        return cs.ExprAdapter(
+            parser, lambda row, _: _without_unselected(struct, row), lambda row, _: _to_build(struct, row)
+        )
     return parser
 
 
@@ -65,14 +67,31 @@ def _outer_value(context: Any, name: str) -> int:
     return _value_of(context, name) if name.partition(".")[0] in context else _outer_value(context, name)
 
 
-def _without_unselected(struct: Struct, row: Any) -> Any:
-    def selected(field: Field) -> bool:
-        when = field.when
-        return not when or (
-            selected(struct.leaves[when.selector].field) and bool(when.holds(_value_of(row, when.selector)))
-        )
+def _selected(struct: Struct, field: Field, row: Any) -> bool:
+    if not field.when:
+        return True
+    selector = struct.leaves[field.when.selector].field
+    if not _selected(struct, selector, row):
+        return False
+    value = row
+    for part in field.when.selector.split("."):
+        value = (value or {}).get(part)
+    value = selector.const if value is None else value
+    return value is not None and value not in selector.meaning.missing and bool(field.when.holds(int(value)))
 
-    row.update({field.name: None for field in struct.fields if field.when and not selected(field)})
+
+def _without_unselected(struct: Struct, row: Any) -> Any:
+    row.update({field.name: None for field in struct.fields if not _selected(struct, field, row)})
+    return row
+
+
+def _to_build(struct: Struct, given: Any) -> Any:
+    """Fields that are not selected are dropped, since their bits would mix with those of the selected ones."""
+    row = _without_unselected(struct, dict(given))
+    for field in struct.fields:
+        needed = field.when and not (field.optional or field.is_padding) and _selected(struct, field, row)
+        if needed and row.get(field.name) is None:
+            raise cs.MappingError(f"{field.name} is chosen by its selector, but has no value")
     return row
 
 

@@ -71,11 +71,15 @@ def _cases(field: Field, element: Struct, section: Section, build: Callable[[str
             )
             struct = build(name, own)
             first = first or struct
+            check_selectors(struct)
             shapes = [
-                {column: (leaf.shape, leaf.field.is_text) for column, leaf in s.leaves.items()} for s in (first, struct)
+                {column: (leaf.shape, leaf.field.is_text, leaf.field.meaning.unit) for column, leaf in s.leaves.items()}
+                for s in (first, struct)
             ]
             problem = "has the key of another" if key in cases else "has a counted repeat" if struct.repeats else None
-            if problem := problem or ("has other columns than its first layout" if shapes[0] != shapes[1] else None):
+            if problem := problem or (
+                "has other columns or units than its first layout" if shapes[0] != shapes[1] else None
+            ):
                 raise SpecError.at(
                     node.place, f"the case '{name}' {problem}; each needs its own key, one size and one set of columns"
                 )
