@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import binascii
 import re
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,6 @@ from xml.etree import ElementTree
 from sensorio.base.errors import FileError, Place, SpecError
 from sensorio.base.text import decode_text, read_bytes
 from sensorio.importers.draft import Draft
-from sensorio.spec.algorithms import catalogue
 from sensorio.spec.reader import parse_number
 
 _TYPES = {f"{sign}int{bits}_t": (f"{sign or 'i'}{bits}", bits // 8) for sign in ("", "u") for bits in (8, 16, 32, 64)}
@@ -20,6 +20,7 @@ _SENDER = [
     {"sysid": {"type": "u8", "instance": True}},
     {"compid": {"type": "u8", "instance": True}},
 ]
+_MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 _TAKEN = ("packet_seq", "sysid", "compid", "log_time", "_")
 _COMMON = {
     "length": {"field": "len", "of": "payload"},
@@ -61,14 +62,17 @@ def import_dialect(path: Path) -> Draft:
             )
     types: dict[str, Any] = {}
     messages: dict[int, tuple[str, dict[str, Any]]] = {}
+    ids: dict[str, int] = {}
     warnings = []
     for file, root in roots.items():
         for element in root.iterfind("messages/message"):
             try:
                 name, keys = _message(element, enums, types)
-                for number, (other, _) in list(messages.items()):
-                    if (number == keys["key"]) != (other == name):
-                        raise ValueError(f"{other} with the id {number} came first")
+                other = messages.get(keys["key"], (name,))[0]
+                if other != name:
+                    raise ValueError(f"{other} with the id {keys['key']} came first")
+                if ids.setdefault(name, keys["key"]) != keys["key"]:
+                    raise ValueError(f"{name} with the id {ids[name]} came first")
                 messages[keys["key"]] = (name, keys)
             except ValueError as error:
                 warnings.append(f"{file.name}: the message {element.get('name')} is left out: {error}.")
@@ -139,9 +143,9 @@ def _message(element: Any, enums: dict[str, dict[int, str]], types: dict[str, An
     seed = f"{name} ".encode() + b"".join(
         f"{kind} {child.get('name')} ".encode() + bytes([count] * bool(count)) for kind, count, child in base
     )
-    crc = catalogue()["crc-16/mcrf4xx"].compute(seed)
+    crc = binascii.crc_hqx(seed.translate(_MIRRORED), 0xFFFF)  # CRC-16/MCRF4XX is its mirror image.
     fields = {own: _field(*field, enums, types) for own, field in zip(names, ordered, strict=True)}
-    keys: dict[str, Any] = {"key": number, "checksum_extra": (crc ^ crc >> 8) & 0xFF}
+    keys: dict[str, Any] = {"key": number, "checksum_extra": _MIRRORED[(crc ^ crc >> 8) & 0xFF]}
     # time_usec may count from boot or from 1970, so it names no clock.
     for own, time in (("time_usec", {"unit": "us"}), ("time_boot_ms", {"unit": "ms", "clock": "boot"})):
         if (

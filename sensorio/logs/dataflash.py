@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Sequence
 from dataclasses import replace
@@ -38,6 +39,13 @@ def is_dataflash(head: bytes) -> bool:
     return False
 
 
+def _is_whole(record: bytes) -> bool:
+    """A FMT record that agrees with itself counts even with damage after it, which would else cost all its rows."""
+    found = Format.parse(record)
+    names = re.fullmatch(rb"[\w,]+\0+", record[FMT_SIZE - 64 : FMT_SIZE])
+    return bool(found and names and not found.fault and len(found.columns) == len(found.codes))
+
+
 class DataFlashDecoder(DefinedFormat):
     """Each message name is a table. If joined logs give one name other columns, those rows are in `NAME#2`."""
 
@@ -59,6 +67,8 @@ class DataFlashDecoder(DefinedFormat):
         for start, found in self._definitions(data):
             if self._formats.get(found.number, found) != found and start > at:  # The number gets a new meaning here.
                 at = self._cut(data[:start], at, True, pieces)
+            if self._formats.get(found.number, found) != found:
+                self._facts["FMTU"].pop(found.number, None)
             if self._formats.get(found.number) != found:
                 self._formats[found.number], self._plan = found, None
         at = self._cut(data, at, final, pieces)
@@ -76,7 +86,9 @@ class DataFlashDecoder(DefinedFormat):
         for start in (place for places in threads.run(search, threads.split(len(data), len(data))) for place in places):
             record = bytes(data[start : start + FMT_SIZE + 2])
             if record not in parsed:
-                parsed[record] = Format.parse(record) if SYNC.startswith(record[FMT_SIZE:]) else None
+                parsed[record] = (
+                    Format.parse(record) if SYNC.startswith(record[FMT_SIZE:]) or _is_whole(record) else None
+                )
             if (definition := parsed[record]) and definition.number != FMT:
                 found.append((start, definition))
         return found
@@ -108,7 +120,7 @@ class DataFlashDecoder(DefinedFormat):
         return end
 
     def _table(self, definition: Format) -> str:
-        versions, shape = self._versions.setdefault(definition.name, []), (definition.codes, definition.columns)
+        versions, shape = self._versions.setdefault(definition.name.strip(), []), (definition.codes, definition.columns)
         versions += [] if shape in versions else [shape]
         return definition.name.strip() + (f"#{versions.index(shape) + 1}" if versions.index(shape) else "")
 
@@ -128,7 +140,7 @@ class DataFlashDecoder(DefinedFormat):
         labels = {chr(code): text(label) for code, (label,) in self._facts["UNIT"].items() if isinstance(label, bytes)}
         numbers = {chr(code): value for code, (value,) in self._facts["MULT"].items() if isinstance(value, float)}
         # A unit is only right together with its multiplier, so without that it is left out.
-        known = [code in numbers for code in factors.ljust(len(units))]
+        known = [code in numbers and code != "?" for code in factors.ljust(len(units))]
         named = [
             "#" if code == "#" else labels.get(code, "").strip() * (sure and code not in "-?")
             for code, sure in zip(units, known, strict=False)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 import struct
 from dataclasses import dataclass
-from typing import Any
+from fractions import Fraction
 
-from sensorio.logs.defined import record_spec
+from sensorio.logs.defined import TYPES, boot_time, packed_struct
 from sensorio.spec.model import Message
+from sensorio.spec.structs import Field, Meaning
 
 SYNC = b"\xa3\x95"
 FMT, FMT_SIZE = 128, 89
@@ -16,15 +17,12 @@ FMT, FMT_SIZE = 128, 89
 _PLAIN = dict(
     zip("bBhHiIqQfdgM", ["i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "f32", "f64", "f16", "u8"], strict=True)
 )
-_CODES: dict[str, dict[str, Any]] = {code: {"type": kind} for code, kind in _PLAIN.items()}
-_CODES |= {code: {"type": "char", "count": count} for code, count in (("n", 4), ("N", 16), ("Z", 64))}
-_CODES |= {code: {"type": _PLAIN[same], "scale": 0.01} for code, same in zip("cCeE", "hHiI", strict=True)}
-_CODES |= {"L": {"type": "i32", "scale": 1e-7}, "a": {"type": "i16", "count": 32}}
-_SIZES = {
-    code: (1 if keys["type"] == "char" else int(keys["type"][1:]) // 8) * keys.get("count", 1)
-    for code, keys in _CODES.items()
-}
-_TIMES = {"TimeUS": "us", "TimeMS": "ms"}
+_TYPES = (
+    _PLAIN | dict.fromkeys("nNZ", "char") | {"c": "i16", "C": "u16", "e": "i32", "E": "u32", "L": "i32", "a": "i16"}
+)
+_COUNTS = {"n": 4, "N": 16, "Z": 64, "a": 32}
+_SCALES = dict.fromkeys("cCeE", Fraction(1, 100)) | {"L": Fraction(1, 10**7)}
+_SIZES = {code: TYPES[kind].size * _COUNTS.get(code, 1) for code, kind in _TYPES.items()}
 
 
 def text(data: bytes) -> str:
@@ -53,7 +51,7 @@ class Format:
 
     @property
     def fault(self) -> str | None:
-        if unknown := set(self.codes) - _CODES.keys():
+        if unknown := set(self.codes) - _TYPES.keys():
             return f"its format has the unknown character {min(unknown)!r}"
         if 3 + sum(_SIZES[code] for code in self.codes) != self.size or not self.codes:
             return f"its format {self.codes!r} does not take its {self.size - 3} bytes"
@@ -61,27 +59,28 @@ class Format:
 
     def message(self, table: str, units: list[str], factors: list[float]) -> Message:
         """Values are scaled by their format character alone, as in ArduPilot's own tools. The rest is in the unit."""
-        fields: dict[str, dict[str, Any]] = {}
+        codes: dict[str, str] = {}
         for index, code in enumerate(self.codes):
             name = re.sub(r"[^\w -]", "_", self.columns[index]) if index < len(self.columns) else f"column{index}"
-            while name in fields or name == "_":
+            while name in codes or name == "_":
                 name += "_"
-            keys = fields[name] = dict(_CODES[code])
-            unit = units[index] if index < len(units) and keys["type"] != "char" else ""
-            factor = (factors[index] if index < len(factors) else 0) / keys.get("scale", 1) or 1
-            if unit == "#":
-                keys["instance"] = True
-            elif unit:
-                keys["unit"] = unit if abs(factor - 1) < 1e-6 else f"{factor:.6g} {unit}"
+            codes[name] = code
         # In old GPS records, TimeMS is the time of week and T the time since boot.
-        timed = (
-            "T"
-            if "T" in fields and "TimeMS" in fields and "Week" in fields
-            else next((n for n in _TIMES if n in fields), None)
-        )
-        if timed is None or fields[timed]["type"] not in ("u32", "u64", "i32", "i64"):
-            return record_spec(table, [{name: keys} for name, keys in fields.items()]).record
-        fields[timed]["unit"] = _TIMES.get(timed, "ms")
-        return record_spec(
-            table, [{name: keys} for name, keys in fields.items()], time={"field": timed, "clock": "boot"}
-        ).record
+        times = {"TimeUS": "us", "T" if "TimeMS" in codes and "Week" in codes else "TimeMS": "ms"}
+        timed = next((name for name in times if codes.get(name) in ("I", "Q", "i", "q")), None)
+        fields = []
+        for index, (name, code) in enumerate(codes.items()):
+            unit = units[index] if index < len(units) and _TYPES[code] != "char" else ""
+            label = times[name] if name == timed else _unit(unit, factors[index] if index < len(factors) else 0, code)
+            meaning = Meaning(_SCALES.get(code), unit=label, instance=unit == "#" and name != timed)
+            shape = (_COUNTS[code],) if code in _COUNTS else ()
+            fields.append(Field(name, TYPES[_TYPES[code]], shape=shape, meaning=meaning))
+        return Message(table, packed_struct(table, fields), boot_time(timed, times[timed]) if timed else None)
+
+
+def _unit(unit: str, multiplier: float, code: str) -> str | None:
+    """A multiplier is for the stored integer. But 1 beside a scaled character is for the scaled value, and 0 is none."""
+    if unit in ("", "#"):
+        return None
+    factor = 1 if multiplier in (0, 1) else multiplier / float(_SCALES.get(code, 1))
+    return unit if abs(factor - 1) < 1e-6 else f"{factor:.6g} {unit}"

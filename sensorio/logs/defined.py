@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
 from sensorio.base.errors import Place
@@ -12,14 +13,24 @@ from sensorio.decode.log import Log
 from sensorio.decode.selection import Choice
 from sensorio.decode.table_plan import Parts
 from sensorio.decode.tabulating import Tabulator, columns_by_table
-from sensorio.spec.loader import compile_keys
-from sensorio.spec.model import Message, Spec
+from sensorio.spec.field_checks import check_columns
+from sensorio.spec.model import Message, Time
+from sensorio.spec.placement import Packing, place
+from sensorio.spec.scalars import LAYOUTS, scalars
+from sensorio.spec.structs import Field, Struct
+
+TYPES = scalars(LAYOUTS["packed"])
 
 
-def record_spec(name: str, fields: list[dict[str, Any]], **keys: Any) -> Spec:
-    """Compile a packed little-endian record, as if a user had written it."""
-    document = {"sensorio": 1, "name": name, "endian": "little", "layout": "packed", "fields": fields, **keys}
-    return compile_keys(document, Place(f"<the definition of {name}>"))
+def packed_struct(name: str, fields: Sequence[Field]) -> Struct:
+    """Place fields without the spec loader, which would take longer than decoding most logs."""
+    struct = place(name, fields, LAYOUTS["packed"], Packing())
+    check_columns(struct, Place(f"<the definition of {name}>"))
+    return struct
+
+
+def boot_time(field: str, unit: str) -> Time:
+    return Time(((field, Fraction({"us": 10**3, "ms": 10**6}[unit])),), clock="boot")
 
 
 class DefinedFormat:

@@ -127,6 +127,7 @@ class PcapDecoder:
             raise DecodeError(f"the capture has no datagram{'' if self._port is None else f' to port {port}'}; {why}")
         ledger.counts.update({f"udp:{other}": count for other, count in ports.items() if other != port})
         ledger.notes["packets of a link type that is not supported"] += int((kinds == k.UNKNOWN_LINK).sum())
+        ledger.notes["simple packet blocks, which have no time and are not read"] += int((kinds == k.UNTIMED).sum())
         for kind, reason in _LOSSES.items():
             lost = items[(kinds == kind) & ((items[:, k.PORT] == port) | (kind == k.DAMAGE))]
             ledger.skip(lost[:, k.START], lost[:, k.SIZE], reason)

@@ -1,4 +1,4 @@
-"""PX4 ULog. Each subscription is a table `topic/multi_id`."""
+"""PX4 ULog. Each subscription is a table `topic/multi_id`, with `#2` after it if a joined log redefines it."""
 
 from __future__ import annotations
 
@@ -19,12 +19,21 @@ from sensorio.decode.table_plan import Parts
 from sensorio.logs.defined import DefinedFormat
 from sensorio.logs.kernels import ulog as k
 from sensorio.logs.polls import fixed_leaf
-from sensorio.logs.ulog_definitions import Definitions, fixed_messages, info, with_values
+from sensorio.logs.ulog_definitions import (
+    PARAMETER_TABLES,
+    Definitions,
+    Format,
+    StoredChoice,
+    fixed_messages,
+    info,
+    with_values,
+)
 from sensorio.spec.model import Message
 
 MAGIC = b"ULog\x01\x12\x35"
 _HEADER = 16
 _ITEMS = 1 << 18
+_TEACHES = np.isin(np.arange(k.FIRST_STREAM), [k.FIRST_LETTER + letter for letter in b"AFIM"])
 
 
 class UlogDecoder(DefinedFormat):
@@ -33,10 +42,10 @@ class UlogDecoder(DefinedFormat):
     name = "ulog"
 
     def __init__(self, choice: Choice) -> None:
-        super().__init__(choice)
+        super().__init__(StoredChoice(choice))
         self._definitions = Definitions()
         self._streams = np.zeros((1 << 16, 3), np.int64)
-        self._topics: dict[str, str] = {}
+        self._topics: dict[str, Format] = {}
         self._messages: dict[str, Message | None] = {}
         self._ends: list[int] | None = None
         self._in_step = True
@@ -44,7 +53,7 @@ class UlogDecoder(DefinedFormat):
     def feed(self, data: Array, final: bool, cut_off: str = "") -> tuple[Log, int]:
         log, used = super().feed(data, final, cut_off)
         tables = {
-            name: with_values(t) if name.startswith("parameter") and {"key", "bits"} <= set(t) else t
+            name: with_values(t, self.choice) if name in PARAMETER_TABLES and "key" in t else t
             for name, t in log.items()
         }
         return Log(tables, log.report, log.header), used
@@ -107,7 +116,8 @@ class UlogDecoder(DefinedFormat):
                 break
             own, items = items[:count], items[count:]
             stretches.append(Stretch(at, own, end))
-            for start, size, kind in own[np.isin(own[:, 2], [k.FIRST_LETTER + letter for letter in b"AFIM"])].tolist():
+            lettered = own[own[:, 2] < k.FIRST_STREAM]
+            for start, size, kind in lettered[_TEACHES[lettered[:, 2]]].tolist():
                 self._learn(chr(kind - k.FIRST_LETTER), bytes(data[at + start + 3 : at + start + size]))
             at, self._in_step = end, bool(own[-1, 2] >= GAP_KINDS)
         return at
@@ -126,12 +136,16 @@ class UlogDecoder(DefinedFormat):
         else:
             topic, number = payload[3:].decode(errors="replace"), int.from_bytes(payload[1:3], "little")
             try:
-                least, most = self._definitions.sizes(topic)
+                definition = self._definitions.resolve(topic)
             except SensorioError as error:
                 self._streams[number] = 0
                 self.ledger.notes[f"{topic}: {error}, so its rows are only counted, as ulog:{number}"] += 1
                 return
-            self._topics.setdefault(table := f"{topic}/{payload[0]}", topic)
+            table, version = f"{topic}/{payload[0]}", 1
+            while self._topics.setdefault(table, definition) is not definition:
+                version += 1
+                table = f"{topic}/{payload[0]}#{version}"
+            least, most = definition.sizes
             self._streams[number] = (
                 k.FIRST_STREAM + list(self._topics).index(table),
                 min(least + 2, 1 << 17),
@@ -144,7 +158,7 @@ class UlogDecoder(DefinedFormat):
             return []
         if table not in self._messages:
             try:
-                self._messages[table] = self._definitions.message(self._topics[table], table)
+                self._messages[table] = self._topics[table].message(table)
             except SensorioError as error:
                 self._messages[table] = None
                 self.ledger.notes[f"{table} has no table: {str(error).splitlines()[0]}"] += 1

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import re
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,66 +13,83 @@ import numpy as np
 from sensorio.base.errors import Place, UsageError
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
+from sensorio.decode.selection import Choice
 from sensorio.decode.table import Table, columns_of
-from sensorio.logs.defined import record_spec
+from sensorio.logs.defined import TYPES, boot_time, packed_struct
 from sensorio.spec.loader import compile_keys
 from sensorio.spec.model import Message
+from sensorio.spec.structs import PADDING, Field, Meaning, Struct
 
 SCALARS = {f"{sign}int{bits}_t": f"{sign or 'i'}{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 SCALARS |= {"float": "f32", "double": "f64", "bool": "bool", "char": "char"}
-_MEMBER = re.compile(r"(\w+)(?:\[(\d{1,5})\])? (\S+)")
+_MEMBER = re.compile(r"(\w+)(?:\[(\d{1,5})\])? (\w+)", re.ASCII)
+PARAMETER_TABLES = ("parameters", "parameter_defaults")
+_STORED = ("size", "key", "bits")
 _LEVELS = "emergency alert critical error warning notice info debug"
 
 
-class Definitions:
-    """The formats of one log, by name. One may use another that is defined later."""
+_MICROSECONDS, _PLAIN = Meaning(unit="us"), Meaning()
 
-    def __init__(self) -> None:
-        self._formats: dict[str, str] = {}
 
-    def add(self, text: str) -> None:
-        name, _, members = text.partition(":")
-        self._formats[name] = members
+@dataclass(frozen=True, eq=False)
+class Format:
+    """One definition, with those of its nested types. Members are (type, count or 0, name)."""
 
-    def _members(self, name: str, depth: int) -> list[tuple[str, int | None, str]]:
-        found = [
-            _MEMBER.fullmatch(member.strip()) for member in self._formats.get(name, "").split(";") if member.strip()
-        ]
-        if not found or not all(found) or depth > 16:
-            raise UsageError(f"the format '{name}' is {'broken' if name in self._formats else 'not defined'}")
-        return [(match[1], int(match[2]) if match[2] else None, match[3]) for match in found if match and match[2] != "0"]
+    name: str
+    members: tuple[tuple[str | Format, int, str], ...]
 
-    def sizes(self, name: str, known: dict[str, int] | None = None, depth: int = 0) -> tuple[int, int]:
-        """Give a record's size without the padding at its end, which writers leave out, and with it."""
-        known = {} if known is None else known
+    @functools.cached_property
+    def sizes(self) -> tuple[int, int]:
+        """A record's size without the padding at its end, which writers leave out, and with it."""
         least = size = 0
-        for kind, count, member in self._members(name, depth):
-            if kind not in known:
-                known[kind] = (
-                    (int(SCALARS[kind][1:]) // 8 if SCALARS[kind][1].isdigit() else 1)
-                    if kind in SCALARS
-                    else self.sizes(kind, known, depth + 1)[1]
-                )
-            size += known[kind] * (count or 1)
+        for kind, count, member in self.members:
+            size += (TYPES[kind].size if isinstance(kind, str) else kind.sizes[1]) * (count or 1)
             least = least if member.startswith("_padding") else size
         return least, size
 
-    def message(self, topic: str, table: str) -> Message:
-        types: dict[str, Any] = {}
-        fields = self._fields(topic, types)
-        timed = any(field.get("timestamp", {}).get("type") == "u64" for field in fields)
-        time = {"time": {"field": "timestamp", "clock": "boot"}} if timed else {}
-        return record_spec(table, fields, types=types, **time).record
+    @functools.cached_property
+    def struct(self) -> Struct:
+        fields = [
+            Field(
+                PADDING if member.startswith("_padding") else member,
+                TYPES[kind] if isinstance(kind, str) else kind.struct,
+                shape=(count,) if count else (),
+                meaning=_MICROSECONDS if kind == "u64" and member in ("timestamp", "timestamp_sample") else _PLAIN,
+            )
+            for kind, count, member in self.members
+        ]
+        return packed_struct(self.name, fields)
 
-    def _fields(self, name: str, types: dict[str, Any]) -> list[dict[str, Any]]:
-        fields = []
-        for kind, count, member in self._members(name, 0):
-            if kind not in SCALARS and f"{kind}_" not in types:
-                types[f"{kind}_"] = {"fields": self._fields(kind, types)}
-            keys: dict[str, Any] = {"type": SCALARS.get(kind, f"{kind}_")} | ({"count": count} if count else {})
-            keys |= {"unit": "us"} if member in ("timestamp", "timestamp_sample") and kind == "uint64_t" else {}
-            fields.append({"_" if member.startswith("_padding") else member: keys})
-        return fields
+    def message(self, table: str) -> Message:
+        timed = ("u64", 0, "timestamp") in self.members
+        return Message(table, self.struct, boot_time("timestamp", "us") if timed else None)
+
+
+class Definitions:
+    """The formats of one log, by name. One may use another that is defined later. Equal ones are the same object."""
+
+    def __init__(self) -> None:
+        self._texts: dict[str, str] = {}
+        self._current: dict[str, Format] = {}
+        self._distinct: dict[object, Format] = {}
+
+    def add(self, text: str) -> None:
+        name, _, members = text.partition(":")
+        self._texts[name], self._current = members, {}
+
+    def resolve(self, name: str, depth: int = 0) -> Format:
+        """Give a format as it is defined now. A joined log may define it differently later."""
+        if name not in self._current:
+            found = [_MEMBER.fullmatch(part.strip()) for part in self._texts.get(name, "").split(";") if part.strip()]
+            if not found or not all(found) or depth > 16:
+                raise UsageError(f"the format '{name}' is {'broken' if name in self._texts else 'not defined'}")
+            members = tuple(
+                (SCALARS.get(match[1]) or self.resolve(match[1], depth + 1), int(match[2] or 0), match[3])
+                for match in found
+                if match and int(match[2] or 1)
+            )
+            self._current[name] = self._distinct.setdefault((name, members), Format(name, members))
+        return self._current[name]
 
 
 def _payload(name: str, fields: list[dict[str, Any]], **keys: Any) -> Message:
@@ -102,9 +120,29 @@ def fixed_messages() -> dict[str, Message]:
     }
 
 
-def with_values(table: Table) -> Table:
+class StoredChoice(Choice):
+    """The same choice, in which a parameter's `name` and `value` stand for the fields that they are made from."""
+
+    def __init__(self, choice: Choice) -> None:
+        vars(self).update(vars(choice))
+
+    def has(self, table: str, column: str) -> bool:
+        if table in PARAMETER_TABLES and column in _STORED:
+            return super().has(table, "name") or super().has(table, "value")
+        return super().has(table, column)
+
+    def check(self, tables: Mapping[str, list[str]]) -> None:
+        shown = {
+            table: ["name", "value", *(name for name in tables[table] if name not in _STORED)]
+            for table in PARAMETER_TABLES
+            if table in tables
+        }
+        super().check({**tables, **shown})
+
+
+def with_values(table: Table, choice: Choice) -> Table:
     """Split a parameter's key, `type name`, and read its four bytes as that type. float64 holds both kinds exactly."""
-    columns = {name: column for name, column in columns_of(table).items() if name not in ("size", "key", "bits")}
+    columns = {name: column for name, column in columns_of(table).items() if name not in _STORED}
     keys: Array = table["key"]
     kinds, _, names = np.strings.partition(keys, np.array(" ", keys.dtype))
     bits = table["bits"]
@@ -112,7 +150,8 @@ def with_values(table: Table) -> Table:
         values = np.where(
             kinds == "float", bits.view(np.float32), np.where(kinds == "int32_t", bits.view(np.int32), np.nan)
         )
-    columns = {"name": Column(names, "text"), "value": Column(values)} | columns
+    made = {"name": Column(names, "text"), "value": Column(values)}
+    columns = {name: column for name, column in made.items() if choice.has(table.name, name)} | columns
     return Table(table.name, columns, len(table), table.time, table.clock, table.first_row)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from sensorio.base.kernel import helper, kernel
 from sensorio.base.words import load8, load_bits, shift_down
 
-DATAGRAM, OTHER, SNAPPED, FRAGMENT, DAMAGE, DESCRIPTION, UNKNOWN_LINK, KINDS = range(8)
+DATAGRAM, OTHER, SNAPPED, FRAGMENT, DAMAGE, DESCRIPTION, UNKNOWN_LINK, UNTIMED, KINDS = range(9)
 KIND, START, SIZE, PORT, TICKS, INTERFACE, ITEM_COLUMNS = range(7)
 BIG, BLOCKS, RATE, SECOND, STATE_SIZE = range(5)
 SECTION, NEW_INTERFACE = 0x0A0D0D0A, 1
@@ -47,6 +47,9 @@ def _datagram(data: Any, at: int, end: int, whole: bool, link: int, item: Any) -
         pieces, at = _number(data, at + 6, 16, 1) & 0x3FFF, at + 4 * (load8(data, at) & 0xF)
     elif version == 6 and load8(data, at + 6) == 17:
         at += 40
+    elif version == 6 and load8(data, at + 6) == 44 and at + 48 <= end and load8(data, at + 40) == 17:
+        pieces = _number(data, at + 42, 16, 1)
+        pieces, at = pieces >> 3 | (pieces & 1) << 13, at + 48
     else:
         return
     if at + 8 > end or pieces & 0x1FFF:
@@ -115,6 +118,8 @@ def walk(data: Any, at: int, final: bool, links: Any, state: Any, items: Any) ->
         if kind in (2, 6) and body + kept <= end:
             link = links[item[INTERFACE]] if item[INTERFACE] < links.size else -1
             _datagram(data, body, body + kept, kept >= _number(data, lengths + 4, 32, big), link, item)
+        elif kind == 3:
+            item[KIND] = UNTIMED
         count, at = count + 1, end
         if kind in (SECTION, NEW_INTERFACE):
             item[KIND] = DESCRIPTION

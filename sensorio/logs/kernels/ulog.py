@@ -69,7 +69,8 @@ def _judge(data: Any, at: int, streams: Any) -> int:
 def scan(data: Any, base: int, limit: int, final: bool, in_step: bool, streams: Any, items: Any) -> tuple[int, int]:
     """Give the number of items and the next position. It also stops after a subscription, which changes `streams`.
 
-    A message of an unknown type or id counts only `in_step`, right after another.
+    A message of an unknown type or id counts only `in_step`, right after another. There, a subscription
+    needs none after it: its name must be that of a format, and losing it would cost all its rows.
     """
     at, count = base, 0
     while at < limit and count < items.shape[0]:
@@ -85,7 +86,7 @@ def scan(data: Any, base: int, limit: int, final: bool, in_step: bool, streams: 
                 after = _WRONG if after == _SHORT and final and not in_step else after
             if end > data.size or (after == _SHORT and not final):
                 kind = CUT_OFF
-            elif after == _WRONG:
+            elif after == _WRONG and not (in_step and load8(data, at + 2) == _A):
                 kind = UNCONFIRMED
             else:
                 letter, size = load8(data, at + 2), end - at
