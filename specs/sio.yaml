@@ -16,3 +16,5 @@ messages:
   layout: {key: 2, description: The requests of a kind of poll}
   poll: {key: 3, description: The replies of one poll, fields: [time: {type: i64, unit: ns}]}
   event: {key: 4, description: Something that a reader should know}
+  stream: {key: 5, description: A sensor and its spec}
+  piece: {key: 6, description: One datagram or one read of a serial port, fields: [time: {type: i64, unit: ns}]}

@@ -16,8 +16,10 @@ from typing import Self
 from sensorio.base.atomic import check_output
 from sensorio.base.errors import UsageError
 from sensorio.base.times import Duration, parse_duration
+from sensorio.capture.listener import Listener
 from sensorio.capture.poller import Poller, devices_of
 from sensorio.capture.row import Row
+from sensorio.capture.urls import is_sensor
 from sensorio.capture.writer import Writer
 from sensorio.spec.loader import SpecLike
 from sensorio.spec.plant import Device
@@ -49,8 +51,8 @@ def record(
     """Capture a device, or all those of a plant file. Outages are recorded, and logged to `sensorio.capture`.
 
     Args:
-        spec: A PLC table, or the path of a plant file, which needs no `url`.
-        url: Such as `modbus://192.168.0.10`.
+        spec: A PLC table, a sensor's spec, or the path of a plant file, which needs no `url`.
+        url: Such as `modbus://192.168.0.10`, `serial:///dev/ttyUSB0?baud=115200` or `udp://192.168.0.2:5000`.
         output: A `.sio` file, or with `rotate`, a folder.
         duration: Such as "10s". Without it, this runs until it is interrupted, and then closes the file.
         append: Add to an existing capture.
@@ -59,7 +61,7 @@ def record(
         margin: Also read this many addresses around each tag, in case the addresses are off.
 
     Returns:
-        For each table, the number of rows of each quality.
+        For each table, the number of rows of each quality. For each sensor, the number of "bytes".
     """
     return run_capture(spec, url, Path(output), duration, append, force, rotate, margin, lambda *_: True)
 
@@ -70,7 +72,8 @@ def run_capture(
 ) -> dict[str, dict[str, int]]:  # fmt: skip
     """Record, and now and then show `watch` each table's latest row and its counts. It ends the capture by giving False."""
     devices, length = devices_of(spec, url), _nanoseconds(duration)
-    poller = Poller(devices, margin)
+    poller = Poller([device for device in devices if not is_sensor(device.url)], margin)
+    listener = Listener([device for device in devices if is_sensor(device.url)])
     sources = poller.sources()
     specs = [Path(device.spec.document.place.file) for device in devices] + (
         [Path(spec)] if isinstance(spec, str | os.PathLike) else []
@@ -78,22 +81,33 @@ def run_capture(
     check_output(output, force=True, inputs=specs)
     latest: dict[str, Row] = {}
     counts: dict[str, Counter[str]] = {source.layout.table: Counter() for source in sources}
-    with Writer(output, sources, append=append, force=force, rotate=rotate) as writer:
+    counts |= {stream.device: Counter(bytes=0) for stream in listener.streams}
+    with Writer(output, sources, append=append, force=force, rotate=rotate, streams=listener.streams) as writer:
 
         def deliver(row: Row) -> None:
             writer.write(row)
             latest[row.table] = row
             counts[row.table][row.quality()] += 1
 
-        poller.on_event = writer.note
+        def deliver_piece(device: str, size: int, frame: bytes) -> None:
+            writer.write_piece(frame)
+            counts[device]["bytes"] += size
+
+        poller.on_event = listener.on_event = writer.note
         try:
             poller.start(deliver, length, writer.floor)
-            while poller.running and watch(latest, counts):
+            listener.start(deliver_piece, poller.clock, length, writer.floor)
+            while (
+                (poller.running or listener.running) and not (poller.error or listener.error) and watch(latest, counts)
+            ):
                 time.sleep(_GLANCE)
         finally:
-            poller.stop()
-        if poller.error:
-            raise poller.error
+            try:
+                poller.stop()
+            finally:
+                listener.stop()
+        if error := poller.error or listener.error:
+            raise error
     return {table: dict(count) for table, count in counts.items()}
 
 

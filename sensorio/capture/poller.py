@@ -23,7 +23,8 @@ from sensorio.capture.row import Row, Source
 from sensorio.capture.unit import Group, Part, Unit
 from sensorio.capture.urls import Url, parse_url
 from sensorio.logs.capture_format import Layout, poll_frame, spec_payload
-from sensorio.spec.loader import SpecLike, load_spec
+from sensorio.logs.formats import any_spec
+from sensorio.spec.loader import SpecLike
 from sensorio.spec.plant import Device, load_plant
 from sensorio.spec.plc import Block, Plc, Tag
 
@@ -33,11 +34,11 @@ _NAP = SECOND // 10
 
 def devices_of(spec: SpecLike, url: str | None) -> list[Device]:
     """Give the devices of a plant file, or the one that a spec and a URL describe."""
-    if plant := load_plant(spec):
+    if plant := load_plant(spec, any_spec):
         if url is not None:
             raise UsageError("a plant file has the URL of each device; leave out the URL")
         return plant
-    loaded = load_spec(spec)
+    loaded = any_spec(spec)
     if url is None:
         raise UsageError(f"give the URL of the device after the spec '{loaded.name}', such as modbus://192.168.0.10")
     return [Device(loaded.name, loaded, url)]
@@ -175,7 +176,7 @@ class Poller:
         self._deliver, self._duration = deliver, duration
         for source in self.sources():
             _ = source.reader  # Made on first use, these would hold up the first polls of a large plant.
-        self._clock = Clock(lambda text: self._announce("", text, True), floor)
+        self.clock = Clock(lambda text: self._announce("", text, True), floor)
         for table in self._tables:
             table.last = floor
         self._begin = time.monotonic_ns() + 200_000 * len(self._lanes)  # Time for all the threads to start.
@@ -227,4 +228,4 @@ class Poller:
             parts[slot.member] = part
             if len(parts) == len(table.members):
                 del table.parts[slot.number]
-                self._deliver(table.row([parts[member] for member in sorted(parts)], self._due(slot), self._clock))
+                self._deliver(table.row([parts[member] for member in sorted(parts)], self._due(slot), self.clock))

@@ -19,9 +19,12 @@ _SCHEMES: dict[str, tuple[int | None, Mapping[str, Sequence[int | str]]]] = {
     "modbus+rtu": (None, {"unit": range(1, 248)}),
     "modbus+serial": (None, {"unit": range(1, 248), **_SERIAL}),
     "s7": (102, {"rack": range(8), "slot": range(32)}),
+    "serial": (None, _SERIAL),
+    "udp": (None, {}),
 }
 _FORMS = (
     "modbus://HOST[:502], modbus+rtu://HOST:PORT, modbus+serial:///dev/ttyUSB0?baud=9600&parity=N or s7://HOST[:102]"
+    " for a PLC, and serial:///dev/ttyUSB0?baud=115200 or udp://HOST:PORT for a sensor"
 )
 
 
@@ -50,10 +53,17 @@ class Url:
         return f"{self.host}:{self.port}" if self.port else self.host
 
 
-def parse_url(text: str) -> Url:
+def is_sensor(text: str) -> bool:
+    """Tell whether a URL is one to listen on, not one to poll."""
+    return text.strip().lower().startswith(("serial:", "udp:"))
+
+
+def parse_url(text: str, *, sensor: bool = False) -> Url:
+    if is_sensor(text) and not sensor:
+        raise UsageError(f"{text} is a sensor, which cannot be polled; record it with `sensorio capture` or record()")
     try:
         parts = urlsplit(text.strip())
-        serial = parts.scheme == "modbus+serial"
+        serial = parts.scheme.endswith("serial")
         host, port = (unquote(parts.netloc + parts.path), 0) if serial else (parts.hostname, parts.port)
         (host or "").encode("utf-8" if serial else "idna")
     except ValueError:

@@ -1,7 +1,7 @@
 """Append frames to a capture file, or to a folder of them.
 
-Each poll is one write, so a killed process loses nothing that it had polled. A thread syncs to disk twice a second,
-which bounds what a power cut can take. Nothing that was written is ever changed.
+Each poll or piece is one write, so a killed process loses nothing that it had read. A thread syncs to disk twice a
+second, which bounds what a power cut can take. Nothing that was written is ever changed.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import stat
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -51,9 +51,12 @@ class Writer(contextlib.ExitStack):
     """
 
     def __init__(
-        self, path: Path, sources: Sequence[Source], *, append: bool, force: bool, rotate: Duration | None
-    ) -> None:
+        self, path: Path, sources: Sequence[Source], *, append: bool, force: bool, rotate: Duration | None,
+        streams: Mapping[sio.Stream, bytes] | None = None,
+    ) -> None:  # fmt: skip
+        """`streams` has the payload of each sensor's spec."""
         super().__init__()
+        self._streams = streams or {}
         self._most_bytes, self._longest = parse_rotation(rotate)
         self._path, self._in_folder = path, rotate is not None or path.is_dir()
         self._sources = {source.layout.table: source for source in sources}
@@ -114,9 +117,11 @@ class Writer(contextlib.ExitStack):
     def _describe(self, copies: int) -> None:
         """Say what the polls hold. It is said again now and then, so that no one damaged spot can cost them all."""
         sources = self._sources.values()
+        specs = dict.fromkeys([*(source.spec for source in sources), *self._streams.values()])
         frames = [
             sio.START_FRAME,
-            *(sio.frame(sio.SPEC, spec) for spec in dict.fromkeys(source.spec for source in sources)),
+            *(sio.frame(sio.SPEC, spec) for spec in specs),
+            *(sio.frame(sio.STREAM, stream.payload) for stream in self._streams),
         ]
         data = b"".join(frames + [sio.frame(sio.LAYOUT, source.layout.payload) for source in sources])
         self._known = {source.layout.identity for source in sources}
@@ -127,17 +132,26 @@ class Writer(contextlib.ExitStack):
         source, frame = stored(row)
         with self._lock, self._failing():
             self._sources[row.table] = source
-            if self._has_rows and (
-                self._size + len(frame) > self._most_bytes or time.monotonic_ns() - self._born >= self._longest
-            ):
-                self._begin_file()
-            elif self._size >= self._repeat_at:
-                self._describe(1)
+            self._make_room(len(frame))
             if source.layout.identity not in self._known:
                 self._known.add(source.layout.identity)
                 frame = 2 * sio.frame(sio.LAYOUT, source.layout.payload) + frame
             self._append(frame)
             self._has_rows = True
+
+    def write_piece(self, frame: bytes) -> None:
+        with self._lock, self._failing():
+            self._make_room(len(frame))
+            self._append(frame)
+            self._has_rows = True
+
+    def _make_room(self, size: int) -> None:
+        if self._has_rows and (
+            self._size + size > self._most_bytes or time.monotonic_ns() - self._born >= self._longest
+        ):
+            self._begin_file()
+        elif self._size >= self._repeat_at:
+            self._describe(1)
 
     def note(self, text: str) -> None:
         with self._lock, self._failing():

@@ -23,12 +23,16 @@ if TYPE_CHECKING:
 
 
 def capture(
-    spec: Annotated[str, typer.Argument(metavar="SPEC", help="A PLC table, or a plant file.")],
+    spec: Annotated[str, typer.Argument(metavar="SPEC", help="A PLC table, a sensor's spec, or a plant file.")],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="OUT", help="A .sio file, or with --rotate, a folder.")
     ],
     url: Annotated[
-        str | None, typer.Argument(metavar="[URL]", help="Such as modbus://192.168.0.10. None for a plant.")
+        str | None,
+        typer.Argument(
+            metavar="[URL]",
+            help="Such as modbus://192.168.0.10, serial://COM3?baud=9600 or udp://HOST:PORT. None for a plant.",
+        ),
     ] = None,
     duration: Annotated[
         str | None, typer.Option(metavar="TIME", help="Such as 10s. The default is until Ctrl-C.")
@@ -40,7 +44,7 @@ def capture(
     margin: Annotated[int, typer.Option(metavar="N", help="Also read N addresses around each tag.")] = 0,
     force: ForceOption = False,
 ) -> None:
-    """Record a PLC, or all those of a plant file. It only ever reads from them."""
+    """Record a PLC or a sensor, or all those of a plant file. It only ever reads from them."""
     from sensorio.capture.live import run_capture
     from sensorio.cli.live_table import live_table
 
@@ -53,6 +57,9 @@ def capture(
 
         counts = run_capture(spec, url, output, duration, append, force, rotate, margin, watch)
     for table, count in counts.items():
+        if "bytes" in count:
+            say(f"{table}: {plural(count['bytes'], 'byte')}", "" if count["bytes"] else "warning")
+            continue
         qualities = listing(f"{number:,} {quality}" for quality, number in Counter(count).most_common())
         say(
             f"{table}: {plural(sum(count.values()), 'row')} ({qualities or 'none'})",

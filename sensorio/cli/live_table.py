@@ -61,6 +61,11 @@ def _table(
     each = max(0, height // len(counts) - 1)
     for name, count in itertools.islice(counts.items(), max(1, height)):
         row, rate = latest.get(name), rates[name]
+        if "bytes" in count:
+            speed = "" if rate is None else f"{rate:,.0f} B/s"
+            state = "waiting" if not count["bytes"] else "silent" if rate == 0 else ""
+            grid.add_row(_text(name), _text(f"{count['bytes']:,} bytes"), "", state, speed, style="bold")
+            continue
         share = f"{100 * count['good'] // count.total()}% good" if row else "waiting"
         grid.add_row(
             _text(name),

@@ -12,16 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from sensorio.base.errors import (
-    DecodeError,
-    FileError,
-    Place,
-    SensorioError,
-    UnknownNameError,
-    UsageError,
-    listing,
-    suggest,
-)
+from sensorio.base.errors import DecodeError, FileError, Place, SensorioError, listing
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
 from sensorio.decode.cutting import FrameCutter
@@ -32,17 +23,18 @@ from sensorio.decode.selection import Choice
 from sensorio.decode.table import Table
 from sensorio.logs import capture_format as sio
 from sensorio.logs.capture_format import Layout
+from sensorio.logs.corrections import Corrections
 from sensorio.logs.polls import PollReader, fixed_leaf
+from sensorio.logs.sensors import OrderedLedger, Sensors
 from sensorio.spec.loader import SpecLike, compile_keys, load_spec
 from sensorio.spec.model import Spec
-from sensorio.spec.plant import load_plant
 from sensorio.spec.plc import Tag
 
 _IDENTITY = fixed_leaf("u", 4, 3)
 _TAIL = 4
 _LOOK_BACK = 4 << 20
 _LOOK_AHEAD = 32 << 20
-_UNDESCRIBED = "the poll is sound, but the frames that describe it are lost"
+_UNDESCRIBED = "the {} is sound, but the frames that describe it are lost"
 
 
 class CaptureDecoder:
@@ -51,46 +43,53 @@ class CaptureDecoder:
     def __init__(self, corrected: SpecLike | None, choice: Choice) -> None:
         self.name, self.spec = "sio", None
         self._frames = load_spec("sio")
-        self._choice, self._ledger = choice, Ledger()
-        self._corrected = _corrections(corrected)
-        self._only = len(self._corrected) == 1 and load_plant(corrected or "") is None
+        self._choice, self._ledger = choice, OrderedLedger()
+        self._sensors = Sensors(choice, self._ledger)
+        self._corrected = Corrections(corrected)
         self._payloads: dict[tuple[str, int], bytes] = {}
         self._specs: dict[int, Spec] = {}
         self._layouts: dict[int, Layout] = {}
         self._readers: dict[int, tuple[str, PollReader]] = {}
         self._shapes: dict[str, list[object]] = {}
-        self._used: set[str] = set()
         self._given_up: set[int] = set()
         self._rows_before: Counter[str] = Counter()
 
     def feed(self, data: Array, final: bool, cut_off: str = "") -> tuple[Log, int]:
         ledger, untouched = self._ledger, copy.deepcopy(self._ledger)
-        found, used = FrameCutter(self._frames, ledger).cut(data, 0, final)
+        # The last part ends the sensors' streams, so it must have bytes of its own to be a part at all.
+        found, used = FrameCutter(self._frames, ledger).cut(data if final else data[:-1], 0, final)
         for name in self._frames.messages:
             ledger.counts.pop(name, None)
         ledger.notes.clear()
-        for kind in ("start", "spec", "layout", "event"):
+        for kind in ("start", "spec", "layout", "stream", "event"):
             rows = found[kind].rows if kind in found else Rows()
             identities = read_leaves(data, rows, [_IDENTITY])[0].tolist()
             for start, size, identity in zip(rows.starts.tolist(), rows.sizes.tolist(), identities, strict=True):
                 self._learn(kind, identity, bytes(data[start + sio.HEAD : start + size]), ledger.offset + start)
         polls = _by_layout(data, found["poll"].rows) if "poll" in found else {}
-        lost = {identity for identity in polls if not self._is_described(identity)}
+        pieces = _by_layout(data, found["piece"].rows) if "piece" in found else {}
+        specs = {key: spec for key in (*pieces, *self._sensors.streams) if (spec := self._sensor_spec(key))}
+        lost = {identity for identity in polls if not self._is_described(identity)} | (pieces.keys() - specs.keys())
         if lost - self._given_up and not final and len(data) < _LOOK_AHEAD:  # Wait for the descriptions' next repeat.
-            self._ledger = untouched
+            vars(ledger).update(vars(untouched))
             return Log({}, Ledger().close(0, False)), 0
         self._given_up |= lost
-        for rows in map(polls.pop, lost):
-            ledger.skip(rows.starts, rows.sizes + _TAIL, _UNDESCRIBED)
+        for kind, groups in (("poll", polls), ("piece", pieces)):
+            for rows in map(groups.pop, lost & groups.keys()):
+                ledger.skip(rows.starts, rows.sizes + _TAIL, _UNDESCRIBED.format(kind))
         if final:  # A table that was never polled still has its columns.
             polled = {self._layouts[identity].table for identity in (*self._readers, *polls)}
             unpolled = {layout.table: key for key, layout in self._layouts.items() if layout.table not in polled}
             polls |= {identity: Rows() for identity in unpolled.values() if self._is_described(identity)}
         tables = self._tables(data, polls)
+        tables |= self._sensors.tables(data, pieces, specs, final)
+        if shared := self._sensors.columns.keys() & self._shapes.keys():
+            raise DecodeError(f"a PLC and a sensor both have the table '{min(shared)}'; read their files one by one")
         if final:
             self._check_names()
         if cut_off:
             ledger.skip(used, 0, cut_off)
+        ledger.release(self._sensors.horizon)
         return Log(tables, ledger.close(used, final)), used
 
     def _learn(self, kind: str, identity: int, payload: bytes, offset: int) -> None:
@@ -104,9 +103,11 @@ class CaptureDecoder:
                 advice = f"this sensorio reads version {sio.VERSION}; upgrade it"
                 raise DecodeError(f"the capture is of format version {keys['version']}, and {advice}", offset)
             if kind == "spec":
-                self._specs[identity] = _plc_spec(compile_keys(keys, Place("<the capture's spec>")))
+                self._specs[identity] = compile_keys(keys, Place("<the capture's spec>"))
             elif kind == "layout":
                 self._layouts[identity] = Layout.parse(keys)
+            elif kind == "stream":
+                self._sensors.streams[identity] = sio.Stream.parse(keys)
             elif kind == "event":
                 self._ledger.notes[str(keys["text"])] += 1
         except DecodeError:
@@ -118,13 +119,20 @@ class CaptureDecoder:
         return identity in self._layouts and self._spec_for(self._layouts[identity]) is not None
 
     def _spec_for(self, layout: Layout) -> Spec | None:
-        embedded = self._specs.get(layout.spec)
-        names = [layout.device, *([embedded.name] if embedded and self._only else [])]
-        if self._only and len({other.device for other in self._layouts.values()}) == 1:
-            names += self._corrected
-        name = next((name for name in names if name in self._corrected), None)
-        self._used.update([name] if name else [])
-        return self._corrected[name] if name else embedded
+        return self._corrected.spec_for(layout.device, self._embedded(layout.spec, plc=True), self._plcs(), plc=True)
+
+    def _embedded(self, identity: int, *, plc: bool) -> Spec | None:
+        spec = self._specs.get(identity)
+        return spec if spec and bool(spec.plc) == plc else None
+
+    def _plcs(self) -> list[str]:
+        return list(dict.fromkeys(layout.device for layout in self._layouts.values()))
+
+    def _sensor_spec(self, identity: int) -> Spec | None:
+        if not (stream := self._sensors.streams.get(identity)):
+            return None
+        embedded = self._embedded(stream.spec, plc=False)
+        return self._corrected.spec_for(stream.device, embedded, self._sensors.devices, plc=False)
 
     def _reader(self, identity: int) -> tuple[str, PollReader]:
         """Give a layout's reader and table. If the spec changed in mid-capture, so that columns differ, it gets `name#2`."""
@@ -198,20 +206,17 @@ class CaptureDecoder:
         return tables
 
     def _check_names(self) -> None:
-        columns: dict[str, list[str]] = {}
+        columns = self._sensors.columns
         for name, reader in self._readers.values():
             columns[name] = [*reader.sources, "quality", "received"]
         if not columns:
             return
         self._choice.check(columns)
-        if self._corrected and not self._used:
-            devices = [layout.device for layout in self._layouts.values()]
-            name = next(iter(self._corrected))
-            raise UnknownNameError(f"the capture has no device or spec named '{name}'; {suggest(name, devices)}")
+        self._corrected.check(self._plcs(), self._sensors.devices)
 
 
 def _by_layout(data: Array, rows: Rows) -> dict[int, Rows]:
-    """Group polls by their layout, in the order in which the layouts are first used."""
+    """Group polls by their layout, or pieces by their stream, in the order in which those are first used."""
     [identities] = read_leaves(data, rows, [_IDENTITY])
     if not rows.count or identities.min() == identities.max():
         return {int(identity): rows for identity in identities[:1]}
@@ -220,25 +225,8 @@ def _by_layout(data: Array, rows: Rows) -> dict[int, Rows]:
     return {int(identities[part[0]]): rows[part] for part in sorted(parts, key=lambda part: int(part[0]))}
 
 
-def _plc_spec(spec: Spec) -> Spec:
-    if not spec.plc:
-        raise UsageError(
-            f"this is a capture of a PLC, and '{spec.name}' is no PLC table; leave out the spec to use the embedded one"
-        )
-    return spec
-
-
 def _on_wire(tags: list[Tag], layout: Layout) -> list[Tag]:
     return tags if layout.unit is None else [replace(tag, unit=layout.unit) for tag in tags]
-
-
-def _corrections(given: SpecLike | None) -> dict[str, Spec]:
-    if given is None or given == "sio" or given is load_spec("sio"):
-        return {}
-    if devices := load_plant(given):
-        return {device.name: _plc_spec(device.spec) for device in devices}
-    spec = _plc_spec(load_spec(given))
-    return {spec.name: spec}
 
 
 def _in_file_order(parts: list[tuple[Array, Array, dict[str, Column]]]) -> tuple[Array, dict[str, Column]]:
@@ -279,6 +267,9 @@ def last_time(path: Path) -> int:
     if not (found or is_capture(head) or sio.START_FRAME.startswith(head.rstrip(b"\0"))):  # A power cut leaves zeros.
         raise FileError(f"{path} is no capture, so nothing can be appended to it; choose another output")
     if is_capture(head) and len(head) >= len(sio.START_FRAME) and not head.startswith(sio.START_FRAME):
-        CaptureDecoder(None, Choice([], None)).feed(np.frombuffer(head, np.uint8), False)
-    rows = found["poll"].rows if "poll" in found else Rows()
-    return int(read_leaves(tail, rows, [fixed_leaf("i", 8, sio.HEAD)])[0].max(initial=0))
+        CaptureDecoder(None, Choice([], None)).feed(
+            np.frombuffer(head + b"\0", np.uint8), False
+        )  # The last byte waits.
+    timed = [found[kind].rows for kind in ("poll", "piece") if kind in found]
+    times = [read_leaves(tail, rows, [fixed_leaf("i", 8, sio.HEAD)])[0] for rows in timed]
+    return max((int(own.max(initial=0)) for own in times), default=0)

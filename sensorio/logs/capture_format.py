@@ -19,7 +19,7 @@ from sensorio.spec.plc import Block
 
 VERSION = 1
 FORMAT = "sensorio capture"
-START, SPEC, LAYOUT, POLL, EVENT = range(5)
+START, SPEC, LAYOUT, POLL, EVENT, STREAM, PIECE = range(7)
 
 SYNC = b"\xf5\x53"
 HEAD = 11
@@ -27,8 +27,10 @@ REPLIES = HEAD + 8
 """Where in a poll's frame the first request's quality is."""
 REPLY_SIZE = 5
 NO_REPLY = 2**32 - 1
+RUN, POSITION, BYTES = HEAD + 8, HEAD + 12, HEAD + 20
+"""Where those parts are in a piece's frame."""
 
-_HEADER, _REPLY = struct.Struct("<BII"), struct.Struct("<BI")
+_HEADER, _REPLY, _PIECE = struct.Struct("<BII"), struct.Struct("<BI"), struct.Struct("<qIq")
 
 
 def frame(kind: int, payload: bytes, identity: int | None = None) -> bytes:
@@ -81,6 +83,38 @@ class Layout:
             raise ValueError("its blocks are out of range")
         unit = None if keys["unit"] is None else int(keys["unit"])
         return cls(str(keys["device"]), str(keys["table"]), int(keys["spec"]), int(keys["every"]), unit, blocks)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """What the pieces of one sensor hold.
+
+    Attributes:
+        prefix: What the names of its tables start with.
+        spec: The identity of the spec that was in use.
+    """
+
+    device: str
+    prefix: str
+    spec: int
+    datagrams: bool
+
+    @cached_property
+    def payload(self) -> bytes:
+        return as_json(asdict(self))
+
+    @cached_property
+    def identity(self) -> int:
+        return zlib.crc32(self.payload)
+
+    @classmethod
+    def parse(cls, keys: dict[str, Any]) -> Stream:
+        return cls(str(keys["device"]), str(keys["prefix"]), int(keys["spec"]), bool(keys["datagrams"]))
+
+
+def piece_frame(stream: Stream, time: int, run: int, position: int, data: bytes) -> bytes:
+    """`run` names one opening of the port, and `position` counts the bytes since. They show a reader every break."""
+    return frame(PIECE, _PIECE.pack(time, run, position) + data, stream.identity)
 
 
 class Reply(NamedTuple):

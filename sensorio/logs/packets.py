@@ -2,30 +2,43 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from sensorio.decode.arrays import Array, starts_of
 from sensorio.decode.decoder import Decoder
 from sensorio.decode.kernels.gather import copy_spans
-from sensorio.decode.ledger import Ledger
+from sensorio.decode.ledger import SCAN_REASONS, Ledger
 from sensorio.decode.log import Log, gaps_of
 from sensorio.decode.selection import Choice
 from sensorio.spec.model import Spec
+
+
+class _Decoder(Decoder):
+    def restart(self) -> None:
+        """Forget the bytes so far. Row numbers and clocks run on."""
+        self._cutter = type(self._cutter)(self.spec, self._ledger)
 
 
 class PacketStream:
     """Joins the pieces for a spec's decoder, and enters what that finds in the ledger of the file around them.
 
     A row's arrival is that of its first byte. With `datagrams`, records cannot span pieces, so a lost one does no harm.
+    Pieces that follow a `final` feed are a new stream, with the same tables. `prefix` goes before counts and notes.
     """
 
-    def __init__(self, spec: Spec, choice: Choice, ledger: Ledger, *, datagrams: bool) -> None:
-        self._decoder, self._ledger = Decoder(spec, choice, whole_gaps=False), ledger
+    def __init__(self, spec: Spec, choice: Choice, ledger: Ledger, *, datagrams: bool, prefix: str = "") -> None:
+        self._prefix = prefix
+        self._decoder, self._ledger = _Decoder(spec, choice, whole_gaps=False), ledger
         fixed = not spec.framings and not spec.header and not spec.record.struct.repeats
         self._record_size = spec.size if datagrams and fixed else 0
         self._waiting = np.empty(0, np.uint8)
         self._pieces = np.empty((3, 0), np.int64)  # Of the waiting bytes: their offsets in the file, sizes and times.
         self._position = 0
+        self._last_gap = (-1, "")  # Its end in the stream, and its reason.
+        self.horizon = math.inf
+        """Where in the file the first piece starts that is not yet wholly accounted for."""
 
     def feed(self, data: Array, starts: Array, sizes: Array, times: Array, final: bool) -> Log:
         """Give the tables, from the pieces of one chunk. The log's report is empty: all of it is in the ledger."""
@@ -47,17 +60,29 @@ class PacketStream:
         self._account(log, firsts, offsets, sizes)
         rest = firsts + sizes > used
         self._waiting, self._pieces, self._position = stream[used:].copy(), pieces[:, rest], self._position + used
+        if not rest.any():
+            self.horizon = math.inf
+        elif used >= sizes[0] or self.horizon == math.inf:
+            self.horizon = int(offsets[rest][0])
+        if final:
+            self._decoder.restart()
+            self._last_gap = (-1, "")
         if rest.any():
             self._pieces[:2, 0] += np.array([1, -1]) * (used - firsts[rest][0])
         return log
 
     def _account(self, log: Log, firsts: Array, offsets: Array, sizes: Array) -> None:
         """A gap in the stream is a gap in each piece that it touches."""
-        self._ledger.counts.update(log.report.counts)
-        self._ledger.notes.update(log.report.notes)
+        self._ledger.counts.update({self._prefix + name: count for name, count in log.report.counts.items()})
+        self._ledger.notes.update({self._prefix + note: count for note, count in log.report.notes.items()})
         gaps = gaps_of(log.report)
-        for code in np.unique(gaps.rows[:, 2]).tolist():
-            begins, lengths, _ = gaps.rows[gaps.rows[:, 2] == code].T
+        rows, (end, reason) = gaps.rows.copy(), self._last_gap
+        if len(rows):
+            if rows[0, 0] == end and {reason, gaps.reasons[rows[0, 2]]} <= set(SCAN_REASONS.values()):
+                rows[0, 2] = gaps.reasons.index(reason)  # It began in an earlier chunk.
+            self._last_gap = (int(rows[-1, :2].sum()), gaps.reasons[rows[-1, 2]])
+        for code in np.unique(rows[:, 2]).tolist():
+            begins, lengths, _ = rows[rows[:, 2] == code].T
             begins = begins - self._position
             low, high = (np.searchsorted(firsts, ends, side="right") - 1 for ends in (begins, begins + lengths - 1))
             counts = high - low + 1

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from sensorio.base.errors import FileError, Place, SpecError, UsageError
 from sensorio.base.text import decode_text, read_bytes
 from sensorio.spec import reader as read
-from sensorio.spec.loader import MAX_SPEC_BYTES, SpecLike, load_spec
+from sensorio.spec.loader import MAX_SPEC_BYTES, SpecLike, builtin_specs, load_spec
 from sensorio.spec.model import FORMAT_VERSION, Spec
 from sensorio.spec.nodes import Pairs, parse_yaml
 from sensorio.spec.reader import Reader
@@ -25,11 +26,13 @@ class Device:
     place: Place | None = None
 
 
-def load_plant(source: SpecLike) -> list[Device] | None:
+def load_plant(source: SpecLike, load: Callable[[SpecLike], Spec] = load_spec) -> list[Device] | None:
     """Give the devices of a plant file, or None if this is anything else. Paths are relative to the file."""
     if isinstance(source, Spec) or not os.path.isfile(source):  # noqa: PTH113 - Path.is_file raises on a long name.
         return None
     path, reader = Path(source), Reader()
+    if path.suffix.lower() == ".xml":
+        return None
     document = parse_yaml(decode_text(read_bytes(path, MAX_SPEC_BYTES)), str(path), reader.problems)
     if not isinstance(document, Pairs) or "devices" not in document.values:
         return None
@@ -48,7 +51,7 @@ def load_plant(source: SpecLike) -> list[Device] | None:
                 entry.need("spec", read.text, "press.yaml"),
             )
             try:
-                specs[file] = specs.get(file) or load_spec(path.parent / file)
+                specs[file] = specs.get(file) or load(file if file in builtin_specs() else path.parent / file)
             except (FileError, UsageError) as error:
                 raise SpecError.at(entry["spec"].place, str(error)) from None
             devices.append(Device(name, specs[file], url, entry["url"].place))

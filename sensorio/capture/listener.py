@@ -1,0 +1,152 @@
+"""Listen to sensors, each in its own thread, and hand on their bytes as they came. Nothing is decoded here."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import secrets
+import threading
+import time
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from sensorio.base.errors import FileError, SpecError, UsageError
+from sensorio.base.optional import require
+from sensorio.capture.clock import Clock
+from sensorio.capture.poller import LOG
+from sensorio.capture.ports import SerialPort, UdpPort, open_port
+from sensorio.capture.urls import Url, parse_url
+from sensorio.logs.capture_format import Stream, piece_frame, spec_payload
+from sensorio.spec.plant import Device
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
+_DRAIN = 5 * 10**9
+
+
+@dataclass
+class _Sensor:
+    stream: Stream
+    url: Url
+    last: int = 0
+
+
+def _checked(device: Device, taken: Sequence[Url]) -> Url:
+    try:
+        spec, url = device.spec, parse_url(device.url, sensor=True)
+        if spec.plc:
+            raise UsageError(f"{device.url} only listens, but '{spec.name}' is a PLC table; use a URL of its protocol")
+        if spec.header:
+            raise UsageError(f"'{spec.name}' has a file header, which a live stream lacks; leave out 'header'")
+        if url in taken:
+            raise UsageError(f"two sensors are on {url}, and their bytes cannot be told apart; give each its own")
+        if url.scheme == "serial" and not spec.framings and spec.record.struct.repeats:
+            raise UsageError(f"on a serial line nothing shows where a record of '{spec.name}' starts; add 'framing'")
+        if url.scheme == "serial":
+            require("serial", "serial")
+    except UsageError as error:
+        raise SpecError.at(device.place, str(error)) if device.place else error from None
+    if url.scheme == "udp":
+        try:
+            open_port(url).close()
+        except OSError as error:
+            advice = "give an address of this computer, not the sensor's, and a port that is free"
+            raise FileError(f"cannot listen on {url}: {error.strerror or error}; {advice}") from None
+    return url
+
+
+class Listener:
+    """Runs once: `start`, and then `stop` or the end of the duration.
+
+    Attributes:
+        streams: The payload of each sensor's spec.
+    """
+
+    def __init__(self, devices: Sequence[Device]) -> None:
+        self.on_event: Callable[[str], None] = lambda text: None
+        self.error: BaseException | None = None
+        self.streams: dict[Stream, bytes] = {}
+        self._sensors: list[_Sensor] = []
+        self._unframed: list[_Sensor] = []
+        self._threads: list[threading.Thread] = []
+        self._stopping, self._end = threading.Event(), math.inf
+        for device in devices:
+            url, spec = _checked(device, [sensor.url for sensor in self._sensors]), spec_payload(device.spec)
+            stream = Stream(
+                device.name, f"{device.name}/" if device.place else "", zlib.crc32(spec), url.scheme == "udp"
+            )
+            self.streams[stream] = spec
+            self._sensors.append(_Sensor(stream, url))
+            self._unframed += [] if stream.datagrams or device.spec.framings else self._sensors[-1:]
+
+    def start(self, deliver: Callable[[str, int, bytes], None], clock: Clock, duration: int | None, floor: int) -> None:
+        """`deliver` gets the device's name, the number of its bytes and their frame. Ports that can be are open on return."""
+        self._deliver, self._clock = deliver, clock
+        self._end = time.monotonic_ns() + (duration or math.inf)
+        for sensor in self._unframed:
+            self._announce(
+                sensor, "the spec has no framing, so values are right only if the port opens between records"
+            )
+        for sensor in self._sensors:
+            sensor.last, tried = floor, threading.Event()
+            self._threads.append(threading.Thread(target=self._run, args=(sensor, tried), daemon=True))
+            self._threads[-1].start()
+            tried.wait(1)
+
+    @property
+    def running(self) -> bool:
+        return bool(self._threads) and time.monotonic_ns() < self._end and not self._stopping.is_set()
+
+    def stop(self) -> None:
+        """Deliver what has already arrived, and close the ports."""
+        self._end = min(self._end, time.monotonic_ns())
+        self._stopping.set()
+        for thread in self._threads:
+            thread.join()
+
+    def _announce(self, sensor: _Sensor, text: str) -> None:
+        message = f"{sensor.stream.device} ({sensor.url}): {text}"
+        LOG.warning("%s", message)
+        self.on_event(message)
+
+    def _run(self, sensor: _Sensor, tried: threading.Event) -> None:
+        try:
+            pause, is_out = _FIRST_PAUSE, False
+            while True:
+                try:
+                    port = open_port(sensor.url)
+                except OSError as error:
+                    if not is_out:
+                        self._announce(sensor, f"cannot open the port ({error.strerror or error}); trying again")
+                    tried.set()
+                else:
+                    with contextlib.closing(port):
+                        tried.set()
+                        if is_out:
+                            self._announce(sensor, "the port is open")
+                        pause = _FIRST_PAUSE if self._listen(sensor, port) else pause
+                if self._stopping.wait(pause) or not self.running:
+                    return
+                pause, is_out = min(2 * pause, _LONGEST_PAUSE), True
+        except BaseException as error:
+            self.error = self.error or error
+            self._stopping.set()
+            tried.set()
+
+    def _listen(self, sensor: _Sensor, port: UdpPort | SerialPort) -> int:
+        """Read until the port is lost or the capture ends, and give the number of bytes."""
+        run, position = secrets.randbits(32), 0
+        while (asked := time.monotonic_ns()) < self._end + _DRAIN:
+            try:
+                data, arrived = port.read()
+            except OSError as error:
+                self._announce(sensor, f"the port was lost ({error.strerror or error}); trying again")
+                break
+            if data:
+                sensor.last = max(sensor.last + 1, self._clock.utc(arrived))
+                frame = piece_frame(sensor.stream, sensor.last, run, position, data)
+                self._deliver(sensor.stream.device, len(data), frame)
+                position += len(data)
+            if asked >= self._end and not (data and port.has_more()):
+                break
+        return position

@@ -1,0 +1,114 @@
+"""Reading a sensor's bytes from a capture."""
+
+import struct
+import zlib
+
+import numpy as np
+import pytest
+
+import sensorio
+from sensorio.decode.log import sum_reports
+from sensorio.logs import capture_format as sio
+
+RECORDS = "sensorio: 1\nname: imu\nendian: little\nlayout: packed\nfields: [a: u16, b: u16]\n"
+FRAMED = """
+sensorio: 1
+name: gauge
+endian: little
+layout: packed
+framing: {sync: aa 55, header: [id: u8, length: u8], length: {field: length, of: payload}, key: id}
+messages:
+  LEVEL: {key: 1, fields: [a: u16, b: u16]}
+"""
+
+
+def level(a, b=0):
+    return b"\xaa\x55\x01\x04" + struct.pack("<HH", a, b)
+
+
+def frames(text, *pieces, run=1, prefix="", datagrams=False):
+    spec = sio.spec_payload(sensorio.parse_spec(text))
+    stream = sio.Stream(prefix[:-1] or "it", prefix, zlib.crc32(spec), datagrams)
+    made, position = [sio.START_FRAME + sio.frame(sio.SPEC, spec) + sio.frame(sio.STREAM, stream.payload)], 0
+    for number, piece in enumerate(pieces):
+        made.append(sio.piece_frame(stream, 1000 * run + number, run, position, piece))
+        position += len(piece)
+    return made
+
+
+def cut(data, size):
+    return [data[at : at + size] for at in range(0, len(data), size)]
+
+
+def read(parts, *spec, **options):
+    """Read whole, and check that chunks give the same."""
+    data = b"".join(parts)
+    log = sensorio.read(data, *spec, on_damage="ignore", **options)
+    assert log.report.total_bytes == len(data)
+    for size in (1, 61, len(data)):
+        chunks = list(sensorio.iter_read(data, *spec, on_damage="ignore", chunk_size=size, **options))
+        assert sum_reports([chunk.report for chunk in chunks]) == log.report
+        assert {name for chunk in chunks for name in chunk} == set(log)
+        for name, table in log.items():
+            own = [chunk[name] for chunk in chunks if name in chunk]
+            assert np.array_equal(np.concatenate([part.time for part in own]), table.time)
+            for column in table:
+                assert np.array_equal(np.concatenate([part[column] for part in own]), table[column])
+    return log
+
+
+def test_a_frame_arrives_with_its_first_byte():
+    log = read(frames(FRAMED, *cut(level(1) + level(2) + level(3), 5)))
+    table = log["LEVEL"]
+    assert (table["a"].tolist(), table.time.tolist(), table.clock) == ([1, 2, 3], [1000, 1001, 1003], "utc")
+    assert table.raw("received").tolist() == table.time.tolist()
+    assert (log.report.gaps, log.report.counts) == ([], {"LEVEL": 3})
+
+
+def test_bytes_are_not_joined_across_a_restart():
+    log = read(frames(FRAMED, level(1) + level(2)[:6]) + frames(FRAMED, level(3, 9)[6:] + level(4), run=2))
+    assert log["LEVEL"]["a"].tolist() == [1, 4]
+    assert [gap.length for gap in log.report.gaps] == [6, 2]
+
+
+@pytest.mark.parametrize("spoil", [lambda frame: b"", lambda frame: frame[:-1] + bytes([frame[-1] ^ 1])])
+def test_bytes_are_not_joined_across_a_lost_piece(spoil):
+    parts = frames(FRAMED, level(1) + level(2)[:6], level(2)[6:] + level(3)[:6], level(3)[6:] + level(4))
+    parts[2] = spoil(parts[2])
+    assert read(parts)["LEVEL"]["a"].tolist() == [1, 4]
+
+
+def test_records_find_their_start_again_after_a_lost_piece():
+    parts = frames(RECORDS, *cut(np.arange(20, dtype="<u2").tobytes(), 3))
+    del parts[3]
+    table = read(parts)["imu"]
+    assert (table["a"].tolist(), table["b"].tolist()) == ([0, *range(6, 20, 2)], [1, *range(7, 20, 2)])
+
+
+def test_a_record_does_not_span_datagrams():
+    log = read(frames(RECORDS, b"\1\0\2\0", b"\7\0", b"\3\0\4\0", datagrams=True))
+    assert (log["imu"]["a"].tolist(), len(log.report.gaps)) == ([1, 3], 1)
+
+
+def test_two_noisy_sensors_read_the_same_in_chunks():
+    noise = b"\xaa\x55\x01\xf0" + bytes(9) + b"\xaa"
+    left = frames(FRAMED, *cut((level(1) * 2 + noise) * 3, 7), prefix="left/")
+    right = frames(FRAMED, *cut((noise + level(2) * 2) * 3, 7), prefix="right/")
+    parts = [frame for pair in zip(left, right, strict=True) for frame in (*pair, b"junk")]
+    assert set(read(parts)) == {"left/LEVEL", "right/LEVEL"}
+    chosen = read(parts, messages="right/LEVEL", columns={"right/LEVEL": "b"})
+    assert {name: table.columns for name, table in chosen.items()} == {"right/LEVEL": ["b", "received"]}
+    with pytest.raises(sensorio.SensorioError, match="no message 'LEVEL'"):
+        read(parts, messages="LEVEL")
+
+
+def test_a_changed_spec_gives_other_tables_unless_one_is_given_for_all():
+    fixed = FRAMED.replace("a: u16", "a: {type: u16, scale: 2}")
+    parts = frames(FRAMED, level(1)) + frames(fixed, level(2), run=2)
+    assert {name: table["a"].tolist() for name, table in read(parts).items()} == {"LEVEL": [1], "it#2/LEVEL": [4]}
+    assert read(parts, sensorio.parse_spec(fixed))["LEVEL"]["a"].tolist() == [2, 4]
+
+
+def test_pieces_without_a_description_are_a_gap():
+    log = read([sio.START_FRAME, *frames(FRAMED, level(1))[1:]])
+    assert (len(log), len(log.report.gaps)) == (0, 1)
