@@ -22,7 +22,11 @@ _TABLES = "Register maps and tag tables (for what the file leaves open)"
 
 def import_(
     source: Annotated[
-        str, typer.Argument(metavar="SOURCE", help="A C or C++ header, a TIA or IEC source, or a CSV or xlsx table.")
+        str,
+        typer.Argument(
+            metavar="SOURCE",
+            help="A C or C++ header, a DBC, a MAVLink dialect, a TIA or IEC source, or a CSV or xlsx table.",
+        ),
     ],
     output: TextOutput = "-",
     force: ForceOption = False,

@@ -68,7 +68,11 @@ def _show_text(reading: Reading, tables: dict[str, TableSummary]) -> None:
     report = reading.report
     gaps = gaps_of(report)
     damage = f"{plural(gaps.size, 'byte')} skipped in {plural(len(gaps), 'gap')}" if len(gaps) else "no damage"
-    show(f"{reading.source.name}: {plural(report.total_bytes, 'byte')} of {reading.name}, {damage}", bold=True)
+    if report.total_bytes is None:
+        size, damage = plural(sum(report.counts.values()), "frame"), f"{plural(len(gaps), 'gap')} noticed"
+    else:
+        size = plural(report.total_bytes, "byte")
+    show(f"{reading.source.name}: {size} of {reading.name}, {damage}", bold=True)
     if tables:
         show()
         titles = ("table", ">rows", ">rate", ">start", ">span", "clock")

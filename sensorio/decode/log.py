@@ -46,14 +46,15 @@ class Report:
     """What became of the input: `decoded_bytes` plus the lengths of `gaps` equals `total_bytes`.
 
     Attributes:
-        total_bytes: Bytes of input, after decompression.
+        total_bytes: Bytes of input, after decompression. None, like `decoded_bytes`, where python-can does the reading.
         decoded_bytes: Bytes in the file header and in sound frames or records, wanted or not.
-        counts: Sound frames by message name. Those that no message describes are named `framing:key`.
+        counts: Sound frames by message name. Those that no message describes are named `framing:key`, or by their CAN id.
         notes: Things that are no damage but may point to a wrong spec, each with the number of rows it concerns.
     """
 
     def __init__(self, decoded_bytes: int, gaps: Gaps, counts: Mapping[str, int], notes: Mapping[str, int]) -> None:
-        self.total_bytes, self.decoded_bytes = decoded_bytes + gaps.size, decoded_bytes
+        self.total_bytes: int | Any = decoded_bytes + gaps.size
+        self.decoded_bytes: int | Any = decoded_bytes
         self.counts, self.notes = dict(sorted(counts.items())), dict(sorted(notes.items()))
         self._gaps = gaps
 
@@ -67,6 +68,8 @@ class Report:
         return isinstance(other, Report) and all(getattr(self, fact) == getattr(other, fact) for fact in facts)
 
     def __repr__(self) -> str:
+        if self.total_bytes is None:
+            return f"<Report: {plural(sum(self.counts.values()), 'frame')}, {plural(len(self._gaps), 'gap')}>"
         return f"<Report: {self.decoded_bytes:,} of {plural(self.total_bytes, 'byte')} decoded, {plural(len(self._gaps), 'gap')}>"
 
 
@@ -82,7 +85,10 @@ def sum_reports(reports: Sequence[Report]) -> Report:
         counts.update(report.counts)
         notes.update(report.notes)
     gaps = Gaps(np.concatenate([report._gaps.rows for report in reports]), reports[-1]._gaps.reasons)
-    return Report(sum(report.decoded_bytes for report in reports), gaps, counts, notes)
+    total = Report(sum(report.decoded_bytes or 0 for report in reports), gaps, counts, notes)
+    if any(report.total_bytes is None for report in reports):
+        total.total_bytes = total.decoded_bytes = None
+    return total
 
 
 class Log(Mapping[str, Table]):
@@ -115,4 +121,5 @@ class Log(Mapping[str, Table]):
 
     def __repr__(self) -> str:
         tables = listing((f"{name} ({len(table):,})" for name, table in self._tables.items()), 12) or "no tables"
-        return f"<Log: {tables}; {plural(self.report.total_bytes, 'byte')}, {plural(len(self.report._gaps), 'gap')}>"
+        size = "" if self.report.total_bytes is None else f"{plural(self.report.total_bytes, 'byte')}, "
+        return f"<Log: {tables}; {size}{plural(len(self.report._gaps), 'gap')}>"

@@ -10,6 +10,7 @@ from typing import Any
 
 from sensorio.base.errors import UsageError, listing, suggest, warn
 from sensorio.importers.c.header import C_SUFFIXES, CPP_SUFFIXES, import_header
+from sensorio.importers.dbc import import_dbc
 from sensorio.importers.draft import Draft
 from sensorio.importers.iec import source as iec
 from sensorio.importers.mavlink import import_dialect
@@ -22,6 +23,7 @@ IMPORTERS: dict[str, Callable[..., Draft]] = {
     **dict.fromkeys(iec.SUFFIXES, iec.import_source),
     **dict.fromkeys(register_map.SUFFIXES, register_map.import_table),
     ".xml": import_dialect,
+    ".dbc": import_dbc,
 }
 
 
@@ -29,7 +31,7 @@ def import_spec(source: str | os.PathLike[str], **options: Any) -> Spec:
     """Make a spec from another description of the bytes. Whatever had to be assumed is a warning.
 
     Args:
-        source: A C or C++ header, a MAVLink dialect, a TIA or IEC 61131-3 source, or a register map or tag table as CSV or xlsx.
+        source: A C or C++ header, a DBC, a MAVLink dialect, a TIA or IEC 61131-3 source, or a register map or tag table as CSV or xlsx.
         **options: Those of `sensorio import`. For a header: `struct`, `layout`, `endian`, `include` (folders), `define`
             (a mapping, or `NAME=VALUE` strings), `undefine`, and `counts` (from a flexible array to its counter).
             For a PLC source: `struct`, `layout`, `db`, `pack` and `include`. For a table: `addressing`, `area`, `order`,

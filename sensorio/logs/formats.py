@@ -10,13 +10,16 @@ from sensorio.base.errors import DecodeError, UsageError, listing
 from sensorio.decode.decoder import Decoder, Feedable
 from sensorio.decode.selection import Choice
 from sensorio.logs import dataflash, pcap, tlog, ulog
+from sensorio.logs.can import describes_can
+from sensorio.logs.can_readers import ReaderDecoder, reader_format
+from sensorio.logs.candump import CandumpDecoder, is_candump
 from sensorio.logs.capture import CaptureDecoder, is_capture
 from sensorio.logs.causes import recognise, sound_share
 from sensorio.logs.sources import Source
 from sensorio.spec.loader import SpecLike, builtin_specs, load_spec
 from sensorio.spec.model import Spec
 
-IMPORTED = (".xml",)
+IMPORTED = (".xml", ".dbc")
 """Descriptions that can stand in for a spec as they are."""
 _SAMPLE = 1 << 16
 
@@ -41,7 +44,24 @@ def open_decoder(
         return ulog.UlogDecoder(choice)
     if spec is None and dataflash.is_dataflash(head):
         return dataflash.DataFlashDecoder(choice)
+    can_format = reader_format(head) or ("candump" if is_candump(head) else None)
+    if can_format and spec is None:
+        advice = "pass the DBC file of its bus as the spec (--spec vehicle.dbc)"
+        raise DecodeError(
+            f"this is a CAN log ({can_format}), which does not name its signals; {advice}", file=source.name
+        )
     chosen = choose_spec(source, spec)
+    if describes_can(chosen):
+        if can_format in (None, "candump") and (
+            can_format or not head.startswith(tuple(f.sync for f in chosen.framings))
+        ):
+            return CandumpDecoder(chosen, choice)
+        if can_format:
+            return ReaderDecoder(can_format, chosen, choice)
+    elif can_format:
+        raise UsageError(
+            f"{source.name} is a CAN log ({can_format}), and '{chosen.name}' does not describe one; pass a DBC file as the spec"
+        )
     # A capture whose start is damaged must not be taken for a dump of the PLC's memory.
     if chosen is load_spec("sio") or (chosen.plc and recognise(head) == "sio"):
         return CaptureDecoder(spec, choice)
@@ -86,5 +106,7 @@ def _imported(path: Path, *_: object) -> Spec:
 def _unknown(head: bytes) -> str:
     if head[:1] in (b"\xfd", b"\xfe") or (head[:1] == b"\0" and head[8:9] in (b"\xfd", b"\xfe")):
         return "this looks like MAVLink, whose messages are defined by a dialect; pass its XML file as the spec (--spec common.xml)"
-    tried = listing(["ULog", "DataFlash", "pcap", "captures", *(name for name in builtin_specs() if name != "sio")])
+    tried = listing(
+        ["ULog", "DataFlash", "pcap", "CAN logs", "captures", *(name for name in builtin_specs() if name != "sio")]
+    )
     return f"the content fits no known format (tried {tried}); describe it in YAML and pass that as the spec (--spec on the command line)"
