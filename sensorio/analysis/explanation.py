@@ -20,6 +20,7 @@ from sensorio.decode.rows import Rows
 from sensorio.decode.scan_plan import ScanPlan
 from sensorio.decode.selection import plan_of
 from sensorio.decode.table_plan import Parts, TablePlan
+from sensorio.spec.load_selectors import describe_when
 from sensorio.spec.model import Framing, Message, Spec, compiled
 from sensorio.spec.scalars import Scalar
 from sensorio.spec.structs import Field, Leaf, Meaning, Struct, element_of, order_name
@@ -90,12 +91,22 @@ def _field_lines(field: Field, big: bool, start: int, size: int, prefix: str) ->
         firsts = "[0]" * bool(field.count) + "".join(f"[{low}]" for low in field.lower or (0,) * len(field.shape))
         inner = prefix if field.inline else f"{name}{firsts}."
         yield from layout_lines(item, big, start, inner)
+        yield from _case_lines(item, big, start + item.size, prefix)
         return
     order = f" {order_name(field)}" if field.order or (field.big != big and item.size > 1) else ""
     width = "" if field.bits is None else f":{field.bits}"
     shown = "(reserved)" if field.is_padding else name
     kind = f"{item.name}{width}{shape}{order}"
     yield Line(start, None if field.count else size, shown, kind, _bits(field), _detail(field), hole=field.is_padding)
+
+
+def _case_lines(element: Struct, big: bool, start: int, prefix: str) -> Iterator[Line]:
+    if not (cases := element.cases):
+        return
+    for case in cases.layouts:
+        key = " and ".join(f"{name} is {value}" for name, value in zip(cases.key, case.key, strict=True))
+        yield Line(start, case.struct.size, prefix + case.name, "case", detail=f"when {key}")
+        yield from layout_lines(case.struct, big, start, f"{prefix}{case.name}.")
 
 
 def _bits(field: Field) -> str:
@@ -123,10 +134,17 @@ def _detail(field: Field) -> str:
         f"range {_number(meaning.range[0])} to {_number(meaning.range[1])}" if meaning.range else "",
         "" if field.const is None else f"always {field.const!r}",
         "optional" if field.optional else "",
-        f"{plural(element_of(field).size, 'byte')} each" if field.count and not element_of(field).repeats else "",
+        describe_when(field.when) if field.when else "",
+        _spacing(element_of(field)) if field.count else "",
         meaning.description,
     ]
     return "; ".join(filter(None, parts))
+
+
+def _spacing(element: Struct) -> str:
+    if element.stride:
+        return f"{element.stride} bytes each{' before its own repeat' if element.repeats else ''}"
+    return "" if element.repeats else f"{plural(element.size, 'byte')} each"
 
 
 def framing_lines(framing: Framing, big: bool) -> Iterator[Line]:
@@ -239,7 +257,21 @@ def _values(data: Array, plan: TablePlan, parts: Parts, prefix: str) -> Iterator
                 yield Value(f"{prefix}{repeat.name}[{index}...{rows.count - 1}]", tuple(range(start, stops[0])))
                 break
             one = child.measure(data, Rows.at(np.array([start]), stops - start), strides[index : index + 1])[0]
-            yield from _values(data, child, one, f"{prefix}{repeat.name}[{index}].")
+            own = f"{prefix}{repeat.name}[{index}]."
+            yield from _values(data, child, one, own)
+            yield from _case_values(data, child, one, own)
+
+
+def _case_values(data: Array, element: TablePlan, parts: Parts, prefix: str) -> Iterator[Value]:
+    if not (cases := element.struct.cases):
+        return
+    columns = read_columns(data, element, parts, cases.key)
+    key = tuple(int(columns[name].raw[0]) for name in cases.key)
+    begins, stops = element.span(parts, element.struct.repeats[0])
+    for case in cases.layouts:
+        if case.key == key and case.struct.size <= stops[0] - begins[0]:
+            plan = TablePlan(case.name, case.struct)
+            yield from _values(data, plan, Parts(Rows.at(begins, stops - begins)), f"{prefix}{case.name}.")
 
 
 def _leaf_values(name: str, leaf: Leaf, column: Column, base: int, prefix: str) -> Iterator[Value]:
@@ -254,7 +286,7 @@ def _leaf_values(name: str, leaf: Leaf, column: Column, base: int, prefix: str) 
             yield Value(f"{name} ({len(elements) - number:,} more)", positions)
             return
         if column.present is not None and not column.present[0]:
-            yield Value(prefix + flat, (), "", "not sent")
+            yield Value(prefix + flat, (), "", "not selected" if leaf.field.when and not leaf.optional else "not sent")
             continue
         stored = "" if leaf.field.is_text else str(column.raw[index][0])
         missing = absent is not None and absent[index][0]

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from sensorio.spec.load_selectors import describe_when
 from sensorio.spec.model import Framing, Spec
 from sensorio.spec.scalars import Scalar
 from sensorio.spec.structs import Field, Struct, clusters, element_of, order_name
@@ -135,6 +136,12 @@ class _Writer:
                     *(f"offsetof({names[-1]}, {m}) == {at}" for m, at in offsets.items()),
                 ]
                 self.lines += [*(f"{self.prefix}_ASSERT({fact});" for fact in facts), ""]
+        for case in struct.cases.layouts if struct.cases else ():
+            assert struct.cases
+            key = " and ".join(f"{own} is {value}" for own, value in zip(struct.cases.key, case.key, strict=True))
+            self.declare(
+                case.struct, "_".join([name, case.name, *map(str, case.key)]), f"Follows {names[0]} when {key}."
+            )
         if struct.name not in ("header", *self.spec.messages):
             self._types[struct] = names[0]
         return names[0]
@@ -158,7 +165,12 @@ class _Writer:
         if (size := struct.sizes[segment]) > end:
             yield from _hole(size if struct.union else size - end, base + end, taken, named=struct.union or not fields)
         for repeat in struct.repeats[segment : segment + 1]:
-            if element_of(repeat).repeats or not fields or repeat.is_padding:
+            if stride := element_of(repeat).stride:  # A C array would step by the wrong size.
+                element = self.declare(element_of(repeat), f"{owner}_{repeat.name}")
+                yield _comment(f"Followed by {repeat.count} of {element}, each padded to {stride} bytes").strip()
+            elif repeat.is_padding and element_of(repeat).size == 1:
+                yield _comment(f"Followed by bytes that are not declared here: {repeat.count} of them").strip()
+            elif element_of(repeat).repeats or not fields or repeat.is_padding:
                 element = self.declare(element_of(repeat), f"{owner}_{repeat.name}")
                 yield _comment(f"Followed by {repeat.count} of {element}").strip()
             else:
@@ -223,7 +235,8 @@ class _Writer:
         )
         missing = f"{meaning.missing[0]} if missing" if meaning.missing else None
         const = None if field.const is None else f"always {field.const!r}"
-        return _comment(*more, (formula + (meaning.unit or "")).strip(), missing, const, meaning.description)
+        when = describe_when(field.when) if field.when else None
+        return _comment(*more, (formula + (meaning.unit or "")).strip(), missing, const, when, meaning.description)
 
 
 def _overlap(fields: list[Field]) -> bool:

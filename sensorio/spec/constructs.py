@@ -49,7 +49,7 @@ def struct_construct(struct: Struct) -> Any:
             for repeat in struct.repeats[segment : segment + 1]
         ]
     parser = cs.Struct(*parts)
-    if any(field.when for field in struct.fields):
+    if any(field.when for field in _flatten(struct.fields, 0)):
         return cs.ExprAdapter(
             parser, lambda row, _: _without_unselected(struct, row), lambda row, _: _to_build(struct, row)
         )
@@ -81,15 +81,15 @@ def _selected(struct: Struct, field: Field, row: Any) -> bool:
 
 
 def _without_unselected(struct: Struct, row: Any) -> Any:
-    row.update({field.name: None for field in struct.fields if not _selected(struct, field, row)})
+    row.update({field.name: None for field in _flatten(struct.fields, 0) if not _selected(struct, field, row)})
     return row
 
 
 def _to_build(struct: Struct, given: Any) -> Any:
     """Fields that are not selected are dropped, since their bits would mix with those of the selected ones."""
     row = _without_unselected(struct, dict(given))
-    for field in struct.fields:
-        needed = field.when and not (field.optional or field.is_padding) and _selected(struct, field, row)
+    for field in _flatten(struct.fields, 0):
+        needed = field.when and not field.optional and _selected(struct, field, row)
         if needed and row.get(field.name) is None:
             raise cs.MappingError(f"{field.name} is chosen by its selector, but has no value")
     return row

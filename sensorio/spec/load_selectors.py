@@ -28,6 +28,11 @@ def load_when(node: Node, what: str) -> When:
     return When(selector, tuple(ranges))
 
 
+def describe_when(when: When) -> str:
+    values = ", ".join(str(low) if low == high else f"{low}..{high}" for low, high in when.ranges)
+    return f"when {when.selector} is {values}"
+
+
 def with_element_keys(field: Field, section: Section, build: Callable[[str, Section], Struct]) -> Field:
     """Apply `stride`, `key` and `cases` to a repeat. `build` makes the struct of a case."""
     element = field.type

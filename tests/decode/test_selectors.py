@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import sensorio
+from sensorio.analysis.explanation import layout_lines, row_values
+from sensorio.spec.c_header import c_header
 from tests.support import frame, framed_spec, make_spec, read_in_every_way
 
 MUX = """
@@ -198,3 +200,25 @@ def test_layouts_of_a_case_share_their_units():
 def test_mistakes(fields, problem):
     with pytest.raises(sensorio.SpecError, match=problem):
         make_spec(f"fields: [{fields}]")
+
+
+def test_when_in_an_anonymous_struct():
+    spec = make_spec("fields: [mode: u8, _: {fields: [v: {type: u8, when: {mode: 1}}]}]")
+    assert values(sensorio.read_table(b"\0\5\1\6", spec), "v") == [None, 6]
+    assert [row.v for row in spec.construct[2].parse(b"\0\5\1\6")] == [None, 6]
+
+
+def test_explanations_show_selectors():
+    def details(spec):
+        return "\n".join(line.detail for line in layout_lines(next(iter(spec.messages.values())).struct, False))
+
+    assert "when mode is 0, 4..5" in details(make_spec(MUX))
+    assert "inner bytes each" in details(framed_spec(STRIDES))
+    assert "when tag is 2" in details(framed_spec(CASES))
+    found = row_values(framed_spec(CASES).messages["m"], frame(1, bytes.fromhex("02020300 020107")))
+    assert [(v.name, v.positions, v.physical) for v in found if "temp" in v.name] == [("tags[0].temp.v", (6, 7), "1.5")]
+
+
+def test_c_header_has_cases_and_no_array_for_a_stride():
+    assert "int16_t v;" in c_header(framed_spec(CASES))
+    assert "[]" not in c_header(framed_spec(STRIDES))
