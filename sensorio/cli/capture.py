@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import signal
 import sys
 import time
 from collections import Counter, deque
@@ -16,7 +15,7 @@ import typer
 
 from sensorio.base.errors import listing, plural
 from sensorio.cli.inputs import ForceOption
-from sensorio.cli.terminal import say
+from sensorio.cli.terminal import say, until_signalled
 
 if TYPE_CHECKING:
     from sensorio.capture.row import Row
@@ -48,7 +47,7 @@ def capture(
     from sensorio.capture.live import run_capture
     from sensorio.cli.live_table import live_table
 
-    with _until_signalled() as signalled, _events_shown() as show_events, live_table(sys.stderr.isatty()) as refresh:
+    with until_signalled() as signalled, _events_shown() as show_events, live_table(sys.stderr.isatty()) as refresh:
 
         def watch(latest: dict[str, Row], counts: dict[str, Counter[str]]) -> bool:
             show_events()
@@ -66,20 +65,6 @@ def capture(
             "" if count.get("good") else "warning",
         )
     say(f"Wrote {output}")
-
-
-@contextlib.contextmanager
-def _until_signalled() -> Iterator[Callable[[], bool]]:
-    """Ctrl-C and SIGTERM only set a flag, so that they cannot interrupt a write."""
-    received: list[int] = []
-    before = {
-        number: signal.signal(number, lambda own, _: received.append(own)) for number in (signal.SIGINT, signal.SIGTERM)
-    }
-    try:
-        yield lambda: bool(received)
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 class _Events(logging.Handler):

@@ -58,7 +58,7 @@ class Decoder:
             choice.check(compiled(spec, _all_columns))
         self.name, self.spec, self._ledger = spec.name, spec, Ledger()
         self.tabulator = Tabulator(choice, self._ledger)
-        self._cutter = (FrameCutter if spec.framings else RecordCutter)(spec, self._ledger)
+        self.restart()
         self._header: dict[str, Any] | None = None if spec.header else {}
         self._asked = {spec.message(name).name for name in choice.named or ()} | (
             set() if spec.framings else {spec.name}
@@ -79,6 +79,10 @@ class Decoder:
         if cut_off:
             self._ledger.skip(used, 0, cut_off)
         return Log(tables, self._ledger.close(used, final or not self._whole_gaps), self._header), used
+
+    def restart(self) -> None:
+        """Forget the bytes so far, since what comes next does not continue them. Row numbers and clocks run on."""
+        self._cutter = (FrameCutter if self.spec.framings else RecordCutter)(self.spec, self._ledger)
 
     def _read_header(self, data: Array, final: bool) -> int:
         header = self.spec.header

@@ -15,12 +15,6 @@ from sensorio.decode.selection import Choice
 from sensorio.spec.model import Spec
 
 
-class _Decoder(Decoder):
-    def restart(self) -> None:
-        """Forget the bytes so far. Row numbers and clocks run on."""
-        self._cutter = type(self._cutter)(self.spec, self._ledger)
-
-
 class PacketStream:
     """Joins the pieces for a spec's decoder, and enters what that finds in the ledger of the file around them.
 
@@ -30,7 +24,7 @@ class PacketStream:
 
     def __init__(self, spec: Spec, choice: Choice, ledger: Ledger, *, datagrams: bool, prefix: str = "") -> None:
         self._prefix = prefix
-        self._decoder, self._ledger = _Decoder(spec, choice, whole_gaps=False), ledger
+        self._decoder, self._ledger = Decoder(spec, choice, whole_gaps=False), ledger
         fixed = not spec.framings and not spec.header and not spec.record.struct.repeats
         self._record_size = spec.size if datagrams and fixed else 0
         self._waiting = np.empty(0, np.uint8)

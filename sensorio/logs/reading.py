@@ -9,7 +9,7 @@ import numpy as np
 from sensorio.base.errors import DecodeError, UsageError, listing
 from sensorio.decode.arrays import Array
 from sensorio.decode.decoder import Feedable
-from sensorio.decode.log import Log
+from sensorio.decode.log import Log, gaps_of
 from sensorio.decode.selection import Between, Choice, Columns, Names
 from sensorio.decode.table import Table
 from sensorio.logs.damage import OnDamage, announce, describe
@@ -120,7 +120,8 @@ def parts_of(source: Source, decoder: Feedable, chunk_size: int = CHUNK_SIZE) ->
         part, used = _feed(decoder, source, buffer[:filled], final)
         waiting = filled - used
         buffer[:waiting] = buffer[used:filled]
-        if part.report.total_bytes or (final and (source.cut_off or not yielded)):
+        # In a container, rows and gaps can be settled after the bytes around them were counted.
+        if part.report.total_bytes or part.report.counts or len(gaps_of(part.report)) or (final and not yielded):
             yielded = True
             yield part
 
