@@ -41,7 +41,7 @@ def import_dbc(path: Path) -> Draft:
     warnings: list[str] = []
     database, multiplexed = load_database(path, warnings)
     protocol = database.dbc.attributes.get("ProtocolType") if database.dbc else None
-    routes = [_route(message, bool(protocol) and protocol.value == "J1939") for message in database.messages]
+    routes = [_route(message, protocol is not None and protocol.value == "J1939") for message in database.messages]
     shared = Counter(routes)
     messages: dict[str, dict[str, Any]] = {}
     owners: dict[tuple[str, int], str] = {}

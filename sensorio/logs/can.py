@@ -48,8 +48,8 @@ class _Routes:
             mask, value = _pattern(message)
             if (other := by_mask.setdefault(mask, {}).setdefault(value, number)) != number:
                 raise UsageError(f"'{message.name}' has the CAN id of '{self.messages[other].name}'; remove one")
-        self._tables = [
-            (np.uint32(mask), *np.array(sorted(by_mask[mask].items()), np.uint32).T.copy())
+        self._tables: list[tuple[Array, ...]] = [
+            (np.array(mask, np.uint32), *np.array(sorted(by_mask[mask].items()), np.uint32).T.copy())
             for mask in sorted(by_mask, key=int.bit_count)
         ]
 

@@ -24,7 +24,7 @@ from sensorio.logs.kernels.candump import ERROR, EXTENDED, REMOTE
 from sensorio.spec.model import Spec
 
 _MARKS = {
-    "BLF": re.compile(rb"\ALOGG.\0\0\0", re.DOTALL),
+    "BLF": re.compile(rb"\ALOGG[\x48-\xff]\0\0\0"),
     "ASC": re.compile(rb"^base +(?:hex|dec)\b", re.MULTILINE | re.IGNORECASE),
     "TRC": re.compile(rb"\A(?:\xef\xbb\xbf)?;(?:\$FILEVERSION=|#{10}.*PCAN)", re.DOTALL),
 }

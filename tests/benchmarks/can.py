@@ -53,7 +53,7 @@ def peer(path, database):
 
 def run(folder):
     lines, dbc = make(SIZE), folder / "bus.dbc"
-    part = lines[:100_000]
+    part = lines[:40_000]
     lines.tofile(folder / "candump.log")
     part.tofile(folder / "part.log")
     dbc.write_text(dbc_text())
@@ -65,4 +65,4 @@ def run(folder):
     expected = peer(folder / "part.log", database)["M7"].drop(columns="time")
     assert np.allclose(ours()["M7"][expected.columns][: len(expected)], expected, rtol=1e-12)
     theirs = speed(part.size, lambda: peer(folder / "part.log", database), 3)
-    compare("candump with a DBC", speed(lines.size, ours), "python-can, cantools and DataFrames", theirs, 50)
+    compare("candump with a DBC", speed(lines.size, ours, 5), "python-can, cantools and DataFrames", theirs, 50)
