@@ -78,9 +78,9 @@ def run(folder):
         print(f"formats: skipped, since the real logs are not in {LOGS}; set SENSORIO_TEST_DATA to their folder")
         return
     ulog, dialect = LOGS / "ulog" / "sample_log_small.ulg", LOGS / "mavlink" / "dialect" / "ardupilotmega.xml"
-    measure("ULog", folder / "log.ulg", split_ulog(ulog.read_bytes()), with_pyulog, SIZE // 5, 15)
+    measure("ULog", folder / "log.ulg", split_ulog(ulog.read_bytes()), with_pyulog, SIZE // 8, 15)
     parts = split_dataflash((LOGS / "dataflash" / "ardusub_small.bin").read_bytes())
-    measure("DataFlash", folder / "log.bin", parts, with_pymavlink, SIZE // 50, 100)
+    measure("DataFlash", folder / "log.bin", parts, with_pymavlink, SIZE // 200, 100)
     parts = b"", (LOGS / "mavlink" / "ardusub_small.tlog").read_bytes()
     measure("tlog, dialect already loaded", folder / "log.tlog", parts, with_pymavlink, 1, 100, import_spec(dialect))
     small, load = best_times(lambda: with_sensorio(ulog), lambda: import_spec(dialect), rounds=2)
