@@ -126,7 +126,7 @@ def check_parts(
     damage: dict[str, Tally] = {}
     size = frames = 0
     for part in parts:
-        size, frames = size + part.report.total_bytes, frames + sum(part.report.counts.values())
+        size, frames = size + (part.report.total_bytes or 0), frames + sum(part.report.counts.values())
         gaps = gaps_of(part.report)
         for code in np.unique(gaps.rows[:, 2]).tolist():
             own = gaps.rows[gaps.rows[:, 2] == code]
@@ -154,7 +154,8 @@ def _scope(tables: dict[str, _TableCheck], size: int, limit: int | None) -> str:
     rules = ", ".join(plural(count, noun) for noun, count in (counts | {"clock": len(clocks)}).items() if count)
     rules = rules or "the spec gives them no range, enum, float or time"
     rows = plural(sum(table.rows for table in tables.values()), "row")
-    text = f"Checked {plural(size, 'byte')} for damage, and {rows} in {plural(len(tables), 'table')}: {rules}."
+    scanned = plural(size, "byte") if size else "the file"  # python-can counts no bytes.
+    text = f"Checked {scanned} for damage, and {rows} in {plural(len(tables), 'table')}: {rules}."
     if limit is None and (loose := [name for name, cadence in clocks.items() if not cadence.regular]):
         text += f" No steady rate shows in {listing(loose, 6)}, so jumps there count only with a maximum gap."
     return text
