@@ -32,7 +32,7 @@ framing:
 time: {fields: [WNc, TOW], clock: gps}
 
 # Names, scales, units and do-not-use values are Septentrio's. Flag words are split into their bits, which count from
-# the lowest. A field of a later revision is left out if an earlier one has padding or reserved bytes in its place.
+# the lowest. A field of a later revision is missing in earlier ones, which have padding or reserved bytes there.
 types:
   flag: {type: u8, bits: 1}
   bits2: {type: u8, bits: 2}
@@ -65,6 +65,8 @@ types:
   elevation: {type: i16, scale: 0.01, unit: deg, missing: -32768}
   signals: {type: u32, missing: 0, description: A bit for each signal type in use}
   channel: {type: u8, missing: 0, description: "The GLONASS frequency number, plus 8"}
+  bases: {type: u8, missing: 0, when: {revision: [2..7]}}
+  ppp: {type: u16, missing: 0, when: {revision: [2..7]}}
   carrier_low: {type: u16, scale: 0.001, unit: cycles}
   carrier_high: {type: i8, scale: 65.536, unit: cycles, missing: -128}
   # The two GPS P(Y) signals are stored without the offset of all the others.
@@ -93,7 +95,8 @@ messages:
       - HighDynamics: flag
       - E6BUsed: flag
       - Scrambling: flag
-      - _: bytes2 # From revision 1, the first is CumClkJumps.
+      - CumClkJumps: {type: u8, scale: 0.001, unit: s, when: {revision: [1..7]}}
+      - _: u8
       - Type1:
           count: N1
           stride: SB1Length
@@ -148,7 +151,7 @@ messages:
       RxClkDrift: {type: single, unit: ppm}, TimeSystem: u8_or_255, Datum: u8_or_255, NrSV: u8_or_255,
       Corr_OrbClkUsed: flag, Corr_RngUsed: flag, Corr_IonoUsed: flag, Corr_OrbAccUsed: flag, Corr_DO229Active: flag,
       Corr_RTKType: bits2, _: flag, ReferenceID: {type: u16, missing: 65535}, MeanCorrAge: age, SignalInfo: signals,
-      AlertFlag: u8, _: {type: u8, count: 3}, Latency: {type: latency, optional: true}, HAccuracy: accuracy,
+      AlertFlag: u8, NrBases: bases, PPPInfo: ppp, Latency: {type: latency, optional: true}, HAccuracy: accuracy,
       VAccuracy: accuracy, Misc: u8, _: u8]
   PVTGeodetic:
     key: 4007
@@ -159,8 +162,8 @@ messages:
       Datum: u8_or_255, NrSV: u8_or_255, Corr_OrbClkUsed: flag, Corr_RngUsed: flag, Corr_IonoUsed: flag,
       Corr_OrbAccUsed: flag, Corr_DO229Active: flag, Corr_RTKType: bits2, _: flag,
       ReferenceID: {type: u16, missing: 65535}, MeanCorrAge: age, SignalInfo: signals, AlertFlag: u8,
-      _: {type: u8, count: 3}, Latency: {type: latency, optional: true}, HAccuracy: accuracy, VAccuracy: accuracy,
-      Misc: u8, _: u8]
+      NrBases: bases, PPPInfo: ppp, Latency: {type: latency, optional: true}, HAccuracy: accuracy,
+      VAccuracy: accuracy, Misc: u8, _: u8]
   PosCovCartesian:
     key: 5905
     fields: [
@@ -209,7 +212,7 @@ messages:
   AttEuler:
     key: 5938
     fields: [
-      NrSV: u8_or_255, Error: u8, Mode: u16, _: bytes2, Heading: f32_deg, Pitch: f32_deg, Roll: f32_deg,
+      NrSV: u8_or_255, Error: u8, Mode: u16, Info: u8, _: u8, Heading: f32_deg, Pitch: f32_deg, Roll: f32_deg,
       PitchDot: f32_deg_s, RollDot: f32_deg_s, HeadingDot: f32_deg_s, _: rest]
   AttCovEuler:
     key: 5939

@@ -19,8 +19,9 @@ from sensorio.analysis.stream_trials import stream_trials
 from sensorio.base.errors import DecodeError, UsageError, listing, plural
 from sensorio.logs.capture import is_capture
 from sensorio.logs.causes import other_content
+from sensorio.logs.formats import any_spec, choose_spec, container_of
 from sensorio.logs.sources import Source, SourceLike, open_source
-from sensorio.spec.loader import SpecLike, load_spec
+from sensorio.spec.loader import SpecLike
 from sensorio.spec.model import Spec
 
 Verdict = Literal["fits", "change", "unclear", "no-fit"]
@@ -86,7 +87,7 @@ def diagnose(source: SourceLike, spec: SpecLike) -> Diagnosis:
     Raises:
         DecodeError: The input is empty.
     """
-    spec = load_spec(spec)
+    spec = any_spec(spec)
     with open_source(source) as opened:
         return diagnose_source(opened, spec)
 
@@ -95,6 +96,10 @@ def diagnose_source(source: Source, spec: Spec) -> Diagnosis:
     if is_capture(source.head):
         raise UsageError(
             f"{source.name} is a capture, whose layout is known; for a tag's type and order use sensorio probe"
+        )
+    if container := container_of(source.head) or ("a tlog" if choose_spec(source, spec) is not spec else None):
+        raise UsageError(
+            f"{source.name} is {container}, not bare frames or records; try sensorio info or sensorio check"
         )
     sample = Sample.of(source)
     if not len(sample.data):

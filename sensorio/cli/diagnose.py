@@ -18,9 +18,9 @@ def diagnose(
 ) -> None:
     """Try the usual mistakes in a spec, such as byte order and packing, and show the change that fits the data."""
     from sensorio.analysis.diagnosis import diagnose_source
-    from sensorio.spec.loader import load_spec
+    from sensorio.logs.formats import any_spec
 
-    loaded = load_spec(spec)
+    loaded = any_spec(spec)
     with open_file(file) as source:
         diagnosis = diagnose_source(source, loaded)
     if not as_json:

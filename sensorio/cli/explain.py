@@ -36,7 +36,7 @@ def explain(
     """Show a spec's byte layout, or with a file, one record as annotated hex."""
     from sensorio.analysis.explanation import find_row, row_values
     from sensorio.logs.capture import is_capture
-    from sensorio.logs.formats import any_spec
+    from sensorio.logs.formats import any_spec, choose_spec, container_of
 
     loaded = any_spec(spec)
     if file is None and loaded.plc:
@@ -48,7 +48,9 @@ def explain(
     with open_file(file) as source:
         if is_capture(source.head):
             raise UsageError(f"{source.name} is a capture, not a dump; see it with sensorio info or sensorio decode")
-        found, offset, row = find_row(loaded, source.everything(), message, record)
+        if container := container_of(source.head):
+            raise UsageError(f"{source.name} is {container}, not bare frames or records; see it with sensorio decode")
+        found, offset, row = find_row(choose_spec(source, loaded), source.everything(), message, record)
     show(
         f"{source.name}: record {record} of {found.name}, {plural(len(row), 'byte')} from byte {offset:,} ({offset:#x})",
         bold=True,

@@ -63,7 +63,11 @@ class Tabulator:
         for message, parts in found:
             if not self.wanted(message):
                 continue
-            own, time, clock = columns[message.name], times.get(message.name), message.time.clock if message.time else None
+            own, time, clock = (
+                columns[message.name],
+                times.get(message.name),
+                message.time.clock if message.time else None,
+            )
             arrived = self.arrival(parts.rows.listed().starts) if self.arrival else None
             if time is None and arrived is not None:
                 time, clock = arrived.copy(), "utc"

@@ -127,6 +127,8 @@ def _members(message: Any, framing: str, remarks: dict[str, list[str]]) -> list[
         keys = _field(signal)
         if signal.choices and not _add_choices(signal, keys):
             remark("value tables name codes that their signal cannot hold, which are ignored")
+        if signal.choices and "Stored values" in keys.get("description", ""):
+            remark("scaled signals have codes with a meaning, which are scaled too unless listed under 'missing'")
         if conditions:
             keys["when"] = {names[signal.multiplexer_signal]: _ranges(signal.multiplexer_ids)}
         bits = _bits(signal)

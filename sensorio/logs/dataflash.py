@@ -60,6 +60,7 @@ class DataFlashDecoder(DefinedFormat):
         self._versions: dict[str, list[tuple[str, tuple[str, ...]]]] = {}
         self._messages: dict[str, Message] = {}
         self._facts: dict[str, dict[int, tuple[bytes | float, ...]]] = {name: {} for name in _UNIT_RECORDS}
+        self._stated: dict[Format, set[tuple[bytes | float, ...]]] = {}
 
     def locate(self, data: Array, final: bool) -> tuple[Sequence[tuple[Message, Parts]], int]:
         pieces: dict[str, list[Parts]] = {}
@@ -114,7 +115,11 @@ class DataFlashDecoder(DefinedFormat):
             if definition.fault:
                 self.ledger.notes[f"{table} has no table: {definition.fault}"] += rows.count
             elif self.choice.includes(table):
-                if table not in self._messages:
+                if len(self._stated.get(replace(definition, number=0), ())) > 1:
+                    self.ledger.notes[f"{table} has no units, since the log states different ones"] += rows.count
+                    marks = [unit * (unit == "#") for unit in self._units(definition)[0]]
+                    self._messages[table] = definition.message(table, marks, [])
+                elif table not in self._messages:
                     self._messages[table] = definition.message(table, *self._units(definition))
                 pieces.setdefault(table, []).append(Parts(Rows.at(rows.starts + 3, rows.sizes - 3)))
         return end
@@ -130,6 +135,8 @@ class DataFlashDecoder(DefinedFormat):
             for start in rows.starts[-1024:].tolist():
                 number, *facts = struct.unpack_from(layout, data.data, start + 3)
                 self._facts[definition.name][number] = tuple(facts)
+                if definition.name == "FMTU" and number in self._formats:  # Joined logs may number it differently.
+                    self._stated.setdefault(replace(self._formats[number], number=0), set()).add(tuple(facts))
 
     def _units(self, definition: Format) -> tuple[list[str], list[float]]:
         """Give each column's unit, with `#` for the instance, and its multiplier."""

@@ -68,6 +68,13 @@ def open_decoder(
     return Decoder(chosen, choice)
 
 
+def container_of(head: bytes) -> str | None:
+    """Name the format of an input whose bytes are not simply the frames or records of a spec."""
+    if can_format := reader_format(head) or ("candump" if is_candump(head) else None):
+        return f"a CAN log ({can_format})"
+    return "a pcap" if pcap.is_pcap(head) else "a ULog" if head.startswith(ulog.MAGIC) else None
+
+
 def choose_spec(source: Source, given: SpecLike | None) -> Spec:
     """Load the given spec, or else the built-in one that fits the content."""
     if given is None and (given := recognise(source.head)) is None:

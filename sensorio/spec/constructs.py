@@ -51,7 +51,9 @@ def struct_construct(struct: Struct) -> Any:
     parser = cs.Struct(*parts)
     if any(field.when for field in _flatten(struct.fields, 0)):
         return cs.ExprAdapter(
-            parser, lambda row, _: _without_unselected(struct, row), lambda row, _: _to_build(struct, row)
+            parser,
+            lambda row, context: _without_unselected(struct, row, context),
+            lambda row, context: _to_build(struct, row, context),
         )
     return parser
 
@@ -67,11 +69,16 @@ def _outer_value(context: Any, name: str) -> int:
     return _value_of(context, name) if name.partition(".")[0] in context else _outer_value(context, name)
 
 
-def _selected(struct: Struct, field: Field, row: Any) -> bool:
+def _selected(struct: Struct, field: Field, row: Any, context: Any) -> bool:
     if not field.when:
         return True
+    if field.when.selector not in struct.leaves:
+        if "header" not in context["_params"]:
+            raise cs.MappingError(f"{field.name} depends on the frame's header; use the construct of the whole spec")
+        value = context["_params"]["header"][field.when.selector]
+        return value is not None and bool(field.when.holds(value))
     selector = struct.leaves[field.when.selector].field
-    if not _selected(struct, selector, row):
+    if not _selected(struct, selector, row, context):
         return False
     value = row
     for part in field.when.selector.split("."):
@@ -80,16 +87,16 @@ def _selected(struct: Struct, field: Field, row: Any) -> bool:
     return value is not None and value not in selector.meaning.missing and bool(field.when.holds(int(value)))
 
 
-def _without_unselected(struct: Struct, row: Any) -> Any:
-    row.update({field.name: None for field in _flatten(struct.fields, 0) if not _selected(struct, field, row)})
+def _without_unselected(struct: Struct, row: Any, context: Any) -> Any:
+    row.update({field.name: None for field in _flatten(struct.fields, 0) if not _selected(struct, field, row, context)})
     return row
 
 
-def _to_build(struct: Struct, given: Any) -> Any:
+def _to_build(struct: Struct, given: Any, context: Any) -> Any:
     """Fields that are not selected are dropped, since their bits would mix with those of the selected ones."""
-    row = _without_unselected(struct, dict(given))
+    row = _without_unselected(struct, dict(given), context)
     for field in _flatten(struct.fields, 0):
-        needed = field.when and not field.optional and _selected(struct, field, row)
+        needed = field.when and not field.optional and _selected(struct, field, row, context)
         if needed and row.get(field.name) is None:
             raise cs.MappingError(f"{field.name} is chosen by its selector, but has no value")
     return row

@@ -61,7 +61,9 @@ class FrameConstruct(cs.Construct):  # type: ignore[misc]
         payload = data[framing.header.size :]
         whole = payload.ljust(message.size, b"\0") if message and framing.trimmed else payload
         fields = (
-            message.construct.parse(whole) if message and (whole or not sum(message.struct.required_sizes)) else None
+            message.construct.parse(whole, header=_selectors(framing, data))
+            if message and (whole or not sum(message.struct.required_sizes))
+            else None
         )
         name = message.name if message else None
         return cs.Container(framing=framing.name, message=name, header=header, fields=fields, payload=payload)
@@ -70,10 +72,10 @@ class FrameConstruct(cs.Construct):  # type: ignore[misc]
         message = self.spec.message(frame["message"])
         framing = message.framing
         assert framing
-        payload = message.construct.build(frame.get("fields") or {})
         structural = {name: leaf for name, leaf in framing.header.leaves.items() if name not in framing.columns}
         blanks = {name: leaf.field.const or (b"" if leaf.field.is_text else 0) for name, leaf in structural.items()}
-        data = bytearray(self.headers[id(framing)].build(blanks | dict(frame.get("header") or {})) + payload)
+        data = bytearray(self.headers[id(framing)].build(blanks | dict(frame.get("header") or {})))
+        data += message.construct.build(frame.get("fields") or {}, header=_selectors(framing, bytes(data)))
         data[framing.sync_at : framing.sync_at + len(framing.sync)] = framing.sync
         data = data.ljust(framing.header.size + max(framing.peek.size, message.only_size or 0), b"\0")
         for leaf, value in zip(framing.key, message.key, strict=False):
@@ -86,6 +88,15 @@ class FrameConstruct(cs.Construct):  # type: ignore[misc]
             write_leaf(framing.length.leaf, data, count)
         stream.write(_seal(framing, data, message.checksum_extra))
         return frame
+
+
+def _selectors(framing: Framing, data: bytes) -> dict[str, object]:
+    """Give the values of the header that a field's `when` may name."""
+    values = {name: read_leaf(leaf, data) for name, leaf in framing.selectors.items()}
+    return {
+        name: None if value in framing.selectors[name].field.meaning.missing else value
+        for name, value in values.items()
+    }
 
 
 def _plain_tail(framing: Framing, tail: bytes) -> bytes:

@@ -84,7 +84,6 @@ def _message(
     chosen = section.get("framing", read.text, framings[0].name if framings else "")
     framing = by_name.get(chosen)
     struct = types.struct(name, section, order, payload=framing is None or framing.length is not None)
-    check_selectors(struct)
     if not framings:
         raise AlreadyReportedError
     if framing is None:
@@ -92,6 +91,7 @@ def _message(
     if struct.repeats and not framing.length:
         raise SpecError.at(struct.repeats[0].place, "a counted repeat needs the framing to have a 'length'; add one")
     others = tuple(other for other in framings if other.name == chosen and other is not framing)
+    check_selectors(struct, header=() if others else framing.selectors)
     for other in others:
         if _outline(other) != _outline(framing):
             raise SpecError.at(

@@ -101,14 +101,16 @@ def _cases(field: Field, element: Struct, section: Section, build: Callable[[str
     return Cases(tuple(names), tuple(cases.values()))
 
 
-def check_selectors(struct: Struct, outer: Collection[str] = ()) -> None:
-    """Check a row's struct and those of its repeats, now that the fields around each are known."""
+def check_selectors(struct: Struct, outer: Collection[str] = (), header: Collection[str] = ()) -> None:
+    """Check a row's struct and those of its repeats, now that the fields around each, and the frame's, are known."""
     integers = {name: leaf for name, leaf in struct.leaves.items() if leaf.is_integer}
     for leaf in struct.leaves.values():
         chain = [leaf.name]
         while when := struct.leaves[chain[-1]].field.when:
+            if when.selector in header and len(leaf.path) == 1:
+                break
             if len(leaf.path) > 1 or when.selector not in integers or when.selector in chain:
-                advice = suggest(when.selector, integers.keys() - chain)
+                advice = suggest(when.selector, {*integers, *header} - {*chain})
                 raise SpecError.at(
                     leaf.field.place,
                     f"'{chain[-1]}' depends on '{when.selector}', which must be another integer of the same row; {advice}",

@@ -112,6 +112,11 @@ class Framing:
         """Bytes after the payload."""
         return len(self.until) + (self.checksum.size if self.checksum else 0) + self.suffix + len(self.trailer)
 
+    @property
+    def selectors(self) -> dict[str, Leaf]:
+        """The columns of the header that the `when` of a message's field may name."""
+        return {name: leaf for name, leaf in self.columns.items() if leaf.is_integer and not leaf.field.when}
+
     def columns_for(self, message: Message) -> dict[str, Leaf]:
         if message.key or not self.key:
             return self.columns

@@ -21,7 +21,6 @@ BO_ 2147483904 Wide: 12 ECU
  SG_ last : 88|8@1- (1,0) [0|0] "" ECU
 BO_ 5 Empty: 0 ECU
 VAL_ 256 channel 0 "off" 1 "on" 2 "off";
-VAL_ 256 speed 65535 "not available";
 """
 LOG = b"""(1700000000.123456789) can1 100#010201
 (1700000000.2)  vcan1 100#0004020A T\r
@@ -195,7 +194,8 @@ def test_j1939_matches_on_the_pgn(tmp_path):
         ('BO_ 9 Odd: 1 E\n SG_ a : 4|8@1+ (1,0) [0|0] "" E', "do not fit.*Odd.a"),
         ('BO_ 9 Odd: 1 E\n SG_ a : 0|8@1+ (1,0) [0|0] "" E\n SG_ b : 7|1@0+ (1,0) [0|0] "" E', "overlap.*Odd.b"),
         ('VAL_ 256 gone 0 "x";', "do not exist.*gone"),
-        ('CM_ SG_ x y z "x";', "line 10 is not valid"),
+        ('VAL_ 256 speed 65535 "not available";', "scaled too.*Motor.speed"),
+        ('CM_ SG_ x y z "x";', "line 9 is not valid"),
     ],
 )
 def test_a_flaw_costs_only_its_own_definition(tmp_path, extra, warning):
@@ -226,6 +226,12 @@ def test_formats_that_python_can_reads(tmp_path, suffix):
     assert (log.report.total_bytes, log.report.decoded_bytes, log.report.gaps) == (None, None, [])
     assert "0 gaps" in repr(log) + repr(log.report)
     assert "3 frames" in CliRunner().invoke(app, ["info", str(path), "-s", str(dbc)]).output
+    assert (
+        "Checked the file for damage, and 3 rows"
+        in CliRunner().invoke(app, ["check", str(path), "-s", str(dbc)]).output
+    )
+    for command in (["diagnose", str(path), "-s", str(dbc)], ["explain", str(dbc), str(path)]):
+        assert f"is a CAN log ({suffix.upper()})" in str(CliRunner().invoke(app, command).exception)
     decoded = CliRunner().invoke(app, ["decode", str(path), "-s", str(dbc), "-o", str(tmp_path / "out")])
     assert decoded.exit_code == 0, decoded.output
 

@@ -71,6 +71,16 @@ def test_units_say_what_the_values_are_in():
     assert [table[name][0] for name in table] == [100, 1, 1, 100, 1]
 
 
+@pytest.mark.parametrize("number", [1, 2])
+def test_joined_logs_with_other_multipliers_state_no_unit(number):
+    first = HEAD + units(1, b"-A", b"-B") + rows([1])
+    second = START + fmt(number, 12, "IMU", "Qi", "TimeUS,n") + units(number, b"-A", b"-0") + record(number, "Qi", 9, 7)
+    log = read(first + second)
+    assert (log["IMU"]["n"].tolist(), log["IMU"].units) == ([1, 7], {"TimeUS": "us"})
+    assert "IMU has no units, since the log states different ones" in log.report.notes
+    assert read(first + first)["IMU"].units["n"] == "0.01 A"
+
+
 def test_instances_must_be_chosen_before_aligning():
     data = START + fmt(1, 13, "IMU", "QBi", "TimeUS,I,n") + units(1, b"-#-", b"---")
     table = read(data + b"".join(record(1, "QBi", 1000 * n, n % 2, n) for n in range(8)))["IMU"]

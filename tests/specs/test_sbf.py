@@ -15,14 +15,12 @@ from tests.support import read_in_every_way, summary
 TOW, WEEK = 212541000, 2360
 
 RENAMED = {"WnSet": "WnSer"}  # A slip in pysbf2.
-# Older revisions have reserved bytes in their place, so the spec leaves these out.
-LEFT_OUT = {"CumClkJumps", "Info"}
 # pysbf2 leaves these offsets to its user.
 OFFSETS = {"Temperature": -100, "CN0": 10}
 # pysbf2 reads these as unsigned, or does not scale them. A hand-made block checks them.
 NOT_COMPARED = {"CodeOffsetMSB", "DopplerOffsetMSB", "Type2.CarrierMSB"}
 # pysbf2 has only the bits of these flag words, or has them in another field.
-WHOLE = {"AlertFlag", "Misc", "CN0_P", "Type1.FreqNr", "parent", "revision"}
+WHOLE = {"AlertFlag", "PPPInfo", "Misc", "CN0_P", "Type1.FreqNr", "parent", "revision"}
 
 
 def block(number, body, revision=0, tow=TOW, week=WEEK):
@@ -54,11 +52,10 @@ def test_expected_values(path):
         table = log[name]
         assert (len(table), table.clock) == (facts["count"], "gps")
         for column, expected in facts.get("columns", {}).items():
-            if column not in LEFT_OUT:
-                own = ours.get(column, column)
-                values = np.where(table.valid(own), table[own], table.raw(own)).astype(float)  # It keeps markers.
-                found = {"first": values[0], "last": values[-1], "sum": values.sum()}
-                assert found == pytest.approx(expected, rel=1e-12), f"{name} {column}"
+            own = ours.get(column, column)
+            values = np.where(table.valid(own), table[own], table.raw(own)).astype(float)  # It keeps markers.
+            found = {"first": values[0], "last": values[-1], "sum": values.sum()}
+            assert found == pytest.approx(expected, rel=1e-12), f"{name} {column}"
     assert log["PVTGeodetic"].time[0] == (WEEK * 604800_000 + TOW) * 10**6
     assert np.isnan(log["AttEuler"]["Heading"]).all()
 
@@ -118,6 +115,19 @@ def measurements(n1=2, first=24, second=16, n2=1):
     other = struct.pack("<BBBBbBHHH", 2, 7, 100, 0b11110_111, -1, 0, 65000, 500, 10) + b"\xee" * 4
     last = struct.pack("<BBBBIiHbBHBB", 2, 0, 3, 0, 0, -(2**31), 0, -128, 255, 65535, 0, 0) + b"\xee" * 4
     return block(4027, bytes([n1, first, second, 0, 0, 0]) + main + other + last, 1)
+
+
+def test_a_field_of_a_later_revision_is_missing_in_earlier_ones():
+    data = b"".join(block(4027, bytes([0, 20, 12, 0, 252, 0]), revision) for revision in (0, 1))
+    np.testing.assert_equal(
+        sensorio.read(data, "sbf", columns=["CumClkJumps"])["MeasEpoch"]["CumClkJumps"], [np.nan, 0.252]
+    )
+    frames = sensorio.load_spec("sbf").construct
+    parsed = [frames.parse(raw) for raw in blocks_of(data)]
+    assert [frame.fields.CumClkJumps for frame in parsed] == [None, 252]
+    assert [frames.build(frame)[18] for frame in parsed] == [0, 252]
+    again = sensorio.read(sensorio.encode("sbf", sensorio.read(data, "sbf")), "sbf")
+    np.testing.assert_equal(again["MeasEpoch"]["CumClkJumps"], [np.nan, 0.252])
 
 
 def test_measurements():
