@@ -15,6 +15,7 @@ from sensorio.base.words import (
     load32,
     load64,
     load_bits,
+    prefetch,
     shift_down,
     store8,
     store16,
@@ -26,6 +27,8 @@ from sensorio.base.words import (
 POSITION, STEP, COUNT, WIDTH, BIG, SIGNED, ITEM_SIZE, TARGET, TARGET_STEP, ROW_SIZE, MOVE_COLUMNS = range(11)
 
 _LONG_RUN = 16
+_SPARSE = 512
+"""Rows this many bytes apart are too far for the processor to fetch ahead by itself."""
 
 
 @helper
@@ -104,6 +107,10 @@ def gather(
             start = starts[first + row] if starts.size else base + (first + row) * stride
             store64(offsets, 8 * row, start)
             short |= start + extent > data.size or (sizes.size > 0 and sizes[first + row] < extent)
+        if starts.size and starts[first + rows - 1] - starts[first] > _SPARSE * rows:
+            for row in range(rows):
+                for line in range(0, min(extent, 512) + 63, 64):
+                    prefetch(data, starts[first + row] + line)
         source = data
         if short:
             for row in range(rows):
