@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from sensorio.base import threads
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
 from sensorio.decode.extraction import Items, read_columns
@@ -19,6 +20,7 @@ from sensorio.decode.table_plan import Parts, TablePlan
 from sensorio.decode.timing import Unwrapper, row_times
 from sensorio.spec.model import PARENT, Message
 
+_MANY_TABLES = 8
 RECEIVED = "received"
 
 
@@ -57,7 +59,10 @@ class Tabulator:
         ]
         between = self.choice.between
         # Without a time range, the time's fields and the wanted ones are read in one pass. With one, the time is first.
-        columns = {m.name: self._read(data, m, parts, with_wanted=between is None) for m, parts in found}
+        # Of many tables, most are too small to share out by rows, and one's planning can overlap another's copying.
+        cost = 64 * sum(parts.rows.count for _, parts in found) * (len(found) >= _MANY_TABLES)
+        read = threads.run(lambda pair: self._read(data, *pair, with_wanted=between is None), found, cost)
+        columns = {message.name: own for (message, _), own in zip(found, read, strict=True)}
         times = self._times(found, columns)
         tables: dict[str, Table] = {}
         for message, parts in found:
