@@ -128,7 +128,7 @@ def _members(message: Any, framing: str, remarks: dict[str, list[str]]) -> list[
         if signal.choices and not _add_choices(signal, keys):
             remark("value tables name codes that their signal cannot hold, which are ignored")
         if signal.choices and "Stored values" in keys.get("description", ""):
-            remark("scaled signals have codes with a meaning, which are scaled too unless listed under 'missing'")
+            remark("numeric signals have codes with a meaning, which read as numbers unless listed under 'missing'")
         if conditions:
             keys["when"] = {names[signal.multiplexer_signal]: _ranges(signal.multiplexer_ids)}
         bits = _bits(signal)
@@ -185,9 +185,10 @@ def _field(signal: Any) -> dict[str, Any]:
 
 
 def _add_choices(signal: Any, keys: dict[str, Any]) -> bool:
-    """Tell whether every code fits. The table of a scaled signal or a float can only be a description."""
+    """Tell whether every code fits. The table of a measurement, such as a speed with a code for none, is a description."""
     choices = {code: _line(str(name)) for code, name in sorted(signal.choices.items()) if _line(str(name))}
-    if signal.is_float or keys.keys() & {"scale", "bias"}:
+    only_markers = signal.length > 3 and 0 < len(choices) <= 3 and 1 not in choices
+    if signal.is_float or keys.keys() & {"scale", "bias"} or only_markers:
         table = ", ".join(f"{code} = {name}" for code, name in choices.items())
         keys["description"] = f"{keys.get('description', '')} Stored values: {table}".strip()
         return True

@@ -173,6 +173,12 @@ def test_random_signals_against_cantools(tmp_path, seed):
             assert ours == (theirs if ours and isinstance(ours[0], int) else pytest.approx(theirs, rel=1e-12))
 
 
+def test_a_measurement_with_a_named_code_stays_a_number(tmp_path):
+    spec = quietly(write(tmp_path, f'{DBC}VAL_ 2147483904 last -128 "SNA";\n'))
+    last = sensorio.read(LOG, spec)["Wide"].to_pandas()["last"]
+    assert (last.dtype, last.tolist()) == (np.int8, [-2])
+
+
 def test_j1939_matches_on_the_pgn(tmp_path):
     ids = {"EEC1": 0x0CF004FE, "TSC1": 0x0C00FEFE, "OwnA": 0x18FF0001, "OwnB": 0x18FF0002}
     text = "".join(f'BO_ {key | 1 << 31} {name}: 1 E\n SG_ v : 0|8@1+ (1,0) [0|0] "" E\n' for name, key in ids.items())
@@ -194,7 +200,7 @@ def test_j1939_matches_on_the_pgn(tmp_path):
         ('BO_ 9 Odd: 1 E\n SG_ a : 4|8@1+ (1,0) [0|0] "" E', "do not fit.*Odd.a"),
         ('BO_ 9 Odd: 1 E\n SG_ a : 0|8@1+ (1,0) [0|0] "" E\n SG_ b : 7|1@0+ (1,0) [0|0] "" E', "overlap.*Odd.b"),
         ('VAL_ 256 gone 0 "x";', "do not exist.*gone"),
-        ('VAL_ 256 speed 65535 "not available";', "scaled too.*Motor.speed"),
+        ('VAL_ 256 speed 65535 "not available";', "read as numbers.*Motor.speed"),
         ('CM_ SG_ x y z "x";', "line 9 is not valid"),
     ],
 )

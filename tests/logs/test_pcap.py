@@ -136,6 +136,16 @@ def test_real_captures(shared_data, name):
     assert log.report.counts.get("udp:8308", 0) == expected.get("position_packet", {"count": 0})["count"]
 
 
+def test_real_position_packets(shared_data):
+    path = shared_data / "logs" / "velodyne" / "vlp16_gps.pcap"
+    spec = make_spec("fields: [_: {type: u8, count: 198}, timestamp: u32, _: {type: u8, count: 310}]")
+    check_stream(
+        sensorio.read_table(path, spec, port=8308),
+        expected_streams(path)["position_packet"],
+        lambda t, name: t.time // 1000 if name == "_capture_time_us" else t[name],
+    )
+
+
 def test_commands(monkeypatch, capfd, tmp_path):
     (tmp_path / "rec.yaml").write_text(spec_text(RECORD))
     data = pcap([*numbered(9), packet(b"other", 53)])
