@@ -50,7 +50,20 @@ def spec_payload(spec: Spec) -> bytes:
 
 
 @dataclass(frozen=True)
-class Layout:
+class _Declared:
+    """Stored once as JSON, and named by its checksum in the frames that depend on it."""
+
+    @cached_property
+    def payload(self) -> bytes:
+        return as_json(asdict(self))
+
+    @cached_property
+    def identity(self) -> int:
+        return zlib.crc32(self.payload)
+
+
+@dataclass(frozen=True)
+class Layout(_Declared):
     """What the polls of one table hold.
 
     Attributes:
@@ -66,14 +79,6 @@ class Layout:
     unit: int | None
     blocks: tuple[Block, ...]
 
-    @cached_property
-    def payload(self) -> bytes:
-        return as_json(asdict(self))
-
-    @cached_property
-    def identity(self) -> int:
-        return zlib.crc32(self.payload)
-
     @classmethod
     def parse(cls, keys: dict[str, Any]) -> Layout:
         blocks = tuple(
@@ -86,7 +91,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Stream:
+class Stream(_Declared):
     """What the pieces of one sensor hold.
 
     Attributes:
@@ -98,14 +103,6 @@ class Stream:
     prefix: str
     spec: int
     datagrams: bool
-
-    @cached_property
-    def payload(self) -> bytes:
-        return as_json(asdict(self))
-
-    @cached_property
-    def identity(self) -> int:
-        return zlib.crc32(self.payload)
 
     @classmethod
     def parse(cls, keys: dict[str, Any]) -> Stream:

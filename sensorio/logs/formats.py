@@ -44,7 +44,7 @@ def open_decoder(
         return ulog.UlogDecoder(choice)
     if spec is None and dataflash.is_dataflash(head):
         return dataflash.DataFlashDecoder(choice)
-    can_format = reader_format(head) or ("candump" if is_candump(head) else None)
+    can_format = _can_format(head)
     if can_format and spec is None:
         advice = "pass the DBC file of its bus as the spec (--spec vehicle.dbc)"
         raise DecodeError(
@@ -52,12 +52,10 @@ def open_decoder(
         )
     chosen = choose_spec(source, spec)
     if describes_can(chosen):
-        if can_format in (None, "candump") and (
-            can_format or not head.startswith(tuple(f.sync for f in chosen.framings))
-        ):
-            return CandumpDecoder(chosen, choice)
-        if can_format:
+        if can_format and can_format != "candump":
             return ReaderDecoder(can_format, chosen, choice)
+        if can_format or not head.startswith(tuple(framing.sync for framing in chosen.framings)):
+            return CandumpDecoder(chosen, choice)
     elif can_format:
         raise UsageError(
             f"{source.name} is a CAN log ({can_format}), and '{chosen.name}' does not describe one; pass a DBC file as the spec"
@@ -68,9 +66,13 @@ def open_decoder(
     return Decoder(chosen, choice)
 
 
+def _can_format(head: bytes) -> str | None:
+    return reader_format(head) or ("candump" if is_candump(head) else None)
+
+
 def container_of(head: bytes) -> str | None:
     """Name the format of an input whose bytes are not simply the frames or records of a spec."""
-    if can_format := reader_format(head) or ("candump" if is_candump(head) else None):
+    if can_format := _can_format(head):
         return f"a CAN log ({can_format})"
     return "a pcap" if pcap.is_pcap(head) else "a ULog" if head.startswith(ulog.MAGIC) else None
 
