@@ -14,6 +14,7 @@ from sensorio.base.errors import (
     DamageWarning,
     DecodeError,
     EncodeError,
+    GeometryError,
     SensorioError,
     SensorioWarning,
     SpecError,
@@ -24,9 +25,22 @@ if TYPE_CHECKING:
     from sensorio.analysis.contract import check
     from sensorio.analysis.diagnosis import diagnose
     from sensorio.capture.live import connect, record
+    from sensorio.clouds.bag import open_bag
+    from sensorio.clouds.reading import read_cloud
+    from sensorio.clouds.velodyne import read_sweeps
+    from sensorio.clouds.writing import write_cloud
     from sensorio.decode.encoder import encode
     from sensorio.decode.log import Gap, Log, Report
     from sensorio.decode.table import Table
+    from sensorio.geometry.camera import Camera
+    from sensorio.geometry.cloud import PointCloud
+    from sensorio.geometry.frames import FrameTree
+    from sensorio.geometry.motion import merge_sweeps
+    from sensorio.geometry.open3d import refine_extrinsic
+    from sensorio.geometry.readers.calibration import Calibration, read_calibration
+    from sensorio.geometry.readers.trajectories import read_trajectory
+    from sensorio.geometry.trajectory import Trajectory
+    from sensorio.geometry.transform import Transform
     from sensorio.importers.dispatch import import_spec
     from sensorio.logs.reading import iter_read, read, read_table
     from sensorio.spec.loader import load_spec, parse_spec
@@ -37,17 +51,24 @@ __version__ = "0.1.0"
 __all__ = [
     "AlignError",
     "Aligned",
+    "Calibration",
+    "Camera",
     "DamageWarning",
     "DecodeError",
     "EncodeError",
+    "FrameTree",
     "Gap",
+    "GeometryError",
     "Log",
+    "PointCloud",
     "Report",
     "SensorioError",
     "SensorioWarning",
     "Spec",
     "SpecError",
     "Table",
+    "Trajectory",
+    "Transform",
     "align",
     "check",
     "connect",
@@ -56,10 +77,18 @@ __all__ = [
     "import_spec",
     "iter_read",
     "load_spec",
+    "merge_sweeps",
+    "open_bag",
     "parse_spec",
     "read",
+    "read_calibration",
+    "read_cloud",
+    "read_sweeps",
     "read_table",
+    "read_trajectory",
     "record",
+    "refine_extrinsic",
+    "write_cloud",
 ]
 
 _HOMES = {
@@ -68,6 +97,19 @@ _HOMES = {
     "analysis.diagnosis": "diagnose",
     "importers.dispatch": "import_spec",
     "capture.live": "connect record",
+    "clouds.bag": "open_bag",
+    "clouds.reading": "read_cloud",
+    "clouds.velodyne": "read_sweeps",
+    "clouds.writing": "write_cloud",
+    "geometry.camera": "Camera",
+    "geometry.cloud": "PointCloud",
+    "geometry.frames": "FrameTree",
+    "geometry.motion": "merge_sweeps",
+    "geometry.open3d": "refine_extrinsic",
+    "geometry.readers.calibration": "Calibration read_calibration",
+    "geometry.readers.trajectories": "read_trajectory",
+    "geometry.trajectory": "Trajectory",
+    "geometry.transform": "Transform",
     "decode.encoder": "encode",
     "decode.log": "Gap Log Report",
     "decode.table": "Table",

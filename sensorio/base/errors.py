@@ -42,6 +42,10 @@ class AlignError(SensorioError, ValueError):
     """Streams that cannot be matched in time."""
 
 
+class GeometryError(SensorioError, ValueError):
+    """A transform, camera or cloud that cannot be right, or frames that do not meet."""
+
+
 class DecodeError(SensorioError):
     """Bytes that do not fit the spec. `offset` counts bytes from the start of the input, after decompression."""
 

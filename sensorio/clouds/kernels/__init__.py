@@ -1,0 +1,1 @@
+"""Compiled loops that unpack, parse and place points."""

@@ -1,0 +1,1 @@
+"""Transforms, frames, cameras, point clouds and calibration."""

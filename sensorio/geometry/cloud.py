@@ -1,0 +1,308 @@
+"""The PointCloud: every field of a scan under its own name and type, with the frame that its points are in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, overload
+
+import numpy as np
+
+from sensorio.base import rotations
+from sensorio.base.errors import GeometryError, UnknownNameError, UsageError, listing, plural, suggest
+from sensorio.base.times import NO_TIME, UNIT_NAMES, tick
+from sensorio.decode.arrays import Array
+from sensorio.geometry.coordinates import move, narrow
+from sensorio.geometry.fields import find_colors, find_vectors, find_xyz
+from sensorio.geometry.frames import FrameTree, matrices
+from sensorio.geometry.trajectory import as_times
+from sensorio.geometry.transform import Transform
+
+_LONGEST_SWEEP = 3600 * 10**9
+
+
+class PointCloud:
+    """Points with any fields. Methods give a new cloud, which shares the fields that did not change.
+
+    Args:
+        fields: Arrays with a row for each point. They are not copied.
+        frame: The frame that the points are in.
+        time: The cloud's stamp, in nanoseconds.
+        xyz: The three fields that hold the position. The default is x, y and z, in any case.
+        vectors: What rotates with the points: triples of fields, or fields of three numbers. The default is the normals
+            and velocities that have their usual names.
+        height: The rows of an organised cloud, which is stored row by row.
+        viewpoint: The sensor's pose as PCD has it: tx ty tz qw qx qy qz. It is never applied to the points.
+        point_times: int64 nanoseconds for each point.
+        transforms: Extrinsics that come with the cloud.
+        header: A file's other facts.
+        elements: A PLY file's other elements, such as faces. Choosing rows drops them, as they refer to row numbers.
+    """
+
+    def __init__(
+        self,
+        fields: Mapping[str, Any],
+        *,
+        frame: str | None = None,
+        time: int | None = None,
+        xyz: Sequence[str] | None = None,
+        vectors: Sequence[str | Sequence[str]] | None = None,
+        height: int = 1,
+        viewpoint: Sequence[float] | None = None,
+        point_times: Any = None,
+        transforms: Iterable[Transform] = (),
+        header: Mapping[str, Any] | None = None,
+        elements: Mapping[str, Mapping[str, Array]] | None = None,
+    ) -> None:
+        if not isinstance(fields, Mapping):
+            raise UsageError("a cloud takes its fields as {name: array}; for an (n, 3) array use PointCloud.from_xyz")
+        self._fields = {name: _native(values) for name, values in fields.items()}
+        self.point_times = None if point_times is None else as_times(point_times)
+        arrays = self._fields | ({} if self.point_times is None else {"point_times=": self.point_times})
+        if len(lengths := {values.shape[:1] for values in arrays.values()}) > 1 or () in lengths:
+            shapes = listing(f"{name} is {values.shape}" for name, values in arrays.items())
+            raise GeometryError(f"every field needs one row for each point, but {shapes}")
+        self._length: int = lengths.pop()[0] if lengths else 0
+        if height < 1 or self._length % height:
+            raise GeometryError(f"{plural(self._length, 'point')} do not make a grid of {height} rows")
+        self.frame, self.height, self.transforms = frame, int(height), tuple(transforms)
+        self.time = None if time is None else int(as_times([time])[0])
+        self.viewpoint = None if viewpoint is None else tuple(map(float, viewpoint))
+        self.header, self.elements = dict(header or {}), {name: dict(own) for name, own in (elements or {}).items()}
+        self.xyz_fields, self.vectors = find_xyz(self._fields, xyz), find_vectors(self._fields, vectors)
+        self._stated = {"xyz": xyz, "vectors": vectors}
+        self._block: Array | None = None
+
+    @classmethod
+    def from_xyz(cls, xyz: Any, fields: Mapping[str, Any] | None = None, **options: Any) -> PointCloud:
+        """Make a cloud from (n, 3) positions and any other fields. The options are those of the constructor."""
+        block = _native(xyz)
+        if block.shape[1:] != (3,):
+            raise GeometryError(f"xyz has the shape {block.shape}; give n x 3 numbers")
+        return cls(dict(zip("xyz", block.T, strict=True)) | dict(fields or {}), **options)
+
+    @property
+    def fields(self) -> list[str]:
+        return list(self._fields)
+
+    @property
+    def xyz(self) -> Array:
+        """The positions, (n, 3). They are float32 if that holds the stored values exactly, and otherwise float64."""
+        if self._block is not None:
+            return self._block
+        columns = self._axes()
+        block = np.stack(columns, axis=1, dtype=np.result_type(np.float32, *columns))
+        if all(column.dtype == block.dtype for column in columns):
+            self._adopt(block)
+        return block
+
+    @property
+    def colors(self) -> Array | None:
+        """(n, 3) uint8 red, green and blue, from a packed `rgb` or from three fields. None if there are none."""
+        return find_colors(self._fields)
+
+    def _axes(self) -> list[Array]:
+        if self.xyz_fields is None:
+            raise GeometryError(
+                f"the cloud has no x, y and z among {listing(self._fields)}; name them with cloud.replace(xyz=[...])"
+            )
+        return [self._fields[name] for name in self.xyz_fields]
+
+    def _adopt(self, block: Array) -> None:
+        """Make the position fields views of one block, so that they and `xyz` cannot disagree."""
+        self._fields |= dict(zip(self.xyz_fields or (), block.T, strict=True))
+        self._block = block
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_block": None}
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._fields
+
+    @overload
+    def __getitem__(self, key: str) -> Array: ...
+    @overload
+    def __getitem__(self, key: slice | Array) -> PointCloud: ...
+    def __getitem__(self, key: str | slice | Array) -> Array | PointCloud:
+        """Give a field; or for a slice, a mask or row numbers, those points as a cloud that is no longer organised."""
+        if isinstance(key, str):
+            if key not in self._fields:
+                raise UnknownNameError(f"the cloud has no field '{key}'; {suggest(key, self._fields)}")
+            return self._fields[key]
+        try:
+            rows = np.arange(len(self))[key]
+        except IndexError as error:
+            raise UsageError(f"cannot choose those of {plural(len(self), 'point')}: {error}") from None
+        if rows.ndim != 1:
+            raise UsageError("index a cloud by a field name, a slice, a bool mask or an array of row numbers")
+        fields = {name: values.take(rows, axis=0) for name, values in self._fields.items()}
+        times = None if self.point_times is None else self.point_times[rows]
+        return self.replace(fields=fields, point_times=times, height=1, elements=None)
+
+    def replace(self, **changes: Any) -> PointCloud:
+        """Give a cloud with other values for some arguments of the constructor."""
+        names = ("frame", "time", "height", "viewpoint", "point_times", "transforms", "header", "elements")
+        kept: dict[str, Any] = {"fields": self._fields, **self._stated} | {name: getattr(self, name) for name in names}
+        return PointCloud(**(kept | changes))
+
+    def with_fields(self, fields: Mapping[str, Any]) -> PointCloud:
+        """Add or replace fields."""
+        return self.replace(fields=self._fields | dict(fields))
+
+    def with_point_times(self, field: str, *, unit: str, origin: str | int) -> PointCloud:
+        """Say which field holds each point's time. No name or unit is standard, so none is assumed.
+
+        Args:
+            field: Such as "t".
+            unit: Such as "ns" or "s".
+            origin: What it counts from: "stamp" for the cloud's `time`, "epoch" for the clock's zero, or nanoseconds.
+        """
+        from sensorio.decode.timing import ticks_to_nanoseconds
+
+        values, step = self[field], tick(unit)
+        if not step or step < 0 or values.ndim != 1 or values.dtype.kind not in "iuf":
+            raise UsageError(f"point times need a field of single numbers, and a unit among {UNIT_NAMES}")
+        zero = {"stamp": self.time, "epoch": 0}.get(origin) if isinstance(origin, str) else origin
+        if zero is None:
+            raise UsageError(
+                "the cloud has no stamp; give it one with cloud.replace(time=...)"
+                if origin == "stamp"
+                else f"origin is {origin!r}; use 'stamp', 'epoch' or nanoseconds"
+            )
+        known = np.isfinite(values)
+        counts = np.where(known, values, values.dtype.type(0))
+        reach = max(abs(float(counts.min(initial=0))), abs(float(counts.max(initial=0)))) * step
+        if reach > (_LONGEST_SWEEP if origin == "stamp" else 2**63 - 2**12 - abs(zero)):
+            raise GeometryError(f"'{field}' reaches {reach / 1e9:.4g} s from its origin; check its unit and origin")
+        return self.replace(point_times=np.where(known, ticks_to_nanoseconds(counts, step) + zero, NO_TIME))
+
+    def _returns(self) -> Array:
+        x, y, z = self._axes()
+        returns: Array = np.isfinite(x) & np.isfinite(y) & np.isfinite(z) & ((x != 0) | (y != 0) | (z != 0))
+        return returns
+
+    def drop_non_returns(self, min_range: float = 0) -> PointCloud:
+        """Drop points that are NaN, all zero or nearer than `min_range` metres. Do it before the cloud is moved."""
+        keep = self._returns()
+        if min_range:
+            with np.errstate(over="ignore", invalid="ignore"):
+                keep &= sum(np.square(axis, dtype=np.float64) for axis in self._axes()) >= min_range**2
+        return self[keep]
+
+    def transformed(self, transform: Transform, dtype: Any = "float64") -> PointCloud:
+        """Move the points, and rotate the vectors. The sums are float64; `dtype` may narrow the result to float32."""
+        if not isinstance(transform, Transform):
+            raise UsageError("give a Transform, such as Transform.from_matrix(matrix, source='lidar', target='base')")
+        if self.frame not in (None, transform.source):
+            advice = "use its inverse()" if transform.target == self.frame else f"give one from '{self.frame}'"
+            raise GeometryError(
+                f"the cloud is in '{self.frame}', but the transform goes from '{transform.source}' to '{transform.target}'; {advice}"
+            )
+        return moved(self, transform.matrix, dtype, frame=transform.target)
+
+    def to_frame(self, frame: str, tree: FrameTree | None = None, dtype: Any = "float64") -> PointCloud:
+        """Move the points into a frame, at the cloud's time, by a tree and the transforms that the cloud carries."""
+        return self.transformed(joined(tree, self).transform(frame_of(self), frame, self.time), dtype)
+
+    def deskew(self, tree: FrameTree, time: int | None = None, *, fixed: str | None = None) -> PointCloud:
+        """Put each point where the moving sensor would have seen it at one instant, by default the cloud's stamp.
+
+        Non-returns stay as they are. `fixed` is as in `FrameTree.transform`.
+        """
+        time = self.time if time is None else time
+        if time is None:
+            raise GeometryError("the cloud has no stamp; say which instant to de-skew it to, with time=")
+        returns = self._returns()
+        chain = point_matrices(self, returns, tree, frame_of(self), time, fixed)
+        result = moved(self, np.where(returns[:, None, None], chain, np.eye(4)), "float64", time=time)
+        # The points now all belong to that instant, so doing this twice does no harm.
+        return result.replace(point_times=np.full(len(self), time))
+
+    def to_open3d(self, *, legacy: bool = False) -> Any:
+        """Give an Open3D cloud with every attribute that it can hold. A warning names the others."""
+        from sensorio.geometry import open3d
+
+        return open3d.to_open3d(self, legacy=legacy)
+
+    @classmethod
+    def from_open3d(cls, cloud: Any, frame: str | None = None) -> PointCloud:
+        """Copy a tensor or legacy Open3D cloud."""
+        from sensorio.geometry import open3d
+
+        return open3d.from_open3d(cloud, frame=frame)
+
+    def voxel_down_sample(self, size: float) -> PointCloud:
+        """Keep one point in each cube of `size` metres, through Open3D."""
+        from sensorio.geometry import open3d
+
+        return open3d.voxel_down_sample(self, size)
+
+    def with_normals(self, **options: Any) -> PointCloud:
+        """Estimate normals through Open3D, from `neighbours` points within `radius` metres."""
+        from sensorio.geometry import open3d
+
+        return open3d.with_normals(self, **options)
+
+    def __repr__(self) -> str:
+        grid = f" ({self.height} x {len(self) // self.height})" if self.height > 1 else ""
+        frame = f" in {self.frame}" if self.frame else ""
+        return f"<PointCloud: {plural(len(self), 'point')}{grid}{frame} with {listing(self._fields, 12)}>"
+
+
+def _native(values: Any) -> Array:
+    array = np.asarray(values)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def frame_of(cloud: PointCloud) -> str:
+    if cloud.frame is None:
+        raise GeometryError("the cloud names no frame; pass frame= when reading it, or use cloud.replace(frame=...)")
+    return cloud.frame
+
+
+def joined(tree: FrameTree | None, cloud: PointCloud) -> FrameTree:
+    """Add the transforms that a cloud carries to a copy of the tree."""
+    return tree if tree and not cloud.transforms else FrameTree([*(tree.links if tree else ()), *cloud.transforms])
+
+
+def point_matrices(
+    cloud: PointCloud, returns: Array, tree: FrameTree, frame: str, time: int, fixed: str | None
+) -> Array:
+    """Give each point's matrix from its own instant into `frame` at `time`. Only `returns` need a time."""
+    if cloud.point_times is None:
+        raise GeometryError(
+            "the cloud has no time for each point; name its field with cloud.with_point_times(field, unit=..., origin=...)"
+        )
+    times, which = np.unique(np.where(returns, cloud.point_times, time), return_inverse=True)
+    if len(times) and times[0] == NO_TIME:
+        raise GeometryError(f"{plural(int((which == 0).sum()), 'point')} of the cloud have no time; drop them first")
+    chain = matrices(joined(tree, cloud), frame_of(cloud), frame, times, as_times([time]), fixed)
+    return np.broadcast_to(chain, (len(times), 4, 4))[which]
+
+
+def moved(cloud: PointCloud, matrix: Array, dtype: Any, **changes: Any) -> PointCloud:
+    """Apply one matrix, or one for each point, to the positions, the vectors and the viewpoint."""
+    block = narrow(move(cloud._axes() if cloud._block is None else cloud._block, matrix), dtype)
+    fields = dict(cloud._fields)
+    turn = matrix * (1, 1, 1, 0) if cloud.vectors else matrix
+    for vector in cloud.vectors:
+        if isinstance(vector, str):
+            fields[vector] = move(fields[vector], turn).astype(np.result_type(fields[vector], np.float32))
+            continue
+        parts = [fields[name] if name in fields else np.zeros_like(fields[vector[0]]) for name in vector]
+        for name, part, values in zip(vector, parts, move(parts, turn).T, strict=True):
+            fields[name] = values.astype(np.result_type(part, np.float32))
+    if cloud.viewpoint and matrix.ndim == 2:
+        w, *axis = cloud.viewpoint[3:]
+        pose = matrix @ rotations.assemble(
+            rotations.from_quaternions(np.array([*axis, w])), np.array(cloud.viewpoint[:3])
+        )
+        changes["viewpoint"] = (*pose[:3, 3], *np.roll(rotations.to_quaternions(pose[:3, :3]), 1))
+    result = cloud.replace(fields=fields, **changes)
+    result._adopt(block)
+    return result

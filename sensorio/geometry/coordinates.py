@@ -1,0 +1,60 @@
+"""Move coordinates in float64, and narrow them only with a word on what that costs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sensorio.base import threads
+from sensorio.base.errors import UsageError, warn
+from sensorio.decode.arrays import Array
+
+MILLIMETRE = 1e-3
+
+
+def move(points: Array | Sequence[Array], matrix: Array) -> Array:
+    """Give (n, 3) float64. `points` is (n, 3), or three columns. `matrix` is 4x4, or one such for each point."""
+    if matrix.ndim == 3:
+        block = points if isinstance(points, np.ndarray) else np.stack(points, axis=1)
+        with np.errstate(invalid="ignore"):
+            moved: Array = np.einsum("nij,nj->ni", matrix[:, :3, :3], block.astype(np.float64)) + matrix[:, :3, 3]
+        return moved
+    from sensorio.geometry.kernels.move import move_doubles, move_singles
+
+    interleaved = isinstance(points, np.ndarray)
+    given = [points] if isinstance(points, np.ndarray) else list(points)
+    single = all(array.dtype == np.float32 for array in given)
+    arrays = [np.require(array, np.float32 if single else np.float64, ["C", "A"]).reshape(-1) for array in given]
+    columns, step = ([arrays[0][axis:] for axis in range(3)], 3) if interleaved else (arrays, 1)
+    out, entries = np.empty((len(given[0]), 3)), matrix.ravel()
+
+    def work(span: tuple[int, int]) -> None:
+        xs, ys, zs = (column[span[0] * step :] for column in columns)
+        (move_singles if single else move_doubles)(xs, ys, zs, int(interleaved), entries, out[slice(*span)])
+
+    threads.run(work, threads.split(len(out), out.nbytes // 2))
+    return out
+
+
+def narrow(points: Array, dtype: Any) -> Array:
+    """Give (n, 3) metres as float32 or float64, with a warning if that moves any by more than a millimetre."""
+    name = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
+    if name not in ("float32", "float64"):
+        raise UsageError(f"dtype is {name!r}; coordinates are float32 or float64")
+    with np.errstate(over="ignore", invalid="ignore"):
+        result = points.astype(name, copy=False)
+        if result is points or not len(points):
+            return result
+        reach = max(np.fmax.reduce(points, axis=None), -np.fmin.reduce(points, axis=None))
+        # Rounding moves a float32 by at most 2^-24 of its size.
+        if reach * 2**-24 > MILLIMETRE and (cost := np.fmax.reduce(abs(result - points), axis=None)) > MILLIMETRE:
+            origin = [
+                round(float(np.median(axis[np.isfinite(axis)]))) if np.isfinite(axis).any() else 0 for axis in points.T
+            ]
+            warn(
+                f"float32 moves these coordinates by up to {cost:.2g} m. Keep float64, or go to a frame with a local "
+                f"origin first, such as one at {origin}"
+            )
+    return result

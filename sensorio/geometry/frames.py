@@ -1,0 +1,154 @@
+"""Frames joined by fixed transforms and timed poses, with one path between any two."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+import numpy as np
+
+from sensorio.base.errors import GeometryError, listing, suggest
+from sensorio.base.rotations import invert
+from sensorio.decode.arrays import Array
+from sensorio.geometry.trajectory import Trajectory, as_times
+from sensorio.geometry.transform import Transform
+
+Link: TypeAlias = Transform | Trajectory
+Step: TypeAlias = tuple[Link, bool]
+"""A link, and whether the path goes from its source to its target."""
+
+
+class FrameTree:
+    """Answers from any frame at one time to any frame at another. The whole chain is composed in float64.
+
+    Attributes:
+        links: The transforms and trajectories, as they were added.
+    """
+
+    def __init__(self, links: Iterable[Link] = ()) -> None:
+        self.links: list[Link] = []
+        self._steps: dict[str, dict[str, Step]] = {}
+        for link in links:
+            self.add(link)
+
+    @property
+    def frames(self) -> list[str]:
+        return list(self._steps)
+
+    def add(self, link: Link) -> None:
+        """Join two frames, in either direction. The very same transform may be added again."""
+        if not isinstance(link, Transform | Trajectory):
+            raise GeometryError(f"a frame tree holds Transforms and Trajectories, not a {type(link).__name__}")
+        source, target = link.source, link.target
+        if self._steps.get(source, {}).get(target) == (link, True):
+            return
+        if source == target:
+            raise GeometryError(f"a link from '{source}' to itself is a cycle; name two different frames")
+        if source in self._steps and target in (paths := self._paths(source)):
+            route = " - ".join([source, *(own.target if forward else own.source for own, forward in paths[target])])
+            raise GeometryError(
+                f"a link from '{source}' to '{target}' would close a cycle, since they are already joined ({route}). "
+                "Two paths could disagree, so leave one link out"
+            )
+        self.links.append(link)
+        self._steps.setdefault(source, {})[target] = (link, True)
+        self._steps.setdefault(target, {})[source] = (link, False)
+
+    def transform(
+        self,
+        source: str,
+        target: str,
+        time: int | None = None,
+        *,
+        target_time: int | None = None,
+        fixed: str | None = None,
+    ) -> Transform:
+        """Give the transform that takes points from `source` at `time` into `target` at `target_time`.
+
+        Args:
+            source: A frame.
+            target: A frame.
+            time: Nanoseconds. Needed only if the path has timed poses.
+            target_time: The default is `time`.
+            fixed: With two times, the frame in which the points stand still. The default is the one that the poses are
+                given in, such as the world.
+        """
+        times, target_times = (None if own is None else as_times([own]) for own in (time, target_time))
+        return Transform(matrices(self, source, target, times, target_times, fixed).reshape(4, 4), source, target)
+
+    def _paths(self, start: str, *, timed: bool = True) -> dict[str, list[Step]]:
+        """Give the path to each frame that can be reached, over fixed links only unless `timed`."""
+        paths: dict[str, list[Step]] = {start: []}
+        waiting = [start]
+        for frame in waiting:
+            for other, step in self._steps[frame].items():
+                if other not in paths and (timed or isinstance(step[0], Transform)):
+                    paths[other] = [*paths[frame], step]
+                    waiting.append(other)
+        return paths
+
+    def __repr__(self) -> str:
+        links = (f"{link.source} to {link.target}{' (timed)' * isinstance(link, Trajectory)}" for link in self.links)
+        return f"<FrameTree: {listing(links, 12) or 'empty'}>"
+
+
+def path(tree: FrameTree, source: str, target: str) -> list[Step]:
+    for frame in (source, target) if source != target else ():
+        if frame not in tree._steps:
+            raise GeometryError(f"there is no frame '{frame}'; {suggest(str(frame), tree.frames)}")
+    if source == target:
+        return []
+    if target not in (paths := tree._paths(source)):
+        raise GeometryError(
+            f"'{source}' and '{target}' are not connected: one is joined to {listing(list(paths)[1:])}, and the other to "
+            f"{listing(list(tree._paths(target))[1:])}. Add a transform between the two groups"
+        )
+    return paths[target]
+
+
+def still_frame(tree: FrameTree, frame: str) -> str:
+    """Give the frame that the poses around `frame` are given in: one that no trajectory moves."""
+    reached = tree._paths(frame) if frame in tree._steps else {}
+    trajectories = [link for link in tree.links if isinstance(link, Trajectory) and link.source in reached]
+    if not trajectories:
+        raise GeometryError(
+            f"no timed poses are joined to '{frame}', so its motion between two times is unknown; add a trajectory. "
+            f"If it stands still, say so with fixed='{frame}'"
+        )
+    moving = {link.source for link in trajectories}
+    groups = {frozenset(tree._paths(link.target, timed=False)): link.target for link in trajectories}
+    still = [name for group, name in groups.items() if not group & moving]
+    if len(still) > 1:
+        raise GeometryError(f"the poses are given in {listing(still)}; say with fixed= which of them stands still")
+    return still[0]
+
+
+def matrices(
+    tree: FrameTree,
+    source: str,
+    target: str,
+    times: Array | None,
+    target_times: Array | None = None,
+    fixed: str | None = None,
+) -> Array:
+    """Do what `FrameTree.transform` does for arrays of times, which broadcast. A path with no poses gives one 4x4."""
+    if target_times is None or (times is not None and (times == target_times).all()):
+        return _along(path(tree, source, target), times)
+    if times is None:
+        raise GeometryError("target_time needs time as well: the instant at which the points were seen")
+    fixed = fixed or still_frame(tree, source)
+    result: Array = invert(_along(path(tree, target, fixed), target_times)) @ _along(path(tree, source, fixed), times)
+    return result
+
+
+def _along(steps: list[Step], times: Array | None) -> Array:
+    result = np.eye(4)
+    for link, forward in steps:
+        if isinstance(link, Transform):
+            own = link.matrix
+        elif times is None:
+            raise GeometryError(f"'{link.source}' moves in '{link.target}', so this transform needs a time")
+        else:
+            own = link.matrices_at(times)
+        result = (own if forward else invert(own)) @ result
+    return result

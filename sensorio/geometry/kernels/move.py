@@ -1,0 +1,36 @@
+"""Apply one rigid matrix to points, in float64 whatever they are stored as."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sensorio.base.kernel import helper, kernel
+
+
+@helper
+def _move(xs: Any, ys: Any, zs: Any, step: int, m: Any, out: Any) -> None:
+    a, b, c, d, e, f, g, h, i, j, k, n = m[0], m[1], m[2], m[3], m[4], m[5], m[6], m[7], m[8], m[9], m[10], m[11]
+    for point in range(out.shape[0]):
+        x, y, z = xs[point * step], ys[point * step], zs[point * step]
+        out[point, 0] = a * x + b * y + c * z + d
+        out[point, 1] = e * x + f * y + g * z + h
+        out[point, 2] = i * x + j * y + k * z + n
+
+
+@helper
+def _move_either(xs: Any, ys: Any, zs: Any, interleaved: int, matrix: Any, out: Any) -> None:
+    """A constant step lets each loop be vectorised."""
+    if interleaved:
+        _move(xs, ys, zs, 3, matrix, out)
+    else:
+        _move(xs, ys, zs, 1, matrix, out)
+
+
+@kernel("float32[] float32[] float32[] int64 float64[] out:float64[,]")
+def move_singles(xs: Any, ys: Any, zs: Any, interleaved: int, matrix: Any, out: Any) -> None:
+    _move_either(xs, ys, zs, interleaved, matrix, out)
+
+
+@kernel("float64[] float64[] float64[] int64 float64[] out:float64[,]")
+def move_doubles(xs: Any, ys: Any, zs: Any, interleaved: int, matrix: Any, out: Any) -> None:
+    _move_either(xs, ys, zs, interleaved, matrix, out)

@@ -1,0 +1,82 @@
+"""Merge the sweeps of a moving sensor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sensorio.base.errors import GeometryError, listing
+from sensorio.geometry.cloud import PointCloud, frame_of, joined, moved, point_matrices
+from sensorio.geometry.frames import FrameTree
+
+LAG = "lag"
+
+
+def merge_sweeps(
+    sweeps: Iterable[PointCloud],
+    tree: FrameTree,
+    *,
+    frame: str | None = None,
+    time: int | None = None,
+    deskew: bool = False,
+    min_range: float = 0,
+    fixed: str | None = None,
+    dtype: Any = "float64",
+) -> PointCloud:
+    """Bring sweeps into one frame at one instant, each by a single float64 transform, and join them in their order.
+
+    Non-returns are dropped first, since a moved zero looks like a real point. The new field `lag` holds the seconds from
+    each point's sweep to `time`.
+
+    Args:
+        sweeps: Clouds with a frame, a stamp and the same fields.
+        tree: The extrinsics and the ego poses.
+        frame: The default is that of the latest sweep.
+        time: Nanoseconds. The default is the latest stamp.
+        deskew: Move each point from its own time, not from its sweep's stamp.
+        min_range: Also drop returns nearer to their own sensor than this, in metres, such as those from the vehicle.
+        fixed: As in `FrameTree.transform`.
+        dtype: Of the resulting positions.
+    """
+    sweeps = list(sweeps)
+    stamps = [sweep.time for sweep in sweeps if sweep.time is not None]
+    if not sweeps or len(stamps) < len(sweeps):
+        raise GeometryError(
+            "merging needs at least one sweep, each with a stamp; give one with cloud.replace(time=...)"
+        )
+    if any(LAG in sweep for sweep in sweeps):
+        raise GeometryError(f"a sweep already has the field '{LAG}'; merge the original sweeps in one go")
+    frame = frame or frame_of(sweeps[stamps.index(max(stamps))])
+    time = max(stamps) if time is None else time
+    parts = []
+    for sweep, stamp in zip(sweeps, stamps, strict=True):
+        sweep = sweep.drop_non_returns(min_range).replace(viewpoint=None)
+        if deskew:
+            chain = point_matrices(sweep, np.ones(len(sweep), bool), tree, frame, time, fixed)
+        else:
+            chain = joined(tree, sweep).transform(frame_of(sweep), frame, stamp, target_time=time, fixed=fixed).matrix
+        lags = np.full(len(sweep), (time - stamp) / 1e9, np.float32)
+        parts.append(moved(sweep.with_fields({LAG: lags}), chain, dtype, frame=frame, time=time, point_times=None))
+    return concatenate(parts)
+
+
+def concatenate(clouds: Sequence[PointCloud]) -> PointCloud:
+    """Join clouds that are in one frame. All but the fields comes from the first."""
+    first = clouds[0]
+    for index, cloud in enumerate(clouds):
+        shared = [name for name in first if name in cloud]
+        different = set(first) ^ set(cloud) | {
+            name
+            for name in shared
+            if (first[name].dtype, first[name].shape[1:]) != (cloud[name].dtype, cloud[name].shape[1:])
+        }
+        if different:
+            raise GeometryError(
+                f"sweeps 0 and {index} differ in the fields {listing(sorted(different))}; give them the same names and "
+                "types with cloud.replace(fields=...)"
+            )
+    if len(clouds) == 1:
+        return first
+    return first.replace(fields={name: np.concatenate([cloud[name] for cloud in clouds]) for name in first})

@@ -1,0 +1,138 @@
+"""Timed poses of one frame in another."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sensorio.base import rotations
+from sensorio.base.errors import GeometryError
+from sensorio.base.times import NO_TIME, Duration, format_duration, format_time, parse_duration
+from sensorio.decode.arrays import Array
+from sensorio.geometry.transform import Transform, check_frames
+
+
+class Trajectory:
+    """Transforms from `source` to `target` over time. Make one with `from_matrices` or `from_parts`.
+
+    Poses are sorted by time, and of those with equal times the last is kept. Between two poses at most `max_gap` apart,
+    the position is linear and the rotation takes the shorter arc. There is no pose before the first or after the last.
+
+    Attributes:
+        time: Rising int64 nanoseconds.
+        matrices: (n, 4, 4) float64.
+        max_gap: Nanoseconds.
+    """
+
+    def __init__(self, time: Array, matrices: Array, source: str, target: str, max_gap: int) -> None:
+        check_frames(source, target)
+        self.source, self.target, self.max_gap = source, target, max_gap
+        if len(time) != len(matrices):
+            raise GeometryError(f"{self._title} have {len(time):,} times for {len(matrices):,} poses")
+        if len(time) and (time[0] == NO_TIME or (time[1:] <= time[:-1]).any()):
+            order = np.argsort(time, kind="stable")
+            order = order[np.append(np.diff(time[order]) != 0, True) & (time[order] != NO_TIME)]
+            time, matrices = time[order], matrices[order]
+        if not len(time):
+            raise GeometryError(f"{self._title} are empty; a trajectory needs at least one pose with a time")
+        self.time, self.matrices = time, matrices
+
+    @classmethod
+    def from_matrices(
+        cls, time: Any, matrices: Any, *, source: str, target: str, max_gap: Duration = "1s"
+    ) -> Trajectory:
+        """Take integer nanoseconds and 4x4 or 3x4 matrices."""
+        checked = rotations.checked_rigid(rotations.numbers(matrices, "matrices", (-1, 4, 4), (-1, 3, 4)))
+        return cls(as_times(time), checked, source, target, parse_duration(max_gap, "max_gap"))
+
+    @classmethod
+    def from_parts(
+        cls,
+        time: Any,
+        translations: Any,
+        *,
+        source: str,
+        target: str,
+        quaternions_xyzw: Any = None,
+        quaternions_wxyz: Any = None,
+        max_gap: Duration = "1s",
+    ) -> Trajectory:
+        """Take integer nanoseconds, (n, 3) positions of `source` in `target`, and (n, 4) quaternions in one order."""
+        if (quaternions_xyzw is None) == (quaternions_wxyz is None):
+            raise GeometryError("give the rotations as either quaternions_xyzw or quaternions_wxyz")
+        order, given = ("wxyz", quaternions_wxyz) if quaternions_xyzw is None else ("xyzw", quaternions_xyzw)
+        quaternions = rotations.unit_quaternions(rotations.numbers(given, f"quaternions_{order}", (-1, 4)), order)
+        positions = rotations.numbers(translations, "translations", (len(quaternions), 3))
+        matrices = rotations.assemble(rotations.from_quaternions(quaternions), positions)
+        return cls(as_times(time), matrices, source, target, parse_duration(max_gap, "max_gap"))
+
+    @property
+    def _title(self) -> str:
+        return f"the poses from '{self.source}' to '{self.target}'"
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def at(self, time: int) -> Transform:
+        """Give the pose at an instant, in nanoseconds."""
+        return Transform(self.matrices_at(as_times([time]))[0], self.source, self.target)
+
+    def covers(self, times: Array) -> Array:
+        """Give True for each instant that has a pose."""
+        return self._neighbours(as_times(times))[2]
+
+    def _neighbours(self, times: Array) -> tuple[Array, Array, Array]:
+        before = np.maximum(np.searchsorted(self.time, times, side="right") - 1, 0)
+        after = np.minimum(before + (self.time[before] != times), len(self) - 1)
+        inside = (times >= self.time[0]) & (times <= self.time[-1])
+        return before, after, inside & (self.time[after] - self.time[before] <= max(self.max_gap, 0))
+
+    def matrices_at(self, times: Array) -> Array:
+        """Give (n, 4, 4) for n instants. At a stored time, that is the stored matrix."""
+        times = as_times(times)
+        before, after, covered = self._neighbours(times)
+        if not covered.all():
+            first = covered.argmin()
+            raise GeometryError(
+                self._why_not(int(times[first]), int(self.time[before[first]]), int(self.time[after[first]]))
+            )
+        result = self.matrices[before]
+        between = np.flatnonzero(before != after)
+        if len(between):
+            weights = (times - self.time[before])[between] / (self.time[after] - self.time[before])[between]
+            used, which = np.unique(before[between], return_inverse=True)
+            start, stop = self.matrices[used], self.matrices[used + 1]
+            turns = [rotations.to_quaternions(ends[:, :3, :3])[which] for ends in (start, stop)]
+            result[between, :3, :3] = rotations.from_quaternions(rotations.slerp(turns[0], turns[1], weights))
+            result[between, :3, 3] += (stop - start)[which, :3, 3] * weights[:, None]
+        return result
+
+    def _why_not(self, time: int, before: int, after: int) -> str:
+        first, last = int(self.time[0]), int(self.time[-1])
+        if first <= time <= last:
+            return (
+                f"{format_time(time, None)} lies in a gap of {format_duration(after - before)} in {self._title}, and max_gap "
+                f"is {format_duration(self.max_gap)}; raise max_gap if the motion there was steady"
+            )
+        side = f"{format_duration(first - time)} before" if time < first else f"{format_duration(time - last)} after"
+        return (
+            f"{format_time(time, None)} is {side} {self._title}, which run from {format_time(first, None)} to "
+            f"{format_time(last, None)}. Poses are not extrapolated; check the clock and that times are nanoseconds"
+        )
+
+    def __repr__(self) -> str:
+        span = format_duration(int(self.time[-1]) - int(self.time[0]))
+        return f"<Trajectory from {self.source} to {self.target}: {len(self):,} poses over {span}>"
+
+
+def as_times(values: Any) -> Array:
+    times = np.asarray(values)
+    if times.dtype.kind == "M":
+        times = times.astype("M8[ns]").view(np.int64)
+    if times.ndim != 1 or (times.size and times.dtype.kind not in "iu"):
+        raise GeometryError(
+            f"times must be integer nanoseconds or datetime64, not {times.dtype} of shape {times.shape}; "
+            "a float cannot hold nanoseconds since 1970"
+        )
+    return times.astype(np.int64, copy=False)

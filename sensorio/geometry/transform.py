@@ -1,0 +1,152 @@
+"""A rigid transform that names the frame it takes points from, and the frame it puts them in."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sensorio.base import rotations
+from sensorio.base.errors import GeometryError, UsageError
+from sensorio.decode.arrays import Array
+from sensorio.geometry.coordinates import move
+
+
+class Transform:
+    """Maps points given in the frame `source` into the frame `target`. It is the pose of `source` in `target`.
+
+    Make one with `from_matrix` or `from_parts`. `second @ first` applies `first`, then `second`.
+
+    Attributes:
+        matrix: 4x4 float64, read-only, for column vectors.
+    """
+
+    def __init__(self, matrix: Array, source: str, target: str) -> None:
+        check_frames(source, target)
+        self.matrix, self.source, self.target = np.array(matrix, np.float64), source, target
+        self.matrix.flags.writeable = False
+
+    @classmethod
+    def from_matrix(cls, matrix: Any, *, source: str, target: str) -> Transform:
+        """Take a 4x4 or 3x4 matrix as it is. A rounded rotation is accepted; a reflection or a scale is refused."""
+        return cls._checked(source, target, matrix=[] if matrix is None else matrix)
+
+    @classmethod
+    def from_parts(
+        cls,
+        *,
+        source: str,
+        target: str,
+        translation: Any = None,
+        rotation: Any = None,
+        quaternion_xyzw: Any = None,
+        quaternion_wxyz: Any = None,
+        rotation_vector: Any = None,
+        roll_pitch_yaw: Any = None,
+    ) -> Transform:
+        """Rotate, then translate. Give at most one form of the rotation.
+
+        Args:
+            source: The frame that points come from.
+            target: The frame that they go to.
+            translation: The origin of `source`, in `target`.
+            rotation: A 3x3 matrix.
+            quaternion_xyzw: As in ROS, TUM and scipy.
+            quaternion_wxyz: As in nuScenes, EuRoC and PCD.
+            rotation_vector: An axis whose length is the angle in radians.
+            roll_pitch_yaw: Radians about the fixed x, y and z axes, in that order.
+        """
+        return cls._checked(
+            source,
+            target,
+            translation=translation,
+            rotation=rotation,
+            quaternion_xyzw=quaternion_xyzw,
+            quaternion_wxyz=quaternion_wxyz,
+            rotation_vector=rotation_vector,
+            roll_pitch_yaw=roll_pitch_yaw,
+        )
+
+    @classmethod
+    def _checked(cls, source: str, target: str, **parts: Any) -> Transform:
+        try:
+            matrix = rotations.rigid_matrix(**parts)
+        except GeometryError as error:
+            raise GeometryError(f"the transform from '{source}' to '{target}': {error}") from None
+        return cls(matrix, source, target)
+
+    @property
+    def translation(self) -> Array:
+        return self.matrix[:3, 3]
+
+    @property
+    def rotation(self) -> Array:
+        return self.matrix[:3, :3]
+
+    @property
+    def quaternion_xyzw(self) -> Array:
+        """The rotation, with w >= 0."""
+        return rotations.to_quaternions(self.rotation)
+
+    @property
+    def quaternion_wxyz(self) -> Array:
+        return np.roll(self.quaternion_xyzw, 1)
+
+    def inverse(self) -> Transform:
+        return Transform(rotations.invert(self.matrix), self.target, self.source)
+
+    def __matmul__(self, first: Transform) -> Transform:
+        if not isinstance(first, Transform):
+            raise UsageError(
+                "@ composes two transforms; for points use transform.apply(points) or cloud.transformed(transform)"
+            )
+        if first.target != self.source:
+            advice = (
+                "swap them: the one on the right is applied first"
+                if self.target == first.source
+                else "use the inverse() of the one on the right"
+                if self.source == first.source
+                else "use the inverse() of the one on the left"
+                if self.target == first.target
+                else f"put a transform from '{first.target}' to '{self.source}' between them"
+            )
+            raise GeometryError(
+                f"cannot follow '{first.source}' to '{first.target}' by '{self.source}' to '{self.target}', "
+                f"as the frames do not meet; {advice}"
+            )
+        return Transform(self.matrix @ first.matrix, first.source, self.target)
+
+    def apply(self, points: Any) -> Array:
+        """Move points with x y z along the last axis. The result is float64."""
+        points = as_points(points)
+        return move(points.reshape(-1, 3), self.matrix).reshape(points.shape)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Transform):
+            return NotImplemented
+        return (self.source, self.target) == (other.source, other.target) and np.array_equal(self.matrix, other.matrix)
+
+    def __hash__(self) -> int:
+        return hash((self.source, self.target))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Transform, (self.matrix, self.source, self.target)
+
+    def __repr__(self) -> str:
+        shift, turn = ((values.round(6) + 0.0).tolist() for values in (self.translation, self.quaternion_xyzw))
+        return f"<Transform from {self.source} to {self.target}: translation {shift}, quaternion_xyzw {turn}>"
+
+
+def check_frames(*frames: str) -> None:
+    for frame in frames:
+        if not isinstance(frame, str) or not frame:
+            raise GeometryError(f"a frame is {frame!r}; give each frame a name, such as 'lidar'")
+
+
+def as_points(points: Any) -> Array:
+    array = np.asarray(points)
+    if array.shape[-1:] != (3,) or array.dtype.kind not in "iuf":
+        raise GeometryError(
+            f"points need x y z along their last axis, and these are {array.dtype} of shape {array.shape}"
+        )
+    return array
