@@ -1,0 +1,46 @@
+"""Show points in Open3D's window."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+
+import numpy as np
+
+from sensorio.base.errors import UsageError
+from sensorio.decode.arrays import Array
+from sensorio.geometry.open3d_loading import load_open3d
+
+_INSTEAD = "pass -o out.png to write a picture instead"
+
+
+def check_display() -> None:
+    if sys.platform not in ("win32", "darwin") and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        raise UsageError(f"there is no display to open a window on (DISPLAY is not set); {_INSTEAD}")
+
+
+def show_points(xyz: Array, colors: Array, *, title: str, background: tuple[int, int, int]) -> None:
+    """Show one or more finite points with their uint8 RGB colours, until the window is closed."""
+    check_display()
+    o3d = load_open3d()
+    # OpenGL works in float32, which would put UTM coordinates on a half-metre grid.
+    points = np.subtract(xyz, np.median(xyz, axis=0), dtype=np.float64, order="C")
+    cloud = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(points))
+    cloud.colors = o3d.utility.Vector3dVector(colors / 255)
+    window = o3d.visualization.Visualizer()
+    with o3d.utility.VerbosityContextManager(o3d.utility.VerbosityLevel.Error):  # It warns on standard output.
+        if not window.create_window(title, 1280, 800):
+            raise UsageError(
+                f"Open3D cannot open a window: the display does not answer, or has no OpenGL 3.3; {_INSTEAD}"
+            )
+    try:
+        window.add_geometry(cloud)
+        options = window.get_render_option()
+        options.background_color = np.divide(background, 255)
+        options.point_size = 2 if len(points) > 5000 else 5
+        # Unlike `run`, this loop comes back to Python, so Ctrl-C works.
+        while window.poll_events():
+            time.sleep(0.01)
+    finally:
+        window.destroy_window()
