@@ -13,10 +13,12 @@ from sensorio.base.errors import listing, plural
 from sensorio.decode.frames import find_frames
 from sensorio.decode.scan_plan import ScanPlan
 from sensorio.spec.algorithms import catalogue
-from sensorio.spec.loader import builtin_specs, load_spec, variant
+from sensorio.spec.loader import load_spec, variant
 from sensorio.spec.model import Framing, Spec, compiled
 from sensorio.spec.scalars import LAYOUTS
 
+RECOGNISED = ("ubx", "sbf", "sio", "xsens", "ccsds")
+"""The built-in specs that content can point to, the commonest first. Bare records have no mark to tell them by."""
 _SAMPLE = 1 << 16
 _PARAMETERS = ("width", "poly", "init", "refin", "refout", "xorout", "negate")
 
@@ -37,8 +39,8 @@ class NearMiss(NamedTuple):
 def recognise(head: bytes) -> str | None:
     """Give the built-in spec whose frames fill much of these first bytes, if there is one."""
     shares = {}
-    for name in sorted(builtin_specs(), key=lambda name: name != "ubx"):  # Loading one takes a while, so stop early.
-        if load_spec(name).framings and not _has_counter(load_spec(name)):
+    for name in RECOGNISED:  # Loading one takes a while, so stop early.
+        if not _has_counter(load_spec(name)):
             shares[name] = sound_share(load_spec(name), head, own_only=True)
             if shares[name] > 0.6:
                 return name
@@ -48,9 +50,7 @@ def recognise(head: bytes) -> str | None:
     if sound_share(load_spec("ubx"), head) > 0.2:  # Nothing but NMEA or RTCM, which it counts.
         return "ubx"
     # Frames with no sync are easily imagined, so they come last.
-    return next(
-        (name for name in builtin_specs() if _has_counter(load_spec(name)) and _fills(load_spec(name), head)), None
-    )
+    return next((name for name in RECOGNISED if _has_counter(load_spec(name)) and _fills(load_spec(name), head)), None)
 
 
 def _has_counter(spec: Spec) -> bool:

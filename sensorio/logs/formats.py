@@ -14,9 +14,9 @@ from sensorio.logs.can import describes_can
 from sensorio.logs.can_readers import ReaderDecoder, reader_format
 from sensorio.logs.candump import CandumpDecoder, is_candump
 from sensorio.logs.capture import CaptureDecoder, is_capture
-from sensorio.logs.causes import recognise, sound_share
+from sensorio.logs.causes import RECOGNISED, recognise, sound_share
 from sensorio.logs.sources import Source
-from sensorio.spec.loader import SpecLike, builtin_specs, load_spec
+from sensorio.spec.loader import SpecLike, load_spec
 from sensorio.spec.model import Spec
 
 IMPORTED = (".xml", ".dbc")
@@ -116,6 +116,6 @@ def _unknown(head: bytes) -> str:
     if head[:1] in (b"\xfd", b"\xfe") or (head[:1] == b"\0" and head[8:9] in (b"\xfd", b"\xfe")):
         return "this looks like MAVLink, whose messages are defined by a dialect; pass its XML file as the spec (--spec common.xml)"
     tried = listing(
-        ["ULog", "DataFlash", "pcap", "CAN logs", "captures", *(name for name in builtin_specs() if name != "sio")]
+        ["ULog", "DataFlash", "pcap", "CAN logs", "captures", *(name for name in sorted(RECOGNISED) if name != "sio")]
     )
     return f"the content fits no known format (tried {tried}); describe it in YAML and pass that as the spec (--spec on the command line)"

@@ -18,6 +18,8 @@ from sensorio.spec.load_fields import Types
 from sensorio.spec.load_framing import load_framing
 from sensorio.spec.load_messages import load_messages, load_record
 from sensorio.spec.load_plc import load_settings, load_table
+from sensorio.spec.load_points import check_frame, load_points
+from sensorio.spec.load_transforms import load_transforms
 from sensorio.spec.model import FORMAT_VERSION, Framing, Message, Spec
 from sensorio.spec.nodes import Items, Node, Pairs, from_keys, parse_yaml
 from sensorio.spec.orders import Order
@@ -143,6 +145,10 @@ def compile_document(document: Pairs, reader: Reader) -> Spec:
     name, endian, layout = "spec", "little", "arm"  # Stand-ins, so that the rest can be checked.
     with reader.collecting():
         name = section.need("name", read.text, "my-device")
+    if any(key in section for key in ("plc", "tags", "framing", "messages")):
+        section.refuse(["points", "transforms"], "only a record spec describes a cloud")
+    elif "points" not in section:
+        section.refuse(["transforms"], "they belong to a cloud; add points: {xyz: [x, y, z], frame: lidar}")
     if "plc" in section or "tags" in section:
         return _plc_table(section, name)
     with reader.collecting():
@@ -156,6 +162,7 @@ def compile_document(document: Pairs, reader: Reader) -> Spec:
     header = section.get("header", lambda node, what: _file_header(types, node, what, order), None)
     framings: list[Framing] = []
     messages: dict[str, Message] = {}
+    points = None
     with reader.collecting():
         if "framing" in section or "messages" in section:
             section.refuse([*schema.STRUCT, "checksum"], "in a framed spec, that belongs to a message or the framing")
@@ -164,10 +171,15 @@ def compile_document(document: Pairs, reader: Reader) -> Spec:
             messages = load_messages(types, section, framings, order)
         else:
             messages = {name: load_record(types, name, section, order)}
+            points = load_points(reader, section["points"], messages[name].struct) if "points" in section else None
     types.check_unused(order)
     description = section.get("description", read.text, "")
+    transforms = section.get("transforms", lambda node, _: load_transforms(reader, node), ())
+    if points and transforms and not reader.problems:
+        check_frame(reader, section["points"], points, transforms)
     reader.finish()
-    return Spec(name, order.big, types.layout, messages, tuple(framings), header, description, document)
+    parts = (tuple(framings), header, description, document)
+    return Spec(name, order.big, types.layout, messages, *parts, points=points, transforms=transforms)
 
 
 def _types(section: Section, layout: Layout) -> Types:

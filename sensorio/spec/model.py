@@ -11,6 +11,7 @@ import numpy as np
 
 from sensorio.base.errors import Place, UnknownNameError, UsageError, listing, plural, suggest
 from sensorio.spec.algorithms import Algorithm
+from sensorio.spec.cloud import FixedTransform, Points
 from sensorio.spec.dtypes import dtype_of
 from sensorio.spec.nodes import Pairs
 from sensorio.spec.plc import Plc
@@ -222,6 +223,8 @@ class Spec(_Memo):
     description: str = ""
     document: Pairs = field(default=Pairs(NOWHERE), compare=False)
     plc: Plc | None = None
+    points: Points | None = None
+    transforms: tuple[FixedTransform, ...] = ()
 
     @property
     def record(self) -> Message:

@@ -182,6 +182,29 @@ TAG |= _keys(
     address=(_TEXT, "Such as 40001, 40001.3, DB1.DBD4 or MW10."),
     bit=(_INTEGER, "The first bit within the register, 0 being the lowest."),
 )
+POINT_TIME = _keys(
+    field=(_TEXT, "The field that holds each point's time."),
+    unit=(_TEXT, "The unit of its scaled value, such as ns or s."),
+    origin=({"enum": ["stamp", "epoch"]}, "It counts from the cloud's time, or from the clock's zero."),
+)
+POINTS = _keys(
+    xyz=(_some(_TEXT), "The position in metres: three fields, or one with count: 3."),
+    frame=(_TEXT, "The frame that the points are in."),
+    vectors=(_some(_some(_TEXT)), "What rotates with the points, such as normals and velocities: each like xyz."),
+    time=(_object(POINT_TIME, *POINT_TIME), "The time of each point."),
+)
+_MATRIX = _either(_list(_NUMBER), _list(_list(_NUMBER)))
+TRANSFORM = _keys(
+    from_=(_TEXT, "The frame that points are given in."),
+    to=(_TEXT, "The frame that they are mapped into."),
+    matrix=(_MATRIX, "4x4 or 3x4, row by row. It takes the place of a translation and a rotation."),
+    translation=(_list(_NUMBER), "Where the origin of `from` lies in `to`, in metres."),
+    quaternion_xyzw=(_list(_NUMBER), "The rotation, with the scalar last, as in ROS."),
+    quaternion_wxyz=(_list(_NUMBER), "The rotation, with the scalar first, as in nuScenes."),
+    rotation=(_MATRIX, "The rotation as a 3x3 matrix, row by row."),
+    rotation_vector=(_list(_NUMBER), "The rotation as an axis whose length is the angle in radians."),
+    roll_pitch_yaw=(_list(_NUMBER), "The rotation in radians about the fixed x, y and z axes, in that order."),
+)
 SPEC = TYPE | _TIMED
 SPEC |= _keys(
     sensorio=({"const": 1}, "Version of the spec language."),
@@ -195,6 +218,8 @@ SPEC |= _keys(
     messages=(_named(_object(MESSAGE)), "Payloads, by name."),
     plc=(_object(PLC), "How to reach a PLC."),
     tags=(_list(_named(_object(TAG, "address"))), "The values of a PLC."),
+    points=(_object(POINTS, "xyz"), "Makes each record a point of a cloud."),
+    transforms=(_some(_object(TRANSFORM, "from", "to")), "A cloud's extrinsics."),
 )
 
 
