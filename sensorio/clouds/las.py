@@ -1,0 +1,114 @@
+"""Read LAS and LAZ through laspy, which trusts a header's counts, after holding them against the file's size."""
+
+from __future__ import annotations
+
+import io
+import struct
+from typing import Any
+
+import numpy as np
+
+from sensorio.base.errors import DecodeError, SensorioError, plural, warn
+from sensorio.base.optional import require
+from sensorio.clouds.properties import free_name, too_short
+from sensorio.decode.arrays import Array
+from sensorio.geometry.cloud import PointCloud
+
+MAGIC = b"LASF"
+_COUNTS = struct.Struct("<96xII3xI")
+"""The offset of the points, the number of variable-length records, and the 32-bit number of points."""
+_RECORD_HEAD, _EXTENDED_RECORD_HEAD = 54, 60
+_BATCH = 16 << 20
+"""Bytes of points read at once. Compression has no bound, so memory must follow what the file yields, not what it claims."""
+
+
+def read_las(data: Array, file: str) -> PointCloud:
+    laspy = require("laspy", "las")
+    try:
+        header, points = _read_points(laspy, data, file)
+        # Lower case is in the file's units, as float64; upper case is as stored.
+        fields = {name: np.array(points[name]) for name in "xyz"}
+        for name in points.point_format.dimension_names:
+            fields[free_name(name, fields)] = np.array(points.array[name] if name in ("x", "y", "z") else points[name])
+        facts = _facts(header)
+    except (SensorioError, Warning, MemoryError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # laspy raises whatever damage leads to, and a panic in lazrs is no Exception.
+        raise DecodeError(f"this LAS file is damaged ({type(error).__name__}: {error}); get another copy") from error
+    return PointCloud(fields, xyz=("x", "y", "z"), header=facts)
+
+
+def _read_points(laspy: Any, data: Array, file: str) -> tuple[Any, Any]:
+    start, records, old_count = _COUNTS.unpack_from(data.data)
+    if not records * _RECORD_HEAD <= start <= len(data):
+        raise too_short(records, "variable-length record", f"{len(data):,} bytes, with points from byte {start:,}")
+    stream = io.BytesIO(data.data)
+    # The parallel backend keeps a pool of threads, which would hang forked DataLoader workers.
+    reader = laspy.LasReader(stream, laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False)
+    header = reader.header
+    count = header.point_count = header.point_count or old_count
+    if extended := header.number_of_evlrs:
+        if header.start_of_first_evlr + extended * _EXTENDED_RECORD_HEAD > len(data):
+            raise too_short(extended, "extended record", "no room for them after the points", len(data))
+        reader.read_evlrs()
+    followers = (header.start_of_first_evlr if extended else 0, header.start_of_waveform_data_packet_record)
+    end, size = min([len(data), *(own for own in followers if own >= start)]), header.point_format.size
+    if not header.are_points_compressed:
+        held = (end - start) // size
+        if count > held:
+            raise too_short(count, "point", f"{held:,}", end)
+        if count < held:
+            warn(
+                f"{file}: the header claims {plural(count, 'point')}, so the room for {held - count:,} more is not read"
+            )
+        return header, reader.read_points(count)
+    if not count:
+        return header, reader.read_points(0)
+    lazrs = require("lazrs", "las")
+    end = _check_chunks(lazrs, data, stream, header)
+    source = reader.point_source  # Opening it reads the chunk table, which must then not be taken for more points.
+    stream.truncate(end)
+    block, step = bytearray(), max(1, _BATCH // size)
+    try:
+        for first in range(0, count, step):
+            block += source.read_n_points(min(step, count - first))
+    except lazrs.LazrsError as error:
+        raise too_short(count, "point", f"fewer that can be unpacked ({error})") from None
+    array = np.frombuffer(block, header.point_format.dtype())
+    return header, laspy.ScaleAwarePointRecord(array, header.point_format, header.scales, header.offsets)
+
+
+def _check_chunks(lazrs: Any, data: Array, stream: io.BytesIO, header: Any) -> int:
+    """Hold the number of points against a LAZ file's table of chunks, and give where the chunks end."""
+    described = header.vlrs.get("LasZipVlr")[0].record_data
+    start, count = header.offset_to_point_data, header.point_count
+    if described[0] == 1:  # The first LASzip had no chunks.
+        return len(data)
+    (table,) = struct.unpack_from("<q", data.data, start)
+    if table == -1:  # A writer that cannot seek puts the offset last.
+        (table,) = struct.unpack_from("<q", data.data, len(data) - 8)
+    # Each chunk starts with one point as it is.
+    if not start < table <= len(data) - 8 or struct.unpack_from("<I", data.data, table + 4)[0] > table - start:
+        raise too_short(count, "point", "no table of their compressed chunks", len(data))
+    held = sum(points for points, _ in lazrs.read_chunk_table(stream, lazrs.LazVlr(described)))
+    stream.seek(start)
+    if count > held:
+        raise too_short(count, "point", f"chunks for at most {held:,}", table)
+    return int(table)
+
+
+def _facts(header: Any) -> dict[str, Any]:
+    facts = {
+        "version": str(header.version),
+        "point_format": header.point_format.id,
+        "record_length": header.point_format.size,
+        "scales": header.scales.tolist(),
+        "offsets": header.offsets.tolist(),
+        "gps_time": "adjusted" if header.global_encoding.value & 1 else "week",
+    }
+    for record in [*header.vlrs, *(header.evlrs or ())]:
+        if type(record).__name__ == "WktCoordinateSystemVlr":
+            facts["wkt"] = record.string
+        elif type(record).__name__ == "GeoKeyDirectoryVlr":
+            facts["geo_keys"] = {str(key.id): key.value_offset for key in record.geo_keys if not key.tiff_tag_location}
+    return facts
