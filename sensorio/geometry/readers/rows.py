@@ -1,0 +1,120 @@
+"""A text file of one record a line, whose rows remember their line numbers.
+
+Values are separated by white space, commas or semicolons. `#` starts a comment, and empty lines are skipped.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensorio.base.errors import Place, SpecError, listing
+from sensorio.base.text import decode_text, read_bytes
+
+Value = TypeVar("Value")
+
+_LIMIT = 4 << 30
+_DATE_GAP = re.compile(r"^(\d{4}-\d\d-\d\d) (?=\d\d:)")
+_NUMBER_START = re.compile(r"[-+.]*\d")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The data lines of a file.
+
+    Attributes:
+        file: The path, for messages.
+        lines: The text of each row.
+        line_numbers: Where each row stands, counted from 1.
+        separator: What stands between values; None is white space.
+        header: The heading, or else the last comment before the data.
+    """
+
+    file: str
+    lines: list[str]
+    line_numbers: list[int]
+    separator: str | None
+    header: str
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def error(self, row: int, message: str) -> SpecError:
+        line = self.lines[row]
+        return SpecError.at(Place(self.file, self.line_numbers[row], 1, len(line), line), message)
+
+    def first_column(self) -> list[str]:
+        return [line.split(self.separator, 1)[0].strip() for line in self.lines]
+
+    def width(self, allowed: Sequence[int], layout: str) -> int:
+        """Count the values of the first row, which must be one of the `allowed` counts."""
+        width = len(self.lines[0].split(self.separator))
+        if width not in allowed:
+            raise self.error(0, f"this row has {width} values, but {layout}; is the format the right one?")
+        return width
+
+    def numbers(self, width: int, skip: int = 0) -> NDArray[np.float64]:
+        """Give rows of `width` values as an array, without the first `skip` columns."""
+        dtype = np.dtype([("skipped", "U1", (skip,)), ("values", np.float64, (width - skip,))])
+
+        def parse(part: slice) -> NDArray[np.float64]:
+            lines = self.lines[part]
+            try:
+                return np.loadtxt(lines, dtype, delimiter=self.separator, comments=None, ndmin=1)["values"]
+            except ValueError:
+                raise ValueError(_fault(lines[0].split(self.separator), width, skip)) from None
+
+        return self.convert(parse)
+
+    def convert(self, function: Callable[[slice], Value]) -> Value:
+        """Apply `function` to all rows at once. If it raises a ValueError, find the first row to blame by halving."""
+        try:
+            return function(slice(None))
+        except ValueError as error:
+            low, high = 0, len(self)
+            while high - low > 1:
+                middle = (low + high) // 2
+                low, high = (low, middle) if _failure(function, low, middle) else (middle, high)
+            raise self.error(low, _failure(function, low, high) or str(error)) from None
+
+
+def read_rows(path: Path) -> Rows:
+    """Read a file that has at least one row. The first may be a heading: a row in which nothing is a number."""
+    text = decode_text(read_bytes(path, _LIMIT)).replace('"', "")
+    source = text.splitlines()
+    cleaned = [line.partition("#")[0].strip().rstrip(",; \t") for line in source]
+    numbers = [number for number, line in enumerate(cleaned, 1) if line]
+    if numbers and not any(map(_NUMBER_START.match, re.split(r"[\s,;]+", cleaned[numbers[0] - 1]))):
+        del numbers[0]
+    if not numbers:
+        raise SpecError.at(Place(str(path)), "there are no rows of data in this file; is it the right one?")
+    header = next((line for line in reversed(source[: numbers[0] - 1]) if line.strip(",; \t")), "")
+    lines = [cleaned[number - 1] for number in numbers]
+    if _DATE_GAP.match(lines[0]):  # A date and its time of day are one value.
+        lines = [_DATE_GAP.sub(r"\1T", line) for line in lines]
+    first = re.match(r"[^\s,;]*\s*([,;]?)", lines[0])
+    separator = ";" if ";" in lines[0] else first[1] if first else ""
+    return Rows(str(path), lines, numbers, separator or None, header.lstrip("#% \t"))
+
+
+def _failure(function: Callable[[slice], object], low: int, high: int) -> str | None:
+    try:
+        function(slice(low, high))
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def _fault(words: list[str], width: int, skip: int) -> str:
+    if len(words) != width:
+        return f"this row has {len(words)} values, but the first has {width}; complete it or remove it"
+    bad = [
+        repr(word) for word in words[skip:] if not re.fullmatch(r"\s*[-+]?[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?\s*", word)
+    ]
+    return f"found {listing(bad, 3)} where a number belongs; write numbers with a point, such as -0.5 or 1e-3"
