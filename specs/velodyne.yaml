@@ -8,7 +8,7 @@ fields:
   - blocks:
       count: 12
       fields:
-        - flag: {type: u16, const: 0xeeff}
+        - flag: {type: u16, range: [0xeeff, 0xeeff]}
         - azimuth: {type: u16, scale: 0.01, unit: deg, range: [0, 360], description: Clockwise from the front}
         - returns:
             count: 32

@@ -17,13 +17,6 @@ LINKS = {
     "loopback": (0, lambda _: b"\2\0\0\0"),
     "raw": (101, lambda _: b""),
 }
-VELODYNE = """
-fields:
-  - blocks: {count: 12, fields: [flag: u16, azimuth: u16, returns: {count: 32, fields: [distance: u16, reflectivity: u8]}]}
-  - timestamp: u32
-  - return_mode: u8
-  - product_id: u8
-"""
 
 
 def packet(payload, port=2368, link="ethernet", six=False, pieces=0):
@@ -125,13 +118,13 @@ def test_choosing_times():
 @pytest.mark.parametrize("name", ["hdl32.pcap", "vlp16_gps.pcap"])
 def test_real_captures(shared_data, name):
     path = shared_data / "logs" / "velodyne" / name
-    log, expected = sensorio.read(path, make_spec(VELODYNE), port=2368), expected_streams(path)
-    table = log["rec"]
+    log, expected = sensorio.read(path, "velodyne", port=2368), expected_streams(path)
+    table = log["velodyne"]
     check_stream(
         table, expected["data_packet"], lambda t, name: t.time // 1000 if name == "_capture_time_us" else t[name]
     )
     for stream, prefix in (("block", "blocks"), ("return", "blocks.returns")):
-        flat = {column: table[f"{prefix}.{column}"].ravel() for column in expected[stream]["columns"]}
+        flat = {column: table.raw(f"{prefix}.{column}").ravel() for column in expected[stream]["columns"]}
         check_stream(sensorio.Table.from_columns(flat), expected[stream])
     assert log.report.counts.get("udp:8308", 0) == expected.get("position_packet", {"count": 0})["count"]
 
