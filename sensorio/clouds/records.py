@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from sensorio.base.errors import DecodeError, UsageError, plural
@@ -31,16 +33,10 @@ def cloud_from_records(data: Array, spec: SpecLike, name: str, *, time: int | No
     if (points := spec.points) is None:
         raise UsageError(f"the spec '{spec.name}' describes no cloud; add points: {{xyz: [x, y, z], frame: lidar}}")
     _check_fit(data, spec, name)
-    try:
-        log, _ = Decoder(spec).feed(data, True)
-    except DecodeError as error:
-        raise DecodeError(error.message, error.offset, name) from None
-    for gap in gaps_of(log.report).first(1):
-        advice = "Is this the right spec? read_table gives the sound records."
-        raise DecodeError(f"{gap.reason}. {advice}", gap.offset, name)
-    table, fields = log[spec.name], dict[str, Array]()
-    for column in table:
-        fields |= dict(zip("xyz", table[column].T, strict=True)) if points.xyz == (column,) else {column: table[column]}
+    columns, header = _viewed(data, spec) if compiled(spec, _is_plain) else _decoded(data, spec, name)
+    fields: dict[str, Array] = {}
+    for column, values in columns.items():
+        fields |= dict(zip("xyz", values.T, strict=True)) if points.xyz == (column,) else {column: values}
     cloud = PointCloud(
         fields,
         frame=points.frame,
@@ -48,11 +44,47 @@ def cloud_from_records(data: Array, spec: SpecLike, name: str, *, time: int | No
         xyz=points.xyz if len(points.xyz) == 3 else ("x", "y", "z"),
         vectors=points.vectors and [names if len(names) == 3 else names[0] for names in points.vectors],
         transforms=compiled(spec, _transforms),
-        header=log.header,
+        header=header,
     )
     if (own := points.time) and (time is not None or own.origin == "epoch"):
         return cloud.with_point_times(own.field, unit=own.unit, origin=own.origin)
     return cloud
+
+
+def _is_plain(spec: Spec) -> bool:
+    """Tell whether the stored values are the physical ones, numpy has a type for each, and nothing needs checking."""
+    struct, members = spec.record.struct, dict[str, Any](spec.dtype.fields or {})
+    return not (spec.header or spec.record.checksum or struct.constants) and all(
+        name in members
+        and members[name][0] == np.dtype((leaf.dtype, leaf.shape))
+        and leaf.scalar.kind in ("u", "i", "f")
+        and not (leaf.scalar.conversion or leaf.shared or leaf.field.when)
+        and not (leaf.field.meaning.scaled or leaf.field.meaning.missing)
+        for name, leaf in struct.leaves.items()
+    )
+
+
+def _viewed(data: Array, spec: Spec) -> tuple[dict[str, Array], dict[str, Any]]:
+    """Training reads thousands of small files, and one copy costs far less than setting up the decoder."""
+    records = np.frombuffer(data.copy(), compiled(spec, _dtype))
+    return {name: np.require(records[name], requirements="A") for name in spec.record.struct.leaves}, {}
+
+
+def _dtype(spec: Spec) -> np.dtype[Any]:
+    return spec.dtype
+
+
+def _decoded(data: Array, spec: Spec, name: str) -> tuple[dict[str, Array], dict[str, Any]]:
+    try:
+        log, _ = Decoder(spec).feed(data, True)
+    except DecodeError as error:
+        raise DecodeError(error.message, error.offset, name) from None
+    for gap in gaps_of(log.report).first(1):
+        raise DecodeError(
+            f"{gap.reason}. Is this the right spec? read_table gives the sound records.", gap.offset, name
+        )
+    table = log[spec.name]
+    return {column: table[column] for column in table}, dict(log.header or {})
 
 
 def _transforms(spec: Spec) -> tuple[Transform, ...]:

@@ -94,3 +94,29 @@ def test_point_times(origin, stamp, expected):
 def test_refusals(data, spec, text):
     with pytest.raises(sensorio.SensorioError, match=text):
         cloud(data, spec)
+
+
+@pytest.mark.parametrize("endian", ["little", "big"])
+@pytest.mark.parametrize(
+    "extra",
+    [
+        "a: u8, _: u16, b: f64",
+        "a: {type: u16, count: [2, 2]}",
+        "a: u24",
+        "a: {type: u8, bits: 3}",
+        "a: {type: u32, order: CDAB}",
+        "a: {type: u8, missing: 14}",
+        "a: {fields: [b: i16]}",
+        "a: bool",
+        "a: {type: char, count: 2}",
+    ],
+)
+def test_fields_are_those_of_a_table_and_own_their_memory(extra, endian):
+    spec = make_spec(XYZ.format(extra, ""), endian)
+    data = bytearray(range(2, 2 + 3 * spec.size))
+    found, table = cloud(data, spec), sensorio.read_table(data, spec)
+    data[:] = bytes(len(data))
+    assert found.fields == table.columns
+    for name in table:
+        np.testing.assert_array_equal(found[name], table[name], strict=True)
+        assert found[name].flags.aligned
