@@ -68,7 +68,8 @@ def birds_eye(
         colors = colors[rows]
 
     result = np.array(picture)
-    dot = int(np.clip(0.35 * math.sqrt(width * height / max(len(rows), 1)), 1, 7))
+    occupied = len(np.unique(up[inside] * width + across[inside]))
+    dot = int(np.clip(0.4 * math.sqrt(width * height / max(occupied, 1)), 1, 7))
     plot = result[_TOP : _TOP + height, _LEFT : _LEFT + width]
     _draw_dots(plot, across[inside], height - 1 - up[inside], points[inside, 2], colors, dot)
     return result

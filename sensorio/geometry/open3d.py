@@ -170,18 +170,11 @@ def _normal_fields(cloud: PointCloud) -> tuple[str, ...]:
 def voxel_down_sample(cloud: PointCloud, size: float) -> PointCloud:
     """Keep one point in each occupied cube of `size` metres, on a grid through the origin.
 
-    It lies at the mean of the cube's points. All its other fields are those of the first of them, since a mean of rings,
-    labels, packed colours or times is a value that was never measured. Points that are not finite are dropped.
+    It lies at the float64 mean of the cube's points. Its other fields are those of the first of them, since a mean of
+    rings, labels, packed colours or times is a value that was never measured. Points that are not finite are dropped.
     """
-    xyz = cloud.xyz
-    rows, means = voxels(xyz, size)
-    positions = zip(cloud.xyz_fields or (), means.T, strict=True)
-    return cloud[rows].with_fields(
-        {
-            name: values.astype(cloud[name].dtype if cloud[name].dtype.kind == "f" else np.float64)
-            for name, values in positions
-        }
-    )
+    rows, means = voxels(cloud.xyz, size)
+    return cloud[rows].with_fields(dict(zip(cloud.xyz_fields or (), means.T, strict=True)))
 
 
 def with_normals(

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -16,8 +18,20 @@ _INSTEAD = "pass -o out.png to write a picture instead"
 
 
 def check_display() -> None:
-    if sys.platform not in ("win32", "darwin") and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+    """Refuse to go on without a display, where Open3D would draw off screen and wait for ever."""
+    if sys.platform in ("win32", "darwin"):
+        return
+    wayland, x11 = os.environ.get("WAYLAND_DISPLAY"), os.environ.get("DISPLAY")
+    if wayland and os.path.exists(Path(os.environ.get("XDG_RUNTIME_DIR", ""), wayland)):  # noqa: PTH110 - Path.exists can raise.
+        return
+    if not x11:
         raise UsageError(f"there is no display to open a window on (DISPLAY is not set); {_INSTEAD}")
+    load_open3d()  # It needs the same library, and says how to get it.
+    library = ctypes.CDLL("libX11.so.6")
+    library.XOpenDisplay.restype = ctypes.c_void_p
+    if not (connection := library.XOpenDisplay(None)):
+        raise UsageError(f"there is no display to open a window on (DISPLAY={x11} cannot be opened); {_INSTEAD}")
+    library.XCloseDisplay(ctypes.c_void_p(connection))
 
 
 def show_points(xyz: Array, colors: Array, *, title: str, background: tuple[int, int, int]) -> None:
@@ -31,9 +45,7 @@ def show_points(xyz: Array, colors: Array, *, title: str, background: tuple[int,
     window = o3d.visualization.Visualizer()
     with o3d.utility.VerbosityContextManager(o3d.utility.VerbosityLevel.Error):  # It warns on standard output.
         if not window.create_window(title, 1280, 800):
-            raise UsageError(
-                f"Open3D cannot open a window: the display does not answer, or has no OpenGL 3.3; {_INSTEAD}"
-            )
+            raise UsageError(f"Open3D cannot open a window: the display has no OpenGL 3.3; {_INSTEAD}")
     try:
         window.add_geometry(cloud)
         options = window.get_render_option()

@@ -147,7 +147,7 @@ def test_normals_replace_those_that_are_there():
 
 
 def test_empty_clouds_stay_empty():
-    cloud = PointCloud.from_xyz(XYZ[:0], {"ring": np.empty(0, "u2")})
+    cloud = PointCloud.from_xyz(np.empty((0, 3)), {"ring": np.empty(0, "u2")})
     assert stored(voxel_down_sample(cloud, 1)) == stored(cloud)
     assert normals_of(with_normals(cloud)).shape == (0, 3)
     assert to_open3d(PointCloud.from_xyz(XYZ, RGB | NORMALS)[:0], legacy=True).is_empty()
