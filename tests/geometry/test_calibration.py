@@ -132,6 +132,13 @@ def test_ros_has_a_raw_and_a_rectified_camera(read):
     assert rectified.project(calibration.transform("rect", "cam0_rect").apply([0, 0, 2])).pixels.tolist() == [275, 200]
 
 
+def test_ros_files_from_before_models_had_names(read):
+    text = ROS.replace("distortion_model", "# ").replace("K:", "camera_matrix:").replace("P:", "projection_matrix:")
+    assert read(text.replace(", 0.4, 0.5, 0.6" + ", 0" * 6, "")).cameras["cam0"].model == "radial-tangential"
+    with pytest.raises(SpecError, match="'distortion_model' is missing"):
+        read(text)
+
+
 def test_real_ros_file(shared_data):
     path = shared_data / "fusion/calib/ros_camera_info.yaml"
     cameras, expected = read_calibration(path).cameras, plain_yaml(path)

@@ -51,7 +51,9 @@ def stated_lens(entries: Entries, *keys: str) -> dict[str, Any]:
     terms = entries.numbers(key) if key else np.zeros(0)
     if key and not terms.any() and not entries.text("distortion_model", ""):
         return {}
-    model = named_model(entries, "distortion_model")
+    # ROS wrote five terms before it named models, and no other model has five.
+    unnamed = len(terms) == 5 and "distortion_model" not in entries
+    model = "radial-tangential" if unnamed else named_model(entries, "distortion_model")
     if model == "pinhole" and not key:
         return {}
     with entries.blaming(entries.need(*keys)):

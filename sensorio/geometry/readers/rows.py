@@ -14,14 +14,16 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sensorio.base.errors import Place, SpecError, listing
+from sensorio.base.errors import Place, SpecError, listing, plural
 from sensorio.base.text import decode_text, read_bytes
 
 Value = TypeVar("Value")
 
 _LIMIT = 4 << 30
 _DATE_GAP = re.compile(r"^(\d{4}-\d\d-\d\d) (?=\d\d:)")
-_NUMBER_START = re.compile(r"[-+.]*\d")
+_VALUE = re.compile(r'"?[-+.]*(?:\d|(?:nan|nat|inf|n/?a|null|none)$)', re.IGNORECASE)
+_QUOTED = re.compile(r'"([^",;\n]*)"')
+_FAILED_CELL = re.compile(r"#(?:N/A|VALUE!|REF!|DIV/0!|NUM!|NAME\?|NULL!)")
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Rows:
         """Count the values of the first row, which must be one of the `allowed` counts."""
         width = len(self.lines[0].split(self.separator))
         if width not in allowed:
-            raise self.error(0, f"this row has {width} values, but {layout}; is the format the right one?")
+            raise self.error(0, f"this row has {plural(width, 'value')}, but {layout}; is the format the right one?")
         return width
 
     def numbers(self, width: int, skip: int = 0) -> NDArray[np.float64]:
@@ -86,11 +88,14 @@ class Rows:
 
 def read_rows(path: Path) -> Rows:
     """Read a file that has at least one row. The first may be a heading: a row in which nothing is a number."""
-    text = decode_text(read_bytes(path, _LIMIT)).replace('"', "")
+    text = _QUOTED.sub(r"\1", decode_text(read_bytes(path, _LIMIT)))
+    if cell := _FAILED_CELL.search(text):  # It would pass for a comment, and the later rows would move up.
+        place = Place(str(path), len(text[: cell.end()].splitlines()))
+        raise SpecError.at(place, f"found the spreadsheet error {cell[0]}; put the value back")
     source = text.splitlines()
     cleaned = [line.partition("#")[0].strip().rstrip(",; \t") for line in source]
     numbers = [number for number, line in enumerate(cleaned, 1) if line]
-    if numbers and not any(map(_NUMBER_START.match, re.split(r"[\s,;]+", cleaned[numbers[0] - 1]))):
+    if numbers and not any(map(_VALUE.match, re.split(r"[\s,;]+", cleaned[numbers[0] - 1]))):
         del numbers[0]
     if not numbers:
         raise SpecError.at(Place(str(path)), "there are no rows of data in this file; is it the right one?")
@@ -113,7 +118,7 @@ def _failure(function: Callable[[slice], object], low: int, high: int) -> str | 
 
 def _fault(words: list[str], width: int, skip: int) -> str:
     if len(words) != width:
-        return f"this row has {len(words)} values, but the first has {width}; complete it or remove it"
+        return f"this row has {plural(len(words), 'value')}, but the first has {width}; complete it or remove it"
     bad = [
         repr(word) for word in words[skip:] if not re.fullmatch(r"\s*[-+]?[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?\s*", word)
     ]
