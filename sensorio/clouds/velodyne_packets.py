@@ -17,7 +17,7 @@ from sensorio.decode.arrays import Array
 from sensorio.decode.ledger import Ledger
 from sensorio.decode.rows import Rows, read_leaves
 from sensorio.logs.kernels import pcap as k
-from sensorio.logs.pcap import _LOSSES, _named, _ports, _Records
+from sensorio.logs.pcap import LOSSES, Records, name_ports, port_counts
 from sensorio.spec.loader import load_spec
 
 _SENDER = -16
@@ -56,9 +56,9 @@ def read_fields(data: Array, starts: Array, *names: str) -> list[Array]:
 
 def find_packets(data: Array, port: int | None, sender: str | None, ledger: Ledger, file: str) -> Packets:
     """Choose the only lidar that fits `port` and `sender`. What is lost of its data goes into `ledger`."""
-    items, _ = _Records().find(data, True)
+    items, _ = Records().find(data, True)
     damage = items[items[:, k.KIND] == k.DAMAGE]
-    ledger.skip(damage[:, k.START], damage[:, k.SIZE], _LOSSES[k.DAMAGE])
+    ledger.skip(damage[:, k.START], damage[:, k.SIZE], LOSSES[k.DAMAGE])
     items = items[np.isin(items[:, k.KIND], (k.DATAGRAM, k.SNAPPED, k.FRAGMENT))]
     starts, sizes, kinds = items[:, k.START], items[:, k.SIZE], items[:, k.KIND]
     senders = data[starts[:, None] + (_SENDER + np.arange(4))].view(">u4")[:, 0].astype(np.int64)
@@ -69,7 +69,9 @@ def find_packets(data: Array, port: int | None, sender: str | None, ledger: Ledg
     )
     flagged = flags == _UPPER_BANK
     if not flagged[:, 0].any():
-        why = _LOSSES[k.SNAPPED] if (kinds == k.SNAPPED).any() else f"its UDP ports are: {_named(_ports(items))}"
+        why = (
+            LOSSES[k.SNAPPED] if (kinds == k.SNAPPED).any() else f"its UDP ports are: {name_ports(port_counts(items))}"
+        )
         raise DecodeError(f"the capture has no Velodyne data packet (1206 bytes from ff ee); {why}", file=file)
     route = _choose(routes[whole[flagged[:, 0]]], port, sender, file)
     own = routes[whole] == route
@@ -81,7 +83,7 @@ def find_packets(data: Array, port: int | None, sender: str | None, ledger: Ledg
     positions = (senders == route >> 16) & (kinds == k.DATAGRAM) & (sizes == _POSITION_SIZE)
     lost = (routes == route) & ~positions
     lost[whole[keep]] = False
-    for kind, reason in (_LOSSES | {k.DATAGRAM: "the data packet has a wrong size, flag or azimuth"}).items():
+    for kind, reason in (LOSSES | {k.DATAGRAM: "the data packet has a wrong size, flag or azimuth"}).items():
         ledger.skip(starts[lost & (kinds == kind)], sizes[lost & (kinds == kind)], reason)
     ledger.counts.update({"velodyne": int(keep.sum()), "position": int(positions.sum())})
     azimuths, chosen = azimuths[keep], whole[keep]

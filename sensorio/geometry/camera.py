@@ -21,7 +21,7 @@ class Projection(NamedTuple):
     Attributes:
         pixels: (n, 2) float64, column then row. NaN for a point behind the camera or past the distortion's fold.
         depth: Each point's z in the camera's frame.
-        visible: True where there is a pixel, and it is inside the image if the camera has a size.
+        visible: True where there is a pixel, and if the camera has a size, 0 <= column < width and 0 <= row < height.
     """
 
     pixels: Array
@@ -117,18 +117,18 @@ class Camera:
         visible = np.isfinite(pixels).all(axis=-1)
         pixels[~visible] = np.nan
         if self.size:
-            visible &= ((pixels >= -0.5) & (pixels < np.subtract(self.size, 0.5))).all(axis=-1)
+            visible &= ((pixels >= 0) & (pixels < self.size)).all(axis=-1)
         return Projection(pixels, z.copy(), visible)
 
     def depth_image(self, points: PointCloud | Any) -> Array:
         """Give (height, width) float32: the z of the nearest point in each pixel, and NaN where there is none."""
         width, height = self._size()
-        pixels, depth, visible = self.project(points)
-        columns, rows = np.floor(pixels[visible] + 0.5).astype(np.int64).T
+        pixels, depth, _ = self.project(points)
+        nearest = np.floor(pixels + 0.5)
+        inside = ((nearest >= 0) & (nearest < (width, height))).all(axis=-1)
+        columns, rows = nearest[inside].astype(np.int64).T
         image = np.full(height * width, np.nan, np.float32)
-        np.fmin.at(
-            image, rows.clip(max=height - 1) * width + columns.clip(max=width - 1), depth[visible].astype(np.float32)
-        )
+        np.fmin.at(image, rows * width + columns, depth[inside].astype(np.float32))
         return image.reshape(height, width)
 
     def unproject(self, depth: Any, *, scale: float | None = None) -> PointCloud:

@@ -225,28 +225,28 @@ class PointCloud:
 
     def to_open3d(self, *, legacy: bool = False) -> Any:
         """Give an Open3D cloud with every attribute that it can hold. A warning names the others."""
-        from sensorio.geometry import open3d
+        from sensorio.geometry.open3d import to_open3d
 
-        return open3d.to_open3d(self, legacy=legacy)
+        return to_open3d(self, legacy=legacy)
 
     @classmethod
     def from_open3d(cls, cloud: Any, frame: str | None = None) -> PointCloud:
         """Copy a tensor or legacy Open3D cloud."""
-        from sensorio.geometry import open3d
+        from sensorio.geometry.open3d import from_open3d
 
-        return open3d.from_open3d(cloud, frame=frame)
+        return from_open3d(cloud, frame=frame)
 
     def voxel_down_sample(self, size: float) -> PointCloud:
         """Keep one point in each cube of `size` metres, through Open3D."""
-        from sensorio.geometry import open3d
+        from sensorio.geometry.open3d import voxel_down_sample
 
-        return open3d.voxel_down_sample(self, size)
+        return voxel_down_sample(self, size)
 
     def with_normals(self, **options: Any) -> PointCloud:
         """Estimate normals through Open3D, from `neighbours` points within `radius` metres."""
-        from sensorio.geometry import open3d
+        from sensorio.geometry.open3d import with_normals
 
-        return open3d.with_normals(self, **options)
+        return with_normals(self, **options)
 
     def __repr__(self) -> str:
         grid = f" ({self.height} x {len(self) // self.height})" if self.height > 1 else ""

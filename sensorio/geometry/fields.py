@@ -14,7 +14,7 @@ Vector = str | tuple[str, ...]
 
 _VECTORS = ("normal_{}", "normal{}", "n{}", "v{}", "v{}_comp", "v_{}", "vel_{}", "velocity_{}")
 _WHOLE_VECTORS = ("normal", "normals", "velocity", "velocities")
-_COLOURS = (("red", "green", "blue"), ("diffuse_red", "diffuse_green", "diffuse_blue"), ("r", "g", "b"))
+COLOURS = (("red", "green", "blue"), ("diffuse_red", "diffuse_green", "diffuse_blue"), ("r", "g", "b"))
 
 
 def _scalars(fields: Mapping[str, Array]) -> dict[str, str]:
@@ -68,7 +68,7 @@ def find_colors(fields: Mapping[str, Array]) -> Array | None:
             return np.stack([(packed >> shift).astype(np.uint8) for shift in (16, 8, 0)], axis=1)
     blocks = [values for name, values in fields.items() if name in ("colors", "rgb") and values.shape[1:] == (3,)]
     blocks += [
-        np.stack([fields[scalars[own]] for own in names], axis=1) for names in _COLOURS if scalars.keys() >= set(names)
+        np.stack([fields[scalars[own]] for own in names], axis=1) for names in COLOURS if scalars.keys() >= set(names)
     ]
     if not blocks:
         return None

@@ -14,7 +14,7 @@ from sensorio.base.errors import UsageError, listing, warn
 from sensorio.base.rotations import numbers
 from sensorio.decode.arrays import Array
 from sensorio.geometry.cloud import PointCloud
-from sensorio.geometry.fields import _COLOURS, find_colors
+from sensorio.geometry.fields import COLOURS, find_colors
 from sensorio.geometry.open3d_icp import Refinement, refine_extrinsic
 from sensorio.geometry.open3d_loading import load_open3d
 from sensorio.geometry.open3d_points import legacy_cloud, surface_normals, voxels
@@ -140,7 +140,7 @@ def _attributes(cloud: Any) -> dict[str, Array]:
 def color_fields(fields: Mapping[str, Array]) -> tuple[str, ...]:
     """Name the fields that a cloud's colours come from."""
     spelled = {name.lower(): name for name in sorted(fields, key=str.islower)}
-    for names in (("rgb",), ("rgba",), ("colors",), *_COLOURS):
+    for names in (("rgb",), ("rgba",), ("colors",), *COLOURS):
         found = {spelled[name]: fields[spelled[name]][:0] for name in names if name in spelled}
         if find_colors(found) is not None:
             return tuple(found)

@@ -25,7 +25,7 @@ _CLASSIC = {
     for order in ("little", "big")
 }
 _BYTE_ORDER_MARKS = (b"\x4d\x3c\x2b\x1a", b"\x1a\x2b\x3c\x4d")
-_LOSSES = {
+LOSSES = {
     k.DAMAGE: "the capture's record is damaged or cut off",
     k.SNAPPED: "the capture holds only the start of this datagram; raise its snapshot length",
     k.FRAGMENT: "the datagram was sent in IP fragments, which are not joined",
@@ -36,7 +36,7 @@ def is_pcap(head: bytes) -> bool:
     return head[:4] in _CLASSIC or (head[:4] == k.SECTION.to_bytes(4) and head[8:12] in _BYTE_ORDER_MARKS)
 
 
-class _Records:
+class Records:
     """Finds the items of a chunk, with their times in nanoseconds."""
 
     def __init__(self) -> None:
@@ -90,20 +90,20 @@ class _Records:
         self._interfaces.append((struct.unpack_from(f"{order}H", block, 8)[0], tick, zero))
 
 
-def _ports(items: Array) -> Counter[int]:
+def port_counts(items: Array) -> Counter[int]:
     ports, counts = np.unique(
         items[np.isin(items[:, k.KIND], (k.DATAGRAM, k.SNAPPED, k.FRAGMENT)), k.PORT], return_counts=True
     )
     return Counter(dict(zip(ports.tolist(), counts.tolist(), strict=True)))
 
 
-def _named(ports: Counter[int]) -> str:
+def name_ports(ports: Counter[int]) -> str:
     return listing((f"{port} ({count:,})" for port, count in ports.most_common()), 8) or "none"
 
 
 def ports_in(head: bytes) -> str:
     """Name the ports that datagrams go to near the start."""
-    return _named(_ports(_Records().find(np.frombuffer(head, np.uint8), False)[0]))
+    return name_ports(port_counts(Records().find(np.frombuffer(head, np.uint8), False)[0]))
 
 
 class PcapDecoder:
@@ -111,24 +111,26 @@ class PcapDecoder:
 
     def __init__(self, spec: Spec, choice: Choice, port: int | None) -> None:
         self.name, self.spec, self._port = f"{spec.name} in a pcap", None, port
-        self._records, self._ledger, self._seen = _Records(), Ledger(), Counter[int]()
+        self._records, self._ledger, self._seen = Records(), Ledger(), Counter[int]()
         self._stream = PacketStream(spec, choice, self._ledger, datagrams=True)
 
     def feed(self, data: Array, final: bool, cut_off: str = "") -> tuple[Log, int]:
         items, used = self._records.find(data, final)
-        kinds, ports, ledger = items[:, k.KIND], _ports(items), self._ledger
+        kinds, ports, ledger = items[:, k.KIND], port_counts(items), self._ledger
         self._seen += ports
         if self._port is None and len(self._seen) > 1:
-            raise DecodeError(f"datagrams go to several ports: {_named(self._seen)}; choose one with port= or --port")
+            raise DecodeError(
+                f"datagrams go to several ports: {name_ports(self._seen)}; choose one with port= or --port"
+            )
         port = next(iter(self._seen), -1) if self._port is None else self._port
         if final and port not in self._seen and not (kinds == k.DAMAGE).any():
             links = listing(map(str, np.unique(items[kinds == k.UNKNOWN_LINK, k.PORT])))
-            why = f"its link type {links} is not supported" if links else f"its UDP ports are: {_named(self._seen)}"
+            why = f"its link type {links} is not supported" if links else f"its UDP ports are: {name_ports(self._seen)}"
             raise DecodeError(f"the capture has no datagram{'' if self._port is None else f' to port {port}'}; {why}")
         ledger.counts.update({f"udp:{other}": count for other, count in ports.items() if other != port})
         ledger.notes["packets of a link type that is not supported"] += int((kinds == k.UNKNOWN_LINK).sum())
         ledger.notes["simple packet blocks, which have no time and are not read"] += int((kinds == k.UNTIMED).sum())
-        for kind, reason in _LOSSES.items():
+        for kind, reason in LOSSES.items():
             lost = items[(kinds == kind) & ((items[:, k.PORT] == port) | (kind == k.DAMAGE))]
             ledger.skip(lost[:, k.START], lost[:, k.SIZE], reason)
         own = items[(kinds == k.DATAGRAM) & (items[:, k.PORT] == port)]
