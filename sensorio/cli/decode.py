@@ -12,7 +12,7 @@ import typer
 
 from sensorio.base.atomic import atomic, check_output
 from sensorio.base.errors import UsageError, listing, plural
-from sensorio.cli.inputs import ForceOption, PortOption, Reading, SpecOption, open_file
+from sensorio.cli.inputs import ForceOption, PortOption, Reading, SpecOption, TimeOption, open_file, time_choice
 from sensorio.cli.terminal import say
 
 Format = enum.StrEnum("Format", "parquet csv jsonl npz")
@@ -33,6 +33,7 @@ def decode(
     ],
     spec: SpecOption = None,
     port: PortOption = None,
+    time: TimeOption = None,
     messages: Annotated[
         list[str] | None, typer.Option("--message", "-m", metavar="NAME", help="Only this table. Repeatable.")
     ] = None,
@@ -71,7 +72,8 @@ def decode(
     written: list[Path] = []
 
     def open_in_folder(table: str) -> IO[bytes]:
-        written.append(path / file_name(table, kind, written))
+        # A topic's leading slash would become "_", and Parquet tools pass over files that start so.
+        written.append(path / file_name(table.lstrip("/") or table, kind, written))
         check_output(written[-1], force=True, inputs=sources)
         scratch.mkdir(exist_ok=True)
         return (scratch / written[-1].name).open("wb")
@@ -83,7 +85,7 @@ def decode(
         only = messages[0] if messages and len(messages) == 1 and not in_folder else None
         for number, file in enumerate(files):
             with open_file(file) as source:
-                reading = Reading(source, spec, port)
+                reading = Reading(source, spec, port, time_choice(time))
                 tables.write(number, reading.parts(messages, columns, (start, stop) if start or stop else None), only)
                 reading.announce_damage(strict=strict)
         if not tables.rows:

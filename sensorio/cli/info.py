@@ -10,7 +10,7 @@ import typer
 
 from sensorio.base.errors import plural
 from sensorio.base.times import format_duration, format_time
-from sensorio.cli.inputs import FileArgument, PortOption, Reading, SpecOption, open_file
+from sensorio.cli.inputs import FileArgument, PortOption, Reading, SpecOption, TimeOption, open_file, time_choice
 from sensorio.cli.terminal import show, show_table
 
 if TYPE_CHECKING:
@@ -23,22 +23,33 @@ def info(
     file: FileArgument,
     spec: SpecOption = None,
     port: PortOption = None,
+    time: TimeOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every gap and times in ns.")] = False,
 ) -> None:
     """Show a log's tables, counts, rates and damage."""
     from sensorio.analysis.summary import summarise
+    from sensorio.logs.formats import is_bag
 
     with open_file(file) as source:
-        reading = Reading(source, spec, port)
+        times = time_choice(time)
+        if is_bag(source, spec):  # An overview needs some time, and says which it shows.
+            times = {"*": "recording"} | (times or {})
+        reading = Reading(source, spec, port, times)
         tables = summarise(reading.parts(columns=["time"]))
         if as_json:
-            _show_json(reading, tables)
+            _show_json(reading, tables, times)
         elif reading.report.counts:
             _show_text(reading, tables)
+            if times:
+                own = "".join(f", {kind} for {topic}" for topic, kind in times.items() if topic != "*")
+                show()
+                show(
+                    f"Time: {times['*']}{own}. --time chooses header or recording; a topic with no header has only recording."
+                )
         reading.announce_damage()
 
 
-def _show_json(reading: Reading, tables: dict[str, TableSummary]) -> None:
+def _show_json(reading: Reading, tables: dict[str, TableSummary], times: dict[str, str] | None) -> None:
     report = reading.report
     facts = {
         "file": reading.source.name,
@@ -59,7 +70,7 @@ def _show_json(reading: Reading, tables: dict[str, TableSummary]) -> None:
         "notes": report.notes,
         "gaps": [asdict(gap) for gap in report.gaps],
     }
-    typer.echo(json.dumps(facts, indent=2))
+    typer.echo(json.dumps(facts | ({"time": times} if times else {}), indent=2))
 
 
 def _show_text(reading: Reading, tables: dict[str, TableSummary]) -> None:

@@ -32,6 +32,12 @@ SpecOption = Annotated[
 PortOption = Annotated[
     int | None, typer.Option(min=0, max=65535, help="For a pcap: the UDP port that the data is sent to.")
 ]
+TimeOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--time", metavar="[TOPIC=]KIND", help="For a ROS bag: header or recording, for all topics or one. Repeatable."
+    ),
+]
 ForceOption = Annotated[bool, typer.Option("--force", help="Replace an existing output.")]
 
 _PATIENCE = 0.5
@@ -43,15 +49,25 @@ def open_file(file: str) -> contextlib.AbstractContextManager[Source]:
     return open_source(sys.stdin.buffer if file == "-" else file)
 
 
+def time_choice(given: list[str] | None) -> dict[str, str] | None:
+    """Read the values of `--time`."""
+    choices = {topic or "*": kind for topic, _, kind in (text.rpartition("=") for text in given or ())}
+    if not set(choices.values()) <= {"header", "recording"}:
+        raise typer.BadParameter("give header, recording, or a topic's own as in /imu=header", param_hint="--time")
+    return choices or None
+
+
 class Reading:
     """One pass over an open input."""
 
-    def __init__(self, source: Source, spec: str | None, port: int | None = None) -> None:
+    def __init__(
+        self, source: Source, spec: str | None, port: int | None = None, time: dict[str, str] | None = None
+    ) -> None:
         from sensorio.logs.formats import open_decoder
 
-        decoder = open_decoder(source, spec, None, port)
+        decoder = open_decoder(source, spec, None, port, time)
         self.source, self.name, self.spec = source, decoder.name, decoder.spec
-        self._given, self._port = decoder.spec or spec, port
+        self._given, self._port, self._time = decoder.spec or spec, port, time
         self._reports: list[Report] = []
 
     def parts(
@@ -64,9 +80,8 @@ class Reading:
 
         with contextlib.ExitStack() as stack:
             bar, started = None, time.monotonic()
-            for part in parts_of(
-                self.source, open_decoder(self.source, self._given, Choice(messages, columns, between), self._port)
-            ):
+            decoder = open_decoder(self.source, self._given, Choice(messages, columns, between), self._port, self._time)
+            for part in parts_of(self.source, decoder):
                 self._reports.append(part.report)
                 yield part
                 if bar is None and sys.stderr.isatty() and time.monotonic() - started > _PATIENCE:

@@ -15,6 +15,9 @@ from sensorio.logs.can_readers import ReaderDecoder, reader_format
 from sensorio.logs.candump import CandumpDecoder, is_candump
 from sensorio.logs.capture import CaptureDecoder, is_capture
 from sensorio.logs.causes import RECOGNISED, recognise, sound_share
+from sensorio.logs.ros.recognition import bag_kind
+from sensorio.logs.ros.tables import BagDecoder
+from sensorio.logs.ros.timing import TimeChoice
 from sensorio.logs.sources import Source
 from sensorio.spec.loader import SpecLike, load_spec
 from sensorio.spec.model import Spec
@@ -25,10 +28,17 @@ _SAMPLE = 1 << 16
 
 
 def open_decoder(
-    source: Source, spec: SpecLike | None, choice: Choice | None = None, port: int | None = None
-) -> Feedable:
+    source: Source,
+    spec: SpecLike | None,
+    choice: Choice | None = None,
+    port: int | None = None,
+    time: TimeChoice = None,
+) -> Feedable | BagDecoder:
     """For a capture, a spec takes the place of the embedded one. For a pcap, it describes the UDP payloads."""
     choice, head = choice or Choice(None, None), source.head
+    bag = is_bag(source, spec)
+    if time is not None and not bag:
+        raise UsageError(f"{source.name} is no ROS bag, so it has only one kind of time; leave out the choice of time")
     if pcap.is_pcap(head):
         if spec is None:
             advice = "pass the spec of its UDP payloads (--spec), and their port (--port) if there are several"
@@ -38,6 +48,8 @@ def open_decoder(
         return pcap.PcapDecoder(any_spec(spec), choice, port)
     if port is not None:
         raise UsageError(f"{source.name} is no pcap, so it has no ports; leave out the port")
+    if bag:
+        return BagDecoder(source, spec, choice, time)
     if is_capture(head):
         return CaptureDecoder(spec, choice)
     if spec is None and head.startswith(ulog.MAGIC):
@@ -66,6 +78,15 @@ def open_decoder(
     return Decoder(chosen, choice)
 
 
+def is_bag(source: Source, spec: SpecLike | None) -> bool:
+    """A folder of .msg files may stand for a bag's spec. A true spec reads a bag file as bytes like any other."""
+    if source.path and source.path.is_dir():
+        return True
+    return bool(bag_kind(source.head)) and (
+        spec is None or (isinstance(spec, str | os.PathLike) and Path(spec).is_dir())
+    )
+
+
 def _can_format(head: bytes) -> str | None:
     return reader_format(head) or ("candump" if is_candump(head) else None)
 
@@ -74,6 +95,8 @@ def container_of(head: bytes) -> str | None:
     """Name the format of an input whose bytes are not simply the frames or records of a spec."""
     if can_format := _can_format(head):
         return f"a CAN log ({can_format})"
+    if kind := bag_kind(head):
+        return f"a ROS recording ({kind})"
     return "a pcap" if pcap.is_pcap(head) else "a ULog" if head.startswith(ulog.MAGIC) else None
 
 
@@ -116,6 +139,14 @@ def _unknown(head: bytes) -> str:
     if head[:1] in (b"\xfd", b"\xfe") or (head[:1] == b"\0" and head[8:9] in (b"\xfd", b"\xfe")):
         return "this looks like MAVLink, whose messages are defined by a dialect; pass its XML file as the spec (--spec common.xml)"
     tried = listing(
-        ["ULog", "DataFlash", "pcap", "CAN logs", "captures", *(name for name in sorted(RECOGNISED) if name != "sio")]
+        [
+            "ULog",
+            "DataFlash",
+            "pcap",
+            "CAN logs",
+            "ROS bags",
+            "captures",
+            *(name for name in sorted(RECOGNISED) if name != "sio"),
+        ]
     )
     return f"the content fits no known format (tried {tried}); describe it in YAML and pass that as the spec (--spec on the command line)"

@@ -17,6 +17,7 @@ import numpy as np
 
 from sensorio.base.errors import DecodeError, FileError, UsageError
 from sensorio.decode.arrays import Array
+from sensorio.logs.ros.recognition import bag_files
 
 SourceLike: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
 
@@ -34,10 +35,14 @@ class Source:
         name: For messages.
         head: The first bytes, after decompression, for recognising the content.
         size: Bytes as stored, if known.
+        path: The regular file, or the folder of bag files, if it is one.
         cut_off: Once all is read, why the input ended too soon, if it is known to have.
     """
 
-    def __init__(self, stream: Any, name: str, whole: Any = None, size: int | None = None) -> None:
+    def __init__(
+        self, stream: Any, name: str, whole: Any = None, size: int | None = None, path: Path | None = None
+    ) -> None:
+        self.path = path
         self.name, self.size, self.cut_off, self.position = name, size, "", 0
         self._stream, self._whole = stream, whole
         self._blocks = self._stored_blocks()
@@ -136,10 +141,17 @@ def _inflates(head: bytes) -> bool:
 def open_source(source: SourceLike) -> Iterator[Source]:
     """Open an input. A file object is read from where it stands, and is left open."""
     if isinstance(source, str | os.PathLike) and os.path.isdir(source):  # noqa: PTH112 - Path.is_dir raises on a long name.
-        if not (files := capture_files(Path(source))):
-            raise FileError(f"{os.fspath(source)} is a folder with no .sio captures in it; name a file")
-        with contextlib.closing(_FileChain(files)) as chain:
-            yield Source(chain, os.fspath(source), None, sum(file.stat().st_size for file in files))
+        if files := capture_files(Path(source)):
+            with contextlib.closing(_FileChain(files)) as chain:
+                yield Source(chain, os.fspath(source), None, sum(file.stat().st_size for file in files))
+        elif files := bag_files(Path(source)):  # They make no one stream, so their decoder opens them.
+            yield Source(
+                io.BytesIO(), os.fspath(source), None, sum(file.stat().st_size for file in files), Path(source)
+            )
+        else:
+            raise FileError(
+                f"{os.fspath(source)} is a folder with no .sio captures or ROS bag files in it; name a file"
+            )
     elif isinstance(source, str | os.PathLike):
         try:
             stream = Path(source).open("rb", buffering=0)  # noqa: SIM115
@@ -148,7 +160,9 @@ def open_source(source: SourceLike) -> Iterator[Source]:
         with stream:
             status = os.fstat(stream.fileno())
             regular = stat.S_ISREG(status.st_mode)
-            yield Source(stream, os.fspath(source), *((stream.fileno(), status.st_size) if regular else ()))
+            yield Source(
+                stream, os.fspath(source), *((stream.fileno(), status.st_size, Path(source)) if regular else ())
+            )
     elif isinstance(source, bytes | bytearray | memoryview | mmap.mmap | np.ndarray):
         if isinstance(source, np.ndarray) and source.dtype.kind in "OTMm":
             raise UsageError(f"the source is an array of {source.dtype}; give one of uint8, or bytes")

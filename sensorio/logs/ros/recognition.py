@@ -1,0 +1,20 @@
+"""Tell a bag from its first bytes, or from the names in its folder."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+_KINDS = {b"#ROSBAG V": "ROS 1 bag", b"\x89MCAP0\r\n": "MCAP", b"SQLite format 3\0": "ROS 2 bag"}
+_NAME = re.compile(r"[^.].*\.(?:(?:db3|mcap)(?:\.zstd)?|bag(?:\.active)?)", re.IGNORECASE)
+
+
+def bag_kind(head: bytes) -> str | None:
+    return next((kind for mark, kind in _KINDS.items() if head.startswith(mark)), None)
+
+
+def bag_files(folder: Path) -> list[Path]:
+    """List a folder's bag files in the natural order of their numbers. A file stands for its compressed twin."""
+    names = {file.name for file in folder.iterdir() if _NAME.fullmatch(file.name) and file.is_file()}
+    kept = names - {f"{name}.zstd" for name in names}
+    return [folder / name for name in sorted(kept, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name))]
