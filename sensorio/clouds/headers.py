@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sensorio.base.errors import DecodeError
-from sensorio.base.text import decode_text
 from sensorio.decode.arrays import Array
 
 _LIMIT = 16 << 20
@@ -40,5 +39,5 @@ def header_lines(data: Array) -> Iterator[Line]:
         number, at = number + 1, match.end()
         if number == 1 and match[2] == b"\r":  # Then an LF after the last CR is data.
             pattern = _CR_LINE
-        if text := decode_text(match[1]).strip():
+        if text := match[1].replace(b"\0", b" ").decode(errors="replace").strip():
             yield Line(number, text, at)

@@ -18,6 +18,7 @@ MAGIC = b"LASF"
 _COUNTS = struct.Struct("<96xII3xI")
 """The offset of the points, the number of variable-length records, and the 32-bit number of points."""
 _RECORD_HEAD, _EXTENDED_RECORD_HEAD = 54, 60
+_POINTWISE, _LAYERED = 1, 3
 _BATCH = 16 << 20
 """Bytes of points read at once. Compression has no bound, so memory must follow what the file yields, not what it claims."""
 
@@ -48,8 +49,7 @@ def _read_points(laspy: Any, data: Array, file: str) -> tuple[Any, Any]:
     header = reader.header
     count = header.point_count = header.point_count or old_count
     if extended := header.number_of_evlrs:
-        if header.start_of_first_evlr + extended * _EXTENDED_RECORD_HEAD > len(data):
-            raise too_short(extended, "extended record", "no room for them after the points", len(data))
+        _check_extended(data, header.start_of_first_evlr, extended)
         reader.read_evlrs()
     followers = (header.start_of_first_evlr if extended else 0, header.start_of_waveform_data_packet_record)
     end, size = min([len(data), *(own for own in followers if own >= start)]), header.point_format.size
@@ -78,11 +78,18 @@ def _read_points(laspy: Any, data: Array, file: str) -> tuple[Any, Any]:
     return header, laspy.ScaleAwarePointRecord(array, header.point_format, header.scales, header.offsets)
 
 
+def _check_extended(data: Array, at: int, count: int) -> None:
+    for whole in range(count):
+        at += _EXTENDED_RECORD_HEAD + int.from_bytes(data[at + 20 : at + 28].tobytes(), "little")
+        if at > len(data):
+            raise too_short(count, "extended record", f"{whole:,}", len(data))
+
+
 def _check_chunks(lazrs: Any, data: Array, stream: io.BytesIO, header: Any) -> int:
     """Hold the number of points against a LAZ file's table of chunks, and give where the chunks end."""
     described = header.vlrs.get("LasZipVlr")[0].record_data
     start, count = header.offset_to_point_data, header.point_count
-    if described[0] == 1:  # The first LASzip had no chunks.
+    if described[0] == _POINTWISE:  # The first LASzip had no chunks.
         return len(data)
     (table,) = struct.unpack_from("<q", data.data, start)
     if table == -1:  # A writer that cannot seek puts the offset last.
@@ -90,8 +97,13 @@ def _check_chunks(lazrs: Any, data: Array, stream: io.BytesIO, header: Any) -> i
     # Each chunk starts with one point as it is.
     if not start < table <= len(data) - 8 or struct.unpack_from("<I", data.data, table + 4)[0] > table - start:
         raise too_short(count, "point", "no table of their compressed chunks", len(data))
-    held = sum(points for points, _ in lazrs.read_chunk_table(stream, lazrs.LazVlr(described)))
+    chunks = lazrs.read_chunk_table(stream, lazrs.LazVlr(described))
     stream.seek(start)
+    held = sum(points for points, _ in chunks)
+    if described[0] == _LAYERED and chunks and chunks[-1][1] > header.point_format.size + 4:
+        # The table may count the last chunk as full. A layered one states its own number, after its first point.
+        last = start + 8 + sum(size for _, size in chunks[:-1])
+        held += struct.unpack_from("<I", data.data, last + header.point_format.size)[0] - chunks[-1][0]
     if count > held:
         raise too_short(count, "point", f"chunks for at most {held:,}", table)
     return int(table)

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sensorio.base import threads
 from sensorio.base.errors import DecodeError, plural, warn
-from sensorio.decode.arrays import Array, starts_of
+from sensorio.clouds.kernels.transpose import WORDS, transpose
+from sensorio.decode.arrays import Array, allocate, starts_of
 from sensorio.decode.kernels.gather import copy_spans
 from sensorio.decode.rows import Rows, read_leaves
 from sensorio.decode.table_plan import TablePlan
@@ -119,7 +121,9 @@ def read_binary(
     if not count or not size:
         return no_rows(properties), start
     plan, rows, end = _plan(properties, big), Rows(count, base=start, stride=size), start + count * size
-    if not plan.varies:
+    if len(properties) in WORDS and not big and all(map(_is_word, properties)):
+        columns = _read_words(data[start:end], count, plan)
+    elif not plan.varies:
         columns = dict(zip(plan.leaves, read_leaves(data, rows, list(plan.leaves.values())), strict=True))
     else:
         rows, _ = plan.rows_in(data, np.array([start]), np.array([len(data)]))
@@ -128,6 +132,16 @@ def read_binary(
         rows = Rows.at(rows.starts[:count], rows.sizes[:count])
         columns, end = _read_with_lists(data, plan, rows), int(rows.starts[-1] + rows.sizes[-1])
     return {own.name: columns[f"v{number}"] for number, own in enumerate(properties) if own.name != PADDING}, end
+
+
+def _is_word(own: Property) -> bool:
+    return own.dtype.itemsize == 4 and own.repeat == 1 and own.length is None and own.name != PADDING
+
+
+def _read_words(data: Array, count: int, plan: TablePlan) -> dict[str, Array]:
+    block, offsets, columns = allocate([((count,), leaf.dtype) for leaf in plan.leaves.values()])
+    threads.run(lambda span: transpose(data, *span, len(columns), offsets[1], block), threads.split(count, len(data)))
+    return dict(zip(plan.leaves, columns, strict=True))
 
 
 def _read_with_lists(data: Array, plan: TablePlan, rows: Rows) -> dict[str, Array]:

@@ -142,7 +142,7 @@ def test_bad_files_are_refused(data, message):
 
 def las(claim=100, compress=False, version="1.2", point_format=3):
     made, stream = laspy.create(point_format=point_format, file_version=version), io.BytesIO()
-    made.x = np.random.default_rng(0).integers(0, 1000, 100)
+    made.x = np.random.default_rng(0).integers(0, 1000, 100) if point_format < 6 else np.zeros(100)
     if version == "1.4":
         made.evlrs = laspy.vlrs.vlrlist.VLRList([laspy.vlrs.known.WktCoordinateSystemVlr("LOCAL_CS[]" * 9)])
     made.write(stream, do_compress=compress, laz_backend=laspy.LazBackend.Lazrs)
@@ -206,6 +206,11 @@ def test_las_keeps_its_coordinate_system_and_tells_of_unclaimed_points():
         assert len(read_cloud(las(60))) == 60
 
 
+def test_las_that_is_cut_in_its_last_record_is_refused():
+    with pytest.raises(DecodeError, match="claims 1 extended record"):
+        read_cloud(las(100, False, "1.4", 6)[:-9])
+
+
 def test_text_in_many_blocks_keeps_its_order_and_line_numbers():
     lines = [b"%d -%d.5 %d" % (n, n, n) for n in range(120_000)]
     cloud = read_cloud(pcd(b"\n".join(lines), points=len(lines)))
@@ -248,3 +253,13 @@ def test_damage_gives_only_sensorio_errors():
                 except SensorioError:
                     refused += 1
     assert refused > 30 * len(READABLE)
+
+
+@pytest.mark.parametrize("count", [1, 37, 200_003])
+@pytest.mark.parametrize("words", [2, 3, 4, 5, 6])
+def test_rows_of_words_become_columns(words, count):
+    rows = np.arange(count * words, dtype="<u4").reshape(count, words)
+    cloud = read_cloud(
+        pcd(rows.tobytes(), "binary", " ".join("abcdef"[:words]), "4 " * words, "U " * words, points=count)
+    )
+    np.testing.assert_array_equal([cloud[name] for name in cloud.fields], rows.T, strict=True)
