@@ -29,6 +29,7 @@ from sensorio.logs.reading import check_on_damage
 from sensorio.logs.ros.definitions import message_files
 from sensorio.logs.ros.files import BagFiles
 from sensorio.logs.ros.layout import CLOUD, COMPRESSED_IMAGE, IMAGE, STAMP
+from sensorio.logs.ros.messages import MessageValues
 from sensorio.logs.ros.storage import Span
 from sensorio.logs.ros.tables import BATCH_SIZE, TopicTables, joined
 from sensorio.logs.ros.timing import HEADER, RECORDING, TimeChoice, Timing, known_times, undecided
@@ -194,7 +195,7 @@ class Bag:
         if not -len(table) <= (index or 0) < len(table):
             raise UsageError(f"{topic} has {plural(len(table), 'message')}, so there is no number {index or 0}")
         row = (index or 0) % len(table)
-        values = {name.lower(): table[name][row : row + 1].tolist()[0] for name in table}
+        values = MessageValues({name.lower(): table[name][row : row + 1].tolist()[0] for name in table})
         every = terms[terms.columns[-1]]
         values["d"] = every[terms["parent"] == row]
         steady = all(

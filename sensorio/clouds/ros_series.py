@@ -13,7 +13,7 @@ from sensorio.base.errors import DecodeError, FileError, plural
 from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
 from sensorio.logs.ros.files import BagFiles
-from sensorio.logs.ros.messages import Messages, spare_bytes
+from sensorio.logs.ros.messages import Messages, MessageValues, spare_bytes
 from sensorio.logs.ros.storage import Block
 from sensorio.logs.ros.timing import clock_of, known_times, undecided
 from sensorio.logs.ros.topics import FILE, TIME, Topic
@@ -72,7 +72,7 @@ class TopicSeries(Sequence[Item]):
         messages, data = self._message(index)
         layout = self._topic.readable()
         columns = messages.columns(layout.plan, layout.plan.values)
-        values = {name: column.raw.tolist()[0] for name, column in columns.items()}
+        values = MessageValues({name: column.raw.tolist()[0] for name, column in columns.items()})
         for child in layout.plan.children:
             for name, column in messages.columns(child, child.values).items():
                 values[f"{child.suffix[1:]}.{name}"] = column.raw.tolist()

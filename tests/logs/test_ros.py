@@ -10,7 +10,7 @@ import pytest
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 import sensorio
-from sensorio.base.errors import DamageWarning, DecodeError, UnknownNameError, UsageError
+from sensorio.base.errors import DamageWarning, DecodeError, SensorioWarning, UnknownNameError, UsageError
 from sensorio.base.times import NO_TIME
 from tests.logs.ros_support import CUSTOM, EARLIER, START, header, serialise, write_bag
 
@@ -78,6 +78,13 @@ def test_every_container_gives_what_was_written(tmp_path, form):
         for column in whole:
             joined = np.concatenate([piece[name].raw(column) for piece in pieces if name in piece])
             assert joined.tolist() == whole.raw(column).tolist()
+
+
+@pytest.mark.parametrize("form", ["bag", "mcap"])
+def test_many_texts_are_read_in_bulk(tmp_path, form):
+    texts = [*TEXTS, "end\0"] * 10
+    path = write_bag(tmp_path, [("/s", "std_msgs/msg/String", {"data": text}) for text in texts], form)
+    assert sensorio.read_table(path)["data"].tolist() == texts
 
 
 def test_a_real_imu_topic_equals_rosbags(shared_data):
@@ -186,10 +193,12 @@ def test_damage_anywhere_costs_only_its_chunk(tmp_path, form):
 def test_a_message_that_does_not_fit_is_reported(tmp_path):
     good = serialise(False, POINT, points(1)[0][2])
     wrong = [good[:-1], good[:12] + b"\xff\xff\xff\x7f" + good[16:], b"", b"\0\x07" + good[2:]]
-    path = write_bag(tmp_path, [("/point", POINT, data) for data in (*wrong, good, good + bytes(8))], "mcap")
+    path = write_bag(
+        tmp_path, [("/point", POINT, data) for data in (*wrong, good, good + bytes(4), good + bytes(8))], "mcap"
+    )
     with pytest.warns(DamageWarning, match="does not fit"):
         log = sensorio.read(path)
-    assert (len(log["/point"]), sorted(log.report.notes.values())) == (2, [1, 4])
+    assert (len(log["/point"]), sorted(log.report.notes.values())) == (3, [1, 4])
 
 
 def test_a_split_bag_reads_in_order_and_names_a_missing_file(tmp_path):
@@ -199,8 +208,11 @@ def test_a_split_bag_reads_in_order_and_names_a_missing_file(tmp_path):
     assert sensorio.read_table(folder)["point.x"].tolist() == [2, 10]
     listed = "rosbag2_bagfile_information:\n  relative_file_paths: [split/run_2.db3, run_3.db3]"
     (folder / "metadata.yaml").write_text(listed)
-    with pytest.warns(DamageWarning, match="run_3.db3 is listed"):
+    with pytest.warns(SensorioWarning, match="not list run_10"), pytest.warns(DamageWarning, match="run_3.db3 is"):
         assert sensorio.read_table(folder)["point.x"].tolist() == [2]
+    (folder / "metadata.yaml").write_text("")
+    with pytest.warns(SensorioWarning, match="unreadable"):
+        assert sensorio.read_table(folder)["point.x"].tolist() == [2, 10]
 
 
 def test_messages_in_a_write_ahead_log_are_read(tmp_path):

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import yaml
 
-from sensorio.base.errors import DecodeError, FileError
+from sensorio.base.errors import DecodeError, FileError, listing, warn
 from sensorio.base.optional import require
 from sensorio.base.text import decode_text
 from sensorio.decode.arrays import Array
@@ -100,14 +100,21 @@ def _unpack(stream: IO[bytes], target: IO[bytes], name: str) -> None:
 def _listed(folder: Path) -> tuple[list[Path], list[str]]:
     """Every file describes itself, so the metadata, which a killed recorder never writes, only says which belong."""
     present = {path.name.removesuffix(".zstd"): path for path in bag_files(folder)}
+    if not (path := folder / "metadata.yaml").exists():
+        return list(present.values()), []
     try:
-        metadata = yaml.load(
-            decode_text((folder / "metadata.yaml").read_bytes()), getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-        )
+        metadata = yaml.load(decode_text(path.read_bytes()), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         listed = metadata["rosbag2_bagfile_information"]["relative_file_paths"]
         names = dict.fromkeys(PurePosixPath(name.replace("\\", "/")).name.removesuffix(".zstd") for name in listed)
     except (OSError, yaml.YAMLError, LookupError, TypeError, AttributeError):
         names = {}
     if not names.keys() & present.keys():
+        warn(
+            f"{path} is unreadable or lists none of the folder's files, so all of them are read: {listing(present, 6)}"
+        )
         return list(present.values()), []
+    if others := [name for name in present if name not in names]:
+        warn(
+            f"{path} does not list {listing(others, 6)}, which will not be read; move metadata.yaml away to read every file"
+        )
     return [present[name] for name in names if name in present], [name for name in names if name not in present]

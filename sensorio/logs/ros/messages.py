@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from sensorio.base.errors import DecodeError
 from sensorio.base.times import SECOND
 from sensorio.decode.arrays import Array, starts_of
 from sensorio.decode.column import Column
@@ -18,7 +21,7 @@ from sensorio.logs.ros.layout import Layout, Plan, Value
 from sensorio.spec.structs import Field, Leaf, Meaning
 
 _TEXT = np.dtypes.StringDType()
-_LONG_TEXT = 256
+_LONG_TEXT, _FEW_TEXTS = 256, 64
 
 
 def spare_bytes(layout: Layout, data: Array, starts: Array, stops: Array) -> Array:
@@ -37,6 +40,13 @@ def _walk(layout: Layout, data: Array, starts: Array, stops: Array, cursors: Arr
 def instants(times: Array) -> Column:
     """Make a column of dates from nanoseconds. ROS writes zero for no time."""
     return replace(Column.of_instants(times), present=times != 0)
+
+
+class MessageValues(dict[str, Any]):
+    """The fields of one message of a standard type, which a bag is free to define otherwise."""
+
+    def __missing__(self, name: str) -> Any:
+        raise DecodeError(f"the bag's definition of the message lacks the standard field '{name}'; read it as a table")
 
 
 class Messages:
@@ -86,6 +96,8 @@ class Messages:
     def _texts(self, positions: Array, sizes: Array) -> Array:
         if self._layout.cdr:
             sizes = sizes - ((sizes > 0) & (self._data[positions + sizes - 1] == 0))
+        if len(sizes) <= _FEW_TEXTS:
+            return self._each_text(positions, sizes)
         width = int(sizes.clip(1, _LONG_TEXT).max(initial=1))
         leaf = Leaf((), Field("text", TYPES["u8"]), TYPES["u8"], 0, 0, (width,), (8,))
         [letters] = read_leaves(self._data, Rows.at(positions, np.minimum(sizes, width)), [leaf])
@@ -94,13 +106,15 @@ class Messages:
             odd |= letters.max(axis=1) > 127
         letters[odd] = 0
         texts: Array = letters.view(f"S{width}")[:, 0].astype(_TEXT)
-        for row in np.flatnonzero(odd).tolist():
-            text = self._data[positions[row] : positions[row] + sizes[row]].tobytes()
-            texts[row] = text.decode(errors="backslashreplace")
+        texts[odd] = self._each_text(positions[odd], sizes[odd])
         return texts
 
+    def _each_text(self, positions: Array, sizes: Array) -> Array:
+        data, spans = self._data.data, zip(positions.tolist(), sizes.tolist(), strict=True)
+        return np.array([str(data[at : at + size], "utf-8", "backslashreplace") for at, size in spans], _TEXT)
+
     def _column(self, value: Value, stored: Array) -> Column:
-        stored = stored.reshape(len(stored) // int(np.prod(value.axes)), *value.axes, *stored.shape[1:])
+        stored = stored.reshape(len(stored) // math.prod(value.axes), *value.axes, *stored.shape[1:])
         if value.leaf is None:
             return Column(stored, "text", path=value.path)
         if value.kind == "number":

@@ -159,6 +159,12 @@ class Topics:
 
     def _sound(self, topic: Topic, channel: Channel, data: Array, rows: Array) -> Array:
         spare = spare_bytes(topic.readable(), data, rows[:, START], rows[:, STOP])
+        if channel.encoding == "cdr" and len(short := np.flatnonzero((spare > 0) & (spare < 8))):
+            # Some middlewares pad with zeros to eight bytes.
+            tails = data[
+                np.maximum(rows[short, STOP, None] - spare[short, None], rows[short, STOP, None] - np.arange(1, 8))
+            ]
+            spare[short[~tails.any(axis=1)]] = 0
         # Bytes to spare show that a definition from elsewhere is not the recorder's.
         sound: Array = spare >= 0 if is_defined(channel) else spare == 0
         self.ledger.notes[f"{topic.name}: the message is longer than its definition"] += int((spare[sound] > 0).sum())
