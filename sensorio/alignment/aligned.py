@@ -170,7 +170,7 @@ def _by_stream(
 
 def _timed(name: str, table: Table, clock: str | None) -> Stream:
     if table.time is None:
-        raise AlignError(f"'{name}' has no time; add 'time' to its spec, or match it by index")
+        raise AlignError(f"'{name}' has no time; add 'time' to its spec, pass time= when reading a bag, or match it by index")
     if table.time.dtype != np.int64 or table.time.shape != (len(table),):
         raise AlignError(f"the time of '{name}' must be one int64 of nanoseconds a row, not {table.time.dtype}")
     for own, column in columns_of(table).items():

@@ -19,7 +19,7 @@ def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> Non
         if source.exists() and path.samefile(source):
             raise FileError(f"{path}: the output would replace the input {source}; choose another output")
     if not force and not (path.is_dir() and not any(path.iterdir())):
-        raise FileError(f"{path} exists; pass --force to replace it")
+        raise FileError(f"{path} exists; pass --force to replace it, or force=True in Python")
 
 
 @contextlib.contextmanager

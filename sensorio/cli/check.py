@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sensorio.base.errors import UsageError
-from sensorio.cli.inputs import FileArgument, PortOption, Reading, SpecOption, open_file
+from sensorio.cli.inputs import FileArgument, PortOption, Reading, SpecOption, TimeOption, open_file, time_choice
 from sensorio.cli.terminal import show
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ def check(
     file: FileArgument,
     spec: SpecOption = None,
     port: PortOption = None,
+    time: TimeOption = None,
     max_gap: Annotated[
         str | None,
         typer.Option(
@@ -37,7 +38,7 @@ def check(
     except UsageError as error:
         raise typer.BadParameter(str(error), param_hint="--max-gap") from None
     with open_file(file) as source:
-        reading = Reading(source, spec, port)
+        reading = Reading(source, spec, port, time_choice(time))
         outcome = check_parts(reading.parts(), reading.spec, max_gap, source.name)
     if as_json:
         facts = {"file": source.name, "spec": reading.name, "ok": outcome.ok, "checked": outcome.checked}

@@ -18,7 +18,7 @@ def choose_cloud(
     file: str, spec: str | None, *, topic: str | None, index: int | None, port: int | None
 ) -> tuple[PointCloud, str]:
     """Give the cloud and, if the file holds a series, words for which one it is."""
-    from sensorio.clouds.reading import _BAGS, read_cloud
+    from sensorio.clouds.reading import BAGS, read_cloud
     from sensorio.logs.pcap import is_pcap
 
     source: str | memoryview = file
@@ -31,7 +31,7 @@ def choose_cloud(
                 if opened.cut_off:
                     raise DecodeError(f"{opened.cut_off}; get another copy", file=opened.name)
 
-    if folder or head.startswith(tuple(_BAGS)):
+    if folder or head.startswith(tuple(BAGS)):
         _refuse(file, "a bag", spec=spec, port=port)
         if source is not file:
             raise UsageError(f"{file} is a bag, which cannot be viewed from a pipe; name its file")

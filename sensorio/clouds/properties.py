@@ -11,8 +11,7 @@ import numpy as np
 
 from sensorio.base import threads
 from sensorio.base.errors import DecodeError, plural, warn
-from sensorio.clouds.kernels.transpose import WORDS, transpose
-from sensorio.decode.arrays import Array, allocate, starts_of
+from sensorio.decode.arrays import Array, starts_of
 from sensorio.decode.kernels.gather import copy_spans
 from sensorio.decode.rows import Rows, read_leaves
 from sensorio.decode.table_plan import TablePlan
@@ -120,10 +119,11 @@ def read_binary(
         raise too_short(count, noun, f"at most {(len(data) - start) // size:,}", len(data))
     if not count or not size:
         return no_rows(properties), start
-    plan, rows, end = _plan(properties, big), Rows(count, base=start, stride=size), start + count * size
-    if len(properties) in WORDS and not big and all(map(_is_word, properties)):
-        columns = _read_words(data[start:end], count, plan)
-    elif not plan.varies:
+    end = start + count * size
+    if not big and (views := _aligned_views(data[start:end], count, properties)) is not None:
+        return views, end
+    plan, rows = _plan(properties, big), Rows(count, base=start, stride=size)
+    if not plan.varies:
         columns = dict(zip(plan.leaves, read_leaves(data, rows, list(plan.leaves.values())), strict=True))
     else:
         rows, _ = plan.rows_in(data, np.array([start]), np.array([len(data)]))
@@ -134,14 +134,25 @@ def read_binary(
     return {own.name: columns[f"v{number}"] for number, own in enumerate(properties) if own.name != PADDING}, end
 
 
-def _is_word(own: Property) -> bool:
-    return own.dtype.itemsize == 4 and own.repeat == 1 and own.length is None and own.name != PADDING
-
-
-def _read_words(data: Array, count: int, plan: TablePlan) -> dict[str, Array]:
-    block, offsets, columns = allocate([((count,), leaf.dtype) for leaf in plan.leaves.values()])
-    threads.run(lambda span: transpose(data, *span, len(columns), offsets[1], block), threads.split(count, len(data)))
-    return dict(zip(plan.leaves, columns, strict=True))
+def _aligned_views(data: Array, count: int, properties: Sequence[Property]) -> dict[str, Array] | None:
+    """Copy the rows as they are, which is twice as fast as splitting them, if that leaves every field aligned."""
+    *offsets, size = itertools.accumulate((own.size for own in properties), initial=0)
+    if any(
+        own.length is not None or offset % own.dtype.itemsize or size % own.dtype.itemsize
+        for own, offset in zip(properties, offsets, strict=True)
+    ):
+        return None
+    block = np.empty(len(data), np.uint8)
+    threads.run(
+        lambda span: np.copyto(block[slice(*span)], data[slice(*span)]), threads.split(len(data), len(data) // 2)
+    )
+    return {
+        own.name: np.ndarray(
+            (count, *own.shape), own.dtype, block, offset, (size, own.dtype.itemsize)[: 1 + len(own.shape)]
+        )
+        for own, offset in zip(properties, offsets, strict=True)
+        if own.name != PADDING
+    }
 
 
 def _read_with_lists(data: Array, plan: TablePlan, rows: Rows) -> dict[str, Array]:

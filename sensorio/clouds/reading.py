@@ -16,7 +16,7 @@ from sensorio.logs.sources import Source, SourceLike, open_source
 from sensorio.spec.loader import SpecLike, load_spec
 from sensorio.spec.model import Spec
 
-_BAGS = {
+BAGS = {
     b"#ROSBAG V": "a ROS 1 bag",
     b"\x89MCAP": "an MCAP file",
     b"SQLite format 3\0": "a database, as a ROS 2 bag is",
@@ -51,7 +51,7 @@ def _read(source: Source, spec: Spec | None) -> PointCloud:
     head, name = source.head, source.name
     if is_pcap(head):
         raise DecodeError("this is a network capture, which holds many sweeps; read it with sensorio.read_sweeps")
-    for mark, kind in _BAGS.items():
+    for mark, kind in BAGS.items():
         if head.startswith(mark):
             raise DecodeError(f"this is {kind}, which holds many messages; open it with sensorio.open_bag")
     wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))

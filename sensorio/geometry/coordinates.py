@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from sensorio.base import threads
 from sensorio.base.errors import UsageError, warn
@@ -23,16 +24,19 @@ def move(points: Array | Sequence[Array], matrix: Array) -> Array:
         return moved
     from sensorio.geometry.kernels.move import move_doubles, move_singles
 
-    interleaved = isinstance(points, np.ndarray)
-    given = [points] if isinstance(points, np.ndarray) else list(points)
-    single = all(array.dtype == np.float32 for array in given)
-    arrays = [np.require(array, np.float32 if single else np.float64, ["C", "A"]).reshape(-1) for array in given]
-    columns, step = ([arrays[0][axis:] for axis in range(3)], 3) if interleaved else (arrays, 1)
+    given = list(points.T if isinstance(points, np.ndarray) else points)
+    single = all(column.dtype == np.float32 for column in given)
+    given = [np.require(column, np.float32 if single else np.float64, ["A"]) for column in given]
     out, entries = np.empty((len(given[0]), 3)), matrix.ravel()
+    step, spare = divmod(given[0].strides[0], given[0].itemsize)
+    if len(out) < 2 or spare or step < 1 or len({column.strides for column in given}) > 1:
+        columns, step = [column.copy() for column in given], 1
+    else:  # Fields of records are read in place, as every step-th number.
+        columns = [as_strided(column, ((len(out) - 1) * step + 1,), (column.itemsize,)) for column in given]
 
     def work(span: tuple[int, int]) -> None:
         xs, ys, zs = (column[span[0] * step :] for column in columns)
-        (move_singles if single else move_doubles)(xs, ys, zs, int(interleaved), entries, out[slice(*span)])
+        (move_singles if single else move_doubles)(xs, ys, zs, step, entries, out[slice(*span)])
 
     threads.run(work, threads.split(len(out), out.nbytes // 2))
     return out

@@ -49,9 +49,13 @@ def transforming(cloud):
     theirs = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(cloud[:].xyz.astype(np.float64)))
     matrix = np.array(transform.matrix)
     np.testing.assert_allclose(cloud.transformed(transform).xyz, theirs.transform(matrix).points, atol=1e-9)
-    times = best_times(lambda: cloud.transformed(transform), lambda: theirs.transform(matrix))
-    ours, peer = (24 * len(cloud) / MB / seconds for seconds in times)
-    compare("transform a cloud", ours, "Open3D", peer, 1)
+    tensor = open3d.t.geometry.PointCloud(np.array(theirs.points))
+    times = best_times(
+        lambda: cloud.transformed(transform), lambda: theirs.transform(matrix), lambda: tensor.transform(matrix)
+    )
+    ours, usual, in_tensor = (24 * len(cloud) / MB / seconds for seconds in times)
+    compare("transform a cloud", ours, "Open3D, in place", usual, 1)
+    compare("", ours, "Open3D's tensor cloud, in place", in_tensor)
 
 
 def small_files(path, repeats=300):

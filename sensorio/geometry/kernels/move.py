@@ -18,19 +18,23 @@ def _move(xs: Any, ys: Any, zs: Any, step: int, m: Any, out: Any) -> None:
 
 
 @helper
-def _move_either(xs: Any, ys: Any, zs: Any, interleaved: int, matrix: Any, out: Any) -> None:
-    """A constant step lets each loop be vectorised."""
-    if interleaved:
-        _move(xs, ys, zs, 3, matrix, out)
-    else:
+def _move_either(xs: Any, ys: Any, zs: Any, step: int, matrix: Any, out: Any) -> None:
+    """A constant step lets the loop be vectorised."""
+    if step == 1:
         _move(xs, ys, zs, 1, matrix, out)
+    elif step == 3:
+        _move(xs, ys, zs, 3, matrix, out)
+    elif step == 4:
+        _move(xs, ys, zs, 4, matrix, out)
+    else:
+        _move(xs, ys, zs, step, matrix, out)
 
 
 @kernel("float32[] float32[] float32[] int64 float64[] out:float64[,]")
-def move_singles(xs: Any, ys: Any, zs: Any, interleaved: int, matrix: Any, out: Any) -> None:
-    _move_either(xs, ys, zs, interleaved, matrix, out)
+def move_singles(xs: Any, ys: Any, zs: Any, step: int, matrix: Any, out: Any) -> None:
+    _move_either(xs, ys, zs, step, matrix, out)
 
 
 @kernel("float64[] float64[] float64[] int64 float64[] out:float64[,]")
-def move_doubles(xs: Any, ys: Any, zs: Any, interleaved: int, matrix: Any, out: Any) -> None:
-    _move_either(xs, ys, zs, interleaved, matrix, out)
+def move_doubles(xs: Any, ys: Any, zs: Any, step: int, matrix: Any, out: Any) -> None:
+    _move_either(xs, ys, zs, step, matrix, out)
