@@ -45,11 +45,20 @@ class Rule:
 
 @dataclass(frozen=True)
 class Stream:
-    """A table whose `times` rise, on the clock of the alignment."""
+    """Rows whose `times` rise, on the clock of the alignment.
+
+    Attributes:
+        order: The row of `table` that each time belongs to. None if they are the same.
+        received: For each time, when its row arrived. None if that is the time itself.
+        starts: The index in `times` at which each segment after the first begins. A segment runs from one reboot to the next.
+    """
 
     name: str
     table: Table
     times: Array
+    order: Array | None = None
+    received: Array | None = None
+    starts: tuple[int, ...] = ()
 
     @classmethod
     def in_order(cls, name: str, table: Table, times: Array) -> Stream:

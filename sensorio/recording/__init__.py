@@ -1,0 +1,1 @@
+"""Recordings: streams on one clock, and the samples that a model trains on."""
