@@ -1,20 +1,252 @@
-"""Arrays that live in files, so that they may outgrow memory and be shared by processes."""
+"""Arrays that live in files, so that they may outgrow memory and be shared by processes.
+
+A scratch file goes when its last array does, or when the process that made it ends. A forked child never removes one.
+What a killed process left behind is removed by the next one that puts scratch files in the same place.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import errno
+import io
+import math
+import mmap
+import os
+import pickle
+import shutil
+import sys
+import tempfile
+import weakref
 from collections.abc import Iterator
-from typing import Any
+from multiprocessing.context import get_spawning_popen
+from multiprocessing.reduction import ForkingPickler
+from multiprocessing.util import Finalize
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 
+from sensorio.base.errors import FileError
+from sensorio.base.locks import IN_USE, Claim, remove_unclaimed
+
+_Array = np.ndarray[Any, Any]
+
 BLOCK = 1 << 20
+SCRATCH = ".sensorio-scratch-"
+
+LARGE = 8 << 20
+"""The bytes from which `allocate` uses a file, once a cache is open."""
+
+HUGE = 1 << 30
+"""The same with no cache. The inputs then fit in memory, and memory is faster to fill."""
+
+_WORTH_SHARING = 16 << 10
+_preferred: list[Path] = []
+_folders: weakref.WeakValueDictionary[tuple[int, Path], Claim] = weakref.WeakValueDictionary()
+_received: weakref.WeakValueDictionary[tuple[Path, int], _Map] = weakref.WeakValueDictionary()
+
+
+class _Map(mmap.mmap):
+    """A whole file. `keeps` is whatever must live for the file to stay at its path."""
+
+    path: Path
+    inode: int
+    address: int
+    keeps: object
 
 
 def blocks(count: int, size: int = BLOCK) -> Iterator[slice]:
     """Cut `range(count)` into slices, so that temporary arrays stay small."""
-    return (slice(first, min(first + size, count)) for first in range(0, count, max(1, size)))
+    size = max(1, size)
+    return (slice(first, min(first + size, count)) for first in range(0, count, size))
 
 
-def allocate(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray[Any, Any]:
-    """Give an uninitialised array."""
-    return np.empty(shape, dtype)
+def prefer_scratch(folder: Path) -> None:
+    """Put scratch files in this folder from now on, if it can be written. The system's own may be held in memory."""
+    _preferred[:] = [folder.absolute()]
+
+
+def allocate(shape: int | tuple[int, ...], dtype: Any) -> _Array:
+    """Give an uninitialised array: in memory if it is small, and otherwise in a scratch file."""
+    dtype = np.dtype(dtype)
+    size = math.prod(map(int, shape if isinstance(shape, tuple) else (shape,))) * dtype.itemsize
+    if dtype.hasobject or size < (LARGE if _preferred else HUGE):
+        return np.empty(shape, dtype)
+    return np.ndarray(shape, dtype, _scratch(size))
+
+
+def map_bytes(path: Path, keeps: object = None) -> _Array:
+    """Map a file that is not empty as read-only uint8. `keeps` lives as long as any view of it does."""
+    with path.open("rb") as file:
+        return np.frombuffer(_map(file, path.absolute(), mmap.ACCESS_READ, keeps), np.uint8)
+
+
+def _map(file: IO[bytes], path: Path, access: int, keeps: object) -> _Map:
+    _allow_descriptors(file.fileno())
+    made = _Map(file.fileno(), 0, access=access)
+    made.path, made.inode, made.keeps = path, os.fstat(file.fileno()).st_ino, keeps
+    made.address = np.frombuffer(made, np.uint8).ctypes.data
+    return made
+
+
+def _allow_descriptors(used: int) -> None:
+    """Each map holds a descriptor, and the columns of a few dozen recordings pass the usual soft limit."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 < soft < 2 * used:
+            with contextlib.suppress(OSError, ValueError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (4 * used if hard < 0 else min(4 * used, hard), hard))
+
+
+def _scratch_folder(parent: Path) -> Claim:
+    if claim := _folders.get((os.getpid(), parent)):
+        return claim
+    for other in parent.glob(f"{SCRATCH}*"):
+        remove_unclaimed(other)
+    folder = Path(tempfile.mkdtemp(prefix=SCRATCH, dir=parent))
+    (folder / IN_USE).touch()
+    try:
+        claim = _folders[os.getpid(), parent] = Claim(folder)
+    except FileNotFoundError:  # Another process took it for an orphan in that instant.
+        return _scratch_folder(parent)
+    # Finalize does nothing in a forked child. Its negative priority waits for the children at exit.
+    Finalize(claim, shutil.rmtree, (folder, True), exitpriority=-1)
+    return claim
+
+
+def _scratch(size: int) -> _Map:
+    for parent in (*_preferred, Path(tempfile.gettempdir())):
+        try:
+            return _scratch_in(_scratch_folder(parent), size)
+        except OSError as error:
+            reason = error.strerror or str(error)
+    raise FileError(f"cannot make a scratch file of {size:,} bytes in {parent}: {reason}; set TMPDIR to another folder")
+
+
+def _scratch_in(claim: Claim, size: int) -> _Map:
+    path = claim.folder / os.urandom(8).hex()
+    try:
+        with path.open("x+b") as file:
+            file.truncate(size)
+            _reserve(file, size)
+            made = _map(file, path, mmap.ACCESS_WRITE, claim)
+    except OSError:
+        _unlink(path)
+        raise
+    Finalize(made, _unlink, (path,))
+    return made
+
+
+def _reserve(file: IO[bytes], size: int) -> None:
+    """A full disk must be an error now. Later, it would kill the process that writes to the map."""
+    try:
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(file.fileno(), 0, size)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.EOPNOTSUPP):
+            raise
+
+
+def _unlink(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        path.unlink()
+
+
+def _map_under(array: _Array) -> _Map | None:
+    base: Any = array
+    while base is not None and not isinstance(base, _Map):
+        base = base.obj if isinstance(base, memoryview) else getattr(base, "base", None)
+    return base
+
+
+_copies: dict[int, _Array] = {}
+"""The mapped copy of each array in memory that was shared, by the array's id."""
+
+
+def _same(array: _Array, copy: _Array) -> bool:
+    if (array.shape, array.dtype) != (copy.shape, copy.dtype):
+        return False
+    rows = BLOCK * len(array) // array.nbytes
+    return all(array[part].tobytes() == copy[part].tobytes() for part in blocks(len(array), rows))
+
+
+def _copy_to_scratch(arrays: list[_Array]) -> None:
+    """Copy those that are new or have changed, all into one file."""
+    arrays = [array for array in arrays if id(array) not in _copies or not _same(array, _copies[id(array)])]
+    if not arrays:
+        return
+    starts = np.cumsum([0, *(-(-array.nbytes // 64) * 64 for array in arrays)]).tolist()
+    file = _scratch(starts[-1])
+    for array, start in zip(arrays, starts, strict=False):
+        copy = np.ndarray(array.shape, array.dtype, file, start)
+        copy[...] = array
+        _copies[id(array)] = copy
+        weakref.finalize(array, _copies.pop, id(array), None)
+
+
+class _Sharer(ForkingPickler):
+    """Leaves large arrays out, and lists them."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file)
+        self.arrays: list[_Array] = []
+        self._numbers: dict[int, int] = {}
+
+    def persistent_id(self, value: Any) -> int | None:
+        if type(value) not in (np.ndarray, np.memmap) or value.dtype.hasobject or not value.ndim:
+            return None
+        if value.nbytes < _WORTH_SHARING:
+            return None
+        if id(value) not in self._numbers:
+            self._numbers[id(value)] = len(self.arrays)
+            self.arrays.append(value)
+        return self._numbers[id(value)]
+
+
+def share(value: object) -> bytes:
+    """Pickle for a process that is being spawned. Large arrays go as files to map, and arrive read-only.
+
+    Arrays of Python objects or of strings of any length cannot be mapped, and go as data.
+    """
+    sharer = _Sharer(body := io.BytesIO())
+    sharer.dump(value)
+    _copy_to_scratch([array for array in sharer.arrays if _map_under(array) is None])
+    views = [_copies[id(array)] if _map_under(array) is None else array for array in sharer.arrays]
+    places = [
+        (file.path, file.inode, view.shape, view.dtype, view.ctypes.data - file.address, view.strides)
+        for view in views
+        if (file := _map_under(view)) is not None
+    ]
+    if (child := get_spawning_popen()) is not None:
+        weakref.finalize(child, views.clear)  # The files must stay until it opens them, even if `value` goes first.
+    return pickle.dumps((places, body.getvalue()))
+
+
+def unshare(data: bytes) -> Any:
+    """Give the value that the parent process passed to `share`."""
+    places, body = pickle.loads(data)
+    arrays = [
+        np.ndarray(shape, dtype, _receive(path, inode), offset, strides)
+        for path, inode, shape, dtype, offset, strides in places
+    ]
+
+    class Receiver(pickle.Unpickler):
+        def persistent_load(self, number: Any) -> Any:
+            return arrays[number]
+
+    try:
+        return Receiver(io.BytesIO(body)).load()
+    finally:
+        arrays.clear()  # A class is only freed by the cycle collector.
+
+
+def _receive(path: Path, inode: int) -> _Map:
+    if (made := _received.get((path, inode))) is None:
+        with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+            made = _map(file, path, mmap.ACCESS_READ, None)
+        if made is None or made.inode != inode:
+            raise FileError(f"{path} was removed or replaced while a dataset was using it; make the dataset again")
+        _received[path, inode] = made
+    return made

@@ -10,7 +10,6 @@ import contextlib
 import os
 import re
 import stat
-import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,6 +17,7 @@ from pathlib import Path
 from typing import IO
 
 from sensorio.base.errors import FileError, UsageError
+from sensorio.base.locks import try_lock
 from sensorio.base.times import Duration, parse_duration
 from sensorio.capture.row import Row, Source, stored
 from sensorio.logs import capture_format as sio
@@ -192,19 +192,8 @@ class Writer(contextlib.ExitStack):
 
 
 def _lock(file: IO[bytes], path: Path) -> None:
-    """The system drops the lock when the process ends, however it ends."""
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            file.seek(1 << 40)  # Windows locks keep readers out, so lock a byte that will never exist.
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        raise FileError(f"another capture is writing {path}; stop it, or choose another output") from None
+    if not try_lock(file):
+        raise FileError(f"another capture is writing {path}; stop it, or choose another output")
 
 
 def _sync_folder(folder: Path) -> None:
