@@ -1,0 +1,175 @@
+"""Everything that a recording says about where its sensors are, in one FrameTree on the recording's clock."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sensorio.alignment.matching import Stream
+from sensorio.base.errors import Place, SpecError, suggest
+from sensorio.geometry.camera import Camera
+from sensorio.geometry.frames import FrameTree, Link
+from sensorio.geometry.readers.calibration import FORMATS, read_calibration
+from sensorio.geometry.readers.lenses import MODELS, camera_matrix
+from sensorio.geometry.trajectory import Trajectory
+from sensorio.geometry.transform import Transform
+from sensorio.recording import scene_options as option
+from sensorio.recording.scene_motion import Track
+from sensorio.spec import reader as read
+from sensorio.spec.load_transforms import load_transforms
+from sensorio.spec.nodes import Node, Pairs, Text
+from sensorio.spec.reader import Reader, Section
+
+if TYPE_CHECKING:
+    from sensorio.recording.sources import Opened
+
+RIG_KEYS = ("calibration", "transforms", "cameras")
+_CAMERA_KEYS = ("intrinsics", "matrix", "size", "model", "distortion")
+
+
+@dataclass
+class RigPlan:
+    """The calibration that a recording names or holds.
+
+    Attributes:
+        place: The recording itself.
+        streams: Where each stream is declared.
+        links: Each link, and where it is declared.
+        time_shifts: Nanoseconds to add to the stamps of a camera's streams, by frame.
+    """
+
+    place: Place
+    streams: dict[str, Place] = field(default_factory=dict)
+    links: list[tuple[Link, Place]] = field(default_factory=list)
+    cameras: dict[str, Camera] = field(default_factory=dict)
+    time_shifts: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Rig:
+    """A recording's frames and cameras.
+
+    Attributes:
+        tree: All links. Those of pose streams are on the corrected clock.
+        cameras: By the name of their frame.
+        tracks: For each trajectory of the tree, by its source and target, when its poses arrived and where it rebooted.
+    """
+
+    tree: FrameTree
+    cameras: dict[str, Camera]
+    tracks: dict[tuple[str, str], Track]
+
+
+def load_rig(reader: Reader, section: Section, folder: Path) -> RigPlan:
+    """Read a recording's `RIG_KEYS`, and the files that they name. Mistakes are reported to `reader`."""
+    streams = section.pairs.values.get("streams")
+    plan = RigPlan(section.pairs.place, dict(streams.places) if isinstance(streams, Pairs) else {})
+    for node in section.get("calibration", read.items, ()):
+        with reader.collecting():
+            _add_calibration(plan, reader, node, folder)
+    if "transforms" in section:
+        for fixed in load_transforms(reader, section["transforms"]):
+            plan.links.append((Transform(np.array(fixed.matrix), fixed.source, fixed.target), fixed.place))
+    cameras = section.get("cameras", read.mapping, Pairs(plan.place))
+    for frame, node in cameras.values.items():
+        with reader.collecting():
+            _add_camera(plan, _camera(reader, frame, node), cameras.places[frame])
+    return plan
+
+
+def _renames(node: Node, what: str) -> dict[str, str]:
+    return {old: read.text(new, f"'{old}' in {what}") for old, new in read.mapping(node, what).values.items()}
+
+
+_OPTIONS: dict[str, Callable[[Node, str], Any]] = {
+    "format": read.choice(*FORMATS),
+    "frames": _renames,
+    "image_size": option.size,
+    **dict.fromkeys(("scene", "log", "sample", "distortion", "length_unit"), read.text),
+}
+
+
+def _add_calibration(plan: RigPlan, reader: Reader, node: Node, folder: Path) -> None:
+    if isinstance(node, Text):
+        node = Pairs(node.place, {"path": node}, {"path": node.place})
+    section = reader.section(node, "the calibration", ("path", *_OPTIONS))
+    path = folder / Path(section.need("path", read.text, "calib.txt").replace("\\", "/")).expanduser()
+    options = {key: section.need(key, convert, "") for key, convert in _OPTIONS.items() if key in section}
+    if not path.exists():
+        raise SpecError.at(section["path"].place, f"there is no calibration at {path}; paths start at the recording")
+    with option.blaming(node.place):
+        calibration = read_calibration(path, **options)
+    plan.links += [(link, node.place) for link in calibration.tree.links]
+    for camera in calibration.cameras.values():
+        _add_camera(plan, camera, node.place)
+    plan.time_shifts |= calibration.time_shifts
+
+
+def _camera(reader: Reader, frame: str, node: Node) -> Camera:
+    section = reader.section(node, f"camera '{frame}'", _CAMERA_KEYS)
+    key, count = ("matrix", 9) if "matrix" in section else ("intrinsics", 4)
+    if key == "matrix":
+        section.refuse(["intrinsics"], "its 'matrix' holds them")
+    values = section.need(key, option.numbers, "[fx, fy, cx, cy], in pixels")
+    if len(values) != count:
+        wanted = "3 rows of 3 numbers" if key == "matrix" else "[fx, fy, cx, cy]"
+        raise SpecError.at(section[key].place, f"'{key}' of camera '{frame}' has {len(values)} numbers; write {wanted}")
+    model = section.get("model", read.text, "pinhole").lower().replace("_", "-")
+    if model not in (models := {"pinhole": "pinhole"} | MODELS):
+        raise SpecError.at(
+            section["model"].place, f"camera '{frame}' has the model '{model}'; {suggest(model, models)}"
+        )
+    with option.blaming(node.place):
+        return Camera(
+            np.reshape(values, (3, 3)) if key == "matrix" else camera_matrix(values),
+            frame=frame,
+            size=section.get("size", option.size, None),
+            model=models[model],
+            distortion=section.get("distortion", option.numbers, ()),
+        )
+
+
+def _add_camera(plan: RigPlan, camera: Camera, place: Place) -> None:
+    if plan.cameras.setdefault(camera.frame, camera) != camera:
+        raise SpecError.at(
+            place,
+            f"camera '{camera.frame}' is already calibrated, with other numbers; remove one, or rename it in its "
+            f"calibration with frames: {{{camera.frame}: other}}",
+        )
+
+
+def build_rig(plan: RigPlan, opened: Mapping[str, Opened], streams: Mapping[str, Stream]) -> Rig:
+    """Join the plan and what the streams carry. The recording's own camera replaces one that a stream carries."""
+    rig = Rig(FrameTree(), dict(plan.cameras), {})
+    for name, own in opened.items():
+        place = plan.streams.get(name, plan.place)
+        with option.blaming(place, f"stream '{name}': "):
+            for link in own.links:
+                _join(rig, link)
+            if own.pose is not None:
+                if own.table.time is None:
+                    raise SpecError.at(place, f"the poses of stream '{name}' have no times; give it 'times'")
+                track = Track.of_stream(own.pose, streams[name])
+                rig.tree.add(track.trajectory())
+                rig.tracks[own.pose.source, own.pose.target] = track
+        if (camera := own.camera) and camera.frame not in plan.cameras:
+            if rig.cameras.setdefault(camera.frame, camera) != camera:
+                raise SpecError.at(
+                    place,
+                    f"stream '{name}' carries another camera than an earlier stream in the frame '{camera.frame}'; "
+                    "give one of them a 'frame' of its own",
+                )
+    for link, place in plan.links:
+        with option.blaming(place):
+            _join(rig, link)
+    return rig
+
+
+def _join(rig: Rig, link: Link) -> None:
+    rig.tree.add(link)
+    if isinstance(link, Trajectory):
+        rig.tracks[link.source, link.target] = Track(link, link.time)

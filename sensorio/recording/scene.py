@@ -1,0 +1,84 @@
+"""The cloud and image inputs of a sample, which share their calibration.
+
+`load` gives scenes, in which points are float64, images are as stored, and the matrices agree with both. `arrays` turns
+a scene into what a batch holds. Whatever alters a scene in between must alter its matrices to match.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from sensorio.recording.cloud_input import CloudInput, Points
+from sensorio.recording.image_input import ImageInput, View
+from sensorio.recording.scene_options import CLOUD_KEYS, IMAGE_KEYS
+
+if TYPE_CHECKING:
+    from sensorio.alignment.matching import Query
+    from sensorio.recording.inputs import Context, InputPlan
+
+__all__ = ["CLOUD_KEYS", "IMAGE_KEYS", "Scene", "SceneInputs", "scene_inputs"]
+
+
+@dataclass
+class Scene:
+    """One sample's clouds and images, by the name of their input. An image input has a view for each camera."""
+
+    clouds: dict[str, Points]
+    images: dict[str, list[View]]
+
+
+@dataclass(frozen=True)
+class SceneInputs:
+    """All cloud and image inputs of a recording, by name."""
+
+    clouds: dict[str, CloudInput]
+    images: dict[str, ImageInput]
+
+    @property
+    def inputs(self) -> list[CloudInput | ImageInput]:
+        return [*self.clouds.values(), *self.images.values()]
+
+    def load(self, query: Query) -> list[Scene]:
+        """Read the files of some samples."""
+        clouds = {name: own.load(query) for name, own in self.clouds.items()}
+        images = {name: own.load(query) for name, own in self.images.items()}
+        return [
+            Scene(
+                {name: own[index] for name, own in clouds.items()}, {name: own[index] for name, own in images.items()}
+            )
+            for index in range(len(query.time))
+        ]
+
+    def arrays(self, scene: Scene) -> dict[str, Any]:
+        """Give one sample in the shape of a batch, without the batch axis."""
+        parts = {name: own.arrays(scene.clouds[name]) for name, own in self.clouds.items()}
+        parts |= {name: own.arrays(scene.images[name]) for name, own in self.images.items()}
+        sample: dict[str, Any] = {"valid": {}, "age": {}, "calibration": {}}
+        for name, (values, valid, age, calibration) in parts.items():
+            sample |= values
+            sample["valid"][name], sample["age"][name] = valid, age
+            if calibration:
+                sample["calibration"][name] = calibration
+        return sample
+
+
+def scene_inputs(plans: Sequence[InputPlan], context: Context) -> SceneInputs:
+    """Build the inputs whose streams are clouds or images.
+
+    Raises:
+        SpecError: With the mistakes of all of them.
+    """
+    result = SceneInputs({}, {})
+    for kind in ("clouds", "images"):
+        for plan in plans:
+            if context.opened[plan.streams[0]].kind == kind:
+                with plan.section.reader.collecting():
+                    if kind == "clouds":
+                        result.clouds[plan.name] = CloudInput(plan, context)
+                    else:
+                        result.images[plan.name] = ImageInput(plan, context, result.clouds)
+        for plan in plans:  # Images build on the clouds, so a faulty cloud input would be reported twice.
+            plan.section.reader.finish()
+    return result
