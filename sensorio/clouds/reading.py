@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import codecs
+import os
 
 import numpy as np
 
-from sensorio.base.errors import DecodeError, UsageError
+from sensorio.base.errors import DecodeError, FileError, UsageError
 from sensorio.base.text import decode_text
 from sensorio.clouds import las, pcd, ply
 from sensorio.decode.arrays import Array
@@ -38,6 +39,8 @@ def read_cloud(source: SourceLike, spec: SpecLike | None = None, *, frame: str |
     Raises:
         DecodeError: The file is damaged, or holds fewer points than its header claims.
     """
+    if isinstance(source, str | os.PathLike) and os.path.isdir(source):  # noqa: PTH112 - Path.is_dir raises on a long name.
+        raise FileError(f"{source} is a folder; name one file of points, or open a ROS 2 bag with sensorio.open_bag")
     layout = None if spec is None else load_spec(spec)
     with open_source(source) as opened:
         try:

@@ -77,8 +77,12 @@ def _decompressed(form: str, data: Array) -> Array:
         return _depth(form, data)
     pixels = _decoded(form, data)
     if pixels.ndim == 2:
-        return _in_colour(pixels, original) if original.startswith("bayer") and _NAMED.fullmatch(original) else pixels
-    return pixels if re.search(r"compressed rgb", rest) or _MATRIX.fullmatch(original) else _in_colour(pixels, "bgr")
+        # A mosaic that was converted to mono8 is an ordinary grey image.
+        mosaic = original.startswith("bayer") and _NAMED.fullmatch(original) and "mono" not in rest
+        return _in_colour(pixels, original) if mosaic else pixels
+    # The first publishers gave OpenCV RGB and named no order, and ROS's subscriber still reads them so.
+    unnamed = rest.endswith("compressed") and original.startswith(("rgb", "bgr"))
+    return pixels if unnamed or "compressed rgb" in rest or _MATRIX.fullmatch(original) else _in_colour(pixels, "bgr")
 
 
 def _depth(form: str, data: Array) -> Array:

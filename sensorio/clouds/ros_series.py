@@ -62,6 +62,10 @@ class TopicSeries(Sequence[Item]):
     def __getitem__(self, index: slice | Array) -> TopicSeries[Item]: ...
     def __getitem__(self, index: int | slice | Array) -> Item | TopicSeries[Item]:
         if not isinstance(index, slice) and not np.ndim(index):
+            if not -len(self) <= operator.index(index) < len(self):
+                raise IndexError(
+                    f"{self._topic.name} has {plural(len(self), 'message')}, so there is no number {index}"
+                )
             return self._item(range(len(self))[operator.index(index)])
         part = copy.copy(self)
         part.received, part._places = self.received[index], self._places[index]

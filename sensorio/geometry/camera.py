@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -148,6 +149,8 @@ class Camera:
             raise GeometryError(
                 "a depth image of integers needs scale=, the metres in one count: often 0.001, 1/5000 for TUM, 1/256 for KITTI"
             )
+        if scale is not None and not (isinstance(scale, Real) and 0 < float(scale) < np.inf):
+            raise GeometryError(f"scale is {scale!r}; give the metres in one count, such as 0.001")
         (fx, skew, cx), (_, fy, cy), _ = self.matrix
         rows, columns = np.indices(image.shape).reshape(2, -1)
         with np.errstate(all="ignore"):

@@ -7,17 +7,15 @@ from typing import Any, overload
 
 import numpy as np
 
-from sensorio.base import rotations
 from sensorio.base.errors import GeometryError, UnknownNameError, UsageError, listing, plural, suggest
-from sensorio.base.times import NO_TIME, UNIT_NAMES, tick
+from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
-from sensorio.geometry.coordinates import move, narrow
+from sensorio.geometry.coordinates import move, move_viewpoint, narrow
 from sensorio.geometry.fields import find_colors, find_vectors, find_xyz
-from sensorio.geometry.frames import FrameTree, matrices
-from sensorio.geometry.trajectory import as_times
+from sensorio.geometry.frames import FrameTree, as_tree, matrices
+from sensorio.geometry.point_times import field_times
+from sensorio.geometry.trajectory import as_time, as_times
 from sensorio.geometry.transform import Transform
-
-_LONGEST_SWEEP = 3600 * 10**9
 
 
 class PointCloud:
@@ -53,7 +51,7 @@ class PointCloud:
         header: Mapping[str, Any] | None = None,
         elements: Mapping[str, Mapping[str, Array]] | None = None,
     ) -> None:
-        if not isinstance(fields, Mapping):
+        if not isinstance(fields, Mapping) or not all(isinstance(name, str) for name in fields):
             raise UsageError("a cloud takes its fields as {name: array}; for an (n, 3) array use PointCloud.from_xyz")
         self._fields = {name: _native(values) for name, values in fields.items()}
         self.point_times = None if point_times is None else as_times(point_times)
@@ -65,8 +63,11 @@ class PointCloud:
         if height < 1 or self._length % height:
             raise GeometryError(f"{plural(self._length, 'point')} do not make a grid of {height} rows")
         self.frame, self.height, self.transforms = frame, int(height), tuple(transforms)
-        self.time = None if time is None else int(as_times([time])[0])
+        self.time = None if time is None else as_time(time)
+        self.time = None if self.time == NO_TIME else self.time
         self.viewpoint = None if viewpoint is None else tuple(map(float, viewpoint))
+        if self.viewpoint is not None and len(self.viewpoint) != 7:
+            raise GeometryError(f"the viewpoint is {self.viewpoint}; give 7 numbers, tx ty tz qw qx qy qz")
         self.header, self.elements = dict(header or {}), {name: dict(own) for name, own in (elements or {}).items()}
         self.xyz_fields, self.vectors = find_xyz(self._fields, xyz), find_vectors(self._fields, vectors)
         self._stated = {"xyz": xyz, "vectors": vectors}
@@ -78,6 +79,10 @@ class PointCloud:
         block = _native(xyz)
         if block.shape[1:] != (3,):
             raise GeometryError(f"xyz has the shape {block.shape}; give n x 3 numbers")
+        if taken := [name for name in "xyz" if name in (fields or {})]:
+            raise GeometryError(
+                f"the positions become x, y and z, so no field can be called {listing(taken)}; rename it"
+            )
         return cls(dict(zip("xyz", block.T, strict=True)) | dict(fields or {}), **options)
 
     @property
@@ -109,7 +114,7 @@ class PointCloud:
 
     def _adopt(self, block: Array) -> None:
         """Make the position fields views of one block, so that they and `xyz` cannot disagree."""
-        self._fields |= dict(zip(self.xyz_fields or (), block.T, strict=True))
+        self._fields = self._fields | dict(zip(self.xyz_fields or (), block.T, strict=True))
         self._block = block
 
     def __getstate__(self) -> dict[str, Any]:
@@ -162,24 +167,7 @@ class PointCloud:
             unit: Such as "ns" or "s".
             origin: What it counts from: "stamp" for the cloud's `time`, "epoch" for the clock's zero, or nanoseconds.
         """
-        from sensorio.decode.timing import ticks_to_nanoseconds
-
-        values, step = self[field], tick(unit)
-        if not step or step < 0 or values.ndim != 1 or values.dtype.kind not in "iuf":
-            raise UsageError(f"point times need a field of single numbers, and a unit among {UNIT_NAMES}")
-        zero = {"stamp": self.time, "epoch": 0}.get(origin) if isinstance(origin, str) else origin
-        if zero is None:
-            raise UsageError(
-                "the cloud has no stamp; give it one with cloud.replace(time=...)"
-                if origin == "stamp"
-                else f"origin is {origin!r}; use 'stamp', 'epoch' or nanoseconds"
-            )
-        known = np.isfinite(values)
-        counts = np.where(known, values, values.dtype.type(0))
-        reach = max(abs(float(counts.min(initial=0))), abs(float(counts.max(initial=0)))) * step
-        if reach > (_LONGEST_SWEEP if origin == "stamp" else 2**63 - 2**12 - abs(zero)):
-            raise GeometryError(f"'{field}' reaches {reach / 1e9:.4g} s from its origin; check its unit and origin")
-        return self.replace(point_times=np.where(known, ticks_to_nanoseconds(counts, step) + zero, NO_TIME))
+        return self.replace(point_times=field_times(field, self[field], unit, origin, self.time))
 
     def _returns(self) -> Array:
         x, y, z = self._axes()
@@ -214,7 +202,7 @@ class PointCloud:
 
         Non-returns stay as they are. `fixed` is as in `FrameTree.transform`.
         """
-        time = self.time if time is None else time
+        time = self.time if time is None else as_time(time)
         if time is None:
             raise GeometryError("the cloud has no stamp; say which instant to de-skew it to, with time=")
         returns = self._returns()
@@ -267,7 +255,8 @@ def frame_of(cloud: PointCloud) -> str:
 
 def joined(tree: FrameTree | None, cloud: PointCloud) -> FrameTree:
     """Add the transforms that a cloud carries to a copy of the tree."""
-    return tree if tree and not cloud.transforms else FrameTree([*(tree.links if tree else ()), *cloud.transforms])
+    tree = as_tree(tree)
+    return FrameTree([*tree.links, *cloud.transforms]) if cloud.transforms else tree
 
 
 def point_matrices(
@@ -297,12 +286,12 @@ def moved(cloud: PointCloud, matrix: Array, dtype: Any, **changes: Any) -> Point
         parts = [fields[name] if name in fields else np.zeros_like(fields[vector[0]]) for name in vector]
         for name, part, values in zip(vector, parts, move(parts, turn).T, strict=True):
             fields[name] = values.astype(np.result_type(part, np.float32))
+    if (spread := fields.get("covariances")) is not None and spread.shape[1:] == (3, 3):
+        with np.errstate(invalid="ignore"):
+            turned = matrix[..., :3, :3] @ spread @ matrix[..., :3, :3].swapaxes(-1, -2)
+        fields["covariances"] = turned.astype(np.result_type(spread, np.float32))
     if cloud.viewpoint and matrix.ndim == 2:
-        w, *axis = cloud.viewpoint[3:]
-        pose = matrix @ rotations.assemble(
-            rotations.from_quaternions(np.array([*axis, w])), np.array(cloud.viewpoint[:3])
-        )
-        changes["viewpoint"] = (*pose[:3, 3], *np.roll(rotations.to_quaternions(pose[:3, :3]), 1))
+        changes["viewpoint"] = move_viewpoint(cloud.viewpoint, matrix)
     result = cloud.replace(fields=fields, **changes)
     result._adopt(block)
     return result

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from sensorio.base import threads
+from sensorio.base import rotations, threads
 from sensorio.base.errors import UsageError, warn
 from sensorio.decode.arrays import Array
 
@@ -40,6 +40,15 @@ def move(points: Array | Sequence[Array], matrix: Array) -> Array:
 
     threads.run(work, threads.split(len(out), out.nbytes // 2))
     return out
+
+
+def move_viewpoint(viewpoint: tuple[float, ...], matrix: Array) -> tuple[float, ...]:
+    """Move a pose given as tx ty tz qw qx qy qz. A quaternion of zeros, which some writers leave, is no rotation."""
+    quaternion = np.roll(viewpoint[3:], -1)
+    with np.errstate(all="ignore"):
+        turn = rotations.from_quaternions(quaternion / (np.linalg.norm(quaternion) or 1))
+        pose = matrix @ rotations.assemble(turn, np.array(viewpoint[:3]))
+        return (*pose[:3, 3], *np.roll(rotations.to_quaternions(pose[:3, :3]), 1))
 
 
 def narrow(points: Array, dtype: Any) -> Array:

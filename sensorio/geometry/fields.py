@@ -72,8 +72,8 @@ def find_colors(fields: Mapping[str, Array]) -> Array | None:
     ]
     if not blocks:
         return None
-    # Floats run to 1 and LAS to 65535, but many writers put 0 to 255 in either.
+    # Floats run to 1 and LAS to 65535, but many writers put 0 to 255 in either. Averaging can pass 1 a little.
     highest = np.nan_to_num(blocks[0]).max(initial=0)
-    scale = 1 / 257 if highest > 255 else 255 if blocks[0].dtype.kind == "f" and highest <= 1 else 1
+    scale = 1 / 257 if highest > 255 else 255 if blocks[0].dtype.kind == "f" and highest < 2 else 1
     colors: Array = np.rint(np.nan_to_num(blocks[0] * float(scale))).clip(0, 255).astype(np.uint8)
     return colors

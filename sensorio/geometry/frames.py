@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from sensorio.base.errors import GeometryError, listing, suggest
 from sensorio.base.rotations import invert
 from sensorio.decode.arrays import Array
-from sensorio.geometry.trajectory import Trajectory, as_times
-from sensorio.geometry.transform import Transform
+from sensorio.geometry.trajectory import Trajectory, as_time
+from sensorio.geometry.transform import Transform, derived
 
 Link: TypeAlias = Transform | Trajectory
 Step: TypeAlias = tuple[Link, bool]
@@ -28,7 +28,7 @@ class FrameTree:
     def __init__(self, links: Iterable[Link] = ()) -> None:
         self.links: list[Link] = []
         self._steps: dict[str, dict[str, Step]] = {}
-        for link in links:
+        for link in links if isinstance(links, Iterable) else [links]:
             self.add(link)
 
     @property
@@ -73,8 +73,8 @@ class FrameTree:
             fixed: With two times, the frame in which the points stand still. The default is the one that the poses are
                 given in, such as the world.
         """
-        times, target_times = (None if own is None else as_times([own]) for own in (time, target_time))
-        return Transform(matrices(self, source, target, times, target_times, fixed).reshape(4, 4), source, target)
+        times, target_times = (None if own is None else np.array([as_time(own)]) for own in (time, target_time))
+        return derived(matrices(self, source, target, times, target_times, fixed).reshape(4, 4), source, target)
 
     def _paths(self, start: str, *, timed: bool = True) -> dict[str, list[Step]]:
         """Give the path to each frame that can be reached, over fixed links only unless `timed`."""
@@ -92,6 +92,12 @@ class FrameTree:
         return f"<FrameTree: {listing(links, 12) or 'empty'}>"
 
 
+def as_tree(links: Any) -> FrameTree:
+    """Take a tree, a calibration, or one or more links."""
+    links = getattr(links, "tree", links)
+    return links if isinstance(links, FrameTree) else FrameTree(() if links is None else links)
+
+
 def path(tree: FrameTree, source: str, target: str) -> list[Step]:
     for frame in (source, target) if source != target else ():
         if frame not in tree._steps:
@@ -106,15 +112,19 @@ def path(tree: FrameTree, source: str, target: str) -> list[Step]:
     return paths[target]
 
 
+def _unknown_motion(frame: str) -> GeometryError:
+    return GeometryError(
+        f"no timed poses move '{frame}', so its motion between two times is unknown; add a trajectory. "
+        f"If it stands still, say so with fixed='{frame}'"
+    )
+
+
 def still_frame(tree: FrameTree, frame: str) -> str:
     """Give the frame that the poses around `frame` are given in: one that no trajectory moves."""
     reached = tree._paths(frame) if frame in tree._steps else {}
     trajectories = [link for link in tree.links if isinstance(link, Trajectory) and link.source in reached]
     if not trajectories:
-        raise GeometryError(
-            f"no timed poses are joined to '{frame}', so its motion between two times is unknown; add a trajectory. "
-            f"If it stands still, say so with fixed='{frame}'"
-        )
+        raise _unknown_motion(frame)
     moving = {link.source for link in trajectories}
     groups = {frozenset(tree._paths(link.target, timed=False)): link.target for link in trajectories}
     still = [name for group, name in groups.items() if not group & moving]
@@ -136,8 +146,13 @@ def matrices(
         return _along(path(tree, source, target), times)
     if times is None:
         raise GeometryError("target_time needs time as well: the instant at which the points were seen")
-    fixed = fixed or still_frame(tree, source)
-    result: Array = invert(_along(path(tree, target, fixed), target_times)) @ _along(path(tree, source, fixed), times)
+    still = fixed or still_frame(tree, source)
+    there, back = path(tree, source, still), path(tree, target, still)
+    # Poses of only wheels or joints would make the vehicle the still frame, and so leave out its motion unnoticed.
+    mounted = any(forward for _, forward in there)
+    if not fixed and mounted and not any(isinstance(link, Trajectory) for link, _ in there + back):
+        raise _unknown_motion(source)
+    result: Array = invert(_along(back, target_times)) @ _along(there, times)
     return result
 
 

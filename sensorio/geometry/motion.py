@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from sensorio.base.errors import GeometryError, listing
+from sensorio.base.errors import GeometryError, UsageError, listing
 from sensorio.geometry.cloud import PointCloud, frame_of, joined, moved, point_matrices
 from sensorio.geometry.frames import FrameTree
+from sensorio.geometry.trajectory import as_time
 
 LAG = "lag"
 
@@ -41,6 +42,8 @@ def merge_sweeps(
         dtype: Of the resulting positions.
     """
     sweeps = list(sweeps)
+    if not all(isinstance(sweep, PointCloud) for sweep in sweeps):
+        raise UsageError("merge_sweeps takes a list of clouds, and then the frame tree")
     stamps = [sweep.time for sweep in sweeps if sweep.time is not None]
     if not sweeps or len(stamps) < len(sweeps):
         raise GeometryError(
@@ -49,7 +52,7 @@ def merge_sweeps(
     if any(LAG in sweep for sweep in sweeps):
         raise GeometryError(f"a sweep already has the field '{LAG}'; merge the original sweeps in one go")
     frame = frame or frame_of(sweeps[stamps.index(max(stamps))])
-    time = max(stamps) if time is None else time
+    time = max(stamps) if time is None else as_time(time)
     parts = []
     for sweep, stamp in zip(sweeps, stamps, strict=True):
         sweep = sweep.drop_non_returns(min_range).replace(viewpoint=None)

@@ -10,7 +10,7 @@ from sensorio.base import rotations
 from sensorio.base.errors import GeometryError
 from sensorio.base.times import NO_TIME, Duration, format_duration, format_time, parse_duration
 from sensorio.decode.arrays import Array
-from sensorio.geometry.transform import Transform, check_frames
+from sensorio.geometry.transform import Transform, check_frames, derived
 
 
 class Trajectory:
@@ -27,6 +27,8 @@ class Trajectory:
 
     def __init__(self, time: Array, matrices: Array, source: str, target: str, max_gap: int) -> None:
         check_frames(source, target)
+        matrices = rotations.checked_rigid(rotations.numbers(matrices, "matrices", (-1, 4, 4), (-1, 3, 4)))
+        time = as_times(time).copy()  # The caller may go on to shift its own times in place.
         self.source, self.target, self.max_gap = source, target, max_gap
         if len(time) != len(matrices):
             raise GeometryError(f"{self._title} have {len(time):,} times for {len(matrices):,} poses")
@@ -43,8 +45,7 @@ class Trajectory:
         cls, time: Any, matrices: Any, *, source: str, target: str, max_gap: Duration = "1s"
     ) -> Trajectory:
         """Take integer nanoseconds and 4x4 or 3x4 matrices."""
-        checked = rotations.checked_rigid(rotations.numbers(matrices, "matrices", (-1, 4, 4), (-1, 3, 4)))
-        return cls(as_times(time), checked, source, target, parse_duration(max_gap, "max_gap"))
+        return cls(time, matrices, source, target, parse_duration(max_gap, "max_gap"))
 
     @classmethod
     def from_parts(
@@ -65,7 +66,7 @@ class Trajectory:
         quaternions = rotations.unit_quaternions(rotations.numbers(given, f"quaternions_{order}", (-1, 4)), order)
         positions = rotations.numbers(translations, "translations", (len(quaternions), 3))
         matrices = rotations.assemble(rotations.from_quaternions(quaternions), positions)
-        return cls(as_times(time), matrices, source, target, parse_duration(max_gap, "max_gap"))
+        return cls(time, matrices, source, target, parse_duration(max_gap, "max_gap"))
 
     @property
     def _title(self) -> str:
@@ -76,7 +77,7 @@ class Trajectory:
 
     def at(self, time: int) -> Transform:
         """Give the pose at an instant, in nanoseconds."""
-        return Transform(self.matrices_at(as_times([time]))[0], self.source, self.target)
+        return derived(self.matrices_at(np.array([as_time(time)]))[0], self.source, self.target)
 
     def covers(self, times: Array) -> Array:
         """Give True for each instant that has a pose."""
@@ -110,6 +111,8 @@ class Trajectory:
 
     def _why_not(self, time: int, before: int, after: int) -> str:
         first, last = int(self.time[0]), int(self.time[-1])
+        if time == NO_TIME:
+            return f"a time is missing, so it is at none of {self._title}; leave out what has no time"
         if first <= time <= last:
             return (
                 f"{format_time(time, None)} lies in a gap of {format_duration(after - before)} in {self._title}, and max_gap "
@@ -130,9 +133,16 @@ def as_times(values: Any) -> Array:
     times = np.asarray(values)
     if times.dtype.kind == "M":
         times = times.astype("M8[ns]").view(np.int64)
-    if times.ndim != 1 or (times.size and times.dtype.kind not in "iu"):
-        raise GeometryError(
-            f"times must be integer nanoseconds or datetime64, not {times.dtype} of shape {times.shape}; "
-            "a float cannot hold nanoseconds since 1970"
-        )
+    if times.ndim != 1:
+        raise GeometryError(f"the times have the shape {times.shape}; give a flat array of integer nanoseconds")
+    if times.size and times.dtype.kind not in "iu":
+        advice = "from seconds, use round(seconds * 1e9)" if times.dtype.kind == "f" else "convert them to one of those"
+        raise GeometryError(f"times must be integer nanoseconds or datetime64, not {times.dtype}; {advice}")
+    if times.dtype == np.uint64 and times.max(initial=0) >= 2**63:
+        raise GeometryError(f"the time {times.max()} ns is over 292 years; check its unit")
     return times.astype(np.int64, copy=False)
+
+
+def as_time(value: Any) -> int:
+    """Give one instant in nanoseconds. A pandas Timestamp, as a table's rows hold, keeps all its digits."""
+    return int(as_times([value.to_datetime64() if hasattr(value, "to_datetime64") else value])[0])

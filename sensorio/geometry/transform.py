@@ -22,6 +22,9 @@ class Transform:
     """
 
     def __init__(self, matrix: Array, source: str, target: str) -> None:
+        self._hold(_rigid(source, target, matrix=[] if matrix is None else matrix), source, target)
+
+    def _hold(self, matrix: Array, source: str, target: str) -> None:
         check_frames(source, target)
         self.matrix, self.source, self.target = np.array(matrix, np.float64), source, target
         self.matrix.flags.writeable = False
@@ -29,7 +32,7 @@ class Transform:
     @classmethod
     def from_matrix(cls, matrix: Any, *, source: str, target: str) -> Transform:
         """Take a 4x4 or 3x4 matrix as it is. A rounded rotation is accepted; a reflection or a scale is refused."""
-        return cls._checked(source, target, matrix=[] if matrix is None else matrix)
+        return cls(matrix, source, target)
 
     @classmethod
     def from_parts(
@@ -56,7 +59,7 @@ class Transform:
             rotation_vector: An axis whose length is the angle in radians.
             roll_pitch_yaw: Radians about the fixed x, y and z axes, in that order.
         """
-        return cls._checked(
+        matrix = _rigid(
             source,
             target,
             translation=translation,
@@ -66,14 +69,7 @@ class Transform:
             rotation_vector=rotation_vector,
             roll_pitch_yaw=roll_pitch_yaw,
         )
-
-    @classmethod
-    def _checked(cls, source: str, target: str, **parts: Any) -> Transform:
-        try:
-            matrix = rotations.rigid_matrix(**parts)
-        except GeometryError as error:
-            raise GeometryError(f"the transform from '{source}' to '{target}': {error}") from None
-        return cls(matrix, source, target)
+        return derived(matrix, source, target)
 
     @property
     def translation(self) -> Array:
@@ -93,7 +89,7 @@ class Transform:
         return np.roll(self.quaternion_xyzw, 1)
 
     def inverse(self) -> Transform:
-        return Transform(rotations.invert(self.matrix), self.target, self.source)
+        return derived(rotations.invert(self.matrix), self.target, self.source)
 
     def __matmul__(self, first: Transform) -> Transform:
         if not isinstance(first, Transform):
@@ -114,7 +110,7 @@ class Transform:
                 f"cannot follow '{first.source}' to '{first.target}' by '{self.source}' to '{self.target}', "
                 f"as the frames do not meet; {advice}"
             )
-        return Transform(self.matrix @ first.matrix, first.source, self.target)
+        return derived(self.matrix @ first.matrix, first.source, self.target)
 
     def apply(self, points: Any) -> Array:
         """Move points with x y z along the last axis. The result is float64."""
@@ -130,11 +126,25 @@ class Transform:
         return hash((self.source, self.target))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Transform, (self.matrix, self.source, self.target)
+        return derived, (self.matrix, self.source, self.target)
 
     def __repr__(self) -> str:
         shift, turn = ((values.round(6) + 0.0).tolist() for values in (self.translation, self.quaternion_xyzw))
         return f"<Transform from {self.source} to {self.target}: translation {shift}, quaternion_xyzw {turn}>"
+
+
+def derived(matrix: Array, source: str, target: str) -> Transform:
+    """Wrap a matrix that comes from checked ones. Their rounding adds up along a chain, so it is not checked again."""
+    transform = object.__new__(Transform)
+    transform._hold(matrix, source, target)
+    return transform
+
+
+def _rigid(source: str, target: str, **parts: Any) -> Array:
+    try:
+        return rotations.rigid_matrix(**parts)
+    except GeometryError as error:
+        raise GeometryError(f"the transform from '{source}' to '{target}': {error}") from None
 
 
 def check_frames(*frames: str) -> None:
@@ -144,6 +154,8 @@ def check_frames(*frames: str) -> None:
 
 
 def as_points(points: Any) -> Array:
+    if hasattr(points, "xyz_fields"):
+        raise UsageError("this takes an array; move a cloud with cloud.transformed(transform), or pass cloud.xyz")
     array = np.asarray(points)
     if array.shape[-1:] != (3,) or array.dtype.kind not in "iuf":
         raise GeometryError(

@@ -36,6 +36,11 @@ def cloud(order="<", padding=0, first=0, **changes):
     } | changes  # fmt: skip
 
 
+def test_a_missing_message_is_named(tmp_path):
+    with pytest.raises(IndexError, match="/t has 1 message, so there is no number 3"):
+        bag_of(tmp_path, CLOUD, cloud()).clouds("/t")[3]
+
+
 def test_the_real_cloud_matches(shared_data):
     path = shared_data / "fusion/mcap/ouster_os1_excerpt.mcap"
     expected = json.loads(path.with_suffix(".mcap.expected.json").read_text())
@@ -150,6 +155,9 @@ def mosaic(*cell):
         pytest.param(png("rgb8; png compressed bgr8", RGB), RGB, id="image-transport"),
         pytest.param(png("rgb8; png compressed rgb8", RGB[..., ::-1]), RGB, id="stored-swapped"),
         pytest.param(png("bayer_rggb8; png compressed ", mosaic(200, 100, 100, 30)), RED, id="compressed-bayer"),
+        pytest.param(png("bgr8; png compressed", RGB[..., ::-1]), RGB, id="no-order-is-rgb"),
+        pytest.param(png("bgr8; png compressedbgr8", RGB), RGB, id="order-without-space"),
+        pytest.param(png("bayer_rggb8; png compressed mono8", RGB[..., 0]), RGB[..., 0], id="bayer-made-grey"),
         pytest.param(png("16UC1; compressedDepth png", DEPTH, bytes(12)), DEPTH, id="compressed-depth"),
         pytest.param(
             png("32FC1; compressedDepth", np.array([[0, 30]], np.uint16), struct.pack("<iff", 0, 100, -10)),

@@ -121,3 +121,23 @@ def test_orb_slam_settings(tmp_path, text, model, terms, links):
     assert cameras == [(model, terms, (640, 480))] * (2 if links else 1)
     assert [(link.source, link.target) for link in calibration.transforms] == links
     assert all(link.translation.tolist() == [0.1, 0, 0] for link in calibration.transforms)
+
+
+def test_an_autoware_camera_is_read_without_its_doubtful_extrinsic(tmp_path):
+    values = {"CameraMat": MATRIX, "DistCoeff": TERMS[:4], "DistModel": "equidistant", "ImageSize": np.int32([64, 48])}
+    with pytest.warns(SensorioWarning, match="CameraExtrinsicMat.*direction"):
+        camera = read_calibration(stored(tmp_path / "a.yml", CameraExtrinsicMat=np.eye(4), **values)).cameras["cam0"]
+    assert (camera.model, camera.size, camera.matrix.tolist()) == ("fisheye", (64, 48), MATRIX.tolist())
+
+
+def test_a_rational_term_counts_when_k4_is_zero(tmp_path):
+    path = tmp_path / "a.yaml"
+    path.write_text(OLD_ORB + "\t# by hand\nCamera.p1: 0\nCamera.p2: 0\nCamera.k5: 0.5\nCamera.k6: 0\n")
+    assert read_calibration(path).cameras["cam0"].distortion == (0.1, 0.2, 0, 0, 0.3, 0, 0.5, 0)
+
+
+@pytest.mark.parametrize(("model", "terms"), [("plumb_bob", []), ("rational_polynomial", [0] * 5)])
+def test_a_ros_camera_with_no_terms_is_a_pinhole(tmp_path, model, terms):
+    path = tmp_path / "a.yaml"
+    path.write_text(f"width: 64\nheight: 48\ndistortion_model: {model}\nD: {terms}\nK: {MATRIX.ravel().tolist()}\n")
+    assert read_calibration(path, "ros").cameras["cam0"].model == "pinhole"

@@ -142,6 +142,8 @@ def _standard_yaml(line: str) -> str:
     """OpenCV writes a directive and tags of its own, and reads a key that has no space after its colon."""
     if line.lstrip().startswith("%YAML"):
         return ""
+    if line.lstrip().startswith("#"):  # YAML refuses a tab before it, and OpenCV's files are edited by hand.
+        return line.lstrip()
     line = re.sub(r"!!opencv-[\w-]+", lambda tag: " " * len(tag[0]), line)
     return re.sub(r"^(\s*[A-Za-z_][\w.]*:)(?=\S)", r"\1 ", line)
 

@@ -56,5 +56,8 @@ def stated_lens(entries: Entries, *keys: str) -> dict[str, Any]:
     model = "radial-tangential" if unnamed else named_model(entries, "distortion_model")
     if model == "pinhole" and not key:
         return {}
+    # Simulators and rectifying drivers name a model and leave its terms empty. A fisheye with none is still no pinhole.
+    if key and model != "fisheye" and len(terms) < _COUNTS[model][0] and not terms.any():
+        return {}
     with entries.blaming(entries.need(*keys)):
         return lens(model, terms)

@@ -16,14 +16,14 @@ STEREO_FILES = ("intrinsics.yml", "extrinsics.yml")
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 
 _SIDES = (("1", "_1", "L", "_l", "_left", "Left"), ("2", "_2", "R", "_r", "_right", "Right"))
-_MATRIX = ("camera_matrix", "cameraMatrix", "Camera_Matrix", "CameraMatrix", "K", "M", "mtx")
+_MATRIX = ("camera_matrix", "cameraMatrix", "Camera_Matrix", "CameraMatrix", "CameraMat", "K", "M", "mtx")
 _TERMS = (
-    *("distortion_coefficients", "Distortion_Coefficients", "distCoeffs", "DistCoeffs"),
+    *("distortion_coefficients", "Distortion_Coefficients", "distCoeffs", "DistCoeffs", "DistCoeff"),
     *("dist_coeffs", "dist_coeff", "D", "dist"),
 )
 _SIZES = (
     *(("image_width", "image_height"), ("image_Width", "image_Height"), ("imageWidth", "imageHeight")),
-    *(("width", "height"), ("image_size",), ("imageSize",), ("cameraResolution",)),
+    *(("width", "height"), ("image_size",), ("imageSize",), ("ImageSize",), ("cameraResolution",)),
 )
 _LONGEST_BASELINE = 3.0
 
@@ -55,6 +55,11 @@ def read_opencv(entries: Entries, rig: Rig, distortion: str | None, length_unit:
         if key := entries.find(*keys):
             with entries.blaming(key):
                 rig.link(source, target, entries.matrix(key, 4, 3, 4))
+    if (key := "CameraExtrinsicMat") in entries:
+        warn(
+            f"{entries.pairs.places[key]}: '{key}' is left out, as its writers differ on its direction; "
+            "add it to the tree with Transform.from_matrix"
+        )
 
 
 def _sided(keys: tuple[str, ...], side: int) -> tuple[str, ...]:
@@ -78,8 +83,8 @@ def _camera(
 def _lens(entries: Entries, key: str, model: str | None) -> dict[str, Any]:
     terms = entries.numbers(key)
     stated = None
-    if "distortion_model" in entries:
-        stated = named_model(entries, "distortion_model")
+    if name := entries.find("distortion_model", "DistModel"):
+        stated = named_model(entries, name)
     elif "fisheye_model" in entries and entries.text("fisheye_model").lower() not in ("0", "false"):
         stated = "fisheye"
     if stated and model and stated != model:
@@ -163,7 +168,7 @@ def _orb_camera(entries: Entries, rig: Rig, frame: str, prefix: str, kind: str) 
         model = lens("fisheye", np.array(numbers("k1 k2 k3 k4")))
     elif kind == "pinhole" and f"{prefix}.k1" in entries:
         names = "k1 k2 p1 p2" + (" k3" if f"{prefix}.k3" in entries else "")
-        if f"{prefix}.k4" in entries and entries.number(f"{prefix}.k4"):
+        if any(entries.number(key) for n in "456" if (key := f"{prefix}.k{n}") in entries):
             model = lens("rational", np.array(numbers("k1 k2 p1 p2 k3 k4 k5 k6")))
         else:
             model = lens("radial-tangential", np.array(numbers(names)))
