@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import datetime
+import re
+import zoneinfo
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from sensorio.base.errors import AlignError
+from sensorio.base.mapped import allocate, blocks
 from sensorio.base.times import NO_TIME, SECOND
 from sensorio.decode.arrays import Array
 
 GPS_EPOCH = 315_964_800 * SECOND
+HOUR = 3600 * SECOND
+WEEK = 168 * HOUR
+ABSOLUTE = ("utc", "gps", "gps-week", "local")
+"""The clocks that no reboot restarts."""
+DATES = 10 * 365 * 24 * HOUR
+"""No device stays on for ten years, so a larger time counts from an epoch."""
 _LEAP_MONTHS = (
     "1981-07 1982-07 1983-07 1985-07 1988-01 1990-01 1991-01 1992-07 1993-07 1994-07 1996-01 1997-07 1999-01 "
     "2006-01 2009-01 2012-07 2015-07 2017-01"
@@ -42,3 +52,44 @@ def common_clock(clocks: Mapping[str, str | None]) -> str | None:
 
 def on_clock(times: Array, own: str | None, common: str | None) -> Array:
     return gps_to_utc(times) if (own, common) == ("gps", "utc") else times
+
+
+def converted(times: Array, convert: Callable[[Array], Array]) -> Array:
+    """Apply a function block by block, leaving missing times missing."""
+    result = allocate(len(times), np.int64)
+    for part in blocks(len(times)):
+        result[part] = np.where(times[part] == NO_TIME, NO_TIME, convert(times[part]))
+    return result
+
+
+def first_timed(times: Array, start: int = 0, stop: int | None = None) -> int | None:
+    """Give the first row of a range that has a time."""
+    times = times[start:stop]
+    for part in blocks(len(times), 1 << 14):
+        if len(known := np.flatnonzero(times[part] != NO_TIME)):
+            return start + part.start + int(known[0])
+    return None
+
+
+def drifted(elapsed: Array, ppm: float) -> Array:
+    """Give what a drift adds. Only this small correction is a float, never the time itself."""
+    return np.rint(elapsed * (ppm * 1e-6)).astype(np.int64)
+
+
+def exact_duration(nanoseconds: int) -> str:
+    """Spell a duration so that a recording file reads it back exactly."""
+    whole, part = divmod(abs(nanoseconds), SECOND)
+    return f"{'-' * (nanoseconds < 0)}{whole}{f'.{part:09}'.rstrip('0').rstrip('.')}s"
+
+
+def find_zone(name: str) -> datetime.tzinfo | None:
+    """Look up an IANA name such as Europe/Berlin, or an offset such as +02:00."""
+    if name.upper() in ("Z", "UTC"):
+        return datetime.UTC
+    if offset := re.fullmatch(r"(?i:UTC)?\s*([-+])([01]?\d)(?::?([0-5]\d))?", name):
+        size = datetime.timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        return datetime.timezone(-size if offset[1] == "-" else size)
+    try:
+        return zoneinfo.ZoneInfo(name)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        return None
