@@ -1,0 +1,283 @@
+"""Read one entry of a recording's `streams`."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from sensorio.base.errors import SensorioError, SpecError, UsageError, suggest
+from sensorio.base.times import SECOND, UNIT_NAMES, parse_duration, parse_instant, tick
+from sensorio.geometry.readers.trajectories import FORMATS as TRAJECTORIES
+from sensorio.recording.load_text import TEXT_KEYS, is_text_table, load_text_options
+from sensorio.recording.source_files import Form, locate
+from sensorio.recording.source_model import CameraTopic, Kind, ListedTimes, NamedTimes, Source, SteadyTimes
+from sensorio.recording.source_times import clock_of
+from sensorio.spec import reader as read
+from sensorio.spec.cloud import PointTime
+from sensorio.spec.loader import builtin_specs
+from sensorio.spec.nodes import Node, Text, to_python
+from sensorio.spec.reader import Reader, Section
+from sensorio.vision.images import MODES
+
+_COMMON = ("path", "format", "where", "rename", "units", "codes")
+_KEYS: dict[Form, tuple[str, tuple[str, ...]]] = {
+    "log": ("a log", ("spec", "message", "port", "on_damage")),
+    "text": ("a text table", tuple(TEXT_KEYS)),
+    "bag": ("a ROS topic", ("topic", "message", "spec", "time", "on_damage")),
+    "velodyne": ("a Velodyne capture", ("model", "cut_angle", "port", "sender", "time", "frame", "on_damage")),
+    "trajectory": ("a trajectory", ("pose", "max_gap", "times", "time_unit", "origin", "on_damage")),
+    "clouds": ("cloud files", ("spec", "times", "frame", "point_time", "on_damage")),
+    "images": ("image files", ("times", "frame", "mode", "orientation", "on_damage")),
+}
+_TOPIC_KEYS = {
+    "clouds": ("frame", "point_time"),
+    "images": ("frame", "mode", "camera_info"),
+    "poses": ("pose", "max_gap"),
+}
+_GROUPS = (_COMMON, *(keys for _, keys in _KEYS.values()), *_TOPIC_KEYS.values())
+SOURCE_KEYS = tuple(dict.fromkeys(key for group in _GROUPS for key in group))
+_FORMATS = ("csv", "jsonl", "parquet", "velodyne", "clouds", "images", *TRAJECTORIES)
+
+
+def load_source(section: Section, name: str, folder: Path) -> Source:
+    """Read a stream's keys. Its files need not be there yet, as those of a running capture may not be."""
+    reader, get = section.reader, section.get
+    known = len(reader.problems)
+    pattern = section.need("path", _path, "imu.bin")
+    form = get("format", read.choice(*_FORMATS), None)
+    is_text = "spec" not in section and form in (None, *_FORMATS[:3]) and is_text_table(folder / pattern, form)
+    clocks = ("capture", "device") if form == "velodyne" else ("header", "recording")
+    if "topic" in section:
+        section.refuse(["message"], "'topic' says the same; keep one")
+    if "camera_info" in section:
+        section.refuse(["frame"], "its camera_info names the frame")
+    if form in ("tum", "euroc"):
+        section.refuse(["times"], f"{form} rows have their own")
+    if form in TRAJECTORIES and form != "oxts":
+        section.refuse(["origin"], f"{form} poses have their own")
+    spec = get("spec", _path, None)
+    options: dict[str, Callable[[Node, str], Any]] = {
+        "model": read.text, "cut_angle": _float, "sender": read.text, "time_unit": _unit, "origin": _origin,
+    }  # fmt: skip
+    places = {key: section[key].place for key in SOURCE_KEYS if key in section}
+    chosen: dict[str, Any] = {
+        "on_damage": get("on_damage", read.choice("warn", "raise", "ignore"), "warn"),
+        "mode": get("mode", _mode, None),
+        "orientation": get("orientation", read.choice("exif", "stored"), None),
+    }
+    source = Source(
+        name,
+        section.pairs.place,
+        folder,
+        pattern,
+        format=form,
+        spec=spec if spec is None or spec in builtin_specs() else str(folder / spec),
+        message=get("topic", read.text, None) or get("message", read.text, None),
+        port=get("port", read.between(0, 65535), None),
+        time=None if is_text else get("time", lambda node, what: _time(node, what, clocks), None),
+        text=load_text_options(section) if is_text else None,
+        times=get("times", lambda node, what: _times(reader, node, what, folder), None),
+        frame=get("frame", read.text, None),
+        point_time=get("point_time", lambda node, what: _point_time(reader, node, what), None),
+        camera_info=get("camera_info", lambda node, what: _camera(reader, node, what), None),
+        pose=get("pose", lambda node, what: _pose(reader, node, what), None),
+        max_gap=get("max_gap", _duration, "1s"),
+        options={key: get(key, convert, None) for key, convert in options.items() if key in section and not is_text},
+        where=get(
+            "where", _by_column(lambda node, what: tuple(_word(own, what) for own in read.items(node, what))), ()
+        ),
+        rename=get("rename", _by_column(read.text), ()),
+        units=get("units", _by_column(read.text), ()),
+        codes=get("codes", lambda node, what: tuple(_word(own, what) for own in read.items(node, what)), ()),
+        places=places | ({"message": places["topic"]} if "topic" in places else {}),
+        settings=json.dumps({key: _portable(key, to_python(section[key])) for key in sorted(places)}),
+        **chosen,
+    )
+    found: Form | None = "text" if is_text else "trajectory" if form in TRAJECTORIES else None
+    with contextlib.suppress(SensorioError):  # Opening says what is wrong with the files.
+        found = found or locate(source)[0]
+    if found in (None, "bag") or len(reader.problems) > known:
+        return source
+    assert found
+    source = replace(source, kind=kind_by_form(source, found))
+    with reader.collecting():
+        check_keys(source, found, source.kind)
+    return source
+
+
+def kind_by_form(source: Source, form: Form) -> Kind | None:
+    """Give a stream's kind, or None for a topic, whose type decides."""
+    kinds: dict[Form, Kind | None] = {"bag": None, "velodyne": "clouds", "clouds": "clouds", "images": "images"}
+    return kinds.get(form, "poses" if form == "trajectory" and source.pose else "table")
+
+
+def check_keys(source: Source, form: Form, kind: Kind | None) -> None:
+    """Refuse keys that would have no effect on this stream."""
+    what, own = _KEYS[form]
+    if form == "bag":
+        what, own = f"a topic of the kind '{kind}'", own + _TOPIC_KEYS.get(kind or "", ())
+    errors = [
+        source.error(key, f"'{key}' has no meaning for {what}, which takes {', '.join(own)}; remove it")
+        for key in source.identity()
+        if key not in _COMMON + own
+    ]
+    if errors:
+        raise SpecError([problem for error in errors for problem in error.problems])
+
+
+def _portable(key: str, value: Any) -> Any:
+    """Cut absolute paths down to their last part. The files themselves are compared too."""
+    if key == "times" and isinstance(value, dict):
+        return {own: _portable(own, item) for own, item in value.items()}
+    is_path = key in ("path", "spec", "times") and isinstance(value, str)
+    return Path(value).name if is_path and Path(value).is_absolute() else value
+
+
+def _path(node: Node, what: str) -> str:
+    word = read.text(node, what).replace("\\", "/")
+    return str(Path.home() / word[2:]) if word.startswith("~/") else word
+
+
+def _word(node: Node, what: str) -> Text:
+    return Text(node.place, node.text if isinstance(node, Text) else read.text(node, what))
+
+
+def _by_column(convert: Callable[[Node, str], Any]) -> Callable[[Node, str], tuple[tuple[Text, Any], ...]]:
+    def converted(node: Node, what: str) -> tuple[tuple[Text, Any], ...]:
+        pairs = read.mapping(node, what)
+        return tuple((Text(pairs.places[key], key), convert(own, what)) for key, own in pairs.values.items())
+
+    return converted
+
+
+def _float(node: Node, what: str) -> float:
+    return float(read.number(node, what))
+
+
+def _mode(node: Node, what: str) -> str:
+    return "grey" if read.text(node, what).lower() == "gray" else read.choice(*MODES)(node, what)
+
+
+def _time(node: Node, what: str, clocks: tuple[str, ...]) -> str:
+    if not isinstance(node, Text) or node.text.lower() not in clocks:
+        raise SpecError.at(
+            node.place,
+            f"{what} must be {' or '.join(clocks)}. For a text table add format: csv, and for files of clouds or "
+            "images write 'times'; a binary log has its time in its spec",
+        )
+    return node.text.lower()
+
+
+def _unit(node: Node, what: str) -> str:
+    word = read.text(node, what)
+    if (tick(word) or 0) <= 0:
+        raise SpecError.at(node.place, f"{what} is '{word}', which is no unit of time; use {UNIT_NAMES}")
+    return word
+
+
+def _duration(node: Node, what: str) -> str:
+    try:
+        parse_duration(word := read.text(node, what), what)
+    except UsageError as error:
+        raise SpecError.at(node.place, str(error)) from None
+    return word
+
+
+def _origin(node: Node, what: str) -> tuple[float, ...]:
+    values = tuple(_float(own, what) for own in read.items(node, what))
+    if len(values) != 3 or abs(values[0]) >= 90:
+        raise SpecError.at(node.place, f"{what} must be [latitude, longitude, altitude], in degrees and metres")
+    return values
+
+
+def _pose(reader: Reader, node: Node, what: str) -> tuple[str, str]:
+    section = reader.section(node, what, ("from", "to"))
+    frames = section.need("from", read.text, "base, the frame that moves"), section.need("to", read.text, "world")
+    if frames[0] == frames[1]:
+        raise SpecError.at(node.place, f"{what} leads from '{frames[0]}' to itself; name two frames")
+    return frames
+
+
+def _point_time(reader: Reader, node: Node, what: str) -> PointTime:
+    section = reader.section(node, what, ("field", "unit", "origin"))
+    origin = "stamp if it counts from the cloud's time, or epoch if from the clock's zero"
+    return PointTime(
+        section.need("field", read.text, "t"),
+        section.need("unit", _unit, "ns"),
+        section.need("origin", read.choice("stamp", "epoch"), origin),
+    )
+
+
+def _camera(reader: Reader, node: Node, what: str) -> CameraTopic:
+    if isinstance(node, Text):
+        return CameraTopic(read.text(node, what))
+    section = reader.section(node, what, ("topic", "rectified", "first"))
+    topic = section.need("topic", read.text, "/front/camera_info")
+    return CameraTopic(topic, section.get("rectified", read.flag, None), section.get("first", read.text, None))
+
+
+def _times(reader: Reader, node: Node, what: str, folder: Path) -> ListedTimes | NamedTimes | SteadyTimes:
+    if isinstance(node, Text):
+        if node.text == "filename":
+            raise SpecError.at(node.place, "say what the names count, as in times: {from: filename, unit: ns}")
+        return ListedTimes(folder / _path(node, what))
+    given = read.mapping(node, what).values
+    if "from" in given:
+        section = reader.section(node, what, ("from", "unit", "pattern"))
+        if (word := section.need("from", read.text, "filename")) != "filename":
+            raise SpecError.at(given["from"].place, f"write from: filename, or for a list of times, path: {word}")
+        dated = to_python(given.get("unit", node)) == "date"
+        unit = "date" if dated else section.need("unit", _unit, "ns (or us, ms, s or date)")
+        return NamedTimes(unit, section.get("pattern", _pattern, None))
+    if "path" in given:
+        section = reader.section(node, what, ("path", "unit", "column", "first"))
+        parts = section.get("unit", _unit, None), section.get("column", read.text, None)
+        return ListedTimes(
+            folder / section.need("path", _path, "times.txt"), *parts, section.get("first", _number, None)
+        )
+    if not given.keys() & {"rate", "every"}:
+        advice = suggest(next(iter(given), ""), ("from", "path", "rate", "every"))
+        raise SpecError.at(node.place, f"{what} does not say where the times come from; {advice}")
+    section = reader.section(node, what, ("rate", "every", "start", "first"))
+    if "rate" in section:
+        section.refuse(["every"], "'rate' says the same; keep one")
+    step = section.need("rate", _period, "10Hz") if "rate" in section else tick(section.need("every", _unit, "100ms"))
+    assert step
+    return SteadyTimes(step, *section.get("start", _start, (0, None)), section.get("first", _number, None))
+
+
+_number = read.between(0, 2**62)
+
+
+def _pattern(node: Node, what: str) -> str:
+    try:
+        groups = re.compile(word := read.text(node, what)).groups
+    except re.error as error:
+        raise SpecError.at(
+            node.place, rf"{what} is no regular expression ({error}); write it like '_(\d+)\.'"
+        ) from None
+    if groups > 2:
+        raise SpecError.at(node.place, f"{what} has {groups} groups; mark the time, or its whole part and its fraction")
+    return word
+
+
+def _period(node: Node, what: str) -> Any:
+    found = re.fullmatch(r"(.*?)\s*(k?)(?:hz|fps)", word := read.text(node, what), re.IGNORECASE)
+    rate = read.parse_number(found[1]) if found else None
+    if not found or rate is None or not 1e-6 <= rate <= 1e6:
+        raise SpecError.at(node.place, f"{what} is '{word}'; write a rate with its unit, such as 10Hz or 30000/1001 Hz")
+    return SECOND / rate / (1000 if found[2] else 1)
+
+
+def _start(node: Node, what: str) -> tuple[int, str | None]:
+    word = read.text(node, what)
+    if not (clock := clock_of(word)):
+        return parse_duration(_duration(node, what)), None
+    if (instant := parse_instant(word)) is None or abs(instant) >= 2**63:
+        raise SpecError.at(node.place, f"{what} is '{word}'; write a date such as 2026-03-01T08:00:00Z, or a duration")
+    return instant, clock

@@ -1,0 +1,206 @@
+"""ROS topics as streams: tables, clouds, images and poses. Several bags follow one another."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sensorio.base.errors import listing, suggest, warn
+from sensorio.base.times import NO_TIME
+from sensorio.clouds.bag import Bag, open_bag
+from sensorio.clouds.ros_frames import _links as tf_pairs
+from sensorio.decode.arrays import Array
+from sensorio.decode.table import Table, columns_of
+from sensorio.decode.tabulating import RECEIVED
+from sensorio.geometry.trajectory import Trajectory
+from sensorio.geometry.transform import Transform
+from sensorio.logs.ros.layout import CLOUD, COMPRESSED_IMAGE, IMAGE, STAMP
+from sensorio.logs.ros.messages import instants
+from sensorio.logs.ros.timing import HEADER
+from sensorio.recording.source_items import Series, cloud_stream
+from sensorio.recording.source_model import Kind, Opened, Source
+from sensorio.recording.source_poses import pose_rows, pose_stream
+from sensorio.recording.source_rows import check_alike, kept_rows, stacked
+from sensorio.vision.images import Mode, in_mode
+
+_TF = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
+_KINDS: dict[str, Kind] = {CLOUD: "clouds", IMAGE: "images", COMPRESSED_IMAGE: "images"}
+_KINDS |= dict.fromkeys(_TF, "poses")
+_POSE_FIELDS = (
+    ("pose.pose.position", "pose.pose.orientation"),
+    ("pose.position", "pose.orientation"),
+    ("position", "orientation"),
+    ("transform.translation", "transform.rotation"),
+)
+
+
+class Topic:
+    """A stream's topic in the bags that have it.
+
+    Attributes:
+        bags: All the stream's bags, by path.
+        own: Those that have the topic.
+    """
+
+    def __init__(self, source: Source, paths: list[Path], memo: dict[Any, Any]) -> None:
+        self.source, self.bags = source, {path: _bag(source, path, memo) for path in paths}
+        topics = {name: info.type for bag in self.bags.values() for name, info in bag.topics.items()}
+        if source.message is None and len(topics) != 1:
+            raise source.error("path", f"{source.path} is a bag; add topic: with one of {listing(topics)}")
+        self.name = source.message or next(iter(topics))
+        whole = self.name if self.name in topics else self.name.partition(".")[0]
+        if whole not in topics:
+            raise source.error("message", f"the bag has no topic '{self.name}'; {suggest(self.name, topics)}")
+        self.own = {path: bag for path, bag in self.bags.items() if whole in bag.topics}
+        self.type = topics.get(self.name, "")
+        self.kind: Kind = _KINDS.get(self.type, "poses" if source.pose else "table")
+
+    def open(self) -> Opened:
+        with self.source.blaming("message"):
+            if self.kind in ("clouds", "images"):
+                return self._items()
+            if self.type in _TF:
+                return self._tf()
+            table = self._table(self.name)
+            check_time(self.source, table)
+            return self._poses(table) if self.kind == "poses" else Opened("table", table)
+
+    def _table(self, name: str) -> Table:
+        return self._joined([bag.table(name) for bag in self.own.values()])
+
+    def _joined(self, tables: list[Table]) -> Table:
+        filled = [(path, table) for path, table in zip(self.own, tables, strict=True) if len(table)]
+        for path, table in filled:
+            check_alike(self.source, filled[0][1], table, path)
+        return stacked(tables)
+
+    def _items(self) -> Opened:
+        source = self.source
+        if source.time is None:
+            raise _undecided(source, self.name)
+        parts: tuple[Any, ...] = tuple(
+            (bag.clouds if self.kind == "clouds" else bag.images)(self.name) for bag in self.own.values()
+        )
+        table = self._joined(
+            [
+                Table(self.name, {RECEIVED: instants(own.received.copy())}, len(own), own.time, own.clock)
+                for own in parts
+            ]
+        )
+        if self.kind == "clouds":
+            return cloud_stream(source, table, parts)
+        opened = Opened("images", table, Series(parts, partial(_converted, source.mode)), source.frame)
+        with source.blaming("camera_info"):
+            return self._with_camera(opened)
+
+    def _with_camera(self, opened: Opened) -> Opened:
+        if (info := self.source.camera_info) is None:
+            return opened
+        bag = next((bag for bag in self.bags.values() if info.topic in bag.topics), next(iter(self.bags.values())))
+        if info.rectified is None and "rect" in self.name.lower():
+            raw, flat = bag.camera(info.topic), bag.camera(info.topic, rectified=True)
+            if raw.frame != flat.frame or np.any(raw.distortion) or not np.allclose(raw.matrix, flat.matrix):
+                raise self.source.error(
+                    "camera_info",
+                    f"by its name, {self.name} is rectified; say whether it is, "
+                    f"as in camera_info: {{topic: {info.topic}, rectified: true}}",
+                )
+        camera = bag.camera(info.topic, rectified=bool(info.rectified))
+        turned = info.rectified and camera.frame != bag.camera(info.topic, index=0).frame
+        links = (bag.rectification(info.topic, first=info.first),) if turned else ()
+        return replace(opened, frame=camera.frame, camera=camera, links=links)
+
+    def _tf(self) -> Opened:
+        """Pairs that never change are fixed links, as ROS 1 publishes those on /tf too. One other pair is the stream."""
+        source, table = self.source, self._table(f"{self.name}.transforms")
+        static = self.name.partition("@")[0].endswith("tf_static")
+        if table.time is None and not static:
+            raise _undecided(source, self.name)
+        pairs = {(child, parent): own for child, parent, *own in tf_pairs([table], timed=not static)}
+        moving = [pair for pair, (_, poses) in pairs.items() if not np.allclose(poses, poses[-1], rtol=0, atol=1e-9)]
+        chosen = source.pose or (moving[0] if len(moving) == 1 and not static else None)
+        if static and chosen:
+            raise source.error("pose", f"{self.name} holds only fixed links; remove 'pose'")
+        if static and moving:
+            warn(f"the static transform of '{moving[0][0]}' changes during the bag; the last one is used")
+            moving = []
+        if (chosen or moving) and chosen not in pairs:
+            choices = listing(f"{{from: {child}, to: {parent}}}" for child, parent in moving or pairs)
+            raise source.error("pose", f"a stream follows one link of {self.name}; set pose: to one of {choices}")
+        links = tuple(
+            Transform.from_parts(
+                source=pair[0], target=pair[1], translation=poses[-1, :3], quaternion_xyzw=poses[-1, 3:]
+            )
+            for pair, (_, poses) in pairs.items()
+            if pair != chosen and pair not in moving
+        )
+        if chosen is None:
+            return Opened("poses", Table(self.name, {}, 0), links=links)
+        time, poses = pairs[chosen]
+        pose = self._trajectory(chosen, time, poses[:, :3], poses[:, 3:])
+        own = np.ones(len(table), bool)
+        for column, frame in zip(("child_frame_id", "header.frame_id"), chosen, strict=True):
+            own &= np.strings.lstrip(table[column], "/") == frame
+        received = np.concatenate(
+            [bag.table(self.name).raw(RECEIVED)[bag.table(table.name)["parent"]] for bag in self.own.values()]
+        )
+        assert table.time is not None
+        more = {RECEIVED: instants(received[own][pose_rows(table.time[own], pose.time)])}
+        return replace(pose_stream(source, pose, table.clock, more), links=links)
+
+    def _poses(self, table: Table) -> Opened:
+        source = self.source
+        fields = next((pair for pair in _POSE_FIELDS if f"{pair[0]}.x" in table and f"{pair[1]}.w" in table), None)
+        if fields is None:
+            raise source.error("pose", f"{self.name} holds no poses, as Odometry and PoseStamped do; remove 'pose'")
+        if (rows := kept_rows(source, table)) is not None:  # Other bodies' rows must not displace those of equal time.
+            table = table[rows]
+        assert source.pose
+        assert table.time is not None
+        positions = np.column_stack([table[f"{fields[0]}.{axis}"] for axis in "xyz"])
+        quaternions = np.column_stack([table[f"{fields[1]}.{axis}"] for axis in "xyzw"])
+        known = table.time != NO_TIME
+        pose = self._trajectory(source.pose, table.time[known], positions[known], quaternions[known])
+        return pose_stream(source, pose, table.clock, columns_of(table[pose_rows(table.time, pose.time)]))
+
+    def _trajectory(self, frames: tuple[str, str], time: Array, positions: Array, quaternions: Array) -> Trajectory:
+        return Trajectory.from_parts(
+            time,
+            positions,
+            source=frames[0],
+            target=frames[1],
+            quaternions_xyzw=quaternions,
+            max_gap=self.source.max_gap,
+        )
+
+
+def check_time(source: Source, table: Table) -> None:
+    """Refuse a topic's table whose time is not chosen, or cannot be what was chosen."""
+    if table.time is None:
+        raise _undecided(source, table.name)
+    if source.time == HEADER and RECEIVED in table and STAMP not in table:
+        raise source.error("time", f"{table.name} has no header, so it has only recording times; use time: recording")
+
+
+def _undecided(source: Source, topic: str) -> Exception:
+    return source.error(
+        "message",
+        f"{topic} has header stamps and recording times, which can be far apart; add time: header, or time: recording",
+    )
+
+
+def _bag(source: Source, path: Path, memo: dict[Any, Any]) -> Bag:
+    key = ("bag", path, source.time, source.spec, source.on_damage)
+    if key not in memo:
+        with source.blaming("path"):
+            memo[key] = open_bag(path, time=source.time, definitions=source.spec, on_damage=source.on_damage)
+    bag: Bag = memo[key]
+    return bag
+
+
+def _converted(mode: Mode | None, pixels: Array, _: int | None) -> Array:
+    return in_mode(pixels, mode)

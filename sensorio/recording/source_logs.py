@@ -1,0 +1,111 @@
+"""Streams that are tables: whatever `read` opens, and text tables. Several files follow one another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sensorio.base.errors import UnknownNameError, listing
+from sensorio.base.times import NO_TIME
+from sensorio.decode.log import Log
+from sensorio.decode.table import Table, columns_of
+from sensorio.logs.formats import open_decoder
+from sensorio.logs.reading import iter_read, read
+from sensorio.logs.sources import open_source
+from sensorio.recording.source_model import Source
+from sensorio.recording.source_rows import check_alike
+
+
+def pass_key(source: Source) -> tuple[Any, ...]:
+    """Streams with the same key can be decoded in one pass."""
+    return source.path, source.spec, source.port, source.on_damage
+
+
+def whole_log(source: Source, path: Path, memo: dict[Any, Any]) -> Iterator[Table]:
+    """Give a file's table. The messages that `memo` lists for the file's other streams are decoded with it."""
+    key = pass_key(source)
+    for wanted in dict.fromkeys([memo.get(key, (source.message,)), (source.message,)]):
+        if source.message not in wanted:
+            continue
+        try:
+            if (key, path, wanted) not in memo:
+                messages = None if None in wanted else list(map(str, wanted))
+                memo[key, path, wanted] = read(path, source.spec, messages=messages, **_arguments(source))
+        except UnknownNameError:
+            if len(wanted) == 1:  # Otherwise it may be another stream's mistake.
+                raise
+        else:
+            log = memo[key, path, wanted]
+            if source.message is None or source.message in log or len(wanted) == 1:
+                yield log[source.message or _only_name(source, log)]
+                return
+
+
+def log_parts(source: Source, path: Path) -> Iterator[Table]:
+    """Give a file's table in bounded memory."""
+    names: dict[str, None] = {}
+    for log in iter_read(path, source.spec, messages=source.message, time=source.time, **_arguments(source)):
+        names |= dict.fromkeys(log)
+        if names and (name := source.message or _only_name(source, names)) in log:
+            yield log[name]
+    if not names:
+        _only_name(source, names)
+
+
+def in_sequence(
+    source: Source, paths: list[Path], parts_of: Callable[[Path], Iterable[Table]], *, wraps: bool = False
+) -> Iterator[Table]:
+    """Give the parts of file after file. A counter that wraps runs on, and only one file need have the message."""
+    first: Table | None = None
+    last: int | None = None
+    unknown, given = None, False
+    with source.blaming("path", names="time" if source.text is not None else "message"):
+        for path in paths:
+            shift = None
+            try:
+                for part in parts_of(path):
+                    given = True
+                    if first is None and len(part):
+                        first = part[:0]
+                    elif first is not None and len(part) and path != paths[0]:
+                        check_alike(source, first, part, path)
+                    if not (wraps and len(paths) > 1 and part.time is not None and (part.time != NO_TIME).any()):
+                        yield part
+                        continue
+                    known = part.time[part.time != NO_TIME]
+                    if shift is None:
+                        period = None if last is None else wrap_of(source, path, part.name)
+                        shift = round((last - int(known[0])) / period) * period if period and last is not None else 0
+                    last = int(known[-1]) + shift
+                    time = np.where(part.time == NO_TIME, NO_TIME, part.time + shift)
+                    yield Table(part.name, columns_of(part), len(part), time, part.clock)
+            except UnknownNameError as error:
+                if source.text is not None:
+                    raise
+                unknown = unknown or error
+        if unknown and not given:
+            raise unknown
+
+
+def wrap_of(source: Source, path: Path, table: str) -> int | None:
+    """Give the nanoseconds after which the counter behind a table's time wraps, if its spec says that it does."""
+    with open_source(path) as opened:
+        spec = open_decoder(opened, source.spec, None, source.port).spec
+    message = spec and spec.messages.get(table, spec.messages.get(table.partition(".")[0]))
+    return round(message.time.period) if message and message.time and message.time.period else None
+
+
+def _arguments(source: Source) -> dict[str, Any]:
+    return {"on_damage": source.on_damage, "port": source.port}
+
+
+def _only_name(source: Source, names: Log | dict[str, None]) -> str:
+    parents = [name for name in names if not any(name.startswith(f"{other}.") for other in names)]
+    if not parents:
+        raise source.error("path", f"{source.path} holds no rows; check the file and its spec")
+    if len(parents) > 1:
+        raise source.error("path", f"{source.path} has several tables; add message: with one of {listing(parents)}")
+    return parents[0]

@@ -1,0 +1,135 @@
+"""Open the streams of a recording, whole or in parts. Times stay as the files give them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sensorio.decode.arrays import Array
+from sensorio.decode.table import Table
+from sensorio.geometry.trajectory import Trajectory
+from sensorio.recording import load_text
+from sensorio.recording.load_streams import SOURCE_KEYS, check_keys, kind_by_form, load_source
+from sensorio.recording.source_bags import Topic, check_time
+from sensorio.recording.source_files import Form, locate
+from sensorio.recording.source_items import Series, open_clouds, open_images, open_sweeps
+from sensorio.recording.source_logs import in_sequence, log_parts, pass_key, whole_log, wrap_of
+from sensorio.recording.source_model import Kind, Opened, Source
+from sensorio.recording.source_poses import open_trajectory
+from sensorio.recording.source_rows import check_senders, described, kept_rows, shape_table, stacked
+
+__all__ = [
+    "SOURCE_KEYS",
+    "Opened",
+    "Source",
+    "kind_of",
+    "load_source",
+    "open_source",
+    "shape_table",
+    "shared_memo",
+    "table_parts",
+    "table_wrap",
+]
+
+_OPENERS = {"images": open_images, "clouds": open_clouds, "velodyne": open_sweeps, "trajectory": open_trajectory}
+
+
+def shared_memo(sources: Iterable[Source]) -> dict[Any, Any]:
+    """Give a memo for `open_source` with which the messages that these streams take from one log share one pass."""
+    memo: dict[Any, Any] = {}
+    for source in sources:
+        memo[pass_key(source)] = tuple(dict.fromkeys([*memo.get(pass_key(source), ()), source.message]))
+    return memo
+
+
+def kind_of(source: Source, memo: dict[Any, Any] | None = None) -> Kind:
+    """Tell a stream's kind without decoding it. A bag is indexed, and kept in `memo`."""
+    if source.kind:
+        return source.kind
+    form, paths = locate(source)
+    kind = kind_by_form(source, form) or Topic(source, paths, {} if memo is None else memo).kind
+    check_keys(source, form, kind)
+    return kind
+
+
+def open_source(source: Source, memo: dict[Any, Any] | None = None) -> Opened:
+    """Read a stream's table, and index its clouds or images.
+
+    Args:
+        source: The stream.
+        memo: Keeps the bags and logs that were read, for the recording's other streams.
+
+    Raises:
+        SpecError: A file, message or column is not there. It points at the line of the recording.
+    """
+    memo = {} if memo is None else memo
+    form, paths = locate(source)
+    if form == "bag":
+        topic = Topic(source, paths, memo)
+        check_keys(source, form, topic.kind)
+        return _shaped(source, topic.open())
+    check_keys(source, form, kind_by_form(source, form))
+    if form in _OPENERS:
+        return _shaped(source, _OPENERS[form](source, paths))
+    parts = _text_parts(source, paths)
+    if form == "log":
+        parts = in_sequence(source, paths, partial(whole_log, source, memo=memo), wraps=True)
+    table = stacked(list(_shaped_parts(source, parts)))
+    return Opened("table", table, wrap=_wrap(source, form, paths, table.name))
+
+
+def table_parts(source: Source) -> Iterator[Table]:
+    """Give the table of a stream of the kind "table" in bounded memory. There is at least one part, maybe empty."""
+    form, paths = locate(source)
+    check_keys(source, form, "table")
+    if form in _OPENERS:
+        yield open_source(source).table
+    elif form == "text":
+        yield from _shaped_parts(source, _text_parts(source, paths))
+    else:
+        for part in _shaped_parts(source, in_sequence(source, paths, partial(log_parts, source), wraps=form == "log")):
+            if form == "bag":
+                check_time(source, part)
+            yield part
+
+
+def table_wrap(source: Source, table: Table) -> int | None:
+    """Give `Opened.wrap` for a stream, from one of its parts."""
+    return _wrap(source, *locate(source), table.name)
+
+
+def _wrap(source: Source, form: Form, paths: list[Path], name: str) -> int | None:
+    return wrap_of(source, paths[0], name) if form == "log" else None
+
+
+def _text_parts(source: Source, paths: list[Path]) -> Iterator[Table]:
+    return in_sequence(source, paths, lambda path: load_text.table_parts(path, source.text))
+
+
+def _shaped_parts(source: Source, parts: Iterable[Table]) -> Iterator[Table]:
+    senders: dict[str, Array] = {}
+    before = after = 0
+    for part in parts:
+        shaped = shape_table(source, part)
+        check_senders(source, shaped, senders)
+        before, after = before + len(part), after + len(shaped)
+        yield shaped
+    _check_kept(source, before, after)
+
+
+def _shaped(source: Source, opened: Opened) -> Opened:
+    if (rows := kept_rows(source, opened.table)) is not None:
+        _check_kept(source, len(opened.table), len(rows))
+        if pose := opened.pose:
+            pose = Trajectory(pose.time[rows], pose.matrices[rows], pose.source, pose.target, pose.max_gap)
+        items = opened.items[rows] if isinstance(opened.items, Series) else None
+        opened = replace(opened, table=opened.table[rows], items=items, pose=pose)
+    return replace(opened, table=described(source, opened.table))
+
+
+def _check_kept(source: Source, before: int, after: int) -> None:
+    if before and not after:
+        raise source.error("where", f"'where' keeps none of its {before:,} rows; check the values")

@@ -1,0 +1,55 @@
+"""List files in the order in which people number them. Hidden files are skipped, and extensions match in any case."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import unicodedata
+from collections.abc import Iterable
+from decimal import Decimal
+from pathlib import Path
+
+_NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
+_WILD = re.compile(r"[*?\[]")
+
+
+def natural_order(paths: Iterable[Path]) -> list[Path]:
+    """Sort so that `img2` comes before `img10`, and the time `1.175` before `1.2`."""
+
+    def key(path: Path) -> tuple[list[str | Decimal], str]:
+        pieces = _NUMBER.split(str(path).casefold())
+        return [Decimal(piece) if index % 2 else piece for index, piece in enumerate(pieces)], str(path)
+
+    return sorted(paths, key=key)
+
+
+def list_folder(folder: Path) -> list[Path]:
+    """Give the files that lie directly in a folder. A broken link counts, so that it is reported and not passed over."""
+    with os.scandir(folder) as entries:
+        return natural_order(Path(own.path) for own in entries if not (own.name.startswith(".") or own.is_dir()))
+
+
+def find_paths(folder: Path, pattern: str) -> list[Path]:
+    """Give the file or folder that `pattern` names within `folder`, or else all that it matches as a glob.
+
+    Whatever exists under its own name is no pattern, so `run[1]/*.png` works. `**` stands for any depth of folders.
+    """
+    # macOS stores an accented letter as two characters, and editors type it as one.
+    for spelling in dict.fromkeys([pattern, *(unicodedata.normalize(form, pattern) for form in ("NFC", "NFD"))]):
+        root, parts = folder, list(Path(spelling).parts)
+        while parts and os.path.lexists(root / parts[0]):
+            root /= parts.pop(0)
+        if not parts:
+            return [root]
+        stem, dot, extension = parts[-1].rpartition(".")
+        if dot and not _WILD.search(extension):
+            parts[-1] = f"{stem}.{''.join(f'[{letter.lower()}{letter.upper()}]' for letter in extension)}"
+        if found := glob.glob(str(Path(*parts)), root_dir=root, recursive=True):  # noqa: PTH207 - it skips hidden files.
+            return natural_order(root / name for name in found)
+    return []
+
+
+def has_extension(path: Path, extensions: tuple[str, ...]) -> bool:
+    """Tell whether a name ends in one of the lower-case `extensions`, before any `.gz`."""
+    return path.name.lower().removesuffix(".gz").endswith(extensions)

@@ -1,0 +1,134 @@
+"""Image files as arrays of (height, width, 3) RGB, or of (height, width) for grey levels, depths and labels."""
+
+from __future__ import annotations
+
+import io
+import os
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from sensorio.base.errors import DecodeError, UsageError, suggest
+from sensorio.base.optional import require
+from sensorio.base.text import read_bytes
+from sensorio.decode.arrays import Array
+
+Mode: TypeAlias = Literal["rgb", "grey", "raw"]
+Orientation: TypeAlias = Literal["exif", "stored", "refuse"]
+
+MODES = ("rgb", "grey", "raw")
+ORIENTATIONS = ("exif", "stored", "refuse")
+EXTENSIONS = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
+
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
+_LARGEST = 1 << 30
+_ORIENTATION_TAG = 0x0112
+_TURNS = {2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1), 5: (1, 1, 1), 6: (1, 1, -1), 7: (1, -1, -1), 8: (1, -1, 1)}
+"""For each EXIF orientation: whether to swap the axes, and then the step along the rows and along the columns."""
+
+
+def read_image(
+    source: str | os.PathLike[str] | bytes, *, mode: Mode | None = None, orientation: Orientation = "exif"
+) -> Array:
+    """Read a JPEG, PNG, BMP, TIFF, WebP, PGM or PPM image. The content decides the format, not the name.
+
+    Args:
+        source: A path, or the bytes of a file.
+        mode: "rgb" gives uint8 of (height, width, 3), without any alpha. "grey" gives uint8 of (height, width). "raw"
+            gives the stored values and channels, and a palette's indices. The default is "rgb" for files of up to
+            8 bits a channel, and "raw" for deeper ones, such as depth images.
+        orientation: For a file whose EXIF data says to turn or mirror it: "exif" does so, "stored" leaves the pixels
+            as the sensor saw them, and "refuse" raises. A calibration fits only one of the two.
+
+    Raises:
+        DecodeError: The file is cut off, damaged or no image.
+    """
+    if mode not in (None, *MODES):
+        raise UsageError(f"mode is {mode!r}; {suggest(str(mode), MODES)}")
+    if orientation not in ORIENTATIONS:
+        raise UsageError(f"orientation is {orientation!r}; {suggest(str(orientation), ORIENTATIONS)}")
+    if isinstance(source, str | os.PathLike):
+        name, data = os.fspath(source), read_bytes(Path(source), _LARGEST)
+    elif isinstance(source, bytes | bytearray | memoryview):
+        name, data = "<bytes>", bytes(source)
+    else:
+        raise UsageError(f"an image is read from a path or bytes, not {type(source).__name__}")
+    pillow = require("PIL.Image", "vision")
+    try:
+        with pillow.open(io.BytesIO(data), formats=_FORMATS) as image:
+            tag = _orientation(image)
+            pixels = _pixels(image, data, mode)
+    except pillow.UnidentifiedImageError:
+        raise DecodeError(f"this is no {', '.join(_FORMATS)} image, or its start is damaged", file=name) from None
+    except (OSError, ValueError, SyntaxError, EOFError, pillow.DecompressionBombError) as error:
+        if isinstance(error, UsageError):
+            raise
+        raise DecodeError(f"the image is cut off or damaged ({error}); get another copy", file=name) from None
+    if tag not in _TURNS or orientation == "stored":
+        return pixels
+    if orientation == "refuse":
+        raise DecodeError(
+            f"its EXIF data says to turn or mirror it (orientation {tag}), and a calibration fits only one way up; "
+            "state orientation: exif if the camera was calibrated on images as viewers show them, or else stored",
+            file=name,
+        )
+    swap, down, across = _TURNS[tag]
+    return (pixels.swapaxes(0, 1) if swap else pixels)[::down, ::across].copy()
+
+
+def in_mode(pixels: Array, mode: Mode | None) -> Array:
+    """Convert grey, RGB or RGBA pixels as `read_image` does. Of 16 bits, "rgb" and "grey" keep the upper 8."""
+    if mode == "raw" or (mode is None and pixels.dtype != np.uint8):
+        return pixels
+    if pixels.dtype == np.uint16:
+        pixels = (pixels >> 8).astype(np.uint8)
+    if pixels.dtype != np.uint8 or pixels.shape[2:] not in ((), (3,), (4,)):
+        raise UsageError(f"{pixels.dtype} pixels of the shape {pixels.shape} are no colours; use the mode raw")
+    if pixels.ndim == 2:
+        return pixels if mode == "grey" else np.stack([pixels] * 3, axis=-1)
+    if mode == "grey":
+        return np.array(require("PIL.Image", "vision").fromarray(pixels).convert("L"))
+    return np.ascontiguousarray(pixels[..., :3])
+
+
+def _orientation(image: Any) -> int | None:
+    """Give the EXIF orientation, and take it from the image, since Pillow turns a TIFF as it loads."""
+    if image.format == "PNG" and "exif" not in image.info:  # Pillow would decode it to look behind the pixels.
+        return None
+    tag: int | None = image.getexif().get(_ORIENTATION_TAG)
+    return tag
+
+
+def _pixels(image: Any, data: bytes, mode: Mode | None) -> Array:
+    if image.format == "PNG":  # The decoders skip or only log the checksums.
+        with require("PIL.Image", "vision").open(io.BytesIO(data), formats=["PNG"]) as twin:
+            twin.verify()
+    if _is_narrowed(image):
+        return in_mode(_deep(data), mode)
+    if image.mode.startswith(("I", "F")):
+        pixels = np.array(image)
+        return in_mode(pixels.astype(pixels.dtype.newbyteorder("="), copy=False), mode)
+    if mode == "raw":
+        return np.array(image).astype(np.uint8, copy=False)
+    if image.mode == "P":
+        image.info.pop("transparency", None)
+    wanted = "L" if mode == "grey" else "RGB"
+    return np.array(image if image.mode == wanted else image.convert(wanted))
+
+
+def _is_narrowed(image: Any) -> bool:
+    """Tell whether Pillow would cut 16-bit colours to 8 bits, or stretch the values of a PGM to fill their type."""
+    layout = image.tile[0].args if image.tile else ""
+    if image.format == "PPM":
+        return image.mode == "I" or (isinstance(layout, tuple) and isinstance(layout[-1], int) and layout[-1] > 255)
+    return image.format in ("PNG", "TIFF") and not image.mode.startswith(("I", "F")) and ";16" in str(layout)
+
+
+def _deep(data: bytes) -> Array:
+    """Decoding alone does not start OpenCV's thread pool, which would hang a forked worker."""
+    cv2 = require("cv2", "vision")
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        raise ValueError("OpenCV cannot decode it")
+    return np.asarray(pixels if pixels.ndim == 2 else pixels[..., [2, 1, 0, 3][: pixels.shape[2]]], order="C")
