@@ -30,14 +30,21 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return data
 
 
-def decode_text(data: bytes) -> str:
-    """Decode by the byte-order mark, else as UTF-16 where every other byte is zero, else as UTF-8 or cp1252."""
+def marked_encoding(data: bytes) -> str | None:
+    """Give the encoding that a byte-order mark names, or UTF-16 where every other byte is zero."""
     for mark, encoding in _MARKS:
         if data.startswith(mark):
-            return data.decode(encoding, "replace")
+            return encoding
     for start, encoding in ((1, "utf-16-le"), (0, "utf-16-be")):
         if data[start:400:2].count(0) > len(data[:400]) // 4 and not data[1 - start : 400 : 2].count(0):
-            return data.decode(encoding, "replace")
+            return encoding
+    return None
+
+
+def decode_text(data: bytes) -> str:
+    """Decode by the byte-order mark, else as UTF-16 where every other byte is zero, else as UTF-8 or cp1252."""
+    if encoding := marked_encoding(data):
+        return data.decode(encoding, "replace")
     try:
         return data.decode()
     except UnicodeDecodeError:

@@ -1,0 +1,113 @@
+"""A run of rows on its way from a file to a table, and the headings of its columns."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sensorio.base.errors import DecodeError, Place, SpecError, suggest
+
+MISSING = ("", "na", "n/a", "n.a.", "#n/a", "#nv", "<na>", "nan", "-nan", "nat", "null", "none", "nil", "\\n", "?")
+MISSING += ("-", "--", "---", "–", "—")
+"""Cells that stand for no value, in lower case. In a column of text only the empty one does."""
+
+_WITH_UNIT = re.compile(r"(.*\S)\s*(?:\[(?!-?\d+\])([^\[\]]*)\]|\((?!\d+\))([^()]*)\)|\s\[(1)\])", re.DOTALL)
+
+
+class NotPlainError(Exception):
+    """Rows that were parsed in bulk have to be read again one by one, which also finds their lines."""
+
+
+@dataclass
+class Cells:
+    """Arrow arrays of equal length.
+
+    Attributes:
+        lines: The line of each row, or its number in a Parquet file. None after a bulk parse.
+        typed: Columns whose type the file states, so that it is not judged from their values.
+        clocks: The clock of each column for which the file states one.
+        times: Once converted, int64 nanoseconds and their clock, for each time that was asked for.
+    """
+
+    file: str
+    columns: dict[str, Any]
+    length: int
+    lines: Sequence[int] | None = None
+    units: dict[str, str] = field(default_factory=dict)
+    typed: frozenset[str] = frozenset()
+    clocks: dict[str, str] = field(default_factory=dict)
+    binary: bool = False
+    times: list[tuple[Any, str | None]] = field(default_factory=list)
+
+    def error(self, row: int, message: str) -> Exception:
+        if self.lines is None:
+            return NotPlainError()
+        line = self.lines[row] if self.length else 1
+        if self.binary:
+            return DecodeError(f"row {line}: {message}", file=self.file)
+        return SpecError.at(Place(self.file, line), message)
+
+    def blame(self, name: str, words: Any, bad: Any, message: str) -> None:
+        """Raise for the first of `words` that is `bad`, if any is."""
+        rows = np.flatnonzero(bad if isinstance(bad, np.ndarray) else mask(bad))
+        if len(rows):
+            raise self.error(int(rows[0]), f"'{name}' is {str(words[int(rows[0])])[:60]!r}, {message}")
+
+    def find(self, wanted: str, key: str) -> str:
+        """Give the column that the option `key` names, with or without its unit."""
+        for name in (wanted, split_heading(wanted)[0]):
+            if name in self.columns:
+                return name
+        raise self.error(0, f"'{key}' names the column '{wanted}', which is not here; {suggest(wanted, self.columns)}")
+
+
+def mask(flags: Any) -> Any:
+    """Give Arrow bools as a numpy array, False where null."""
+    return flags.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def matches(words: Any, pattern: str) -> Any:
+    return mask(pc.match_substring_regex(words, f"^(?:{pattern})$"))
+
+
+def without(words: Any, blanks: Sequence[str]) -> Any:
+    """Trim text, and make null whatever is among the lower-case `blanks`."""
+    words = pc.utf8_trim_whitespace(words)
+    blank = pc.is_in(pc.ascii_lower(words), pa.array(blanks, pa.string()))
+    return pc.if_else(blank, None, words) if blank.true_count else words
+
+
+def split_heading(heading: str) -> tuple[str, str]:
+    """Give the name and the unit in `speed [m/s]` or `speed (m/s)`. In `accel[0]` there is no unit."""
+    found = _WITH_UNIT.fullmatch(heading)
+    return (found[1], (found[2] or found[3] or found[4] or "").strip()) if found else (heading, "")
+
+
+def named(headings: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Give column names and their units. Headings that differ only in their unit stay whole."""
+    parts = [split_heading(heading) for heading in headings]
+    counts = Counter(name for name, _ in parts)
+    names = [name if counts[name] == 1 else heading for heading, (name, _) in zip(headings, parts, strict=True)]
+    return names, {name: unit for name, (_, unit) in zip(names, parts, strict=True) if unit not in ("", "-")}
+
+
+def flattened(name: str, values: Any) -> Iterator[tuple[str, Any]]:
+    """Give the members of structs as `a.b` and the items of lists as `a[0]`, null where a list is shorter."""
+    kind = values.type
+    if pa.types.is_struct(kind):
+        for member, inner in zip(kind, values.flatten(), strict=True):
+            yield from flattened(f"{name}.{member.name}", inner)
+    elif pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        sizes = pc.list_value_length(values).fill_null(0).to_numpy()
+        starts, items = np.cumsum(sizes) - sizes, values.flatten()
+        for index in range(sizes.max(initial=0)):
+            yield from flattened(f"{name}[{index}]", items.take(pa.array(starts + index, mask=sizes <= index)))
+    else:
+        yield name, values.dictionary_decode() if pa.types.is_dictionary(kind) else values

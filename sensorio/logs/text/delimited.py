@@ -1,0 +1,113 @@
+"""Read CSV and its kin: in bulk where the rows are plain, and one by one where they are not."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from sensorio.base.errors import Place, SpecError, plural
+from sensorio.logs.text.blocks import Block, read_blocks
+from sensorio.logs.text.cells import Cells, NotPlainError, mask
+from sensorio.logs.text.converting import Converter
+from sensorio.logs.text.layout import COMMENT, DATE_GAP, VALUE, Layout, Row, find_layout, split_rows
+
+_TOTAL = re.compile(
+    r"(?:grand |sub)?(?:totals?|totale?|totaal|sum|summe|gesamt\w*|average|avg|mean|mittelwert|min|max|count)\b:?",
+    re.IGNORECASE,
+)
+
+
+def read_delimited(path: Path, converter: Converter) -> Iterator[Cells]:
+    layout = None
+    for block in read_blocks(path, converter.options.encoding, quotes=True):
+        if layout is None:
+            layout = find_layout(block.data.decode(), str(path), converter.options)
+            converter.unnamed = layout.unnamed
+            converter.usual_mark = None if layout.delimiter == ";" else "."
+        yield converter.convert(
+            partial(_in_bulk, block, layout, str(path), converter), partial(_by_row, block, layout, str(path))
+        )
+
+
+def _in_bulk(block: Block, layout: Layout, file: str, converter: Converter) -> Cells:
+    data, delimiter = block.data, layout.delimiter
+    tail = data[-2000:].decode(errors="ignore") if block.last else ""
+    commented = any(
+        sign[:1] in data and (data.startswith(sign) or b"\n" + sign in data) for sign in (b"#", b"%", b"//")
+    )
+    if commented or _TOTAL.search(tail) or layout.width < len(layout.names) or block.line < layout.start:
+        raise NotPlainError
+    if delimiter == " ":
+        if data.startswith(b" ") or any(gap in data for gap in (b"\t", b"  ", b"\n ", b" \n")):
+            data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
+        if b":" in data:
+            data = DATE_GAP.sub(r"\1T", data.decode()).encode()
+    if b'"' in data and (b' "' in data or data.count(b'"') % 2):
+        raise NotPlainError
+    types, mark = converter.bulk_types(layout.names)
+    keys = [str(index) for index in range(layout.width)]
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(data),
+        pyarrow.csv.ReadOptions(column_names=keys, use_threads=converter.threaded),
+        pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=b'"' in data),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict(zip(keys, types + [pa.null()] * layout.width, strict=False)),
+            null_values=[""],
+            strings_can_be_null=True,
+            decimal_point=mark,
+        ),
+    )
+    columns = {name: column.combine_chunks() for name, column in zip(layout.names, table.columns, strict=False)}
+    if all(column.null_count for column in columns.values()):
+        empty = np.logical_and.reduce([mask(column.is_null()) for column in columns.values()])
+        if empty.any():
+            raise NotPlainError
+    return Cells(file, columns, len(table), units=layout.units)
+
+
+def _by_row(block: Block, layout: Layout, file: str) -> Cells:
+    count = len(layout.names)
+    text = block.data.decode().split("\n", max(0, layout.start - block.line))[-1]
+    rows = [
+        (line, cells)
+        for line, cells in split_rows(text, layout.delimiter, max(block.line, layout.start), file)
+        if cells != layout.headings and not (COMMENT.match(cells[0]) and not _is_data(cells, layout))
+    ]
+    while block.last and len(rows) > 1 and _is_footer(rows, layout):
+        rows.pop()
+    for line, cells in rows:
+        if len(cells) < count or any(cells[count:]):
+            advice = (
+                "complete it or remove it"
+                if len(cells) < count
+                else f"put quotes round a cell with {layout.delimiter!r} in it"
+            )
+            message = (
+                f"this row has {plural(len(cells), 'cell')}, but the table has {plural(count, 'column')}; {advice}"
+            )
+            raise SpecError.at(Place(file, line, source=layout.delimiter.join(cells)), message)
+    columns: list[Any] = list(zip(*(cells for _, cells in rows), strict=False)) or [()] * count
+    arrays = {name: pa.array(words, pa.string()) for name, words in zip(layout.names, columns, strict=False)}
+    return Cells(file, arrays, len(rows), [line for line, _ in rows], layout.units)
+
+
+def _is_data(cells: list[str], layout: Layout) -> bool:
+    """Tell a row that begins with a label such as `#3` from a comment."""
+    return layout.text_first and len(cells) == layout.width and any(map(VALUE.fullmatch, cells[1:]))
+
+
+def _is_footer(rows: list[Row], layout: Layout) -> bool:
+    """Tell whether the last row is a total or a closing note. A label that earlier rows use makes it data."""
+    cells = rows[-1][1]
+    label, *others = filter(None, cells)
+    if _TOTAL.fullmatch(label):
+        return not any(label in earlier for _, earlier in rows[:-1])
+    lone = not others and len(layout.names) > 1 and label == cells[0] and label[0].isalpha()
+    return lone and not VALUE.fullmatch(label) and (not layout.text_first or (len(cells) == 1 and " " in label))

@@ -1,0 +1,66 @@
+"""Read a CSV, JSON Lines or Parquet file as a table, whole or in parts."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from sensorio.base.times import NO_TIME
+from sensorio.decode.table import Table
+from sensorio.logs.text.assembling import Survey
+from sensorio.logs.text.cells import Cells
+from sensorio.logs.text.converting import Converter
+from sensorio.logs.text.delimited import read_delimited
+from sensorio.logs.text.json_lines import read_json_lines
+from sensorio.logs.text.options import TextOptions, format_of
+from sensorio.logs.text.parquet import read_parquet
+from sensorio.logs.text.timing import choose_time
+
+_READERS = {"csv": read_delimited, "jsonl": read_json_lines, "parquet": read_parquet}
+_DEFAULTS = TextOptions()
+
+
+def read_text_table(path: str | os.PathLike[str], options: TextOptions = _DEFAULTS) -> Table:
+    """Read a whole file. The time column becomes the table's `time`, and is not among its columns."""
+    converter = Converter(options, partial(choose_time, options.time))
+    return joined(Path(path), list(read_cells(Path(path), converter)), converter)
+
+
+def iter_text_table(path: str | os.PathLike[str], options: TextOptions = _DEFAULTS) -> Iterator[Table]:
+    """Give at least one part, in bounded memory. The file is read twice, so that all parts have the same types."""
+    path, survey, first = Path(path), Survey(), 0
+    for cells in read_cells(path, Converter(options, partial(choose_time, options.time))):
+        survey.add(cells)
+    converter = Converter(options, partial(choose_time, options.time))
+    for cells in read_cells(path, converter):
+        if cells.length or not survey.length:
+            yield _table(path, [cells], survey, converter, first)
+        first += cells.length
+
+
+def read_cells(path: Path, converter: Converter) -> Iterator[Cells]:
+    return _READERS[format_of(path, converter.options.format) or "csv"](path, converter)
+
+
+def joined(path: Path, parts: Sequence[Cells], converter: Converter) -> Table:
+    """Make one table of all the parts of a file."""
+    survey = Survey()
+    for cells in parts:
+        survey.add(cells)
+    return _table(path, parts, survey, converter, 0)
+
+
+def _table(path: Path, parts: Sequence[Cells], survey: Survey, converter: Converter, first: int) -> Table:
+    times = [part.times[0][0] if part.times else np.full(part.length, NO_TIME) for part in parts]
+    return Table(
+        Path(path.name.removesuffix(".gz")).stem,
+        survey.columns(parts, converter.unnamed),
+        sum(part.length for part in parts),
+        np.concatenate(times) if converter.time_names else None,
+        survey.clock,
+        first,
+    )
