@@ -38,15 +38,15 @@ def choose_time(time: TimeColumn | None, cells: Cells) -> list[TimeColumn]:
     if time is None or time.columns:
         return [time] if time else []
     names = list(cells.clocks) or [name for name in cells.columns if _TIME_NAME.fullmatch(stem(name))]
-    evident = [name for name in names if _holds_dates(cells.columns[name]) or tick(_own_unit(name, cells) or "")]
+    evident = [name for name in names if holds_dates(cells.columns[name]) or tick(own_unit(name, cells) or "")]
     names = evident or [name for name in names if name != "T" and name not in cells.units]
     names = (
-        names or [name for name, values in cells.columns.items() if _holds_dates(values, r"\d{4}-\d\d-\d\d[T ].*")][:2]
+        names or [name for name, values in cells.columns.items() if holds_dates(values, r"\d{4}-\d\d-\d\d[T ].*")][:2]
     )
     dates = [name for name in names if stem(name) in ("date", "datum")]
     if len(names) == 2 and len(dates) == 1:
         (other,) = set(names) - set(dates)
-        joined = _holds_dates(cells.columns[other], r"\d\d?:\d\d.*")
+        joined = holds_dates(cells.columns[other], r"\d\d?:\d\d.*")
         return [replace(time, columns=(dates[0], other) if joined else (other,))]
     if len(names) > 1 or (not names and time != TimeColumn()):
         found = f"{listing(names)} may each be the time" if names else "no column is evidently the time"
@@ -54,14 +54,14 @@ def choose_time(time: TimeColumn | None, cells: Cells) -> list[TimeColumn]:
     return [replace(time, columns=(names[0],))] if names else []
 
 
-def _holds_dates(values: Any, pattern: str = DATE_LIKE) -> bool:
+def holds_dates(values: Any, pattern: str = DATE_LIKE) -> bool:
     if values.type != pa.string():
         return bool(pa.types.is_temporal(values.type)) and not pattern.startswith(r"\d\d?")
     words = without(values[:1000], MISSING).drop_null()
     return bool(2 * matches(words, pattern).sum() > len(words))
 
 
-def _own_unit(name: str, cells: Cells) -> str | None:
+def own_unit(name: str, cells: Cells) -> str | None:
     suffixed = _SUFFIX.fullmatch(name)
     last = name.rpartition(".")[2].lower()
     unit = cells.units.get(name) or (
@@ -96,7 +96,7 @@ class TimeReader:
         kind = columns[0].type
         if len(columns) == 1 and pa.types.is_timestamp(kind):
             return _filled(columns[0]), clock or ("utc" if kind.tz else "local")
-        if not self._decided and (time.format or (_holds_dates(columns[0]) and not pa.types.is_duration(kind))):
+        if not self._decided and (time.format or (holds_dates(columns[0]) and not pa.types.is_duration(kind))):
             self._dates = DateReader(" ".join(self.names), time.format)
         self._decided = True
         if self._dates:
@@ -145,7 +145,7 @@ class TimeReader:
         return _exact(values.cast(pa.string()), unit)
 
     def _unit(self, name: str, values: Any, sizes: Any, cells: Cells) -> str:
-        own, stated = _own_unit(name, cells), self._time.unit
+        own, stated = own_unit(name, cells), self._time.unit
         own = own if own and (tick(own) or 0) > 0 else None
         if own and stated and tick(own) != tick(stated) and len(self.names) == 1:
             raise cells.error(0, f"the time is said to be in {stated}, but '{name}' is in {own}; keep one unit")
