@@ -16,11 +16,25 @@ import typer
 
 import sensorio
 from sensorio.base.errors import SensorioError
-from sensorio.cli import capture, check, decode, demo, diagnose, explain, export, import_, info, probe, simulate, view
+from sensorio.cli import (
+    cache,
+    capture,
+    check,
+    decode,
+    demo,
+    diagnose,
+    explain,
+    export,
+    import_,
+    info,
+    probe,
+    simulate,
+    view,
+)
 from sensorio.cli.terminal import say
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in (demo, info, view, decode, explain, import_, export, diagnose, check, capture, probe, simulate):
+for module in (demo, info, view, decode, explain, import_, export, diagnose, check, cache, capture, probe, simulate):
     _name = module.__name__.rpartition(".")[2]
     app.command(_name.rstrip("_"))(getattr(module, _name))
 

@@ -1,0 +1,165 @@
+"""Decode a recording's streams once, and map them from then on. docs/cache.md describes the format.
+
+An entry is used only if its sources have the content that it was made from, and its own files pass their checks.
+Otherwise it is built again, by one process while the others wait.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sensorio.base.errors import FileError, SensorioError, plural
+from sensorio.base.locks import Claim
+from sensorio.base.mapped import prefer_scratch
+from sensorio.decode.arrays import Array
+from sensorio.recording.cache_arrays import Json, StaleError, open_arrays
+from sensorio.recording.cache_building import Progress, Show, map_stream, warn_again, write_stream
+from sensorio.recording.cache_folder import CHECKPOINT, MANIFEST, Shelf, prepare, read_document, write_document
+from sensorio.recording.cache_inputs import Inputs, content_key, difference, digest_of
+from sensorio.recording.sources import Opened, Source, open_source
+
+_log = logging.getLogger("sensorio.cache")
+
+
+def open_cached(
+    sources: Mapping[str, Source], folder: Path, progress: Show | None = None, *, force: bool = False
+) -> dict[str, Opened]:
+    """Build the entries that are missing or stale, or with `force` all of them, and map them.
+
+    Without `progress`, the logger "sensorio.cache" says what was rebuilt and why.
+    """
+    folder = Path(folder).absolute()
+    prepare(folder)
+    prefer_scratch(folder)
+    memo: dict[Any, Any] = {}
+    digests: dict[tuple[Any, ...], str] = {}
+    said: set[str] = set()
+    opened = {}
+    for name, source in sources.items():
+        keeper = _Keeper(source, folder, digests, progress)
+        entry = None if source.kind == "images" else keeper.entry(memo, force=force)
+        if entry is None or "table" not in entry.stream:
+            keeper.say("images are read from their source, and not cached")
+            opened[name] = open_source(source, memo)
+        else:
+            warn_again(name, entry.stream, said)
+            opened[name] = map_stream(entry.stream, entry.arrays)
+    return opened
+
+
+class _Entry(NamedTuple):
+    stream: Json
+    arrays: dict[str, Array]
+
+    def __str__(self) -> str:
+        rows = plural(self.stream.get("table", {}).get("rows", 0), "cloud" if "clouds" in self.stream else "row")
+        return f"{rows}, {sum(array.nbytes for array in self.arrays.values()) / 1e6:,.1f} MB"
+
+
+def _origin(source: Source, folder: Path) -> str:
+    """Give the way from the cache to the source, which stays the same when the two move together."""
+    try:
+        return Path(os.path.relpath(os.path.realpath(source.path), folder.resolve())).as_posix()
+    except ValueError:  # On Windows there is none between drives.
+        return str(source.path)
+
+
+class _Keeper:
+    """Finds or builds the entry of one stream."""
+
+    def __init__(self, source: Source, folder: Path, digests: dict[tuple[Any, ...], str], show: Show | None) -> None:
+        self._source, self._folder, self._digests, self._show = source, folder, digests, show
+        self._shelf = Shelf(folder, source.name, _origin(source, folder))
+        self._why = ""
+
+    def say(self, text: str, level: int = logging.INFO) -> None:
+        if self._show:
+            self._show(Progress(self._source.name, text))
+        else:
+            _log.log(level, "%s: stream '%s': %s", self._folder, self._source.name, text)
+
+    def _step(self, step: Progress) -> None:
+        if self._show:
+            self._show(step)
+
+    def _inputs(self, earlier: Json | None = None) -> Json:
+        return Inputs(self._source.identity(), self._source.files(), self._digests).describe(
+            earlier, lambda done, total: self._step(Progress(self._source.name, "checking", "file", done, total))
+        )
+
+    def entry(self, memo: dict[Any, Any], *, force: bool) -> _Entry:
+        if not force and (found := self._find()):
+            return found
+        try:
+            with self._shelf.lock(lambda: self.say("waiting for another process that is building it")):
+                return (None if force else self._find()) or self._build(memo)
+        except SensorioError:
+            raise
+        except OSError as error:
+            raise FileError(
+                f"cannot build stream '{self._source.name}' in {self._folder}{self._why and f' ({self._why})'}: "
+                f"{error.strerror or error}. Choose a folder that can be written and has room, or pass cache=False"
+            ) from error
+
+    def _find(self) -> _Entry | None:
+        """Give a sound entry, or else note why the newest is not."""
+        self._why = ""
+        own = self._shelf.own()
+        found = next(filter(None, map(self._try, own)), None)
+        if found is None and len(self._shelf.entries()) > len(own):
+            others = [path for path in self._shelf.with_key(content_key(self._inputs())) if path not in own]
+            found = next(filter(None, map(self._try, others)), None)
+        if found and "table" in found.stream:
+            self.say(f"up to date: {found}")
+        return found
+
+    def _try(self, path: Path) -> _Entry | None:
+        try:
+            return self._open(Claim(path))
+        except StaleError as error:
+            self._why = self._why or str(error)
+        except SensorioError:
+            raise
+        except FileNotFoundError:  # It is unfinished, or has just been removed.
+            pass
+        except OSError as error:
+            raise FileError(f"cannot read the cache entry {path}: {error.strerror or error}") from error
+        return None
+
+    def _open(self, claim: Claim) -> _Entry:
+        manifest = read_document(claim.folder / MANIFEST)
+        before, inputs = digest_of(manifest), self._inputs(manifest["inputs"])
+        if content_key(inputs) != content_key(manifest["inputs"]):
+            raise StaleError(difference(manifest["inputs"], inputs))
+        arrays = open_arrays(claim, manifest["arrays"])
+        if digest_of(manifest := manifest | {"inputs": inputs}) != before:
+            with contextlib.suppress(FileError):  # A read-only cache is checked the slow way each time.
+                write_document(claim.folder / MANIFEST, manifest)
+        self._shelf.remove_before(claim.folder)
+        return _Entry(manifest["stream"], arrays)
+
+    def _build(self, memo: dict[Any, Any]) -> _Entry:
+        if self._why:
+            self.say(f"rebuilding, because {self._why}", logging.WARNING)
+        inputs = self._inputs()
+        claim = self._shelf.begin(content_key(inputs))
+        stream, records = write_stream(self._source, claim.folder, memo, self._step)
+        if content_key(self._inputs(inputs)) != content_key(inputs):
+            # A capture that is still running, say. What was read serves this once, and will match no later content.
+            inputs["files"] = [own | {"sha256": "", "stamp": None} for own in inputs["files"]]
+            self.say("its source changed while it was read, so it will be built again next time", logging.WARNING)
+        write_document(claim.folder / MANIFEST, {"inputs": inputs, "stream": stream, "arrays": records})
+        (claim.folder / CHECKPOINT).unlink(missing_ok=True)
+        self._shelf.remove_before(claim.folder)
+        try:
+            entry = _Entry(stream, open_arrays(claim, records))
+        except StaleError as error:
+            raise FileError(f"{claim.folder}: {error} just after it was written; check the disk") from None
+        if "table" in stream:
+            self.say(f"built: {entry}")
+        return entry

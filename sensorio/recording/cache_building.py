@@ -1,0 +1,149 @@
+"""Turn one stream into the files of a cache entry, and those files back into the stream."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sensorio.base.errors import DamageWarning, SensorioWarning, plural, warn
+from sensorio.decode.arrays import Array
+from sensorio.decode.table import Table
+from sensorio.recording.cache_arrays import ArrayWriter, Json, StaleError
+from sensorio.recording.cache_clouds import MappedClouds, describe_clouds, write_cloud
+from sensorio.recording.cache_folder import CHECKPOINT, read_document, write_document
+from sensorio.recording.cache_tables import UnevenPartsError, map_table, write_table
+from sensorio.recording.cache_values import from_json, to_json
+from sensorio.recording.sources import Opened, Source, kind_of, open_source, table_parts, table_wrap
+
+CHECKPOINT_EVERY = 2.0
+"""Seconds."""
+
+_MOST_WARNINGS = 20
+_FACTS = tuple(field.name for field in dataclasses.fields(Opened) if field.name not in ("table", "items"))
+
+
+class Progress(NamedTuple):
+    """News of one stream. With a `unit` it is a step of long work, and without one a sentence to show."""
+
+    stream: str
+    text: str
+    unit: str = ""
+    done: int = 0
+    total: int | None = None
+
+
+Show = Callable[[Progress], object]
+
+
+@dataclasses.dataclass
+class _Heard:
+    """The warnings of a build, each as whether it tells of damage, and its text."""
+
+    first: list[list[Any]] = dataclasses.field(default_factory=list)
+    more: int = 0
+
+    @contextlib.contextmanager
+    def listening(self) -> Iterator[None]:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", SensorioWarning)
+            show = warnings.showwarning
+
+            def hear(message: Warning | str, category: type[Warning], *place: Any, **named: Any) -> None:
+                if not issubclass(category, SensorioWarning):
+                    show(message, category, *place, **named)
+                elif (heard := [issubclass(category, DamageWarning), str(message)]) not in self.first:
+                    self.more += len(self.first) >= _MOST_WARNINGS
+                    self.first = [*self.first, heard][:_MOST_WARNINGS]
+
+            warnings.showwarning = hear
+            yield
+
+
+def warn_again(name: str, stream: Json, said: set[str]) -> None:
+    """Give the warnings that reading the source gave, but for those that were `said` for another stream."""
+    heard = _Heard(**stream["warnings"])
+    for damage, text in heard.first:
+        if text not in said:
+            said.add(text)
+            warn(text, DamageWarning if damage else SensorioWarning)
+    if heard.more:
+        warn(f"stream '{name}' gave {plural(heard.more, 'more warning')}; read it with cache=False to see them all")
+
+
+def write_stream(source: Source, entry: Path, memo: dict[Any, Any], show: Show) -> tuple[Json, dict[str, Json]]:
+    """Fill an entry, going on from its checkpoint if it has one. Give the stream's description, and its files'."""
+    arrays, heard = ArrayWriter(entry), _Heard()
+    with heard.listening():
+        if (kind := kind_of(source, memo)) == "images":
+            # Only opening told that it is one, as with a ROS topic. An empty entry remembers that.
+            stream: Json | None = {"facts": {"kind": kind}}
+        else:
+            stream = _write_parts(source, arrays, show) if kind == "table" else None
+        if stream is None:
+            stream = _write_opened(source.name, open_source(source, memo), arrays, heard, show)
+    return stream | {"warnings": dataclasses.asdict(heard)}, arrays.finish()
+
+
+def _write_parts(source: Source, arrays: ArrayWriter, show: Show) -> Json | None:
+    """Give None if the table must be read whole."""
+    facts: Json = {"kind": "table"}
+
+    def filled() -> Iterator[Table]:
+        rows, first = 0, None
+        for part in table_parts(source):
+            if first is None:
+                facts["wrap"], first = table_wrap(source, part), part
+            if len(part):  # An empty part need not have the types of the others.
+                yield part
+                rows += len(part)
+                show(Progress(source.name, "decoding", "row", rows))
+        if first is not None and not rows:
+            yield first
+
+    arrays.restart({})
+    try:
+        return {"table": write_table(filled(), arrays), "facts": facts}
+    except UnevenPartsError:
+        return None
+
+
+def _write_opened(name: str, opened: Opened, arrays: ArrayWriter, heard: _Heard, show: Show) -> Json:
+    stream: Json = {}
+    if opened.kind == "clouds":
+        stream["clouds"] = _write_clouds(name, opened, arrays, heard, show)
+    else:
+        arrays.restart({})
+    facts = {fact: to_json(getattr(opened, fact), arrays, fact) for fact in _FACTS}
+    return stream | {"table": write_table([opened.table], arrays), "facts": facts}
+
+
+def _write_clouds(name: str, opened: Opened, arrays: ArrayWriter, heard: _Heard, show: Show) -> Json:
+    clouds, path = opened.items or (), arrays.folder / CHECKPOINT
+    try:
+        checkpoint = read_document(path)
+        arrays.restart(checkpoint["arrays"])
+        first, (heard.first, heard.more) = checkpoint["done"], checkpoint["warnings"]
+        show(Progress(name, f"going on from cloud {first:,} of {len(clouds):,}"))
+    except (StaleError, FileNotFoundError):
+        path.unlink(missing_ok=True)
+        arrays.restart({})
+        first = 0
+    saved = time.monotonic()
+    for number in range(first, len(clouds)):
+        write_cloud(clouds, number, arrays)
+        if time.monotonic() - saved >= CHECKPOINT_EVERY:
+            write_document(path, {"done": number + 1, "arrays": arrays.records, "warnings": [heard.first, heard.more]})
+            saved = time.monotonic()
+        show(Progress(name, "decoding", "cloud", number + 1, len(clouds)))
+    return describe_clouds(arrays)
+
+
+def map_stream(stream: Json, arrays: Mapping[str, Array]) -> Opened:
+    facts = {fact: from_json(stored, arrays) for fact, stored in stream["facts"].items()}
+    items = MappedClouds(stream["clouds"], arrays) if "clouds" in stream else None
+    return Opened(table=map_table(stream["table"], arrays), items=items, **facts)

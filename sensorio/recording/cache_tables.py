@@ -1,0 +1,115 @@
+"""Tables in a cache entry: written part by part, and mapped back with their stored values, validity and meaning."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from sensorio.base.mapped import blocks
+from sensorio.decode.arrays import Array
+from sensorio.decode.column import Column
+from sensorio.decode.table import Table, columns_of
+from sensorio.recording.cache_arrays import ArrayWriter, Json
+from sensorio.recording.cache_values import from_json, to_json
+
+_ARRAYS = ("raw", "present", "quality")
+_FACTS = tuple(field.name for field in dataclasses.fields(Column) if field.name not in _ARRAYS)
+
+
+class UnevenPartsError(Exception):
+    """The parts of a table differ in their columns, so only its reader can join them."""
+
+
+def write_table(parts: Iterable[Table], arrays: ArrayWriter) -> Json:
+    """Append the parts to an entry's files, and give the table's description."""
+    whole: Json | None = None
+    masks: dict[str, tuple[str, tuple[int, ...]]] = {}
+    rows = 0
+    for part in parts:
+        described = {
+            "name": part.name,
+            "clock": part.clock,
+            "time": None if part.time is None else arrays.append("time", part.time)[0],
+            "columns": {name: _write_column(name, column, arrays) for name, column in columns_of(part).items()},
+        }
+        if whole is not None and (described != whole or list(part) != list(whole["columns"])):
+            raise UnevenPartsError
+        for name, column in columns_of(part).items():
+            _write_mask(name, column.present, rows, len(part), masks, arrays)
+        whole, rows = described, rows + len(part)
+    if whole is None:
+        raise UnevenPartsError
+    for name, column in whole["columns"].items():
+        column["present"] = masks[name][0] if name in masks else None
+    return whole | {"rows": rows}
+
+
+def _write_column(name: str, column: Column, arrays: ArrayWriter) -> Json:
+    described = {fact: to_json(getattr(column, fact), arrays) for fact in _FACTS}
+    described["quality"] = None if column.quality is None else arrays.append(f"quality {name}", column.quality)[0]
+    if not column.raw.dtype.hasobject:
+        return described | {"raw": arrays.append(f"raw {name}", column.raw)[0]}
+    texts = column.raw.ravel().tolist()
+    pieces = texts if column.raw.dtype == object else [text.encode() for text in texts]
+    lengths = np.fromiter(map(len, pieces), np.int64, len(pieces)).reshape(column.raw.shape)
+    return described | {
+        "text": "bytes" if column.raw.dtype == object else "utf-8",
+        "raw": arrays.append(f"raw {name}", np.frombuffer(b"".join(pieces), np.uint8))[0],
+        "lengths": arrays.append(f"lengths {name}", lengths)[0],
+    }
+
+
+def _write_mask(
+    name: str,
+    present: Array | None,
+    first: int,
+    count: int,
+    masks: dict[str, tuple[str, tuple[int, ...]]],
+    arrays: ArrayWriter,
+) -> None:
+    """A part that misses no value may have no mask. Once any part has one, every row needs it."""
+    holds = f"present {name}"
+    if present is not None and name not in masks:
+        masks[name] = arrays.append(holds, present[:0])[0], present.shape[1:]
+        for block in blocks(first):
+            arrays.append(holds, np.ones((block.stop - block.start, *present.shape[1:]), bool))
+    if name in masks:
+        file, shape = masks[name]
+        if arrays.append(holds, np.ones((count, *shape), bool) if present is None else present)[0] != file:
+            raise UnevenPartsError
+
+
+class _TextColumn(Column):
+    """Text of any length cannot be mapped, so it stays in its files until somebody asks for it."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "raw":
+            raise AttributeError(name)
+        data, lengths, form = self.__dict__["_stored"]
+        raw, done = np.empty(lengths.size, object if form == "bytes" else np.dtypes.StringDType()), 0
+        for block in blocks(lengths.size, 1 << 16):
+            ends = np.cumsum(lengths.ravel()[block]).tolist()
+            joined = data[done : done + ends[-1]].tobytes()
+            pieces = [joined[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+            raw[block] = pieces if form == "bytes" else [piece.decode() for piece in pieces]
+            done += ends[-1]
+        return self.__dict__.setdefault("raw", raw.reshape(lengths.shape))
+
+
+def _map_column(described: Json, arrays: Mapping[str, Array]) -> Column:
+    parts = {fact: from_json(described[fact], arrays) for fact in _FACTS}
+    parts |= {name: described[name] and arrays[described[name]] for name in _ARRAYS}
+    if "text" not in described:
+        return Column(**parts)
+    column = _TextColumn(**parts)
+    column.__dict__["_stored"] = column.__dict__.pop("raw"), arrays[described["lengths"]], described["text"]
+    return column
+
+
+def map_table(described: Json, arrays: Mapping[str, Array]) -> Table:
+    columns = {name: _map_column(column, arrays) for name, column in described["columns"].items()}
+    time = described["time"] and arrays[described["time"]]
+    return Table(described["name"], columns, described["rows"], time, described["clock"])
