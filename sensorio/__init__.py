@@ -22,6 +22,7 @@ from sensorio.base.errors import (
 
 if TYPE_CHECKING:
     from sensorio.alignment.aligned import Aligned, align
+    from sensorio.alignment.estimation import estimate_clock
     from sensorio.analysis.contract import check
     from sensorio.analysis.diagnosis import diagnose
     from sensorio.capture.live import connect, record
@@ -43,6 +44,8 @@ if TYPE_CHECKING:
     from sensorio.geometry.transform import Transform
     from sensorio.importers.dispatch import import_spec
     from sensorio.logs.reading import iter_read, read, read_table
+    from sensorio.recording.recording import Recording
+    from sensorio.recording.statistics import Statistics
     from sensorio.spec.loader import load_spec, parse_spec
     from sensorio.spec.model import Spec
 
@@ -61,11 +64,13 @@ __all__ = [
     "GeometryError",
     "Log",
     "PointCloud",
+    "Recording",
     "Report",
     "SensorioError",
     "SensorioWarning",
     "Spec",
     "SpecError",
+    "Statistics",
     "Table",
     "Trajectory",
     "Transform",
@@ -74,6 +79,7 @@ __all__ = [
     "connect",
     "diagnose",
     "encode",
+    "estimate_clock",
     "import_spec",
     "iter_read",
     "load_spec",
@@ -114,6 +120,9 @@ _HOMES = {
     "decode.log": "Gap Log Report",
     "decode.table": "Table",
     "logs.reading": "iter_read read read_table",
+    "recording.recording": "Recording",
+    "recording.statistics": "Statistics",
+    "alignment.estimation": "estimate_clock",
     "spec.loader": "load_spec parse_spec",
     "spec.model": "Spec",
 }

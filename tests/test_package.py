@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import sensorio
+from sensorio.spec.nodes import Pairs, parse_yaml
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -37,7 +38,11 @@ def test_the_examples_on_a_page_work(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     text = page.read_text(encoding="utf-8")
     for block in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL):
-        if re.search(r"^sensorio: 1", block, re.MULTILINE):
+        if re.search(
+            r"^streams:", block, re.MULTILINE
+        ):  # A recording needs its files; the tests of its page make them.
+            assert isinstance(parse_yaml(block, page.name, []), Pairs)
+        elif re.search(r"^sensorio: 1", block, re.MULTILINE):
             assert sensorio.parse_spec(block).name
     examples = doctest.DocTestParser().get_doctest(
         text.replace("```", "\n"), {"sensorio": sensorio}, page.name, str(page), 0

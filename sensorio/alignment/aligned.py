@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from sensorio.alignment.blending import blend
 from sensorio.alignment.clocks import common_clock, on_clock
-from sensorio.alignment.matching import Rule, Stream, blends, interpolate
+from sensorio.alignment.matching import Matcher, Query, Rule, Stream
+from sensorio.alignment.overlap import explain_spans
 from sensorio.base.errors import AlignError, UnknownNameError, listing, plural, suggest, warn
-from sensorio.base.times import NO_TIME, Duration, format_time, parse_duration
+from sensorio.base.times import NO_TIME, Duration, parse_duration
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
 from sensorio.decode.exports import to_pandas
@@ -95,14 +97,10 @@ def _columns(match: Matched) -> dict[str, Column]:
     columns = columns_of(match.stream.table)
     if match.own:
         return columns
-    blended = {}
     if match.rule.match == "linear":
-        neighbours = match.stream.neighbours(match.rows, match.ages)
-        blended = {
-            name: interpolate(column, match.rows, *neighbours) for name, column in columns.items() if blends(column)
-        }
+        return blend(columns, columns, match.rows, *match.stream.neighbours(match.rows, match.ages))
     found = match.rows >= 0
-    return {name: blended.get(name) or column.take(match.rows, found) for name, column in columns.items()}
+    return {name: column.take(match.rows, found) for name, column in columns.items()}
 
 
 def align(
@@ -140,8 +138,8 @@ def align(
         elif on is not None and name in by_index:
             result[name] = _by_index(name, streams[name], streams[on], time, rule, clock)
         else:
-            rows, ages = timed[name].find(rule, time)
-            result[name] = Matched(timed[name], rule, rows[:, 0], ages[:, 0])
+            rows, ages = Matcher(timed[name], rule).find(Query(time, time[:0]))
+            result[name] = Matched(timed[name], rule, rows, ages)
             if len(time) and rows.max() < 0:
                 warn(f"no row of '{name}' is near enough to any sample. {_spans(timed, clock)}")
     return Aligned(time, clock, result)
@@ -170,7 +168,9 @@ def _by_stream(
 
 def _timed(name: str, table: Table, clock: str | None) -> Stream:
     if table.time is None:
-        raise AlignError(f"'{name}' has no time; add 'time' to its spec, pass time= when reading a bag, or match it by index")
+        raise AlignError(
+            f"'{name}' has no time; add 'time' to its spec, pass time= when reading a bag, or match it by index"
+        )
     if table.time.dtype != np.int64 or table.time.shape != (len(table),):
         raise AlignError(f"the time of '{name}' must be one int64 of nanoseconds a row, not {table.time.dtype}")
     for own, column in columns_of(table).items():
@@ -211,10 +211,4 @@ def _grid(streams: dict[str, Stream], step: int, clock: str | None) -> Array:
 
 
 def _spans(streams: dict[str, Stream], clock: str | None) -> str:
-    spans = [
-        f"'{name}' runs from {format_time(int(s.times[0]), clock)} to {format_time(int(s.times[-1]), clock)}"
-        if len(s.times)
-        else f"'{name}' has no timed row"
-        for name, s in streams.items()
-    ]
-    return f"{'; '.join(spans)}. Check each stream's time unit and epoch."
+    return explain_spans({name: stream.times for name, stream in streams.items()}, clock)

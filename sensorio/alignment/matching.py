@@ -6,8 +6,8 @@ a match that looks back takes the last and one that looks ahead takes the first.
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,14 +16,11 @@ from sensorio.base import threads
 from sensorio.base.errors import AlignError, suggest
 from sensorio.base.times import NO_TIME, Duration, parse_duration
 from sensorio.decode.arrays import Array
-from sensorio.decode.column import Column
 from sensorio.decode.table import Table
-from sensorio.spec.structs import Meaning
 
 MODES = {"previous": k.PREVIOUS, "nearest": k.NEAREST, "linear": k.LINEAR}
 NOW = np.zeros(1, np.int64)
-
-_FULL_TURNS = {"deg": 360.0, "degree": 360.0, "degrees": 360.0, "°": 360.0, "rad": math.tau}
+_NOTHING, _UNBOUNDED = np.empty(0, np.int64), np.empty((0, 3), np.int64)
 
 
 @dataclass(frozen=True)
@@ -67,21 +64,9 @@ class Stream:
             table, times = table[order], times[order]
         return cls(name, table, np.ascontiguousarray(times, np.int64))
 
-    def find(self, rule: Rule, instants: Array, offsets: Array = NOW) -> tuple[Array, Array]:
-        """Give the row (or -1) and its age (or NO_TIME) for each instant and offset, shaped (instants, offsets)."""
-        if rule.within is None:
-            raise AlignError(
-                f"'{self.name}' needs within=, the furthest that a row may be from a sample, such as '50ms'"
-            )
-        mode, within = MODES[rule.match], rule.within
-        rows, ages = (np.empty((len(instants), len(offsets)), np.int64) for _ in range(2))
-
-        def search(span: tuple[int, int]) -> None:
-            part = slice(*span)
-            k.match(self.times, instants[part], offsets, mode, within, rows[part], ages[part])
-
-        threads.run(search, threads.split(len(instants), rows.nbytes))
-        return rows, ages
+    def table_rows(self, rows: Array) -> Array:
+        """Give the rows of `table` for indices in `times`. -1 stays -1."""
+        return rows if self.order is None or not len(self.order) else np.where(rows < 0, -1, self.order[rows])
 
     def neighbours(self, rows: Array, ages: Array) -> tuple[Array, Array]:
         """For a linear match, give the row after each, and its weight. An exact match is its own neighbour."""
@@ -92,23 +77,97 @@ class Stream:
         return after, weights
 
 
-def blends(column: Column) -> bool:
-    """Text, flags, codes and 64-bit counters have no values in between, so a linear match takes the row before."""
-    return column.kind == "number" and not (column.code or column.meaning.enum or column.stays_integer)
+class Query(NamedTuple):
+    """Samples: their times, and their rows in the stream that they are on, or their numbers on a grid."""
+
+    time: Array
+    number: Array
 
 
-def interpolate(column: Column, rows: Array, after: Array, weights: Array) -> Column:
-    """Blend rows of a column, in float64. Angles take the shorter way round."""
-    first, second = (column.take(index, rows >= 0) for index in (rows, after))
-    with np.errstate(invalid="ignore", over="ignore"):
-        start, stop = first.values.astype(np.float64), second.values.astype(np.float64)
-        weights = weights.reshape(-1, *(1,) * (start.ndim - 1))
-        change = stop - start
-        values = start + change * weights
-        if turn := _FULL_TURNS.get(column.meaning.unit or ""):
-            lowest = np.where((start < 0) | (stop < 0), -turn / 2, 0)
-            around = (start + (change - np.copysign(turn, change)) * weights - lowest) % turn + lowest
-            values = np.where((abs(change) > turn / 2) & (abs(change) <= turn), around, values)
-    values = np.where((weights == 0) | (start == stop), start, values)
-    meaning = Meaning(unit=column.meaning.unit, range=column.meaning.range)
-    return replace(column, raw=values, meaning=meaning, present=~np.isnan(values))
+@dataclass(frozen=True)
+class Matcher:
+    """Finds the rows of one stream that samples may use. It gives indices in `stream.times` or -1, and ages or NO_TIME.
+
+    A sample sees only the segment that is running at its time.
+
+    Attributes:
+        at: Nanoseconds from a sample's time to the instant that is matched.
+        own: The samples are this stream's rows.
+        given: The row and age for each sample number, where they are not found by time.
+        causal: Leave out rows that had not arrived by the sample's time, or for its own stream, by its own row's arrival.
+        limits: The rising times of samples that were made at a deadline, and how many rows the stream had for each.
+    """
+
+    stream: Stream
+    rule: Rule
+    at: int = 0
+    own: bool = False
+    given: tuple[Array, Array] | None = None
+    causal: bool = False
+    limits: tuple[Array, Array] | None = None
+
+    @property
+    def searches(self) -> bool:
+        """Whether `find` goes by time."""
+        return self.given is None and not (self.own and not self.at)
+
+    @property
+    def within(self) -> int:
+        if self.rule.within is None:
+            raise AlignError(
+                f"'{self.stream.name}' needs within=, the furthest that a row may be from a sample, such as '50ms'"
+            )
+        return self.rule.within
+
+    @property
+    def arrivals(self) -> Array:
+        """The arrival of each row if that matters, and otherwise nothing."""
+        return self.stream.received if self.causal and self.stream.received is not None else _NOTHING
+
+    def bounds(self, query: Query) -> Array:
+        """Give each sample's first usable row, the row after its last, and the latest arrival. Empty if all are usable."""
+        stream = self.stream
+        if not (stream.starts or self.limits or len(self.arrivals)):
+            return _UNBOUNDED
+        edges = np.array([0, *stream.starts, len(stream.times)])
+        segments = np.searchsorted(stream.times[edges[1:-1]], query.time, side="right")
+        bounds = np.stack([edges[segments], edges[segments + 1], query.time], axis=1)
+        if self.own and len(self.arrivals):
+            bounds[:, k.CUTOFF] = np.maximum(query.time, self.arrivals[query.number])
+        if self.limits and len(self.limits[0]):
+            which = np.searchsorted(self.limits[0], query.time).clip(max=len(self.limits[0]) - 1)
+            limited = self.limits[0][which] == query.time
+            bounds[limited, k.HIGH] = np.minimum(bounds[:, k.HIGH], self.limits[1][which])[limited]
+        return bounds
+
+    def find(self, query: Query) -> tuple[Array, Array]:
+        """Give one row for each sample."""
+        if self.given is not None:
+            return self.given[0][query.number], self.given[1][query.number]
+        if not self.searches:
+            return query.number, np.zeros(len(query.number), np.int64)
+        rows, ages = self.on_grid(query, NOW)
+        return rows[:, 0], ages[:, 0]
+
+    def on_grid(self, query: Query, offsets: Array) -> tuple[Array, Array]:
+        """Give a row for each sample and each offset from its instant."""
+        mode, within, bounds = MODES[self.rule.match], self.within, self.bounds(query)
+        times, instants, offsets = self.stream.times, np.ascontiguousarray(query.time), offsets + self.at
+        rows, ages = (np.empty((len(instants), len(offsets)), np.int64) for _ in range(2))
+
+        def search(span: tuple[int, int]) -> None:
+            part = slice(*span)
+            k.match(times, instants[part], offsets, mode, within, bounds[part], self.arrivals, rows[part], ages[part])
+
+        if rows.nbytes < 2 * threads.SHARE:
+            search((0, len(instants)))
+        else:
+            threads.run(search, threads.split(len(instants), rows.nbytes))
+        return rows, ages
+
+    def last(self, query: Query, count: int) -> tuple[Array, Array]:
+        """Give `count` rows for each sample, oldest first, that end at the matched one."""
+        anchors = np.ascontiguousarray(self.find(query)[0])
+        rows, ages = (np.empty((len(anchors), count), np.int64) for _ in range(2))
+        k.last_rows(self.stream.times, query.time + self.at, anchors, self.bounds(query), self.arrivals, rows, ages)
+        return rows, ages

@@ -144,15 +144,11 @@ class Column:
         if found is None:
             present, quality = (None if part is None else part[rows] for part in (self.present, self.quality))
             return replace(self, raw=self.raw[rows], present=present, quality=quality)
-        raw = (
-            np.take(self.raw, rows, axis=0, mode="clip")
-            if len(self.raw)
-            else np.zeros((len(rows), *self.raw.shape[1:]), self.raw.dtype)
-        )
+        raw = _clipped(self.raw, rows) if len(self.raw) else np.zeros((len(rows), *self.raw.shape[1:]), self.raw.dtype)
         raw[~found] = b"" if raw.dtype == object else raw.dtype.type()
         present = found
         if self.present is not None and len(self.raw):
-            present = np.take(self.present, rows, axis=0, mode="clip")
+            present = _clipped(self.present, rows)
             present[~found] = False
         return replace(self, raw=raw, present=present, quality=None)
 
@@ -171,6 +167,14 @@ class Column:
                 part + "".join(f"[{low + i}]" for low, i in zip(lower, axes, strict=False)) for part, lower in path
             )
             yield ".".join(parts), (slice(None), *index)
+
+
+def _clipped(array: Array, rows: Array) -> Array:
+    """`np.take` is the faster, but first copies the whole of an array that is not contiguous."""
+    if array.flags.c_contiguous:
+        return np.take(array, rows, axis=0, mode="clip")
+    taken: Array = array[np.clip(rows, 0, len(array) - 1)]
+    return taken
 
 
 def _strings(raw: Array, encoding: str) -> Array:

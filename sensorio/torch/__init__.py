@@ -4,6 +4,6 @@ from sensorio.base.optional import require
 
 require("torch", "torch")
 
-from sensorio.torch.dataset import SampleDataset  # noqa: E402
+from sensorio.torch.dataset import SampleDataset, collate  # noqa: E402
 
-__all__ = ["SampleDataset"]
+__all__ = ["SampleDataset", "collate"]

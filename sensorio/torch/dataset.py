@@ -1,82 +1,126 @@
-"""Aligned streams as a torch Dataset that fetches a whole batch at a time."""
+"""Recordings or aligned streams as a torch Dataset that fetches a whole batch at a time."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import multiprocessing
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from multiprocessing.context import get_spawning_popen
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, Dataset, Sampler
+from torch.utils.data import DataLoader, Dataset
 
 from sensorio.alignment.aligned import Aligned
-from sensorio.alignment.inputs import Input
-from sensorio.base.errors import AlignError, UsageError, listing, plural
+from sensorio.base.errors import UsageError, listing
+from sensorio.base.mapped import share, unshare
 from sensorio.decode.arrays import Array
+from sensorio.recording.collating import Sample, mapped, stack
+from sensorio.recording.recording import Cache, Recording
+from sensorio.recording.sampler import Sampler
+from sensorio.recording.samples import Samples, StatisticsLike
+from sensorio.recording.selection import BETWEEN, EXCLUDED
+from sensorio.torch.batches import Batches, process_group
 
-Sample = dict[str, Any]
+RecordingLike = Recording | str | os.PathLike[str]
 
 
 class SampleDataset(Dataset[Sample]):
-    """Samples of an aligned result.
+    """The samples of one or more recordings, or of an aligned result.
 
-    A sample has `time` (int64 ns), a tensor for each input, and `valid` and `age` for each input. An input is
+    A sample has `time` (int64 ns), a tensor for each input and target, and `valid` and `age` for each. A signal is
     (channel,), or with a window (step, channel) with the oldest step first. `dataset[indices]` gives a whole batch.
 
     Args:
-        source: The result of `sensorio.align`.
-        inputs: For each name, a list of columns of the stream of that name, or a mapping with any of `stream`,
-            `columns`, `window`, `match`, `within` and `dtype`. The default is every stream with all its numbers.
-        window: For inputs that state none: a number of rows, ending at the matched one, or a grid around the sample's
+        source: A recording file, a `Recording`, several of those, or the result of `sensorio.align`.
+        split: One that the recordings declare, such as "train". The default is all samples.
+        statistics: For `normalize`: a `Statistics`, or the file that one was saved to. By default they are measured on the
+            training split.
+        cache: For recording files, as in `Recording`.
+        seed: What all randomness of the samples follows, with the epoch and the index. The default is the recording's, or 0.
+        inputs: For an aligned result: for each name, a list of columns of the stream of that name, or a mapping with any
+            of `stream`, `columns`, `window`, `match`, `within` and `dtype`. The default is every stream with all its numbers.
+        window: For its inputs that state none: a number of rows, ending at the matched one, or a grid around the sample's
             time such as `{"from": "-490ms", "to": "0ms", "step": "10ms"}`, with both ends included.
-        incomplete: "drop" a sample that lacks a value, or "mask" it: NaN, with `valid` False.
-        dtype: For inputs that state none: "float32", "float64", "float16" or "int64".
+        incomplete: For it, "drop" a sample that lacks a value, or "mask" it: NaN, with `valid` False.
+        dtype: For its inputs that state none: "float32", "float64", "float16" or "int64".
 
     Attributes:
         channels: For each input, the name of each channel.
         dropped: How many samples were left out as incomplete.
+        counts: How many samples were "dropped" and "masked" for each reason, in all splits of this split's recordings.
+        statistics: Those that the inputs are normalised by.
     """
 
     def __init__(
         self,
-        source: Aligned,
+        source: Aligned | RecordingLike | Iterable[RecordingLike],
         *,
+        split: str | None = None,
+        statistics: StatisticsLike = None,
+        cache: Cache = None,
+        seed: int | None = None,
         inputs: Mapping[str, Any] | None = None,
         window: int | Mapping[str, Any] | None = None,
         incomplete: str = "drop",
         dtype: Any = "float32",
     ) -> None:
-        if not isinstance(source, Aligned):
-            raise UsageError(f"a dataset takes the result of sensorio.align, not a {type(source).__name__}")
         if incomplete not in ("drop", "mask"):
             raise UsageError(f"incomplete is {incomplete!r}; use 'drop' or 'mask'")
-        self._time, self._inputs = source.time, []
-        for name, given in (inputs or dict.fromkeys(source)).items():
-            options = given if isinstance(given, Mapping) else {"columns": given}
-            self._inputs.append(Input(name, source, {"window": window, "dtype": dtype, **options}))
-        self._samples = np.arange(len(source))
-        for item in self._inputs if incomplete == "drop" and len(source) else ():
-            blocks = np.array_split(self._samples, 1 + len(self._samples) * item.steps // 2**20)
-            self._samples = self._samples[np.concatenate([item.complete(block) for block in blocks])]
-            if not len(self._samples):
-                raise AlignError(
-                    f"all {len(source):,} samples are incomplete in input '{item.name}': {item.why_incomplete()}. "
-                    "Change its columns, window or within, or pass incomplete='mask'"
-                )
-        self.channels = {item.name: item.channels for item in self._inputs}
-        self.dropped = len(source) - len(self._samples)
+        self._shards, own_seed = not isinstance(source, Aligned), 0
+        if isinstance(source, Aligned):
+            _refuse("an aligned result; write a recording for that", split=split, statistics=statistics, cache=cache)
+            self._samples = Samples(
+                [Sampler.of_aligned(source, inputs, incomplete, window=window, dtype=dtype)], [None]
+            )
+        else:
+            changed = {"incomplete": incomplete != "drop" or None, "dtype": dtype != "float32" or None}
+            _refuse("a recording, whose 'sample' states that", inputs=inputs, window=window, **changed)
+            recordings = _recordings(source, cache)
+            self._samples, own_seed = Samples.of(recordings, split, statistics), recordings[0].plan.seed
+        self.seed = _whole(own_seed if seed is None else seed, "seed")
+        self.channels, self.statistics = self._samples.channels, self._samples.statistics
+        self.counts = {"dropped": self._samples.dropped, "masked": self._samples.masked}
+        self.dropped = sum(count for why, count in self._samples.dropped.items() if why not in (BETWEEN, EXCLUDED))
+        # Workers that outlive an epoch would never see an ordinary attribute change.
+        self._epoch: Any = multiprocessing.RawValue("q", 0)
+        self._chosen = self._settings = 0
 
     def __len__(self) -> int:
         return len(self._samples)
 
     def __getitem__(self, index: Any) -> Sample:
-        samples = self._samples[np.asarray(index) if isinstance(index, torch.Tensor | tuple) else index]
-        batch = self._fetch(np.atleast_1d(samples))
-        return batch if np.ndim(samples) else _split(batch)[0]
+        indices = self._indices(index)
+        return mapped(_tensor, self._samples.batch(indices) if indices.ndim else self._samples.items(indices[None])[0])
 
     def __getitems__(self, indices: Sequence[int]) -> list[Sample]:
         """Let a stock DataLoader fetch a batch in one go. Its collation needs a list of samples."""
-        return _split(self._fetch(self._samples[np.asarray(indices, np.int64)]))
+        return [mapped(_tensor, sample) for sample in self._samples.items(self._indices(indices))]
+
+    def _indices(self, index: Any) -> Array:
+        count = len(self)
+        indices = np.arange(*index.indices(count)) if isinstance(index, slice) else np.asarray(index)
+        if indices.dtype == bool and indices.shape == (count,):
+            return np.flatnonzero(indices)
+        if indices.size and (indices.dtype.kind not in "iu" or indices.ndim > 1):
+            raise IndexError("index a dataset by a number, a slice, a bool mask or a list of numbers")
+        indices = indices.astype(np.int64, copy=False)
+        if indices.view(np.uint64).max(initial=0) < count or not indices.size:  # As unsigned, a negative one is huge.
+            return indices
+        if indices.min() < -count or indices.max() >= count:
+            raise IndexError(f"the dataset has {count:,} samples, and an index is outside them")
+        return np.asarray(indices % count)
+
+    @property
+    def epoch(self) -> int:
+        """The epoch that samples are made for. Each pass over a `loader()` sets it."""
+        return int(self._epoch.value)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch, from which a `loader()` counts on. Call it on resuming, and for a stock DataLoader."""
+        self._epoch.value = self._chosen = _whole(epoch, "epoch")
+        self._settings += 1
 
     def loader(
         self,
@@ -85,54 +129,105 @@ class SampleDataset(Dataset[Sample]):
         *,
         drop_last: bool = False,
         seed: int | None = None,
+        distributed: bool | None = None,
         **options: Any,
     ) -> DataLoader[Sample]:
         """Give a DataLoader that makes each batch with one `dataset[indices]`. Other options go to the DataLoader.
 
-        With a `seed`, the orders of successive epochs are the same in every run. Without, they follow torch's own seed.
+        Args:
+            batch_size: Samples in a batch, for each process.
+            shuffle: Take the samples in another order in each epoch.
+            drop_last: Give only full batches.
+            seed: The order then follows from it and the epoch. Without one it follows torch's own seed, or across
+                several processes, the dataset's.
+            distributed: Give each process of torch.distributed its own share. That is the default for recordings.
+            options: Such as `num_workers`.
         """
         if batch_size < 1:
             raise UsageError(f"batch_size is {batch_size}; give a number from 1")
-        generator = options.get("generator") if seed is None else torch.Generator().manual_seed(seed)
-        batches = _Batches(len(self), batch_size, shuffle, drop_last, generator)
+        rank, ranks = process_group() if (self._shards if distributed is None else distributed) else (0, 1)
+        seed = self.seed if seed is None and ranks > 1 else seed
+        order = _Order(self, shuffle, seed, options.get("generator"))
+        batches = Batches(len(self), batch_size, drop_last, order, rank, ranks)
         return DataLoader(self, batch_size=None, sampler=batches, **{"collate_fn": _unchanged, **options})
 
-    def _fetch(self, samples: Array) -> Sample:
-        batch: Sample = {"time": torch.from_numpy(self._time[samples])}
-        valid, age = {}, {}
-        for item in self._inputs:
-            batch[item.name], valid[item.name], age[item.name] = map(torch.from_numpy, item.fetch(samples))
-        return batch | {"valid": valid, "age": age}
+    def __getstate__(self) -> dict[str, Any]:
+        if get_spawning_popen() is None:
+            return self.__dict__ | {"_epoch": self.epoch}
+        return self.__dict__ | {"_samples": share(self._samples)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if isinstance(state["_samples"], bytes):
+            self._samples = unshare(state["_samples"])
+        else:
+            self._epoch = multiprocessing.RawValue("q", state["_epoch"])
 
     def __repr__(self) -> str:
-        shapes = listing(f"{item.name} {tuple(item.fetch(self._samples[:0])[0].shape[1:])}" for item in self._inputs)
-        return f"<SampleDataset: {plural(len(self), 'sample')} of {shapes}; {self.dropped:,} incomplete ones dropped>"
+        others = "".join(
+            f", {self.counts['dropped'][why]:,} {why}" for why in (EXCLUDED, BETWEEN) if why in self.counts["dropped"]
+        )
+        return f"<SampleDataset: {self._samples.describe()}; {self.dropped:,} incomplete ones dropped{others}>"
 
 
-def _split(batch: Sample) -> list[Sample]:
-    parts = [_split(value) if isinstance(value, dict) else value.unbind() for value in batch.values()]
-    return [dict(zip(batch, values, strict=True)) for values in zip(*parts, strict=True)]
+class _Order:
+    """Counts a loader's epochs, and gives the order of each."""
+
+    def __init__(
+        self, dataset: SampleDataset, shuffle: bool, seed: int | None, generator: torch.Generator | None
+    ) -> None:
+        self._dataset, self._shuffle, self._seed, self._generator = dataset, shuffle, seed, generator
+        self._next, self._settings = 0, 0
+
+    def __call__(self) -> Array | None:
+        dataset = self._dataset
+        epoch = self._next if self._settings == dataset._settings else dataset._chosen
+        self._next, self._settings, dataset._epoch.value = epoch + 1, dataset._settings, epoch
+        if not self._shuffle:
+            return None
+        if self._seed is None:
+            return torch.randperm(len(dataset), generator=self._generator).numpy()
+        return np.random.default_rng([self._seed % 2**64, epoch]).permutation(len(dataset))
+
+
+def collate(samples: Sequence[Sample]) -> Sample:
+    """Stack samples as `dataset[indices]` does. It is the `collate_fn` for a stock DataLoader when clouds differ in size."""
+    return mapped(_tensor, stack([mapped(np.asarray, sample) for sample in samples]))
+
+
+def _tensor(values: Any) -> torch.Tensor:
+    array = np.asarray(values)
+    return torch.from_numpy(array if array.flags.writeable and array.flags.c_contiguous else array.copy())
 
 
 def _unchanged(batch: Sample) -> Sample:
     return batch
 
 
-class _Batches(Sampler[Array]):
-    """Arrays of indices. torch's BatchSampler builds lists one index at a time, which costs more than the fetch."""
+def _whole(value: Any, what: str) -> int:
+    if not isinstance(value, int | np.integer) or not 0 <= value < 2**63:
+        raise UsageError(f"{what} is {value!r}; give a whole number from 0")
+    return int(value)
 
-    def __init__(
-        self, count: int, size: int, shuffle: bool, drop_last: bool, generator: torch.Generator | None
-    ) -> None:
-        self._count, self._size, self._shuffle, self._generator = count, size, shuffle, generator
-        self._firsts = range(0, count - size + 1 if drop_last else count, size)
 
-    def __len__(self) -> int:
-        return len(self._firsts)
+def _refuse(source: str, **options: Any) -> None:
+    if given := [name for name, value in options.items() if value is not None]:
+        raise UsageError(f"{listing(given)} cannot be passed with {source}")
 
-    def __iter__(self) -> Iterator[Array]:
-        order = (
-            torch.randperm(self._count, generator=self._generator).numpy() if self._shuffle else np.arange(self._count)
+
+def _recordings(source: Any, cache: Cache) -> list[Recording]:
+    listed: list[Any] = (
+        [source]
+        if isinstance(source, str | os.PathLike | Mapping) or not isinstance(source, Iterable)
+        else list(source)
+    )
+    if not listed or not all(isinstance(own, Recording | str | os.PathLike) for own in listed):
+        found = type(source).__name__ if listed else "empty list"
+        raise UsageError(
+            f"a dataset takes recording files, Recordings or the result of sensorio.align, not this {found}"
         )
-        for first in self._firsts:
-            yield order[first : first + self._size]
+    if isinstance(source, Iterable) and not isinstance(source, Sequence | Mapping):
+        listed.sort(
+            key=lambda own: str(own.plan.folder if isinstance(own, Recording) else own)
+        )  # A glob has no fixed order.
+    return [own if isinstance(own, Recording) else Recording(own, cache=cache) for own in listed]

@@ -1,0 +1,152 @@
+"""An input that sums up the many rows of a fast stream: their mean, least, greatest or RMS value."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from sensorio.alignment.blending import full_turn
+from sensorio.alignment.channels import Channels, Scaling
+from sensorio.alignment.inputs import Input
+from sensorio.alignment.kernels.match import CUTOFF, HIGH, LOW
+from sensorio.alignment.matching import Matcher, Query
+from sensorio.alignment.windows import Window
+from sensorio.base.errors import UsageError, listing
+from sensorio.base.mapped import blocks
+from sensorio.base.times import NO_TIME
+from sensorio.decode.arrays import Array, starts_of
+
+AGGREGATES = ("mean", "min", "max", "rms")
+_BLOCK_VALUES = 1 << 20
+
+
+class Aggregate(Input):
+    """A bin holds the rows after its start, up to and including its end. With a step, one ends at each instant of the grid.
+
+    Rows that lack a value are left out. A bin is valid if no stretch of it longer than `within` is without a row, so that
+    a few rows never pass for all. Its age is that of its newest row.
+    """
+
+    def __init__(self, name: str, matcher: Matcher, source: Channels, window: Window, kinds: Sequence[str]) -> None:
+        super().__init__(name, matcher, source, window)
+        if not self._windowed or source.dtype == "int64":
+            raise UsageError(
+                f"the aggregate '{name}' needs a float dtype and a window, such as {{from: -100ms, to: 0ms}}"
+            )
+        coded = [own for own, column in source.columns.items() if column.code or column.meaning.enum]
+        if coded and {"mean", "rms"} & set(kinds):
+            raise UsageError(f"'{name}' would average the codes in {listing(coded)}; leave them out, or use min or max")
+        self._kinds, self._length = kinds, window.step or window.last - (window.first or 0)
+        self._turns = np.array(
+            [full_turn(column) or 0 for column in source.columns.values() for _ in range(math.prod(column.shape[1:]))]
+        )
+        self.channels = [f"{channel}.{kind}" for kind in kinds for channel in source.names]
+        self._bins, times = 1 if window.rows else self.steps, matcher.stream.times
+        if not window.rows and len(times) > 1:
+            period = max(1, int(np.median(np.diff(times[:1000]))))
+            self.steps *= 1 + min(len(times), self._length // period)
+
+    def prepare(self, scaling: Scaling | None, *, quiet: bool = False) -> None:
+        if scaling is None and not quiet:
+            self.source.warn_of_merging()
+        self.source.scaling = scaling
+
+    def fetch(self, query: Query) -> tuple[Array, Array, Array]:
+        values, valid, ages, *_ = self._reduced(query)
+        shape = (len(query.time), self._bins)[: 2 if self.window.step else 1]
+        return (
+            self.source.narrowed(values).reshape(*shape, len(self.channels)),
+            valid.reshape(shape),
+            ages.reshape(shape),
+        )
+
+    def exact(self, query: Query) -> Array:
+        return self._reduced(query)[0]
+
+    def survey(self, query: Query) -> tuple[Array, Array, Array]:
+        _, valid, _, first, last = (
+            part.reshape(len(query.time), self._bins) for part in self._reduced(query, sums=False)
+        )
+        newest = last.max(axis=1)
+        earliest, latest = self._span(query, np.where(first < 0, newest[:, None], first).min(axis=1), newest)
+        start = query.time + self.matcher.at + (self.window.first or 0) - self.window.step
+        return np.asarray(valid.all(axis=1)), np.minimum(earliest, start), latest
+
+    def why_incomplete(self) -> str:
+        return (
+            super().why_incomplete()
+            if self.source.never
+            else "its bins have stretches longer than `within` without a row"
+        )
+
+    def _reduced(self, query: Query, *, sums: bool = True) -> list[Array]:
+        """Give each bin's values, validity, age, and first and last row."""
+        size = 1 + _BLOCK_VALUES // (self.steps * len(self.source.names))
+        parts = [
+            self._reduce(Query(query.time[part], query.number[part]), sums)
+            for part in list(blocks(len(query.time), size)) or [slice(0)]
+        ]
+        return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
+
+    def _members(self, query: Query) -> tuple[Array, Array, Array]:
+        """Give the end of each bin, the rows of all bins one after another, and the bin of each of those."""
+        matcher, stream = self.matcher, self.matcher.stream
+        if self._offsets is None:
+            ends, rows = query.time + matcher.at, matcher.last(query, self.window.rows)[0].reshape(-1)
+            bins, usable = np.arange(len(rows)) // self.window.rows, rows >= 0
+        else:
+            grid, bounds = query.time[:, None] + matcher.at + self._offsets, matcher.bounds(query)
+            low, high = (np.searchsorted(stream.times, edges, side="right") for edges in (grid - self._length, grid))
+            if len(bounds):
+                low, high = (edges.clip(bounds[:, LOW, None], bounds[:, HIGH, None]) for edges in (low, high))
+            ends, counts = grid.reshape(-1), (high - low).reshape(-1)
+            bins = np.repeat(np.arange(len(ends)), counts)
+            rows = np.arange(len(bins)) + (low.reshape(-1) - starts_of(counts))[bins]
+            late = len(matcher.arrivals) and matcher.arrivals[rows] > bounds[bins // self._bins, CUTOFF]
+            usable = np.logical_not(late)
+        usable = usable & self.source.complete[stream.table_rows(rows)]
+        return ends, rows[usable], bins[usable]
+
+    def _reduce(self, query: Query, sums: bool) -> tuple[Array, ...]:
+        ends, rows, bins = self._members(query)
+        counts = np.bincount(bins, minlength=len(ends))
+        filled = np.flatnonzero(counts)
+        starts, counts, times = starts_of(counts[filled]), counts[filled], self.matcher.stream.times[rows]
+        valid, ages = np.zeros(len(ends), bool), np.full(len(ends), NO_TIME)
+        first, last = np.full(len(ends), -1), np.full(len(ends), -1)
+        values = np.full((len(ends), len(self.channels) if sums else 1), np.nan)
+        if len(filled):
+            first[filled], last[filled] = rows[starts], rows[starts + counts - 1]
+            ages[filled] = ends[filled] - times[starts + counts - 1]
+            if self.window.rows:
+                valid[filled] = counts == self.window.rows
+            else:
+                holes = np.diff(times, prepend=0)
+                holes[starts] = times[starts] - (ends[filled] - self._length)
+                valid[filled] = np.maximum(np.maximum.reduceat(holes, starts), ages[filled]) <= self.matcher.within
+            if sums:
+                exact = self.source.exact(self.matcher.stream.table_rows(rows))
+                with np.errstate(invalid="ignore", over="ignore"):
+                    values[filled] = np.hstack(
+                        [self._one(kind, exact, starts, counts[:, None]) for kind in self._kinds]
+                    )
+                values[~valid] = np.nan
+        return values, valid, ages, first, last
+
+    def _one(self, kind: str, values: Array, starts: Array, counts: Array) -> Array:
+        result: Array
+        if kind in ("min", "max"):
+            result = (np.minimum if kind == "min" else np.maximum).reduceat(values, starts)
+        elif kind == "rms":
+            result = np.sqrt(np.add.reduceat(values * values, starts) / counts)
+        else:
+            result = np.add.reduceat(values, starts) / counts
+            for channel in np.flatnonzero(self._turns):  # The plain mean of 359 and 1 degrees points the other way.
+                turn, angles = self._turns[channel], values[:, channel]
+                least, most = np.minimum.reduceat(angles, starts), np.maximum.reduceat(angles, starts)
+                around = np.angle(np.add.reduceat(np.exp(1j * math.tau / turn * angles), starts)) * turn / math.tau
+                wraps = (most - least > turn / 2) & (most - least <= turn)
+                result[wraps, channel] = np.where(least < 0, around, around % turn)[wraps]
+        return result

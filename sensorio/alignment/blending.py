@@ -1,0 +1,91 @@
+"""Values between two rows, in float64. Angles and quaternions take the shorter arc, and codes are never blended."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from sensorio.base.rotations import slerp
+from sensorio.decode.arrays import Array
+from sensorio.decode.column import Column
+from sensorio.spec.structs import Meaning
+
+_FULL_TURNS = {"deg": 360.0, "degree": 360.0, "degrees": 360.0, "°": 360.0, "rad": math.tau}
+_QUATERNION = re.compile(r"(?:^|[._])q(?:$|[._\d]|[wxyz]$)|quat|orientation|rotation|attitude", re.IGNORECASE)
+_COMPONENTS = (set("wxyz"), set("0123"), set("1234"))
+_UNIT_LENGTH = 0.02
+
+
+def blends(column: Column) -> bool:
+    """Text, flags, codes and 64-bit counters have no values in between, so a linear match takes the row before."""
+    return column.kind == "number" and not (column.code or column.meaning.enum or column.stays_integer)
+
+
+def full_turn(column: Column) -> float | None:
+    """Give 360 or 2 pi for a column of angles."""
+    return _FULL_TURNS.get(column.meaning.unit or "")
+
+
+def quaternions(columns: Mapping[str, Column]) -> list[list[str]]:
+    """Give the names of each group of columns that is called like a quaternion: one that is four wide, or four."""
+    named = {name: column for name, column in columns.items() if blends(column) and _QUATERNION.search(name)}
+    groups: dict[str, list[str]] = defaultdict(list)
+    for name, column in named.items():
+        if len(column.shape) == 1:
+            groups[name[:-1]].append(name)
+    whole = [[name] for name, column in named.items() if column.shape[1:] == (4,)]
+    return whole + [names for names in groups.values() if {name[-1].lower() for name in names} in _COMPONENTS]
+
+
+def blend(
+    columns: Mapping[str, Column], wanted: Collection[str], rows: Array, after: Array, weights: Array
+) -> dict[str, Column]:
+    """Give the wanted columns at `weights` of the way from `rows` to `after`. Row -1 gives a missing value."""
+    found = rows >= 0
+    values: dict[str, Array] = {}
+
+    def ends(name: str) -> tuple[Array, Array]:
+        start, stop = (columns[name].take(index, found).values.astype(np.float64) for index in (rows, after))
+        return start, stop
+
+    with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
+        for names in quaternions(columns):
+            if any(name in wanted for name in names):
+                start, stop = (np.column_stack(parts) for parts in zip(*map(ends, names), strict=True))
+                turned = _turned(start, stop, weights)
+                values |= dict(zip(names, [turned] if len(names) == 1 else turned.T, strict=True))
+        for name in wanted:
+            if name not in values and blends(columns[name]):
+                values[name] = _between(*ends(name), weights, full_turn(columns[name]))
+    return {
+        name: _blended(columns[name], values[name]) if name in values else columns[name].take(rows, found)
+        for name in wanted
+    }
+
+
+def _blended(column: Column, values: Array) -> Column:
+    meaning = Meaning(unit=column.meaning.unit, range=column.meaning.range)
+    return replace(column, raw=values, meaning=meaning, present=~np.isnan(values), quality=None)
+
+
+def _between(start: Array, stop: Array, weights: Array, turn: float | None) -> Array:
+    weights = weights.reshape(-1, *(1,) * (start.ndim - 1))
+    change = stop - start
+    values = start + change * weights
+    if turn:
+        lowest = np.where((start < 0) | (stop < 0), -turn / 2, 0)
+        around = (start + (change - np.copysign(turn, change)) * weights - lowest) % turn + lowest
+        values = np.where((abs(change) > turn / 2) & (abs(change) <= turn), around, values)
+    return np.where((weights == 0) | (start == stop), start, values)
+
+
+def _turned(start: Array, stop: Array, weights: Array) -> Array:
+    """Four numbers that only share a quaternion's name are not of unit length, and blend like any others."""
+    first, second = (np.linalg.norm(ends, axis=1, keepdims=True) for ends in (start, stop))
+    rotates = (abs(first - 1) < _UNIT_LENGTH) & (abs(second - 1) < _UNIT_LENGTH) & (weights[:, None] > 0)
+    return np.where(rotates, slerp(start / first, stop / second, weights), _between(start, stop, weights, None))

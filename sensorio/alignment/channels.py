@@ -1,0 +1,208 @@
+"""Some columns of a table as the channels of one matrix."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sensorio.alignment.blending import blend
+from sensorio.alignment.kernels.match import take_rows
+from sensorio.base.errors import UsageError, listing, suggest, warn
+from sensorio.base.mapped import allocate, blocks
+from sensorio.decode.arrays import Array
+from sensorio.decode.column import Column
+from sensorio.decode.table import Table, column_of, columns_of
+from sensorio.spec.structs import Meaning
+
+DTYPES = ("float32", "float64", "float16", "int64")
+_LARGEST_MATRIX = 128 << 20
+_BLOCK_VALUES = 1 << 20
+
+
+class Scaling(NamedTuple):
+    """For each channel, what to subtract and then divide by."""
+
+    centre: Array
+    spread: Array
+
+
+class Channels:
+    """Gives rows as `dtype`, with NaN (or 0 in int64) where a value is missing. Row -1 is all missing.
+
+    Args:
+        name: The input's, for messages.
+        table: Its columns may be memory maps of any size.
+        wanted: Column names, or None for all numbers.
+        dtype: None for float32, or with `labels`, int64 if all the columns are codes.
+        labels: This is a target.
+        classes: The values of a single column, which become their places in this list.
+
+    Attributes:
+        names: One for each channel.
+        scaling: What `take` and `narrowed` apply, if anything.
+        complete: True for each row that has every value, and then one False.
+    """
+
+    def __init__(
+        self, name: str, table: Table, wanted: Any, dtype: Any, *, labels: bool = False, classes: Sequence[str] = ()
+    ) -> None:
+        self._name, self._count = name, len(table)
+        self.columns = _chosen(name, table, wanted, bool(classes))
+        self._whole = columns_of(table)
+        if classes:
+            self.columns = self._whole = _classified(name, self.columns, classes)
+        if dtype is None:
+            coded = all(column.code or column.meaning.enum for column in self.columns.values())
+            dtype = "int64" if classes or (labels and coded) else "float32"
+        self.dtype = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
+        if self.dtype not in DTYPES:
+            raise UsageError(f"the dtype of input '{name}' is '{self.dtype}'; {suggest(self.dtype, DTYPES)}")
+        self.names = [flat for own, column in self.columns.items() for flat, _ in column.elements(own)]
+        self.complete = allocate(len(table) + 1, bool)
+        self.complete[-1] = False
+        self._seen: set[str] = set()
+        for part in self._blocks():
+            self.complete[part] = self._check(part)
+        self.scaling: Scaling | None = None
+        self._matrix: Array | None = None
+
+    def _blocks(self) -> Iterable[slice]:
+        return blocks(self._count, 1 + _BLOCK_VALUES // max(1, len(self.names)))
+
+    def _check(self, part: slice) -> Array:
+        complete = np.ones(part.stop - part.start, bool)
+        for own, whole in self.columns.items():
+            column = whole.take(part)
+            valid = column.valid()
+            if self.dtype == "int64":
+                values = column.unmasked()
+                if values.dtype.kind == "f" or values[valid].max(initial=0) >= 2**63:
+                    raise UsageError(f"'{own}' of input '{self._name}' does not fit int64; use a float dtype")
+            self._seen |= {own} if valid.any() else set()
+            if not valid.all():
+                complete &= valid.reshape(len(complete), -1).all(axis=1)
+        return complete
+
+    @property
+    def never(self) -> list[str]:
+        """The columns that have no value in any row."""
+        return [name for name in self.columns if name not in self._seen and self._count]
+
+    def convert_ahead(self) -> None:
+        """Convert all rows now, if they take little memory. Otherwise `take` converts those that it is asked for."""
+        if self._count * len(self.names) * np.dtype(self.dtype).itemsize <= _LARGEST_MATRIX:
+            matrix = np.empty((self._count + 1, len(self.names)), self.dtype)
+            for part in self._blocks():
+                matrix[part] = self._convert([column.take(part) for column in self.columns.values()])
+            matrix[-1] = 0 if self.dtype == "int64" else np.nan
+            self._matrix = matrix
+
+    def take(self, rows: Array) -> tuple[Array, Array]:
+        """Give (rows, channels), and whether each row is complete."""
+        if self._matrix is None:
+            return self._convert(self._taken(rows)), self.complete[rows]
+        values, valid = np.empty((len(rows), len(self.names)), self.dtype), np.empty(len(rows), bool)
+        source, target = (array.reshape(-1).view(np.uint16) for array in (self._matrix, values))
+        take_rows(source, self.complete, np.ascontiguousarray(rows), self._matrix[0].nbytes // 2, target, valid)
+        return values, valid
+
+    def exact(self, rows: Array) -> Array:
+        """Give (rows, channels) in float64, unscaled."""
+        return _side_by_side(self._taken(rows), "float64")
+
+    def between(self, rows: Array, after: Array, weights: Array) -> Array:
+        """Give (rows, channels) in float64, unscaled, at `weights` of the way to the rows `after`."""
+        everything = self.columns | self._whole
+        bases = [name if name in self._whole else re.sub(r"\[-?\d+\]", "", name) for name in self.columns]
+        table = Table(self._name, blend(everything, dict.fromkeys(bases), rows, after, weights), len(rows))
+        return _side_by_side([column_of(table, name) for name in self.columns], "float64")
+
+    def narrowed(self, exact: Array) -> Array:
+        """Scale in float64, and only then narrow."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            return (exact if self.scaling is None else (exact - self.scaling.centre) / self.scaling.spread).astype(
+                self.dtype
+            )
+
+    def _taken(self, rows: Array) -> list[Column]:
+        return [column.take(rows, rows >= 0) for column in self.columns.values()]
+
+    def _convert(self, columns: list[Column]) -> Array:
+        if self.scaling is None:
+            return _side_by_side(columns, self.dtype)
+        return self.narrowed(_side_by_side(columns, "float64"))
+
+    def warn_of_merging(self) -> None:
+        """Narrowing may lose the odd coincidence. More than that is judged on stretches of rows across the table."""
+        merged: dict[str, None] = {}
+        for first in np.unique(np.linspace(0, max(0, self._count - 2000), 5).astype(int)):
+            columns = [column.take(slice(first, first + 2000)) for column in self.columns.values()]
+            narrow, channel = self._convert(columns), 0
+            for own, column in zip(self.columns, columns, strict=True):
+                width = math.prod(column.shape[1:])
+                exact, valid = (array.reshape(len(narrow), width) for array in (column.unmasked(), column.valid()))
+                for index in range(min(width, 16)):
+                    before, after = exact[valid[:, index], index], narrow[valid[:, index], channel + index]
+                    lost = len(np.unique(after)) < 0.99 * len(np.unique(before))
+                    merged |= {own: None} if lost or np.isinf(after).sum() > np.isinf(before).sum() else {}
+                channel += width
+        if merged:
+            warn(
+                f"{self.dtype} merges distinct values of {listing(merged)} in input '{self._name}'; "
+                "leave those out, normalize them, subtract an origin first, or choose a wider dtype"
+            )
+
+
+def _side_by_side(columns: list[Column], dtype: str) -> Array:
+    count, widths = len(columns[0].raw), [math.prod(column.shape[1:]) for column in columns]
+    matrix, first = np.empty((count, sum(widths)), dtype), 0
+    for column, width in zip(columns, widths, strict=True):
+        target = matrix[:, first : first + width]
+        with np.errstate(over="ignore", invalid="ignore"):
+            target[...] = column.unmasked().reshape(count, width)
+        if (absent := column.absent()) is not None and absent.any():
+            target[absent.reshape(count, width)] = 0 if dtype == "int64" else np.nan
+        first += width
+    return matrix
+
+
+def _chosen(name: str, table: Table, wanted: Any, text: bool) -> dict[str, Column]:
+    everything = columns_of(table)
+    if wanted is None:
+        chosen = {own: column for own, column in everything.items() if column.kind in ("number", "bool")}
+    else:
+        chosen = {}
+        for own in [wanted] if isinstance(wanted, str) else wanted:
+            members = {member: column for member, column in everything.items() if member.startswith(f"{own}.")}
+            chosen |= members if members and own not in everything else {own: column_of(table, own)}
+    if not chosen or any(column.kind == "time" or (column.kind == "text" and not text) for column in chosen.values()):
+        raise UsageError(
+            f"input '{name}' needs columns of numbers, and no text or dates; the stream has {listing(everything)}. "
+            "In a recording, `classes` turns text into class ids"
+        )
+    return chosen
+
+
+def _classified(name: str, columns: dict[str, Column], classes: Sequence[str]) -> dict[str, Column]:
+    (own, whole), *others = columns.items()
+    if others or len(whole.shape) > 1:
+        raise UsageError(f"input '{name}' has classes, so it needs exactly one column, of single values")
+    ids, labels = allocate(len(whole.raw), np.int64), dict(whole.meaning.enum)
+    for part in blocks(len(ids)):
+        column = whole.take(part)
+        values, valid = column.unmasked(), column.valid()
+        valid &= values != "" if column.kind == "text" else True
+        distinct, which = np.unique(values[valid], return_inverse=True)
+        words = [labels.get(value) or str(value).removesuffix(".0") for value in distinct.tolist()]
+        words = [word.lower() if column.kind == "bool" else word for word in words]
+        for word in (word for word in words if word not in classes):
+            raise UsageError(
+                f"'{own}' holds '{word}', which is not among the classes of input '{name}'; {suggest(word, classes)}"
+            )
+        ids[part] = -1
+        ids[part][valid] = np.array([classes.index(word) for word in words], np.int64)[which]
+    return {own: Column(ids, meaning=Meaning(missing=(-1,)), code=True)}

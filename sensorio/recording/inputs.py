@@ -1,0 +1,82 @@
+"""What a recording says of each input, and what an input is built from."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from sensorio.alignment.matching import Matcher, Query, Rule, Stream
+from sensorio.base.times import NO_TIME
+from sensorio.decode.arrays import Array
+from sensorio.spec.reader import Section
+
+if TYPE_CHECKING:
+    from sensorio.recording.rig import Rig
+    from sensorio.recording.sources import Opened
+
+COMMON_KEYS = ("stream", "streams", "match", "within", "at", "description")
+
+
+@dataclass(frozen=True)
+class InputPlan:
+    """What all kinds of input state. `section` has the rest; `at` is nanoseconds from the sample's time."""
+
+    name: str
+    section: Section
+    streams: tuple[str, ...]
+    rule: Rule
+    at: int = 0
+    target: bool = False
+
+
+class Surveyed(Protocol):
+    """An input, as far as choosing the samples needs it. `steps` is about how many rows one sample reads."""
+
+    name: str
+    steps: int
+    channels: list[str]
+
+    def survey(self, query: Query) -> tuple[Array, Array, Array]:
+        """Give True for each sample that is whole, and the earliest and latest time that it reads."""
+        ...
+
+    def why_incomplete(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class Context:
+    """An open recording.
+
+    Attributes:
+        lead: The stream whose rows are the samples, or None for a grid.
+        limits: For each stream, what `Matcher.limits` takes.
+    """
+
+    opened: Mapping[str, Opened]
+    streams: Mapping[str, Stream]
+    rig: Rig
+    causal: bool
+    lead: str | None
+    plans: Mapping[str, InputPlan]
+    limits: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)
+
+    def matcher(self, plan: InputPlan, name: str) -> Matcher:
+        """Give the matcher of one of an input's streams. Targets read the future by design, so arrival is nothing to them."""
+        stream, own = self.streams[name], name == self.lead
+        given = (
+            _by_index(stream, self.streams[self.lead]) if self.lead and not own and plan.rule.match == "index" else None
+        )
+        return Matcher(stream, plan.rule, plan.at, own, given, self.causal and not plan.target, self.limits.get(name))
+
+
+def _by_index(stream: Stream, lead: Stream) -> tuple[Array, Array]:
+    """Pair rows that have the same number in their files."""
+    places = np.full(len(stream.table), -1)
+    places[stream.table_rows(np.arange(len(stream.times)))] = np.arange(len(stream.times))
+    rows = places[lead.table_rows(np.arange(len(lead.times)))]
+    ages = np.full(len(rows), NO_TIME)
+    ages[rows >= 0] = lead.times[rows >= 0] - stream.times[rows[rows >= 0]]
+    return rows, ages

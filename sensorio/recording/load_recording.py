@@ -1,0 +1,113 @@
+"""Read a recording file. Nothing here opens a stream."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from sensorio.alignment.aligned import RESERVED
+from sensorio.base.errors import Place, SpecError, UsageError, listing
+from sensorio.base.text import decode_text, read_bytes
+from sensorio.recording.load_clock import ClockPlan, load_clock
+from sensorio.recording.load_sample import SamplePlan, load_sample
+from sensorio.recording.rig import RigPlan, load_rig
+from sensorio.recording.sources import SOURCE_KEYS, Source, load_source
+from sensorio.recording.splits import SplitPlan, load_split
+from sensorio.spec import reader as read
+from sensorio.spec.loader import MAX_SPEC_BYTES
+from sensorio.spec.model import FORMAT_VERSION
+from sensorio.spec.nodes import Pairs, parse_yaml
+from sensorio.spec.reader import Reader, Section
+
+KEYS = (
+    *("sensorio", "name", "description", "streams", "calibration", "transforms", "cameras"),
+    *("sample", "causal", "split", "statistics", "seed"),
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a recording file says. `folder` is what its paths are relative to."""
+
+    name: str
+    path: Path
+    folder: Path
+    place: Place
+    sources: dict[str, Source]
+    clocks: dict[str, ClockPlan]
+    rig: RigPlan
+    sample: SamplePlan | None
+    causal: bool
+    split: SplitPlan | None
+    statistics: Path | None
+    seed: int
+
+
+def load_recording(file: str | os.PathLike[str], folder: str | os.PathLike[str] | None = None) -> Plan:
+    """Raise a SpecError with every mistake that shows without opening the streams."""
+    if not isinstance(file, str | os.PathLike):
+        raise UsageError(f"a recording is the path of a YAML file, not a {type(file).__name__}")
+    path, reader = Path(file), Reader()
+    root = path.parent if folder is None else Path(folder)
+    document = read.mapping(
+        parse_yaml(decode_text(read_bytes(path, MAX_SPEC_BYTES)), str(path), reader.problems), "a recording"
+    )
+    if document.values.keys() & {"fields", "framing", "tags", "devices"}:
+        raise SpecError.at(
+            document.place,
+            "this describes devices, not a recording; a recording lists streams: {name: {path: ..., spec: ...}}",
+        )
+    section = reader.section(document, "the recording", KEYS)
+    with reader.collecting():
+        if (version := section.need("sensorio", read.integer, str(FORMAT_VERSION))) != FORMAT_VERSION:
+            advice = f"this sensorio reads version {FORMAT_VERSION}: upgrade it, or correct the number"
+            raise SpecError.at(section["sensorio"].place, f"the recording is of version {version}, and {advice}")
+    listed = Pairs(document.place)
+    with reader.collecting():
+        listed = section.need("streams", read.mapping, "{imu: {path: imu.bin, spec: imu.yaml}}")
+        if not listed.values:
+            raise SpecError.at(listed.place, "list at least one stream, such as imu: {path: imu.bin, spec: imu.yaml}")
+    sources, clocks = _streams(reader, listed, root)
+    causal, rig, sample = section.get("causal", read.flag, False), None, None
+    with reader.collecting():
+        rig = load_rig(reader, section, root)
+    if "sample" in section and listed.values:
+        with reader.collecting():
+            sample = load_sample(reader, section["sample"], list(listed.values), root, causal)
+    split = section.get("split", lambda node, _: load_split(reader, node), None)
+    statistics, name = section.get("statistics", read.text, None), section.get("name", read.text, path.stem)
+    seed = section.get("seed", read.between(0, 2**63 - 1), 0)
+    reader.finish()
+    assert rig is not None
+    saved = None if statistics is None else path.parent / statistics
+    return Plan(
+        name,
+        path,
+        root,
+        document.place,
+        sources,
+        clocks,
+        rig,
+        sample,
+        sample.causal if sample else causal,
+        split,
+        saved,
+        seed,
+    )
+
+
+def _streams(reader: Reader, listed: Pairs, folder: Path) -> tuple[dict[str, Source], dict[str, ClockPlan]]:
+    sources, clocks = {}, {}
+    for name, node in listed.values.items():
+        with reader.collecting():
+            if name in RESERVED or not name.strip():
+                raise SpecError.at(
+                    listed.places[name], f"'{name}' cannot name a stream; {listing(RESERVED)} are reserved"
+                )
+            pairs = node if isinstance(node, Pairs) else Pairs(node.place, {"path": node}, {"path": node.place})
+            section: Section = reader.section(pairs, f"stream '{name}'", (*SOURCE_KEYS, "clock", "description"))
+            with reader.collecting():
+                clocks[name] = load_clock(reader, pairs.values.get("clock"), f"the clock of '{name}'", folder)
+            sources[name] = load_source(section, name, folder)
+    return sources, clocks

@@ -1,0 +1,93 @@
+"""`Recording`: the streams of a recording file, on one clock."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from sensorio.base.errors import UnknownNameError, UsageError, listing, suggest
+from sensorio.decode.table import Table, columns_of
+from sensorio.recording.assembly import Assembly
+from sensorio.recording.cache import default_folder, open_cached
+from sensorio.recording.load_recording import Plan, load_recording
+from sensorio.recording.sources import Opened, open_source, shared_memo
+
+Cache: TypeAlias = bool | str | os.PathLike[str] | None
+
+
+class Recording(Mapping[str, Table]):
+    """`recording[name]` is a stream as a Table, in order of time, with its clock corrected.
+
+    Args:
+        path: The recording file.
+        folder: What its paths are relative to, so that one file serves many drives. The default is its own folder.
+        cache: True makes and uses the default cache, a path names another, and False uses none. By default, the default
+            cache is used if it exists.
+
+    Attributes:
+        clock: The clock that all the streams are on.
+        notes: What was sorted, left out or fitted to get there.
+        frames: The FrameTree of its calibration, transforms and poses.
+        cameras: Each Camera, by the name of its frame.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], *, folder: str | os.PathLike[str] | None = None, cache: Cache = None
+    ) -> None:
+        self.plan = load_recording(path, folder)
+        self.opened = _open(self.plan, cache)
+        self.assembly = Assembly(self.plan, self.opened)
+        self.name, self.timeline = self.plan.name, self.assembly.timeline
+        self.streams, self.rig = self.assembly.streams, self.assembly.rig
+        self.clock, self.notes = self.timeline.clock, self.timeline.notes
+        self.frames, self.cameras = self.rig.tree, self.rig.cameras
+
+    def _opened(self, name: str) -> Opened:
+        if name not in self.opened:
+            raise UnknownNameError(f"the recording has no stream '{name}'; {suggest(str(name), self.opened)}")
+        return self.opened[name]
+
+    def __getitem__(self, name: str) -> Table:
+        table = self._opened(name).table
+        if (stream := self.timeline.streams.get(name)) is None:
+            return table
+        table = stream.table if stream.order is None else stream.table[stream.order]
+        return Table(name, columns_of(table), len(table), self.timeline.shown(stream.times), self.clock)
+
+    def load(self, name: str, row: int) -> Any:
+        """Give the PointCloud or the image of one row of `recording[name]`, as its file has it."""
+        if (items := self._opened(name).items) is None:
+            raise UsageError(f"'{name}' holds no clouds or images; its values are in recording[{name!r}]")
+        stream = self.timeline.streams.get(name)
+        return items[row if stream is None or stream.order is None else int(stream.order[row])]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.opened
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.opened)
+
+    def __len__(self) -> int:
+        return len(self.opened)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __repr__(self) -> str:
+        streams = listing(
+            f"{name} ({len(own.table):,} {'rows' if own.kind == 'table' else own.kind})"
+            for name, own in self.opened.items()
+        )
+        return f"<Recording {self.name}: {streams}{f'; on clock {self.clock}' if self.clock else ''}>"
+
+
+def _open(plan: Plan, cache: Cache) -> dict[str, Opened]:
+    if cache is False or (cache is None and not default_folder(plan.path).is_dir()):
+        memo = shared_memo(plan.sources.values())
+        return {name: open_source(source, memo) for name, source in plan.sources.items()}
+    return open_cached(plan.sources, default_folder(plan.path) if cache is None or cache is True else Path(cache))

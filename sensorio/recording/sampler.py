@@ -1,0 +1,141 @@
+"""The inputs of one recording, and the instants at which they can be sampled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from sensorio.alignment.aligned import Aligned
+from sensorio.alignment.inputs import Input
+from sensorio.alignment.matching import Query
+from sensorio.base.errors import AlignError, SpecError, listing, plural
+from sensorio.decode.arrays import Array
+from sensorio.recording.collating import Sample
+from sensorio.recording.inputs import COMMON_KEYS, Context, InputPlan, Surveyed
+from sensorio.recording.moments import Moments
+from sensorio.recording.scene import CLOUD_KEYS, IMAGE_KEYS, SceneInputs, scene_inputs
+from sensorio.recording.signals import SIGNAL_KEYS, aligned_input, signal_input
+from sensorio.recording.statistics import Normalization
+
+if TYPE_CHECKING:
+    from sensorio.recording.assembly import Assembly
+
+_KEYS = {"table": SIGNAL_KEYS, "poses": SIGNAL_KEYS, "clouds": CLOUD_KEYS, "images": IMAGE_KEYS}
+
+
+@dataclass
+class Sampler:
+    """Makes the samples of one recording or aligned result.
+
+    Attributes:
+        shown: Turns the times of samples into those that a batch reports.
+        excluded: The starts and stops of intervals that no sample may touch.
+    """
+
+    name: str
+    moments: Moments
+    signals: list[Input]
+    incomplete: str
+    stride: int = 1
+    scenes: SceneInputs | None = None
+    normalizations: dict[str, Normalization] = field(default_factory=dict)
+    shown: Callable[[Array], Array] | None = None
+    excluded: tuple[Array, Array] | None = None
+
+    @classmethod
+    def of_aligned(
+        cls, aligned: Aligned, inputs: Mapping[str, Any] | None, incomplete: str, **defaults: Any
+    ) -> Sampler:
+        signals = [
+            aligned_input(name, aligned, defaults | dict(given if isinstance(given, Mapping) else {"columns": given}))
+            for name, given in (inputs or dict.fromkeys(aligned)).items()
+        ]
+        return cls("", Moments(len(aligned), aligned.time), signals, incomplete)
+
+    @classmethod
+    def of_recording(
+        cls, assembly: Assembly, limits: Mapping[str, tuple[Array, Array]] | None = None, until: int | None = None
+    ) -> Sampler:
+        """`limits` are as in `Context`, and `until` is as in `Moments.grid`."""
+        plan, streams = assembly.plan, assembly.streams
+        if (sample := plan.sample) is None:
+            raise SpecError.at(
+                plan.place, "the recording has no 'sample'; add one, such as sample: {on: imu, inputs: {imu: }}"
+            )
+        context = Context(assembly.opened, streams, assembly.rig, sample.causal, sample.on, sample.inputs, limits or {})
+        reader = next(iter(sample.inputs.values())).section.reader
+        reader.problems.clear()
+        for own in sample.inputs.values():
+            with reader.collecting():
+                _check(own, context, assembly)
+        reader.finish()
+        timed = [name for own in sample.inputs.values() for name in own.streams if own.rule.match != "index"]
+        if sample.on is not None:
+            moments = Moments(len(streams[sample.on].times), streams[sample.on].times)
+        else:
+            moments = Moments.grid((streams[name] for name in timed), sample.every, until)
+        sampler = cls(str(plan.path), moments, [], sample.incomplete, sample.stride, shown=assembly.shown)
+        spatial = [
+            own for own in sample.inputs.values() if _KEYS[assembly.opened[own.streams[0]].kind] is not SIGNAL_KEYS
+        ]
+        for own in (own for own in sample.inputs.values() if own not in spatial):
+            with reader.collecting():
+                made, normalization = signal_input(own, context)
+                sampler.signals.append(made)
+                sampler.normalizations |= {} if normalization is None else {own.name: normalization}
+        reader.finish()
+        sampler.scenes = scene_inputs(spatial, context) if spatial else None
+        sampler.excluded = sample.exclude.read(assembly.timeline.clock) if sample.exclude else None
+        return sampler
+
+    @property
+    def inputs(self) -> list[Surveyed]:
+        return [*self.signals, *(self.scenes.inputs if self.scenes else ())]
+
+    def dense(self, query: Query) -> Sample:
+        """Give the times and the signals of a batch."""
+        batch: Sample = {"time": query.time if self.shown is None else self.shown(query.time)}
+        valid, age = {}, {}
+        for own in self.signals:
+            batch[own.name], valid[own.name], age[own.name] = own.fetch(query)
+        return batch | {"valid": valid, "age": age}
+
+
+def _check(plan: InputPlan, context: Context, assembly: Assembly) -> None:
+    """Refuse what does not fit the kind of an input's streams, which is known only once they are open."""
+    section, kinds = plan.section, {context.opened[name].kind for name in plan.streams}
+    if len(kinds) > 1:
+        raise SpecError.at(
+            section["streams"].place, f"{section.what} mixes {listing(sorted(kinds))}; give each kind an input"
+        )
+    kind = kinds.pop()
+    others = [key for key in section.pairs.values if key not in (*COMMON_KEYS, *_KEYS[kind])]
+    section.refuse(others, f"for {kind if kind != 'table' else 'a table'}, the keys are {listing(_KEYS[kind])}")
+    for name in (name for name in plan.streams if name != context.lead or plan.at):
+        if _KEYS[kind] is not SIGNAL_KEYS and "match" not in section and not context.causal:
+            section.need(
+                "match",
+                lambda *_: None,
+                f"nearest, previous or index. For {kind}, previous often takes the frame before",
+            )
+        if plan.rule.match == "index":
+            assert context.lead is not None
+            count, samples = (len(context.opened[own].table) for own in (name, context.lead))
+            if count != samples:
+                raise SpecError.at(
+                    section["match"].place,
+                    f"'{name}' has {plural(count, 'row')} and '{context.lead}' has {samples:,}, so they cannot be matched by index",
+                )
+            continue
+        for own in {name, context.lead or name} - assembly.timeline.streams.keys():
+            raise SpecError.at(
+                section.pairs.place,
+                f"'{own}' has no times; give its stream 'time' or 'times', or use match: index in {section.what}",
+            )
+        if plan.rule.within is None and _KEYS[kind] is not SIGNAL_KEYS:
+            section.need("within", lambda *_: None, "50ms, the furthest that a frame may be from the sample")
+
+
+def no_samples(sampler: Sampler, why: str) -> AlignError:
+    return AlignError(f"{sampler.name}: {why}" if sampler.name else why)

@@ -1,0 +1,99 @@
+"""Build the inputs that are columns of a table."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sensorio.alignment.aggregates import AGGREGATES, Aggregate
+from sensorio.alignment.aligned import RESERVED, Aligned, matched
+from sensorio.alignment.channels import DTYPES, Channels, Scaling
+from sensorio.alignment.inputs import Input
+from sensorio.alignment.matching import Matcher, Rule
+from sensorio.alignment.windows import Window
+from sensorio.base.errors import AlignError, SensorioError, SpecError, UsageError, listing, suggest
+from sensorio.recording.inputs import Context, InputPlan
+from sensorio.recording.statistics import METHODS, Normalization
+from sensorio.spec import reader as read
+from sensorio.spec.nodes import Node, Pairs, Text, to_python
+from sensorio.spec.reader import Section
+
+SIGNAL_KEYS = ("columns", "window", "aggregate", "dtype", "normalize", "classes")
+_ALIGNED_KEYS = ("stream", "columns", "window", "match", "within", "dtype")
+
+
+def signal_input(plan: InputPlan, context: Context) -> tuple[Input, Normalization | None]:
+    section, name = plan.section, plan.name
+    section.refuse(["streams"], "only clouds and images can be stacked; give each table an input of its own")
+    kinds = section.get(
+        "aggregate", lambda node, what: [read.choice(*AGGREGATES)(own, what) for own in read.items(node, what)], []
+    )
+    window = section.get("window", lambda node, _: _window(name, node, bool(kinds)), Window())
+    matcher = context.matcher(plan, plan.streams[0])
+    if context.causal and not plan.target and plan.at + window.last > 0:
+        raise SpecError.at(
+            section["window"].place,
+            f"the window of '{name}' reaches into the future, and the sample is causal; move it to 'targets'",
+        )
+    if plan.rule.within is None and plan.rule.match != "index" and (matcher.searches or window.first is not None):
+        section.need("within", read.node, "50ms, the furthest that a row may be from the instant that it stands for")
+    columns, classes = (section.get(key, _names, None) for key in ("columns", "classes"))
+    dtype = section.get("dtype", read.choice(*DTYPES), "float32" if kinds or "normalize" in section else None)
+    try:
+        source = Channels(name, matcher.stream.table, columns, dtype, labels=plan.target, classes=classes or ())
+        made = Aggregate(name, matcher, source, window, kinds) if kinds else Input(name, matcher, source, window)
+    except SensorioError as error:
+        raise SpecError.at(section.pairs.values.get("columns", section.pairs).place, str(error)) from None
+    if source.dtype == "int64" or classes:
+        section.refuse(["normalize"], "whole numbers and class ids keep their values")
+    return made, section.get("normalize", lambda node, what: _normalization(section, node, what, made), None)
+
+
+def _names(node: Node, what: str) -> list[str]:
+    names = [read.text(own, what) for own in read.items(node, what)]
+    if not names or len(set(names)) < len(names):
+        raise SpecError.at(node.place, f"{what} must list at least one name, and each only once")
+    return names
+
+
+def _window(name: str, node: Node, aggregated: bool) -> Window:
+    given = to_python(node)
+    rows = read.parse_integer(given) if isinstance(node, Text) else None
+    try:
+        return Window.parse(name, given if rows is None else rows, aggregated=aggregated)
+    except UsageError as error:
+        raise SpecError.at(node.place, str(error)) from None
+
+
+def _normalization(section: Section, node: Node, what: str, made: Input) -> Normalization:
+    if not isinstance(node, Pairs):
+        return read.choice(*METHODS)(node, what)
+
+    def numbers(own: Node, about: str) -> Any:
+        values = [float(read.number(item, about)) for item in read.items(own, about)]
+        if len(values) not in (1, len(made.channels)):
+            raise SpecError.at(own.place, f"{about} needs one number, or one for each of {listing(made.channels)}")
+        return np.resize(values, len(made.channels))
+
+    given = section.reader.section(node, what, ("mean", "std"))
+    scaling = Scaling(given.need("mean", numbers, "0"), given.get("std", numbers, np.ones(len(made.channels))))
+    if (scaling.spread <= 0).any():
+        raise SpecError.at(given["std"].place, "values are divided by 'std', so it must be above zero")
+    return scaling
+
+
+def aligned_input(name: str, aligned: Aligned, options: dict[str, Any]) -> Input:
+    """Build an input on the result of `align`, whose match it keeps unless the options change it."""
+    if name in RESERVED:
+        raise UsageError(f"'{name}' is a reserved name ({listing(RESERVED)}); call the input something else")
+    for key in options.keys() - _ALIGNED_KEYS:
+        raise UsageError(f"input '{name}' has unknown key '{key}'; {suggest(str(key), _ALIGNED_KEYS)}")
+    match, window = matched(aligned, options.get("stream", name)), Window.parse(name, options.get("window"))
+    given = Rule.parse(name, options.get("match", match.rule.match), options.get("within"))
+    rule = Rule(given.match, match.rule.within if given.within is None else given.within)
+    by_index = "index" in (rule.match, match.rule.match) and not (match.own and "match" in options)
+    if by_index and (window.first is not None or (rule != match.rule and not match.own)):
+        raise AlignError(f"input '{name}' is matched by index, so its window can only be a number of rows")
+    matcher = Matcher(match.stream, rule, own=match.own, given=(match.rows, match.ages) if by_index else None)
+    return Input(name, matcher, Channels(name, match.stream.table, options.get("columns"), options["dtype"]), window)

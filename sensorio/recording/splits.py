@@ -1,0 +1,100 @@
+"""Divide samples into training and other sets, by time or by recording, so that no two sets read the same row."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+import numpy as np
+
+from sensorio.base.errors import Place, SpecError, UsageError, listing, plural
+from sensorio.base.times import parse_duration
+from sensorio.decode.arrays import Array
+from sensorio.spec import reader as read
+from sensorio.spec.nodes import Node, Text
+from sensorio.spec.reader import Reader
+
+TRAIN = "train"
+_NAMES = (TRAIN, "val", "validation", "test")
+
+
+@dataclass(frozen=True)
+class SplitPlan:
+    """`by` is "time", "recording", or "whole" for a recording that names the one split that it belongs to."""
+
+    by: str
+    shares: tuple[tuple[str, Fraction], ...]
+    margin: int = 0
+    place: Place = field(default=Place(""), compare=False)
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name, _ in self.shares]
+
+    def cuts(self, count: int) -> list[int]:
+        """Give the first of `count` things in each split, and the one after the last split."""
+        return [
+            round(count * total)
+            for total in itertools.accumulate((share for _, share in self.shares), initial=Fraction(0))
+        ]
+
+
+def load_split(reader: Reader, node: Node) -> SplitPlan:
+    if isinstance(node, Text):
+        return SplitPlan("whole", ((read.choice(*_NAMES)(node, "'split'"), Fraction(1)),), place=node.place)
+    section = reader.section(node, "the split", ("by", "margin", *_NAMES))
+    by = section.need("by", read.choice("time", "recording"), "time (or recording)")
+    if by != "time":
+        section.refuse(["margin"], "only a split by time has one")
+    shares = tuple((name, section.need(name, _share, "0.8")) for name in section.pairs.values if name in _NAMES)
+    if abs(float(total := sum((share for _, share in shares), Fraction(0))) - 1) > 0.011:
+        raise SpecError.at(
+            node.place, f"the shares add up to {float(total):g}, not 1; write them like train: 0.8, val: 0.2"
+        )
+    return SplitPlan(
+        by, tuple((name, share / total) for name, share in shares), section.get("margin", _margin, 0), node.place
+    )
+
+
+def _share(node: Node, what: str) -> Fraction:
+    word = read.text(node, what)
+    share = read.number(Text(node.place, word.removesuffix("%").strip()), what) / (100 if word.endswith("%") else 1)
+    if not 0 < share <= 1:
+        raise SpecError.at(node.place, f"{what} is {word}; give a share above 0 and up to 1, such as 0.8")
+    return share
+
+
+def _margin(node: Node, what: str) -> int:
+    try:
+        return abs(parse_duration(read.text(node, what), what))
+    except UsageError as error:
+        raise SpecError.at(node.place, str(error)) from None
+
+
+def by_time(plan: SplitPlan, earliest: Array, latest: Array, borders: Sequence[int]) -> dict[str, Array]:
+    """Give a mask for each split: the samples that read only between its borders, which are the later splits' first times."""
+    masks = {}
+    for index, name in enumerate(plan.names):
+        masks[name] = earliest >= borders[index - 1] + plan.margin if index else np.ones(len(earliest), bool)
+        if index < len(borders):
+            masks[name] &= latest < borders[index]
+    return masks
+
+
+def by_recording(plan: SplitPlan, count: int) -> list[str]:
+    """Name the split of each recording. They go in order, and each split gets at least one."""
+    if count < len(plan.shares):
+        raise SpecError.at(
+            plan.place,
+            f"{plural(count, 'recording')} cannot be split into {listing(plan.names)}; give the dataset more, or use by: time",
+        )
+    cuts = plan.cuts(count)
+    for index in range(1, len(cuts) - 1):
+        cuts[index] = min(max(cuts[index], cuts[index - 1] + 1), count - (len(cuts) - 1 - index))
+    return [
+        name
+        for name, (first, stop) in zip(plan.names, itertools.pairwise(cuts), strict=True)
+        for _ in range(first, stop)
+    ]
