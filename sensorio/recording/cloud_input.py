@@ -130,7 +130,7 @@ class CloudInput:
             raise SpecError.at(
                 self._section["deskew"].place,
                 f"the clouds of '{feed.name}' have no time for each point; say which field holds it with the "
-                "stream's 'point_times'",
+                "stream's point_time: {field: t, unit: ns, origin: stamp}",
             )
         offsets = [
             _offsets(cloud) for cloud in [first, *(feed.items[row] for row in range(1, min(len(feed.items), 2)))]
@@ -214,13 +214,13 @@ class CloudInput:
                 index,
                 cloud,
                 _offsets(cloud) <= now - stamp,
-                "were measured after the time of a causal sample; give the stream the latency of a whole sweep",
+                "measured after the time of a causal sample, as the stamp is not the end of the sweep",
             )
         if self._deskew and route.trajectories:
             offsets, which = np.unique(_offsets(cloud), return_inverse=True)
             chains = route.matrices(np.where(offsets == NO_TIME, 0, offsets) + stamp, wanted, known)
             posed = ((offsets != NO_TIME) & ~np.isnan(chains[:, 0, 0]))[which]
-            cloud = self._keep(index, cloud, posed, "have no time or no pose, so they cannot be de-skewed")
+            cloud = self._keep(index, cloud, posed, "what has no time or no pose cannot be de-skewed")
             chain = chains[which[posed]]
         else:
             chain = route.matrices(np.array([stamp]), wanted, known)[0]
@@ -230,9 +230,7 @@ class CloudInput:
     def _keep(self, index: int, cloud: PointCloud, kept: Array, why: str) -> PointCloud:
         if kept.all():
             return cloud
-        self._warn_once(
-            why, f"left out {plural(int((~kept).sum()), 'point')} of '{self._feeds[index].name}' that {why}"
-        )
+        self._warn_once(why, f"left out {plural(int((~kept).sum()), 'point')} of '{self._feeds[index].name}': {why}")
         return cloud[kept]
 
     def _warn_once(self, kind: str, message: str) -> None:

@@ -156,13 +156,13 @@ def build_rig(plan: RigPlan, opened: Mapping[str, Opened], streams: Mapping[str,
                 track = Track.of_stream(own.pose, streams[name])
                 rig.tree.add(track.trajectory())
                 rig.tracks[own.pose.source, own.pose.target] = track
-        if (camera := own.camera) and camera.frame not in plan.cameras:
-            if rig.cameras.setdefault(camera.frame, camera) != camera:
-                raise SpecError.at(
-                    place,
-                    f"stream '{name}' carries another camera than an earlier stream in the frame '{camera.frame}'; "
-                    "give one of them a 'frame' of its own",
-                )
+        camera = own.camera
+        if camera and camera.frame not in plan.cameras and rig.cameras.setdefault(camera.frame, camera) != camera:
+            raise SpecError.at(
+                place,
+                f"stream '{name}' carries another camera than an earlier stream in the frame '{camera.frame}'; "
+                "give one of them a 'frame' of its own",
+            )
     for link, place in plan.links:
         with option.blaming(place):
             _join(rig, link)

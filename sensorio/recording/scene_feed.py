@@ -69,7 +69,7 @@ class Feed:
         """Give the matched item and those before it. Items with no time count as taken at the sample's."""
         matcher = self._matcher
         rows, ages = matcher.last(query, count) if count > 1 else (own[:, None] for own in matcher.find(query))
-        valid, rows = (rows >= 0).all(axis=1), np.maximum(rows, 0)
+        valid, rows = rows.min(axis=1) >= 0, np.maximum(rows, 0)
         times = np.where(valid[:, None] & self._timed, matcher.stream.times[rows], (query.time + matcher.at)[:, None])
         return Found(matcher.stream.table_rows(rows), times, ages[:, -1], valid)
 

@@ -52,7 +52,7 @@ class Pixels:
         """Give (camera, channel, height, width), newly made, with zeros for the images that are not valid."""
         height, width, count = images[0].shape
         result = np.zeros((len(images), count, height, width), self.dtype)
-        for index in np.flatnonzero(valid):
+        for index in np.flatnonzero(valid).tolist():
             image = images[index]
             for channel in range(count):
                 plane = image[..., channel]
