@@ -13,6 +13,7 @@ from typing import Any
 from sensorio.base.errors import SensorioError, SpecError, UsageError, suggest
 from sensorio.base.times import SECOND, UNIT_NAMES, parse_duration, parse_instant, tick
 from sensorio.geometry.readers.trajectories import FORMATS as TRAJECTORIES
+from sensorio.logs.text.options import FORMATS as TABLES
 from sensorio.recording.load_text import TEXT_KEYS, is_text_table, load_text_options
 from sensorio.recording.source_files import Form, locate
 from sensorio.recording.source_model import CameraTopic, Kind, ListedTimes, NamedTimes, Source, SteadyTimes
@@ -41,7 +42,7 @@ _TOPIC_KEYS = {
 }
 _GROUPS = (_COMMON, *(keys for _, keys in _KEYS.values()), *_TOPIC_KEYS.values())
 SOURCE_KEYS = tuple(dict.fromkeys(key for group in _GROUPS for key in group))
-_FORMATS = ("csv", "jsonl", "parquet", "velodyne", "clouds", "images", *TRAJECTORIES)
+_FORMATS = (*TABLES, "velodyne", "clouds", "images", *TRAJECTORIES)
 
 
 def load_source(section: Section, name: str, folder: Path) -> Source:
@@ -50,7 +51,7 @@ def load_source(section: Section, name: str, folder: Path) -> Source:
     known = len(reader.problems)
     pattern = section.need("path", _path, "imu.bin")
     form = get("format", read.choice(*_FORMATS), None)
-    is_text = "spec" not in section and form in (None, *_FORMATS[:3]) and is_text_table(folder / pattern, form)
+    is_text = "spec" not in section and form in (None, *TABLES) and is_text_table(folder / pattern, form)
     clocks = ("capture", "device") if form == "velodyne" else ("header", "recording")
     if "topic" in section:
         section.refuse(["message"], "'topic' says the same; keep one")

@@ -16,6 +16,7 @@ from sensorio.geometry.camera import Camera
 from sensorio.geometry.trajectory import Trajectory
 from sensorio.geometry.transform import Transform
 from sensorio.logs.damage import OnDamage
+from sensorio.logs.text.options import TextOptions
 from sensorio.spec.cloud import PointTime
 from sensorio.spec.nodes import Text
 from sensorio.vision.images import Mode, Orientation
@@ -87,7 +88,7 @@ class Source:
     port: int | None = None
     on_damage: OnDamage = "warn"
     time: str | None = None
-    text: Any = None
+    text: TextOptions | None = None
     times: ListedTimes | NamedTimes | SteadyTimes | None = None
     frame: str | None = None
     point_time: PointTime | None = None

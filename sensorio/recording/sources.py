@@ -74,8 +74,9 @@ def open_source(source: Source, memo: dict[Any, Any] | None = None) -> Opened:
     check_keys(source, form, kind_by_form(source, form))
     if form in _OPENERS:
         return _shaped(source, _OPENERS[form](source, paths))
-    parts = _text_parts(source, paths)
-    if form == "log":
+    if options := source.text:
+        parts = in_sequence(source, paths, lambda path: [load_text.whole_table(path, options)])
+    else:
         parts = in_sequence(source, paths, partial(whole_log, source, memo=memo), wraps=True)
     table = stacked(list(_shaped_parts(source, parts)))
     return Opened("table", table, wrap=_wrap(source, form, paths, table.name))
@@ -87,8 +88,10 @@ def table_parts(source: Source) -> Iterator[Table]:
     check_keys(source, form, "table")
     if form in _OPENERS:
         yield open_source(source).table
-    elif form == "text":
-        yield from _shaped_parts(source, _text_parts(source, paths))
+    elif source.text:
+        yield from _shaped_parts(
+            source, in_sequence(source, paths, partial(load_text.table_parts, options=source.text))
+        )
     else:
         for part in _shaped_parts(source, in_sequence(source, paths, partial(log_parts, source), wraps=form == "log")):
             if form == "bag":
@@ -103,10 +106,6 @@ def table_wrap(source: Source, table: Table) -> int | None:
 
 def _wrap(source: Source, form: Form, paths: list[Path], name: str) -> int | None:
     return wrap_of(source, paths[0], name) if form == "log" else None
-
-
-def _text_parts(source: Source, paths: list[Path]) -> Iterator[Table]:
-    return in_sequence(source, paths, lambda path: load_text.table_parts(path, source.text))
 
 
 def _shaped_parts(source: Source, parts: Iterable[Table]) -> Iterator[Table]:

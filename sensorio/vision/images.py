@@ -57,7 +57,7 @@ def read_image(
     pillow = require("PIL.Image", "vision")
     try:
         with pillow.open(io.BytesIO(data), formats=_FORMATS) as image:
-            tag = _orientation(image)
+            tag, is_turned = _orientation(image), image.format == "TIFF"  # Its decoders turn a TIFF unasked.
             pixels = _pixels(image, data, mode)
     except pillow.UnidentifiedImageError:
         raise DecodeError(f"this is no {', '.join(_FORMATS)} image, or its start is damaged", file=name) from None
@@ -65,7 +65,7 @@ def read_image(
         if isinstance(error, UsageError):
             raise
         raise DecodeError(f"the image is cut off or damaged ({error}); get another copy", file=name) from None
-    if tag not in _TURNS or orientation == "stored":
+    if tag not in _TURNS or orientation == ("exif" if is_turned else "stored"):
         return pixels
     if orientation == "refuse":
         raise DecodeError(
@@ -73,7 +73,7 @@ def read_image(
             "state orientation: exif if the camera was calibrated on images as viewers show them, or else stored",
             file=name,
         )
-    swap, down, across = _TURNS[tag]
+    swap, down, across = _TURNS[{6: 8, 8: 6}.get(tag, tag) if is_turned else tag]
     return (pixels.swapaxes(0, 1) if swap else pixels)[::down, ::across].copy()
 
 
@@ -93,7 +93,6 @@ def in_mode(pixels: Array, mode: Mode | None) -> Array:
 
 
 def _orientation(image: Any) -> int | None:
-    """Give the EXIF orientation, and take it from the image, since Pillow turns a TIFF as it loads."""
     if image.format == "PNG" and "exif" not in image.info:  # Pillow would decode it to look behind the pixels.
         return None
     tag: int | None = image.getexif().get(_ORIENTATION_TAG)
@@ -105,7 +104,14 @@ def _pixels(image: Any, data: bytes, mode: Mode | None) -> Array:
         with require("PIL.Image", "vision").open(io.BytesIO(data), formats=["PNG"]) as twin:
             twin.verify()
     if _is_narrowed(image):
-        return in_mode(_deep(data), mode)
+        stored = _by_opencv(data, "UNCHANGED")
+        return in_mode(stored if stored.ndim == 2 else stored[..., [2, 1, 0, 3][: stored.shape[2]]].copy(), mode)
+    # OpenCV is two to four times as fast, but some versions fill a cut-off JPEG with grey.
+    is_whole = image.format == "PNG" or (image.format == "JPEG" and data.endswith(b"\xff\xd9"))
+    if is_whole and image.mode == "RGB" and mode != "grey":
+        if hasattr(require("cv2", "vision"), "IMREAD_COLOR_RGB"):
+            return _by_opencv(data, "COLOR_RGB", "IGNORE_ORIENTATION")
+        return _by_opencv(data, "COLOR", "IGNORE_ORIENTATION")[..., ::-1].copy()
     if image.mode.startswith(("I", "F")):
         pixels = np.array(image)
         return in_mode(pixels.astype(pixels.dtype.newbyteorder("="), copy=False), mode)
@@ -125,10 +131,10 @@ def _is_narrowed(image: Any) -> bool:
     return image.format in ("PNG", "TIFF") and not image.mode.startswith(("I", "F")) and ";16" in str(layout)
 
 
-def _deep(data: bytes) -> Array:
-    """Decoding alone does not start OpenCV's thread pool, which would hang a forked worker."""
+def _by_opencv(data: bytes, *flags: str) -> Array:
+    """Decoding alone does not use OpenCV's thread pool, which can hang a forked worker. Its conversions would."""
     cv2 = require("cv2", "vision")
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), sum(getattr(cv2, f"IMREAD_{flag}") for flag in flags))
     if pixels is None:
         raise ValueError("OpenCV cannot decode it")
-    return np.asarray(pixels if pixels.ndim == 2 else pixels[..., [2, 1, 0, 3][: pixels.shape[2]]], order="C")
+    return np.asarray(pixels)

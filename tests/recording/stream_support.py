@@ -1,0 +1,29 @@
+"""Load and open streams without the rest of a recording."""
+
+import numpy as np
+from PIL import Image
+
+from sensorio.recording.sources import SOURCE_KEYS, load_source, open_source
+from sensorio.spec.nodes import parse_yaml
+from sensorio.spec.reader import Reader
+
+
+def source(folder, keys):
+    """Load a stream that stands on line 3."""
+    reader, loaded = Reader(), None
+    with reader.collecting():
+        node = parse_yaml(f"\n\n{{{keys}}}", "drive.yaml", reader.problems)
+        loaded = load_source(reader.section(node, "stream 's'", SOURCE_KEYS), "s", folder)
+    reader.finish()
+    return loaded
+
+
+def opened(folder, keys):
+    return open_source(source(folder, keys), {})
+
+
+def write_images(folder, names, dtype=np.uint8, shape=(2, 3)):
+    """Each image is filled with its place among `names`."""
+    for number, name in enumerate(names):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.full(shape, number, dtype)).save(folder / name, "PNG")
