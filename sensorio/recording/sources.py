@@ -75,7 +75,7 @@ def open_source(source: Source, memo: dict[Any, Any] | None = None) -> Opened:
     if form in _OPENERS:
         return _shaped(source, _OPENERS[form](source, paths))
     if options := source.text:
-        parts = in_sequence(source, paths, lambda path: [load_text.whole_table(path, options)])
+        parts = in_sequence(source, paths, partial(load_text.table_parts, options=options))
     else:
         parts = in_sequence(source, paths, partial(whole_log, source, memo=memo), wraps=True)
     table = stacked(list(_shaped_parts(source, parts)))
