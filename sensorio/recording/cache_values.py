@@ -1,6 +1,6 @@
 """Values as JSON, with their arrays in an entry's files. Only the types named here are ever made from a cache.
 
-What JSON has no form for is an object with one key, its type: `{"tuple": [1, 2]}`, `{"rows": ["0-x.npy", 0, 50]}`.
+What JSON has no form for is an object with one key, its type: `{"tuple": [1, 2]}`, `{"rows": ["0-values_x.npy", 0, 50]}`.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ def to_json(value: Any, arrays: ArrayWriter, name: str = "") -> Any:
     if isinstance(value, bytes):
         return {"bytes": value.hex()}
     if isinstance(value, np.ndarray) and value.ndim and value.dtype.kind not in "OTV":
-        return {"rows": list(arrays.append(name, value))}
+        return {"rows": list(arrays.append(f"values {name}", value))}  # Apart from a table's, which fill their files.
     if isinstance(value, np.ndarray) and value.dtype.kind in "OT":
         return {"strings" if value.dtype.kind == "T" else "objects": to_json(value.tolist(), arrays, name)}
     if isinstance(value, list | tuple):

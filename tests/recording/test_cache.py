@@ -340,10 +340,10 @@ def test_a_cloud_stream_resumes_part_way(drive, monkeypatch, damaged, expected):
     monkeypatch.setattr(cache_building, "CHECKPOINT_EVERY", 0)
     with pytest.raises(KeyboardInterrupt):
         drive.streams(IMU, LIDAR).open(interrupt)
-    with drive.file("*-x.npy").open("ab") as file:
+    with drive.file("*_x.npy").open("ab") as file:
         file.write(b"half of the next cloud")
     if damaged:
-        flip(drive.file("*-y.npy"), 1000)
+        flip(drive.file("*_y.npy"), 1000)
     steps = []
     drive.check(drive.open(steps.append))
     assert (drive.built, [step.done for step in steps if step.unit == "cloud"]) == (1, expected)
