@@ -35,15 +35,14 @@ def cache(
     force: Annotated[bool, typer.Option("--force", help="Also rebuild what is up to date.")] = False,
 ) -> None:
     """Decode a recording's streams once, into files that datasets map in place of decoding."""
-    from sensorio.recording.cache import open_cached
+    from sensorio.recording.cache import default_folder, open_cached
     from sensorio.recording.load_recording import load_recording
-    from sensorio.recording.recording import default_cache
 
     failed = False
     for path in recordings:
         try:
             plan = load_recording(path, data)
-            folder = output or default_cache(plan)
+            folder = output or default_folder(path)
             with _showing() as show:
                 open_cached(plan.sources, folder, show, force=force)
             say(

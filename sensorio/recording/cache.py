@@ -26,6 +26,11 @@ from sensorio.recording.sources import Opened, Source, open_source
 _log = logging.getLogger("sensorio.cache")
 
 
+def default_folder(recording: Path) -> Path:
+    """Give `drive.cache` for `drive.yaml`."""
+    return recording.with_suffix(".cache")
+
+
 def open_cached(
     sources: Mapping[str, Source], folder: Path, progress: Show | None = None, *, force: bool = False
 ) -> dict[str, Opened]:
@@ -62,11 +67,11 @@ class _Entry(NamedTuple):
 
 
 def _origin(source: Source, folder: Path) -> str:
-    """Give the way from the cache to the source, which stays the same when the two move together."""
-    try:
-        return Path(os.path.relpath(os.path.realpath(source.path), folder.resolve())).as_posix()
-    except ValueError:  # On Windows there is none between drives.
-        return str(source.path)
+    """Give the ways from the cache to the recording and to the source, which stay the same when all move together."""
+    paths = [os.path.realpath(path) for path in (source.place.file, source.path)]
+    with contextlib.suppress(ValueError):  # On Windows there is none between drives.
+        paths = [os.path.relpath(path, folder.resolve()) for path in paths]
+    return "\n".join(Path(path).as_posix() for path in paths)
 
 
 class _Keeper:
