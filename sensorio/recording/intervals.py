@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sensorio.alignment.clocks import find_zone
 from sensorio.alignment.zones import local_to_utc
 from sensorio.base.errors import AlignError, Place, SpecError, listing
 from sensorio.base.times import NO_TIME, UNIT_NAMES, format_duration, format_time, tick
 from sensorio.decode.arrays import Array
 from sensorio.decode.table import Table
 from sensorio.logs.text.options import FORMATS, TextOptions, TimeColumn
-from sensorio.recording.load_clock import _zone
 from sensorio.recording.load_text import COUNT_KEYS, LAYOUT_KEYS, load_counting, load_text_options, words
 from sensorio.spec import reader as read
 from sensorio.spec.nodes import Node, Pairs, Text
@@ -90,12 +90,14 @@ class _File:
         def choose(cells: Cells) -> list[TimeColumn]:
             times, by_duration = self._columns(cells)
             lasting.append(by_duration)
-            return times
+            return [replace(time, interval=True) for time in times]
 
         converter = Converter(self.options, choose, keep_lines=True)
         parts = list(read_cells(self.path, converter))
         filled = [part for part in parts if part.length]
-        starts, stops = (np.concatenate([np.empty(0, np.int64)] + [part.times[end][0] for part in filled]) for end in (0, 1))
+        starts, stops = (
+            np.concatenate([np.empty(0, np.int64)] + [part.times[end][0] for part in filled]) for end in (0, 1)
+        )
         clocks = tuple(clock for _, clock in filled[-1].times) if filled else (None, None)
         lines = replace(parts[0], length=len(starts), lines=[line for part in parts for line in part.lines or ()])
         table = joined(self.path, parts, converter)
@@ -183,6 +185,12 @@ def _entry(section: Section) -> _Entry:
     return _Entry(start, end, lasting, section.get("zone", _zone, None), section.get("label", read.text, None))
 
 
+def _zone(node: Node, what: str) -> str:
+    if find_zone(name := read.text(node, what)) is None:
+        raise SpecError.at(node.place, f"'{name}' is no time zone; write one such as UTC, Europe/Berlin or +01:00")
+    return name
+
+
 def _moment(node: Node, what: str) -> Text:
     moment = Text(node.place, read.text(node, what))
     _instant(moment)
@@ -196,7 +204,7 @@ def _instant(moment: Text) -> tuple[int, str | None]:
     from sensorio.logs.text.cells import Cells
     from sensorio.logs.text.dates import DateReader
 
-    size = 0 if moment.text == "0" else tick(moment.text)
+    size = tick("0s" if moment.text == "0" else moment.text)
     if size is not None and abs(size) < 2**63:
         return round(size), None
     dates = DateReader("", None)
@@ -243,14 +251,18 @@ def _placed(written: _Written, lasting: bool, zone: str | None, clock: str | Non
     return Intervals(starts, stops, found.table)
 
 
-def _moved(times: Array, own: str | None, zone: str | None, clock: str | None, error: Callable[[int, str], Exception]) -> Array:
+def _moved(
+    times: Array, own: str | None, zone: str | None, clock: str | None, error: Callable[[int, str], Exception]
+) -> Array:
     if own == "local" and zone and clock != "local":
         times, own = times.copy(), "utc"
         for row in range(len(times)):  # One by one, since the order of intervals says nothing about a repeated hour.
             try:
                 times[row] = local_to_utc(times[row : row + 1], zone)[0]
             except AlignError:
-                message = f"this time was skipped or came twice in {zone}; write all times with their offset, such as +01:00"
+                message = (
+                    f"this time was skipped or came twice in {zone}; write all times with their offset, such as +01:00"
+                )
                 raise error(row, message) from None
     if own is None and clock in ("utc", "local") and times.max() < _YEAR_1973:
         raise error(
@@ -264,5 +276,9 @@ def _moved(times: Array, own: str | None, zone: str | None, clock: str | None, e
         advice = "add zone: with the one that they were written in, such as UTC or Europe/Berlin"
         raise error(0, f"these dates have no zone, but the recording is on UTC; {advice}")
     theirs = "count from no stated date" if clock is None else "have no zone" if clock == "local" else f"are on {clock}"
-    advice = "give the streams clock: {zone: ...}" if clock == "local" else "write numbers, or give the streams clock: {zero: ...}"
+    advice = (
+        "give the streams clock: {zone: ...}"
+        if clock == "local"
+        else "write numbers, or give the streams clock: {zero: ...}"
+    )
     raise error(0, f"these times are on the clock '{own}', but the recording's times {theirs}; {advice}")

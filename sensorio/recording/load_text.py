@@ -31,7 +31,7 @@ def is_text_table(path: Path, format: str | None) -> bool:  # noqa: A002
 
 def load_text_options(section: Section) -> TextOptions:
     """Read whichever of `TEXT_KEYS` the section has, and its `format` if that is one of a table."""
-    stated = section["format"] if "format" in section else None
+    stated = section.get("format", read.node, None)
     return TextOptions(
         time=section.get("time", partial(_time, section.reader), TimeColumn()),
         format=FORMATS.get(stated.text.strip().lower()) if isinstance(stated, Text) else None,
@@ -53,7 +53,7 @@ def table_parts(path: Path, options: TextOptions) -> Iterator[Table]:
 
 
 def whole_table(path: Path, options: TextOptions) -> Table:
-    """Give the table at once, which takes half the time of `table_parts`."""
+    """Give the table at once."""
     from sensorio.logs.text.reading import read_text_table
 
     return read_text_table(path, options)

@@ -56,7 +56,7 @@ def _utf8(data: bytes) -> bytes:
 def _pieces(path: Path, encoding: str | None) -> Iterator[bytes]:
     with open_source(path) as source:
         encoding = encoding or marked_encoding(source.head)
-        if not encoding and b"\0" in source.head[:4096].rstrip(b"\0"):
+        if not encoding and source.head[:4096].rstrip(b"\0").count(0) > 2:
             raise DecodeError("this is not text; save the table as CSV, or give the stream a spec", file=source.name)
         decoder = codecs.getincrementaldecoder(encoding)("replace") if encoding else None
         buffer, size = np.empty(max(FIRST_BYTES, BLOCK_BYTES), np.uint8), FIRST_BYTES

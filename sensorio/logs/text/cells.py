@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from sensorio.base.errors import DecodeError, Place, SpecError, suggest
 
-MISSING = ("", "na", "n/a", "n.a.", "#n/a", "#nv", "<na>", "nan", "-nan", "nat", "null", "none", "nil", "\\n", "?")
-MISSING += ("-", "--", "---", "–", "—")
+MISSING: tuple[str, ...] = ("", "-", "--", "---", "–", "—", "?", "\\n")
+MISSING += ("na", "n/a", "n.a.", "#n/a", "#nv", "<na>", "nan", "-nan", "nat", "null", "none", "nil")
 """Cells that stand for no value, in lower case. In a column of text only the empty one does."""
 
 _WITH_UNIT = re.compile(r"(.*\S)\s*(?:\[(?!-?\d+\])([^\[\]]*)\]|\((?!\d+\))([^()]*)\)|\s\[(1)\])", re.DOTALL)

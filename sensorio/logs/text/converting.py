@@ -82,8 +82,9 @@ class Converter:
             if not cells.length and not cells.columns:
                 return cells
             self._types |= {cells.find(name, "text"): pa.string() for name in self.options.text}
-            words = [without(values, ()) for values in cells.columns.values() if values.type == pa.string()]
-            self._shown = marks_shown(pa.concat_arrays(words)) if words and not cells.binary else set()
+            for name, values in cells.columns.items():
+                if values.type == pa.string() and name not in self._types and not cells.binary:
+                    self._shown |= marks_shown(without(values, self._blanks).drop_null())
             self._times = [TimeReader(time, cells, self._digits) for time in self._choose(cells)]
         times = [time.read(cells, self._blanks) for time in self._times]
         taken = self.time_names
@@ -120,7 +121,8 @@ class Converter:
             cells.blame(name, words, odd, f"but the column holds true and false; {_advice(name, words, odd)}")
             return pc.match_substring_regex(words, _TRUE)
         digits = self._digits(name, words, cells)
-        if digits is not words or words.null_count > values.null_count + pc.equal(values, "").true_count:
+        pointed = pc.replace_substring(words, ",", ".") if self._marks.get(name) == "," else words
+        if not digits.equals(pointed) or words.null_count > values.null_count + pc.equal(values, "").true_count:
             self._as_text.add(name)
         try:
             numbers = to_numbers(digits)
@@ -134,9 +136,9 @@ class Converter:
         return numbers
 
     def _digits(self, name: str, words: Any, cells: Cells) -> Any:
-        """Give numbers with a point and no grouping. The same object comes back if they were so already."""
+        """Give numbers with a point and no grouping."""
         mark = self._marks.get(name) or self._mark(name, words, cells)
-        if mark == "." and cells.lines is None:
+        if mark == "." and cells.lines is None and not pc.starts_with(words, "+").true_count:
             with contextlib.suppress(pa.ArrowInvalid):
                 words[:64].cast(pa.float64())
                 words.cast(pa.float64())
@@ -148,11 +150,7 @@ class Converter:
             cells.blame(name, words, odd, f"but the column holds {numbers}; {advice}")
         if name in self.time_names:
             cells.blame(name, words, matches(words, "0[xX].*"), "but a time must be decimal; convert it")
-        digits = plain_digits(words, mark)
-        plain = digits.equals(pc.replace_substring(words, ",", ".") if mark == "," else words)
-        if plain and mark == ".":
-            return words
-        return digits
+        return plain_digits(words, mark)
 
     def _mark(self, name: str, words: Any, cells: Cells) -> str:
         """Settle a column's decimal mark, once it has a number with a point or a comma."""
@@ -180,7 +178,7 @@ def _judged(words: Any, quoted: bool) -> Any:
     """Give the type that most words have. Many different numbers also outweigh a word that comes again and again."""
     if matches(words, _ISO_DATE).all() and len({bool(zoned) for zoned in matches(words, r".{16,}[-+Z].*")}) == 1:
         return _DATES
-    if quoted:
+    if quoted and matches(words, r"0\d+").any():
         return pa.string()
     if 2 * matches(words, f"{_TRUE}|{_FALSE}").sum() > len(words):
         return pa.bool_()

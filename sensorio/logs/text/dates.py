@@ -39,7 +39,7 @@ _DIRECTIVES = {letter: rf"(?P<{letter}>\d\d?)" for letter in "mdHMS"} | {
     "%": "%",
 }
 _DIRECTIVES |= dict.fromkeys("bB", r"(?P<b>[a-z]+)") | dict.fromkeys("aA", "[a-z]+") | dict.fromkeys("zZ", _ZONE)
-_FORMAT_ADVICE = 'correct it, or give the time a format, such as format: "%d.%m.%y %H:%M:%S"'
+_FORMAT_ADVICE = 'correct it, or add a format such as format: "%d.%m.%y %H:%M:%S"'
 DATE_LIKE = r"(?i).*\d:\d\d.*|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[-_ T].*)?|\d{8}[T_ ]\d{6}.*|.*\b[a-z]{3,9}\b.*\d\d"
 
 
@@ -136,7 +136,7 @@ class DateReader:
                 )
                 raise cells.error(
                     int(doubtful[0]),
-                    f"'{self._name}' is {word!r}, which may have the day or the month first; give the time "
+                    f"'{self._name}' is {word!r}, which may have the day or the month first; add "
                     f'format: "%d{mark}%m{mark}%Y{rest}" or format: "%m{mark}%d{mark}%Y{rest}"',
                 )
         return (first, second) if self._day_first else (second, first)

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from sensorio.base.errors import Place, SpecError, plural
+from sensorio.base.errors import Place, SpecError, plural, warn
 from sensorio.logs.text.blocks import Block, read_blocks
 from sensorio.logs.text.cells import Cells, NotPlainError, mask
 from sensorio.logs.text.converting import Converter
@@ -80,7 +80,7 @@ def _by_row(block: Block, layout: Layout, file: str) -> Cells:
         for line, cells in split_rows(text, layout.delimiter, max(block.line, layout.start), file)
         if cells != layout.headings and not (COMMENT.match(cells[0]) and not _is_data(cells, layout))
     ]
-    while block.last and len(rows) > 1 and _is_footer(rows, layout):
+    while block.last and len(rows) > 1 and _is_footer(rows, layout, file):
         rows.pop()
     for line, cells in rows:
         if len(cells) < count or any(cells[count:]):
@@ -103,11 +103,15 @@ def _is_data(cells: list[str], layout: Layout) -> bool:
     return layout.text_first and len(cells) == layout.width and any(map(VALUE.fullmatch, cells[1:]))
 
 
-def _is_footer(rows: list[Row], layout: Layout) -> bool:
+def _is_footer(rows: list[Row], layout: Layout, file: str) -> bool:
     """Tell whether the last row is a total or a closing note. A label that earlier rows use makes it data."""
     cells = rows[-1][1]
     label, *others = filter(None, cells)
     if _TOTAL.fullmatch(label):
-        return not any(label in earlier for _, earlier in rows[:-1])
+        if any(label in earlier for _, earlier in rows[:-1]) or any(":" in cell for cell in others):
+            return False
+        if layout.text_first and len(others) + 1 == len(layout.names):
+            warn(f"{file}:{rows[-1][0]}: left out the last row, taking '{label}' for a total; rename it if it is data")
+        return True
     lone = not others and len(layout.names) > 1 and label == cells[0] and label[0].isalpha()
     return lone and not VALUE.fullmatch(label) and (not layout.text_first or (len(cells) == 1 and " " in label))

@@ -65,7 +65,7 @@ def split_rows(text: str, delimiter: str, first: int, file: str) -> Iterator[Row
     text = (
         re.sub(r'(?m)^#[^"\n]*"[^"\n]*$', lambda comment: comment[0].replace('"', "'"), text) if "#" in text else text
     )
-    source = itertools.chain(io.StringIO(text, newline="\n"), ["\0"])
+    source = itertools.chain(io.StringIO(text.replace("\0", "\ufffd"), newline="\n"), ["\0"])
     reader, line = csv.reader(source, delimiter=delimiter, skipinitialspace=True), first
     try:
         for cells in reader:
@@ -87,6 +87,7 @@ def find_layout(text: str, file: str, options: TextOptions) -> Layout:
     if not rows and not options.names:
         raise SpecError.at(Place(file), "there is no table in this file; is it the right one?")
     body = [row for row in rows if row[0] > (options.header or 0) and not COMMENT.match(row[1][0])]
+    body = body if options.header else body[_preamble(body) :]
     valued = [cells for _, cells in body if any(map(VALUE.fullmatch, cells))]
     valued = valued[len(valued) // 2 - 1 :] if len(valued) > 8 else valued
     widths = Counter(len(cells) for cells in valued or [cells for _, cells in body or rows])
@@ -107,7 +108,7 @@ def find_layout(text: str, file: str, options: TextOptions) -> Layout:
             "add names: [t, x, ...] if there is none, or else header: with its line, or delimiter:",
         )
     if not headings:
-        line = next((number for number, cells in body if len(cells) >= needed), 1) - 1
+        line = next((number for number, cells in body if len(cells) >= needed or VALUE.fullmatch(cells[0])), 1) - 1
     titles = list(options.names) or _trimmed(headings)
     titles += [""] * (max((len(_trimmed(cells)) for cells in usual), default=0) - len(titles)) * (not options.names)
     below = next((row for row in rows if row[0] > line), None)
@@ -121,6 +122,16 @@ def find_layout(text: str, file: str, options: TextOptions) -> Layout:
     unnamed = frozenset(name for name, title in zip(names, titles, strict=True) if not title)
     own = {name: unit for name, unit in zip(names, units, strict=False) if unit not in ("", "-")} | own
     return Layout(delimiter, headings, names, unnamed, own, line + 1, width, 0 not in columns)
+
+
+def _preamble(body: list[Row]) -> int:
+    """Count the rows such as `Serial,17` above the headings, where the data differs by beginning with a value."""
+    first = next((index for index, (_, cells) in enumerate(body) if VALUE.fullmatch(cells[0])), 0)
+    if not first or 2 * sum(bool(VALUE.fullmatch(cells[0])) for _, cells in body[first:]) <= len(body) - first:
+        return 0
+    width = len(_trimmed(body[first][1]))
+    wordy = [index for index, (_, cells) in enumerate(body[:first]) if sum(map(_is_word, cells)) >= width]
+    return wordy[-1] if wordy else 0
 
 
 def _delimiter(text: str) -> str:
@@ -188,7 +199,9 @@ def _is_units(cells: list[str]) -> bool:
     """A unit is known or bracketed, and no other cell is long. Alone, `d` or `h` is more likely a heading."""
     known = [cell for cell in cells if _UNIT.fullmatch(cell) or cell in TIME_UNITS.keys() - {"d", "h", "min", "day"}]
     rest = [cell for cell in cells if cell not in ("", "-", "1") and cell not in known]
-    return bool(known) and not any(map(VALUE.fullmatch, rest)) and sum(len(cell) > 5 for cell in rest) <= len(known)
+    if not known:
+        return not rest and "-" in cells and "1" not in cells
+    return not any(map(VALUE.fullmatch, rest)) and sum(len(cell) > 5 for cell in rest) <= len(known)
 
 
 def _bare(cells: list[str], delimiter: str) -> list[str]:

@@ -12,6 +12,7 @@ from sensorio.logs.text.cells import matches
 
 _GAPS = " '’\xa0\u202f\u2009"
 _OTHER = {".": ",", ",": "."}
+_IP_ADDRESS = r"[12]\d\d(?:\.[12]\d\d){3}"
 WHOLE = r"-?\d+"
 
 
@@ -20,12 +21,16 @@ def written_with(words: Any, mark: str) -> Any:
     group = f"[{_OTHER[mark]}{_GAPS}]"
     whole = rf"\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}"
     number = rf"(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+−]?\d+)?"
-    return matches(words, rf"[-+−]?(?:{number}|(?i:inf|infinity))|0[xX][0-9a-fA-F]{{1,15}}")
+    return matches(words, rf"[-+−]?(?:{number}|(?i:inf|infinity))|0[xX][0-9a-fA-F]{{1,15}}") & ~matches(
+        words, _IP_ADDRESS
+    )
 
 
 def marks_shown(words: Any) -> set[str]:
-    """Give the decimal marks that some word needs. `1.234` needs neither, since it may be a thousand and more."""
+    """Give the decimal marks that a column of numbers needs. `1.234` needs neither, since it may be a thousand and more."""
     point, comma = written_with(words, "."), written_with(words, ",")
+    if 2 * (point | comma).sum() < len(words):
+        return set()
     return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
 
 

@@ -27,6 +27,7 @@ class TimeColumn:
         format: A `strptime` pattern, for dates that do not show their order.
         clock: What the time counts from. By default "utc" or "local" for dates with or without a zone, else None.
         epoch: The UTC nanoseconds at which counts are zero.
+        interval: It is an end of an interval, for which messages name other keys.
     """
 
     columns: tuple[str, ...] = ()
@@ -34,6 +35,7 @@ class TimeColumn:
     format: str | None = None
     clock: str | None = None
     epoch: int | None = None
+    interval: bool = False
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from sensorio.logs.text.timing import choose_time
 
 _READERS = {"csv": read_delimited, "jsonl": read_json_lines, "parquet": read_parquet}
 _DEFAULTS = TextOptions()
+KEPT_BYTES = 128 << 20
 
 
 def read_text_table(path: str | os.PathLike[str], options: TextOptions = _DEFAULTS) -> Table:
@@ -31,12 +32,18 @@ def read_text_table(path: str | os.PathLike[str], options: TextOptions = _DEFAUL
 
 
 def iter_text_table(path: str | os.PathLike[str], options: TextOptions = _DEFAULTS) -> Iterator[Table]:
-    """Give at least one part, in bounded memory. The file is read twice, so that all parts have the same types."""
+    """Give at least one part, in bounded memory. A large file is read twice, so that all parts have the same types."""
     path, survey, first = Path(path), Survey(), 0
-    for cells in read_cells(path, Converter(options, partial(choose_time, options.time))):
-        survey.add(cells)
     converter = Converter(options, partial(choose_time, options.time))
+    kept: list[Cells] = []
+    size = 0
     for cells in read_cells(path, converter):
+        survey.add(cells)
+        size += sum(values.nbytes for values in cells.columns.values()) + 8 * cells.length
+        kept = [*kept, cells] if size <= KEPT_BYTES else []
+    if not kept:
+        converter = Converter(options, partial(choose_time, options.time))
+    for cells in kept or read_cells(path, converter):
         if cells.length or not survey.length:
             yield _table(path, [cells], survey, converter, first)
         first += cells.length

@@ -6,6 +6,7 @@ import contextlib
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,10 @@ def choose_time(time: TimeColumn | None, cells: Cells) -> list[TimeColumn]:
         return [time] if time else []
     names = list(cells.clocks) or [name for name in cells.columns if _TIME_NAME.fullmatch(stem(name))]
     evident = [name for name in names if holds_dates(cells.columns[name]) or tick(own_unit(name, cells) or "")]
-    names = evident or [name for name in names if name != "T" and name not in cells.units]
+    first = next(iter(cells.columns), "")
+    if first in ("time", "time_ns") and (time.unit or cells.units.get(first)) == "ns":
+        evident = [first]  # As `sensorio decode` writes it, before the fields that it was computed from.
+    names = evident or [name for name in names if name not in ("T", "Ts") and (name[1:] or name not in cells.units)]
     names = (
         names or [name for name, values in cells.columns.items() if holds_dates(values, r"\d{4}-\d\d-\d\d[T ].*")][:2]
     )
@@ -67,6 +71,7 @@ def own_unit(name: str, cells: Cells) -> str | None:
     unit = cells.units.get(name) or (
         suffixed[2].lower() if suffixed else last if len(last) > 2 and tick(last) else None
     )
+    unit = unit.lower() if unit and (unit.isupper() or unit.istitle()) and name != "T" else unit
     return _UNIT_WORDS.get(unit or last, unit)
 
 
@@ -91,6 +96,8 @@ class TimeReader:
         columns = [cells.columns.get(name, pa.nulls(cells.length)) for name in self.names]
         columns = [without(values, blanks) if values.type == pa.string() else values for values in columns]
         clock = "utc" if time.epoch is not None else time.clock or cells.clocks.get(self.names[0])
+        if any(cells.units.get(name, stem(name)[-3:]).lower() in ("utc", "gmt") for name in self.names):
+            clock = clock or ("utc" if holds_dates(columns[0], r".*\d{4}.*") else None)
         if any(values.null_count == len(values) for values in columns):
             return np.full(cells.length, NO_TIME), clock or (self._dates.clock if self._dates else None)
         kind = columns[0].type
@@ -161,7 +168,8 @@ class TimeReader:
             step = np.median(np.abs(np.diff(sizes))) if len(sizes) > 1 else 0
             likely = "s" if (sizes % 1).any() or step <= 1 else "ms" if step <= 1000 else "us" if step < 1e6 else "ns"
             advice = f"add the right one of {UNIT_NAMES}, perhaps unit: {likely}"
-        example = f"time: {{column: {name}, unit: ...}}"
+        example = f"{{path: {Path(cells.file).name}, unit: ...}}"
+        example = example if self._time.interval else f"time: {{column: {name}, unit: ...}}"
         raise cells.error(
             row, f"'{name}' is {values[row]}, which does not say what it counts; {advice} (as in {example})"
         )
