@@ -67,7 +67,7 @@ def first_timed(times: Array, start: int = 0, stop: int | None = None) -> int | 
     times = times[start:stop]
     for part in blocks(len(times), 1 << 14):
         if len(known := np.flatnonzero(times[part] != NO_TIME)):
-            return start + part.start + int(known[0])
+            return int(start + part.start + known[0])
     return None
 
 

@@ -66,7 +66,7 @@ def _one_a_bin(x: Array, y: Array, *, late: bool) -> tuple[Array, Array, float]:
     residuals = y - _median_line(x[::step], y[::step])[0] * x
     chosen, spreads = [], []
     for rows in np.array_split(np.arange(len(x)), min(_BINS, len(x) // _BIN_PAIRS)):
-        rows = rows[np.argsort(residuals[rows])]  # noqa: PLW2901
+        rows = rows[np.argsort(residuals[rows])]
         low, middle, high = residuals[rows[[len(rows) // 4, len(rows) // 2, len(rows) * 3 // 4]]]
         plausible = np.searchsorted(residuals[rows], low - 2 * (middle - low) - (high - low))
         chosen.append(rows[plausible if late else len(rows) // 2])

@@ -59,17 +59,22 @@ def _cause(early: str, first: Span, late: str, second: Span) -> str:
     if abs(first[1]) < DATES <= second[0]:
         return (
             f"The likely cause is the epoch: '{early}' counts from its own start, and '{late}' from a date. Say when "
-            f"its counter read 0, as in clock: {{zero: \"{format_time(second[0] - first[0], 'utc')}\"}} if both began "
+            f'its counter read 0, as in clock: {{zero: "{format_time(second[0] - first[0], "utc")}"}} if both began '
             "together, or use 'fit' or 'like'."
         )
     apart = (second[0] + second[1] - first[0] - first[1]) // 2
     for step in (HOUR, HOUR // 2, HOUR // 4):
         zone = round(apart / step) * step
-        if first[0] >= DATES and 0 < zone <= 26 * HOUR and _meet(first, second, zone) and (step == HOUR or zone > 3 * HOUR):
+        if (
+            first[0] >= DATES
+            and 0 < zone <= 26 * HOUR
+            and _meet(first, second, zone)
+            and (step == HOUR or zone > 3 * HOUR)
+        ):
             offset = f"{zone // HOUR:02}:{zone % HOUR // (60 * SECOND):02}"
             return (
                 f"The likely cause is a time zone: they are about {offset} hours apart. Give the one in local time its "
-                f"zone, as in clock: {{zone: \"+{offset}\"}} for '{late}' or clock: {{zone: \"-{offset}\"}} for "
+                f'zone, as in clock: {{zone: "+{offset}"}} for \'{late}\' or clock: {{zone: "-{offset}"}} for '
                 f"'{early}'; if its times claim to be UTC, use 'shift'."
             )
     return (

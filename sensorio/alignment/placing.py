@@ -12,7 +12,17 @@ import numpy as np
 
 from sensorio.alignment.arrivals import column_times
 from sensorio.alignment.clock_plan import NEVER, ClockPlan
-from sensorio.alignment.clocks import ABSOLUTE, DATES, GPS_EPOCH, WEEK, converted, drifted, exact_duration, first_timed
+from sensorio.alignment.clocks import (
+    ABSOLUTE,
+    DATES,
+    GPS_EPOCH,
+    WEEK,
+    converted,
+    drifted,
+    exact_duration,
+    first_timed,
+    gps_to_utc,
+)
 from sensorio.alignment.fitting import MAX_PAIRS, fit_line
 from sensorio.alignment.segments import Segment, describe_reboot, find_segments, unwrapped
 from sensorio.alignment.zones import local_to_utc
@@ -87,7 +97,9 @@ def counted(name: str, table: Table, plan: ClockPlan, wrap: int | None, notes: l
     """Do all that needs no other stream. `wrap` is the period that the table's spec has already unwrapped."""
     times = table.time
     if times is None or times.dtype != np.int64 or times.shape != (len(table),):
-        raise AlignError(f"'{name}' needs a time of one int64 of nanoseconds a row; give it 'time', or match it by index")
+        raise AlignError(
+            f"'{name}' needs a time of one int64 of nanoseconds a row; give it 'time', or match it by index"
+        )
     if plan.wrap and wrap:
         raise plan.mistake("wrap", f"the spec of '{name}' already unwraps its time; remove one 'wrap'")
     weekly = plan.week is not None or "gps-week" in (table.clock, plan.name)
@@ -124,12 +136,16 @@ def _on_named_clock(name: str, times: Array, clock: str | None, plan: ClockPlan)
         if clock in ("utc", "gps", "local"):
             raise plan.mistake("week", f"'{name}' is on {clock}, not on gps-week; remove 'week'")
         start = plan.week * WEEK
-        return converted(times, lambda block: block + start), "gps"
+        times, clock = converted(times, lambda block: block + start), "gps"
+        if plan.name != "utc":
+            return times, clock
     if clock == "gps-week" and plan.name in ("gps", "utc") and not (plan.shift or plan.fit or plan.like):
         raise plan.mistake("name", f"'{name}' counts from the start of a GPS week; say which with 'week'")
     if plan.name == "gps" and clock in ("utc", "local"):  # Dates that were written without the leap seconds.
         return converted(times, lambda block: block - GPS_EPOCH), "gps"
-    return times, "gps" if (clock, plan.name) == ("gps", "utc") and not plan.shift else plan.name or clock
+    if (clock, plan.name) == ("gps", "utc") and not plan.fit and abs(plan.shift) < DATES // 2:
+        return converted(times, gps_to_utc), "utc"  # A shift of years would be the user's own conversion.
+    return times, plan.name or clock
 
 
 def _kept(stream: Counted, *, live: bool) -> list[int]:
@@ -187,10 +203,8 @@ def _fitted(stream: Counted, kept: list[int], notes: list[str], *, absolute: boo
         )
     clock = plan.name or ("utc" if dates else None)
     plan = replace(plan, drift=tuple(fit.drift for fit in fits), name=clock if clock != stream.clock else plan.name)
-    if absolute:
-        plan = replace(plan, shift=plan.shift + fits[0].offset)
-    else:
-        plan = replace(plan, zero=tuple(fit.offset for fit in fits))
+    offsets = tuple(fit.offset for fit in fits)
+    plan = replace(plan, shift=plan.shift + offsets[0]) if absolute else replace(plan, zero=offsets)
     return replace(stream, plan=plan, clock=clock, segments=segments)
 
 

@@ -86,8 +86,10 @@ def _false_wraps(times: Array, steps: Array, wrap: int, reboot: int | None) -> A
     gaps = np.flatnonzero(steps > (SECOND if reboot is None else reboot))
     gaps = gaps[times[gaps] // wrap != times[gaps + 1] // wrap]
     if reboot is None:
-        gaps = gaps[[bool(gap and steps[gap] > 10 * np.median(steps[max(0, gap - _CONTEXT + 1) : gap])) for gap in gaps]]
-    return gaps + 1
+        gaps = gaps[
+            [bool(gap and steps[gap] > 10 * np.median(steps[max(0, gap - _CONTEXT + 1) : gap])) for gap in gaps]
+        ]
+    return np.asarray(gaps + 1)
 
 
 def _check(name: str, times: Array, plan: ClockPlan, segments: list[Segment], *, live: bool) -> None:
@@ -113,4 +115,6 @@ def describe_reboot(times: Array, segment: Segment) -> str:
     """Say where a segment after the first begins."""
     earlier = times[: segment.start][::-1]
     before, after = int(earlier[first_timed(earlier) or 0]), int(times[segment.start]) - segment.base
-    return f"at row {segment.start:,}, where its time goes from {format_time(before, None)} to {format_time(after, None)}"
+    return (
+        f"at row {segment.start:,}, where its time goes from {format_time(before, None)} to {format_time(after, None)}"
+    )

@@ -81,7 +81,9 @@ def timeline(sources: Mapping[str, Unplaced], *, causal: bool, live: bool = Fals
     """
     notes: list[str] = []
     streams = {
-        name: counted(name, source.table, _live(name, source.plan) if live else source.plan, source.wrap, notes, live=live)
+        name: counted(
+            name, source.table, _live(name, source.plan) if live else source.plan, source.wrap, notes, live=live
+        )
         for name, source in sources.items()
     }
     for name in sources:
@@ -117,7 +119,8 @@ def _live(name: str, plan: ClockPlan) -> ClockPlan:
     for key, barred, instead in (("unsorted", "sort", "drop"), ("duplicates", "last", "first")):
         if getattr(plan, key) == barred:
             raise plan.mistake(
-                key, f"a live sample cannot wait for later rows of '{name}' to change earlier ones; write {key}: {instead}"
+                key,
+                f"a live sample cannot wait for later rows of '{name}' to change earlier ones; write {key}: {instead}",
             )
     return replace(plan, unsorted=plan.unsorted or "drop")
 
@@ -197,7 +200,10 @@ def _common_clock(streams: Mapping[str, Counted], sources: Mapping[str, Unplaced
             f"stream that saw the same motion, or name: {common} with the shift that puts it on that clock",
         )
         if common == "local":
-            name, keys = next(n for n in clocks if clocks[n] == "local"), f"zone: its time zone; and for '{name}', {keys}"
+            name, keys = (
+                next(n for n in clocks if clocks[n] == "local"),
+                f"zone: its time zone; and for '{name}', {keys}",
+            )
         raise streams[name].plan.misfit(
             "name", f"the streams are on different clocks ({found}). In the clock of '{name}', write {keys}"
         )

@@ -13,11 +13,12 @@ from typing import TypeVar
 
 from sensorio.alignment.clock_plan import NEVER, ClockPlan, FitPlan, LikePlan, TimeSource
 from sensorio.alignment.clocks import ABSOLUTE, find_zone
-from sensorio.base.errors import SpecError, UsageError, suggest
-from sensorio.base.times import UNIT_NAMES, parse_duration, parse_instant, tick
+from sensorio.base.errors import SensorioError, SpecError, UsageError, suggest
+from sensorio.base.times import NO_TIME, UNIT_NAMES, parse_duration, parse_instant, tick
+from sensorio.recording.load_text import LAYOUT_KEYS, load_text_options, table_parts
 from sensorio.spec import reader as read
 from sensorio.spec.nodes import Items, Node, Pairs, Text
-from sensorio.spec.reader import Reader, Section
+from sensorio.spec.reader import AlreadyReportedError, Reader, Section
 
 __all__ = ["CLOCK_KEYS", "ClockPlan", "load_clock"]
 
@@ -38,7 +39,7 @@ _CLASHES = (
 
 
 def load_clock(reader: Reader, node: Node | None, what: str, folder: Path | None = None) -> ClockPlan:
-    """Read the clock of the stream that `what` describes. A lone word is its `name`.
+    """Read the entry that `what` names, as in "the clock of 'imu'". A lone word is its `name`.
 
     Mistakes go to `reader`. A file of pairs is looked for in `folder`, by default that of the recording file.
     """
@@ -47,10 +48,10 @@ def load_clock(reader: Reader, node: Node | None, what: str, folder: Path | None
     if isinstance(node, Text):
         node = Pairs(node.place, {"name": node}, {"name": node.place})
     with reader.collecting():
-        pairs = read.mapping(node, f"the clock of {what}")
+        pairs = read.mapping(node, what)
         if "offset" in pairs.values:
-            reader.report(pairs.places["offset"], f"the clock of {what} has unknown key 'offset'; did you mean 'shift'?")
-        section = reader.section(pairs.without("offset"), f"the clock of {what}", CLOCK_KEYS)
+            reader.report(pairs.places["offset"], f"{what} has unknown key 'offset'; did you mean 'shift'?")
+        section = reader.section(pairs.without("offset"), what, CLOCK_KEYS)
         return _plan(section, Path(node.place.file).parent if folder is None else folder)
     return ClockPlan()
 
@@ -141,7 +142,9 @@ def _time(node: Node, what: str) -> tuple[int, bool]:
             node.place, f"{what} is '{word}'; write a date such as 2026-03-01T08:00:00Z, or a time such as 12.5s"
         )
     if not re.search(r"[T ].*(?:Z|[-+]\d\d(?::?\d\d)?)$", word):
-        raise SpecError.at(node.place, f"{what} names no zone; write it like 2026-03-01T08:00:00Z or ...T09:00:00+01:00")
+        raise SpecError.at(
+            node.place, f"{what} names no zone; write it like 2026-03-01T08:00:00Z or ...T09:00:00+01:00"
+        )
     return instant, True
 
 
@@ -177,7 +180,7 @@ def _fit(reader: Reader, folder: Path, node: Node, what: str) -> FitPlan:
     if not isinstance(node, Pairs):
         key = "pairs" if isinstance(node, Items) else "column"
         node = Pairs(node.place, {key: node}, {key: node.place})
-    section = reader.section(node, what, _FIT_KEYS)
+    section = reader.section(node, what, (*_FIT_KEYS, *LAYOUT_KEYS))
     plan = FitPlan(
         late=section.get("noise", read.choice("late", "both"), "late") == "late",
         tolerance=section.get("tolerance", _length, None),
@@ -185,7 +188,7 @@ def _fit(reader: Reader, folder: Path, node: Node, what: str) -> FitPlan:
     if "path" in section:
         section.refuse(["column", "unit", "pairs"], "it has 'path', whose columns are 'device' and 'host'")
         return replace(plan, pairs=_file_pairs(section, folder))
-    section.refuse(["device", "host"], "that names a column of the file at 'path'")
+    section.refuse(["device", "host", *LAYOUT_KEYS], "that is for a file of pairs, named by 'path'")
     if "pairs" in section:
         section.refuse(["column", "unit"], "it has 'pairs'")
         return replace(plan, pairs=section.need("pairs", _each(_pair), ""))
@@ -194,12 +197,30 @@ def _fit(reader: Reader, folder: Path, node: Node, what: str) -> FitPlan:
 
 def _pair(node: Node, what: str) -> tuple[int, int]:
     if not isinstance(node, Items) or len(node.items) != 2:
-        raise SpecError.at(node.place, f"each of {what} is a device time and a host time: [12.5s, 2026-03-01T08:00:00Z]")
+        raise SpecError.at(
+            node.place, f"each of {what} is a device time and a host time: [12.5s, 2026-03-01T08:00:00Z]"
+        )
     return _time(node.items[0], "a device time")[0], _time(node.items[1], "a host time")[0]
 
 
 def _file_pairs(section: Section, folder: Path) -> tuple[tuple[int, int], ...]:
-    raise SpecError.at(section["path"].place, f"cannot read pairs from a file in {folder}; list them under 'pairs'")
+    """Read the two time columns of a table, each written like the `time` of a stream."""
+    path, columns = folder / section.need("path", read.text, "sync.csv"), []
+    layout = section.pairs.without(*_FIT_KEYS)
+    for key in ("device", "host"):
+        node, known = section.need(key, read.node, f"{{column: {key}_time, unit: s}}"), len(section.reader.problems)
+        pairs = layout | Pairs(node.place, {"time": node}, {"time": node.place})
+        options = load_text_options(Section(section.reader, pairs, section.what))
+        if len(section.reader.problems) > known:
+            raise AlreadyReportedError
+        try:
+            parts = list(table_parts(path, options))
+        except SensorioError as error:
+            raise SpecError.at(node.place, str(error)) from None
+        if parts[0].time is None or parts[0].clock not in (None, "utc", "boot"):
+            raise SpecError.at(node.place, f"'{key}' must name a column of counts, or of dates with a zone")
+        columns.append([time for part in parts if part.time is not None for time in part.time.tolist()])
+    return tuple(pair for pair in zip(*columns, strict=True) if NO_TIME not in pair)
 
 
 def _like(reader: Reader, node: Node, what: str) -> LikePlan:
