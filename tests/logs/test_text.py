@@ -250,7 +250,7 @@ def test_decoded_tables_read_back(tmp_path, suffix):
         "  - level: {type: u8, missing: 255}\n"
     )
     rows = np.array([(2**62 + 1, (1, -3), 255), (2**62 + 2, (4, 5), 7)], "<u8,(2,)<i2,u1")
-    (table,) = sensorio.read(rows.tobytes(), spec).tables.values()
+    table = sensorio.read(rows.tobytes(), spec)["imu"]
     with (tmp_path / f"a.{suffix}").open("wb") as stream:
         writer = WRITERS[suffix](stream)
         writer.write(table)
