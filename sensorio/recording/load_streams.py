@@ -55,8 +55,6 @@ def load_source(section: Section, name: str, folder: Path) -> Source:
     clocks = ("capture", "device") if form == "velodyne" else ("header", "recording")
     if "topic" in section:
         section.refuse(["message"], "'topic' says the same; keep one")
-    if "camera_info" in section:
-        section.refuse(["frame"], "its camera_info names the frame")
     if form in ("tum", "euroc"):
         section.refuse(["times"], f"{form} rows have their own")
     if form in TRAJECTORIES and form != "oxts":

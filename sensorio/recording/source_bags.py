@@ -16,6 +16,7 @@ from sensorio.clouds.ros_frames import _links as tf_pairs
 from sensorio.decode.arrays import Array
 from sensorio.decode.table import Table, columns_of
 from sensorio.decode.tabulating import RECEIVED
+from sensorio.geometry.camera import Camera
 from sensorio.geometry.trajectory import Trajectory
 from sensorio.geometry.transform import Transform
 from sensorio.logs.ros.layout import CLOUD, COMPRESSED_IMAGE, IMAGE, STAMP
@@ -111,7 +112,12 @@ class Topic:
                 )
         camera = bag.camera(info.topic, rectified=bool(info.rectified))
         turned = info.rectified and camera.frame != bag.camera(info.topic, index=0).frame
-        links = (bag.rectification(info.topic, first=info.first),) if turned else ()
+        links: tuple[Transform, ...] = (bag.rectification(info.topic, first=info.first),) if turned else ()
+        if frame := opened.frame:
+            links = tuple(Transform(link.matrix, link.source, frame) for link in links)
+            camera = Camera(
+                camera.matrix, frame=frame, size=camera.size, model=camera.model, distortion=camera.distortion
+            )
         return replace(opened, frame=camera.frame, camera=camera, links=links)
 
     def _tf(self) -> Opened:

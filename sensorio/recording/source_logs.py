@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from sensorio.base.errors import UnknownNameError, listing
+from sensorio.base.errors import SpecError, UnknownNameError, listing
 from sensorio.base.times import NO_TIME
 from sensorio.decode.log import Log
 from sensorio.decode.table import Table, columns_of
 from sensorio.logs.formats import open_decoder
 from sensorio.logs.reading import iter_read, read
 from sensorio.logs.sources import open_source
+from sensorio.recording import load_text
 from sensorio.recording.source_model import Source
 from sensorio.recording.source_rows import check_alike
 
@@ -62,7 +63,7 @@ def in_sequence(
     first: Table | None = None
     last: int | None = None
     unknown, given = None, False
-    with source.blaming("path", names="time" if source.text is not None else "message"):
+    with source.blaming("path", names="message"):
         for path in paths:
             shift = None
             try:
@@ -77,17 +78,31 @@ def in_sequence(
                         continue
                     known = part.time[part.time != NO_TIME]
                     if shift is None:
-                        period = None if last is None else wrap_of(source, path, part.name)
-                        shift = round((last - int(known[0])) / period) * period if period and last is not None else 0
+                        shift = 0 if last is None else _wrapped(last, int(known[0]), wrap_of(source, path, part.name))
                     last = int(known[-1]) + shift
                     time = np.where(part.time == NO_TIME, NO_TIME, part.time + shift)
                     yield Table(part.name, columns_of(part), len(part), time, part.clock)
             except UnknownNameError as error:
-                if source.text is not None:
-                    raise
                 unknown = unknown or error
         if unknown and not given:
             raise unknown
+
+
+def _wrapped(last: int, first: int, period: int | None) -> int:
+    """Give the whole periods that bring a file's first time nearest to the last of the file before, as in one file."""
+    return max(0, round((last - first) / period)) * period if period else 0
+
+
+def text_parts(source: Source, path: Path) -> Iterator[Table]:
+    """Give a text table in bounded memory. Where a key names a column that is not there, the error shows both files."""
+    assert source.text
+    try:
+        yield from load_text.table_parts(path, source.text)
+    except SpecError as error:
+        message = error.problems[0].message
+        if key := next((key for key in source.places if message.startswith(f"'{key}' names")), None):
+            raise SpecError([*source.error(key, f"this does not fit {path}").problems, *error.problems]) from None
+        raise
 
 
 def wrap_of(source: Source, path: Path, table: str) -> int | None:

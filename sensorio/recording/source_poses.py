@@ -94,7 +94,7 @@ def _oxts(source: Source, path: Path) -> Opened:
         texts = [read_rows(file) for file in files]
     values = np.concatenate([rows.numbers(rows.width([30], "an oxts record has 30")) for rows in texts])
     if path.is_dir():
-        own = replace(source, times=source.times or ListedTimes(folder / "timestamps.txt", first=0))
+        own = replace(source, times=source.times or ListedTimes(folder / "timestamps.txt"))
         _, table = timed_files(own, list(files))
         time, clock = table.time, table.clock
     else:

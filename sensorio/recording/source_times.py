@@ -114,7 +114,8 @@ def _named_files(folder: Path, names: list[str], paths: list[Path]) -> list[Path
     """Find each name by its path from the list's folder, or else by its last part."""
 
     def plain(name: object) -> str:
-        return unicodedata.normalize("NFC", str(name).replace("\\", "/")).casefold()
+        stem, dot, extension = unicodedata.normalize("NFC", str(name).replace("\\", "/")).rpartition(".")
+        return stem + dot + extension.lower()
 
     whole, short = {plain(path): path for path in paths}, {plain(path.name): path for path in paths}
     if len(short) < len(paths):
@@ -144,7 +145,8 @@ def _lines(source: Source, times: ListedTimes, rows: Rows, paths: list[Path]) ->
     if numbers is None or not unbroken or count < len(paths):
         raise source.error("times", f"{counts}; make them equal, or list each file's name after its time")
     if first is None:
-        first = 0 if numbers.min() == 0 else 1 if numbers.max() == count else None
+        is_kitti = re.fullmatch(r"0\d{9}", paths[0].stem)  # Its ten-digit names count from 0.
+        first = 0 if is_kitti or numbers.min() == 0 else 1 if numbers.max() == count else None
     if first is None:
         raise source.error(
             "times",

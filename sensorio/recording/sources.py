@@ -11,12 +11,11 @@ from typing import Any
 from sensorio.decode.arrays import Array
 from sensorio.decode.table import Table
 from sensorio.geometry.trajectory import Trajectory
-from sensorio.recording import load_text
 from sensorio.recording.load_streams import SOURCE_KEYS, check_keys, kind_by_form, load_source
 from sensorio.recording.source_bags import Topic, check_time
 from sensorio.recording.source_files import Form, locate
 from sensorio.recording.source_items import Series, open_clouds, open_images, open_sweeps
-from sensorio.recording.source_logs import in_sequence, log_parts, pass_key, whole_log, wrap_of
+from sensorio.recording.source_logs import in_sequence, log_parts, pass_key, text_parts, whole_log, wrap_of
 from sensorio.recording.source_model import Kind, Opened, Source
 from sensorio.recording.source_poses import open_trajectory
 from sensorio.recording.source_rows import check_senders, described, kept_rows, shape_table, stacked
@@ -74,8 +73,8 @@ def open_source(source: Source, memo: dict[Any, Any] | None = None) -> Opened:
     check_keys(source, form, kind_by_form(source, form))
     if form in _OPENERS:
         return _shaped(source, _OPENERS[form](source, paths))
-    if options := source.text:
-        parts = in_sequence(source, paths, partial(load_text.table_parts, options=options))
+    if form == "text":
+        parts = in_sequence(source, paths, partial(text_parts, source))
     else:
         parts = in_sequence(source, paths, partial(whole_log, source, memo=memo), wraps=True)
     table = stacked(list(_shaped_parts(source, parts)))
@@ -88,10 +87,8 @@ def table_parts(source: Source) -> Iterator[Table]:
     check_keys(source, form, "table")
     if form in _OPENERS:
         yield open_source(source).table
-    elif source.text:
-        yield from _shaped_parts(
-            source, in_sequence(source, paths, partial(load_text.table_parts, options=source.text))
-        )
+    elif form == "text":
+        yield from _shaped_parts(source, in_sequence(source, paths, partial(text_parts, source)))
     else:
         for part in _shaped_parts(source, in_sequence(source, paths, partial(log_parts, source), wraps=form == "log")):
             if form == "bag":

@@ -99,6 +99,7 @@ def test_each_file_gets_its_time(tmp_path, names, times, text, expected, clock):
     ("names", "times", "text", "seconds"),
     [
         pytest.param("00 02", "t.txt", "1.0\n2.0\n3.0", [1, 3], id="from-zero"),
+        pytest.param("0000000001", "t.txt", "1.0\n2.0\n3.0", [2], id="part-of-a-kitti-drive"),
         pytest.param("1 3", "t.txt", "1.0\n2.0\n3.0", [1, 3], id="from-one"),
         pytest.param("1 2", "{path: t.txt, first: 0}", "1.0\n2.0\n3.0", [2, 3], id="stated"),
         pytest.param("a c", "t.txt", "1.0 a.png\n2.0 b.png\n3.0 c.png", [1, 3], id="named"),

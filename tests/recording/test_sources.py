@@ -98,6 +98,18 @@ def test_messages_of_one_log_share_a_pass():
             read(source(SAMPLES, "path: gnss.ubx, on_damage: ignore"))
 
 
+def test_captures(tmp_path):
+    stored = SAMPLES.parent / "tests/fixtures/capture-v1.sio"
+    for name in ("1.sio", "2.SIO"):
+        (tmp_path / name).write_bytes(stored.read_bytes())
+    name, table = next(iter(sensorio.read(stored).items()))
+    tag = table.columns[0]
+    for path in (".", "'*.sio'"):
+        found = opened(tmp_path, f"path: {path}, message: {name}").table
+        assert found.time.tolist() == table.time.tolist() * 2
+        assert found.quality(tag).tolist() == table.quality(tag).tolist() * 2
+
+
 def test_mixed_senders_are_refused(tmp_path):
     (tmp_path / "s.yaml").write_text(spec_text("fields: [id: {type: u8, instance: true}, v: u8]"))
     (tmp_path / "1.bin").write_bytes(b"\1\5")
@@ -114,6 +126,8 @@ def test_text_tables(tmp_path):
     table = opened(tmp_path, keys).table
     assert (table["yaw"].tolist(), table.time.tolist()) == ([359, 1.5], [500 * MS, 1500 * MS])
     assert (table.units["yaw"], column_of(table, "state").code) == ("deg", True)
+    with pytest.raises(SpecError, match=r"^drive\.yaml:3:(?s:.*)choose from t, heading"):
+        opened(tmp_path, "path: 1.csv, time: {column: clock, unit: s}")
     (tmp_path / "3.csv").write_text("t,heading\n2.5,1\n")
     with pytest.raises(SpecError, match=r"3\.csv differs from the first file in state"):
         opened(tmp_path, keys)
@@ -247,6 +261,8 @@ def test_topics(bags):
     assert (images.frame, images.camera.matrix[0, 0]) == ("cam", 5)
     flat = topic(bags, "/front/image_rect, time: header, camera_info: {topic: /front/camera_info, rectified: true}")
     assert flat.camera.matrix[0, 0] == 4
+    named = topic(bags, "/front/image, time: header, camera_info: /front/camera_info, frame: front")
+    assert (named.frame, named.camera.frame, named.camera.distortion[0]) == ("front", "front", 0.1)
 
 
 def test_frames_of_a_bag(bags):
