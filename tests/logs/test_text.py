@@ -52,6 +52,7 @@ def cases(**named):
         quoted_commas='t [s],speed [m/s],count\n"0,5","1 250,25",1200\n"1,5","-2,5",7\n',
         titles='Pump 3\nSerial,17,\nExported,2024-03-01,\n\n# 5" pipe\n' + CLEAN,
         unit_row="t,speed,count\ns,m/s,\n0.5,1250.25,1200\n1.5,-2.5,7\n",
+        logger="TOA5,site\nt,speed,count\ns,m/s,\n,Avg,Tot\n0.5,1250.25,1200\n1.5,-2.5,7\n",
         dashes_for_units=CLEAN.replace("count\n", "count\n-,-,-\n"),
         gaps=CLEAN.replace("\n1.5", "\n\n,,\n# paused\nt [s],speed [m/s],count\n1.5"),
         totals=CLEAN + "Total,1247.75,1207\n\nEnd of export\n",
@@ -123,6 +124,7 @@ def test_time_column_is_found(read, content, options, expected, clock):
         comma_or_thousands=('a,b\n1,"1,234"\n', r":2:.*'1,234'.*decimal:"),
         two_marks=("a;b\n1;1,5\n2;2,5\n3;2.5\n", r":4:.*'2.5'"),
         stray_word=("a,b\n1,err\n2,3\n\n4,5\n", r":2:.*'b' is 'err'.*missing:"),
+        words_below_headings=("t [s],x\nboot,failed\n1,2\n2,3\n", r":2:.*'boot'"),
         error_cell=("a,b\n1,2\n#REF!,3\n4,5\n", r":3:.*#REF!"),
         stray_flag=("a,b\n1,true\n2,false\n3,maybe\n", r":4:.*'maybe'"),
         too_wide=("a,b\n1,2\n2,99999999999999999999\n", r":3:.*64-bit"),
@@ -167,6 +169,14 @@ def test_a_last_row_that_may_be_data_is_not_dropped_in_silence(read):
     assert len(read("phase,w\nL1,1\ntotal,1\nL1,2\ntotal,2\n")) == 4
     with pytest.warns(SensorioWarning, match=":4: left out"):
         assert len(read("phase,w\nL1,1\nL2,1\ntotal,2\n")) == 2
+
+
+def test_a_missing_number_may_be_spelled_otherwise(read):
+    np.testing.assert_equal(read("x\n-999.0\n-999\n1.5\n", missing=("-999",))["x"], [np.nan, np.nan, 1.5])
+
+
+def test_a_quoted_cell_may_hold_a_comment_sign(read):
+    assert read('x,note\n1,"a\n# b"\n2,5" pipe\n')["note"].tolist() == ["a\n# b", '5" pipe']
 
 
 def long_rows():

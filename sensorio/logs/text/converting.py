@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -46,6 +47,7 @@ class Converter:
         self.threaded = thread_count() > 1
         self._own_blanks = ("", *(word.lower() for word in options.missing))
         self._blanks = MISSING + self._own_blanks
+        self._markers = [float(word) for word in options.missing if re.fullmatch(r"-?\d{1,15}(?:\.\d+)?", word)]
         self._types: dict[str, Any] = {}
         self._marks: dict[str, str] = {}
         self._shown: set[str] = set()
@@ -133,6 +135,8 @@ class Converter:
             wide = np.abs(numbers.fill_null(0).to_numpy()) >= 2**63
             cells.blame(name, words, wide, f"which no 64-bit integer column holds; add text: [{name}]")
         self._types[name] = max(kind, numbers.type, key=_NUMBERS.index)
+        if self._markers:  # -999 is also written -999.0.
+            return pc.if_else(np.isin(numbers.to_numpy(zero_copy_only=False), self._markers), None, numbers)
         return numbers
 
     def _digits(self, name: str, words: Any, cells: Cells) -> Any:

@@ -14,8 +14,9 @@ from dataclasses import dataclass
 
 from sensorio.base.errors import Place, SpecError, plural
 from sensorio.base.times import TIME_UNITS
-from sensorio.logs.text.cells import MISSING, named
+from sensorio.logs.text.cells import MISSING, named, split_heading
 from sensorio.logs.text.options import TextOptions
+from sensorio.logs.text.timing import TIME_NAME, stem
 
 COMMENT = re.compile(r"#(?!N/A|NV\b|VALUE!|REF!|DIV/0!|NUM!|NAME\?|NULL!|#*$)#*|#$|//|%(?!$)")
 VALUE = re.compile(
@@ -61,12 +62,15 @@ def split_rows(text: str, delimiter: str, first: int, file: str) -> Iterator[Row
     """Give the line number and the trimmed cells of each row that is not empty."""
     if delimiter == " ":
         text = DATE_GAP.sub(r"\1T", "\n".join(" ".join(line.split()) for line in text.split("\n")))
-    # A quote in a comment opens no cell.
-    text = (
-        re.sub(r'(?m)^#[^"\n]*"[^"\n]*$', lambda comment: comment[0].replace('"', "'"), text) if "#" in text else text
-    )
-    source = itertools.chain(io.StringIO(text.replace("\0", "\ufffd"), newline="\n"), ["\0"])
-    reader, line = csv.reader(source, delimiter=delimiter, skipinitialspace=True), first
+    line = first
+
+    def lines() -> Iterator[str]:
+        for number, words in enumerate(io.StringIO(text.replace("\0", "\ufffd"), newline="\n"), first):
+            lone_quote = number == line and words[0] == "#" and words.count('"') == 1
+            yield words.replace('"', "'") if lone_quote else words  # In a comment it opens no cell.
+        yield "\0"  # It ends up in a cell whose quote is still open.
+
+    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
             if cells and cells[-1].endswith("\0"):
@@ -115,6 +119,9 @@ def find_layout(text: str, file: str, options: TextOptions) -> Layout:
     units: list[str] = []
     if headings and below and below[0] < first and _is_units(_bare(below[1], delimiter)):
         line, units = below[0], [re.sub(r"^[\[(](.*)[\])]$", r"\1", cell) for cell in _bare(below[1], delimiter)]
+        more = [cells for number, cells in rows if number == line + 1 < first]
+        if more and not more[0][0] and not any(map(VALUE.fullmatch, more[0])):
+            line += 1  # Loggers put a row such as ",Avg,Max" under the units.
     names, own = named([title or f"column{index + 1}" for index, title in enumerate(titles)])
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         message = f"two columns are called '{twice[0]}'; rename one, or give all headings with names: [...]"
@@ -136,7 +143,9 @@ def _preamble(body: list[Row]) -> int:
 
 def _delimiter(text: str) -> str:
     """Choose the one that cuts most lines into the same number of cells."""
-    lines = re.sub(r'"[^"\n]*"', "x", DATE_GAP.sub(r"\1T", text[:100_000])).split("\n")[:_HEAD_ROWS]
+    lines = re.sub(r'"[^"\n]*"| ?\[[^\]\n]*\]| ?\([^)\n]*\)', "x", DATE_GAP.sub(r"\1T", text[:100_000])).split("\n")[
+        :_HEAD_ROWS
+    ]
     lines = [line for line in lines if line.strip() and not COMMENT.match(line)] or lines
 
     def merit(delimiter: str) -> int:
@@ -184,14 +193,19 @@ def _is_heading(cells: list[str], columns: list[int], needed: int, delimiter: st
 
 
 def _best(rows: list[Row], delimiter: str, last: bool) -> Row:
-    """Choose the fullest row: the last such if data follows, and the first in a table of nothing but text."""
+    """Choose the fullest row, best one that names a time: the last such if values follow, and else the first."""
     bare = [(line, _bare(cells, delimiter), not COMMENT.match(cells[0])) for line, cells in rows]
     bare = [
         row for index, row in enumerate(bare) if not (index and bare[index - 1][0] == row[0] - 1 and _is_units(row[1]))
     ]
     if not bare:
         return 0, []
-    line, cells, _ = max(bare, key=lambda row: (sum(map(bool, row[1])), row[2], row[0] if last else -row[0]))
+
+    def merit(row: tuple[int, list[str], bool]) -> tuple[int, ...]:
+        timed = any(TIME_NAME.fullmatch(stem(split_heading(cell)[0])) for cell in row[1])
+        return sum(map(bool, row[1])), timed, row[2], row[0] if last else -row[0]
+
+    line, cells, _ = max(bare, key=merit)
     return line, cells
 
 

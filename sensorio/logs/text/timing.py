@@ -20,7 +20,7 @@ from sensorio.logs.text.cells import MISSING, Cells, mask, matches, without
 from sensorio.logs.text.dates import DATE_LIKE, DateReader
 from sensorio.logs.text.options import TimeColumn
 
-_TIME_NAME = re.compile(
+TIME_NAME = re.compile(
     r"(?:unix|epoch|utc|elapsed)?(?:t|ts|time|timestamp|stamp|datetime|date|zeit|uhrzeit|datum|zeitstempel)(?:utc)?"
 )
 _SUFFIX = re.compile(r"(.*)[_ /.](ns|us|µs|ms|s|sec|seconds)", re.IGNORECASE)
@@ -38,7 +38,7 @@ def choose_time(time: TimeColumn | None, cells: Cells) -> list[TimeColumn]:
     """Fill in the column of a time that names none. A table with no evident one has no time."""
     if time is None or time.columns:
         return [time] if time else []
-    names = list(cells.clocks) or [name for name in cells.columns if _TIME_NAME.fullmatch(stem(name))]
+    names = list(cells.clocks) or [name for name in cells.columns if TIME_NAME.fullmatch(stem(name))]
     evident = [name for name in names if holds_dates(cells.columns[name]) or tick(own_unit(name, cells) or "")]
     first = next(iter(cells.columns), "")
     if first in ("time", "time_ns") and (time.unit or cells.units.get(first)) == "ns":
