@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from sensorio.recording.statistics import Statistics
     from sensorio.spec.loader import load_spec, parse_spec
     from sensorio.spec.model import Spec
+    from sensorio.vision.images import read_image
 
 __version__ = "0.1.0"
 
@@ -89,6 +90,7 @@ __all__ = [
     "read",
     "read_calibration",
     "read_cloud",
+    "read_image",
     "read_sweeps",
     "read_table",
     "read_trajectory",
@@ -125,6 +127,7 @@ _HOMES = {
     "alignment.estimation": "estimate_clock",
     "spec.loader": "load_spec parse_spec",
     "spec.model": "Spec",
+    "vision.images": "read_image",
 }
 
 

@@ -21,13 +21,13 @@ _NORM_TOLERANCE = 1e-2
 def tree_of(fixed: Sequence[Table], moving: Sequence[Table], max_gap: Duration) -> FrameTree:
     """Take tables of TransformStamped items. Of links that close a cycle, the moving one with fewest poses is left out."""
     links: list[Transform | Trajectory] = []
-    for child, parent, _, poses in _links(fixed, timed=False):
+    for child, parent, _, poses in links_of(fixed, timed=False):
         if not np.allclose(poses, poses[-1], rtol=0, atol=1e-9):
             warn(f"the static transform from '{child}' to '{parent}' changes during the bag; the last one is used")
         links.append(
             Transform.from_parts(source=child, target=parent, translation=poses[-1, :3], quaternion_xyzw=poses[-1, 3:])
         )
-    for child, parent, time, poses in sorted(_links(moving, timed=True), key=lambda link: -len(link[2])):
+    for child, parent, time, poses in sorted(links_of(moving, timed=True), key=lambda link: -len(link[2])):
         links.append(
             Trajectory.from_parts(
                 time, poses[:, :3], source=child, target=parent, quaternions_xyzw=poses[:, 3:], max_gap=max_gap
@@ -42,7 +42,7 @@ def tree_of(fixed: Sequence[Table], moving: Sequence[Table], max_gap: Duration) 
     return tree
 
 
-def _links(tables: Sequence[Table], *, timed: bool) -> Iterator[tuple[str, str, Array, Array]]:
+def links_of(tables: Sequence[Table], *, timed: bool) -> Iterator[tuple[str, str, Array, Array]]:
     """Give each pair's child, parent, times and rows of x y z qx qy qz qw."""
     if not tables:
         return

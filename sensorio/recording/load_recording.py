@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sensorio.alignment.aligned import RESERVED
@@ -80,6 +80,10 @@ def load_recording(file: str | os.PathLike[str], folder: str | os.PathLike[str] 
     seed = section.get("seed", read.between(0, 2**63 - 1), 0)
     reader.finish()
     assert rig is not None
+    for camera in (
+        sources.keys() & rig.cameras.keys()
+    ):  # A calibration describes the stored pixels, which EXIF would turn.
+        sources[camera] = replace(sources[camera], orientation=sources[camera].orientation or "refuse")
     saved = None if statistics is None else path.parent / statistics
     return Plan(
         name,

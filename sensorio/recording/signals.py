@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from sensorio.alignment.aggregates import AGGREGATES, Aggregate
 from sensorio.alignment.aligned import RESERVED, Aligned, matched
+from sensorio.alignment.blending import blends
 from sensorio.alignment.channels import DTYPES, Channels, Scaling
 from sensorio.alignment.inputs import Input
 from sensorio.alignment.matching import Matcher, Rule
 from sensorio.alignment.windows import Window
-from sensorio.base.errors import AlignError, SensorioError, SpecError, UsageError, listing, suggest
+from sensorio.base.errors import AlignError, SensorioError, SpecError, UsageError, listing, suggest, warn
+from sensorio.decode.column import Column
+from sensorio.decode.table import Table, columns_of
 from sensorio.recording.inputs import Context, InputPlan
 from sensorio.recording.statistics import METHODS, Normalization
 from sensorio.spec import reader as read
@@ -40,14 +45,44 @@ def signal_input(plan: InputPlan, context: Context) -> tuple[Input, Normalizatio
         section.need("within", read.node, "50ms, the furthest that a row may be from the instant that it stands for")
     columns, classes = (section.get(key, _names, None) for key in ("columns", "classes"))
     dtype = section.get("dtype", read.choice(*DTYPES), "float32" if kinds or "normalize" in section else None)
+    blended = plan.rule.match == "linear" and dtype != "int64" and not (classes or kinds or window.rows)
     try:
-        source = Channels(name, matcher.stream.table, columns, dtype, labels=plan.target, classes=classes or ())
+        table = _as_measurements(matcher.stream.table) if blended else matcher.stream.table
+        source = Channels(name, table, columns, dtype, labels=plan.target, classes=classes or ())
         made = Aggregate(name, matcher, source, window, kinds) if kinds else Input(name, matcher, source, window)
     except SensorioError as error:
         raise SpecError.at(section.pairs.values.get("columns", section.pairs).place, str(error)) from None
+    if blended and (doubtful := [own for own, column in source.columns.items() if _looks_coded(column)]):
+        warn(
+            f"'{name}' blends {listing(doubtful)}, whose few whole values look like codes. "
+            f"If they are, list them in 'codes' of stream '{plan.streams[0]}'; if not, give them 'units' there"
+        )
     if source.dtype == "int64" or classes:
         section.refuse(["normalize"], "whole numbers and class ids keep their values")
     return made, section.get("normalize", lambda node, what: _normalization(section, node, what, made), None)
+
+
+def _as_measurements(table: Table) -> Table:
+    """Let 64-bit integers blend too, as every whole number of a text table is one."""
+    columns = {
+        name: replace(column, meaning=replace(column.meaning, scale=Fraction(1)))
+        if column.stays_integer and not (column.code or column.meaning.enum)
+        else column
+        for name, column in columns_of(table).items()
+    }
+    return Table(table.name, columns, len(table))
+
+
+def _looks_coded(column: Column) -> bool:
+    if (
+        not blends(column)
+        or column.raw.dtype.kind == "f"
+        or column.meaning.unit
+        or column.meaning.scale not in (None, 1)
+    ):
+        return False
+    spread = column.raw[:: 1 + len(column.raw) // 1000]
+    return 1 < len(np.unique(spread)) <= min(8, len(spread) // 4)
 
 
 def _names(node: Node, what: str) -> list[str]:

@@ -12,7 +12,7 @@ import numpy as np
 from sensorio.base.errors import listing, suggest, warn
 from sensorio.base.times import NO_TIME
 from sensorio.clouds.bag import Bag, open_bag
-from sensorio.clouds.ros_frames import _links as tf_pairs
+from sensorio.clouds.ros_frames import links_of as tf_pairs
 from sensorio.decode.arrays import Array
 from sensorio.decode.table import Table, columns_of
 from sensorio.decode.tabulating import RECEIVED

@@ -9,7 +9,21 @@ from pathlib import Path
 
 from tests.benchmarks.harness import row
 
-SUITES = ("records", "frames", "formats", "can", "clouds", "velodyne", "ros", "commands", "capture", "soak", "diagnosis")
+SUITES = (
+    "records",
+    "frames",
+    "formats",
+    "can",
+    "clouds",
+    "velodyne",
+    "ros",
+    "training",
+    "memory",
+    "commands",
+    "capture",
+    "soak",
+    "diagnosis",
+)
 
 print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
 row("work", "sensorio", "peer", "ratio", "target")

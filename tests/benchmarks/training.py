@@ -1,0 +1,96 @@
+"""Aligning 5 million rows to 10 million, and batches of 100-step windows."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+import sensorio
+from tests.benchmarks.harness import best_times, row
+
+MS, STEPS, BATCH = 10**6, 100, 256
+SPEC = "sensorio: 1\nname: imu\nendian: little\nlayout: packed\nfields: [t: {type: u64, unit: ns}, v: {type: f32, count: 6}]\ntime: t\n"
+RECORDING = f"""sensorio: 1
+streams:
+  imu: {{path: imu.bin, spec: imu.yaml}}
+sample: {{on: imu, inputs: {{imu: {{columns: v, window: {STEPS}}}}}}}
+"""
+
+
+def rates(work, count, unit, ours, peer, theirs, target=None):
+    ratio, speeds = theirs / ours, [f"{count / seconds / 1e6:,.3g} M {unit}/s" for seconds in (ours, theirs)]
+    row(
+        work,
+        speeds[0],
+        f"{peer} {speeds[1]}",
+        f"{ratio:.2f}x",
+        f">= {target}x" if target else "",
+        target and ratio >= target,
+    )
+
+
+def aligning(samples, rows):
+    """Each side starts from its own tables, and ends with the matched values of three float64 columns."""
+    random = np.random.default_rng(0)
+    on, time = (np.cumsum(random.integers(1, 2 * 10**13 // count, count)) for count in (samples, rows))
+    columns = {name: random.normal(size=rows) for name in "xyz"}
+    tables = {"on": sensorio.Table.from_columns({}, time=on), "imu": sensorio.Table.from_columns(columns, time=time)}
+    frames = [pd.DataFrame({"time": on}), pd.DataFrame({"time": time} | columns)]
+    arrows = [pl.from_pandas(frame).set_sorted("time") for frame in frames]
+
+    def ours():
+        table = sensorio.align(tables, on="on", within="2ms")["imu"]
+        return [table[name] for name in columns]
+
+    def by_pandas():
+        return pd.merge_asof(*frames, on="time", tolerance=2 * MS)
+
+    def by_polars():
+        return arrows[0].join_asof(arrows[1], on="time", tolerance=2 * MS)
+
+    for peer in (by_pandas, by_polars):
+        np.testing.assert_array_equal(ours()[2], peer()["z"].to_numpy())
+    mine, pandas, polars = best_times(ours, by_pandas, by_polars)
+    rates(f"align {samples:,} samples, {rows:,} rows", samples, "samples", mine, "pandas.merge_asof", pandas, 1.5)
+    rates("", samples, "samples", mine, "polars join_asof", polars, 1)
+
+
+class ByHand(Dataset):
+    """The usual way, on arrays that are already decoded: a slice for each item, with no validity or ages."""
+
+    def __init__(self, time, values):
+        self.time, self.values = time, values
+
+    def __len__(self):
+        return len(self.time) - STEPS + 1
+
+    def __getitem__(self, index):
+        return {"time": self.time[index + STEPS - 1], "imu": torch.from_numpy(self.values[index : index + STEPS])}
+
+
+def windows(folder, count=300_000):
+    records = np.empty(count, [("t", "<u8"), ("v", "<f4", 6)])
+    records["t"], records["v"] = np.arange(count) * MS, np.random.default_rng(0).normal(size=(count, 6))
+    records.tofile(folder / "imu.bin")
+    (folder / "imu.yaml").write_text(SPEC)
+    (folder / "drive.yaml").write_text(RECORDING)
+    dataset, by_hand = (
+        sensorio.torch.SampleDataset(folder / "drive.yaml"),
+        ByHand(records["t"].astype(np.int64), records["v"].copy()),
+    )
+    assert torch.equal(dataset[7]["imu"], by_hand[7]["imu"])
+    for size in (BATCH, 64):
+        loaders = dataset.loader(size, shuffle=True), DataLoader(by_hand, size, shuffle=True)
+        ours, theirs = best_times(
+            *(lambda own=own: sum(len(batch["imu"]) for batch in own) for own in loaders), rounds=3
+        )
+        rates(
+            f"{STEPS}-step windows, batches of {size}", len(dataset), "samples", ours, "a per-item Dataset", theirs, 15
+        )
+
+
+def run(folder):
+    aligning(5_000_000, 10_000_000)
+    aligning(10_000_000, 5_000_000)
+    windows(folder)
