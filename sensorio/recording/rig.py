@@ -148,8 +148,8 @@ def build_rig(plan: RigPlan, opened: Mapping[str, Opened], streams: Mapping[str,
     for name, own in opened.items():
         place = plan.streams.get(name, plan.place)
         with option.blaming(place, f"stream '{name}': "):
-            for link in own.links:
-                _join(rig, link)
+            for carried in own.links:
+                rig.tree.add(carried)
             if own.pose is not None:
                 if own.table.time is None:
                     raise SpecError.at(place, f"the poses of stream '{name}' have no times; give it 'times'")
@@ -165,11 +165,7 @@ def build_rig(plan: RigPlan, opened: Mapping[str, Opened], streams: Mapping[str,
             )
     for link, place in plan.links:
         with option.blaming(place):
-            _join(rig, link)
+            rig.tree.add(link)
+        if isinstance(link, Trajectory):
+            rig.tracks[link.source, link.target] = Track(link, link.time)
     return rig
-
-
-def _join(rig: Rig, link: Link) -> None:
-    rig.tree.add(link)
-    if isinstance(link, Trajectory):
-        rig.tracks[link.source, link.target] = Track(link, link.time)

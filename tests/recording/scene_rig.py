@@ -10,7 +10,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from sensorio.recording.recording import Recording
-from sensorio.torch import SampleDataset
+from sensorio.recording.samples import Samples
 
 MS = 10**6
 ZERO = 1_700_000_000 * 10**9
@@ -151,14 +151,14 @@ def _present(keys):
     return {key: value for key, value in keys.items() if value is not None}
 
 
+def samples_of(path):
+    return Samples.of([Recording(path)])
+
+
 def batch_of(path):
     """Give all samples as one batch of numpy arrays, and their times in milliseconds under `ms`."""
-
-    def plain(value):
-        return {key: plain(own) for key, own in value.items()} if isinstance(value, dict) else np.asarray(value)
-
-    dataset = SampleDataset(Recording(path))
-    batch = plain(dataset[list(range(len(dataset)))])
+    samples = samples_of(path)
+    batch = samples.batch(np.arange(len(samples)))
     return batch | {"ms": ((batch["time"] - ZERO) // MS).tolist()}
 
 

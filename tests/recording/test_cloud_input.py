@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from sensorio.base.errors import SensorioWarning, SpecError
-from sensorio.torch import SampleDataset
 from tests.recording import scene_rig as rig
 from tests.recording.scene_rig import LANDMARKS, describe, load, seen
 
@@ -160,11 +159,13 @@ def test_narrowing_warns_once(folder):
 
 
 def test_a_dataset_pickles(folder):
-    dataset = SampleDataset(
+    dataset = rig.samples_of(
         describe(folder, {"points": POINTS | {"sweeps": 2}, "images": {"stream": "eye0", "match": "index"}})
     )
     copy = pickle.loads(pickle.dumps(dataset))
-    assert all(copy[1][key].equal(dataset[1][key]) for key in ("points", "images"))
+    assert all(
+        np.array_equal(copy.batch(np.arange(2))[key], dataset.batch(np.arange(2))[key]) for key in ("points", "images")
+    )
 
 
 @pytest.mark.parametrize(
@@ -186,7 +187,7 @@ def test_a_dataset_pickles(folder):
 )
 def test_mistakes_show_on_opening(folder, keys, options, message, line):
     with pytest.raises(SpecError, match=message) as caught:
-        SampleDataset(describe(folder, {"points": POINTS | keys}, **options))
+        rig.samples_of(describe(folder, {"points": POINTS | keys}, **options))
     assert line in caught.value.problems[0].place.source
 
 

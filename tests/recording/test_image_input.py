@@ -6,7 +6,6 @@ import pytest
 from PIL import Image
 
 from sensorio.base.errors import GeometryError, SpecError
-from sensorio.torch import SampleDataset
 from tests.recording import scene_rig as rig
 from tests.recording.scene_rig import K, describe, load, pixels, project, spots
 
@@ -143,7 +142,7 @@ def test_choosing_the_points(folder):
 )
 def test_mistakes_show_on_opening(folder, inputs, options, message):
     with pytest.raises(SpecError, match=message):
-        SampleDataset(describe(folder, inputs, **options))
+        rig.samples_of(describe(folder, inputs, **options))
 
 
 def test_a_later_image_of_another_size_is_an_error(folder):

@@ -3,7 +3,6 @@ import pytest
 import yaml
 
 from sensorio.base.errors import SpecError
-from sensorio.torch import SampleDataset
 from tests.recording import scene_rig as rig
 
 INPUTS = {
@@ -57,6 +56,6 @@ def test_a_kalibr_chain_with_its_time_shift_and_a_mount_in_the_spec(folder):
 )
 def test_mistakes_have_their_line(folder, options, message, line):
     with pytest.raises(SpecError, match=message) as caught:
-        SampleDataset(rig.describe(folder, INPUTS, **options))
+        rig.samples_of(rig.describe(folder, INPUTS, **options))
     assert caught.value.file.endswith("drive.yaml")
     assert line in caught.value.problems[0].place.source
