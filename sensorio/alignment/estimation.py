@@ -22,6 +22,8 @@ from sensorio.decode.table import Table
 
 _CANDIDATES, _BLOCKS, _MAX_POINTS = 5, 32, 1 << 17
 _MIN_CORRELATION, _MIN_SIGNIFICANCE, _MIN_CONFIDENCE = 0.5, 8.0, 0.3
+_MIN_LEAD = 0.6
+"""The confidence needed over a good rival: with several channels, noise alone gives one repeat a third."""
 _COVERAGE = 2.5
 """Standard errors in the uncertainty."""
 _FLOOR = 1e-3
@@ -105,7 +107,7 @@ def estimate_clock(
     allowed = period / 10 if tolerance is None else parse_duration(tolerance, "tolerance")
     best, rival = _best_two(own, other, _candidates(own, other, period, limit, drift=drift), period, drift=drift)
     confidence = 1 - best.unexplained / rival.unexplained
-    if rival.correlation > 0.8 and confidence < _MIN_CONFIDENCE:
+    if rival.correlation > 0.8 and confidence < _MIN_LEAD:
         shifts = " and ".join(format_duration(apart + match.lag) for match in (best, rival))
         raise AlignError(
             f"the motion is periodic or too plain: shifts of {shifts} fit about equally well. Give a max_shift of "
