@@ -28,7 +28,9 @@ def test_a_wheel_works_outside_the_checkout(tmp_path):
         [sys.executable, "-c", script, "demo"], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
     assert done.stdout.startswith(str(site / "sensorio" / "specs" / "ubx.yaml")), done.stderr
-    assert "torch.float32" in done.stdout
+    assert re.search(r"camera +\(32, 3, 48, 64\) +torch.float32", done.stdout), done.stderr
+    mean, stamped, corrected = map(float, re.findall(r"(?:mean|correction) +([\d.]+) cm", done.stdout))
+    assert 2 * corrected < stamped < mean
     assert "Compiling kernels" in done.stderr
     assert (site / "sensorio/specs/sensorio.schema.json").is_file()
 

@@ -5,15 +5,30 @@ from __future__ import annotations
 import contextlib
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import sensorio
 from sensorio.base.atomic import atomic, check_output
 from sensorio.base.errors import MissingExtraError
+from sensorio.base.optional import require
 from sensorio.cli.inputs import ForceOption
-from sensorio.cli.terminal import say, show
+from sensorio.cli.terminal import say, show, show_table
+
+if TYPE_CHECKING:
+    from sensorio.recording.collating import Sample
+    from sensorio.recording.recording import Recording
+
+_MEANINGS = {
+    "time": "nanoseconds of UTC",
+    "wheels": "the PLC's latest left and right speed",
+    "imu": "20 steps of accel and gyro",
+    "lidar": "points, padded to the largest cloud",
+    "lidar_mask": "which of them are real",
+    "camera": "RGB from 0 to 1",
+    "position": "the target",
+}
 
 
 def demo(
@@ -22,76 +37,117 @@ def demo(
     ] = None,
     force: ForceOption = False,
 ) -> None:
-    """Generate a short drive, decode, align and batch it, then capture a simulated PLC."""
-    from sensorio.analysis.demo_data import write_drive
+    """Generate a cart's IMU, PLC, lidar and camera data, find its clock error, and train a small model on it."""
+    from sensorio.analysis import demo_rig
 
     if output:
         check_output(output, force=force)
+    camera = _installed("PIL.Image", "vision", "The cart goes without its camera")
     with contextlib.ExitStack() as stack:
         folder = (
             stack.enter_context(atomic(output)) if output else Path(stack.enter_context(tempfile.TemporaryDirectory()))
         )
         folder.mkdir(exist_ok=True)
-        write_drive(folder, seconds=60)
-        _run(folder)
-        _capture(folder)
-    if output:
-        show(f"\nThe files are in {output}. Try: sensorio explain {output / 'imu.yaml'} {output / 'imu.bin'}")
+        show("A simulated cart shuttles along an aisle. Its PLC is captured on true time. Its other sensors are")
+        show("stamped by its own computer, whose clock is wrong. Where will the cart be in half a second?")
+        demo_rig.write_rig(folder / "cart", camera=camera)
+        stamped, corrected = _align(folder / "cart" / "cart.yaml", camera=camera)
+        if _installed("torch", "torch", "The next steps make batches and train a model"):
+            _train(stamped, corrected)
+        if output:
+            _write_drive(folder)
+        if output and camera:
+            demo_rig.write_overlay(corrected, folder / "cart" / "overlay.png")
+    if not output:
+        show("\nTo keep the files: sensorio demo -o FOLDER")
+        return
+    show(f"\nThe corrected recording is {output / 'cart' / 'cart.yaml'}, and {output} has more files to try:")
+    show(f"sensorio explain {output / 'imu.yaml'} {output / 'imu.bin'}")
 
 
-def _step(title: str, code: str, result: object) -> None:
+def _installed(module: str, extra: str, purpose: str) -> bool:
+    try:
+        require(module, extra)
+    except MissingExtraError as error:
+        say(f"\n{purpose}; {error}\n")
+        return False
+    return True
+
+
+def _step(title: str, *lines: object) -> None:
     show(f"\n{title}", bold=True)
-    show(f">>> {code}\n{result}")
+    show("\n".join(map(str, lines)))
 
 
-def _capture(folder: Path) -> None:
+def _align(path: Path, *, camera: bool) -> tuple[Recording, Recording]:
+    """Give the recording as its sensors stamped it, and with the clock that the data shows."""
+    from sensorio.analysis.demo_rig import DRIFT, SHIFT, recording_text
+
+    path.write_text(text := recording_text(camera=camera), encoding="utf-8", newline="\n")
+    stamped = sensorio.Recording(path)
+    _step(
+        "1. One file names the streams, and says what a sample is",
+        text,
+        f'>>> cart = sensorio.Recording("{path.name}")',
+        stamped,
+    )
+
+    found = sensorio.estimate_clock(stamped["imu"], stamped["plc"], columns="gyro", reference_columns=["left", "right"])
+    _step(
+        "2. The gyro and the wheels saw the same turns, which gives the clock's error",
+        '>>> print(sensorio.estimate_clock(cart["imu"], cart["plc"], columns="gyro", reference_columns=["left", "right"]))',
+        found,
+    )
+    clocks = {"planted": (SHIFT, DRIFT), "estimated": (found.shift, found.drift)}
+    rows = [(name, f"{shift / 1e6:.1f} ms", f"{drift:.0f} ppm") for name, (shift, drift) in clocks.items()]
+    show_table(("", ">shift", ">drift"), rows)
+    show(f"That clock line now goes into {path.name}, in each stream but the PLC's.")
+    path.write_text(recording_text(camera=camera, clock=str(found)), encoding="utf-8", newline="\n")
+    return stamped, sensorio.Recording(path)
+
+
+def _train(stamped: Recording, corrected: Recording) -> None:
+    from sensorio.torch._demo import STEPS, Model, error
+
+    dataset = sensorio.torch.SampleDataset(corrected, split="train")
+    _step(
+        "3. Samples become torch batches",
+        '>>> dataset = sensorio.torch.SampleDataset("cart.yaml", split="train")',
+        ">>> batch = next(iter(dataset.loader(batch_size=32, shuffle=True)))",
+    )
+    _show_batch(next(iter(dataset.loader(batch_size=32, shuffle=True))))
+
+    errors: dict[str, float] = {}
+    for name, recording in (("without clock correction", stamped), ("with clock correction", corrected)):
+        train, held_out = (sensorio.torch.SampleDataset(recording, split=split)[:] for split in ("train", "val"))
+        errors.setdefault("always the training mean", error(train["position"].mean(), held_out))
+        errors[name] = error(Model(train)(held_out), held_out)
+    _step(
+        "4. A small network is trained twice, and only the clock differs",
+        f"The same seed and {STEPS:,} steps on {len(train['time'])} samples; the last {len(held_out['time'])} are held out.",
+    )
+    show_table(
+        ("position in 500 ms", ">held-out RMS error"), [(name, f"{100 * own:.1f} cm") for name, own in errors.items()]
+    )
+
+
+def _show_batch(batch: Sample) -> None:
+    rows = [
+        (name, str(tuple(batch[name].shape)), str(batch[name].dtype), meaning)
+        for name, meaning in _MEANINGS.items()
+        if name in batch
+    ]
+    show_table(("key", "shape", "dtype", "holds"), rows)
+    matrices = ', and batch["calibration"] the lidar-to-image matrix' if "camera" in batch else ""
+    show(f'batch["valid"] and batch["age"] describe each input{matrices}.')
+
+
+def _write_drive(folder: Path) -> None:
+    """Add single files to try the other commands on, with a second of live capture from a simulated PLC."""
+    from sensorio.analysis.demo_data import write_drive
     from sensorio.capture.simulator import simulating
 
+    write_drive(folder, seconds=60)
     spec = sensorio.load_spec(folder / "press.yaml")
-    show(f"\n# press.yaml\n{(folder / 'press.yaml').read_text(encoding='utf-8').rstrip()}")
     with simulating(spec) as url:
         sensorio.record(spec, url, output=folder / "run.sio", duration="1s")
-    code = f'sensorio.record("press.yaml", "{url}", output="run.sio", duration="1s")\n>>> sensorio.read_table("run.sio").to_pandas()'
-    frame = sensorio.read_table(folder / "run.sio").to_pandas().drop(columns="received")
-    _step("5. A PLC is captured live, here from a simulator on this computer", code, frame.head(4).to_string())
-
-
-def _run(folder: Path) -> None:
-    show("A minute of driving: an IMU logs C structs at 100 Hz, and a u-blox receiver sends frames at 5 Hz.")
-    show(f"\n# imu.yaml\n{(folder / 'imu.yaml').read_text(encoding='utf-8').rstrip()}")
-    imu = sensorio.read_table(folder / "imu.bin", folder / "imu.yaml")
-    _step(
-        "1. Records become columns",
-        'sensorio.read_table("imu.bin", "imu.yaml").to_pandas()',
-        imu.to_pandas().head(4).to_string(),
-    )
-
-    log = sensorio.read(folder / "gnss.ubx", "ubx", on_damage="ignore")
-    _step(
-        "2. A flipped bit costs one frame, and is reported",
-        'sensorio.read("gnss.ubx", "ubx")',
-        f"{log}\n{log.report.gaps}",
-    )
-
-    aligned = sensorio.align({"imu": imu, "gnss": log["NAV-PVT"]}, on="gnss", within="20ms")
-    table = aligned.to_pandas()[["time", "gnss.gSpeed", "imu.accel[0]", "valid.imu", "age.imu"]][20:24].to_string()
-    _step(
-        "3. Streams meet in time",
-        'sensorio.align({"imu": imu, "gnss": log["NAV-PVT"]}, on="gnss", within="20ms")',
-        table,
-    )
-
-    try:
-        dataset_type = sensorio.torch.SampleDataset
-    except MissingExtraError as error:
-        say(f"\nThe next step makes torch batches; {error}")
-        return
-    window = {"from": "-490ms", "to": "0ms", "step": "10ms"}
-    dataset = dataset_type(aligned, inputs={"imu": {"columns": ["accel"], "window": window}, "gnss": ["gSpeed"]})
-    batch = next(iter(dataset.loader(batch_size=32, shuffle=True)))
-    shapes = "\n".join(
-        f"batch[{name!r}]: {tuple(batch[name].shape)} {batch[name].dtype}" for name in ("time", "imu", "gnss")
-    )
-    _step(
-        "4. Windows become batches", "SampleDataset(aligned, inputs=...).loader(batch_size=32)", f"{dataset}\n{shapes}"
-    )

@@ -77,9 +77,3 @@ def test_a_bad_spec_lists_all_its_mistakes(run, command):
     result = run(*command.split())
     assert result.status == 1
     assert re.findall(r"bad.yaml:(\d+:\d+).*did you mean '(\w+)'", result.err) == [("3:9", "little"), ("6:8", "f32")]
-
-
-def test_the_demo_ends_in_batches(run):
-    result = run("demo", "-o", "drive")
-    assert (result.status, "batch['imu']: (32, 50, 3) torch.float32" in result.out) == (0, True)
-    assert Path("drive/imu.bin").stat().st_size == 6000 * 16
