@@ -14,14 +14,14 @@ from torch.utils.data import DataLoader, Dataset
 
 from sensorio.alignment.aligned import Aligned
 from sensorio.base.errors import UsageError, listing
-from sensorio.base.mapped import share, unshare
+from sensorio.base.mapped import allocate, blocks, share, unshare
 from sensorio.decode.arrays import Array
 from sensorio.recording.collating import Sample, mapped, stack
 from sensorio.recording.recording import Cache, Recording
 from sensorio.recording.sampler import Sampler
 from sensorio.recording.samples import Samples, StatisticsLike
 from sensorio.recording.selection import BETWEEN, EXCLUDED
-from sensorio.torch.batches import Batches, process_group
+from sensorio.torch.batches import Batches, Loader, process_group
 
 RecordingLike = Recording | str | os.PathLike[str]
 
@@ -149,7 +149,7 @@ class SampleDataset(Dataset[Sample]):
         seed = self.seed if seed is None and ranks > 1 else seed
         order = _Order(self, shuffle, seed, options.get("generator"))
         batches = Batches(len(self), batch_size, drop_last, order, rank, ranks)
-        return DataLoader(self, batch_size=None, sampler=batches, **{"collate_fn": _unchanged, **options})
+        return Loader(self, batch_size=None, sampler=batches, **{"collate_fn": _unchanged, **options})
 
     def __getstate__(self) -> dict[str, Any]:
         if get_spawning_popen() is None:
@@ -185,9 +185,14 @@ class _Order:
         self._next, self._settings, dataset._epoch.value = epoch + 1, dataset._settings, epoch
         if not self._shuffle:
             return None
+        order = allocate(len(dataset), np.int64)
         if self._seed is None:
-            return torch.randperm(len(dataset), generator=self._generator).numpy()
-        return np.random.default_rng([self._seed % 2**64, epoch]).permutation(len(dataset))
+            torch.randperm(len(order), generator=self._generator, out=torch.from_numpy(order))
+            return order
+        for part in blocks(len(order)):
+            order[part] = np.arange(part.start, part.stop)
+        np.random.default_rng([self._seed % 2**64, epoch]).shuffle(order)
+        return order
 
 
 def collate(samples: Sequence[Sample]) -> Sample:
@@ -197,7 +202,7 @@ def collate(samples: Sequence[Sample]) -> Sample:
 
 def _tensor(values: Any) -> torch.Tensor:
     array = np.asarray(values)
-    return torch.from_numpy(array if array.flags.writeable and array.flags.c_contiguous else array.copy())
+    return torch.from_numpy(array if array.flags.carray else array.copy())
 
 
 def _unchanged(batch: Sample) -> Sample:

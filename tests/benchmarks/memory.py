@@ -5,6 +5,7 @@ import os
 import re
 import resource
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -102,6 +103,7 @@ def run(folder):
     )
     dataset = SampleDataset(recording, split="train")
     row("private memory with no workers", f"{private_memory() / MB:.0f} MB")
+    warnings.filterwarnings("ignore", "This DataLoader will create")  # Memory is measured here, not speed.
     for start in ("fork", "spawn"):
         for workers in (2, 4):
             options = {"num_workers": workers, "multiprocessing_context": start, "collate_fn": with_memory}

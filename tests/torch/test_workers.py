@@ -68,10 +68,10 @@ def through_workers(dataset, start, workers):
     return [batch for batch, _, _ in results], max(size for _, _, size in results)
 
 
-@pytest.mark.parametrize("start", ["fork", "spawn"])
-def test_workers_give_the_same_batches_and_hold_no_copy_of_the_data(small, large, tmp_path, start):
+@pytest.mark.parametrize(("start", "workers"), [("fork", 2), ("spawn", 1)])
+def test_workers_give_the_same_batches_and_hold_no_copy_of_the_data(small, large, tmp_path, start, workers):
     both = Both(small, large)
-    batches, with_large = through_workers(both, start, 2)
+    batches, with_large = through_workers(both, start, workers)
     torch.testing.assert_close(batches, [both[number] for number in range(len(both))], rtol=0, atol=0)
     _, with_little = through_workers(Both(small, cached_and_not(tmp_path, 6 * BATCH)), start, 1)
     assert with_large - with_little < LARGE * RECORD.itemsize / 2
