@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sensorio.alignment.blending import blend
-from sensorio.alignment.kernels.match import take_rows
+from sensorio.alignment.kernels.take import take_rows, take_windows
 from sensorio.base.errors import UsageError, listing, suggest, warn
 from sensorio.base.mapped import allocate, blocks
 from sensorio.decode.arrays import Array
@@ -68,7 +68,8 @@ class Channels:
         for part in self._blocks():
             self.complete[part] = self._check(part)
         self.scaling: Scaling | None = None
-        self._matrix: Array | None = None
+        self._stored: tuple[Array, Array] | None = None
+        self._width = len(self.names) * np.dtype(self.dtype).itemsize
 
     def _blocks(self) -> Iterable[slice]:
         return blocks(self._count, 1 + _BLOCK_VALUES // max(1, len(self.names)))
@@ -94,21 +95,33 @@ class Channels:
 
     def convert_ahead(self) -> None:
         """Convert all rows now, if they take little memory. Otherwise `take` converts those that it is asked for."""
-        if self._count * len(self.names) * np.dtype(self.dtype).itemsize <= _LARGEST_MATRIX:
+        if self._count * self._width <= _LARGEST_MATRIX:
             matrix = np.empty((self._count + 1, len(self.names)), self.dtype)
             for part in self._blocks():
                 matrix[part] = self._convert([column.take(part) for column in self.columns.values()])
             matrix[-1] = 0 if self.dtype == "int64" else np.nan
-            self._matrix = matrix
+            self._stored = _bytes(matrix), _bytes(self.complete)
 
     def take(self, rows: Array) -> tuple[Array, Array]:
         """Give (rows, channels), and whether each row is complete."""
-        if self._matrix is None:
+        if self._stored is None:
             return self._convert(self._taken(rows)), self.complete[rows]
         values, valid = np.empty((len(rows), len(self.names)), self.dtype), np.empty(len(rows), bool)
-        source, target = (array.reshape(-1).view(np.uint16) for array in (self._matrix, values))
-        take_rows(source, self.complete, np.ascontiguousarray(rows), self._matrix[0].nbytes // 2, target, valid)
+        take_rows(*self._stored, np.ascontiguousarray(rows), self._width, _bytes(values), _bytes(valid))
         return values, valid
+
+    def windows(self, times: Array, instants: Array, lasts: Array, steps: int) -> tuple[Array, Array, Array] | None:
+        """Do `take` in one pass for runs of rows that end at `lasts`, with their ages. Give None where that cannot be done."""
+        if self._stored is None:
+            return None
+        shape = (len(lasts), steps)
+        values, valid, ages = (
+            np.empty((*shape, len(self.names)), self.dtype),
+            np.empty(shape, bool),
+            np.empty(shape, np.int64),
+        )
+        whole = take_windows(*self._stored, times, instants, lasts, self._width, _bytes(values), _bytes(valid), ages)
+        return (values, valid, ages) if whole else None
 
     def exact(self, rows: Array) -> Array:
         """Give (rows, channels) in float64, unscaled."""
@@ -155,6 +168,10 @@ class Channels:
                 f"{self.dtype} merges distinct values of {listing(merged)} in input '{self._name}'; "
                 "leave those out, normalize them, subtract an origin first, or choose a wider dtype"
             )
+
+
+def _bytes(array: Array) -> Array:
+    return array.ravel().view(np.uint8)
 
 
 def _side_by_side(columns: list[Column], dtype: str) -> Array:

@@ -39,6 +39,10 @@ class Input:
 
     def fetch(self, query: Query) -> tuple[Array, Array, Array]:
         """Give values, validity and ages. A missing value is NaN, or 0 in an int64 input."""
+        if self.window.rows and (lasts := self.matcher.run_ends(query, self.window.rows)) is not None:
+            instants = query.time + self.matcher.at
+            if fetched := self.source.windows(self.matcher.stream.times, instants, lasts, self.window.rows):
+                return fetched
         rows, ages = self._rows(query)
         if self._linear:
             values = self.source.narrowed(self._exact(rows, ages))

@@ -171,3 +171,10 @@ class Matcher:
         rows, ages = (np.empty((len(anchors), count), np.int64) for _ in range(2))
         k.last_rows(self.stream.times, query.time + self.at, anchors, self.bounds(query), self.arrivals, rows, ages)
         return rows, ages
+
+    def run_ends(self, query: Query, count: int) -> Array | None:
+        """Give the last of each sample's `count` rows, if for all they are rows of the table that follow one another."""
+        if self.stream.order is not None or len(self.arrivals):
+            return None
+        lasts = np.ascontiguousarray(self.find(query)[0])
+        return None if self.stream.starts and (lasts + 1 - count < self.bounds(query)[:, k.LOW]).any() else lasts

@@ -62,11 +62,12 @@ class Timeline:
             return times
         return np.where(times == NO_TIME, NO_TIME, (times + self.spacing // 4) % self.spacing - self.spacing // 4)
 
-    def check_overlap(self, names: Iterable[str]) -> None:
-        """Raise an AlignError, with their spans and the likely cause, unless these streams share an instant."""
+    def check_overlap(self, names: Iterable[str], slack: int = 0) -> None:
+        """Raise an AlignError, with their spans and the likely cause, unless these streams come within `slack` of one instant."""
         times = {name: self.streams[name].times for name in names}
         if times and not (
-            all(map(len, times.values())) and max(t[0] for t in times.values()) <= min(t[-1] for t in times.values())
+            all(map(len, times.values()))
+            and max(int(t[0]) for t in times.values()) - slack <= min(t[-1] for t in times.values())
         ):
             raise AlignError(f"the streams do not overlap: {explain_spans(times, self.clock, self.shown)}")
 

@@ -81,6 +81,23 @@ def _prefetch(typing: Any, data: Any, position: Any) -> Any:
     return types.void(data, types.int64), emit
 
 
+def _copy_bytes(typing: Any, target: Any, to: Any, source: Any, at: Any, size: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointers = []
+        for side in (0, 2):
+            array = context.make_array(signature.args[side])(context, builder, arguments[side])
+            if config.BOUNDSCHECK:
+                for index in (arguments[side + 1], builder.add(arguments[side + 1], arguments[4])):
+                    cgutils.do_boundscheck(context, builder, index, builder.add(array.nitems, _WORD(1)))
+            pointers.append(builder.gep(array.data, [arguments[side + 1]]))
+        cgutils.raw_memcpy(builder, *pointers, arguments[4], 1)
+        return context.get_dummy_value()
+
+    return types.void(target, types.int64, source, types.int64, types.int64), emit
+
+
+copy_bytes = intrinsic(_copy_bytes)
+"""Copy into a byte array at a position, from another at a position, a number of bytes. They must not overlap."""
 prefetch = intrinsic(_prefetch)
 """Start loading a byte into the cache. It reads nothing, so the position may be out of bounds."""
 load8, load16, load32, load64 = map(_loader, (1, 2, 4, 8))

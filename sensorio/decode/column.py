@@ -12,6 +12,7 @@ import numpy as np
 
 from sensorio.decode.arrays import Array
 from sensorio.decode.conversions import characters, time_dtype, to_nanoseconds
+from sensorio.decode.picking import picked
 from sensorio.spec.scalars import Scalar
 from sensorio.spec.structs import Leaf, Meaning
 
@@ -135,7 +136,9 @@ class Column:
         if self.kind in ("text", "time"):
             return np.where(absent, "" if self.kind == "text" else np.array("NaT", values.dtype), values)
         with np.errstate(invalid="ignore"):
-            values = values.astype(np.result_type(values.dtype, np.float32), copy=values is self.raw)
+            values = values.astype(np.result_type(values.dtype, np.float32), copy=False)
+        if values is self.raw:
+            return picked(values, None, ~absent, np.nan)
         values[absent] = np.nan
         return values
 
@@ -144,12 +147,8 @@ class Column:
         if found is None:
             present, quality = (None if part is None else part[rows] for part in (self.present, self.quality))
             return replace(self, raw=self.raw[rows], present=present, quality=quality)
-        raw = _clipped(self.raw, rows) if len(self.raw) else np.zeros((len(rows), *self.raw.shape[1:]), self.raw.dtype)
-        raw[~found] = b"" if raw.dtype == object else raw.dtype.type()
-        present = found
-        if self.present is not None and len(self.raw):
-            present = _clipped(self.present, rows)
-            present[~found] = False
+        raw = picked(self.raw, rows, found, b"" if self.raw.dtype == object else self.raw.dtype.type())
+        present = found if self.present is None or not len(self.raw) else picked(self.present, rows, found, False)
         return replace(self, raw=raw, present=present, quality=None)
 
     def named_path(self, name: str) -> tuple[tuple[str, tuple[int, ...]], ...]:
@@ -167,14 +166,6 @@ class Column:
                 part + "".join(f"[{low + i}]" for low, i in zip(lower, axes, strict=False)) for part, lower in path
             )
             yield ".".join(parts), (slice(None), *index)
-
-
-def _clipped(array: Array, rows: Array) -> Array:
-    """`np.take` is the faster, but first copies the whole of an array that is not contiguous."""
-    if array.flags.c_contiguous:
-        return np.take(array, rows, axis=0, mode="clip")
-    taken: Array = array[np.clip(rows, 0, len(array) - 1)]
-    return taken
 
 
 def _strings(raw: Array, encoding: str) -> Array:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from sensorio.base import rotations
-from sensorio.base.errors import GeometryError
-from sensorio.base.times import NO_TIME, Duration, format_duration, format_time, parse_duration
+from sensorio.base.errors import GeometryError, warn
+from sensorio.base.times import NO_TIME, SECOND, Duration, format_duration, format_time, parse_duration
 from sensorio.decode.arrays import Array
 from sensorio.geometry.transform import Transform, check_frames, derived
 
@@ -33,12 +33,24 @@ class Trajectory:
         if len(time) != len(matrices):
             raise GeometryError(f"{self._title} have {len(time):,} times for {len(matrices):,} poses")
         if len(time) and (time[0] == NO_TIME or (time[1:] <= time[:-1]).any()):
+            self._warn_of_restart(time[time != NO_TIME])
             order = np.argsort(time, kind="stable")
             order = order[np.append(np.diff(time[order]) != 0, True) & (time[order] != NO_TIME)]
             time, matrices = time[order], matrices[order]
         if not len(time):
             raise GeometryError(f"{self._title} are empty; a trajectory needs at least one pose with a time")
         self.time, self.matrices = time, matrices
+
+    def _warn_of_restart(self, time: Array) -> None:
+        """A few long steps back, each to a stretch that is already covered, are runs of one clock and not disorder."""
+        backs = np.flatnonzero(np.diff(time) < -SECOND) + 1
+        if 0 < len(backs) <= len(time) // 20:
+            earlier, later = time[: backs[0]], time[backs[0] :]
+            if np.count_nonzero((earlier.min() <= later) & (later <= earlier[-1])) >= 10:
+                warn(
+                    f"the time of {self._title} steps back by {format_duration(int(time[backs[0] - 1] - time[backs[0]]))} at "
+                    f"pose {backs[0]}. If its clock restarted, sorting mixes two runs: give each a file of its own"
+                )
 
     @classmethod
     def from_matrices(

@@ -47,11 +47,15 @@ class Assembly:
 
     def check_overlap(self) -> None:
         """Refuse a sample whose streams never run at the same time."""
-        if sample := self.plan.sample:
-            names = [name for own in sample.inputs.values() for name in own.streams if own.rule.match != "index"]
-            self.timeline.check_overlap(
-                [name for name in dict.fromkeys([sample.on, *names]) if name in self.timeline.streams]
-            )
+        if not (sample := self.plan.sample):
+            return
+        timed = [(name, own) for own in sample.inputs.values() for name in own.streams if own.rule.match != "index"]
+        timed = [(name, own) for name, own in timed if name in self.timeline.streams]
+        if sample.on is None:
+            self.timeline.check_overlap(name for name, _ in timed)
+        elif sample.on in self.timeline.streams:
+            for name, own in timed:
+                self.timeline.check_overlap([sample.on, name], (own.rule.within or 0) + abs(own.at))
 
     def shown(self, times: Array) -> Array:
         """Give the times that a batch reports."""

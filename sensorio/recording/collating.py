@@ -80,4 +80,4 @@ def merged(first: Mapping[str, Any], second: Mapping[str, Any]) -> Sample:
 
 
 def mapped(convert: Callable[[Any], Any], values: Mapping[str, Any]) -> Sample:
-    return {key: mapped(convert, own) if isinstance(own, Mapping) else convert(own) for key, own in values.items()}
+    return {key: mapped(convert, own) if isinstance(own, dict) else convert(own) for key, own in values.items()}

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import Sampler
+from torch.utils.data import DataLoader, Sampler
 
 from sensorio.base.errors import warn
 from sensorio.decode.arrays import Array
@@ -51,6 +52,29 @@ class Batches(Sampler[Array]):
             places = np.arange(self._rank + first * self._ranks, self._rank + stop * self._ranks, self._ranks)
             places = places % self._count if share > self._share else places
             yield places if order is None else order[places]
+
+
+class Loader(DataLoader[Any]):
+    """A DataLoader that, with no workers and no pinning, skips the stock iterator, which costs as much as a batch."""
+
+    def __iter__(self) -> Any:
+        if self.num_workers or self.pin_memory:
+            return super().__iter__()
+        return _Pass(self)
+
+
+class _Pass:
+    def __init__(self, loader: Loader) -> None:
+        self._loader, self._indices = loader, iter(loader.sampler)
+
+    def __iter__(self) -> _Pass:
+        return self
+
+    def __next__(self) -> Any:
+        return self._loader.collate_fn(self._loader.dataset[next(self._indices)])
+
+    def __len__(self) -> int:
+        return len(self._loader)
 
 
 def process_group() -> tuple[int, int]:

@@ -57,7 +57,7 @@ def aligning(samples, rows):
 
 
 class ByHand(Dataset):
-    """The usual way, on arrays that are already decoded: a slice for each item, with no validity or ages."""
+    """The least that a per-item Dataset can do, on arrays that are already decoded: one slice, with no validity or ages."""
 
     def __init__(self, time, values):
         self.time, self.values = time, values
@@ -69,25 +69,38 @@ class ByHand(Dataset):
         return {"time": self.time[index + STEPS - 1], "imu": torch.from_numpy(self.values[index : index + STEPS])}
 
 
+class SameByHand(ByHand):
+    """The same samples as sensorio's."""
+
+    def __init__(self, time, values):
+        super().__init__(time, values)
+        self.valid = ~np.isnan(values).any(axis=1)
+
+    def __getitem__(self, index):
+        rows = slice(index, index + STEPS)
+        valid, age = (
+            torch.from_numpy(self.valid[rows]),
+            torch.from_numpy(self.time[index + STEPS - 1] - self.time[rows]),
+        )
+        return super().__getitem__(index) | {"valid": {"imu": valid}, "age": {"imu": age}}
+
+
 def windows(folder, count=300_000):
     records = np.empty(count, [("t", "<u8"), ("v", "<f4", 6)])
     records["t"], records["v"] = np.arange(count) * MS, np.random.default_rng(0).normal(size=(count, 6))
     records.tofile(folder / "imu.bin")
     (folder / "imu.yaml").write_text(SPEC)
     (folder / "drive.yaml").write_text(RECORDING)
-    dataset, by_hand = (
-        sensorio.torch.SampleDataset(folder / "drive.yaml"),
-        ByHand(records["t"].astype(np.int64), records["v"].copy()),
-    )
-    assert torch.equal(dataset[7]["imu"], by_hand[7]["imu"])
+    dataset = sensorio.torch.SampleDataset(folder / "drive.yaml")
+    peers = [kind(records["t"].astype(np.int64), records["v"].copy()) for kind in (SameByHand, ByHand)]
+    torch.testing.assert_close(dataset[:9], next(iter(DataLoader(peers[0], 9))), rtol=0, atol=0)
     for size in (BATCH, 64):
-        loaders = dataset.loader(size, shuffle=True), DataLoader(by_hand, size, shuffle=True)
-        ours, theirs = best_times(
+        loaders = dataset.loader(size, shuffle=True), *(DataLoader(peer, size, shuffle=True) for peer in peers)
+        ours, same, bare = best_times(
             *(lambda own=own: sum(len(batch["imu"]) for batch in own) for own in loaders), rounds=3
         )
-        rates(
-            f"{STEPS}-step windows, batches of {size}", len(dataset), "samples", ours, "a per-item Dataset", theirs, 15
-        )
+        rates(f"{STEPS}-step windows, batches of {size}", len(dataset), "samples", ours, "a per-item Dataset", same, 15)
+        rates("", len(dataset), "samples", ours, "one without valid and age", bare)
 
 
 def run(folder):

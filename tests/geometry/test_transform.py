@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation, Slerp
 
-from sensorio import FrameTree, GeometryError, Trajectory, Transform
+from sensorio import FrameTree, GeometryError, SensorioWarning, Trajectory, Transform
 
 S = 10**9
 HALF = 0.5**0.5
@@ -118,6 +118,11 @@ def test_poses_are_sorted_and_the_last_of_a_stamp_is_kept():
     matrices = [link("a", "b", (x, 0, 0)).matrix for x in (5, 1, 2)]
     poses = Trajectory.from_matrices([20, 10, 10], matrices, source="a", target="b")
     assert (poses.time.tolist(), poses.at(15).translation[0]) == ([10, 20], 3.5)
+
+
+def test_poses_whose_clock_restarts_are_not_mixed_in_silence():
+    with pytest.warns(SensorioWarning, match="steps back by 19 s at pose 20"):
+        Trajectory.from_matrices(np.tile(np.arange(20) * S, 2), [np.eye(4)] * 40, source="a", target="b")
 
 
 @pytest.mark.parametrize(

@@ -204,6 +204,11 @@ def test_a_mistake_is_shown_at_its_line(ramp, sample, words):
     assert caught.value.line == 5
 
 
+def test_a_setting_from_before_the_first_sample_holds_for_as_long_as_within_says(ramp):
+    write_csv(ramp / "recipe.csv", [-60_000], number=[7])
+    assert dataset_of(ramp, "on: slow, inputs: {recipe: {within: 1h}}")[:]["recipe"].tolist() == [[7]] * 10
+
+
 def test_streams_that_never_meet_are_an_error_and_not_an_empty_dataset(ramp):
     with pytest.raises(sensorio.AlignError, match="do not overlap"):
         dataset_of(ramp, "on: slow, inputs: {fast: {within: 1s}}", {"fast": "clock: {shift: 1h}"})

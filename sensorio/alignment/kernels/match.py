@@ -84,33 +84,8 @@ def last_rows(times: Any, instants: Any, anchors: Any, bounds: Any, received: An
         if bounds.size:
             low, cutoff = bounds[sample, LOW], bounds[sample, CUTOFF]
         row, instant = anchors[sample], instants[sample]
-        first = row + 1 - steps
-        if first >= low and not received.size:  # The usual case, in a loop that can be vectorised.
-            for step in range(steps):
-                rows[sample, step], ages[sample, step] = first + step, instant - times[max(first, 0) + step]
-            continue
         for step in range(steps - 1, -1, -1):
             while received.size and row >= low and received[row] > cutoff:
                 row -= 1
             rows[sample, step], ages[sample, step] = (row, instant - times[row]) if row >= low else (-1, NO_TIME)
             row -= 1
-
-
-@kernel("uint16[] boolean[] int64[] int64 out:uint16[] out:boolean[]")
-def take_rows(values: Any, complete: Any, rows: Any, width: int, out: Any, valid: Any) -> None:
-    """Copy rows of `width` numbers, and whether each is complete. Row -1 is the last. Runs of rows move as one block."""
-    index = 0
-    while index < rows.size:
-        first, run = rows[index], 1
-        if first < 0:
-            first = complete.size - 1
-        else:
-            while index + run < rows.size and rows[index + run] == first + run:
-                run += 1
-        source, target = values[first * width : (first + run) * width], out[index * width : (index + run) * width]
-        for at in range(source.size):
-            target[at] = source[at]
-        flags, marks = complete[first : first + run], valid[index : index + run]
-        for at in range(flags.size):
-            marks[at] = flags[at]
-        index += run
