@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
+
 import torch
 from torch import nn
 
@@ -9,6 +12,17 @@ from sensorio.recording.collating import Sample
 
 STEPS = 1000
 _BATCH, _WIDTH = 64, 32
+
+
+@contextlib.contextmanager
+def _one_thread() -> Iterator[None]:
+    """Steps this small gain nothing from threads, and on a busy computer each one waits for the slowest."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _features(batch: Sample) -> torch.Tensor:
@@ -22,6 +36,7 @@ def _features(batch: Sample) -> torch.Tensor:
 class Model:
     """A network with one hidden layer, fitted when it is made. The same seed gives the same start and the same batches."""
 
+    @_one_thread()
     def __init__(self, samples: Sample, seed: int = 0) -> None:
         features, targets = _features(samples), samples["position"]
         self._spread, self._mean = torch.std_mean(features, dim=0)
