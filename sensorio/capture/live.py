@@ -20,7 +20,7 @@ from sensorio.capture.listener import Listener
 from sensorio.capture.poller import Poller, devices_of
 from sensorio.capture.row import Row
 from sensorio.capture.urls import is_sensor
-from sensorio.capture.writer import Writer
+from sensorio.capture.writer import Writer, description
 from sensorio.spec.loader import SpecLike
 from sensorio.spec.plant import Device
 
@@ -71,44 +71,81 @@ def run_capture(
     rotate: Duration | None, margin: int, watch: Callable[[dict[str, Row], dict[str, Counter[str]]], bool],
 ) -> dict[str, dict[str, int]]:  # fmt: skip
     """Record, and now and then show `watch` each table's latest row and its counts. It ends the capture by giving False."""
-    devices, length = devices_of(spec, url), _nanoseconds(duration)
-    poller = Poller([device for device in devices if not is_sensor(device.url)], margin)
-    listener = Listener([device for device in devices if is_sensor(device.url)])
-    sources = poller.sources()
-    specs = [Path(device.spec.document.place.file) for device in devices] + (
-        [Path(spec)] if isinstance(spec, str | os.PathLike) else []
-    )
-    check_output(output, force=True, inputs=specs)
-    latest: dict[str, Row] = {}
-    counts: dict[str, Counter[str]] = {source.layout.table: Counter() for source in sources}
-    counts |= {stream.device: Counter(bytes=0) for stream in listener.streams}
-    with Writer(output, sources, append=append, force=force, rotate=rotate, streams=listener.streams) as writer:
+    capture = Capture(spec, url, output, duration, margin)
+    with capture.writer(append, force, rotate) as writer:
+        try:
+            capture.start(writer)
+            while capture.running and watch(capture.latest, capture.counts):
+                time.sleep(_GLANCE)
+        finally:
+            capture.stop()
+        capture.check()
+    return {table: dict(count) for table, count in capture.counts.items()}
 
+
+class Capture:
+    """Moves data from devices to a writer, in threads of its own. Making one checks its arguments, and writes nothing.
+
+    Attributes:
+        latest: Each table's latest row.
+        counts: Each table's rows by quality, and each sensor's "bytes".
+        written: Is set after each write.
+    """
+
+    def __init__(self, spec: SpecLike, url: str | None, output: Path, duration: Duration | None, margin: int) -> None:
+        devices, self._length, self._output = devices_of(spec, url), _nanoseconds(duration), output
+        self._poller = Poller([device for device in devices if not is_sensor(device.url)], margin)
+        self._listener = Listener([device for device in devices if is_sensor(device.url)])
+        self._sources = self._poller.sources()
+        specs = [Path(device.spec.document.place.file) for device in devices] + (
+            [Path(spec)] if isinstance(spec, str | os.PathLike) else []
+        )
+        check_output(output, force=True, inputs=specs)
+        self.latest: dict[str, Row] = {}
+        self.counts: dict[str, Counter[str]] = {source.layout.table: Counter() for source in self._sources}
+        self.counts |= {stream.device: Counter(bytes=0) for stream in self._listener.streams}
+        self.written, self._stopping = threading.Event(), threading.Lock()
+
+    def description(self) -> bytes:
+        return description(self._sources, self._listener.streams)
+
+    def writer(self, append: bool, force: bool, rotate: Duration | None = None) -> Writer:
+        streams = self._listener.streams
+        return Writer(self._output, self._sources, append=append, force=force, rotate=rotate, streams=streams)
+
+    def start(self, writer: Writer) -> None:
         def deliver(row: Row) -> None:
             writer.write(row)
-            latest[row.table] = row
-            counts[row.table][row.quality()] += 1
+            self.latest[row.table] = row
+            self.counts[row.table][row.quality()] += 1
+            self.written.set()
 
         def deliver_piece(device: str, size: int, frame: bytes) -> None:
             writer.write_piece(frame)
-            counts[device]["bytes"] += size
+            self.counts[device]["bytes"] += size
+            self.written.set()
 
-        poller.on_event = listener.on_event = writer.note
-        try:
-            poller.start(deliver, length, writer.floor)
-            listener.start(deliver_piece, poller.clock, length, writer.floor)
-            while (
-                (poller.running or listener.running) and not (poller.error or listener.error) and watch(latest, counts)
-            ):
-                time.sleep(_GLANCE)
-        finally:
+        self._poller.on_event = self._listener.on_event = writer.note
+        self._poller.start(deliver, self._length, writer.floor)
+        self._listener.start(deliver_piece, self._poller.clock, self._length, writer.floor)
+
+    @property
+    def running(self) -> bool:
+        poller, listener = self._poller, self._listener
+        return (poller.running or listener.running) and not (poller.error or listener.error)
+
+    def stop(self) -> None:
+        """Return once all that has arrived is written."""
+        with self._stopping:
             try:
-                poller.stop()
+                self._poller.stop()
             finally:
-                listener.stop()
-        if error := poller.error or listener.error:
+                self._listener.stop()
+
+    def check(self) -> None:
+        """Raise the error that ended it, if one did."""
+        if error := self._poller.error or self._listener.error:
             raise error
-    return {table: dict(count) for table, count in counts.items()}
 
 
 def connect(spec: SpecLike, url: str | None = None) -> Connection:

@@ -12,7 +12,7 @@ import re
 import stat
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -41,6 +41,17 @@ def parse_rotation(rotate: Duration | None) -> tuple[float, float]:
     if min(limits) <= 0:
         raise UsageError(f"rotate is {rotate!r}; give a size such as 100MB, or a duration such as 1h")
     return limits
+
+
+def description(sources: Collection[Source], streams: Mapping[sio.Stream, bytes]) -> bytes:
+    """Give the frames that a capture starts with. They are a capture with no rows."""
+    specs = dict.fromkeys([*(source.spec for source in sources), *streams.values()])
+    frames = [
+        sio.START_FRAME,
+        *(sio.frame(sio.SPEC, spec) for spec in specs),
+        *(sio.frame(sio.STREAM, stream.payload) for stream in streams),
+    ]
+    return b"".join(frames + [sio.frame(sio.LAYOUT, source.layout.payload) for source in sources])
 
 
 class Writer(contextlib.ExitStack):
@@ -117,13 +128,7 @@ class Writer(contextlib.ExitStack):
     def _describe(self, copies: int) -> None:
         """Say what the polls hold. It is said again now and then, so that no one damaged spot can cost them all."""
         sources = self._sources.values()
-        specs = dict.fromkeys([*(source.spec for source in sources), *self._streams.values()])
-        frames = [
-            sio.START_FRAME,
-            *(sio.frame(sio.SPEC, spec) for spec in specs),
-            *(sio.frame(sio.STREAM, stream.payload) for stream in self._streams),
-        ]
-        data = b"".join(frames + [sio.frame(sio.LAYOUT, source.layout.payload) for source in sources])
+        data = description(sources, self._streams)
         self._known = {source.layout.identity for source in sources}
         self._append(data * copies)
         self._repeat_at = self._size + max(_REPEAT_EVERY, 50 * len(data))
@@ -153,9 +158,10 @@ class Writer(contextlib.ExitStack):
         elif self._size >= self._repeat_at:
             self._describe(1)
 
-    def note(self, text: str) -> None:
+    def note(self, text: str, **more: object) -> None:
+        """Write an event. Readers that do not know the keys in `more` pass over them."""
         with self._lock, self._failing():
-            self._append(sio.frame(sio.EVENT, sio.as_json({"time": time.time_ns(), "text": text})))
+            self._append(sio.frame(sio.EVENT, sio.as_json({"time": time.time_ns(), "text": text} | more)))
 
     def _append(self, data: bytes) -> None:
         self._size += len(data)

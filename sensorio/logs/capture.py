@@ -92,6 +92,11 @@ class CaptureDecoder:
         ledger.release(self._sensors.horizon)
         return Log(tables, ledger.close(used, final)), used
 
+    @property
+    def table_names(self) -> list[str]:
+        """After the final feed, all the tables that its devices could give."""
+        return list(dict.fromkeys([*self._sensors.columns, *(name for name, _ in self._readers.values())]))
+
     def _learn(self, kind: str, identity: int, payload: bytes, offset: int) -> None:
         if kind != "event" and self._payloads.get((kind, identity)) == payload:
             return

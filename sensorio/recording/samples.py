@@ -14,6 +14,7 @@ from sensorio.base.errors import AlignError, SpecError, UsageError, listing, plu
 from sensorio.base.mapped import blocks
 from sensorio.decode.arrays import Array
 from sensorio.recording.collating import Sample, mapped, merged, stack, unstack
+from sensorio.recording.deadlines import latest_of, limits_of, read_deadlines
 from sensorio.recording.recording import Recording
 from sensorio.recording.sampler import Sampler
 from sensorio.recording.selection import Selection, select
@@ -79,9 +80,13 @@ class Samples:
 
     @classmethod
     def of(cls, recordings: Sequence[Recording], split: str | None = None, statistics: StatisticsLike = None) -> Self:
+        samplers = []
         for recording in recordings:
-            recording.assembly.check_overlap()
-        samplers = [Sampler.of_recording(recording.assembly) for recording in recordings]
+            # A device that stayed silent through a live run is no mistake in the clocks.
+            if not (deadlines := read_deadlines(recording.plan)):
+                recording.assembly.check_overlap()
+            limits = limits_of(deadlines, recording.assembly.streams)
+            samplers.append(Sampler.of_recording(recording.assembly, limits, latest_of(deadlines)))
         splits = [recording.plan.split for recording in recordings]
         return cls(samplers, splits, split, recordings[0].plan.statistics if statistics is None else statistics)
 

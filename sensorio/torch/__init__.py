@@ -5,5 +5,6 @@ from sensorio.base.optional import require
 require("torch", "torch")
 
 from sensorio.torch.dataset import SampleDataset, collate  # noqa: E402
+from sensorio.torch.live import LiveSamples  # noqa: E402
 
-__all__ = ["SampleDataset", "collate"]
+__all__ = ["LiveSamples", "SampleDataset", "collate"]
