@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sensorio.base.errors import SpecError, listing
-from sensorio.base.times import Duration
+from sensorio.base.times import SECOND, Duration
 from sensorio.capture.live import Capture
 from sensorio.recording.collating import Sample
 from sensorio.recording.deadlines import TEXT, Deadline, read_deadlines
@@ -22,6 +22,8 @@ from sensorio.recording.sources import Source, kind_of, open_source
 from sensorio.spec.loader import SpecLike
 
 _GLANCE = 0.005
+_PACE = 0.008
+"""Seconds between batches of rows, at least. Decoding a fast sensor packet by packet would starve the pollers."""
 
 
 class LiveRun(contextlib.ExitStack):
@@ -80,6 +82,8 @@ class LiveRun(contextlib.ExitStack):
             ) is not None:
                 yield from made
             if drained and not ended:
+                if parts:
+                    time.sleep(max(0, _PACE - (time.monotonic_ns() - clock) / SECOND))
                 capture.written.wait(_GLANCE)
 
     def _record(self, deadline: Deadline) -> None:
