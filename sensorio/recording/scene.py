@@ -7,11 +7,12 @@ a scene into what a batch holds. Whatever alters a scene in between must alter i
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from sensorio.recording.cloud_input import CloudInput, Points
 from sensorio.recording.image_input import ImageInput, View
+from sensorio.recording.label_input import Annotations
 from sensorio.recording.scene_options import CLOUD_KEYS, IMAGE_KEYS
 
 if TYPE_CHECKING:
@@ -23,10 +24,11 @@ __all__ = ["CLOUD_KEYS", "IMAGE_KEYS", "Scene", "SceneInputs", "scene_inputs"]
 
 @dataclass
 class Scene:
-    """One sample's clouds and images, by the name of their input. An image input has a view for each camera."""
+    """One sample's clouds, images and labels, by the name of their input. An image input has a view for each camera."""
 
     clouds: dict[str, Points]
     images: dict[str, list[View]]
+    labels: dict[str, Annotations] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
