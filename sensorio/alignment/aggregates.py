@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sensorio.alignment.blending import full_turn
+from sensorio.alignment.blending import full_turn, mean_rotations, quaternions
 from sensorio.alignment.channels import Channels, Scaling
 from sensorio.alignment.inputs import Input
 from sensorio.alignment.kernels.match import CUTOFF, HIGH, LOW
@@ -39,9 +39,9 @@ class Aggregate(Input):
         if coded and {"mean", "rms"} & set(kinds):
             raise UsageError(f"'{name}' would average the codes in {listing(coded)}; leave them out, or use min or max")
         self._kinds, self._length = kinds, window.step or window.last - (window.first or 0)
-        self._turns = np.array(
-            [full_turn(column) or 0 for column in source.columns.values() for _ in range(math.prod(column.shape[1:]))]
-        )
+        owners = [own for own, column in source.columns.items() for _ in range(math.prod(column.shape[1:]))]
+        self._turns = np.array([full_turn(source.columns[own]) or 0 for own in owners])
+        self._rotations = [np.flatnonzero(np.isin(owners, names)) for names in quaternions(source.columns)]
         self.channels = [f"{channel}.{kind}" for kind in kinds for channel in source.names]
         self._bins, times = 1 if window.rows else self.steps, matcher.stream.times
         if not window.rows and len(times) > 1:
@@ -149,4 +149,6 @@ class Aggregate(Input):
                 around = np.angle(np.add.reduceat(np.exp(1j * math.tau / turn * angles), starts)) * turn / math.tau
                 wraps = (most - least > turn / 2) & (most - least <= turn)
                 result[wraps, channel] = np.where(least < 0, around, around % turn)[wraps]
+            for channels in self._rotations:
+                result[:, channels] = mean_rotations(values[:, channels], starts, counts[:, 0])
         return result

@@ -15,7 +15,13 @@ from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
 from sensorio.spec.structs import Meaning
 
-_FULL_TURNS = {"deg": 360.0, "degree": 360.0, "degrees": 360.0, "°": 360.0, "rad": math.tau}
+# As MAVLink (cdeg, degE7) and ArduPilot (degheading, 0.01 deg) spell them too.
+_ANGLE = re.compile(
+    r"(?P<factor>0\.0*1 |1e-\d\d? )?(?P<prefix>[cm]?)"
+    r"(?:(?P<radians>rad(?:ians?)?)|°|deg(?:rees?|heading|longitude|E(?P<power>\d))?)",
+    re.IGNORECASE,
+)
+_PREFIXES = {"": 1, "c": 100, "m": 1000}
 _QUATERNION = re.compile(r"(?:^|[._])q(?:$|[._\d]|[wxyz]$)|quat|orientation|rotation|attitude", re.IGNORECASE)
 _COMPONENTS = (set("wxyz"), set("0123"), set("1234"))
 _UNIT_LENGTH = 0.02
@@ -27,8 +33,11 @@ def blends(column: Column) -> bool:
 
 
 def full_turn(column: Column) -> float | None:
-    """Give 360 or 2 pi for a column of angles."""
-    return _FULL_TURNS.get(column.meaning.unit or "")
+    """Give a full turn in the unit of a column of angles, such as 360 or 2 pi."""
+    if not (unit := _ANGLE.fullmatch(column.meaning.unit or "")):
+        return None
+    parts: int = _PREFIXES[unit["prefix"].lower()] * 10 ** int(unit["power"] or 0)
+    return (math.tau if unit["radians"] else 360.0) * parts * round(1 / float(unit["factor"] or 1))
 
 
 def quaternions(columns: Mapping[str, Column]) -> list[list[str]]:
@@ -82,6 +91,15 @@ def _between(start: Array, stop: Array, weights: Array, turn: float | None) -> A
         around = (start + (change - np.copysign(turn, change)) * weights - lowest) % turn + lowest
         values = np.where((abs(change) > turn / 2) & (abs(change) <= turn), around, values)
     return np.where((weights == 0) | (start == stop), start, values)
+
+
+def mean_rotations(values: Array, starts: Array, counts: Array) -> Array:
+    """Average runs of quaternions, where q and -q are the same rotation. Those not of unit length average like any numbers."""
+    rotates = np.logical_and.reduceat(abs(np.linalg.norm(values, axis=1) - 1) < _UNIT_LENGTH, starts)[:, None]
+    newest = np.repeat(values[starts + counts - 1], counts, axis=0)
+    sums = np.add.reduceat(np.where((values * newest).sum(axis=1, keepdims=True) < 0, -values, values), starts)
+    plain = np.add.reduceat(values, starts) / counts[:, None]
+    return np.where(rotates, sums / np.linalg.norm(sums, axis=1, keepdims=True), plain)
 
 
 def _turned(start: Array, stop: Array, weights: Array) -> Array:

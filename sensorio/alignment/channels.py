@@ -50,7 +50,7 @@ class Channels:
     def __init__(
         self, name: str, table: Table, wanted: Any, dtype: Any, *, labels: bool = False, classes: Sequence[str] = ()
     ) -> None:
-        self._name, self._count = name, len(table)
+        self._name, self._count, self.classes = name, len(table), list(classes)
         self.columns = _chosen(name, table, wanted, bool(classes))
         self._whole = columns_of(table)
         if classes:
@@ -190,7 +190,8 @@ def _side_by_side(columns: list[Column], dtype: str) -> Array:
 def _chosen(name: str, table: Table, wanted: Any, text: bool) -> dict[str, Column]:
     everything = columns_of(table)
     if wanted is None:
-        chosen = {own: column for own, column in everything.items() if column.kind in ("number", "bool")}
+        kinds = ("number", "bool", "text") if text else ("number", "bool")
+        chosen = {own: column for own, column in everything.items() if column.kind in kinds}
     else:
         chosen = {}
         for own in [wanted] if isinstance(wanted, str) else wanted:
@@ -204,18 +205,25 @@ def _chosen(name: str, table: Table, wanted: Any, text: bool) -> dict[str, Colum
     return chosen
 
 
+def _spelled(value: str | float, classes: Sequence[str]) -> str:
+    """Text stands for itself, and a number or a flag for the class that spells it in any way, such as 1 or 1.0."""
+    if isinstance(value, str):
+        return value
+    word = str(value).lower().removesuffix(".0")
+    return next((own for own in classes if own.lower().removesuffix(".0") == word), word)
+
+
 def _classified(name: str, columns: dict[str, Column], classes: Sequence[str]) -> dict[str, Column]:
     (own, whole), *others = columns.items()
     if others or len(whole.shape) > 1:
-        raise UsageError(f"input '{name}' has classes, so it needs exactly one column, of single values")
+        raise UsageError(f"input '{name}' has classes, so 'columns' must name exactly one, of single values")
     ids, labels = allocate(len(whole.raw), np.int64), dict(whole.meaning.enum)
     for part in blocks(len(ids)):
         column = whole.take(part)
         values, valid = column.unmasked(), column.valid()
         valid &= values != "" if column.kind == "text" else True
         distinct, which = np.unique(values[valid], return_inverse=True)
-        words = [labels.get(value) or str(value).removesuffix(".0") for value in distinct.tolist()]
-        words = [word.lower() if column.kind == "bool" else word for word in words]
+        words = [labels.get(value) or _spelled(value, classes) for value in distinct.tolist()]
         for word in (word for word in words if word not in classes):
             raise UsageError(
                 f"'{own}' holds '{word}', which is not among the classes of input '{name}'; {suggest(word, classes)}"

@@ -67,7 +67,7 @@ class Input:
         return np.asarray(valid.reshape(rows.shape).all(axis=1)), *self._span(query, first, last)
 
     def _span(self, query: Query, first: Array, last: Array) -> tuple[Array, Array]:
-        instants, times, read = query.time + self.matcher.at, self.matcher.stream.times, last >= 0
+        instants, times, read = query.time + self.matcher.at, self.matcher.row_times, last >= 0
         earliest, latest = instants + (self.window.first or 0), instants + self.window.last
         earliest[read] = np.minimum(earliest[read], times[first[read]])
         latest[read] = np.maximum(latest[read], times[last[read]])

@@ -7,6 +7,7 @@ a match that looks back takes the last and one that looks ahead takes the first.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -95,6 +96,7 @@ class Matcher:
         own: The samples are this stream's rows.
         given: The row and age for each sample number, where they are not found by time.
         causal: Leave out rows that had not arrived by the sample's time, or for its own stream, by its own row's arrival.
+            Of its own stream, the rows after its own are left out too, even if they have the same time.
         limits: The rising times of samples that were made at a deadline, and how many rows the stream had for each.
     """
 
@@ -124,14 +126,26 @@ class Matcher:
         """The arrival of each row if that matters, and otherwise nothing."""
         return self.stream.received if self.causal and self.stream.received is not None else _NOTHING
 
+    @cached_property
+    def row_times(self) -> Array:
+        """Where each row lies among the samples. One that is paired by index lies at its sample, whatever its own clock says."""
+        if self.given is None:
+            return self.stream.times
+        (rows, ages), times = self.given, self.stream.times.copy()
+        paired = (rows >= 0) & (ages != NO_TIME)
+        times[rows[paired]] += ages[paired]
+        return times
+
     def bounds(self, query: Query) -> Array:
         """Give each sample's first usable row, the row after its last, and the latest arrival. Empty if all are usable."""
-        stream = self.stream
-        if not (stream.starts or self.limits or len(self.arrivals)):
+        stream, ends_at_own = self.stream, self.causal and self.own
+        if not (stream.starts or self.limits or len(self.arrivals) or ends_at_own):
             return _UNBOUNDED
         edges = np.array([0, *stream.starts, len(stream.times)])
         segments = np.searchsorted(stream.times[edges[1:-1]], query.time, side="right")
         bounds = np.stack([edges[segments], edges[segments + 1], query.time], axis=1)
+        if ends_at_own:
+            bounds[:, k.HIGH] = query.number + 1
         if self.own and len(self.arrivals):
             bounds[:, k.CUTOFF] = np.maximum(query.time, self.arrivals[query.number])
         if self.limits and len(self.limits[0]):

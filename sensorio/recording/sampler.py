@@ -20,6 +20,7 @@ from sensorio.recording.statistics import Normalization
 
 if TYPE_CHECKING:
     from sensorio.recording.assembly import Assembly
+    from sensorio.recording.load_sample import SamplePlan
 
 _KEYS = {"table": SIGNAL_KEYS, "poses": SIGNAL_KEYS, "clouds": CLOUD_KEYS, "images": IMAGE_KEYS}
 
@@ -85,6 +86,8 @@ class Sampler:
                 sampler.signals.append(made)
                 sampler.normalizations |= {} if normalization is None else {own.name: normalization}
         reader.finish()
+        if sample.on is not None and sample.on not in assembly.timeline.streams:
+            _refuse_durations(sampler, assembly, sample)
         sampler.scenes = scene_inputs(spatial, context) if spatial else None
         sampler.excluded = sample.exclude.read(assembly.timeline.clock) if sample.exclude else None
         return sampler
@@ -135,6 +138,20 @@ def _check(plan: InputPlan, context: Context, assembly: Assembly) -> None:
             )
         if plan.rule.within is None and _KEYS[kind] is not SIGNAL_KEYS:
             section.need("within", lambda *_: None, "50ms, the furthest that a frame may be from the sample")
+
+
+def _refuse_durations(sampler: Sampler, assembly: Assembly, sample: SamplePlan) -> None:
+    """Samples on a stream with no times are numbered, and a duration would count those numbers as nanoseconds."""
+    split = assembly.plan.split
+    needs = {
+        f"the window of '{own.name}'": sample.inputs[own.name].section["window"].place
+        for own in sampler.signals
+        if own.window.first is not None
+    }
+    needs |= {"'exclude'": sample.place} if sample.exclude else {}
+    needs |= {"'margin'": split.place} if split and split.margin else {}
+    for what, place in needs.items():
+        raise SpecError.at(place, f"{what} needs times, and '{sample.on}' has none; give its stream 'time' or 'times'")
 
 
 def no_samples(sampler: Sampler, why: str) -> AlignError:

@@ -143,6 +143,7 @@ def _common_channels(samplers: Sequence[Sampler]) -> dict[str, list[str]]:
                 own.channels,
                 own.window,
                 own.source.dtype,
+                own.source.classes,
                 [column.meaning.unit for column in own.source.columns.values()],
             )
             for own in sampler.signals
@@ -156,7 +157,7 @@ def _common_channels(samplers: Sequence[Sampler]) -> dict[str, list[str]]:
         if different := [name for name in first | own if first.get(name) != own.get(name)]:
             raise UsageError(
                 f"recordings 0 and {number} ({samplers[0].name}, {sampler.name}) differ in {listing(different)}; one dataset "
-                "needs the same inputs in each, with the same columns, units, window, dtype and normalize"
+                "needs the same inputs in each, with the same columns, units, window, dtype, classes and normalize"
             )
     return {own.name: own.channels for own in samplers[0].inputs}
 

@@ -47,12 +47,13 @@ def signal_input(plan: InputPlan, context: Context) -> tuple[Input, Normalizatio
     dtype = section.get("dtype", read.choice(*DTYPES), "float32" if kinds or "normalize" in section else None)
     blended = plan.rule.match == "linear" and dtype != "int64" and not (classes or kinds or window.rows)
     try:
-        table = _as_measurements(matcher.stream.table) if blended else matcher.stream.table
+        table = _as_measurements(matcher.stream.table) if blended or "mean" in kinds else matcher.stream.table
         source = Channels(name, table, columns, dtype, labels=plan.target, classes=classes or ())
         made = Aggregate(name, matcher, source, window, kinds) if kinds else Input(name, matcher, source, window)
     except SensorioError as error:
         raise SpecError.at(section.pairs.values.get("columns", section.pairs).place, str(error)) from None
-    if blended and (doubtful := [own for own, column in source.columns.items() if _looks_coded(column)]):
+    doubtful = [own for own, column in source.columns.items() if blended and _looks_coded(column)]
+    if doubtful and not context.quiet:
         warn(
             f"'{name}' blends {listing(doubtful)}, whose few whole values look like codes. "
             f"If they are, list them in 'codes' of stream '{plan.streams[0]}'; if not, give them 'units' there"

@@ -75,7 +75,12 @@ class Statistics(Mapping[str, dict[str, Any]]):
         if name not in self:
             raise UsageError(f"'{name}' is not normalised by statistics; those that are: {listing(self) or 'none'}")
         centre, spread = scaling(self[name])
-        restored: Array = np.asarray(values, np.float64) * spread + centre
+        values = np.asarray(values.detach().cpu().double() if hasattr(values, "detach") else values, np.float64)
+        if len(centre) > 1 and values.shape[-1:] != centre.shape:
+            raise UsageError(
+                f"'{name}' has {len(centre)} channels, and the values have the shape {values.shape}; put the channels last"
+            )
+        restored: Array = values * spread + centre
         return restored
 
     def __repr__(self) -> str:

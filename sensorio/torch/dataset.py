@@ -143,8 +143,14 @@ class SampleDataset(Dataset[Sample]):
             distributed: Give each process of torch.distributed its own share. That is the default for recordings.
             options: Such as `num_workers`.
         """
-        if batch_size < 1:
+        if not isinstance(batch_size, int | np.integer) or batch_size < 1:
             raise UsageError(f"batch_size is {batch_size}; give a number from 1")
+        _refuse(
+            "loader(), which has its own; use a stock DataLoader",
+            **{key: options.pop(key, None) for key in ("sampler", "batch_sampler")},
+        )
+        if options.get("collate_fn") is collate:  # Batches come stacked already.
+            del options["collate_fn"]
         rank, ranks = process_group() if (self._shards if distributed is None else distributed) else (0, 1)
         seed = self.seed if seed is None and ranks > 1 else seed
         order = _Order(self, shuffle, seed, options.get("generator"))
@@ -197,6 +203,8 @@ class _Order:
 
 def collate(samples: Sequence[Sample]) -> Sample:
     """Stack samples as `dataset[indices]` does. It is the `collate_fn` for a stock DataLoader when clouds differ in size."""
+    if not len(samples) or not all(isinstance(sample, Mapping) for sample in samples):
+        raise UsageError("collate takes a list of one or more samples, each a dict as dataset[i] gives it")
     return mapped(_tensor, stack([mapped(np.asarray, sample) for sample in samples]))
 
 
