@@ -14,10 +14,12 @@ from sensorio.base.errors import (
     DamageWarning,
     DecodeError,
     EncodeError,
+    FileError,
     GeometryError,
     SensorioError,
     SensorioWarning,
     SpecError,
+    UsageError,
 )
 
 if TYPE_CHECKING:
@@ -49,20 +51,25 @@ if TYPE_CHECKING:
     from sensorio.spec.loader import load_spec, parse_spec
     from sensorio.spec.model import Spec
     from sensorio.vision.images import read_image
+    from sensorio.vision.labels.boxes3d import Boxes3D
+    from sensorio.vision.labels.model import Labels
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AlignError",
     "Aligned",
+    "Boxes3D",
     "Calibration",
     "Camera",
     "DamageWarning",
     "DecodeError",
     "EncodeError",
+    "FileError",
     "FrameTree",
     "Gap",
     "GeometryError",
+    "Labels",
     "Log",
     "PointCloud",
     "Recording",
@@ -75,6 +82,7 @@ __all__ = [
     "Table",
     "Trajectory",
     "Transform",
+    "UsageError",
     "align",
     "check",
     "connect",
@@ -125,6 +133,8 @@ _HOMES = {
     "recording.recording": "Recording",
     "recording.statistics": "Statistics",
     "alignment.estimation": "estimate_clock",
+    "vision.labels.model": "Labels",
+    "vision.labels.boxes3d": "Boxes3D",
     "spec.loader": "load_spec parse_spec",
     "spec.model": "Spec",
     "vision.images": "read_image",

@@ -51,6 +51,7 @@ class ClockPlan:
     Attributes:
         zero: When the counter read 0, for each segment.
         drift: Parts per million that are added, for all segments or for each.
+        same_as: Another stream that the same clock stamped, whose correction this one takes.
         reboot: The longest step back that is no reboot. None for the default rule.
         segment: The only one to keep, counted from 1.
         received: False to ignore a column of that name.
@@ -68,6 +69,7 @@ class ClockPlan:
     wrap: Fraction | None = None
     fit: FitPlan | None = None
     like: LikePlan | None = None
+    same_as: str | None = None
     reboot: int | None = None
     segment: int | None = None
     unsorted: str | None = None

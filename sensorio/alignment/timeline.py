@@ -81,6 +81,7 @@ def timeline(sources: Mapping[str, Unplaced], *, causal: bool, live: bool = Fals
         live: Use only rules that give the same rows for the start of a file as for all of it.
     """
     notes: list[str] = []
+    sources = {name: replace(source, plan=_inherited(name, sources)) for name, source in sources.items()}
     streams = {
         name: counted(
             name, source.table, _live(name, source.plan) if live else source.plan, source.wrap, notes, live=live
@@ -96,6 +97,7 @@ def timeline(sources: Mapping[str, Unplaced], *, causal: bool, live: bool = Fals
                 f"'{key}' corrects each row of '{name}' by the whole file, later rows too, which a causal or live sample "
                 f"cannot know. Take the constants from a calibration run; for this file, replace it with {stream.constants()}",
             )
+    streams = {name: _following(stream, streams) for name, stream in streams.items()}
     clock = _common_clock(streams, sources)
     spacing = _spacing(streams, sources, notes, live=live)
     placed = {}
@@ -114,6 +116,38 @@ def timeline(sources: Mapping[str, Unplaced], *, causal: bool, live: bool = Fals
         ordered = Stream(name, stream.table, times if times.flags.c_contiguous else converted(times, np.asarray), order)
         placed[name] = with_arrivals(replace(ordered, starts=starts), stream.plan, notes, live=live)
     return Timeline(placed, clock, notes, spacing)
+
+
+def _inherited(name: str, sources: Mapping[str, Unplaced]) -> ClockPlan:
+    """Give a stream's plan, with how the stream of its `same_as` reads their clock."""
+    plan = sources[name].plan
+    if plan.same_as is None:
+        return plan
+    leaders = [other for other, source in sources.items() if source.plan.same_as is None]
+    if plan.same_as not in leaders:
+        raise plan.mistake(
+            "same_as", f"'{plan.same_as}' is no stream with a clock of its own; {suggest(plan.same_as, leaders)}"
+        )
+    leader = sources[plan.same_as].plan
+    return replace(plan, zone=leader.zone, week=leader.week, segment=plan.segment or leader.segment)
+
+
+def _following(stream: Counted, streams: Mapping[str, Counted]) -> Counted:
+    """Apply the correction of a stream's `same_as` to it, so that equal readings give equal times."""
+    if (plan := stream.plan).same_as is None:
+        return stream
+    leader = streams[plan.same_as]
+    given, count = leader.plan, len(leader.segments)
+    if len(stream.segments) != count or (count > 1 and any(given.drift) and not given.zero):
+        raise plan.misfit(
+            "same_as",
+            f"'{stream.name}' has {len(stream.segments)} segments and '{leader.name}' has {count}; they need equally many, "
+            "and with a drift a zero for each. Keep one with 'segment'",
+        )
+    lead = 0 if given.zero else stream.origin(stream.segments[0]) - leader.origin(leader.segments[0])
+    shift = plan.shift + given.shift + (int(drifted(np.array(lead), given.drift[0])) if given.drift else 0)
+    plan = replace(plan, zero=given.zero, drift=given.drift, shift=shift, name=leader.clock)
+    return replace(stream, plan=plan, clock=leader.clock)
 
 
 def _live(name: str, plan: ClockPlan) -> ClockPlan:

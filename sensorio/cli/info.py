@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sensorio.base.errors import plural
-from sensorio.base.times import format_duration, format_time
 from sensorio.cli.inputs import FileArgument, PortOption, Reading, SpecOption, TimeOption, open_file, time_choice
 from sensorio.cli.terminal import show, show_table
+from sensorio.cli.timing import timing_cells
 
 if TYPE_CHECKING:
     from sensorio.analysis.summary import TableSummary
@@ -26,11 +26,16 @@ def info(
     time: TimeOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every gap and times in ns.")] = False,
 ) -> None:
-    """Show a log's tables, counts, rates and damage."""
+    """Show a log's tables, counts, rates and damage; or a recording's streams and samples."""
     from sensorio.analysis.summary import summarise
-    from sensorio.logs.formats import is_bag
+    from sensorio.logs.formats import is_bag, is_recording
 
     with open_file(file) as source:
+        if spec is None and source.path and is_recording(source.head):
+            from sensorio.cli.recording_info import show_recording
+
+            show_recording(file, as_json=as_json)
+            return
         times = time_choice(time)
         if is_bag(source, spec):  # An overview needs some time, and says which it shows.
             times = {"*": "recording"} | (times or {})
@@ -89,7 +94,7 @@ def _show_text(reading: Reading, tables: dict[str, TableSummary]) -> None:
         titles = ("table", ">rows", ">rate", ">start", ">span", "clock")
         show_table(
             titles,
-            ((name, f"{table.rows:,}", *_timing(table, name in report.counts)) for name, table in tables.items()),
+            ((name, f"{table.rows:,}", *timing_cells(table, name in report.counts)) for name, table in tables.items()),
         )
     if others := [(name, f"{count:,}") for name, count in report.counts.items() if name not in tables]:
         show()
@@ -105,11 +110,3 @@ def _show_text(reading: Reading, tables: dict[str, TableSummary]) -> None:
         )
         if len(gaps) > _MOST_GAPS:
             show(f"  and {len(gaps) - _MOST_GAPS:,} more, which --json lists")
-
-
-def _timing(table: TableSummary, own_time: bool) -> tuple[str, str, str, str]:
-    if table.start is None or table.end is None or not own_time:
-        return "", "", "", ""
-    rate = "" if table.rate is None else f"{table.rate:,.0f} Hz" if table.rate >= 1000 else f"{table.rate:.4g} Hz"
-    span = format_duration(table.end - table.start) if table.rate else ""
-    return rate, format_time(table.start, table.clock), span, table.clock or ""

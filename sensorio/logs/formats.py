@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 from pathlib import Path
 
 from sensorio.base.errors import DecodeError, UsageError, listing
+from sensorio.base.text import decode_text
 from sensorio.decode.decoder import Decoder, Feedable
 from sensorio.decode.selection import Choice
 from sensorio.logs import dataflash, pcap, tlog, ulog
@@ -135,7 +137,15 @@ def _imported(path: Path, *_: object) -> Spec:
     return import_spec(path)
 
 
+def is_recording(head: bytes) -> bool:
+    """Recognise the YAML of a recording by its keys."""
+    text = decode_text(head[:_SAMPLE])
+    return all(re.search(rf"^{key} *:", text, re.MULTILINE) for key in ("sensorio", "streams"))
+
+
 def _unknown(head: bytes) -> str:
+    if is_recording(head):
+        return "this is a recording, which names logs but is none; give one of its files, or open it with sensorio.Recording"
     if head[:1] in (b"\xfd", b"\xfe") or (head[:1] == b"\0" and head[8:9] in (b"\xfd", b"\xfe")):
         return "this looks like MAVLink, whose messages are defined by a dialect; pass its XML file as the spec (--spec common.xml)"
     tried = listing(

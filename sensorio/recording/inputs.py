@@ -53,6 +53,7 @@ class Context:
     Attributes:
         lead: The stream whose rows are the samples, or None for a grid.
         limits: For each stream, what `Matcher.limits` takes.
+        quiet: The streams are only the tail of a live capture, too short to judge their values by.
     """
 
     opened: Mapping[str, Opened]
@@ -62,6 +63,7 @@ class Context:
     lead: str | None
     plans: Mapping[str, InputPlan]
     limits: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)
+    quiet: bool = False
 
     def matcher(self, plan: InputPlan, name: str) -> Matcher:
         """Give the matcher of one of an input's streams. Targets read the future by design, so arrival is nothing to them."""

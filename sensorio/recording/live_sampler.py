@@ -127,7 +127,7 @@ class LiveSampler:
         self._previous, self._time = deadlines[-1:], int(times[-1])
         self._next = int(numbers[-1]) + self._removed + 1
         assembly = self._tails.assembly
-        sampler = Sampler.of_recording(assembly, limits_of(deadlines, assembly.streams), self._time)
+        sampler = Sampler.of_recording(assembly, limits_of(deadlines, assembly.streams), self._time, quiet=True)
         sampler.excluded = self._excluded
         prepare(sampler, self.statistics, quiet=True)
         kept = survey(sampler, numbers, self.dropped, self.masked)[0]

@@ -26,11 +26,12 @@ Value = TypeVar("Value")
 
 CLOCK_KEYS = (
     *("name", "zero", "shift", "drift", "latency", "received", "zone", "week", "wrap"),
-    *("fit", "like", "reboot", "segment", "unsorted", "duplicates"),
+    *("fit", "like", "same_as", "reboot", "segment", "unsorted", "duplicates"),
 )
 _FIT_KEYS = ("column", "unit", "pairs", "path", "device", "host", "noise", "tolerance")
 _LIKE_KEYS = ("stream", "columns", "reference_columns", "max_shift", "drift", "tolerance")
 _CLASHES = (
+    ("same_as", ("name", "zero", "drift", "zone", "week", "fit", "like"), "'same_as' takes that from the other stream"),
     ("fit", ("zero", "drift", "like"), "'fit' finds the zero and the drift"),
     ("like", ("drift", "name"), "'like' finds the drift, and takes the other stream's clock"),
     ("zone", ("zero", "week", "wrap"), "'zone' is for dates, not for a counter"),
@@ -82,6 +83,7 @@ def _plan(section: Section, folder: Path) -> ClockPlan:
         wrap=section.get("wrap", _period, None),
         fit=section.get("fit", partial(_fit, reader, folder), None),
         like=section.get("like", partial(_like, reader), None),
+        same_as=section.get("same_as", read.text, None),
         reboot=section.get("reboot", _reboot, None),
         segment=section.get("segment", read.between(1, 10**6), None),
         unsorted=section.get("unsorted", read.choice("sort", "drop", "error"), None),

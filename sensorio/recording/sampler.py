@@ -56,15 +56,22 @@ class Sampler:
 
     @classmethod
     def of_recording(
-        cls, assembly: Assembly, limits: Mapping[str, tuple[Array, Array]] | None = None, until: int | None = None
+        cls,
+        assembly: Assembly,
+        limits: Mapping[str, tuple[Array, Array]] | None = None,
+        until: int | None = None,
+        *,
+        quiet: bool = False,
     ) -> Sampler:
-        """`limits` are as in `Context`, and `until` is as in `Moments.grid`."""
+        """`limits` and `quiet` are as in `Context`, and `until` is as in `Moments.grid`."""
         plan, streams = assembly.plan, assembly.streams
         if (sample := plan.sample) is None:
             raise SpecError.at(
                 plan.place, "the recording has no 'sample'; add one, such as sample: {on: imu, inputs: {imu: }}"
             )
-        context = Context(assembly.opened, streams, assembly.rig, sample.causal, sample.on, sample.inputs, limits or {})
+        context = Context(
+            assembly.opened, streams, assembly.rig, sample.causal, sample.on, sample.inputs, limits or {}, quiet
+        )
         reader = next(iter(sample.inputs.values())).section.reader
         reader.problems.clear()
         for own in sample.inputs.values():

@@ -80,13 +80,7 @@ class Samples:
 
     @classmethod
     def of(cls, recordings: Sequence[Recording], split: str | None = None, statistics: StatisticsLike = None) -> Self:
-        samplers = []
-        for recording in recordings:
-            # A device that stayed silent through a live run is no mistake in the clocks.
-            if not (deadlines := read_deadlines(recording.plan)):
-                recording.assembly.check_overlap()
-            limits = limits_of(deadlines, recording.assembly.streams)
-            samplers.append(Sampler.of_recording(recording.assembly, limits, latest_of(deadlines)))
+        samplers = [sampler_of(recording) for recording in recordings]
         splits = [recording.plan.split for recording in recordings]
         return cls(samplers, splits, split, recordings[0].plan.statistics if statistics is None else statistics)
 
@@ -128,6 +122,14 @@ def _fetch(sampler: Sampler, numbers: Array) -> tuple[Sample, list[Sample]]:
     query = sampler.moments.query(numbers)
     scenes = sampler.scenes
     return sampler.dense(query), [scenes.arrays(scene) for scene in scenes.load(query)] if scenes else []
+
+
+def sampler_of(recording: Recording) -> Sampler:
+    # A device that stayed silent through a live run is no mistake in the clocks.
+    if not (deadlines := read_deadlines(recording.plan)):
+        recording.assembly.check_overlap()
+    limits = limits_of(deadlines, recording.assembly.streams)
+    return Sampler.of_recording(recording.assembly, limits, latest_of(deadlines))
 
 
 def _joined(batches: list[Any]) -> Any:

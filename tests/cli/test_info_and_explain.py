@@ -77,3 +77,17 @@ def test_a_bad_spec_lists_all_its_mistakes(run, command):
     result = run(*command.split())
     assert result.status == 1
     assert re.findall(r"bad.yaml:(\d+:\d+).*did you mean '(\w+)'", result.err) == [("3:9", "little"), ("6:8", "f32")]
+
+
+def test_info_on_a_recording_counts_its_streams_and_samples(run):
+    recording = Path(__file__).parents[2] / "samples/drive.yaml"
+    facts = json.loads(run("info", recording, "--json").out)
+    assert (facts["streams"]["imu"]["rows"], facts["streams"]["imu"]["rate_hz"], facts["clock"]) == (
+        1000,
+        100,
+        "gps-week",
+    )
+    counts = facts["samples"]
+    assert counts["train"] + counts["val"] + counts["dropped: between splits"] == counts["all"]
+    assert "incomplete in imu" in run("info", recording).out
+    assert "this is a recording" in run("check", recording).err

@@ -212,3 +212,13 @@ def test_a_setting_from_before_the_first_sample_holds_for_as_long_as_within_says
 def test_streams_that_never_meet_are_an_error_and_not_an_empty_dataset(ramp):
     with pytest.raises(sensorio.AlignError, match="do not overlap"):
         dataset_of(ramp, "on: slow, inputs: {fast: {within: 1s}}", {"fast": "clock: {shift: 1h}"})
+
+
+@pytest.mark.parametrize(
+    "clock", ["shift: 5s, drift: 1000", "zero: 2026-03-01T08:00:00Z, drift: -400", "fit: [[0s, 7s], [10s, 17.001s]]"]
+)
+def test_streams_of_one_clock_take_one_correction(ramp, clock):
+    write_csv(ramp / "slow.csv", [500, 900], w=[0, 1])
+    streams = {"fast": f"clock: {{{clock}}}", "slow": "clock: {same_as: fast}"}
+    batch = dataset_of(ramp, "on: slow, inputs: {fast: {match: nearest, within: 1ns}}", streams)[:]
+    assert (batch["fast"].tolist(), bool(batch["time"][0] > 5000 * MS)) == ([[500], [900]], True)

@@ -1,0 +1,1 @@
+"""Annotations of images and clouds, and their file formats."""

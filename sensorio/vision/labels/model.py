@@ -1,0 +1,258 @@
+"""`Labels`: the objects of one image or frame, whatever file they came from.
+
+Positions count pixels from the image's top left corner, so a box around the whole image is 0, 0, width, height. Camera
+and resizing matrices count from the centre of the first pixel, half a pixel further in.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from sensorio.base.errors import GeometryError, UsageError, listing, plural
+from sensorio.base.optional import require
+from sensorio.base.rotations import numbers
+from sensorio.decode.arrays import Array
+from sensorio.vision.labels.boxes3d import Boxes3D
+from sensorio.vision.resizing import Size
+
+Mask: TypeAlias = "Sequence[Array] | Mapping[str, Any] | Array | None"
+"""Polygons of (k, 2) points, a COCO run-length encoding, a bool image, or None for an object that has no mask."""
+
+_ALONG = np.arange(4)[:, None] / 4
+
+
+class Labels:
+    """Each part has one row an object, or is None. A class label for the whole image has only `classes`.
+
+    Args:
+        classes: Ids from 0.
+        boxes: (n, 4): left, top, right and bottom. The default is the bounds of `corners`.
+        corners: (n, 4, 2): rotated boxes, as their corners in turn.
+        masks: See `Mask`.
+        boxes3d: Boxes in `frame`.
+        size: The image's width and height.
+        frame: The frame of `boxes3d`.
+        fields: Other values, such as `difficult` or `crowd`.
+    """
+
+    def __init__(
+        self,
+        classes: Any,
+        *,
+        boxes: Any = None,
+        corners: Any = None,
+        masks: Sequence[Mask] | Array | None = None,
+        boxes3d: Boxes3D | None = None,
+        size: Sequence[int] | None = None,
+        frame: str | None = None,
+        fields: Mapping[str, Any] | None = None,
+    ) -> None:
+        ids = np.asarray(classes)
+        if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
+            raise UsageError(f"classes must be one whole number for each object, not {ids.dtype} of shape {ids.shape}")
+        self.classes: Array = ids.astype(np.int64)
+        self.corners, self.boxes = _rows(corners, "corners", 4, 2), _rows(boxes, "boxes", 4)
+        if self.boxes is None and self.corners is not None:
+            self.boxes = _bounds(self.corners)
+        self.masks: list[Mask] | None = None if masks is None else list(masks)
+        self.boxes3d, self.frame = boxes3d, frame
+        self.size: Size | None = None if size is None else (int(size[0]), int(size[1]))
+        self.fields = {name: np.asarray(values) for name, values in (fields or {}).items()}
+        for name, part in (self._parts() | self.fields).items():
+            if len(part) != len(ids):
+                raise UsageError(
+                    f"there are {len(ids):,} classes but {len(part):,} {name}; give one of each for every object"
+                )
+
+    def _parts(self) -> dict[str, Any]:
+        return {
+            name: part for name in ("boxes", "corners", "masks", "boxes3d") if (part := getattr(self, name)) is not None
+        }
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    def __getitem__(self, chosen: Any) -> Labels:
+        """Give the objects of a slice, a mask or some numbers."""
+        rows = np.atleast_1d(np.arange(len(self))[chosen])
+        parts = {
+            name: [part[row] for row in rows] if name == "masks" else part[rows] for name, part in self._parts().items()
+        }
+        return self.replace(
+            classes=self.classes[rows], fields={name: own[rows] for name, own in self.fields.items()}, **parts
+        )
+
+    def replace(self, **changes: Any) -> Labels:
+        """Give labels with other values for some arguments of the constructor."""
+        return Labels(**(vars(self) | changes))
+
+    @classmethod
+    def join(cls, several: Sequence[Labels]) -> Labels:
+        """Put together labels of one image. Only the `fields` that all have are kept."""
+        filled = [own for own in several if len(own)]
+        if len(filled) < 2:
+            return (filled or several)[0]
+        first = filled[0]
+        if any(own._parts().keys() - {"masks"} != first._parts().keys() - {"masks"} for own in filled):
+            raise UsageError(
+                f"some of these labels have {listing(first._parts()) or 'only classes'}, and others do not"
+            )
+
+        def joined(part: Callable[[Any], Any]) -> Any:
+            return None if part(first) is None else np.concatenate([part(own) for own in filled])
+
+        spatial = first.boxes3d is not None and [
+            joined(lambda own, name=name: getattr(own.boxes3d, name))  # type: ignore[misc]
+            for name in ("centres", "sizes", "rotations")
+        ]
+        shared = [name for name in first.fields if all(name in own.fields for own in filled)]
+        return first.replace(
+            classes=joined(lambda own: own.classes),
+            boxes=joined(lambda own: own.boxes),
+            corners=joined(lambda own: own.corners),
+            masks=[mask for own in filled for mask in own.masks or [None] * len(own)]
+            if any(own.masks for own in filled)
+            else None,
+            boxes3d=Boxes3D(*spatial) if spatial else None,
+            fields={name: np.concatenate([own.fields[name] for own in filled]) for name in shared},
+        )
+
+    def dense_masks(self) -> Array:
+        """Give (n, height, width) bool. An object with no mask is all False."""
+        if self.size is None:
+            raise GeometryError("masks need the image's size; give it with labels.replace(size=(width, height))")
+        result = np.zeros((len(self), self.size[1], self.size[0]), bool)
+        for index, mask in enumerate(self.masks or ()):
+            if mask is not None:
+                result[index] = dense(mask, self.size)
+        return result
+
+    def transformed(self, matrix: Any, frame: str | None = None) -> Labels:
+        """Let the 3D boxes follow a Transform, or a 4x4 matrix that may also scale evenly or mirror."""
+        if hasattr(matrix, "source"):
+            if self.frame not in (None, matrix.source):
+                raise GeometryError(f"the boxes are in '{self.frame}', but the transform starts from '{matrix.source}'")
+            matrix, frame = matrix.matrix, matrix.target
+        moved = None if self.boxes3d is None else self.boxes3d.transformed(numbers(matrix, "the matrix", (4, 4)))
+        return self.replace(boxes3d=moved, frame=frame or self.frame)
+
+    def warped(self, matrix: Any, size: Size, **limits: Any) -> Labels:
+        """Follow an affine change of the image. `matrix` is 3x3, between pixel centres. `limits` are those of `mapped`."""
+        affine = numbers(matrix, "the matrix", (3, 3), (2, 3))[:2]
+
+        def move_mask(mask: Array) -> Array:
+            cv2 = require("cv2", "vision")
+            # Thresholding a blend keeps an edge where it was, whereas the nearest pixel can move it by half of one.
+            return np.asarray(cv2.warpAffine(mask.astype(np.uint8) * 255, affine, size, flags=cv2.INTER_LINEAR) > 127)
+
+        turns = bool(affine[0, 1] or affine[1, 0])
+        return self.mapped(
+            lambda points: points @ affine[:, :2].T + affine[:, 2], move_mask, size, bends=turns, **limits
+        )
+
+    def mapped(
+        self,
+        move_points: Callable[[Array], Array],
+        move_mask: Callable[[Array], Array],
+        size: Size,
+        *,
+        min_size: float = 0,
+        min_visible: float = 0,
+        window: Sequence[float] | None = None,
+        bends: bool = True,
+    ) -> Labels:
+        """Follow any change of the image. Boxes are clipped to it, and those with nothing left are dropped.
+
+        Args:
+            move_points: Maps (n, 2) pixel centres. It may give NaN for those that have no place.
+            move_mask: Maps a bool image.
+            size: Of the new image.
+            min_size: Also drop boxes with a side shorter than this many pixels.
+            min_visible: Also drop boxes with less than this share of their area inside.
+            window: Clip to this left, top, right and bottom, and not to the whole image.
+            bends: False if boxes stay upright. Otherwise a mask or a rotated box gives a tighter bound than the box does.
+        """
+
+        def move(points: Array) -> Array:
+            return move_points(points.reshape(-1, 2) - 0.5).reshape(points.shape) + 0.5
+
+        frame = np.array((0, 0, *size) if window is None else window, np.float64)
+        masks = self.masks and [
+            None if mask is None else _inside(move_mask(dense(mask, self.size)), frame) for mask in self.masks
+        ]
+        if self.boxes is None:
+            return self.replace(masks=masks, size=size)
+        corners = None if self.corners is None else move(self.corners)
+        whole = _bounds(move(_outline(self.boxes)) if corners is None else corners)
+        boxes = whole.clip(np.tile(frame[:2], 2), np.tile(frame[2:], 2))
+        seen = _sides(boxes).prod(axis=1) >= min_visible * _sides(whole).prod(axis=1)
+        for index, mask in enumerate(masks or ()):
+            if mask is not None and (bends or (boxes[index] != whole[index]).any()) and corners is None:
+                boxes[index] = _mask_bounds(np.asarray(mask))
+        kept = seen & (_sides(boxes) > 0).all(axis=1) & (_sides(boxes) >= min_size).all(axis=1)
+        if corners is not None:
+            kept &= np.isfinite(corners).all(axis=(1, 2))
+        finite = None if corners is None else np.nan_to_num(corners)
+        return self.replace(boxes=np.nan_to_num(boxes), corners=finite, masks=masks, size=size)[kept]
+
+    def __repr__(self) -> str:
+        size = f" on {self.size[0]}x{self.size[1]}" if self.size else ""
+        return (
+            f"<Labels: {plural(len(self), 'object')} with {listing(['classes', *self._parts(), *self.fields])}{size}>"
+        )
+
+
+def dense(mask: Any, size: Size | None) -> Array:
+    """Give one object's mask as a bool image. Polygons are filled as pycocotools fills them."""
+    if not isinstance(mask, np.ndarray):
+        if size is None:
+            raise GeometryError("masks need the image's size; give it with labels.replace(size=(width, height))")
+        tools = require("pycocotools.mask", "vision")
+        if not isinstance(mask, Mapping):
+            polygons = [np.ravel(polygon).tolist() for polygon in mask if np.size(polygon) >= 6]
+            if not polygons:
+                return np.zeros(size[::-1], bool)
+            mask = tools.merge(tools.frPyObjects(polygons, size[1], size[0]))
+        elif not isinstance(mask["counts"], str | bytes):
+            mask = tools.frPyObjects({"size": list(mask["size"]), "counts": list(mask["counts"])}, *mask["size"])
+        mask = tools.decode(dict(mask))
+    if size is not None and mask.shape != size[::-1]:
+        raise GeometryError(
+            f"a mask has the shape {mask.shape}, and its image is {size[0]}x{size[1]}; they must be equal"
+        )
+    return np.ascontiguousarray(mask, bool)
+
+
+def _rows(values: Any, what: str, *shape: int) -> Array | None:
+    if values is None:
+        return None
+    return numbers(values, what, (-1, *shape)) if len(values) else np.empty((0, *shape))
+
+
+def _sides(boxes: Array) -> Array:
+    return np.asarray(boxes[:, 2:] - boxes[:, :2])
+
+
+def _bounds(points: Array) -> Array:
+    return np.hstack([np.fmin.reduce(points, axis=1), np.fmax.reduce(points, axis=1)])
+
+
+def _outline(boxes: Array) -> Array:
+    """Give points along each box's edges, since a lens bends them."""
+    corners = boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 1, 2)
+    return np.reshape(corners + (np.roll(corners, -1, axis=1) - corners) * _ALONG, (-1, 16, 2))
+
+
+def _inside(mask: Array, window: Array) -> Array:
+    left, top, right, bottom = np.rint(window).clip(min=0).astype(int)
+    result = np.zeros(mask.shape, bool)
+    result[top:bottom, left:right] = mask[top:bottom, left:right]
+    return result
+
+
+def _mask_bounds(mask: Array) -> tuple[int, ...]:
+    columns, rows = np.flatnonzero(mask.any(axis=0)), np.flatnonzero(mask.any(axis=1))
+    return (columns[0], rows[0], columns[-1] + 1, rows[-1] + 1) if len(rows) else (0, 0, 0, 0)
