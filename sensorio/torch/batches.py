@@ -65,6 +65,8 @@ class Loader(DataLoader[Any]):
 
 class _Pass:
     def __init__(self, loader: Loader) -> None:
+        # The stock iterator draws a seed for its workers. Without this, torch's later numbers would depend on having any.
+        torch.empty((), dtype=torch.int64).random_(generator=loader.generator)
         self._loader, self._indices = loader, iter(loader.sampler)
 
     def __iter__(self) -> _Pass:

@@ -183,7 +183,7 @@ class _Order:
         self, dataset: SampleDataset, shuffle: bool, seed: int | None, generator: torch.Generator | None
     ) -> None:
         self._dataset, self._shuffle, self._seed, self._generator = dataset, shuffle, seed, generator
-        self._next, self._settings = 0, 0
+        self._next, self._settings, self._drawn = 0, 0, 0
 
     def __call__(self) -> Array | None:
         dataset = self._dataset
@@ -195,9 +195,20 @@ class _Order:
         if self._seed is None:
             torch.randperm(len(order), generator=self._generator, out=torch.from_numpy(order))
             return order
+        if not dataset._shards:
+            return self._drawn_in_turn(order, self._seed, epoch)
         for part in blocks(len(order)):
             order[part] = np.arange(part.start, part.stop)
         np.random.default_rng([self._seed % 2**64, epoch]).shuffle(order)
+        return order
+
+    def _drawn_in_turn(self, order: Array, seed: int, epoch: int) -> Array:
+        """A dataset from `align` draws its epochs from one torch generator, so that seeded runs stay reproducible."""
+        if not 0 < self._drawn <= epoch:
+            self._generator, self._drawn = torch.Generator().manual_seed(seed), 0
+        while self._drawn <= epoch:
+            torch.randperm(len(order), generator=self._generator, out=torch.from_numpy(order))
+            self._drawn += 1
         return order
 
 
