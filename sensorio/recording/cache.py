@@ -7,23 +7,30 @@ Otherwise it is built again, by one process while the others wait.
 from __future__ import annotations
 
 import contextlib
+import copy
 import logging
 import os
-from collections.abc import Mapping
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sensorio.base.errors import FileError, SensorioError, plural
+from sensorio.base.errors import FileError, SensorioError, plural, warn
 from sensorio.base.locks import Claim
 from sensorio.base.mapped import prefer_scratch
 from sensorio.decode.arrays import Array
 from sensorio.recording.cache_arrays import Json, StaleError, open_arrays
-from sensorio.recording.cache_building import Progress, Show, map_stream, warn_again, write_stream
+from sensorio.recording.cache_building import Progress, Show, map_stream, warn_again, write_pictures, write_stream
 from sensorio.recording.cache_folder import CHECKPOINT, MANIFEST, Shelf, prepare, read_document, write_document
+from sensorio.recording.cache_images import KeptImages, Pictures, Recipe, map_images
 from sensorio.recording.cache_inputs import Inputs, content_key, difference, digest_of
 from sensorio.recording.sources import Opened, Source, open_source
 
 _log = logging.getLogger("sensorio.cache")
+_Write = Callable[..., tuple[Json, dict[str, Json]]]
+"""Fills an entry's folder, as `write_stream` does."""
 
 
 def default_folder(recording: Path) -> Path:
@@ -36,6 +43,7 @@ def open_cached(
 ) -> dict[str, Opened]:
     """Build the entries that are missing or stale, or with `force` all of them, and map them.
 
+    An image stream gets an entry for each input that takes it, when that input is made.
     Without `progress`, the logger "sensorio.cache" says what was rebuilt and why.
     """
     folder = Path(folder).absolute()
@@ -46,11 +54,10 @@ def open_cached(
     said: set[str] = set()
     opened = {}
     for name, source in sources.items():
-        keeper = _Keeper(source, folder, digests, progress)
-        entry = None if source.kind == "images" else keeper.entry(memo, force=force)
+        keeper = _Keeper(source, folder, digests, progress, force=force)
+        entry = None if source.kind == "images" else keeper.entry(partial(write_stream, source, memo=memo))
         if entry is None or "table" not in entry.stream:
-            keeper.say("images are read from their source, and not cached")
-            opened[name] = open_source(source, memo)
+            opened[name] = keeper.with_pictures(open_source(source, memo))
         else:
             warn_again(name, entry.stream, said)
             opened[name] = map_stream(entry.stream, entry.arrays)
@@ -61,8 +68,16 @@ class _Entry(NamedTuple):
     stream: Json
     arrays: dict[str, Array]
 
+    @property
+    def holds_data(self) -> bool:
+        """The entry of an image topic only remembers its kind."""
+        return "table" in self.stream or "images" in self.stream
+
     def __str__(self) -> str:
-        rows = plural(self.stream.get("table", {}).get("rows", 0), "cloud" if "clouds" in self.stream else "row")
+        if images := self.stream.get("images"):
+            rows = f"{plural(images['count'], 'image')} of {images['size'][0]}x{images['size'][1]}"
+        else:
+            rows = plural(self.stream["table"]["rows"], "cloud" if "clouds" in self.stream else "row")
         return f"{rows}, {sum(array.nbytes for array in self.arrays.values()) / 1e6:,.1f} MB"
 
 
@@ -77,10 +92,41 @@ def _origin(source: Source, folder: Path) -> str:
 class _Keeper:
     """Finds or builds the entry of one stream."""
 
-    def __init__(self, source: Source, folder: Path, digests: dict[tuple[Any, ...], str], show: Show | None) -> None:
-        self._source, self._folder, self._digests, self._show = source, folder, digests, show
+    def __init__(
+        self, source: Source, folder: Path, digests: dict[tuple[Any, ...], str], show: Show | None, *, force: bool
+    ) -> None:
+        self._source, self._folder, self._digests, self._show, self._force = source, folder, digests, show, force
         self._shelf = Shelf(folder, source.name, _origin(source, folder))
+        self._settings, self._files = source.identity(), source.files
         self._why = ""
+
+    def with_pictures(self, opened: Opened) -> Opened:
+        """Let the inputs of an image stream ask for their entries."""
+        items, time = opened.items or (), opened.table.time
+        try:
+            files = self._source.files()  # Now, since by then there may be others than those that were opened.
+        except SensorioError as error:
+            self.say(f"its images are not cached: {error}", logging.WARNING)
+            return opened
+        rows = [len(items), None if time is None else zlib.crc32(time.tobytes())]
+
+        def pictures(recipe: Recipe) -> Pictures | None:
+            name, keeper = self._source.name, copy.copy(self)
+            keeper._shelf = Shelf(
+                self._folder, f"{name} images", f"{_origin(self._source, self._folder)}\n{recipe.name}"
+            )
+            keeper._settings, keeper._files = self._settings | recipe.settings | {"rows": rows}, lambda: files
+            try:
+                entry = keeper.entry(partial(write_pictures, self._source, items, recipe))
+            except FileError as error:
+                if self._show:
+                    raise
+                warn(f"the images of stream '{name}' are read from their source, which is slower: {error}")
+                return None
+            warn_again(name, entry.stream, set())
+            return map_images(entry.stream["images"], entry.arrays)
+
+        return replace(opened, items=KeptImages(items, pictures))
 
     def say(self, text: str, level: int = logging.INFO) -> None:
         if self._show:
@@ -93,16 +139,16 @@ class _Keeper:
             self._show(step)
 
     def _inputs(self, earlier: Json | None = None) -> Json:
-        return Inputs(self._source.identity(), self._source.files(), self._digests).describe(
+        return Inputs(self._settings, self._files(), self._digests).describe(
             earlier, lambda done, total: self._step(Progress(self._source.name, "checking", "file", done, total))
         )
 
-    def entry(self, memo: dict[Any, Any], *, force: bool) -> _Entry:
-        if not force and (found := self._find()):
+    def entry(self, write: _Write) -> _Entry:
+        if not self._force and (found := self._find()):
             return found
         try:
             with self._shelf.lock(lambda: self.say("waiting for another process that is building it")):
-                return (None if force else self._find()) or self._build(memo)
+                return (None if self._force else self._find()) or self._build(write)
         except SensorioError:
             raise
         except OSError as error:
@@ -119,7 +165,7 @@ class _Keeper:
         if found is None and len(self._shelf.entries()) > len(own):
             others = [path for path in self._shelf.with_key(content_key(self._inputs())) if path not in own]
             found = next(filter(None, map(self._try, others)), None)
-        if found and "table" in found.stream:
+        if found and found.holds_data:
             self.say(f"up to date: {found}")
         return found
 
@@ -148,12 +194,12 @@ class _Keeper:
         self._shelf.remove_before(claim.folder)
         return _Entry(manifest["stream"], arrays)
 
-    def _build(self, memo: dict[Any, Any]) -> _Entry:
+    def _build(self, write: _Write) -> _Entry:
         if self._why:
             self.say(f"rebuilding, because {self._why}", logging.WARNING)
         inputs = self._inputs()
         claim = self._shelf.begin(content_key(inputs))
-        stream, records = write_stream(self._source, claim.folder, memo, self._step)
+        stream, records = write(claim.folder, show=self._step)
         if content_key(self._inputs(inputs)) != content_key(inputs):
             # A capture that is still running, say. What was read serves this once, and will match no later content.
             inputs["files"] = [own | {"sha256": "", "stamp": None} for own in inputs["files"]]
@@ -165,6 +211,6 @@ class _Keeper:
             entry = _Entry(stream, open_arrays(claim, records))
         except StaleError as error:
             raise FileError(f"{claim.folder}: {error} just after it was written; check the disk") from None
-        if "table" in stream:
+        if entry.holds_data:
             self.say(f"built: {entry}")
         return entry

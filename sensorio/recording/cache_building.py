@@ -6,7 +6,8 @@ import contextlib
 import dataclasses
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from sensorio.decode.table import Table
 from sensorio.recording.cache_arrays import ArrayWriter, Json, StaleError
 from sensorio.recording.cache_clouds import MappedClouds, describe_clouds, write_cloud
 from sensorio.recording.cache_folder import CHECKPOINT, read_document, write_document
+from sensorio.recording.cache_images import Recipe, describe_images, write_images
 from sensorio.recording.cache_tables import UnevenPartsError, map_table, write_table
 from sensorio.recording.cache_values import from_json, to_json
 from sensorio.recording.sources import Opened, Source, kind_of, open_source, table_parts, table_wrap
@@ -122,25 +124,49 @@ def _write_opened(name: str, opened: Opened, arrays: ArrayWriter, heard: _Heard,
     return stream | {"table": write_table([opened.table], arrays), "facts": facts}
 
 
+def write_pictures(
+    source: Source, items: Sequence[Array], recipe: Recipe, entry: Path, show: Show
+) -> tuple[Json, dict[str, Json]]:
+    """Fill an entry with a stream's images as an input takes them. The result is like that of `write_stream`."""
+    arrays, heard = ArrayWriter(entry), _Heard()
+    write = partial(write_images, items, recipe, arrays, share_a_file=source.kind != "images")
+    with heard.listening():
+        _write_items(Progress(source.name, "decoding", "image", 0, len(items)), write, arrays, heard, show)
+    return {"images": describe_images(arrays, recipe), "warnings": dataclasses.asdict(heard)}, arrays.finish()
+
+
 def _write_clouds(name: str, opened: Opened, arrays: ArrayWriter, heard: _Heard, show: Show) -> Json:
-    clouds, path = opened.items or (), arrays.folder / CHECKPOINT
+    clouds = opened.items or ()
+
+    def write(first: int) -> Iterator[None]:
+        for number in range(first, len(clouds)):
+            write_cloud(clouds, number, arrays)
+            yield
+
+    _write_items(Progress(name, "decoding", "cloud", 0, len(clouds)), write, arrays, heard, show)
+    return describe_clouds(arrays)
+
+
+def _write_items(
+    step: Progress, write: Callable[[int], Iterator[None]], arrays: ArrayWriter, heard: _Heard, show: Show
+) -> None:
+    """Go on from the checkpoint. `write` takes the number of the first item to append, and yields after each."""
+    path = arrays.folder / CHECKPOINT
     try:
         checkpoint = read_document(path)
         arrays.restart(checkpoint["arrays"])
         first, (heard.first, heard.more) = checkpoint["done"], checkpoint["warnings"]
-        show(Progress(name, f"going on from cloud {first:,} of {len(clouds):,}"))
+        show(Progress(step.stream, f"going on from {step.unit} {first:,} of {step.total:,}"))
     except (StaleError, FileNotFoundError):
         path.unlink(missing_ok=True)
         arrays.restart({})
         first = 0
     saved = time.monotonic()
-    for number in range(first, len(clouds)):
-        write_cloud(clouds, number, arrays)
+    for done, _ in enumerate(write(first), first + 1):
         if time.monotonic() - saved >= CHECKPOINT_EVERY:
-            write_document(path, {"done": number + 1, "arrays": arrays.records, "warnings": [heard.first, heard.more]})
+            write_document(path, {"done": done, "arrays": arrays.records, "warnings": [heard.first, heard.more]})
             saved = time.monotonic()
-        show(Progress(name, "decoding", "cloud", number + 1, len(clouds)))
-    return describe_clouds(arrays)
+        show(step._replace(done=done))
 
 
 def map_stream(stream: Json, arrays: Mapping[str, Array]) -> Opened:

@@ -4,26 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sensorio.base.errors import GeometryError, SpecError, listing, suggest
+from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
 from sensorio.geometry.camera import Camera
 from sensorio.recording import scene_options as option
 from sensorio.recording.cloud_input import CloudInput
+from sensorio.recording.image_source import PictureSource
 from sensorio.recording.scene_feed import Feed, Found, combine, lacking
 from sensorio.recording.scene_motion import Route
 from sensorio.recording.scene_pixels import Pixels
 from sensorio.spec import reader as read
-from sensorio.vision.resizing import FITS, Resize, distorts, undistort_image
+from sensorio.vision.resizing import FITS, Resize
 
 if TYPE_CHECKING:
     from sensorio.alignment.matching import Query
     from sensorio.recording.inputs import Context, InputPlan
 
 _MOST_TERMS = 8
+Parts = tuple[dict[str, Array], Array, Array, dict[str, Array]]
+"""An input's own key of a sample or a batch, and its `valid`, `age` and `calibration`."""
 
 
 @dataclass
@@ -35,6 +39,7 @@ class View:
         age: The sample's time minus the image's, in nanoseconds.
         intrinsics: 3x3, for `image`. None if the camera is not calibrated.
         lidar_to_camera: 4x4, from the delivered points to the camera at its own time. None if there are no points.
+        resize: How the stream's image, whose size is `resize.source`, was brought to the input's. None if not valid.
     """
 
     image: Array
@@ -42,6 +47,7 @@ class View:
     age: int
     intrinsics: Array | None
     lidar_to_camera: Array | None
+    resize: Resize | None = None
 
 
 class ImageInput:
@@ -57,22 +63,35 @@ class ImageInput:
         self._feeds = [Feed(plan, context, name) for name in plan.streams]
         self._place = option.place_of(section, "stream", "streams")
         size = section.get("size", option.size, None)
-        self._any_size = size is not None
-        self._fit = section.get("fit", read.choice(*FITS), "stretch")
+        fit = section.get("fit", read.choice(*FITS), "stretch")
         if "size" not in section:
             section.refuse(["fit"], "it has no 'size' to fit the images to")
         self._undistort = section.get("undistort", read.flag, True)
         firsts = [np.atleast_3d(feed.items[0]) for feed in self._feeds]
-        self._shape, self._type = firsts[0].shape, firsts[0].dtype
-        self._size = size or (self._shape[1], self._shape[0])
+        self._size = size or (firsts[0].shape[1], firsts[0].shape[0])
         self._pixels = Pixels.load(section, firsts[0])
         self._cameras = self._calibrated(context, firsts)
+        blank = np.zeros((*self._size[::-1], firsts[0].shape[2]), firsts[0].dtype)
+        self._sources = [
+            PictureSource(
+                self.name,
+                feed,
+                blank,
+                fit if size else None,
+                self._cameras[index] if self._cameras else None,
+                undistort=self._undistort,
+                blend=self._pixels.scale is None,
+            )
+            for index, feed in enumerate(self._feeds)
+        ]
         with option.blaming(self._place):
-            for index, first in enumerate(firsts):
-                self._check(index, 0, first)
+            for source, first in zip(self._sources, firsts, strict=True):
+                source.check(0, first)
         self.points = self._choose_points(clouds, causal=context.causal and not plan.target, target=plan.target)
         self._routes = [self._route(self.points, camera) for camera in self._cameras] if self.points else []
         self.channels, self.steps = self._pixels.channels, len(self._feeds) * 32
+        for source in self._sources:
+            source.use_cache()
 
     def _calibrated(self, context: Context, firsts: list[Array]) -> list[Camera]:
         """Give a camera for every stream, or none at all. One with no size takes that of its first image."""
@@ -126,25 +145,6 @@ class ImageInput:
                 f"'{camera.frame}' ({error}). Join them under 'transforms', or go without by adding points: none",
             ) from None
 
-    def _check(self, index: int, row: int, image: Array) -> None:
-        height, width, channels = image.shape
-        found = f"image {row} of stream '{self._feeds[index].name}'"
-        if (channels, image.dtype) != (self._shape[2], self._type):
-            raise GeometryError(
-                f"{found} has {channels} x {image.dtype} in a pixel, and the first of input '{self.name}' has "
-                f"{self._shape[2]} x {self._type}; keep each kind of image in a stream and an input of its own"
-            )
-        if self._cameras and (camera := self._cameras[index]).size and camera.size != (width, height):
-            raise GeometryError(
-                f"{found} is {width}x{height}, but camera '{camera.frame}' is calibrated for "
-                f"{camera.size[0]}x{camera.size[1]}; use the images or the calibration that belong together"
-            )
-        if not self._any_size and (width, height) != self._size:
-            size = f"{self._size[0]}x{self._size[1]}"
-            raise GeometryError(
-                f"{found} is {width}x{height}, and the first of input '{self.name}' is {size}; add size: {size}"
-            )
-
     def _find(self, query: Query, index: int) -> Found:
         found = self._feeds[index].last(query, 1)
         if self.points:
@@ -159,56 +159,91 @@ class ImageInput:
         poses = lacking(self._routes, self.points.hold) if self.points else []
         return ", or ".join([cause for feed in self._feeds for cause in feed.why_not()] + poses)
 
-    def load(self, query: Query) -> list[list[View]]:
-        """Give each sample's views."""
-        cameras = [self._views(query, index) for index in range(len(self._feeds))]
+    def load(self, query: Query, *, pixels: bool = True) -> list[list[View]]:
+        """Give each sample's views. Without `pixels` their images are blank, for a caller that has them from `batch`."""
+        cameras = [self._views(query, index, pixels=pixels) for index in range(len(self._feeds))]
         return [list(views) for views in zip(*cameras, strict=True)]
 
-    def _views(self, query: Query, index: int) -> list[View]:
+    def _match(self, query: Query, index: int) -> tuple[Found, Array, Array | None]:
+        """Give what was found, its rows with -1 for none, and `lidar_to_camera`."""
         found, chains = self._find(query, index), None
         if self.points:
             chains = self._routes[index].matrices(query.time + self.points.at, found.times[:, 0], query.time)
             chains[~found.valid] = np.nan
-        rows = np.where(found.valid, found.rows[:, 0], -1).tolist()
-        pictures = {row: self._picture(index, row) for row in dict.fromkeys(rows)}
+        return found, np.where(found.valid, found.rows[:, 0], -1), chains
+
+    def _views(self, query: Query, index: int, *, pixels: bool) -> list[View]:
+        found, rows, chains = self._match(query, index)
+        pictures = {row: self._sources[index].picture(row, pixels=pixels) for row in dict.fromkeys(rows.tolist())}
         return [
             View(
                 pictures[row][0],
                 row >= 0,
                 found.age(sample),
-                pictures[row][1] @ self._cameras[index].matrix if self._cameras else None,
+                self._intrinsics(index, pictures[row][1]) if self._cameras else None,
                 None if chains is None else chains[sample],
+                pictures[row][1],
             )
-            for sample, row in enumerate(rows)
+            for sample, row in enumerate(rows.tolist())
         ]
 
-    def _picture(self, index: int, row: int) -> tuple[Array, Array]:
-        """Give an image at the input's size, and the matrix of its resizing."""
-        if row < 0:
-            return np.zeros((*self._size[::-1], self._shape[2]), self._type), np.full((3, 3), np.nan)
-        image, blend = np.atleast_3d(self._feeds[index].items[row]), self._pixels.scale is None
-        self._check(index, row, image)
-        if self._cameras and self._undistort and distorts(self._cameras[index]):
-            image = undistort_image(image, self._cameras[index], blend=blend)
-        resize = Resize.fitting((image.shape[1], image.shape[0]), self._size, self._fit)
-        return resize.apply(image, blend=blend), resize.matrix
+    def _intrinsics(self, index: int, resize: Resize | None) -> Array:
+        return np.full((3, 3), np.nan) if resize is None else resize.matrix @ self._cameras[index].matrix
 
-    def arrays(self, views: list[View]) -> tuple[dict[str, Array], Array, Array, dict[str, Array]]:
-        """Give the input's own key of a sample, and its `valid`, `age` and `calibration`."""
+    def arrays(self, views: list[View]) -> Parts:
+        """Give one sample."""
         valid = np.array([view.valid for view in views])
+        calibration = self._calibration(
+            valid, [view.intrinsics for view in views], [view.lidar_to_camera for view in views]
+        )
+        images = self._pixels.stack([view.image for view in views], valid)
+        return self._parts(images, valid, np.array([view.age for view in views], np.int64), calibration)
+
+    @property
+    def is_cached(self) -> bool:
+        return all(source.cached is not None for source in self._sources)
+
+    def batch(self, query: Query) -> Parts:
+        """Give what `arrays` would for all samples, stacked, and copy each image once. The input must be cached."""
+        matches = [self._match(query, index) for index in range(len(self._feeds))]
+        rows = np.stack([own for _, own, _ in matches], axis=1)
+        valid, ages = rows >= 0, np.stack([found.ages for found, _, _ in matches], axis=1)
+        stored = [source.planes(own) for source, own in zip(self._sources, rows.T, strict=True)]
+        if len(stored) == 1 and self._pixels.dtype == "uint8":
+            images = stored[0].take(rows, axis=0)
+            images[~valid] = 0
+        else:
+            flat = [
+                own[row].transpose(1, 2, 0) for each in rows.tolist() for own, row in zip(stored, each, strict=True)
+            ]
+            images = self._pixels.stack(flat, valid.ravel()).reshape(*rows.shape, *stored[0].shape[1:])
+        matrices = [
+            self._intrinsics(index, self._sources[index].resize(own.size)) for index, own in enumerate(self._cameras)
+        ]
+        calibration = self._calibration(
+            valid,
+            np.where(valid[..., None, None], matrices, np.nan) if matrices else None,
+            np.stack([own for *_, own in matches if own is not None], axis=1) if self.points else None,
+        )
+        return self._parts(images, valid, np.where(valid, ages, NO_TIME), calibration)
+
+    def _calibration(self, valid: Array, intrinsics: Any, chains: Any) -> dict[str, Array]:
+        """`valid` is (camera,) or (sample, camera), and the matrices have the same first axes."""
         calibration: dict[str, Array] = {}
         if self._cameras:
-            calibration["intrinsics"] = np.array([view.intrinsics for view in views])
+            calibration["intrinsics"] = np.array(intrinsics)
         if self.points:
-            calibration["lidar_to_camera"] = np.array([view.lidar_to_camera for view in views])
+            calibration["lidar_to_camera"] = np.array(chains)
         if self._cameras and not self._undistort:
             terms = [(*camera.distortion, *[0.0] * _MOST_TERMS)[:_MOST_TERMS] for camera in self._cameras]
-            calibration["distortion"] = np.where(valid[:, None], terms, np.nan)
-            calibration["fisheye"] = np.array([camera.model == "fisheye" for camera in self._cameras])
+            calibration["distortion"] = np.where(valid[..., None], terms, np.nan)
+            calibration["fisheye"] = np.resize([camera.model == "fisheye" for camera in self._cameras], valid.shape)
         elif self.points:
             matrices = calibration["lidar_to_image"] = calibration["lidar_to_camera"].copy()
-            matrices[:, :3] = calibration["intrinsics"] @ matrices[:, :3]
-        images = self._pixels.stack([view.image for view in views], valid)
-        pick = slice(None) if self._stacked else (0, ...)
-        ages = np.array([view.age for view in views], np.int64)
+            matrices[..., :3, :] = calibration["intrinsics"] @ matrices[..., :3, :]
+        return calibration
+
+    def _parts(self, images: Array, valid: Array, ages: Array, calibration: dict[str, Array]) -> Parts:
+        """An input of one `stream` has no axis of cameras."""
+        pick: Any = ... if self._stacked else (*[slice(None)] * (valid.ndim - 1), 0, ...)
         return {self.name: images[pick]}, valid[pick], ages[pick], {key: own[pick] for key, own in calibration.items()}

@@ -6,7 +6,7 @@ import glob
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from pathlib import Path
 
@@ -28,6 +28,19 @@ def list_folder(folder: Path) -> list[Path]:
     """Give the files that lie directly in a folder. A broken link counts, so that it is reported and not passed over."""
     with os.scandir(folder) as entries:
         return natural_order(Path(own.path) for own in entries if not (own.name.startswith(".") or own.is_dir()))
+
+
+def list_tree(folder: Path) -> list[Path]:
+    """Give the files at any depth. Links to folders are followed, but for those that lead back up."""
+
+    def walk(parent: Path, above: frozenset[Path]) -> Iterator[Path]:
+        if (real := parent.resolve()) not in above:
+            with os.scandir(parent) as entries:
+                found = [(own.name, own.is_dir()) for own in entries if not own.name.startswith(".")]
+            for name, is_folder in found:
+                yield from walk(parent / name, above | {real}) if is_folder else [parent / name]
+
+    return natural_order(walk(folder, frozenset(folder.resolve().parents)))
 
 
 def find_paths(folder: Path, pattern: str) -> list[Path]:

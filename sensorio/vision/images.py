@@ -22,7 +22,7 @@ ORIENTATIONS = ("exif", "stored", "refuse")
 EXTENSIONS = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
-_LARGEST = 1 << 30
+LARGEST = 1 << 30
 _ORIENTATION_TAG = 0x0112
 _TURNS = {2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1), 5: (1, 1, 1), 6: (1, 1, -1), 7: (1, -1, -1), 8: (1, -1, 1)}
 """For each EXIF orientation: whether to swap the axes, and then the step along the rows and along the columns."""
@@ -49,7 +49,7 @@ def read_image(
     if orientation not in ORIENTATIONS:
         raise UsageError(f"orientation is {orientation!r}; {suggest(str(orientation), ORIENTATIONS)}")
     if isinstance(source, str | os.PathLike):
-        name, data = os.fspath(source), read_bytes(Path(source), _LARGEST)
+        name, data = os.fspath(source), read_bytes(Path(source), LARGEST)
     elif isinstance(source, bytes | bytearray | memoryview):
         name, data = "<bytes>", bytes(source)
     else:

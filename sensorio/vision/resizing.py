@@ -6,9 +6,10 @@ Whole coordinates are pixel centres. Images are (height, width, channel), and si
 from __future__ import annotations
 
 import functools
+import os
 import re
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -23,6 +24,20 @@ Size: TypeAlias = tuple[int, int]
 FITS = ("stretch", "letterbox", "crop")
 _LONGEST_SIDE = 32766
 """What OpenCV's remap can address."""
+
+
+@functools.cache
+def opencv() -> Any:
+    """Give cv2. Its threads do not survive a fork, and a worker could wait for them for ever, so they end before each."""
+    cv2, counts = require("cv2", "vision"), []
+
+    def stop() -> None:
+        counts.append(cv2.getNumThreads())
+        cv2.setNumThreads(1)
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=stop, after_in_parent=lambda: cv2.setNumThreads(counts.pop()))
+    return cv2
 
 
 def parse_size(text: str, what: str = "size") -> Size:
@@ -64,7 +79,7 @@ class Resize:
     def apply(self, image: Array, *, blend: bool = True) -> Array:
         """Give the resized image. Without `blend`, each pixel is one of the source's, as depths and masks need."""
         if self.scaled != self.source:
-            cv2 = require("cv2", "vision")
+            cv2 = opencv()
             if not blend:
                 # The ordinary nearest mode is half a pixel off.
                 image = cv2.resize(image, self.scaled, interpolation=cv2.INTER_NEAREST_EXACT)
@@ -91,7 +106,7 @@ def distorts(camera: Camera) -> bool:
 
 def undistort_image(image: Array, camera: Camera, *, blend: bool = True) -> Array:
     """Give what a pinhole camera with the same matrix would have seen. Pixels that the lens did not see are zero."""
-    cv2 = require("cv2", "vision")
+    cv2 = opencv()
     columns, rows = _lookup(camera, image.shape[:2])
     return np.atleast_3d(cv2.remap(image, columns, rows, cv2.INTER_LINEAR if blend else cv2.INTER_NEAREST))
 
