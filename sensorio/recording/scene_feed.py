@@ -27,12 +27,14 @@ class Found:
         rows: (sample, item), in the stream's file order.
         times: (sample, item), on the recording's clock.
         ages: Of each sample's newest item.
+        places: Like `times`, but an item that is paired by index lies at its sample. Splits and exclusions go by these.
     """
 
     rows: Array
     times: Array
     ages: Array
     valid: Array
+    places: Array
 
     def age(self, sample: int) -> int:
         return int(self.ages[sample]) if self.valid[sample] else NO_TIME
@@ -71,7 +73,8 @@ class Feed:
         rows, ages = matcher.last(query, count) if count > 1 else (own[:, None] for own in matcher.find(query))
         valid, rows = rows.min(axis=1) >= 0, np.maximum(rows, 0)
         times = np.where(valid[:, None] & self._timed, matcher.stream.times[rows], (query.time + matcher.at)[:, None])
-        return Found(matcher.stream.table_rows(rows), times, ages[:, -1], valid)
+        places = times if matcher.given is None else matcher.row_times[rows]
+        return Found(matcher.stream.table_rows(rows), times, ages[:, -1], valid, places)
 
     def why_not(self) -> list[str]:
         matcher = self._matcher
@@ -85,8 +88,8 @@ def combine(query: Query, found: Sequence[Found], spans: Sequence[tuple[int, int
     pairs = list(zip(found, spans, strict=True))
     return (
         np.all([own.valid for own in found], axis=0),
-        np.min([np.where(own.valid, own.times[:, 0] + span[0], query.time) for own, span in pairs], axis=0),
-        np.max([np.where(own.valid, own.times[:, -1] + span[1], query.time) for own, span in pairs], axis=0),
+        np.min([np.where(own.valid, own.places[:, 0] + span[0], query.time) for own, span in pairs], axis=0),
+        np.max([np.where(own.valid, own.places[:, -1] + span[1], query.time) for own, span in pairs], axis=0),
     )
 
 

@@ -10,6 +10,7 @@ import sensorio
 from sensorio.base.errors import UsageError
 from sensorio.torch import SampleDataset, collate
 from tests.recording.signal_support import MS, dataset_of, write_csv, write_recording
+from tests.recording.stream_support import write_images
 
 HALVES = "split: {by: time, train: 0.5, val: 0.5}"
 
@@ -64,6 +65,16 @@ def test_rows_paired_by_index_are_split_and_excluded_with_their_samples(tmp_path
     assert (train.unique().tolist(), val.unique().tolist()) == ([0, 1, 2, 3, 4, 5], [6, 7, 8, 9, 10])
     kept = dataset_of(tmp_path, sample + ", exclude: [{from: 29ms, to: 81ms}]")
     assert (kept[:]["time"] // MS).tolist() == [10, 20, 100]
+
+
+def test_images_paired_by_index_are_split_with_their_samples(tmp_path):
+    write_csv(tmp_path / "a.csv", np.arange(5000, 5040, 10), v=np.arange(4))
+    write_images(tmp_path / "cam", [f"{number}.png" for number in range(4)])
+    (path := tmp_path / "drive.yaml").write_text(
+        "sensorio: 1\nstreams: {a: {path: a.csv}, cam: {path: cam, times: {rate: 10Hz}}}\n"
+        f"sample: {{on: a, inputs: {{cam: {{match: index}}}}}}\n{HALVES}"
+    )
+    assert (SampleDataset(path, split="val")[:]["time"] // MS).tolist() == [5020, 5030]
 
 
 @pytest.mark.parametrize(
