@@ -48,6 +48,7 @@ class CloudInput:
         frame: The frame that the points are delivered in.
         fixed: The frame in which they stand still. None if nothing is corrected for motion.
         hold: As in `Route`.
+        vectors: As in `PointCloud`, those of its streams, whether or not they are among its columns.
     """
 
     def __init__(self, plan: InputPlan, context: Context) -> None:
@@ -76,6 +77,7 @@ class CloudInput:
             self._columns = choose_columns(section, firsts, lag=self._sweeps > 1)
         self._spans = [self._span(feed, firsts[feed.name]) for feed in self._feeds]
         self.channels = channel_names(self._columns)
+        self.vectors = tuple(dict.fromkeys(vector for first in firsts.values() for vector in first.vectors))
         self.steps = self._sweeps * len(self._feeds) * 32  # A pose takes about as much room as 32 rows.
 
     def _fixed_frame(self) -> str | None:

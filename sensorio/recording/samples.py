@@ -13,10 +13,13 @@ from sensorio.alignment.inputs import Input
 from sensorio.base.errors import AlignError, SpecError, UsageError, listing, plural, suggest
 from sensorio.base.mapped import blocks
 from sensorio.decode.arrays import Array
+from sensorio.recording.augment.steps import Step
+from sensorio.recording.augment.training import Augmenter, AugmentLike, chosen_steps
 from sensorio.recording.collating import Sample, mapped, merged, stack, unstack
 from sensorio.recording.deadlines import latest_of, limits_of, read_deadlines
 from sensorio.recording.recording import Recording
 from sensorio.recording.sampler import Sampler
+from sensorio.recording.scene import Scene
 from sensorio.recording.selection import Selection, select
 from sensorio.recording.splits import TRAIN, SplitPlan, by_recording
 from sensorio.recording.statistics import Statistics, measure, scaling
@@ -33,8 +36,11 @@ class Samples:
 
     Attributes:
         channels: For each input, the name of each channel.
+        classes: For each input that gives class ids, the name of each id.
         dropped: How many instants gave no sample, by reason.
         masked: How many samples lack a value, by input.
+        training: All of them are for training: they are the split `train`, or of recordings that have no other.
+        augmented: They are for training, and there are steps to augment them with.
     """
 
     def __init__(
@@ -43,8 +49,12 @@ class Samples:
         splits: Sequence[SplitPlan | None],
         split: str | None = None,
         statistics: StatisticsLike = None,
+        augment: Sequence[Step] = (),
+        seed: int = 0,
     ) -> None:
         self.channels = _common_channels(samplers)
+        self.classes = {own.name: own.source.classes for own in samplers[0].signals if own.source.classes}
+        self.classes |= {own.name: own.channels for own in samplers[0].labels}
         homes = _homes(splits, split)
         needed = (split, TRAIN) if statistics is None and _measured(samplers[0]) else (split,)
         selections = [
@@ -77,35 +87,79 @@ class Samples:
         self.statistics = statistics if isinstance(statistics, Statistics) else Statistics.load(statistics)
         for sampler, _ in self._parts:
             prepare(sampler, self.statistics)
+        self.training = split == TRAIN or (split is None and all(own is None or own.names == [TRAIN] for own in splits))
+        self.augmented = self.training and bool(augment)
+        self._augmenters = [Augmenter(augment, *part, seed) for part in self._parts] if self.augmented else []
 
     @classmethod
-    def of(cls, recordings: Sequence[Recording], split: str | None = None, statistics: StatisticsLike = None) -> Self:
+    def of(
+        cls,
+        recordings: Sequence[Recording],
+        split: str | None = None,
+        statistics: StatisticsLike = None,
+        augment: AugmentLike = None,
+        seed: int | None = None,
+    ) -> Self:
+        """The statistics, the augmentation and the seed are by default those that the recordings state."""
+        steps, first = chosen_steps(recordings, augment), recordings[0].plan
         samplers = [sampler_of(recording) for recording in recordings]
         splits = [recording.plan.split for recording in recordings]
-        return cls(samplers, splits, split, recordings[0].plan.statistics if statistics is None else statistics)
+        statistics = first.statistics if statistics is None else statistics
+        return cls(samplers, splits, split, statistics, steps, first.seed if seed is None else seed)
 
     def __len__(self) -> int:
         return int(self._firsts[-1])
 
-    def batch(self, indices: Array) -> Sample:
+    def batch(self, indices: Array, epoch: int = 0) -> Sample:
         """Give the samples at indices from 0, stacked."""
-        dense, scenes = self._fetch(indices)
+        dense, scenes = self._fetch(indices, epoch)
         return merged(dense, stack(scenes)) if scenes else dense
 
-    def items(self, indices: Array) -> list[Sample]:
+    def items(self, indices: Array, epoch: int = 0) -> list[Sample]:
         """Give the samples at indices from 0, one by one."""
-        dense, scenes = self._fetch(indices)
+        dense, scenes = self._fetch(indices, epoch)
         return list(map(merged, unstack(dense), scenes)) if scenes else unstack(dense)
 
-    def _fetch(self, indices: Array) -> tuple[Sample, list[Sample]]:
+    def scenes(self, indices: Array, epoch: int = 0) -> list[Scene]:
+        """Give the clouds, images and labels of the samples at indices from 0, augmented as a batch has them."""
+        scenes = []
+        for index in np.asarray(indices).tolist():
+            scene = self._stored(index)
+            if self.augmented:
+                augmenter = self._augmenters[self._owner(index)]
+                (scene,) = augmenter.scenes([scene], np.array([index]), epoch, self._stored, len(self))
+            scenes.append(scene)
+        return scenes
+
+    def _owner(self, index: int) -> int:
+        return int(np.searchsorted(self._firsts, index, side="right")) - 1
+
+    def _stored(self, index: int) -> Scene:
+        sampler, numbers = self._parts[owner := self._owner(index)]
+        query = sampler.moments.query(numbers[[index - self._firsts[owner]]])
+        return sampler.scenes.load(query)[0] if sampler.scenes else Scene({}, {})
+
+    def _fetch_part(self, owner: int, indices: Array, epoch: int) -> tuple[Sample, list[Sample]]:
+        sampler, numbers = self._parts[owner]
+        query, inputs = (
+            sampler.moments.query(numbers[indices - self._firsts[owner] if owner else indices]),
+            sampler.scenes,
+        )
+        augmenter = self._augmenters[owner] if self.augmented else None
+        dense = augmenter.dense(query, indices, epoch) if augmenter else sampler.dense(query)
+        if not inputs:
+            return dense, []
+        scenes = inputs.load(query)
+        if augmenter and augmenter.changes_scenes:
+            scenes = augmenter.scenes(scenes, indices, epoch, self._stored, len(self))
+        return dense, [inputs.arrays(scene) for scene in scenes]
+
+    def _fetch(self, indices: Array, epoch: int) -> tuple[Sample, list[Sample]]:
         if len(self._parts) == 1 or not len(indices):
-            return _fetch(self._parts[0][0], self._parts[0][1][indices])
+            return self._fetch_part(0, indices, epoch)
         owners = np.searchsorted(self._firsts, indices, side="right") - 1
         groups = {owner: np.flatnonzero(owners == owner) for owner in np.unique(owners).tolist()}
-        fetched = [
-            _fetch(self._parts[owner][0], self._parts[owner][1][indices[places] - self._firsts[owner]])
-            for owner, places in groups.items()
-        ]
+        fetched = [self._fetch_part(owner, indices[places], epoch) for owner, places in groups.items()]
         order = np.argsort(np.concatenate(list(groups.values())))
         scenes = [scene for _, own in fetched for scene in own]
         dense = mapped(lambda values: values[order], _joined([own for own, _ in fetched]))
@@ -116,12 +170,6 @@ class Samples:
         empty = sampler.dense(sampler.moments.query(_NONE))
         shapes = listing(f"{name} {empty[name].shape[1:]}" if name in empty else name for name in self.channels)
         return f"{plural(len(self), 'sample')} of {shapes}"
-
-
-def _fetch(sampler: Sampler, numbers: Array) -> tuple[Sample, list[Sample]]:
-    query = sampler.moments.query(numbers)
-    scenes = sampler.scenes
-    return sampler.dense(query), [scenes.arrays(scene) for scene in scenes.load(query)] if scenes else []
 
 
 def sampler_of(recording: Recording) -> Sampler:
@@ -140,7 +188,7 @@ def _joined(batches: list[Any]) -> Any:
 
 def _common_channels(samplers: Sequence[Sampler]) -> dict[str, list[str]]:
     def forms(sampler: Sampler) -> dict[str, Any]:
-        signals = {
+        signals: dict[str, Any] = {
             own.name: (
                 own.channels,
                 own.window,
@@ -150,8 +198,9 @@ def _common_channels(samplers: Sequence[Sampler]) -> dict[str, list[str]]:
             )
             for own in sampler.signals
         }
+        stated = signals | {own.name: (own.channels, own.form) for own in sampler.labels}
         methods = {name: str(method) for name, method in sampler.normalizations.items()}
-        return {own.name: (signals.get(own.name, own.channels), methods.get(own.name)) for own in sampler.inputs}
+        return {own.name: (stated.get(own.name, own.channels), methods.get(own.name)) for own in sampler.inputs}
 
     first = forms(samplers[0])
     for number, sampler in enumerate(samplers):

@@ -13,7 +13,7 @@ from sensorio.base.mapped import allocate, blocks
 from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
 from sensorio.recording.sampler import Sampler, no_samples
-from sensorio.recording.splits import SplitPlan, by_time
+from sensorio.recording.splits import SplitPlan, at_random, by_time
 
 EXCLUDED, BETWEEN = "excluded", "between splits"
 _BLOCK_STEPS = 1 << 19
@@ -47,8 +47,7 @@ def survey(sampler: Sampler, numbers: Array, dropped: Counter[str], masked: Coun
         complete, first, last = own.survey(query)
         earliest, latest, lacking[own.name] = np.minimum(earliest, first), np.maximum(latest, last), ~complete
     if sampler.excluded and len(sampler.excluded[0]):
-        shift = query.time - (query.time if sampler.shown is None else sampler.shown(query.time))
-        keep = ~_touches(*sampler.excluded, earliest - shift, latest - shift)
+        keep = ~excluded(sampler, query.time, earliest, latest)
         dropped[EXCLUDED] += int(np.count_nonzero(~keep))
     for name, lacks in lacking.items():
         (dropped if sampler.incomplete == "drop" else masked)[incomplete_in(name)] += int(
@@ -56,6 +55,14 @@ def survey(sampler: Sampler, numbers: Array, dropped: Counter[str], masked: Coun
         )
         keep &= ~lacks | (sampler.incomplete != "drop")
     return numbers[keep], earliest[keep], latest[keep]
+
+
+def excluded(sampler: Sampler, times: Array, earliest: Array, latest: Array) -> Array:
+    """Give True for each sample at `times` that touches an excluded interval, if it reads from `earliest` to `latest`."""
+    if not sampler.excluded:
+        return np.zeros(len(times), bool)
+    shift = times - (times if sampler.shown is None else sampler.shown(times))
+    return _touches(*sampler.excluded, earliest - shift, latest - shift)
 
 
 def _touches(starts: Array, stops: Array, earliest: Array, latest: Array) -> Array:
@@ -88,6 +95,8 @@ def select(sampler: Sampler, split: SplitPlan | None) -> Selection:
     if timed and split and count:
         chosen |= _split(sampler, split, *(column[:count] for column in columns))
         dropped[BETWEEN] = count - sum(len(chosen[name]) for name in split.names)
+    elif split and split.by == "random":
+        chosen |= at_random(split, chosen[None])
     return Selection(chosen, +dropped, +masked)
 
 

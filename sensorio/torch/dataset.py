@@ -16,6 +16,8 @@ from sensorio.alignment.aligned import Aligned
 from sensorio.base.errors import UsageError, listing
 from sensorio.base.mapped import allocate, blocks, share, unshare
 from sensorio.decode.arrays import Array
+from sensorio.recording.augment.draws import whole
+from sensorio.recording.augment.training import AugmentLike, chosen_steps
 from sensorio.recording.collating import Sample, mapped, stack
 from sensorio.recording.recording import Cache, Recording
 from sensorio.recording.sampler import Sampler
@@ -39,6 +41,8 @@ class SampleDataset(Dataset[Sample]):
             training split.
         cache: For recording files, as in `Recording`.
         seed: What all randomness of the samples follows, with the epoch and the index. The default is the recording's, or 0.
+        augment: Steps in place of the recording's, such as `["hsv", {"flip": {"p": 0.5}}]`, or False for none. They apply
+            to the split "train", or to all samples if no split is declared.
         inputs: For an aligned result: for each name, a list of columns of the stream of that name, or a mapping with any
             of `stream`, `columns`, `window`, `match`, `within` and `dtype`. The default is every stream with all its numbers.
         window: For its inputs that state none: a number of rows, ending at the matched one, or a grid around the sample's
@@ -48,6 +52,7 @@ class SampleDataset(Dataset[Sample]):
 
     Attributes:
         channels: For each input, the name of each channel.
+        classes: For each input that gives class ids, the name of each id.
         dropped: How many samples were left out as incomplete.
         counts: How many samples were "dropped" and "masked" for each reason, in all splits of this split's recordings.
         statistics: Those that the inputs are normalised by.
@@ -61,6 +66,7 @@ class SampleDataset(Dataset[Sample]):
         statistics: StatisticsLike = None,
         cache: Cache = None,
         seed: int | None = None,
+        augment: AugmentLike = None,
         inputs: Mapping[str, Any] | None = None,
         window: int | Mapping[str, Any] | None = None,
         incomplete: str = "drop",
@@ -68,19 +74,22 @@ class SampleDataset(Dataset[Sample]):
     ) -> None:
         if incomplete not in ("drop", "mask"):
             raise UsageError(f"incomplete is {incomplete!r}; use 'drop' or 'mask'")
-        self._shards, own_seed = not isinstance(source, Aligned), 0
+        self._shards = not isinstance(source, Aligned)
         if isinstance(source, Aligned):
             _refuse("an aligned result; write a recording for that", split=split, statistics=statistics, cache=cache)
-            self._samples = Samples(
-                [Sampler.of_aligned(source, inputs, incomplete, window=window, dtype=dtype)], [None]
-            )
+            self.seed = whole(0 if seed is None else seed, "seed")
+            sampler = Sampler.of_aligned(source, inputs, incomplete, window=window, dtype=dtype)
+            self._samples = Samples([sampler], [None], augment=chosen_steps([], augment), seed=self.seed)
         else:
             changed = {"incomplete": incomplete != "drop" or None, "dtype": dtype != "float32" or None}
             _refuse("a recording, whose 'sample' states that", inputs=inputs, window=window, **changed)
             recordings = _recordings(source, cache)
-            self._samples, own_seed = Samples.of(recordings, split, statistics), recordings[0].plan.seed
-        self.seed = _whole(own_seed if seed is None else seed, "seed")
+            self.seed = whole(recordings[0].plan.seed if seed is None else seed, "seed")
+            self._samples = Samples.of(recordings, split, statistics, augment, self.seed)
+        if augment and split is None and not self._samples.training:
+            raise UsageError("augment is for training, and this dataset holds other splits too; pass split='train'")
         self.channels, self.statistics = self._samples.channels, self._samples.statistics
+        self.classes = self._samples.classes
         self.counts = {"dropped": self._samples.dropped, "masked": self._samples.masked}
         self.dropped = sum(count for why, count in self._samples.dropped.items() if why not in (BETWEEN, EXCLUDED))
         # Workers that outlive an epoch would never see an ordinary attribute change.
@@ -91,12 +100,14 @@ class SampleDataset(Dataset[Sample]):
         return len(self._samples)
 
     def __getitem__(self, index: Any) -> Sample:
-        indices = self._indices(index)
-        return mapped(_tensor, self._samples.batch(indices) if indices.ndim else self._samples.items(indices[None])[0])
+        indices, samples, epoch = self._indices(index), self._samples, self.epoch
+        return mapped(
+            _tensor, samples.batch(indices, epoch) if indices.ndim else samples.items(indices[None], epoch)[0]
+        )
 
     def __getitems__(self, indices: Sequence[int]) -> list[Sample]:
         """Let a stock DataLoader fetch a batch in one go. Its collation needs a list of samples."""
-        return [mapped(_tensor, sample) for sample in self._samples.items(self._indices(indices))]
+        return [mapped(_tensor, sample) for sample in self._samples.items(self._indices(indices), self.epoch)]
 
     def _indices(self, index: Any) -> Array:
         count = len(self)
@@ -119,7 +130,7 @@ class SampleDataset(Dataset[Sample]):
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch, from which a `loader()` counts on. Call it on resuming, and for a stock DataLoader."""
-        self._epoch.value = self._chosen = _whole(epoch, "epoch")
+        self._epoch.value = self._chosen = whole(epoch, "epoch")
         self._settings += 1
 
     def loader(
@@ -226,12 +237,6 @@ def _tensor(values: Any) -> torch.Tensor:
 
 def _unchanged(batch: Sample) -> Sample:
     return batch
-
-
-def _whole(value: Any, what: str) -> int:
-    if not isinstance(value, int | np.integer) or not 0 <= value < 2**63:
-        raise UsageError(f"{what} is {value!r}; give a whole number from 0")
-    return int(value)
 
 
 def _refuse(source: str, **options: Any) -> None:

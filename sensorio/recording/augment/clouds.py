@@ -1,0 +1,87 @@
+"""Move and thin out a scene's clouds. Its 3D boxes follow, and its matrices undo the move."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sensorio.base.rotations import from_rotation_vector
+from sensorio.decode.arrays import Array
+from sensorio.geometry.cloud import PointCloud, moved
+from sensorio.recording.augment.binding import Parts
+from sensorio.recording.augment.draws import between, branch, uniforms
+from sensorio.recording.augment.steps import Step
+from sensorio.recording.augment.warps import Drawn
+from sensorio.recording.scene import Scene
+
+_AXES = dict(zip("xyz", np.eye(3), strict=True))
+
+
+def move(scene: Scene, run: Sequence[Drawn], parts: Parts) -> None:
+    """Apply steps that follow one another to all clouds, which are in one frame, about its origin."""
+    matrix = np.eye(4)
+    for step, shares in run:
+        matrix[:3, :3] = _linear(step, shares[0]) @ matrix[:3, :3]
+    back = np.linalg.inv(matrix)
+    for name, points in scene.clouds.items():
+        cloud = _moved(points.cloud.replace(vectors=parts[name].vectors), matrix)
+        scene.clouds[name] = replace(points, cloud=cloud, pose=None if points.pose is None else points.pose @ back)
+    for name, views in scene.images.items():
+        scene.images[name] = [
+            view if view.lidar_to_camera is None else replace(view, lidar_to_camera=view.lidar_to_camera @ back)
+            for view in views
+        ]
+    for name, labels in scene.labels.items():
+        if labels.points is not None:
+            scene.labels[name] = replace(labels, views=[view.transformed(matrix) for view in labels.views])
+
+
+def _linear(step: Step, share: float) -> Array:
+    if step.name == "cloud_rotate":
+        return from_rotation_vector(_AXES[step["axis"]] * np.radians(between(step["degrees"], share)))
+    if step.name == "cloud_flip":
+        return np.diag(1 - 2 * _AXES[step["negate"]])
+    return np.eye(3) * between(step["factor"], share)
+
+
+def _moved(cloud: PointCloud, matrix: Array) -> PointCloud:
+    """Velocities grow with the scene, and normals keep their length."""
+    result, scale = moved(cloud, matrix, "float64"), float(np.linalg.norm(matrix[:3, 0]))
+    vectors = ([vector] if isinstance(vector, str) else vector for vector in cloud.vectors)
+    normals = [name for names in vectors if _is_normal(names[0].lower()) for name in names]
+    return result.with_fields({name: result[name] / scale for name in normals}) if normals else result
+
+
+def _is_normal(name: str) -> bool:
+    return "norm" in name or name in ("nx", "n_x")
+
+
+def crop(scene: Scene, step: Step) -> None:
+    """Keep the points, and the objects whose 3D box has its centre, within the step's bounds."""
+    for name in step.inputs:
+        points = scene.clouds[name]
+        scene.clouds[name] = replace(points, cloud=points.cloud[_inside(points.cloud.xyz, step)])
+    for name, labels in scene.labels.items():
+        if labels.points in step.inputs:
+            views = [
+                view if view.boxes3d is None else view[_inside(view.boxes3d.centres, step)] for view in labels.views
+            ]
+            scene.labels[name] = replace(labels, views=views)
+
+
+def _inside(xyz: Array, step: Step) -> Array:
+    inside = np.ones(len(xyz), bool)
+    for key, bounds in step.options.items():
+        if bounds is not None:
+            values = np.sqrt(np.einsum("ij,ij->i", xyz, xyz)) if key == "range" else xyz[:, "xyz".index(key)]
+            inside &= (values >= bounds[0]) & (values <= bounds[1])
+    return inside
+
+
+def thin(scene: Scene, step: Step, share: float, key: Array) -> None:
+    for name in step.inputs:
+        points = scene.clouds[name]
+        kept = uniforms(branch(key, name), len(points.cloud))[0] >= between(step["share"], share)
+        scene.clouds[name] = replace(points, cloud=points.cloud[kept])

@@ -1,0 +1,128 @@
+"""Shift, disturb and drop the signals of a whole batch at once."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sensorio.alignment.inputs import Input
+from sensorio.alignment.matching import Matcher, Query, Rule
+from sensorio.base.times import NO_TIME
+from sensorio.decode.arrays import Array
+from sensorio.recording.augment.draws import branch, normals, uniforms
+from sensorio.recording.augment.scenes import dropped
+from sensorio.recording.augment.steps import Step
+from sensorio.recording.collating import Sample
+from sensorio.recording.moments import Moments
+from sensorio.recording.sampler import Sampler
+from sensorio.recording.selection import excluded, survey
+
+
+def measured(signal: Input) -> Array:
+    """Give True for each channel that noise means something to: no code, flag or class."""
+    source = signal.source
+    own = [
+        source.dtype != "int64" and column.kind == "number" and not (column.code or column.meaning.enum)
+        for column in source.columns.values()
+        for _ in range(math.prod(column.shape[1:]))
+    ]
+    return np.resize(own, len(signal.channels))  # An aggregate repeats the columns for each of its kinds.
+
+
+@dataclass(frozen=True)
+class _Shifted(Matcher):
+    """Matches at other instants than the samples', among the rows that the samples themselves may use."""
+
+    moments: Moments | None = None
+
+    @property
+    def searches(self) -> bool:
+        return True
+
+    def bounds(self, query: Query) -> Array:
+        assert self.moments is not None
+        return super().bounds(self.moments.query(query.number))
+
+
+class SignalAugmenter:
+    """Applies bound steps to the samples that one recording gives to a split, whose `numbers` rise."""
+
+    def __init__(self, steps: Sequence[Step], sampler: Sampler, numbers: Array) -> None:
+        self._sampler, self._signals = sampler, {own.name: own for own in sampler.signals}
+        self._shifts = [_directed(step, sampler.causal) for step in steps if step.name == "time_shift"]
+        self._noises = [
+            (step, name, self._deviations(step, name)) for step in steps if step.name == "noise" for name in step.inputs
+        ]
+        self._dropouts = [(step, name) for step in steps if step.name == "sensor_dropout" for name in step.inputs]
+        self._shifted = {name: self._shiftable(name) for step in self._shifts for name in step.inputs}
+        # What the split's first and last samples read is on its side of each border, and so is all between.
+        ends = numbers[[0, -1]] if self._shifts and len(numbers) else numbers[:0]
+        _, earliest, latest = survey(sampler, ends, Counter(), Counter()) if len(ends) else (ends, ends, ends)
+        self._span = (earliest.min(), latest.max()) if len(earliest) else (0, 0)
+
+    def _deviations(self, step: Step, name: str) -> Array:
+        signal = self._signals[name]
+        spread = 1 if signal.source.scaling is None else signal.source.scaling.spread
+        return np.asarray(
+            np.multiply(step["std"], measured(signal)) / spread, np.promote_types(signal.source.dtype, "f4")
+        )
+
+    def _shiftable(self, name: str) -> Input:
+        signal = copy.copy(self._signals[name])
+        matcher, rule = signal.matcher, signal.matcher.rule
+        if not matcher.searches and signal.window.first is None:
+            # The stream that the samples are on has no rule for other instants, and its own row is never further.
+            reach = sum(max(map(abs, step["by"])) for step in self._shifts if name in step.inputs)
+            rule = Rule("nearest", reach)
+        signal.matcher = _Shifted(
+            matcher.stream, rule, matcher.at, matcher.own, None, matcher.causal, matcher.limits, self._sampler.moments
+        )
+        return signal
+
+    def __call__(self, query: Query, keys: Array, epoch: int) -> Sample:
+        """Give what `Sampler.dense` does. `keys` has one for each sample."""
+        batch = self._sampler.dense(query)
+        for name, shifts in self._draw_shifts(query, keys, epoch).items():
+            if len(rows := np.flatnonzero(shifts)):
+                fetched = self._shifted[name].fetch(Query(query.time[rows] + shifts[rows], query.number[rows]))
+                batch[name][rows], batch["valid"][name][rows], batch["age"][name][rows] = fetched
+        for step, name, deviations in self._noises:
+            if epoch in step.epochs:
+                own, values = branch(keys, step.number), batch[name]
+                rows = slice(None) if step.p == 1 else uniforms(own, 1)[:, 0] < step.p  # type: ignore[assignment]
+                noise = normals(branch(own[rows], name), math.prod(values.shape[1:]))
+                values[rows] += noise.reshape(len(noise), *values.shape[1:]) * deviations
+        for step, name in self._dropouts:
+            if epoch in step.epochs and name in batch:
+                gone = dropped(step, keys, name)[:, 0]
+                batch[name][gone], batch["valid"][name][gone], batch["age"][name][gone] = 0, False, NO_TIME
+        return batch
+
+    def _draw_shifts(self, query: Query, keys: Array, epoch: int) -> dict[str, Array]:
+        """Give nanoseconds for each input and sample. A step leaves out the samples that it would take out of bounds."""
+        totals: dict[str, Array] = {}
+        for step in (step for step in self._shifts if epoch in step.epochs and len(keys)):
+            (low, high), (chance, share) = step["by"], uniforms(branch(keys, step.number), 2).T
+            shifts, allowed = low + np.rint(share * (high - low)).astype(np.int64), chance < step.p
+            for name in step.inputs:
+                instants = query.time + totals.get(name, 0) + shifts
+                whole, earliest, latest = self._shifted[name].survey(Query(instants, query.number))
+                allowed &= whole & (earliest >= self._span[0]) & (latest <= self._span[1])
+                allowed &= ~excluded(self._sampler, query.time, earliest, latest)
+            totals |= {name: totals.get(name, 0) + shifts * allowed for name in step.inputs}
+        return totals
+
+
+def _directed(step: Step, causal: bool) -> Step:
+    """One duration stands for that much either way, or only back in a causal sample."""
+    low, high = step["by"]
+    if high is None:
+        return replace(step, options={"by": (-low, 0 if causal else low)})
+    if causal and high > 0:
+        raise step.refusal("reaches into the future, and the sample is causal; end 'by' at 0ms or earlier")
+    return step

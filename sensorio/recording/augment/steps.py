@@ -1,0 +1,207 @@
+"""Read the list of augmentation steps, from a recording or from Python. Nothing here knows a sample's inputs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from sensorio.base.errors import Place, SpecError, UsageError, listing, suggest
+from sensorio.recording import scene_options as option
+from sensorio.recording.load_sample import duration
+from sensorio.spec import reader as read
+from sensorio.spec.nodes import Node, Pairs, Text, from_python
+from sensorio.spec.reader import Reader, Section
+
+Convert: TypeAlias = Callable[[Node, str], Any]
+StepsLike: TypeAlias = Sequence[str | Mapping[str, Any]] | Mapping[str, Any]
+
+WARPS = ("scale", "crop", "flip", "rotate")
+GEOMETRIC = (*WARPS, "letterbox")
+MIXES = ("mosaic", "mixup")
+CLOUD_MOVES = ("cloud_rotate", "cloud_flip", "cloud_scale")
+_NO_END = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Step:
+    """One entry of the list.
+
+    Attributes:
+        number: Its place in the list, which its random numbers depend on.
+        p: The chance that it is applied to a sample.
+        inputs: Those that it changes. Empty stands for all that it suits, until the step is bound to a sample's inputs.
+    """
+
+    name: str
+    number: int
+    options: dict[str, Any]
+    p: float
+    epochs: range
+    inputs: tuple[str, ...]
+    place: Place = field(compare=False)
+
+    def __getitem__(self, key: str) -> Any:
+        return self.options[key]
+
+    def refusal(self, why: str) -> SpecError:
+        return SpecError.at(self.place, f"the augmentation '{self.name}' {why}")
+
+
+def _number(low: float, high: float = np.inf, *, above: bool = False) -> Convert:
+    def convert(node: Node, what: str) -> float:
+        value = float(read.number(node, what))
+        if not low <= value <= high or (above and value == low):
+            end = f" {'and up ' * above}to {high:g}" if high < np.inf else ""
+            raise SpecError.at(
+                node.place, f"{what} is {value:g}; write a number {'above' if above else 'from'} {low:g}{end}"
+            )
+        return value
+
+    return convert
+
+
+def _span(convert: Convert, alone: Callable[[Any], tuple[Any, Any]] | None = lambda value: (value, value)) -> Convert:
+    """Read `[low, high]`, or one value, which `alone` makes a range of."""
+
+    def span(node: Node, what: str) -> tuple[Any, Any]:
+        values = [convert(own, what) for own in read.items(node, what)]
+        if isinstance(node, Text) and alone:
+            return alone(values[0])
+        if len(values) != 2 or values[0] > values[1]:
+            raise SpecError.at(node.place, f"{what} is a range; write [lowest, highest]")
+        return values[0], values[1]
+
+    return span
+
+
+def _either_way(value: float) -> tuple[float, float]:
+    return -abs(value), abs(value)
+
+
+def _deviations(node: Node, what: str) -> tuple[float, ...]:
+    return tuple(_number(0)(own, what) for own in read.items(node, what))
+
+
+@dataclass(frozen=True)
+class _Needed:
+    example: str
+
+
+_SHARE, _PART = _number(0, 1), _number(0, 1, above=True)
+_FACTORS, _DEGREES = _span(_number(0.01, 100)), _span(_number(-360, 360), _either_way)
+_EXTENT = _span(_number(-np.inf), None)
+_AXIS = read.choice("x", "y", "z")
+
+_OPTIONS: dict[str, dict[str, tuple[Convert, Any]]] = {
+    "letterbox": {"size": (option.size, _Needed("640x640"))},
+    "scale": {"factor": (_FACTORS, (0.8, 1.2)), "shift": (_SHARE, 0.0)},
+    "crop": {"size": (option.size, None), "area": (_span(_PART), None), "ratio": (_FACTORS, (1.0, 1.0))},
+    "flip": {"direction": (read.choice("horizontal", "vertical"), "horizontal")},
+    "rotate": {"degrees": (_DEGREES, (-5.0, 5.0))},
+    "hsv": {"hue": (_number(0, 180), 5.0), "saturation": (_SHARE, 0.4), "value": (_SHARE, 0.3)},
+    "erase": {"area": (_span(_PART), (0.02, 0.2)), "ratio": (_FACTORS, (0.3, 3.3))},
+    "mosaic": {"centre": (_span(_number(0.05, 0.95)), (0.3, 0.7))},
+    "mixup": {"alpha": (_number(0, above=True), 1.0)},
+    "drop_boxes": {"min_size": (_number(0), 2.0), "min_visible": (_SHARE, 0.25)},
+    "cloud_rotate": {"degrees": (_DEGREES, (-45.0, 45.0)), "axis": (_AXIS, "z")},
+    "cloud_flip": {"negate": (_AXIS, "y")},
+    "cloud_scale": {"factor": (_FACTORS, (0.95, 1.05))},
+    "cloud_crop": dict.fromkeys(("x", "y", "z", "range"), (_EXTENT, None)),
+    "point_dropout": {"share": (_span(_SHARE), (0.0, 0.2))},
+    "noise": {"std": (_deviations, _Needed("0.01, in the unit of the columns"))},
+    "time_shift": {"by": (_span(duration, lambda value: (abs(value), None)), _Needed("20ms"))},
+    "sensor_dropout": {},
+}
+_CHANCES = {"flip": 0.5, "cloud_flip": 0.5, "erase": 0.5, "sensor_dropout": 0.1}
+BOX_LIMITS = {key: default for key, (_, default) in _OPTIONS["drop_boxes"].items()}
+
+
+def load_steps(reader: Reader, node: Node) -> tuple[Step, ...]:
+    """Read a list whose entries are a step's name, or that with its options. Mistakes go to `reader`."""
+    steps: list[Step] = []
+    for entry in () if isinstance(node, Text) and not node.text else read.items(node, "'augment'"):
+        with reader.collecting():
+            if not isinstance(entry, Pairs):
+                name = read.text(entry, "an augmentation step")
+                entry = Pairs(entry.place, {name: Text(entry.place, "")}, {name: entry.place})
+            for name, options in entry.values.items():
+                steps.append(_step(reader, name, len(steps), entry.places[name], options))
+    return tuple(steps)
+
+
+def steps_of(given: StepsLike) -> tuple[Step, ...]:
+    """Read steps that are written in Python, as lists and dicts."""
+    if isinstance(given, str) or not isinstance(given, Sequence | Mapping):
+        raise UsageError(f"augment is {given!r}; give a list of steps, such as ['hsv', {{'flip': {{'p': 0.5}}}}]")
+    reader = Reader()
+    steps = load_steps(reader, from_python(_plain(given), Place("augment")))
+    reader.finish()
+    return steps
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _plain(own) for key, own in value.items()}
+    if isinstance(value, Sequence | np.ndarray) and not isinstance(value, str):
+        return [_plain(own) for own in value]
+    return "" if value is None else value
+
+
+def _step(reader: Reader, name: str, number: int, place: Place, node: Node) -> Step:
+    if name not in _OPTIONS:
+        misplaced = name in ("p", "epochs", "inputs") or any(name in keys for keys in _OPTIONS.values())
+        advice = "an option goes inside its step, as in flip: {p: 0.5}" if misplaced else suggest(name, _OPTIONS)
+        raise SpecError.at(place, f"there is no augmentation '{name}'; {advice}")
+    given = Pairs(place) if isinstance(node, Text) and not node.text else node
+    section = reader.section(given, f"the augmentation '{name}'", (*_OPTIONS[name], "p", "epochs", "inputs"))
+    options = {
+        key: section.need(key, convert, default.example)
+        if isinstance(default, _Needed)
+        else section.get(key, convert, default)
+        for key, (convert, default) in _OPTIONS[name].items()
+    }
+    _check(name, section)
+    return Step(
+        name,
+        number,
+        options,
+        section.get("p", _SHARE, _CHANCES.get(name, 1.0)),
+        section.get("epochs", functools.partial(_epochs, reader), range(_NO_END)),
+        section.get("inputs", _names, ()),
+        place,
+    )
+
+
+def _check(name: str, section: Section) -> None:
+    if "size" in section and "size" in _OPTIONS[name]:
+        section.refuse(["p"], "it sets the size of the images, and all of a batch need the same")
+    if name == "drop_boxes":
+        section.refuse(["p", "inputs"], "it sets the limits for all steps")
+    if name in (*MIXES, *CLOUD_MOVES):
+        section.refuse(["inputs"], f"all {'images' if name in MIXES else 'clouds'} of a sample change together")
+    if name == "crop" and "area" not in section:
+        section.refuse(["ratio"], "it has no 'area'")
+    needs = {"crop": ("size", "area"), "cloud_crop": tuple(_OPTIONS["cloud_crop"])}.get(name)
+    if needs and not any(key in section for key in needs):
+        example = "area: [0.5, 1]" if name == "crop" else "range: [0, 50]"
+        raise SpecError.at(section.pairs.place, f"{section.what} needs one of {listing(needs)}; add {example}")
+
+
+def _names(node: Node, what: str) -> tuple[str, ...]:
+    if not (names := tuple(dict.fromkeys(read.text(own, what) for own in read.items(node, what)))):
+        raise SpecError.at(node.place, f"{what} is empty; name an input, or remove it")
+    return names
+
+
+def _epochs(reader: Reader, node: Node, what: str) -> range:
+    if not isinstance(node, Pairs):
+        raise SpecError.at(node.place, f"write {what} as {{from: 5, until: 90}}, which is epochs 5 to 89")
+    section = reader.section(node, what, ("from", "until"))
+    whole = read.between(0, _NO_END)
+    if not (epochs := range(section.get("from", whole, 0), section.get("until", whole, _NO_END))):
+        raise SpecError.at(node.place, f"{what} holds no epoch; 'until' is the first one without the step")
+    return epochs
