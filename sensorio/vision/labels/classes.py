@@ -1,0 +1,159 @@
+"""Class lists, and the map from a source's classes to ids that count from 0 without gaps."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import yaml
+
+from sensorio.base.errors import Place, SpecError, UsageError, suggest
+from sensorio.base.text import decode_text, read_bytes
+
+Classes: TypeAlias = "str | os.PathLike[str] | Sequence[str] | Mapping[Any, Any]"
+Rules: TypeAlias = list[tuple[str, str | None]]
+"""A source's name or id, and the name that it gets. None drops the class, and `*` stands for all the others."""
+
+DROPPED, UNKNOWN = -1, -2
+_LARGEST = 1 << 28
+
+
+class SourceClass(NamedTuple):
+    """A class as the source has it. One of the two may be missing."""
+
+    id: int | str | None
+    name: str | None
+
+    def __str__(self) -> str:
+        return str(self.id) if self.name is None else self.name
+
+
+def read_text(path: Path) -> str:
+    """Give a file's text, with line feeds for line ends."""
+    text = decode_text(read_bytes(path, _LARGEST)).rstrip("\0\x1a").replace("\ufeff", "")
+    return re.sub(r"\r*\n|\r", "\n", text) if "\r" in text else text
+
+
+def clean(name: object) -> str:
+    return unicodedata.normalize("NFC", str(name).strip())
+
+
+def read_yaml(path: Path) -> Any:
+    """Keep every value as text, since `no`, `on` and `010` are names of classes."""
+    text = read_text(path)
+    try:
+        return json.loads(text) if path.suffix.lower() == ".json" else yaml.load(text, yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise SpecError.at(Place(str(path), line), f"this is not valid YAML: {error.problem}") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise SpecError.at(Place(str(path), getattr(error, "lineno", 1)), f"cannot read this file: {error}") from None
+
+
+def read_names(path: Path) -> list[str] | dict[Any, Any]:
+    """Read a name a line, or YAML or JSON that holds a list or a mapping, alone or under `names`."""
+    if path.suffix.lower() not in (".yaml", ".yml", ".json"):
+        names = [clean(line) for line in read_text(path).rstrip().split("\n")]
+        if "" in names:
+            message = "an empty line leaves the ids of the classes in doubt; remove it, or give it a name"
+            raise SpecError.at(Place(str(path), names.index("") + 1), message)
+        return names
+    content = read_yaml(path)
+    found = content.get("names", content) if isinstance(content, dict) else content
+    values = found.values() if isinstance(found, dict) else found
+    if not isinstance(found, list | dict) or any(isinstance(own, list | dict) for own in values):
+        raise SpecError.at(Place(str(path)), "found no class names; list them as in names: [cat, dog]")
+    if isinstance(found, dict):
+        return {key: None if own in ("null", "~") and not key.isdecimal() else own for key, own in found.items()}
+    return list(map(clean, found))
+
+
+def declared_in(path: Path) -> list[SourceClass]:
+    """Give the classes of a dataset's own list."""
+    names = read_names(path)
+    if isinstance(names, list):
+        return [SourceClass(*own) for own in enumerate(names)]
+    if not all(key.isdecimal() for key in names):
+        raise SpecError.at(Place(str(path)), "the keys of names must be class ids, as in names: {0: cat, 1: dog}")
+    return sorted(SourceClass(int(key), clean(name)) for key, name in names.items())
+
+
+def class_file(classes: Classes | None) -> Path | None:
+    if not isinstance(classes, str | os.PathLike):
+        return None
+    named = not isinstance(classes, str) or re.fullmatch(r"[^,=]*\.(txt|names|labels|ya?ml|json)", classes, re.I)
+    return Path(classes) if named or os.path.isfile(classes) else None  # noqa: PTH113 - a long list is no path.
+
+
+def parse_rules(classes: Classes) -> Rules:
+    given: Any = read_names(path) if (path := class_file(classes)) else classes
+    if isinstance(given, str):
+        pairs = [item.partition("=") for item in given.split(",") if item.strip()]
+        return [(clean(old), clean(new if sign else old) or None) for old, sign, new in pairs]
+    if not isinstance(given, Iterable) or isinstance(given, set | frozenset):
+        raise UsageError(f"classes is {given!r}; give a list of names, a mapping or a file")
+    if not isinstance(given, Mapping):
+        return [(clean(name), clean(name)) for name in given]
+    rules = [(clean(old), None if new is None else clean(new) or None) for old, new in given.items()]
+    if all(old.isdecimal() for old, _ in rules):
+        return sorted(rules, key=lambda rule: int(rule[0]))
+    if not all(new is None or new.isdecimal() for _, new in rules):
+        return rules
+    names = {int(new): old for old, new in reversed(rules) if new}
+    if sorted(names) != list(range(len(names))):
+        raise UsageError(f"classes gives the ids {sorted(names)}; they must count from 0 without gaps")
+    return [(names[own],) * 2 for own in sorted(names)] + [(old, new and names[int(new)]) for old, new in rules]
+
+
+class ClassMap:
+    """Gives each class of a source its id, or DROPPED or UNKNOWN.
+
+    Args:
+        known: The source's classes, in order.
+        rules: None keeps them all.
+        counted: The source's ids are places in a list, so a plain list that has none of its names may name them.
+    """
+
+    def __init__(self, known: Sequence[SourceClass], rules: Rules | None, counted: bool) -> None:
+        self.known = set(known)
+        rules = [("*", "*")] if rules is None else rules
+        plain = all(old == new != "*" for old, new in rules)
+        if counted and plain and not {own.name for own in known} & {old for old, _ in rules}:
+            rules = [(str(index), new) for index, (_, new) in enumerate(rules)]
+            self.rules = dict(rules)
+        else:
+            self.rules = {new: new for _, new in rules if new and new != "*"} | dict(rules)
+        names: list[str] = []
+        for _, new in rules:
+            names += [str(own) for own in known if self._rule(own) == "*"] if new == "*" else [new] if new else []
+        self.ids = {name: index for index, name in enumerate(dict.fromkeys(names))}
+
+    def _rule(self, own: SourceClass) -> str | None:
+        keys = [own.name, None if own.id is None else str(own.id), "*" if own in self.known else None]
+        return next((self.rules[key] for key in keys if key is not None and key in self.rules), "")
+
+    def id_of(self, own: SourceClass) -> int:
+        new = self._rule(own)
+        return DROPPED if new is None else self.ids.get(str(own) if new == "*" else new, UNKNOWN)
+
+    def explain(self, own: SourceClass, counted: bool) -> str:
+        """Say why a class is unknown."""
+        if own.name is not None and not (counted and own.name.isdecimal()):
+            return f"unknown class '{own.name}' ({suggest(own.name, self.ids)})"
+        if not counted:
+            return f"unknown class id {own.id}, which is not among the categories"
+        count = len(self.ids) if own in self.known else len(self.known)
+        hint = "; do these labels count from 1?" if str(own) == str(count) else ""
+        return f"unknown class id {own} (there are {count} classes, counted from 0{hint})"
+
+    def source_ids(self, sources: Iterable[SourceClass]) -> list[Any]:
+        found: list[dict[Any, None]] = [{} for _ in self.ids]
+        for own in sources:
+            if (index := self.id_of(own)) >= 0:
+                found[index][own.name if own.id is None else own.id] = None
+        return [tuple(own) if len(own) > 1 else next(iter(own), None) for own in found]
