@@ -11,6 +11,7 @@ from sensorio.alignment.matching import Stream
 from sensorio.alignment.timeline import Unplaced, timeline
 from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
+from sensorio.recording.label_options import FrameLabels
 from sensorio.recording.load_recording import Plan
 from sensorio.recording.rig import build_rig
 from sensorio.recording.sources import Opened
@@ -35,6 +36,9 @@ class Assembly:
                 unplaced[name] = Unplaced(own.table, clock, own.wrap, str(plan.sources[name].path))
         sample = plan.sample
         self.timeline = timeline(unplaced, causal=plan.causal, live=bool(sample and sample.deadline is not None))
+        for name, source in plan.sources.items():
+            if isinstance(source.labelling, FrameLabels) and (frames := self.timeline.streams.get(source.labelling.of)):
+                self.timeline.streams[name] = replace(frames, name=name, table=opened[name].table)
         self.streams: dict[str, Stream] = dict(self.timeline.streams)
         self._timeless = bool(sample and sample.on and sample.on not in self.streams)
         if sample and sample.on:
@@ -50,7 +54,7 @@ class Assembly:
         if not (sample := self.plan.sample):
             return
         timed = [(name, own) for own in sample.inputs.values() for name in own.streams if own.rule.match != "index"]
-        timed = [(name, own) for name, own in timed if name in self.timeline.streams]
+        timed = [(name, own) for name, own in timed if name in self.timeline.streams and not self.opened[name].labels]
         if sample.on is None:
             self.timeline.check_overlap(name for name, _ in timed)
         elif sample.on in self.timeline.streams:

@@ -54,6 +54,8 @@ def open_cached(
     said: set[str] = set()
     opened = {}
     for name, source in sources.items():
+        if source.labelling:  # Labels are small, and are corrected often.
+            continue
         keeper = _Keeper(source, folder, digests, progress, force=force)
         entry = None if source.kind == "images" else keeper.entry(partial(write_stream, source, memo=memo))
         if entry is None or "table" not in entry.stream:

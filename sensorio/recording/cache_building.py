@@ -26,7 +26,7 @@ CHECKPOINT_EVERY = 2.0
 """Seconds."""
 
 _MOST_WARNINGS = 20
-_FACTS = tuple(field.name for field in dataclasses.fields(Opened) if field.name not in ("table", "items"))
+_FACTS = tuple(field.name for field in dataclasses.fields(Opened) if field.name not in ("table", "items", "labels"))
 
 
 class Progress(NamedTuple):

@@ -2,6 +2,7 @@
 
 A value whose rows vary in number has a sibling that says how to join them. With `NAME_mask` they are padded with zeros,
 and the mask is True for real rows. With `NAME_offsets` they are packed, and sample i has rows offsets[i]:offsets[i + 1].
+The ids of labels are padded with -1, as 0 is a class and a camera.
 """
 
 from __future__ import annotations
@@ -13,9 +14,11 @@ import numpy as np
 
 from sensorio.base.errors import UsageError, listing
 from sensorio.decode.arrays import Array
+from sensorio.recording.label_options import NO_CLASS
 
 Sample = dict[str, Any]
 MASK, OFFSETS = "_mask", "_offsets"
+_PADDING = {"classes": NO_CLASS, "camera": NO_CLASS}
 
 
 def stack(samples: Sequence[Mapping[str, Any]]) -> Sample:
@@ -30,7 +33,7 @@ def stack(samples: Sequence[Mapping[str, Any]]) -> Sample:
         if key.endswith(OFFSETS) and _is_ragged(first, key.removesuffix(OFFSETS), OFFSETS):
             batch[key] = np.cumsum([0, *(own[1] for own in values)], dtype=np.int64)
         elif _is_ragged(first, key, OFFSETS):
-            batch[key] = _leaves(np.concatenate, values)
+            batch[key] = _leaves(lambda arrays, _: np.concatenate(arrays), values)
         elif _is_ragged(first, key, MASK) or (key.endswith(MASK) and _is_ragged(first, key.removesuffix(MASK), MASK)):
             batch[key] = _leaves(_padded, values)
         elif isinstance(first[key], Mapping):
@@ -47,14 +50,16 @@ def _is_ragged(sample: Mapping[str, Any], key: str, suffix: str) -> bool:
     return key in sample and key + suffix in sample and key + suffix not in sample.get("age", ()) and "age" in sample
 
 
-def _leaves(join: Callable[[list[Array]], Array], values: list[Any]) -> Any:
+def _leaves(join: Callable[[list[Array], str], Array], values: list[Any], name: str = "") -> Any:
     if isinstance(values[0], Mapping):
-        return {key: _leaves(join, [own[key] for own in values]) for key in values[0]}
-    return join(values)
+        return {key: _leaves(join, [own[key] for own in values], key) for key in values[0]}
+    return join(values, name)
 
 
-def _padded(arrays: list[Array]) -> Array:
+def _padded(arrays: list[Array], name: str) -> Array:
     result = np.zeros((len(arrays), max(map(len, arrays)), *arrays[0].shape[1:]), arrays[0].dtype)
+    if name in _PADDING:
+        result[:] = _PADDING[name]
     for row, array in zip(result, arrays, strict=True):
         row[: len(array)] = array
     return result

@@ -19,7 +19,7 @@ from sensorio.recording.scene_feed import Feed, Found, combine, lacking
 from sensorio.recording.scene_motion import Route
 from sensorio.recording.scene_pixels import Pixels
 from sensorio.spec import reader as read
-from sensorio.vision.resizing import FITS, Resize
+from sensorio.vision.resizing import FITS, Resize, Size, distorts
 
 if TYPE_CHECKING:
     from sensorio.alignment.matching import Query
@@ -55,6 +55,9 @@ class ImageInput:
 
     Attributes:
         points: The cloud input that the matrices start from, if any.
+        frames: Those of its cameras, if they are calibrated.
+        pictures: Its images are 8-bit pictures, and not measurements.
+        distorted: Its samples carry distortion terms that bend the image.
     """
 
     def __init__(self, plan: InputPlan, context: Context, clouds: Mapping[str, CloudInput]) -> None:
@@ -71,6 +74,8 @@ class ImageInput:
         self._size = size or (firsts[0].shape[1], firsts[0].shape[0])
         self._pixels = Pixels.load(section, firsts[0])
         self._cameras = self._calibrated(context, firsts)
+        self.frames, self.pictures = tuple(own.frame for own in self._cameras), self._pixels.scale is None
+        self.distorted = not self._undistort and any(map(distorts, self._cameras))
         blank = np.zeros((*self._size[::-1], firsts[0].shape[2]), firsts[0].dtype)
         self._sources = [
             PictureSource(
@@ -145,14 +150,23 @@ class ImageInput:
                 f"'{camera.frame}' ({error}). Join them under 'transforms', or go without by adding points: none",
             ) from None
 
-    def _find(self, query: Query, index: int) -> Found:
+    @property
+    def size(self) -> Size:
+        """The width and height of the delivered pictures."""
+        return self._size
+
+    def lens(self, index: int) -> Camera | None:
+        """Give a stream's camera, if its distortion is taken out of the pictures."""
+        return self._sources[index].lens
+
+    def find(self, query: Query, index: int) -> Found:
         found = self._feeds[index].last(query, 1)
         if self.points:
             found.valid &= self._routes[index].covers(query.time + self.points.at, found.times[:, 0], query.time)
         return found
 
     def survey(self, query: Query) -> tuple[Array, Array, Array]:
-        found = [self._find(query, index) for index in range(len(self._feeds))]
+        found = [self.find(query, index) for index in range(len(self._feeds))]
         return combine(query, found, [(0, 0)] * len(found))
 
     def why_incomplete(self) -> str:
@@ -166,7 +180,7 @@ class ImageInput:
 
     def _match(self, query: Query, index: int) -> tuple[Found, Array, Array | None]:
         """Give what was found, its rows with -1 for none, and `lidar_to_camera`."""
-        found, chains = self._find(query, index), None
+        found, chains = self.find(query, index), None
         if self.points:
             chains = self._routes[index].matrices(query.time + self.points.at, found.times[:, 0], query.time)
             chains[~found.valid] = np.nan
@@ -200,8 +214,12 @@ class ImageInput:
         return self._parts(images, valid, np.array([view.age for view in views], np.int64), calibration)
 
     @property
-    def is_cached(self) -> bool:
-        return all(source.cached is not None for source in self._sources)
+    def batch_form(self) -> tuple[Any, ...] | None:
+        """What decides the keys and shapes that `batch` gives, or None if the input is not cached."""
+        if any(source.cached is None for source in self._sources):
+            return None
+        matrices = bool(self._cameras), bool(self.points), self._undistort
+        return self._size, self._stacked, len(self._feeds), self._pixels.dtype, *matrices
 
     def batch(self, query: Query) -> Parts:
         """Give what `arrays` would for all samples, stacked, and copy each image once. The input must be cached."""

@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from sensorio.base.errors import FileError, GeometryError
+from sensorio.base.optional import require
 from sensorio.decode.arrays import Array
 from sensorio.geometry.camera import Camera
 from sensorio.recording.cache_images import KeptImages, Pictures, Recipe
 from sensorio.recording.scene_feed import Feed
-from sensorio.vision.resizing import Resize, Size, distorts, opencv, undistort_image
+from sensorio.vision.resizing import Resize, Size, distorts, undistort_image
 
 
 class PictureSource:
@@ -37,14 +38,14 @@ class PictureSource:
         blend: bool,
     ) -> None:
         self._name, self._feed, self._blank, self._fit, self._camera = name, feed, blank, fit, camera
-        self._lens = camera if camera and undistort and distorts(camera) else None
+        self.lens = camera if camera and undistort and distorts(camera) else None
         self._size, self._blend = (blank.shape[1], blank.shape[0]), blend
         self.cached: Pictures | None = None
 
     def use_cache(self) -> None:
         """Map the pictures, if the recording has a cache. They are built if need be."""
         if isinstance(items := self._feed.items, KeptImages):
-            lens = self._lens
+            lens = self.lens
             settings = {
                 "size": self._size,
                 "fit": self._fit,
@@ -81,8 +82,8 @@ class PictureSource:
 
     def _prepare(self, row: int, image: Array) -> Array:
         self.check(row, image := np.atleast_3d(image))
-        if self._lens:
-            image = undistort_image(image, self._lens, blend=self._blend)
+        if self.lens:
+            image = undistort_image(image, self.lens, blend=self._blend)
         return self.resize((image.shape[1], image.shape[0])).apply(image, blend=self._blend)
 
     def picture(self, row: int, *, pixels: bool = True) -> tuple[Array, Resize | None]:
@@ -95,7 +96,7 @@ class PictureSource:
         width, height = self.cached.sizes[row].tolist()
         if not width:
             self._fail(row)
-        image = np.atleast_3d(opencv().merge(list(self.cached.pixels[row]))) if pixels else self._blank
+        image = np.atleast_3d(require("cv2", "vision").merge(list(self.cached.pixels[row]))) if pixels else self._blank
         return image, self.resize((width, height))
 
     def planes(self, rows: Array) -> Array:

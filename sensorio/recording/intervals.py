@@ -45,12 +45,17 @@ class Intervals:
 
 
 @dataclass(frozen=True)
-class _Written:
-    """Intervals on the clock that they were written on. `error` blames one of them."""
+class Written:
+    """Intervals on the clock that they were written on. `error` blames one of them. `lasting` stops are durations."""
 
     intervals: Intervals
     clocks: tuple[str | None, ...]
     error: Callable[[int, str], Exception]
+    lasting: bool
+    zone: str | None
+
+    def on_clock(self, clock: str | None) -> Intervals:
+        return _placed(self, clock)
 
 
 @dataclass(frozen=True)
@@ -63,11 +68,17 @@ class _Entry:
     zone: str | None
     label: str | None
 
-    def read(self) -> _Written:
+    def read(self) -> Written:
         (start, clock), (end, other) = _instant(self.start), _instant(self.end)
         table = Table.from_columns({"label": [self.label]}) if self.label else Table("intervals", {}, 1)
         intervals = Intervals(np.array([start]), np.array([end]), table)
-        return _Written(intervals, (clock, other), lambda _, message: SpecError.at(self.start.place, message))
+        return Written(
+            intervals,
+            (clock, other),
+            lambda _, message: SpecError.at(self.start.place, message),
+            self.lasting,
+            self.zone,
+        )
 
 
 @dataclass(frozen=True)
@@ -80,8 +91,7 @@ class _File:
     named: tuple[tuple[str, ...], ...] = ((), (), ())
     zone: str | None = None
 
-    def read(self) -> tuple[_Written, bool]:
-        """Also tell whether the second column is a duration."""
+    def read(self) -> Written:
         from sensorio.logs.text.converting import Converter
         from sensorio.logs.text.reading import joined, read_cells
 
@@ -102,7 +112,7 @@ class _File:
         lines = replace(parts[0], length=len(starts), lines=[line for part in parts for line in part.lines or ()])
         table = joined(self.path, parts, converter)
         table.time = table.clock = None
-        return _Written(Intervals(starts, stops, table), clocks, lines.error), any(lasting)
+        return Written(Intervals(starts, stops, table), clocks, lines.error, any(lasting), self.zone)
 
     def _columns(self, cells: Cells) -> tuple[list[TimeColumn], bool]:
         from sensorio.logs.text.timing import own_unit
@@ -139,11 +149,10 @@ class IntervalsPlan:
 
     def tables(self, clock: str | None) -> list[Intervals]:
         """Give the intervals of each file or entry, with their other columns."""
-        found = []
-        for part in self.parts:
-            written, lasting = part.read() if isinstance(part, _File) else (part.read(), part.lasting)
-            found.append(_placed(written, lasting, part.zone, clock))
-        return found
+        return [own.on_clock(clock) for own in self.written()]
+
+    def written(self) -> list[Written]:
+        return [part.read() for part in self.parts]
 
 
 def load_intervals(reader: Reader, node: Node, folder: Path) -> IntervalsPlan:
@@ -232,9 +241,9 @@ def _usual(key: str, cells: Cells) -> tuple[str, ...]:
     return tuple(times or dates[:1])
 
 
-def _placed(written: _Written, lasting: bool, zone: str | None, clock: str | None) -> Intervals:
+def _placed(written: Written, clock: str | None) -> Intervals:
     """Check intervals, and move them to the recording's `clock`."""
-    found, error = written.intervals, written.error
+    found, error, lasting, zone = written.intervals, written.error, written.lasting, written.zone
     if not len(found.starts):
         return found
     for row in np.flatnonzero((found.starts == NO_TIME) | (found.stops == NO_TIME))[:1]:

@@ -100,7 +100,7 @@ def _captured(plan: Plan) -> list[Source]:
     captured = []
     for source in plan.sources.values():
         is_captured = source.path.suffix.lower() == ".sio"
-        if (kind := source.kind or ("table" if is_captured else kind_of(source))) in ("clouds", "images"):
+        if (kind := source.kind or ("table" if is_captured else kind_of(source))) in ("clouds", "images", "labels"):
             raise source.error("path", f"{kind} cannot be sampled live; use a recording that has only tables")
         if is_captured:
             check_keys(source, "log", "table")

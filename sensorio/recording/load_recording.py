@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sensorio.alignment.aligned import RESERVED
-from sensorio.base.errors import Place, SpecError, UsageError, listing
+from sensorio.base.errors import Place, SpecError, UsageError, listing, suggest
 from sensorio.base.text import decode_text, read_bytes
+from sensorio.recording.augment.steps import Step, load_steps
+from sensorio.recording.label_options import FrameLabels
 from sensorio.recording.load_clock import ClockPlan, load_clock
 from sensorio.recording.load_sample import SamplePlan, load_sample
 from sensorio.recording.rig import RigPlan, load_rig
@@ -22,7 +24,7 @@ from sensorio.spec.reader import Reader, Section
 
 KEYS = (
     *("sensorio", "name", "description", "streams", "calibration", "transforms", "cameras"),
-    *("sample", "causal", "split", "statistics", "seed"),
+    *("sample", "causal", "split", "statistics", "seed", "augment"),
 )
 
 
@@ -42,17 +44,21 @@ class Plan:
     split: SplitPlan | None
     statistics: Path | None
     seed: int
+    augment: tuple[Step, ...] = ()
 
 
 def load_recording(file: str | os.PathLike[str], folder: str | os.PathLike[str] | None = None) -> Plan:
     """Raise a SpecError with every mistake that shows without opening the streams."""
     if not isinstance(file, str | os.PathLike):
         raise UsageError(f"a recording is the path of a YAML file, not a {type(file).__name__}")
-    path, reader = Path(file), Reader()
+    return parse_recording(decode_text(read_bytes(Path(file), MAX_SPEC_BYTES)), Path(file), folder)
+
+
+def parse_recording(text: str, path: Path, folder: str | os.PathLike[str] | None = None) -> Plan:
+    """Read a recording's text. `path` names it in errors."""
+    reader = Reader()
     root = path.parent if folder is None else Path(folder)
-    document = read.mapping(
-        parse_yaml(decode_text(read_bytes(path, MAX_SPEC_BYTES)), str(path), reader.problems), "a recording"
-    )
+    document = read.mapping(parse_yaml(text, str(path), reader.problems), "a recording")
     if document.values.keys() & {"fields", "framing", "tags", "devices"}:
         raise SpecError.at(
             document.place,
@@ -75,9 +81,17 @@ def load_recording(file: str | os.PathLike[str], folder: str | os.PathLike[str] 
     if "sample" in section and listed.values:
         with reader.collecting():
             sample = load_sample(reader, section["sample"], list(listed.values), root, causal)
+    if sample and sample.on in sources and (labelling := sources[sample.on].labelling):
+        if isinstance(labelling, FrameLabels):
+            sample = replace(sample, on=labelling.of)
+        else:
+            reader.report(
+                sample.place, f"samples cannot be on the intervals '{sample.on}'; use another stream or 'every'"
+            )
     split = section.get("split", lambda node, _: load_split(reader, node), None)
     statistics, name = section.get("statistics", read.text, None), section.get("name", read.text, path.stem)
     seed = section.get("seed", read.between(0, 2**63 - 1), 0)
+    augment = section.get("augment", lambda node, _: load_steps(reader, node), ())
     reader.finish()
     assert rig is not None
     for camera in (
@@ -98,6 +112,7 @@ def load_recording(file: str | os.PathLike[str], folder: str | os.PathLike[str] 
         split,
         saved,
         seed,
+        augment,
     )
 
 
@@ -113,5 +128,7 @@ def _streams(reader: Reader, listed: Pairs, folder: Path) -> tuple[dict[str, Sou
             section: Section = reader.section(pairs, f"stream '{name}'", (*SOURCE_KEYS, "clock", "description"))
             with reader.collecting():
                 clocks[name] = load_clock(reader, pairs.values.get("clock"), f"the clock of '{name}'", folder)
-            sources[name] = load_source(section, name, folder)
+            sources[name] = source = load_source(section, name, folder)
+            if isinstance(source.labelling, FrameLabels) and (of := source.labelling.of) not in listed.values:
+                raise source.error("of", f"there is no stream '{of}'; {suggest(of, listed.values)}")
     return sources, clocks

@@ -11,7 +11,9 @@ from sensorio.alignment.matching import MODES, Rule
 from sensorio.base.errors import Place, SpecError, UsageError, listing, suggest
 from sensorio.base.times import parse_duration
 from sensorio.recording.inputs import COMMON_KEYS, InputPlan
+from sensorio.recording.interval_input import INTERVAL_INPUT_KEYS
 from sensorio.recording.intervals import IntervalsPlan, load_intervals
+from sensorio.recording.label_options import LABEL_KEYS
 from sensorio.recording.scene import CLOUD_KEYS, IMAGE_KEYS
 from sensorio.recording.signals import SIGNAL_KEYS
 from sensorio.spec import reader as read
@@ -19,7 +21,9 @@ from sensorio.spec.nodes import Items, Node, Pairs, Text
 from sensorio.spec.reader import Reader, Section
 
 KEYS = ("on", "every", "stride", "inputs", "targets", "within", "exclude", "incomplete", "causal", "deadline")
-_INPUT_KEYS = tuple(dict.fromkeys((*COMMON_KEYS, *SIGNAL_KEYS, *CLOUD_KEYS, *IMAGE_KEYS)))
+_INPUT_KEYS = tuple(
+    dict.fromkeys((*COMMON_KEYS, *SIGNAL_KEYS, *CLOUD_KEYS, *IMAGE_KEYS, *LABEL_KEYS, *INTERVAL_INPUT_KEYS))
+)
 
 
 @dataclass(frozen=True)

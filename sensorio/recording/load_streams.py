@@ -14,6 +14,14 @@ from sensorio.base.errors import SensorioError, SpecError, UsageError, suggest
 from sensorio.base.times import SECOND, UNIT_NAMES, parse_duration, parse_instant, tick
 from sensorio.geometry.readers.trajectories import FORMATS as TRAJECTORIES
 from sensorio.logs.text.options import FORMATS as TABLES
+from sensorio.recording.label_options import (
+    FRAME_KEYS,
+    INTERVAL_KEYS,
+    LABEL_FORMATS,
+    FrameLabels,
+    holds_labels,
+    load_labelling,
+)
 from sensorio.recording.load_text import TEXT_KEYS, is_text_table, load_text_options
 from sensorio.recording.source_files import Form, locate
 from sensorio.recording.source_model import CameraTopic, Kind, ListedTimes, NamedTimes, Source, SteadyTimes
@@ -40,7 +48,7 @@ _TOPIC_KEYS = {
     "images": ("frame", "mode", "camera_info"),
     "poses": ("pose", "max_gap"),
 }
-_GROUPS = (_COMMON, *(keys for _, keys in _KEYS.values()), *_TOPIC_KEYS.values())
+_GROUPS = (_COMMON, *(keys for _, keys in _KEYS.values()), *_TOPIC_KEYS.values(), FRAME_KEYS, INTERVAL_KEYS)
 SOURCE_KEYS = tuple(dict.fromkeys(key for group in _GROUPS for key in group))
 _FORMATS = (*TABLES, "velodyne", "clouds", "images", *TRAJECTORIES)
 
@@ -50,7 +58,9 @@ def load_source(section: Section, name: str, folder: Path) -> Source:
     reader, get = section.reader, section.get
     known = len(reader.problems)
     pattern = section.need("path", _path, "imu.bin")
-    form = get("format", read.choice(*_FORMATS), None)
+    if holds_labels(section):
+        return _label_source(section, name, folder, pattern)
+    form = get("format", _format, None)
     is_text = "spec" not in section and form in (None, *TABLES) and is_text_table(folder / pattern, form)
     clocks = ("capture", "device") if form == "velodyne" else ("header", "recording")
     if "topic" in section:
@@ -87,9 +97,7 @@ def load_source(section: Section, name: str, folder: Path) -> Source:
         pose=get("pose", lambda node, what: _pose(reader, node, what), None),
         max_gap=get("max_gap", _duration, "1s"),
         options={key: get(key, convert, None) for key, convert in options.items() if key in section and not is_text},
-        where=get(
-            "where", _by_column(lambda node, what: tuple(_word(own, what) for own in read.items(node, what))), ()
-        ),
+        where=get("where", _where, ()),
         rename=get("rename", _by_column(read.text), ()),
         units=get("units", _by_column(read.text), ()),
         codes=get("codes", lambda node, what: tuple(_word(own, what) for own in read.items(node, what)), ()),
@@ -107,6 +115,28 @@ def load_source(section: Section, name: str, folder: Path) -> Source:
     with reader.collecting():
         check_keys(source, found, source.kind)
     return source
+
+
+def _label_source(section: Section, name: str, folder: Path, pattern: str) -> Source:
+    get, labelling = section.get, load_labelling(section, folder)
+    by_frame = isinstance(labelling, FrameLabels)
+    own = FRAME_KEYS if by_frame else (*INTERVAL_KEYS, "where")
+    others = [key for key in SOURCE_KEYS if key not in ("path", "format", *own)]
+    section.refuse(others, f"labels by {'frame' if by_frame else 'interval'} take {', '.join(own)}")
+    on_damage: Any = get("on_damage", read.choice("warn", "raise", "ignore"), "warn")
+    return Source(
+        name,
+        section.pairs.place,
+        folder,
+        pattern,
+        "labels" if by_frame else "intervals",
+        format=get("format", read.text, None),
+        on_damage=on_damage,
+        frame=get("frame", read.text, None),
+        labelling=labelling,
+        where=get("where", _where, ()),
+        places={key: node.place for key, node in section.pairs.values.items()},
+    )
 
 
 def kind_by_form(source: Source, form: Form) -> Kind | None:
@@ -152,6 +182,15 @@ def _by_column(convert: Callable[[Node, str], Any]) -> Callable[[Node, str], tup
         return tuple((Text(pairs.places[key], key), convert(own, what)) for key, own in pairs.values.items())
 
     return converted
+
+
+_where = _by_column(lambda node, what: tuple(_word(own, what) for own in read.items(node, what)))
+
+
+def _format(node: Node, what: str) -> str:
+    if (word := read.text(node, what).lower()) in LABEL_FORMATS and word not in _FORMATS:
+        raise SpecError.at(node.place, "labels need the stream that they describe; add of: with its name")
+    return read.choice(*_FORMATS, "intervals")(node, what)
 
 
 def _float(node: Node, what: str) -> float:

@@ -12,6 +12,7 @@ from sensorio.decode.table import Table, columns_of
 from sensorio.recording.assembly import Assembly
 from sensorio.recording.cache import default_folder, open_cached
 from sensorio.recording.load_recording import Plan, load_recording
+from sensorio.recording.source_labels import with_labels
 from sensorio.recording.sources import Opened, open_source, shared_memo
 
 Cache: TypeAlias = bool | str | os.PathLike[str] | None
@@ -34,10 +35,10 @@ class Recording(Mapping[str, Table]):
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], *, folder: str | os.PathLike[str] | None = None, cache: Cache = None
+        self, path: str | os.PathLike[str] | Plan, *, folder: str | os.PathLike[str] | None = None, cache: Cache = None
     ) -> None:
-        self.plan = load_recording(path, folder)
-        self.opened = _open(self.plan, cache)
+        self.plan = path if isinstance(path, Plan) else load_recording(path, folder)
+        self.opened = with_labels(self.plan.sources, _open(self.plan, cache))
         self.assembly = Assembly(self.plan, self.opened)
         self.name, self.timeline = self.plan.name, self.assembly.timeline
         self.streams, self.rig = self.assembly.streams, self.assembly.rig
@@ -57,7 +58,7 @@ class Recording(Mapping[str, Table]):
         return Table(name, columns_of(table), len(table), self.timeline.shown(stream.times), self.clock)
 
     def load(self, name: str, row: int) -> Any:
-        """Give the PointCloud or the image of one row of `recording[name]`, as its file has it."""
+        """Give the PointCloud, the image or the Labels of one row of `recording[name]`, as its file has it."""
         if (items := self._opened(name).items) is None:
             raise UsageError(f"'{name}' holds no clouds or images; its values are in recording[{name!r}]")
         stream = self.timeline.streams.get(name)
@@ -80,7 +81,7 @@ class Recording(Mapping[str, Table]):
 
     def __repr__(self) -> str:
         streams = listing(
-            f"{name} ({len(own.table):,} {'rows' if own.kind == 'table' else own.kind})"
+            f"{name} ({len(own.table):,} {'rows' if own.kind in ('table', 'labels') else own.kind})"
             for name, own in self.opened.items()
         )
         return f"<Recording {self.name}: {streams}{f'; on clock {self.clock}' if self.clock else ''}>"
@@ -89,5 +90,5 @@ class Recording(Mapping[str, Table]):
 def _open(plan: Plan, cache: Cache) -> dict[str, Opened]:
     if cache is False or (cache is None and not default_folder(plan.path).is_dir()):
         memo = shared_memo(plan.sources.values())
-        return {name: open_source(source, memo) for name, source in plan.sources.items()}
+        return {name: open_source(source, memo) for name, source in plan.sources.items() if not source.labelling}
     return open_cached(plan.sources, default_folder(plan.path) if cache is None or cache is True else Path(cache))

@@ -13,6 +13,9 @@ from sensorio.base.errors import AlignError, SpecError, listing, plural
 from sensorio.decode.arrays import Array
 from sensorio.recording.collating import Sample
 from sensorio.recording.inputs import COMMON_KEYS, Context, InputPlan, Surveyed
+from sensorio.recording.interval_input import INTERVAL_INPUT_KEYS, IntervalInput
+from sensorio.recording.label_input import LabelInput, frames_of
+from sensorio.recording.label_options import LABEL_KEYS
 from sensorio.recording.moments import Moments
 from sensorio.recording.scene import CLOUD_KEYS, IMAGE_KEYS, SceneInputs, scene_inputs
 from sensorio.recording.signals import SIGNAL_KEYS, aligned_input, signal_input
@@ -21,8 +24,16 @@ from sensorio.recording.statistics import Normalization
 if TYPE_CHECKING:
     from sensorio.recording.assembly import Assembly
     from sensorio.recording.load_sample import SamplePlan
+    from sensorio.recording.splits import SplitPlan
 
-_KEYS = {"table": SIGNAL_KEYS, "poses": SIGNAL_KEYS, "clouds": CLOUD_KEYS, "images": IMAGE_KEYS}
+_KEYS = {
+    "table": SIGNAL_KEYS,
+    "poses": SIGNAL_KEYS,
+    "clouds": CLOUD_KEYS,
+    "images": IMAGE_KEYS,
+    "labels": LABEL_KEYS,
+    "intervals": INTERVAL_INPUT_KEYS,
+}
 
 
 @dataclass
@@ -32,6 +43,7 @@ class Sampler:
     Attributes:
         shown: Turns the times of samples into those that a batch reports.
         excluded: The starts and stops of intervals that no sample may touch.
+        timed: False if the samples are only numbered, as their stream has no times.
     """
 
     name: str
@@ -43,6 +55,10 @@ class Sampler:
     normalizations: dict[str, Normalization] = field(default_factory=dict)
     shown: Callable[[Array], Array] | None = None
     excluded: tuple[Array, Array] | None = None
+    targets: frozenset[str] = frozenset()
+    causal: bool = False
+    timed: bool = True
+    intervals: list[IntervalInput] = field(default_factory=list)
 
     @classmethod
     def of_aligned(
@@ -78,36 +94,51 @@ class Sampler:
             with reader.collecting():
                 _check(own, context, assembly)
         reader.finish()
+        kinds = {name: assembly.opened[own.streams[0]].kind for name, own in sample.inputs.items()}
         timed = [name for own in sample.inputs.values() for name in own.streams if own.rule.match != "index"]
+        timed = [name for name in timed if assembly.opened[name].kind != "intervals"]
+        if sample.on is None and not timed:
+            raise SpecError.at(sample.place, "intervals alone do not say how long the recording is; add another input")
         if sample.on is not None:
             moments = Moments(len(streams[sample.on].times), streams[sample.on].times)
         else:
             moments = Moments.grid((streams[name] for name in timed), sample.every, until)
         sampler = cls(str(plan.path), moments, [], sample.incomplete, sample.stride, shown=assembly.shown)
-        spatial = [
-            own for own in sample.inputs.values() if _KEYS[assembly.opened[own.streams[0]].kind] is not SIGNAL_KEYS
-        ]
+        spatial = [own for own in sample.inputs.values() if kinds[own.name] in ("clouds", "images", "labels")]
         for own in (own for own in sample.inputs.values() if own not in spatial):
             with reader.collecting():
+                if kinds[own.name] == "intervals":
+                    sampler.intervals.append(IntervalInput(own, assembly))
+                    continue
                 made, normalization = signal_input(own, context)
                 sampler.signals.append(made)
                 sampler.normalizations |= {} if normalization is None else {own.name: normalization}
         reader.finish()
-        if sample.on is not None and sample.on not in assembly.timeline.streams:
+        sampler.targets = frozenset(name for name, own in sample.inputs.items() if own.target)
+        sampler.causal, sampler.timed = sample.causal, sample.on is None or sample.on in assembly.timeline.streams
+        if not sampler.timed:
             _refuse_durations(sampler, assembly, sample)
+        if plan.split and plan.split.by == "random":
+            _refuse_shared_rows(plan.split, assembly, sample)
         sampler.scenes = scene_inputs(spatial, context) if spatial else None
         sampler.excluded = sample.exclude.read(assembly.timeline.clock) if sample.exclude else None
         return sampler
 
     @property
     def inputs(self) -> list[Surveyed]:
-        return [*self.signals, *(self.scenes.inputs if self.scenes else ())]
+        return [*self.signals, *(self.scenes.inputs if self.scenes else ()), *self.intervals]
+
+    @property
+    def labels(self) -> list[LabelInput | IntervalInput]:
+        """The inputs whose channels are classes."""
+        return [*(self.scenes.labels.values() if self.scenes else ()), *self.intervals]
 
     def dense(self, query: Query) -> Sample:
         """Give the times and the signals of a batch."""
         batch: Sample = {"time": query.time if self.shown is None else self.shown(query.time)}
         valid, age = {}, {}
-        for own in self.signals:
+        fetched: list[Input | IntervalInput] = [*self.signals, *self.intervals]
+        for own in fetched:
             batch[own.name], valid[own.name], age[own.name] = own.fetch(query)
         return batch | {"valid": valid, "age": age}
 
@@ -122,6 +153,12 @@ def _check(plan: InputPlan, context: Context, assembly: Assembly) -> None:
     kind = kinds.pop()
     others = [key for key in section.pairs.values if key not in (*COMMON_KEYS, *_KEYS[kind])]
     section.refuse(others, f"for {kind if kind != 'table' else 'a table'}, the keys are {listing(_KEYS[kind])}")
+    if kind == "intervals":
+        return
+    if kind == "labels":
+        plan, partner = frames_of(plan, context)
+        if partner:
+            return
     for name in (name for name in plan.streams if name != context.lead or plan.at):
         if _KEYS[kind] is not SIGNAL_KEYS and "match" not in section and not context.causal:
             section.need(
@@ -159,6 +196,24 @@ def _refuse_durations(sampler: Sampler, assembly: Assembly, sample: SamplePlan) 
     needs |= {"'margin'": split.place} if split and split.margin else {}
     for what, place in needs.items():
         raise SpecError.at(place, f"{what} needs times, and '{sample.on}' has none; give its stream 'time' or 'times'")
+
+
+def _refuse_shared_rows(split: SplitPlan, assembly: Assembly, sample: SamplePlan) -> None:
+    """Neighbours in time are nearly alike, so a random split would validate on what it trained on."""
+    used = [*filter(None, [sample.on]), *(name for own in sample.inputs.values() for name in own.streams)]
+    causes = [f"'{name}' has times" for name in used if name in assembly.timeline.streams]
+    causes += [
+        f"'{own.name}' has '{key}'"
+        for own in sample.inputs.values()
+        for key in ("window", "sweeps")
+        if key in own.section
+    ]
+    if causes:
+        raise SpecError.at(
+            split.place,
+            f"a random split is for samples that have nothing to do with their neighbours, and {causes[0]}; "
+            "use by: time, or by: recording",
+        )
 
 
 def no_samples(sampler: Sampler, why: str) -> AlignError:

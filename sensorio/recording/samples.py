@@ -15,7 +15,7 @@ from sensorio.base.mapped import blocks
 from sensorio.decode.arrays import Array
 from sensorio.recording.augment.steps import Step
 from sensorio.recording.augment.training import Augmenter, AugmentLike, chosen_steps
-from sensorio.recording.collating import Sample, mapped, merged, stack, unstack
+from sensorio.recording.collating import Sample, merged, stack, unstack
 from sensorio.recording.deadlines import latest_of, limits_of, read_deadlines
 from sensorio.recording.recording import Recording
 from sensorio.recording.sampler import Sampler
@@ -73,6 +73,7 @@ class Samples:
 
         chosen = members(split)
         self._parts = [(sampler, numbers) for sampler, numbers, _ in chosen]
+        self._cached = _cached_alike([sampler for sampler, _ in self._parts])
         self._firsts = np.cumsum([0, *(len(numbers) for _, numbers in self._parts)])
         self.dropped = dict(sum((own.dropped for *_, own in chosen), Counter[str]()))
         self.masked = dict(sum((own.masked for *_, own in chosen), Counter[str]()))
@@ -149,6 +150,9 @@ class Samples:
         dense = augmenter.dense(query, indices, epoch) if augmenter else sampler.dense(query)
         if not inputs:
             return dense, []
+        if self._cached and len(indices) and not (augmenter and augmenter.changes_scenes):
+            images, others = inputs.fetch(query, self._cached)
+            return merged(dense, images), others
         scenes = inputs.load(query)
         if augmenter and augmenter.changes_scenes:
             scenes = augmenter.scenes(scenes, indices, epoch, self._stored, len(self))
@@ -162,7 +166,7 @@ class Samples:
         fetched = [self._fetch_part(owner, indices[places], epoch) for owner, places in groups.items()]
         order = np.argsort(np.concatenate(list(groups.values())))
         scenes = [scene for _, own in fetched for scene in own]
-        dense = mapped(lambda values: values[order], _joined([own for own, _ in fetched]))
+        dense = _joined([own for own, _ in fetched], list(groups.values()))
         return dense, [scenes[index] for index in order] if scenes else []
 
     def describe(self) -> str:
@@ -180,10 +184,25 @@ def sampler_of(recording: Recording) -> Sampler:
     return Sampler.of_recording(recording.assembly, limits, latest_of(deadlines))
 
 
-def _joined(batches: list[Any]) -> Any:
+def _cached_alike(samplers: Sequence[Sampler]) -> list[str]:
+    """Give the image inputs that every recording has cached, and in one form."""
+    forms = [{name: own.batch_form for name, own in each.scenes.images.items()} for each in samplers if each.scenes]
+    return [
+        name
+        for first in forms[:1]
+        for name, form in first.items()
+        if form and all(own.get(name) == form for own in forms)
+    ]
+
+
+def _joined(batches: list[Any], places: list[Array]) -> Any:
+    """Put the rows of each batch at their places in one."""
     if isinstance(batches[0], dict):
-        return {key: _joined([batch[key] for batch in batches]) for key in batches[0]}
-    return np.concatenate(batches)
+        return {key: _joined([batch[key] for batch in batches], places) for key in batches[0]}
+    whole = np.empty((sum(map(len, places)), *batches[0].shape[1:]), np.result_type(*{own.dtype for own in batches}))
+    for batch, own in zip(batches, places, strict=True):
+        whole[own] = batch
+    return whole
 
 
 def _common_channels(samplers: Sequence[Sampler]) -> dict[str, list[str]]:

@@ -34,7 +34,7 @@ def signal_input(plan: InputPlan, context: Context) -> tuple[Input, Normalizatio
     kinds = section.get(
         "aggregate", lambda node, what: [read.choice(*AGGREGATES)(own, what) for own in read.items(node, what)], []
     )
-    window = section.get("window", lambda node, _: _window(name, node, bool(kinds)), Window())
+    window = section.get("window", lambda node, _: load_window(name, node, bool(kinds)), Window())
     matcher = context.matcher(plan, plan.streams[0])
     if context.causal and not plan.target and plan.at + window.last > 0:
         raise SpecError.at(
@@ -93,7 +93,7 @@ def _names(node: Node, what: str) -> list[str]:
     return names
 
 
-def _window(name: str, node: Node, aggregated: bool) -> Window:
+def load_window(name: str, node: Node, aggregated: bool) -> Window:
     given = to_python(node)
     rows = read.parse_integer(given) if isinstance(node, Text) else None
     try:

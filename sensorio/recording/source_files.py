@@ -60,7 +60,8 @@ def locate(source: Source) -> tuple[Form, list[Path]]:
     with source.blaming("path"):
         if source.format is None and first.is_dir() and (capture_files(first) or bag_files(first)):
             return "log" if capture_files(first) else "bag", paths
-        files = [file for path in paths for file in (list_folder(path) if path.is_dir() else [path])]
+        # The pattern `**` matches folders as well as the files in them.
+        files = list(dict.fromkeys(file for path in paths for file in (list_folder(path) if path.is_dir() else [path])))
         if found := _items(source, files, named=not first.is_dir()):
             return found
         if first.is_dir():

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from sensorio.base.errors import FileError, GeometryError, Place, SpecError, UnknownNameError, UsageError
 from sensorio.decode.table import Table
@@ -21,7 +21,12 @@ from sensorio.spec.cloud import PointTime
 from sensorio.spec.nodes import Text
 from sensorio.vision.images import Mode, Orientation
 
-Kind: TypeAlias = Literal["table", "clouds", "images", "poses"]
+if TYPE_CHECKING:
+    from sensorio.recording.label_options import FrameLabels, IntervalLabels
+    from sensorio.recording.source_intervals import Periods
+    from sensorio.recording.source_labels import LabelRows
+
+Kind: TypeAlias = Literal["table", "clouds", "images", "poses", "labels", "intervals"]
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,7 @@ class Source:
         spec: The name of a built-in spec, or a path.
         text: The options of a text table.
         pose: The frame that moves, and the one that its poses are given in.
+        labelling: The options of a stream of labels.
         options: Further arguments for `read_sweeps` or `read_trajectory`.
         where: Column names, each with the values to keep. Like `rename`, `units` and `codes`, it keeps names as nodes.
         places: Where the value of each given key stands.
@@ -97,6 +103,7 @@ class Source:
     camera_info: CameraTopic | None = None
     pose: tuple[str, str] | None = None
     max_gap: str = "1s"
+    labelling: FrameLabels | IntervalLabels | None = field(default=None, hash=False)
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)
     where: tuple[tuple[Text, tuple[Text, ...]], ...] = ()
     rename: tuple[tuple[Text, str], ...] = ()
@@ -148,6 +155,7 @@ class Opened:
         links: Fixed transforms that come with the stream.
         camera: The camera of an image topic.
         wrap: The period in nanoseconds of a counter that the spec has unwrapped.
+        labels: What a stream of labels holds. It is never cached.
     """
 
     kind: Kind
@@ -158,3 +166,4 @@ class Opened:
     links: tuple[Transform, ...] = ()
     camera: Camera | None = None
     wrap: int | None = None
+    labels: LabelRows | Periods | None = None

@@ -11,9 +11,11 @@ from typing import Any
 from sensorio.decode.arrays import Array
 from sensorio.decode.table import Table
 from sensorio.geometry.trajectory import Trajectory
+from sensorio.recording.label_options import IntervalLabels
 from sensorio.recording.load_streams import SOURCE_KEYS, check_keys, kind_by_form, load_source
 from sensorio.recording.source_bags import Topic, check_time
 from sensorio.recording.source_files import Form, locate
+from sensorio.recording.source_intervals import open_intervals
 from sensorio.recording.source_items import Series, open_clouds, open_images, open_sweeps
 from sensorio.recording.source_logs import in_sequence, log_parts, pass_key, text_parts, whole_log, wrap_of
 from sensorio.recording.source_model import Kind, Opened, Source
@@ -64,6 +66,8 @@ def open_source(source: Source, memo: dict[Any, Any] | None = None) -> Opened:
     Raises:
         SpecError: A file, message or column is not there. It points at the line of the recording.
     """
+    if isinstance(source.labelling, IntervalLabels):
+        return open_intervals(source, source.labelling)
     memo = {} if memo is None else memo
     form, paths = locate(source)
     if form == "bag":

@@ -1,4 +1,4 @@
-"""Divide samples into training and other sets, by time or by recording, so that no two sets read the same row."""
+"""Divide samples into training and other sets, by time, by recording or at random, so that no two sets read the same row."""
 
 from __future__ import annotations
 
@@ -22,12 +22,13 @@ _NAMES = (TRAIN, "val", "validation", "test")
 
 @dataclass(frozen=True)
 class SplitPlan:
-    """`by` is "time", "recording", or "whole" for a recording that names the one split that it belongs to."""
+    """`by` is "time", "recording", "random", or "whole" for a recording that names the one split that it belongs to."""
 
     by: str
     shares: tuple[tuple[str, Fraction], ...]
     margin: int = 0
     place: Place = field(default=Place(""), compare=False)
+    seed: int = 0
 
     @property
     def names(self) -> list[str]:
@@ -44,8 +45,10 @@ class SplitPlan:
 def load_split(reader: Reader, node: Node) -> SplitPlan:
     if isinstance(node, Text):
         return SplitPlan("whole", ((read.choice(*_NAMES)(node, "'split'"), Fraction(1)),), place=node.place)
-    section = reader.section(node, "the split", ("by", "margin", *_NAMES))
-    by = section.need("by", read.choice("time", "recording"), "time (or recording)")
+    section = reader.section(node, "the split", ("by", "margin", "seed", *_NAMES))
+    by = section.need("by", read.choice("time", "recording", "random"), "time (or recording, or random)")
+    if by != "random":
+        section.refuse(["seed"], "only a random split has one")
     if by != "time":
         section.refuse(["margin"], "only a split by time has one")
     shares = tuple((name, section.need(name, _share, "0.8")) for name in section.pairs.values if name in _NAMES)
@@ -54,7 +57,11 @@ def load_split(reader: Reader, node: Node) -> SplitPlan:
             node.place, f"the shares add up to {float(total):g}, not 1; write them like train: 0.8, val: 0.2"
         )
     return SplitPlan(
-        by, tuple((name, share / total) for name, share in shares), section.get("margin", _margin, 0), node.place
+        by,
+        tuple((name, share / total) for name, share in shares),
+        section.get("margin", _margin, 0),
+        node.place,
+        section.get("seed", read.between(0, 2**32 - 1), 0),
     )
 
 
@@ -81,6 +88,12 @@ def by_time(plan: SplitPlan, earliest: Array, latest: Array, borders: Sequence[i
         if index < len(borders):
             masks[name] &= latest < borders[index]
     return masks
+
+
+def at_random(plan: SplitPlan, numbers: Array) -> dict[str | None, Array]:
+    """Deal out samples. Of numpy's generators, only RandomState gives the same order in every version."""
+    dealt = np.split(np.random.RandomState(plan.seed).permutation(numbers), plan.cuts(len(numbers))[1:-1])
+    return {name: np.sort(own) for name, own in zip(plan.names, dealt, strict=True)}
 
 
 def by_recording(plan: SplitPlan, count: int) -> list[str]:

@@ -1,0 +1,92 @@
+"""Open a stream of labelled intervals of time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from sensorio.base.errors import listing, suggest
+from sensorio.decode.arrays import Array
+from sensorio.decode.table import Table
+from sensorio.recording.intervals import Written
+from sensorio.recording.label_options import IntervalLabels
+from sensorio.recording.source_files import paths_of
+from sensorio.recording.source_model import Opened, Source
+from sensorio.recording.source_rows import described, kept_rows
+
+
+@dataclass(frozen=True)
+class Periods:
+    """The intervals of a stream. Their times wait for the recording's clock.
+
+    Attributes:
+        rows: Those of `written` that `where` keeps.
+        ids: For each of them, its place in `classes`.
+        none: The place of the class that time outside all intervals has, if any.
+    """
+
+    written: Written
+    rows: Array
+    ids: Array
+    classes: list[str]
+    none: int | None
+    holds_stop: bool
+
+    def on_clock(self, clock: str | None) -> tuple[Array, Array]:
+        """Give the first and the last nanosecond of each. One that holds no instant ends before it starts."""
+        placed = self.written.on_clock(clock)
+        return placed.starts[self.rows], placed.stops[self.rows] - (not self.holds_stop)
+
+    def error(self, index: int, message: str) -> Exception:
+        return self.written.error(int(self.rows[index]), message)
+
+
+def open_intervals(source: Source, options: IntervalLabels) -> Opened:
+    if paths_of(source) != [source.path] or source.path.is_dir():
+        raise source.error("path", "intervals come from one table; name its file")
+    with source.blaming("path"):
+        [written] = options.plan.written()
+    table = written.intervals.table
+    rows = kept_rows(source, table) if len(table) else None
+    rows = np.arange(len(table)) if rows is None else rows
+    if len(table):
+        table = described(source, table[rows])
+    words = _words(source, options, table, lambda index, message: written.error(int(rows[index]), message))
+    classes = options.classes or (sorted(set(words)) if options.label or "label" in table else [source.name])
+    if options.none is not None and options.none not in classes:
+        classes = [options.none, *classes]
+    places = {name: index for index, name in enumerate(classes)}
+    for index, word in enumerate(words):
+        if word not in places:
+            raise written.error(
+                int(rows[index]),
+                f"'{word}' is not among the classes of stream '{source.name}'; {suggest(word, classes)}. "
+                "Add it to 'classes', or leave its rows out with 'where'",
+            )
+    ids = np.array([places[word] for word in words], np.int64)
+    none = None if options.none is None else places[options.none]
+    return Opened("intervals", table, labels=Periods(written, rows, ids, classes, none, options.holds_stop))
+
+
+def _words(source: Source, options: IntervalLabels, table: Table, error: Callable[[int, str], Exception]) -> list[str]:
+    """Give each interval's class. A table with no column for it has one class."""
+    if not len(table):
+        return []
+    column = options.label or "label"
+    if column not in table:
+        if options.label:
+            raise source.error("label", f"there is no column '{column}'; {suggest(column, table.columns)}")
+        named = [name for name in options.classes or [source.name] if name != options.none]
+        if len(named) != 1:
+            raise source.error(
+                "classes", f"say which column holds the class with label:, one of {listing(table.columns)}"
+            )
+        return named * len(table)
+    values, valid = table[column].tolist(), table.valid(column)
+    words = [str(int(own) if isinstance(own, float) and own.is_integer() else own).strip() for own in values]
+    for index, word in enumerate(words):
+        if not (word and valid[index]):
+            raise error(index, f"this interval has no '{column}'; give it a class, or remove it")
+    return words

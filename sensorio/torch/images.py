@@ -1,0 +1,91 @@
+"""A folder of images with labels as a dataset. It is a recording that needs no file."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from sensorio.base.errors import UsageError, suggest
+from sensorio.recording.augment.training import AugmentLike
+from sensorio.recording.label_options import FRAME_KEYS, LABEL_KEYS
+from sensorio.recording.load_recording import parse_recording
+from sensorio.recording.recording import Cache, Recording
+from sensorio.spec.model import FORMAT_VERSION
+from sensorio.torch.dataset import SampleDataset
+
+_OF_CLOUDS = ("of", "frame", "image", "points", "boxes3d", "rotations")
+_HOMES = {
+    **dict.fromkeys(("mode", "orientation"), "image stream"),
+    **dict.fromkeys(("size", "fit", "dtype", "normalize", "scale"), "image"),
+    **{key: "label stream" for key in ("format", *FRAME_KEYS) if key not in _OF_CLOUDS},
+    **{key: "labels" for key in LABEL_KEYS if key not in _OF_CLOUDS},
+    "incomplete": "sample",
+}
+
+
+class ImageDataset(SampleDataset):
+    """Images with no times. A sample has `image`, and `labels` as a recording's label target gives them.
+
+    Args:
+        images: A folder, with those within it, or a pattern such as `photos/*.jpg`.
+        labels: What `read_labels` reads, or `images` itself if each class has a folder there.
+        split: One of the `shares`. The default is all images.
+        shares: Of a random split, which is the same for every `seed`. The default is `{"train": 0.8, "val": 0.2}`, and it
+            may have a `seed` of its own.
+        augment: As in `SampleDataset`. With no `split`, all images count as training images.
+        cache: A folder in which to keep the resized images. True puts it beside `images`.
+        seed: As in `SampleDataset`.
+        options: Keys of a recording: `size`, `fit`, `dtype`, `normalize`, `scale`, `mode` and `orientation` for the
+            images; `format`, `classes`, `unlabelled`, `box_format`, `masks` and the like for the labels; and `incomplete`.
+    """
+
+    def __init__(
+        self,
+        images: str | os.PathLike[str],
+        labels: str | os.PathLike[str] | None = None,
+        *,
+        split: str | None = None,
+        shares: Mapping[str, float] | None = None,
+        augment: AugmentLike = None,
+        cache: Cache = None,
+        seed: int | None = None,
+        **options: Any,
+    ) -> None:
+        if not isinstance(images, str | os.PathLike) or not isinstance(labels, str | os.PathLike | None):
+            raise UsageError("ImageDataset takes the path of the images, and that of their labels")
+        folder = Path(images).expanduser()
+        keys: dict[str, dict[str, Any]] = {home: {} for home in _HOMES.values()}
+        for key, value in options.items():
+            if key not in _HOMES:
+                raise UsageError(f"ImageDataset has no option '{key}'; {suggest(key, _HOMES)}")
+            if value is not None:
+                keys[_HOMES[key]][key] = [value, value] if key == "size" and isinstance(value, int) else value
+        streams = {
+            "image": {"path": folder / "**" if folder.is_dir() else folder, "format": "images"} | keys["image stream"]
+        }
+        sample = {"on": "image", "inputs": {"image": keys["image"]}} | keys["sample"]
+        if labels is not None:
+            streams["labels"] = {"path": labels, "of": "image"} | keys["label stream"]
+            sample["targets"] = {"labels": keys["labels"]}
+        elif given := [*keys["label stream"], *keys["labels"]]:
+            raise UsageError(f"'{given[0]}' is an option of labels; give their path after that of the images")
+        division = "train" if split is None else {"by": "random", **(shares or {"train": 0.8, "val": 0.2})}
+        document = {"sensorio": FORMAT_VERSION, "streams": streams, "sample": sample, "split": division}
+        # JSON is YAML, and with a line for each value, an error shows the one that is wrong.
+        plan = parse_recording(json.dumps(document, indent=1, ensure_ascii=False, default=_plain), Path("ImageDataset"))
+        if cache is True:
+            if not folder.is_dir():
+                raise UsageError("for a pattern of images, give cache= the path of a folder")
+            cache = f"{folder.resolve()}.cache"
+        super().__init__(Recording(plan, cache=cache or False), split=split or "train", seed=seed, augment=augment)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return list(value) if isinstance(value, Sequence) else str(value).removeprefix("torch.")

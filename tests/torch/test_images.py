@@ -1,0 +1,78 @@
+"""A folder of images as a dataset. Each image is filled with its own number."""
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import DataLoader
+
+from sensorio.base.errors import SensorioError
+from sensorio.torch import ImageDataset, collate
+
+
+@pytest.fixture
+def pets(tmp_path):
+    """Images 0 to 9 are cats, and 10 to 19 dogs. Both folders use the same file names."""
+    rows = ["path,label"]
+    for number in range(20):
+        name = f"{('cat', 'dog')[number // 10]}/{number % 10}.png"
+        (tmp_path / "pets" / name).parent.mkdir(parents=True, exist_ok=True)
+        cv2.imwrite(str(tmp_path / "pets" / name), np.full((8 + number, 12, 3), number, np.uint8))
+        rows.insert(1, f"{name},{name[:3]}")
+    (tmp_path / "pets.csv").write_text("\n".join(rows))
+    return tmp_path / "pets"
+
+
+def numbers_of(dataset):
+    return dataset[:]["image"][:, 0, 0, 0].tolist()
+
+
+@pytest.mark.parametrize("cache", [None, True])
+@pytest.mark.parametrize("labels", ["pets", "pets.csv"])
+def test_one_class_an_image(pets, labels, cache):
+    dataset = ImageDataset(pets, pets.parent / labels, size=(6, 4), dtype=torch.uint8, cache=cache)
+    batch = dataset[:]
+    assert (batch["image"].shape, dataset.classes) == ((20, 3, 4, 6), {"labels": ["cat", "dog"]})
+    assert batch["labels"].dtype == torch.int64
+    assert batch["labels"].tolist() == [number // 10 for number in numbers_of(dataset)]
+    assert batch["valid"]["labels"].all()
+    torch.testing.assert_close(next(iter(DataLoader(dataset, 20))), batch)
+
+
+def test_the_random_split_mixes_classes_and_ignores_the_seed(pets):
+    def split(name, seed, more=()):
+        shares = {"train": 0.6, "val": 0.4} | dict(more)
+        return numbers_of(ImageDataset(pets, pets, size=4, dtype="uint8", split=name, shares=shares, seed=seed))
+
+    train, val = split("train", 1), split("val", 2)
+    assert (len(train), sorted(train + val)) == (12, list(range(20)))
+    assert min(val) < 10 <= max(val)
+    assert split("val", 2, {"seed": 5}) != val
+
+
+def test_mixup_gives_each_class_its_share(pets):
+    batch = ImageDataset(pets, pets, size=4, weights=True, augment=[{"mixup": {"p": 0.7}}])[:]
+    torch.testing.assert_close(batch["labels"].sum(dim=1), torch.ones(20))
+    assert ((batch["labels"] > 0) & (batch["labels"] < 1)).any()
+
+
+def test_boxes_collate_in_a_stock_loader(pets):
+    (pets / "cat/3.txt").write_text("0 0.5 0.5 0.5 0.25\n")
+    dataset = ImageDataset(pets / "cat", pets / "cat", size=8, classes=["cat"])
+    batch = next(iter(DataLoader(dataset, 10, collate_fn=collate)))
+    assert batch["labels"]["classes"].ravel().tolist() == [-1] * 3 + [0] + [-1] * 6
+    assert batch["labels"]["boxes"][3].tolist() == [[2, 3, 6, 5]]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        pytest.param({"szie": 4}, "did you mean 'size'", id="unknown-option"),
+        pytest.param({"size": 4, "fit": "letterbx"}, "did you mean 'letterbox'", id="unknown-value"),
+        pytest.param({"classes": ["cat"]}, "option of labels", id="no-labels"),
+        pytest.param({"split": "test"}, "no split 'test'", id="unknown-split"),
+    ],
+)
+def test_mistakes_are_named(pets, options, message):
+    with pytest.raises(SensorioError, match=message):
+        ImageDataset(pets, **options)
