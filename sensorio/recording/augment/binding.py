@@ -26,6 +26,7 @@ class Part:
         measured: A signal has floats that are no codes.
         timed: A signal is matched by time.
         single: Labels give one class id for a whole image, which leaves no room for those of a mix.
+        loose: Labels are not those of an image input.
     """
 
     kind: str
@@ -40,6 +41,7 @@ class Part:
     measured: bool = False
     timed: bool = False
     single: bool = False
+    loose: bool = False
 
     def apart_from(self, other: Part) -> bool:
         """Say whether two image inputs are known to show different cameras."""
@@ -125,10 +127,10 @@ def _check_mix(step: Step, parts: Parts, earlier: Sequence[Step]) -> None:
             f"joins the pictures of several samples, which no calibration describes, and '{calibrated[0]}' uses "
             "calibration; remove the step, or give that input calibrated: false"
         )
-    if others := [name for name, part in parts.items() if part.kind in ("cloud", "signal")]:
+    if others := [name for name, part in parts.items() if part.kind in ("cloud", "signal") or part.loose]:
         raise step.refusal(
             f"joins the pictures of several samples, and {listing(map(repr, others))} would describe only one of them; "
-            "remove the step, or keep only images and labels"
+            "remove the step, or keep only images and their labels"
         )
     for name in (name for name, part in parts.items() if part.single):
         raise step.refusal(f"gives an image several classes; give '{name}' weights: true to get the share of each")

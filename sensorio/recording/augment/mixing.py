@@ -74,8 +74,6 @@ def mosaic(
                 view.image[top:bottom, left:right] = resampled(own.image, resizer(resize, parts[name].blends))
     for name, labels in scene.labels.items():
         size, windows, resizes = layouts[labels.image or first]
-        if labels.image is None and any(_placed(view) for view in labels.views):
-            raise step.refusal(f"cannot tell which image the labels '{name}' are in; give that input an 'image'")
         placed = [
             [_tile_labels(view, size, window, resize, limits) for view in tile.labels[name].views]
             for tile, window, resize in zip(tiles, windows, resizes, strict=True)
@@ -83,13 +81,9 @@ def mosaic(
         scene.labels[name] = replace(labels, views=[Labels.join(views) for views in zip(*placed, strict=True)])
 
 
-def _placed(labels: Labels) -> bool:
-    return labels.boxes is not None or labels.masks is not None
-
-
 def _tile_labels(labels: Labels, size: Size, window: Window, resize: Resize, limits: Limits) -> Labels:
     """A class for the whole image counts as much as its part of the mosaic."""
-    share = 1 if _placed(labels) else np.prod(resize.target) / np.prod(size)
+    share = np.prod(resize.target) / np.prod(size) if labels.boxes is None and labels.masks is None else 1
     return weighted(labels, float(share)).warped(
         translation(*window[:2]) @ resize.matrix, size, window=window, **limits
     )

@@ -79,10 +79,8 @@ def _parts(sampler: Sampler) -> dict[str, Part]:
         colours = blends and len(image.channels) in (1, 3)
         parts[name] = Part("image", name in sampler.targets, image.frames, blends, colours, image.distorted)
     for name, labels in sampler.scenes.labels.items() if sampler.scenes else ():
-        form = labels.layout
-        parts[name] = Part(
-            "labels", name in sampler.targets, single=form.whole and not (form.weights or form.multi_hot)
-        )
+        single = labels.layout.whole and not (labels.layout.weights or labels.layout.multi_hot)
+        parts[name] = Part("labels", name in sampler.targets, single=single, loose=labels.image is None)
     return parts
 
 
