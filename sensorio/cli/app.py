@@ -27,6 +27,7 @@ from sensorio.cli import (
     export,
     import_,
     info,
+    labels,
     probe,
     simulate,
     view,
@@ -34,7 +35,22 @@ from sensorio.cli import (
 from sensorio.cli.terminal import say
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in (demo, info, view, decode, explain, import_, export, diagnose, check, cache, capture, probe, simulate):
+for module in (
+    demo,
+    info,
+    view,
+    decode,
+    explain,
+    import_,
+    export,
+    diagnose,
+    check,
+    cache,
+    labels,
+    capture,
+    probe,
+    simulate,
+):
     _name = module.__name__.rpartition(".")[2]
     app.command(_name.rstrip("_"))(getattr(module, _name))
 

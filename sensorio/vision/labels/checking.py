@@ -84,12 +84,12 @@ def _check_boxes(
     """Give the boxes that stand, clipped to their images, and their rows."""
     limits = np.tile(sizes[np.array([row.image for row in rows], np.intp)], 2)
     clipped = boxes.clip(0, np.where(limits > 0, limits, np.inf))
-    flat = (boxes[:, 2:] <= boxes[:, :2]).any(axis=1)
+    flat: Any = (boxes[:, 2:] <= boxes[:, :2]).any(axis=1)
     if corners is not None:
         sides = corners[:, 1:] - corners[:, :1]
         spans = sides[:, [0, 0, 1], 0] * sides[:, [1, 2, 2], 1] - sides[:, [0, 0, 1], 1] * sides[:, [1, 2, 2], 0]
         flat |= abs(spans).max(axis=1) < 1e-9
-    gone = (clipped[:, 2:] <= clipped[:, :2]).any(axis=1)
+    gone: Any = (clipped[:, 2:] <= clipped[:, :2]).any(axis=1)
     over = (abs(clipped - boxes) > _ROUNDING_PIXELS + _ROUNDING_SHARE * limits).any(axis=1)
     for index in np.flatnonzero(flat | gone | over):
         row, (width, height) = rows[index], limits[index, :2]

@@ -253,7 +253,7 @@ def _row(found: Gathered, image: int, place: int, source: SourceClass, entry: di
 
 
 def _mask(stated: Any, size: Size | None) -> list[list[float]] | str | None:
-    """pycocotools trusts what it is given, so everything is checked here."""
+    """Pycocotools trusts what it is given, so everything is checked here."""
     if isinstance(stated, list):
         lists = stated if all(isinstance(own, list) for own in stated) else [stated]
         polygons = [numbers(own) for own in lists if own]

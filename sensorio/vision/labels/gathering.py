@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sensorio.base.errors import DecodeError, SpecError, Place, listing
-from sensorio.vision.labels.image_size import read_size
+from sensorio.base.errors import DecodeError, Place, SpecError, listing
 from sensorio.vision.labels.classes import Rules, SourceClass, declared_in, read_text
+from sensorio.vision.labels.image_size import read_size
 from sensorio.vision.labels.label_set import LabelProblem
 from sensorio.vision.labels.tree import Tree
 from sensorio.vision.resizing import Size
@@ -21,6 +21,8 @@ class BadObjectError(ValueError):
 
 
 class Image(NamedTuple):
+    """An image, with the label file that names it and its own path if it was found."""
+
     name: str
     file: str
     size: Size | None

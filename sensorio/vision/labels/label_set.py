@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 import os
 import posixpath
 import unicodedata
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -156,7 +158,7 @@ class LabelSet(Mapping[str, Labels]):
             for index in self._alike(folder, wanted) or self._alike([], wanted):
                 own_folders, own_stem, own_suffix = _split(_text(self._names[index]))
                 if own_stem == wanted and not (folder and own_folders and own_folders[-1:] != folder):
-                    shared = len(os.path.commonprefix([folders[::-1], own_folders[::-1]]))
+                    shared = len(list(takewhile(bool, map(operator.eq, folders[::-1], own_folders[::-1]))))
                     whole = bool(suffix) and shared == len(own_folders)
                     merits[index] = shared, whole, own_suffix.lower() == suffix.lower()
             if merits:

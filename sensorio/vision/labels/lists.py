@@ -36,6 +36,9 @@ def _read_table(found: Gathered, file: Path) -> None:
     found.files.append(file)
     text = b"".join(block.data for block in read_blocks(file, None, quotes=True)).decode()
     delimiter = find_layout(text, str(file), TextOptions(names=("path", "label"))).delimiter
+    if not any(map(is_image, re.split(r'[\n\t,;|"]', text[:10_000]))) and any(map(is_image, text[:10_000].split())):
+        # Spaces within names hide that spaces also set the columns apart.
+        delimiter = delimiter if delimiter in text[:10_000] else " "
     rows = [
         (line, cells)
         for line, cells in split_rows(text, delimiter, 1, str(file))

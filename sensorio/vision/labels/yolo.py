@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 
 from sensorio.base.errors import FileError, plural
@@ -50,7 +51,9 @@ def read_yolo(found: Gathered, format: str) -> None:  # noqa: A002
         found.notes["keypoints are not read"] = 0
     quadrangles = [isinstance(row.mask, list) and len(row.mask[0]) == 8 for row in found.rows]
     if format == "yolo-obb" or (format == "yolo" and quadrangles and all(quadrangles)):
-        found.rows = [row._replace(corners=row.mask[0], mask=None) if row.mask else row for row in found.rows]
+        found.rows = [
+            row._replace(corners=row.mask[0], mask=None) if isinstance(row.mask, list) else row for row in found.rows
+        ]
         if format == "yolo":
             found.notes["every object has four points, so they are rotated boxes; the format yolo-seg gives masks"] = 0
     if found.declared is None:
@@ -94,11 +97,12 @@ def _row(found: Gathered, image: int, line: int, words: list[str], format: str) 
 
 def _label_files(found: Gathered) -> list[Path]:
     """List the label files and read the classes. A description stands for its folder, or the folders that it names."""
-    source, wanted = found.tree.source, []
+    source = found.tree.source
+    wanted: list[Path] = []
     if not found.tree.is_folder and (suffix := source.suffix.lower()) in DESCRIPTIONS:
         root, names = Path(os.path.abspath(source.parent)), source  # noqa: PTH100 - links must stay as they are.
         if suffix == ".data":
-            entries = dict(map(str.strip, line.partition("=")[::2]) for line in read_text(source).split("\n"))
+            entries = dict(re.findall(r"(?m)^\s*(\w+)\s*=[ \t]*(.*\S)", read_text(source)))
             names = root / Path(entries.get("names", "obj.names").replace("\\", "/")).name
         found.declared = declared_in(names)
         found.files += dict.fromkeys([source, names])

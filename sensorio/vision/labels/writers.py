@@ -1,0 +1,164 @@
+"""The text of YOLO, COCO, VOC and DOTA files. Whatever a format cannot hold is counted in `notes`."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePosixPath
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from sensorio.base.optional import require
+from sensorio.vision.labels.label_set import LabelSet
+from sensorio.vision.labels.model import Labels
+from sensorio.vision.labels.outlines import corners_of, is_turned, polygon_of
+
+_FLAGS = ("truncated", "difficult", "occluded")
+
+
+def yolo_text(_: str, labels: Labels, classes: Sequence[str], format: str, notes: Counter[str]) -> str:  # noqa: A002
+    assert labels.boxes is not None
+    _note_fields(labels, notes, "crowd")
+    lines = []
+    for row, box in enumerate(labels.boxes):
+        if _flag(labels, "crowd", row):
+            notes["a crowd is left out, since YOLO would take it for one object"] += 1
+            continue
+        if format == "yolo":
+            _note_shapes(labels, row, notes, "yolo-seg", "yolo-obb")
+            points = np.array([(box[:2] + box[2:]) / 2, box[2:] - box[:2]])
+        else:
+            points = (corners_of if format == "yolo-obb" else polygon_of)(labels, row, notes)
+        fractions = points / labels.size
+        if fractions.min() < -0.01 or fractions.max() > 1.01:
+            notes["an outline reaches outside its image, which trainers may refuse"] += 1
+        lines.append(f"{labels.classes[row]} {' '.join(f'{own:.8f}' for own in fractions.ravel().tolist())}\n")
+    return "".join(lines)
+
+
+def dota_text(_: str, labels: Labels, classes: Sequence[str], format: str, notes: Counter[str]) -> str:  # noqa: A002
+    _note_fields(labels, notes, "crowd", "difficult")
+    lines = []
+    for row, own in enumerate(labels.classes):
+        if (name := classes[own].replace(" ", "-")) != classes[own]:
+            notes[f"the class '{classes[own]}' is written as '{name}'"] = 0
+        corners = " ".join(map(_pixels, corners_of(labels, row, notes).ravel().tolist()))
+        lines.append(f"{corners} {name} {_difficult(labels, row, notes)}\n")
+    return "".join(lines)
+
+
+def voc_text(name: str, labels: Labels, classes: Sequence[str], format: str, notes: Counter[str]) -> str:  # noqa: A002
+    def add(parent: ElementTree.Element, tag: str, content: Any) -> None:
+        element = ElementTree.SubElement(parent, tag)
+        if isinstance(content, dict):
+            for key, value in content.items():
+                add(element, key, value)
+        else:
+            element.text = re.sub(r"[\0-\x1f\ud800-\udfff]", "\ufffd", str(content))  # XML cannot hold these.
+
+    assert labels.boxes is not None
+    assert labels.size is not None
+    _note_fields(labels, notes, "crowd", "pose", *_FLAGS)
+    if any(not np.isin(labels.fields[flag], (0, 1)).all() for flag in _FLAGS if flag in labels.fields):
+        notes["degrees of truncation and occlusion become 0 or 1"] = 0
+    root, path, first = ElementTree.Element("annotation"), PurePosixPath(name), int(format == "voc")
+    add(root, "folder", path.parent.name)
+    add(root, "filename", path.name)
+    add(root, "size", {"width": labels.size[0], "height": labels.size[1], "depth": 3})
+    add(root, "segmented", 0)
+    for row, box in enumerate((labels.boxes + np.array([first, first, 0, 0])).tolist()):
+        _note_shapes(labels, row, notes, "coco", "dota")
+        content = {
+            "name": classes[labels.classes[row]],
+            "pose": (labels.fields["pose"][row] if "pose" in labels.fields else "") or "Unspecified",
+            "truncated": _flag(labels, "truncated", row),
+            "difficult": _difficult(labels, row, notes),
+            **({"occluded": _flag(labels, "occluded", row)} if "occluded" in labels.fields else {}),
+            "bndbox": dict(zip(("xmin", "ymin", "xmax", "ymax"), map(_pixels, box), strict=True)),
+        }
+        add(root, "object", content)
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, "unicode") + "\n"
+
+
+def coco_text(source: LabelSet, notes: Counter[str]) -> Iterator[str]:
+    """Give the file in pieces, an entry a line. Annotations count from 1, since COCO's evaluation takes 0 for none."""
+    ids = range(1, len(source) + 1) if source.image_ids is None else source.image_ids.tolist()
+    annotations = ((ids[index], own) for index in range(len(source)) for own in _annotations(source.at(index), notes))
+    lists = {
+        "categories": ({"id": index, "name": name} for index, name in enumerate(source.classes)),
+        "images": (
+            {"id": own, "file_name": name, "width": width, "height": height}
+            for own, name, (width, height) in zip(ids, source, source.sizes.tolist(), strict=True)
+        ),
+        "annotations": ({"id": index, "image_id": image} | own for index, (image, own) in enumerate(annotations, 1)),
+    }
+    yield '{"info": {}, "licenses": []'
+    for key, entries in lists.items():
+        yield f',\n"{key}": ['
+        yield from (f"{',' * bool(index)}\n{json.dumps(entry)}" for index, entry in enumerate(entries))
+        yield "\n]"
+    yield "}\n"
+
+
+def _annotations(labels: Labels, notes: Counter[str]) -> Iterator[dict[str, Any]]:
+    assert labels.boxes is not None
+    assert labels.size is not None
+    fields = {name: values.tolist() for name, values in labels.fields.items()}
+    for row, (left, top, right, bottom) in enumerate(labels.boxes.tolist()):
+        mask: Any = labels.masks[row] if labels.masks else None
+        if labels.corners is not None and mask is None:
+            mask = [labels.corners[row]]
+            notes["rotated boxes are written as polygons, with their upright bounds as bbox"] = 0
+        elif is_turned(labels, row):
+            notes["the rotation of a box that has a mask is left out"] += 1
+        if isinstance(mask, Mapping):
+            area = float(require("pycocotools.mask", "vision").area(mask))
+        elif mask:
+            area = sum(abs(own[:, 0] @ (np.roll(own[:, 1], 1) - np.roll(own[:, 1], -1))) / 2 for own in mask)
+            mask = [own.ravel().round(6).tolist() for own in mask]
+        else:
+            area = (right - left) * (bottom - top)
+        entry = {
+            "category_id": int(labels.classes[row]),
+            "bbox": [round(own, 6) for own in (left, top, right - left, bottom - top)],
+            "area": round(float(area), 6),
+            "iscrowd": _flag(labels, "crowd", row),
+            "segmentation": mask or [],
+        }
+        # NaN, which marks an absent value and is not JSON, differs from itself.
+        others = {name: own[row] for name, own in fields.items() if name != "crowd" and own[row] == own[row]}
+        entry |= {"score": others.pop("score")} if "score" in others else {}
+        yield entry | ({"attributes": others} if others else {})
+
+
+def _pixels(value: float) -> str:
+    """Whole numbers stay whole, since many readers of VOC take nothing else."""
+    return f"{value + 0.0:.6f}".removesuffix(".000000")
+
+
+def _flag(labels: Labels, name: str, row: int) -> int:
+    return int(name in labels.fields and labels.fields[name][row] > 0)
+
+
+def _difficult(labels: Labels, row: int, notes: Counter[str]) -> int:
+    if crowd := _flag(labels, "crowd", row):
+        notes["a crowd is marked as difficult"] += 1
+    return crowd or _flag(labels, "difficult", row)
+
+
+def _note_fields(labels: Labels, notes: Counter[str], *held: str) -> None:
+    for name, values in labels.fields.items():
+        if name not in held and (count := np.count_nonzero(values)):
+            notes[f"the value '{name}' is left out"] += int(count)
+
+
+def _note_shapes(labels: Labels, row: int, notes: Counter[str], for_masks: str, for_corners: str) -> None:
+    if labels.masks and labels.masks[row] is not None:
+        notes[f"a mask is left out, and its box written; the format {for_masks} keeps it"] += 1
+    if is_turned(labels, row):
+        notes[f"a rotated box is written as its upright bounds; the format {for_corners} keeps it"] += 1
