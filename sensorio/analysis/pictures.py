@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,24 @@ def birds_eye(
     plot = result[_TOP : _TOP + height, _LEFT : _LEFT + width]
     _draw_dots(plot, across[inside], height - 1 - up[inside], points[inside, 2], colors, dot)
     return result
+
+
+def from_above(xyz: Array, size: int) -> tuple[Array, Callable[[Array], Array], float]:
+    """Draw a bare square view with x to the right, coloured by z. Also give the map from x and y to pixels, and its width."""
+    points = xyz[(np.abs(xyz) < HUGE).all(axis=1)].astype(np.float64)
+    corner, step, sides = _window(points[:, :2], size)
+    corner = corner + (np.array(sides) - size) * step / 2
+
+    def to_pixels(xy: Array) -> Array:
+        return np.asarray((xy - corner) / step * (1, -1) + (0, size))
+
+    column, row = np.floor(to_pixels(points[:, :2])).T
+    inside = (column >= 0) & (column < size) & (row >= 0) & (row < size)
+    picture, heights = np.full((size, size, 3), _GRID, np.uint8) // 2, points[inside, 2]
+    _draw_dots(
+        picture, column[inside], row[inside], heights, Scale.of(heights).colors(heights), 1 + (len(points) < 20 * size)
+    )
+    return picture, to_pixels, size * step
 
 
 def depth_overlay(image: Array, pixels: Array, depth: Array, *, legend: bool = True) -> Array:
