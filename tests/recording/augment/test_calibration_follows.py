@@ -9,8 +9,9 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from sensorio import Boxes3D, Labels, SpecError
+from sensorio import Boxes3D, Labels, Recording, SpecError
 from sensorio.recording.augment.arrays import Augment
+from sensorio.recording.samples import Samples
 from tests.recording import scene_rig as rig
 
 WIDTH, HEIGHT = 160, 120
@@ -70,6 +71,8 @@ def test_points_stay_on_their_spots(steps, index):
     assert (labels.boxes3d.contains(result["cloud"][:, :3]) == boxes.contains(before)[labels.classes]).all()
 
 
+SPOT_ERROR = 0.05
+"""In pixels: rounding to 8 bits after each resampling moves the centroid of a small spot."""
 MIX = [
     {"crop": {"area": [0.9, 1]}},
     {"cloud_rotate": {"degrees": 180}},
@@ -96,11 +99,11 @@ def test_a_recordings_matrices_follow(tmp_path, seed):
         np.testing.assert_allclose(in_world[:, :3], rig.LANDMARKS, rtol=0, atol=1e-6)
         for camera, (frame, times) in enumerate(rig.SHOTS.items()):
             spots = rig.spots(batch["images"][index, camera])
-            assert abs(rig.project(calibration["lidar_to_image"][index, camera], points) - spots).max() < 0.03
+            assert abs(rig.project(calibration["lidar_to_image"][index, camera], points) - spots).max() < SPOT_ERROR
             in_camera = (places @ calibration["lidar_to_camera"][index, camera].T)[:, :3]
             np.testing.assert_allclose(in_camera, rig.seen(frame, times[index]), rtol=0, atol=1e-6)
             pixels = in_camera @ calibration["intrinsics"][index, camera].T
-            assert abs(pixels[:, :2] / pixels[:, 2:] - spots).max() < 0.03
+            assert abs(pixels[:, :2] / pixels[:, 2:] - spots).max() < SPOT_ERROR
 
 
 def test_distortion_terms_hold_after_a_flip_and_a_crop(tmp_path):
@@ -111,13 +114,15 @@ def test_distortion_terms_hold_after_a_flip_and_a_crop(tmp_path):
 
     for ms in rig.SHOTS["cam0"]:
         rig.write_image(folder, "cam0", ms, projected(rig.seen("cam0", ms), rig.K))
-    options = {"cameras": {"cam0": {"matrix": rig.K.tolist(), "size": "160x120", "distortion": terms}}}
+    options = {
+        "cameras": {"cam0": {"matrix": rig.K.tolist(), "size": "160x120", "model": "plumb_bob", "distortion": terms}}
+    }
     inputs = {"eye0": {"undistort": False, **CAMERA}}
     batch = rig.load(folder, inputs, augment=[{"flip": {"p": 1}}, {"crop": {"area": [0.8, 1]}}], **options)
     for image, matrix, ms in zip(
         batch["eye0"], batch["calibration"]["eye0"]["intrinsics"], rig.SHOTS["cam0"], strict=True
     ):
-        assert abs(projected(rig.seen("cam0", ms), matrix) - rig.spots(image)).max() < 0.03
+        assert abs(projected(rig.seen("cam0", ms), matrix) - rig.spots(image)).max() < SPOT_ERROR
     with pytest.raises(SpecError, match="'rotate' would turn 'eye0' away from the axes of its distortion terms"):
         rig.load(folder, inputs, augment=["rotate"], **options)
 
@@ -167,3 +172,56 @@ def test_one_calibrated_camera_can_change_alone(tmp_path):
     batch = rig.load(tmp_path, inputs, augment=[{"flip": {"p": 1, "inputs": ["eye1"]}}])
     assert (batch["eye0"] == plain["eye0"]).all()
     assert (batch["eye1"] == plain["eye1"][..., ::-1]).all()
+
+
+def test_depths_and_mask_targets_go_with_their_picture(tmp_path):
+    inputs = {"eye0": {"dtype": "uint8", **CAMERA}, "depth": {"stream": "eye0", "scale": 1, **CAMERA}}
+    options = {"sample": {"targets": {"mask": {"stream": "eye0", "dtype": "uint8", **CAMERA}}}}
+    plain = rig.load(rig.write_rig(tmp_path), inputs, **options)
+    batch = rig.load(tmp_path, inputs, augment=[*MIX[2:5], {"hsv": {"hue": 0, "saturation": 0}}], **options)
+    assert (batch["depth"] == batch["mask"]).all()
+    assert np.isin(batch["mask"], plain["mask"]).all()
+    assert not np.isin(batch["eye0"], plain["mask"]).all()
+    for picture, mask in zip(batch["eye0"], batch["mask"], strict=True):
+        assert abs(rig.spots(picture) - rig.spots(mask)).max() < 0.5
+
+
+def test_velocities_turn_only_as_a_whole(tmp_path):
+    folder = rig.write_rig(tmp_path)
+    spec = rig.SPEC.replace("intensity: u8, t: i32", "ahead: u8, aside: i16, up: i16")
+    (folder / "scan.yaml").write_text(spec.replace("frame: lidar", "frame: lidar, vectors: [[ahead, aside, up]]"))
+    turn = [{"cloud_rotate": {"degrees": [90, 90]}}]
+    batch = rig.load(folder, {"lidar": ["xyz", "ahead", "aside"]}, augment=turn)
+    np.testing.assert_allclose(batch["lidar"][0, :3, 3:], [[0, 1], [0, 2], [0, 3]], atol=1e-6)
+    with pytest.raises(SpecError, match="has only some of them"):
+        rig.load(folder, {"lidar": ["xyz", "ahead"]}, augment=turn)
+
+
+KITTI = """
+sensorio: 1
+streams:
+  lidar: {path: velodyne/*.bin, spec: kitti-lidar}
+  front: {path: image_2, frame: cam2}
+  objects: {path: label_2, format: kitti, of: front}
+calibration: [calib/000002.txt]
+sample:
+  on: lidar
+  inputs: {lidar: , front: {match: index, size: 621x188}}
+  targets: {objects: {rotations: true}}
+augment: [flip: {p: 1}, rotate, scale: {factor: [0.8, 1]}, cloud_rotate, cloud_flip: {p: 1}, cloud_scale]
+"""
+
+
+def test_kitti_objects_keep_their_points_in_space_and_on_the_picture(shared_data, tmp_path):
+    (tmp_path / "kitti.yaml").write_text(KITTI)
+    recording = Recording(tmp_path / "kitti.yaml", folder=shared_data / "fusion/kitti_object")
+    inside = []
+    for augment in (False, True):
+        (sample,) = Samples.of([recording], augment=augment).items(np.array([0]))
+        objects, rows = sample["objects"], sample["objects"]["boxes3d"]
+        inside.append(Boxes3D(rows[:, :3], rows[:, 3:6], objects["rotations"]).contains(sample["lidar"][:, :3]))
+        for own, box in zip(inside[-1], objects["boxes"], strict=True):
+            pixels = rig.project(sample["calibration"]["front"]["lidar_to_image"], sample["lidar"][own])
+            assert ((pixels > box[:2] - 2) & (pixels < box[2:] + 2)).all()
+    assert inside[0].any(axis=1).tolist() == [True, True]
+    assert (inside[0] == inside[1]).all()
