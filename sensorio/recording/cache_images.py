@@ -17,6 +17,7 @@ from sensorio.base.errors import DecodeError, FileError, GeometryError, UsageErr
 from sensorio.decode.arrays import Array
 from sensorio.recording.cache_arrays import ArrayWriter, Json
 from sensorio.vision.cache_sources import in_order
+from sensorio.vision.cached import keep_freed_memory
 
 
 class Recipe(NamedTuple):
@@ -97,4 +98,5 @@ def describe_images(arrays: ArrayWriter, recipe: Recipe) -> Json:
 
 
 def map_images(described: Json, arrays: Mapping[str, Array]) -> Pictures:
+    keep_freed_memory()
     return Pictures(arrays[described["pixels"]], arrays[described["sizes"]])

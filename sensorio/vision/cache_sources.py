@@ -18,7 +18,7 @@ from sensorio.base.errors import DecodeError, FileError, UsageError, listing, su
 from sensorio.base.text import read_bytes
 from sensorio.base.threads import thread_count
 from sensorio.decode.arrays import Array
-from sensorio.vision.cached import Json, checksum, file_of
+from sensorio.vision.cached import Json, checksum, file_of, keep_freed_memory
 from sensorio.vision.folders import has_extension, list_tree
 from sensorio.vision.images import EXTENSIONS, LARGEST, MODES, Mode, read_image
 from sensorio.vision.resizing import FITS, Resize, Size
@@ -97,11 +97,16 @@ def confirmed(folder: Path, record: Json) -> Json | None:
     path = folder / record["name"]
     try:
         stamp = _stamp(path)
-        if (stamp and stamp == record["stamp"]) or _digest(read_bytes(path, LARGEST)) == record["sha256"]:
+        if (stamp and stamp == record["stamp"]) or _digest(_content(path)) == record["sha256"]:
             return record | {"stamp": stamp}
     except OSError:
         pass
     return None
+
+
+def _content(path: Path) -> bytes:
+    """A limit near the file's size spares setting aside memory for the largest that there may be."""
+    return read_bytes(path, min(LARGEST, 2 * path.stat().st_size + (1 << 16)))
 
 
 def _digest(data: bytes) -> str:
@@ -111,7 +116,7 @@ def _digest(data: bytes) -> str:
 def make(folder: Path, name: str, settings: Settings) -> Made:
     path = folder / name
     try:
-        stamp, data = _stamp(path), read_bytes(path, LARGEST)
+        stamp, data = _stamp(path), _content(path)
         pixels = read_image(data, mode=settings.mode)
     except DecodeError as error:
         return Made({"name": name, "error": error.message}, None)
@@ -130,6 +135,7 @@ def make(folder: Path, name: str, settings: Settings) -> Made:
 
 def in_order(work: Callable[[Task], Result], tasks: Iterable[Task]) -> Generator[Result, None, None]:
     """Give `work(task)` for each task, from several threads that run only a little ahead of the caller."""
+    keep_freed_memory()
     workers = thread_count()
     pool, waiting = ThreadPoolExecutor(workers), deque[Future[Result]]()
     try:

@@ -6,10 +6,10 @@ A store is told nothing that it must trust. Whatever it finds from an earlier ru
 from __future__ import annotations
 
 import contextlib
-import io
 import math
 import os
 from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,8 @@ from sensorio.vision.cached import ARRAY, Json, checksum, file_of, load_array
 
 PARTIAL = ".images.part"
 _HEADER = 128
+_FLUSH_EVERY = 128
+"""Images. The disk takes them while others are decoded, so that little is left to wait for at the end."""
 
 
 def _sound(pixels: Array | None, record: Json) -> Array | None:
@@ -71,22 +73,24 @@ class GrowingArray:
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / PARTIAL
+        self._path.touch()
+        self._file = self._path.open("r+b")
+        self._flusher = ThreadPoolExecutor(1)
+        self._flush: Future[None] | None = None
         self._first, self._count = "", 0
         self._shape: tuple[int, ...] = ()
         self._dtype = np.dtype(np.uint8)
 
     def resume(self, records: Sequence[Json]) -> int:
         """Keep the images of an earlier run up to the first that is not sound, and give their number."""
-        self._path.touch()
         if records and (empty := load_array(self._path)) is not None:
             self._first, self._shape, self._dtype = records[0]["name"], empty.shape[1:], empty.dtype
-            with self._path.open("rb") as file:
-                file.seek(_HEADER)
-                for record in records:
-                    if _sound(np.frombuffer(file.read(self._row_size), np.uint8), record) is None:
-                        break
-                    self._count += 1
-        os.truncate(self._path, _HEADER + self._count * self._row_size)
+            self._file.seek(_HEADER)
+            for record in records:
+                if _sound(np.frombuffer(self._file.read(self._row_size), np.uint8), record) is None:
+                    break
+                self._count += 1
+        self._file.truncate(self._file.seek(_HEADER + self._count * self._row_size))
         return self._count
 
     @property
@@ -94,12 +98,10 @@ class GrowingArray:
         return math.prod(self._shape) * self._dtype.itemsize
 
     def _write_header(self, count: int) -> None:
-        header = io.BytesIO()
+        self._file.seek(0)
         described = {"descr": self._dtype.str, "fortran_order": False, "shape": (count, *self._shape)}
-        np.lib.format.write_array_header_1_0(header, described)
-        assert header.tell() == _HEADER
-        with self._path.open("r+b") as file:
-            file.write(header.getvalue())
+        np.lib.format.write_array_header_1_0(self._file, described)
+        assert self._file.tell() == _HEADER
 
     def append(self, name: str, pixels: Array) -> None:
         if not self._count:
@@ -111,14 +113,26 @@ class GrowingArray:
                 f"{name} is {pixels.shape} {pixels.dtype} and {self._first} is {self._shape} {self._dtype}, so one array "
                 f"cannot hold both; {'add --size 224x224' if alike else 'cache each kind by itself'}, or use --per-file"
             )
-        with self._path.open("ab") as file:
-            file.write(pixels.data)
+        self._file.write(pixels.data)
         self._count += 1
+        if self._count % _FLUSH_EVERY == 0:
+            self._wait()
+            self._flush = self._flusher.submit(os.fsync, self._file.fileno())
+
+    def _wait(self) -> None:
+        self._file.flush()
+        if self._flush:
+            self._flush.result()
 
     def finish(self) -> tuple[tuple[int, ...], str]:
         """Give the shape and the type of an image."""
         self._write_header(self._count)
-        with self._path.open("r+b") as file:
-            os.fsync(file.fileno())
+        self._wait()
+        os.fsync(self._file.fileno())
+        self.close()
         self._path.replace(self._path.with_name(ARRAY))
         return self._shape, self._dtype.name
+
+    def close(self) -> None:
+        self._flusher.shutdown()
+        self._file.close()

@@ -40,6 +40,14 @@ def checksum(pixels: Array) -> int:
     return zlib.crc32(np.ascontiguousarray(pixels).data)
 
 
+def keep_freed_memory() -> None:
+    """Spare each image or batch the page faults of fresh memory, which cost as much as copying it.
+
+    glibc hands freed memory back once there is twice as much as the largest block, of up to 32 MiB, that it has freed.
+    """
+    np.empty(31 << 20, np.uint8)
+
+
 def load_array(path: Path, *, mapped: bool = False) -> Array | None:
     """Give None for a file that is missing or damaged."""
     try:
@@ -103,6 +111,7 @@ class CachedImages(Sequence[Array]):
 
     def __init__(self, folder: Path) -> None:
         manifest = finished_manifest(folder)
+        keep_freed_memory()
         self._folder, self._settings = folder, manifest["settings"]
         self.names: list[str] = manifest["names"]
         self.original_sizes = np.array(manifest["original_sizes"], np.int64).reshape(-1, 2)

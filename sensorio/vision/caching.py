@@ -6,11 +6,11 @@ journal lists what an unfinished build has done, so it may be killed at any mome
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import json
 from collections import Counter
 from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -95,7 +95,7 @@ def _manifest_in(output: Path) -> Json | None:
 def _read_journal(path: Path) -> list[Json]:
     """Give the heading and the records, up to a line that was cut off."""
     lines: list[Json] = []
-    with contextlib.suppress(FileNotFoundError, ValueError), path.open("rb") as file:
+    with suppress(FileNotFoundError, ValueError), path.open("rb") as file:
         for line in file:
             lines.append(json.loads(line))
     return lines
@@ -138,7 +138,11 @@ class _Build:
             self._finish([*kept.values(), *failed])
         else:
             try:
-                self._finish(self._fill(kept, advance))
+                with ExitStack() as stack:
+                    array = (
+                        None if self._settings.per_file else stack.enter_context(closing(GrowingArray(self._output)))
+                    )
+                    self._finish(self._fill(kept, array, advance))
             except UsageError:  # The images do not fit one array. A cache that was there has not been touched.
                 remove_files(self._output, [PARTIAL, JOURNAL] if was_finished else [])
                 raise
@@ -185,8 +189,7 @@ class _Build:
         places = [place for place, record in enumerate(records) if "error" not in record]
         return records[: [*places, len(records)][array.resume([records[place] for place in places])]]
 
-    def _fill(self, kept: dict[str, Json], advance: Advance) -> list[Json]:
-        array = None if self._settings.per_file else GrowingArray(self._output)
+    def _fill(self, kept: dict[str, Json], array: GrowingArray | None, advance: Advance) -> list[Json]:
         records = self._resume(array) if array else list(kept.values())
         done = {record["name"] for record in records}
         with atomic(self._output / JOURNAL) as scratch:
@@ -203,7 +206,7 @@ class _Build:
             return made, made.pixels is not None
 
         results = in_order(fetch, (name for name in self._names if name not in done))
-        with (self._output / JOURNAL).open("ab", buffering=0) as journal, contextlib.closing(results):
+        with (self._output / JOURNAL).open("ab", buffering=0) as journal, closing(results):
             for (record, pixels), is_decoded in results:
                 if pixels is not None:
                     self._kinds.add((pixels.shape, pixels.dtype.name))

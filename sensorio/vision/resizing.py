@@ -8,8 +8,9 @@ from __future__ import annotations
 import functools
 import os
 import re
+import sys
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -26,18 +27,23 @@ _LONGEST_SIDE = 32766
 """What OpenCV's remap can address."""
 
 
-@functools.cache
-def opencv() -> Any:
-    """Give cv2. Its threads do not survive a fork, and a worker could wait for them for ever, so they end before each."""
-    cv2, counts = require("cv2", "vision"), []
+_thread_counts: list[int] = []
 
-    def stop() -> None:
-        counts.append(cv2.getNumThreads())
+
+def _stop_opencv() -> None:
+    """OpenCV's threads do not survive a fork, and a worker could wait for them for ever. So they end before each."""
+    if cv2 := sys.modules.get("cv2"):
+        _thread_counts.append(cv2.getNumThreads())
         cv2.setNumThreads(1)
 
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=stop, after_in_parent=lambda: cv2.setNumThreads(counts.pop()))
-    return cv2
+
+def _restart_opencv() -> None:
+    if _thread_counts:
+        sys.modules["cv2"].setNumThreads(_thread_counts.pop())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_stop_opencv, after_in_parent=_restart_opencv, after_in_child=_thread_counts.clear)
 
 
 def parse_size(text: str, what: str = "size") -> Size:
@@ -79,7 +85,7 @@ class Resize:
     def apply(self, image: Array, *, blend: bool = True) -> Array:
         """Give the resized image. Without `blend`, each pixel is one of the source's, as depths and masks need."""
         if self.scaled != self.source:
-            cv2 = opencv()
+            cv2 = require("cv2", "vision")
             if not blend:
                 # The ordinary nearest mode is half a pixel off.
                 image = cv2.resize(image, self.scaled, interpolation=cv2.INTER_NEAREST_EXACT)
@@ -106,7 +112,7 @@ def distorts(camera: Camera) -> bool:
 
 def undistort_image(image: Array, camera: Camera, *, blend: bool = True) -> Array:
     """Give what a pinhole camera with the same matrix would have seen. Pixels that the lens did not see are zero."""
-    cv2 = opencv()
+    cv2 = require("cv2", "vision")
     columns, rows = _lookup(camera, image.shape[:2])
     return np.atleast_3d(cv2.remap(image, columns, rows, cv2.INTER_LINEAR if blend else cv2.INTER_NEAREST))
 

@@ -2,6 +2,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 
@@ -36,3 +37,15 @@ def test_a_folder_that_is_no_cache_is_refused(run):
     status, _, err = run("cache", "drive.yaml", "-o", ".", "--force")
     assert status == 1
     assert "is no sensorio cache" in err
+
+
+def test_images_are_cached_as_the_sample_takes_them(run, tmp_path):
+    Image.new("RGB", (8, 8)).save(tmp_path / "1.png")
+    (tmp_path / "drive.yaml").write_text(
+        "sensorio: 1\nstreams: {eye: {path: '*.png'}, spare: {path: '*.png'}}\n"
+        "sample: {on: eye, inputs: {eye: {size: 4x2}}}\n"
+    )
+    err = run("cache", "drive.yaml").err
+    assert "eye: built: 1 image of 4x2" in err
+    assert "spare: no input" in err
+    assert "eye: up to date" in run("cache", "drive.yaml").err

@@ -1,3 +1,6 @@
+import multiprocessing
+import sys
+
 import cv2
 import numpy as np
 import pytest
@@ -82,3 +85,16 @@ def test_size(text):
 def test_bad_size(text):
     with pytest.raises(UsageError, match="width and then the height"):
         parse_size(text)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_worker_resizes_without_its_parents_threads():
+    resize, before = Resize.fitting((1200, 900), (700, 500), "stretch"), cv2.getNumThreads()
+    image = np.zeros((900, 1200, 3), np.uint8)
+    resize.apply(image)
+    worker = multiprocessing.get_context("fork").Process(
+        target=lambda: sys.exit(bool(resize.apply(image).any()) or cv2.getNumThreads() > 1), daemon=True
+    )
+    worker.start()
+    worker.join(20)
+    assert (worker.exitcode, cv2.getNumThreads()) == (0, before)
