@@ -94,6 +94,7 @@ def _cache_recording(path: Path, data: Path | None, folder: Path, show: Show, *,
     from sensorio.recording.cache import open_cached
     from sensorio.recording.load_recording import load_recording
     from sensorio.recording.sampler import Sampler
+    from sensorio.recording.source_labels import with_labels
 
     plan = load_recording(path, data)
     opened = open_cached(plan.sources, folder, show, force=force)
@@ -102,7 +103,7 @@ def _cache_recording(path: Path, data: Path | None, folder: Path, show: Show, *,
     for name in (name for name in images if name not in taken):
         say(f"{name}: no input of the sample takes its images, so they are not cached")
     if taken.intersection(images):
-        Sampler.of_recording(Assembly(plan, opened))
+        Sampler.of_recording(Assembly(plan, with_labels(plan.sources, opened)))
 
 
 @contextlib.contextmanager

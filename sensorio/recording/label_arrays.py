@@ -48,7 +48,9 @@ class Layout:
     packed: bool = False
 
     @classmethod
-    def load(cls, section: Section, streams: Sequence[LabelRows], *, stacked: bool, has_points: bool) -> Layout:
+    def load(
+        cls, section: Section, streams: Sequence[LabelRows], *, stacked: bool, has_points: bool, of_images: bool
+    ) -> Layout:
         there = {part for rows in streams for part in rows.parts}
         multi_hot, weights = (section.get(key, read.flag, False) for key in ("multi_hot", "weights"))
         if multi_hot or not there:
@@ -58,9 +60,14 @@ class Layout:
                     section.pairs.place, f"an image has several classes, or none; give {section.what} multi_hot: true"
                 )
             return cls((), True, stacked, multi_hot, weights)
+        if not of_images:
+            asked = [part for part in _FLAT if section.get(part, read.flag, False)]
+            section.refuse(
+                asked, "its labels are of clouds, so no image is known to be theirs; make them 'of' the camera"
+            )
         usual = {
-            "boxes": True,
-            "corners": "corners" in there,
+            "boxes": of_images,
+            "corners": of_images and "corners" in there,
             "masks": False,
             "boxes3d": "boxes3d" in there and has_points,
             "rotations": False,

@@ -16,6 +16,7 @@ from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
 from sensorio.recording import scene_options as option
 from sensorio.recording.label_arrays import Layout
+from sensorio.recording.label_options import NO_CLASS
 from sensorio.recording.label_pixels import onto_picture
 from sensorio.recording.scene_feed import Feed, Found, combine, lacking
 from sensorio.recording.scene_motion import Route
@@ -26,7 +27,7 @@ from sensorio.vision.labels.model import Labels
 if TYPE_CHECKING:
     from sensorio.alignment.matching import Query
     from sensorio.recording.cloud_input import CloudInput
-    from sensorio.recording.image_input import ImageInput, View
+    from sensorio.recording.image_input import ImageInput, Parts, View
     from sensorio.recording.inputs import Context, InputPlan
 
 _MOST_TILT = np.radians(10)
@@ -140,7 +141,13 @@ class LabelInput:
                 )
         stacked = "streams" in cameras.section
         points = self._choose_points(plan, context, clouds, partner)
-        self.layout = Layout.load(section, self._rows, stacked=stacked, has_points=points is not None)
+        self.layout = Layout.load(
+            section,
+            self._rows,
+            stacked=stacked,
+            has_points=points is not None,
+            of_images=context.opened[matched.streams[0]].kind == "images",
+        )
         if "masks" in self.layout.parts and not self.image:
             raise SpecError.at(section["masks"].place, "masks take the size of their images; add an input of those")
         self.points = points if "boxes3d" in self.layout.parts else None
@@ -234,6 +241,20 @@ class LabelInput:
                 labels[sample][place] = own
         image, points = (own.name if own else None for own in (self.image, self.points))
         return [Annotations(own, valid[sample], ages[sample], image, points) for sample, own in enumerate(labels)]
+
+    @property
+    def is_one_class(self) -> bool:
+        return self.layout.whole and not (self.layout.multi_hot or self.layout.weights)
+
+    def batch(self, query: Query) -> Parts:
+        """Give what `arrays` would for all samples, stacked, with no scenes in between. It must be `is_one_class`."""
+        ids, ages = (np.full((len(query.time), self._count), fill) for fill in (NO_CLASS, NO_TIME))
+        for index, (place, rows) in enumerate(zip(self._places, self._rows, strict=True)):
+            found, objects = self._find(query, index), rows.labels.objects
+            ids[found.valid, place] = objects.classes[objects.starts[rows.places[found.rows[found.valid, 0]]]]
+            ages[found.valid, place] = found.ages[found.valid]
+        pick: Any = ... if self.layout.stacked else (..., 0)
+        return {self.name: ids[pick]}, ids[pick] != NO_CLASS, ages[pick], {}
 
     def _upright(self, labels: Labels) -> Labels:
         assert labels.boxes3d is not None

@@ -99,4 +99,6 @@ def _class_map(node: Node, what: str, folder: Path) -> list[str] | dict[str, Any
         return {old: None if old in dropped else read.text(new, what) for old, new in node.values.items()}
     if isinstance(node, Text) and Path(node.text).suffix.lower() in (".txt", ".names", ".yaml", ".yml", ".json"):
         return folder / read.text(node, what)
+    if isinstance(node, Text) and "," in node.text:
+        raise SpecError.at(node.place, f"{what} must be a list; write [{node.text}]")
     return _class_names(node, what)

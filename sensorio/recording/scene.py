@@ -65,10 +65,12 @@ class SceneInputs:
         return _gathered(parts)
 
     def fetch(self, query: Query, cached: Collection[str]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-        """Give the `cached` image inputs as a batch, with no scenes in between, and the other inputs sample by sample."""
-        batch = _gathered({name: self.images[name].batch(query) for name in cached})
+        """Give the `cached` image inputs and plain classes as a batch, with no scenes in between, and the others one by one."""
+        whole = {name: own.batch(query) for name, own in self.labels.items() if own.is_one_class}
+        batch = _gathered({name: self.images[name].batch(query) for name in cached} | whole)
         others = replace(self, images={name: own for name, own in self.images.items() if name not in cached})
-        labelled = {own.image.name for own in self.labels.values() if own.image}.intersection(cached)
+        others = replace(others, labels={name: own for name, own in self.labels.items() if name not in whole})
+        labelled = {own.image.name for own in others.labels.values() if own.image}.intersection(cached)
         views = {name: self.images[name].load(query, pixels=False) for name in labelled}
         return batch, [others.arrays(scene) for scene in others.load(query, views)] if others.inputs else []
 

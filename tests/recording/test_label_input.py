@@ -6,8 +6,10 @@ import pickle
 import cv2
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from sensorio.base.errors import SensorioError, SensorioWarning
+from sensorio.cli.app import app
 from sensorio.recording.recording import Recording
 from sensorio.recording.samples import Samples
 
@@ -145,6 +147,12 @@ def test_splits_with_equal_names_keep_their_own_labels(folder):
     assert recording["objects"]["count"].tolist() == [1, 0, 2]
 
 
+def test_the_cache_command_takes_a_recording_with_labels(folder):
+    recording_of(folder)
+    assert CliRunner().invoke(app, ["cache", str(folder / "set.yaml")]).exit_code == 0
+    assert batch_of(folder)["objects_mask"].sum() == 3
+
+
 def test_recordings_must_agree_on_classes(folder):
     recordings = [recording_of(folder, own) for own in (YOLO, YOLO.replace("cat, dog", "dog, cat"))]
     with pytest.raises(SensorioError, match="differ in objects"):
@@ -219,6 +227,7 @@ sample: {{on: lidar, inputs: {{lidar: , front: {{match: index}}}}, targets: {{ob
     def turn(*vector):
         return cv2.Rodrigues(np.array(vector, float))[0]
 
+    assert ("boxes" in sample["objects"]) == (of == "front")
     rows, objects = np.loadtxt(root / "label_2/000002.txt", usecols=range(8, 15)), sample["objects"]
     for (high, wide, long, x, y, z, angle), box, exact in zip(
         rows, objects["boxes3d"], objects["rotations"], strict=True
