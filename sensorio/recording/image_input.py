@@ -254,7 +254,8 @@ class ImageInput:
             calibration["lidar_to_camera"] = np.array(chains)
         if self._cameras and not self._undistort:
             terms = [(*camera.distortion, *[0.0] * _MOST_TERMS)[:_MOST_TERMS] for camera in self._cameras]
-            calibration["distortion"] = np.where(valid[..., None], terms, np.nan)
+            # A camera that augmentation dropped is not valid, and yet keeps its calibration.
+            calibration["distortion"] = np.where(np.isnan(calibration["intrinsics"][..., 0, :1]), np.nan, terms)
             calibration["fisheye"] = np.resize([camera.model == "fisheye" for camera in self._cameras], valid.shape)
         elif self.points:
             matrices = calibration["lidar_to_image"] = calibration["lidar_to_camera"].copy()

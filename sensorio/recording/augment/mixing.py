@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from sensorio.base.optional import require
+from sensorio.decode.arrays import Array
 from sensorio.recording.augment.binding import Parts
 from sensorio.recording.augment.draws import between
 from sensorio.recording.augment.steps import Step
@@ -34,12 +35,12 @@ def weighted(labels: Labels, share: float) -> Labels:
 
 
 def mixup(scene: Scene, other: Scene, step: Step, random: np.random.Generator) -> None:
-    cv2, share = require("cv2", "vision"), float(random.beta(step["alpha"], step["alpha"]))
+    share = float(random.beta(step["alpha"], step["alpha"]))
     for name, views in scene.images.items():
         if size_of(scene, name) != size_of(other, name):
             raise step.refusal("needs images of one size; put letterbox, or a crop with a 'size', before it")
         scene.images[name] = [
-            replace(view, image=np.atleast_3d(cv2.addWeighted(view.image, share, second.image, 1 - share, 0)))
+            replace(view, image=resampled(view.image, _blender(second.image, share)))
             for view, second in zip(views, other.images[name], strict=True)
         ]
     for name, labels in scene.labels.items():
@@ -48,10 +49,17 @@ def mixup(scene: Scene, other: Scene, step: Step, random: np.random.Generator) -
         scene.labels[name] = replace(labels, views=joined)
 
 
+def _blender(other: Array, share: float) -> Callable[[Array], Array]:
+    cv2 = require("cv2", "vision")
+    return lambda image: cv2.addWeighted(image, share, other.astype(image.dtype, copy=False), 1 - share, 0)
+
+
 def mosaic(
     scene: Scene, others: Sequence[Scene], step: Step, shares: Sequence[float], parts: Parts, limits: Limits
 ) -> None:
     """Cut the image in four at a random point, and fill each part with the middle of one scene's, scaled to cover it."""
+    if any(min(size_of(scene, name)) < 2 for name in scene.images):
+        raise step.refusal("cannot cut an image in four that is one pixel wide or high; remove the step")
     tiles, turn = [replace(scene, images=dict(scene.images), labels=dict(scene.labels)), *others], int(shares[2] * 4)
     tiles = tiles[turn:] + tiles[:turn]
     centre, first = [between(step["centre"], share) for share in shares[:2]], next(iter(scene.images))

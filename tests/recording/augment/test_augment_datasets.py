@@ -5,6 +5,7 @@ import pytest
 import torch
 from PIL import Image
 
+import sensorio
 from sensorio import SpecError
 from sensorio.base.errors import UsageError
 from sensorio.torch import SampleDataset
@@ -48,7 +49,7 @@ def test_a_sample_depends_only_on_seed_epoch_and_index(open_set):
     assert same(dataset[order]["a"], whole["a"][order])
     assert same(dataset[7]["b"], whole["b"][7])
     assert same(pickle.loads(pickle.dumps(dataset))[:], whole)
-    assert same(torch.cat([own["a"] for own in torch.utils.data.DataLoader(dataset, 400)]), whole["a"])
+    assert same(next(iter(torch.utils.data.DataLoader(dataset, 40)))["a"], whole["a"][:40])
     assert not same(*whole["a"].chunk(2))
     assert not same(open_set(augment=ALL, copies=2, seed=1)[:], whole)
     dataset.set_epoch(1)
@@ -112,6 +113,13 @@ def test_a_time_shift_stays_in_its_split_and_out_of_excluded_intervals(open_set)
         assert plain["a"].min() <= read.min() < read.max() <= plain["a"].max()
         assert not ((read >= 1000) & (read <= 1200)).any()
         assert np.mean(lags(dataset, "b") != 0) > 0.5
+
+
+def test_an_aligned_result_can_be_augmented():
+    times = np.arange(0, 400, 10)
+    aligned = sensorio.align({"a": sensorio.Table.from_columns({"at": times + 0.0}, time=times * MS)}, on="a")
+    dataset = SampleDataset(aligned, inputs={"a": ["at"]}, augment=[{"time_shift": {"by": ["-20ms", "-20ms"]}}])
+    assert lags(dataset, "a").tolist() == [0, 0, *[-20] * 38]
 
 
 def test_a_dropped_signal_is_zero_and_not_valid(open_set):

@@ -123,6 +123,8 @@ def test_distortion_terms_hold_after_a_flip_and_a_crop(tmp_path):
         batch["eye0"], batch["calibration"]["eye0"]["intrinsics"], rig.SHOTS["cam0"], strict=True
     ):
         assert abs(projected(rig.seen("cam0", ms), matrix) - rig.spots(image)).max() < SPOT_ERROR
+    dropped = rig.load(folder, inputs, augment=[{"sensor_dropout": {"p": 1}}], **options)
+    assert dropped["calibration"]["eye0"]["distortion"][0, :5].tolist() == terms
     with pytest.raises(SpecError, match="'rotate' would turn 'eye0' away from the axes of its distortion terms"):
         rig.load(folder, inputs, augment=["rotate"], **options)
 
