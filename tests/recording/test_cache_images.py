@@ -9,7 +9,9 @@ from sensorio.base.errors import DecodeError, FileError, SensorioWarning
 from sensorio.recording import cache, cache_building, source_items
 from sensorio.recording.recording import Recording
 from sensorio.recording.samples import Samples
+from tests.logs.ros_support import write_bag
 from tests.recording.scene_rig import SHOTS, K, describe, write_rig
+from tests.recording.test_sources import rig_messages
 
 NEAR = {"match": "nearest", "within": "40ms"}
 EYE = {"stream": "eye0", "size": "64x32", **NEAR}
@@ -147,3 +149,13 @@ def test_labels_follow_cached_images_of_any_size(tmp_path, top):
     sample = {"on": "eye", "inputs": {"eye": {"size": "16x16", "fit": "letterbox"}}, "targets": {"boxes": {}}}
     (tmp_path / "set.yaml").write_text(json.dumps({"sensorio": 1, "streams": streams, "sample": sample} | top))
     assert_cached_equals_uncached(tmp_path / "set.yaml")
+
+
+def test_an_image_topic(tmp_path):
+    write_bag(tmp_path, [message for step in range(6) for message in rig_messages(step)], "mcap", "run")
+    (tmp_path / "run.yaml").write_text(
+        "sensorio: 1\nstreams: {eye: {path: run.mcap, topic: /front/image, time: header}}\n"
+        "sample: {on: eye, inputs: {eye: {size: 4x2}}}"
+    )
+    assert_cached_equals_uncached(tmp_path / "run.yaml")
+    assert list(tmp_path.glob("run.cache/*/*/*pixels.npy"))
