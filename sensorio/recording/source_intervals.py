@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -57,17 +58,22 @@ def open_intervals(source: Source, options: IntervalLabels) -> Opened:
     classes = options.classes or (sorted(set(words)) if options.label or "label" in table else [source.name])
     if options.none is not None and options.none not in classes:
         classes = [options.none, *classes]
-    places = {name: index for index, name in enumerate(classes)}
+    places = {_composed(name): index for index, name in enumerate(classes)}
     for index, word in enumerate(words):
         if word not in places:
             raise written.error(
                 int(rows[index]),
-                f"'{word}' is not among the classes of stream '{source.name}'; {suggest(word, classes)}. "
-                "Add it to 'classes', or leave its rows out with 'where'",
+                f"'{word}' is not among the classes of stream '{source.name}'; "
+                f"add it to 'classes', leave its rows out with 'where', or correct it: {suggest(word, classes)}",
             )
     ids = np.array([places[word] for word in words], np.int64)
-    none = None if options.none is None else places[options.none]
+    none = None if options.none is None else classes.index(options.none)
     return Opened("intervals", table, labels=Periods(written, rows, ids, classes, none, options.holds_stop))
+
+
+def _composed(name: object) -> str:
+    """An accented letter may be stored as one character or as two."""
+    return unicodedata.normalize("NFC", str(name).strip())
 
 
 def _words(source: Source, options: IntervalLabels, table: Table, error: Callable[[int, str], Exception]) -> list[str]:
@@ -83,9 +89,9 @@ def _words(source: Source, options: IntervalLabels, table: Table, error: Callabl
             raise source.error(
                 "classes", f"say which column holds the class with label:, one of {listing(table.columns)}"
             )
-        return named * len(table)
+        return [_composed(named[0])] * len(table)
     values, valid = table[column].tolist(), table.valid(column)
-    words = [str(int(own) if isinstance(own, float) and own.is_integer() else own).strip() for own in values]
+    words = [_composed(int(own) if isinstance(own, float) and own.is_integer() else own) for own in values]
     for index, word in enumerate(words):
         if not (word and valid[index]):
             raise error(index, f"this interval has no '{column}'; give it a class, or remove it")

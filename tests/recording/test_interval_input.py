@@ -14,12 +14,13 @@ KINDS = "label: kind, classes: [jam, heat]"
 
 def samples_of(folder, target="", stream=KINDS, faults=FAULTS, sample="on: imu", rest="", role="targets", **options):
     (folder / "imu.csv").write_text("time [s],x\n" + "".join(f"{second},{second}\n" for second in range(20)))
-    (folder / "faults.csv").write_text(faults)
+    (folder / "faults.csv").write_text(faults, "utf-8")
     imu, label = "imu: {within: 1s}", f"faults: {{{target}}}"
     inputs = f"inputs: {{{imu}, {label}}}" if role == "inputs" else f"inputs: {{{imu}}}, targets: {{{label}}}"
     (folder / "run.yaml").write_text(
         f"sensorio: 1\nstreams:\n  imu: imu.csv\n  faults: {{path: faults.csv, format: intervals, {stream}}}\n"
-        f"sample: {{{sample}, {inputs}}}\n{rest}"
+        f"sample: {{{sample}, {inputs}}}\n{rest}",
+        "utf-8",
     )
     return Samples.of([Recording(folder / "run.yaml", cache=options.pop("cache", None))], **options)
 
@@ -43,6 +44,11 @@ def everything(samples):
             {"stream": "label: kind, classes: [jam, heat, ok], none: ok"}, "22200111222202222222", id="stated-none"
         ),
         pytest.param({"stream": f"{KINDS}, unlabelled: incomplete"}, "001110", id="gaps-are-incomplete"),
+        pytest.param(
+            {"faults": "start [s],end [s],kind\n1,2,O\u0308l\n", "stream": "label: kind, classes: [\u00d6l]"},
+            "011" + "0" * 17,
+            id="accents",
+        ),
         pytest.param({"faults": "start [s],end [s],kind\n"}, "0" * 20, id="no-faults"),
         pytest.param({"faults": CROSSING, "target": "overlap: priority"}, "00022111100000000000", id="priority"),
         pytest.param(
