@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sensorio.base.errors import plural
+from sensorio.base.errors import listing, plural
 from sensorio.decode.arrays import Array
 from sensorio.vision.folders import natural_order
 from sensorio.vision.labels.boxes3d import Boxes3D
@@ -30,6 +30,9 @@ def finish(found: Gathered, format: str) -> LabelSet:  # noqa: A002
         order = {path.name: index for index, path in enumerate(natural_order(Path(_plain(own)) for own in used))}
         known = sorted(used, key=lambda own: (order[_plain(own)], str(own)))
     classes = ClassMap(known, found.rules, found.counted)
+    spellings = Counter(name.casefold() for name in classes.ids)
+    if alike := [name for name in classes.ids if spellings[name.casefold()] > 1]:
+        found.notes[f"the classes {listing(alike)} differ only in case; a class map such as Cat=cat,* merges them"] = 0
     ids = {own: classes.id_of(own) for own in used}
     reasons = {own: classes.explain(own, found.counted) for own in used if ids[own] == UNKNOWN}
     for row in rows if reasons else ():

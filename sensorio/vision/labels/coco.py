@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from sensorio.base.errors import Place, SpecError
+from sensorio.base.errors import FileError, Place, SpecError, listing
 from sensorio.base.optional import require
 from sensorio.base.text import decode_text, read_bytes
 from sensorio.vision.folders import natural_order
@@ -31,8 +31,11 @@ _LARGEST = 1 << 32
 
 def coco_files(tree: Tree) -> list[Path]:
     def is_coco(path: Path) -> bool:
-        with path.open("rb") as stream:
-            return bool(re.search(r'"(images|annotations)"\s*:\s*\[', decode_text(stream.read(1 << 20))))
+        try:
+            with path.open("rb") as stream:
+                return bool(re.search(r'"(images|annotations)"\s*:\s*\[', decode_text(stream.read(1 << 20))))
+        except OSError as error:
+            raise FileError(f"cannot open {path}: {error.strerror}") from error
 
     if not tree.is_folder:
         return tree.files
@@ -50,6 +53,9 @@ def read_coco(found: Gathered, _: str) -> None:
         categories, images = _categories(found, document), _images(found, document)
         found.declared += [own for own in categories.values() if own not in found.declared]
         _annotations(found, document, categories, images)
+        for key, read in (("images", {"id", "file_name", "width", "height"}), ("categories", {"id", "name"})):
+            if unread := {name for entry in document.lists[key] for name in entry.keys() - read if entry[name]}:
+                found.notes[f"not read from the {key}: {listing(sorted(unread), 8)}"] = 0
     if len({own.name for own in found.declared}) < len(found.declared):
         found.notes["categories of the same name became one class"] = 0
 
@@ -64,7 +70,7 @@ class _Document:
         except (ValueError, RecursionError) as error:
             place = Place(str(file), getattr(error, "lineno", 1), getattr(error, "colno", 1))
             raise SpecError.at(
-                place, f"this is not valid JSON ({getattr(error, 'msg', error)}); is it cut off?"
+                place, f"this is not valid JSON ({getattr(error, 'msg', error)}); correct it, or export it again"
             ) from None
         if not isinstance(content, dict) or "images" not in content:
             message = "this is no COCO dataset, which is an object with images, categories and annotations"
@@ -125,7 +131,9 @@ def _categories(found: Gathered, document: _Document) -> dict[int | str, SourceC
     for place, entry in document.entries("categories"):
         if "id" not in entry:
             raise document.refuse(place, "it has no id; give it one")
-        own = SourceClass(key := _key(entry["id"]), clean(entry.get("name", "")) or str(key))
+        own = SourceClass(
+            key := _key(entry["id"]), clean("" if entry.get("name") is None else entry["name"]) or str(key)
+        )
         if categories.get(key, own) != own:
             raise document.refuse(place, f"this id is both '{categories[key]}' and '{own}'; give each its own")
         if key in categories:
@@ -259,7 +267,7 @@ def _mask(stated: Any, size: Size | None) -> list[list[float]] | str | None:
         polygons = [numbers(own) for own in lists if own]
         if any(len(own) % 2 for own in polygons) or (polygons and max(map(len, polygons)) < 6):
             raise BadObjectError("a polygon needs three or more pairs of x and y")
-        if any(max(own) > 1e6 or min(own) < -1e6 for own in polygons):
+        if any(math.hypot(*own) > 1e7 for own in polygons):
             raise BadObjectError("a polygon reaches millions of pixels away")
         return [own for own in polygons if len(own) >= 6] or None
     if not isinstance(stated, dict) or not isinstance(counts := stated.get("counts"), str | list):

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import os
 import re
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -40,6 +43,18 @@ _NUMBER = re.compile(r"[-+−]?(?:[\d.,]+(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE
 _SHAPES = {"yolo": "n{5,}", "dota": "n{8}w+n?", "kitti": "wn{14,15}"}
 """The numbers and words on a line of each format."""
 _SAMPLED_FILES, _SHOWN = 50, 5
+
+
+@contextlib.contextmanager
+def _uncollected() -> Iterator[None]:
+    """Reading makes millions of lists and no cycles. Searching them again and again would take half the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def read_labels(
@@ -79,11 +94,12 @@ def read_labels(
     tree = Tree(Path(path), None if images is None else Path(images))
     found = Gathered(tree, size and (size[0], size[1]), None if classes is None else parse_rules(classes))
     format = format or _recognise(tree)  # noqa: A001
-    READERS[format](found, format)
-    if not (found.images or found.problems or (format == "coco" and found.files)):
+    with _uncollected():
+        READERS[format](found, format)
+        found.files += filter(None, [class_file(classes)])
+        result = finish(found, format)
+    if not (found.images or found.problems or found.locators):
         raise FileError(f"found no {format} labels in {path}; name their folder, or another format")
-    found.files += filter(None, [class_file(classes)])
-    result = finish(found, format)
     if result.problems and on_problem == "raise":
         raise SpecError(
             [Problem(Place(own.file, own.line, own.column or 1), own.what) for own in result.problems[:100]]

@@ -13,6 +13,7 @@ from pathlib import Path
 from sensorio.base.errors import FileError
 from sensorio.vision.folders import natural_order
 from sensorio.vision.images import EXTENSIONS
+from sensorio.vision.labels.classes import read_text
 
 LABEL_FOLDER = re.compile(r"labels?|label_\d|labeltxt.*|annotations?|annfiles", re.IGNORECASE)
 IMAGE_FOLDERS = ("images", "JPEGImages", "image_2", "Images", "image", "imgs", "img")
@@ -86,6 +87,10 @@ class Tree:
         for folder in [root, *root.parents][: top + 1]:
             if found := [folder / name for name in CLASS_FILES if (folder / name).is_file()]:
                 return found[:1]
+            others = sorted([*folder.glob("[!.]*.yaml"), *folder.glob("[!.]*.names")])
+            others = [own for own in others if own.suffix == ".names" or re.search(r"(?m)^names *:", read_text(own))]
+            if len(others) == 1:
+                return others
         below = dict.fromkeys(own for folder in {path.parent for path in labels} for own in (folder, folder.parent))
         return sorted(
             own / name
@@ -136,6 +141,9 @@ class Tree:
     def anywhere(self, folders: Iterable[str], stem: str) -> list[Path]:
         """Search the named folder of images at any depth. One of the two paths must end in the other."""
         wanted = _telling(folders)
+        named = _splits(self.images.absolute().parts[-2:]) if self.images else set()
+        if named and _splits(wanted) - named:  # Both splits may have a `0001.jpg`.
+            return []
         return [
             path
             for own, path in self._by_stem.get(stem, ())
@@ -159,6 +167,10 @@ class Tree:
         parts = parts[1:] if parts and LABEL_FOLDER.fullmatch(parts[0]) else parts
         home = image.parent.name if image.parent.name in IMAGE_FOLDERS else "images"
         return "/".join([*(home if LABEL_FOLDER.fullmatch(part) else part for part in parts), image.name])
+
+
+def _splits(folders: Iterable[str]) -> set[str]:
+    return {split[1] for own in folders if (split := re.fullmatch(r"(train|val|test)(?:id|idation|ing|\d{4})?", own))}
 
 
 def _telling(folders: Iterable[str]) -> list[str]:

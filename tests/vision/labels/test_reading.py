@@ -59,6 +59,7 @@ LAYOUTS = {
     "ultralytics-yaml": (ULTRALYTICS, "data.yaml", "train/a.jpg"),
     "ultralytics-split": (ULTRALYTICS, "labels/train", "a.jpg"),
     "ultralytics-file": (ULTRALYTICS, "labels/train/a.txt", "a.jpg"),
+    "other-yaml": ({"a.jpg": SIZE, "a.txt": YOLO, "pets.yaml": "names: [cat, dog]", "hyp.yaml": "lr: 1"}, "", "a.jpg"),
     "roboflow": (ROBOFLOW, "data.yaml", "valid/images/a.rf.1.JPG"),
     "roboflow-split": (ROBOFLOW, "valid", "a.rf.1.JPG"),
     "roboflow-labels": (ROBOFLOW, "valid/labels", "a.rf.1.JPG"),
@@ -188,6 +189,12 @@ def test_a_list_names_bare_ids_and_a_size_stands_in_for_images(make):
     found = read_labels(make({"a.txt": YOLO}), classes="cat,dog", size=SIZE)
     assert (found.classes, found.find("a").classes.tolist()) == (("cat", "dog"), [1])
     np.testing.assert_allclose(found.find("a").boxes, [BOX])
+
+
+def test_labels_never_take_the_image_of_another_split(make):
+    folder = make({"labels/train/a.txt": YOLO, "labels/val/a.txt": YOLO * 2, "images/val/a.jpg": SIZE})
+    found = read_labels(folder, images=folder / "images/val", on_problem="ignore")
+    assert (len(found["a.jpg"]), len(found.problems)) == (2, 1)
 
 
 TABLES = {
