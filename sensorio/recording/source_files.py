@@ -97,6 +97,8 @@ def _items(source: Source, files: list[Path], named: bool) -> tuple[Form, list[P
 
 def dependencies(source: Source) -> list[Path]:
     """Give every file that a stream's content depends on."""
+    if source.kind in ("labels", "intervals"):
+        return [file for file in (source.path, *source.path.rglob("*")) if file.is_file()]
     form, paths = locate(source)
     files = [file for path in paths for file in (_within(source, form, path) if path.is_dir() else [path])]
     if isinstance(source.times, ListedTimes):

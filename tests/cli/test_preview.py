@@ -36,7 +36,7 @@ def test_boxes_and_points_are_drawn_where_the_flip_put_them(recording):
     for _, ((_, picture), _) in drawn_samples(sensorio.Recording(recording), 12):
         edges = np.flatnonzero((picture[180] == class_color(0)).all(axis=1))
         dot = np.flatnonzero(picture[70].any(axis=1))
-        seen.add((edges.min(), edges.max() + 1, dot.max()))
+        seen.add((edges.min(), edges.max() + 1, dot.min()))
     assert seen == {(32, 96, 260), (224, 288, 59)}
 
 
