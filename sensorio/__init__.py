@@ -1,6 +1,6 @@
 """Binary sensor and industrial data: one YAML spec to numpy, pandas and torch.
 
-The names in `__all__`, and `sensorio.torch`, are the public interface. Each is imported on first use, so that
+The names in `__all__`, `sensorio.torch` and `sensorio.dask` are the public interface. Each is imported on first use, so that
 `import sensorio` loads neither numba nor pandas.
 """
 
@@ -46,19 +46,24 @@ if TYPE_CHECKING:
     from sensorio.geometry.transform import Transform
     from sensorio.importers.dispatch import import_spec
     from sensorio.logs.reading import iter_read, read, read_table
+    from sensorio.recording.augment.arrays import Augment
     from sensorio.recording.recording import Recording
     from sensorio.recording.statistics import Statistics
     from sensorio.spec.loader import load_spec, parse_spec
     from sensorio.spec.model import Spec
     from sensorio.vision.images import read_image
     from sensorio.vision.labels.boxes3d import Boxes3D
+    from sensorio.vision.labels.label_set import LabelSet
     from sensorio.vision.labels.model import Labels
+    from sensorio.vision.labels.reading import read_labels
+    from sensorio.vision.labels.writing import write_labels
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AlignError",
     "Aligned",
+    "Augment",
     "Boxes3D",
     "Calibration",
     "Camera",
@@ -69,6 +74,7 @@ __all__ = [
     "FrameTree",
     "Gap",
     "GeometryError",
+    "LabelSet",
     "Labels",
     "Log",
     "PointCloud",
@@ -99,12 +105,14 @@ __all__ = [
     "read_calibration",
     "read_cloud",
     "read_image",
+    "read_labels",
     "read_sweeps",
     "read_table",
     "read_trajectory",
     "record",
     "refine_extrinsic",
     "write_cloud",
+    "write_labels",
 ]
 
 _HOMES = {
@@ -135,6 +143,10 @@ _HOMES = {
     "alignment.estimation": "estimate_clock",
     "vision.labels.model": "Labels",
     "vision.labels.boxes3d": "Boxes3D",
+    "recording.augment.arrays": "Augment",
+    "vision.labels.reading": "read_labels",
+    "vision.labels.writing": "write_labels",
+    "vision.labels.label_set": "LabelSet",
     "spec.loader": "load_spec parse_spec",
     "spec.model": "Spec",
     "vision.images": "read_image",
@@ -142,8 +154,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "torch":
-        return importlib.import_module("sensorio.torch")
+    if name in ("torch", "dask"):
+        return importlib.import_module(f"sensorio.{name}")
     for module, names in _HOMES.items():
         if name in names.split():
             globals()[name] = getattr(importlib.import_module(f"sensorio.{module}"), name)
