@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from sensorio.recording.statistics import Statistics
     from sensorio.spec.loader import load_spec, parse_spec
     from sensorio.spec.model import Spec
+    from sensorio.vision.cached import open_images
     from sensorio.vision.images import read_image
     from sensorio.vision.labels.boxes3d import Boxes3D
     from sensorio.vision.labels.label_set import LabelSet
@@ -100,6 +101,7 @@ __all__ = [
     "load_spec",
     "merge_sweeps",
     "open_bag",
+    "open_images",
     "parse_spec",
     "read",
     "read_calibration",
@@ -147,6 +149,7 @@ _HOMES = {
     "vision.labels.reading": "read_labels",
     "vision.labels.writing": "write_labels",
     "vision.labels.label_set": "LabelSet",
+    "vision.cached": "open_images",
     "spec.loader": "load_spec parse_spec",
     "spec.model": "Spec",
     "vision.images": "read_image",
