@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import time
 import unicodedata
 from collections import Counter, deque
@@ -27,6 +28,9 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 DTYPES = ("uint8", "float32")
+_GROUP = 8
+"""Images that a thread takes at a time. Waking the caller for each one would stall the others."""
+
 _SETTLED = 2 * 10**9
 """Within so many nanoseconds of a change, another may leave a file's times as they are."""
 
@@ -137,13 +141,14 @@ def in_order(work: Callable[[Task], Result], tasks: Iterable[Task]) -> Generator
     """Give `work(task)` for each task, from several threads that run only a little ahead of the caller."""
     keep_freed_memory()
     workers = thread_count()
-    pool, waiting = ThreadPoolExecutor(workers), deque[Future[Result]]()
+    pool, waiting = ThreadPoolExecutor(workers), deque[Future[list[Result]]]()
     try:
-        for task in tasks:
-            waiting.append(pool.submit(work, task))
-            if len(waiting) > 4 * workers:
-                yield waiting.popleft().result()
+        rest = iter(tasks)
+        while group := list(itertools.islice(rest, _GROUP)):
+            waiting.append(pool.submit(list, map(work, group)))
+            if len(waiting) > 2 * workers:
+                yield from waiting.popleft().result()
         while waiting:
-            yield waiting.popleft().result()
+            yield from waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
