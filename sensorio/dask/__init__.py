@@ -1,0 +1,1 @@
+"""Decoding on Dask: many files, or ranges of one, on many cores or machines."""
