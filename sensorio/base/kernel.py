@@ -4,6 +4,8 @@ numba's own cache misses edits to a helper in another file, ignores `NUMBA_BOUND
 install or a damaged file. This one is keyed on every kernel source, verifies what it loads, and is skipped when no
 folder can be written. Kernels live in `kernels` folders, which is how their sources are found. They allocate nothing:
 without reference counts, passing an array to a helper is free.
+
+A cached kernel is pickled machine code, so it is loaded only from a folder and a file that no other user can write.
 """
 
 from __future__ import annotations
@@ -87,12 +89,19 @@ def _source_digest() -> str:
 
 def _folders() -> list[Path]:
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
-        return [Path(chosen) / "sensorio"]
+        return [Path(chosen) / "sensorio" / "kernels"]
     folders = [_PACKAGE / "__pycache__"]
     with contextlib.suppress(RuntimeError):  # A service account may have no home.
         base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or Path.home() / ".cache"
-        folders.append(Path(base) / "sensorio")
+        folders.append(Path(base) / "sensorio" / "kernels")
     return folders
+
+
+def _is_private(status: os.stat_result) -> bool:
+    """Root and whoever installed the package can change its code anyway. On Windows, a folder's ACL has to serve."""
+    if sys.platform == "win32":
+        return True
+    return status.st_uid in (0, os.geteuid(), Path(__file__).stat().st_uid) and not status.st_mode & 0o022
 
 
 class _Cache(caching.NullCache):  # type: ignore[misc]
@@ -109,7 +118,10 @@ class _Cache(caching.NullCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         for path in self._paths(context):
             with contextlib.suppress(OSError):
-                data = path.read_bytes()
+                if not _is_private(path.parent.stat()):
+                    continue
+                with path.open("rb") as file:
+                    data = file.read() if _is_private(os.fstat(file.fileno())) else b""
                 if hashlib.sha256(data[32:]).digest() == data[:32]:
                     return compiler.CompileResult._rebuild(context, *pickle.loads(data[32:]))
         logging.getLogger("sensorio.kernel").info("compiling %s", self._name)
@@ -119,6 +131,10 @@ class _Cache(caching.NullCache):  # type: ignore[misc]
         data = serialize.dumps(result._reduce())
         for path in self._paths(result.target_context):
             with contextlib.suppress(OSError):
+                path.parent.mkdir(0o755, parents=True, exist_ok=True)
+                if not _is_private(path.parent.stat()):
+                    continue
                 with atomic(path) as scratch:
+                    scratch.touch(0o644, exist_ok=False)
                     scratch.write_bytes(hashlib.sha256(data).digest() + data)
                 return
