@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
@@ -10,9 +11,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+_CONTROLS = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def without_controls(text: str) -> str:
+    """Escape the characters that steer a terminal. Tabs and line feeds stay."""
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
 
 class SensorioError(Exception):
     """Base of all sensorio errors."""
+
+    def __str__(self) -> str:
+        return without_controls(super().__str__())
 
 
 class UsageError(SensorioError, ValueError):
@@ -23,7 +34,7 @@ class UnknownNameError(SensorioError, KeyError):
     """A table, column or stream that does not exist."""
 
     def __str__(self) -> str:
-        return str(self.args[0])  # KeyError would show the sentence in quotes.
+        return without_controls(str(self.args[0]))  # KeyError would show the sentence in quotes.
 
 
 class FileError(SensorioError, OSError):
@@ -55,7 +66,7 @@ class DecodeError(SensorioError):
 
     def __str__(self) -> str:
         byte = None if self.offset is None else f"byte {self.offset} ({self.offset:#x})"
-        return ": ".join(part for part in (self.file, byte, self.message) if part)
+        return without_controls(": ".join(part for part in (self.file, byte, self.message) if part))
 
 
 @dataclass(frozen=True)
@@ -81,7 +92,7 @@ class Problem:
 
     def __str__(self) -> str:
         place = self.place
-        text = f"{place}: {self.message}"
+        text = without_controls(f"{place}: {self.message}")
         if not place.source.strip():
             return text
         skip = max(0, place.column - 80)
@@ -123,7 +134,7 @@ def warn(message: str, category: type[SensorioWarning] = SensorioWarning) -> Non
     level = 1
     while frame.f_back and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(without_controls(message), category, stacklevel=level)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import enum
-import sys
 from pathlib import Path
 from typing import IO, Annotated
 
@@ -13,7 +12,7 @@ import typer
 from sensorio.base.atomic import atomic, check_output
 from sensorio.base.errors import UsageError, listing, plural
 from sensorio.cli.inputs import ForceOption, PortOption, Reading, SpecOption, TimeOption, open_file, time_choice
-from sensorio.cli.terminal import say
+from sensorio.cli.terminal import data_output, say
 
 Format = enum.StrEnum("Format", "parquet csv jsonl npz")
 
@@ -80,7 +79,7 @@ def decode(
 
     with contextlib.ExitStack() as stack:
         scratch = path if output == "-" else stack.enter_context(atomic(path))
-        stream = sys.stdout.buffer if not by_suffix else stack.enter_context(scratch.open("wb"))
+        stream = data_output() if not by_suffix else stack.enter_context(scratch.open("wb"))
         tables = stack.enter_context(Tables(kind, open_in_folder if in_folder else one_file(stream), files))
         only = messages[0] if messages and len(messages) == 1 and not in_folder else None
         for number, file in enumerate(files):

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
+import io
 import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import IO, Any
 
 import typer
 
+from sensorio.base.errors import without_controls
 from sensorio.base.text import printable
 
 Cell = str | tuple[str, str]
@@ -33,6 +37,22 @@ def until_signalled() -> Iterator[Callable[[], bool]]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+class _Screen(io.BytesIO):
+    """Passes UTF-8 on to standard output, with its control characters escaped."""
+
+    def __init__(self) -> None:
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def write(self, data: Any) -> int:
+        sys.stdout.buffer.write(without_controls(self._decoder.decode(bytes(data))).encode())
+        return len(data)
+
+
+def data_output() -> IO[bytes]:
+    """Give standard output. A pipe or a file gets the exact bytes, and a terminal none that could steer it."""
+    return _Screen() if sys.stdout.isatty() else sys.stdout.buffer
 
 
 def show(text: str = "", *, bold: bool = False) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sensorio.base.errors import DecodeError, SensorioError, plural, warn
+from sensorio.base.limits import check_unpacked
 from sensorio.base.optional import require
 from sensorio.clouds.properties import free_name, too_short
 from sensorio.decode.arrays import Array
@@ -72,6 +73,7 @@ def _read_points(laspy: Any, data: Array, file: str) -> tuple[Any, Any]:
     try:
         for first in range(0, count, step):
             block += source.read_n_points(min(step, count - first))
+            check_unpacked("the cloud", len(block), len(data))
     except lazrs.LazrsError as error:
         raise too_short(count, "point", f"fewer that can be unpacked ({error})") from None
     array = np.frombuffer(block, header.point_format.dtype())

@@ -95,6 +95,11 @@ def _with_includes(path: Path, roots: dict[Path, Any]) -> dict[Path, Any]:
         decode_text(read_bytes(path, 64 << 20)),
         flags=re.DOTALL,
     )
+    if (entity := text.find("<!ENTITY")) >= 0:
+        place = Place(str(path), text.count("\n", 0, entity) + 1)
+        raise SpecError.at(
+            place, "XML entities can multiply without limit, and are never expanded; write their text out"
+        )
     try:
         root = ElementTree.fromstring(text)
     except ElementTree.ParseError as error:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -88,9 +89,13 @@ def one_file(stream: IO[bytes]) -> Callable[[str], contextlib.AbstractContextMan
 
 def file_name(table: str, kind: str, taken: Iterable[Path]) -> str:
     """Make a table's name safe as a file name on every system, and distinct even where case is ignored."""
-    stem = re.sub(r"[^\w.@+-]|^\.", "_", table)[:120]
-    stem = f"_{stem}" if re.fullmatch(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?", stem) else stem
-    names = {path.name.lower() for path in taken}
-    while f"{stem}.{kind}".lower() in names:
+    stem = re.sub(r"[^\w.@+-]|^\.|^$", "_", table)[:120].encode()[:200].decode(errors="ignore")
+    stem = f"_{stem}" if re.fullmatch(r"(?i)(con|prn|aux|nul|com[\d¹²³]|lpt[\d¹²³])(\..*)?", stem) else stem
+    names = {_folded(path.name) for path in taken}
+    while _folded(f"{stem}.{kind}") in names:
         stem += "_"
     return f"{stem}.{kind}"
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFD", name).casefold()

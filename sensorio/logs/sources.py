@@ -16,6 +16,7 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 
 from sensorio.base.errors import DecodeError, FileError, UsageError
+from sensorio.base.limits import check_unpacked
 from sensorio.decode.arrays import Array
 from sensorio.logs.ros.recognition import bag_files
 
@@ -68,7 +69,12 @@ class Source:
         data = bytearray(self._waiting)
         for block in self._blocks:
             data += block
+            self.check_unpacked(len(data))
         return np.frombuffer(data, np.uint8)
+
+    def check_unpacked(self, size: int) -> None:
+        """Refuse to hold `size` bytes, if they are far more than what was read to get them."""
+        check_unpacked("the gzip stream", size, self.position, self.name)
 
     def fill(self, target: Array) -> int:
         """Copy the next bytes into `target`, and give their number, which falls short only at the end."""

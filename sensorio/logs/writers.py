@@ -17,6 +17,8 @@ from sensorio.decode.column import TIME
 from sensorio.decode.table import Table, columns_with_time
 
 _ROWS_AT_ONCE = 1 << 15
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+_HARMLESS = r"^ *[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)? *$"
 
 
 class Writer(Protocol):
@@ -54,7 +56,10 @@ class ParquetWriter:
 
 
 class CsvWriter:
-    """UTF-8 with commas and a header line. A missing value is an empty cell."""
+    """UTF-8 with commas and a header line. A missing value is an empty cell.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe before it.
+    """
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream, self._first = stream, True
@@ -62,11 +67,28 @@ class CsvWriter:
     def write(self, table: Table) -> None:
         import pyarrow.csv
 
-        pyarrow.csv.write_csv(table.to_arrow(), self._stream, pyarrow.csv.WriteOptions(include_header=self._first))
+        part = table.to_arrow()
+        names = _as_text(pa.array(part.column_names, pa.string())).to_pylist()
+        part = pa.table(
+            [pa.chunked_array(map(_as_text, own.chunks)) if own.num_chunks else own for own in part.columns], names
+        )
+        pyarrow.csv.write_csv(part, self._stream, pyarrow.csv.WriteOptions(include_header=self._first))
         self._first = False
 
     def close(self) -> None:
         pass
+
+
+def _as_text(cells: Any) -> Any:
+    if pa.types.is_dictionary(cells.type):
+        return pa.DictionaryArray.from_arrays(cells.indices, _as_text(cells.dictionary))
+    if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
+        return cells
+    risky = pc.match_substring_regex(cells, _FORMULA)
+    if not pc.any(risky).as_py():
+        return cells
+    risky = pc.and_not(risky, pc.match_substring_regex(cells, _HARMLESS))
+    return pc.if_else(risky, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
 
 
 class JsonLinesWriter:

@@ -6,6 +6,8 @@ converted until the key that it belongs to is known.
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -16,6 +18,8 @@ import yaml
 from sensorio.base.errors import Place, Problem, SpecError
 
 MAX_DEPTH = 64
+MAX_ALIASED = 1_000_000
+"""The values that all the aliases of a document may stand for. Long text counts as one for each 64 characters."""
 
 
 @dataclass(frozen=True)
@@ -71,10 +75,58 @@ def parse_yaml(text: str, file: str, problems: list[Problem]) -> Node:
         place = Place(file, row + 1, bad.start() - text.rfind("\n", 0, bad.start()))
         raise SpecError.at(place, f"found the control character {bad[0]!r}; a spec is YAML text. Is this a data file?")
     try:
-        events = yaml.parse(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-        return _Builder(events, file, lines, problems).document()
+        return _Builder(_bounded_events(text, file, lines), file, lines, problems).document()
     except yaml.MarkedYAMLError as error:
         raise SpecError([*problems, _explain(error, file, lines)]) from None
+
+
+def check_yaml(text: str, file: str) -> None:
+    """Apply the limits on nesting and aliases to text that PyYAML is about to load. It reports other mistakes itself."""
+    with contextlib.suppress(yaml.YAMLError, UnicodeError):
+        collections.deque(_bounded_events(text, file, text.split("\n")), maxlen=0)
+
+
+def _bounded_events(text: str, file: str, lines: list[str]) -> Iterator[Any]:
+    """An alias costs nothing to parse, but whatever walks the tree meets all that it stands for."""
+    anchors: dict[str, tuple[int, int]] = {}
+    opened: list[tuple[str | None, int, int]] = []
+    values = aliased = deepest = 0
+    for event in yaml.parse(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
+        if isinstance(event, yaml.CollectionEndEvent):
+            anchor, before, outer = opened.pop()
+            if anchor:
+                anchors[anchor] = values - before, deepest - len(opened)
+            deepest = max(deepest, outer)
+        elif isinstance(event, yaml.NodeEvent):
+            size, height = 1, 0
+            if isinstance(event, yaml.ScalarEvent):
+                size += len(event.value) // 64
+                if event.anchor:
+                    anchors[event.anchor] = size, 0
+            elif isinstance(event, yaml.AliasEvent):
+                size, height = anchors.get(event.anchor or "", (1, 0))
+                aliased += size
+            depth = len(opened) + height
+            if depth > MAX_DEPTH:
+                raise SpecError.at(
+                    _place(event, file, lines), f"nested more than {MAX_DEPTH} deep; move inner parts to `types`"
+                )
+            if aliased > MAX_ALIASED:
+                raise SpecError.at(
+                    _place(event, file, lines),
+                    f"the aliases stand for more than the limit of {MAX_ALIASED:,} values; use fewer within one another",
+                )
+            if isinstance(event, yaml.CollectionStartEvent):
+                opened.append((event.anchor, values, deepest))
+                deepest = 0
+            values, deepest = values + size, max(deepest, depth)
+        yield event
+
+
+def _place(event: Any, file: str, lines: list[str]) -> Place:
+    start, end = event.start_mark, event.end_mark
+    width = end.column - start.column if end.line == start.line else 1
+    return Place(file, start.line + 1, start.column + 1, width, lines[min(start.line, len(lines) - 1)])
 
 
 def from_python(value: Any, place: Place) -> Node:
@@ -122,20 +174,14 @@ class _Builder:
         self.anchors: dict[str, Node] = {}
 
     def document(self) -> Node:
-        roots = [self.node(event, 0) for event in self.events if isinstance(event, yaml.NodeEvent)]
+        roots = [self.node(event) for event in self.events if isinstance(event, yaml.NodeEvent)]
         roots = [root for root in roots if not isinstance(root, Text) or root.text]
         if len(roots) > 1:
             raise SpecError.at(roots[1].place, "a second YAML document starts here; keep one spec in a file")
         return roots[0] if roots else Pairs(Place(self.file))
 
-    def node(self, event: Any, depth: int) -> Node:
-        start, end = event.start_mark, event.end_mark
-        width = end.column - start.column if end.line == start.line else 1
-        place = Place(
-            self.file, start.line + 1, start.column + 1, width, self.lines[min(start.line, len(self.lines) - 1)]
-        )
-        if depth > MAX_DEPTH:
-            raise SpecError.at(place, f"nested more than {MAX_DEPTH} deep; move inner parts to `types`")
+    def node(self, event: Any) -> Node:
+        place = _place(event, self.file, self.lines)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 raise SpecError.at(
@@ -148,16 +194,16 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             node = Text(place, event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
-            node = Items(place, tuple(self.children(depth)))
+            node = Items(place, tuple(self.children()))
         else:
-            node = self.mapping(place, list(self.children(depth)))
+            node = self.mapping(place, list(self.children()))
         if event.anchor:
             self.anchors[event.anchor] = node
         return node
 
-    def children(self, depth: int) -> Iterator[Node]:
+    def children(self) -> Iterator[Node]:
         while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
-            yield self.node(event, depth + 1)
+            yield self.node(event)
 
     def mapping(self, place: Place, children: list[Node]) -> Pairs:
         merged, pairs = Pairs(place), Pairs(place)

@@ -61,7 +61,13 @@ def read_image(
             pixels = _pixels(image, data, mode)
     except pillow.UnidentifiedImageError:
         raise DecodeError(f"this is no {', '.join(_FORMATS)} image, or its start is damaged", file=name) from None
-    except (OSError, ValueError, SyntaxError, EOFError, pillow.DecompressionBombError) as error:
+    except pillow.DecompressionBombError:
+        raise DecodeError(
+            f"the image has more than the limit of {2 * pillow.MAX_IMAGE_PIXELS:,} pixels; "
+            "if it is sound, set PIL.Image.MAX_IMAGE_PIXELS higher",
+            file=name,
+        ) from None
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
         if isinstance(error, UsageError):
             raise
         raise DecodeError(f"the image is cut off or damaged ({error}); get another copy", file=name) from None

@@ -26,10 +26,12 @@ TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".sdf")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 
 _MAX_BYTES = 32 << 20
+_MAX_UNPACKED = 256 << 20
 _MAX_CELLS = 5_000_000
 _DELIMITERS = "\t;,|"
 _ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _UNCALCULATED = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>([^<]*)</f>(?:<v ?/>|<v></v>)?</c>')
+_FILLED = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]{1,7})(\d{1,10})["'][^<>]*(?<!/)>(?!</)""")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\xad\x1a\0"))
 
 
@@ -111,7 +113,7 @@ def _delimiter(text: str) -> str:
 def _workbook(data: bytes, path: Path) -> list[Sheet]:
     calamine = require("python_calamine", "excel")
     try:
-        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(_with_visible_errors(data)))
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(_with_visible_errors(data, path)))
         sheets = [
             Sheet(about.name, _sheet_rows(book.get_sheet_by_name(about.name), path), hidden=hidden)
             for about in book.sheets_metadata
@@ -125,21 +127,38 @@ def _workbook(data: bytes, path: Path) -> list[Sheet]:
     return sheets
 
 
-def _with_visible_errors(data: bytes) -> bytes:
+def _with_visible_errors(data: bytes, path: Path) -> bytes:
     """Turn errors and formulas that were never calculated into text. As blanks they would pass for "no scale"."""
     if not data.startswith(_ZIP):
         return data
     copy = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(data)) as source, zipfile.ZipFile(copy, "w") as target:
-        if sum(item.file_size for item in source.infolist()) > 8 * _MAX_BYTES:
-            raise ValueError("it is too large for a table")
+        if sum(item.file_size for item in source.infolist()) > _MAX_UNPACKED:
+            raise FileError(
+                f"{path} unpacks to more than the limit of {_MAX_UNPACKED >> 20} MiB; copy the table to a new workbook"
+            )
         for name in dict.fromkeys(source.namelist()):
-            part = source.read(name)
+            if (item := source.getinfo(name)).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise ValueError("no spreadsheet compresses in this way")
+            with source.open(item) as member:
+                part = member.read(
+                    item.file_size + 1
+                )  # With no size, it unpacks all before it looks at the stated one.
             if name.startswith("xl/worksheets/") and name.endswith(".xml"):
+                _check_extent(part, name, path)
                 part = _UNCALCULATED.sub(rb'<c r="\1" t="str"><v>=\2</v></c>', part)
                 part = re.sub(rb'(<c [^>]*)\bt="e"', rb'\1t="str"', part)
             target.writestr(name, part)
     return copy.getvalue()
+
+
+def _check_extent(sheet: bytes, name: str, path: Path) -> None:
+    """The reader sets aside every cell up to the furthest value, and ends the process if it cannot."""
+    places = _FILLED.findall(sheet)
+    letters = max({own.upper() for own, _ in places}, key=lambda own: (len(own), own), default=b"")
+    columns = sum((letter - ord("@")) * 26**power for power, letter in enumerate(reversed(letters)))
+    if columns * max((int(row) for _, row in places), default=0) > 4 * _MAX_CELLS:
+        raise FileError(f"{path}: {name} has over {_MAX_CELLS:,} cells; copy the table to a new workbook")
 
 
 def _sheet_rows(sheet: Any, path: Path) -> list[Row]:

@@ -13,15 +13,17 @@ from typing import IO, Any
 
 import yaml
 
-from sensorio.base.errors import DecodeError, FileError, listing, warn
+from sensorio.base.errors import DecodeError, FileError, SpecError, listing, warn
+from sensorio.base.limits import check_unpacked
 from sensorio.base.optional import require
-from sensorio.base.text import decode_text
+from sensorio.base.text import decode_text, read_bytes
 from sensorio.decode.arrays import Array
 from sensorio.logs.ros.database import Database, page_size
 from sensorio.logs.ros.recognition import bag_files, bag_kind
 from sensorio.logs.ros.records import BagFile, McapFile
 from sensorio.logs.ros.storage import ZSTD, Storage
 from sensorio.logs.sources import Source, open_source
+from sensorio.spec.nodes import check_yaml
 
 
 class BagFiles:
@@ -92,7 +94,10 @@ def _remove(folder: str, owner: int) -> None:
 def _unpack(stream: IO[bytes], target: IO[bytes], name: str) -> None:
     zstandard = require("zstandard", "ros")
     try:
-        zstandard.ZstdDecompressor().copy_stream(stream, target)
+        reader = zstandard.ZstdDecompressor().stream_reader(stream, read_across_frames=True, closefd=False)
+        while piece := reader.read(1 << 20):
+            target.write(piece)
+            check_unpacked("the zstd stream", target.tell(), stream.tell(), name)
     except zstandard.ZstdError as error:
         raise DecodeError(f"the zstd stream is damaged ({error}); get another copy", file=name) from None
 
@@ -103,10 +108,11 @@ def _listed(folder: Path) -> tuple[list[Path], list[str]]:
     if not (path := folder / "metadata.yaml").exists():
         return list(present.values()), []
     try:
-        metadata = yaml.load(decode_text(path.read_bytes()), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        check_yaml(text := decode_text(read_bytes(path, 64 << 20)), str(path))
+        metadata = yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         listed = metadata["rosbag2_bagfile_information"]["relative_file_paths"]
         names = dict.fromkeys(PurePosixPath(name.replace("\\", "/")).name.removesuffix(".zstd") for name in listed)
-    except (OSError, yaml.YAMLError, LookupError, TypeError, AttributeError):
+    except (OSError, SpecError, yaml.YAMLError, LookupError, TypeError, AttributeError):
         names = {}
     if not names.keys() & present.keys():
         warn(

@@ -5,7 +5,6 @@ The records are followed from the start and no index is trusted, so a file that 
 
 from __future__ import annotations
 
-import bz2
 import io
 import re
 import struct
@@ -15,12 +14,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from sensorio.base.errors import DecodeError, MissingExtraError
+from sensorio.base.errors import DecodeError, MissingExtraError, UsageError
+from sensorio.base.limits import check_unpacked, most_unpacked
 from sensorio.base.optional import require
 from sensorio.decode.arrays import Array
 from sensorio.logs.kernels import ros as kernels
 from sensorio.logs.kernels.ros import BEGIN, BODY, CHANNEL, END, OP, TIME
 from sensorio.logs.ros.storage import Block, Channel, Span
+from sensorio.logs.ros.unpacking import unpack
 
 _LOOSE = 1 << 20
 """Bytes in a span of messages that are in no chunk."""
@@ -83,8 +84,12 @@ class _RecordFile:
             start, stop = chunk.start, stop if not chunk.size else min(chunk.stop, stop)
             if chunk.compression not in ("", "none"):
                 try:
-                    data = np.frombuffer(_unpacker(chunk.compression).decompress(data[start:stop].data), np.uint8)
-                except MissingExtraError:
+                    # Only a whole chunk can be held to the size that it states.
+                    most = chunk.size if whole else most_unpacked(stop - start)
+                    check_unpacked("it", most, stop - start)
+                    data = np.frombuffer(unpack(chunk.compression, data[start:stop].data, most + 1), np.uint8)
+                    check_unpacked("it", len(data), stop - start)
+                except (MissingExtraError, UsageError):
                     raise
                 except Exception as error:  # Each codec has errors of its own.
                     return Block(damage=f"the chunk cannot be decompressed ({error})")
@@ -134,17 +139,6 @@ class _RecordFile:
 
     def _closed(self, records: Array) -> bool:
         raise NotImplementedError
-
-
-def _unpacker(compression: str) -> Any:
-    """These work on streams, so they give the start of a cut-off chunk, and trust no stated size."""
-    if compression == "zstd":
-        return require("zstandard", "ros").ZstdDecompressor().decompressobj(read_across_frames=True)
-    if compression == "lz4":
-        return require("lz4.frame", "ros").LZ4FrameDecompressor()
-    if compression == "bz2":
-        return bz2.BZ2Decompressor()
-    raise DecodeError(f"its compression is {compression!r}, and only bz2, lz4 and zstd are read")
 
 
 class BagFile(_RecordFile):

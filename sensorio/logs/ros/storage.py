@@ -7,11 +7,13 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
+from sensorio.base.limits import check_unpacked
 from sensorio.base.optional import require
 from sensorio.decode.arrays import Array, starts_of
 
 Span: TypeAlias = tuple[int, int]
 ZSTD = b"\x28\xb5\x2f\xfd"
+_PIECE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,14 @@ class Block:
             return self
         zstandard = require("zstandard", "ros")
         unpacker, messages = zstandard.ZstdDecompressor(), []
+        size, packed = 0, int((self.rows[:, 3] - self.rows[:, 2]).sum())
         for start, stop in self.rows[:, 2:].tolist():
             try:
-                messages.append(unpacker.decompressobj().decompress(self.data[start:stop].data))
+                reader, pieces = unpacker.stream_reader(self.data[start:stop].data), []
+                while piece := reader.read(_PIECE):
+                    pieces.append(piece)
+                    check_unpacked("a run of compressed messages", size := size + len(piece), packed)
+                messages.append(b"".join(pieces))
             except zstandard.ZstdError:  # As it is, it will be reported unless it fits its definition.
                 messages.append(self.data[start:stop].tobytes())
         block = Block.of(self.rows[:, 0], self.rows[:, 1], messages)

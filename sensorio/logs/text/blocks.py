@@ -17,6 +17,7 @@ from sensorio.logs.sources import open_source
 FIRST_BYTES = 1 << 17
 """The first block is read line by line, to learn the layout and the types from."""
 BLOCK_BYTES = 1 << 22
+MAX_LINE_BYTES = 64 << 20
 _QUOTED = re.compile(rb'(?:^|(?<=[,;\t| ]))"(?:[^"]++|"")*+("?)', re.MULTILINE)
 
 
@@ -60,8 +61,15 @@ def _pieces(path: Path, encoding: str | None) -> Iterator[bytes]:
             raise DecodeError("this is not text; save the table as CSV, or give the stream a spec", file=source.name)
         decoder = codecs.getincrementaldecoder(encoding)("replace") if encoding else None
         buffer, size = np.empty(max(FIRST_BYTES, BLOCK_BYTES), np.uint8), FIRST_BYTES
+        total = unended = 0
         while count := source.fill(buffer[:size]):
+            source.check_unpacked(total := total + count)
             piece, size = buffer[:count].tobytes(), BLOCK_BYTES
+            unended = 0 if b"\n" in piece or b"\r" in piece or not piece.strip(b"\0") else unended + count
+            if unended > MAX_LINE_BYTES:
+                raise DecodeError(
+                    f"a line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB; is this a table?", file=source.name
+                )
             yield decoder.decode(piece).encode() if decoder else piece
         if source.cut_off:
             raise DecodeError(f"{source.cut_off}; get another copy, or unpack what is there", file=source.name)

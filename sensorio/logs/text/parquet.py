@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sensorio.base.errors import DecodeError, FileError
+from sensorio.base.limits import check_unpacked
 from sensorio.logs.text.cells import Cells, flattened, named
 from sensorio.logs.text.converting import Converter
 
@@ -45,6 +46,7 @@ def _batches(path: Path, threaded: bool) -> Iterator[Any]:
         raise FileError(f"cannot open {path}: {error.strerror}") from error
     try:
         with stream, pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False) as file:
+            check_unpacked("the table", _least_size(file.metadata), path.stat().st_size, str(path))
             if not file.metadata.num_rows:
                 yield pa.RecordBatch.from_pylist([], file.schema_arrow)
             yield from file.iter_batches(_VALUES_AT_ONCE // max(16, file.metadata.num_columns), use_threads=threaded)
@@ -52,6 +54,13 @@ def _batches(path: Path, threaded: bool) -> Iterator[Any]:
         raise DecodeError(
             f"cannot read this as Parquet ({error}); was it written to its end?", file=str(path)
         ) from None
+
+
+def _least_size(metadata: Any) -> int:
+    """Give the bytes of the unpacked pages, or one for each value if that is more: a run of equal values takes none."""
+    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+    chunks = [group.column(number) for group in groups for number in range(group.num_columns)]
+    return sum(max(chunk.total_uncompressed_size, chunk.num_values) for chunk in chunks)
 
 
 def _plain(name: str, values: Any, cells: Cells) -> Any:

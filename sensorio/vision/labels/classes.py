@@ -14,6 +14,7 @@ import yaml
 
 from sensorio.base.errors import Place, SpecError, UsageError, suggest
 from sensorio.base.text import decode_text, read_bytes
+from sensorio.spec.nodes import check_yaml
 
 Classes: TypeAlias = "str | os.PathLike[str] | Sequence[str] | Mapping[Any, Any]"
 Rules: TypeAlias = list[tuple[str, str | None]]
@@ -46,6 +47,8 @@ def clean(name: object) -> str:
 def read_yaml(path: Path) -> Any:
     """Keep every value as text, since `no`, `on` and `010` are names of classes."""
     text = read_text(path)
+    if path.suffix.lower() != ".json":
+        check_yaml(text, str(path))
     try:
         return json.loads(text) if path.suffix.lower() == ".json" else yaml.load(text, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:

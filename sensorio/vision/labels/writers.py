@@ -58,7 +58,9 @@ def voc_text(name: str, labels: Labels, classes: Sequence[str], format: str, not
             for key, value in content.items():
                 add(element, key, value)
         else:
-            element.text = re.sub(r"[\0-\x1f\ud800-\udfff]", "\ufffd", str(content))  # XML cannot hold these.
+            element.text = re.sub(
+                r"[\0-\x1f\ud800-\udfff\ufffe\uffff]", "\ufffd", str(content)
+            )  # XML cannot hold these.
 
     assert labels.boxes is not None
     assert labels.size is not None

@@ -27,6 +27,8 @@ _LAYOUTS = {
 }
 WRITTEN = ("coco", *_LAYOUTS)
 MAP_VERSION = 1
+_NOT_ON_WINDOWS = r'|[:<>"|?*]|[. ]$|^(?=(?i:con|prn|aux|nul|com[\d¹²³]|lpt[\d¹²³]) *(?:\.|$))'
+"""Elsewhere these stay, since a label file must have the name of its image."""
 _SPLITS = {"train": "train", "val": "val", "valid": "val", "test": "test"}
 
 
@@ -119,7 +121,7 @@ def _file_names(labels: LabelSet, suffix: str, notes: Counter[str]) -> list[str]
             parts = parts[-1:]
             notes["an image's path is absolute or leads upwards, so only its last part names the label file"] += 1
         parts[-1] = (parts[-1].rpartition(".")[0] if is_image(parts[-1]) else parts[-1]) + suffix
-        name = "/".join(re.sub(r"^\.|[\0-\x1f]" + "|:" * (os.name == "nt"), "_", part) for part in parts)
+        name = "/".join(re.sub(r"^\.|[\0-\x1f]" + _NOT_ON_WINDOWS * (os.name == "nt"), "_", part) for part in parts)
         # Windows and macOS tell neither cases nor the spellings of an accent apart.
         if (other := owners.setdefault(unicodedata.normalize("NFC", name).casefold(), image)) != image:
             raise EncodeError(f"the images {other} and {image} would share the label file {name}; rename one")
