@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sensorio.base.errors import FileError
 
+_PIECE = 1 << 20
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -20,14 +21,17 @@ def read_bytes(path: Path, limit: int) -> bytes:
     """Read a whole file of at most `limit` bytes."""
     try:
         with path.open("rb") as stream:
-            data = stream.read(limit + 1)
+            pieces, size = [], 0
+            while size <= limit and (piece := stream.read(_PIECE)):  # A read allocates all that it is asked for.
+                pieces.append(piece)
+                size += len(piece)
     except OSError as error:
         raise FileError(f"cannot open {path}: {error.strerror}") from error
-    if len(data) > limit:
+    if size > limit:
         raise FileError(
             f"{path} is larger than {limit >> 20} MiB, the limit for this kind of file; is it the right one?"
         )
-    return data
+    return b"".join(pieces)
 
 
 def marked_encoding(data: bytes) -> str | None:
