@@ -11,8 +11,14 @@ import numpy as np
 
 from sensorio.base import threads
 from sensorio.decode.arrays import NO_SIZES, NO_STARTS, Array, allocate
+from sensorio.decode.kernels import planes
 from sensorio.decode.kernels.gather import COUNT, MOVE_COLUMNS, POSITION, STEP, WIDTH, gather
+from sensorio.decode.kernels.vectors import BLOCK, PITCH
 from sensorio.spec.structs import Leaf
+
+_MANY_ROWS = 1 << 14
+"""Fewer do not repay planning, nor on a first run compiling, the vector kernel."""
+_LONGEST_VECTORED, _LONG_ARRAY = 512, 16
 
 
 @dataclass(frozen=True)
@@ -54,12 +60,35 @@ def read_leaves(data: Array, rows: Rows, leaves: Sequence[Leaf], positions: Sequ
     extent = (int((lasts + moves[:, WIDTH]).max()) + 7) // 8
     at_once = min(rows.count, max(32, min(256, (24 << 10) // extent)), max(1, (4 << 20) // extent))
 
+    located = data, rows.starts, rows.sizes, rows.base, rows.stride
+    vectored = _vector_plan(listed) if rows.count >= _MANY_ROWS and extent <= _LONGEST_VECTORED else None
+
     def fill(span: tuple[int, int]) -> None:
+        first, last = span
+        if vectored:
+            offsets, room = np.empty(8 * BLOCK, np.uint8), np.zeros((extent // 4 + 12) * PITCH, np.uint8)
+            first = planes.gather_planes(*located, first, last, extent, *vectored, offsets, room, block)
         offsets, spare = np.empty(8 * at_once, np.uint8), np.empty(at_once * extent, np.uint8)
-        gather(data, rows.starts, rows.sizes, rows.base, rows.stride, *span, extent, moves, offsets, spare, block)
+        gather(*located, first, last, extent, moves, offsets, spare, block)
 
     threads.run(fill, threads.split(rows.count, len(block) + 16 * rows.count))
     return arrays
+
+
+def _vector_plan(moves: Sequence[tuple[int, ...]]) -> tuple[Array, Array] | None:
+    """Give the chunks and the fields for `gather_planes`, if it can make all the moves and would be the faster."""
+    fields = []
+    for position, step, count, width, big, signed, size, target, target_step, row_size in moves:
+        if count >= _LONG_ARRAY or not (width == 64 if size == 8 else size in (1, 2, 4) and width <= 32):
+            return None
+        fields += [
+            (position + index * step, width, big, signed, size, target + index * target_step, row_size)
+            for index in range(count)
+        ]
+    chunks = sorted(
+        {bit // (8 * planes.CHUNK) for position, width, *_ in fields for bit in (position, position + width - 1)}
+    )
+    return (np.array(chunks, np.int64), np.array(fields, np.int64)) if len(fields) >= 3 * len(chunks) else None
 
 
 def _moves(leaf: Leaf, target: int, positions: Array | None) -> Iterator[tuple[int, ...]]:

@@ -8,6 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from sensorio.base import threads
 from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
@@ -15,6 +16,7 @@ from sensorio.decode.kernels.wraps import count_wraps
 from sensorio.spec.model import Time
 
 _LIMIT = 2**63 - 2**12
+_BLOCK = 1 << 15
 
 
 def row_times(time: Time, columns: Mapping[str, Column]) -> tuple[Array, int]:
@@ -43,7 +45,29 @@ def _reach(counts: Array) -> int:
         return 2**200
     if counts.dtype.itemsize < 8 or not len(counts):
         return int(256**counts.dtype.itemsize)
-    return max(int(counts.max()), -int(counts.min()))
+    least, most = _extremes(counts)
+    return max(most, -least)
+
+
+def _extremes(values: Array) -> tuple[int, int]:
+    """Give the least and the greatest of at least one. Each block is still in the cache for its second pass."""
+
+    def of_span(span: tuple[int, int]) -> list[int]:
+        blocks = (values[first : min(first + _BLOCK, span[1])] for first in range(*span, _BLOCK))
+        return [int(bound) for block in blocks for bound in (block.min(), block.max())]
+
+    bounds = [bound for own in threads.run(of_span, threads.split(len(values), values.nbytes // 4)) for bound in own]
+    return min(bounds), max(bounds)
+
+
+def _multiplied(counts: Array, factor: int) -> Array:
+    result = np.empty(counts.shape, np.int64)
+
+    def of_span(span: tuple[int, int]) -> None:
+        np.multiply(counts[slice(*span)], factor, out=result[slice(*span)], dtype=np.int64, casting="unsafe")
+
+    threads.run(of_span, threads.split(len(counts), result.nbytes // 4))
+    return result
 
 
 def ticks_to_nanoseconds(counts: Array, step: Fraction) -> Array:
@@ -61,7 +85,7 @@ def ticks_to_nanoseconds(counts: Array, step: Fraction) -> Array:
         rounded = (counts.astype(object) * 2 * exact.numerator + exact.denominator) // (2 * exact.denominator)
         return np.asarray(rounded % 2**64, np.uint64).view(np.int64)
     nanoseconds, rest = divmod(step.numerator, step.denominator)
-    result = np.multiply(counts, nanoseconds, dtype=np.int64, casting="unsafe")
+    result = _multiplied(counts, nanoseconds)
     if rest:
         above, below = np.divmod(counts if counts.dtype == np.uint64 else counts.astype(np.int64), step.denominator)
         result += (above * rest + (below * rest + step.denominator // 2) // step.denominator).astype(np.int64)
@@ -84,7 +108,7 @@ class Unwrapper:
         if not tables:
             return
         last, wraps = self._state.tolist()
-        bounds = [int(bound) for times, _ in tables for bound in (times.min(), times.max())]
+        bounds = [bound for times, _ in tables for bound in _extremes(times)]
         bounds += [] if last == NO_TIME else [last]
         if NO_TIME not in bounds and max(bounds) - min(bounds) <= self._half:
             self._state[0] = max(tables, key=lambda table: int(table[1][-1]) if len(tables) > 1 else 0)[0][-1]

@@ -1,0 +1,44 @@
+"""The vector kernel against the plain one, which other tests hold against construct."""
+
+import numpy as np
+import pytest
+
+import sensorio
+from sensorio.decode import rows
+from sensorio.decode.kernels import planes
+from tests.support import frame, framed_spec, make_spec, stored_columns
+
+TYPES = ["u8", "i8", "u16", "i16", "u24", "i24", "u32", "i32", "u64", "i64"]
+
+
+def fields(random):
+    listed = []
+    for number in range(random.integers(8, 25)):
+        kind = random.choice(TYPES)
+        bits = f"bits: {random.integers(1, int(kind[1:]))}" if kind[1:] in ("8", "16", "32") else "count: 2"
+        listed.append(f"f{number}: {{type: {kind}, {random.choice([bits, 'count: 3', '', ''])}}}")
+    return f"[{', '.join(listed)}]"
+
+
+def both_ways(monkeypatch, data, spec):
+    plain = stored_columns(sensorio.read_table(data, spec))
+    done, kernel = [], planes.gather_planes
+    monkeypatch.setattr(rows, "_MANY_ROWS", 1)
+    monkeypatch.setattr(planes, "gather_planes", lambda *arguments: done.append(kernel(*arguments)) or done[-1])
+    assert stored_columns(sensorio.read_table(data, spec)) == plain
+    return done
+
+
+@pytest.mark.parametrize("endian", ["little", "big"])
+@pytest.mark.parametrize("seed", range(20))
+def test_records_read_the_same(monkeypatch, seed, endian):
+    random = np.random.default_rng(seed)
+    spec = make_spec(f"fields: {fields(random)}", endian)
+    assert both_ways(monkeypatch, random.bytes(spec.size * 200), spec) == [192]
+
+
+def test_it_hands_over_at_a_short_frame(monkeypatch):
+    spec = framed_spec("messages: {m: {key: 1, fields: [a: u8, b: i16, c: u32, d: {type: u16, optional: true}]}}")
+    random = np.random.default_rng(0)
+    data = b"".join(frame(1, random.bytes(7 if row == 150 else 9)) for row in range(300))
+    assert both_ways(monkeypatch, data, spec) == [128]
