@@ -100,18 +100,18 @@ class Unwrapper:
 
     def __init__(self, period: Fraction) -> None:
         self._period, self._half = period, int(period // 2)
-        self._state = np.array([NO_TIME, 0], np.int64)
+        self.state = np.array([NO_TIME, 0], np.int64)
 
     def apply(self, tables: Sequence[tuple[Array, Array]]) -> None:
         """Correct times in place. Each table comes as its times and its rows' positions in the stream."""
         tables = [table for table in tables if len(table[0])]
         if not tables:
             return
-        last, wraps = self._state.tolist()
+        last, wraps = self.state.tolist()
         bounds = [bound for times, _ in tables for bound in _extremes(times)]
         bounds += [] if last == NO_TIME else [last]
         if NO_TIME not in bounds and max(bounds) - min(bounds) <= self._half:
-            self._state[0] = max(tables, key=lambda table: int(table[1][-1]) if len(tables) > 1 else 0)[0][-1]
+            self.state[0] = max(tables, key=lambda table: int(table[1][-1]) if len(tables) > 1 else 0)[0][-1]
             for times, _ in tables if wraps else ():
                 times += ticks_to_nanoseconds(np.array([wraps]), self._period)
             return
@@ -122,7 +122,7 @@ class Unwrapper:
             else slice(None)
         )
         counted = np.empty(len(joined), np.int64)
-        count_wraps(joined[order], self._half, self._state, counted)
+        count_wraps(joined[order], self._half, self.state, counted)
         counted[counted > _LIMIT // self._period // 2] = -1
         joined[order] = counted
         for (times, _), own in zip(
