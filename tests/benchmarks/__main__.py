@@ -19,6 +19,7 @@ SUITES = (
     "ros",
     "training",
     "memory",
+    "scaling",
     "commands",
     "capture",
     "soak",

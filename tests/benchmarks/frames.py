@@ -108,7 +108,7 @@ def run(folder):
         speed(len(part), lambda: list(map(pd.DataFrame, struct_loop(part).values())), 2),
     )
     compare("", plain, "construct", speed(len(sliver), lambda: construct_loop(fletcher, sliver), 2))
-    compare("", plain, "memory copy", clean.size / MB / copy)
+    compare("", plain, "memory copy", clean.size / MB / copy, 0.5)
     compare("frames, CRC-16", checked, "struct loop, no checksums or DataFrames", loop, 15)
     compare("frames, 1% damaged", hurt, "clean frames", plain, 0.8)
     theirs = speed(len(sliver), lambda: list(pyubx2.UBXReader(io.BytesIO(sliver))), 2)

@@ -36,4 +36,4 @@ def run(folder):
     plain = records.view(np.uint8)
     mine, theirs, copy = (SIZE / MB / seconds for seconds in best_times(ours, peer, plain.copy))
     compare("64-byte big-endian records", mine, "np.fromfile, astype, DataFrame", theirs, 5)
-    compare("", mine, "memory copy", copy)
+    compare("", mine, "memory copy", copy, 0.8)

@@ -85,13 +85,18 @@ class SameByHand(ByHand):
         return super().__getitem__(index) | {"valid": {"imu": valid}, "age": {"imu": age}}
 
 
-def windows(folder, count=300_000):
+def write_recording(folder, count):
     records = np.empty(count, [("t", "<u8"), ("v", "<f4", 6)])
     records["t"], records["v"] = np.arange(count) * MS, np.random.default_rng(0).normal(size=(count, 6))
     records.tofile(folder / "imu.bin")
     (folder / "imu.yaml").write_text(SPEC)
     (folder / "drive.yaml").write_text(RECORDING)
-    dataset = sensorio.torch.SampleDataset(folder / "drive.yaml")
+    return folder / "drive.yaml", records
+
+
+def windows(folder):
+    path, records = write_recording(folder, 300_000)
+    dataset = sensorio.torch.SampleDataset(path)
     peers = [kind(records["t"].astype(np.int64), records["v"].copy()) for kind in (SameByHand, ByHand)]
     torch.testing.assert_close(dataset[:9], next(iter(DataLoader(peers[0], 9))), rtol=0, atol=0)
     for size in (BATCH, 64):
