@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from sensorio.base.errors import UsageError, suggest
+from sensorio.base.errors import SensorioWarning, UsageError, listing, suggest
 from sensorio.recording.augment.training import AugmentLike
 from sensorio.recording.label_options import FRAME_KEYS, LABEL_KEYS
 from sensorio.recording.load_recording import parse_recording
@@ -72,6 +73,8 @@ class ImageDataset(SampleDataset):
             sample["targets"] = {"labels": keys["labels"]}
         elif given := [*keys["label stream"], *keys["labels"]]:
             raise UsageError(f"'{given[0]}' is an option of labels; give their path after that of the images")
+        if split is not None and shares is None:
+            _warn_of_own_splits(folder)
         division = "train" if split is None else {"by": "random", **(shares or {"train": 0.8, "val": 0.2})}
         document = {"sensorio": FORMAT_VERSION, "streams": streams, "sample": sample, "split": division}
         # JSON is YAML, and with a line for each value, an error shows the one that is wrong.
@@ -81,6 +84,18 @@ class ImageDataset(SampleDataset):
                 raise UsageError("for a pattern of images, give cache= the path of a folder")
             cache = f"{folder.resolve()}.cache"
         super().__init__(Recording(plan, cache=cache or False), split=split or "train", seed=seed, augment=augment)
+
+
+def _warn_of_own_splits(folder: Path) -> None:
+    """A random split of such a folder would train on the validation images."""
+    found = [name for name in ("train", "val", "valid", "validation", "test") if (folder / name).is_dir()]
+    if len(found) > 1:
+        warnings.warn(
+            f"split= draws at random from all of {folder}, which mixes its folders {listing(found)}. To keep them apart, "
+            f"open {folder / found[0]} with no split; to mix them on purpose, give shares=",
+            SensorioWarning,
+            stacklevel=3,
+        )
 
 
 def _plain(value: Any) -> Any:

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
-from sensorio.base.errors import SensorioError
+from sensorio.base.errors import SensorioError, SensorioWarning
 from sensorio.torch import ImageDataset, collate
 
 
@@ -76,3 +76,12 @@ def test_boxes_collate_in_a_stock_loader(pets):
 def test_mistakes_are_named(pets, options, message):
     with pytest.raises(SensorioError, match=message):
         ImageDataset(pets, **options)
+
+
+def test_a_random_split_of_folders_that_are_splits_warns(pets):
+    (pets / "cat").rename(pets / "train")
+    (pets / "dog").rename(pets / "val")
+    with pytest.warns(SensorioWarning, match="mixes its folders train"):
+        ImageDataset(pets, split="val", size=4)
+    assert len(ImageDataset(pets, split="val", shares={"train": 0.5, "val": 0.5}, size=4)) == 10
+    assert len(ImageDataset(pets / "val", size=4)) == 10
