@@ -12,8 +12,9 @@ from sensorio.alignment.blending import blend
 from sensorio.alignment.clocks import common_clock, on_clock
 from sensorio.alignment.matching import Matcher, Query, Rule, Stream
 from sensorio.alignment.overlap import explain_spans
+from sensorio.base import markup
 from sensorio.base.errors import AlignError, UnknownNameError, listing, plural, suggest, warn
-from sensorio.base.times import NO_TIME, Duration, parse_duration
+from sensorio.base.times import NO_TIME, Duration, format_duration, parse_duration
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
 from sensorio.decode.exports import to_pandas
@@ -85,6 +86,18 @@ class Aligned:
     def __repr__(self) -> str:
         streams = listing(f"{name} ({np.count_nonzero(self.valid(name)):,} matched)" for name in self)
         return f"<Aligned: {plural(len(self), 'sample')} of {streams}>"
+
+    def _repr_html_(self) -> str:
+        rows = (
+            (
+                name,
+                own.rule.match,
+                format_duration(own.rule.within) if own.rule.within else "",
+                listing(own.stream.table, 8),
+            )
+            for name, own in self._matches.items()
+        )
+        return markup.card(self, markup.table(("stream", "match", "within", "columns"), rows, 100))
 
 
 def matched(aligned: Aligned, name: str) -> Matched:

@@ -60,7 +60,7 @@ def scene_tiles(scene: Scene, classes: Mapping[str, Sequence[str]], points_of: M
     tiles = []
     for name, views in scene.images.items():
         for index, view in enumerate(views):
-            picture, zoom = _shown(view.image)
+            picture, zoom = shown(view.image)
             matrix, points = _to_image(view, zoom), points_of.get(name)
             if matrix is not None and points is not None:
                 projected = scene.clouds[points].cloud.xyz @ matrix[:, :3].T + matrix[:, 3]
@@ -82,7 +82,7 @@ def scene_tiles(scene: Scene, classes: Mapping[str, Sequence[str]], points_of: M
     return tiles
 
 
-def _shown(image: Array) -> tuple[Array, Array]:
+def shown(image: Array) -> tuple[Array, Array]:
     """Give RGB of a size fit for a sheet, and the matrix of that resizing. Depths and other measurements get colours."""
     height, width, channels = image.shape
     factor = min(float(np.clip(height, _SMALLEST, _LARGEST)) / height, 1400 / width)

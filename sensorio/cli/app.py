@@ -30,6 +30,7 @@ from sensorio.cli import (
     labels,
     preview,
     probe,
+    report,
     simulate,
     view,
 )
@@ -47,6 +48,7 @@ for module in (
     export,
     diagnose,
     check,
+    report,
     cache,
     labels,
     capture,

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from sensorio.base import markup
 from sensorio.base.errors import UnknownNameError, listing, plural, suggest
 from sensorio.decode.arrays import Array
 from sensorio.decode.table import Table
@@ -123,3 +124,9 @@ class Log(Mapping[str, Table]):
         tables = listing((f"{name} ({len(table):,})" for name, table in self._tables.items()), 12) or "no tables"
         size = "" if self.report.total_bytes is None else f"{plural(self.report.total_bytes, 'byte')}, "
         return f"<Log: {tables}; {size}{plural(len(self.report._gaps), 'gap')}>"
+
+    def _repr_html_(self) -> str:
+        tables = ((name, f"{len(own):,}", own.clock or "", listing(own, 8)) for name, own in self._tables.items())
+        gaps = [(f"{gap.offset:,}", f"{gap.length:,}", gap.reason) for gap in self.report._gaps.first(6)]
+        damage = markup.table((">gap at", ">bytes", "reason"), gaps, 5) if gaps else ""
+        return markup.card(self, markup.table(("table", ">rows", "clock", "columns"), tables, 100), damage)

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from sensorio.base.errors import UnknownNameError, UsageError, listing, plural, suggest
+from sensorio.base.markup import card
 from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import TIME, Column
+from sensorio.decode.display import rows_html
 from sensorio.decode.quality import label
 
 if TYPE_CHECKING:
@@ -143,6 +145,9 @@ class Table:
     def __repr__(self) -> str:
         clock = "" if self.time is None else f"; time on clock {self.clock}" if self.clock else "; time"
         return f"<Table {self.name}: {plural(len(self), 'row')} of {listing(self._columns, 12)}{clock}>"
+
+    def _repr_html_(self) -> str:
+        return card(self, rows_html(self._columns, len(self), self.time, self.clock))
 
 
 def column_of(table: Table, name: str) -> Column:

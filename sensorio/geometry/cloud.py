@@ -8,8 +8,11 @@ from typing import Any, overload
 import numpy as np
 
 from sensorio.base.errors import GeometryError, UnknownNameError, UsageError, listing, plural, suggest
+from sensorio.base.markup import card
 from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
+from sensorio.decode.column import Column
+from sensorio.decode.display import rows_html
 from sensorio.geometry.coordinates import move, move_viewpoint, narrow
 from sensorio.geometry.fields import find_colors, find_vectors, find_xyz
 from sensorio.geometry.frames import FrameTree, as_tree, matrices
@@ -240,6 +243,9 @@ class PointCloud:
         grid = f" ({self.height} x {len(self) // self.height})" if self.height > 1 else ""
         frame = f" in {self.frame}" if self.frame else ""
         return f"<PointCloud: {plural(len(self), 'point')}{grid}{frame} with {listing(self._fields, 12)}>"
+
+    def _repr_html_(self) -> str:
+        return card(self, rows_html({name: Column(values) for name, values in self._fields.items()}, len(self)))
 
 
 def _native(values: Any) -> Array:

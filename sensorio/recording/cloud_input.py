@@ -80,6 +80,10 @@ class CloudInput:
         self.vectors = tuple(dict.fromkeys(vector for first in firsts.values() for vector in first.vectors))
         self.steps = self._sweeps * len(self._feeds) * 32  # A pose takes about as much room as 32 rows.
 
+    @property
+    def feeds(self) -> list[Feed]:
+        return self._feeds
+
     def _fixed_frame(self) -> str | None:
         section, frames = self._section, [*self._rig.tree.frames, self.frame]
         word = section.get("fixed", read.text, None)

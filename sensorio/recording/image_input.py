@@ -155,6 +155,15 @@ class ImageInput:
         """The width and height of the delivered pictures."""
         return self._size
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one sample: the cameras if they are stacked, the channels, the height and the width."""
+        return (*[len(self._feeds)] * self._stacked, len(self.channels), *self._size[::-1])
+
+    @property
+    def feeds(self) -> list[Feed]:
+        return self._feeds
+
     def lens(self, index: int) -> Camera | None:
         """Give a stream's camera, if its distortion is taken out of the pictures."""
         return self._sources[index].lens

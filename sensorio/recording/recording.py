@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from sensorio.base import markup
 from sensorio.base.errors import UnknownNameError, UsageError, listing, suggest
 from sensorio.decode.table import Table, columns_of
 from sensorio.recording.assembly import Assembly
@@ -85,6 +86,11 @@ class Recording(Mapping[str, Table]):
             for name, own in self.opened.items()
         )
         return f"<Recording {self.name}: {streams}{f'; on clock {self.clock}' if self.clock else ''}>"
+
+    def _repr_html_(self) -> str:
+        rows = ((name, own.kind, f"{len(own.table):,}", listing(own.table, 8)) for name, own in self.opened.items())
+        notes = markup.table(("note",), zip(self.notes), 20) if self.notes else ""
+        return markup.card(self, markup.table(("stream", "holds", ">rows", "columns"), rows, 100), notes)
 
 
 def _open(plan: Plan, cache: Cache) -> dict[str, Opened]:

@@ -44,6 +44,7 @@ class Sampler:
         shown: Turns the times of samples into those that a batch reports.
         excluded: The starts and stops of intervals that no sample may touch.
         timed: False if the samples are only numbered, as their stream has no times.
+        declared: The names of a recording's inputs and targets, in the order of its file.
     """
 
     name: str
@@ -59,6 +60,7 @@ class Sampler:
     causal: bool = False
     timed: bool = True
     intervals: list[IntervalInput] = field(default_factory=list)
+    declared: tuple[str, ...] = ()
 
     @classmethod
     def of_aligned(
@@ -114,6 +116,7 @@ class Sampler:
                 sampler.signals.append(made)
                 sampler.normalizations |= {} if normalization is None else {own.name: normalization}
         reader.finish()
+        sampler.declared = tuple(sample.inputs)
         sampler.targets = frozenset(name for name, own in sample.inputs.items() if own.target)
         sampler.causal, sampler.timed = sample.causal, sample.on is None or sample.on in assembly.timeline.streams
         if not sampler.timed:

@@ -169,10 +169,18 @@ class Samples:
         dense = _joined([own for own, _ in fetched], list(groups.values()))
         return dense, [scenes[index] for index in order] if scenes else []
 
-    def describe(self) -> str:
+    def shapes(self) -> dict[str, str]:
+        """Give each input's shape in one sample, in the declared order. Labels by frame have none."""
         sampler = self._parts[0][0]
         empty = sampler.dense(sampler.moments.query(_NONE))
-        shapes = listing(f"{name} {empty[name].shape[1:]}" if name in empty else name for name in self.channels)
+        shapes = {name: str(empty[name].shape[1:]) for name in self.channels if name in empty}
+        if scenes := sampler.scenes:
+            shapes |= {name: f"(points, {len(own.channels)})" for name, own in scenes.clouds.items()}
+            shapes |= {name: str(own.shape) for name, own in scenes.images.items()}
+        return {name: shapes.get(name, "") for name in sampler.declared or self.channels}
+
+    def describe(self) -> str:
+        shapes = listing(f"{name} {shape}".rstrip() for name, shape in self.shapes().items())
         return f"{plural(len(self), 'sample')} of {shapes}"
 
 

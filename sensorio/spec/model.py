@@ -10,8 +10,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sensorio.base.errors import Place, UnknownNameError, UsageError, listing, plural, suggest
+from sensorio.base.markup import card
 from sensorio.spec.algorithms import Algorithm
 from sensorio.spec.cloud import FixedTransform, Points
+from sensorio.spec.display import fields_html, spec_html
 from sensorio.spec.dtypes import dtype_of
 from sensorio.spec.nodes import Pairs
 from sensorio.spec.plc import Plc
@@ -206,6 +208,9 @@ class Message(_Memo):
         more = " and counted repeats" if self.struct.repeats else ""
         return f"<Message {self.name}: {plural(self.size, 'byte')}{more}>"
 
+    def _repr_html_(self) -> str:
+        return card(self, fields_html(self.struct))
+
 
 @dataclass(frozen=True, repr=False)
 class Spec(_Memo):
@@ -271,6 +276,9 @@ class Spec(_Memo):
             return f"<Spec {self.name}: {plural(len(self.plc.tags), 'tag')} over {self.plc.protocol}>"
         content = plural(len(self.messages), "message") if self.framings else f"records of {plural(self.size, 'byte')}"
         return f"<Spec {self.name}: {content}, {'big' if self.big else 'little'}-endian, layout {self.layout.name}>"
+
+    def _repr_html_(self) -> str:
+        return card(self, spec_html(self))
 
 
 def tables_of(name: str, struct: Struct) -> Iterator[tuple[str, Struct]]:

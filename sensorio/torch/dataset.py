@@ -13,6 +13,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from sensorio.alignment.aligned import Aligned
+from sensorio.base import markup
 from sensorio.base.errors import UsageError, listing
 from sensorio.base.mapped import allocate, blocks, share, unshare
 from sensorio.decode.arrays import Array
@@ -185,6 +186,12 @@ class SampleDataset(Dataset[Sample]):
             f", {self.counts['dropped'][why]:,} {why}" for why in (EXCLUDED, BETWEEN) if why in self.counts["dropped"]
         )
         return f"<SampleDataset: {self._samples.describe()}; {self.dropped:,} incomplete ones dropped{others}>"
+
+    def _repr_html_(self) -> str:
+        inputs = ((name, shape, listing(self.channels[name], 12)) for name, shape in self._samples.shapes().items())
+        counts = [(f"{what}: {why}", f"{count:,}") for what, own in self.counts.items() for why, count in own.items()]
+        losses = markup.table(("samples", ">count"), counts, 100) if counts else ""
+        return markup.card(self, markup.table(("input", "shape", "channels"), inputs, 100), losses)
 
 
 class _Order:

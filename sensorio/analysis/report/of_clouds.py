@@ -1,0 +1,51 @@
+"""The reports of a file of points and of a lidar's network capture."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from sensorio.analysis.pictures import birds_eye
+from sensorio.analysis.report.page import Page, figure
+from sensorio.analysis.report.plots import picture
+from sensorio.base.errors import plural
+from sensorio.base.markup import Html, shortened, table
+from sensorio.geometry.cloud import PointCloud
+
+
+def cloud_figure(cloud: PointCloud, caption: str, size: int = 450) -> Html:
+    caption = shortened(caption, 200)
+    return figure(picture(birds_eye(cloud.xyz, size=size), caption), caption)
+
+
+def add_series(page: Page, name: str, clouds: Sequence[PointCloud]) -> None:
+    """Draw the middle one of some clouds."""
+    if len(clouds):
+        middle = len(clouds) // 2
+        page.add("Pictures", cloud_figure(clouds[middle], f"{name}: cloud {middle:,} of {len(clouds):,}, from above"))
+
+
+def add_cloud(page: Page, cloud: PointCloud) -> None:
+    page.subject = f"A cloud of {plural(len(cloud), 'point')}{f' in the frame {cloud.frame}' if cloud.frame else ''}."
+    page.checked = "Checked that the file is whole, and that each point has a finite position."
+    if not len(cloud):
+        page.problems.append("The cloud has no points.")
+    elif not cloud.xyz_fields:
+        page.problems.append("The cloud has no fields x, y and z, so it cannot be drawn.")
+    else:
+        if lost := int(np.count_nonzero(~np.isfinite(cloud.xyz).all(axis=1))):
+            cause = " In an organised cloud, that marks a beam with no return." * (cloud.height > 1)
+            page.problems.append(f"{lost:,} of {plural(len(cloud), 'point')} have no finite position.{cause}")
+        page.add("Pictures", cloud_figure(cloud, "From above", 900))
+    page.add("Fields", table(("field", "type", ">lowest", ">highest", ">not finite"), _fields(cloud)))
+
+
+def _fields(cloud: PointCloud) -> Iterator[tuple[str, ...]]:
+    for name in cloud.fields:
+        values = cloud[name]
+        finite = values[np.isfinite(values)] if values.dtype.kind in "iuf" else values
+        known = values.dtype.kind in "iuf" and finite.size
+        bounds = (str(finite.min()), str(finite.max())) if known else ("", "")
+        kind = f"{values.dtype}{''.join(f'[{count}]' for count in values.shape[1:])}"
+        yield name, kind, *bounds, f"{values.size - finite.size:,}" if values.size > finite.size else ""

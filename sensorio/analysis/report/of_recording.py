@@ -1,0 +1,170 @@
+"""The report of a recording. A sample that cannot be made is a finding here, and not an error."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from sensorio.analysis.contract import check_parts
+from sensorio.analysis.preview import drawn_samples, shown
+from sensorio.analysis.report.of_clouds import add_series
+from sensorio.analysis.report.page import Page, bullets, figure
+from sensorio.analysis.report.plots import Axis, line_of, picture, signal_plot
+from sensorio.analysis.report.signals import add_signals
+from sensorio.analysis.report.survey import Survey
+from sensorio.analysis.report.thinning import Trace
+from sensorio.analysis.report.timing import add_problems, add_rates, add_timelines
+from sensorio.base.errors import SensorioError, listing, plural
+from sensorio.base.mapped import blocks
+from sensorio.base.markup import shortened, table, tag
+from sensorio.base.times import NO_TIME, format_duration
+from sensorio.decode.log import Gaps, Log, Report
+from sensorio.decode.table import Table, columns_of
+from sensorio.recording.cloud_input import CloudInput
+from sensorio.recording.image_input import ImageInput
+from sensorio.recording.recording import Recording
+from sensorio.recording.sample_counts import count_samples
+from sensorio.recording.sampler import Sampler
+from sensorio.recording.samples import sampler_of
+from sensorio.recording.selection import incomplete_in
+from sensorio.spec.structs import Meaning
+
+_BLOCK = 1 << 17
+_SAMPLES_DRAWN, _MOST_PICTURES, _MOST_AGE_PLOTS = 3, 24, 24
+
+
+def add_tables(page: Page, survey: Survey, tables: Mapping[str, Table]) -> None:
+    """Survey and check whole tables, and add the sections on their time."""
+    page.problems += [f"{name}: it has no rows" for name, own in tables.items() if not len(own)]
+    for name, own in tables.items():
+        survey.add(name, _block(name, own, slice(0, 0)))
+    filled = any(map(len, tables.values()))
+    survey.finish(check_parts(survey.watch(_parts(tables)), None).findings if filled else ())
+    add_problems(page, survey)
+    add_timelines(page, survey)
+    add_rates(page, survey)
+
+
+def add_recording(page: Page, survey: Survey, recording: Recording) -> None:
+    clock = f", on the clock {recording.clock}" if recording.clock else ""
+    page.subject = f"A recording of {plural(len(recording), 'stream')}{clock}."
+    page.checked = "Checked the streams for damage, ranges, enums and faults in time after their clocks were corrected"
+    page.checked += ", and the samples for missing inputs." if recording.plan.sample else ". It states no sample."
+    # Labels come when something happens, so their steps say nothing.
+    add_tables(page, survey, {name: recording[name] for name, own in recording.opened.items() if not own.labels})
+    if labels := [name for name, own in recording.opened.items() if own.labels]:
+        page.left_out.append(f"The labels of {listing(labels)} are not checked or timed; sensorio labels checks them.")
+    clocks = (
+        (name, format_duration(own.shift) if own.shift else "", ", ".join(f"{ppm:g} ppm" for ppm in own.drift))
+        for name, own in recording.plan.clocks.items()
+    )
+    if stated := [row for row in clocks if any(row[1:])]:
+        page.add("Clocks", table(("stream", ">stated shift", ">stated drift"), stated))
+    page.add("Clocks", bullets(recording.notes or ["No row had to be sorted or left out, and no clock was fitted."]))
+    drawn: set[str] = set()
+    if recording.plan.sample:
+        with _noting(page, "The samples cannot be made"):
+            sampler = sampler_of(recording)
+            _add_ages(page, sampler, recording.clock)
+            _add_counts(page, sampler, count_samples(recording))
+            drawn = _add_samples(page, sampler, recording)
+    _add_items(page, recording, drawn)
+    add_signals(page, survey)
+
+
+@contextlib.contextmanager
+def _noting(page: Page, lead: str) -> Iterator[None]:
+    try:
+        yield
+    except SensorioError as error:
+        page.problems.insert(0, f"{lead}: {error}")
+
+
+def _block(name: str, whole: Table, rows: slice) -> Table:
+    columns = {own: column.take(rows) for own, column in columns_of(whole).items()}
+    time = None if whole.time is None else np.ascontiguousarray(whole.time[rows])
+    return Table(name, columns, len(range(len(whole))[rows]), time, whole.clock, rows.start)
+
+
+def _parts(tables: Mapping[str, Table]) -> Iterator[Log]:
+    for name, whole in tables.items():
+        for rows in blocks(len(whole), _BLOCK):
+            yield Log({name: _block(name, whole, rows)}, Report(0, Gaps(), {name: 1}, {}))
+
+
+def _add_counts(page: Page, sampler: Sampler, counts: dict[str, int]) -> None:
+    page.add("Samples", table(("samples", ">count"), ((what, f"{count:,}") for what, count in counts.items())))
+    total = -(-sampler.moments.count // sampler.stride)
+    for own in sampler.inputs:
+        for fate in ("dropped", "masked"):
+            if count := counts.get(f"{fate}: {incomplete_in(own.name)}"):
+                share = f"{count:,} of {plural(total, 'sample')} ({count / total:.1%})"
+                page.problems.append(f"{share} {fate} as {incomplete_in(own.name)}: {own.why_incomplete()}")
+
+
+def _spatial(sampler: Sampler) -> list[CloudInput | ImageInput]:
+    return [*sampler.scenes.clouds.values(), *sampler.scenes.images.values()] if sampler.scenes else []
+
+
+def _ages(sampler: Sampler) -> dict[str, tuple[Trace, float]]:
+    """Give the age in nanoseconds of each input's row at each instant, dropped or not, and the sum of those ages."""
+    found: dict[str, tuple[Trace, float]] = {}
+    for part in blocks(-(-sampler.moments.count // sampler.stride), _BLOCK):
+        query = sampler.moments.query(np.arange(part.start, part.stop) * sampler.stride)
+        times = sampler.shown(query.time) if sampler.shown and sampler.timed else query.number
+        ages = {own.name: own.matcher.find(query)[1] for own in sampler.signals}
+        for own in _spatial(sampler):
+            for feed in own.feeds:
+                ages[f"{own.name}: {feed.name}" if len(own.feeds) > 1 else own.name] = feed.last(query, 1).ages
+        for name, age in ages.items():
+            trace, total = found.get(name) or (Trace(), 0.0)
+            trace.add(times, np.where(age == NO_TIME, np.nan, age))
+            found[name] = trace, total + float(age[age != NO_TIME].sum(dtype=np.float64))
+    return found
+
+
+def _add_ages(page: Page, sampler: Sampler, clock: str | None) -> None:
+    rows, plots = [], list[str]()
+    for name, (trace, total) in _ages(sampler).items():
+        matched, (low, high) = trace.count - trace.missing, trace.bounds
+        spread = map(format_duration, (low, total / matched, high)) if matched else ("",) * 3
+        rows.append((name, f"{matched:,}", f"{trace.missing:,}", *spread))
+        if matched and (low < high or trace.missing) and len(plots) < _MOST_AGE_PLOTS:
+            axis = Axis.of(trace.times, clock) if sampler.timed else Axis(0, int(trace.times[-1]))
+            x, y = line_of(trace, axis)
+            plot = signal_plot([(x, y / 1e6)], axis, Meaning(unit="ms"), "Ages", flag=False)
+            plots.append(figure(plot, tag("b", shortened(name, 200)), ": age, with a break where nothing matched"))
+    meaning = tag(
+        "p", "An age is how long before the wanted instant the matched row was taken. A later row's is negative."
+    )
+    titles = ("input", ">matched", ">unmatched", ">lowest age", ">mean", ">highest")
+    page.add("Alignment", meaning, table(titles, rows), *plots)
+
+
+def _add_samples(page: Page, sampler: Sampler, recording: Recording) -> set[str]:
+    """Draw some samples with their overlays, and give the streams that they show."""
+    streams = {feed.name for own in _spatial(sampler) for feed in own.feeds}
+    count = min(_SAMPLES_DRAWN, max(1, _MOST_PICTURES // max(len(streams), 1)))
+    for title, tiles in drawn_samples(recording, count, augment=False) if streams else ():
+        captions = [shortened(f"{title}: {caption}", 200) for caption, _ in tiles]
+        figures = (figure(picture(tile[1], own, photo=True), own) for own, tile in zip(captions, tiles, strict=True))
+        page.add("Pictures", tag("div", *figures))
+    return streams
+
+
+def _add_items(page: Page, recording: Recording, drawn: set[str]) -> None:
+    """Draw the middle item of each stream of clouds or images that no sample shows."""
+    names = [name for name, own in recording.opened.items() if own.kind in ("clouds", "images") and name not in drawn]
+    for name in names[:_MOST_PICTURES]:
+        opened = recording.opened[name]
+        with _noting(page, f"{name} cannot be drawn"):
+            if opened.items and opened.kind == "clouds":
+                add_series(page, name, opened.items)
+            elif opened.items:
+                caption = shortened(f"{name}: image {len(opened.items) // 2:,} of {len(opened.items):,}", 200)
+                pixels, _ = shown(np.atleast_3d(opened.items[len(opened.items) // 2]))
+                page.add("Pictures", figure(picture(pixels, caption, photo=True), caption))
+    if len(names) > _MOST_PICTURES:
+        page.left_out.append(f"No picture of {plural(len(names) - _MOST_PICTURES, 'more stream')}.")

@@ -1,0 +1,72 @@
+"""Follow when a table's rows come, in bounded memory: its rate, its jitter, and its longest steps either way."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sensorio.analysis.report.thinning import Trace
+from sensorio.base.times import NO_TIME
+from sensorio.decode.arrays import Array
+
+MOST_STEPS = 2000
+_BINS_AN_OCTAVE = 32
+_BINS = 67 * _BINS_AN_OCTAVE
+
+
+class Rhythm:
+    """All times are in nanoseconds. Rows with no time are passed over.
+
+    Attributes:
+        steps: The step that leads to each row after the first.
+        ends: The first and the last time, in the order of the rows.
+    """
+
+    def __init__(self) -> None:
+        self.steps = Trace()
+        self.ends: tuple[int, int] | None = None
+        self._longest = np.empty((0, 3), np.int64)
+        # What counts as a gap is known only at the end, so moments are kept for narrow bins of steps.
+        self._moments = np.zeros((3, _BINS))
+        self._centre: float | None = None
+
+    def add(self, times: Array, first_row: int) -> None:
+        rows = np.flatnonzero(times != NO_TIME)
+        if not len(rows):
+            return
+        times, rows = times[rows], rows + first_row
+        times, rows = (np.append(self.ends[1], times), rows) if self.ends else (times, rows[1:])
+        self.ends = (self.ends[0] if self.ends else int(times[0]), int(times[-1]))
+        steps = between(times[:-1], times[1:])
+        self.steps.add(times[1:], steps)
+        found = _most(np.abs(steps)), _most(-steps[back := np.flatnonzero(steps < 0)])
+        chosen = np.union1d(found[0], back[found[1]])
+        longest = np.concatenate([self._longest, np.column_stack([rows[chosen], times[chosen], times[chosen + 1]])])
+        sizes = between(longest[:, 1], longest[:, 2])
+        self._longest = longest[np.union1d(_most(sizes), _most(-sizes))]
+        if len(steps := steps[steps >= 0]):
+            self._centre = float(np.median(steps)) if self._centre is None else self._centre
+            mantissas, exponents = np.frexp(steps)
+            bins, offsets = ((exponents + 2 * mantissas) * _BINS_AN_OCTAVE).astype(np.int64), steps - self._centre
+            self._moments += [np.bincount(bins, weights, _BINS) for weights in (None, offsets, offsets**2)]
+
+    def long_steps(self) -> tuple[Array, Array, Array]:
+        """Give the longest steps forwards and back, in the order of the rows: the row, the time before it, and its own."""
+        return self._longest[:, 0], self._longest[:, 1], self._longest[:, 2]
+
+    def ordinary(self, gaps: int) -> tuple[float, float] | None:
+        """Give the mean and the standard deviation of the steps, without those back and the `gaps` longest."""
+        counts = self._moments[0]
+        count, total, squares = self._moments[:, counts.cumsum() - counts < counts.sum() - gaps].sum(axis=1).tolist()
+        if not count or self._centre is None:
+            return None
+        return self._centre + total / count, max(squares / count - (total / count) ** 2, 0) ** 0.5
+
+
+def between(before: Array | int, after: Array | int) -> Array:
+    """Give `after` minus `before` as float64: exact for near times, and with no overflow for wild ones."""
+    rough = np.subtract(after, before, dtype=np.float64)
+    return np.where(np.abs(rough) < 2.0**62, np.subtract(after, before, dtype=np.int64), rough)
+
+
+def _most(sizes: Array) -> Array:
+    return np.argpartition(sizes, -MOST_STEPS)[-MOST_STEPS:] if len(sizes) > MOST_STEPS else np.arange(len(sizes))

@@ -1,0 +1,162 @@
+"""Gather all that a report shows of some tables, in one pass over their parts and in bounded memory."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sensorio.analysis.contract import Finding
+from sensorio.analysis.report.rhythm import Rhythm
+from sensorio.analysis.report.thinning import Trace
+from sensorio.analysis.summary import TableSummary
+from sensorio.base.times import NO_TIME
+from sensorio.decode import quality
+from sensorio.decode.arrays import Array
+from sensorio.decode.column import Column
+from sensorio.decode.log import Log
+from sensorio.decode.selection import Choice
+from sensorio.decode.table import Table, columns_of
+from sensorio.spec.model import PARENT
+from sensorio.spec.structs import Meaning
+
+MOST_ELEMENTS = 8
+_MOST_TRACES = 3000
+
+
+@dataclass
+class Signal:
+    """A column of numbers, with a trace for each of its elements that is followed. It has `size` elements in all."""
+
+    name: str
+    meaning: Meaning
+    size: int
+    traces: dict[str, Trace] = field(default_factory=dict)
+
+    @property
+    def varies(self) -> bool:
+        return any(own.bounds[0] < own.bounds[1] or 0 < own.missing < own.count for own in self.traces.values())
+
+
+class Stream:
+    """What is known of one table.
+
+    Attributes:
+        timed: Its signals run along time, and not along row numbers.
+        child: It repeats its parent's times, so it has no rhythm of its own.
+        unfollowed: Chosen columns that have no signal: text, dates, and any beyond the limit on memory.
+        polls: For a capture, the worst quality of each row.
+        failures: How many polls failed, by reason.
+    """
+
+    def __init__(self, name: str, table: Table) -> None:
+        self.name, self.columns = name, table.columns
+        self.timed, self.child = table.time is not None, PARENT in table
+        self.summary, self.rhythm, self.polls = TableSummary(), Rhythm(), Trace()
+        self.signals: dict[str, Signal] = {}
+        self.unfollowed: list[str] = []
+        self.failures: Counter[str] = Counter()
+        self.findings: list[Finding] = []
+        self._indices: dict[str, tuple[str, tuple[Any, ...], Trace]] = {}
+
+    def follow(self, name: str, column: Column, elements: Iterable[tuple[str, tuple[Any, ...]]]) -> None:
+        signal = self.signals[name] = Signal(name, column.meaning, math.prod(column.shape[1:]))
+        for flat, index in elements:
+            signal.traces[flat] = Trace()
+            self._indices[flat] = name, index, signal.traces[flat]
+
+    def add(self, table: Table) -> None:
+        first = self.summary.rows
+        self.summary.add(table)
+        times, columns = np.arange(first, first + len(table)) if table.time is None else table.time, columns_of(table)
+        if self.timed:
+            self.rhythm.add(times, first)
+        for name, members in itertools.groupby(self._indices.values(), lambda member: member[0]):
+            values, valid = columns[name].unmasked(), columns[name].valid()
+            for _, index, trace in members:
+                with np.errstate(invalid="ignore"):
+                    trace.add(times, np.where(valid[index], values[index].astype(np.float64), np.nan))
+        if (codes := _worst_quality(columns.values())) is not None:
+            self.polls.add(times, codes)
+            counts = np.bincount(codes).tolist()
+            self.failures.update({quality.label(code): count for code, count in enumerate(counts) if code and count})
+
+    def count(self, kind: str) -> int:
+        """Give how many faults of one kind it has."""
+        return sum(finding.count for finding in self.findings if finding.kind == kind)
+
+    def known_times(self) -> Array:
+        """Give a sample of its times, with the first and the last."""
+        times = np.concatenate([np.array(self.rhythm.ends or (), np.int64), self.rhythm.steps.times])
+        known: Array = times[times != NO_TIME]
+        return known
+
+
+class Survey:
+    """`messages` and `columns` choose the signals. All tables are timed and checked in any case."""
+
+    def __init__(self, messages: list[str] | None = None, columns: list[str] | None = None) -> None:
+        self.streams: dict[str, Stream] = {}
+        self.chosen = bool(messages or columns)
+        self._choice, self._traces = Choice(messages or None, columns or None), 0
+        self._elements = {name for name in columns or () if "[" in name}
+
+    def watch(self, parts: Iterable[Log]) -> Iterator[Log]:
+        """Take in each part on its way to the checks."""
+        for part in parts:
+            for name, table in part.items():
+                self.add(name, table)
+            yield part
+
+    def add(self, name: str, table: Table) -> None:
+        if name not in self.streams:
+            self.streams[name] = self._open(name, table)
+        if len(table):
+            self.streams[name].add(table)
+
+    def finish(self, findings: Iterable[Finding]) -> None:
+        """Refuse chosen names that never came, and hand each table its findings."""
+        self.streams = dict(sorted(self.streams.items()))
+        self._choice.check(
+            {
+                name: [*own.columns, *(flat for signal in own.signals.values() for flat in signal.traces)]
+                for name, own in self.streams.items()
+            }
+        )
+        for finding in findings:
+            if finding.table:
+                self.streams[finding.table].findings.append(finding)
+
+    def _open(self, name: str, table: Table) -> Stream:
+        stream = Stream(name, table)
+        for own, column in columns_of(table).items() if self._choice.includes(name) else ():
+            elements = column.elements(own)
+            if not self._choice.has(name, own):
+                named = [pair for pair in elements if pair[0] in self._elements] if self._elements else []
+                if not named:
+                    continue
+                elements = iter(named)
+            if (
+                column.kind not in ("number", "bool")
+                or column.raw.dtype.kind not in "iufb"
+                or self._traces >= _MOST_TRACES
+            ):
+                stream.unfollowed.append(own)
+            elif own != PARENT:
+                stream.follow(own, column, itertools.islice(elements, MOST_ELEMENTS))
+                self._traces += len(stream.signals[own].traces)
+        return stream
+
+
+def _worst_quality(columns: Iterable[Column]) -> Array | None:
+    """A tag that was never asked for is no failed poll. Tags of one request share their codes."""
+    worst = None
+    for codes in {id(column.quality): column.quality for column in columns if column.quality is not None}.values():
+        failed = np.where(codes == quality.NOT_CAPTURED, quality.GOOD, codes)
+        worst = failed if worst is None else np.maximum(worst, failed)
+    return worst

@@ -1,0 +1,97 @@
+"""Draw when each stream ran, with its gaps, failed polls and steps back, and where the damage lies."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sensorio.analysis.report.damage import Placed
+from sensorio.analysis.report.plots import COLORS, RED, Axis, axes_for, label, rendered
+from sensorio.analysis.report.rhythm import between
+from sensorio.analysis.report.survey import Stream
+from sensorio.base.markup import Html
+from sensorio.decode.arrays import Array
+from sensorio.decode.log import Gaps
+
+MOST_LANES = 150
+_WIDTH, _LEFT, _LANE = 1180, 230, 20
+_MARKS = {
+    "rows": (COLORS[0], "s"),
+    "gap": (RED, "s"),
+    "failed polls": (COLORS[1], "s"),
+    "time steps back: a reboot or a stray row": (COLORS[3], "<"),
+    "damage": ("black", "x"),
+}
+
+
+def faults(stream: Stream) -> tuple[Array, Array]:
+    """Tell which of the long steps the checks call gaps, and which steps back. Gaps are the longest of all."""
+    steps = between(*stream.rhythm.long_steps()[1:])
+    gaps = np.zeros(len(steps), bool)
+    gaps[np.argsort(-steps, kind="stable")[: stream.count("jump")]] = True
+    return gaps & (steps > 0), (steps < 0) & bool(stream.count("backwards"))
+
+
+def timeline(streams: Sequence[Stream], axis: Axis, damage: Sequence[Placed]) -> Html:
+    """Draw a lane for each stream, and one for the damage that has a time."""
+    names = [label(stream.name, 34) for stream in streams] + ["damage"] * bool(damage)
+    with axes_for(axis, (_WIDTH, 80 + _LANE * len(names)), _LEFT, 30) as axes:
+        marks: dict[str, list[Array]] = {kind: [] for kind in _MARKS}
+        for lane, stream in enumerate(streams):
+            for kind, (starts, stops, heights) in zip(_MARKS, _lane(stream, axis), strict=False):
+                marks[kind].append(np.column_stack(np.broadcast_arrays(axis(starts), axis(stops), lane + heights)))
+        for own in damage:
+            known = axis(np.array([time for time in (own.before, own.after) if time is not None]))
+            marks["damage"].append(np.array([[known[0], known[-1], len(streams)]]))
+        for kind, spans in marks.items():
+            if spans and len(own_spans := np.concatenate(spans)):
+                _draw(axes, kind, own_spans)
+        axes.set_yticks(range(len(names)), names)
+        axes.set_ylim(len(names) - 0.4, -0.6)
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=len(_MARKS), frameon=False, borderaxespad=0)
+        return rendered(axes, f"Timeline of {len(streams)} streams")
+
+
+def _lane(stream: Stream, axis: Axis) -> list[tuple[Array, Array, Any]]:
+    """Give the starts, stops and heights of each kind of mark. After a step back, rows move to the lane's other half."""
+    assert stream.rhythm.ends
+    _, before, after = stream.rhythm.long_steps()
+    gaps, back = faults(stream)
+    cuts = gaps | back | (np.abs(between(before, after)) > (axis.high - axis.low) / 300)
+    heights = np.where(np.cumsum(np.append(False, back)) % 2, 0.22, -0.22) * back.any()
+    first, last = stream.rhythm.ends
+    times, failed = stream.polls.times, stream.polls.values > 0
+    runs_on = np.append(failed[1:], False)
+    return [
+        (np.append(first, after[cuts]), np.append(before[cuts], last), heights[np.append(True, cuts)]),
+        (before[gaps], after[gaps], heights[1:][gaps]),
+        (times[failed], np.where(runs_on, np.roll(times, -1), times)[failed], 0),
+        (before[back], before[back], heights[:-1][back]),
+    ]
+
+
+def _draw(axes: Any, kind: str, spans: Array) -> None:
+    color, marker = _MARKS[kind]
+    starts, stops, lanes = spans.T
+    axes.plot([], [], marker, color=color, label=kind)
+    axes.hlines(lanes, starts, stops, color, linewidth=6 if marker == "s" else 1, zorder=2)
+    # A span narrower than a pixel must still show.
+    axes.plot((starts + stops) / 2, lanes, "|" if marker == "s" else marker, color=color, markersize=6, zorder=2)
+
+
+def byte_map(gaps: Gaps, total: int) -> Html:
+    """Draw how many bytes were skipped in each stretch of the input. A gap of no length counts as one."""
+    edges = np.linspace(0, max(total, 1), 401)
+    rows = gaps.rows[np.argsort(gaps.rows[:, 0], kind="stable")]
+    lengths = np.maximum(rows[:, 1], 1)
+    starts = np.minimum(rows[:, 0], edges[-1] - lengths)
+    sums = np.cumsum(lengths)
+    skipped = np.interp(edges, np.ravel([starts, starts + lengths], "F"), np.ravel([sums - lengths, sums], "F"))
+    with axes_for(Axis(0, total, label="byte"), (_WIDTH, 120), _LEFT) as axes:
+        axes.stairs(np.diff(skipped), edges, fill=True, color=RED)
+        hit = np.diff(skipped) > 0
+        axes.plot(((edges[:-1] + edges[1:]) / 2)[hit], np.zeros(hit.sum()), "x", color="black", clip_on=False)
+        axes.set_ylabel("bytes skipped", rotation=0, horizontalalignment="right")
+        return rendered(axes, "Damage by byte")

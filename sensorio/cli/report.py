@@ -1,0 +1,162 @@
+"""`sensorio report`."""
+
+from __future__ import annotations
+
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sensorio.base.atomic import atomic, check_output
+from sensorio.base.errors import SensorioError, SensorioWarning, UsageError, plural
+from sensorio.base.optional import require
+from sensorio.cli.inputs import ForceOption, PortOption, Reading, SpecOption, TimeOption, open_file, time_choice
+from sensorio.cli.terminal import say
+
+if TYPE_CHECKING:
+    from sensorio.analysis.report.page import Page
+    from sensorio.analysis.report.survey import Survey
+    from sensorio.logs.sources import Source
+
+_MOST_CLOUD_TOPICS = 6
+
+
+def report(
+    file: Annotated[
+        str,
+        typer.Argument(metavar="RECORDING|FILE", help="A recording, log, capture or cloud, or - for standard input."),
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="HTML", help="The page to write.")],
+    spec: SpecOption = None,
+    port: PortOption = None,
+    time: TimeOption = None,
+    messages: Annotated[
+        list[str] | None, typer.Option("--message", "-m", metavar="NAME", help="Plot only this table. Repeatable.")
+    ] = None,
+    columns: Annotated[
+        list[str] | None, typer.Option("--column", "-c", metavar="NAME", help="Plot only this column. Repeatable.")
+    ] = None,
+    force: ForceOption = False,
+) -> None:
+    """Write one HTML page: what is wrong, a timeline, rates, signals and pictures."""
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise typer.BadParameter(f"the output is a web page; end its name with .html, unlike {output}")
+    times = time_choice(time)
+    check_output(output, force=force, inputs=[Path(name) for name in (file, spec) if name])
+    require("matplotlib", "plot")
+    from sensorio.analysis.report.of_clouds import add_cloud
+    from sensorio.analysis.report.of_recording import add_recording
+    from sensorio.analysis.report.page import Page
+    from sensorio.analysis.report.survey import Survey
+    from sensorio.clouds.reading import read_cloud
+    from sensorio.logs.formats import is_recording
+    from sensorio.logs.pcap import is_pcap
+    from sensorio.recording.recording import Recording
+
+    survey = Survey(messages, columns)
+    with open_file(file) as source, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", SensorioWarning)
+        page = Page(source.name)
+        if source.path and is_recording(source.head):
+            _refuse(file, "a recording, which states how its files are read", spec=spec, port=port, time=time)
+            add_recording(page, survey, Recording(file))
+        elif _is_cloud(source, spec):
+            _refuse(file, "a single cloud", port=port, time=time, message=messages, column=columns)
+            add_cloud(page, read_cloud(file if source.path else source.everything().data, spec))
+        elif spec is None and source.path and is_pcap(source.head) and _add_sweeps(page, survey, file, port):
+            _refuse(file, "a pcap", time=time)
+        else:
+            _add_log(page, survey, source, spec, port, times)
+    page.problems[:0] = dict.fromkeys(str(own.message) for own in caught if issubclass(own.category, SensorioWarning))
+    with atomic(output) as scratch:
+        scratch.write_text(page.html(), encoding="utf-8", newline="\n")
+    say(f"Wrote {output}: {page.verdict}")
+
+
+def _refuse(file: str, kind: str, **options: object) -> None:
+    if given := [name for name, value in options.items() if value is not None]:
+        raise UsageError(f"{file} is {kind}; leave out --{given[0]}")
+
+
+def _is_cloud(source: Source, spec: str | None) -> bool:
+    from sensorio.clouds import las, pcd, ply
+    from sensorio.logs.formats import any_spec, container_of, is_bag
+
+    if pcd.is_pcd(source.head) or ply.is_ply(source.head) or source.head.startswith(las.MAGIC):
+        return True
+    return not (spec is None or is_bag(source, spec) or container_of(source.head)) and bool(any_spec(spec or "").points)
+
+
+def _add_sweeps(page: Page, survey: Survey, file: str, port: int | None) -> bool:
+    """Report a Velodyne's sweeps, if that is what a pcap holds. For any other, reading it as a log says what to do."""
+    from sensorio.analysis.report.of_clouds import add_series
+    from sensorio.analysis.report.of_recording import add_tables
+    from sensorio.clouds.velodyne import read_sweeps
+    from sensorio.decode.table import Table
+
+    try:
+        sweeps = read_sweeps(file, port=port)
+    except SensorioError:
+        return False
+    page.subject = f"A lidar's network capture, with {plural(len(sweeps), 'sweep')}."
+    page.checked = "Checked the packets for damage, and the sweeps for lost packets and faults in time."
+    if sweeps.lost_packets:
+        page.problems.append(f"The capture lacks {plural(sweeps.lost_packets, 'data packet')}.")
+    add_tables(page, survey, {"sweeps": Table.from_columns({}, time=sweeps.time, clock=sweeps.clock)})
+    add_series(page, "sweeps", sweeps)
+    return True
+
+
+def _add_log(
+    page: Page, survey: Survey, source: Source, spec: str | None, port: int | None, times: dict[str, str] | None
+) -> None:
+    from sensorio.analysis.contract import check_parts
+    from sensorio.analysis.report.damage import place, spread
+    from sensorio.analysis.report.of_log import add_log, landmark, when
+    from sensorio.decode.log import gaps_of
+    from sensorio.decode.selection import Choice
+    from sensorio.logs.damage import describe
+    from sensorio.logs.formats import is_bag, open_decoder
+    from sensorio.logs.ros.tables import BagDecoder
+
+    if bag := is_bag(source, spec):
+        times = {"*": "recording"} | (times or {})
+    reading = Reading(source, spec, port, times)
+    outcome = check_parts(survey.watch(reading.parts()), reading.spec, file=source.name)
+    account = reading.report
+    if not account.counts:
+        reading.announce_damage()
+    survey.finish(outcome.findings)
+    size = "" if account.total_bytes is None else f"{plural(account.total_bytes, 'byte')} of "
+    page.subject, page.checked = f"{size}{reading.name}, in {plural(len(survey.streams), 'table')}.", outcome.checked
+    if times:
+        page.subject += (
+            f" Time: {', '.join(kind if topic == '*' else f'{kind} for {topic}' for topic, kind in times.items())}."
+        )
+    damage, beside = spread(gaps_of(account)), landmark(survey)
+    if damage and beside and account.total_bytes and not bag and (source.path or Path(source.name).is_dir()):
+        with open_file(source.name) as again:
+            decoder = open_decoder(again, reading.spec or spec, Choice([beside.name], ["time"]), port)
+            assert not isinstance(decoder, BagDecoder)
+            place(again, decoder, beside.name, damage)
+    if error := describe(account, reading.spec, source):
+        first = when(damage[0], beside.summary.clock) if beside and damage[0].gap.offset == error.offset else ""
+        page.problems.append(f"Damage at byte {error.offset:,}{first and f', {first}'}: {error.message}")
+    add_log(page, survey, account, damage)
+    if bag and source.path:
+        _add_cloud_topics(page, source.path)
+
+
+def _add_cloud_topics(page: Page, path: Path) -> None:
+    from sensorio.analysis.report.of_clouds import add_series
+    from sensorio.clouds.bag import open_bag
+    from sensorio.logs.ros.layout import CLOUD
+
+    try:
+        with warnings.catch_warnings(action="ignore", category=SensorioWarning):  # Its damage is on the page already.
+            bag = open_bag(path)
+            for topic in [name for name, own in bag.topics.items() if own.type == CLOUD][:_MOST_CLOUD_TOPICS]:
+                add_series(page, topic, bag.clouds(topic))
+    except SensorioError as error:
+        page.left_out.append(f"No picture of its clouds: {error}")
