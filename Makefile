@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := .venv/.installed
 
-.PHONY: demo test lint bench schema samples
+.PHONY: demo test fuzz lint bench docs schema samples
 
 demo: $(READY)
 	$(BIN)/sensorio demo
 
 test: $(READY)
 	$(BIN)/pytest -n 2 -q
+
+fuzz: $(READY)
+	$(BIN)/python -m tests.fuzz $(ONLY) $(if $(TIME),--seconds $(TIME)) $(if $(COUNT),--count $(COUNT)) $(if $(SEED),--seed $(SEED)) $(if $(REPLAY),--replay $(REPLAY))
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -18,6 +21,9 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+docs: $(READY)
+	$(BIN)/python -m tests.reference
 
 schema: $(READY)
 	$(BIN)/python -c "import json, sensorio.spec.schema as s; print(json.dumps(s.json_schema(), indent=1))" > specs/sensorio.schema.json

@@ -1,54 +1,56 @@
-"""The package as a user gets it: installed from a wheel, with a README and docs whose examples work."""
+"""The package as a user gets it: installed from a wheel, without extras, and with no kernel compiled yet."""
 
-import doctest
 import os
-import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
-import sensorio
-from sensorio.spec.nodes import Pairs, parse_yaml
-
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SCRIPT = """
+import sys
+extras = "torch can cantools clang python_calamine snap7 serial open3d laspy rosbags mcap PIL cv2 matplotlib dask fsspec"
+sys.modules.update(dict.fromkeys(extras.split()))
+import sensorio.cli.app
+from sensorio import *
+from sensorio.spec.loader import builtin_specs
+print(builtin_specs()["ubx"], load_spec("ubx").name)
+sensorio.cli.app.main()
+"""
+
+
+def files(folder):
+    return {
+        path.relative_to(folder) for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts
+    }
 
 
 def test_a_wheel_works_outside_the_checkout(tmp_path):
     site = tmp_path / "site"
-    install = ["install", "--quiet", "--no-deps", "--no-build-isolation", "--no-index", "--target", site, ROOT]
-    subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
-    script = (
-        "import sensorio.cli.app, sensorio.spec.loader as l; print(l.builtin_specs()['ubx']); sensorio.cli.app.main()"
-    )
-    environment = os.environ | {"PYTHONPATH": str(site)}
+    install = [
+        "install",
+        "--quiet",
+        "--no-deps",
+        "--no-build-isolation",
+        "--no-index",
+        "--no-compile",
+        "--target",
+        site,
+    ]
+    subprocess.run([sys.executable, "-m", "pip", *install, ROOT], check=True, capture_output=True)
+    assert files(site / "sensorio") == files(ROOT / "sensorio") | {"specs" / name for name in files(ROOT / "specs")}
+    assert list(site.glob("*/sensorio")) or list(site.glob("*/sensorio.exe"))
+
+    shutil.copytree(ROOT / "samples", tmp_path / "samples")
     done = subprocess.run(
-        [sys.executable, "-c", script, "demo"], cwd=tmp_path, env=environment, capture_output=True, text=True
+        [sys.executable, "-c", SCRIPT, "decode", "samples/imu.bin", "--spec", "samples/imu.yaml", "-o", "-"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(site), "NUMBA_CACHE_DIR": str(tmp_path / "kernels")},
+        capture_output=True,
+        text=True,
     )
-    assert done.stdout.startswith(str(site / "sensorio" / "specs" / "ubx.yaml")), done.stderr
-    assert re.search(r"camera +\(32, 3, 48, 64\) +torch.float32", done.stdout), done.stderr
-    mean, stamped, corrected = map(float, re.findall(r"(?:mean|correction) +([\d.]+) cm", done.stdout))
-    assert 2 * corrected < stamped < mean
+    assert done.returncode == 0, done.stderr
+    spec, _, *rows = done.stdout.splitlines()
+    assert spec == f"{site / 'sensorio' / 'specs' / 'ubx.yaml'} ubx"
+    assert (len(rows), rows[2].split(",")[1]) == (1000, "345600020")
     assert "Compiling kernels" in done.stderr
-    assert (site / "sensorio/specs/sensorio.schema.json").is_file()
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_on_a_page_work(page, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    text = page.read_text(encoding="utf-8")
-    for block in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL):
-        if re.search(
-            r"^streams:", block, re.MULTILINE
-        ):  # A recording needs its files; the tests of its page make them.
-            assert isinstance(parse_yaml(block, page.name, []), Pairs)
-        elif re.search(r"^sensorio: 1", block, re.MULTILINE):
-            assert sensorio.parse_spec(block).name
-    examples = doctest.DocTestParser().get_doctest(
-        text.replace("```", "\n"), {"sensorio": sensorio}, page.name, str(page), 0
-    )
-    assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE).run(examples).failed == 0
-    for link in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", text):
-        assert (page.parent / link).exists()

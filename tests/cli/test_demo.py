@@ -1,4 +1,4 @@
-"""The demo's data, and the demo without extras. The whole of it runs in the test of the wheel."""
+"""The demo's data, and the demo without extras. The whole of it runs in the test of the fusion guide."""
 
 import sys
 from pathlib import Path
