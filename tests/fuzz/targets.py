@@ -1,0 +1,15 @@
+"""The targets. Each is a function that gives valid cases, in the module that is named here."""
+
+import importlib
+
+_HOMES = {
+    "seeds_logs": "records frames ulog dataflash tlog pcap candump captures",
+    "seeds_clouds": "pcd lzf ply velodyne bags mcap",
+    "seeds_texts": "specs headers dbc mavlink registers iec tables",
+    "seeds_fusion": "calibration trajectories labels recordings manifests",
+}
+TARGETS = {name: home for home, names in _HOMES.items() for name in names.split()}
+
+
+def seeds_of(target):
+    return list(getattr(importlib.import_module(f"tests.fuzz.{TARGETS[target]}"), target)())
