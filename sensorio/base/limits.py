@@ -6,7 +6,7 @@ import os
 
 from sensorio.base.errors import DecodeError, UsageError
 
-MAX_UNPACKED_MIB = 1024
+MAX_UNPACKED_MIB = 512
 MAX_RATIO = 200
 """Measurements shrink up to a few dozen times. A run of one byte shrinks a thousand times in gzip, and more in others."""
 

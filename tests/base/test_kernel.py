@@ -3,6 +3,11 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from sensorio.base import kernel
 
 COUNT_WRAPS = """
 import logging, sys
@@ -15,6 +20,33 @@ out = np.empty(2, np.int64)
 count_wraps(np.array([9, 1]), 5, np.array([0, 0]), out)
 print(*out)
 """
+MEET = """
+import os, pathlib, time
+
+def meet(record):
+    folder, end = pathlib.Path(os.environ["NUMBA_CACHE_DIR"]), time.monotonic() + 60
+    (folder / f"{os.getpid()}.here").touch()
+    while len(list(folder.glob("*.here"))) < 2 and time.monotonic() < end:
+        time.sleep(0.01)
+    return True
+
+logging.getLogger("sensorio.kernel").addFilter(meet)
+"""
+"""Holds each process that found no cache until the other has found none either."""
+
+READ_ONLY = """
+import errno, os, sys
+
+def refuse(event, arguments):
+    if event in ("os.mkdir", "os.rename") or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+sys.addaudithook(refuse)
+import sensorio.base.kernel
+
+sensorio.base.kernel._source_digest = lambda: "never cached"
+"""
+"""Mode bits do not stop root, so every write fails as on a read-only mount."""
 
 
 def run(code, **environment):
@@ -28,14 +60,44 @@ def test_importing_sensorio_and_loading_a_spec_load_nothing_heavy():
     assert not {"numba", "pandas", "pyarrow", "torch"} & set(loaded)
 
 
-def test_the_cache_is_used_and_survives_a_damaged_file(tmp_path):
-    assert run(COUNT_WRAPS, NUMBA_CACHE_DIR=str(tmp_path)) == ["compiling", "0", "1"]
-    [file] = tmp_path.rglob("*.kernel")
+def test_the_cache_is_used_and_survives_a_race_and_a_damaged_file(tmp_path):
+    together = COUNT_WRAPS.replace("out = np", MEET + "out = np")
+    with ThreadPoolExecutor() as pool:
+        outputs = list(pool.map(lambda _: run(together, NUMBA_CACHE_DIR=str(tmp_path)), range(2)))
+    assert outputs == [["compiling", "0", "1"]] * 2
+    [file] = (path for path in (tmp_path / "sensorio").rglob("*") if path.is_file())
     file.write_bytes(file.read_bytes()[:-100])
     assert run(COUNT_WRAPS, NUMBA_CACHE_DIR=str(tmp_path)) == ["compiling", "0", "1"]
     assert run(COUNT_WRAPS, NUMBA_CACHE_DIR=str(tmp_path)) == ["0", "1"]
 
 
-def test_kernels_run_where_no_cache_can_be_written(tmp_path):
-    (tmp_path / "file").touch()
-    assert run(COUNT_WRAPS, NUMBA_CACHE_DIR=str(tmp_path / "file")) == ["compiling", "0", "1"]
+def test_kernels_run_where_nothing_can_be_written():
+    assert run(READ_ONLY + COUNT_WRAPS, NUMBA_CACHE_DIR="") == ["compiling", "0", "1"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mode bits")
+def test_a_kernel_is_loaded_only_if_no_other_user_could_have_written_it(tmp_path, monkeypatch, caplog):
+    def compiles():
+        caplog.clear()
+        assert kernel.kernel("int64")(double)(2) == 4
+        return "compiling" in caplog.text
+
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    caplog.set_level("INFO", "sensorio.kernel")
+    before = os.umask(0)
+    try:
+        assert [compiles(), compiles()] == [True, False]
+    finally:
+        os.umask(before)
+    [file] = tmp_path.rglob("*.kernel")
+    file.chmod(0o664)
+    assert [compiles(), compiles()] == [True, False]
+    if os.geteuid() == 0:
+        os.chown(file, 54321, -1)
+        assert [compiles(), compiles()] == [True, False]
+    file.parent.chmod(0o1777)
+    assert [compiles(), compiles()] == [True, True]
+
+
+def double(number):
+    return 2 * number

@@ -21,6 +21,7 @@ from sensorio.base.errors import FileError
 from sensorio.base.optional import require
 from sensorio.base.text import read_bytes
 from sensorio.importers.tables.encodings import decode_table
+from sensorio.importers.tables.extents import ods_extent, xlsx_extent
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".sdf")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -31,7 +32,6 @@ _MAX_CELLS = 5_000_000
 _DELIMITERS = "\t;,|"
 _ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _UNCALCULATED = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>([^<]*)</f>(?:<v ?/>|<v></v>)?</c>')
-_FILLED = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]{1,7})(\d{1,10})["'][^<>]*(?<!/)>(?!</)""")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\xad\x1a\0"))
 
 
@@ -145,20 +145,18 @@ def _with_visible_errors(data: bytes, path: Path) -> bytes:
                     item.file_size + 1
                 )  # With no size, it unpacks all before it looks at the stated one.
             if name.startswith("xl/worksheets/") and name.endswith(".xml"):
-                _check_extent(part, name, path)
+                _check_extent(xlsx_extent(part), path)
                 part = _UNCALCULATED.sub(rb'<c r="\1" t="str"><v>=\2</v></c>', part)
                 part = re.sub(rb'(<c [^>]*)\bt="e"', rb'\1t="str"', part)
+            elif name == "content.xml":
+                _check_extent(ods_extent(part), path)
             target.writestr(name, part)
     return copy.getvalue()
 
 
-def _check_extent(sheet: bytes, name: str, path: Path) -> None:
-    """The reader sets aside every cell up to the furthest value, and ends the process if it cannot."""
-    places = _FILLED.findall(sheet)
-    letters = max({own.upper() for own, _ in places}, key=lambda own: (len(own), own), default=b"")
-    columns = sum((letter - ord("@")) * 26**power for power, letter in enumerate(reversed(letters)))
-    if columns * max((int(row) for _, row in places), default=0) > 4 * _MAX_CELLS:
-        raise FileError(f"{path}: {name} has over {_MAX_CELLS:,} cells; copy the table to a new workbook")
+def _check_extent(cells: int, path: Path) -> None:
+    if cells > _MAX_CELLS:
+        raise FileError(f"{path}: a sheet has over {_MAX_CELLS:,} cells; copy the table to a new workbook")
 
 
 def _sheet_rows(sheet: Any, path: Path) -> list[Row]:
