@@ -7,6 +7,7 @@ import re
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -127,8 +128,15 @@ class DamageWarning(SensorioWarning):
     """Some input bytes were skipped. The log's report lists them."""
 
 
+COLLECTED: ContextVar[list[str] | None] = ContextVar("COLLECTED", default=None)
+"""While a thread has set a list here, its warnings go there. `warnings.catch_warnings` would take those of all threads."""
+
+
 def warn(message: str, category: type[SensorioWarning] = SensorioWarning) -> None:
     """Warn from the first caller outside this package."""
+    if (collected := COLLECTED.get()) is not None:
+        collected.append(message)
+        return
     package = str(Path(__file__).parents[1] / "_")[:-1]
     frame: Any = sys._getframe()
     level = 1

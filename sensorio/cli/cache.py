@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,10 +13,11 @@ import typer
 
 from sensorio.base.errors import SensorioError, UsageError, listing, plural
 from sensorio.base.text import printable
+from sensorio.cli.inputs import SchedulerOption
 from sensorio.cli.terminal import say
 
 if TYPE_CHECKING:
-    from sensorio.recording.cache_building import Progress, Show
+    from sensorio.recording.cache_building import Progress
 
 
 def _for_folders(flag: str, text: str, metavar: str | None = None) -> Any:
@@ -24,7 +26,7 @@ def _for_folders(flag: str, text: str, metavar: str | None = None) -> Any:
 
 def cache(
     recordings: Annotated[
-        list[Path], typer.Argument(metavar="RECORDING... | FOLDER", help="Recording files, or a folder of images.")
+        list[str], typer.Argument(metavar="RECORDING... | FOLDER", help="Recording files, or a folder of images.")
     ],
     output: Annotated[
         Path | None,
@@ -39,6 +41,7 @@ def cache(
         ),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Also rebuild what is up to date.")] = False,
+    scheduler: SchedulerOption = None,
     size: Annotated[
         str | None, _for_folders("--size", "Resize to a width and a height, such as 224x224.", "WxH")
     ] = None,
@@ -51,59 +54,61 @@ def cache(
     verify: Annotated[bool, _for_folders("--verify", "Only compare the cache with the images.")] = False,
 ) -> None:
     """Decode a recording or a folder of images once, into files that datasets map in place of decoding."""
+    from sensorio.cli.running import running
+    from sensorio.logs.locations import Location, is_url, locate
     from sensorio.recording.cache import default_folder
+    from sensorio.recording.caching import cache_recording
 
+    def shared(path: Path) -> Path:
+        """A worker has a working directory of its own."""
+        return path if scheduler is None else path.absolute()
+
+    inputs = [
+        own
+        for name in recordings
+        for own in (locate(name) if is_url(name) else [Location(str(Path(name)), str(shared(Path(name))))])
+    ]
+    paths = [Path(own.path if is_url(own.name) else own.name) for own in inputs]
+    if output is None and (remote := [own.name for own in inputs if own.system]):
+        raise UsageError(f"a cache is made of files to map, so it cannot lie beside {remote[0]}; give a folder with -o")
     given = {"size": size, "fit": fit, "dtype": dtype, "mode": mode, "per_file": per_file or None}
     given = {key: value for key, value in given.items() if value is not None}
-    if any(path.is_dir() for path in recordings):
+    if any(own.is_folder() for own in inputs):
         from sensorio.cli.cache_images import cache_folder
 
-        if len(recordings) > 1 or output is None or data:
+        if len(inputs) > 1 or output is None or data:
             raise UsageError(
                 "a folder of images is cached by itself and without --folder: sensorio cache FOLDER -o OUT"
             )
         with _showing() as show:
-            cache_folder(recordings[0], output, given, show, force=force, verify=verify)
+            cache_folder(inputs[0], output, given, show, force=force, verify=verify, scheduler=scheduler)
         return
     if flags := [f"--{key.replace('_', '-')}" for key in [*given, *["verify"] * verify]]:
         raise UsageError(
-            f"{listing(flags)} can only go with a folder of images, and {recordings[0]} is "
-            + ("a file. A recording states 'size' and 'fit' in its inputs" if recordings[0].exists() else "not there")
-        )
-    failed = False
-    for path in recordings:
-        try:
-            folder = output or default_folder(path)
-            with _showing() as show:
-                _cache_recording(path, data, folder, show, force=force)
-            say(
-                f"The cache of {path} is ready in {folder}" + (f"; use it with cache={str(folder)!r}" if output else "")
+            f"{listing(flags)} can only go with a folder of images, and {inputs[0].name} is "
+            + (
+                "a file. A recording states 'size' and 'fit' in its inputs"
+                if inputs[0].system or paths[0].exists()
+                else "not there"
             )
-        except SensorioError as error:
-            if len(recordings) == 1:
-                raise
-            say(str(error), "error")
-            failed = True
+        )
+    folders = [output or default_folder(path) for path in paths]
+    builds = [partial(cache_recording, data=data and shared(data), folder=shared(own), force=force) for own in folders]
+    failed = False
+    with running(scheduler, list(zip(builds, inputs, strict=True))) as results:
+        for own, folder, result in zip(inputs, folders, results, strict=True):
+            try:
+                with _showing() as show:
+                    result(show)
+                advice = f"; use it with cache={str(folder)!r}" if output else ""
+                say(f"The cache of {own.name} is ready in {folder}{advice}")
+            except SensorioError as error:
+                if len(inputs) == 1:
+                    raise
+                say(str(error), "error")
+                failed = True
     if failed:
         raise typer.Exit(1)
-
-
-def _cache_recording(path: Path, data: Path | None, folder: Path, show: Show, *, force: bool) -> None:
-    """Images are cached as the sample's inputs take them, which making those inputs does."""
-    from sensorio.recording.assembly import Assembly
-    from sensorio.recording.cache import open_cached
-    from sensorio.recording.load_recording import load_recording
-    from sensorio.recording.sampler import Sampler
-    from sensorio.recording.source_labels import with_labels
-
-    plan = load_recording(path, data)
-    opened = open_cached(plan.sources, folder, show, force=force)
-    images = [name for name, own in opened.items() if own.kind == "images"]
-    taken = {name for own in plan.sample.inputs.values() for name in own.streams} if plan.sample else set()
-    for name in (name for name in images if name not in taken):
-        say(f"{name}: no input of the sample takes its images, so they are not cached")
-    if taken.intersection(images):
-        Sampler.of_recording(Assembly(plan, with_labels(plan.sources, opened)))
 
 
 @contextlib.contextmanager

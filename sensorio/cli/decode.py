@@ -11,15 +11,26 @@ import typer
 
 from sensorio.base.atomic import atomic, check_output
 from sensorio.base.errors import UsageError, listing, plural
-from sensorio.cli.inputs import ForceOption, PortOption, Reading, SpecOption, TimeOption, open_file, time_choice
+from sensorio.cli.inputs import (
+    ForceOption,
+    PortOption,
+    Reading,
+    SchedulerOption,
+    SpecOption,
+    TimeOption,
+    open_file,
+    time_choice,
+)
 from sensorio.cli.terminal import data_output, say
 
 Format = enum.StrEnum("Format", "parquet csv jsonl npz")
 
 
 def decode(
+    context: typer.Context,
     files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="Logs, gzipped or not, or - for standard input.")
+        list[str],
+        typer.Argument(metavar="FILE...", help="Logs or their URLs, gzipped or not, or - for standard input."),
     ],
     output: Annotated[
         str,
@@ -48,11 +59,13 @@ def decode(
     stop: Annotated[str | None, typer.Option("--to", metavar="TIME", help="Only rows up to this time.")] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail, and write nothing, if any byte is skipped.")] = False,
     force: ForceOption = False,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Write a log's tables as Parquet, CSV, JSON Lines or npz.
 
     Several inputs are appended to one another, with a `file` column.
     """
+    from sensorio.logs.locations import Location, is_url, locate
     from sensorio.logs.outputs import SUFFIXES, Tables, file_name, one_file
 
     path = Path(output)
@@ -60,9 +73,27 @@ def decode(
     in_folder = not by_suffix and output != "-"
     if by_suffix and chosen not in (None, by_suffix):
         raise typer.BadParameter(f"{output} would not hold {chosen}; change one of them", param_hint="--format")
-    sources = [Path(name) for name in (*files, spec) if name]
+    if scheduler is not None and "-" in (*files, output):
+        raise typer.BadParameter("a cluster cannot use standard input or output; name files", param_hint="--scheduler")
+    if is_url(output):
+        raise typer.BadParameter("only inputs may be URLs; give a path, and copy the result", param_hint="--output")
+    inputs = [
+        own
+        for name in files
+        for own in (locate(name) if scheduler is not None or is_url(name) else [Location(name, name)])
+    ]
+    files = [own.name for own in inputs]
+    sources = [Path(own.path) for own in inputs if not own.system] + ([Path(spec)] if spec else [])
+    between = (start, stop) if start or stop else None
+    fleet = None
+    if scheduler is not None:
+        from sensorio.dask.decoding import Batch
+        from sensorio.dask.pieces import Job
+        from sensorio.decode.selection import Choice
+
+        fleet = Batch(inputs, Job(spec, Choice(messages, columns, between), port, time_choice(time)), path)
     if output != "-":
-        check_output(path, force=force, inputs=sources)
+        check_output(path, force=force or bool(fleet and fleet.made_output()), inputs=sources)
     if in_folder and (
         path.is_file() or (path.suffix[1:].isalpha() and not path.is_dir() and not output.endswith(("/", "\\")))
     ):
@@ -77,21 +108,31 @@ def decode(
         scratch.mkdir(exist_ok=True)
         return (scratch / written[-1].name).open("wb")
 
+    only = messages[0] if messages and len(messages) == 1 and not in_folder else None
+    if fleet and scheduler is not None:
+        context.with_resource(fleet).run(scheduler, say, strict=strict)
+        if fleet.is_joined(kind):
+            say(f"{output} is up to date")
+            raise typer.Exit(int(fleet.failed))
     with contextlib.ExitStack() as stack:
         scratch = path if output == "-" else stack.enter_context(atomic(path))
         stream = data_output() if not by_suffix else stack.enter_context(scratch.open("wb"))
         tables = stack.enter_context(Tables(kind, open_in_folder if in_folder else one_file(stream), files))
-        only = messages[0] if messages and len(messages) == 1 and not in_folder else None
-        for number, file in enumerate(files):
-            with open_file(file) as source:
+        for number, own in enumerate(inputs):
+            if fleet:
+                tables.write(number, fleet.parts(number), only)
+                continue
+            with own.open() if is_url(own.name) else open_file(own.name) as source:
                 reading = Reading(source, spec, port, time_choice(time))
-                tables.write(number, reading.parts(messages, columns, (start, stop) if start or stop else None), only)
+                tables.write(number, reading.parts(messages, columns, between), only)
                 reading.announce_damage(strict=strict)
         if not tables.rows:
-            raise UsageError(
-                f"the input has only frames with no fields: {listing(reading.report.counts)}; nothing was written"
-            )
+            counted = fleet.counted() if fleet else reading.report.counts
+            raise UsageError(f"the input has only frames with no fields: {listing(counted)}; nothing was written")
     if output != "-":
         say(f"Wrote {plural(tables.rows.total(), 'row')} in {plural(len(tables.rows), 'table')} to {output}")
     if in_folder and (older := sorted(old.name for old in path.glob(f"*.{kind}") if old not in written)):
         say(f"{output} also holds files that are not from this run: {listing(older, 6)}", "warning")
+    if fleet:
+        fleet.note_joined(kind, written if in_folder else [path])
+        raise typer.Exit(int(fleet.failed))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sensorio.base.errors import DecodeError
+from sensorio.base.errors import DecodeError, UsageError
 from sensorio.base.text import printable
 from sensorio.cli.terminal import say
 
@@ -40,12 +40,22 @@ TimeOption = Annotated[
 ]
 ForceOption = Annotated[bool, typer.Option("--force", help="Replace an existing output.")]
 
+SchedulerOption = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Work on the Dask cluster at this address, and skip what an earlier run did."),
+]
+
 _PATIENCE = 0.5
 
 
 def open_file(file: str) -> contextlib.AbstractContextManager[Source]:
+    from sensorio.logs.locations import is_url, locate
     from sensorio.logs.sources import open_source
 
+    if is_url(file):
+        if len(found := locate(file)) > 1:
+            raise UsageError(f"{file} matches {len(found):,} files; name one")
+        return found[0].open()
     return open_source(sys.stdin.buffer if file == "-" else file)
 
 

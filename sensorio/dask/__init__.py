@@ -1,1 +1,10 @@
-"""Decoding on Dask: many files, or ranges of one, on many cores or machines."""
+"""Decoding on many cores or machines. This is the only package that imports dask."""
+
+from sensorio.base.optional import require
+
+require("dask.dataframe", "dask")
+require("distributed", "dask")
+
+from sensorio.dask.frames import read  # noqa: E402
+
+__all__ = ["read"]

@@ -29,11 +29,11 @@ class FrameCutter:
 
     def __init__(self, spec: Spec, ledger: Ledger) -> None:
         self._plan, self._ledger = compiled(spec, ScanPlan), ledger
-        self._memory = self._plan.new_memory()
+        self.memory = self._plan.new_memory()
 
     def cut(self, data: Array, start: int, final: bool) -> tuple[dict[str, Parts], int]:
         """Give each message's rows, and where the bytes begin that must wait for more data."""
-        found, end = find_frames(self._plan, data, start, final, self._memory)
+        found, end = find_frames(self._plan, data, start, final, self.memory)
         parts: dict[str, list[Parts]] = {}
         for kind, rows in found.items():
             route = self._plan.routes.get(kind)
@@ -97,7 +97,7 @@ class RecordCutter:
 
     def __init__(self, spec: Spec, ledger: Ledger) -> None:
         self._message, self._plan, self._ledger = spec.record, plan_of(spec.record), ledger
-        self._lost = False
+        self.memory = np.zeros(1, bool)  # Whether a damaged count has lost the rest of the input.
 
     def cut(self, data: Array, start: int, final: bool) -> tuple[dict[str, Parts], int]:
         """Give the records, and where the bytes begin that must wait for more data."""
@@ -106,10 +106,10 @@ class RecordCutter:
             rows = Rows((len(data) - start) // size, base=start, stride=size)
             end, reason = start + rows.count * size, CUT_RECORD
         else:
-            rows = Rows() if self._lost else self._plan.rows_in(data, np.array([start]), np.array([len(data)]))[0]
+            rows = Rows() if self.memory[0] else self._plan.rows_in(data, np.array([start]), np.array([len(data)]))[0]
             end, reason = start + int(rows.sizes.sum()), LOST_RECORD
-            self._lost |= len(data) - end >= MAX_SIZE
-        if (final or self._lost) and end < len(data):
+            self.memory |= len(data) - end >= MAX_SIZE
+        if (final or self.memory[0]) and end < len(data):
             self._ledger.skip(end, len(data) - end, reason)
             end = len(data)
         rows = self._sound(data, rows)

@@ -56,8 +56,8 @@ class Decoder:
         choice = choice or Choice(None, None)
         if choice.names_something:
             choice.check(compiled(spec, _all_columns))
-        self.name, self.spec, self._ledger = spec.name, spec, Ledger()
-        self.tabulator = Tabulator(choice, self._ledger)
+        self.name, self.spec, self.ledger = spec.name, spec, Ledger()
+        self.tabulator = Tabulator(choice, self.ledger)
         self.restart()
         self._header: dict[str, Any] | None = None if spec.header else {}
         self._asked = {spec.message(name).name for name in choice.named or ()} | (
@@ -69,7 +69,7 @@ class Decoder:
         used = self._read_header(data, final)
         found: dict[str, Parts] = {}
         if self._header is not None:
-            found, used = self._cutter.cut(data, used, final)
+            found, used = self.cutter.cut(data, used, final)
         present = [
             (message, found.get(name) or no_rows(message))
             for name, message in self.spec.messages.items()
@@ -77,12 +77,12 @@ class Decoder:
         ]
         tables = self.tabulator.tables(data, present)
         if cut_off:
-            self._ledger.skip(used, 0, cut_off)
-        return Log(tables, self._ledger.close(used, final or not self._whole_gaps), self._header), used
+            self.ledger.skip(used, 0, cut_off)
+        return Log(tables, self.ledger.close(used, final or not self._whole_gaps), self._header), used
 
     def restart(self) -> None:
         """Forget the bytes so far, since what comes next does not continue them. Row numbers and clocks run on."""
-        self._cutter = (FrameCutter if self.spec.framings else RecordCutter)(self.spec, self._ledger)
+        self.cutter = (FrameCutter if self.spec.framings else RecordCutter)(self.spec, self.ledger)
 
     def _read_header(self, data: Array, final: bool) -> int:
         header = self.spec.header
@@ -90,7 +90,7 @@ class Decoder:
             return 0
         if len(data) < header.size:
             if final and len(data):
-                self._ledger.skip(0, len(data), CUT_HEADER)
+                self.ledger.skip(0, len(data), CUT_HEADER)
             return len(data) if final else 0
         plan = TablePlan("header", header)
         columns = read_columns(data, plan, Parts(Rows(1, stride=header.size)), plan.columns)

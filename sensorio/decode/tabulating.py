@@ -35,13 +35,13 @@ class Tabulator:
     def __init__(self, choice: Choice, ledger: Ledger) -> None:
         self.choice, self._ledger = choice, ledger
         self.arrival: Callable[[Array], Array] | None = None
-        self._rows_before: Counter[str] = Counter()
-        self._unwrappers: dict[object, Unwrapper] = {}
+        self.rows_before: Counter[str] = Counter()
+        self.unwrappers: dict[object, Unwrapper] = {}
         self._followed: set[object] = set()
 
     def follow(self, messages: Iterable[Message]) -> None:
         """A wrap can show in any message on a wanted one's clock, so those get their time read even when not wanted."""
-        self._followed |= {_wrapping_clock(message) for message in messages}
+        self._followed |= {wrapping_clock(message) for message in messages}
 
     def wanted(self, message: Message) -> bool:
         named = self.choice.named
@@ -55,7 +55,7 @@ class Tabulator:
         found = [
             (m, parts)
             for m, parts in found
-            if self.wanted(m) or (_wrapping_clock(m) and _wrapping_clock(m) in self._followed)
+            if self.wanted(m) or (wrapping_clock(m) and wrapping_clock(m) in self._followed)
         ]
         between = self.choice.between
         # Without a time range, the time's fields and the wanted ones are read in one pass. With one, the time is first.
@@ -110,19 +110,19 @@ class Tabulator:
                 note = f"{message.name}: the time is too large to be right, and is left missing"
                 self._ledger.notes[note] += too_large
                 if message.time.period:
-                    clock = _wrapping_clock(message)
-                    self._unwrappers.setdefault(clock, Unwrapper(message.time.period))
+                    clock = wrapping_clock(message)
+                    self.unwrappers.setdefault(clock, Unwrapper(message.time.period))
                     wrapping[clock].append((times[message.name], parts.rows.starts))
         for clock, tables in wrapping.items():
-            self._unwrappers[clock].apply(tables)
+            self.unwrappers[clock].apply(tables)
         return times
 
     def _family(
         self, data: Array, plan: TablePlan, parts: Parts, columns: dict[str, Column], time: Array | None,
         clock: str | None, parent: Array | None = None, after: dict[str, Column] | None = None,
     ) -> Iterator[Table]:  # fmt: skip
-        first, count = self._rows_before[plan.name], parts.rows.count
-        self._rows_before[plan.name] += count
+        first, count = self.rows_before[plan.name], parts.rows.count
+        self.rows_before[plan.name] += count
         if (names := self.choice.columns(plan)) is not None:
             link = {} if parent is None else {PARENT: Column(parent)}
             yield Table(
@@ -143,9 +143,9 @@ class Tabulator:
                             len(parents),
                             None if time is None else time[parents],
                             clock,
-                            self._rows_before[table],
+                            self.rows_before[table],
                         )
-                        self._rows_before[table] += len(parents)
+                        self.rows_before[table] += len(parents)
             if any(
                 self.choice.columns(member) is not None for member in child.family() if member.name not in child.cases
             ):
@@ -171,7 +171,7 @@ def no_rows(message: Message) -> Parts:
     )
 
 
-def _wrapping_clock(message: Message) -> object:
+def wrapping_clock(message: Message) -> object:
     """Identify the counter behind a wrapping time. Messages share one only if they name the same clock."""
     time = message.time
     return time and time.period and (time.clock or (message.name,), time.period, time.zero)

@@ -1,0 +1,80 @@
+"""Reach a `distributed` cluster, and bring its tasks' errors, warnings and news back to the caller."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from typing import Any, TypeVar
+
+from distributed import Client
+
+from sensorio.base.errors import DecodeError, FileError, SensorioError, SensorioWarning, warn
+from sensorio.recording.cache_building import Progress, Show
+
+Built = TypeVar("Built")
+
+_ONE_LISTENER = threading.Lock()
+"""Catching warnings changes the whole process, so the threads of a worker take turns."""
+
+
+@contextlib.contextmanager
+def connect(address: str) -> Iterator[Any]:
+    try:
+        if not address.strip():  # An unset shell variable must not start a cluster.
+            raise ValueError("the address is empty")
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        advice = "give the address that 'dask scheduler' prints, such as tcp://HOST:8786"
+        raise FileError(f"cannot reach a Dask scheduler at '{address}' ({error}); {advice}") from error
+    with client:
+        if not client.nthreads():
+            warn(f"the scheduler at {address} has no workers; waiting for some")
+        yield client
+
+
+def result_of(future: Any, name: str) -> Any:
+    """Whatever ends a task, such as the death of every worker that tried it, is an error of its input alone."""
+    try:
+        return future.result()
+    except SensorioError:
+        raise
+    except (Exception, CancelledError) as error:
+        problem = (
+            f"its task failed on the cluster ({type(error).__name__}: {error}); see the workers' logs, and run again"
+        )
+        raise DecodeError(problem, file=name) from error
+
+
+def submit(client: Any, build: Callable[[Show], Built], name: str) -> Callable[[Show], Built]:
+    """Start a build, and give a function that waits for it and then repeats what it said."""
+    future = client.submit(_listened_to, build, pure=False)
+
+    def finish(show: Show) -> Built:
+        news, heard, result = result_of(future, name)
+        for step in news:
+            show(step)
+        for text, category in heard:
+            warn(text, category)
+        if isinstance(result, SensorioError):
+            raise result
+        built: Built = result
+        return built
+
+    return finish
+
+
+def _listened_to(build: Callable[[Show], object]) -> tuple[list[Progress], list[tuple[str, type[Warning]]], object]:
+    news: list[Progress] = []
+    with _ONE_LISTENER, warnings.catch_warnings(record=True, action="always", category=SensorioWarning) as heard:
+        try:
+            result = build(lambda step: None if step.unit else news.append(step))
+        except SensorioError as error:
+            result = error
+    return (
+        news,
+        [(str(own.message), own.category) for own in heard if issubclass(own.category, SensorioWarning)],
+        result,
+    )

@@ -1,0 +1,203 @@
+"""`read`: one table of many inputs as a lazy Dask DataFrame."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import dask.dataframe as dd
+import distributed
+import numpy as np
+import pandas as pd
+from dask.dataframe.dispatch import concat
+from dask.dataframe.utils import clear_known_categories
+from dask.delayed import delayed
+
+from sensorio.base.errors import DamageWarning, DecodeError, SensorioError, SensorioWarning, UsageError, listing
+from sensorio.dask.pieces import BLOCKSIZE, Job, Verdict, Whole, block_bytes, constant, split
+from sensorio.decode.log import Log, gaps_of
+from sensorio.decode.selection import Between, Choice, Names
+from sensorio.decode.table import Table
+from sensorio.logs.damage import OnDamage, announce
+from sensorio.logs.locations import Location, locate
+from sensorio.logs.reading import check_on_damage, parts_of
+from sensorio.logs.ros.timing import TimeChoice
+from sensorio.spec.loader import SpecLike
+from sensorio.spec.model import Spec
+
+_SAMPLE = 1 << 18
+
+
+def read(
+    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    spec: SpecLike | None = None,
+    *,
+    message: str | None = None,
+    columns: Names | None = None,
+    blocksize: int | str | None = BLOCKSIZE,
+    on_damage: OnDamage = "warn",
+    between: Between | None = None,
+    port: int | None = None,
+    time: TimeChoice = None,
+    storage_options: Mapping[str, Any] | None = None,
+    report: bool = False,
+) -> Any:
+    """Give one table of the inputs as a lazy Dask DataFrame, with the rows and columns of `Table.to_pandas`.
+
+    The index, like `parent`, counts the rows of each file. With several files, a `file` column tells them apart.
+    The arguments that are not listed are those of `sensorio.read_table`.
+
+    Args:
+        paths: A path, a pattern or an fsspec URL, or a list of those.
+        spec: As for `sensorio.read`.
+        message: The table. It may be left out if the first file has only one.
+        columns: The columns to make.
+        blocksize: The bytes of input in a partition, such as "64 MiB". None keeps files whole.
+        on_damage: With "raise", skipped bytes and bad files are errors. Otherwise a bad file gives a DamageWarning
+            and no rows, and with "warn" skipped bytes give one too.
+        between: Keep only the rows from a start to a stop.
+        port: For pcaps, the UDP port.
+        time: For ROS bags, the kind of time.
+        storage_options: Arguments for the file system of the URLs.
+        report: Give a pair: the frame, and a lazy frame of `file`, `offset`, `length` and `reason`, with a row for
+            each gap and one with no length for each bad file.
+    """
+    check_on_damage(on_damage)
+    if not isinstance(message, str | None):
+        raise UsageError(f"message is {message!r}; give one name, and call read again for another table")
+    step, locations = block_bytes(blocksize), locate(paths, storage_options)
+    job = Job(spec, Choice(message, columns, between), port, time).portable()
+    name, sample = _sample(locations, job, message)
+    job = Job(job.spec, Choice(name, columns, between), port, time)
+    names = list(dict.fromkeys(location.name for location in locations))
+    files = pd.CategoricalDtype(names) if len(locations) > 1 else None
+    shared = constant(shape := _Shape(name, sample, files))
+    partitions, problems = [], []
+    for location in locations:
+        pieces, verdict = split(location, job, step, _Shape(name, sample, None).frame)
+        told = delayed(_tell)(verdict, on_damage)
+        partitions += [delayed(_Shape.finish)(shared, piece, constant(location.name), told) for piece in pieces]
+        problems.append(delayed(_problems)(constant(location.name), verdict))
+    with dask.config.set({"dataframe.convert-string": False}):  # Text keeps the type that `to_pandas` gives it.
+        meta = shape.finish(None, names[0])
+        meta = clear_known_categories(meta, list(sample.select_dtypes("category")))
+        frame = dd.from_delayed(partitions, meta, prefix="sensorio-read", verify_meta=False)
+        return (frame, dd.from_delayed(problems, _problems("", Verdict()), verify_meta=False)) if report else frame
+
+
+def _sample(locations: list[Location], job: Job, message: str | None) -> tuple[str, pd.DataFrame]:
+    """Give the table's name and an empty frame of its types, from the first input that has it."""
+    errors: list[SensorioError] = []
+    for location in locations:
+        try:
+            found = _tables_in(Whole(location, job), message)
+        except SensorioError as error:
+            errors.append(error)
+            continue
+        names = [name for name in found if not any(name.startswith(f"{other}.") for other in found)]
+        if len(names) > 1:
+            raise UsageError(f"{location.name} has several tables; pass message= one of {listing(found)}")
+        return names[0], found[names[0]]
+    raise errors[0]
+
+
+def _tables_in(whole: Whole, message: str | None) -> dict[str, pd.DataFrame]:
+    """Read as far as it takes to meet the named table, or else to know that there is only one."""
+    found: dict[str, pd.DataFrame] = {}
+    with whole.opened() as (source, decoder):
+        for part in parts_of(source, decoder, _SAMPLE):
+            new = [name for name in part if message in (None, name) and name not in found]
+            found |= {name: _empty(part[name], decoder.spec) for name in new}
+            is_settled = message or (decoder.spec and len(decoder.spec.messages) == 1)
+            if (found and is_settled) or len({name.partition(".")[0] for name in found}) > 1:
+                break
+    if not found:
+        wanted = f"table '{message}'" if message else "table"
+        raise DecodeError(f"it has no {wanted}; check the spec", file=whole.location.name)
+    return found
+
+
+def _empty(table: Table, spec: Spec | None) -> pd.DataFrame:
+    """A table's time is nullable only if one is missing, so the spec must tell whether that is to be expected."""
+    frame = table.to_pandas().iloc[:0].copy()
+    if spec and table.time is not None and (time := (message := spec.message(table.name)).time):
+        leaves = message.struct.leaves | dict(message.header_columns)
+        if any(name not in leaves or leaves[name].field.meaning.missing for name, _ in time.terms):
+            return frame.astype({frame.columns[0]: "Int64"})
+    return frame
+
+
+@dataclass(frozen=True, eq=False)
+class _Shape:
+    """What all partitions share: the table's name, its types, and the names of the files if there are several."""
+
+    name: str
+    sample: pd.DataFrame
+    files: pd.CategoricalDtype | None
+
+    def frame(self, _: int, parts: Iterator[Log]) -> pd.DataFrame | None:
+        tables = [part[self.name] for part in parts if self.name in part and len(part[self.name])]
+        if not tables:
+            return None
+        frames = [self._typed(table.to_pandas()) for table in tables]
+        frame: pd.DataFrame = concat(frames, ignore_index=True) if len(frames) > 1 else frames[0]
+        return frame.set_axis(pd.RangeIndex(tables[0].first_row, tables[0].first_row + len(frame)))
+
+    def _typed(self, frame: pd.DataFrame) -> pd.DataFrame:
+        found, wanted = ([(name, _kind(kind)) for name, kind in own.dtypes.items()] for own in (frame, self.sample))
+        if found != wanted:
+            other = (
+                listing(dict.fromkeys(str(name) for name, _ in sorted(set(found) ^ set(wanted))), 6) or "their order"
+            )
+            raise DecodeError(f"'{self.name}' has other columns than in the first file ({other}); read it by itself")
+        # A missing value that nothing foretold keeps its nullable type, since no number may stand in for it.
+        changes = {
+            name: kind
+            for name, kind in self.sample.dtypes.items()
+            if kind != frame[name].dtype
+            and kind != "category"
+            and not (isinstance(kind, np.dtype) and frame[name].hasnans)
+        }
+        return frame.astype(changes) if changes else frame
+
+    def finish(self, frame: pd.DataFrame | None, file: str, _told: None = None) -> pd.DataFrame:
+        frame = (self.sample if frame is None else frame).copy(deep=False)
+        if self.files is not None:
+            name = "file"
+            while name in frame:
+                name += "_"
+            codes = np.full(len(frame), self.files.categories.get_loc(file))
+            frame.insert(0, name, pd.Series(pd.Categorical.from_codes(codes, dtype=self.files), frame.index))
+        return frame
+
+
+def _kind(dtype: Any) -> str:
+    return str(getattr(dtype, "numpy_dtype", dtype))
+
+
+def _tell(verdict: Verdict, on_damage: OnDamage) -> None:
+    """On a worker, `distributed.warn` hands the warning to the client. Anywhere else it just warns."""
+    for text in verdict.warnings:
+        distributed.warn(text, SensorioWarning)
+    if verdict.failure:
+        if on_damage == "raise":
+            raise verdict.failure
+        distributed.warn(f"{str(verdict.failure).rstrip('.')}. The file gives no rows.", DamageWarning)
+    elif verdict.damage and on_damage == "raise":
+        announce(verdict.damage, on_damage, "")
+    elif verdict.damage and on_damage == "warn":
+        distributed.warn(f"{verdict.damage} Pass report=True to list the gaps.", DamageWarning)
+
+
+def _problems(file: str, verdict: Verdict) -> pd.DataFrame:
+    rows: list[tuple[Any, ...]] = []
+    if verdict.failure:
+        rows = [(file, getattr(verdict.failure, "offset", None), None, str(verdict.failure))]
+    elif verdict.report:
+        gaps = gaps_of(verdict.report)
+        rows = [(file, offset, length, gaps.reasons[code]) for offset, length, code in gaps.rows.tolist()]
+    types = {"file": "str", "offset": "Int64", "length": "Int64", "reason": "str"}
+    return pd.DataFrame(rows, columns=list(types), dtype=object).astype(types)

@@ -1,0 +1,164 @@
+"""Decode byte ranges of one input apart from each other, with the result of one pass. This module does no I/O.
+
+A range is a chunk as `iter_read` would feed it, and a `Carry` is all that one chunk leaves to the next. To learn the
+carries without going through the ranges in turn, each is surveyed from a guess: where a scan of the bytes just before
+it comes to rest. A survey counts only if the range before it truly ends in that state. Otherwise it is made again.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+
+import numpy as np
+
+from sensorio.base.times import NO_TIME
+from sensorio.decode.arrays import Array
+from sensorio.decode.decoder import Decoder
+from sensorio.decode.kernels.wraps import count_wraps
+from sensorio.decode.ledger import Ledger
+from sensorio.decode.log import Log, Report, gaps_of
+from sensorio.decode.selection import Choice
+from sensorio.decode.tabulating import wrapping_clock
+from sensorio.decode.timing import Unwrapper
+from sensorio.spec.model import Spec
+
+LEAD_IN = 1 << 18
+"""The bytes before a range from which its carry is guessed."""
+
+_NEVER_READ = (NO_TIME, 0)
+
+
+@dataclass(frozen=True)
+class Carry:
+    """Where decoding goes on, what the cutter remembers, each table's rows, and each clock's last time and wraps."""
+
+    position: int = 0
+    memory: bytes = b""
+    rows: Counter[str] = field(default_factory=Counter)
+    clocks: dict[object, tuple[int, int]] = field(default_factory=dict)
+
+
+class _Watched(Unwrapper):
+    """Also sums up its one chunk, so that the wraps after it can be told for any state before it."""
+
+    def __init__(self, period: Fraction, state: tuple[int, int]) -> None:
+        super().__init__(period)
+        self.state[:] = state
+        self._seen: tuple[int, int, int, int] | None = None
+
+    def apply(self, tables: Sequence[tuple[Array, Array]]) -> None:
+        times = np.concatenate([times for times, _ in tables])
+        if len(tables) > 1:
+            times = times[np.argsort(np.concatenate([starts for _, starts in tables]), kind="stable")]
+        if len(times := times[times != NO_TIME]):
+            # The count never goes below zero, so from w it ends at max(w + net, least).
+            least, net = (self._count(times, (NO_TIME, start)) - start for start in (0, len(times)))
+            self._seen = int(times[0]), int(times[-1]), net, least
+        super().apply(tables)
+
+    def after(self, state: tuple[int, int]) -> tuple[int, int]:
+        if self._seen is None:
+            return state
+        first, last, net, least = self._seen
+        return last, max(self._count(np.array([first]), state) + net, least)
+
+    def _count(self, times: Array, state: tuple[int, int]) -> int:
+        own = np.array(state, np.int64)
+        count_wraps(times, self._half, own, np.empty(len(times), np.int64))
+        return int(own[1])
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a range holds if it starts at `start`. The rows of `end` are the range's own."""
+
+    start: Carry
+    end: Carry
+    clocks: dict[object, _Watched]
+    report: Report
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """An input of `size` bytes, cut every `step` bytes after its header. `fetch` gives those from a start to a stop."""
+
+    spec: Spec
+    choice: Choice
+    size: int
+    step: int
+    fetch: Callable[[int, int], Array]
+
+    @property
+    def count(self) -> int:
+        return max(1, -(-(self.size - self._header) // self.step))
+
+    def decode(self, number: int, carry: Carry) -> Log:
+        """Give the tables of a range. A gap that straddles a cut is whole only in the report of `reconcile`."""
+        decoder = self._decoder(self.choice, carry)
+        for clock, period in self._periods().items():
+            unwrapper = decoder.tabulator.unwrappers[clock] = Unwrapper(period)
+            unwrapper.state[:] = carry.clocks.get(clock, _NEVER_READ)
+        return self._feed(decoder, number, carry)[0]
+
+    def guess(self, number: int) -> Survey | None:
+        """Survey a range without knowing those before it. Records of varying size give nothing to guess from."""
+        if not number:
+            return self._survey(0, Carry())
+        if not self.spec.framings and self.spec.record.struct.repeats:
+            return None
+        skipped = max(0, number * self.step - LEAD_IN)
+        lead = Carry(self._header + skipped - (0 if self.spec.framings else skipped % self.spec.size))
+        return self._survey(number, self._feed(self._decoder(Choice([], None), lead), number - 1, lead)[1])
+
+    def reconcile(self, guesses: Sequence[Survey | None]) -> tuple[list[Carry], Report]:
+        """Give the true carry into each range, and the report of the whole input."""
+        carries, ledger = [Carry()], Ledger()
+        # Which rows are within a time range depends on the wraps before them.
+        trusted = not (self.choice.between and self._periods())
+        for number, survey in enumerate(guesses):
+            carry = carries[-1]
+            if not (survey and (trusted or not number) and survey.start == Carry(carry.position, carry.memory)):
+                survey = self._survey(number, carry)
+            clocks = {clock: own.after(carry.clocks.get(clock, _NEVER_READ)) for clock, own in survey.clocks.items()}
+            carries.append(replace(survey.end, rows=carry.rows + survey.end.rows, clocks=clocks))
+            gaps = gaps_of(survey.report)
+            for code, reason in enumerate(gaps.reasons):
+                rows = gaps.rows[gaps.rows[:, 2] == code]
+                ledger.skip(rows[:, 0], rows[:, 1], reason)
+            ledger.counts.update(survey.report.counts)
+        return carries[:-1], ledger.close(self.size, True)
+
+    @property
+    def _header(self) -> int:
+        return self.spec.header.size if self.spec.header else 0
+
+    def _periods(self) -> dict[object, Fraction]:
+        return {wrapping_clock(m): m.time.period for m in self.spec.messages.values() if m.time and m.time.period}
+
+    def _survey(self, number: int, carry: Carry) -> Survey:
+        choice = Choice(self.choice.named, [], self.choice.between)
+        decoder = self._decoder(choice, replace(carry, rows=Counter()))
+        clocks = {
+            clock: _Watched(period, carry.clocks.get(clock, _NEVER_READ)) for clock, period in self._periods().items()
+        }
+        decoder.tabulator.unwrappers.update(clocks)
+        log, end = self._feed(decoder, number, carry)
+        return Survey(carry, replace(end, rows=decoder.tabulator.rows_before), clocks, log.report)
+
+    def _decoder(self, choice: Choice, carry: Carry) -> Decoder:
+        decoder = Decoder(self.spec, choice, whole_gaps=False)
+        if carry.position and self._header:
+            decoder.feed(self.fetch(0, self._header), False)
+        if carry.memory:
+            memory = decoder.cutter.memory
+            memory[:] = np.frombuffer(carry.memory, memory.dtype).reshape(memory.shape)
+        decoder.ledger.offset, decoder.tabulator.rows_before = carry.position, carry.rows.copy()
+        return decoder
+
+    def _feed(self, decoder: Decoder, number: int, carry: Carry) -> tuple[Log, Carry]:
+        stop = min(self.size, self._header + (number + 1) * self.step)
+        log, used = decoder.feed(self.fetch(carry.position, stop), stop == self.size)
+        return log, Carry(carry.position + used, decoder.cutter.memory.tobytes())
