@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sensorio.base.atomic import atomic, check_output
-from sensorio.base.errors import SensorioError, SensorioWarning, UsageError, plural
+from sensorio.base.errors import DamageWarning, SensorioError, SensorioWarning, UsageError, plural
 from sensorio.base.optional import require
 from sensorio.cli.inputs import ForceOption, PortOption, Reading, SpecOption, TimeOption, open_file, time_choice
 from sensorio.cli.terminal import say
@@ -68,7 +68,9 @@ def report(
             _refuse(file, "a pcap", time=time)
         else:
             _add_log(page, survey, source, spec, port, times)
-    page.problems[:0] = dict.fromkeys(str(own.message) for own in caught if issubclass(own.category, SensorioWarning))
+    heard = {str(own.message): own.category for own in caught if issubclass(own.category, SensorioWarning)}
+    page.problems[:0] = [text for text, kind in heard.items() if kind is DamageWarning]
+    page.problems += [text for text, kind in heard.items() if kind is not DamageWarning]
     with atomic(output) as scratch:
         scratch.write_text(page.html(), encoding="utf-8", newline="\n")
     say(f"Wrote {output}: {page.verdict}")
@@ -143,6 +145,10 @@ def _add_log(
     if error := describe(account, reading.spec, source):
         first = when(damage[0], beside.summary.clock) if beside and damage[0].gap.offset == error.offset else ""
         page.problems.append(f"Damage at byte {error.offset:,}{first and f', {first}'}: {error.message}")
+    if reading.name == "ulog" and (dropouts := survey.streams.get("dropouts")) and dropouts.summary.rows:
+        page.problems.append(
+            f"The logger fell behind and lost data {plural(dropouts.summary.rows, 'time')}; see dropouts."
+        )
     add_log(page, survey, account, damage)
     if bag and source.path:
         _add_cloud_topics(page, source.path)

@@ -25,6 +25,11 @@ class Placed:
     before: int | None = None
     after: int | None = None
 
+    @property
+    def end(self) -> int:
+        """Read up to here, a decoder has had its look past the row before, and has none of the row after."""
+        return self.gap.offset + self.gap.length
+
 
 def spread(gaps: Gaps) -> list[Placed]:
     """Give all the gaps, or of very many, the largest in each stretch of the input."""
@@ -38,14 +43,14 @@ def spread(gaps: Gaps) -> list[Placed]:
 
 def place(source: Source, decoder: Feedable, table: str, damage: list[Placed]) -> None:
     """Fill in the times of `table` around each gap. The source is at its start."""
-    ahead, waiting, last = damage[::-1], list[Placed](), None
-    for position, part in _parts(source, decoder, [own.gap.offset for own in ahead]):
+    ahead, waiting, last = sorted(damage, key=lambda own: -own.end), list[Placed](), None
+    for position, part in _parts(source, decoder, [own.end for own in ahead]):
         times = part[table].time if table in part else None
         if times is not None and len(times := times[times != NO_TIME]):
             while waiting:
                 waiting.pop().after = int(times[0])
             last = int(times[-1])
-        while ahead and ahead[-1].gap.offset <= position:
+        while ahead and ahead[-1].end <= position:
             ahead[-1].before = last
             waiting.append(ahead.pop())
         if not (ahead or waiting):

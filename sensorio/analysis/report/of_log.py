@@ -25,6 +25,7 @@ def add_log(page: Page, survey: Survey, report: Report, damage: Sequence[Placed]
     """Add all the sections, from a finished survey."""
     beside = landmark(survey)
     clock = beside.summary.clock if beside else None
+    page.problems += [f"{note} ({plural(count, 'time')})" for note, count in report.notes.items() if "no row" in note]
     add_problems(page, survey)
     add_timelines(page, survey, damage, clock)
     if len(gaps := gaps_of(report)):

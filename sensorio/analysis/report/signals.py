@@ -11,9 +11,10 @@ from sensorio.analysis.report.plots import Axis, line_of, signal_plot
 from sensorio.analysis.report.rhythm import between
 from sensorio.analysis.report.survey import MOST_ELEMENTS, Signal, Stream, Survey
 from sensorio.analysis.report.timeline import faults
-from sensorio.analysis.report.timing import axis_of
+from sensorio.analysis.report.timing import axis_of, leaves
 from sensorio.base.errors import listing, plural
 from sensorio.base.markup import Html, shortened, table, tag
+from sensorio.base.times import tick
 
 MOST_PLOTS, MOST_CHOSEN_PLOTS = 100, 300
 
@@ -28,7 +29,9 @@ def add_signals(page: Page, survey: Survey) -> None:
     ]
     plotted = {rank[-2:] for rank in sorted(ranked)[: MOST_CHOSEN_PLOTS if survey.chosen else MOST_PLOTS]}
     for stream in streams:
-        axis = axis_of(stream)
+        # Along time, rows whose time is far off or missing do not show.
+        along_time = stream.summary.timed > 0.9 * stream.summary.rows and not leaves(stream, axis_of(stream))
+        axis = axis_of(stream) if along_time else None
         plots = [_plot(stream, own, axis) for own in stream.signals.values() if (stream.name, own.name) in plotted]
         rest = f"Not summarised: {listing(stream.unfollowed)}." if stream.unfollowed else ""
         values = table(("column", "unit", ">lowest", ">highest", ">missing", "note"), _values(stream), 3000)
@@ -38,7 +41,7 @@ def add_signals(page: Page, survey: Survey) -> None:
     signals = [signal for stream in streams for signal in stream.signals.values()]
     omissions = {
         "for want of room; choose with --message and --column": len(ranked) - len(plotted),
-        "since their value never changes": len(signals) - len(ranked),
+        "since they never change, or only repeat the time": len(signals) - len(ranked),
         "since they are text or dates, or come after thousands of others": sum(len(own.unfollowed) for own in streams),
     }
     page.left_out += [f"No plot of {plural(count, 'column')}, {why}." for why, count in omissions.items() if count]
@@ -51,7 +54,11 @@ def add_signals(page: Page, survey: Survey) -> None:
 
 
 def _worth_a_plot(stream: Stream, *, chosen: bool) -> Iterator[Signal]:
-    return (own for own in stream.signals.values() if chosen or own.varies or _faults(stream, own))
+    return (
+        own
+        for own in stream.signals.values()
+        if chosen or (own.varies and not _is_the_time(own)) or _faults(stream, own)
+    )
 
 
 def _faults(stream: Stream, signal: Signal) -> list[str]:
@@ -62,17 +69,26 @@ def _faults(stream: Stream, signal: Signal) -> list[str]:
     ]
 
 
+def _is_the_time(signal: Signal) -> bool:
+    step = float(tick(signal.meaning.unit or "") or 0)
+    return bool(step) and all(
+        np.allclose(own.values, own.times / step, rtol=1e-14, atol=1e-6) for own in signal.traces.values()
+    )
+
+
 def _is_a_clock(signal: Signal) -> bool:
     """A column that only ever rises, as a time or a counter does, shows little."""
     return all((np.diff(np.clip(own.values, -1e300, 1e300)) > 0).all() for own in signal.traces.values())
 
 
-def _plot(stream: Stream, signal: Signal, axis: Axis) -> Html:
+def _plot(stream: Stream, signal: Signal, axis: Axis | None) -> Html:
+    """Plot along time, or with no `axis`, along the rows."""
     rows, before, after = stream.rhythm.long_steps()
-    breaks = rows[np.logical_or(*faults(stream)) | (between(before, after) < -(axis.high - axis.low) / 100)]
-    traces = list(signal.traces.values())
-    if stream.timed and not stream.rhythm.ends:  # No row has a time, so the rows' numbers stand in.
-        traces = [own.along_rows() for own in traces]
+    traces, breaks = list(signal.traces.values()), None
+    if axis:
+        breaks = rows[np.logical_or(*faults(stream)) | (between(before, after) < -(axis.high - axis.low) / 100)]
+    else:
+        traces, axis = [own.along_rows() for own in traces], Axis(0, stream.summary.rows - 1)
     wrong, name = _faults(stream, signal), shortened(signal.name, 200)
     plot = signal_plot([line_of(own, axis, breaks) for own in traces], axis, signal.meaning, name, flag=bool(wrong))
     keys = [
@@ -84,7 +100,7 @@ def _plot(stream: Stream, signal: Signal, axis: Axis) -> Html:
 
 def _values(stream: Stream) -> Iterator[tuple[str, ...]]:
     for signal in stream.signals.values():
-        names, note = dict(signal.meaning.enum), "; ".join(_faults(stream, signal))
+        names, note = dict(() if signal.meaning.scaled else signal.meaning.enum), "; ".join(_faults(stream, signal))
         for flat, trace in signal.traces.items():
             bounds = ("" if np.isnan(own) else names.get(int(own), f"{own:.10g}") for own in trace.bounds)
             yield flat, signal.meaning.unit or "", *bounds, f"{trace.missing:,}" if trace.missing else "", note

@@ -47,7 +47,6 @@ class Stream:
     """What is known of one table.
 
     Attributes:
-        timed: Its signals run along time, and not along row numbers.
         child: It repeats its parent's times, so it has no rhythm of its own.
         unfollowed: Chosen columns that have no signal: text, dates, and any beyond the limit on memory.
         polls: For a capture, the worst quality of each row.
@@ -56,7 +55,7 @@ class Stream:
 
     def __init__(self, name: str, table: Table) -> None:
         self.name, self.columns = name, table.columns
-        self.timed, self.child = table.time is not None, PARENT in table
+        self.child = PARENT in table
         self.summary, self.rhythm, self.polls = TableSummary(), Rhythm(), Trace()
         self.signals: dict[str, Signal] = {}
         self.unfollowed: list[str] = []
@@ -74,7 +73,7 @@ class Stream:
         first = self.summary.rows
         self.summary.add(table)
         times, columns = np.arange(first, first + len(table)) if table.time is None else table.time, columns_of(table)
-        if self.timed:
+        if table.time is not None:
             self.rhythm.add(times, first)
         for name, members in itertools.groupby(self._indices.values(), lambda member: member[0]):
             values, valid = columns[name].unmasked(), columns[name].valid()

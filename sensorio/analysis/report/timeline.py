@@ -11,6 +11,7 @@ from sensorio.analysis.report.damage import Placed
 from sensorio.analysis.report.plots import COLORS, RED, Axis, axes_for, label, rendered
 from sensorio.analysis.report.rhythm import between
 from sensorio.analysis.report.survey import Stream
+from sensorio.base.errors import plural
 from sensorio.base.markup import Html
 from sensorio.decode.arrays import Array
 from sensorio.decode.log import Gaps
@@ -51,7 +52,7 @@ def timeline(streams: Sequence[Stream], axis: Axis, damage: Sequence[Placed]) ->
         axes.set_yticks(range(len(names)), names)
         axes.set_ylim(len(names) - 0.4, -0.6)
         axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=len(_MARKS), frameon=False, borderaxespad=0)
-        return rendered(axes, f"Timeline of {len(streams)} streams")
+        return rendered(axes, f"Timeline of {plural(len(streams), 'stream')}")
 
 
 def _lane(stream: Stream, axis: Axis) -> list[tuple[Array, Array, Any]]:

@@ -27,9 +27,7 @@ def paced(survey: Survey) -> list[Stream]:
 
 
 def axis_of(stream: Stream) -> Axis:
-    if stream.rhythm.ends:
-        return Axis.of(stream.known_times(), stream.summary.clock)
-    return Axis(0, max(stream.summary.rows - 1, 0))
+    return Axis.of(stream.known_times(), stream.summary.clock)
 
 
 def add_problems(page: Page, survey: Survey) -> None:
@@ -62,11 +60,12 @@ def add_timelines(page: Page, survey: Survey, damage: Sequence[Placed] = (), dam
         page.left_out.append(f"The timeline has {len(shown)} of {len(streams):,} tables, those with faults first.")
     for clock in dict.fromkeys(own.summary.clock for own in shown):
         group = [own for own in streams if own in shown and own.summary.clock == clock]
-        axis = Axis.of(np.concatenate([own.known_times() for own in group]), clock)
+        running = [own for own in group if own.summary.timed > 1] or group  # A lone row is often from long before.
+        axis = Axis.of(np.concatenate([own.known_times() for own in running]), clock)
         placed = [own for own in damage if clock == damage_clock and (own.before, own.after) != (None, None)]
         page.add("Timeline", timeline(group, axis, placed))
-        if strays := [own.name for own in group if _leaves(own, axis)]:
-            page.add("Timeline", tag("p", f"Some times of {listing(strays, 8)} lie far outside this picture."))
+        if strays := [own.name for own in group if leaves(own, axis)]:
+            page.add("Timeline", tag("p", f"Some times of {listing(strays, 8)} lie outside this picture."))
     if crowded := [own.name for own in shown if max(own.count("jump"), own.count("backwards")) > MOST_STEPS]:
         page.left_out.append(
             f"Only the {MOST_STEPS:,} longest gaps and steps back of {listing(crowded, 8)} are marked."
@@ -75,7 +74,8 @@ def add_timelines(page: Page, survey: Survey, damage: Sequence[Placed] = (), dam
         page.add("Timeline", tag("p", f"With no times, and so no lane: {listing(untimed)}."))
 
 
-def _leaves(stream: Stream, axis: Axis) -> bool:
+def leaves(stream: Stream, axis: Axis) -> bool:
+    """Tell whether some of its times are outside a picture."""
     start, end = stream.summary.start, stream.summary.end
     return start is not None and end is not None and (start < axis.low or end > axis.high)
 
