@@ -73,7 +73,7 @@ class Follower:
             if file.exists():
                 assert yaml.safe_load(file.read_bytes()) == yaml.safe_load(text)
             file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(text, encoding="utf-8")
+            file.write_text(named[0] + text, encoding="utf-8")
         keys = set(re.findall(r"^(\w+):", text, re.MULTILINE))
         if keys & {"streams", "augment"}:
             omitted = {"sensorio": "sensorio: 1\n", "streams": "streams: {imu: imu.bin}\n"}
