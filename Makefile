@@ -8,7 +8,7 @@ demo: $(READY)
 	$(BIN)/sensorio demo
 
 test: $(READY)
-	$(BIN)/pytest -n 2 -q
+	$(BIN)/pytest -n 2 --dist worksteal -q
 
 fuzz: $(READY)
 	$(BIN)/python -m tests.fuzz $(ONLY) $(if $(TIME),--seconds $(TIME)) $(if $(COUNT),--count $(COUNT)) $(if $(SEED),--seed $(SEED)) $(if $(REPLAY),--replay $(REPLAY))
