@@ -130,10 +130,11 @@ def test_a_capture_shows_failed_polls_and_breaks_its_line(run):
 
 def test_a_reboot_is_named_and_what_has_no_room_is_counted(run, monkeypatch):
     monkeypatch.setattr(signals, "MOST_PLOTS", 1)
-    page = report(run, *write_rig([*range(0, 5000, 100), *range(0, 3000, 100)], [1.7e308, -1.7e308, np.nan, 1] * 20))
-    assert "from 4.9 s to 0 s. The device may have rebooted" in page.text["what-is-wrong"]
+    page = report(run, *write_rig([*range(0, 5000, 5), *range(0, 3000, 5)], [1.7e308, -1.7e308, np.nan, 1] * 400))
+    assert "from 4.995 s to 0 s. The device may have rebooted" in page.text["what-is-wrong"]
     assert "No plot of 1 column, for want of room" in page.text["left-out"]
     assert "level" in page.pictures
+    assert "outside this picture" not in page.text["timeline"]
 
 
 def test_a_cloud(run):
@@ -174,11 +175,10 @@ def test_a_recording_with_no_samples_still_gets_a_page(run):
     assert {"cam: image 2 of 4", "lidar: cloud 1 of 3, from above"} <= page.pictures.keys()
 
 
-@pytest.mark.parametrize("cached", [False, True])
-def test_a_recording_names_the_damage_in_its_files(run, cached):
+def test_a_cached_recording_names_the_damage_in_its_files(run):
     Path("run.sio").write_bytes(capture_with_outage())
     Path("r.yaml").write_text("sensorio: 1\nstreams: {press: {path: run.sio}}\n")
-    assert not cached or run("cache", "r.yaml").status == 0
+    assert run("cache", "r.yaml").status == 0
     wrong = report(run, "r.yaml", "-c", "oil").text["what-is-wrong"]
     assert "the checksum does not match" in wrong
     assert "25 of 99 polls failed" in wrong

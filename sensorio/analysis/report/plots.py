@@ -118,7 +118,8 @@ def signal_plot(lines: Sequence[tuple[Array, Array]], axis: Axis, meaning: Meani
         for (x, y), color in zip(lines, COLORS, strict=False):
             known = np.pad(~np.isnan(y), 1)
             y = np.where(known[1:-1], np.searchsorted(seen, y), np.nan) if named else y
-            axes.plot(x, y, color=color, linewidth=0.9, drawstyle="steps-post" if names else "default")
+            style, alpha = "steps-post" if names else "default", 0.7 if len(lines) > 1 else 1
+            axes.plot(x, y, color=color, linewidth=0.9, drawstyle=style, alpha=alpha)
             # A line does not show a point with no neighbour, and that may be the spike.
             dots = known[1:-1] & (~(known[:-2] | known[2:]) | (len(y) < 40))
             if dots.any():

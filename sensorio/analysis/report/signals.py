@@ -14,7 +14,7 @@ from sensorio.analysis.report.timeline import faults
 from sensorio.analysis.report.timing import axis_of, leaves
 from sensorio.base.errors import listing, plural
 from sensorio.base.markup import Html, shortened, table, tag
-from sensorio.base.times import tick
+from sensorio.base.times import SECOND, tick
 
 MOST_PLOTS, MOST_CHOSEN_PLOTS = 100, 300
 
@@ -29,9 +29,9 @@ def add_signals(page: Page, survey: Survey) -> None:
     ]
     plotted = {rank[-2:] for rank in sorted(ranked)[: MOST_CHOSEN_PLOTS if survey.chosen else MOST_PLOTS]}
     for stream in streams:
-        # Along time, rows whose time is far off or missing do not show.
+        # Along time, rows whose time is far off or missing do not show, and those after a reboot cover the others.
         along_time = stream.summary.timed > 0.9 * stream.summary.rows and not leaves(stream, axis_of(stream))
-        axis = axis_of(stream) if along_time else None
+        axis = axis_of(stream) if along_time and not stream.rhythm.steps.bounds[0] < -SECOND else None
         plots = [_plot(stream, own, axis) for own in stream.signals.values() if (stream.name, own.name) in plotted]
         rest = f"Not summarised: {listing(stream.unfollowed)}." if stream.unfollowed else ""
         values = table(("column", "unit", ">lowest", ">highest", ">missing", "note"), _values(stream), 3000)

@@ -15,7 +15,6 @@ from sensorio.analysis.contract import Finding
 from sensorio.analysis.report.rhythm import Rhythm
 from sensorio.analysis.report.thinning import Trace
 from sensorio.analysis.summary import TableSummary
-from sensorio.base.times import NO_TIME
 from sensorio.decode import quality
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
@@ -90,10 +89,9 @@ class Stream:
         return sum(finding.count for finding in self.findings if finding.kind == kind)
 
     def known_times(self) -> Array:
-        """Give a sample of its times, with the first and the last."""
-        times = np.concatenate([np.array(self.rhythm.ends or (), np.int64), self.rhythm.steps.times])
-        known: Array = times[times != NO_TIME]
-        return known
+        """Give a sample of its times, with the lowest and the highest."""
+        bounds = [own for own in (self.summary.start, self.summary.end) if own is not None]
+        return np.concatenate([np.array(bounds, np.int64), self.rhythm.steps.times])
 
 
 class Survey:

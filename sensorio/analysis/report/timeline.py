@@ -79,7 +79,9 @@ def _draw(axes: Any, kind: str, spans: Array) -> None:
     axes.plot([], [], marker, color=color, label=kind)
     axes.hlines(lanes, starts, stops, color, linewidth=6 if marker == "s" else 1, zorder=2)
     # A span narrower than a pixel must still show.
-    axes.plot((starts + stops) / 2, lanes, "|" if marker == "s" else marker, color=color, markersize=6, zorder=2)
+    size, width = (6, 1) if kind == "rows" else (11, 2) if marker == "s" else (7, 1.5)
+    shape = "|" if marker == "s" else marker
+    axes.plot((starts + stops) / 2, lanes, shape, color=color, markersize=size, markeredgewidth=width, zorder=2)
 
 
 def byte_map(gaps: Gaps, total: int) -> Html:

@@ -97,7 +97,9 @@ def add_rates(page: Page, survey: Survey) -> None:
     for own in uneven[:_MOST_STEP_PLOTS]:
         axis = axis_of(own)
         x, y = line_of(own.rhythm.steps, axis)
-        plot = signal_plot([(x, y / 1e6)], axis, Meaning(unit="ms"), "Steps in time", flag=False)
+        plot = signal_plot(
+            [(x, np.where(y < 0, np.nan, y / 1e6))], axis, Meaning(unit="ms"), "Steps in time", flag=False
+        )
         page.add("Rates and jitter", figure(plot, tag("b", shortened(own.name, 200)), ": step from row to row"))
     if len(uneven) > _MOST_STEP_PLOTS:
         page.left_out.append(f"Steps are plotted for {_MOST_STEP_PLOTS} of {len(uneven):,} tables whose step varies.")
