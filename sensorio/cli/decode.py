@@ -9,6 +9,7 @@ from typing import IO, Annotated
 
 import typer
 
+from sensorio import __version__
 from sensorio.base.atomic import atomic, check_output
 from sensorio.base.errors import UsageError, listing, plural
 from sensorio.cli.inputs import (
@@ -91,7 +92,7 @@ def decode(
         from sensorio.dask.pieces import Job
         from sensorio.decode.selection import Choice
 
-        fleet = Batch(inputs, Job(spec, Choice(messages, columns, between), port, time_choice(time)), path)
+        fleet = Batch(inputs, Job(spec, Choice(messages, columns, between), port, time_choice(time)), path, __version__)
     if output != "-":
         check_output(path, force=force or bool(fleet and fleet.made_output()), inputs=sources)
     if in_folder and (

@@ -15,7 +15,6 @@ from pathlib import Path
 
 from dask.delayed import delayed
 
-import sensorio
 from sensorio.base.atomic import atomic
 from sensorio.base.errors import DecodeError, FileError, SensorioError, listing, plural
 from sensorio.base.locks import try_lock
@@ -38,8 +37,10 @@ _OUTPUT, _LOCK = "output.json", "lock"
 class Batch(contextlib.ExitStack):
     """The inputs of one output. From `run` until it is closed, no other run may use the work folder."""
 
-    def __init__(self, inputs: list[Location], job: Job, output: Path) -> None:
+    def __init__(self, inputs: list[Location], job: Job, output: Path, release: str) -> None:
+        """`release` is the version of sensorio, since another may decode differently."""
         super().__init__()
+        self._release = release
         self._inputs, self._job, self._output = inputs, job.portable(), output.resolve()
         self._folder = self._output.with_name(f".{self._output.name}.sensorio")
         self._keys: dict[int, str] = {}
@@ -133,7 +134,7 @@ class Batch(contextlib.ExitStack):
             described = to_python(spec.document)
         else:
             described = Location(str(spec), str(spec)).stamp() if isinstance(spec, Path) else spec
-        return digest_of([VERSION, sensorio.__version__, repr([described, vars(job.choice), job.port, job.time])])
+        return digest_of([VERSION, self._release, repr([described, vars(job.choice), job.port, job.time])])
 
     def _origin(self, kind: str) -> str:
         return digest_of([kind, [(own.name, n in self._notes and self._keys[n]) for n, own in enumerate(self._inputs)]])

@@ -36,8 +36,11 @@ class Location:
     def open(self) -> Iterator[Source]:
         with contextlib.ExitStack() as stack:
             with self._blamed():
-                stream = stack.enter_context(self.system.open(self.path, "rb")) if self.system else None
-            source = Source(stream, self.name) if self.system else stack.enter_context(open_source(self.path))
+                if self.system:
+                    source = Source(stack.enter_context(self.system.open(self.path, "rb")), self.name)
+                else:
+                    Path(self.path).stat()  # So that a missing file is called by its name.
+                    source = stack.enter_context(open_source(self.path))
             source.name = self.name
             yield source
 

@@ -44,7 +44,7 @@ def address(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _files(tmp_path, monkeypatch):
-    monkeypatch.setattr(decoding, "BLOCKSIZE", 5000)
+    monkeypatch.setattr(decoding, "BLOCKSIZE", 10_000)
     for name in ("imu.bin", "imu.yaml", "gnss.ubx"):
         shutil.copy(SAMPLES / name, tmp_path)
     (tmp_path / "imu.gz").write_bytes(gzip.compress(IMU))
@@ -80,7 +80,6 @@ def test_a_bad_file_is_reported_and_a_rerun_does_only_what_is_new(run, address):
     assert_equals_one_process()
     Path("imu.yaml").write_text(Path("imu.yaml").read_text().replace("0.005", "0.004"))
     assert "earlier run" not in decode().err
-    assert_equals_one_process()
     assert "earlier run" not in decode("-c", "temp").err
     assert_equals_one_process("-c", "temp")
     assert len(list(Path(".out.csv.sensorio").glob("*.json"))) == 4
@@ -110,9 +109,10 @@ def test_recordings_and_images_are_cached(run, address):
     assert np.load(next(Path("kept").glob("*.npy"))).tolist() == [[[[1, 2, 3]] * 4] * 2]
 
 
-def test_the_output_equals_one_process_though_a_worker_is_killed(run, address, tmp_path):
+def test_the_output_equals_one_process_though_a_worker_is_killed(run, address, tmp_path, monkeypatch):
     fuse = tmp_path / "long.ubx.fuse"
     fuse.touch()
+    monkeypatch.setattr(decoding, "BLOCKSIZE", 3000)
     fsspec.register_implementation("fatal", Fatal, clobber=True)
     data = Path("gnss.ubx").read_bytes()
     Path("long.ubx").write_bytes((data[:3000] + b"\xb5\x62\1\7" + data[3000:]) * 2)

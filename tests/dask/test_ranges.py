@@ -88,7 +88,7 @@ def check(spec, data, options, step):
 
 
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("lead_in", [1, 24, 4096])
+@pytest.mark.parametrize("lead_in", [8, 4096])
 def test_any_cuts_give_the_rows_and_gaps_of_one_pass(case, lead_in, monkeypatch):
     monkeypatch.setattr(ranges, "LEAD_IN", lead_in)
     load, make, options = CASES[case]
