@@ -152,7 +152,7 @@ class ClassMap:
             return f"unknown class id {own.id}, which is not among the categories"
         count = len(self.ids) if own in self.known else len(self.known)
         hint = "; do these labels count from 1?" if str(own) == str(count) else ""
-        return f"unknown class id {own} (there are {count} classes, counted from 0{hint})"
+        return f"unknown class id {own} (there {'is 1 class' if count == 1 else f'are {count} classes'}, counted from 0{hint})"
 
     def source_ids(self, sources: Iterable[SourceClass]) -> list[Any]:
         found: list[dict[Any, None]] = [{} for _ in self.ids]
