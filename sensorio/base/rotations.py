@@ -21,7 +21,7 @@ def numbers(values: Any, what: str, *shapes: tuple[int, ...]) -> Floats:
     """Copy to float64, and refuse what is not finite or has none of `shapes`. -1 stands for any length."""
     try:
         array = np.array(values, np.float64)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise GeometryError(f"{what} must be an array of numbers") from None
     if not any(
         len(shape) == array.ndim and all(want in (-1, got) for want, got in zip(shape, array.shape, strict=True))

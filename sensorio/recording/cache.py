@@ -22,7 +22,15 @@ from sensorio.base.locks import Claim
 from sensorio.base.mapped import prefer_scratch
 from sensorio.decode.arrays import Array
 from sensorio.recording.cache_arrays import Json, StaleError, open_arrays
-from sensorio.recording.cache_building import Progress, Show, map_stream, warn_again, write_pictures, write_stream
+from sensorio.recording.cache_building import (
+    Progress,
+    Show,
+    check_stream,
+    map_stream,
+    warn_again,
+    write_pictures,
+    write_stream,
+)
 from sensorio.recording.cache_folder import CHECKPOINT, MANIFEST, Shelf, prepare, read_document, write_document
 from sensorio.recording.cache_images import KeptImages, Pictures, Recipe, map_images
 from sensorio.recording.cache_inputs import Inputs, content_key, difference, digest_of
@@ -182,6 +190,8 @@ class _Keeper:
             pass
         except OSError as error:
             raise FileError(f"cannot read the cache entry {path}: {error.strerror or error}") from error
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError):  # JSON of another shape than ours.
+            self._why = self._why or "its manifest is damaged"
         return None
 
     def _open(self, claim: Claim) -> _Entry:
@@ -190,6 +200,7 @@ class _Keeper:
         if content_key(inputs) != content_key(manifest["inputs"]):
             raise StaleError(difference(manifest["inputs"], inputs))
         arrays = open_arrays(claim, manifest["arrays"])
+        check_stream(manifest["stream"], arrays)
         if digest_of(manifest := manifest | {"inputs": inputs}) != before:
             with contextlib.suppress(FileError):  # A read-only cache is checked the slow way each time.
                 write_document(claim.folder / MANIFEST, manifest)

@@ -169,6 +169,15 @@ def _write_items(
         show(step._replace(done=done))
 
 
+def check_stream(stream: Json, arrays: Mapping[str, Array]) -> None:
+    """Try a manifest's description while its entry can still be built again. One of the wrong shape raises."""
+    heard = _Heard(**stream["warnings"])
+    if not isinstance(heard.more, int) or not all(isinstance(text, str) for _, text in heard.first):
+        raise TypeError("these are no warnings")
+    if "table" in stream:
+        map_stream(stream, arrays)
+
+
 def map_stream(stream: Json, arrays: Mapping[str, Array]) -> Opened:
     facts = {fact: from_json(stored, arrays) for fact, stored in stream["facts"].items()}
     items = MappedClouds(stream["clouds"], arrays) if "clouds" in stream else None

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sensorio.base.errors import FileError, Place, SpecError, UsageError, listing, suggest
+from sensorio.base.errors import FileError, Place, SensorioError, SpecError, UsageError, listing, suggest
 from sensorio.base.text import decode_text, read_bytes
 from sensorio.geometry.readers.rig import Rig
 from sensorio.geometry.readers.time_lists import parse_counts
@@ -61,6 +61,11 @@ class _Tables:
         except json.JSONDecodeError as error:
             place = Place(str(self.path(table)), error.lineno, error.colno)
             raise SpecError.at(place, f"not valid JSON ({error.msg}); is the file whole?") from None
+        except SensorioError:
+            raise
+        except (ValueError, RecursionError):
+            problem = "this JSON is nested too deeply or has a number of thousands of digits; is it the right file?"
+            raise SpecError.at(Place(str(self.path(table))), problem) from None
         return records
 
     def error(self, table: str, record: Record, message: str) -> SpecError:
