@@ -85,7 +85,7 @@ def is_bag(source: Source, spec: SpecLike | None) -> bool:
     if source.path and source.path.is_dir():
         return True
     return bool(bag_kind(source.head)) and (
-        spec is None or (isinstance(spec, str | os.PathLike) and Path(spec).is_dir())
+        spec is None or (isinstance(spec, str | os.PathLike) and os.path.isdir(spec))  # noqa: PTH112
     )
 
 
@@ -118,7 +118,7 @@ def any_spec(given: SpecLike) -> Spec:
     if (
         not isinstance(given, str | os.PathLike)
         or Path(given).suffix.lower() not in IMPORTED
-        or not Path(given).is_file()
+        or not os.path.isfile(given)  # noqa: PTH113 - Path.is_file raises on a long name.
     ):
         return load_spec(given)
     path = Path(given)

@@ -41,7 +41,7 @@ def paths_of(source: Source) -> list[Path]:
 
 def spec_of(source: Source) -> Spec | None:
     """Load the stream's spec. A folder of .msg files or a plant file is none."""
-    if source.spec is None or Path(source.spec).is_dir():
+    if source.spec is None or os.path.isdir(source.spec):  # noqa: PTH112 - Path.is_dir raises on a long name.
         return None
     with source.blaming("spec"):
         return any_spec(source.spec)

@@ -51,3 +51,13 @@ def test_a_wrong_manifest_with_a_right_checksum_is_rebuilt(tmp_path, caplog, old
     write_document(path, json.loads(json.dumps(read_document(path)).replace(old, new)))
     assert sensorio.Recording(drive, cache=True)["speed"]["v"].tolist() == [1, 2]
     assert "its manifest is damaged" in caplog.text
+
+
+@pytest.mark.parametrize("suffix", ["yaml", "dbc"])
+def test_a_spec_name_too_long_for_the_file_system(tmp_path, suffix):
+    (tmp_path / "imu.bin").write_bytes(bytes(4))
+    (tmp_path / "drive.yaml").write_text(
+        f"sensorio: 1\nstreams: {{imu: {{path: imu.bin, spec: {'x' * 300}.{suffix}}}}}\n"
+    )
+    with pytest.raises(sensorio.SensorioError):
+        sensorio.Recording(tmp_path / "drive.yaml", cache=False)
