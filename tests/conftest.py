@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -18,3 +19,9 @@ def pytest_sessionfinish(session):
     if os.environ.get("CI") and reporter and reporter.stats.get("skipped"):
         reporter.write_line("a skipped test fails CI")
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def pytest_collection_finish():
+    """With torch, Dask and thousands of tests loaded, each full collection takes long, and finds nothing among them."""
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)

@@ -10,6 +10,7 @@ import numpy as np
 
 from sensorio.alignment.blending import blend
 from sensorio.alignment.clocks import common_clock, on_clock
+from sensorio.alignment.floats import MatchedFloats
 from sensorio.alignment.matching import Matcher, Query, Rule, Stream
 from sensorio.alignment.overlap import explain_spans
 from sensorio.base import markup
@@ -31,7 +32,10 @@ MAX_SAMPLES = 2**31
 
 @dataclass(frozen=True)
 class Matched:
-    """A stream, with its row (or -1) and that row's age for each sample. `own` if the samples are its rows."""
+    """A stream, with its row (or -1) and that row's age for each sample.
+
+    With `own` the samples are its rows, and `rows` is left all zero.
+    """
 
     stream: Stream
     rule: Rule
@@ -113,7 +117,7 @@ def _columns(match: Matched) -> dict[str, Column]:
     if match.rule.match == "linear":
         return blend(columns, columns, match.rows, *match.stream.neighbours(match.rows, match.ages))
     found = match.rows >= 0
-    return {name: column.take(match.rows, found) for name, column in columns.items()}
+    return {name: MatchedFloats.take_from(column, match.rows, found) for name, column in columns.items()}
 
 
 def align(
@@ -147,7 +151,9 @@ def align(
     result = {}
     for name, rule in rules.items():
         if name == on:
-            result[name] = Matched(timed[name], rule, np.arange(len(time)), np.zeros(len(time), np.int64), own=True)
+            result[name] = Matched(
+                timed[name], rule, np.zeros(len(time), np.int64), np.zeros(len(time), np.int64), own=True
+            )
         elif on is not None and name in by_index:
             result[name] = _by_index(name, streams[name], streams[on], time, rule, clock)
         else:

@@ -61,6 +61,14 @@ def blocks(count: int, size: int = BLOCK) -> Iterator[slice]:
     return (slice(first, min(first + size, count)) for first in range(0, count, size))
 
 
+def keep_freed_memory() -> None:
+    """Spare each image or batch the page faults of fresh memory, which cost as much as copying it.
+
+    glibc hands freed memory back once there is twice as much as the largest block, of up to 32 MiB, that it has freed.
+    """
+    np.empty(31 << 20, np.uint8)
+
+
 def prefer_scratch(folder: Path) -> None:
     """Put scratch files in this folder from now on, if it can be written. The system's own may be held in memory."""
     _preferred[:] = [folder.absolute()]

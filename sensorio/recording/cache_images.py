@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sensorio.base.errors import DecodeError, FileError, GeometryError, UsageError, warn
+from sensorio.base.mapped import keep_freed_memory
 from sensorio.decode.arrays import Array
 from sensorio.recording.cache_arrays import ArrayWriter, Json
 from sensorio.vision.cache_sources import in_order
-from sensorio.vision.cached import keep_freed_memory
 
 
 class Recipe(NamedTuple):

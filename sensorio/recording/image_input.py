@@ -11,6 +11,7 @@ import numpy as np
 from sensorio.base.errors import GeometryError, SpecError, listing, suggest
 from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
+from sensorio.decode.picking import picked
 from sensorio.geometry.camera import Camera
 from sensorio.recording import scene_options as option
 from sensorio.recording.cloud_input import CloudInput
@@ -237,8 +238,7 @@ class ImageInput:
         valid, ages = rows >= 0, np.stack([found.ages for found, _, _ in matches], axis=1)
         stored = [source.planes(own) for source, own in zip(self._sources, rows.T, strict=True)]
         if len(stored) == 1 and self._pixels.dtype == "uint8":
-            images = stored[0].take(rows, axis=0)
-            images[~valid] = 0
+            images = picked(stored[0], rows[:, 0], valid[:, 0], 0)[:, None]
         else:
             flat = [
                 own[row].transpose(1, 2, 0) for each in rows.tolist() for own, row in zip(stored, each, strict=True)

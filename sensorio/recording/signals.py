@@ -131,5 +131,7 @@ def aligned_input(name: str, aligned: Aligned, options: dict[str, Any]) -> Input
     by_index = "index" in (rule.match, match.rule.match) and not (match.own and "match" in options)
     if by_index and (window.first is not None or (rule != match.rule and not match.own)):
         raise AlignError(f"input '{name}' is matched by index, so its window can only be a number of rows")
-    matcher = Matcher(match.stream, rule, own=match.own, given=(match.rows, match.ages) if by_index else None)
+    matcher = Matcher(
+        match.stream, rule, own=match.own, given=(match.rows, match.ages) if by_index and not match.own else None
+    )
     return Input(name, matcher, Channels(name, match.stream.table, options.get("columns"), options["dtype"]), window)

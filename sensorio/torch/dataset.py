@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, Dataset
 from sensorio.alignment.aligned import Aligned
 from sensorio.base import markup
 from sensorio.base.errors import UsageError, listing
-from sensorio.base.mapped import allocate, blocks, share, unshare
+from sensorio.base.mapped import allocate, blocks, keep_freed_memory, share, unshare
 from sensorio.decode.arrays import Array
 from sensorio.recording.augment.draws import whole
 from sensorio.recording.augment.training import AugmentLike, chosen_steps
@@ -167,6 +167,7 @@ class SampleDataset(Dataset[Sample]):
         seed = self.seed if seed is None and ranks > 1 else seed
         order = _Order(self, shuffle, seed, options.get("generator"))
         batches = Batches(len(self), batch_size, drop_last, order, rank, ranks)
+        keep_freed_memory()
         return Loader(self, batch_size=None, sampler=batches, **{"collate_fn": _unchanged, **options})
 
     def __getstate__(self) -> dict[str, Any]:

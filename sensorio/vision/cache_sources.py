@@ -16,10 +16,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from sensorio.base.errors import DecodeError, FileError, UsageError, listing, suggest
+from sensorio.base.mapped import keep_freed_memory
 from sensorio.base.text import read_bytes
 from sensorio.base.threads import thread_count
 from sensorio.decode.arrays import Array
-from sensorio.vision.cached import Json, checksum, file_of, keep_freed_memory
+from sensorio.vision.cached import Json, checksum, file_of
 from sensorio.vision.folders import has_extension, list_tree
 from sensorio.vision.images import EXTENSIONS, LARGEST, MODES, Mode, read_image
 from sensorio.vision.resizing import FITS, Resize, Size

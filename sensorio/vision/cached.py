@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from sensorio.base.errors import FileError, UsageError, listing, plural
+from sensorio.base.mapped import keep_freed_memory
 from sensorio.decode.arrays import Array
 from sensorio.vision.resizing import Resize
 
@@ -38,14 +39,6 @@ def file_of(name: str) -> str:
 
 def checksum(pixels: Array) -> int:
     return zlib.crc32(np.ascontiguousarray(pixels).data)
-
-
-def keep_freed_memory() -> None:
-    """Spare each image or batch the page faults of fresh memory, which cost as much as copying it.
-
-    glibc hands freed memory back once there is twice as much as the largest block, of up to 32 MiB, that it has freed.
-    """
-    np.empty(31 << 20, np.uint8)
 
 
 def load_array(path: Path, *, mapped: bool = False) -> Array | None:

@@ -153,3 +153,13 @@ def test_an_empty_stream_gives_missing_values():
     assert np.isnan(aligned["b"]["v"]).tolist() == [True]
     with pytest.raises(AlignError, match="do not overlap"):
         align({"b": table([])}, every="1s", within="1s")
+
+
+def test_unmatched_floats_are_nan_and_store_zero():
+    ticks = sensorio.Table.from_columns({}, time=[0, 10, 20])
+    floats = sensorio.Table.from_columns({"v": [[1.5, np.nan]]}, time=[10])
+    table = sensorio.align({"ticks": ticks, "f": floats}, on="ticks", within="0s")["f"]
+    np.testing.assert_array_equal(table["v"], [[np.nan] * 2, [1.5, np.nan], [np.nan] * 2])
+    assert table.to_pandas()["v[0]"].isna().tolist() == [True, False, True]
+    np.testing.assert_array_equal(table.raw("v"), [[0, 0], [1.5, np.nan], [0, 0]])
+    assert (table.valid("v").sum(), table[1:]["v[0]"][0]) == (1, 1.5)
