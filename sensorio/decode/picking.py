@@ -29,11 +29,7 @@ def picked(array: Array, rows: Array | None, found: Array, fill: Any) -> Array:
     elif (
         array.flags.c_contiguous
     ):  # `np.take` is the faster, but first copies the whole of an array that is not contiguous.
-        result = np.empty((len(rows), *array.shape[1:]), array.dtype)
-        threads.run(
-            lambda span: np.take(array, rows[slice(*span)], axis=0, mode="clip", out=result[slice(*span)]),
-            threads.split(len(rows), result.nbytes // 4 if array.dtype.kind in "iufb" else 0),
-        )
+        result = np.take(array, rows, axis=0, mode="clip")
     else:
         result = array[np.clip(rows, 0, len(array) - 1)]
     result[~found] = fill
