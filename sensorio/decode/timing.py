@@ -104,6 +104,9 @@ class Unwrapper:
 
     def apply(self, tables: Sequence[tuple[Array, Array]]) -> None:
         """Correct times in place. Each table comes as its times and its rows' positions in the stream."""
+        self._apply(tables)
+
+    def _apply(self, tables: Sequence[tuple[Array, Array]]) -> None:
         tables = [table for table in tables if len(table[0])]
         if not tables:
             return
@@ -114,6 +117,13 @@ class Unwrapper:
             self.state[0] = max(tables, key=lambda table: int(table[1][-1]) if len(tables) > 1 else 0)[0][-1]
             for times, _ in tables if wraps else ():
                 times += ticks_to_nanoseconds(np.array([wraps]), self._period)
+            return
+        longest, places = max(tables, key=lambda table: len(table[0]))
+        if len(longest) > _BLOCK:  # Most stretches have no wrap, so only the few that may are merged row by row.
+            middle = len(longest) // 2
+            cuts = [middle if times is longest else int(np.searchsorted(own, places[middle])) for times, own in tables]
+            for half in ([slice(cut) for cut in cuts], [slice(cut, None) for cut in cuts]):
+                self._apply([(times[part], own[part]) for (times, own), part in zip(tables, half, strict=True)])
             return
         joined = np.concatenate([times for times, _ in tables])
         order = (

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from sensorio.base.errors import DamageWarning, SensorioWarning, plural, warn
 from sensorio.decode.arrays import Array
@@ -20,6 +20,7 @@ from sensorio.recording.cache_folder import CHECKPOINT, read_document, write_doc
 from sensorio.recording.cache_images import Recipe, describe_images, write_images
 from sensorio.recording.cache_tables import UnevenPartsError, map_table, write_table
 from sensorio.recording.cache_values import from_json, to_json
+from sensorio.recording.source_model import Kind
 from sensorio.recording.sources import Opened, Source, kind_of, open_source, table_parts, table_wrap
 
 CHECKPOINT_EVERY = 2.0
@@ -181,4 +182,6 @@ def check_stream(stream: Json, arrays: Mapping[str, Array]) -> None:
 def map_stream(stream: Json, arrays: Mapping[str, Array]) -> Opened:
     facts = {fact: from_json(stored, arrays) for fact, stored in stream["facts"].items()}
     items = MappedClouds(stream["clouds"], arrays) if "clouds" in stream else None
+    if facts["kind"] not in get_args(Kind) or not isinstance(facts["wrap"], int | None):
+        raise ValueError("this describes no stream")
     return Opened(table=map_table(stream["table"], arrays), items=items, **facts)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import codecs
 import dataclasses
 from collections.abc import Iterable, Mapping
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -99,9 +101,32 @@ class _TextColumn(Column):
         return self.__dict__.setdefault("raw", raw.reshape(lengths.shape))
 
 
+def _check_description(column: Column, text: Any) -> None:
+    """Raise now what using a column that we did not write would raise later, so that its entry is rebuilt."""
+    meaning = column.meaning
+    pairs = [
+        *((own, Fraction | None) for own in (meaning.scale, meaning.bias)),
+        *((own, int | float) for own in (*meaning.missing, *(meaning.range or ()))),
+        *(pair for code, label in meaning.enum for pair in ((code, int), (label, str))),
+        *(pair for name, lows in column.path for pair in ((name, str), *((low, int) for low in lows))),
+        *((own, np.ndarray | None) for own in (column.present, column.quality)),
+        (meaning.unit, str | None),
+        (column.raw, np.ndarray),
+    ]
+    if not all(isinstance(own, kind) for own, kind in pairs) or text not in (None, "bytes", "utf-8"):
+        raise TypeError("this describes no column")
+    if column.kind not in ("number", "bool", "text", "time"):
+        raise ValueError("this is no kind of column")
+    codecs.lookup(meaning.encoding)
+    if text is None:
+        first = column.take(slice(1))
+        np.broadcast_shapes(first.values.shape, first.valid().shape)
+
+
 def _map_column(described: Json, arrays: Mapping[str, Array]) -> Column:
     parts = {fact: from_json(described[fact], arrays) for fact in _FACTS}
-    parts |= {name: described[name] and arrays[described[name]] for name in _ARRAYS}
+    parts |= {name: None if described[name] is None else arrays[described[name]] for name in _ARRAYS}
+    _check_description(Column(**parts), text=described.get("text"))
     if "text" not in described:
         return Column(**parts)
     column = _TextColumn(**parts)
@@ -111,5 +136,14 @@ def _map_column(described: Json, arrays: Mapping[str, Array]) -> Column:
 
 def map_table(described: Json, arrays: Mapping[str, Array]) -> Table:
     columns = {name: _map_column(column, arrays) for name, column in described["columns"].items()}
-    time = described["time"] and arrays[described["time"]]
+    time = None if described["time"] is None else arrays[described["time"]]
+    mapped = [vars(own)["raw"] if "raw" in vars(own) else vars(own)["_stored"][1] for own in columns.values()]
+    if any(len(own) != described["rows"] for own in (*mapped, *([] if time is None else [time]))):
+        raise ValueError("the columns differ in length")
+    if not (
+        isinstance(described["rows"], int)
+        and isinstance(described["name"], str)
+        and isinstance(described["clock"], str | None)
+    ):
+        raise TypeError("this describes no table")
     return Table(described["name"], columns, described["rows"], time, described["clock"])

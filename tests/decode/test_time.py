@@ -4,9 +4,11 @@ import random
 import struct
 from fractions import Fraction
 
+import numpy as np
 import pytest
 
 import sensorio
+from sensorio.decode.timing import Unwrapper
 from tests.support import frame, framed_spec, make_spec, read_in_every_way, summary
 
 NO_TIME = -(2**63)
@@ -122,3 +124,11 @@ def test_encode_writes_frames_in_order_of_time():
     data = b"".join(frame(1 + t // 50 % 2, bytes([t % 256])) for t in range(0, 1000, 50))
     spec = two_messages(", clock: boot")
     assert sensorio.encode(spec, sensorio.read(data, spec)) == data
+
+
+def test_wraps_of_long_tables_are_followed_across_messages():
+    true = np.cumsum(np.random.default_rng(0).integers(0, 9, 200_000))
+    rare = np.arange(len(true)) % 5003 == 7
+    tables = [(true[own] % 100_000, np.flatnonzero(own)) for own in (~rare, rare)]
+    Unwrapper(Fraction(100_000)).apply(tables)
+    assert [times.tolist() for times, _ in tables] == [true[~rare].tolist(), true[rare].tolist()]

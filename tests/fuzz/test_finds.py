@@ -41,6 +41,11 @@ def test_a_nuscenes_table_that_json_gives_up_on(tmp_path, text):
         pytest.param('"shape": [', '"shape": [Infinity, ', id="endless-shape"),
         pytest.param('"stream": {', '"stream": 1, "was": {', id="stream-is-a-number"),
         pytest.param('"warnings": {', '"warnings": 1, "was": {', id="warnings-are-a-number"),
+        pytest.param('"scale": null', '"scale": "2"', id="scale-is-text"),
+        pytest.param('"kind": "number"', '"kind": []', id="no-kind-of-column"),
+        pytest.param('"kind": "table"', '"kind": "tables"', id="no-kind-of-stream"),
+        pytest.param('"wrap": null', '"wrap": "1s"', id="wrap-is-text"),
+        pytest.param('"rows": 2', '"rows": 3', id="more-rows-than-values"),
     ],
 )
 def test_a_wrong_manifest_with_a_right_checksum_is_rebuilt(tmp_path, caplog, old, new):
