@@ -115,7 +115,9 @@ def _check_description(column: Column, text: Any) -> None:
     ]
     if not all(isinstance(own, kind) for own, kind in pairs) or text not in (None, "bytes", "utf-8"):
         raise TypeError("this describes no column")
-    if column.kind not in ("number", "bool", "text", "time"):
+    if column.kind not in (("text",) if text else ("number", "bool", "text", "time")) or (
+        text and column.converted is not None
+    ):
         raise ValueError("this is no kind of column")
     codecs.lookup(meaning.encoding)
     if text is None:
@@ -127,7 +129,7 @@ def _map_column(described: Json, arrays: Mapping[str, Array]) -> Column:
     parts = {fact: from_json(described[fact], arrays) for fact in _FACTS}
     parts |= {name: None if described[name] is None else arrays[described[name]] for name in _ARRAYS}
     _check_description(Column(**parts), text=described.get("text"))
-    if "text" not in described:
+    if described.get("text") is None:
         return Column(**parts)
     column = _TextColumn(**parts)
     column.__dict__["_stored"] = column.__dict__.pop("raw"), arrays[described["lengths"]], described["text"]

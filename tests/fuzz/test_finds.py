@@ -45,6 +45,7 @@ def test_a_nuscenes_table_that_json_gives_up_on(tmp_path, text):
         pytest.param('"kind": "number"', '"kind": []', id="no-kind-of-column"),
         pytest.param('"kind": "table"', '"kind": "tables"', id="no-kind-of-stream"),
         pytest.param('"wrap": null', '"wrap": "1s"', id="wrap-is-text"),
+        pytest.param('"kind": "number"', '"kind": "number", "text": "utf-8"', id="numbers-as-text"),
         pytest.param('"rows": 2', '"rows": 3', id="more-rows-than-values"),
     ],
 )

@@ -69,6 +69,9 @@ def test_equal_calibrations_need_no_choice(tables):
     [
         ("calibrated_sensor", "[0, 0, 2]", "[0, 2]", "translation"),
         ("calibrated_sensor", '"translation": [0, 0, 2], ', "", "no valid 'translation'"),
+        pytest.param(
+            "calibrated_sensor", "[0, 0, 2]", f'[0, 0, 2], "camera_intrinsic": [{10**400}]', "too large", id="huge"
+        ),
         ("ego_pose", "[20, 0, 0]", '[20, "a", 0]', "cannot be used"),
         ("ego_pose", "[20, 0, 0]", "[20, 0, 0", "not valid JSON"),
         ("sample_data", "ego_pose2", "ego_pose3", "has no record 'ego_pose3'"),

@@ -87,7 +87,7 @@ class _Tables:
             yield
         except UsageError:
             raise
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, OverflowError) as error:
             raise self.error(table, record, f"this record cannot be used: {error}") from None
 
 
