@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -144,11 +144,49 @@ def read_pcd(data: Array, file: str, spec: Spec | None = None) -> PointCloud:
             warn(
                 f"{file}: the header claims {plural(header.count, 'point')}, so line {line_at(data, end)} and later are not read"
             )
+        columns |= _colours_from_integers(data, header, columns, file)
     else:
         columns = _read_compressed(data, header)
     notes, comments = read_notes(header.comments)
     facts = {"comments": comments} if comments else None
     return put_together(columns, notes, file, height=header.height, viewpoint=header.viewpoint, header=facts)
+
+
+def float_colours(columns: Mapping[str, Array]) -> list[str]:
+    """Name the fields whose floats stand for the bits of a packed colour."""
+    return [name for name, own in columns.items() if name.lower() in ("rgb", "rgba") and own.dtype == np.float32]
+
+
+def may_be_integers(colours: Array) -> bool:
+    """Tell whether text of these floats could be taken for colours that are written as 32-bit integers."""
+    with np.errstate(invalid="ignore"):
+        whole = (colours >= -(2**31)) & (colours <= 2**32) & (colours == np.rint(colours))
+        return bool(colours.size == len(colours) and whole.all() and colours.any())
+
+
+def _colours_from_integers(data: Array, header: _Header, columns: dict[str, Array], file: str) -> dict[str, Array]:
+    """Read again the colours that are TYPE F, but are all written as integers. Those are the bits, as PCL prints them.
+
+    The float of a colour whose alpha is 0 or 255 is below 1e-37 or beyond 1e38, so it is never written that way.
+    """
+    from sensorio.clouds.text_rows import read_text
+
+    found = {}
+    for name in (own for own in float_colours(columns) if may_be_integers(columns[own])):
+        alone = [
+            Property(name if own.name == name else PADDING, np.dtype(np.int64), own.repeat) for own in header.properties
+        ]
+        try:
+            integers = read_text(data, header.end, header.count, alone, "point", strict=True)[0][name]
+        except DecodeError:
+            continue
+        if ((integers >> 24 & 0xFF) != 0xFF).all():  # With no opaque colour among them, they may yet be floats.
+            warn(
+                f"{file}: '{name}' has TYPE F but holds integers, which are read as 0xAARRGGBB; to confirm that, "
+                "make its TYPE U, and if they are floats, write one with a point"
+            )
+        found[name] = integers.astype(np.uint32).view(np.float32)
+    return found
 
 
 def _read_by_spec(data: Array, header: _Header, spec: Spec, file: str) -> PointCloud:

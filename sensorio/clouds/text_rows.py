@@ -35,9 +35,12 @@ def line_at(data: Array, offset: int) -> int:
 
 
 def read_text(
-    data: Array, start: int, count: int, properties: Sequence[Property], noun: str
+    data: Array, start: int, count: int, properties: Sequence[Property], noun: str, *, strict: bool = False
 ) -> tuple[dict[str, Array], int]:
-    """Give the columns of `count` lines from byte `start`, and where the next line with a word is, or else the end."""
+    """Give the columns of `count` lines from byte `start`, and where the next line with a word is, or else the end.
+
+    `strict` refuses an integer that is written with a point or an exponent.
+    """
     count = count if properties else 0
     least = 2 * sum(own.repeat for own in properties)
     if count * least > len(data) - start + 1:
@@ -50,7 +53,7 @@ def read_text(
     size = int(starts[-1]) - start
     step = max(1, count * _BLOCK // size)
     blocks = [starts[first : first + step + 1] for first in range(0, count, step)]
-    results = threads.run(lambda block: _Lines(data, block).read(properties), blocks, size)
+    results = threads.run(lambda block: _Lines(data, block, strict).read(properties), blocks, size)
     columns = {}
     for own in properties:
         if own.name != PADDING:
@@ -65,8 +68,9 @@ def read_text(
 class _Lines:
     """A block of lines that is read field by field, with a cursor in each line."""
 
-    def __init__(self, data: Array, starts: Array) -> None:
+    def __init__(self, data: Array, starts: Array, strict: bool) -> None:
         self._data, self._starts, self._cursors = data, starts, starts[:-1].copy()
+        self._convert = _cast if strict else _converted
         self._text = np.empty(starts[-1] - starts[0], np.uint8)
 
     def read(self, properties: Sequence[Property]) -> dict[str, tuple[Array, Array]]:
@@ -95,12 +99,12 @@ class _Lines:
 
     def _numbers(self, name: str, dtype: np.dtype[Any], counts: Array) -> Array:
         words = self._words(name, counts)
-        if (values := _converted(words, dtype)) is not None:
+        if (values := self._convert(words, dtype)) is not None:
             return values
         low, high = 0, len(words)  # Arrow does not say which word it refused.
         while high - low > 1:
             middle = (low + high) // 2
-            low, high = (low, middle) if _converted(words[low:middle], dtype) is None else (middle, high)
+            low, high = (low, middle) if self._convert(words[low:middle], dtype) is None else (middle, high)
         word = words[low].as_buffer().to_pybytes()[:40].decode(errors="replace")
         hint = " (values are parted by spaces, and decimals by a point)" if {",", ";"} & set(word) else ""
         line = int(np.searchsorted(np.cumsum(counts), low, "right"))

@@ -17,7 +17,6 @@ from sensorio.geometry.cloud import PointCloud
 from sensorio.spec.structs import PADDING
 
 _FORMATS = {".pcd": (pcd.ENCODINGS, pcd.pcd_blocks), ".ply": (ply.ENCODINGS, ply.ply_blocks)}
-_PACKED_COLOURS = ("rgb", "rgba")
 
 
 def write_cloud(
@@ -48,8 +47,11 @@ def write_cloud(
     if not columns:
         raise EncodeError("the cloud has no fields, and a file needs one; add x, y and z")
     # Opaque colours can be NaNs, which text would make all alike. PCL too prints their bits as an integer.
-    colours = [name for name in columns if name.lower() in _PACKED_COLOURS and columns[name].dtype == np.float32]
-    as_bits = [name for name in colours if encoding == "ascii" and has_nan_payload(columns[name])]
+    as_bits = [
+        name
+        for name in (pcd.float_colours(columns) if encoding == "ascii" else ())
+        if has_nan_payload(columns[name]) or (suffix == ".pcd" and pcd.may_be_integers(columns[name]))
+    ]
     columns |= {name: columns[name].view(np.uint32) for name in as_bits}
     # A file shows neither a second axis of length 1, nor in PLY that of no rows.
     widths = {name: own.shape[1] for name, own in columns.items() if own.ndim == 2 and own.size <= len(own)}

@@ -1,3 +1,4 @@
+import contextlib
 import gzip
 import io
 import json
@@ -198,6 +199,25 @@ def test_claiming_too_many_points_is_refused_without_allocating(make, claim):
 def test_doubtful_files_warn(data, message, expected):
     with pytest.warns(SensorioWarning, match=message):
         assert listed(read_cloud(data)) == expected
+
+
+@pytest.mark.parametrize(
+    ("words", "expected", "warns"),
+    [
+        pytest.param(b"4294901761 4278256131", [[255, 0, 1], [1, 2, 3]], False, id="opaque"),
+        pytest.param(b"-65535 -16711165", [[255, 0, 1], [1, 2, 3]], False, id="signed"),
+        pytest.param(b"16711681 0", [[255, 0, 1], [0, 0, 0]], True, id="no-alpha"),
+        pytest.param(b"4.2108e+06 0", [[0x80, 0x80, 0xE0], [0, 0, 0]], False, id="whole-float"),
+        pytest.param(b"2.3418052e-38 0", [[255, 0, 0], [0, 0, 0]], False, id="float"),
+    ],
+)
+def test_float_colours_may_be_written_as_integers(tmp_path, words, expected, warns):
+    data = pcd(b"".join(b"0.5 %b 7\n" % word for word in words.split()), fields="x rgb z", points=2)
+    with pytest.warns(SensorioWarning, match="make its TYPE U") if warns else contextlib.nullcontext():
+        cloud = read_cloud(data)
+    sensorio.write_cloud(cloud, tmp_path / "a.pcd", encoding="ascii")
+    for own in (cloud, read_cloud(tmp_path / "a.pcd")):
+        assert (own["rgb"].dtype, own.colors.tolist()) == (np.float32, expected)
 
 
 def test_las_keeps_its_coordinate_system_and_tells_of_unclaimed_points():
