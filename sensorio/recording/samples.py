@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from sensorio.alignment.inputs import Input
-from sensorio.base.errors import AlignError, SpecError, UsageError, listing, plural, suggest
+from sensorio.base.errors import AlignError, UsageError, listing, plural
 from sensorio.base.mapped import blocks
 from sensorio.decode.arrays import Array
 from sensorio.recording.augment.steps import Step
@@ -21,7 +21,7 @@ from sensorio.recording.recording import Recording
 from sensorio.recording.sampler import Sampler
 from sensorio.recording.scene import Scene
 from sensorio.recording.selection import Selection, select
-from sensorio.recording.splits import TRAIN, SplitPlan, by_recording
+from sensorio.recording.splits import TRAIN, SplitPlan, homes_of
 from sensorio.recording.statistics import Statistics, measure, scaling
 
 StatisticsLike = Statistics | str | os.PathLike[str] | None
@@ -55,7 +55,7 @@ class Samples:
         self.channels = _common_channels(samplers)
         self.classes = {own.name: own.source.classes for own in samplers[0].signals if own.source.classes}
         self.classes |= {own.name: own.channels for own in samplers[0].labels}
-        homes = _homes(splits, split)
+        homes = homes_of(splits, split)
         needed = (split, TRAIN) if statistics is None and _measured(samplers[0]) else (split,)
         selections = [
             select(sampler, plan)
@@ -103,8 +103,9 @@ class Samples:
     ) -> Self:
         """The statistics, the augmentation and the seed are by default those that the recordings state."""
         steps, first = chosen_steps(recordings, augment), recordings[0].plan
-        samplers = [sampler_of(recording) for recording in recordings]
         splits = [recording.plan.split for recording in recordings]
+        _check_apart(recordings, homes_of(splits, split))
+        samplers = [sampler_of(recording) for recording in recordings]
         statistics = first.statistics if statistics is None else statistics
         return cls(samplers, splits, split, statistics, steps, first.seed if seed is None else seed)
 
@@ -192,6 +193,19 @@ def sampler_of(recording: Recording) -> Sampler:
     return Sampler.of_recording(recording.assembly, limits, latest_of(deadlines))
 
 
+def _check_apart(recordings: Sequence[Recording], homes: Sequence[str | None]) -> None:
+    """Refuse a recording that is in two splits. One file may serve many folders, so its streams' paths count too."""
+    firsts: dict[tuple[str, ...], int] = {}
+    for number, plan in enumerate(own.plan for own in recordings):
+        paths = (plan.path, *(source.path for source in plan.sources.values()))
+        first = firsts.setdefault(tuple(os.path.realpath(path) for path in paths), number)
+        if homes[first] != homes[number]:
+            raise UsageError(
+                f"recordings {first} and {number} ({recordings[first].plan.path}, {plan.path}) are the same, which would "
+                f"put its samples in both '{homes[first]}' and '{homes[number]}'; list it once"
+            )
+
+
 def _cached_alike(samplers: Sequence[Sampler]) -> list[str]:
     """Give the image inputs that every recording has cached, and in one form."""
     forms = [{name: own.batch_form for name, own in each.scenes.images.items()} for each in samplers if each.scenes]
@@ -238,27 +252,6 @@ def _common_channels(samplers: Sequence[Sampler]) -> dict[str, list[str]]:
                 "needs the same inputs in each, with the same columns, units, window, dtype, classes and normalize"
             )
     return {own.name: own.channels for own in samplers[0].inputs}
-
-
-def _homes(splits: Sequence[SplitPlan | None], wanted: str | None) -> list[str | None]:
-    """Give the split that each recording belongs to as a whole, or None where it is split by time or not at all."""
-    stated = [plan for plan in splits if plan]
-    if wanted is not None and wanted not in (names := [name for plan in stated for name in plan.names]):
-        advice = (
-            suggest(str(wanted), names) if names else "add split: {by: time, train: 0.8, val: 0.2} to the recording"
-        )
-        raise UsageError(f"there is no split {wanted!r}; {advice}")
-    if stated and len(stated) < len(splits):
-        raise SpecError.at(
-            stated[0].place, "this recording has a split and another of the dataset has none; give each one"
-        )
-    if shared := next((plan for plan in stated if plan.by == "recording"), None):
-        for other in (plan for plan in stated if plan != shared):
-            raise SpecError.at(
-                other.place, f"this differs from the split by recording in {shared.place.file}; make them equal"
-            )
-        return list(by_recording(shared, len(splits)))
-    return [plan.names[0] if plan and plan.by == "whole" else None for plan in splits]
 
 
 def _measured(sampler: Sampler) -> dict[str, str]:

@@ -9,7 +9,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from sensorio.base.errors import Place, SpecError, UsageError, listing, plural
+from sensorio.base.errors import Place, SpecError, UsageError, listing, plural, suggest
 from sensorio.base.times import parse_duration
 from sensorio.decode.arrays import Array
 from sensorio.spec import reader as read
@@ -111,3 +111,24 @@ def by_recording(plan: SplitPlan, count: int) -> list[str]:
         for name, (first, stop) in zip(plan.names, itertools.pairwise(cuts), strict=True)
         for _ in range(first, stop)
     ]
+
+
+def homes_of(splits: Sequence[SplitPlan | None], wanted: str | None) -> list[str | None]:
+    """Give the split that each recording belongs to as a whole, or None where it is split by time or not at all."""
+    stated = [plan for plan in splits if plan]
+    if wanted is not None and wanted not in (names := [name for plan in stated for name in plan.names]):
+        advice = (
+            suggest(str(wanted), names) if names else "add split: {by: time, train: 0.8, val: 0.2} to the recording"
+        )
+        raise UsageError(f"there is no split {wanted!r}; {advice}")
+    if stated and len(stated) < len(splits):
+        raise SpecError.at(
+            stated[0].place, "this recording has a split and another of the dataset has none; give each one"
+        )
+    if shared := next((plan for plan in stated if plan.by == "recording"), None):
+        for other in (plan for plan in stated if plan != shared):
+            raise SpecError.at(
+                other.place, f"this differs from the split by recording in {shared.place.file}; make them equal"
+            )
+        return list(by_recording(shared, len(splits)))
+    return [plan.names[0] if plan and plan.by == "whole" else None for plan in splits]

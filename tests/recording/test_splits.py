@@ -86,6 +86,14 @@ def test_a_split_by_recording_gives_each_split_at_least_one(tmp_path):
         SampleDataset(recordings[:2], split="train")
 
 
+@pytest.mark.parametrize("again", ["0/drive.yaml", "1/../0/drive.yaml"])
+def test_a_recording_cannot_be_in_two_splits(tmp_path, again):
+    first, other = drives(tmp_path, 2, "split: {by: recording, train: 0.7, val: 0.3}")
+    assert len(SampleDataset([first, tmp_path / again, other], split="train")) == 18
+    with pytest.raises(sensorio.UsageError, match=r"recordings 0 and 2 .* both 'train' and 'val'; list it once"):
+        SampleDataset([first, other, tmp_path / again], split="val")
+
+
 def test_a_recording_may_name_its_split_but_needs_statistics_from_training(counter):
     sample = "on: log, inputs: {log: {normalize: standard}}"
     train, val = (
