@@ -57,13 +57,13 @@ class CloudInput:
         self._feeds = [Feed(plan, context, name) for name in plan.streams]
         self._rig, self._causal = context.rig, context.causal and not plan.target
         self._sweeps = section.get("sweeps", read.between(1, 1000), 1)
-        self._max_gap = section.get("max_gap", option.limit, SECOND)
+        self._max_gap = section.get("max_gap", read.time_span, SECOND)
         self._deskew = section.get("deskew", read.flag, False)
         self._min_range = section.get("min_range", functools.partial(option.positive, zero=True), 0.0)
         self._packed = section.get("collate", read.choice("padded", "packed"), "padded") == "packed"
         self._dtype = section.get("dtype", read.choice("float32", "float64"), "float32")
         self.frame = section.get("to_frame", read.text, self._feeds[0].frame)
-        self.hold = section.get("pose_within", option.limit, 0) if self._causal else None
+        self.hold = section.get("pose_within", read.time_span, 0) if self._causal else None
         self._tracks = {
             key: replace(track, limits=context.limits.get(track.name)) for key, track in context.rig.tracks.items()
         }

@@ -13,8 +13,8 @@ from typing import TypeVar
 
 from sensorio.alignment.clock_plan import NEVER, ClockPlan, FitPlan, LikePlan, TimeSource
 from sensorio.alignment.clocks import ABSOLUTE, find_zone
-from sensorio.base.errors import SensorioError, SpecError, UsageError, suggest
-from sensorio.base.times import NO_TIME, UNIT_NAMES, parse_duration, parse_instant, tick
+from sensorio.base.errors import SensorioError, SpecError, suggest
+from sensorio.base.times import NO_TIME, UNIT_NAMES, parse_instant, tick
 from sensorio.recording.load_text import LAYOUT_KEYS, load_text_options, table_parts
 from sensorio.spec import reader as read
 from sensorio.spec.nodes import Items, Node, Pairs, Text
@@ -74,9 +74,9 @@ def _plan(section: Section, folder: Path) -> ClockPlan:
     return ClockPlan(
         name=name,
         zero=tuple(zero for zero, _ in zeros),
-        shift=section.get("shift", _duration, 0),
+        shift=section.get("shift", read.duration, 0),
         drift=section.get("drift", _each(_drift), ()),
-        latency=section.get("latency", _length, 0),
+        latency=section.get("latency", read.time_span, 0),
         received=section.get("received", partial(_received, reader), True),
         zone=section.get("zone", _zone, None),
         week=section.get("week", read.between(0, 9999), None),
@@ -107,21 +107,8 @@ def _name(node: Node, what: str) -> str:
     return name.lower() if name.lower() in (*ABSOLUTE, "boot") else name
 
 
-def _duration(node: Node, what: str) -> int:
-    try:
-        return parse_duration(read.text(node, what), what)
-    except UsageError as error:
-        raise SpecError.at(node.place, str(error)) from None
-
-
-def _length(node: Node, what: str) -> int:
-    if (length := _duration(node, what)) < 0:
-        raise SpecError.at(node.place, f"{what} cannot be negative; leave out the sign")
-    return length
-
-
 def _reboot(node: Node, what: str) -> int:
-    return NEVER if read.text(node, what).lower() == "never" else _length(node, f"{what} (a duration, or never)")
+    return NEVER if read.text(node, what).lower() == "never" else read.time_span(node, f"{what} (a duration, or never)")
 
 
 def _period(node: Node, what: str) -> Fraction:
@@ -137,7 +124,7 @@ def _time(node: Node, what: str) -> tuple[int, bool]:
     """Read a date, or a duration since a clock's start, and tell whether it was a date."""
     word = read.text(node, what)
     if word == "0" or tick(word) is not None:
-        return _duration(node, what), False
+        return read.duration(node, what), False
     instant = parse_instant(word) if re.match(r"\d{4}-|\d{8}T", word) else None
     if instant is None or abs(instant) >= 2**63:
         raise SpecError.at(
@@ -185,7 +172,7 @@ def _fit(reader: Reader, folder: Path, node: Node, what: str) -> FitPlan:
     section = reader.section(node, what, (*_FIT_KEYS, *LAYOUT_KEYS))
     plan = FitPlan(
         late=section.get("noise", read.choice("late", "both"), "late") == "late",
-        tolerance=section.get("tolerance", _length, None),
+        tolerance=section.get("tolerance", read.time_span, None),
     )
     if "path" in section:
         section.refuse(["column", "unit", "pairs"], "it has 'path', whose columns are 'device' and 'host'")
@@ -231,7 +218,7 @@ def _like(reader: Reader, node: Node, what: str) -> LikePlan:
         section.need("stream", read.text, "imu"),
         section.need("columns", _each(read.text), "[gyro]"),
         section.get("reference_columns", _each(read.text), None),
-        section.get("max_shift", _length, None),
+        section.get("max_shift", read.time_span, None),
         section.get("drift", read.flag, True),
-        section.get("tolerance", _length, None),
+        section.get("tolerance", read.time_span, None),
     )

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from sensorio.alignment.aligned import RESERVED
 from sensorio.alignment.matching import MODES, Rule
-from sensorio.base.errors import Place, SpecError, UsageError, listing, suggest
-from sensorio.base.times import parse_duration
+from sensorio.base.errors import Place, SpecError, listing, suggest
 from sensorio.recording.inputs import COMMON_KEYS, InputPlan
 from sensorio.recording.interval_input import INTERVAL_INPUT_KEYS
 from sensorio.recording.intervals import IntervalsPlan, load_intervals
@@ -41,30 +40,17 @@ class SamplePlan:
     deadline: int | None
 
 
-def duration(node: Node, what: str) -> int:
-    try:
-        return parse_duration(read.text(node, what), what)
-    except UsageError as error:
-        raise SpecError.at(node.place, str(error)) from None
-
-
-def distance(node: Node, what: str) -> int:
-    if (length := duration(node, what)) < 0:
-        raise SpecError.at(node.place, f"{what} is a length of time, so leave out the sign")
-    return length
-
-
 def load_sample(reader: Reader, node: Node, streams: Sequence[str], folder: Path, causal: bool) -> SamplePlan:
     section = reader.section(node, "the sample", KEYS)
     if ("on" in section) == ("every" in section):
         reader.report(node.place, "say where the samples are with either on: STREAM or every: 10ms")
     on = section.get("on", lambda own, what: _stream(own, what, streams), None)
-    every, causal = section.get("every", distance, None), section.get("causal", read.flag, causal)
+    every, causal = section.get("every", read.time_span, None), section.get("causal", read.flag, causal)
     if every == 0:
         reader.report(section["every"].place, "'every' must be longer than zero, such as 10ms")
     if "every" in section:
         section.refuse(["stride"], "it takes every n-th row of the stream `on`; choose a longer 'every'")
-    within, inputs = section.get("within", distance, None), dict[str, InputPlan]()
+    within, inputs = section.get("within", read.time_span, None), dict[str, InputPlan]()
     for key in ("inputs", "targets"):
         listed = section.get(key, read.mapping, Pairs(node.place))
         for name, entry in listed.values.items():
@@ -87,7 +73,7 @@ def load_sample(reader: Reader, node: Node, streams: Sequence[str], folder: Path
         section.get("exclude", lambda own, _: load_intervals(reader, own, folder), None),
         section.get("incomplete", read.choice("drop", "mask"), "drop"),
         causal,
-        section.get("deadline", distance, None),
+        section.get("deadline", read.time_span, None),
     )
 
 
@@ -112,8 +98,10 @@ def _input(
     names = tuple(_stream(own, f"the stream of {section.what}", streams) for own in nodes)
     if not names:
         raise SpecError.at(node.place, f"{section.what} lists no streams; choose from {listing(streams)}")
-    rule = Rule(section.get("match", read.choice(*MODES, "index"), "previous"), section.get("within", distance, within))
-    return InputPlan(name.text, section, names, rule, section.get("at", duration, 0), target)
+    rule = Rule(
+        section.get("match", read.choice(*MODES, "index"), "previous"), section.get("within", read.time_span, within)
+    )
+    return InputPlan(name.text, section, names, rule, section.get("at", read.duration, 0), target)
 
 
 def _check(plan: InputPlan, on: str | None, on_grid: bool, causal: bool) -> None:

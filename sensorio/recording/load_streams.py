@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sensorio.base.errors import SensorioError, SpecError, UsageError, suggest
-from sensorio.base.times import SECOND, UNIT_NAMES, parse_duration, parse_instant, tick
+from sensorio.base.errors import SensorioError, SpecError, suggest
+from sensorio.base.times import SECOND, UNIT_NAMES, parse_instant, tick
 from sensorio.geometry.readers.trajectories import FORMATS as TRAJECTORIES
 from sensorio.logs.text.options import FORMATS as TABLES
 from sensorio.recording.label_options import (
@@ -95,7 +95,7 @@ def load_source(section: Section, name: str, folder: Path) -> Source:
         point_time=get("point_time", lambda node, what: _point_time(reader, node, what), None),
         camera_info=get("camera_info", lambda node, what: _camera(reader, node, what), None),
         pose=get("pose", lambda node, what: _pose(reader, node, what), None),
-        max_gap=get("max_gap", _duration, "1s"),
+        max_gap=get("max_gap", _max_gap, "1s"),
         options={key: get(key, convert, None) for key, convert in options.items() if key in section and not is_text},
         where=get("where", _where, ()),
         rename=get("rename", _by_column(read.text), ()),
@@ -218,12 +218,10 @@ def _unit(node: Node, what: str) -> str:
     return word
 
 
-def _duration(node: Node, what: str) -> str:
-    try:
-        parse_duration(word := read.text(node, what), what)
-    except UsageError as error:
-        raise SpecError.at(node.place, str(error)) from None
-    return word
+def _max_gap(node: Node, what: str) -> str:
+    """Keep the text, as the readers of poses take it."""
+    read.duration(node, what)
+    return read.text(node, what)
 
 
 def _origin(node: Node, what: str) -> tuple[float, ...]:
@@ -315,7 +313,7 @@ def _period(node: Node, what: str) -> Any:
 def _start(node: Node, what: str) -> tuple[int, str | None]:
     word = read.text(node, what)
     if not (clock := clock_of(word)):
-        return parse_duration(_duration(node, what)), None
+        return read.duration(node, what), None
     if (instant := parse_instant(word)) is None or abs(instant) >= 2**63:
         raise SpecError.at(node.place, f"{what} is '{word}'; write a date such as 2026-03-01T08:00:00Z, or a duration")
     return instant, clock

@@ -6,7 +6,6 @@ import contextlib
 from collections.abc import Iterator
 
 from sensorio.base.errors import FileError, GeometryError, Place, SpecError, UsageError
-from sensorio.base.times import parse_duration
 from sensorio.spec import reader as read
 from sensorio.spec.nodes import Items, Node
 from sensorio.spec.reader import Section
@@ -36,15 +35,6 @@ def size(node: Node, what: str) -> Size:
     """Read `704x256`, or the list of a width and a height."""
     with blaming(node.place):
         return parse_size("x".join(read.text(side, what) for side in read.items(node, what)), what)
-
-
-def limit(node: Node, what: str) -> int:
-    """Read a duration that is not negative, in nanoseconds."""
-    with blaming(node.place):
-        result = parse_duration(read.text(node, what), what)
-    if result < 0:
-        raise SpecError.at(node.place, f"{what} is a distance in time, so leave out the sign")
-    return result
 
 
 def positive(node: Node, what: str, *, zero: bool = False) -> float:

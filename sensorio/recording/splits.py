@@ -10,7 +10,6 @@ from fractions import Fraction
 import numpy as np
 
 from sensorio.base.errors import Place, SpecError, UsageError, listing, plural, suggest
-from sensorio.base.times import parse_duration
 from sensorio.decode.arrays import Array
 from sensorio.spec import reader as read
 from sensorio.spec.nodes import Node, Text
@@ -59,7 +58,7 @@ def load_split(reader: Reader, node: Node) -> SplitPlan:
     return SplitPlan(
         by,
         tuple((name, share / total) for name, share in shares),
-        section.get("margin", _margin, 0),
+        abs(section.get("margin", read.duration, 0)),
         node.place,
         section.get("seed", read.between(0, 2**32 - 1), 0),
     )
@@ -71,13 +70,6 @@ def _share(node: Node, what: str) -> Fraction:
     if not 0 < share <= 1:
         raise SpecError.at(node.place, f"{what} is {word}; give a share above 0 and up to 1, such as 0.8")
     return share
-
-
-def _margin(node: Node, what: str) -> int:
-    try:
-        return abs(parse_duration(read.text(node, what), what))
-    except UsageError as error:
-        raise SpecError.at(node.place, str(error)) from None
 
 
 def by_time(plan: SplitPlan, earliest: Array, latest: Array, borders: Sequence[int]) -> dict[str, Array]:

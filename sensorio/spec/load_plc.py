@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from sensorio.base.errors import Place, SpecError, UsageError
-from sensorio.base.times import SECOND, parse_duration
+from sensorio.base.times import SECOND
 from sensorio.spec import reader as read
 from sensorio.spec import schema
 from sensorio.spec.addresses import (
@@ -114,10 +114,7 @@ def load_table(types: Types, name: str, spec: Section, settings: Settings) -> tu
 
 
 def _duration(node: Node, what: str) -> int:
-    try:
-        duration = parse_duration(read.text(node, what), what)
-    except UsageError as error:
-        raise SpecError.at(node.place, str(error)) from None
+    duration = read.duration(node, what)
     if not SECOND // 10_000 <= duration <= 7 * 86400 * SECOND:
         raise SpecError.at(node.place, f"{what} must be from 0.1ms to 7d")
     return duration

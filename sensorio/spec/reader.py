@@ -8,7 +8,8 @@ from collections.abc import Callable, Collection, Iterator
 from fractions import Fraction
 from typing import TypeVar
 
-from sensorio.base.errors import Place, Problem, SpecError, suggest
+from sensorio.base.errors import Place, Problem, SpecError, UsageError, suggest
+from sensorio.base.times import parse_duration
 from sensorio.spec.nodes import Items, Node, Pairs, Text
 
 Value = TypeVar("Value")
@@ -190,6 +191,21 @@ def number(value: Node, what: str) -> Fraction:
         pointed = word.replace(",", ".").replace("−", "-")
         advice = pointed if parse_number(pointed) is not None else "a number, such as 0.5, 1e-7, 1/16 or 2^-8"
         raise SpecError.at(value.place, f"{what} is '{word}'; write {advice}")
+    return result
+
+
+def duration(value: Node, what: str) -> int:
+    """Read a time with its unit, such as `-50ms`, in nanoseconds."""
+    try:
+        return parse_duration(text(value, what), what)
+    except UsageError as error:
+        raise SpecError.at(value.place, str(error)) from None
+
+
+def time_span(value: Node, what: str) -> int:
+    """Read a duration that is not negative."""
+    if (result := duration(value, what)) < 0:
+        raise SpecError.at(value.place, f"{what} is a length of time and cannot be negative; leave out the sign")
     return result
 
 

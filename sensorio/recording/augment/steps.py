@@ -11,7 +11,6 @@ import numpy as np
 
 from sensorio.base.errors import Place, SpecError, UsageError, listing, suggest
 from sensorio.recording import scene_options as option
-from sensorio.recording.load_sample import duration
 from sensorio.spec import reader as read
 from sensorio.spec.nodes import Node, Pairs, Text, from_python
 from sensorio.spec.reader import Reader, Section
@@ -113,7 +112,7 @@ _OPTIONS: dict[str, dict[str, tuple[Convert, Any]]] = {
     "cloud_crop": dict.fromkeys(("x", "y", "z", "range"), (_EXTENT, None)),
     "point_dropout": {"share": (_span(_SHARE), (0.0, 0.2))},
     "noise": {"std": (_deviations, _Needed("0.01, in the unit of the columns"))},
-    "time_shift": {"by": (_span(duration, lambda value: (abs(value), None)), _Needed("20ms"))},
+    "time_shift": {"by": (_span(read.duration, lambda value: (abs(value), None)), _Needed("20ms"))},
     "sensor_dropout": {},
 }
 _CHANCES = {"flip": 0.5, "cloud_flip": 0.5, "erase": 0.5, "sensor_dropout": 0.1}
