@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -110,16 +111,7 @@ class Trajectory:
             raise GeometryError(
                 self._why_not(int(times[first]), int(self.time[before[first]]), int(self.time[after[first]]))
             )
-        result = self.matrices[before]
-        between = np.flatnonzero(before != after)
-        if len(between):
-            weights = (times - self.time[before])[between] / (self.time[after] - self.time[before])[between]
-            used, which = np.unique(before[between], return_inverse=True)
-            start, stop = self.matrices[used], self.matrices[used + 1]
-            turns = [rotations.to_quaternions(ends[:, :3, :3])[which] for ends in (start, stop)]
-            result[between, :3, :3] = rotations.from_quaternions(rotations.slerp(turns[0], turns[1], weights))
-            result[between, :3, 3] += (stop - start)[which, :3, 3] * weights[:, None]
-        return result
+        return blend(self.time, self.matrices.__getitem__, times, before, after)
 
     def _why_not(self, time: int, before: int, after: int) -> str:
         first, last = int(self.time[0]), int(self.time[-1])
@@ -139,6 +131,29 @@ class Trajectory:
     def __repr__(self) -> str:
         span = format_duration(int(self.time[-1]) - int(self.time[0]))
         return f"<Trajectory from {self.source} to {self.target}: {len(self):,} poses over {span}>"
+
+
+def blend(times: Array, matrices_of: Callable[[Array], Array], instants: Array, before: Array, after: Array) -> Array:
+    """Give (n, 4, 4) at instants between pairs of rows: linear in position, and along the shorter arc.
+
+    Args:
+        times: Nanoseconds of each row.
+        matrices_of: Gives a new array with the matrices of some rows.
+        instants: Nanoseconds.
+        before: For each instant, the row before it.
+        after: The row after it, or the same row to take that one as it is.
+    """
+    result = matrices_of(before)
+    if len(between := np.flatnonzero(before != after)):
+        before, after = before[between], after[between]
+        weights = (instants[between] - times[before]) / (times[after] - times[before])
+        # The points of a sweep share a few poses.
+        used, which = np.unique(np.append(before, after), return_inverse=True)
+        ends, (start, stop) = matrices_of(used), which.reshape(2, -1)
+        turns, places = rotations.to_quaternions(ends[:, :3, :3]), ends[:, :3, 3]
+        result[between, :3, :3] = rotations.from_quaternions(rotations.slerp(turns[start], turns[stop], weights))
+        result[between, :3, 3] += (places[stop] - places[start]) * weights[:, None]
+    return result
 
 
 def as_times(values: Any) -> Array:

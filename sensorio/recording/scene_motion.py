@@ -15,7 +15,7 @@ from sensorio.alignment.matching import Stream
 from sensorio.base import rotations
 from sensorio.decode.arrays import Array
 from sensorio.geometry.frames import FrameTree, Step, path, still_frame
-from sensorio.geometry.trajectory import Trajectory
+from sensorio.geometry.trajectory import Trajectory, blend
 from sensorio.geometry.transform import Transform
 
 
@@ -89,18 +89,8 @@ class Track:
         return rows
 
     def blend(self, instants: Array, before: Array, after: Array) -> Array:
-        """Give (n, 4, 4) between pairs of rows: linear in position, and along the shorter arc."""
-        result = np.array(self._stored(before))
-        if len(between := np.flatnonzero(before != after)):
-            before, after = before[between], after[between]
-            weights = (instants[between] - self.times[before]) / (self.times[after] - self.times[before])
-            # The points of a sweep share a few poses.
-            used, which = np.unique(np.append(before, after), return_inverse=True)
-            ends, (start, stop) = self._stored(used), which.reshape(2, -1)
-            turns, places = rotations.to_quaternions(ends[:, :3, :3]), ends[:, :3, 3]
-            result[between, :3, :3] = rotations.from_quaternions(rotations.slerp(turns[start], turns[stop], weights))
-            result[between, :3, 3] += (places[stop] - places[start]) * weights[:, None]
-        return result
+        """Give (n, 4, 4) between the rows that `neighbours` found."""
+        return blend(self.times, self._stored, instants, before, after)
 
 
 def world_of(tree: FrameTree, frame: str) -> str | None:
