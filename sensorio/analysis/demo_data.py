@@ -8,12 +8,14 @@ import numpy as np
 
 from sensorio.decode.encoder import encode
 
-IMU_SPEC = """\
+IMU_HEAD = """\
 sensorio: 1
 name: imu
 endian: little
 layout: arm
 fields:
+"""
+_IMU_FIELDS = """\
   - t: {type: u32, unit: ms}
   - accel: {type: i16, count: 3, scale: 0.005, unit: m/s^2}
   - mode: {type: u8, enum: {0: parked, 1: driving}}
@@ -33,11 +35,17 @@ tags:
 _START = 345_600_000
 
 
+def write_yaml(path: Path, text: str) -> Path:
+    """Write the same bytes on every system."""
+    path.write_text(text, encoding="utf-8", newline="\n")
+    return path
+
+
 def write_drive(folder: Path, seconds: int) -> None:
     """Write `imu.yaml`, `imu.bin` at 100 Hz and `gnss.ubx` at 5 Hz, in which one frame is damaged; and `press.yaml`."""
-    (folder / "press.yaml").write_text(PRESS_SPEC, encoding="utf-8", newline="\n")
+    write_yaml(folder / "press.yaml", PRESS_SPEC)
     random = np.random.default_rng(1)
-    (folder / "imu.yaml").write_text(IMU_SPEC, encoding="utf-8", newline="\n")
+    write_yaml(folder / "imu.yaml", IMU_HEAD + _IMU_FIELDS)
     t = np.arange(0, 1000 * seconds, 10)
     accel = random.normal([0, 0, 9.81], 0.05, (len(t), 3))
     accel[:, 0] += 1.5 * np.sin(t / 4000)

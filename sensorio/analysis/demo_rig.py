@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from sensorio.analysis.demo_data import IMU_HEAD, write_yaml
 from sensorio.analysis.demo_world import Cart
 from sensorio.analysis.pictures import depth_overlay
 from sensorio.base.optional import require
@@ -28,12 +29,7 @@ from sensorio.recording.samples import Samples
 SHIFT, DRIFT = -1_200_000_000, -150.0
 """The correction that the cart's clock needs, in nanoseconds and ppm, as `ClockEstimate` has them."""
 
-IMU_SPEC = """\
-sensorio: 1
-name: imu
-endian: little
-layout: arm
-fields:
+_IMU_FIELDS = """\
   - t: {type: u64, unit: us}
   - accel: {type: i16, count: 3, scale: 0.005, unit: m/s^2}
   - gyro: {type: i16, count: 3, scale: 0.001, unit: rad/s}
@@ -54,8 +50,8 @@ name: cart
 streams:
   plc: {path: plc.sio}
   imu: {path: imu.bin, spec: imu.yaml[CLOCK]}
-  lidar: {path: lidar/*.bin, spec: kitti-lidar, times: {from: filename, unit: ns}[CLOCK]}
-  camera: {path: camera/*.png, times: {from: filename, unit: ns}[CLOCK]}
+  lidar: {path: lidar/*.bin, spec: kitti-lidar, times: {from: filename, unit: ns}, clock: {same_as: imu}}
+  camera: {path: camera/*.png, times: {from: filename, unit: ns}, clock: {same_as: imu}}
 transforms:
   - {from: lidar, to: camera, translation: [0, -0.2, -0.1], quaternion_xyzw: [0.5, -0.5, 0.5, 0.5]}
 cameras:
@@ -82,7 +78,7 @@ _WIDTH, _HEIGHT, _FOCAL = 64, 48, 48
 
 
 def recording_text(*, camera: bool, clock: str = "") -> str:
-    """Give the recording file, with the printed estimate `clock` in each stream that the cart stamps."""
+    """Give the recording file, with the printed estimate `clock` for the IMU, which the cart's other streams follow."""
     lines = [
         line for line in _RECORDING.splitlines(keepends=True) if camera or not re.search("camera|^transforms", line)
     ]
@@ -106,7 +102,7 @@ def write_rig(folder: Path, *, camera: bool, seconds: int = 90, seed: int = 0) -
 
 def _write_plc(folder: Path, cart: Cart, random: np.random.Generator, seconds: int) -> None:
     """Store the polls as a capture does. Polling a simulator would take as long as the drive."""
-    (spec := folder / "plc.yaml").write_text(PLC_SPEC, encoding="utf-8", newline="\n")
+    spec = write_yaml(folder / "plc.yaml", PLC_SPEC)
     (source,) = Poller(devices_of(spec, "modbus://127.0.0.1")).sources()  # It is never started, so it never connects.
     times = np.arange(0, seconds * SECOND, source.layout.every)
     motion = cart.at(times / SECOND)
@@ -119,7 +115,7 @@ def _write_plc(folder: Path, cart: Cart, random: np.random.Generator, seconds: i
 
 
 def _write_imu(folder: Path, cart: Cart, random: np.random.Generator, stamps: Array, times: Array) -> None:
-    (spec := folder / "imu.yaml").write_text(IMU_SPEC, encoding="utf-8", newline="\n")
+    spec = write_yaml(folder / "imu.yaml", IMU_HEAD + _IMU_FIELDS)
     motion, zero = cart.at(times), np.zeros(len(times))
     accel = np.column_stack([motion.acceleration, motion.speed * motion.turn_rate, zero + _GRAVITY])
     gyro = np.column_stack([zero, zero, motion.turn_rate])

@@ -101,7 +101,7 @@ def _align(path: Path, *, camera: bool) -> tuple[Recording, Recording]:
     clocks = {"planted": (SHIFT, DRIFT), "estimated": (found.shift, found.drift)}
     rows = [(name, f"{shift / 1e6:.1f} ms", f"{drift:.0f} ppm") for name, (shift, drift) in clocks.items()]
     show_table(("", ">shift", ">drift"), rows)
-    show(f"That clock line now goes into {path.name}, in each stream but the PLC's.")
+    show(f"That clock line now goes into {path.name}, for the IMU. The cart's other streams have same_as: imu.")
     path.write_text(recording_text(camera=camera, clock=str(found)), encoding="utf-8", newline="\n")
     return stamped, sensorio.Recording(path)
 
