@@ -83,6 +83,19 @@ def read_image(
     return (pixels.swapaxes(0, 1) if swap else pixels)[::down, ::across].copy()
 
 
+def read_size(path: Path) -> tuple[int, int]:
+    """Give the width and height that `read_image` would give, so after any turn that the EXIF data asks for."""
+    pillow = require("PIL.Image", "vision")
+    try:
+        with pillow.open(path, formats=_FORMATS) as image:
+            width, height = image.size
+            # Pillow reports the size of a TIFF as it is after turning.
+            swap = image.format != "TIFF" and _TURNS.get(_orientation(image) or 0, (0,))[0]
+    except (OSError, ValueError, SyntaxError, EOFError, pillow.DecompressionBombError) as error:
+        raise DecodeError(f"this is no image, or it is damaged ({type(error).__name__})", file=str(path)) from None
+    return (height, width) if swap else (width, height)
+
+
 def in_mode(pixels: Array, mode: Mode | None) -> Array:
     """Convert grey, RGB or RGBA pixels as `read_image` does. Of 16 bits, "rgb" and "grey" keep the upper 8."""
     if mode == "raw" or (mode is None and pixels.dtype != np.uint8):

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sensorio.base.errors import DecodeError, Place, SpecError, listing
+from sensorio.vision.images import read_size
 from sensorio.vision.labels.classes import Rules, SourceClass, declared_in, read_text
-from sensorio.vision.labels.image_size import read_size
 from sensorio.vision.labels.label_set import LabelProblem
 from sensorio.vision.labels.tree import Tree
 from sensorio.vision.resizing import Size

@@ -8,7 +8,7 @@ from pycocotools import mask as coco_mask
 
 import sensorio
 from sensorio.base.errors import FileError, SensorioWarning, SpecError, UsageError
-from sensorio.vision.labels.image_size import read_size
+from sensorio.vision.images import read_size
 from sensorio.vision.labels.reading import read_labels
 
 SIZE = (200, 100)
