@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import fields
 from functools import cached_property
 
 import numpy as np
 
 from sensorio.decode.arrays import Array
-from sensorio.decode.column import Column
+from sensorio.decode.column import Column, LazyColumn
 from sensorio.decode.picking import picked
 
 
-class MatchedFloats(Column):
+class MatchedFloats(LazyColumn):
     """Has its `values` from the start, and makes `raw` from them only if that is asked for."""
 
     @classmethod
@@ -20,10 +19,7 @@ class MatchedFloats(Column):
         """Do what `column.take(rows, found)` does, for any column."""
         if column.raw.dtype not in (np.float32, np.float64) or column.nullable or column.meaning.scaled:
             return column.take(rows, found)
-        made = object.__new__(cls)
-        kept = {field.name: getattr(column, field.name) for field in fields(Column) if field.name != "raw"}
-        vars(made).update(kept, present=found, quality=None, values=picked(column.raw, rows, found, np.nan))
-        return made
+        return cls.without_raw(column, present=found, quality=None, values=picked(column.raw, rows, found, np.nan))
 
     @cached_property
     def raw(self) -> Array:
@@ -32,11 +28,11 @@ class MatchedFloats(Column):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return super().shape if "raw" in vars(self) else self.values.shape
+        return super().shape if self.has_raw else self.values.shape
 
     @property
     def stays_integer(self) -> bool:
-        return "raw" in vars(self) and super().stays_integer
+        return self.has_raw and super().stays_integer
 
     def unmasked(self) -> Array:
-        return super().unmasked() if "raw" in vars(self) else self.values
+        return super().unmasked() if self.has_raw else self.values

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -166,6 +166,31 @@ class Column:
                 part + "".join(f"[{low + i}]" for low, i in zip(lower, axes, strict=False)) for part, lower in path
             )
             yield ".".join(parts), (slice(None), *index)
+
+
+class LazyColumn(Column):
+    """Base of columns that define `raw` as a `cached_property`. One made by the constructor or `replace` is given it."""
+
+    @classmethod
+    def without_raw(cls, column: Column, **state: Any) -> Self:
+        """Copy all else of a column. `state` has the fields that differ, and what `raw` will be made from."""
+        made = object.__new__(cls)
+        vars(made).update({own.name: getattr(column, own.name) for own in fields(Column) if own.name != "raw"}, **state)
+        return made
+
+    @property
+    def has_raw(self) -> bool:
+        return "raw" in vars(self)
+
+    def flat_names(self, name: str) -> list[str]:
+        """Give the names of `elements`, all at once."""
+        if len(self.shape) == 1:
+            return [name]
+        sizes, pieces = iter(self.shape[1:]), []
+        for part, lower in self.named_path(name):
+            pieces.append([f".{part}" if pieces else part])
+            pieces += [[f"[{low + i}]" for i in range(size)] for low, size in zip(lower, sizes, strict=False)]
+        return list(map("".join, itertools.product(*pieces)))
 
 
 def _strings(raw: Array, encoding: str) -> Array:

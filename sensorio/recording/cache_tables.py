@@ -6,13 +6,14 @@ import codecs
 import dataclasses
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from sensorio.base.mapped import blocks
 from sensorio.decode.arrays import Array
-from sensorio.decode.column import Column
+from sensorio.decode.column import Column, LazyColumn
 from sensorio.decode.table import Table, columns_of
 from sensorio.recording.cache_arrays import ArrayWriter, Json
 from sensorio.recording.cache_values import from_json, to_json
@@ -84,13 +85,16 @@ def _write_mask(
             raise UnevenPartsError
 
 
-class _TextColumn(Column):
+class _TextColumn(LazyColumn):
     """Text of any length cannot be mapped, so it stays in its files until somebody asks for it."""
 
-    def __getattr__(self, name: str) -> Any:
-        if name != "raw":
-            raise AttributeError(name)
-        data, lengths, form = self.__dict__["_stored"]
+    data: Array
+    lengths: Array
+    form: str
+
+    @cached_property
+    def raw(self) -> Array:
+        data, lengths, form = self.data, self.lengths, self.form
         raw, done = np.empty(lengths.size, object if form == "bytes" else np.dtypes.StringDType()), 0
         for block in blocks(lengths.size, 1 << 16):
             ends = np.cumsum(lengths.ravel()[block]).tolist()
@@ -98,7 +102,7 @@ class _TextColumn(Column):
             pieces = [joined[start:end] for start, end in zip([0, *ends], ends, strict=False)]
             raw[block] = pieces if form == "bytes" else [piece.decode() for piece in pieces]
             done += ends[-1]
-        return self.__dict__.setdefault("raw", raw.reshape(lengths.shape))
+        return raw.reshape(lengths.shape)
 
 
 def _check_description(column: Column, text: Any) -> None:
@@ -128,18 +132,17 @@ def _check_description(column: Column, text: Any) -> None:
 def _map_column(described: Json, arrays: Mapping[str, Array]) -> Column:
     parts = {fact: from_json(described[fact], arrays) for fact in _FACTS}
     parts |= {name: None if described[name] is None else arrays[described[name]] for name in _ARRAYS}
-    _check_description(Column(**parts), text=described.get("text"))
-    if described.get("text") is None:
-        return Column(**parts)
-    column = _TextColumn(**parts)
-    column.__dict__["_stored"] = column.__dict__.pop("raw"), arrays[described["lengths"]], described["text"]
-    return column
+    column, form = Column(**parts), described.get("text")
+    _check_description(column, form)
+    if form is None:
+        return column
+    return _TextColumn.without_raw(column, data=column.raw, lengths=arrays[described["lengths"]], form=form)
 
 
 def map_table(described: Json, arrays: Mapping[str, Array]) -> Table:
     columns = {name: _map_column(column, arrays) for name, column in described["columns"].items()}
     time = None if described["time"] is None else arrays[described["time"]]
-    mapped = [vars(own)["raw"] if "raw" in vars(own) else vars(own)["_stored"][1] for own in columns.values()]
+    mapped = [own.lengths if isinstance(own, _TextColumn) else own.raw for own in columns.values()]
     if any(len(own) != described["rows"] for own in (*mapped, *([] if time is None else [time]))):
         raise ValueError("the columns differ in length")
     if not (
