@@ -134,7 +134,7 @@ def check_parts(
         for name, table in part.items():
             if len(table):
                 if name not in tables:
-                    tables[name] = _TableCheck(spec, table, limit)
+                    tables[name] = _TableCheck(name, spec, table, limit)
                 tables[name].add(table)
     if not (frames or damage):
         raise DecodeError("there is no data in it; check that the recording ran", file=file)
@@ -162,8 +162,8 @@ def _scope(tables: dict[str, _TableCheck], size: int, limit: int | None) -> str:
 
 
 class _TableCheck:
-    def __init__(self, spec: Spec | None, table: Table, max_gap: int | None) -> None:
-        self.name, self.rows = table.name, 0
+    def __init__(self, name: str, spec: Spec | None, table: Table, max_gap: int | None) -> None:
+        self.name, self.rows = name, 0
         self._time: Time | None = (
             None if table.time is None or PARENT in table else Time(())
         )  # With no spec, its fields are not known.

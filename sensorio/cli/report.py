@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sensorio.base.atomic import atomic, check_output
-from sensorio.base.errors import DamageWarning, SensorioError, SensorioWarning, UsageError, plural
+from sensorio.base.errors import DamageWarning, SensorioError, SensorioWarning, UsageError, listing, plural
 from sensorio.base.optional import require
 from sensorio.cli.inputs import ForceOption, PortOption, Reading, SpecOption, TimeOption, open_file, time_choice
 from sensorio.cli.terminal import say
@@ -69,7 +69,9 @@ def report(
         else:
             _add_log(page, survey, source, spec, port, times)
     heard = {str(own.message): own.category for own in caught if issubclass(own.category, SensorioWarning)}
-    page.problems[:0] = [text for text, kind in heard.items() if kind is DamageWarning]
+    page.problems[:0] = [
+        text for text, kind in heard.items() if kind is DamageWarning and not any(own in text for own in page.told)
+    ]
     page.problems += [text for text, kind in heard.items() if kind is not DamageWarning]
     with atomic(output) as scratch:
         scratch.write_text(page.html(), encoding="utf-8", newline="\n")
@@ -105,7 +107,10 @@ def _add_sweeps(page: Page, survey: Survey, file: str, port: int | None) -> bool
     page.checked = "Checked the packets for damage, and the sweeps for lost packets and faults in time."
     if sweeps.lost_packets:
         page.problems.append(f"The capture lacks {plural(sweeps.lost_packets, 'data packet')}.")
-    add_tables(page, survey, {"sweeps": Table.from_columns({}, time=sweeps.time, clock=sweeps.clock)})
+    # The first sweep starts when the capture does, which says nothing of the rate.
+    times = sweeps.time[1:] if len(sweeps) > 2 and not sweeps.complete[0] else sweeps.time
+    name = "sweeps" if len(times) == len(sweeps) else "sweeps after the first"
+    add_tables(page, survey, {name: Table.from_columns({}, time=times, clock=sweeps.clock)})
     add_series(page, "sweeps", sweeps)
     return True
 
@@ -114,9 +119,8 @@ def _add_log(
     page: Page, survey: Survey, source: Source, spec: str | None, port: int | None, times: dict[str, str] | None
 ) -> None:
     from sensorio.analysis.contract import check_parts
-    from sensorio.analysis.report.damage import place, spread
-    from sensorio.analysis.report.of_log import add_log, landmark, when
-    from sensorio.decode.log import gaps_of
+    from sensorio.analysis.report.damage import Damage, place
+    from sensorio.analysis.report.of_log import add_log, landmark
     from sensorio.decode.selection import Choice
     from sensorio.logs.damage import describe
     from sensorio.logs.formats import is_bag, open_decoder
@@ -131,20 +135,23 @@ def _add_log(
         reading.announce_damage()
     survey.finish(outcome.findings)
     size = "" if account.total_bytes is None else f"{plural(account.total_bytes, 'byte')} of "
-    page.subject, page.checked = f"{size}{reading.name}, in {plural(len(survey.streams), 'table')}.", outcome.checked
+    page.subject, page.checked = f"{size}{reading.name}, in {plural(len(survey.tables), 'table')}.", outcome.checked
+    if split := [name for name, count in survey.tables.items() if count > 1]:
+        page.subject += f" Each sender or sensor is shown as a table of its own in {listing(split, 6)}."
     if times:
         page.subject += (
             f" Time: {', '.join(kind if topic == '*' else f'{kind} for {topic}' for topic, kind in times.items())}."
         )
-    damage, beside = spread(gaps_of(account)), landmark(survey)
-    if damage and beside and account.total_bytes and not bag and (source.path or Path(source.name).is_dir()):
-        with open_file(source.name) as again:
-            decoder = open_decoder(again, reading.spec or spec, Choice([beside.name], ["time"]), port)
+    damage = [Damage(account, error)] if (error := describe(account, reading.spec, source)) else []
+    again = account.total_bytes and not bag and (source.path or Path(source.name).is_dir())
+    if damage and again and (beside := landmark(survey)):
+        name = damage[0].beside = beside.origin
+        damage[0].clock = beside.summary.clock
+        with open_file(source.name) as opened:
+            decoder = open_decoder(opened, reading.spec or spec, Choice([name], ["time"]), port)
             assert not isinstance(decoder, BagDecoder)
-            place(again, decoder, beside.name, damage)
-    if error := describe(account, reading.spec, source):
-        first = when(damage[0], beside.summary.clock) if beside and damage[0].gap.offset == error.offset else ""
-        page.problems.append(f"Damage at byte {error.offset:,}{first and f', {first}'}: {error.message}")
+            place(opened, decoder, lambda part: part[name].time if name in part else None, damage[0].placed)
+    page.problems += map(str, damage)
     if reading.name == "ulog" and (dropouts := survey.streams.get("dropouts")) and dropouts.summary.rows:
         page.problems.append(
             f"The logger fell behind and lost data {plural(dropouts.summary.rows, 'time')}; see dropouts."

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from sensorio.base.times import NO_TIME
+from sensorio.base.errors import DecodeError
+from sensorio.base.times import NO_TIME, format_time
 from sensorio.decode.arrays import Array
 from sensorio.decode.decoder import Feedable
-from sensorio.decode.log import Gap, Gaps, Log
+from sensorio.decode.log import Gap, Gaps, Log, Report, gaps_of
 from sensorio.logs.reading import CHUNK_SIZE
 from sensorio.logs.sources import Source
 
@@ -31,6 +32,37 @@ class Placed:
         return self.gap.offset + self.gap.length
 
 
+@dataclass
+class Damage:
+    """The gaps of one file.
+
+    Attributes:
+        error: The words for all of them.
+        file: Its name, on a page about several files.
+        lane: The lane of the timeline that shows them.
+        beside: The table by whose rows they are placed, on the clock `clock`.
+    """
+
+    report: Report
+    error: DecodeError
+    file: str = ""
+    lane: str = "damage"
+    beside: str = ""
+    clock: str | None = None
+
+    def __post_init__(self) -> None:
+        self.placed = spread(gaps_of(self.report))
+
+    def when(self, placed: Placed) -> str:
+        sides = (("after", placed.before), ("before", placed.after))
+        return " and ".join(f"{word} {format_time(time, self.clock)}" for word, time in sides if time is not None)
+
+    def __str__(self) -> str:
+        first = self.when(self.placed[0]) if self.placed[0].gap.offset == self.error.offset else ""
+        where = f"{self.file and f' in {self.file}'} at byte {self.error.offset:,}{first and f', {first}'}"
+        return f"Damage{where}: {self.error.message}"
+
+
 def spread(gaps: Gaps) -> list[Placed]:
     """Give all the gaps, or of very many, the largest in each stretch of the input."""
     rows = gaps.rows
@@ -41,11 +73,11 @@ def spread(gaps: Gaps) -> list[Placed]:
     return [Placed(gap) for gap in sorted(Gaps(rows, gaps.reasons).first(), key=lambda gap: gap.offset)]
 
 
-def place(source: Source, decoder: Feedable, table: str, damage: list[Placed]) -> None:
-    """Fill in the times of `table` around each gap. The source is at its start."""
+def place(source: Source, decoder: Feedable, times_in: Callable[[Log], Array | None], damage: list[Placed]) -> None:
+    """Fill in the times around each gap, from those that `times_in` finds in each part. The source is at its start."""
     ahead, waiting, last = sorted(damage, key=lambda own: -own.end), list[Placed](), None
     for position, part in _parts(source, decoder, [own.end for own in ahead]):
-        times = part[table].time if table in part else None
+        times = times_in(part)
         if times is not None and len(times := times[times != NO_TIME]):
             while waiting:
                 waiting.pop().after = int(times[0])

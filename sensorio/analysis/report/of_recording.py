@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from sensorio.analysis.contract import check_parts
 from sensorio.analysis.preview import drawn_samples, shown
+from sensorio.analysis.report.damage import Damage
 from sensorio.analysis.report.of_clouds import add_series
+from sensorio.analysis.report.of_damage import add_damage
 from sensorio.analysis.report.page import Page, bullets, figure
 from sensorio.analysis.report.plots import Axis, line_of, picture, signal_plot
+from sensorio.analysis.report.problems import add_problems
+from sensorio.analysis.report.recorded_damage import damage_in
 from sensorio.analysis.report.signals import add_signals
 from sensorio.analysis.report.survey import Survey
 from sensorio.analysis.report.thinning import Trace
-from sensorio.analysis.report.timing import add_problems, add_rates, add_timelines
+from sensorio.analysis.report.timing import add_rates, add_timelines
 from sensorio.base.errors import SensorioError, listing, plural
 from sensorio.base.mapped import blocks
 from sensorio.base.markup import shortened, table, tag
@@ -35,15 +39,14 @@ _BLOCK = 1 << 17
 _SAMPLES_DRAWN, _MOST_PICTURES, _MOST_AGE_PLOTS = 3, 24, 24
 
 
-def add_tables(page: Page, survey: Survey, tables: Mapping[str, Table]) -> None:
+def add_tables(page: Page, survey: Survey, tables: Mapping[str, Table], damage: Sequence[Damage] = ()) -> None:
     """Survey and check whole tables, and add the sections on their time."""
     page.problems += [f"{name}: it has no rows" for name, own in tables.items() if not len(own)]
-    for name, own in tables.items():
-        survey.add(name, _block(name, own, slice(0, 0)))
-    filled = any(map(len, tables.values()))
-    survey.finish(check_parts(survey.watch(_parts(tables)), None).findings if filled else ())
+    empty = {name: own for name, own in tables.items() if not len(own)}
+    survey.finish(check_parts(survey.watch(_parts(tables)), None).findings if len(empty) < len(tables) else (), empty)
     add_problems(page, survey)
-    add_timelines(page, survey)
+    add_timelines(page, survey, damage)
+    add_damage(page, damage)
     add_rates(page, survey)
 
 
@@ -53,7 +56,8 @@ def add_recording(page: Page, survey: Survey, recording: Recording) -> None:
     page.checked = "Checked the streams for damage, ranges, enums and faults in time after their clocks were corrected"
     page.checked += ", and the samples for missing inputs." if recording.plan.sample else ". It states no sample."
     # Labels come when something happens, so their steps say nothing.
-    add_tables(page, survey, {name: recording[name] for name, own in recording.opened.items() if not own.labels})
+    tables = {name: recording[name] for name, own in recording.opened.items() if not own.labels}
+    add_tables(page, survey, tables, damage_in(page, recording))
     if labels := [name for name, own in recording.opened.items() if own.labels]:
         page.left_out.append(f"The labels of {listing(labels)} are not checked or timed; sensorio labels checks them.")
     clocks = (

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import functools
 import io
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,7 @@ _STYLE = {
     "axes.formatter.limits": (-4, 7),
     "grid.color": "#e6e6e6",
     "axes.axisbelow": True,
+    "axes.titley": 1,  # Or every tick is measured, to make room for a title that is not there.
 }
 
 
@@ -80,21 +82,53 @@ def label(text: str, most: int) -> str:
 
 
 @contextlib.contextmanager
-def axes_for(axis: Axis, size: tuple[int, int], left: int, top: int = 16) -> Iterator[Any]:
-    """Yield axes on a figure of `size` pixels, with margins in pixels. Call `rendered` inside the block."""
-    figures, backend = (require(f"matplotlib.{name}", "plot") for name in ("figure", "backends.backend_agg"))
+def axes_for(axis: Axis, size: tuple[int, int], left: int, top: int = 16, *, reuse: bool = False) -> Iterator[Any]:
+    """Yield axes on a figure of `size` pixels, with margins in pixels. Call `rendered` inside the block.
+
+    Making axes and their ticks takes longer than drawing them. With `reuse`, those of the last such call come again
+    without their lines, so all else has to be set each time.
+    """
     with require("matplotlib.style", "plot").context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # The page has each name as text too.
         width, height = size
-        figure = figures.Figure((width / 100, height / 100), 100)
-        backend.FigureCanvasAgg(figure)
-        axes = figure.add_axes((left / width, 40 / height, 1 - (left + 16) / width, 1 - (40 + top) / height))
+        axes = (_kept_axes if reuse else _new_axes)(size)
+        for line in list(axes.lines):
+            line.remove()
+        axes.set_position((left / width, 40 / height, 1 - (left + 16) / width, 1 - (40 + top) / height))
         low, high = float(axis(axis.low)), float(axis(axis.high))
         margin = max((high - low) / 100 or 1, abs(high) * 1e-12)
         axes.set_xlim(low - margin, high + margin)
+        axes.set_xticks(*_ticks(low - margin, high + margin, width // 90, whole=axis.unit == 1))
         axes.set_xlabel(label(axis.label, 90))
-        axes.grid(True)
+        axes.xaxis.set_label_coords(0.5, -24 / axes.bbox.height)
         yield axes
+
+
+def _new_axes(size: tuple[int, int]) -> Any:
+    figures, backend = (require(f"matplotlib.{name}", "plot") for name in ("figure", "backends.backend_agg"))
+    figure = figures.Figure((size[0] / 100, size[1] / 100), 100)
+    backend.FigureCanvasAgg(figure)
+    axes = figure.add_axes((0, 0, 1, 1))
+    axes.grid(True)
+    return axes
+
+
+_kept_axes = functools.cache(_new_axes)
+
+
+def _ticks(low: float, high: float, most: int, *, whole: bool = False) -> tuple[list[float], list[str]]:
+    """Give round numbers, each written in full: with an offset and a factor, a latitude could not be read."""
+    locator = require("matplotlib.ticker", "plot").MaxNLocator(most, steps=[1, 2, 5, 10], integer=whole)
+    ticks = locator.tick_values(low, high).tolist()
+    digits = 1 - int(np.floor(np.log10(ticks[1] - ticks[0])))
+    ticks = [round(own, digits) + 0.0 for own in ticks if low <= own <= high]
+    return ticks, [f"{own:,.15g}" for own in ticks]
+
+
+def _limits(values: Array) -> tuple[float, float]:
+    low, high = (float(values.min()), float(values.max())) if len(values) else (0, 0)
+    margin = max((high - low) / 20 or abs(high) / 20 or 1, abs(high) * 1e-12, 1e-280)
+    return low - margin, high + margin
 
 
 def rendered(axes: Any, alt: str) -> Html:
@@ -110,13 +144,21 @@ def line_of(trace: Trace, axis: Axis, breaks: Array | None = None) -> tuple[Arra
 
 
 def signal_plot(lines: Sequence[tuple[Array, Array]], axis: Axis, meaning: Meaning, alt: str, *, flag: bool) -> Html:
-    """Draw lines, with enums by name. If `flag`, mark the range and the points outside it."""
+    """Draw lines, with enums by name. If `flag`, mark the range, and the points outside it or the enum."""
     names = dict(meaning.enum)
     seen = np.unique(np.concatenate([y[~np.isnan(y)] for _, y in lines]))
     named = bool(names) and not meaning.scaled and 0 < len(seen) <= _MOST_NAMES
-    with axes_for(axis, (580, 190), 130 if named else 76) as axes:
+    if named:
+        limits, ticks = (-0.5, len(seen) - 0.5), list(map(float, range(len(seen))))
+        texts = [label(names.get(int(code), f"{code:.0f}?"), 17) for code in seen]
+    else:
+        limits = _limits(seen)
+        ticks, texts = _ticks(*limits, 5, whole=len(seen) > 1 and not (seen % 1).any()) if len(seen) else ([], [])
+    left = max(76, 30 + 8 * max(map(len, texts), default=0))
+    with axes_for(axis, (580, 190), left, reuse=True) as axes:
         for (x, y), color in zip(lines, COLORS, strict=False):
             known = np.pad(~np.isnan(y), 1)
+            outside = known[1:-1] & _outside(y, meaning) if flag else None
             y = np.where(known[1:-1], np.searchsorted(seen, y), np.nan) if named else y
             style, alpha = "steps-post" if names else "default", 0.7 if len(lines) > 1 else 1
             axes.plot(x, y, color=color, linewidth=0.9, drawstyle=style, alpha=alpha)
@@ -124,21 +166,21 @@ def signal_plot(lines: Sequence[tuple[Array, Array]], axis: Axis, meaning: Meani
             dots = known[1:-1] & (~(known[:-2] | known[2:]) | (len(y) < 40))
             if dots.any():
                 axes.plot(x[dots], y[dots], ".", color=color, markersize=3)
-            if flag and meaning.range and not named:
-                outside = (y < meaning.range[0]) | (y > meaning.range[1])
+            if outside is not None:
                 axes.plot(x[outside], y[outside], "o", color=RED, markersize=3.5)
-        if named:
-            _name_ticks(axes, seen, names)
-        else:
-            axes.set_ylabel(label(meaning.unit or "", 24))
-            limits = axes.get_ylim()
-            for bound in meaning.range if flag and meaning.range else ():
-                if abs(bound) < _HUGE:
-                    axes.axhline(bound, color=RED, linewidth=0.8, linestyle="--")
-            axes.set_ylim(limits)
+        for bound in meaning.range if flag and meaning.range and not named else ():
+            if abs(bound) < _HUGE:
+                axes.axhline(bound, color=RED, linewidth=0.8, linestyle="--")
+        axes.set_yticks(ticks, texts)
+        axes.set_ylim(limits)
+        axes.set_ylabel("" if named else label(meaning.unit or "", 24))
+        axes.yaxis.set_label_coords((16 - left) / axes.bbox.width, 0.5)
         return rendered(axes, alt)
 
 
-def _name_ticks(axes: Any, codes: Array, names: Mapping[int, str]) -> None:
-    axes.set_yticks(range(len(codes)), [label(names.get(int(code), f"{code:.0f}?"), 17) for code in codes])
-    axes.set_ylim(-0.5, len(codes) - 0.5)
+def _outside(values: Array, meaning: Meaning) -> Array:
+    low, high = meaning.range or (-np.inf, np.inf)
+    outside: Array = (values < low) | (values > high)
+    if meaning.enum and not meaning.scaled:
+        outside |= ~np.isin(values, [code for code, _ in meaning.enum])
+    return outside

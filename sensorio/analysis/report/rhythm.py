@@ -49,6 +49,11 @@ class Rhythm:
             bins, offsets = ((exponents + 2 * mantissas) * _BINS_AN_OCTAVE).astype(np.int64), steps - self._centre
             self._moments += [np.bincount(bins, weights, _BINS) for weights in (None, offsets, offsets**2)]
 
+    @property
+    def coarse(self) -> bool:
+        """Tell whether most rows have the time of the row before, as when a clock counts only whole seconds."""
+        return bool(self._moments[0, 0] > self.steps.count / 2)
+
     def long_steps(self) -> tuple[Array, Array, Array]:
         """Give the longest steps forwards and back, in the order of the rows: the row, the time before it, and its own."""
         return self._longest[:, 0], self._longest[:, 1], self._longest[:, 2]

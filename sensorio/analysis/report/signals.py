@@ -31,6 +31,7 @@ def add_signals(page: Page, survey: Survey) -> None:
     for stream in streams:
         # Along time, rows whose time is far off or missing do not show, and those after a reboot cover the others.
         along_time = stream.summary.timed > 0.9 * stream.summary.rows and not leaves(stream, axis_of(stream))
+        along_time &= stream.child or not stream.rhythm.coarse
         axis = axis_of(stream) if along_time and not stream.rhythm.steps.bounds[0] < -SECOND else None
         plots = [_plot(stream, own, axis) for own in stream.signals.values() if (stream.name, own.name) in plotted]
         rest = f"Not summarised: {listing(stream.unfollowed)}." if stream.unfollowed else ""
@@ -41,8 +42,8 @@ def add_signals(page: Page, survey: Survey) -> None:
     signals = [signal for stream in streams for signal in stream.signals.values()]
     omissions = {
         "for want of room; choose with --message and --column": len(ranked) - len(plotted),
-        "since they never change, or only repeat the time": len(signals) - len(ranked),
-        "since they are text or dates, or come after thousands of others": sum(len(own.unfollowed) for own in streams),
+        "for being constant or a copy of the time": len(signals) - len(ranked),
+        "for holding text or dates, or coming after thousands of others": sum(len(own.unfollowed) for own in streams),
     }
     page.left_out += [f"No plot of {plural(count, 'column')}, {why}." for why, count in omissions.items() if count]
     if survey.chosen:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from sensorio.analysis.contract import Finding
 from sensorio.analysis.report.rhythm import Rhythm
+from sensorio.analysis.report.senders import Senders
 from sensorio.analysis.report.thinning import Trace
 from sensorio.analysis.summary import TableSummary
 from sensorio.decode import quality
@@ -26,6 +27,7 @@ from sensorio.spec.structs import Meaning
 
 MOST_ELEMENTS = 8
 _MOST_TRACES = 3000
+_LONGEST_BURST = 10**8
 
 
 @dataclass
@@ -43,18 +45,22 @@ class Signal:
 
 
 class Stream:
-    """What is known of one table.
+    """What is known of one table, or of one sender's rows in it.
 
     Attributes:
+        origin: The name of the table.
         child: It repeats its parent's times, so it has no rhythm of its own.
+        sizes: How many elements each column has in a row.
+        burst: Its rows are written in one go, as a list of parameters is, so it has no rate and no gaps.
         unfollowed: Chosen columns that have no signal: text, dates, and any beyond the limit on memory.
         polls: For a capture, the worst quality of each row.
         failures: How many polls failed, by reason.
     """
 
-    def __init__(self, name: str, table: Table) -> None:
-        self.name, self.columns = name, table.columns
-        self.child = PARENT in table
+    def __init__(self, name: str, origin: str, table: Table) -> None:
+        self.name, self.origin, self.columns = name, origin, table.columns
+        self.child, self.burst = PARENT in table, False
+        self.sizes = {own: math.prod(column.shape[1:]) for own, column in columns_of(table).items()}
         self.summary, self.rhythm, self.polls = TableSummary(), Rhythm(), Trace()
         self.signals: dict[str, Signal] = {}
         self.unfollowed: list[str] = []
@@ -88,6 +94,12 @@ class Stream:
         """Give how many faults of one kind it has."""
         return sum(finding.count for finding in self.findings if finding.kind == kind)
 
+    @property
+    def running(self) -> float:
+        """The nanoseconds that its rows cover, without gaps."""
+        step, _ = self.rhythm.ordinary(self.count("jump")) or (0, 0)
+        return step * self.rhythm.steps.count
+
     def known_times(self) -> Array:
         """Give a sample of its times, with the lowest and the highest."""
         bounds = [own for own in (self.summary.start, self.summary.end) if own is not None]
@@ -101,39 +113,58 @@ class Survey:
         self.streams: dict[str, Stream] = {}
         self.chosen = bool(messages or columns)
         self._choice, self._traces = Choice(messages or None, columns or None), 0
+        self._senders: dict[str, Senders] = {}
         self._elements = {name for name in columns or () if "[" in name}
 
     def watch(self, parts: Iterable[Log]) -> Iterator[Log]:
-        """Take in each part on its way to the checks."""
+        """Take in each part on its way to the checks, which get a table for each sender."""
         for part in parts:
-            for name, table in part.items():
-                self.add(name, table)
-            yield part
+            tables = {}
+            for origin, whole in part.items():
+                for name, table in self._senders.setdefault(origin, Senders(origin)).split(whole):
+                    self._add(name, origin, table)
+                    tables[name] = table
+            yield Log(tables, part.report)
 
-    def add(self, name: str, table: Table) -> None:
+    def _add(self, name: str, origin: str, table: Table) -> None:
         if name not in self.streams:
-            self.streams[name] = self._open(name, table)
+            self.streams[name] = self._open(name, origin, table)
         if len(table):
             self.streams[name].add(table)
 
-    def finish(self, findings: Iterable[Finding]) -> None:
-        """Refuse chosen names that never came, and hand each table its findings."""
-        self.streams = dict(sorted(self.streams.items()))
+    @property
+    def tables(self) -> Counter[str]:
+        """How many streams each table gave."""
+        return Counter(own.origin for own in self.streams.values())
+
+    def finish(self, findings: Iterable[Finding], empty: Mapping[str, Table] | None = None) -> None:
+        """Refuse chosen names that never came, and hand each stream its findings. `empty` are tables with no rows."""
+        for name, table in (empty or {}).items():
+            self._add(name, name, table)
         self._choice.check(
             {
-                name: [*own.columns, *(flat for signal in own.signals.values() for flat in signal.traces)]
-                for name, own in self.streams.items()
+                own.origin: [*own.columns, *(flat for signal in own.signals.values() for flat in signal.traces)]
+                for own in self.streams.values()
             }
         )
+        tables = self.tables
+        for own in self.streams.values():
+            own.name = own.name if tables[own.origin] > 1 else own.origin
         for finding in findings:
             if finding.table:
-                self.streams[finding.table].findings.append(finding)
+                own = self.streams[finding.table]
+                own.findings.append(replace(finding, table=own.name))
+        self.streams = dict(sorted((own.name, own) for own in self.streams.values()))
+        longest = max((own.running for own in self.streams.values()), default=0)
+        for own in self.streams.values():
+            if 0 < own.running < min(_LONGEST_BURST, longest / 200):
+                own.burst, own.findings = True, [finding for finding in own.findings if finding.kind != "jump"]
 
-    def _open(self, name: str, table: Table) -> Stream:
-        stream = Stream(name, table)
-        for own, column in columns_of(table).items() if self._choice.includes(name) else ():
+    def _open(self, name: str, origin: str, table: Table) -> Stream:
+        stream = Stream(name, origin, table)
+        for own, column in columns_of(table).items() if self._choice.includes(origin) else ():
             elements = column.elements(own)
-            if not self._choice.has(name, own):
+            if not self._choice.has(origin, own):
                 named = [pair for pair in elements if pair[0] in self._elements] if self._elements else []
                 if not named:
                     continue

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from sensorio.decode.arrays import Array
 from sensorio.decode.log import Gaps
 
 MOST_LANES = 150
-_WIDTH, _LEFT, _LANE = 1180, 230, 20
+_WIDTH, _LEFT, _LANE, _LANES_IN_VIEW = 1180, 230, 20, 25
 _MARKS = {
     "rows": (COLORS[0], "s"),
     "gap": (RED, "s"),
@@ -35,24 +35,39 @@ def faults(stream: Stream) -> tuple[Array, Array]:
     return gaps & (steps > 0), (steps < 0) & bool(stream.count("backwards"))
 
 
-def timeline(streams: Sequence[Stream], axis: Axis, damage: Sequence[Placed]) -> Html:
-    """Draw a lane for each stream, and one for the damage that has a time."""
-    names = [label(stream.name, 34) for stream in streams] + ["damage"] * bool(damage)
-    with axes_for(axis, (_WIDTH, 80 + _LANE * len(names)), _LEFT, 30) as axes:
+def timeline(streams: Sequence[Stream], axis: Axis, damage: Mapping[str, Sequence[Placed]]) -> Html:
+    """Draw a lane for each stream, and the lanes of damage, which must have a time."""
+    names = [label(name, 34) for name in (*(stream.name for stream in streams), *damage)]
+    ruler = _LANE * (len(names) > _LANES_IN_VIEW)
+    with axes_for(axis, (_WIDTH, 80 + ruler + _LANE * len(names)), _LEFT, 30 + ruler) as axes:
+        axes.tick_params(axis="x", top=bool(ruler), labeltop=bool(ruler))
         marks: dict[str, list[Array]] = {kind: [] for kind in _MARKS}
         for lane, stream in enumerate(streams):
             for kind, (starts, stops, heights) in zip(_MARKS, _lane(stream, axis), strict=False):
                 marks[kind].append(np.column_stack(np.broadcast_arrays(axis(starts), axis(stops), lane + heights)))
-        for own in damage:
-            known = axis(np.array([time for time in (own.before, own.after) if time is not None]))
-            marks["damage"].append(np.array([[known[0], known[-1], len(streams)]]))
+            _point_at_strays(axes, stream, axis, lane)
+        for lane, placed in enumerate(damage.values(), len(streams)):
+            for own in placed:
+                known = axis(np.array([time for time in (own.before, own.after) if time is not None]))
+                # Across a reboot, the two times do not enclose it.
+                marks["damage"].append(np.array([[known[0], known.max(), lane]]))
         for kind, spans in marks.items():
             if spans and len(own_spans := np.concatenate(spans)):
                 _draw(axes, kind, own_spans)
         axes.set_yticks(range(len(names)), names)
         axes.set_ylim(len(names) - 0.4, -0.6)
-        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=len(_MARKS), frameon=False, borderaxespad=0)
+        corner = (0, 1 + ruler / axes.bbox.height)
+        axes.legend(loc="lower left", bbox_to_anchor=corner, ncols=len(_MARKS), frameon=False, borderaxespad=0)
         return rendered(axes, f"Timeline of {plural(len(streams), 'stream')}")
+
+
+def _point_at_strays(axes: Any, stream: Stream, axis: Axis, lane: int) -> None:
+    assert stream.summary.start is not None
+    assert stream.summary.end is not None
+    beyond = stream.summary.start < axis.low, stream.summary.end > axis.high
+    for edge, arrow, needed in zip(axes.get_xlim(), "←→", beyond, strict=True):
+        if needed:
+            axes.text(edge, lane, arrow, color=COLORS[0], va="center", ha="left" if arrow == "←" else "right")
 
 
 def _lane(stream: Stream, axis: Axis) -> list[tuple[Array, Array, Any]]:
@@ -85,7 +100,7 @@ def _draw(axes: Any, kind: str, spans: Array) -> None:
 
 
 def byte_map(gaps: Gaps, total: int) -> Html:
-    """Draw how many bytes were skipped in each stretch of the input. A gap of no length counts as one."""
+    """Draw what share of each stretch of the input was skipped. A gap of no length counts as one."""
     edges = np.linspace(0, max(total, 1), 401)
     rows = gaps.rows[np.argsort(gaps.rows[:, 0], kind="stable")]
     lengths = np.maximum(rows[:, 1], 1)
@@ -93,8 +108,8 @@ def byte_map(gaps: Gaps, total: int) -> Html:
     sums = np.cumsum(lengths)
     skipped = np.interp(edges, np.ravel([starts, starts + lengths], "F"), np.ravel([sums - lengths, sums], "F"))
     with axes_for(Axis(0, total, label="byte"), (_WIDTH, 120), _LEFT) as axes:
-        axes.stairs(np.diff(skipped), edges, fill=True, color=RED)
-        hit = np.diff(skipped) > 0
-        axes.plot(((edges[:-1] + edges[1:]) / 2)[hit], np.zeros(hit.sum()), "x", color="black", clip_on=False)
-        axes.set_ylabel("bytes skipped", rotation=0, horizontalalignment="right")
+        axes.stairs(100 * np.diff(skipped) / edges[1], edges, fill=True, color=RED)
+        middles = (starts + lengths / 2)[np.unique(starts // edges[4], return_index=True)[1]]
+        axes.plot(middles, np.zeros(len(middles)), "x", color="black", clip_on=False)
+        axes.set_ylabel("% of the bytes here\nthat were skipped", rotation=0, horizontalalignment="right")
         return rendered(axes, "Damage by byte")

@@ -1,0 +1,104 @@
+"""Find the damage in the logs of a recording, and place it on the recording's clock.
+
+A recording keeps no account of bytes, least of all in a cache, so its logs are decoded again. A gap lies between two
+rows of a stream, and takes their corrected times. That holds across files, wraps, reboots and drift.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from sensorio.analysis.report.damage import Damage, place
+from sensorio.analysis.report.page import Page
+from sensorio.base.errors import DecodeError, SensorioError
+from sensorio.base.mapped import allocate, blocks
+from sensorio.base.times import NO_TIME
+from sensorio.decode.arrays import Array
+from sensorio.decode.log import Log, sum_reports
+from sensorio.logs.damage import describe
+from sensorio.logs.formats import open_decoder
+from sensorio.logs.reading import parts_of
+from sensorio.logs.ros.tables import BagDecoder
+from sensorio.logs.sources import open_source
+from sensorio.recording.recording import Recording
+from sensorio.recording.source_files import locate
+from sensorio.recording.source_logs import pass_key
+from sensorio.recording.source_model import Source
+from sensorio.recording.source_rows import kept_rows
+
+
+def damage_in(page: Page, recording: Recording) -> list[Damage]:
+    """Give that of each log, whatever its `on_damage` says, and add it to the problems."""
+    # Of the streams that share their files, the one with the most rows comes last, and stays.
+    names = sorted(recording, key=lambda name: (name in recording.timeline.streams, len(recording.opened[name].table)))
+    sources = (recording.plan.sources[name] for name in names)
+    found: list[Damage] = []
+    for source in {pass_key(own)[:-1]: own for own in sources if not own.labelling}.values():
+        try:
+            form, paths = locate(source)
+            found += _in_files(recording, source, paths) if form == "log" else ()
+        except SensorioError as error:
+            page.left_out.append(f"The damage of {source.name} is not on the timeline: {error}")
+    page.problems += map(str, found)
+    page.told += [str(DecodeError(" ", own.error.offset, Path(own.file).name)).strip() for own in found]
+    return found
+
+
+def _in_files(recording: Recording, source: Source, paths: list[Path]) -> Iterator[Damage]:
+    rows = _Rows(recording, source)
+    for path in paths:
+        first, reports = rows.seen, []
+        with open_source(path) as opened:
+            decoder = open_decoder(opened, source.spec, None, source.port)
+            for part in parts_of(opened, decoder):
+                reports.append(part.report)
+                rows.count(part)
+            report = sum_reports(reports)
+            error = describe(report, decoder.spec, opened)
+        if not error:
+            continue
+        file = path.relative_to(source.folder) if path.is_relative_to(source.folder) else path
+        damage = Damage(
+            report, error, str(file), f"damage in {Path(source.pattern).name}", source.name, recording.clock
+        )
+        if report.total_bytes and source.name in recording.timeline.streams:
+            last, rows.seen = rows.seen, first
+            with open_source(path) as opened:
+                decoder = open_decoder(opened, decoder.spec or source.spec, None, source.port)
+                assert not isinstance(decoder, BagDecoder)
+                place(opened, decoder, rows.times, damage.placed)
+            rows.seen = last
+        yield damage
+
+
+class _Rows:
+    """Follows one stream through the parts of its files."""
+
+    def __init__(self, recording: Recording, source: Source) -> None:
+        self._recording, self._source, self.seen = recording, source, 0
+        self._times: Array | None = None
+
+    def count(self, part: Log) -> slice:
+        """Give the stream's rows that the next part holds."""
+        first = self.seen
+        # With no message stated, the log has one table, beside those of its repeats.
+        if table := part.get(self._source.message or min(part, key=len, default="")):
+            kept = kept_rows(self._source, table)
+            self.seen += len(table if kept is None else kept)
+        return slice(first, self.seen)
+
+    def times(self, part: Log) -> Array:
+        """Give their corrected times. Rows that the recording left out have none."""
+        timeline = self._recording.timeline
+        if self._times is None:
+            stream = timeline.streams[self._source.name]
+            self._times = stream.times
+            if stream.order is not None:
+                self._times = allocate(len(stream.table), np.int64)
+                self._times[:] = NO_TIME
+                for rows in blocks(len(stream.order)):
+                    self._times[stream.order[rows]] = stream.times[rows]
+        return timeline.shown(self._times[self.count(part)])
