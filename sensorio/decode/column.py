@@ -167,6 +167,16 @@ class Column:
             )
             yield ".".join(parts), (slice(None), *index)
 
+    def flat_names(self, name: str) -> list[str]:
+        """Give the names of `elements`, all at once."""
+        if len(self.shape) == 1:
+            return [name]
+        sizes, pieces = iter(self.shape[1:]), []
+        for part, lower in self.named_path(name):
+            pieces.append([f".{part}" if pieces else part])
+            pieces += [[f"[{low + i}]" for i in range(size)] for low, size in zip(lower, sizes, strict=False)]
+        return list(map("".join, itertools.product(*pieces)))
+
 
 class LazyColumn(Column):
     """Base of columns that define `raw` as a `cached_property`. One made by the constructor or `replace` is given it."""
@@ -181,16 +191,6 @@ class LazyColumn(Column):
     @property
     def has_raw(self) -> bool:
         return "raw" in vars(self)
-
-    def flat_names(self, name: str) -> list[str]:
-        """Give the names of `elements`, all at once."""
-        if len(self.shape) == 1:
-            return [name]
-        sizes, pieces = iter(self.shape[1:]), []
-        for part, lower in self.named_path(name):
-            pieces.append([f".{part}" if pieces else part])
-            pieces += [[f"[{low + i}]" for i in range(size)] for low, size in zip(lower, sizes, strict=False)]
-        return list(map("".join, itertools.product(*pieces)))
 
 
 def _strings(raw: Array, encoding: str) -> Array:
