@@ -6,17 +6,16 @@ fields and union members do, are read from one `_bits<offset>` block by mask and
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import construct as cs
-import numpy as np
 
+from sensorio.spec.bit_fields import pack_bits, read_leaf, unpack_bits, write_leaf
 from sensorio.spec.model import Checksum, Message
 from sensorio.spec.scalars import Scalar
-from sensorio.spec.structs import REST, Cases, Field, Leaf, Struct, clusters, element_of, integer_limits
+from sensorio.spec.structs import REST, Cases, Field, Struct, clusters, element_of
 
 
 def message_construct(message: Message) -> Any:
@@ -171,12 +170,6 @@ def _bytes(text: str | bytes, field: Field) -> bytes:
     return text.encode(field.meaning.encoding) if isinstance(text, str) else bytes(text)
 
 
-def _shifts(field: Field, first: int, size: int) -> list[int]:
-    """Give the shift of each element of a bit field, in a block of `size` bytes that starts at byte `first`."""
-    starts = [position - 8 * first for position in field.positions()]
-    return [8 * size - start - field.width for start in starts] if field.big else starts
-
-
 def _member(field: Field, block: str, first: int) -> Callable[[Any], Any]:
     parser = _value(field)
 
@@ -186,17 +179,7 @@ def _member(field: Field, block: str, first: int) -> Callable[[Any], Any]:
             return None
         if field.bits is None:
             return parser.parse(data[field.position // 8 - first :])
-        assert isinstance(field.type, Scalar)
-        word = int.from_bytes(data, "big" if field.big else "little")
-        low = integer_limits(field.type, field.bits)[0]
-        values: Any = [((word >> shift) - low) % (1 << field.bits) + low for shift in _shifts(field, first, len(data))]
-        if field.type.kind == "f":
-            values = np.array(values, f"u{field.type.size}").view(f"f{field.type.size}").tolist()
-        if field.const not in (None, values[0]):
-            raise cs.ConstError(f"{field.name} is {values[0]}, not {field.const!r}")
-        for count in reversed(field.shape):
-            values = [values[index : index + count] for index in range(0, len(values), count)]
-        return values[0]
+        return unpack_bits(field, data, first)
 
     return read
 
@@ -219,27 +202,12 @@ def _block(fields: list[Field], first: int, last: int) -> Any:
             if field.bits is None:
                 word |= int.from_bytes(parser.build(value), "little") << field.position - 8 * first
             else:
-                word |= int.from_bytes(_pack(field, value, first, size), "little")
+                word |= int.from_bytes(pack_bits(field, value, first, size), "little")
         if not given and not any(field.when for field in fields):
             raise cs.MappingError(f"no value is given for any of {', '.join(field.name for field in fields)}")
         return word.to_bytes(size, "little")
 
     return cs.Rebuild(cs.Bytes(last - first), write)
-
-
-def _pack(field: Field, value: Any, first: int, size: int) -> bytes:
-    assert isinstance(field.type, Scalar)
-    values = [value]
-    for _ in field.shape:
-        values = list(itertools.chain.from_iterable(values))
-    if field.type.kind == "f":
-        values = np.array(values, f"f{field.type.size}").view(f"u{field.type.size}").tolist()
-    low, high = integer_limits(field.type, field.width)
-    shifts = _shifts(field, first, size)
-    if len(values) != len(shifts) or not all(low <= item <= high for item in values):
-        raise cs.IntegerError(f"{field.name} is {value}, but holds {len(shifts)} of {low} to {high}")
-    word = sum(int(item) % (1 << field.width) << shift for item, shift in zip(values, shifts, strict=True))
-    return int(word).to_bytes(size, "big" if field.big else "little")
 
 
 def _repeat(repeat: Field) -> Any:
@@ -300,26 +268,6 @@ class _IfPresent(cs.Subconstruct):  # type: ignore[misc]
             raise cs.MappingError("an optional field is given, but one before it is not", path=path)
         stream.write(data)
         return self.subcon.parse(data)
-
-
-def read_leaf(leaf: Leaf, data: bytes) -> int | bytes:
-    """Read an integer or a text from the bytes of a row."""
-    if leaf.field.is_text:
-        return data[leaf.position // 8 : leaf.end]
-    field = replace(leaf.field, position=leaf.position, bits=leaf.field.width, const=None)
-    value: int = _member(field, "row", 0)({"row": data[: leaf.end]})
-    return value
-
-
-def write_leaf(leaf: Leaf, data: bytearray, value: int | bytes) -> None:
-    """Replace an integer or a text in the bytes of a row."""
-    if isinstance(value, bytes):
-        data[leaf.position // 8 : leaf.end] = value
-        return
-    field = replace(leaf.field, position=leaf.position, type=replace(leaf.scalar, kind="u"))
-    everything = (1 << field.width) - 1
-    mask, bits = (_pack(field, item, 0, leaf.end) for item in (everything, value & everything))
-    data[: leaf.end] = bytes(old & ~hole | new for old, hole, new in zip(data, mask, bits, strict=False))
 
 
 class _Checked(cs.Subconstruct):  # type: ignore[misc]

@@ -11,7 +11,8 @@ from typing import Any
 
 import construct as cs
 
-from sensorio.spec.constructs import read_leaf, struct_construct, write_leaf
+from sensorio.spec.bit_fields import read_leaf, write_leaf
+from sensorio.spec.constructs import struct_construct
 from sensorio.spec.model import Checksum, Framing, Message, Spec
 from sensorio.spec.structs import Leaf
 
