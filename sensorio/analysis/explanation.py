@@ -1,4 +1,4 @@
-"""List where everything in a struct or frame is, holes included, and tie the bytes of one row to their values."""
+"""List where everything in a struct or frame is, holes included."""
 
 from __future__ import annotations
 
@@ -6,26 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-import numpy as np
-
-from sensorio.base.errors import UsageError, listing, plural
-from sensorio.base.times import format_duration
-from sensorio.decode.arrays import Array
-from sensorio.decode.column import Column
-from sensorio.decode.cutting import FrameCutter, RecordCutter
-from sensorio.decode.extraction import read_columns
-from sensorio.decode.frames import find_frames
-from sensorio.decode.ledger import Ledger
-from sensorio.decode.rows import Rows
-from sensorio.decode.scan_plan import ScanPlan
-from sensorio.decode.selection import plan_of
-from sensorio.decode.table_plan import Parts, TablePlan
+from sensorio.base.errors import listing, plural
 from sensorio.spec.load_selectors import describe_when
-from sensorio.spec.model import Framing, Message, Spec, compiled
+from sensorio.spec.model import Framing
 from sensorio.spec.scalars import Scalar
-from sensorio.spec.structs import Field, Leaf, Meaning, Struct, element_of, order_name
-
-MOST_ELEMENTS = 8
+from sensorio.spec.structs import Field, Struct, element_of, order_name
 
 
 @dataclass(frozen=True)
@@ -45,16 +30,6 @@ class Line:
     detail: str = ""
     after: str = ""
     hole: bool = False
-
-
-@dataclass(frozen=True)
-class Value:
-    """A value of one row, and the positions of its bytes in that row."""
-
-    name: str
-    positions: tuple[int, ...]
-    stored: str = ""
-    physical: str = ""
 
 
 def layout_lines(struct: Struct, big: bool, base: int = 0, prefix: str = "", skip: int = 0) -> Iterator[Line]:
@@ -119,19 +94,19 @@ def _bits(field: Field) -> str:
     return str(ends[0]) if first == last else f"{min(ends)}-{max(ends)}"
 
 
-def _number(value: Fraction | float | int) -> str:
+def number_text(value: Fraction | float | int) -> str:
     return str(value) if isinstance(value, int) else f"{float(value):.12g}"
 
 
 def _detail(field: Field) -> str:
     meaning = field.meaning
-    formula = f"x {_number(meaning.scale)} " if meaning.scale is not None else ""
-    formula += f"{'-' if meaning.bias < 0 else '+'} {_number(abs(meaning.bias))} " if meaning.bias else ""
+    formula = f"x {number_text(meaning.scale)} " if meaning.scale is not None else ""
+    formula += f"{'-' if meaning.bias < 0 else '+'} {number_text(abs(meaning.bias))} " if meaning.bias else ""
     parts = [
         (formula + (meaning.unit or "")).strip(),
         listing((f"{code}={label}" for code, label in meaning.enum), 6),
-        f"missing {listing(map(_number, meaning.missing))}" if meaning.missing else "",
-        f"range {_number(meaning.range[0])} to {_number(meaning.range[1])}" if meaning.range else "",
+        f"missing {listing(map(number_text, meaning.missing))}" if meaning.missing else "",
+        f"range {number_text(meaning.range[0])} to {number_text(meaning.range[1])}" if meaning.range else "",
         "" if field.const is None else f"always {field.const!r}",
         "optional" if field.optional else "",
         describe_when(field.when) if field.when else "",
@@ -163,7 +138,7 @@ def framing_lines(framing: Framing, big: bool) -> Iterator[Line]:
         size = f"{length.leaf.name}{scale}{add} bytes" if length.leaf else "text"
     yield Line(framing.header.size, None, "(payload)", detail=size)
     start = 0
-    for name, count, detail in _tail(framing):
+    for name, count, detail in tail_parts(framing):
         yield Line(start, count, name, detail=detail, after="payload")
         start += count
 
@@ -174,134 +149,9 @@ def _coverage(framing: Framing) -> str:
     return f"{framing.checksum.algorithm.name} from byte {framing.checksum.start} to the end of the payload{digits}"
 
 
-def _tail(framing: Framing) -> list[tuple[str, int, str]]:
+def tail_parts(framing: Framing) -> list[tuple[str, int, str]]:
+    """Give the name, the bytes and a detail of each part that follows the payload."""
     parts = [("(end of text)", len(framing.until), framing.until.hex())]
     parts += [("(checksum)", framing.checksum.size, _coverage(framing))] if framing.checksum else []
     parts.append(("(suffix)", framing.suffix, ""))
     return [part for part in (*parts, ("(trailer)", len(framing.trailer), framing.trailer.hex(" "))) if part[1]]
-
-
-def find_row(spec: Spec, data: Array, name: str | None, number: int) -> tuple[Message, int, bytes]:
-    """Give the message, the offset and the bytes of a row. Records of one size are taken sound or not."""
-    start = spec.header.size if spec.header else 0
-    first = min(start, len(data))
-    if not spec.framings and not spec.record.struct.repeats:
-        message, rows = spec.record, Rows(max(0, len(data) - start) // spec.size, base=start, stride=spec.size)
-    else:
-        found, _ = (FrameCutter if spec.framings else RecordCutter)(spec, Ledger()).cut(data, first, True)
-        present = {own: parts.rows for own, parts in found.items() if parts.rows.count}
-        if not present:
-            raise UsageError(f"the file has no whole frame or record of '{spec.name}'; sensorio info says why")
-        message = spec.message(name or min(present, key=lambda own: int(present[own].starts[0])))
-        rows = present.get(message.name, Rows())
-    if not -rows.count <= number < rows.count:
-        raise UsageError(f"there is no record {number}: the file has {rows.count:,} of {message.name}, counted from 0")
-    number %= rows.count
-    start, size = (
-        (start + number * rows.stride, rows.stride)
-        if rows.stride
-        else (int(rows.starts[number]), int(rows.sizes[number]))
-    )
-    if message.other_framings:  # Its rows start at the payload, so find the frame around this one.
-        plan = compiled(spec, ScanPlan)
-        routes = [(plan.routes.get(kind), own) for kind, own in find_frames(plan, data, first, True)[0].items()]
-        framing = next(
-            route.framing for route, own in routes if route and start - route.framing.header.size in own.starts
-        )
-        message, start, size = (
-            replace(message, framing=framing),
-            start - framing.header.size,
-            size + framing.header.size,
-        )
-    return message, start, bytes(data[start : start + size + (message.framing.tail if message.framing else 0)])
-
-
-def row_values(message: Message, row: bytes) -> list[Value]:
-    """Decode one row into its values, in the order of their bytes."""
-    data, framing = np.frombuffer(row, np.uint8), message.framing
-    end = len(row) - (framing.tail if framing else 0)
-    plan = (
-        TablePlan(message.name, message.struct, framing.header.size, framing.header.leaves)
-        if framing
-        else plan_of(message)
-    )
-    plan.needs = (plan.head,) if framing and framing.trimmed else plan.needs
-    found = _values(data, plan, plan.measure(data, Rows.at(np.array([0]), np.array([end])))[0], "")
-    values = [replace(value, positions=tuple(at for at in value.positions if at < end)) for value in found]
-    if framing:
-        values += (
-            [Value("(sync)", tuple(range(framing.sync_at, framing.sync_at + len(framing.sync))))]
-            if framing.sync
-            else []
-        )
-        for name, size, _ in _tail(framing):
-            values.append(Value(name, tuple(range(end, end + size))))
-            end += size
-    return sorted(values, key=lambda value: value.positions[:1] or (len(row),))
-
-
-def _values(data: Array, plan: TablePlan, parts: Parts, prefix: str) -> Iterator[Value]:
-    columns = read_columns(data, plan, parts, plan.columns)
-    for name, leaf in plan.leaves.items():
-        yield from _leaf_values(
-            prefix + name, leaf, columns[name], int(parts.segment(leaf.segment).listed().starts[0]), prefix
-        )
-    for name, repeat in plan.texts.items():
-        begins, stops = plan.span(parts, repeat)
-        yield Value(prefix + name, tuple(range(begins[0], stops[0])), "", repr(str(columns[name].values[0])))
-    for repeat, child in plan.children:
-        begins, stops = plan.span(parts, repeat)
-        rows, _, strides = child.rows_within(data, plan, parts, repeat)
-        for index, start in enumerate(rows.starts.tolist()):
-            if index == MOST_ELEMENTS:
-                yield Value(f"{prefix}{repeat.name}[{index}...{rows.count - 1}]", tuple(range(start, stops[0])))
-                break
-            one = child.measure(data, Rows.at(np.array([start]), stops - start), strides[index : index + 1])[0]
-            own = f"{prefix}{repeat.name}[{index}]."
-            yield from _values(data, child, one, own)
-            yield from _case_values(data, child, one, own)
-
-
-def _case_values(data: Array, element: TablePlan, parts: Parts, prefix: str) -> Iterator[Value]:
-    if not (cases := element.struct.cases):
-        return
-    columns = read_columns(data, element, parts, cases.key)
-    key = tuple(int(columns[name].raw[0]) for name in cases.key)
-    begins, stops = element.span(parts, element.struct.repeats[0])
-    for case in cases.layouts:
-        if case.key == key and case.struct.size <= stops[0] - begins[0]:
-            plan = TablePlan(case.name, case.struct)
-            yield from _values(data, plan, Parts(Rows.at(begins, stops - begins)), f"{prefix}{case.name}.")
-
-
-def _leaf_values(name: str, leaf: Leaf, column: Column, base: int, prefix: str) -> Iterator[Value]:
-    elements = list(column.elements(leaf.name))
-    spans = [range(base + bit // 8, base + (bit + leaf.field.width + 7) // 8) for bit in leaf.positions().tolist()]
-    each = len(spans) // len(elements)
-    physical, absent = column.unmasked(), column.absent()
-    for number, (flat, index) in enumerate(elements):
-        own = spans[number * each : None if number == 4 * MOST_ELEMENTS else (number + 1) * each]
-        positions = tuple(sorted({byte for span in own for byte in span}))
-        if number == 4 * MOST_ELEMENTS:
-            yield Value(f"{name} ({len(elements) - number:,} more)", positions)
-            return
-        if column.present is not None and not column.present[0]:
-            yield Value(prefix + flat, (), "", "not selected" if leaf.field.when and not leaf.optional else "not sent")
-            continue
-        stored = "" if leaf.field.is_text else str(column.raw[index][0])
-        missing = absent is not None and absent[index][0]
-        yield Value(
-            prefix + flat, positions, stored, "missing" if missing else _physical(physical[index][0], column.meaning)
-        )
-
-
-def _physical(value: np.generic, meaning: Meaning) -> str:
-    if meaning.enum:
-        return dict(meaning.enum).get(value.item(), "(not in the enum)")
-    if isinstance(value, np.datetime64 | np.timedelta64):
-        return str(value) if isinstance(value, np.datetime64) else format_duration(int(value.astype(np.int64)))
-    if isinstance(value, str):
-        return repr(str(value))
-    text = f"{_number(value.item()) if meaning.scaled else value!s} {meaning.unit or ''}".strip()
-    outside = meaning.range and not meaning.range[0] <= value.item() <= meaning.range[1]
-    return f"{text} (out of range)" if outside else text

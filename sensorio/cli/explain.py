@@ -14,7 +14,8 @@ from sensorio.cli.inputs import open_file
 from sensorio.cli.terminal import show, show_table
 
 if TYPE_CHECKING:
-    from sensorio.analysis.explanation import Line, Value
+    from sensorio.analysis.explanation import Line
+    from sensorio.analysis.row_explanation import Value
     from sensorio.spec.model import Message, Spec
     from sensorio.spec.plc import Plc
 
@@ -34,7 +35,7 @@ def explain(
     ] = 0,
 ) -> None:
     """Show a spec's byte layout, or with a file, one record as annotated hex."""
-    from sensorio.analysis.explanation import find_row, row_values
+    from sensorio.analysis.row_explanation import find_row, row_values
     from sensorio.logs.capture import is_capture
     from sensorio.logs.formats import any_spec, choose_spec, container_of
 

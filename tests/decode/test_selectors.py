@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import sensorio
-from sensorio.analysis.explanation import layout_lines, row_values
+from sensorio.analysis.explanation import layout_lines
+from sensorio.analysis.row_explanation import row_values
 from sensorio.spec.c_header import c_header
 from tests.support import frame, framed_spec, make_spec, read_in_every_way
 
