@@ -17,7 +17,7 @@ from sensorio.recording.live_feed import Feed
 from sensorio.recording.live_sampler import LiveSampler
 from sensorio.recording.load_recording import Plan, load_recording
 from sensorio.recording.load_streams import check_keys
-from sensorio.recording.samples import StatisticsLike
+from sensorio.recording.normalizing import StatisticsLike
 from sensorio.recording.sources import Source, kind_of, open_source
 from sensorio.spec.loader import SpecLike
 

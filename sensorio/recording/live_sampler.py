@@ -19,8 +19,8 @@ from sensorio.recording.deadlines import NO_ROWS, Deadline, extent_of, latest_of
 from sensorio.recording.live_tails import Reach, Tails, reaches_of
 from sensorio.recording.load_recording import Plan
 from sensorio.recording.moments import Moments
+from sensorio.recording.normalizing import StatisticsLike, prepare
 from sensorio.recording.sampler import Sampler
-from sensorio.recording.samples import StatisticsLike, prepare
 from sensorio.recording.selection import survey
 from sensorio.recording.sources import Opened
 from sensorio.recording.statistics import Statistics

@@ -4,30 +4,27 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from sensorio.alignment.inputs import Input
 from sensorio.base.errors import AlignError, UsageError, listing, plural
-from sensorio.base.mapped import blocks
 from sensorio.decode.arrays import Array
 from sensorio.recording.augment.steps import Step
 from sensorio.recording.augment.training import Augmenter, AugmentLike, chosen_steps
 from sensorio.recording.collating import Sample, merged, stack, unstack
 from sensorio.recording.deadlines import latest_of, limits_of, read_deadlines
+from sensorio.recording.normalizing import StatisticsLike, measure_training, measured_inputs, prepare
 from sensorio.recording.recording import Recording
 from sensorio.recording.sampler import Sampler
 from sensorio.recording.scene import Scene
 from sensorio.recording.selection import Selection, select
 from sensorio.recording.splits import TRAIN, SplitPlan, homes_of
-from sensorio.recording.statistics import Statistics, measure, scaling
+from sensorio.recording.statistics import Statistics
 
-StatisticsLike = Statistics | str | os.PathLike[str] | None
+__all__ = ["Samples", "StatisticsLike", "sampler_of"]
 
-_MEASURED_STEPS = 1 << 22
-_BLOCK_STEPS = 1 << 17
 _NONE = np.empty(0, np.int64)
 
 
@@ -56,7 +53,7 @@ class Samples:
         self.classes = {own.name: own.source.classes for own in samplers[0].signals if own.source.classes}
         self.classes |= {own.name: own.channels for own in samplers[0].labels}
         homes = homes_of(splits, split)
-        needed = (split, TRAIN) if statistics is None and _measured(samplers[0]) else (split,)
+        needed = (split, TRAIN) if statistics is None and measured_inputs(samplers[0]) else (split,)
         selections = [
             select(sampler, plan)
             if split is None or home is None or home in needed
@@ -84,7 +81,7 @@ class Samples:
                 f"{samplers[0].name}: {f'the split {split!r}' if split else 'the recording'} has no samples; {advice}"
             )
         if statistics is None:
-            statistics = _statistics(samplers[0], [part[:2] for part in members(TRAIN if any(splits) else None)])
+            statistics = measure_training(samplers[0], [part[:2] for part in members(TRAIN if any(splits) else None)])
         self.statistics = statistics if isinstance(statistics, Statistics) else Statistics.load(statistics)
         for sampler, _ in self._parts:
             prepare(sampler, self.statistics)
@@ -252,54 +249,3 @@ def _common_channels(samplers: Sequence[Sampler]) -> dict[str, list[str]]:
                 "needs the same inputs in each, with the same columns, units, window, dtype, classes and normalize"
             )
     return {own.name: own.channels for own in samplers[0].inputs}
-
-
-def _measured(sampler: Sampler) -> dict[str, str]:
-    return {name: method for name, method in sampler.normalizations.items() if isinstance(method, str)}
-
-
-def _statistics(model: Sampler, training: list[tuple[Sampler, Array]]) -> Statistics:
-    """Measure what the training samples hold: all of them, or of very many, as many as fix the figures to three digits."""
-    total = sum(len(numbers) for _, numbers in training)
-    if _measured(model) and not total:
-        raise UsageError(
-            f"{listing(_measured(model))} must be normalised by the training split, and this dataset's recordings have none; "
-            "pass statistics=, from the training dataset or from the file that its statistics.save wrote"
-        )
-
-    def values(name: str) -> Iterator[Array]:
-        for sampler, numbers in training:
-            own = next(own for own in sampler.signals if own.name == name)
-            # Picked at random, since a fixed stride could fall in step with a machine's cycle.
-            share, random = _MEASURED_STEPS / (total * own.steps), np.random.default_rng(0)
-            if share < 1 and len(numbers):
-                numbers = numbers[np.sort(random.integers(0, len(numbers), 1 + int(share * len(numbers))))]
-            for part in blocks(len(numbers), 1 + _BLOCK_STEPS // own.steps):
-                yield own.exact(sampler.moments.query(numbers[part]))
-
-    channels = {own.name: own.channels for own in model.signals}
-    return Statistics(
-        {name: measure(name, channels[name], method, values(name)) for name, method in _measured(model).items()}
-    )
-
-
-def prepare(sampler: Sampler, statistics: Statistics, *, quiet: bool = False) -> None:
-    """Give each signal its scaling."""
-    for own in sampler.signals:
-        stated = sampler.normalizations.get(own.name)
-        own.prepare(scaling(_entry(own, stated, statistics)) if isinstance(stated, str) else stated, quiet=quiet)
-
-
-def _entry(own: Input, method: str, statistics: Statistics) -> dict[str, Any]:
-    if own.name not in statistics or statistics[own.name]["channels"] != own.channels:
-        found = (
-            f"are of {listing(statistics[own.name]['channels'])}" if own.name in statistics else "have nothing on it"
-        )
-        raise UsageError(
-            f"input '{own.name}' has the channels {listing(own.channels)}, but the statistics {found}; measure them again"
-        )
-    if statistics[own.name]["method"] != method:
-        raise UsageError(
-            f"input '{own.name}' has normalize: {method}, but its statistics were made for {statistics[own.name]['method']}"
-        )
-    return statistics[own.name]
