@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sensorio.alignment.clocks import find_zone
 from sensorio.alignment.zones import local_to_utc
 from sensorio.base.errors import AlignError, Place, SpecError, listing
 from sensorio.base.times import NO_TIME, UNIT_NAMES, format_duration, format_time, tick
 from sensorio.decode.arrays import Array
 from sensorio.decode.table import Table
 from sensorio.logs.text.options import FORMATS, TextOptions, TimeColumn
+from sensorio.recording.load_clock import load_zone
 from sensorio.recording.load_text import COUNT_KEYS, LAYOUT_KEYS, load_counting, load_text_options, words
 from sensorio.spec import reader as read
 from sensorio.spec.nodes import Node, Pairs, Text
@@ -173,7 +173,7 @@ def load_intervals(reader: Reader, node: Node, folder: Path) -> IntervalsPlan:
 def _path(node: Node, folder: Path) -> Path:
     if not isinstance(node, Text) or tick(node.text):
         raise SpecError.at(node.place, "an interval is a file, or two times such as {from: 10s, to: 12.5s}")
-    return folder / Path(read.text(node, "the file of intervals").replace("\\", "/")).expanduser()
+    return folder / read.path(node, "the file of intervals")
 
 
 def _file(section: Section, folder: Path) -> _File:
@@ -183,7 +183,7 @@ def _file(section: Section, folder: Path) -> _File:
     counting = section.pairs.without("format") if options.format in FORMATS else section.pairs
     time = load_counting(Section(section.reader, counting, section.what))
     named = tuple(section.get(key, words, ()) for key in _ENDS)
-    return _File(_path(section["path"], folder), options, time, named, section.get("zone", _zone, None))
+    return _File(_path(section["path"], folder), options, time, named, section.get("zone", load_zone, None))
 
 
 def _entry(section: Section) -> _Entry:
@@ -191,13 +191,7 @@ def _entry(section: Section) -> _Entry:
     if not lasting:
         section.refuse(["duration"], "it has 'to'")
     start, end = section.need("from", _moment, "10s"), section.need("duration" if lasting else "to", _moment, "12.5s")
-    return _Entry(start, end, lasting, section.get("zone", _zone, None), section.get("label", read.text, None))
-
-
-def _zone(node: Node, what: str) -> str:
-    if find_zone(name := read.text(node, what)) is None:
-        raise SpecError.at(node.place, f"'{name}' is no time zone; write one such as UTC, Europe/Berlin or +01:00")
-    return name
+    return _Entry(start, end, lasting, section.get("zone", load_zone, None), section.get("label", read.text, None))
 
 
 def _moment(node: Node, what: str) -> Text:

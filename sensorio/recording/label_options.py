@@ -79,17 +79,10 @@ def load_labelling(section: Section, folder: Path) -> FrameLabels | IntervalLabe
     return IntervalLabels(
         load_intervals(section.reader, reading, folder),
         section.get("label", read.text, None),
-        section.get("classes", _class_names, None),
+        section.get("classes", read.names, None),
         None if unlabelled == "incomplete" else section.get("none", read.text, "none"),
         section.get("ends", read.choice("both", "start"), "both") == "both",
     )
-
-
-def _class_names(node: Node, what: str) -> list[str]:
-    names = [read.text(own, what) for own in read.items(node, what)]
-    if not names or len(set(names)) < len(names):
-        raise SpecError.at(node.place, f"{what} must list at least one name, and each only once")
-    return names
 
 
 def _class_map(node: Node, what: str, folder: Path) -> list[str] | dict[str, Any] | Path:
@@ -101,4 +94,4 @@ def _class_map(node: Node, what: str, folder: Path) -> list[str] | dict[str, Any
         return folder / read.text(node, what)
     if isinstance(node, Text) and "," in node.text:
         raise SpecError.at(node.place, f"{what} must be a list; write [{node.text}]")
-    return _class_names(node, what)
+    return read.names(node, what)

@@ -20,7 +20,7 @@ from sensorio.spec import reader as read
 from sensorio.spec.nodes import Items, Node, Pairs, Text
 from sensorio.spec.reader import AlreadyReportedError, Reader, Section
 
-__all__ = ["CLOCK_KEYS", "ClockPlan", "load_clock"]
+__all__ = ["CLOCK_KEYS", "ClockPlan", "load_clock", "load_zone"]
 
 Value = TypeVar("Value")
 
@@ -78,7 +78,7 @@ def _plan(section: Section, folder: Path) -> ClockPlan:
         drift=section.get("drift", _each(_drift), ()),
         latency=section.get("latency", read.time_span, 0),
         received=section.get("received", partial(_received, reader), True),
-        zone=section.get("zone", _zone, None),
+        zone=section.get("zone", load_zone, None),
         week=section.get("week", read.between(0, 9999), None),
         wrap=section.get("wrap", _period, None),
         fit=section.get("fit", partial(_fit, reader, folder), None),
@@ -144,7 +144,7 @@ def _drift(node: Node, what: str) -> float:
     return float(ppm)
 
 
-def _zone(node: Node, what: str) -> str:
+def load_zone(node: Node, what: str) -> str:
     name = read.text(node, what)
     if find_zone(name) is None:
         known = sorted(zoneinfo.available_timezones())

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from sensorio.base.errors import SensorioError, SpecError, suggest
-from sensorio.base.times import SECOND, UNIT_NAMES, parse_instant, tick
+from sensorio.base.times import SECOND, parse_instant, tick
 from sensorio.geometry.readers.trajectories import FORMATS as TRAJECTORIES
 from sensorio.logs.text.options import FORMATS as TABLES
 from sensorio.recording.label_options import (
@@ -57,7 +57,7 @@ def load_source(section: Section, name: str, folder: Path) -> Source:
     """Read a stream's keys. Its files need not be there yet, as those of a running capture may not be."""
     reader, get = section.reader, section.get
     known = len(reader.problems)
-    pattern = section.need("path", _path, "imu.bin")
+    pattern = section.need("path", read.path, "imu.bin")
     if holds_labels(section):
         return _label_source(section, name, folder, pattern)
     form = get("format", _format, None)
@@ -69,9 +69,9 @@ def load_source(section: Section, name: str, folder: Path) -> Source:
         section.refuse(["times"], f"{form} rows have their own")
     if form in TRAJECTORIES and form != "oxts":
         section.refuse(["origin"], f"{form} poses have their own")
-    spec = get("spec", _path, None)
+    spec = get("spec", read.path, None)
     options: dict[str, Callable[[Node, str], Any]] = {
-        "model": read.text, "cut_angle": _float, "sender": read.text, "time_unit": _unit, "origin": _origin,
+        "model": read.text, "cut_angle": _float, "sender": read.text, "time_unit": read.time_unit, "origin": _origin,
     }  # fmt: skip
     places = {key: section[key].place for key in SOURCE_KEYS if key in section}
     chosen: dict[str, Any] = {
@@ -167,11 +167,6 @@ def _portable(key: str, value: Any) -> Any:
     return Path(value).name if is_path and Path(value).is_absolute() else value
 
 
-def _path(node: Node, what: str) -> str:
-    word = read.text(node, what).replace("\\", "/")
-    return str(Path.home() / word[2:]) if word.startswith("~/") else word
-
-
 def _word(node: Node, what: str) -> Text:
     return Text(node.place, node.text if isinstance(node, Text) else read.text(node, what))
 
@@ -211,13 +206,6 @@ def _time(node: Node, what: str, clocks: tuple[str, ...]) -> str:
     return node.text.lower()
 
 
-def _unit(node: Node, what: str) -> str:
-    word = read.text(node, what)
-    if (tick(word) or 0) <= 0:
-        raise SpecError.at(node.place, f"{what} is '{word}', which is no unit of time; use {UNIT_NAMES}")
-    return word
-
-
 def _max_gap(node: Node, what: str) -> str:
     """Keep the text, as the readers of poses take it."""
     read.duration(node, what)
@@ -244,7 +232,7 @@ def _point_time(reader: Reader, node: Node, what: str) -> PointTime:
     origin = "stamp if it counts from the cloud's time, or epoch if from the clock's zero"
     return PointTime(
         section.need("field", read.text, "t"),
-        section.need("unit", _unit, "ns"),
+        section.need("unit", read.time_unit, "ns"),
         section.need("origin", read.choice("stamp", "epoch"), origin),
     )
 
@@ -261,20 +249,20 @@ def _times(reader: Reader, node: Node, what: str, folder: Path) -> ListedTimes |
     if isinstance(node, Text):
         if node.text == "filename":
             raise SpecError.at(node.place, "say what the names count, as in times: {from: filename, unit: ns}")
-        return ListedTimes(folder / _path(node, what))
+        return ListedTimes(folder / read.path(node, what))
     given = read.mapping(node, what).values
     if "from" in given:
         section = reader.section(node, what, ("from", "unit", "pattern"))
         if (word := section.need("from", read.text, "filename")) != "filename":
             raise SpecError.at(given["from"].place, f"write from: filename, or for a list of times, path: {word}")
         dated = to_python(given.get("unit", node)) == "date"
-        unit = "date" if dated else section.need("unit", _unit, "ns (or us, ms, s or date)")
+        unit = "date" if dated else section.need("unit", read.time_unit, "ns (or us, ms, s or date)")
         return NamedTimes(unit, section.get("pattern", _pattern, None))
     if "path" in given:
         section = reader.section(node, what, ("path", "unit", "column", "first"))
-        parts = section.get("unit", _unit, None), section.get("column", read.text, None)
+        parts = section.get("unit", read.time_unit, None), section.get("column", read.text, None)
         return ListedTimes(
-            folder / section.need("path", _path, "times.txt"), *parts, section.get("first", _number, None)
+            folder / section.need("path", read.path, "times.txt"), *parts, section.get("first", _number, None)
         )
     if not given.keys() & {"rate", "every"}:
         advice = suggest(next(iter(given), ""), ("from", "path", "rate", "every"))
@@ -282,7 +270,11 @@ def _times(reader: Reader, node: Node, what: str, folder: Path) -> ListedTimes |
     section = reader.section(node, what, ("rate", "every", "start", "first"))
     if "rate" in section:
         section.refuse(["every"], "'rate' says the same; keep one")
-    step = section.need("rate", _period, "10Hz") if "rate" in section else tick(section.need("every", _unit, "100ms"))
+    step = (
+        section.need("rate", _period, "10Hz")
+        if "rate" in section
+        else tick(section.need("every", read.time_unit, "100ms"))
+    )
     assert step
     return SteadyTimes(step, *section.get("start", _start, (0, None)), section.get("first", _number, None))
 

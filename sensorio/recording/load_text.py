@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sensorio.base.errors import SpecError
-from sensorio.base.times import UNIT_NAMES, parse_instant, tick
+from sensorio.base.times import parse_instant
 from sensorio.decode.table import Table
 from sensorio.logs.text.options import FORMATS, TextOptions, TimeColumn, format_of
 from sensorio.spec import reader as read
@@ -72,7 +72,7 @@ def load_counting(section: Section) -> TimeColumn:
         section.refuse(["epoch"], "an epoch is a UTC date; write clock: utc, or remove the epoch")
     if "format" in section:
         section.refuse(["unit"], "it has a 'format', so it is a date")
-    unit, spelling = section.get("unit", _unit, None), section.get("format", _format, None)
+    unit, spelling = section.get("unit", read.time_unit, None), section.get("format", _format, None)
     return TimeColumn((), unit, spelling, clock, section.get("epoch", _epoch, None))
 
 
@@ -92,13 +92,6 @@ def _time(reader: Reader, node: Node, what: str) -> TimeColumn | None:
         section.refuse([key], f"it has '{given[0]}'")
     time = load_counting(section)
     return TimeColumn(section.get(given[0], words, ()) if given else (), time.unit, time.format, time.clock, time.epoch)
-
-
-def _unit(node: Node, what: str) -> str:
-    unit = read.text(node, what)
-    if (tick(unit) or 0) <= 0:
-        raise SpecError.at(node.place, f"'{unit}' is no unit of time; use {UNIT_NAMES}, or 1/32768 s")
-    return unit
 
 
 def _format(node: Node, what: str) -> str:

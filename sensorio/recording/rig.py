@@ -97,7 +97,7 @@ def _add_calibration(plan: RigPlan, reader: Reader, node: Node, folder: Path) ->
     if isinstance(node, Text):
         node = Pairs(node.place, {"path": node}, {"path": node.place})
     section = reader.section(node, "the calibration", ("path", *_OPTIONS))
-    path = folder / Path(section.need("path", read.text, "calib.txt").replace("\\", "/")).expanduser()
+    path = folder / section.need("path", read.path, "calib.txt")
     options = {key: section.need(key, convert, "") for key, convert in _OPTIONS.items() if key in section}
     if not path.exists():
         raise SpecError.at(section["path"].place, f"there is no calibration at {path}; paths start at the recording")

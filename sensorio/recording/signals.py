@@ -43,7 +43,7 @@ def signal_input(plan: InputPlan, context: Context) -> tuple[Input, Normalizatio
         )
     if plan.rule.within is None and plan.rule.match != "index" and (matcher.searches or window.first is not None):
         section.need("within", read.node, "50ms, the furthest that a row may be from the instant that it stands for")
-    columns, classes = (section.get(key, _names, None) for key in ("columns", "classes"))
+    columns, classes = (section.get(key, read.names, None) for key in ("columns", "classes"))
     dtype = section.get("dtype", read.choice(*DTYPES), "float32" if kinds or "normalize" in section else None)
     blended = plan.rule.match == "linear" and dtype != "int64" and not (classes or kinds or window.rows)
     try:
@@ -84,13 +84,6 @@ def _looks_coded(column: Column) -> bool:
         return False
     spread = column.raw[:: 1 + len(column.raw) // 1000]
     return 1 < len(np.unique(spread)) <= min(8, len(spread) // 4)
-
-
-def _names(node: Node, what: str) -> list[str]:
-    names = [read.text(own, what) for own in read.items(node, what)]
-    if not names or len(set(names)) < len(names):
-        raise SpecError.at(node.place, f"{what} must list at least one name, and each only once")
-    return names
 
 
 def load_window(name: str, node: Node, aggregated: bool) -> Window:

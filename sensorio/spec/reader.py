@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 from collections.abc import Callable, Collection, Iterator
 from fractions import Fraction
 from typing import TypeVar
 
 from sensorio.base.errors import Place, Problem, SpecError, UsageError, suggest
-from sensorio.base.times import parse_duration
+from sensorio.base.times import UNIT_NAMES, parse_duration, tick
 from sensorio.spec.nodes import Items, Node, Pairs, Text
 
 Value = TypeVar("Value")
@@ -128,6 +129,19 @@ def text(value: Node, what: str) -> str:
     return value.text.strip()
 
 
+def names(value: Node, what: str) -> list[str]:
+    """Read at least one name, and none twice."""
+    result = [text(item, what) for item in items(value, what)]
+    if not result or len(set(result)) < len(result):
+        raise SpecError.at(value.place, f"{what} must list at least one name, and each only once")
+    return result
+
+
+def path(value: Node, what: str) -> str:
+    """Read a path or a pattern, with either kind of slash, and `~` for the home folder."""
+    return os.path.expanduser(text(value, what).replace("\\", "/"))  # noqa: PTH111 - Path's raises on a name like ~a.csv.
+
+
 def choice(*options: str) -> Callable[[Node, str], str]:
     def convert(value: Node, what: str) -> str:
         word = text(value, what)
@@ -207,6 +221,13 @@ def time_span(value: Node, what: str) -> int:
     if (result := duration(value, what)) < 0:
         raise SpecError.at(value.place, f"{what} is a length of time and cannot be negative; leave out the sign")
     return result
+
+
+def time_unit(value: Node, what: str) -> str:
+    word = text(value, what)
+    if (tick(word) or 0) <= 0:
+        raise SpecError.at(value.place, f"{what} is '{word}', which is no unit of time; use {UNIT_NAMES}, or 1/32768 s")
+    return word
 
 
 def hex_bytes(value: Node, what: str) -> bytes:
