@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import json
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sensorio.base.errors import SensorioError, SpecError, suggest
-from sensorio.base.times import SECOND, parse_instant, tick
+from sensorio.base.errors import SensorioError, SpecError
 from sensorio.geometry.readers.trajectories import FORMATS as TRAJECTORIES
 from sensorio.logs.text.options import FORMATS as TABLES
 from sensorio.recording.label_options import (
@@ -23,9 +21,9 @@ from sensorio.recording.label_options import (
     load_labelling,
 )
 from sensorio.recording.load_text import TEXT_KEYS, is_text_table, load_text_options
+from sensorio.recording.load_times import load_times
 from sensorio.recording.source_files import Form, locate
-from sensorio.recording.source_model import CameraTopic, Kind, ListedTimes, NamedTimes, Source, SteadyTimes
-from sensorio.recording.source_times import clock_of
+from sensorio.recording.source_model import CameraTopic, Kind, Source
 from sensorio.spec import reader as read
 from sensorio.spec.cloud import PointTime
 from sensorio.spec.loader import builtin_specs
@@ -90,7 +88,7 @@ def load_source(section: Section, name: str, folder: Path) -> Source:
         port=get("port", read.between(0, 65535), None),
         time=None if is_text else get("time", lambda node, what: _time(node, what, clocks), None),
         text=load_text_options(section) if is_text else None,
-        times=get("times", lambda node, what: _times(reader, node, what, folder), None),
+        times=get("times", lambda node, what: load_times(reader, node, what, folder), None),
         frame=get("frame", read.text, None),
         point_time=get("point_time", lambda node, what: _point_time(reader, node, what), None),
         camera_info=get("camera_info", lambda node, what: _camera(reader, node, what), None),
@@ -243,69 +241,3 @@ def _camera(reader: Reader, node: Node, what: str) -> CameraTopic:
     section = reader.section(node, what, ("topic", "rectified", "first"))
     topic = section.need("topic", read.text, "/front/camera_info")
     return CameraTopic(topic, section.get("rectified", read.flag, None), section.get("first", read.text, None))
-
-
-def _times(reader: Reader, node: Node, what: str, folder: Path) -> ListedTimes | NamedTimes | SteadyTimes:
-    if isinstance(node, Text):
-        if node.text == "filename":
-            raise SpecError.at(node.place, "say what the names count, as in times: {from: filename, unit: ns}")
-        return ListedTimes(folder / read.path(node, what))
-    given = read.mapping(node, what).values
-    if "from" in given:
-        section = reader.section(node, what, ("from", "unit", "pattern"))
-        if (word := section.need("from", read.text, "filename")) != "filename":
-            raise SpecError.at(given["from"].place, f"write from: filename, or for a list of times, path: {word}")
-        dated = to_python(given.get("unit", node)) == "date"
-        unit = "date" if dated else section.need("unit", read.time_unit, "ns (or us, ms, s or date)")
-        return NamedTimes(unit, section.get("pattern", _pattern, None))
-    if "path" in given:
-        section = reader.section(node, what, ("path", "unit", "column", "first"))
-        parts = section.get("unit", read.time_unit, None), section.get("column", read.text, None)
-        return ListedTimes(
-            folder / section.need("path", read.path, "times.txt"), *parts, section.get("first", _number, None)
-        )
-    if not given.keys() & {"rate", "every"}:
-        advice = suggest(next(iter(given), ""), ("from", "path", "rate", "every"))
-        raise SpecError.at(node.place, f"{what} does not say where the times come from; {advice}")
-    section = reader.section(node, what, ("rate", "every", "start", "first"))
-    if "rate" in section:
-        section.refuse(["every"], "'rate' says the same; keep one")
-    step = (
-        section.need("rate", _period, "10Hz")
-        if "rate" in section
-        else tick(section.need("every", read.time_unit, "100ms"))
-    )
-    assert step
-    return SteadyTimes(step, *section.get("start", _start, (0, None)), section.get("first", _number, None))
-
-
-_number = read.between(0, 2**62)
-
-
-def _pattern(node: Node, what: str) -> str:
-    try:
-        groups = re.compile(word := read.text(node, what)).groups
-    except re.error as error:
-        raise SpecError.at(
-            node.place, rf"{what} is no regular expression ({error}); write it like '_(\d+)\.'"
-        ) from None
-    if groups > 2:
-        raise SpecError.at(node.place, f"{what} has {groups} groups; mark the time, or its whole part and its fraction")
-    return word
-
-
-def _period(node: Node, what: str) -> Any:
-    found = re.fullmatch(r"(.*?)\s*(k?)(?:hz|fps)", word := read.text(node, what), re.IGNORECASE)
-    rate = read.parse_number(found[1]) if found else None
-    if not found or rate is None or not 1e-6 <= rate <= 1e6:
-        raise SpecError.at(node.place, f"{what} is '{word}'; write a rate with its unit, such as 10Hz or 30000/1001 Hz")
-    return SECOND / rate / (1000 if found[2] else 1)
-
-
-def _start(node: Node, what: str) -> tuple[int, str | None]:
-    word = read.text(node, what)
-    if not (clock := clock_of(word)):
-        return read.duration(node, what), None
-    if (instant := parse_instant(word)) is None or abs(instant) >= 2**63:
-        raise SpecError.at(node.place, f"{what} is '{word}'; write a date such as 2026-03-01T08:00:00Z, or a duration")
-    return instant, clock
