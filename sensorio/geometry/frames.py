@@ -120,11 +120,18 @@ def _unknown_motion(frame: str) -> GeometryError:
 
 
 def still_frame(tree: FrameTree, frame: str) -> str:
-    """Give the frame that the poses around `frame` are given in: one that no trajectory moves."""
+    """Give the `world_of` a frame that must have one."""
+    if (world := world_of(tree, frame)) is None:
+        raise _unknown_motion(frame)
+    return world
+
+
+def world_of(tree: FrameTree, frame: str) -> str | None:
+    """Give the frame that the poses around `frame` are given in, which no trajectory moves. None if there are no poses."""
     reached = tree._paths(frame) if frame in tree._steps else {}
     trajectories = [link for link in tree.links if isinstance(link, Trajectory) and link.source in reached]
     if not trajectories:
-        raise _unknown_motion(frame)
+        return None
     moving = {link.source for link in trajectories}
     groups = {frozenset(tree._paths(link.target, timed=False)): link.target for link in trajectories}
     still = [name for group, name in groups.items() if not group & moving]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -12,12 +13,14 @@ from sensorio.base.errors import GeometryError, SpecError, listing, plural, sugg
 from sensorio.base.times import NO_TIME, SECOND, format_duration
 from sensorio.decode.arrays import Array
 from sensorio.geometry.cloud import PointCloud, moved
+from sensorio.geometry.frames import world_of
 from sensorio.geometry.motion import LAG
 from sensorio.recording import scene_options as option
 from sensorio.recording.scene_columns import XYZ, as_rows, channel_names, choose_columns, narrowing_loss, offered
 from sensorio.recording.scene_feed import Feed, Found, combine, lacking
-from sensorio.recording.scene_motion import Route, world_of
+from sensorio.recording.scene_motion import Route
 from sensorio.spec import reader as read
+from sensorio.spec.reader import Section
 
 if TYPE_CHECKING:
     from sensorio.alignment.matching import Query
@@ -257,6 +260,16 @@ class CloudInput:
         else:
             values[f"{self.name}_mask"] = np.ones(len(cloud), bool)
         return values, points.valid[pick], points.age[pick], {} if points.pose is None else {"pose": points.pose}
+
+
+def named_points(section: Section, name: str, clouds: Mapping[str, CloudInput], *, causal: bool) -> CloudInput | None:
+    """Give the cloud input that the key `points` of an image or label input names, or None for "none"."""
+    place = section["points"].place
+    if name not in (*clouds, "none"):
+        raise SpecError.at(place, f"there is no cloud input '{name}'; {suggest(name, [*clouds, 'none'])}")
+    if causal and name in clouds and clouds[name].target:
+        raise SpecError.at(place, f"'{name}' is a target, whose poses a causal input may not read; name an input")
+    return clouds.get(name)
 
 
 def _offsets(cloud: PointCloud) -> Array:

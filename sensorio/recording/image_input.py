@@ -14,7 +14,7 @@ from sensorio.decode.arrays import Array
 from sensorio.decode.picking import picked
 from sensorio.geometry.camera import Camera
 from sensorio.recording import scene_options as option
-from sensorio.recording.cloud_input import CloudInput
+from sensorio.recording.cloud_input import CloudInput, named_points
 from sensorio.recording.image_source import PictureSource
 from sensorio.recording.scene_feed import Feed, Found, combine, lacking
 from sensorio.recording.scene_motion import Route
@@ -120,7 +120,7 @@ class ImageInput:
     def _choose_points(self, clouds: Mapping[str, CloudInput], *, causal: bool, target: bool) -> CloudInput | None:
         section = self._section
         name = section.get("points", read.text, None)
-        if not self._cameras or (name == "none" and name not in clouds):
+        if not self._cameras:
             return None
         if name is None:
             choices = [own for own in clouds.values() if target or not own.target]
@@ -131,15 +131,7 @@ class ImageInput:
                     f"choose with points: {choices[0].name}, or points: none",
                 )
             return choices[0] if choices else None
-        if name not in clouds:
-            raise SpecError.at(
-                section["points"].place, f"there is no cloud input '{name}'; {suggest(name, [*clouds, 'none'])}"
-            )
-        if causal and clouds[name].target:
-            raise SpecError.at(
-                section["points"].place, f"'{name}' is a target, whose poses a causal input may not read; name an input"
-            )
-        return clouds[name]
+        return named_points(section, name, clouds, causal=causal)
 
     def _route(self, points: CloudInput, camera: Camera) -> Route:
         try:

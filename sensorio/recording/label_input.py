@@ -15,6 +15,7 @@ from sensorio.base.errors import GeometryError, SpecError, listing, suggest, war
 from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
 from sensorio.recording import scene_options as option
+from sensorio.recording.cloud_input import CloudInput, named_points
 from sensorio.recording.label_arrays import Layout
 from sensorio.recording.label_options import NO_CLASS
 from sensorio.recording.label_pixels import onto_picture
@@ -26,7 +27,6 @@ from sensorio.vision.labels.model import Labels
 
 if TYPE_CHECKING:
     from sensorio.alignment.matching import Query
-    from sensorio.recording.cloud_input import CloudInput
     from sensorio.recording.image_input import ImageInput, Parts, View
     from sensorio.recording.inputs import Context, InputPlan
 
@@ -179,15 +179,7 @@ class LabelInput:
                     f"choose with points: {choices[0].name}, or points: none",
                 )
             return choices[0] if choices else None
-        if name not in (*clouds, "none"):
-            raise SpecError.at(
-                section["points"].place, f"there is no cloud input '{name}'; {suggest(name, [*clouds, 'none'])}"
-            )
-        if name in clouds and context.causal and clouds[name].target and not plan.target:
-            raise SpecError.at(
-                section["points"].place, f"'{name}' is a target, and the sample is causal; name an input"
-            )
-        return clouds.get(name)
+        return named_points(section, name, clouds, causal=context.causal and not plan.target)
 
     def _route(self, points: CloudInput, rows: LabelRows, feed: Feed) -> Route:
         frame = rows.frame or feed.frame

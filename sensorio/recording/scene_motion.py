@@ -14,7 +14,7 @@ import numpy as np
 from sensorio.alignment.matching import Stream
 from sensorio.base import rotations
 from sensorio.decode.arrays import Array
-from sensorio.geometry.frames import FrameTree, Step, path, still_frame
+from sensorio.geometry.frames import FrameTree, Step, path
 from sensorio.geometry.trajectory import Trajectory, blend
 from sensorio.geometry.transform import Transform
 
@@ -91,13 +91,6 @@ class Track:
     def blend(self, instants: Array, before: Array, after: Array) -> Array:
         """Give (n, 4, 4) between the rows that `neighbours` found."""
         return blend(self.times, self._stored, instants, before, after)
-
-
-def world_of(tree: FrameTree, frame: str) -> str | None:
-    """Give the frame that the poses around `frame` are given in, or None if no poses are joined to it."""
-    reached = tree._paths(frame) if frame in tree.frames else {}
-    posed = any(isinstance(link, Trajectory) and link.source in reached for link in tree.links)
-    return still_frame(tree, frame) if posed else None
 
 
 def timed(steps: list[Step]) -> list[Trajectory]:
