@@ -13,7 +13,7 @@ from sensorio.recording.augment.steps import Step, load_steps
 from sensorio.recording.label_options import FrameLabels
 from sensorio.recording.load_clock import ClockPlan, load_clock
 from sensorio.recording.load_sample import SamplePlan, load_sample
-from sensorio.recording.rig import RigPlan, load_rig
+from sensorio.recording.rig import RIG_KEYS, RigPlan, load_rig
 from sensorio.recording.sources import SOURCE_KEYS, Source, load_source
 from sensorio.recording.splits import SplitPlan, load_split
 from sensorio.spec import reader as read
@@ -23,7 +23,7 @@ from sensorio.spec.nodes import Pairs, parse_yaml
 from sensorio.spec.reader import Reader, Section
 
 KEYS = (
-    *("sensorio", "name", "description", "streams", "calibration", "transforms", "cameras"),
+    *("sensorio", "name", "description", "streams", *RIG_KEYS),
     *("sample", "causal", "split", "statistics", "seed", "augment"),
 )
 
@@ -94,9 +94,8 @@ def parse_recording(text: str, path: Path, folder: str | os.PathLike[str] | None
     augment = section.get("augment", lambda node, _: load_steps(reader, node), ())
     reader.finish()
     assert rig is not None
-    for camera in (
-        sources.keys() & rig.cameras.keys()
-    ):  # A calibration describes the stored pixels, which EXIF would turn.
+    # A calibration describes the stored pixels, which EXIF would turn.
+    for camera in sources.keys() & rig.cameras.keys():
         sources[camera] = replace(sources[camera], orientation=sources[camera].orientation or "refuse")
     saved = None if statistics is None else path.parent / statistics
     return Plan(

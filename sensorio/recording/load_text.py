@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Iterator
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from sensorio.base.errors import SpecError
 from sensorio.base.times import parse_instant
@@ -50,18 +48,6 @@ def table_parts(path: Path, options: TextOptions) -> Iterator[Table]:
     from sensorio.logs.text.reading import iter_text_table
 
     return iter_text_table(path, options)
-
-
-def whole_table(path: Path, options: TextOptions) -> Table:
-    """Give the table at once."""
-    from sensorio.logs.text.reading import read_text_table
-
-    return read_text_table(path, options)
-
-
-def describe(options: TextOptions) -> dict[str, Any]:
-    """Give the options as JSON gives them back."""
-    return asdict(options, dict_factory=lambda pairs: {k: list(v) if isinstance(v, tuple) else v for k, v in pairs})
 
 
 def load_counting(section: Section) -> TimeColumn:

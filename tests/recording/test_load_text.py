@@ -1,10 +1,8 @@
-import json
-
 import pytest
 
 from sensorio.base.errors import SpecError
 from sensorio.logs.text.options import TextOptions, TimeColumn
-from sensorio.recording.load_text import TEXT_KEYS, describe, load_text_options
+from sensorio.recording.load_text import TEXT_KEYS, load_text_options
 from sensorio.spec.nodes import parse_yaml
 from sensorio.spec.reader import Reader
 
@@ -36,7 +34,6 @@ def load(text):
 )
 def test_keys(text, expected):
     assert load(text) == expected
-    assert json.loads(json.dumps(describe(expected))) == describe(expected)
 
 
 @pytest.mark.parametrize(
