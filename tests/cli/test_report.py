@@ -180,7 +180,9 @@ def test_a_cached_recording_names_the_damage_in_its_files(run):
     Path("r.yaml").write_text("sensorio: 1\nstreams: {press: {path: run.sio}}\n")
     assert run("cache", "r.yaml").status == 0
     wrong = report(run, "r.yaml", "-c", "oil").text["what-is-wrong"]
-    assert "the checksum does not match" in wrong
+    assert wrong.count("the checksum does not match") == 1
+    assert "Damage in run.sio at byte" in wrong
+    assert "after 2026-03-01T08:00:19Z and before 2026-03-01T08:00:21Z" in wrong
     assert "25 of 99 polls failed" in wrong
 
 

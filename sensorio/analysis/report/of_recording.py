@@ -99,7 +99,8 @@ def _parts(tables: Mapping[str, Table]) -> Iterator[Log]:
 
 
 def _add_counts(page: Page, sampler: Sampler, counts: dict[str, int]) -> None:
-    page.add("Samples", table(("samples", ">count"), ((what, f"{count:,}") for what, count in counts.items())))
+    rows = (("usable, before any split" if what == "all" else what, f"{count:,}") for what, count in counts.items())
+    page.add("Samples", table(("samples", ">count"), rows))
     total = -(-sampler.moments.count // sampler.stride)
     for own in sampler.inputs:
         for fate in ("dropped", "masked"):

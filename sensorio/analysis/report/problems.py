@@ -9,6 +9,7 @@ from sensorio.analysis.contract import Finding
 from sensorio.analysis.report.page import Page
 from sensorio.analysis.report.rhythm import between
 from sensorio.analysis.report.survey import Stream, Survey
+from sensorio.analysis.report.timeline import strays
 from sensorio.base.errors import listing, plural
 from sensorio.base.times import SECOND, format_duration, format_time
 
@@ -57,10 +58,9 @@ def _failures(stream: Stream) -> str:
 def _steps(streams: list[Stream], kind: str, clock: str | None) -> Iterator[str]:
     steps = []
     for finding, own in _found(streams, kind):
-        rows, before, after = own.rhythm.long_steps()
-        sizes = between(before, after)
-        worst = (sizes * (1 if kind == "jump" else -1)).argmax()
-        stray = (abs(sizes[abs(rows - rows[worst]) == 1] + sizes[worst]) < abs(sizes[worst]) / 2).any()
+        _, before, after = own.rhythm.long_steps()
+        worst = (between(before, after) * (1 if kind == "jump" else -1)).argmax()
+        stray = strays(own)[max(worst - 1, 0) : worst + 1].any()
         steps.append(_Step(int(before[worst]), int(after[worst]), finding, bool(stray)))
     for group in _overlapping(steps):
         for shared in [group] if len(group) > _TOLD_APART else ([own] for own in group):

@@ -35,6 +35,15 @@ def faults(stream: Stream) -> tuple[Array, Array]:
     return gaps & (steps > 0), (steps < 0) & bool(stream.count("backwards"))
 
 
+def strays(stream: Stream) -> Array:
+    """Tell which of the long steps lead to a row whose time is astray: the next step undoes them."""
+    rows, before, after = stream.rhythm.long_steps()
+    steps, (gaps, back) = between(before, after), faults(stream)
+    undone = (np.diff(rows) == 1) & (np.abs(steps[:-1] + steps[1:]) < np.abs(steps[:-1]) / 2)
+    found: Array = np.append(undone & (back[:-1] | back[1:]) & (gaps | back)[:-1], False)[: len(rows)]
+    return found
+
+
 def timeline(streams: Sequence[Stream], axis: Axis, damage: Mapping[str, Sequence[Placed]]) -> Html:
     """Draw a lane for each stream, and the lanes of damage, which must have a time."""
     names = [label(name, 34) for name in (*(stream.name for stream in streams), *damage)]
@@ -45,7 +54,7 @@ def timeline(streams: Sequence[Stream], axis: Axis, damage: Mapping[str, Sequenc
         for lane, stream in enumerate(streams):
             for kind, (starts, stops, heights) in zip(_MARKS, _lane(stream, axis), strict=False):
                 marks[kind].append(np.column_stack(np.broadcast_arrays(axis(starts), axis(stops), lane + heights)))
-            _point_at_strays(axes, stream, axis, lane)
+            _point_beyond(axes, stream, axis, lane)
         for lane, placed in enumerate(damage.values(), len(streams)):
             for own in placed:
                 known = axis(np.array([time for time in (own.before, own.after) if time is not None]))
@@ -61,21 +70,23 @@ def timeline(streams: Sequence[Stream], axis: Axis, damage: Mapping[str, Sequenc
         return rendered(axes, f"Timeline of {plural(len(streams), 'stream')}")
 
 
-def _point_at_strays(axes: Any, stream: Stream, axis: Axis, lane: int) -> None:
+def _point_beyond(axes: Any, stream: Stream, axis: Axis, lane: int) -> None:
     assert stream.summary.start is not None
     assert stream.summary.end is not None
     beyond = stream.summary.start < axis.low, stream.summary.end > axis.high
     for edge, arrow, needed in zip(axes.get_xlim(), "←→", beyond, strict=True):
         if needed:
-            axes.text(edge, lane, arrow, color=COLORS[0], va="center", ha="left" if arrow == "←" else "right")
+            axes.text(edge, lane, arrow, va="center", ha="left")
 
 
 def _lane(stream: Stream, axis: Axis) -> list[tuple[Array, Array, Any]]:
     """Give the starts, stops and heights of each kind of mark. After a step back, rows move to the lane's other half."""
     assert stream.rhythm.ends
     _, before, after = stream.rhythm.long_steps()
-    gaps, back = faults(stream)
-    cuts = gaps | back | (np.abs(between(before, after)) > (axis.high - axis.low) / 300)
+    (gaps, back), away = faults(stream), strays(stream)
+    usual = ~(away | np.roll(away, 1))
+    gaps, back = gaps & usual, back & usual
+    cuts = gaps | back | (usual & (np.abs(between(before, after)) > (axis.high - axis.low) / 300))
     heights = np.where(np.cumsum(np.append(False, back)) % 2, 0.22, -0.22) * back.any()
     first, last = stream.rhythm.ends
     times, failed = stream.polls.times, stream.polls.values > 0
@@ -84,7 +95,7 @@ def _lane(stream: Stream, axis: Axis) -> list[tuple[Array, Array, Any]]:
         (np.append(first, after[cuts]), np.append(before[cuts], last), heights[np.append(True, cuts)]),
         (before[gaps], after[gaps], heights[1:][gaps]),
         (times[failed], np.where(runs_on, np.roll(times, -1), times)[failed], 0),
-        (before[back], before[back], heights[:-1][back]),
+        (before[back | away], before[back | away], heights[:-1][back | away]),
     ]
 
 

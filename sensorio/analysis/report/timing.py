@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from itertools import compress
 
@@ -10,8 +11,9 @@ import numpy as np
 from sensorio.analysis.report.damage import Damage, Placed
 from sensorio.analysis.report.page import Page, figure
 from sensorio.analysis.report.plots import Axis, line_of, signal_plot
-from sensorio.analysis.report.rhythm import MOST_STEPS
+from sensorio.analysis.report.rhythm import MOST_STEPS, between
 from sensorio.analysis.report.survey import Stream, Survey
+from sensorio.analysis.report.thinning import Trace
 from sensorio.analysis.report.timeline import MOST_LANES, faults, timeline
 from sensorio.base.errors import listing
 from sensorio.base.markup import shortened, table, tag
@@ -83,18 +85,29 @@ def add_rates(page: Page, survey: Survey) -> None:
     if paced(survey):
         meaning = "Jitter is the standard deviation of the step from row to row. It and the rate leave out gaps."
         page.add("Rates and jitter", tag("p", tag("small", meaning)))
-    uneven = [own for own in paced(survey) if own.rhythm.steps.bounds[0] < 0.999 * own.rhythm.steps.bounds[1]]
-    uneven = [own for own in uneven if not (own.burst or own.rhythm.coarse)]
-    uneven.sort(key=lambda own: (not any(mask.any() for mask in faults(own)), -own.summary.rows))
-    for own in uneven[:_MOST_STEP_PLOTS]:
+    if bursts := [own.name for own in paced(survey) if own.burst]:
+        meaning = f"Rows come in bursts in {listing(bursts, 8)}, so a pause there is not called a gap."
+        page.add("Rates and jitter", tag("p", tag("small", meaning)))
+    uneven = [(own, steps) for own in paced(survey) if (steps := _uneven_steps(own))]
+    uneven.sort(key=lambda pair: (not pair[0].count("jump"), -pair[0].summary.rows))
+    for own, steps in uneven[:_MOST_STEP_PLOTS]:
         axis = axis_of(own)
-        x, y = line_of(own.rhythm.steps, axis)
-        plot = signal_plot(
-            [(x, np.where(y < 0, np.nan, y / 1e6))], axis, Meaning(unit="ms"), "Steps in time", flag=False
-        )
-        page.add("Rates and jitter", figure(plot, tag("b", shortened(own.name, 200)), ": step from row to row"))
+        x, y = line_of(steps, axis)
+        plot = signal_plot([(x, y / 1e6)], axis, Meaning(unit="ms"), "Steps in time", flag=False)
+        caption = ": step from row to row" + ", without the gaps" * bool(own.count("jump"))
+        page.add("Rates and jitter", figure(plot, tag("b", shortened(own.name, 200)), caption))
     if len(uneven) > _MOST_STEP_PLOTS:
         page.left_out.append(f"Steps are plotted for {_MOST_STEP_PLOTS} of {len(uneven):,} tables whose step varies.")
+
+
+def _uneven_steps(stream: Stream) -> Trace | None:
+    """Give the steps if they vary. Gaps and steps back are on the timeline, and here they would flatten the jitter."""
+    _, before, after = stream.rhythm.long_steps()
+    shortest_gap = between(before, after)[faults(stream)[0]].min(initial=np.inf)
+    steps = copy.copy(stream.rhythm.steps)
+    steps.values = np.where((steps.values < 0) | (steps.values >= shortest_gap), np.nan, steps.values)
+    low, high = steps.bounds
+    return steps if low < 0.999 * high and not (stream.burst or stream.rhythm.coarse) else None
 
 
 def _rate_cells(stream: Stream) -> tuple[str, ...]:
