@@ -5,21 +5,20 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from sensorio.base.errors import UsageError
 from sensorio.decode.arrays import Array
-from sensorio.decode.column import Column
 from sensorio.decode.ledger import Ledger
 from sensorio.decode.rows import Rows, read_leaves
 from sensorio.decode.selection import Choice
-from sensorio.decode.table import Table, columns_of
+from sensorio.decode.table import Table
 from sensorio.decode.tabulating import RECEIVED, columns_by_table
 from sensorio.logs import capture_format as sio
 from sensorio.logs.packets import PacketStream
 from sensorio.logs.polls import fixed_leaf
+from sensorio.logs.stacking import stack_tables
 from sensorio.spec.model import Spec
 
 _PIECE = (fixed_leaf("i", 8, sio.HEAD), fixed_leaf("u", 4, sio.RUN), fixed_leaf("i", 8, sio.POSITION))
@@ -154,18 +153,4 @@ class Sensors:
 
 def _joined(name: str, tables: list[Table]) -> Table:
     tables = [table for table in tables if len(table)] or tables[:1]
-    first, length = tables[0], sum(map(len, tables))
-    columns = {column: _stacked([columns_of(table)[column] for table in tables]) for column in first}
-    times = [table.time for table in tables if table.time is not None]
-    return Table(name, columns, length, np.concatenate(times) if times else None, first.clock, first.first_row)
-
-
-def _stacked(columns: list[Column]) -> Column:
-    if len(columns) == 1:
-        return columns[0]
-    present = None
-    if shapes := [column.present.shape[1:] for column in columns if column.present is not None]:
-        shape = max(shapes, key=len)
-        masks = [np.ones(len(column.raw), bool) if column.present is None else column.present for column in columns]
-        present = np.concatenate([np.broadcast_to(mask.T, (*shape[::-1], len(mask))).T for mask in masks])
-    return replace(columns[0], raw=np.concatenate([column.raw for column in columns]), present=present)
+    return stack_tables(name, tables, tables[0].clock, tables[0].first_row)

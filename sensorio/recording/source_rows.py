@@ -16,6 +16,7 @@ from sensorio.base.times import parse_instant
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
 from sensorio.decode.table import Table, column_of, columns_of
+from sensorio.logs.stacking import stack_tables
 from sensorio.recording.source_model import Source
 from sensorio.spec import reader as read
 from sensorio.spec.nodes import Text
@@ -103,21 +104,7 @@ def stacked(tables: Sequence[Table]) -> Table:
     tables = [table for table in tables if len(table)] or tables[:1]
     if len(tables) == 1:
         return tables[0]
-    columns = {name: _stacked([columns_of(table)[name] for table in tables]) for name in tables[0]}
-    times = [table.time for table in tables if table.time is not None]
-    time = np.concatenate(times) if times else None
-    return Table(tables[0].name, columns, sum(map(len, tables)), time, tables[0].clock)
-
-
-def _stacked(parts: list[Column]) -> Column:
-    present = None
-    if any(part.present is not None for part in parts):
-        masks = [np.ones(len(part.raw), bool) if part.present is None else part.present for part in parts]
-        shape = max((mask.shape[1:] for mask in masks), key=len)
-        present = np.concatenate([np.broadcast_to(mask.T, (len(mask), *shape)[::-1]).T for mask in masks])
-    qualities = [part.quality for part in parts if part.quality is not None]
-    quality = np.concatenate(qualities) if len(qualities) == len(parts) else None
-    return replace(parts[0], raw=np.concatenate([part.raw for part in parts]), present=present, quality=quality)
+    return stack_tables(tables[0].name, tables, tables[0].clock)
 
 
 def _sense(column: Column) -> tuple[Any, ...]:

@@ -14,7 +14,7 @@ from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
 from sensorio.decode.log import Log, sum_reports
 from sensorio.decode.selection import Choice
-from sensorio.decode.table import Table, columns_of
+from sensorio.decode.table import Table
 from sensorio.decode.tabulating import RECEIVED
 from sensorio.logs.ros.definitions import message_files
 from sensorio.logs.ros.files import BagFiles
@@ -25,6 +25,7 @@ from sensorio.logs.ros.storage import Span
 from sensorio.logs.ros.timing import HEADER, TimeChoice, Timing, clock_of, known_times, undecided
 from sensorio.logs.ros.topics import TIME, Batch, Topics
 from sensorio.logs.sources import Source
+from sensorio.logs.stacking import stack_tables
 from sensorio.spec.model import PARENT
 
 BATCH_SIZE = 16 << 20
@@ -148,15 +149,4 @@ def joined(parts: Iterable[Log]) -> Log:
 
 
 def _stacked(tables: list[Table]) -> Table:
-    if len(tables) == 1:
-        return tables[0]
-    columns = {}
-    for name, column in columns_of(tables[0]).items():
-        own = [columns_of(table)[name] for table in tables]
-        masks = [each.present for each in own if each.present is not None]
-        raw = np.concatenate([each.raw for each in own])
-        columns[name] = replace(column, raw=raw, present=np.concatenate(masks) if masks else None)
-    times = [table.time for table in tables if table.time is not None]
-    return Table(
-        tables[0].name, columns, sum(map(len, tables)), np.concatenate(times) if times else None, tables[-1].clock
-    )
+    return tables[0] if len(tables) == 1 else stack_tables(tables[0].name, tables, tables[-1].clock)
