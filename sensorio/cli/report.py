@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from sensorio.logs.sources import Source
 
 _MOST_CLOUD_TOPICS = 6
+_PYTHON_ADVICE = re.compile(r" See [\w.]+\.gaps\.$")
 
 
 def report(
@@ -68,7 +70,8 @@ def report(
             _refuse(file, "a pcap", time=time)
         else:
             _add_log(page, survey, source, spec, port, times)
-    heard = {str(own.message): own.category for own in caught if issubclass(own.category, SensorioWarning)}
+    ours = (own for own in caught if issubclass(own.category, SensorioWarning))
+    heard = {_PYTHON_ADVICE.sub("", str(own.message)): own.category for own in ours}
     page.problems[:0] = [
         text for text, kind in heard.items() if kind is DamageWarning and not any(own in text for own in page.told)
     ]

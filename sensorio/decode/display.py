@@ -42,5 +42,5 @@ def _cells(column: Column) -> list[str]:
 
 def _text(value: object, names: dict[int, str]) -> str:
     if isinstance(value, np.floating):
-        return str(value) if value.itemsize < 8 else f"{value:.12g}"
+        return str(value) if value.itemsize < 8 else f"{value:.15g}"
     return shortened(names.get(int(value), str(value)) if isinstance(value, np.integer) else str(value), 60)

@@ -129,4 +129,6 @@ class Log(Mapping[str, Table]):
         tables = ((name, f"{len(own):,}", own.clock or "", listing(own, 8)) for name, own in self._tables.items())
         gaps = [(f"{gap.offset:,}", f"{gap.length:,}", gap.reason) for gap in self.report._gaps.first(6)]
         damage = markup.table((">gap at", ">bytes", "reason"), gaps, 5) if gaps else ""
-        return markup.card(self, markup.table(("table", ">rows", "clock", "columns"), tables, 100), damage)
+        counted = [(note, f"{count:,}") for note, count in self.report.notes.items()]
+        notes = markup.table(("note", ">count"), counted, 10) if counted else ""
+        return markup.card(self, markup.table(("table", ">rows", "clock", "columns"), tables, 100), damage, notes)

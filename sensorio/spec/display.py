@@ -13,7 +13,7 @@ from sensorio.spec.structs import Field, Struct
 if TYPE_CHECKING:
     from sensorio.spec.model import Spec
 
-_MOST_ROWS = 60
+_MOST_ROWS = 100
 
 
 def spec_html(spec: Spec) -> Html:
@@ -26,10 +26,14 @@ def spec_html(spec: Spec) -> Html:
     if not spec.framings:
         return fields_html(spec.record.struct)
     messages = (
-        (name, f"{own.size:,}{'+' * bool(own.struct.repeats)}", listing(own.struct.leaves, 8), own.description)
+        (name, f"{own.size:,}{'+' * bool(own.struct.repeats)}", _contents(own.struct), own.description)
         for name, own in spec.messages.items()
     )
     return table(("message", ">bytes", "fields", "description"), messages, _MOST_ROWS)
+
+
+def _contents(struct: Struct) -> str:
+    return listing([*struct.leaves, *(f"{own.name}[…]" for own in struct.repeats if not own.is_padding)], 8)
 
 
 def fields_html(struct: Struct) -> Html:

@@ -186,7 +186,7 @@ class SampleDataset(Dataset[Sample]):
         others = "".join(
             f", {self.counts['dropped'][why]:,} {why}" for why in (EXCLUDED, BETWEEN) if why in self.counts["dropped"]
         )
-        return f"<SampleDataset: {self._samples.describe()}; {self.dropped:,} incomplete ones dropped{others}>"
+        return f"<{type(self).__name__}: {self._samples.describe()}; {self.dropped:,} incomplete ones dropped{others}>"
 
     def _repr_html_(self) -> str:
         inputs = ((name, shape, listing(self.channels[name], 12)) for name, shape in self._samples.shapes().items())

@@ -60,7 +60,7 @@ def records(times, ids, damaged=()):
         ),
         pytest.param({"a": np.tile(STEADY, 2)}, ["The device may have rebooted."], id="reboot"),
         pytest.param({"a": np.tile(STEADY, 2), "clock": "gps"}, ["from 3.99 s to 0 s."], id="gps-does-not-reboot"),
-        pytest.param({"a": np.where(STEADY == 500, 10**7, STEADY)}, ["One row's time is astray."] * 2, id="stray"),
+        pytest.param({"a": np.where(STEADY == 500, 10**7, STEADY)}, ["That is a single stray row."] * 2, id="stray"),
         pytest.param({"a": STEADY * 100, "b": [*range(50), *range(9000, 9020)]}, [], id="bursts"),
         pytest.param(dict.fromkeys("abc", STEADY) | {"value": np.nan}, ["unused: a.x, b.x, c.x."], id="unused-floats"),
     ],
@@ -125,3 +125,12 @@ def test_damage_takes_the_corrected_times_of_the_kept_rows_around_it(tmp_path, c
 )
 def test_ticks_are_written_in_full(low, high, texts):
     assert plots._ticks(low, high, 5)[1] == texts
+
+
+def test_long_ticks_neither_overlap_nor_leave_the_picture():
+    assert plots._ticks_across(0, 4.01e9, 480, whole=True)[1] == ["0", "2,000,000,000"]
+
+
+def test_notebooks_show_repeats_and_notes():
+    assert "<td>items[…]</td>" in sensorio.load_spec("xsens")._repr_html_()
+    assert "<td>A: it gives no row</td>" in Log({}, Report(0, Gaps(), {}, {"A: it gives no row": 3}))._repr_html_()

@@ -26,6 +26,7 @@ COLORS = ("#1f6fb2", "#e08214", "#1b9e77", "#7b4fa3", "#8c564b", "#d159a8", "#6b
 RED = "#d62728"
 _HUGE = 1e300  # Matplotlib overflows on a wider span.
 _MOST_NAMES = 12
+_LETTER, _RIGHT = 8, 16  # Pixels: the width of a digit, and the margin.
 _STYLE = {
     "text.parse_math": False,
     "font.size": 8.5,
@@ -94,11 +95,11 @@ def axes_for(axis: Axis, size: tuple[int, int], left: int, top: int = 16, *, reu
         axes = (_kept_axes if reuse else _new_axes)(size)
         for line in list(axes.lines):
             line.remove()
-        axes.set_position((left / width, 40 / height, 1 - (left + 16) / width, 1 - (40 + top) / height))
+        axes.set_position((left / width, 40 / height, 1 - (left + _RIGHT) / width, 1 - (40 + top) / height))
         low, high = float(axis(axis.low)), float(axis(axis.high))
         margin = max((high - low) / 100 or 1, abs(high) * 1e-12)
         axes.set_xlim(low - margin, high + margin)
-        axes.set_xticks(*_ticks(low - margin, high + margin, width // 90, whole=axis.unit == 1))
+        axes.set_xticks(*_ticks_across(low - margin, high + margin, axes.bbox.width, whole=axis.unit == 1))
         axes.set_xlabel(label(axis.label, 90))
         axes.xaxis.set_label_coords(0.5, -24 / axes.bbox.height)
         yield axes
@@ -123,6 +124,14 @@ def _ticks(low: float, high: float, most: int, *, whole: bool = False) -> tuple[
     digits = 1 - int(np.floor(np.log10(ticks[1] - ticks[0])))
     ticks = [round(own, digits) + 0.0 for own in ticks if low <= own <= high]
     return ticks, [f"{own:,.15g}" for own in ticks]
+
+
+def _ticks_across(low: float, high: float, pixels: float, *, whole: bool) -> tuple[list[float], list[str]]:
+    """Give as many as fit side by side, and none whose label the edge of the picture would cut."""
+    room = _LETTER * max(map(len, _ticks(low, high, 10, whole=whole)[1]), default=0)
+    ticks, texts = _ticks(low, high, max(2, int(pixels // max(room + 20, 70))), whole=whole)
+    fit = sum((high - own) / (high - low) * pixels + _RIGHT >= room / 2 for own in ticks)
+    return ticks[:fit], texts[:fit]
 
 
 def _limits(values: Array) -> tuple[float, float]:
@@ -154,7 +163,7 @@ def signal_plot(lines: Sequence[tuple[Array, Array]], axis: Axis, meaning: Meani
     else:
         limits = _limits(seen)
         ticks, texts = _ticks(*limits, 5, whole=len(seen) > 1 and not (seen % 1).any()) if len(seen) else ([], [])
-    left = max(76, 30 + 8 * max(map(len, texts), default=0))
+    left = max(76, 30 + _LETTER * max(map(len, texts), default=0))
     with axes_for(axis, (580, 190), left, reuse=True) as axes:
         for (x, y), color in zip(lines, COLORS, strict=False):
             known = np.pad(~np.isnan(y), 1)

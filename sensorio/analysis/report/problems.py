@@ -85,7 +85,7 @@ def _told(steps: list[_Step], clock: str | None) -> str:
     before, after, finding, stray = min(steps, key=lambda own: abs(own.after - own.before))
     span = f"from {format_time(before, clock)} to {format_time(after, clock)}"
     cause = " The device may have rebooted." * (before - after > SECOND and clock not in _CALENDARS)
-    cause = " One row's time is astray." if stray else cause
+    cause = " That is a single stray row." if stray else cause
     if len(steps) == 1:
         return f"{finding}. {'The longest' if finding.count > 1 else 'It'} goes {span}.{cause}"
     names = listing(sorted(str(own.finding.table) for own in steps), 8)

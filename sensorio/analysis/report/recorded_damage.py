@@ -39,7 +39,10 @@ def damage_in(page: Page, recording: Recording) -> list[Damage]:
     for source in {pass_key(own)[:-1]: own for own in sources if not own.labelling}.values():
         try:
             form, paths = locate(source)
-            found += _in_files(recording, source, paths) if form == "log" else ()
+            if form == "log":
+                found += _in_files(recording, source, paths)
+            elif source.on_damage == "ignore":
+                page.left_out.append(f"Any damage in {source.pattern} is not told, because of on_damage: ignore.")
         except SensorioError as error:
             page.left_out.append(f"The damage of {source.name} is not on the timeline: {error}")
     page.problems += map(str, found)
