@@ -64,12 +64,11 @@ def cache(
         return path if scheduler is None else path.absolute()
 
     inputs = [
-        own
-        for name in recordings
-        for own in (locate(name) if is_url(name) else [Location(str(Path(name)), str(shared(Path(name))))])
+        own if is_url(own.name) else Location(str(Path(own.name)), str(shared(Path(own.name))))
+        for own in locate(recordings)
     ]
     paths = [Path(own.path if is_url(own.name) else own.name) for own in inputs]
-    if output is None and (remote := [own.name for own in inputs if own.system]):
+    if output is None and (remote := [own.name for own in inputs if own.system or own.problem]):
         raise UsageError(f"a cache is made of files to map, so it cannot lie beside {remote[0]}; give a folder with -o")
     given = {"size": size, "fit": fit, "dtype": dtype, "mode": mode, "per_file": per_file or None}
     given = {key: value for key, value in given.items() if value is not None}

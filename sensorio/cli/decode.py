@@ -31,7 +31,7 @@ def decode(
     context: typer.Context,
     files: Annotated[
         list[str],
-        typer.Argument(metavar="FILE...", help="Logs or their URLs, gzipped or not, or - for standard input."),
+        typer.Argument(metavar="FILE...", help="Logs, patterns or URLs, gzipped or not, or - for standard input."),
     ],
     output: Annotated[
         str,
@@ -78,11 +78,7 @@ def decode(
         raise typer.BadParameter("a cluster cannot use standard input or output; name files", param_hint="--scheduler")
     if is_url(output):
         raise typer.BadParameter("only inputs may be URLs; give a path, and copy the result", param_hint="--output")
-    inputs = [
-        own
-        for name in files
-        for own in (locate(name) if scheduler is not None or is_url(name) else [Location(name, name)])
-    ]
+    inputs = [own for name in files for own in ([Location(name, name)] if name == "-" else locate(name))]
     files = [own.name for own in inputs]
     sources = [Path(own.path) for own in inputs if not own.system] + ([Path(spec)] if spec else [])
     between = (start, stop) if start or stop else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import threading
 import warnings
@@ -9,7 +10,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from typing import Any, TypeVar
 
-from distributed import Client
+import dask
+from dask.utils import parse_timedelta
+from distributed import Client, Security, rpc
 
 from sensorio.base.errors import DecodeError, FileError, SensorioError, SensorioWarning, warn
 from sensorio.recording.cache_building import Progress, Show
@@ -25,14 +28,30 @@ def connect(address: str) -> Iterator[Any]:
     try:
         if not address.strip():  # An unset shell variable must not start a cluster.
             raise ValueError("the address is empty")
+        asyncio.run(_greet(address))
         client = Client(address, set_as_default=False)
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
+    except Exception as error:  # What is no scheduler may answer anything.
         advice = "give the address that 'dask scheduler' prints, such as tcp://HOST:8786"
         raise FileError(f"cannot reach a Dask scheduler at '{address}' ({error}); {advice}") from error
     with client:
         if not client.nthreads():
             warn(f"the scheduler at {address} has no workers; waiting for some")
         yield client
+
+
+async def _greet(address: str) -> None:
+    """A client waits for ever on a port that is open but no scheduler's, such as the dashboard's."""
+    seconds = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+    try:
+        async with (
+            asyncio.timeout(seconds),
+            rpc(address, connection_args=Security().get_connection_args("client")) as peer,
+        ):
+            kind = (await peer.identity())["type"]
+    except TimeoutError:
+        raise OSError(f"none answered in {seconds:g} s") from None
+    if kind in ("Worker", "Nanny"):
+        raise OSError("that is a worker")
 
 
 def result_of(future: Any, name: str) -> Any:

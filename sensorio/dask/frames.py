@@ -16,7 +16,15 @@ from dask.dataframe.dispatch import concat
 from dask.dataframe.utils import clear_known_categories
 from dask.delayed import delayed
 
-from sensorio.base.errors import DamageWarning, DecodeError, SensorioError, SensorioWarning, UsageError, listing
+from sensorio.base.errors import (
+    DamageWarning,
+    DecodeError,
+    SensorioError,
+    SensorioWarning,
+    UnknownNameError,
+    UsageError,
+    listing,
+)
 from sensorio.dask.pieces import BLOCKSIZE, Job, Verdict, Whole, block_bytes, constant, split
 from sensorio.decode.log import Log, gaps_of
 from sensorio.decode.selection import Between, Choice, Names
@@ -101,7 +109,8 @@ def _sample(locations: list[Location], job: Job, message: str | None) -> tuple[s
         if len(names) > 1:
             raise UsageError(f"{location.name} has several tables; pass message= one of {listing(found)}")
         return names[0], found[names[0]]
-    raise errors[0]
+    # A wrong name must not hide behind a file that happens to be bad.
+    raise next((error for error in errors if isinstance(error, UsageError | UnknownNameError)), errors[0])
 
 
 def _tables_in(whole: Whole, message: str | None) -> dict[str, pd.DataFrame]:
@@ -152,7 +161,8 @@ class _Shape:
             other = (
                 listing(dict.fromkeys(str(name) for name, _ in sorted(set(found) ^ set(wanted))), 6) or "their order"
             )
-            raise DecodeError(f"'{self.name}' has other columns than in the first file ({other}); read it by itself")
+            advice = "read it by itself, or choose columns that all files share"
+            raise DecodeError(f"'{self.name}' has other columns than in the first file ({other}); {advice}")
         # A missing value that nothing foretold keeps its nullable type, since no number may stand in for it.
         changes = {
             name: kind

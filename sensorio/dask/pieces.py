@@ -120,7 +120,7 @@ class Whole:
     def cut(self, step: int | None) -> Cut | None:
         """Only plain records and frames can be cut. What is wrong with a file is for its task to report."""
         with contextlib.suppress(SensorioError):
-            if step and (size := self.location.size()) > step:
+            if step and (size := self.location.size()) > step and self.location.has_ranges():
                 with self.opened() as (source, decoder):
                     mark = self.location.fetch(0, min(size, 16)).tobytes()
                     if type(decoder) is Decoder and source.head.startswith(mark):  # Or else it is compressed.
@@ -145,9 +145,16 @@ class Cut:
         try:
             with _named(self.location), self.location.open() as source:
                 carries, report = self.ranges.reconcile(surveys)
-                return carries, Verdict(report, describe(report, self.ranges.spec, source))
+                return carries, Verdict(report, describe(report, self.ranges.spec, source), warnings=self._growth())
         except SensorioError as error:
             return None, Verdict(failure=error)
+
+    def _growth(self) -> tuple[str, ...]:
+        """The ranges were laid out when the graph was made, which may be long before it is computed."""
+        if (size := self.location.size()) <= self.ranges.size:
+            return ()
+        sizes = f"has grown to {size:,} bytes since it was opened, and only the first {self.ranges.size:,} are read"
+        return (f"{self.location.name} {sizes}; read it again for the rest",)
 
     def decode(
         self, make: Callable[[int, Iterator[Log]], Made], number: int, carries: list[Carry] | None

@@ -113,6 +113,14 @@ def test_a_file_that_shrinks_gives_no_rows_in_silence():
         lazy.compute()
 
 
+def test_a_file_that_grows_is_not_cut_short_in_silence():
+    Path("a.bin").write_bytes(IMU)
+    lazy = sensorio.dask.read("a.bin", SPEC, blocksize=9000)
+    Path("a.bin").write_bytes(IMU * 2)
+    with pytest.warns(sensorio.SensorioWarning, match="a.bin has grown to 32,000 bytes"):
+        assert len(lazy.compute()) == 1000
+
+
 class Locked(MemoryFileSystem):
     protocol = "locked"
 
@@ -147,6 +155,8 @@ def test_urls_take_patterns_and_storage_options(tmp_path, monkeypatch):
         pytest.param("nosuch://a", {}, "cannot open nosuch://a", id="unknown-protocol"),
         pytest.param(SAMPLES / "gnss.ubx", {}, "pass message=", id="several-tables"),
         pytest.param(SAMPLES / "gnss.ubx", {"message": "NAV-PTV"}, "did you mean", id="unknown-message"),
+        pytest.param(["a", SAMPLES / "gnss.ubx"], {"message": "NAV-PTV"}, "did you mean", id="and-a-bad-file"),
+        pytest.param("memory://a", {"storage_options": "key"}, "give a dict", id="options"),
         pytest.param(SAMPLES / "gnss.ubx", {"blocksize": 0}, "blocksize is 0", id="no-bytes"),
         pytest.param(SAMPLES / "gnss.ubx", {"blocksize": "much"}, "blocksize is", id="no-size"),
     ],
