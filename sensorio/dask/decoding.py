@@ -153,9 +153,8 @@ class Batch(contextlib.ExitStack):
             raise DecodeError(note["damage"])
         own = {table: shape for piece in note["pieces"] for table, shape in piece["shapes"].items()}
         if other := [f"'{table}'" for table, shape in own.items() if shapes.get(table, shape) != shape]:
-            raise DecodeError(
-                f"{listing(other)} has other columns than in an earlier input; decode it by itself", file=name
-            )
+            advice = "decode it by itself, or choose what the inputs share with --message and --column"
+            raise DecodeError(f"an earlier input has other columns in {listing(other, 4)}; {advice}", file=name)
         for text in filter(None, [*note["warnings"], note["damage"]]):
             say(text, "warning")
         shapes |= own

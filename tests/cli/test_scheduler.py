@@ -1,10 +1,13 @@
-"""The commands and `sensorio.dask.read` on worker processes, against one process."""
+"""The commands and `sensorio.dask.read` on a worker process, against one process."""
 
 import gzip
 import logging
 import os
 import shutil
 import socket
+import subprocess
+import sys
+import threading
 from pathlib import Path
 
 import dask
@@ -13,7 +16,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from distributed import Client, Nanny, Scheduler, SpecCluster
+from distributed import Client, Scheduler, SpecCluster, Worker
 from fsspec.implementations.memory import MemoryFileSystem
 from PIL import Image
 
@@ -28,18 +31,30 @@ IMU = (SAMPLES / "imu.bin").read_bytes()
 
 @pytest.fixture(scope="module")
 def address(tmp_path_factory):
+    """One worker process, since each takes seconds to import. When it dies, a worker in this process takes over."""
     loopback = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    worker = {"nthreads": 1, "memory_limit": 0, "local_directory": str(tmp_path_factory.mktemp("workers"))}
+    folder, closing = str(tmp_path_factory.mktemp("workers")), threading.Event()
     with SpecCluster(
-        {name: {"cls": Nanny, "options": loopback | worker} for name in "ab"},
-        {"cls": Scheduler, "options": loopback | {"port": 0}},
+        scheduler={"cls": Scheduler, "options": loopback | {"port": 0}},
+        worker={"cls": Worker, "options": loopback | {"nthreads": 1, "memory_limit": 0, "local_directory": folder}},
         silence_logs=logging.CRITICAL,
     ) as cluster:
-        with Client(cluster, set_as_default=False) as client:
-            ids = [os.getpid(), *client.run(os.getpid).values()]
-        listening = [own for pid in ids for own in psutil.Process(pid).net_connections() if own.status == "LISTEN"]
-        assert {own.laddr.ip for own in listening} == {"127.0.0.1"}
-        yield cluster.scheduler_address
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address, "--no-nanny"]
+        command += ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0", "--nthreads=1"]
+        command += ["--memory-limit=0", f"--local-directory={folder}"]
+        process = subprocess.Popen(command, cwd=SAMPLES.parent, stderr=subprocess.DEVNULL)
+        heir = threading.Thread(target=lambda: process.wait() and not closing.is_set() and cluster.scale(1))
+        heir.start()
+        try:
+            with Client(cluster, set_as_default=False) as client:
+                client.wait_for_workers(1, timeout=60)
+            sockets = [own for pid in (os.getpid(), process.pid) for own in psutil.Process(pid).net_connections()]
+            assert {own.laddr.ip for own in sockets if own.status == "LISTEN"} == {"127.0.0.1"}
+            yield cluster.scheduler_address
+        finally:
+            closing.set()
+            process.kill()
+            heir.join()
 
 
 @pytest.fixture(autouse=True)
@@ -131,19 +146,23 @@ def test_urls_need_no_cluster(run, monkeypatch):
         {f"/day/{name}": Path(name).read_bytes() for name in ("imu.bin", "imu.yaml", "drive.yaml")}
     )
     assert run("decode", "memory://day/*.bin", "-s", "imu.yaml", "-o", "-") == run(
-        "decode", "imu.bin", "-s", "imu.yaml", "-o", "-"
+        "decode", "i*.bin", "-s", "imu.yaml", "-o", "-"
     )
     assert "give a folder with -o" in run("cache", "memory://day/drive.yaml").err
     assert "imu: built" in run("cache", "memory://day/drive.yaml", "-o", "kept").err
     assert "imu: up to date" in run("cache", "memory://day/drive.yaml", "-o", "kept").err
-    assert "imu: up to date" in run("cache", "drive.yaml", "-o", "kept").err
+    assert "imu: up to date" in run("cache", "dr*.yaml", "-o", "kept").err
 
 
 def test_what_a_cluster_cannot_do_is_refused(run):
-    with socket.socket() as deaf, dask.config.set({"distributed.comm.timeouts.connect": "50ms"}):
+    with (
+        socket.socket() as deaf,
+        socket.create_server(("127.0.0.1", 0)) as mute,
+        dask.config.set({"distributed.comm.timeouts.connect": "50ms"}),
+    ):
         deaf.bind(("127.0.0.1", 0))
         nobody = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
-        for given in (nobody, ""):
+        for given in (nobody, f"127.0.0.1:{mute.getsockname()[1]}", ""):
             status, _, err = run("decode", "gnss.ubx", "-o", "out/", "--scheduler", given)
             assert (status, "cannot reach a Dask scheduler" in err) == (1, True)
         assert run("decode", "gnss.ubx", "-o", "-", "--scheduler", nobody).status == 2
