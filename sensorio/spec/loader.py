@@ -48,7 +48,14 @@ def load_spec(source: SpecLike) -> Spec:
     if isinstance(source, str) and source in builtin_specs():
         return _load_builtin(source)
     path = _find(os.fspath(source), Path())
-    return compile_text(_read(path), str(path), path.parent)
+    text = _read(path)
+    if "sensorio" not in text and path.suffix.lower() not in ("", ".yaml", ".yml", ".json"):
+        raise SpecError.at(
+            Place(str(path)),
+            "this is no YAML spec; if it is a C header, a DBC, a PLC source or the like, make a spec of it with "
+            "`sensorio import`, or with import_spec in Python",
+        )
+    return compile_text(text, str(path), path.parent)
 
 
 def parse_spec(text: str) -> Spec:

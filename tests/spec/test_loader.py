@@ -104,3 +104,9 @@ def test_a_spec_pickles_after_use():
     copy = pickle.loads(pickle.dumps(spec))
     assert (copy, hash(copy)) == (spec, hash(spec))
     assert sensorio.read_table(data, copy)["a"].tolist() == [copy.construct.parse(data).fields.a] == [7]
+
+
+def test_another_kind_of_description_is_sent_to_the_importer(tmp_path):
+    (tmp_path / "imu.h").write_text("struct imu { int x; };\n")
+    with pytest.raises(sensorio.SpecError, match="`sensorio import`"):
+        sensorio.load_spec(tmp_path / "imu.h")
