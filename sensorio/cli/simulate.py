@@ -28,7 +28,8 @@ def simulate(
     loaded, seconds = load_spec(spec), parse_duration(duration) / SECOND if duration else float("inf")
     with until_signalled() as signalled, simulating(loaded, port, host) as url:
         typer.echo(url)
-        say(f"Simulating {loaded.name} until Ctrl-C. Try: sensorio capture {spec} {url} -o run.sio")
+        span = f"for {duration}" if duration else "until Ctrl-C"
+        say(f"Simulating {loaded.name} {span}. Try: sensorio capture {spec} {url} -o run.sio")
         end = time.monotonic() + seconds
         while not signalled() and time.monotonic() < end:
             time.sleep(0.05)
