@@ -18,6 +18,7 @@ SUITES = (
     "velodyne",
     "ros",
     "training",
+    "images",
     "memory",
     "scaling",
     "commands",
