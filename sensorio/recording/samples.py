@@ -23,8 +23,6 @@ from sensorio.recording.selection import Selection, select
 from sensorio.recording.splits import TRAIN, SplitPlan, homes_of
 from sensorio.recording.statistics import Statistics
 
-__all__ = ["Samples", "StatisticsLike", "sampler_of"]
-
 _NONE = np.empty(0, np.int64)
 
 

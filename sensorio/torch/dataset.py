@@ -20,9 +20,10 @@ from sensorio.decode.arrays import Array
 from sensorio.recording.augment.draws import whole
 from sensorio.recording.augment.training import AugmentLike, chosen_steps
 from sensorio.recording.collating import Sample, mapped, stack
+from sensorio.recording.normalizing import StatisticsLike
 from sensorio.recording.recording import Cache, Recording
 from sensorio.recording.sampler import Sampler
-from sensorio.recording.samples import Samples, StatisticsLike
+from sensorio.recording.samples import Samples
 from sensorio.recording.selection import BETWEEN, EXCLUDED
 from sensorio.torch.batches import Batches, Loader, process_group
 

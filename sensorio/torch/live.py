@@ -13,7 +13,7 @@ from sensorio.base.errors import UsageError
 from sensorio.base.times import Duration
 from sensorio.recording.collating import Sample, mapped
 from sensorio.recording.live import LiveRun
-from sensorio.recording.samples import StatisticsLike
+from sensorio.recording.normalizing import StatisticsLike
 from sensorio.spec.loader import SpecLike
 
 
