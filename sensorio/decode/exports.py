@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sensorio.base import threads
+from sensorio.base.errors import UsageError
 from sensorio.decode.arrays import Array, allocate
 from sensorio.decode.column import TIME, Column
 
@@ -15,10 +17,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _BLOCK = 1 << 17
+MAX_FLAT_COLUMNS = 1_000_000
+"""Arrow by default reads no Parquet file with more, and each costs about a kilobyte even with no rows."""
 
 
 def to_pandas(columns: dict[str, Column], length: int) -> pd.DataFrame:
     import pandas as pd
+    from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[import-not-found]
 
     masked: dict[str, Any] = {
         "i": pd.arrays.IntegerArray,
@@ -26,41 +31,61 @@ def to_pandas(columns: dict[str, Column], length: int) -> pd.DataFrame:
         "f": pd.arrays.FloatingArray,
         "b": pd.arrays.BooleanArray,
     }
-    data: dict[str, Any] = {}
-    for name, column, values, absent, labels in _flat(columns, nan_is_absent=True):
+    names: list[str] = []
+    blocks: list[Any] = []
+    for own, column, values, absent, labels in _flat(columns, nan_is_absent=True):
+        places = np.arange(len(names), len(names) + len(own))
+        names += own
+        arrays: list[Any]
         if labels:
+            kind = pd.CategoricalDtype(pd.Index(labels))
             codes = values if absent is None else np.where(absent, -1, values)
-            data[name] = pd.Categorical.from_codes(codes, pd.Index(labels), validate=False)
+            arrays = [pd.Categorical.from_codes(element, dtype=kind, validate=False) for element in codes]
         elif column.kind == "text":
-            data[name] = pd.array(_arrow_text(values, absent), dtype="str")
-        elif column.kind == "time":
-            data[name] = np.where(False if absent is None else absent, np.array("NaT", values.dtype), values)
-        elif absent is not None:
-            data[name] = masked[values.dtype.kind](values, absent)
+            arrays = _cut(pd.array(_arrow_array(values, absent), dtype="str"), *values.shape)
+        elif absent is not None and column.kind != "time":
+            arrays = list(map(masked[values.dtype.kind], values, absent))
         else:
-            data[name] = values
-    return pd.DataFrame(data, index=pd.RangeIndex(length), copy=False)
+            blocks.append(
+                (values if absent is None else np.where(absent, np.array("NaT", values.dtype), values), places)
+            )
+            continue
+        blocks += zip(arrays, places[:, None], strict=True)
+    frame: pd.DataFrame = create_dataframe_from_blocks(blocks, pd.RangeIndex(length), pd.Index(names, dtype="str"))
+    return frame
 
 
 def to_arrow(columns: dict[str, Column], clock: str | None) -> Any:
     import pyarrow as pa
 
-    arrays, fields = [], []
-    for name, column, values, absent, labels in _flat(columns):
-        if labels:
-            array = pa.DictionaryArray.from_arrays(pa.array(values.astype(np.int32), mask=absent), pa.array(labels))
-        else:
-            array = _arrow_text(values, absent) if column.kind == "text" else pa.array(values, mask=absent)
+    arrays: list[Any] = []
+    fields: list[Any] = []
+    for names, column, values, absent, labels in _flat(columns):
+        array = _arrow_array(values.astype(np.int32) if labels else values, absent)
+        array = pa.DictionaryArray.from_arrays(array, pa.array(labels)) if labels else array
         facts = {"unit": column.meaning.unit, "clock": clock if column.meaning is TIME else None}
-        arrays.append(array)
-        fields.append(pa.field(name, array.type, metadata={key: fact for key, fact in facts.items() if fact} or None))
+        field = pa.field("", array.type, metadata={key: fact for key, fact in facts.items() if fact} or None)
+        arrays += _cut(array, *values.shape)
+        fields += map(field.with_name, names)
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+
+
+def _cut(array: Any, count: int, length: int) -> list[Any]:
+    """Converting all the elements of a column at once and slicing is many times quicker than converting each."""
+    return [array[number * length : (number + 1) * length] for number in range(count)]
 
 
 def _flat(
     columns: dict[str, Column], nan_is_absent: bool = False
-) -> Iterator[tuple[str, Column, Array, Array | None, list[str]]]:
-    """Give each element of a row as (name, column, values, absent, labels). An enum's values index its labels."""
+) -> Iterator[tuple[list[str], Column, Array, Array | None, list[str]]]:
+    """Give (flat names, column, values, absent, labels), with arrays as (element, row). Enums index their labels."""
+    widths = {name: math.prod(column.shape[1:]) for name, column in columns.items()}
+    if (total := sum(widths.values())) > MAX_FLAT_COLUMNS:
+        widest = max(widths, key=widths.__getitem__)
+        raise UsageError(
+            f"with a column for each element, this table has {total:,} columns, and the limit is {MAX_FLAT_COLUMNS:,}; "
+            f"leave out '{widest}', which has {widths[widest]:,}, take it as an array with table[{widest!r}], or write npz"
+        )
     scaled = _scaled(columns)
     for name, column in columns.items():
         values, absent = scaled[name] if name in scaled else column.unmasked(), column.absent()
@@ -72,8 +97,10 @@ def _flat(
         elif values.dtype == np.float16:  # Few pandas operations and Parquet readers take it.
             with np.errstate(invalid="ignore"):
                 values = values.astype(np.float32)
-        for flat_name, index in column.elements(name):
-            yield flat_name, column, values[index], None if absent is None else absent[index], labels
+        shape = (widths[name], len(values))
+        absent = None if absent is None else np.moveaxis(absent, 0, -1).reshape(shape)
+        if widths[name]:
+            yield column.flat_names(name), column, np.moveaxis(values, 0, -1).reshape(shape), absent, labels
 
 
 def _scaled(columns: dict[str, Column]) -> dict[str, Array]:
@@ -110,7 +137,9 @@ def _categories(codes: Array, absent: Array | None, enum: tuple[tuple[int, str],
     return table[index], list(positions)
 
 
-def _arrow_text(values: Array, absent: Array | None) -> Any:
+def _arrow_array(values: Array, absent: Array | None) -> Any:
     import pyarrow as pa
 
-    return pa.array(values if values.dtype.kind == "U" else values.astype(object), pa.string(), mask=absent)
+    values = values.astype(object) if values.dtype.kind == "T" else values
+    kind = pa.string() if values.dtype.kind in "UO" else None
+    return pa.array(values.reshape(-1), kind, mask=None if absent is None else absent.reshape(-1))
