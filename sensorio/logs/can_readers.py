@@ -13,12 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from sensorio.base.errors import DecodeError
+from sensorio.base.errors import DecodeError, SensorioError
 from sensorio.base.optional import require
 from sensorio.decode.arrays import Array
 from sensorio.decode.ledger import Ledger
 from sensorio.decode.log import Log
 from sensorio.decode.selection import Choice
+from sensorio.logs.blf import Runs
 from sensorio.logs.can import EPOCH_STAMPS, CanTables
 from sensorio.logs.kernels.candump import ERROR, EXTENDED, REMOTE
 from sensorio.spec.model import Spec
@@ -71,17 +72,18 @@ class ReaderDecoder:
         return Log(tables, report), len(data)
 
     def _blf(self, data: bytes) -> Iterator[bytes]:
-        stream = io.BytesIO(data)
+        runs = Runs(data)
         try:
-            reader = self._can.BLFReader(stream)
-            reader.start_timestamp, zero = 0.0, _blf_start(data)  # A float date would round the nanoseconds.
-            for frame in reader:
-                yield _record(frame, zero + round(frame.timestamp * 1e9), 1)
+            zero = _blf_start(data)  # python-can's float date would round the nanoseconds.
+            for run in runs:
+                for frame in self._can.BLFReader(io.BytesIO(run)):
+                    yield _record(frame, zero + round(frame.timestamp * 1e9), 1)
+        except (SensorioError, MemoryError):
+            raise
         except Exception:
-            at = len(data) if stream.closed else min(stream.tell(), len(data))
-            self._ledger.skip(at, 0, "the file is damaged before here, and python-can reads no further")
+            self._ledger.skip(runs.at, 0, "the file is damaged before here, and python-can reads no further")
         else:
-            if reader.file_size > len(data):
+            if struct.unpack_from("<Q", data, 16)[0] > len(data):
                 self._ledger.skip(len(data), 0, "the file is shorter than its header says")
 
     def _text(self, data: bytes) -> Iterator[bytes]:
