@@ -20,6 +20,8 @@ _COUNTS = struct.Struct("<96xII3xI")
 """The offset of the points, the number of variable-length records, and the 32-bit number of points."""
 _RECORD_HEAD, _EXTENDED_RECORD_HEAD = 54, 60
 _POINTWISE, _LAYERED = 1, 3
+_LAYERS = {10: 9, 11: 1, 12: 2, 13: 1}
+"""Of a point, a colour, a colour with infrared and a wave packet. Extra bytes have a layer each."""
 _BATCH = 16 << 20
 """Bytes of points read at once. Compression has no bound, so memory must follow what the file yields, not what it claims."""
 
@@ -101,6 +103,8 @@ def _check_chunks(lazrs: Any, data: Array, stream: io.BytesIO, header: Any) -> i
         raise too_short(count, "point", "no table of their compressed chunks", len(data))
     chunks = lazrs.read_chunk_table(stream, lazrs.LazVlr(described))
     stream.seek(start)
+    if described[0] == _LAYERED:
+        _check_layers(data[:table], start + 8, len(chunks), described)
     held = sum(points for points, _ in chunks)
     if described[0] == _LAYERED and chunks and chunks[-1][1] > header.point_format.size + 4:
         # The table may count the last chunk as full. A layered one states its own number, after its first point.
@@ -109,6 +113,22 @@ def _check_chunks(lazrs: Any, data: Array, stream: io.BytesIO, header: Any) -> i
     if count > held:
         raise too_short(count, "point", f"chunks for at most {held:,}", table)
     return int(table)
+
+
+def _check_layers(data: Array, at: int, chunks: int, described: bytes) -> None:
+    """Lazrs sets aside the size that a chunk states for each layer, and ends the process if it cannot."""
+    items = list(struct.iter_unpack("<HH2x", described[34 : 34 + 6 * int.from_bytes(described[32:34], "little")]))
+    # A chunk has its first point, its number of points, the sizes of its layers, and the layers.
+    sizes = struct.Struct(
+        f"<{sum(size for _, size in items) + 4}x{sum(_LAYERS.get(kind, size) for kind, size in items)}I"
+    )
+    for _ in range(chunks):
+        if at + sizes.size > len(data):
+            return
+        stated, at = sum(sizes.unpack_from(data.data, at)), at + sizes.size
+        if stated > len(data) - at:
+            raise too_short(stated, "compressed byte", f"{len(data) - at:,}", at)
+        at += stated
 
 
 def _facts(header: Any) -> dict[str, Any]:

@@ -14,6 +14,9 @@ from typing import Any, NamedTuple, get_args
 from sensorio.base.errors import DamageWarning, SensorioWarning, plural, warn
 from sensorio.decode.arrays import Array
 from sensorio.decode.table import Table
+from sensorio.geometry.camera import Camera
+from sensorio.geometry.trajectory import Trajectory
+from sensorio.geometry.transform import Transform
 from sensorio.recording.cache_arrays import ArrayWriter, Json, StaleError
 from sensorio.recording.cache_clouds import MappedClouds, describe_clouds, write_cloud
 from sensorio.recording.cache_folder import CHECKPOINT, read_document, write_document
@@ -182,6 +185,12 @@ def check_stream(stream: Json, arrays: Mapping[str, Array]) -> None:
 def map_stream(stream: Json, arrays: Mapping[str, Array]) -> Opened:
     facts = {fact: from_json(stored, arrays) for fact, stored in stream["facts"].items()}
     items = MappedClouds(stream["clouds"], arrays) if "clouds" in stream else None
-    if facts["kind"] not in get_args(Kind) or not isinstance(facts["wrap"], int | None):
+    opened = Opened(table=map_table(stream["table"], arrays), items=items, **facts)
+    optional = [(opened.wrap, int), (opened.frame, str), (opened.pose, Trajectory), (opened.camera, Camera)]
+    if (
+        opened.kind not in get_args(Kind)
+        or not all(fact is None or isinstance(fact, kind) for fact, kind in optional)
+        or not all(isinstance(link, Transform) for link in opened.links)
+    ):
         raise ValueError("this describes no stream")
-    return Opened(table=map_table(stream["table"], arrays), items=items, **facts)
+    return opened

@@ -191,7 +191,7 @@ def _poses(tables: _Tables, data: list[Record], source: str, target: str) -> Tra
 
     try:
         return build(data, poses)
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, OverflowError):
         for row, pose in zip(data, poses, strict=True):
             with tables.blaming("sample_data", row):
                 parse_counts([str(row["timestamp"])], "us")

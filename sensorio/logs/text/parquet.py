@@ -46,21 +46,28 @@ def _batches(path: Path, threaded: bool) -> Iterator[Any]:
         raise FileError(f"cannot open {path}: {error.strerror}") from error
     try:
         with stream, pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False) as file:
-            check_unpacked("the table", _least_size(file.metadata), path.stat().st_size, str(path))
+            check_unpacked("the table", _least_size(file), path.stat().st_size, str(path))
             if not file.metadata.num_rows:
                 yield pa.RecordBatch.from_pylist([], file.schema_arrow)
             yield from file.iter_batches(_VALUES_AT_ONCE // max(16, file.metadata.num_columns), use_threads=threaded)
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise DecodeError(
             f"cannot read this as Parquet ({error}); was it written to its end?", file=str(path)
         ) from None
 
 
-def _least_size(metadata: Any) -> int:
+def _least_size(file: Any) -> int:
     """Give the bytes of the unpacked pages, or one for each value if that is more: a run of equal values takes none."""
-    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
-    chunks = [group.column(number) for group in groups for number in range(group.num_columns)]
-    return sum(max(chunk.total_uncompressed_size, chunk.num_values) for chunk in chunks)
+    metadata = file.metadata
+    lists = [number for number in range(metadata.num_columns) if file.schema.column(number).max_repetition_level]
+    if lists:
+        # Asking about a damaged column chunk ends the process. Scanning it raises instead, and keeps no values.
+        file.reader.scan_contents(lists)
+    size = 0
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        values = group.num_rows * (metadata.num_columns - len(lists))
+        size += max(0, group.total_byte_size, values + sum(max(0, group.column(number).num_values) for number in lists))
+    return size
 
 
 def _plain(name: str, values: Any, cells: Cells) -> Any:
