@@ -82,6 +82,8 @@ def _plain(name: str, values: Any, cells: Cells) -> Any:
             cells.typed -= {name}
         elif types.is_integer(kind) or types.is_floating(kind) or kind in (pa.bool_(), pa.null()):
             return values
-        return values.cast(pa.binary() if "binary" in str(kind) else pa.string())
+        text = values.cast(pa.binary() if "binary" in str(kind) else pa.string())
+        text.validate(full=True)  # The reader takes it on trust that strings are UTF-8.
+        return text
     except pa.ArrowException as error:
         raise cells.error(0, f"cannot read '{name}' of type {kind} ({error}); write the file without it") from None
