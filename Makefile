@@ -11,7 +11,7 @@ test: $(READY)
 	$(BIN)/pytest -n 2 --dist worksteal -q
 
 fuzz: $(READY)
-	$(BIN)/python -m tests.fuzz $(ONLY) $(if $(TIME),--seconds $(TIME)) $(if $(COUNT),--count $(COUNT)) $(if $(SEED),--seed $(SEED)) $(if $(REPLAY),--replay $(REPLAY))
+	$(BIN)/python -m tests.fuzz $(ONLY) $(if $(TIME),--seconds $(TIME)) $(if $(COUNT),--count $(COUNT)) $(if $(SEED),--seed $(SEED)) $(if $(JOBS),--jobs $(JOBS)) $(if $(PATIENCE),--patience $(PATIENCE)) $(if $(REPLAY),--replay $(REPLAY))
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -22,6 +22,8 @@ from sensorio.importers.tables.extents import ods_extent
 from sensorio.logs.ros.unpacking import unpack
 from sensorio.logs.text import blocks
 from sensorio.vision.labels.classes import read_names
+from tests.fuzz.seeds_libraries import blf_file
+from tests.fuzz.seeds_logs import DBC
 from tests.logs.ros_support import write_bag
 
 HEAD = "sensorio: 1\nname: it\nendian: little\nlayout: packed\n"
@@ -112,7 +114,10 @@ def test_gzip_is_limited_only_when_it_is_held_whole_and_shrank_implausibly(low, 
 def test_text_tables_and_parquet_are_limited(low, tmp_path):
     (tmp_path / "it.csv.gz").write_bytes(gzip.compress(b"t,x\n" + b"1,2\n" * (1 << 20)))
     pq.write_table(pa.table({"t": np.zeros(2 << 20, np.int8)}), tmp_path / "it.parquet")
-    for name in ("it.csv.gz", "it.parquet"):
+    pq.write_table(
+        pa.table({"t": pa.ListArray.from_arrays([0, 2 << 20], np.zeros(2 << 20, np.int8))}), tmp_path / "list.parquet"
+    )
+    for name in ("it.csv.gz", "it.parquet", "list.parquet"):
         with pytest.raises(sensorio.DecodeError, match=UNPACKED):
             recording(tmp_path, name)
 
@@ -186,6 +191,19 @@ def test_laz_is_limited(low, tmp_path):
     las.write(tmp_path / "it.laz", laz_backend=laspy.LazBackend.Lazrs)
     with pytest.raises(sensorio.DecodeError, match=UNPACKED):
         sensorio.read_cloud(tmp_path / "it.laz")
+
+
+def test_blf_is_limited(low, tmp_path):
+    (tmp_path / "bus.dbc").write_bytes(DBC)
+    with pytest.raises(sensorio.DecodeError, match=UNPACKED):
+        sensorio.read(blf_file(ZEROS), tmp_path / "bus.dbc")
+
+
+@pytest.mark.parametrize("export", ["to_pandas", "to_arrow"])
+def test_an_export_is_limited_in_columns(export):
+    table = sensorio.Table.from_columns({"n": [1], "image": np.zeros((1, 1000, 1000), np.uint8)})
+    with pytest.raises(sensorio.UsageError, match=r"1,000,001 columns, and the limit is 1,000,000; leave out 'image'"):
+        getattr(table, export)()
 
 
 def test_xml_entities_are_never_expanded(tmp_path):

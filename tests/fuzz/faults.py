@@ -1,6 +1,7 @@
 """Other failures on purpose, one for each of the fuzzer's guards."""
 
 import os
+import sys
 
 import sensorio
 
@@ -8,6 +9,8 @@ import sensorio
 def fail(how):
     while how == "hang":
         pass
+    if how == "network":
+        sys.audit("socket.connect", None, None)  # Only the event: no socket is made.
     if how == "crash":
         os.abort()
     try:

@@ -158,8 +158,6 @@ def candump():
     lines = [f"(1700000000.{n}25) can{n % 2} {own}\n".encode() for n, own in enumerate(frames)]
     for change in (text, binary):
         yield _with_spec(Input(lines, change), DBC, "bus.dbc")
-    asc = b"date Mon Jan 1 10:00:00.000 am 2024\nbase hex  timestamps absolute\ninternal events logged\n"
-    yield _with_spec(Input([asc + b" 0.010000 1  100  Rx   d 3 01 02 01\n" * 3], text), DBC, "bus.dbc")
 
 
 def _capture(data):

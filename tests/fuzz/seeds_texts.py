@@ -33,6 +33,12 @@ TYPE Tank EXTENDS Base : STRUCT
   open : BIT;
 END_STRUCT END_TYPE
 """
+METER = b"""Address,Name,Type,Length,Scale,Unit,Min,Max,Values
+40001,Power,float32,2,0.1,kW,0,99,
+40003,Mode,uint16,1,1,,,,0=off; 1=on
+40004-40007,Serial,string,4,,,,,
+40008.3,Alarm,bool,1,,,,,
+"""
 TABLES = {
     "plain.csv": 'time [ms],speed [m/s],gear,note\n0,1.5,1,a\n10,,2,"b,c"\n20,-2e3,3,d\n',
     "german.csv": "# Prüfstand\nDatum;Zeit;Druck\n24.12.2024;10:00:00,5;1.234,5\n25.12.2024;10:00:01,5;2,5\n",
@@ -72,13 +78,9 @@ def mavlink():
 
 
 def registers():
-    own = {
-        "chiller.csv": (ROOT / "samples/chiller_registers.csv").read_bytes(),
-        "meter.csv": b"Address,Name,Type,Length,Scale,Unit,Min,Max,Values\n40001,Power,float32,2,0.1,kW,0,99,\n"
-        b"40003,Mode,uint16,1,1,,,,0=off; 1=on\n40004-40007,Serial,string,4,,,,,\n40008.3,Alarm,bool,1,,,,,\n",
-    }
-    yield from _imports({"chiller.csv": own["chiller.csv"]}, addressing="one-based", factor="divide", order="ABCD") * 2
-    yield from _imports({"meter.csv": own["meter.csv"]}, first_bit=0, addressing="modicon", order="ABCD") * 2
+    chiller = (ROOT / "samples/chiller_registers.csv").read_bytes()
+    yield from _imports({"chiller.csv": chiller}, addressing="one-based", factor="divide", order="ABCD") * 2
+    yield from _imports({"meter.csv": METER}, first_bit=0, addressing="modicon", order="ABCD") * 2
     yield from _imports(
         {"tags.csv": b"Name,Data Type,Logical Address,Comment\nrun,Bool,%I0.1,On\nheat,Real,%MD4,\nn,Int,%DB1.DBW2,\n"}
     )

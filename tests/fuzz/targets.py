@@ -7,6 +7,7 @@ _HOMES = {
     "seeds_clouds": "pcd lzf ply velodyne bags mcap",
     "seeds_texts": "specs headers dbc mavlink registers iec tables",
     "seeds_fusion": "calibration trajectories labels recordings manifests",
+    "seeds_libraries": "las blf asc trc workbooks parquet",
 }
 TARGETS = {name: home for home, names in _HOMES.items() for name in names.split()}
 

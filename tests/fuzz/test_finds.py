@@ -1,13 +1,20 @@
 """What the fuzzer found, each made again as small as it can be."""
 
 import json
+import struct
 import tracemalloc
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import sensorio
 from sensorio.base.text import read_bytes
+from sensorio.logs.text.reading import read_text_table
 from sensorio.recording.cache_folder import MANIFEST, read_document, write_document
+from tests.fuzz.seeds_libraries import blf_file, blf_object, las_file
+from tests.fuzz.seeds_logs import DBC
 
 
 def test_a_small_file_does_not_allocate_its_limit(tmp_path):
@@ -46,6 +53,9 @@ def test_a_nuscenes_table_that_json_gives_up_on(tmp_path, text):
         pytest.param('"kind": "table"', '"kind": "tables"', id="no-kind-of-stream"),
         pytest.param('"wrap": null', '"wrap": "1s"', id="wrap-is-text"),
         pytest.param('"kind": "number"', '"kind": "number", "text": "utf-8"', id="numbers-as-text"),
+        pytest.param('"wrap": null', '"wrap": null, "pose": "x"', id="pose-is-text"),
+        pytest.param('"wrap": null', '"wrap": null, "camera": 1', id="camera-is-a-number"),
+        pytest.param('"wrap": null', '"wrap": null, "links": [1]', id="link-is-a-number"),
         pytest.param('"rows": 2', '"rows": 3', id="more-rows-than-values"),
     ],
 )
@@ -67,3 +77,73 @@ def test_a_spec_name_too_long_for_the_file_system(tmp_path, suffix):
     )
     with pytest.raises(sensorio.SensorioError):
         sensorio.Recording(tmp_path / "drive.yaml", cache=False)
+
+
+def test_a_nuscenes_pose_too_large_for_a_float(tmp_path):
+    pose = {"translation": [0, 0, 0], "rotation": [1, 0, 0, 0]}
+    rows = {
+        "sensor": {"channel": "LIDAR", "modality": "lidar"},
+        "calibrated_sensor": pose | {"sensor_token": "a", "camera_intrinsic": []},
+        "sample_data": {"calibrated_sensor_token": "a", "ego_pose_token": "a", "sample_token": "a", "timestamp": 1},
+        "ego_pose": pose | {"rotation": [10**400, 0, 0, 0]},
+    }
+    for table, row in rows.items():
+        (tmp_path / f"{table}.json").write_text(json.dumps([row | {"token": "a"}]))
+    with pytest.raises(sensorio.SensorioError, match="ego_pose"):
+        sensorio.read_calibration(tmp_path, "nuscenes")
+
+
+FRAME = blf_object(1, struct.pack("<IHHQHBBI8s", 2, 0, 0, 0, 1, 0, 3, 0x100, b"\0\x16\1"))
+
+
+@pytest.mark.parametrize(
+    ("data", "gaps"),
+    [
+        pytest.param(blf_file(FRAME[:7], FRAME[7:]), 0, id="sound-across-containers"),
+        pytest.param(blf_file(FRAME + blf_object(1, FRAME[16:], size=0)), 1, id="object-of-no-size"),
+        pytest.param(blf_file(FRAME + FRAME[:30]), 1, id="last-object-cut"),
+        pytest.param(blf_file(FRAME) + blf_object(10, b"\7".ljust(16, b"\0") + FRAME), 1, id="unknown-compression"),
+    ],
+)
+def test_a_blf_file_ends_and_says_what_it_lost(tmp_path, data, gaps):
+    (tmp_path / "bus.dbc").write_bytes(DBC)
+    log = sensorio.read(data, tmp_path / "bus.dbc", on_damage="ignore")
+    assert (log["Motor"]["speed"].tolist(), len(log.report.gaps)) == ([1], gaps)
+
+
+def test_a_laz_layer_larger_than_its_file():
+    data = bytearray(las_file("1.4", 6, packed=True))
+    start, length = struct.unpack_from("<I5xH", data, 96)
+    struct.pack_into("<I", data, start + 8 + length + 4, 4_000_000_000)
+    with pytest.raises(sensorio.DecodeError, match=r"4,000,000,\d+ compressed bytes"):
+        sensorio.read_cloud(bytes(data))
+
+
+@pytest.mark.parametrize(
+    ("values", "old", "new"),
+    [
+        pytest.param([1], b"\x25\x02\x18\x04mine", b"\x25\x00\x18\x04mine", id="levels-unlike-the-schema"),
+        pytest.param([[1]], b"\x35\x02\x18\x04mine", b"\x35\x00\x18\x04mine", id="levels-of-a-list"),
+        pytest.param([1], b"mine", b"m\xffne", id="name-is-no-text"),
+    ],
+)
+def test_a_damaged_parquet_footer(tmp_path, values, old, new):
+    pq.write_table(pa.table({"mine": values}), path := tmp_path / "it.parquet", store_schema=False)
+    path.write_bytes(path.read_bytes().replace(old, new))
+    with pytest.raises(sensorio.DecodeError, match="cannot read this as Parquet"):
+        read_text_table(path)
+
+
+def test_parquet_text_that_is_not_utf8(tmp_path):
+    words = pa.array([b"\xff\xfe"]).view(pa.string())
+    pq.write_table(pa.table({"word": words}), tmp_path / "it.parquet")
+    with pytest.raises(sensorio.DecodeError, match=r"cannot read 'word'.*UTF8"):
+        read_text_table(tmp_path / "it.parquet")
+
+
+def test_a_wide_array_is_exported_in_order():
+    values = np.arange(2 * 131_000).reshape(2, 1000, 131)
+    table = sensorio.Table.from_columns({"x": values})
+    frame = table.to_pandas()
+    np.testing.assert_array_equal(frame, values.reshape(2, -1))
+    assert frame["x[999][7]"].tolist() == values[:, 999, 7].tolist()

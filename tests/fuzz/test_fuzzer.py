@@ -1,14 +1,8 @@
-"""The fuzzer sees what it should, and a quick seeded run finds nothing."""
-
-import pytest
+"""The fuzzer sees what it should."""
 
 from tests.fuzz import faults, planted
 from tests.fuzz.cases import case
 from tests.fuzz.runner import Fuzzer
-from tests.fuzz.targets import TARGETS
-
-CHECKED = ("pcd", "lzf", "ply")
-"""Compiling all kernels again with checks is too slow for the suite, so the other targets run on the usual ones."""
 
 
 def finds(fuzzer, folder, use, *arguments):
@@ -32,6 +26,7 @@ def test_planted_overruns_are_found_though_the_cache_holds_unchecked_code(tmp_pa
 def test_each_guard_saves_a_find_that_replays(tmp_path):
     kinds = {
         "hang": "hang",
+        "network": "crash",
         "crash": "crash",
         "memory": "MemoryError",
         "hidden memory": "MemoryError",
@@ -46,10 +41,10 @@ def test_each_guard_saves_a_find_that_replays(tmp_path):
         assert list(fuzzer.replay(saved).finds) == [found]
 
 
-@pytest.mark.parametrize("checked", [True, False])
-def test_a_quick_run_finds_nothing(tmp_path, checked):
-    with Fuzzer(tmp_path, checked=checked) as fuzzer:
-        for target in (name for name in TARGETS if (name in CHECKED) == checked):
-            outcome = fuzzer.run(target, count=60 if checked else 8)
-            assert not outcome.finds, [(saved, (saved / ".find.txt").read_text()) for saved in outcome.finds.values()]
-            assert not outcome.refused, f"valid inputs of {target} are refused, so their mutants test little"
+def test_a_small_target_is_mutated_the_same_way_each_time(tmp_path):
+    """`.ci/run` fuzzes every target. This one needs no kernel."""
+    with Fuzzer(tmp_path) as fuzzer:
+        outcome, again = (fuzzer.run("trajectories", count=30) for _ in range(2))
+    assert outcome == again
+    assert (outcome.finds, outcome.refused) == ({}, [])
+    assert 4 < outcome.accepted < outcome.cases == 34

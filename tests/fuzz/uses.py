@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import itertools
-import math
 import zlib
 from pathlib import Path
 
@@ -33,10 +32,8 @@ def _table(table):
     with refusable():
         for name in table.columns[:200]:
             table[name], table.raw(name), table.valid(name)
-        # pandas gives each element of an array a column, and a hundred thousand of them would look like a hang.
-        if sum(math.prod(table.raw(name).shape[1:]) for name in table.columns) < 2000:
-            table[1:3].to_arrow()
-            table.to_pandas()
+        table[1:3].to_arrow()
+        table.to_pandas()
 
 
 def _log(found):

@@ -31,6 +31,13 @@ class Compiling(logging.Handler):
         watch(PREPARING)
 
 
+def offline(event, _):
+    """No input may lead to the network, so a connection, a datagram or a look-up is stopped, and is a find."""
+    if event.startswith(("socket.connect", "socket.send", "socket.getaddrinfo", "socket.gethostby")):
+        print(f"{event} was called", file=sys.stderr, flush=True)
+        os.abort()
+
+
 def kind_of(error):
     """Name a find by its type and the last of our own lines that it passed."""
     frames = traceback.extract_tb(error.__traceback__)
@@ -67,6 +74,7 @@ def main():
     channel = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     faulthandler.enable()
+    sys.addaudithook(offline)
     faulthandler.register(signal.SIGPROF, chain=True)
     logging.getLogger().addHandler(logging.NullHandler())
     logging.getLogger("sensorio.kernel").addHandler(Compiling())
