@@ -11,6 +11,7 @@ import pytest
 
 import sensorio
 from sensorio.base.text import read_bytes
+from sensorio.importers.tables.cells import Row
 from sensorio.logs.text.reading import read_text_table
 from sensorio.recording.cache_folder import MANIFEST, read_document, write_document
 from tests.fuzz.seeds_libraries import blf_file, blf_object, las_file
@@ -139,6 +140,13 @@ def test_parquet_text_that_is_not_utf8(tmp_path):
     pq.write_table(pa.table({"word": words}), tmp_path / "it.parquet")
     with pytest.raises(sensorio.DecodeError, match=r"cannot read 'word'.*UTF8"):
         read_text_table(tmp_path / "it.parquet")
+
+
+def test_a_wide_row_of_a_register_map_is_sifted_once():
+    """Every column asks for it, so the time grew with the square of their number."""
+    row = Row(1, ("a", "", "b"))
+    assert row.filled == ["a", "b"]
+    assert row.filled is row.filled
 
 
 def test_a_wide_array_is_exported_in_order():
