@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sensorio.base.errors import DecodeError, GeometryError, warn
+from sensorio.base.errors import DecodeError, GeometryError, SensorioError, warn
 from sensorio.decode.arrays import Array
 from sensorio.geometry.cloud import PointCloud
 from sensorio.recording.cache_arrays import ArrayWriter, Json
@@ -48,8 +48,13 @@ class MappedClouds(Sequence[PointCloud]):
         number = range(len(self))[key]
         if isinstance(number, range):
             return [self[own] for own in number]
-        stored = json.loads(self._lines[self._offsets[number] : self._offsets[number + 1]].tobytes())
-        for error in (DecodeError, GeometryError):
-            if error.__name__ in stored:
-                raise error(*stored[error.__name__])
-        return from_json(stored, self._arrays, copy=True)
+        try:
+            stored = json.loads(self._lines[self._offsets[number] : self._offsets[number + 1]].tobytes())
+            for error in (DecodeError, GeometryError):
+                if error.__name__ in stored:
+                    raise error(*stored[error.__name__])
+            return from_json(stored, self._arrays, copy=True)
+        except SensorioError:
+            raise
+        except (LookupError, TypeError, ValueError) as damage:
+            raise DecodeError(f"cloud {number} is damaged in the cache ({damage!r}); delete the cache") from None

@@ -13,7 +13,9 @@ import sensorio
 from sensorio.base.text import read_bytes
 from sensorio.importers.tables.cells import Row
 from sensorio.logs.text.reading import read_text_table
+from sensorio.recording.cache_clouds import MappedClouds
 from sensorio.recording.cache_folder import MANIFEST, read_document, write_document
+from sensorio.vision.labels.model import dense
 from tests.fuzz.seeds_libraries import blf_file, blf_object, las_file
 from tests.fuzz.seeds_logs import DBC
 
@@ -147,6 +149,18 @@ def test_a_wide_row_of_a_register_map_is_sifted_once():
     row = Row(1, ("a", "", "b"))
     assert row.filled == ["a", "b"]
     assert row.filled is row.filled
+
+
+def test_a_polygon_far_outside_its_image():
+    with pytest.raises(sensorio.GeometryError, match="1,000,000 pixels"):
+        dense([np.array([[1, 1], [5, 1], [5, -1e19]])], (8, 8))
+
+
+@pytest.mark.parametrize("line", [b'{"rows": ["gone.npy", 0, 1]}', b"{"])
+def test_a_cached_cloud_that_cannot_be_put_together(line):
+    arrays = {"lines": np.frombuffer(line, np.uint8), "offsets": np.array([0, len(line)])}
+    with pytest.raises(sensorio.DecodeError, match="cloud 0 is damaged in the cache"):
+        MappedClouds({"lines": "lines", "offsets": "offsets"}, arrays)[0]
 
 
 def test_a_wide_array_is_exported_in_order():

@@ -215,6 +215,9 @@ def dense(mask: Any, size: Size | None) -> Array:
             polygons = [np.ravel(polygon).tolist() for polygon in mask if np.size(polygon) >= 6]
             if not polygons:
                 return np.zeros(size[::-1], bool)
+            # pycocotools sets aside memory for each step along an edge, and crashes if it gets none.
+            if not all((np.abs(polygon) <= 1e6).all() for polygon in polygons):
+                raise GeometryError("a polygon has a point past the limit of 1,000,000 pixels; correct its label")
             mask = tools.merge(tools.frPyObjects(polygons, size[1], size[0]))
         elif not isinstance(mask["counts"], str | bytes):
             mask = tools.frPyObjects({"size": list(mask["size"]), "counts": list(mask["counts"])}, *mask["size"])
