@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
@@ -14,6 +15,7 @@ from typing import IO
 import numpy as np
 
 from sensorio.base.errors import UsageError
+from sensorio.base.threads import thread_count
 from sensorio.decode.column import Column
 from sensorio.decode.log import Log
 from sensorio.decode.table import Table, columns_of
@@ -41,24 +43,35 @@ class Tables(contextlib.ExitStack):
         self.rows: Counter[str] = Counter()
 
     def write(self, number: int, parts: Iterable[Log], only: str | None = None) -> None:
-        """Append the tables of input `number`. With several inputs, a `file` column tells their rows apart."""
+        """Append the tables of input `number`. With several inputs, a `file` column tells their rows apart.
+
+        Encoding takes far longer than decoding, so a part's tables are written side by side while the next is decoded.
+        """
         before = self.rows.copy()
-        for part in parts:
-            for name, table in part.items():
-                if only not in (None, name) or not (table.columns or table.time is not None):
-                    continue
-                if name not in self._writers:
-                    self._writers[name] = WRITERS[self._kind](self.enter_context(self._opener(name)))
-                    self.callback(self._writers[name].close)
-                elif not len(table):
-                    continue
-                shape = [(own, column.raw.dtype, column.shape[1:]) for own, column in columns_of(table).items()]
-                if self._shapes.setdefault(name, shape) != shape:
-                    raise UsageError(
-                        f"'{name}' has other columns in {self._inputs[number]} than before; decode the inputs one by one"
-                    )
-                self._writers[name].write(self._labelled(table, number, before) if len(self._inputs) > 1 else table)
-                self.rows[name] += len(table)
+        writes: list[Future[None]] = []
+        with ThreadPoolExecutor(thread_count()) as pool:
+            for part in parts:
+                _finish(writes)
+                for name, table in part.items():
+                    if only in (None, name) and (writer := self._writer(name, table, number)):
+                        shown = self._labelled(table, number, before) if len(self._inputs) > 1 else table
+                        writes.append(pool.submit(writer.write, shown))
+                        self.rows[name] += len(table)
+            _finish(writes)
+
+    def _writer(self, name: str, table: Table, number: int) -> Writer | None:
+        """Give None if the table would add nothing."""
+        if not (table.columns or table.time is not None) or (name in self._writers and not len(table)):
+            return None
+        if name not in self._writers:
+            self._writers[name] = WRITERS[self._kind](self.enter_context(self._opener(name)))
+            self.callback(self._writers[name].close)
+        shape = [(own, column.raw.dtype, column.shape[1:]) for own, column in columns_of(table).items()]
+        if self._shapes.setdefault(name, shape) != shape:
+            raise UsageError(
+                f"'{name}' has other columns in {self._inputs[number]} than before; decode the inputs one by one"
+            )
+        return self._writers[name]
 
     def _labelled(self, table: Table, number: int, before: Counter[str]) -> Table:
         columns = dict(columns_of(table))
@@ -69,6 +82,11 @@ class Tables(contextlib.ExitStack):
             name += "_"
         source = Column(np.full(len(table), number, np.int32), meaning=Meaning(enum=tuple(enumerate(self._inputs))))
         return Table(table.name, {name: source} | columns, len(table), table.time, table.clock)
+
+
+def _finish(writes: list[Future[None]]) -> None:
+    while writes:
+        writes.pop(0).result()
 
 
 def one_file(stream: IO[bytes]) -> Callable[[str], contextlib.AbstractContextManager[IO[bytes]]]:

@@ -1,6 +1,7 @@
 """A PLC's dates, durations and strings reach every file format exactly, and missing ones stay missing."""
 
 import csv
+import io
 import json
 
 import numpy as np
@@ -8,8 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import sensorio
+from sensorio.logs.outputs import Tables, one_file
 from sensorio.logs.writers import WRITERS
 from tests.spec.plc_support import record
+from tests.support import make_spec
 
 SOUND = "07E8 03 0F 06 0D 2D 1E 075BCD15  FFFFFC18  2127  02 02 22 E9"
 UNSOUND = "0000 00 00 00 00 00 00 00000000  00000000  00FF  02 09 41 41"
@@ -56,3 +59,17 @@ def test_typed_formats(written, suffix):
     )
     np.testing.assert_array_equal(columns["c"], np.array([127 * 10**9, "NaT"], "m8[ns]"), strict=True)
     assert columns["d"].tolist() == ['"é', "" if suffix == "npz" else None]
+
+
+@pytest.mark.parametrize("failing", [1, 3])
+def test_a_failed_write_is_raised_whichever_part_it_is_in(failing):
+    class Full(io.BytesIO):
+        def write(self, data):
+            if bytes(data) == b'{"x":%d}\n' % failing:
+                raise OSError("the disk is full")
+            return super().write(data)
+
+    stream, parts = Full(), sensorio.iter_read(bytes([1, 2, 3]), make_spec("fields: [x: u8]"), chunk_size=1)
+    with pytest.raises(OSError, match="full"), Tables("jsonl", one_file(stream), ["log"]) as tables:
+        tables.write(0, parts)
+    assert [json.loads(line)["x"] for line in stream.getvalue().splitlines()] == list(range(1, failing))
