@@ -33,6 +33,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parents[1]
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
+LOADERS: list[Callable[[], object]] = []
+"""For each kernel that has been imported, a call that compiles it or loads it."""
+
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call, into each of its callers."""
@@ -70,6 +73,7 @@ def kernel(signature: str) -> Callable[[Function], Function]:
                 dispatcher = compiled()
             return dispatcher(*arguments)
 
+        LOADERS.append(compiled)
         return cast(Function, call)
 
     return decorate
