@@ -22,9 +22,9 @@ if sys.byteorder != "little":
 _WORD = ir.IntType(64)
 
 
-def pointer_to(context: Any, builder: Any, signature: Any, arguments: Any, size: int) -> Any:
-    """Emit a pointer to `size` bytes of the first argument, at the position that is the second."""
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+def pointer_to(context: Any, builder: Any, signature: Any, arguments: Any, size: int, number: int = 0) -> Any:
+    """Emit a pointer to `size` bytes. `arguments` has an array, which is that `number` in the signature, and a position."""
+    array = context.make_array(signature.args[number])(context, builder, arguments[0])
     if config.BOUNDSCHECK:
         for index in (arguments[1], builder.add(arguments[1], _WORD(size - 1))):
             cgutils.do_boundscheck(context, builder, index, array.nitems)
@@ -39,6 +39,20 @@ def _loader(size: int) -> Any:
         return types.int64(data, types.int64), emit
 
     return intrinsic(load)
+
+
+def _load_end(typing: Any, data: Any, position: Any) -> Any:
+    """Load the last bytes of an array, fewer than 8. A loop would be unrolled, and bloat every caller."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = cgutils.alloca_once_value(builder, _WORD(0))
+        count = builder.sub(context.make_array(signature.args[0])(context, builder, arguments[0]).nitems, arguments[1])
+        with builder.if_then(builder.icmp_signed(">", count, _WORD(0)), likely=False):
+            source = pointer_to(context, builder, signature, arguments, 1)
+            cgutils.raw_memcpy(builder, builder.bitcast(word, source.type), source, count, 1)
+        return builder.load(word)
+
+    return types.int64(data, types.int64), emit
 
 
 def _storer(size: int) -> Any:
@@ -101,6 +115,7 @@ copy_bytes = intrinsic(_copy_bytes)
 prefetch = intrinsic(_prefetch)
 """Start loading a byte into the cache. It reads nothing, so the position may be out of bounds."""
 load8, load16, load32, load64 = map(_loader, (1, 2, 4, 8))
+_end_word = intrinsic(_load_end)
 store8, store16, store32, store64 = map(_storer, (1, 2, 4, 8))
 swap_bytes = intrinsic(_swap)
 reverse_bits = intrinsic(_reverse)
@@ -111,13 +126,7 @@ shift_down = intrinsic(_shift_down)
 @helper
 def load_word(data: Any, position: int) -> Any:
     """Load 8 bytes, reading those past the end of the array as zeros."""
-    if position + 8 <= data.size:
-        return load64(data, position)
-    word, index = 0, data.size
-    while index > position:  # Written so that it is not vectorised, which would bloat every caller.
-        index -= 1
-        word = word << 8 | load8(data, index)
-    return word
+    return load64(data, position) if position + 8 <= data.size else _end_word(data, position)
 
 
 @helper

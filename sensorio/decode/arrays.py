@@ -12,6 +12,7 @@ Array: TypeAlias = np.ndarray[Any, Any]
 
 NO_STARTS = np.empty(0, np.int64)
 NO_SIZES = np.empty(0, np.int32)
+_HUGE_PAGE = 2 << 20
 
 
 def word_table(rows: Sequence[Sequence[int]], columns: int) -> Array:
@@ -24,16 +25,24 @@ def word_row(values: dict[int, int], columns: int) -> list[int]:
     return [int(values.get(column, 0)) for column in range(columns)]
 
 
-def allocate(formats: Sequence[tuple[tuple[int, ...], np.dtype[Any]]]) -> tuple[Array, list[int], list[Array]]:
-    """Make arrays in one block of memory, and give the block, their offsets and the arrays.
+def lined_up(count: int, dtype: Any = np.uint8) -> Array:
+    """Make a flat array that begins a cache line, or if it is large, that lies wholly in huge pages.
 
-    One large block gets huge pages from the system, which halves the cost of first touching it.
+    A vector that lies across two lines is slow, and small pages cost several times as much to touch first.
     """
+    size = count * np.dtype(dtype).itemsize
+    unit = _HUGE_PAGE if size >= 4 * _HUGE_PAGE else 64
+    block = np.empty(size + -size % unit + unit, np.uint8)
+    return np.ndarray(count, dtype, block, -block.ctypes.data % unit)
+
+
+def allocate(formats: Sequence[tuple[tuple[int, ...], np.dtype[Any]]]) -> tuple[Array, list[int], list[Array]]:
+    """Make arrays in one block of memory, so that they share huge pages. Give the block, their offsets and the arrays."""
     sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in formats]
     offsets = [0]
     for size in sizes:
         offsets.append(offsets[-1] + (size + 127) // 64 * 64)
-    block = np.empty(offsets.pop(), np.uint8)
+    block = lined_up(offsets.pop())
     spans = zip(offsets, formats, strict=True)
     return block, offsets, [np.ndarray(shape, dtype, block, offset) for offset, (shape, dtype) in spans]
 

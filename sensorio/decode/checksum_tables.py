@@ -8,6 +8,7 @@ import numpy as np
 
 from sensorio.decode.arrays import Array, word_row, word_table
 from sensorio.decode.kernels import checksums as k
+from sensorio.decode.kernels import crc
 from sensorio.spec.algorithms import Algorithm, reflect
 
 _FAMILIES = {"crc": k.CRC, "fletcher": k.FLETCHER, "sum": k.SUM, "xor": k.XOR}
@@ -26,7 +27,7 @@ def rule_of(algorithm: Algorithm, table_offset: int = 0) -> dict[int, int]:
         k.SWAPPED: not algorithm.refin,
         k.REVERSED: algorithm.refin != algorithm.refout,
         k.NEGATE: algorithm.negate,
-        k.TABLE: table_offset,
+        k.TABLE: table_offset + crc.FOLDING_SIZE,
     }
 
 
@@ -51,7 +52,26 @@ def tables_of(algorithm: Algorithm, longest: int = 0) -> Array:
     while len(skips) < max(4, longest.bit_length()):
         last = skips[-1]
         skips.append(np.bitwise_xor.reduce([last[index][last >> 8 * index & 0xFF] for index in range(8)]))
-    return np.stack([skips[3], *skips]).view(np.uint8).reshape(-1)
+    return np.concatenate([_folding(algorithm), np.stack([skips[3], *skips]).view(np.uint8).reshape(-1)])
+
+
+def _folding(algorithm: Algorithm) -> Array:
+    """Give the constants of `crc.fold`. The product of two reflected words comes out one place too high."""
+
+    def power(exponent: int) -> int:
+        value = 1
+        for _ in range(exponent):
+            value <<= 1
+            value ^= (value >> algorithm.width) * (algorithm.poly | 1 << algorithm.width)
+        return value
+
+    factors = [reflect(power(191), 64), reflect(power(127), 64)] if algorithm.refin else [power(128), power(192)]
+    constants = np.zeros(crc.FOLDING_SIZE, np.uint8)
+    constants[crc.FACTORS :].view(np.uint64)[:2] = factors
+    constants[crc.ORDER :][: crc.FOLD] = np.arange(crc.FOLD)[:: 1 if algorithm.refin else -1]
+    constants[crc.MASK + crc.FOLD :][: crc.FOLD] = 0xFF
+    constants[crc.INITIAL + crc.FOLD :].view(np.uint64)[0] = _register(algorithm, algorithm.init)
+    return constants
 
 
 def checksums(algorithm: Algorithm, data: Array, starts: Array, stops: Array, extra: int = -1) -> Array:

@@ -171,7 +171,8 @@ class Column:
         """Give the names of `elements`, all at once."""
         if len(self.shape) == 1:
             return [name]
-        sizes, pieces = iter(self.shape[1:]), []
+        sizes = iter(self.shape[1:])
+        pieces: list[list[str]] = []
         for part, lower in self.named_path(name):
             pieces.append([f".{part}" if pieces else part])
             pieces += [[f"[{low + i}]" for i in range(size)] for low, size in zip(lower, sizes, strict=False)]

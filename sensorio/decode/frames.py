@@ -12,13 +12,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from sensorio.base import threads
-from sensorio.decode.arrays import NO_SIZES, NO_STARTS, Array
+from sensorio.decode.arrays import NO_SIZES, NO_STARTS, Array, lined_up
 from sensorio.decode.kernels.follow import follow
 from sensorio.decode.kernels.scan import scan, sort_items
 from sensorio.decode.rows import Rows
 from sensorio.decode.scan_plan import ScanPlan
 
-LONGEST_RANGE = 8 << 20
+LONGEST_RANGE = 64 << 20
+"""Long ranges let their items fill huge pages, which cost less to touch than small ones."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ def find_frames(
     """Give the frames and gaps from `start` on, by kind, and where the bytes begin that must wait for more data."""
     if plan.key_and_counter.size:
         return _follow(plan, data, start, final, plan.new_memory() if memory is None else memory)
-    size = min(LONGEST_RANGE, max(threads.SHARE, -(-(len(data) - start) // threads.thread_count())))
+    rounds = 1 + (len(data) - start) // (LONGEST_RANGE * threads.thread_count())
+    size = min(LONGEST_RANGE, max(threads.SHARE, -(-(len(data) - start) // (rounds * threads.thread_count()))))
     ranges = [(first, min(first + size, len(data))) for first in range(start, len(data), size)]
     guesses = threads.run(lambda span: _scan(plan, data, *span, final), ranges)
     stretches = []
@@ -66,7 +68,7 @@ def _follow(plan: ScanPlan, data: Array, start: int, final: bool, memory: Array)
 
 def _scan(plan: ScanPlan, data: Array, start: int, limit: int, final: bool) -> Stretch:
     rings = np.empty(plan.ring_size, np.int64)
-    items = np.empty(((limit - start) // 16 + 64, 3), np.int32)
+    items = lined_up(3 * ((limit - start) // 16 + 64), np.int32).reshape(-1, 3)
     count, end = scan(data, start, limit, final, *plan.arguments, rings, items)
     if count < len(items):
         return Stretch(start, items[:count], end)
@@ -107,7 +109,7 @@ def by_kind(kinds: int, stretches: list[Stretch]) -> dict[int, Rows]:
     totals = cursors.sum(axis=0)
     firsts = totals.cumsum() - totals
     cursors[:] = cursors.cumsum(axis=0) - cursors + firsts
-    starts, sizes = np.empty(totals.sum(), np.int64), np.empty(totals.sum(), np.int32)
+    starts, sizes = lined_up(totals.sum(), np.int64), lined_up(totals.sum(), np.int32)
     threads.run(sort, range(len(stretches)), cost)
     spans = {int(kind): slice(firsts[kind], firsts[kind] + totals[kind]) for kind in np.flatnonzero(totals)}
     return {kind: Rows.at(starts[span], sizes[span]) for kind, span in spans.items()}

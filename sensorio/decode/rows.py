@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sensorio.base import threads
-from sensorio.decode.arrays import NO_SIZES, NO_STARTS, Array, allocate
+from sensorio.decode.arrays import NO_SIZES, NO_STARTS, Array, allocate, lined_up
 from sensorio.decode.kernels import planes
 from sensorio.decode.kernels.gather import COUNT, MOVE_COLUMNS, POSITION, STEP, WIDTH, gather
-from sensorio.decode.kernels.vectors import BLOCK, PITCH
+from sensorio.decode.kernels.vectors import BLOCK
 from sensorio.spec.structs import Leaf
 
 _MANY_ROWS = 1 << 14
@@ -66,12 +66,14 @@ def read_leaves(data: Array, rows: Rows, leaves: Sequence[Leaf], positions: Sequ
     def fill(span: tuple[int, int]) -> None:
         first, last = span
         if vectored:
-            offsets, room = np.empty(8 * BLOCK, np.uint8), np.zeros((extent // 4 + 12) * PITCH, np.uint8)
-            first = planes.gather_planes(*located, first, last, extent, *vectored, offsets, room, block)
+            room = lined_up(len(vectored[0]) * planes.CHUNK * BLOCK), lined_up(8 * BLOCK)
+            steps = np.arange(BLOCK) * rows.stride
+            first = planes.gather_planes(*located, first, last, extent, *vectored, steps, *room, block)
         offsets, spare = np.empty(8 * at_once, np.uint8), np.empty(at_once * extent, np.uint8)
         gather(*located, first, last, extent, moves, offsets, spare, block)
 
-    threads.run(fill, threads.split(rows.count, len(block) + 16 * rows.count))
+    blocks = threads.split(-(-rows.count // BLOCK), len(block) + 16 * rows.count)
+    threads.run(fill, [(first * BLOCK, min(last * BLOCK, rows.count)) for first, last in blocks])
     return arrays
 
 
@@ -85,10 +87,19 @@ def _vector_plan(moves: Sequence[tuple[int, ...]]) -> tuple[Array, Array] | None
             (position + index * step, width, big, signed, size, target + index * target_step, row_size)
             for index in range(count)
         ]
-    chunks = sorted(
-        {bit // (8 * planes.CHUNK) for position, width, *_ in fields for bit in (position, position + width - 1)}
+    table = np.array(fields, np.int64).reshape(-1, planes.FIELD_COLUMNS)
+    firsts, widths = table[:, planes.POSITION], table[:, planes.WIDTH]
+    # Words begin where the fewest fields lie across two of them, as a frame's header may have any size.
+    lowest = int(firsts.min(initial=8 * _LONGEST_VECTORED)) // 8
+    origin = min(
+        range(lowest, max(-1, lowest - 4), -1),
+        key=lambda byte: np.count_nonzero((firsts - 8 * byte) % 32 + np.minimum(widths, 32) > 32),
     )
-    return (np.array(chunks, np.int64), np.array(fields, np.int64)) if len(fields) >= 3 * len(chunks) else None
+    firsts -= 8 * origin
+    bits = 8 * planes.CHUNK
+    chunks = np.union1d(firsts // bits, (firsts + widths - 1) // bits)
+    firsts[:] = chunks.searchsorted(firsts // bits) * bits + firsts % bits
+    return (origin + planes.CHUNK * chunks, table) if len(table) >= max(1, 3 * len(chunks)) else None
 
 
 def _moves(leaf: Leaf, target: int, positions: Array | None) -> Iterator[tuple[int, ...]]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from sensorio.base import threads
 from sensorio.base.times import NO_TIME
-from sensorio.decode.arrays import Array
+from sensorio.decode.arrays import Array, lined_up
 from sensorio.decode.column import Column
 from sensorio.decode.kernels.wraps import count_wraps
 from sensorio.spec.model import Time
@@ -45,6 +45,8 @@ def _reach(counts: Array) -> int:
         return 2**200
     if counts.dtype.itemsize < 8 or not len(counts):
         return int(256**counts.dtype.itemsize)
+    if (bits := int(np.bitwise_or.reduce(counts))) >= 0:  # At most twice the greatest, and quicker to find.
+        return bits
     least, most = _extremes(counts)
     return max(most, -least)
 
@@ -61,7 +63,8 @@ def _extremes(values: Array) -> tuple[int, int]:
 
 
 def _multiplied(counts: Array, factor: int) -> Array:
-    result = np.empty(counts.shape, np.int64)
+    result = lined_up(counts.size, np.int64).reshape(counts.shape)
+    counts = counts.view(np.int64) if counts.dtype == np.uint64 else counts  # A cast would give the same, slowly.
 
     def of_span(span: tuple[int, int]) -> None:
         np.multiply(counts[slice(*span)], factor, out=result[slice(*span)], dtype=np.int64, casting="unsafe")

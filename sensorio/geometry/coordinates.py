@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from sensorio.base import rotations, threads
 from sensorio.base.errors import UsageError, warn
-from sensorio.decode.arrays import Array
+from sensorio.decode.arrays import Array, lined_up
 
 MILLIMETRE = 1e-3
 
@@ -27,7 +27,7 @@ def move(points: Array | Sequence[Array], matrix: Array) -> Array:
     given = list(points.T if isinstance(points, np.ndarray) else points)
     single = all(column.dtype == np.float32 for column in given)
     given = [np.require(column, np.float32 if single else np.float64, ["A"]) for column in given]
-    out, entries = np.empty((len(given[0]), 3)), matrix.ravel()
+    out, entries = lined_up(3 * len(given[0]), np.float64).reshape(-1, 3), matrix.ravel()
     step, spare = divmod(given[0].strides[0], given[0].itemsize)
     if len(out) < 2 or spare or step < 1 or len({column.strides for column in given}) > 1:
         columns, step = [column.copy() for column in given], 1

@@ -4,9 +4,11 @@ import random
 
 import construct
 import crccheck.crc
+import numpy as np
 import pytest
 
 import sensorio
+from sensorio.decode.checksum_tables import checksums
 from sensorio.spec.algorithms import catalogue, squeeze
 from tests.support import make_spec, read_in_every_way
 
@@ -50,6 +52,14 @@ def test_a_crc_given_by_its_parameters(width):
         lambda data: crccheck.crc.Crc(width, poly, init, refin, refout, xorout).process(data).final(),
         (width + 7) // 8,
     )
+
+
+@pytest.mark.parametrize("name", ["crc-8/darc", "crc-16/genibus", "crc-32/iso-hdlc", "crc-64/we", "crc-64/xz"])
+def test_spans_of_every_length_and_start_around_those_that_are_folded(name):
+    data = random.Random(0).randbytes(1100)
+    spans = [(start, start + size) for start in (0, 15, 16, 21) for size in (*range(70), 1000)]
+    found = checksums(catalogue()[name], np.frombuffer(data, np.uint8), *np.array(spans).T.copy())
+    assert found.tolist() == [REFERENCES[squeeze(name)].calc(data[start:stop]) for start, stop in spans]
 
 
 @pytest.mark.parametrize(

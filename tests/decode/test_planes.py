@@ -42,3 +42,18 @@ def test_it_hands_over_at_a_short_frame(monkeypatch):
     random = np.random.default_rng(0)
     data = b"".join(frame(1, random.bytes(7 if row == 150 else 9)) for row in range(300))
     assert both_ways(monkeypatch, data, spec) == [128]
+
+
+@pytest.mark.parametrize("endian", ["little", "big"])
+@pytest.mark.parametrize("lead", [1, 2, 3, 37])
+def test_fields_far_apart_and_after_padding_are_what_numpy_reads(monkeypatch, lead, endian):
+    kinds = ["u8", "i4", "i2", "u2", "f8", "u1", "i4"] * 2
+    offsets = np.cumsum([lead, *(int(kind[1]) for kind in kinds[:-1])]) + np.repeat([0, 100], 7)
+    listed = [f"f{n}: {{type: {kind[0]}{8 * int(kind[1])}, at: {offsets[n]}}}" for n, kind in enumerate(kinds)]
+    spec = make_spec(f"fields: [{', '.join(listed)}]", endian)
+    data = np.random.default_rng(lead).bytes(spec.size * 200)
+    assert both_ways(monkeypatch, data, spec) == [192]
+    table = sensorio.read_table(data, spec)
+    for number, kind in enumerate(kinds):
+        stored = np.ndarray(200, "<>"[endian == "big"] + kind, data, offsets[number], spec.size)
+        assert table.raw(f"f{number}").tobytes() == stored.astype(kind).tobytes()

@@ -5,7 +5,7 @@ which makes its table step the same as a reflected one's. A tail of under 8 byte
 takes the same step, since leading zeros add nothing.
 
 `rule` is one row of the columns below. `tables` holds, from `rule[TABLE]` on, 8 x 256 words of slice-by-8 tables and
-then, for each k, 8 x 256 words that move a CRC past 2**k zero bytes.
+then, for each k, 8 x 256 words that move a CRC past 2**k zero bytes. The constants for `crc.fold` come just before.
 """
 
 from __future__ import annotations
@@ -14,6 +14,8 @@ from typing import Any
 
 from sensorio.base.kernel import helper, kernel
 from sensorio.base.words import load64, load_word, reverse_bits, shift_down, swap_bytes
+from sensorio.decode.kernels.crc import CAN_FOLD, FOLD, FOLDING_SIZE, fold, look_up
+from sensorio.decode.kernels.lanes import LANES, byte_sums
 
 NONE, CRC, FLETCHER, SUM, XOR = range(5)
 FAMILY, WIDTH, MODULUS, FIRST, SECOND, XOROUT, SWAPPED, REVERSED, NEGATE, TABLE, RULE_COLUMNS = range(11)
@@ -26,14 +28,6 @@ _EVEN_BYTES = 0x00FF00FF00FF00FF
 _ONES = 0x0001000100010001
 _EVEN_WEIGHTS = 0x0008000600040002
 _ODD_WEIGHTS = 0x0007000500030001
-
-
-@helper
-def _look_up(tables: Any, base: int, word: int, first: int, last: int) -> Any:
-    result = 0
-    for index in range(first, last):
-        result ^= load64(tables, base + 8 * (256 * index + (shift_down(word, 8 * index) & 0xFF)))
-    return result
 
 
 @helper
@@ -53,14 +47,10 @@ def advance(data: Any, start: int, stop: int, rule: Any, tables: Any, first: int
     up = 63 - 8 * spare
     if rule[FAMILY] == CRC:
         base = rule[TABLE]
-        while rule[WIDTH] <= 16 and start < whole:  # Six of the eight look-ups need not wait for the last step.
-            word = load64(data, start)
-            first = _look_up(tables, base, word, 2, 8) ^ _look_up(tables, base, first ^ word, 0, 2)
-            start += 8
         while start < whole:
-            first = _look_up(tables, base, first ^ load64(data, start), 0, 8)
+            first = look_up(tables, base, first ^ load64(data, start))
             start += 8
-        return _look_up(tables, base, (first ^ tail) << 1 << up, 0, 8) ^ shift_down(first, 8 * spare), second
+        return look_up(tables, base, (first ^ tail) << 1 << up) ^ shift_down(first, 8 * spare), second
     if rule[FAMILY] == XOR:
         while start < whole:
             first ^= load64(data, start)
@@ -73,10 +63,22 @@ def advance(data: Any, start: int, stop: int, rule: Any, tables: Any, first: int
 
 
 @helper
+def of_span(data: Any, start: int, stop: int, rule: Any, tables: Any) -> tuple[int, int]:
+    """Give what `advance` would from the initial state, with vectors where they apply."""
+    if rule[FAMILY] == FLETCHER and rule[MODULUS] == 256 and start >= LANES:
+        first, second = byte_sums(data, start, stop)
+        return first + rule[FIRST], second + (stop - start) * rule[FIRST] + rule[SECOND]
+    if CAN_FOLD and rule[FAMILY] == CRC and FOLD <= start <= stop - FOLD:
+        first, second = fold(data, start, stop, tables, rule[TABLE] - FOLDING_SIZE)
+        return look_up(tables, rule[TABLE], look_up(tables, rule[TABLE], first) ^ second), 0
+    return advance(data, start, stop, rule, tables, rule[FIRST], rule[SECOND])
+
+
+@helper
 def one_more(byte: int, rule: Any, tables: Any, first: int, second: int) -> tuple[int, int]:
     """Run a checksum over a byte that is not in the data."""
     if rule[FAMILY] == CRC:
-        return _look_up(tables, rule[TABLE], (first ^ byte) << 56, 7, 8) ^ shift_down(first, 8), second
+        return load64(tables, rule[TABLE] + 8 * (7 * 256 + ((first ^ byte) & 0xFF))) ^ shift_down(first, 8), second
     return (first ^ byte, second) if rule[FAMILY] == XOR else (first + byte, second + first + byte)
 
 
@@ -147,7 +149,7 @@ def from_prefixes(data: Any, start: int, stop: int, rule: Any, tables: Any, ring
 def checksum_spans(data: Any, starts: Any, stops: Any, rule: Any, tables: Any, extra: int, out: Any) -> None:
     """Checksum each span. All must lie inside `data`."""
     for row in range(starts.size):
-        first, second = advance(data, starts[row], stops[row], rule, tables, rule[FIRST], rule[SECOND])
+        first, second = of_span(data, starts[row], stops[row], rule, tables)
         if extra >= 0:
             first, second = one_more(extra, rule, tables, first, second)
         out[row] = finish(rule, first, second)

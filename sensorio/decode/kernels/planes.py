@@ -5,93 +5,88 @@ from __future__ import annotations
 from typing import Any
 
 from sensorio.base.kernel import helper, kernel
-from sensorio.base.words import prefetch, store64
+from sensorio.base.words import load8, load16, load32, load64, prefetch, store8, store16, store32, store64
 from sensorio.decode.kernels import vectors as v
-from sensorio.decode.kernels.vectors import BLOCK, LANES, PITCH
+from sensorio.decode.kernels.vectors import BLOCK, LANES, LINE, PITCH
 
 POSITION, WIDTH, BIG, SIGNED, ITEM_SIZE, TARGET, ROW_SIZE, FIELD_COLUMNS = range(8)
 CHUNK = 32
 """The bytes of a row that are transposed together."""
-_LINE = 64
 
 
 @helper
-def _extract(planes: Any, field: Any, first: int, out: Any, size: int, big: bool) -> None:
-    """Callers pass constants for `size` and `big`, so each call compiles to its own loop."""
-    at, skip, width, step = (field[POSITION] >> 5) * PITCH, field[POSITION] & 31, field[WIDTH], field[ROW_SIZE]
-    mask, to = -1 if field[SIGNED] or size == 8 else (1 << width) - 1, field[TARGET] + first * step
-    stop = at + PITCH
-    while at < stop:
-        prefetch(out, to + 2 * BLOCK * step)  # The processor cannot follow this many columns by itself.
-        if size == 1 and big:
-            v.big8(planes, at, skip, width, mask, out, to, step)
-        elif size == 1:
-            v.little8(planes, at, skip, width, mask, out, to, step)
-        elif size == 2 and big:
-            v.big16(planes, at, skip, width, mask, out, to, step)
+def _spread(source: Any, out: Any, to: int, step: int, size: int) -> None:
+    """Move a block of an array's elements to their rows."""
+    line = to + 2 * BLOCK * step
+    while line < to + 3 * BLOCK * step:  # The processor cannot follow many columns by itself.
+        prefetch(out, line)
+        line += max(LINE, 4 * step)
+    for row in range(BLOCK):
+        if size == 1:
+            store8(out, to + row * step, load8(source, row))
         elif size == 2:
-            v.little16(planes, at, skip, width, mask, out, to, step)
-        elif size == 4 and big:
-            v.big32(planes, at, skip, width, mask, out, to, step)
+            store16(out, to + row * step, load16(source, 2 * row))
         elif size == 4:
-            v.little32(planes, at, skip, width, mask, out, to, step)
-        elif big:
-            v.big64(planes, at, skip, width, mask, out, to, step)
+            store32(out, to + row * step, load32(source, 4 * row))
         else:
-            v.little64(planes, at, skip, width, mask, out, to, step)
-        at, to = at + 4 * LANES, to + LANES * step
+            store64(out, to + row * step, load64(source, 8 * row))
 
 
-@kernel("uint8[] int64[] int32[] int64 int64 int64 int64 int64 int64[] int64[,] out:uint8[] out:uint8[] out:uint8[]")
+@helper
+def _is_short(starts: Any, sizes: Any, last_start: int, extent: int) -> bool:
+    short = False
+    for row in range(starts.size):
+        short |= starts[row] > last_start
+    for row in range(sizes.size):
+        short |= sizes[row] < extent
+    return short
+
+
+@kernel(
+    "uint8[] int64[] int32[] int64 int64 int64 int64 int64 int64[] int64[,] int64[] out:uint8[] out:uint8[] out:uint8[]"
+)
 def gather_planes(
     data: Any, starts: Any, sizes: Any, base: int, stride: int, first: int, last: int, extent: int, chunks: Any,
-    fields: Any, offsets: Any, planes: Any, out: Any,
+    fields: Any, steps: Any, planes: Any, spare: Any, out: Any,
 ) -> int:  # fmt: skip
     """Fill whole blocks of rows from `first` on, until one has a short row or nears the end of the data. Give the next row.
 
-    `chunks` has the rising numbers of those that the fields lie in. `offsets` has 8 bytes for each row of a block, and
-    `planes` room for two more than the last chunk's.
+    `chunks` has where in a row those begin that the fields lie in, rising, and a field's position counts through them as
+    if they followed one another. `steps` has the first `BLOCK` multiples of `stride`. `planes` has room for all chunks,
+    and `spare` for a block of words.
     """
-    reach = CHUNK * (chunks[chunks.size - 1] + 1)
+    begin, reach, share = chunks[0], chunks[chunks.size - 1] + CHUNK, BLOCK // fields.shape[0] + 1
     while first + BLOCK <= last:
-        short = False
-        for row in range(BLOCK):
-            start = starts[first + row] if starts.size else base + (first + row) * stride
-            store64(offsets, 8 * row, start)
-            short |= start + reach > data.size or (sizes.size > 0 and sizes[first + row] < extent)
-        if short:
+        own, origin = (starts[first : first + BLOCK], 0) if starts.size else (steps[:], base + first * stride)
+        if _is_short(own, sizes[first : first + BLOCK], data.size - reach - origin, extent):
             break
         for row in range(0, BLOCK, LANES):
             for chunk in range(chunks.size):
-                at = CHUNK * chunks[chunk]
-                v.transpose(data, offsets, row, at, planes, at // 4 * PITCH + 4 * row)
-        ahead, share = first + BLOCK, BLOCK // fields.shape[0] + 1
+                v.transpose(data, own, row, origin + chunks[chunk], planes, CHUNK * BLOCK * chunk + 4 * row)
+        coming, origin = (
+            (starts[first + BLOCK : first + 2 * BLOCK], 0) if starts.size else (own, origin + BLOCK * stride)
+        )
+        row = 0
         for number in range(fields.shape[0]):
             # Each field fetches a share of the next block, so that memory is never idle and never swamped.
-            while ahead < min(last, first + BLOCK + min(BLOCK, (number + 1) * share)):
-                start = starts[ahead] if starts.size else base + ahead * stride
-                line = CHUNK * chunks[0]
-                while line < reach + (_LINE - 1 if starts.size else 0):
+            while row < min(coming.size, (number + 1) * share):
+                start, line = origin + coming[row], begin
+                while line < reach - 1:
                     prefetch(data, start + line)
-                    line += _LINE
-                ahead += 1
+                    line += LINE
+                prefetch(data, start + reach - 1)
+                row += 1
             field = fields[number]
-            size, big = field[ITEM_SIZE], field[BIG]
-            if size == 1 and big:
-                _extract(planes, field, first, out, 1, True)
-            elif size == 1:
-                _extract(planes, field, first, out, 1, False)
-            elif size == 2 and big:
-                _extract(planes, field, first, out, 2, True)
-            elif size == 2:
-                _extract(planes, field, first, out, 2, False)
-            elif size == 4 and big:
-                _extract(planes, field, first, out, 4, True)
-            elif size == 4:
-                _extract(planes, field, first, out, 4, False)
-            elif big:
-                _extract(planes, field, first, out, 8, True)
+            size, width, step = field[ITEM_SIZE], field[WIDTH], field[ROW_SIZE]
+            mask, to = -1 if field[SIGNED] else (1 << (width & 63)) - 1, field[TARGET] + first * step
+            v.extract(
+                planes, (field[POSITION] >> 5) * PITCH, field[POSITION] & 31, width, mask, spare, size, field[BIG]
+            )
+            if step == size and (out.ctypes.data + to) & (LINE - 1) == 0:
+                for line in range(size * BLOCK // LINE):
+                    v.stream(out, to + line * LINE, spare, line * LINE)
             else:
-                _extract(planes, field, first, out, 8, False)
+                _spread(spare, out, to, step, size)
         first += BLOCK
+    v.settle()
     return first

@@ -15,18 +15,7 @@ from typing import Any
 from sensorio.base.kernel import helper, kernel
 from sensorio.base.words import load8, load64, load_bits, load_word, prefetch, shift_down, swap_bytes
 from sensorio.decode.kernels import checksums
-from sensorio.decode.kernels.checksums import (
-    FAILED_UNTIL,
-    FAMILY,
-    FILLED,
-    FIRST,
-    FLETCHER,
-    MODULUS,
-    NONE,
-    ORIGIN,
-    SECOND,
-)
-from sensorio.decode.kernels.lanes import LANES, byte_sums
+from sensorio.decode.kernels.checksums import FAILED_UNTIL, FAMILY, FILLED, NONE, ORIGIN
 
 NO_SYNC, BAD_LENGTH, UNKNOWN_KEY, BAD_TRAILER, UNCONFIRMED, BAD_CHECKSUM, CUT_OFF, GAP_KINDS = range(8)
 BY_FIELD, BY_TEXT, BY_KEY = range(3)
@@ -123,7 +112,7 @@ def _sound(data: Any, start: int, stop: int, framing: Any, tables: Any, rings: A
     if stop - first > _DIRECT and first < rings[ring + FAILED_UNTIL]:
         state = checksums.from_prefixes(data, first, stop, framing, tables, rings[ring : framing[RING_END]])
     else:
-        state = checksums.advance(data, first, stop, framing, tables, framing[FIRST], framing[SECOND])
+        state = checksums.of_span(data, first, stop, framing, tables)
     stored, byte = _stored_checksum(data, start, stop, framing), 0 if extra == ANY_EXTRA else extra
     while byte <= min(extra, 255):
         ending = state if byte == NO_EXTRA else checksums.one_more(byte, framing, tables, state[0], state[1])
@@ -166,11 +155,7 @@ def _run(
         if size < 0 or size > longest:
             break
         stop = start + head + size
-        if framing[FAMILY] == FLETCHER and framing[MODULUS] == 256 and start >= LANES:
-            first, second = byte_sums(data, start + sum_from, stop)
-            state = first + framing[FIRST], second + (head + size - sum_from) * framing[FIRST] + framing[SECOND]
-        else:
-            state = checksums.advance(data, start + sum_from, stop, framing, tables, framing[FIRST], framing[SECOND])
+        state = checksums.of_span(data, start + sum_from, stop, framing, tables)
         word = load64(data, stop if framing[SUM_PLACE] == AFTER_PAYLOAD else start + (framing[SUM_AT] >> 3))
         stored = shift_down(swap_bytes(word) if framing[SUM_BIG] else word << sum_down, sum_down)
         route = route_of(data, start, head + size, framing, tests, routes, slots)

@@ -1,4 +1,4 @@
-"""Move eight rows at once, as vectors of 32-bit words. The vectors are LLVM's own, so any processor will do.
+"""Move many rows at once, as vectors of 32-bit words. The vectors are LLVM's own, so any processor will do.
 
 A plane holds the same word of consecutive rows, and planes lie `PITCH` bytes apart.
 """
@@ -6,7 +6,6 @@ A plane holds the same word of consecutive rows, and planes lie `PITCH` bytes ap
 from __future__ import annotations
 
 import itertools
-from types import SimpleNamespace
 from typing import Any
 
 from llvmlite import ir
@@ -18,9 +17,10 @@ from sensorio.base.words import pointer_to
 LANES, BLOCK = 8, 64
 """The rows in a vector, and in a plane."""
 PITCH = 4 * BLOCK
+LINE = 64
 
 _INDEX, _WORD = ir.IntType(64), ir.IntType(32)
-_VECTOR = ir.VectorType(_WORD, LANES)
+_VECTOR, _PLANE = ir.VectorType(_WORD, LANES), ir.VectorType(_WORD, BLOCK)
 
 
 class _Emitter:
@@ -28,28 +28,27 @@ class _Emitter:
         self.context, self.builder, self.signature, self.arguments = context, builder, signature, arguments
 
     def pointer(self, argument: int, position: Any, kind: Any, size: int) -> Any:
-        signature = SimpleNamespace(args=[self.signature.args[argument]])
-        pointer = pointer_to(self.context, self.builder, signature, (self.arguments[argument], position), size)
+        place = self.arguments[argument], position
+        pointer = pointer_to(self.context, self.builder, self.signature, place, size, argument)
         return self.builder.bitcast(pointer, kind.as_pointer())
 
-    def load(self, argument: int, position: Any, step: int = 0) -> Any:
-        return self.builder.load(self.pointer(argument, self.builder.add(position, _INDEX(step)), _VECTOR, 32), align=1)
+    def load(self, argument: int, position: Any, kind: Any, step: int = 0) -> Any:
+        at = self.builder.add(position, _INDEX(step))
+        return self.builder.load(self.pointer(argument, at, kind, 4 * kind.count), align=1)
 
     def shuffle(self, first: Any, second: Any, order: list[int]) -> Any:
         return self.builder.shuffle_vector(first, second, ir.VectorType(_WORD, len(order))(order))
 
     def splat(self, value: Any) -> Any:
         one = self.builder.insert_element(_VECTOR(None), self.builder.trunc(value, _WORD), _INDEX(0))
-        return self.shuffle(one, one, [0] * LANES)
+        return self.shuffle(one, one, [0] * BLOCK)
 
 
 def _transpose(typing: Any, data: Any, starts: Any, row: Any, at: Any, planes: Any, to: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         own, (_, _, row, at, _, to) = _Emitter(context, builder, signature, arguments), arguments
-        places = (builder.mul(builder.add(row, _INDEX(lane)), _INDEX(8)) for lane in range(LANES))
-        vectors = [
-            own.load(0, builder.add(builder.load(own.pointer(1, place, _INDEX, 8), align=1), at)) for place in places
-        ]
+        places = (own.pointer(1, builder.add(row, _INDEX(lane)), _INDEX, 1) for lane in range(LANES))
+        vectors = [own.load(0, builder.add(builder.load(place), at), _VECTOR) for place in places]
         for bit in (1, 2, 4):  # Each round swaps one bit of the row's number with that bit of the word's.
             for low in (number for number in range(LANES) if not number & bit):
                 pair = vectors[low], vectors[low + bit]
@@ -64,54 +63,76 @@ def _transpose(typing: Any, data: Any, starts: Any, row: Any, at: Any, planes: A
 
 
 transpose = intrinsic(_transpose)
-"""Spread 32 bytes, `at` bytes into each of eight rows, over eight planes. `starts` has 8 bytes a row, from `row` on."""
+"""Spread 32 bytes, `at` bytes after each of eight `starts` from `row` on, over eight planes."""
 
 
-def _extractor(size: int, big: bool) -> Any:
-    item = ir.IntType(8 * size)
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        own, (_, at, skip, width, mask, _, to, step) = _Emitter(context, builder, signature, arguments), arguments
-        words = [own.load(0, at, number * PITCH) for number in range(3 if size == 8 else 2)]
-        if big:
-            swap = cgutils.get_or_insert_function(
-                builder.module, ir.FunctionType(_VECTOR, [_VECTOR]), "llvm.bswap.v8i32"
-            )
-            words = [builder.call(swap, [word]) for word in words]
+def _cut_out(own: _Emitter, size: int, big: bool, straddles: bool) -> Any:
+    """Give a field of a block's rows as one vector. It `straddles` if each 32 bits of it lie in two planes."""
+    builder, (_, at, skip, width, mask, *_) = own.builder, own.arguments
+    values = [own.load(0, at, _PLANE, number * PITCH) for number in range(1 + (size == 8) + straddles)]
+    if big:
+        swap = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(_PLANE, [_PLANE]), f"llvm.bswap.v{BLOCK}i32"
+        )
+        values = [builder.call(swap, [word]) for word in values]
+    spare = builder.sub(_INDEX(32), width)
+    lift = skip if big else builder.sub(spare, skip)
+    if straddles:
         onward, back = (builder.shl, builder.lshr) if big else (builder.lshr, builder.shl)
-        rest, one = own.splat(builder.sub(_INDEX(31), skip)), _VECTOR([1] * LANES)
-        values = [
-            builder.or_(onward(first, own.splat(skip)), back(back(second, one), rest))
-            for first, second in itertools.pairwise(words)
-        ]
-        if size == 8:
-            low, high = values[::-1] if big else values
-            halves = own.shuffle(low, high, [half * LANES + lane for lane in range(LANES) for half in range(2)])
-            result = builder.bitcast(halves, ir.VectorType(item, LANES))
-        else:
-            spare = own.splat(builder.sub(_INDEX(32), width))
-            result = builder.and_(
-                builder.ashr(values[0] if big else builder.shl(values[0], spare), spare), own.splat(mask)
-            )
-            result = result if size == 4 else builder.trunc(result, ir.VectorType(item, LANES))
-        with builder.if_else(builder.icmp_signed("==", step, _INDEX(size))) as (side_by_side, apart):
-            with side_by_side:
-                builder.store(result, own.pointer(5, to, result.type, size * LANES), align=1)
-            with apart:
-                for lane in range(LANES):
-                    target = own.pointer(5, builder.add(to, builder.mul(step, _INDEX(lane))), item, size)
-                    builder.store(builder.extract_element(result, _INDEX(lane)), target, align=1)
+        skips, rests = own.splat(skip), own.splat(builder.sub(_INDEX(32), skip))
+        values = [builder.or_(onward(one, skips), back(other, rests)) for one, other in itertools.pairwise(values)]
+        lift = _INDEX(0) if big else spare
+    if size == 8:
+        order = [half * BLOCK + lane for lane in range(BLOCK) for half in range(2)]
+        return own.shuffle(values[big], values[not big], order)
+    result = builder.and_(builder.ashr(builder.shl(values[0], own.splat(lift)), own.splat(spare)), own.splat(mask))
+    return result if size == 4 else builder.trunc(result, ir.VectorType(ir.IntType(8 * size), BLOCK))
+
+
+def _extract(typing: Any, planes: Any, at: Any, skip: Any, width: Any, mask: Any, out: Any, size: Any, big: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        own, (_, _, skip, width, _, _, size, big) = _Emitter(context, builder, signature, arguments), arguments
+        reach = builder.add(skip, builder.select(builder.icmp_signed("==", size, _INDEX(8)), _INDEX(32), width))
+        straddles = builder.zext(builder.icmp_signed(">", reach, _INDEX(32)), _INDEX)
+        case = builder.add(builder.add(builder.mul(size, _INDEX(4)), builder.mul(big, _INDEX(2))), straddles)
+        after = builder.append_basic_block()
+        choice = builder.switch(case, after)
+        for kind in itertools.product((1, 2, 4, 8), (False, True), (False, True)):
+            builder.position_at_end(builder.append_basic_block())
+            choice.add_case(4 * kind[0] + 2 * kind[1] + kind[2], builder.block)
+            result = _cut_out(own, *kind)
+            builder.store(result, own.pointer(5, _INDEX(0), result.type, kind[0] * BLOCK), align=1)
+            builder.branch(after)
+        builder.position_at_end(after)
         return context.get_dummy_value()
 
-    def extract(
-        typing: Any, planes: Any, at: Any, skip: Any, width: Any, mask: Any, out: Any, to: Any, step: Any
-    ) -> Any:
-        return types.void(planes, *[types.int64] * 4, out, types.int64, types.int64), emit
-
-    return intrinsic(extract)
+    return types.void(planes, *[types.int64] * 4, out, types.int64, types.int64), emit
 
 
-# Each stores a field of eight rows at `to`, `step` bytes apart. It has `width` bits, from `skip` bits into the plane at
-# `at`. Up to 32 bits are extended by their sign and then masked.
-little8, little16, little32, little64 = (_extractor(size, False) for size in (1, 2, 4, 8))
-big8, big16, big32, big64 = (_extractor(size, True) for size in (1, 2, 4, 8))
+def _stream(typing: Any, out: Any, to: Any, source: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        own, kind = _Emitter(context, builder, signature, arguments), ir.VectorType(_WORD, LINE // 4)
+        store = builder.store(own.load(2, arguments[3], kind), own.pointer(0, arguments[1], kind, LINE), align=LINE)
+        store.set_metadata("nontemporal", builder.module.add_metadata([_WORD(1)]))
+        return context.get_dummy_value()
+
+    return types.void(out, types.int64, source, types.int64), emit
+
+
+def _settle(typing: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.fence("seq_cst")
+        return context.get_dummy_value()
+
+    return types.void(), emit
+
+
+extract = intrinsic(_extract)
+"""Put a field of a block's rows side by side in `out`, in `size` bytes each.
+
+It has `width` bits, from `skip` bits into the plane at `at`. Up to 32 bits are extended by their sign and then masked.
+"""
+stream = intrinsic(_stream)
+"""Write a cache line to an aligned place, past the cache. An ordinary store would first read it from memory."""
+settle = intrinsic(_settle)
+"""Wait until other cores can see what was streamed."""
