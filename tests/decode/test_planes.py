@@ -47,7 +47,7 @@ def test_it_hands_over_at_a_short_frame(monkeypatch):
 @pytest.mark.parametrize("endian", ["little", "big"])
 @pytest.mark.parametrize("lead", [1, 2, 3, 37])
 def test_fields_far_apart_and_after_padding_are_what_numpy_reads(monkeypatch, lead, endian):
-    kinds = ["u8", "i4", "i2", "u2", "f8", "u1", "i4"] * 2
+    kinds = ["u8", "i4", "i2", "u2", "i8", "u1", "i4"] * 2
     offsets = np.cumsum([lead, *(int(kind[1]) for kind in kinds[:-1])]) + np.repeat([0, 100], 7)
     listed = [f"f{n}: {{type: {kind[0]}{8 * int(kind[1])}, at: {offsets[n]}}}" for n, kind in enumerate(kinds)]
     spec = make_spec(f"fields: [{', '.join(listed)}]", endian)
