@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -77,7 +76,7 @@ def _cut(array: Any, count: int, length: int) -> list[Any]:
 
 def _flat(
     columns: dict[str, Column], nan_is_absent: bool = False
-) -> Iterator[tuple[list[str], Column, Array, Array | None, list[str]]]:
+) -> list[tuple[list[str], Column, Array, Array | None, list[str]]]:
     """Give (flat names, column, values, absent, labels), with arrays as (element, row). Enums index their labels."""
     widths = {name: math.prod(column.shape[1:]) for name, column in columns.items()}
     if (total := sum(widths.values())) > MAX_FLAT_COLUMNS:
@@ -87,7 +86,9 @@ def _flat(
             f"leave out '{widest}', which has {widths[widest]:,}, take it as an array with table[{widest!r}], or write npz"
         )
     scaled = _scaled(columns)
-    for name, column in columns.items():
+
+    def flat(name: str) -> tuple[list[str], Column, Array, Array | None, list[str]]:
+        column = columns[name]
         values, absent = scaled[name] if name in scaled else column.unmasked(), column.absent()
         labels: list[str] = []
         if nan_is_absent and absent is not None and values.dtype.kind == "f":
@@ -99,8 +100,10 @@ def _flat(
                 values = values.astype(np.float32)
         shape = (widths[name], len(values))
         absent = None if absent is None else np.moveaxis(absent, 0, -1).reshape(shape)
-        if widths[name]:
-            yield column.flat_names(name), column, np.moveaxis(values, 0, -1).reshape(shape), absent, labels
+        return column.flat_names(name), column, np.moveaxis(values, 0, -1).reshape(shape), absent, labels
+
+    cost = sum(math.prod(own.shape) for own in columns.values() if own.nullable or own.meaning.enum)
+    return threads.run(flat, [name for name in columns if widths[name]], cost)
 
 
 def _scaled(columns: dict[str, Column]) -> dict[str, Array]:
