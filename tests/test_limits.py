@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import io
+import json
 import struct
 import zipfile
 import zlib
@@ -214,3 +215,19 @@ def test_xml_entities_are_never_expanded(tmp_path):
     (tmp_path / "it.xml").write_text(f"<!DOCTYPE annotation [{entities}]><annotation>&e40;</annotation>")
     with pytest.raises(sensorio.SensorioError, match="entities"):
         sensorio.read_labels(tmp_path, format="voc", on_problem="raise")
+
+
+@pytest.mark.parametrize(
+    ("first", "rest", "words"),
+    [
+        pytest.param({"x": [0] * 1000}, {"x": []}, UNPACKED, id="one-long-list"),
+        pytest.param({"x": [[0] * 40] * 40}, {"x": []}, UNPACKED, id="lists-in-a-list"),
+        pytest.param({f"x{number}": 0 for number in range(1000)}, {}, UNPACKED, id="keys-of-one-row"),
+        pytest.param({"x": [0] * 100_001}, {"x": []}, "limit is 100,000", id="too-many-items"),
+    ],
+)
+def test_rows_are_not_filled_up_without_bound(low, tmp_path, first, rest, words):
+    rows = [{"t": number} | (rest if number else first) for number in range(1000)]
+    (tmp_path / "it.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    with pytest.raises(sensorio.DecodeError, match=words):
+        recording(tmp_path, "it.jsonl")

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from sensorio.base.errors import DecodeError
 from sensorio.decode.column import Column
-from sensorio.logs.text.cells import Cells, mask
+from sensorio.logs.text.cells import Cells, check_filled, mask
 from sensorio.spec.scalars import Scalar
 from sensorio.spec.structs import Meaning
 
@@ -34,7 +34,7 @@ class Survey:
     """What all parts of a file hold. Add every part before asking for columns."""
 
     def __init__(self) -> None:
-        self.length = 0
+        self.length = self._cells = 0
         self.clock: str | None = None
         self._seen: dict[str, _Seen] = {}
         self._units: dict[str, str] = {}
@@ -52,6 +52,8 @@ class Survey:
             if pa.types.is_integer(values.type) and values.null_count < len(values):
                 ends = pc.min_max(values).as_py()
                 seen.low, seen.high = min(seen.low, ends["min"]), max(seen.high, ends["max"])
+        self._cells += cells.length * len(cells.columns)
+        check_filled("the table", self.length, len(self._seen), self._cells, cells.file)
 
     def columns(self, parts: Sequence[Cells], unnamed: frozenset[str]) -> dict[str, Column]:
         """Join `parts`. Columns such as `accel[0]` and `accel[1]` become one array."""

@@ -15,7 +15,7 @@ import pyarrow.json
 
 from sensorio.base.errors import Place, SpecError
 from sensorio.logs.text.blocks import Block, read_blocks
-from sensorio.logs.text.cells import Cells, NotPlainError, flattened, named
+from sensorio.logs.text.cells import Cells, NotPlainError, check_filled, flattened, named
 from sensorio.logs.text.converting import Converter
 
 
@@ -48,7 +48,7 @@ def _in_bulk(block: Block, file: str, converter: Converter) -> Cells:
     if schema != table.schema:  # Arrow took text for dates, and dropped their zone.
         parsing = pyarrow.json.ParseOptions(explicit_schema=schema)
         table = pyarrow.json.read_json(pa.BufferReader(text[0].as_buffer()), reading, parsing)
-    pairs = [pair for name in table.column_names for pair in flattened(name, table[name].combine_chunks())]
+    pairs = [pair for name in table.column_names for pair in flattened(name, table[name].combine_chunks(), file)]
     names, units = named([name for name, _ in pairs])
     columns = {name: values for name, (_, values) in zip(names, pairs, strict=True)}
     if len(columns) < len(pairs):
@@ -83,6 +83,7 @@ def _by_row(block: Block, file: str) -> Cells:
             raise SpecError.at(Place(file, number, getattr(error, "colno", 1), 1, record), message) from None
         lines.append(number)
     keys = list({key: None for row in rows for key in row})
+    check_filled("the table", len(rows), len(keys), sum(map(len, rows)), file)
     names, units = named(keys)
     values = {name: [row.get(key) for row in rows] for name, key in zip(names, keys, strict=True)}
     typed = frozenset(name for name, cells in values.items() if _Number not in set(map(type, cells)))

@@ -24,7 +24,7 @@ def read_parquet(path: Path, converter: Converter) -> Iterator[Cells]:
         found = [
             (name, values, field.metadata or {})
             for field, column in zip(batch.schema, batch.columns, strict=True)
-            for name, values in flattened(field.name, column)
+            for name, values in flattened(field.name, column, str(path))
         ]
         names, units = named([name for name, _, _ in found])
         cells = Cells(str(path), {}, len(batch), range(first, first + len(batch)), units, frozenset(names), binary=True)
