@@ -21,7 +21,6 @@ from sensorio.base.errors import (
     SpecError,
     UsageError,
 )
-from sensorio.base.optional import import_or_stand_in
 
 if TYPE_CHECKING:
     from sensorio.alignment.aligned import Aligned, align
@@ -159,7 +158,7 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     if name in ("torch", "dask"):
-        return import_or_stand_in(f"sensorio.{name}")
+        return importlib.import_module(f"sensorio.{name}")
     for module, names in _HOMES.items():
         if name in names.split():
             globals()[name] = getattr(importlib.import_module(f"sensorio.{module}"), name)
