@@ -1,6 +1,7 @@
 """`make bench`, or `make bench ONLY="records frames"`."""
 
 import importlib
+import multiprocessing
 import os
 import platform
 import sys
@@ -27,8 +28,18 @@ SUITES = (
     "diagnosis",
 )
 
-print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
-row("work", "sensorio", "peer", "ratio", "target")
-for name in sys.argv[1:] or SUITES:
+
+def run(name):
     with tempfile.TemporaryDirectory() as folder:
         importlib.import_module(f"tests.benchmarks.{name}").run(Path(folder))
+
+
+if __name__ == "__main__":
+    print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    row("work", "sensorio", "peer", "ratio", "target")
+    for name in sys.argv[1:] or SUITES:  # Each in a process of its own, so that none counts another's memory.
+        suite = multiprocessing.get_context("fork").Process(target=run, args=(name,))
+        suite.start()
+        suite.join()
+        if suite.exitcode:
+            sys.exit(f"the suite '{name}' failed")
