@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sensorio.base import threads
-from sensorio.decode.arrays import NO_STARTS, Array
+from sensorio.decode.arrays import NO_STARTS, Array, lined_up
 
 _MANY = 1 << 18
 
@@ -39,7 +39,7 @@ def picked(array: Array, rows: Array | None, found: Array, fill: Any) -> Array:
 def _in_one_pass(array: Array, rows: Array, found: Array, fill: Any) -> Array:
     from sensorio.decode.kernels.pick import pick
 
-    result, flags = np.empty(len(found), array.dtype), np.ascontiguousarray(found, bool).view(np.uint8)
+    result, flags = lined_up(len(found), array.dtype), np.ascontiguousarray(found, bool).view(np.uint8)
     source, out = array.view(np.uint8), result.view(np.uint8)
     bits = int.from_bytes(np.array(fill, array.dtype).tobytes(), "little", signed=True)
     threads.run(

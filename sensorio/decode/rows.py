@@ -19,6 +19,8 @@ from sensorio.spec.structs import Leaf
 _MANY_ROWS = 1 << 14
 """Fewer do not repay planning, nor on a first run compiling, the vector kernel."""
 _LONGEST_VECTORED, _LONG_ARRAY = 512, 16
+_UNCACHED = 12 << 20
+"""Columns of this many bytes would not stay in the cache anyway."""
 
 
 @dataclass(frozen=True)
@@ -67,12 +69,13 @@ def read_leaves(data: Array, rows: Rows, leaves: Sequence[Leaf], positions: Sequ
         first, last = span
         if vectored:
             room = lined_up(len(vectored[0]) * planes.CHUNK * BLOCK), lined_up(8 * BLOCK)
-            steps = np.arange(BLOCK) * rows.stride
-            first = planes.gather_planes(*located, first, last, extent, *vectored, steps, *room, block)
+            streams, steps = len(block) >= _UNCACHED, np.arange(BLOCK) * rows.stride
+            first = planes.gather_planes(*located, first, last, extent, *vectored, streams, steps, *room, block)
         offsets, spare = np.empty(8 * at_once, np.uint8), np.empty(at_once * extent, np.uint8)
         gather(*located, first, last, extent, moves, offsets, spare, block)
 
-    blocks = threads.split(-(-rows.count // BLOCK), len(block) + 16 * rows.count)
+    cost = (len(block) + 16 * rows.count) // (4 if vectored else 1)
+    blocks = threads.split(-(-rows.count // BLOCK), cost)
     threads.run(fill, [(first * BLOCK, min(last * BLOCK, rows.count)) for first, last in blocks])
     return arrays
 

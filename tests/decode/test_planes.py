@@ -25,7 +25,10 @@ def both_ways(monkeypatch, data, spec):
     done, kernel = [], planes.gather_planes
     monkeypatch.setattr(rows, "_MANY_ROWS", 1)
     monkeypatch.setattr(planes, "gather_planes", lambda *arguments: done.append(kernel(*arguments)) or done[-1])
-    assert stored_columns(sensorio.read_table(data, spec)) == plain
+    for uncached in (0, 1 << 30):
+        done.clear()
+        monkeypatch.setattr(rows, "_UNCACHED", uncached)
+        assert stored_columns(sensorio.read_table(data, spec)) == plain
     return done
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from sensorio.base.kernel import helper, kernel
-from sensorio.base.words import load8, load16, load32, load64, prefetch, store8, store16, store32, store64
+from sensorio.base.words import copy_bytes, load8, load16, load32, load64, prefetch, store8, store16, store32, store64
 from sensorio.decode.kernels import vectors as v
 from sensorio.decode.kernels.vectors import BLOCK, LANES, LINE, PITCH
 
@@ -43,17 +43,17 @@ def _is_short(starts: Any, sizes: Any, last_start: int, extent: int) -> bool:
 
 
 @kernel(
-    "uint8[] int64[] int32[] int64 int64 int64 int64 int64 int64[] int64[,] int64[] out:uint8[] out:uint8[] out:uint8[]"
+    "uint8[] int64[] int32[] int64 int64 int64 int64 int64 int64[] int64[,] boolean int64[] out:uint8[] out:uint8[] out:uint8[]"
 )
 def gather_planes(
     data: Any, starts: Any, sizes: Any, base: int, stride: int, first: int, last: int, extent: int, chunks: Any,
-    fields: Any, steps: Any, planes: Any, spare: Any, out: Any,
+    fields: Any, streams: bool, steps: Any, planes: Any, spare: Any, out: Any,
 ) -> int:  # fmt: skip
     """Fill whole blocks of rows from `first` on, until one has a short row or nears the end of the data. Give the next row.
 
     `chunks` has where in a row those begin that the fields lie in, rising, and a field's position counts through them as
     if they followed one another. `steps` has the first `BLOCK` multiples of `stride`. `planes` has room for all chunks,
-    and `spare` for a block of words.
+    and `spare` for a block of words. `streams` writes past the cache.
     """
     begin, reach, share = chunks[0], chunks[chunks.size - 1] + CHUNK, BLOCK // fields.shape[0] + 1
     while first + BLOCK <= last:
@@ -82,11 +82,13 @@ def gather_planes(
             v.extract(
                 planes, (field[POSITION] >> 5) * PITCH, field[POSITION] & 31, width, mask, spare, size, field[BIG]
             )
-            if step == size and (out.ctypes.data + to) & (LINE - 1) == 0:
+            if step != size:
+                _spread(spare, out, to, step, size)
+            elif streams and (out.ctypes.data + to) & (LINE - 1) == 0:
                 for line in range(size * BLOCK // LINE):
                     v.stream(out, to + line * LINE, spare, line * LINE)
             else:
-                _spread(spare, out, to, step, size)
+                copy_bytes(out, to, spare, 0, size * BLOCK)
         first += BLOCK
     v.settle()
     return first
