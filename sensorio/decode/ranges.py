@@ -14,6 +14,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from sensorio.base.errors import DecodeError
 from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
 from sensorio.decode.decoder import Decoder
@@ -33,12 +34,22 @@ _NEVER_READ = (NO_TIME, 0)
 
 @dataclass(frozen=True)
 class Carry:
-    """Where decoding goes on, what the cutter remembers, each table's rows, and each clock's last time and wraps."""
+    """Where decoding goes on, what the cutter remembers, each table's rows, and each clock's last time and wraps.
+
+    `digest` is of the bytes that the survey found from there on. The rest of all carries holds only for those bytes.
+    """
 
     position: int = 0
     memory: bytes = b""
     rows: Counter[str] = field(default_factory=Counter)
     clocks: dict[object, tuple[int, int]] = field(default_factory=dict)
+    digest: int = field(default=0, compare=False)
+
+
+def _digest(data: Array) -> int:
+    """A sum of words tells a rewritten file well enough, and unlike a CRC costs far less than decoding."""
+    whole = len(data) & ~7
+    return int(data[:whole].view("<u8").sum()) + int.from_bytes(data[whole:].tobytes(), "little")
 
 
 class _Watched(Unwrapper):
@@ -101,7 +112,10 @@ class Ranges:
         for clock, period in self._periods().items():
             unwrapper = decoder.tabulator.unwrappers[clock] = Unwrapper(period)
             unwrapper.state[:] = carry.clocks.get(clock, _NEVER_READ)
-        return self._feed(decoder, number, carry)[0]
+        if _digest(data := self._bytes(number, carry)) != carry.digest:
+            advice = "changed between the two passes over it; read it again, or from a copy"
+            raise DecodeError(f"the {len(data):,} bytes from here on {advice}", carry.position)
+        return self._feed(decoder, data, carry)[0]
 
     def guess(self, number: int) -> Survey | None:
         """Survey a range without knowing those before it. Records of varying size give nothing to guess from."""
@@ -111,7 +125,8 @@ class Ranges:
             return None
         skipped = max(0, number * self.step - LEAD_IN)
         lead = Carry(self._header + skipped - (0 if self.spec.framings else skipped % self.spec.size))
-        return self._survey(number, self._feed(self._decoder(Choice([], None), lead), number - 1, lead)[1])
+        _, carry = self._feed(self._decoder(Choice([], None), lead), self._bytes(number - 1, lead), lead)
+        return self._survey(number, carry)
 
     def reconcile(self, guesses: Sequence[Survey | None]) -> tuple[list[Carry], Report]:
         """Give the true carry into each range, and the report of the whole input."""
@@ -123,6 +138,7 @@ class Ranges:
             if not (survey and (trusted or not number) and survey.start == Carry(carry.position, carry.memory)):
                 survey = self._survey(number, carry)
             clocks = {clock: own.after(carry.clocks.get(clock, _NEVER_READ)) for clock, own in survey.clocks.items()}
+            carries[-1] = replace(carry, digest=survey.start.digest)
             carries.append(replace(survey.end, rows=carry.rows + survey.end.rows, clocks=clocks))
             gaps = gaps_of(survey.report)
             for code, reason in enumerate(gaps.reasons):
@@ -145,8 +161,10 @@ class Ranges:
             clock: _Watched(period, carry.clocks.get(clock, _NEVER_READ)) for clock, period in self._periods().items()
         }
         decoder.tabulator.unwrappers.update(clocks)
-        log, end = self._feed(decoder, number, carry)
-        return Survey(carry, replace(end, rows=decoder.tabulator.rows_before), clocks, log.report)
+        data = self._bytes(number, carry)
+        start = replace(carry, digest=_digest(data))
+        log, end = self._feed(decoder, data, carry)
+        return Survey(start, replace(end, rows=decoder.tabulator.rows_before), clocks, log.report)
 
     def _decoder(self, choice: Choice, carry: Carry) -> Decoder:
         decoder = Decoder(self.spec, choice, whole_gaps=False)
@@ -158,7 +176,9 @@ class Ranges:
         decoder.ledger.offset, decoder.tabulator.rows_before = carry.position, carry.rows.copy()
         return decoder
 
-    def _feed(self, decoder: Decoder, number: int, carry: Carry) -> tuple[Log, Carry]:
-        stop = min(self.size, self._header + (number + 1) * self.step)
-        log, used = decoder.feed(self.fetch(carry.position, stop), stop == self.size)
+    def _bytes(self, number: int, carry: Carry) -> Array:
+        return self.fetch(carry.position, min(self.size, self._header + (number + 1) * self.step))
+
+    def _feed(self, decoder: Decoder, data: Array, carry: Carry) -> tuple[Log, Carry]:
+        log, used = decoder.feed(data, carry.position + len(data) == self.size)
         return log, Carry(carry.position + used, decoder.cutter.memory.tobytes())

@@ -13,6 +13,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 import sensorio
 import sensorio.dask
+from sensorio.decode.ranges import Ranges
 from tests.support import frame, framed_spec, make_spec
 
 SAMPLES = Path(__file__).parents[2] / "samples"
@@ -111,6 +112,21 @@ def test_a_file_that_shrinks_gives_no_rows_in_silence():
     os.truncate("a.bin", 6000)
     with pytest.raises(sensorio.FileError, match="changed while it was read"):
         lazy.compute()
+
+
+@pytest.mark.parametrize("at", [0, 7000, len(IMU) - 1])
+def test_a_file_that_is_rewritten_between_the_passes_is_an_error(monkeypatch, at):
+    Path("a.bin").write_bytes(IMU)
+    reconcile = Ranges.reconcile
+
+    def reconcile_and_rewrite(ranges, guesses):
+        result = reconcile(ranges, guesses)
+        Path("a.bin").write_bytes(IMU[:at] + bytes([IMU[at] ^ 1]) + IMU[at + 1 :])
+        return result
+
+    monkeypatch.setattr(Ranges, "reconcile", reconcile_and_rewrite)
+    with pytest.raises(sensorio.DecodeError, match=r"a\.bin.*changed between the two passes"):
+        sensorio.dask.read("a.bin", SPEC, blocksize=5001).compute()
 
 
 def test_a_file_that_grows_is_not_cut_short_in_silence():
