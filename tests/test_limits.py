@@ -223,7 +223,7 @@ def test_xml_entities_are_never_expanded(tmp_path):
         pytest.param({"x": [0] * 1000}, {"x": []}, UNPACKED, id="one-long-list"),
         pytest.param({"x": [[0] * 40] * 40}, {"x": []}, UNPACKED, id="lists-in-a-list"),
         pytest.param({f"x{number}": 0 for number in range(1000)}, {}, UNPACKED, id="keys-of-one-row"),
-        pytest.param({"x": [0] * 100_001}, {"x": []}, "limit is 100,000", id="too-many-items"),
+        pytest.param({"x": [0] * 2048}, {"x": []}, "2,049 columns, and the limit is 2,048", id="too-many-items"),
     ],
 )
 def test_rows_are_not_filled_up_without_bound(low, tmp_path, first, rest, words):
@@ -231,3 +231,23 @@ def test_rows_are_not_filled_up_without_bound(low, tmp_path, first, rest, words)
     (tmp_path / "it.jsonl").write_text("\n".join(map(json.dumps, rows)))
     with pytest.raises(sensorio.DecodeError, match=words):
         recording(tmp_path, "it.jsonl")
+
+
+def test_ragged_lists_count_the_columns_that_they_really_make(low, tmp_path):
+    rows = [[[1] * 400], [[2]] * 300]  # 400 by 300 would be 120,000.
+    pq.write_table(pa.table({"t": [0, 1], "x": rows}), tmp_path / "it.parquet")
+    table = recording(tmp_path, "it.parquet")["it"]
+    assert sum(name.startswith("x") for name in table.columns) == 699
+    assert (table.raw("x[0][399]")[0], table.raw("x[299][0]")[1]) == (1, 2)
+
+
+def test_filling_is_charged_by_the_size_of_its_type(low, tmp_path):
+    rows = pa.array([[7] * 500] + [[]] * 999, pa.list_(pa.uint8()))
+    pq.write_table(pa.table({"t": range(1000), "x": rows}), tmp_path / "it.parquet")
+    assert np.nansum(recording(tmp_path, "it.parquet")["it"]["x"], axis=1).tolist() == [3500] + [0] * 999
+
+
+def test_the_limit_on_columns_can_be_raised(monkeypatch, tmp_path):
+    monkeypatch.setenv("SENSORIO_MAX_UNPACKED_MIB", "2")
+    pq.write_table(pa.table({"t": [0], "x": [list(range(2049))]}), tmp_path / "it.parquet")
+    assert recording(tmp_path, "it.parquet")["it"]["x"].tolist() == [list(range(2049))]

@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 
 from sensorio.base.errors import DecodeError
 from sensorio.decode.column import Column
-from sensorio.logs.text.cells import Cells, check_filled, mask
+from sensorio.logs.text.cells import Cells, mask
+from sensorio.logs.text.flattening import check_filled, value_bytes
 from sensorio.spec.scalars import Scalar
 from sensorio.spec.structs import Meaning
 
@@ -34,7 +35,7 @@ class Survey:
     """What all parts of a file hold. Add every part before asking for columns."""
 
     def __init__(self) -> None:
-        self.length = self._cells = 0
+        self.length = self._stored = self._row_bytes = 0
         self.clock: str | None = None
         self._seen: dict[str, _Seen] = {}
         self._units: dict[str, str] = {}
@@ -46,14 +47,16 @@ class Survey:
         self._file, self._binary = cells.file, cells.binary
         self.clock = self.clock or (cells.times[0][1] if cells.times else None)
         for name, values in cells.columns.items():
+            size = value_bytes(values.type)
+            self._stored += size * len(values)
+            self._row_bytes += size * (name not in self._seen)
             seen = self._seen.setdefault(name, _Seen())
             seen.types |= {values.type} - {pa.null()}
             seen.values += len(values) - values.null_count
             if pa.types.is_integer(values.type) and values.null_count < len(values):
                 ends = pc.min_max(values).as_py()
                 seen.low, seen.high = min(seen.low, ends["min"]), max(seen.high, ends["max"])
-        self._cells += cells.length * len(cells.columns)
-        check_filled("the table", self.length, len(self._seen), self._cells, cells.file)
+        check_filled("the table", self.length, len(self._seen), self._row_bytes, self._stored, cells.file)
 
     def columns(self, parts: Sequence[Cells], unnamed: frozenset[str]) -> dict[str, Column]:
         """Join `parts`. Columns such as `accel[0]` and `accel[1]` become one array."""

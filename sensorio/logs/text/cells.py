@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,8 +13,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sensorio.base.errors import DecodeError, Place, SpecError, suggest
-from sensorio.base.limits import check_unpacked
-from sensorio.spec.field_checks import MAX_COLUMNS
 
 MISSING: tuple[str, ...] = ("", "-", "--", "---", "–", "—", "?", "\\n")
 MISSING += ("na", "n/a", "n.a.", "#n/a", "#nv", "<na>", "nan", "-nan", "nat", "null", "none", "nil")
@@ -98,42 +96,3 @@ def named(headings: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     counts = Counter(name for name, _ in parts)
     names = [name if counts[name] == 1 else heading for heading, (name, _) in zip(headings, parts, strict=True)]
     return names, {name: unit for name, (_, unit) in zip(names, parts, strict=True) if unit not in ("", "-")}
-
-
-def check_filled(what: str, rows: int, columns: int, cells: int, file: str) -> None:
-    """Refuse to spread `cells` over so many rows and columns that nearly all would be filling."""
-    if columns > MAX_COLUMNS:
-        raise DecodeError(
-            f"{what} would make {columns:,} columns, and the limit is {MAX_COLUMNS:,}; leave such data out of the file",
-            file=file,
-        )
-    check_unpacked(f"{what}, filled up to {rows:,} rows of {columns:,} values,", 8 * rows * columns, 8 * cells, file)
-
-
-def flattened(name: str, values: Any, file: str) -> Iterator[tuple[str, Any]]:
-    """Give the members of structs as `a.b` and the items of lists as `a[0]`, null where a list is shorter."""
-    kind = values.type
-    if pa.types.is_struct(kind):
-        for member, inner in zip(kind, values.flatten(), strict=True):
-            yield from flattened(f"{name}.{member.name}", inner, file)
-    elif _is_list(kind):
-        sizes = pc.list_value_length(values).fill_null(0).to_numpy()
-        starts, items = np.cumsum(sizes) - sizes, values.flatten()
-        check_filled(f"the list '{name}'", len(values), _width(values), len(values) + len(items), file)
-        for index in range(sizes.max(initial=0)):
-            yield from flattened(f"{name}[{index}]", items.take(pa.array(starts + index, mask=sizes <= index)), file)
-    else:
-        yield name, values.dictionary_decode() if pa.types.is_dictionary(kind) else values
-
-
-def _is_list(kind: Any) -> bool:
-    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
-
-
-def _width(values: Any) -> int:
-    """Give the most columns that `flattened` may make."""
-    if pa.types.is_struct(values.type):
-        return sum(map(_width, values.flatten()))
-    return (
-        (pc.max(pc.list_value_length(values)).as_py() or 0) * _width(values.flatten()) if _is_list(values.type) else 1
-    )

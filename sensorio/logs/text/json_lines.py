@@ -15,8 +15,9 @@ import pyarrow.json
 
 from sensorio.base.errors import Place, SpecError
 from sensorio.logs.text.blocks import Block, read_blocks
-from sensorio.logs.text.cells import Cells, NotPlainError, check_filled, flattened, named
+from sensorio.logs.text.cells import Cells, NotPlainError, named
 from sensorio.logs.text.converting import Converter
+from sensorio.logs.text.flattening import check_filled, flattened
 
 
 class _Number(str):
@@ -83,7 +84,7 @@ def _by_row(block: Block, file: str) -> Cells:
             raise SpecError.at(Place(file, number, getattr(error, "colno", 1), 1, record), message) from None
         lines.append(number)
     keys = list({key: None for row in rows for key in row})
-    check_filled("the table", len(rows), len(keys), sum(map(len, rows)), file)
+    check_filled("the table", len(rows), len(keys), 8 * len(keys), 8 * sum(map(len, rows)), file)
     names, units = named(keys)
     values = {name: [row.get(key) for row in rows] for name, key in zip(names, keys, strict=True)}
     typed = frozenset(name for name, cells in values.items() if _Number not in set(map(type, cells)))

@@ -11,8 +11,9 @@ import pyarrow.parquet as pq
 
 from sensorio.base.errors import DecodeError, FileError
 from sensorio.base.limits import check_unpacked
-from sensorio.logs.text.cells import Cells, flattened, named
+from sensorio.logs.text.cells import Cells, named
 from sensorio.logs.text.converting import Converter
+from sensorio.logs.text.flattening import flattened
 
 _VALUES_AT_ONCE = 1 << 21
 
