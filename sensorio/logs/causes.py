@@ -58,10 +58,14 @@ def _has_counter(spec: Spec) -> bool:
 
 
 def _fills(spec: Spec, head: bytes) -> bool:
+    """A few imagined frames with huge lengths fill anything, but only true ones follow one another without a gap."""
     plan = compiled(spec, ScanPlan)
     found, _ = find_frames(plan, np.frombuffer(head, np.uint8), 0, True)
-    sizes = np.concatenate([np.zeros(0), *(rows.sizes for kind, rows in found.items() if kind in plan.routes)])
-    return len(sizes) >= 8 and bool(sizes.sum() > 0.8 * len(head))
+    own = [rows for kind, rows in found.items() if kind in plan.routes]
+    starts = np.concatenate([np.zeros(0), *(rows.starts for rows in own)])
+    ends = np.concatenate([np.zeros(0), *(rows.starts + rows.sizes for rows in own)])
+    runs = int(np.count_nonzero(~np.isin(starts, ends)))
+    return len(starts) >= max(8, 4 * runs) and bool((ends - starts).sum() > 0.8 * len(head))
 
 
 def sound_share(spec: Spec, head: bytes, *, own_only: bool = False) -> float:

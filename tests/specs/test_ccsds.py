@@ -126,3 +126,15 @@ def test_any_counts_read_when_nothing_is_damaged(counts):
 def test_other_data_is_not_taken_for_packets(data):
     with pytest.raises(sensorio.DecodeError, match="no known format"):
         sensorio.read(data)
+
+
+def test_long_packets_that_never_touch_are_imagined():
+    """Slowly rising times, as in a tlog, pass for counts."""
+    data = b"".join(struct.pack(">3H", 5, n, 9999) + b"\xff" * 10_010 for n in range(20))
+    with pytest.raises(sensorio.DecodeError, match="no known format"):
+        sensorio.read(data)
+
+
+def test_a_real_tlog_is_not_taken_for_packets(shared_data):
+    with pytest.raises(sensorio.DecodeError, match="looks like MAVLink"):
+        sensorio.read(shared_data / "logs/mavlink/flight_v1_cut.tlog")
