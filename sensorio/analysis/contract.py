@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, cast
 import numpy as np
 
 from sensorio.analysis.cadence import MOST_EXAMPLES, Cadence, Tally
-from sensorio.analysis.limits import outside_enum, outside_range, present
+from sensorio.analysis.limits import outside_enum, outside_range, present, worst_quality
 from sensorio.base.errors import DecodeError, UsageError, listing, plural
 from sensorio.base.times import NO_TIME, Duration, format_duration, parse_duration
 from sensorio.decode.arrays import Array
@@ -156,6 +156,8 @@ def _scope(tables: dict[str, _TableCheck], size: int, limit: int | None) -> str:
     rows = plural(sum(table.rows for table in tables.values()), "row")
     scanned = plural(size, "byte") if size else "the file"  # python-can counts no bytes.
     text = f"Checked {scanned} for damage, and {rows} in {plural(len(tables), 'table')}: {rules}."
+    if failed := [f"{own.failed:,} of {own.rows:,} in {name}" for name, own in tables.items() if own.failed]:
+        text += f" Polls failed, and their missing values are no findings: {listing(failed, 6)}."
     if limit is None and (loose := [name for name, cadence in clocks.items() if not cadence.regular]):
         text += f" No steady rate shows in {listing(loose, 6)}, so jumps there count only with a maximum gap."
     return text
@@ -163,7 +165,7 @@ def _scope(tables: dict[str, _TableCheck], size: int, limit: int | None) -> str:
 
 class _TableCheck:
     def __init__(self, name: str, spec: Spec | None, table: Table, max_gap: int | None) -> None:
-        self.name, self.rows = name, 0
+        self.name, self.rows, self.failed = name, 0, 0
         self._time: Time | None = (
             None if table.time is None or PARENT in table else Time(())
         )  # With no spec, its fields are not known.
@@ -193,6 +195,8 @@ class _TableCheck:
     def add(self, table: Table) -> None:
         self.rows += len(table)
         columns = columns_of(table)
+        if (codes := worst_quality(columns.values())) is not None:
+            self.failed += int(np.count_nonzero(codes))
         for (name, kind), detail in self.rules.items():
             column = columns[name]
             if kind == "non-finite":

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from fractions import Fraction
 
 import numpy as np
 
+from sensorio.decode import quality
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
 from sensorio.spec.structs import Meaning
@@ -49,3 +51,12 @@ def _stored_bounds(meaning: Meaning) -> list[Fraction | float]:
         slack = Fraction(math.ulp(bound)) if isinstance(bound, float) and meaning.scaled else 0
         bounds.append((Fraction(bound) + outwards * slack - (meaning.bias or 0)) / scale)
     return sorted(bounds)
+
+
+def worst_quality(columns: Iterable[Column]) -> Array | None:
+    """A tag that was never asked for is no failed poll. Tags of one request share their codes."""
+    worst = None
+    for codes in {id(column.quality): column.quality for column in columns if column.quality is not None}.values():
+        failed = np.where(codes == quality.NOT_CAPTURED, quality.GOOD, codes)
+        worst = failed if worst is None else np.maximum(worst, failed)
+    return worst

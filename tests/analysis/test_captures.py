@@ -2,6 +2,7 @@ import pytest
 
 import sensorio
 from sensorio.capture.simulator import simulating
+from tests.logs.test_capture import GOOD, RUN, SIMPLE, TIMEOUT
 
 SPEC = """
 sensorio: 1
@@ -20,3 +21,10 @@ def test_a_capture_is_checked_against_a_corrected_spec_but_not_diagnosed(tmp_pat
     assert (finding.table, finding.column, finding.kind, finding.count) == ("tank", "level", "range", good)
     with pytest.raises(sensorio.SensorioError, match="probe"):
         sensorio.diagnose(tmp_path / "run.sio", served)
+
+
+def test_failed_polls_are_counted_but_are_no_findings():
+    outcome = sensorio.check(SIMPLE + RUN.poll(3, TIMEOUT, GOOD))
+    assert outcome.ok
+    assert "1 of 3 in press" in outcome.checked
+    assert "failed" not in sensorio.check(SIMPLE).checked

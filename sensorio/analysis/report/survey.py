@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from sensorio.analysis.contract import Finding
+from sensorio.analysis.limits import worst_quality
 from sensorio.analysis.report.rhythm import Rhythm
 from sensorio.analysis.report.senders import Senders
 from sensorio.analysis.report.thinning import Trace
@@ -85,7 +86,7 @@ class Stream:
             for _, index, trace in members:
                 with np.errstate(invalid="ignore"):
                     trace.add(times, np.where(valid[index], values[index].astype(np.float64), np.nan))
-        if (codes := _worst_quality(columns.values())) is not None:
+        if (codes := worst_quality(columns.values())) is not None:
             self.polls.add(times, codes)
             counts = np.bincount(codes).tolist()
             self.failures.update({quality.label(code): count for code, count in enumerate(counts) if code and count})
@@ -179,12 +180,3 @@ class Survey:
                 stream.follow(own, column, itertools.islice(elements, MOST_ELEMENTS))
                 self._traces += len(stream.signals[own].traces)
         return stream
-
-
-def _worst_quality(columns: Iterable[Column]) -> Array | None:
-    """A tag that was never asked for is no failed poll. Tags of one request share their codes."""
-    worst = None
-    for codes in {id(column.quality): column.quality for column in columns if column.quality is not None}.values():
-        failed = np.where(codes == quality.NOT_CAPTURED, quality.GOOD, codes)
-        worst = failed if worst is None else np.maximum(worst, failed)
-    return worst
