@@ -33,6 +33,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parents[1]
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
+_UNSAVED = "the kernels cannot be kept, so each run compiles them; set NUMBA_CACHE_DIR to a folder of your own"
+
 LOADERS: list[Callable[[], object]] = []
 """For each kernel that has been imported, a call that compiles it or loads it."""
 
@@ -142,3 +144,4 @@ class _Cache(caching.NullCache):  # type: ignore[misc]
                     scratch.touch(0o644, exist_ok=False)
                     scratch.write_bytes(hashlib.sha256(data).digest() + data)
                 return
+        logging.getLogger("sensorio.kernel").info(_UNSAVED)

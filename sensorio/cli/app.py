@@ -73,9 +73,20 @@ def _options(
 
 
 class _CompileNotice(logging.Handler):
+    """Says once that kernels are being compiled, and once if they cannot be kept."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        say("Compiling kernels for this computer, which takes up to 15 seconds. Later runs reuse them.")
-        logging.getLogger("sensorio.kernel").removeHandler(self)
+        if record.msg in self._said:
+            return
+        self._said.add(record.msg)
+        if record.msg.startswith("compiling"):
+            say("Compiling kernels for this computer, which takes up to 15 seconds. Later runs reuse them.")
+        else:
+            say(record.getMessage(), "warning")
 
 
 def main() -> None:

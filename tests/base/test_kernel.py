@@ -72,7 +72,9 @@ def test_the_cache_is_used_and_survives_a_race_and_a_damaged_file(tmp_path):
 
 
 def test_kernels_run_where_nothing_can_be_written():
-    assert run(READ_ONLY + COUNT_WRAPS, NUMBA_CACHE_DIR="") == ["compiling", "0", "1"]
+    said = run(READ_ONLY + COUNT_WRAPS.replace("(message).9s", "(message)s"), NUMBA_CACHE_DIR="")
+    assert (said[0], said[-2:]) == ("compiling", ["0", "1"])
+    assert "NUMBA_CACHE_DIR" in said
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs mode bits")
