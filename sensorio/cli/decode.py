@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import enum
 from pathlib import Path
-from typing import IO, Annotated
+from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
@@ -23,6 +23,9 @@ from sensorio.cli.inputs import (
     time_choice,
 )
 from sensorio.cli.terminal import data_output, say
+
+if TYPE_CHECKING:
+    from sensorio.logs.outputs import Tables
 
 Format = enum.StrEnum("Format", "parquet csv jsonl npz")
 
@@ -111,6 +114,7 @@ def decode(
         if fleet.is_joined(kind):
             say(f"{output} is up to date")
             raise typer.Exit(int(fleet.failed))
+    counted = set(fleet.counted() if fleet else ())
     with contextlib.ExitStack() as stack:
         scratch = path if output == "-" else stack.enter_context(atomic(path))
         stream = data_output() if not by_suffix else stack.enter_context(scratch.open("wb"))
@@ -123,13 +127,31 @@ def decode(
                 reading = Reading(source, spec, port, time_choice(time))
                 tables.write(number, reading.parts(messages, columns, between), only)
                 reading.announce_damage(strict=strict)
+                counted |= reading.report.counts.keys()
         if not tables.rows:
-            counted = fleet.counted() if fleet else reading.report.counts
-            raise UsageError(f"the input has only frames with no fields: {listing(counted)}; nothing was written")
+            raise UsageError(
+                f"the input has only frames with no fields: {listing(sorted(counted))}; nothing was written"
+            )
     if output != "-":
         say(f"Wrote {plural(tables.rows.total(), 'row')} in {plural(len(tables.rows), 'table')} to {output}")
+    if not messages and (unknown := sorted(name for name in counted - tables.rows.keys() if ":" in name)):
+        say(f"The spec has no message for {listing(unknown, 6)}; sensorio info counts those frames")
+    if tables.uncaptured:
+        advice = "so values are missing; check the addresses in the spec"
+        say(f"the capture did not poll all of {listing(sorted(tables.uncaptured), 8)}, {advice}", "warning")
+    if between:
+        _remark_on_range(tables)
     if in_folder and (older := sorted(old.name for old in path.glob(f"*.{kind}") if old not in written)):
         say(f"{output} also holds files that are not from this run: {listing(older, 6)}", "warning")
     if fleet:
         fleet.note_joined(kind, written if in_folder else [path])
         raise typer.Exit(int(fleet.failed))
+
+
+def _remark_on_range(tables: Tables) -> None:
+    timed = [rows for name, rows in tables.rows.items() if name not in tables.timeless]
+    if timed and not any(timed):
+        advice = "they count from the clock's zero, and sensorio info shows where each table starts"
+        say(f"no row lies within --from and --to; {advice}", "warning")
+    if whole := sorted(name for name in tables.timeless if tables.rows[name]):
+        say(f"--from and --to keep all rows of tables with no time: {listing(whole, 6)}", "warning")

@@ -144,6 +144,8 @@ def is_recording(head: bytes) -> bool:
 
 
 def _unknown(head: bytes) -> str:
+    if not head:
+        return "it is empty, so it fits no known format; check that the recording ran"
     if is_recording(head):
         return "this is a recording, which names logs but is none; give one of its files, or open it with sensorio.Recording"
     if head.startswith((b"LASF", b"# .PCD", b"ply\n", b"ply\r")):

@@ -18,6 +18,7 @@ from sensorio.base.errors import UsageError
 from sensorio.base.threads import thread_count
 from sensorio.decode.column import Column
 from sensorio.decode.log import Log
+from sensorio.decode.quality import NOT_CAPTURED
 from sensorio.decode.table import Table, columns_of
 from sensorio.logs.writers import WRITERS, Writer
 from sensorio.spec.model import PARENT
@@ -31,6 +32,8 @@ class Tables(contextlib.ExitStack):
 
     Attributes:
         rows: Rows written so far, by table.
+        timeless: The tables among them that have no time.
+        uncaptured: Their columns with addresses that a capture did not poll.
     """
 
     def __init__(
@@ -41,6 +44,8 @@ class Tables(contextlib.ExitStack):
         self._writers: dict[str, Writer] = {}
         self._shapes: dict[str, object] = {}
         self.rows: Counter[str] = Counter()
+        self.timeless: set[str] = set()
+        self.uncaptured: set[str] = set()
 
     def write(self, number: int, parts: Iterable[Log], only: str | None = None) -> None:
         """Append the tables of input `number`. With several inputs, a `file` column tells their rows apart.
@@ -56,8 +61,16 @@ class Tables(contextlib.ExitStack):
                     if only in (None, name) and (writer := self._writer(name, table, number)):
                         shown = self._labelled(table, number, before) if len(self._inputs) > 1 else table
                         writes.append(pool.submit(writer.write, shown))
-                        self.rows[name] += len(table)
+                        self._count(name, table)
             _finish(writes)
+
+    def _count(self, name: str, table: Table) -> None:
+        self.rows[name] += len(table)
+        if table.time is None:
+            self.timeless.add(name)
+        for own, column in columns_of(table).items():
+            if column.quality is not None and NOT_CAPTURED in column.quality:
+                self.uncaptured.add(own)
 
     def _writer(self, name: str, table: Table, number: int) -> Writer | None:
         """Give None if the table would add nothing."""

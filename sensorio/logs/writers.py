@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import math
 import tempfile
@@ -17,6 +18,7 @@ from sensorio.decode.column import TIME
 from sensorio.decode.table import Table, columns_with_time
 
 _ROWS_AT_ONCE = 1 << 15
+_NULLABLE = {pa.int64(): "Int64", pa.uint64(): "UInt64"}
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _HARMLESS = r"^ *[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)? *$"
 
@@ -30,11 +32,15 @@ class Writer(Protocol):
 
 
 class ParquetWriter:
-    """One row group a part. Units and the clock are field metadata."""
+    """One row group a part. Units and the clock are field metadata.
+
+    pandas reads integers with nulls as floats, which rounds those of 64 bits, unless the file asks for a nullable type.
+    """
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
         self._writer: Any = None
+        self._exact: dict[str, str] = {}
 
     def write(self, table: Table) -> None:
         import pyarrow.parquet as pq
@@ -49,8 +55,21 @@ class ParquetWriter:
             ]
             self._writer = pq.ParquetWriter(self._stream, part.schema, use_dictionary=coded)
         self._writer.write_table(part)
+        for field, column in zip(part.schema, part.columns, strict=True):
+            if column.null_count and field.type in _NULLABLE:
+                self._exact[field.name] = _NULLABLE[field.type]
 
     def close(self) -> None:
+        if self._exact:
+            columns = [
+                {"name": name, "field_name": name, "pandas_type": kind.lower(), "numpy_type": kind, "metadata": None}
+                for name, kind in self._exact.items()
+            ]
+            facts = {"columns": columns, "index_columns": [], "column_indexes": []}
+            request = {"pandas": json.dumps(facts)}
+            # pyarrow takes the metadata from its own copy of the schema, which was stored before any null was seen.
+            schema = base64.b64encode(self._writer.schema.with_metadata(request).serialize())
+            self._writer.add_key_value_metadata(request | {"ARROW:schema": schema.decode()})
         if self._writer:
             self._writer.close()
 

@@ -7,8 +7,11 @@ import struct
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+
+from tests.logs.test_capture import SIMPLE
 
 SPEC = """
 sensorio: 1
@@ -120,3 +123,43 @@ def test_a_failure_leaves_nothing_behind(run, arguments, status, words):
     result = run("decode", *arguments.split())
     assert (result.status, words in result.err) == (status, True), result.err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_pandas_reads_long_integers_whole_beside_a_missing_one(run):
+    assert run("decode", "box.bin", "--spec", "box.yaml", "-o", "out.parquet").status == 0
+    frame = pd.read_parquet("out.parquet")
+    assert frame["big"].tolist() == [2**64 - 1, pd.NA]
+    assert frame["time"].dtype == np.int64
+    assert pd.read_parquet("out.parquet", columns=["t"])["t"].tolist() == [1, 2]
+    assert pq.read_schema("out.parquet").field("time").metadata == {b"unit": b"ns", b"clock": b"boot"}
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "warning"),
+    [("box", "2ms", None), ("box", "1h", "no row lies within"), ("link", "1h", "with no time: ../a, list")],
+)
+def test_a_time_range_that_chooses_nothing_or_cannot_apply_is_remarked_on(run, name, start, warning):
+    result = run("decode", f"{name}.bin", "--spec", f"{name}.yaml", "--from", start, "-o", "out/")
+    assert result.status == 0
+    assert warning in result.err if warning else "warning" not in result.err
+
+
+def test_frames_with_no_message_are_named(run):
+    Path("link.bin").write_bytes(FRAMES + bytes.fromhex("aa 09 01 05 0f"))
+    assert "no message for link:9" in run("decode", "link.bin", "--spec", "link.yaml", "-o", "out/").err
+
+
+def test_an_empty_input_is_called_empty(run):
+    Path("empty.bin").touch()
+    assert "it is empty" in run("decode", "empty.bin", "-o", "out/").err
+
+
+def test_a_corrected_spec_with_an_address_that_was_not_polled_is_warned_of(run):
+    Path("run.sio").write_bytes(SIMPLE)
+    spec = (
+        "{sensorio: 1, name: press, plc: {protocol: modbus, addressing: modicon}, tags: [a: {address: %d, type: INT}]}"
+    )
+    for address, is_outside in ((40002, False), (40020, True)):
+        Path("fixed.yaml").write_text(spec % address)
+        result = run("decode", "run.sio", "--spec", "fixed.yaml", "-o", "-")
+        assert (result.status, "did not poll all of a," in result.err) == (0, is_outside)
