@@ -50,7 +50,8 @@ def to_pandas(columns: dict[str, Column], length: int) -> pd.DataFrame:
             )
             continue
         blocks += zip(arrays, places[:, None], strict=True)
-    frame: pd.DataFrame = create_dataframe_from_blocks(blocks, pd.RangeIndex(length), pd.Index(names, dtype="str"))
+    headings = pd.Index(names, dtype=None if names else "str")
+    frame: pd.DataFrame = create_dataframe_from_blocks(blocks, pd.RangeIndex(length), headings)
     return frame
 
 
