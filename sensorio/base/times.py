@@ -51,7 +51,7 @@ def parse_duration(value: Duration, what: str = "duration") -> int:
     else:
         size = Fraction(0) if str(value).strip() == "0" else tick(str(value))
     if size is None:
-        raise UsageError(f"{what} is {value!r}; write a number with a point and a unit ({UNIT_NAMES}), such as '0.5s'")
+        raise UsageError(f"{what} is {value!r}; write a number and a unit ({UNIT_NAMES}), such as '10s' or '0.5s'")
     if abs(size) >= 2**62:
         raise UsageError(f"{what} is {value!r}, which is more than the 146 years that fit")
     return round(size)

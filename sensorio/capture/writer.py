@@ -104,9 +104,8 @@ class Writer(contextlib.ExitStack):
         _lock(first, path)
         older = capture_files(path) if self._in_folder else [path] if os.fstat(first.fileno()).st_size else []
         if older and not append and (self._in_folder or not force):
-            raise FileError(
-                f"{path} exists; pass --append to add to it{'' if self._in_folder else ', or --force to replace it'}"
-            )
+            replacing = "" if self._in_folder else ", or --force (force=True) to replace it"
+            raise FileError(f"{path} exists; pass --append to add to it (append=True in Python){replacing}")
         if older and append:
             self.floor = next(filter(None, map(last_time, reversed(older))), 0)
         elif older:

@@ -164,7 +164,8 @@ class _Keeper:
         except OSError as error:
             raise FileError(
                 f"cannot build stream '{self._source.name}' in {self._folder}{self._why and f' ({self._why})'}: "
-                f"{error.strerror or error}. Choose a folder that can be written and has room, or pass cache=False"
+                f"{error.strerror or error}. Choose a folder that can be written and has room, "
+                "or pass cache=False in Python"
             ) from error
 
     def _find(self) -> _Entry | None:

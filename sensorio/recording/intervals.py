@@ -214,7 +214,7 @@ def _instant(moment: Text) -> tuple[int, str | None]:
     try:
         return int(dates.read(pa.array([moment.text]), Cells("", {}, 1, [1]))[0]), dates.clock
     except SpecError:
-        advice = f"write a date such as 2026-03-01T08:00:00Z, or a number with a point and a unit ({UNIT_NAMES})"
+        advice = f"write a date such as 2026-03-01T08:00:00Z, or a number and a unit ({UNIT_NAMES}), as in 0.5s"
         raise SpecError.at(moment.place, f"'{moment.text}' is no time, or may be several; {advice}") from None
 
 
