@@ -144,3 +144,10 @@ def test_a_log_is_a_mapping_with_a_report_and_pickles():
     copy = pickle.loads(pickle.dumps(log))
     assert (summary(copy), copy.report) == (summary(log), log.report)
     assert copy["rec"].to_arrow().to_pydict() == FLAT
+
+
+@pytest.mark.filterwarnings("ignore:The .future.infer_string. option")
+def test_column_names_follow_the_string_option_of_pandas():
+    table = sensorio.read_table(DATA, make_spec(SPEC))
+    with pd.option_context("future.infer_string", False):
+        assert table.to_pandas().columns.dtype == pd.Index(["t"]).dtype

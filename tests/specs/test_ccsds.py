@@ -129,8 +129,9 @@ def test_other_data_is_not_taken_for_packets(data):
 
 
 def test_long_packets_that_never_touch_are_imagined():
-    """Slowly rising times, as in a tlog, pass for counts."""
-    data = b"".join(struct.pack(">3H", 5, n, 9999) + b"\xff" * 10_010 for n in range(20))
+    """Slowly rising times, as in a tlog, pass for counts. Each length leads to a header, and that one to nothing."""
+    pair = struct.Struct(">3H1000s3H10s")
+    data = b"".join(pair.pack(5, n, 999, b"\xff" * 1000, 5, n + 1, 2, b"\xff" * 10) for n in range(0xC000, 0xC040, 2))
     with pytest.raises(sensorio.DecodeError, match="no known format"):
         sensorio.read(data)
 
