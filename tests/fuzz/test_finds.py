@@ -137,6 +137,16 @@ def test_a_damaged_parquet_footer(tmp_path, values, old, new):
         read_text_table(path)
 
 
+def test_a_parquet_code_outside_its_dictionary(tmp_path):
+    words = pa.array(["a", "b"] + ["c"] * 14).dictionary_encode()
+    pq.write_table(pa.table({"word": words}), path := tmp_path / "it.parquet", compression="none")
+    eight_twos = bytes([8 << 1, 2])
+    assert path.read_bytes().count(eight_twos) == 1
+    path.write_bytes(path.read_bytes().replace(eight_twos, bytes([8 << 1, 3])))
+    with pytest.raises(sensorio.DecodeError, match="'word' is damaged"):
+        read_text_table(path)
+
+
 def test_parquet_text_that_is_not_utf8(tmp_path):
     words = pa.array([b"\xff\xfe"]).view(pa.string())
     pq.write_table(pa.table({"word": words}), tmp_path / "it.parquet")

@@ -25,7 +25,7 @@ def read_parquet(path: Path, converter: Converter) -> Iterator[Cells]:
         found = [
             (name, values, field.metadata or {})
             for field, column in zip(batch.schema, batch.columns, strict=True)
-            for name, values in flattened(field.name, column, str(path))
+            for name, values in _flattened(field.name, column, str(path))
         ]
         names, units = named([name for name, _, _ in found])
         cells = Cells(str(path), {}, len(batch), range(first, first + len(batch)), units, frozenset(names), binary=True)
@@ -55,6 +55,13 @@ def _batches(path: Path, threaded: bool) -> Iterator[Any]:
         raise DecodeError(
             f"cannot read this as Parquet ({error}); was it written to its end?", file=str(path)
         ) from None
+
+
+def _flattened(name: str, values: Any, file: str) -> list[tuple[str, Any]]:
+    try:
+        return list(flattened(name, values, file))
+    except pa.ArrowException as error:  # The reader does not hold a dictionary's codes against its length.
+        raise DecodeError(f"the column '{name}' is damaged ({error}); use another copy", file=file) from None
 
 
 def _least_size(file: Any) -> int:
