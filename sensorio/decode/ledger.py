@@ -22,12 +22,18 @@ SCAN_REASONS = {
 
 
 class Ledger:
-    """Collects gaps, counts and notes until `close` turns them into the report of a chunk."""
+    """Collects gaps, counts, notes and warnings until `close` turns them into the report of a chunk.
+
+    Attributes:
+        notes: For what changes no value and loses no row.
+        warnings: For what does, and is no gap. The caller is warned of these.
+    """
 
     def __init__(self) -> None:
         self.offset = 0
         self.counts: Counter[str] = Counter()
         self.notes: Counter[str] = Counter()
+        self.warnings: Counter[str] = Counter()
         self._codes = {SCAN_REASONS[code]: code for code in range(scan.GAP_KINDS)}
         self._open = Gaps().rows
         self._new: list[Array] = []
@@ -42,8 +48,10 @@ class Ledger:
         rows = _merge(np.concatenate([self._open, *self._new]))
         self.offset += consumed
         whole = len(rows) - int(not final and len(rows) > 0 and rows[-1, 0] + rows[-1, 1] == self.offset)
-        report = Report(consumed - skipped, Gaps(rows[:whole], list(self._codes)), +self.counts, +self.notes)
-        self._open, self._new, self.counts, self.notes = rows[whole:], [], Counter(), Counter()
+        gaps = Gaps(rows[:whole], list(self._codes))
+        report = Report(consumed - skipped, gaps, +self.counts, +self.notes, +self.warnings)
+        self._open, self._new = rows[whole:], []
+        self.counts, self.notes, self.warnings = Counter(), Counter(), Counter()
         return report
 
 

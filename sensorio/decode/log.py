@@ -50,13 +50,23 @@ class Report:
         total_bytes: Bytes of input, after decompression. None, like `decoded_bytes`, where python-can does the reading.
         decoded_bytes: Bytes in the file header and in sound frames or records, wanted or not.
         counts: Sound frames by message name. Those that no message describes are named `framing:key`, or by their CAN id.
-        notes: Things that are no damage but may point to a wrong spec, each with the number of rows it concerns.
+        notes: What was noticed besides gaps, each with the number of rows it concerns.
+        warnings: Those notes that cost rows or values, or put them in doubt. `on_damage` treats them like gaps.
     """
 
-    def __init__(self, decoded_bytes: int, gaps: Gaps, counts: Mapping[str, int], notes: Mapping[str, int]) -> None:
+    def __init__(
+        self,
+        decoded_bytes: int,
+        gaps: Gaps,
+        counts: Mapping[str, int],
+        notes: Mapping[str, int],
+        warnings: Mapping[str, int] | None = None,
+    ) -> None:
         self.total_bytes: int | Any = decoded_bytes + gaps.size
         self.decoded_bytes: int | Any = decoded_bytes
-        self.counts, self.notes = dict(sorted(counts.items())), dict(sorted(notes.items()))
+        self.counts = dict(sorted(counts.items()))
+        self.warnings = dict(sorted((warnings or {}).items()))
+        self.notes = dict(sorted({**notes, **self.warnings}.items()))
         self._gaps = gaps
 
     @cached_property
@@ -82,11 +92,13 @@ def sum_reports(reports: Sequence[Report]) -> Report:
     """Add up the reports of the parts of one input. A later part knows all the reasons that an earlier one does."""
     counts: Counter[str] = Counter()
     notes: Counter[str] = Counter()
+    warnings: Counter[str] = Counter()
     for report in reports:
         counts.update(report.counts)
         notes.update(report.notes)
+        warnings.update(report.warnings)
     gaps = Gaps(np.concatenate([report._gaps.rows for report in reports]), reports[-1]._gaps.reasons)
-    total = Report(sum(report.decoded_bytes or 0 for report in reports), gaps, counts, notes)
+    total = Report(sum(report.decoded_bytes or 0 for report in reports), gaps, counts, notes, warnings)
     if any(report.total_bytes is None for report in reports):
         total.total_bytes = total.decoded_bytes = None
     return total

@@ -1,4 +1,4 @@
-"""Tell the caller about skipped bytes, in the way that they asked for."""
+"""Tell the caller about skipped bytes and lost rows, in the way that they asked for."""
 
 from __future__ import annotations
 
@@ -13,12 +13,26 @@ from sensorio.spec.model import Spec
 
 OnDamage: TypeAlias = Literal["warn", "raise", "ignore"]
 
+_WARNINGS_SHOWN = 3
+
 
 def describe(report: Report, spec: Spec | None, source: Source, *, whole: bool = True) -> DecodeError | None:
-    """Say where the first gap is, how much was skipped and why. `whole` is False for the report of a part."""
+    """Describe a report's gaps and warnings, if it has any. `whole` is False for the report of a part."""
     gaps = gaps_of(report)
-    if not len(gaps):
+    sentences = [_describe_gaps(report, spec, source, whole)] if len(gaps) else []
+    warnings = [f"{text} ({plural(count, 'time')})." for text, count in report.warnings.items()]
+    sentences += warnings[:_WARNINGS_SHOWN]
+    if len(warnings) > _WARNINGS_SHOWN:
+        sentences.append(f"The report has {plural(len(warnings) - _WARNINGS_SHOWN, 'more warning')}.")
+    if not sentences:
         return None
+    offset = gaps.first(1)[0].offset if len(gaps) else None
+    return DecodeError(" ".join(sentences), offset, source.name)
+
+
+def _describe_gaps(report: Report, spec: Spec | None, source: Source, whole: bool) -> str:
+    """Say what the first gap is, how much was skipped and why."""
+    gaps = gaps_of(report)
     [gap] = gaps.first(1)
     header = spec.header.size if spec and spec.header else 0
     last_offset, last_length, last_code = gaps.rows[-1].tolist()
@@ -51,7 +65,7 @@ def describe(report: Report, spec: Spec | None, source: Source, *, whole: bool =
         )
     if gaps.reasons[last_code] == source.cut_off != gap.reason:
         text += f" {source.cut_off.capitalize()}."
-    return DecodeError(text, gap.offset, source.name)
+    return text
 
 
 def announce(error: DecodeError, on_damage: OnDamage, where: str) -> None:
@@ -59,4 +73,5 @@ def announce(error: DecodeError, on_damage: OnDamage, where: str) -> None:
     if on_damage == "raise":
         advice = 'Pass on_damage="warn" to keep the sound data and list the gaps.'
         raise DecodeError(f"{error.message} {advice}", error.offset, error.file)
-    warn(f"{error} See {where}.", DamageWarning)
+    has_gaps = error.offset is not None
+    warn(f"{error} See {where}." if has_gaps else str(error), DamageWarning)
