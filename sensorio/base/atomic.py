@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import glob
+import hashlib
 import os
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sensorio.base.errors import FileError
+from sensorio.base.locks import temporary_lock
+
+_LONGEST_NAME = 200
+"""In bytes. File systems allow 255, and a scratch name adds to it."""
 
 
 def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> None:
@@ -23,35 +29,93 @@ def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> Non
 
 
 @contextlib.contextmanager
+def atomic_output(path: Path, *, force: bool) -> Iterator[Path]:
+    """Write an output that a user named, like `atomic`, as its only writer. Clear what killed writers left.
+
+    Raises:
+        FileError: Another writer is at work, or the output exists and `force` is not set. It may have appeared since
+            the caller's own `check_output`.
+    """
+    with _writing(path) as target, _only_writer(path, target):
+        check_output(path, force=force)
+        with atomic(path) as scratch:
+            yield scratch
+            check_output(path, force=force)  # Other programs do not take the lock.
+
+
+@contextlib.contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path for a file or folder, and move it to `path` if the block succeeds.
 
-    A folder that exists keeps whatever the new one does not replace by name.
+    A folder that exists keeps whatever the new one does not replace by name. Of several writers the last one wins,
+    which suits caches and work files.
     """
+    with _writing(path) as target:
+        scratch = target.with_name(f"{_hidden_name(target)}.{os.urandom(4).hex()}.part")
+        try:
+            yield scratch
+            _sync(scratch)
+            if scratch.is_dir() and target.is_dir():
+                for file in list(scratch.iterdir()):
+                    file.replace(target / file.name)
+            else:
+                scratch.replace(target)
+        finally:
+            _remove(scratch)
+
+
+@contextlib.contextmanager
+def _writing(path: Path) -> Iterator[Path]:
+    """Yield the real path of an output, whose folder then exists. Errors of the system become ours."""
     target = path.resolve()
-    scratch = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.part")
     if target.exists() and not (target.is_file() or target.is_dir()):
         raise FileError(f"cannot write {path}: it is a device or a pipe; name a file")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        for file in scratch.rglob("*") if scratch.is_dir() else [scratch]:
-            if file.is_file():
-                with file.open("r+b") as stream:
-                    os.fsync(stream.fileno())
-        if scratch.is_dir() and target.is_dir():
-            for file in list(scratch.iterdir()):
-                file.replace(target / file.name)
-        else:
-            scratch.replace(target)
+        yield target
+    except FileError:
+        raise
     except OSError as error:
-        if isinstance(error, FileError):
-            raise
         raise FileError(f"cannot write {path}: {error.strerror or error}") from error
-    finally:
-        _remove(scratch)
+
+
+@contextlib.contextmanager
+def _only_writer(path: Path, target: Path) -> Iterator[None]:
+    name = _hidden_name(target)
+    lock = target.with_name(f"{name}.lock")
+    had_writer = lock.exists()  # Listing the folder for every output would make writing many of them quadratic.
+    with contextlib.ExitStack() as stack:
+        try:
+            is_free = stack.enter_context(temporary_lock(lock))
+        except OSError:  # Without locks, a live writer cannot be told from a killed one, so nothing is cleared.
+            if not had_writer:
+                _remove(lock)
+        else:
+            if not is_free:
+                raise FileError(f"another run is writing {path}; wait for it, or choose another output")
+            if had_writer:
+                for leftover in target.parent.glob(f"{glob.escape(name)}.{'[0-9a-f]' * 8}.part"):
+                    _remove(leftover)
+        yield
+
+
+def _hidden_name(target: Path) -> str:
+    name = os.fsencode(target.name)
+    if len(name) > _LONGEST_NAME:
+        return f".{hashlib.sha256(name).hexdigest()}"
+    return f".{target.name}"
+
+
+def _sync(path: Path) -> None:
+    for file in path.rglob("*") if path.is_dir() else [path]:
+        if file.is_file():
+            with file.open("r+b") as stream:
+                os.fsync(stream.fileno())
 
 
 def _remove(path: Path) -> None:
     with contextlib.suppress(OSError):
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import shutil
 import sys
 import time
@@ -48,6 +49,40 @@ def locked(path: Path, waiting: Callable[[], object] = lambda: None) -> Iterator
                 import fcntl
 
                 fcntl.flock(file, fcntl.LOCK_UN)  # Closing would leave it to any child that was forked meanwhile.
+
+
+@contextlib.contextmanager
+def temporary_lock(path: Path) -> Iterator[bool]:
+    """Try for the only lock on a file that exists just while it is held, or after its holder was killed.
+
+    Yields:
+        Whether the lock was free.
+
+    Raises:
+        OSError: The file cannot be made, or its file system has no locks.
+    """
+    while True:
+        with path.open("ab") as file:
+            if not try_lock(file):
+                break
+            if not _is_at(file, path):  # The last holder removed it after we opened it.
+                continue
+            try:
+                yield True
+            finally:
+                if sys.platform == "win32":  # It removes no open file, which also protects the next holder's.
+                    file.close()
+                with contextlib.suppress(OSError):
+                    path.unlink()
+            return
+    yield False
+
+
+def _is_at(file: IO[bytes], path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(file.fileno()), path.stat())
+    except FileNotFoundError:
+        return False
 
 
 class Claim:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import sensorio
-from sensorio.base.atomic import atomic, check_output
+from sensorio.base.atomic import atomic_output
 from sensorio.base.errors import MissingExtraError
 from sensorio.base.optional import require
 from sensorio.cli.inputs import ForceOption
@@ -40,13 +40,12 @@ def demo(
     """Generate a cart's IMU, PLC, lidar and camera data, find its clock error, and train a small model on it."""
     from sensorio.analysis import demo_rig
 
-    if output:
-        check_output(output, force=force)
     camera = _installed("PIL.Image", "vision", "The cart goes without its camera")
     with contextlib.ExitStack() as stack:
-        folder = (
-            stack.enter_context(atomic(output)) if output else Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        )
+        if output:
+            folder = stack.enter_context(atomic_output(output, force=force))
+        else:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         folder.mkdir(exist_ok=True)
         show("A simulated cart shuttles along an aisle. Its PLC is captured on true time. Its other sensors are")
         show("stamped by its own computer, whose clock is wrong. Where will the cart be in half a second?")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from sensorio.base.atomic import atomic, check_output
+from sensorio.base.atomic import atomic_output, check_output
 from sensorio.cli.terminal import say
 
 TextOutput = Annotated[
@@ -20,6 +20,6 @@ def write_text(text: str, output: str, *, force: bool, source: str, summary: str
         typer.echo(text, nl=False)
         return
     check_output(Path(output), force=force, inputs=[Path(source)])
-    with atomic(Path(output)) as scratch:
+    with atomic_output(Path(output), force=force) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="\n")
     say(f"Wrote {output}: {summary}")

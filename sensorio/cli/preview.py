@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from sensorio.base.atomic import atomic, check_output
+from sensorio.base.atomic import atomic_output, check_output
 from sensorio.base.errors import plural
 from sensorio.base.optional import require
 from sensorio.cli.inputs import ForceOption
@@ -36,6 +36,6 @@ def preview(
         output, force=force, inputs=[file for source in opened.plan.sources.values() for file in source.files()]
     )
     samples = drawn_samples(opened, count, split, epoch, augment=augment)
-    with atomic(output) as scratch:
+    with atomic_output(output, force=force) as scratch:
         require("PIL.Image", "vision").fromarray(sheet(samples)).save(scratch, "PNG")
     say(f"Wrote {output}: {plural(len(samples), 'sample')}")

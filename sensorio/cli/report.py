@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sensorio.base.atomic import atomic, check_output
+from sensorio.base.atomic import atomic_output, check_output
 from sensorio.base.errors import DamageWarning, SensorioError, SensorioWarning, UsageError, listing, plural
 from sensorio.base.optional import require
 from sensorio.cli.inputs import ForceOption, PortOption, Reading, SpecOption, TimeOption, open_file, time_choice
@@ -76,7 +76,7 @@ def report(
         text for text, kind in heard.items() if kind is DamageWarning and not any(own in text for own in page.told)
     ]
     page.problems += [text for text, kind in heard.items() if kind is not DamageWarning]
-    with atomic(output) as scratch:
+    with atomic_output(output, force=force) as scratch:
         scratch.write_text(page.html(), encoding="utf-8", newline="\n")
     say(f"Wrote {output}: {page.verdict}")
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sensorio.base.atomic import atomic, check_output
+from sensorio.base.atomic import atomic_output, check_output
 from sensorio.base.errors import FileError, GeometryError, UnknownNameError, UsageError, listing, plural, suggest
 from sensorio.base.optional import require
 from sensorio.base.text import printable
@@ -89,7 +89,7 @@ def view(
             else birds_eye(cloud.xyz, colors=cloud.colors, title=title)
         )
         summary = f"{plural(len(cloud), 'point')} from above"
-    with atomic(output) as scratch:
+    with atomic_output(output, force=force) as scratch:
         require("PIL.Image", "vision").fromarray(picture).save(scratch, "PNG")
     say(f"Wrote {output}: {', '.join(filter(None, (which, summary)))}")
 

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sensorio.alignment.channels import Scaling
-from sensorio.base.atomic import atomic, check_output
+from sensorio.base.atomic import atomic_output
 from sensorio.base.errors import FileError, UsageError, listing
 from sensorio.base.text import decode_text, read_bytes
 from sensorio.decode.arrays import Array
@@ -49,9 +49,8 @@ class Statistics(Mapping[str, dict[str, Any]]):
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write them as JSON, exactly. An existing file needs `force`."""
-        check_output(Path(path), force=force)
         text = json.dumps({"format": _FORMAT, "version": VERSION, "inputs": self._plain()}, indent=1)
-        with atomic(Path(path)) as scratch:
+        with atomic_output(Path(path), force=force) as scratch:
             scratch.write_text(text + "\n", encoding="utf-8")
 
     @classmethod
