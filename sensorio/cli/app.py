@@ -10,9 +10,11 @@ import logging
 import signal
 import sys
 import warnings
-from typing import Annotated
+from collections import Counter
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 import sensorio
 from sensorio.base.errors import SensorioError
@@ -36,6 +38,18 @@ from sensorio.cli import (
 )
 from sensorio.cli.terminal import say
 
+
+class _Command(TyperCommand):
+    """Refuses a second value for an option that takes one. The parser would keep the last and say nothing."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            if count > 1 and isinstance(option, TyperOption) and not (option.multiple or option.is_flag):
+                ctx.fail(f"{max(option.opts, key=len)} is given {count} times, but takes one value; keep only one")
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for module in (
     demo,
@@ -56,7 +70,7 @@ for module in (
     simulate,
 ):
     _name = module.__name__.rpartition(".")[2]
-    app.command(_name.rstrip("_"))(getattr(module, _name))
+    app.command(_name.rstrip("_"), cls=_Command)(getattr(module, _name))
 
 
 def _show_version(wanted: bool) -> None:
