@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
+from fractions import Fraction
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -18,6 +20,9 @@ from sensorio.spec.structs import Leaf, Meaning
 
 TIME = Meaning(unit="ns")
 """Marks the column that holds a table's time."""
+
+UTC_INSTANT = Scalar("i", 8, conversion="ns-since-1970", title="UTC")
+"""The type of dates that are known to be UTC, unlike those of a PLC."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +67,7 @@ class Column:
     @classmethod
     def of_instants(cls, times: Array) -> Column:
         """Make a column of dates from UTC nanoseconds."""
-        return cls(times, "time", converted=Scalar("i", 8, conversion="ns-since-1970"))
+        return cls(times, "time", converted=UTC_INSTANT)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -90,8 +95,8 @@ class Column:
             )
         if self.converted:
             absent |= ~self._conversion[1]
-        for marker in self.meaning.missing:
-            absent |= self.raw == marker if marker == marker else np.isnan(self.raw)
+        for marker in self.meaning.markers:
+            marker.mark(self.raw, absent)
         return absent
 
     @cached_property
@@ -110,11 +115,15 @@ class Column:
 
     def scale_into(self, out: Array, rows: slice = slice(None)) -> Array:
         """Write stored x scale + bias, in float64."""
-        scale, bias = self.meaning.scale, self.meaning.bias
+        factor, offset, divisor = _scaling_terms(self.meaning, self.raw.dtype)
+        values, result = self.raw[rows], out[rows]
         with np.errstate(invalid="ignore", over="ignore"):
-            np.multiply(self.raw[rows], float(scale or 1), out=out[rows], dtype=np.float64)
-            if bias:
-                out[rows] += float(bias)
+            if factor != 1 or (divisor == 1 and not offset):
+                values = np.multiply(values, factor, out=result, dtype=np.float64)
+            if offset:
+                values = np.add(values, offset, out=result, dtype=np.float64)
+            if divisor != 1:
+                np.divide(values, divisor, out=result, dtype=np.float64)
         return out
 
     def unmasked(self) -> Array:
@@ -192,6 +201,22 @@ class LazyColumn(Column):
     @property
     def has_raw(self) -> bool:
         return "raw" in vars(self)
+
+
+def _scaling_terms(meaning: Meaning, stored: np.dtype[Any]) -> tuple[float, float, float]:
+    """Return the terms of (stored x factor + offset) / divisor.
+
+    With whole terms only the division rounds, so 209 x 0.1 is 20.9 and not 20.900000000000002.
+    """
+    scale, bias = Fraction(meaning.scale or 1), Fraction(meaning.bias or 0)
+    divisor = math.lcm(scale.denominator, bias.denominator)
+    factor, offset = scale * divisor, bias * divisor
+    exact_in_binary = divisor.bit_count() == 1
+    too_long = max(abs(factor), abs(offset), divisor) > 2**53
+    may_overflow = stored == np.float64 and abs(factor) > 1
+    if exact_in_binary or too_long or may_overflow:
+        return float(scale), float(bias), 1.0
+    return float(factor), float(offset), float(divisor)
 
 
 def _strings(raw: Array, encoding: str) -> Array:

@@ -38,17 +38,26 @@ def stored_values(leaf: Leaf, given: Any, count: int, what: str) -> tuple[Array,
     if field.is_text:
         return _text(values, leaf, what), _any_in_row(absent)
     stored = _fit(_numbers(values, absent, leaf, what), leaf, what)
-    for marker in field.meaning.missing:
-        _refuse(
-            (stored == marker) & ~absent,
-            values,
-            what,
-            "which would be stored as its missing marker; pass NaN if it is missing",
-        )
-    if field.meaning.missing or (leaf.scalar.kind == "f" and not leaf.optional):
-        stored[absent] = field.meaning.missing[0] if field.meaning.missing else np.nan
+    unmarked = _store_markers(stored, absent, values, leaf, what)
+    if leaf.scalar.kind == "f" and (field.meaning.missing or not leaf.optional):
+        stored[unmarked] = np.nan
         return stored, np.zeros(count, bool)
-    return stored, _any_in_row(absent)
+    return stored, _any_in_row(unmarked)
+
+
+def _store_markers(stored: Array, absent: Array, values: Array, leaf: Leaf, what: str) -> Array:
+    """Write a marker for each absent value, and return where no marker applies."""
+    markers = leaf.field.meaning.markers
+    if not markers:
+        return absent
+    for marker in reversed(markers):
+        marker.store(stored, absent)
+    marked = np.zeros(stored.shape, bool)
+    for marker in markers:
+        marker.mark(stored, marked)
+    _refuse(marked & ~absent, values, what, "which would be stored as its missing marker; pass NaN if it is missing")
+    unmarked: Array = absent & ~marked
+    return unmarked
 
 
 def _times(values: Array, absent: Array, leaf: Leaf, what: str) -> tuple[Array, Array]:
@@ -63,10 +72,7 @@ def _times(values: Array, absent: Array, leaf: Leaf, what: str) -> tuple[Array, 
         what,
         f"which a {leaf.scalar.name} cannot hold exactly",
     )
-    if markers := leaf.field.meaning.missing:
-        _refuse(np.isin(stored, np.array(markers, leaf.dtype)) & ~absent, times, what, "which is its missing marker")
-        return np.where(absent, markers[0], stored), np.zeros(len(stored), bool)
-    return stored, _any_in_row(absent)
+    return stored, _any_in_row(_store_markers(stored, absent, times, leaf, what))
 
 
 def _as_times(values: Array, absent: Array, leaf: Leaf, what: str) -> Array:

@@ -233,7 +233,7 @@ class _Writer:
             f"x {float(meaning.scale or 1):.12g}{f' {float(meaning.bias):+.12g}' if meaning.bias else ''} "
             * meaning.scaled
         )
-        missing = f"{meaning.missing[0]} if missing" if meaning.missing else None
+        missing = f"{meaning.markers[0]} if missing" if meaning.missing else None
         const = None if field.const is None else f"always {field.const!r}"
         when = describe_when(field.when) if field.when else None
         return _comment(*more, (formula + (meaning.unit or "")).strip(), missing, const, when, meaning.description)

@@ -83,7 +83,7 @@ def _selected(struct: Struct, field: Field, row: Any, context: Any) -> bool:
     for part in field.when.selector.split("."):
         value = (value or {}).get(part)
     value = selector.const if value is None else value
-    return value is not None and value not in selector.meaning.missing and bool(field.when.holds(int(value)))
+    return value is not None and not selector.meaning.is_missing(value) and bool(field.when.holds(int(value)))
 
 
 def _without_unselected(struct: Struct, row: Any, context: Any) -> Any:

@@ -95,7 +95,7 @@ def _selectors(framing: Framing, data: bytes) -> dict[str, object]:
     """Give the values of the header that a field's `when` may name."""
     values = {name: read_leaf(leaf, data) for name, leaf in framing.selectors.items()}
     return {
-        name: None if value in framing.selectors[name].field.meaning.missing else value
+        name: None if framing.selectors[name].field.meaning.is_missing(value) else value
         for name, value in values.items()
     }
 

@@ -146,7 +146,8 @@ class Types:
             section.refuse(["const"], "a constant is a named field that is always there")
         const = section.get("const", lambda n, what: load_constant(n, what, scalar, field.width, field.shape), None)
         encoding = "cp1252" if self.layout.plc else "utf-8"
-        return replace(field, const=const, meaning=load_meaning(section, scalar, field.width or 1, encoding))
+        meaning = load_meaning(section, scalar, field.width or 1, field.shape, encoding)
+        return replace(field, const=const, meaning=meaning)
 
     def _expand(self, value: Node) -> Pairs:
         """Put the keys of the aliases that a field uses beneath its own."""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import re
 
 import numpy as np
 
 from sensorio.base.errors import SpecError
 from sensorio.spec import reader as read
-from sensorio.spec.nodes import Node
+from sensorio.spec.markers import Marker
+from sensorio.spec.nodes import Node, Pairs, Text
 from sensorio.spec.reader import Section
 from sensorio.spec.scalars import Scalar
 from sensorio.spec.structs import Meaning, integer_limits
@@ -17,7 +19,7 @@ _NUMERIC_KEYS = ("scale", "bias", "enum", "missing", "range")
 _NOT_FINITE = {"inf": math.inf, "+inf": math.inf, "-inf": -math.inf, "nan": math.nan}
 
 
-def load_meaning(section: Section, scalar: Scalar, width: int, encoding: str) -> Meaning:
+def load_meaning(section: Section, scalar: Scalar, width: int, shape: tuple[int, ...], encoding: str) -> Meaning:
     """Read the meaning of a field that stores `width` bits of `scalar`."""
     if scalar.kind == "char":
         section.refuse(_NUMERIC_KEYS, "char is text; use u8 or i8 for a number")
@@ -30,8 +32,11 @@ def load_meaning(section: Section, scalar: Scalar, width: int, encoding: str) ->
     if "enum" in section:
         section.refuse(("scale", "bias"), "an enum's codes are not scaled; remove one or the other")
 
-    def markers(node: Node, what: str) -> tuple[int | float, ...]:
-        return tuple(stored_value(item, what, scalar, width) for item in read.items(node, what))
+    def markers(node: Node, what: str) -> tuple[int | float | Marker, ...]:
+        if isinstance(node, Pairs):
+            return _element_markers(node, what, scalar, width, shape)
+        ranges = [_stored_range(item, what, scalar, width) for item in read.items(node, what)]
+        return tuple(Marker(low, high) if low < high else low for low, high in ranges)
 
     def enum(node: Node, what: str) -> tuple[tuple[int, str], ...]:
         low, high = integer_limits(scalar, width)
@@ -59,6 +64,35 @@ def load_meaning(section: Section, scalar: Scalar, width: int, encoding: str) ->
     return meaning
 
 
+def _stored_range(node: Node, what: str, scalar: Scalar, width: int) -> tuple[int | float, int | float]:
+    """Read one stored value, or an inclusive range such as `0xfb..0xff`."""
+    first, dots, last = read.text(node, what).partition("..")
+    low = stored_value(Text(node.place, first), what, scalar, width)
+    if not dots:
+        return low, low
+    high = stored_value(Text(node.place, last), what, scalar, width)
+    if not low <= high:
+        raise SpecError.at(node.place, f"{what} runs from {low} to {high}; write a range from low to high: 251..255")
+    return low, high
+
+
+def _element_markers(pairs: Pairs, what: str, scalar: Scalar, width: int, shape: tuple[int, ...]) -> tuple[Marker, ...]:
+    """Read `{first: nan}` and `{all: 0}`, which void a whole array, or markers by index, such as `{0: 0, 2: -1}`."""
+    if not shape:
+        raise SpecError.at(pairs.place, f"{what} names elements, but the field is no array; list its values: [0, 255]")
+    markers = []
+    for key, values in pairs.values.items():
+        whole_array = key in ("first", "all")
+        element = 0 if key == "first" else read.parse_integer(key)
+        if not whole_array and (element is None or not 0 <= element < shape[-1]):
+            advice = f"write 'first', 'all' or an index from 0 to {shape[-1] - 1}"
+            raise SpecError.at(pairs.places[key], f"{what} has the key '{key}'; {advice}")
+        for item in read.items(values, what):
+            low, high = _stored_range(item, what, scalar, width)
+            markers.append(Marker(low, high, element, whole_array))
+    return tuple(markers)
+
+
 def load_enum(node: Node, what: str) -> dict[int, str]:
     pairs = read.mapping(node, what)
     codes: dict[int, str] = {}
@@ -73,6 +107,9 @@ def load_enum(node: Node, what: str) -> dict[int, str]:
 def stored_value(node: Node, what: str, scalar: Scalar, width: int) -> int | float:
     """Read a value as the field would store it, so that comparing the two is exact."""
     if scalar.kind == "f":
+        digits = read.text(node, what).replace("_", "")
+        if re.fullmatch(f"0[xX][0-9a-fA-F]{{{2 * scalar.size}}}", digits):
+            return float(np.frombuffer(bytes.fromhex(digits[2:]), f">f{scalar.size}")[0])
         value = _bound(node, what)
         with np.errstate(over="ignore"):
             narrowed = float(np.dtype(f"f{scalar.size}").type(float(value)))

@@ -75,7 +75,10 @@ MEANING = _keys(
     bias=(_NUMBER, "Added after scaling."),
     unit=(_TEXT, "Unit of the scaled value."),
     enum=(_named(_TEXT), "Names of stored codes, such as {0: idle, 1: run}."),
-    missing=(_some(_NUMBER), "Stored values that mean 'no value'."),
+    missing=(
+        _either(_some(_NUMBER), _named(_some(_NUMBER))),
+        "Stored values that mean 'no value': [0, 251..255]. For an array also {first: nan}, {all: 0} or {2: -1}.",
+    ),
     range=(_list(_NUMBER) | {"minItems": 2, "maxItems": 2}, "Lowest and highest plausible scaled value. Never masks."),
     instance=(_FLAG, "It tells senders or sensors apart, so one must be chosen before aligning."),
     encoding=(_TEXT, "Character set of text. The default is utf-8, or cp1252 on a PLC."),

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from sensorio.base.errors import Place
+from sensorio.spec.markers import Marker
 from sensorio.spec.scalars import Scalar
 
 PADDING = "_"
@@ -33,7 +34,7 @@ class Meaning:
     bias: Fraction | None = None
     unit: str | None = None
     enum: tuple[tuple[int, str], ...] = ()
-    missing: tuple[int | float, ...] = ()
+    missing: tuple[int | float | Marker, ...] = ()
     range: tuple[int | float, int | float] | None = None
     encoding: str = "utf-8"
     description: str = ""
@@ -42,6 +43,15 @@ class Meaning:
     @property
     def scaled(self) -> bool:
         return self.scale is not None or self.bias is not None
+
+    @property
+    def markers(self) -> list[Marker]:
+        """`missing`, with each single value as a range of one."""
+        return [item if isinstance(item, Marker) else Marker(item, item) for item in self.missing]
+
+    def is_missing(self, stored: Any) -> bool:
+        """Tell whether the stored value of a scalar is a marker."""
+        return any(marker.matches(stored) for marker in self.markers)
 
 
 @dataclass(frozen=True)
