@@ -132,7 +132,8 @@ def _tables_in(whole: Whole, message: str | None) -> dict[str, pd.DataFrame]:
 def _empty(table: Table, spec: Spec | None) -> pd.DataFrame:
     """A table's time is nullable only if one is missing, so the spec must tell whether that is to be expected."""
     frame = table.to_pandas().iloc[:0].copy()
-    if spec and table.time is not None and (time := (message := spec.message(table.name)).time):
+    has_integer_time = table.time is not None and frame.dtypes.iloc[0].kind == "i"
+    if spec and has_integer_time and (time := (message := spec.message(table.name)).time):
         leaves = message.struct.leaves | dict(message.header_columns)
         if any(name not in leaves or leaves[name].field.meaning.missing for name, _ in time.terms):
             return frame.astype({frame.columns[0]: "Int64"})

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sensorio.base import threads
 from sensorio.base.errors import UsageError
+from sensorio.base.gps_time import gps_to_utc
+from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array, allocate
-from sensorio.decode.column import TIME, Column
+from sensorio.decode.column import TIME, UTC_INSTANT, Column
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,9 +21,11 @@ if TYPE_CHECKING:
 _BLOCK = 1 << 17
 MAX_FLAT_COLUMNS = 1_000_000
 """Arrow by default reads no Parquet file with more, and each costs about a kilobyte even with no rows."""
+_TIMESTAMP_CLOCKS = {"utc": "utc", "gps": "utc", "local": "local"}
+"""The clocks whose times are exported as timestamps, and the clock of those timestamps."""
 
 
-def to_pandas(columns: dict[str, Column], length: int) -> pd.DataFrame:
+def to_pandas(columns: dict[str, Column], length: int, clock: str | None = None) -> pd.DataFrame:
     import pandas as pd
     from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[import-not-found]
 
@@ -30,6 +35,7 @@ def to_pandas(columns: dict[str, Column], length: int) -> pd.DataFrame:
         "f": pd.arrays.FloatingArray,
         "b": pd.arrays.BooleanArray,
     }
+    columns, clock = _with_timestamps(columns, clock)
     names: list[str] = []
     blocks: list[Any] = []
     for own, column, values, absent, labels in _flat(columns, nan_is_absent=True):
@@ -42,6 +48,9 @@ def to_pandas(columns: dict[str, Column], length: int) -> pd.DataFrame:
             arrays = [pd.Categorical.from_codes(element, dtype=kind, validate=False) for element in codes]
         elif column.kind == "text":
             arrays = _cut(pd.array(_arrow_array(values, absent), dtype="str"), *values.shape)
+        elif _is_utc(column, clock):
+            instants = values.view(np.int64) if absent is None else np.where(absent, NO_TIME, values.view(np.int64))
+            arrays = [pd.DatetimeIndex(element, dtype="datetime64[ns, UTC]", copy=False).array for element in instants]
         elif absent is not None and column.kind != "time":
             arrays = list(map(masked[values.dtype.kind], values, absent))
         else:
@@ -58,16 +67,38 @@ def to_pandas(columns: dict[str, Column], length: int) -> pd.DataFrame:
 def to_arrow(columns: dict[str, Column], clock: str | None) -> Any:
     import pyarrow as pa
 
+    columns, clock = _with_timestamps(columns, clock)
     arrays: list[Any] = []
     fields: list[Any] = []
     for names, column, values, absent, labels in _flat(columns):
         array = _arrow_array(values.astype(np.int32) if labels else values, absent)
         array = pa.DictionaryArray.from_arrays(array, pa.array(labels)) if labels else array
+        if _is_utc(column, clock):
+            array = array.view(pa.timestamp("ns", "UTC"))
         facts = {"unit": column.meaning.unit, "clock": clock if column.meaning is TIME else None}
         field = pa.field("", array.type, metadata={key: fact for key, fact in facts.items() if fact} or None)
         arrays += _cut(array, *values.shape)
         fields += map(field.with_name, names)
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+
+
+def _with_timestamps(columns: dict[str, Column], clock: str | None) -> tuple[dict[str, Column], str | None]:
+    """Turn the time on a calendar clock into dates, and return the clock that it is then on.
+
+    GPS time is converted to UTC. As a date of its own it would pass for UTC, and be off by the leap seconds.
+    """
+    if clock not in _TIMESTAMP_CLOCKS:
+        return columns, clock
+    dated = {}
+    for name, column in columns.items():
+        if column.meaning is TIME:
+            times = gps_to_utc(column.raw) if clock == "gps" else column.raw
+            dated[name] = replace(column, raw=times.astype(np.int64, copy=False).view("M8[ns]"), kind="time")
+    return columns | dated, _TIMESTAMP_CLOCKS[clock]
+
+
+def _is_utc(column: Column, clock: str | None) -> bool:
+    return clock == "utc" if column.meaning is TIME else column.converted == UTC_INSTANT
 
 
 def _cut(array: Any, count: int, length: int) -> list[Any]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from sensorio.base.errors import UnknownNameError, UsageError, listing, plural, suggest
+from sensorio.base.gps_time import utc_to_gps
 from sensorio.base.markup import card
 from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
@@ -46,11 +47,14 @@ class Table:
 
     @classmethod
     def from_columns(cls, columns: Mapping[str, Any], *, time: Any = None, clock: str | None = None) -> Table:
-        """Make a table from copies of arrays. `time` is integer nanoseconds or datetime64."""
+        """Make a table from copies of arrays. `time` is integer nanoseconds, datetime64 or pandas timestamps.
+
+        Timestamps with a zone put the table on the clock utc, or are converted if `clock` is "gps".
+        """
         made = {name: _column_from(name, values) for name, values in columns.items()}
         lengths = {name: len(column.raw) for name, column in made.items()}
         if time is not None:
-            time = _time_from(time)
+            time, clock = _time_from(time, clock)
             lengths["time="] = len(time)
         if len(set(lengths.values())) > 1:
             found = listing(f"{name} has {length}" for name, length in lengths.items())
@@ -114,12 +118,15 @@ class Table:
         return self._take(keep)
 
     def to_pandas(self) -> pd.DataFrame:
-        """Give a DataFrame: `time` first, arrays flattened to `a[0]`, enums as categories, missing values as NA."""
+        """Return a DataFrame: `time` first, arrays flattened to `a[0]`, enums as categories, missing values as NA.
+
+        `time` is a UTC timestamp on the clocks utc and gps, one with no zone on local, and else integer nanoseconds.
+        """
         from sensorio.decode.exports import to_pandas
 
         # The frame shares memory with the table. While this one lives, pandas copies a column before any write.
         if self._frame is None:
-            self._frame = to_pandas(columns_with_time(self), len(self))
+            self._frame = to_pandas(columns_with_time(self), len(self), self.clock)
         frame: pd.DataFrame = self._frame.copy(deep=False)
         return frame
 
@@ -207,7 +214,15 @@ def _matches(name: str, column: Column, wanted: Any) -> Array:
     return valid
 
 
+def _has_zone(values: Any) -> bool:
+    """Tell whether these are pandas or Arrow timestamps with a time zone."""
+    kind = getattr(values, "dtype", getattr(values, "type", None))
+    return getattr(kind, "tz", None) is not None
+
+
 def _column_from(name: str, values: Any) -> Column:
+    if _has_zone(values):
+        return Column.of_instants(_time_from(values, "utc")[0])
     array = np.array(values)
     if array.dtype == object and all(isinstance(item, str) for item in array.flat):
         array = array.astype(np.dtypes.StringDType())
@@ -221,7 +236,13 @@ def _column_from(name: str, values: Any) -> Column:
     )
 
 
-def _time_from(values: Any) -> Array:
+def _time_from(values: Any, clock: str | None) -> tuple[Array, str | None]:
+    """Return int64 nanoseconds and their clock."""
+    if _has_zone(values):
+        if clock not in (None, "utc", "gps"):
+            raise UsageError(f"these times have a zone, so their clock is utc; leave out clock={clock!r}")
+        times = np.array(values, "M8[ns]").view(np.int64)
+        return (utc_to_gps(times), clock) if clock == "gps" else (times, "utc")
     time = np.asarray(values)
     if time.dtype.kind in "Mm":
         time = time.astype(f"{time.dtype.kind}8[ns]").view(np.int64)
@@ -229,4 +250,4 @@ def _time_from(values: Any) -> Array:
         raise UsageError(
             f"time must be one axis of int64 nanoseconds or datetime64, not {time.dtype} of shape {time.shape}"
         )
-    return time.astype(np.int64)
+    return time.astype(np.int64), clock

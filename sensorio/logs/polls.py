@@ -20,7 +20,6 @@ from sensorio.spec.scalars import Scalar
 from sensorio.spec.structs import Field, Leaf, Meaning
 
 QUALITY = Meaning(enum=tuple(LABELS.items()))
-_INSTANT = Scalar("i", 8, conversion="ns-since-1970")
 
 
 def fixed_leaf(kind: str, size: int, byte: int, count: int = 0) -> Leaf:
@@ -127,9 +126,8 @@ class PollReader:
             latest = np.zeros(len(time), np.uint32)
             for delay in delays.T:  # Adding 1 wraps "no reply" round to 0.
                 np.maximum(latest, delay + np.uint32(2**32 - NO_REPLY), out=latest)
-            columns[received] = Column(
-                time + (latest.astype(np.int64) - 1) * 1000, "time", present=latest > 0, converted=_INSTANT
-            )
+            instants = Column.of_instants(time + (latest.astype(np.int64) - 1) * 1000)
+            columns[received] = replace(instants, present=latest > 0)
         return columns
 
 

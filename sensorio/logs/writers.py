@@ -84,25 +84,52 @@ class CsvWriter:
         self._stream, self._first = stream, True
 
     def write(self, table: Table) -> None:
-        import pyarrow.csv
-
         part = table.to_arrow()
-        names = _as_text(pa.array(part.column_names, pa.string())).to_pylist()
-        part = pa.table(
-            [pa.chunked_array(map(_as_text, own.chunks)) if own.num_chunks else own for own in part.columns], names
-        )
-        pyarrow.csv.write_csv(part, self._stream, pyarrow.csv.WriteOptions(include_header=self._first))
+        if self._first:
+            names = _csv_cells(pa.array(part.column_names, pa.string())).to_pylist()
+            self._stream.write(f"{','.join(names)}\n".encode())
+        # Arrow's own writer puts a space in place of a timestamp's T, and is slow to write one with a zone.
+        for batch in _batches(part):
+            cells = [_csv_cells(column) for column in batch.columns]
+            cells[-1] = pc.binary_join_element_wise(cells[-1], "\n", "", null_handling="replace")
+            _write_lines(self._stream, pc.binary_join_element_wise(*cells, ",", null_handling="replace"))
         self._first = False
 
     def close(self) -> None:
         pass
 
 
-def _as_text(cells: Any) -> Any:
-    if pa.types.is_dictionary(cells.type):
-        return pa.DictionaryArray.from_arrays(cells.indices, _as_text(cells.dictionary))
-    if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
-        return cells
+def _batches(part: Any) -> list[Any]:
+    batches: list[Any] = part.to_batches(max(1, 16 * _ROWS_AT_ONCE // max(16, part.num_columns)))
+    return batches
+
+
+def _write_lines(stream: IO[bytes], lines: Any) -> None:
+    stream.write(lines.buffers()[2][: pc.sum(pc.binary_length(lines), min_count=0).as_py()])
+
+
+def _iso_text(timestamps: Any) -> Any:
+    """Spell timestamps as 2024-03-15T13:45:30.123456789, with a Z if they have a zone."""
+    text = timestamps.view(pa.timestamp("ns")).cast(pa.string())
+    text = pc.binary_replace_slice(text, 10, 11, "T")
+    return pc.binary_join_element_wise(text, "Z", "") if timestamps.type.tz else text
+
+
+def _quoted(text: Any) -> Any:
+    return pc.binary_join_element_wise('"', text, '"', "")
+
+
+def _csv_cells(column: Any) -> Any:
+    if pa.types.is_dictionary(column.type):
+        return _csv_cells(column.dictionary).take(column.indices)
+    if pa.types.is_string(column.type):
+        return _quoted(pc.replace_substring(_without_formulas(column), '"', '""'))
+    if pa.types.is_timestamp(column.type):
+        return _iso_text(column)
+    return column.cast(pa.string())
+
+
+def _without_formulas(cells: Any) -> Any:
     risky = pc.match_substring_regex(cells, _FORMULA)
     if not pc.any(risky).as_py():
         return cells
@@ -117,13 +144,11 @@ class JsonLinesWriter:
         self._stream = stream
 
     def write(self, table: Table) -> None:
-        part = table.to_arrow()
-        for batch in part.to_batches(max(1, 16 * _ROWS_AT_ONCE // max(16, part.num_columns))):
+        for batch in _batches(table.to_arrow()):
             pieces: list[Any] = []
             for name, column in zip(batch.schema.names, batch.columns, strict=True):
                 pieces += [f"{',' if pieces else '{'}{json.dumps(name)}:", _json_values(column).fill_null("null")]
-            lines = pc.binary_join_element_wise(*pieces, "}\n", "")
-            self._stream.write(lines.buffers()[2][: pc.sum(pc.binary_length(lines), min_count=0).as_py()])
+            _write_lines(self._stream, pc.binary_join_element_wise(*pieces, "}\n", ""))
 
     def close(self) -> None:
         pass
@@ -134,7 +159,7 @@ def _json_values(column: Any) -> Any:
         coded = column.dictionary_encode()
         return pa.array([json.dumps(text) for text in coded.dictionary.to_pylist()], pa.string()).take(coded.indices)
     if pa.types.is_timestamp(column.type):
-        return _json_values(column.cast(pa.string()))
+        return _quoted(_iso_text(column))
     text = column.cast(pa.string())
     if pa.types.is_floating(column.type) and not pc.all(pc.is_finite(column), min_count=0).as_py():
         return pc.replace_substring(pc.replace_substring(text, "nan", "null"), "inf", "1e999")
