@@ -90,9 +90,9 @@ def test_editing_the_frame_leaves_the_table_alone():
 @pytest.mark.parametrize(
     ("scale", "bias"), [("0.1", "0"), ("0.01", "-273.15"), ("0.05", "-40"), ("0.3", "0.7"), ("1e-7", "0"), ("1", "0.1")]
 )
-def test_scaled_values_are_the_nearest_floats(tmp_path, scale, bias):
-    spec = tmp_path / "scaled.yaml"
-    spec.write_text(f"sensorio: 1\nendian: little\nfields: [v: {{type: i16, scale: {scale}, bias: {bias}}}]\n")
+def test_scaled_values_are_the_nearest_floats(scale, bias):
+    field = f"v: {{type: i16, scale: {scale}, bias: {bias}}}"
+    spec = sensorio.parse_spec(f"{{sensorio: 1, name: it, layout: packed, endian: little, fields: [{field}]}}")
     stored = np.arange(-(2**15), 2**15, 7, dtype="<i2")
     table = sensorio.read_table(stored.tobytes(), spec)
     expected = [float(value * Decimal(scale) + Decimal(bias)) for value in stored.tolist()]

@@ -34,14 +34,14 @@ def written(tmp_path):
 
 def test_csv(written):
     assert list(csv.reader(written("csv").read_text(encoding="utf-8").splitlines()))[1:] == [
-        ["2024-03-15 13:45:30.123456789", "-1000000000", "127000000000", '"é'],
+        ["2024-03-15T13:45:30.123456789", "-1000000000", "127000000000", '"é'],
         ["", "0", "", ""],
     ]
 
 
 def test_json_lines(written):
     assert list(map(json.loads, written("jsonl").read_text(encoding="utf-8").splitlines())) == [
-        {"a": "2024-03-15 13:45:30.123456789", "b": -(10**9), "c": 127 * 10**9, "d": '"é'},
+        {"a": "2024-03-15T13:45:30.123456789", "b": -(10**9), "c": 127 * 10**9, "d": '"é'},
         {"a": None, "b": 0, "c": None, "d": None},
     ]
 
