@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Annotated
 import typer
 
 from sensorio import __version__
-from sensorio.base.atomic import atomic, check_output
+from sensorio.base.atomic import atomic_output, check_output
 from sensorio.base.errors import UsageError, listing, plural
 from sensorio.cli.inputs import (
     ForceOption,
@@ -92,8 +92,9 @@ def decode(
         from sensorio.decode.selection import Choice
 
         fleet = Batch(inputs, Job(spec, Choice(messages, columns, between), port, time_choice(time)), path, __version__)
+    force = force or bool(fleet and fleet.made_output())
     if output != "-":
-        check_output(path, force=force or bool(fleet and fleet.made_output()), inputs=sources)
+        check_output(path, force=force, inputs=sources)
     if in_folder and (
         path.is_file() or (path.suffix[1:].isalpha() and not path.is_dir() and not output.endswith(("/", "\\")))
     ):
@@ -116,7 +117,7 @@ def decode(
             raise typer.Exit(int(fleet.failed))
     counted = set(fleet.counted() if fleet else ())
     with contextlib.ExitStack() as stack:
-        scratch = path if output == "-" else stack.enter_context(atomic(path))
+        scratch = path if output == "-" else stack.enter_context(atomic_output(path, force=force))
         stream = data_output() if not by_suffix else stack.enter_context(scratch.open("wb"))
         tables = stack.enter_context(Tables(kind, open_in_folder if in_folder else one_file(stream), files))
         for number, own in enumerate(inputs):

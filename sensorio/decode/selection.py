@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
-
-import numpy as np
+from typing import TypeAlias
 
 from sensorio.base.errors import UnknownNameError, UsageError, suggest
-from sensorio.base.times import NO_TIME, parse_duration, parse_instant
 from sensorio.decode.table_plan import TablePlan
+from sensorio.decode.time_range import TimeRange
 from sensorio.spec.model import PARENT, Message, compiled
 
 Names: TypeAlias = str | Iterable[str]
@@ -25,8 +22,10 @@ def plan_of(message: Message) -> TablePlan:
 class Choice:
     """Naming a message brings its child tables. Naming a struct brings its members. Time always comes along."""
 
-    def __init__(self, messages: Names | None, columns: Columns | None, between: Between | None = None) -> None:
-        self.between = _limits(between)
+    def __init__(
+        self, messages: Names | None, columns: Columns | None, between: Between | TimeRange | None = None
+    ) -> None:
+        self.between = between if isinstance(between, TimeRange | None) else TimeRange.parse(between)
         self.named = None if messages is None else _names(messages)
         self._by_table = (
             {table: _names(names) for table, names in columns.items()} if isinstance(columns, Mapping) else {}
@@ -69,28 +68,6 @@ def _names(names: Names) -> list[str]:
     if not all(isinstance(name, str) for name in listed):
         raise UsageError(f"choose messages and columns by a name or a list of names, not by {names!r}")
     return listed
-
-
-def _limits(between: Between | None) -> tuple[int, int] | None:
-    """Read two instants: nanoseconds on the tables' clock, a duration since its zero, an ISO time, or None for no limit."""
-    if between is None:
-        return None
-    if not isinstance(between, tuple | list) or len(between) != 2:
-        raise UsageError(f"between is {between!r}; give (start, stop), such as ('10s', '25s')")
-    start, stop = (
-        limit if value is None else _instant(value)
-        for value, limit in zip(between, (NO_TIME + 1, 2**63 - 1), strict=True)
-    )
-    if start > stop:
-        raise UsageError(f"between is {between!r}; give the earlier time first")
-    return start, stop
-
-
-def _instant(value: Any) -> int:
-    if isinstance(value, int | np.integer):
-        return int(value)
-    instant = parse_instant(str(value)) if re.match(r"\d{4}-", str(value)) else None
-    return parse_duration(value, "a limit of the time range") if instant is None else instant
 
 
 def _covers(name: str, other: str) -> bool:

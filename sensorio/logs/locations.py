@@ -16,6 +16,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from sensorio.base.errors import FileError, SensorioError, UsageError
+from sensorio.base.file_order import natural_order
 from sensorio.decode.arrays import Array
 from sensorio.logs.remote import Remote, reason_of, without_secrets
 from sensorio.logs.ros.recognition import bag_files
@@ -58,6 +59,7 @@ class Location:
                             f"{self.name} is a web page, not a log; give the file's own address, and any credentials"
                         )
             source.name = self.name
+            source.reopen = self.open if self.system else source.reopen
             yield source
 
     def is_folder(self) -> bool:
@@ -161,7 +163,7 @@ def _scratch() -> Iterator[Path]:
 
 
 def locate(names: Any, storage_options: Mapping[str, Any] | None = None) -> list[Location]:
-    """List the inputs in the given order, and the matches of each pattern by name.
+    """List the inputs in the given order, and the matches of each pattern in natural order.
 
     A pattern that matches nothing stands for itself, so that it is reported like any other missing file.
     """
@@ -213,4 +215,4 @@ def _remote_matches(url: str, shown: str, options: dict[str, Any]) -> list[Locat
 def _innermost(paths: list[str]) -> list[str]:
     """Sort a pattern's matches, and drop folders that hold others, or a folder of captures would be read twice."""
     holders = {parent for path in paths for parent in Path(path).parents}
-    return sorted({path for path in paths if Path(path) not in holders})
+    return natural_order(path for path in paths if Path(path) not in holders)

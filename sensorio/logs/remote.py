@@ -82,7 +82,7 @@ class Remote:
             is_pattern = bool(re.search(r"[*[]", self.path.partition("?")[0].split("/", 3)[-1]))
         else:
             is_pattern = bool(re.search(r"[*?[]", self.path)) and not self.system.exists(self.path)
-        return sorted(self.system.glob(self.path)) if is_pattern else []
+        return list(self.system.glob(self.path)) if is_pattern else []
 
     def info(self) -> dict[str, Any]:
         """A web server shows a folder as a page whose address ends in a slash."""

@@ -4,33 +4,36 @@ from __future__ import annotations
 
 import contextlib
 import io
+import itertools
 import mmap
 import os
-import re
 import stat
-import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 import numpy as np
 
 from sensorio.base.errors import DecodeError, FileError, UsageError
+from sensorio.base.file_order import natural_order, without_gz
+from sensorio.base.input_maps import guard, map_input, shrunk
 from sensorio.base.limits import check_unpacked
 from sensorio.decode.arrays import Array
+from sensorio.logs.gunzip import Gunzip, is_gzip
 from sensorio.logs.ros.recognition import bag_files
 
 SourceLike: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
+Opener: TypeAlias = Callable[[], contextlib.AbstractContextManager["Source"]]
 
 CUT_GZIP = "the gzip stream is cut off"
-_GZIP = b"\x1f\x8b\x08"
 _BLOCK = 1 << 20
 _HEAD = 1 << 18
 _OTHER_COMPRESSIONS = {b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip", b"BZh91AY&": "bzip2"}
 
 
-class Source:
-    """An open input.
+class Source(contextlib.ExitStack):
+    """An open input. Its bytes end at a cut in its gzip stream, and `resume` goes on to any that were appended.
 
     Attributes:
         name: For messages.
@@ -38,32 +41,56 @@ class Source:
         size: Bytes as stored, if known.
         path: The regular file, or the folder of bag files, if it is one.
         cut_off: Once all is read, why the input ended too soon, if it is known to have.
+        reopen: Opens the same input again, from its start. None for a pipe or a file object.
     """
 
     def __init__(
         self, stream: Any, name: str, whole: Any = None, size: int | None = None, path: Path | None = None
     ) -> None:
+        super().__init__()
         self.path = path
         self.name, self.size, self.cut_off, self.position = name, size, "", 0
         self._stream, self._whole = stream, whole
-        self._blocks = self._stored_blocks()
-        self._waiting = memoryview(b"")
-        self.head = self._read_head()
-        if self.head.startswith(_GZIP) and (name.endswith(".gz") or _inflates(self.head)):
-            self._blocks, self._whole = self._inflated(self.head, self._blocks), None
-            self.head = self._read_head()
+        self.reopen: Opener | None = None
+        self._gunzip: Gunzip | None = None
+        self._start(self._stored_blocks())
+        if is_gzip(self.head, name):
+            self._gunzip, self._whole = Gunzip(self.head, self._blocks, name), None
+            self._start(self._inflated(self._gunzip))
+            while not self.head and self.resume():  # A member that was cut before its first byte.
+                pass
         for mark, kind in _OTHER_COMPRESSIONS.items():
             if self.head.startswith(mark):
                 raise DecodeError(
                     f"this is a {kind} archive, and only gzip is read directly; unpack it first", file=name
                 )
-        self._waiting = memoryview(self.head)
+
+    @property
+    def length(self) -> int | None:
+        """The bytes after decompression, if they are known without reading on."""
+        if len(self.head) < _HEAD:
+            return len(self.head)
+        return None if self._gunzip else self.size
+
+    def resume(self) -> bool:
+        """Once all is read, move on to the gzip member after a cut, with its own `head`. Return False if there is none."""
+        if not (self._gunzip and self._gunzip.has_more()):
+            return False
+        self.cut_off = ""
+        self._start(self._inflated(self._gunzip))
+        return True
 
     def everything(self) -> Array:
-        """Give all the bytes. A plain file is mapped, not copied."""
-        with contextlib.suppress(OSError, ValueError):  # Empty files and some file systems cannot be mapped.
-            if isinstance(self._whole, int):
-                return np.frombuffer(mmap.mmap(self._whole, 0, access=mmap.ACCESS_READ), np.uint8)
+        """Return all the bytes. A plain file is mapped, not copied.
+
+        If it shrinks, closing the source raises FileError. To touch the bytes after that, use `input_maps.guard`.
+        """
+        if isinstance(self._whole, int):
+            with contextlib.suppress(OSError, ValueError):  # Empty files and some file systems cannot be mapped.
+                mapped = map_input(self._whole, self.name)
+                if len(mapped) >= (self.size or 0):  # Or else it has shrunk already, which reading on reports.
+                    self.enter_context(guard([mapped]))
+                    return mapped
         if isinstance(self._whole, memoryview):
             return np.frombuffer(self._whole, np.uint8)
         data = bytearray(self._waiting)
@@ -88,59 +115,42 @@ class Source:
             self._waiting, filled = self._waiting[count:], filled + count
         return filled
 
-    def _read_head(self) -> bytes:
+    def _start(self, blocks: Iterator[bytes]) -> None:
         head = bytearray()
-        while len(head) < _HEAD and (block := next(self._blocks, b"")):
+        while len(head) < _HEAD and (block := next(blocks, b"")):
             head += block
-        return bytes(head)
+        self.head, self._blocks = bytes(head), blocks
+        self._waiting = memoryview(self.head)
 
     def _stored_blocks(self) -> Iterator[bytes]:
+        largest = self.size if self.size and isinstance(self._whole, int) else 0
         while True:
+            largest = max(largest, _file_size(self._stream))
             try:
                 block = self._stream.read(_BLOCK if self.position else _HEAD)
             except Exception as error:  # Each kind of file object has errors of its own.
                 raise FileError(f"cannot read {self.name} after byte {self.position}: {error}") from error
             if not isinstance(block, bytes | bytearray):
                 raise UsageError(f"{self.name} does not give bytes; open it with 'rb', and in blocking mode")
+            if _file_size(self._stream) < largest:
+                raise shrunk(self.name)
             if not block:
                 return
             self.position += len(block)
             yield bytes(block)
 
-    def _inflated(self, data: bytes, blocks: Iterator[bytes]) -> Iterator[bytes]:
-        """Decompress each gzip member in turn. Unlike the gzip module, keep all that comes before a cut."""
-        inflater, started, total = zlib.decompressobj(31), False, 0
-        while True:
-            data = data or next(blocks, b"")
-            ended = not data
-            if not started:
-                data = data.lstrip(b"\0")  # Tapes and flash pad with zeros.
-            started |= bool(data)
-            try:
-                block = inflater.decompress(data, _BLOCK)
-            except zlib.error as error:
-                raise DecodeError(
-                    f"the gzip stream is damaged ({error}), so its values cannot be trusted; get another copy",
-                    total,
-                    self.name,
-                ) from None
-            total += len(block)
-            if block:
-                yield block
-            data = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
-            if inflater.eof:
-                inflater, started = zlib.decompressobj(31), False
-            elif ended and not block:
-                self.cut_off = CUT_GZIP if started else ""
-                return
+    def _inflated(self, gunzip: Gunzip) -> Iterator[bytes]:
+        yield from gunzip.read()
+        self.cut_off = CUT_GZIP if gunzip.is_cut else ""
 
 
-def _inflates(head: bytes) -> bool:
-    """Tell gzip from records whose first value happens to look like its mark."""
-    try:
-        return bool(zlib.decompressobj(31).decompress(head, 1024)) or len(head) < 64
-    except zlib.error:
-        return False
+def _file_size(stream: Any) -> int:
+    """Return the present size of the regular file that a stream reads, or 0 for any other stream."""
+    if isinstance(stream, io.FileIO | io.BufferedReader | io.BufferedRandom):
+        with contextlib.suppress(OSError, ValueError, AttributeError):
+            status = os.fstat(stream.fileno())
+            return status.st_size if stat.S_ISREG(status.st_mode) else 0
+    return 0
 
 
 @contextlib.contextmanager
@@ -148,8 +158,8 @@ def open_source(source: SourceLike) -> Iterator[Source]:
     """Open an input. A file object is read from where it stands, and is left open."""
     if isinstance(source, str | os.PathLike) and os.path.isdir(source):  # noqa: PTH112 - Path.is_dir raises on a long name.
         if files := capture_files(Path(source)):
-            with contextlib.closing(_FileChain(files)) as chain:
-                yield Source(chain, os.fspath(source), None, sum(file.stat().st_size for file in files))
+            with CaptureChain(files, os.fspath(source)) as opened:
+                yield opened
         elif files := bag_files(Path(source)):  # They make no one stream, so their decoder opens them.
             yield Source(
                 io.BytesIO(), os.fspath(source), None, sum(file.stat().st_size for file in files), Path(source)
@@ -165,16 +175,18 @@ def open_source(source: SourceLike) -> Iterator[Source]:
             raise FileError(f"cannot open {os.fspath(source)}: {getattr(error, 'strerror', error)}") from error
         with stream:
             status = os.fstat(stream.fileno())
-            regular = stat.S_ISREG(status.st_mode)
-            yield Source(
-                stream, os.fspath(source), *((stream.fileno(), status.st_size, Path(source)) if regular else ())
-            )
+            regular = (stream.fileno(), status.st_size, Path(source)) if stat.S_ISREG(status.st_mode) else ()
+            with Source(stream, os.fspath(source), *regular) as opened:
+                opened.reopen = partial(open_source, Path(source).absolute()) if regular else None
+                yield opened
     elif isinstance(source, bytes | bytearray | memoryview | mmap.mmap | np.ndarray):
         if isinstance(source, np.ndarray) and source.dtype.kind in "OTMm":
             raise UsageError(f"the source is an array of {source.dtype}; give one of uint8, or bytes")
         view = memoryview(source)
         view = view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
-        yield Source(_ViewReader(view), "<bytes>", view, len(view))
+        opened = Source(_ViewReader(view), "<bytes>", view, len(view))
+        opened.reopen = partial(open_source, view)
+        yield opened
     elif hasattr(source, "read") and not isinstance(source, io.TextIOBase):
         name = getattr(source, "name", None)
         yield Source(source, name if isinstance(name, str) else "<stream>")
@@ -182,27 +194,43 @@ def open_source(source: SourceLike) -> Iterator[Source]:
         raise UsageError(f"the source must be a path, bytes or a file opened with 'rb', not {type(source).__name__}")
 
 
+def is_capture_name(name: str) -> bool:
+    return without_gz(name).lower().endswith(".sio")
+
+
+def folder_files(folder: Path) -> list[Path]:
+    """List a folder's files in natural order, but for hidden ones. A file stands for its gzipped twin."""
+    names = {file.name for file in folder.iterdir() if not file.name.startswith(".") and not file.is_dir()}
+    return natural_order(folder / name for name in names - {f"{name}.gz" for name in names})
+
+
 def capture_files(folder: Path) -> list[Path]:
-    """List a folder's captures by name, with numbers in their natural order."""
-    files = (file for file in folder.iterdir() if file.suffix.lower() == ".sio" and not file.name.startswith("."))
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda number: number[0].zfill(20), file.name))
+    """List a folder's captures, gzipped or not, in natural order."""
+    return [file for file in folder_files(folder) if is_capture_name(file.name)]
 
 
-class _FileChain:
-    """Reads files one after another."""
+class CaptureChain(Source):
+    """Capture files as one input. Their frames have checksums, so their bytes can simply follow one another."""
 
-    def __init__(self, files: list[Path]) -> None:
-        self._files = iter(files)
-        self._stream: IO[bytes] = io.BytesIO()
+    def __init__(self, files: Sequence[Path], name: str) -> None:
+        self._files = files
+        super().__init__(None, name, size=sum(file.stat().st_size for file in files))
+        self.reopen = partial(CaptureChain, files, name)
 
-    def read(self, size: int) -> bytes:
-        while not (block := self._stream.read(size)) and (file := next(self._files, None)):
-            self._stream.close()
-            self._stream = file.open("rb")
-        return block
+    def _stored_blocks(self) -> Iterator[bytes]:
+        return self.enter_context(contextlib.closing(self._file_blocks()))
 
-    def close(self) -> None:
-        self._stream.close()
+    def _file_blocks(self) -> Generator[bytes, None, None]:
+        for file in self._files:
+            before = self.position
+            with open_source(file) as source:
+                while True:
+                    for block in filter(None, itertools.chain([source.head], source._blocks)):
+                        self.position = before + source.position
+                        yield block
+                    self.cut_off = self.cut_off or source.cut_off
+                    if not source.resume():
+                        break
 
 
 class _ViewReader:

@@ -6,22 +6,12 @@ import glob
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
-from decimal import Decimal
+from collections.abc import Iterator
 from pathlib import Path
 
-_NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
+from sensorio.base.file_order import natural_order
+
 _WILD = re.compile(r"[*?\[]")
-
-
-def natural_order(paths: Iterable[Path]) -> list[Path]:
-    """Sort so that `img2` comes before `img10`, and the time `1.175` before `1.2`."""
-
-    def key(path: Path) -> tuple[list[str | Decimal], str]:
-        pieces = _NUMBER.split(str(path).casefold())
-        return [Decimal(piece) if index % 2 else piece for index, piece in enumerate(pieces)], str(path)
-
-    return sorted(paths, key=key)
 
 
 def list_folder(folder: Path) -> list[Path]:
