@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sensorio.alignment.aligned import RESERVED
 from sensorio.base.errors import Place, SpecError, UsageError, listing, suggest
-from sensorio.base.text import decode_text, read_bytes
+from sensorio.base.text import read_text
 from sensorio.recording.augment.steps import Step, load_steps
 from sensorio.recording.label_options import FrameLabels
 from sensorio.recording.load_clock import ClockPlan, load_clock
@@ -51,7 +51,7 @@ def load_recording(file: str | os.PathLike[str], folder: str | os.PathLike[str] 
     """Raise a SpecError with every mistake that shows without opening the streams."""
     if not isinstance(file, str | os.PathLike):
         raise UsageError(f"a recording is the path of a YAML file, not a {type(file).__name__}")
-    return parse_recording(decode_text(read_bytes(Path(file), MAX_SPEC_BYTES)), Path(file), folder)
+    return parse_recording(read_text(Path(file), MAX_SPEC_BYTES), Path(file), folder)
 
 
 def parse_recording(text: str, path: Path, folder: str | os.PathLike[str] | None = None) -> Plan:

@@ -34,7 +34,7 @@ from sensorio.vision.images import MODES
 _COMMON = ("path", "format", "where", "rename", "units", "codes")
 _KEYS: dict[Form, tuple[str, tuple[str, ...]]] = {
     "log": ("a log", ("spec", "message", "port", "on_damage")),
-    "text": ("a text table", tuple(TEXT_KEYS)),
+    "text": ("a text table", (*TEXT_KEYS, "on_damage")),
     "bag": ("a ROS topic", ("topic", "message", "spec", "time", "on_damage")),
     "velodyne": ("a Velodyne capture", ("model", "cut_angle", "port", "sender", "time", "frame", "on_damage")),
     "trajectory": ("a trajectory", ("pose", "max_gap", "times", "time_unit", "origin", "on_damage")),

@@ -30,6 +30,7 @@ def is_text_table(path: Path, format: str | None) -> bool:  # noqa: A002
 def load_text_options(section: Section) -> TextOptions:
     """Read whichever of `TEXT_KEYS` the section has, and its `format` if that is one of a table."""
     stated = section.get("format", read.node, None)
+    on_damage = section.get("on_damage", read.node, None)  # The stream checks it.
     return TextOptions(
         time=section.get("time", partial(_time, section.reader), TimeColumn()),
         format=FORMATS.get(stated.text.strip().lower()) if isinstance(stated, Text) else None,
@@ -40,6 +41,7 @@ def load_text_options(section: Section) -> TextOptions:
         missing=section.get("missing", words, ()),
         text=section.get("text", words, ()),
         encoding=section.get("encoding", _encoding, None),
+        on_damage=on_damage.text.strip().lower() if isinstance(on_damage, Text) else "warn",
     )
 
 

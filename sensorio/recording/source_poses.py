@@ -41,7 +41,7 @@ def open_trajectory(source: Source, paths: list[Path]) -> Opened:
     if source.format == "oxts":
         return _oxts(source, path)
     with source.blaming("path"):
-        rows = read_rows(path / "data.csv" if source.format == "euroc" and path.is_dir() else path)
+        rows = read_rows(path / "data.csv" if source.format == "euroc" and path.is_dir() else path, "ignore")
     time, clock = None, clock_of(rows.first_column()[0])
     if source.format == "kitti" and (source.times or len(rows.lines[0].split(rows.separator)) % 4 == 0):
         time, clock = _row_times(source, len(rows))
@@ -69,7 +69,14 @@ def _read(source: Source, path: Path, time: Array | None) -> Trajectory:
     moving, still = source.pose or ("moving", "still")
     with source.blaming("times" if source.times else "path"):
         return read_trajectory(
-            path, source.format, source=moving, target=still, times=time, max_gap=source.max_gap, **source.options
+            path,
+            source.format,
+            source=moving,
+            target=still,
+            times=time,
+            max_gap=source.max_gap,
+            on_damage=source.on_damage,
+            **source.options,
         )
 
 
@@ -91,7 +98,7 @@ def _oxts(source: Source, path: Path) -> Opened:
         if not files:
             raise source.error("path", f"{path} has no records such as data/0000000000.txt; name a drive's oxts folder")
     with source.blaming("path"):
-        texts = [read_rows(file) for file in files]
+        texts = [read_rows(file, "ignore") for file in files]
     values = np.concatenate([rows.numbers(rows.width([30], "an oxts record has 30")) for rows in texts])
     if path.is_dir():
         own = replace(source, times=source.times or ListedTimes(folder / "timestamps.txt"))
@@ -99,6 +106,7 @@ def _oxts(source: Source, path: Path) -> Opened:
         time, clock = table.time, table.clock
     else:
         time, clock = _row_times(source, len(values))
+        time = time[: len(values)] if texts[0].torn else time
     assert time is not None
     if len(time) != len(values):
         raise source.error(

@@ -75,7 +75,7 @@ def listed(source: Source, times: ListedTimes, rows: Rows | None = None, usual: 
 
 def _rows(source: Source, times: ListedTimes) -> Rows:
     with source.blaming("times"):
-        return read_rows(times.path)
+        return read_rows(times.path, source.on_damage)
 
 
 def _cells(rows: Rows, column: int) -> list[str]:
@@ -91,6 +91,8 @@ def _from_list(source: Source, times: ListedTimes, paths: list[Path]) -> tuple[l
     columns = [index for index, word in enumerate(words) if _FILE_NAME.fullmatch(word)]
     if not columns:
         time, clock = listed(source, times, rows)
+        if rows.torn and times.first is None and len(paths) == len(rows) + 1:
+            paths = paths[:-1]
         return paths, time[_lines(source, times, rows, paths)], clock
     found = {column: _named_files(times.path.parent, _cells(rows, column), paths) for column in columns}
     column = max(columns, key=lambda own: sum(path is not None for path in found[own]))

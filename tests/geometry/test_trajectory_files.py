@@ -104,7 +104,7 @@ def test_kitti_times_from_a_file_and_the_gap_limit(tmp_path):
     ("kind", "text", "line", "message"),
     [
         pytest.param("tum", f"1 {POSE}", 1, "13 values, but a TUM row has 8", id="other-format"),
-        pytest.param("tum", f"1 {TUM}\n#\n2 {TUM}\n3 1 2", 4, "3 values, but the first has 8", id="cut-off"),
+        pytest.param("tum", f"1 {TUM}\n#\n2 {TUM}\n3 1 2\n", 4, "3 values, but the first has 8", id="cut-off"),
         pytest.param("tum", f"1 {TUM}\n2 {TUM} 5\n3 {TUM}", 2, "9 values", id="long-row"),
         pytest.param("tum", f"1 {TUM}\n2 1 x 3 0 0 0 1", 2, "'x' where a number", id="word"),
         pytest.param("tum", f"1 {TUM}\n2 1 nan 3 0 0 0 1", 2, "translations", id="nan"),

@@ -134,12 +134,11 @@ def test_time_column_is_found(read, content, options, expected, clock):
         two_times=("t [s],time [ms]\n1,2\n", r"t, time may each be the time"),
         no_headings=("1,2\n3,4\n", r":1:.*names:"),
         same_headings=("a,a\n3,4\n", r":1:.*two columns"),
-        short_row=("a,b,c\n1,2,3\n4,5,6\n7,8", r":4:.*2 cells"),
+        short_row=("a,b,c\n1,2,3\n4,5,6\n7,8\n", r":4:.*2 cells"),
         long_row=("a,b\n1,2\n3,4\n5,6,7\n", r":4:.*3 cells"),
         open_quote=('a,b\n1,"x\n2,y\n', r":2:.*never closed"),
         empty=("", "no table"),
         binary=(bytes([1, 0, 0, 0, 2, 0, 0, 0, 3]), "not text"),
-        cut_gzip=(gzip.compress(CLEAN.encode())[:-12], "cut off"),
     ),
 )
 def test_doubts_name_their_line(read, content, message):

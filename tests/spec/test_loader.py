@@ -36,7 +36,7 @@ def test_an_unused_type_may_have_a_counted_repeat():
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
 def test_a_file_as_any_editor_saves_it(tmp_path, encoding, newline):
     text = spec_text("fields:\n  - t: {type: u8, unit: °C}\n")
     (tmp_path / "a.yaml").write_text(text, encoding, newline=newline)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensorio.base.errors import GeometryError, Place, Problem, SpecError, plural
-from sensorio.base.text import decode_text, read_bytes
+from sensorio.base.text import read_text
 from sensorio.spec import reader
 from sensorio.spec.nodes import Items, Node, Pairs, Text, parse_yaml
 
@@ -125,7 +125,7 @@ class Entries:
 
 def read_entries(path: Path) -> Entries:
     """Read YAML, OpenCV's dialect of it, or KITTI's lines."""
-    text = decode_text(read_bytes(path, _LIMIT))
+    text = read_text(path, _LIMIT)
     lines = [line.rstrip() for line in re.split(r"\r\n?|\n", text)]
     if text.lstrip().startswith("<"):
         raise SpecError.at(Place(str(path)), "this is XML; save the calibration with a name that ends in .yaml")

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sensorio.base.errors import FileError, Place, SensorioError, SpecError, UsageError, listing, suggest
-from sensorio.base.text import decode_text, read_bytes
+from sensorio.base.text import read_text
 from sensorio.geometry.readers.rig import Rig
 from sensorio.geometry.readers.time_lists import parse_counts
 from sensorio.geometry.trajectory import Trajectory
@@ -39,7 +39,7 @@ class _Tables:
         return self.folder / f"{table}.json"
 
     def text(self, table: str) -> str:
-        return decode_text(read_bytes(self.path(table), _LIMIT))
+        return read_text(self.path(table), _LIMIT)
 
     def read(self, table: str, keep: Callable[[Record], bool] = bool) -> dict[str, Record]:
         """Give records by token. They are sifted as they are parsed, since a table can hold millions."""

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from sensorio.base.errors import Place, SpecError, listing, plural
 from sensorio.base.text import decode_text, read_bytes
+from sensorio.base.torn import CELLS_COMPARED, describe_end, is_cut, is_filled, report_end, split_filler
 
 Value = TypeVar("Value")
 
@@ -36,6 +37,7 @@ class Rows:
         line_numbers: Where each row stands, counted from 1.
         separator: What stands between values; None is white space.
         header: The heading, or else the last comment before the data.
+        torn: A further row was cut off, and is left out.
     """
 
     file: str
@@ -43,6 +45,7 @@ class Rows:
     line_numbers: list[int]
     separator: str | None
     header: str
+    torn: bool = False
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -86,9 +89,11 @@ class Rows:
             raise self.error(low, _failure(function, low, high) or str(error)) from None
 
 
-def read_rows(path: Path) -> Rows:
+def read_rows(path: Path, on_damage: str = "warn") -> Rows:
     """Read a file that has at least one row. The first may be a heading: a row in which nothing is a number."""
-    text = _QUOTED.sub(r"\1", decode_text(read_bytes(path, _LIMIT)))
+    data, filler = split_filler(read_bytes(path, _LIMIT))
+    written = decode_text(data, str(path))
+    text = _QUOTED.sub(r"\1", written).rstrip("\x1a")
     if cell := _FAILED_CELL.search(text):  # It would pass for a comment, and the later rows would move up.
         place = Place(str(path), len(text[: cell.end()].splitlines()))
         raise SpecError.at(place, f"found the spreadsheet error {cell[0]}; put the value back")
@@ -105,7 +110,21 @@ def read_rows(path: Path) -> Rows:
         lines = [_DATE_GAP.sub(r"\1T", line) for line in lines]
     first = re.match(r"[^\s,;]*\s*([,;]?)", lines[0])
     separator = ";" if ";" in lines[0] else first[1] if first else ""
-    return Rows(str(path), lines, numbers, separator or None, header.lstrip("#% \t"))
+    unended = len(lines) > 1 and numbers[-1] == len(source) and not written.endswith(("\n", "\r", "\x1a"))
+    torn = unended and (is_filled(filler) or _is_torn(lines[-CELLS_COMPARED:], separator or None))
+    if damage := describe_end(source[-1] if torn else "", filler):
+        report_end(Place(str(path), len(source) + (not torn)), damage, on_damage)
+    if torn:
+        del lines[-1], numbers[-1]
+    return Rows(str(path), lines, numbers, separator or None, header.lstrip("#% \t"), torn)
+
+
+def _is_torn(lines: list[str], separator: str | None) -> bool:
+    """Tell whether the last line, which has no line feed, lacks values or the end of its last value."""
+    *above, last = ([word.strip() for word in line.split(separator)] for line in lines)
+    if len(last) < min(map(len, above)):
+        return True
+    return is_cut(last[-1], [words[len(last) - 1] for words in above if len(words) == len(last)])
 
 
 def _failure(function: Callable[[slice], object], low: int, high: int) -> str | None:

@@ -19,6 +19,7 @@ from sensorio.geometry.trajectory import Trajectory
 FORMATS = ("tum", "kitti", "oxts", "euroc")
 Times: TypeAlias = "str | os.PathLike[str] | ArrayLike"
 
+_ON_DAMAGE = ("warn", "raise", "ignore")
 _EARTH_RADIUS = 6378137.0
 _AXIS = re.compile(r"(?:\w*[_.])?[tpq]?([wxyz])")
 
@@ -33,6 +34,7 @@ def read_trajectory(
     time_unit: str | None = None,
     origin: tuple[float, float, float] | None = None,
     max_gap: Duration = "1s",
+    on_damage: str = "warn",
 ) -> Trajectory:
     """Read the poses of a moving frame.
 
@@ -46,12 +48,15 @@ def read_trajectory(
         origin: For `oxts`: the latitude and longitude in degrees and the altitude in metres of the origin of `target`,
             whose axes point east, north and up. The default is the first record's position.
         max_gap: The longest time between two poses across which to interpolate.
+        on_damage: `warn`, `raise` or `ignore`, for a last line that is cut off. It is left out.
 
     Raises:
         SpecError: A row is wrong. The error has its file and line.
     """
     if format not in FORMATS:
         raise UsageError(f"the trajectory format is {format!r}; {suggest(str(format), FORMATS)}")
+    if on_damage not in _ON_DAMAGE:
+        raise UsageError(f"on_damage is {on_damage!r}; {suggest(str(on_damage), _ON_DAMAGE)}")
     if origin is not None and format != "oxts":
         raise UsageError(f"origin is for the format oxts; {format} poses have their own, so leave it out")
     if times is not None and format in ("tum", "euroc"):
@@ -61,8 +66,8 @@ def read_trajectory(
     Trajectory.from_matrices([0], [np.eye(4)], **link)  # So that a bad argument is not blamed on a row.
     path = Path(path)
     if format == "oxts":
-        return Trajectory.from_matrices(*_oxts(path, times, time_unit, origin), **link)
-    rows = read_rows(path / "data.csv" if format == "euroc" and path.is_dir() else path)
+        return Trajectory.from_matrices(*_oxts(path, times, time_unit, origin, on_damage), **link)
+    rows = read_rows(path / "data.csv" if format == "euroc" and path.is_dir() else path, on_damage)
     if format == "kitti":
         time, matrices = _kitti(rows, times, time_unit)
         return rows.convert(lambda part: Trajectory.from_matrices(time[part], matrices[part], **link))
@@ -106,6 +111,8 @@ def _given_times(times: Times | None, unit: str | None, file: str) -> NDArray[np
 
 
 def _one_each(time: NDArray[np.int64], rows: Rows) -> NDArray[np.int64]:
+    if rows.torn and len(time) > len(rows):
+        return time[: len(rows)]
     if len(time) != len(rows):
         raise UsageError(
             f"{rows.file} has {plural(len(rows), 'pose')}, but times has {len(time):,}; are they of the same sequence?"
@@ -133,10 +140,10 @@ def _kitti(rows: Rows, times: Times | None, unit: str | None) -> tuple[NDArray[n
 
 
 def _oxts(
-    path: Path, times: Times | None, unit: str | None, origin: tuple[float, float, float] | None
+    path: Path, times: Times | None, unit: str | None, origin: tuple[float, float, float] | None, on_damage: str
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     if not path.is_dir():  # The tracking benchmark keeps a sequence in one file.
-        rows = read_rows(path)
+        rows = read_rows(path, on_damage)
         return _one_each(_given_times(times, unit, rows.file), rows), _mercator(_oxts_records(rows), origin)
     folder = path / "oxts" if (path / "oxts").is_dir() else path
     files = {int(file.stem): file for file in folder.glob("data/*.txt") if file.stem.isdecimal()}
@@ -153,7 +160,7 @@ def _oxts(
         time = time[numbers]
     records = []
     for number in numbers:
-        rows = read_rows(files[number])
+        rows = read_rows(files[number], on_damage)
         if len(rows) > 1:
             raise rows.error(1, "a file in an oxts folder holds one record; read a file of many by its own path")
         records.append(_oxts_records(rows))

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sensorio.base.errors import DecodeError
-from sensorio.base.text import decode_text, marked_encoding
+from sensorio.base.errors import DecodeError, Place
+from sensorio.base.text import FILLER, NOT_ASCII, detect_encoding, encoding_error
+from sensorio.base.torn import describe_end, is_filled
 from sensorio.logs.sources import open_source
 
 FIRST_BYTES = 1 << 17
@@ -19,57 +20,136 @@ FIRST_BYTES = 1 << 17
 BLOCK_BYTES = 1 << 22
 MAX_LINE_BYTES = 64 << 20
 _QUOTED = re.compile(rb'(?:^|(?<=[,;\t| ]))"(?:[^"]++|"")*+("?)', re.MULTILINE)
+_DOS_END = b"\x1a"
+_NOT_TEXT = "this is not text; save the table as CSV, or give the stream a spec"
 
 
 @dataclass(frozen=True)
 class Block:
-    """Lines that end in a line feed. `line` is the number of the first."""
+    """A run of lines.
+
+    Attributes:
+        data: Lines that end in a line feed.
+        line: The number of the first.
+        last: No block follows.
+        unended: In the last block, a further line that has no line feed. The reader judges whether it is whole.
+    """
 
     data: bytes
     line: int
     last: bool
+    unended: bytes = b""
+
+    def with_last_line(self) -> Block:
+        return Block(self.data + self.unended + b"\n", self.line, True) if self.unended else self
 
 
-def read_blocks(path: Path, encoding: str | None, quotes: bool) -> Iterator[Block]:
-    """Give at least one block. With `quotes`, no block ends inside a quoted cell."""
-    line, rest, ready = 1, b"", b""
-    for piece in _pieces(path, encoding):
-        data = rest + piece
-        held = b"\r" * (len(data[-2:]) - len(data[-2:].rstrip(b"\r")))  # Its line feed may be in the next piece.
-        if b"\r" in data:
-            data = data.removesuffix(held).replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        end = data.rfind(b"\n") + 1
-        if quotes and b'"' in data and data.count(b'"', 0, end) % 2 and len(data) < 8 * BLOCK_BYTES:
-            unclosed = next((cell.start() for cell in _QUOTED.finditer(data, 0, end) if not cell[1]), None)
-            end = end if unclosed is None else 0
-        if end and ready:
-            yield Block(_utf8(ready), line, False)
-            line += int(np.count_nonzero(np.frombuffer(ready, np.uint8) == 10))
-        ready, rest = data[:end] or ready, data[end:] + held
-    rest = rest.rstrip(b"\r\0\x1a")
-    yield Block(_utf8(ready + rest + b"\n" if rest else ready), line, True)
+class TextFile:
+    """A file that is read once, with one codec.
+
+    Attributes:
+        damage: Once all is read, where the file's end is damaged and how, if it is.
+    """
+
+    def __init__(self, path: Path, encoding: str | None, option: str | None = "encoding:") -> None:
+        self.name = str(path)
+        self.damage: tuple[Place, str] | None = None
+        self._path, self._encoding, self._option = path, encoding, option
+        self._filler = 0
+        self._cut_off = ""
+
+    def blocks(self, quotes: bool) -> Iterator[Block]:
+        """Yield at least one block. With `quotes`, no block ends inside a quoted cell."""
+        line, rest, ready = 1, b"", b""
+        try:
+            for piece in self._utf8_pieces():
+                data = rest + piece
+                held = b"\r" * (
+                    len(data[-2:]) - len(data[-2:].rstrip(b"\r"))
+                )  # Its line feed may be in the next piece.
+                if b"\r" in data:
+                    data = (
+                        data.removesuffix(held).replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+                    )
+                end = data.rfind(b"\n") + 1
+                if quotes and b'"' in data and data.count(b'"', 0, end) % 2 and len(data) < 8 * BLOCK_BYTES:
+                    end = 0 if has_open_quote(data[:end]) else end
+                if end and ready:
+                    yield Block(ready, line, False)
+                    line += int(np.count_nonzero(np.frombuffer(ready, np.uint8) == 10))
+                ready, rest = data[:end] or ready, data[end:] + held
+        except UnicodeDecodeError as error:
+            line += (ready + rest).count(b"\n")
+            raise encoding_error(error, self.name, line, self._encoding or "utf-8", self._option) from None
+        if rest.endswith((b"\r", _DOS_END)):
+            rest = rest.rstrip(b"\r" + _DOS_END)
+            rest += b"\n" if rest else b""
+        end = rest.rfind(b"\n") + 1
+        block = Block(ready + rest[:end], line, True, rest[end:] if rest[end:].strip() else b"")
+        yield self.without_last_line(block) if self._cut_off or is_filled(self._filler) else block
+
+    def without_last_line(self, block: Block) -> Block:
+        """Leave out the unended line of the last block as torn, and note the damage."""
+        torn = block.unended.decode()
+        damage = self._cut_off or describe_end(torn, self._filler)
+        if damage:
+            self.damage = Place(self.name, block.line + block.data.count(b"\n")), damage
+        return Block(block.data, block.line, True)
+
+    def _utf8_pieces(self) -> Iterator[bytes]:
+        """The codec is chosen at the first piece that is not ASCII, since the earlier ones read alike in all."""
+        decoder = None
+        held: list[bytes] = []
+        for number, stored in enumerate(self._stored_pieces()):
+            # The last bytes wait: they may be filler, or half of the only character that shows the encoding.
+            size = len(stored.rstrip(NOT_ASCII))
+            if not size:
+                held.append(stored)
+                continue
+            piece, held = b"".join([*held, stored[:size]]), [stored[size:]]
+            zeros = piece[:4096].count(0) if number == 0 else 0
+            if decoder is None and (self._encoding or zeros or not piece.isascii()):
+                decoder = self._decoder(piece)
+                if zeros > 2 and self._unit() == 1:
+                    raise DecodeError(_NOT_TEXT, file=self.name)
+            text = decoder.decode(piece).encode() if decoder else piece
+            yield text.removeprefix(codecs.BOM_UTF8) if number == 0 else text
+        end = b"".join(held)
+        size = len(end.rstrip(FILLER))
+        decoder = decoder or self._decoder(end)
+        yield decoder.decode(end[:size]).encode()
+        half = decoder.getstate()[0]
+        zeros = min(len(end) - size, -len(half) % self._unit())  # In UTF-16 a zero byte ends most characters.
+        yield decoder.decode(end[size : size + zeros]).encode()
+        self._filler = len(end) - size - zeros
+        if decoder.getstate()[0] and not is_filled(self._filler):
+            self._cut_off = self._cut_off or "the last line is cut off inside a character"
+
+    def _decoder(self, piece: bytes) -> codecs.IncrementalDecoder:
+        self._encoding = self._encoding or detect_encoding(piece)
+        return codecs.getincrementaldecoder(self._encoding)()
+
+    def _unit(self) -> int:
+        """Return the bytes that an ASCII character takes."""
+        assert self._encoding
+        return len("ab".encode(self._encoding)) - len("a".encode(self._encoding))
+
+    def _stored_pieces(self) -> Iterator[bytes]:
+        with open_source(self._path) as source:
+            buffer, size = np.empty(max(FIRST_BYTES, BLOCK_BYTES), np.uint8), FIRST_BYTES
+            total = unended = 0
+            while count := source.fill(buffer[:size]):
+                source.check_unpacked(total := total + count)
+                piece, size = buffer[:count].tobytes(), BLOCK_BYTES
+                unended = 0 if b"\n" in piece or b"\r" in piece or not piece.strip(FILLER) else unended + count
+                if unended > MAX_LINE_BYTES:
+                    raise DecodeError(
+                        f"a line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB; is this a table?",
+                        file=source.name,
+                    )
+                yield piece
+            self._cut_off = source.cut_off
 
 
-def _utf8(data: bytes) -> bytes:
-    return data if data.isascii() else decode_text(data).encode()
-
-
-def _pieces(path: Path, encoding: str | None) -> Iterator[bytes]:
-    with open_source(path) as source:
-        encoding = encoding or marked_encoding(source.head)
-        if not encoding and source.head[:4096].rstrip(b"\0").count(0) > 2:
-            raise DecodeError("this is not text; save the table as CSV, or give the stream a spec", file=source.name)
-        decoder = codecs.getincrementaldecoder(encoding)("replace") if encoding else None
-        buffer, size = np.empty(max(FIRST_BYTES, BLOCK_BYTES), np.uint8), FIRST_BYTES
-        total = unended = 0
-        while count := source.fill(buffer[:size]):
-            source.check_unpacked(total := total + count)
-            piece, size = buffer[:count].tobytes(), BLOCK_BYTES
-            unended = 0 if b"\n" in piece or b"\r" in piece or not piece.strip(b"\0") else unended + count
-            if unended > MAX_LINE_BYTES:
-                raise DecodeError(
-                    f"a line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB; is this a table?", file=source.name
-                )
-            yield decoder.decode(piece).encode() if decoder else piece
-        if source.cut_off:
-            raise DecodeError(f"{source.cut_off}; get another copy, or unpack what is there", file=source.name)
+def has_open_quote(lines: bytes) -> bool:
+    return any(not cell[1] for cell in _QUOTED.finditer(lines))

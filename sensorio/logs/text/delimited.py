@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from sensorio.base.errors import Place, SpecError, plural, warn
-from sensorio.logs.text.blocks import Block, read_blocks
+from sensorio.base.torn import CELLS_COMPARED, is_cut
+from sensorio.logs.text.blocks import Block, TextFile, has_open_quote
 from sensorio.logs.text.cells import Cells, NotPlainError, mask
 from sensorio.logs.text.converting import Converter
 from sensorio.logs.text.layout import COMMENT, DATE_GAP, VALUE, Layout, Row, find_layout, split_rows
@@ -24,16 +24,39 @@ _TOTAL = re.compile(
 )
 
 
-def read_delimited(path: Path, converter: Converter) -> Iterator[Cells]:
+def read_delimited(file: TextFile, converter: Converter) -> Iterator[Cells]:
     layout = None
-    for block in read_blocks(path, converter.options.encoding, quotes=True):
+    for found in file.blocks(quotes=True):
+        block = file.without_last_line(found) if found.data and has_open_quote(found.unended) else found
         if layout is None:
-            layout = find_layout(block.data.decode(), str(path), converter.options)
+            layout = find_layout(block.with_last_line().data.decode(), file.name, converter.options)
             converter.unnamed = layout.unnamed
             converter.usual_mark = None if layout.delimiter == ";" else "."
+        torn = block.unended and _is_torn(block, layout, file.name)
+        block = file.without_last_line(block) if torn else block.with_last_line()
         yield converter.convert(
-            partial(_in_bulk, block, layout, str(path), converter), partial(_by_row, block, layout, str(path))
+            partial(_in_bulk, block, layout, file.name, converter), partial(_by_row, block, layout, file.name)
         )
+
+
+def _is_torn(block: Block, layout: Layout, file: str) -> bool:
+    """Tell whether a last row without a line feed lacks cells, or the end of its last cell."""
+    text = block.with_last_line().data.decode().split("\n", max(0, layout.start - block.line))[-1]
+    if '"' not in text:  # Otherwise a line may be part of a cell.
+        text = "\n".join(text.split("\n")[-CELLS_COMPARED:])
+    rows = list(split_rows(text, layout.delimiter, max(block.line, layout.start), file))[-CELLS_COMPARED:]
+    if not rows or not block.unended.strip(layout.delimiter.encode() + b" "):
+        return False
+    cells = rows[-1][1]
+    if COMMENT.match(cells[0]) and not _is_data(cells, layout):
+        return False
+    label = next(filter(None, cells))
+    if _TOTAL.fullmatch(label) or _is_note(cells, layout):
+        return False
+    if len(cells) != len(layout.names):
+        return len(cells) < len(layout.names)
+    above = [other[len(cells) - 1] for _, other in rows[:-1] if len(other) >= len(cells)]
+    return not block.unended.endswith((b'"', b" ")) and is_cut(cells[-1], above)
 
 
 def _in_bulk(block: Block, layout: Layout, file: str, converter: Converter) -> Cells:
@@ -113,5 +136,10 @@ def _is_footer(rows: list[Row], layout: Layout, file: str) -> bool:
         if layout.text_first and len(others) + 1 == len(layout.names):
             warn(f"{file}:{rows[-1][0]}: left out the last row, taking '{label}' for a total; rename it if it is data")
         return True
+    return _is_note(cells, layout)
+
+
+def _is_note(cells: list[str], layout: Layout) -> bool:
+    label, *others = filter(None, cells)
     lone = not others and len(layout.names) > 1 and label == cells[0] and label[0].isalpha()
     return lone and not VALUE.fullmatch(label) and (not layout.text_first or (len(cells) == 1 and " " in label))

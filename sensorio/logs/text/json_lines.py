@@ -6,7 +6,6 @@ import json
 import re
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from sensorio.base.errors import Place, SpecError
-from sensorio.logs.text.blocks import Block, read_blocks
+from sensorio.logs.text.blocks import Block, TextFile
 from sensorio.logs.text.cells import Cells, NotPlainError, named
 from sensorio.logs.text.converting import Converter
 from sensorio.logs.text.flattening import check_filled, flattened
@@ -31,10 +30,27 @@ class _Members(tuple[tuple[str, Any], ...]):
 _DECODER = json.JSONDecoder(parse_float=_Number, parse_int=_Number, parse_constant=_Number, object_pairs_hook=_Members)
 
 
-def read_json_lines(path: Path, converter: Converter) -> Iterator[Cells]:
+def read_json_lines(file: TextFile, converter: Converter) -> Iterator[Cells]:
     converter.usual_mark = "."
-    for block in read_blocks(path, converter.options.encoding, quotes=False):
-        yield converter.convert(partial(_in_bulk, block, str(path), converter), partial(_by_row, block, str(path)))
+    for found in file.blocks(quotes=False):
+        block = file.without_last_line(found) if _is_torn(found) else found.with_last_line()
+        yield converter.convert(partial(_in_bulk, block, file.name, converter), partial(_by_row, block, file.name))
+
+
+def _is_torn(block: Block) -> bool:
+    """Tell whether a last line without a line feed opens an object and does not close it."""
+    record = _record(block.unended.decode())
+    if not block.data or not record.startswith("{"):
+        return False
+    try:
+        _DECODER.raw_decode(record)
+    except (ValueError, RecursionError):
+        return True
+    return False
+
+
+def _record(line: str) -> str:
+    return line.strip().strip("\x1e\ufeff").removesuffix(",")
 
 
 def _in_bulk(block: Block, file: str, converter: Converter) -> Cells:
@@ -69,7 +85,7 @@ def _by_row(block: Block, file: str) -> Cells:
     rows: list[dict[str, Any]] = []
     lines = []
     for number, line in enumerate(block.data.decode().split("\n"), block.line):
-        record = line.strip().strip("\x1e\ufeff").removesuffix(",")
+        record = _record(line)
         if record in ("", "[", "]") or record.startswith(("#", "//")):
             continue
         try:

@@ -51,7 +51,8 @@ class TextOptions:
         names: Headings for a file without any, or in place of its own.
         missing: Further cells that stand for no value.
         text: Columns to keep as text, whatever they look like.
-        encoding: For a file that is neither Unicode nor Western European.
+        encoding: A Python codec. By default UTF-8, UTF-16, cp1252 or GB18030 is detected.
+        on_damage: "warn", "raise" or "ignore", for a torn last line.
     """
 
     time: TimeColumn | None = TimeColumn()
@@ -63,6 +64,7 @@ class TextOptions:
     missing: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
     encoding: str | None = None
+    on_damage: str = "warn"
 
 
 def format_of(path: Path, stated: str | None = None) -> str | None:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from sensorio.base.times import NO_TIME
+from sensorio.base.torn import report_end
 from sensorio.decode.table import Table
 from sensorio.logs.text.assembling import Survey
+from sensorio.logs.text.blocks import TextFile
 from sensorio.logs.text.cells import Cells
 from sensorio.logs.text.converting import Converter
 from sensorio.logs.text.delimited import read_delimited
@@ -20,7 +23,6 @@ from sensorio.logs.text.options import TextOptions, format_of
 from sensorio.logs.text.parquet import read_parquet
 from sensorio.logs.text.timing import choose_time
 
-_READERS = {"csv": read_delimited, "jsonl": read_json_lines, "parquet": read_parquet}
 _DEFAULTS = TextOptions()
 KEPT_BYTES = 128 << 20
 
@@ -42,7 +44,7 @@ def iter_text_table(path: str | os.PathLike[str], options: TextOptions = _DEFAUL
         size += sum(values.nbytes for values in cells.columns.values()) + 8 * cells.length
         kept = [*kept, cells] if size <= KEPT_BYTES else []
     if not kept:
-        converter = Converter(options, partial(choose_time, options.time))
+        converter = Converter(replace(options, on_damage="ignore"), partial(choose_time, options.time))
     for cells in kept or read_cells(path, converter):
         if cells.length or not survey.length:
             yield _table(path, [cells], survey, converter, first)
@@ -50,7 +52,16 @@ def iter_text_table(path: str | os.PathLike[str], options: TextOptions = _DEFAUL
 
 
 def read_cells(path: Path, converter: Converter) -> Iterator[Cells]:
-    return _READERS[format_of(path, converter.options.format) or "csv"](path, converter)
+    """Yield the converted rows of a file, and then report a damaged end."""
+    options = converter.options
+    kind = format_of(path, options.format)
+    if kind == "parquet":
+        yield from read_parquet(path, converter)
+        return
+    file = TextFile(path, options.encoding)
+    yield from read_json_lines(file, converter) if kind == "jsonl" else read_delimited(file, converter)
+    if file.damage:
+        report_end(*file.damage, options.on_damage)
 
 
 def joined(path: Path, parts: Sequence[Cells], converter: Converter) -> Table:

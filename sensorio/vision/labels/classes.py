@@ -14,6 +14,7 @@ import yaml
 
 from sensorio.base.errors import Place, SpecError, UsageError, suggest
 from sensorio.base.text import decode_text, read_bytes
+from sensorio.base.torn import split_filler
 from sensorio.spec.nodes import check_yaml
 
 Classes: TypeAlias = "str | os.PathLike[str] | Sequence[str] | Mapping[Any, Any]"
@@ -35,9 +36,15 @@ class SourceClass(NamedTuple):
 
 
 def read_text(path: Path) -> str:
-    """Give a file's text, with line feeds for line ends."""
-    text = decode_text(read_bytes(path, _LARGEST)).rstrip("\0\x1a").replace("\ufeff", "")
-    return re.sub(r"\r*\n|\r", "\n", text) if "\r" in text else text
+    """Return a file's text, with line feeds for line ends."""
+    return read_padded_text(path)[0]
+
+
+def read_padded_text(path: Path) -> tuple[str, int]:
+    """Return the text as `read_text` does, and the number of filler bytes after it."""
+    data, filler = split_filler(read_bytes(path, _LARGEST))
+    text = decode_text(data, str(path)).rstrip("\x1a").replace("\ufeff", "")
+    return re.sub(r"\r*\n|\r", "\n", text) if "\r" in text else text, filler
 
 
 def clean(name: object) -> str:

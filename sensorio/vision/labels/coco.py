@@ -14,7 +14,7 @@ import numpy as np
 
 from sensorio.base.errors import FileError, Place, SpecError, listing
 from sensorio.base.optional import require
-from sensorio.base.text import decode_text, read_bytes
+from sensorio.base.text import ascii_only, read_text
 from sensorio.vision.folders import natural_order
 from sensorio.vision.labels.classes import SourceClass, clean
 from sensorio.vision.labels.gathering import BadObjectError, Gathered, Row, bounds, numbers, turned
@@ -33,7 +33,7 @@ def coco_files(tree: Tree) -> list[Path]:
     def is_coco(path: Path) -> bool:
         try:
             with path.open("rb") as stream:
-                return bool(re.search(r'"(images|annotations)"\s*:\s*\[', decode_text(stream.read(1 << 20))))
+                return bool(re.search(r'"(images|annotations)"\s*:\s*\[', ascii_only(stream.read(1 << 20))))
         except OSError as error:
             raise FileError(f"cannot open {path}: {error.strerror}") from error
 
@@ -64,7 +64,7 @@ class _Document:
     """A place is three times an entry's index, plus the number of its list. Lines are found only for a problem."""
 
     def __init__(self, file: Path) -> None:
-        self.file, self.text = file, decode_text(read_bytes(file, _LARGEST))
+        self.file, self.text = file, read_text(file, _LARGEST)
         try:
             content = json.loads(self.text)
         except (ValueError, RecursionError) as error:

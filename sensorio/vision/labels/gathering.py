@@ -9,11 +9,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sensorio.base.errors import DecodeError, Place, SpecError, listing
+from sensorio.base.torn import CELLS_COMPARED, describe_end, is_cut, is_filled
 from sensorio.vision.images import read_size
-from sensorio.vision.labels.classes import Rules, SourceClass, declared_in, read_text
+from sensorio.vision.labels.classes import Rules, SourceClass, declared_in, read_padded_text
 from sensorio.vision.labels.label_set import LabelProblem
 from sensorio.vision.labels.tree import Tree
 from sensorio.vision.resizing import Size
+
+
+def _ends_in_cut_number(lines: list[str]) -> bool:
+    if not lines[-1][-1:].isdigit():
+        return False
+    *above, last = (line.split() for line in lines[-CELLS_COMPARED:])
+    return is_cut(last[-1], [words[-1] for words in above if len(words) == len(last)])
 
 
 class BadObjectError(ValueError):
@@ -84,7 +92,12 @@ class Gathered:
     def lines(self, file: Path) -> Iterator[tuple[int, list[str]]]:
         """Give the number and the words of each line that is neither empty nor a comment."""
         self.files.append(file)
-        for number, line in enumerate(read_text(file).split("\n"), 1):
+        text, filler = read_padded_text(file)
+        lines = text.split("\n")
+        torn = lines[-1] if is_filled(filler) or _ends_in_cut_number(lines) else ""
+        if damage := describe_end(torn, filler):
+            self.report(file, len(lines), f"{damage}; left out")
+        for number, line in enumerate(lines[:-1] if torn else lines, 1):
             if (words := line.split()) and not words[0].startswith("#"):
                 yield number, words
 

@@ -7,7 +7,8 @@ import re
 from pathlib import Path
 
 from sensorio.base.errors import Place, SpecError, listing, plural
-from sensorio.logs.text.blocks import read_blocks
+from sensorio.base.torn import is_cut
+from sensorio.logs.text.blocks import TextFile
 from sensorio.logs.text.layout import Row as Cells
 from sensorio.logs.text.layout import find_layout, split_rows
 from sensorio.logs.text.options import TextOptions
@@ -32,9 +33,19 @@ def read_list(found: Gathered, _: str) -> None:
     found.counted = all(str(row.source).isdecimal() for row in found.rows)
 
 
+def _is_torn(rows: list[Cells]) -> bool:
+    """Tell whether the last row ends in the start of a name. A class's number may be short, and a path may begin another."""
+    *above, last = (cells for _, cells in rows)
+    if last[-1].isdecimal() or is_image(last[-1]):
+        return False
+    return is_cut(last[-1], [cells[-1] for cells in above if len(cells) == len(last)])
+
+
 def _read_table(found: Gathered, file: Path) -> None:
     found.files.append(file)
-    text = b"".join(block.data for block in read_blocks(file, None, quotes=True)).decode()
+    source = TextFile(file, None, option=None)
+    blocks = list(source.blocks(quotes=True))
+    text = b"".join(block.with_last_line().data for block in blocks).decode()
     delimiter = find_layout(text, str(file), TextOptions(names=("path", "label"))).delimiter
     if not any(map(is_image, re.split(r'[\n\t,;|"]', text[:10_000]))) and any(map(is_image, text[:10_000].split())):
         # Spaces within names hide that spaces also set the columns apart.
@@ -44,6 +55,11 @@ def _read_table(found: Gathered, file: Path) -> None:
         for line, cells in split_rows(text, delimiter, 1, str(file))
         if not cells[0].startswith(("#", "sep=")) or is_image(cells[0])
     ]
+    if blocks[-1].unended and len(rows) > 1 and _is_torn(rows):
+        source.without_last_line(blocks[-1])
+        del rows[-1]
+    if source.damage:
+        found.report(file, source.damage[0].line, f"{source.damage[1]}; left out")
     if not rows:
         return
     start, headings, at_path, at_label = _columns(found, file, rows)

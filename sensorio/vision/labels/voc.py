@@ -14,6 +14,7 @@ from typing import Any
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+from sensorio.base.errors import SpecError, UsageError
 from sensorio.base.text import decode_text, read_bytes
 from sensorio.vision.labels.classes import SourceClass, clean
 from sensorio.vision.labels.gathering import BadObjectError, Gathered, Row, bounds, numbers, turned
@@ -51,10 +52,13 @@ def _parse(file: Path) -> Element:
         raise BadObjectError("it declares entities or refers to a DTD's, and those are never expanded")
 
     data = read_bytes(file, _LARGEST)
-    text = decode_text(data)
-    if stated := re.match(rb"\s*<\?xml[^>]*encoding=[\"']((?!utf)[\w-]+)", data, re.IGNORECASE):
-        with contextlib.suppress(LookupError, ValueError):  # Expat itself knows no encoding such as GBK.
-            text = data.decode(stated[1].decode())
+    stated = re.match(rb"\s*<\?xml[^>]*encoding=[\"']((?!utf)[\w-]+)", data, re.IGNORECASE)
+    try:  # Expat itself knows no encoding such as GBK.
+        text = decode_text(data, str(file), stated[1].decode() if stated else None)
+    except SpecError as error:
+        raise BadObjectError(f"line {error.line}: {error.problems[0].message}") from None
+    except UsageError as error:
+        raise BadObjectError(str(error)) from None
     builder, parser = TreeBuilder(), expat.ParserCreate()
     skipped = text[: len(text) - len(text.lstrip())].count("\n")
     parser.StartElementHandler = lambda tag, _: builder.start(
