@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections import Counter
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 
 from sensorio.base.errors import Place, SpecError, listing
 from sensorio.importers.dbc_source import load_database
+from sensorio.importers.dbc_values import spell_codes, storable_codes, value_keys
 from sensorio.importers.draft import Draft
 
 _SOURCE = {"source": {"type": "u8", "instance": True}}
@@ -90,11 +90,15 @@ def _number(message: Any) -> int:
     return int(message.frame_id | message.is_extended_frame << 31)
 
 
+def _pgn(message: Any) -> int:
+    return int(message.frame_id >> 8 & 0x3FFFF)
+
+
 def _route(message: Any, all_j1939: bool) -> tuple[str, int]:
     stated = message.dbc and "VFrameFormat" in message.dbc.attributes
     if not message.is_extended_frame or not (message.protocol == "j1939" or (all_j1939 and not stated)):
         return "CAN", _number(message)
-    pgn = message.frame_id >> 8 & 0x3FFFF
+    pgn = _pgn(message)
     return ("J1939", pgn) if pgn >> 8 & 0xFF >= 240 else ("J1939-addressed", pgn >> 8)
 
 
@@ -125,12 +129,15 @@ def _members(message: Any, framing: str, remarks: dict[str, list[str]]) -> list[
             remark(f"signals {fault} are left out")
             continue
         keys = _field(signal)
-        if signal.choices and not _add_choices(signal, keys):
+        named = _value_table(signal)
+        table = {code: name for code, name in named.items() if code in storable_codes(signal)}
+        if len(table) < len(named):
             remark("value tables name codes that their signal cannot hold, which are ignored")
-        if signal.choices and "Stored values" in keys.get("description", ""):
-            remark("numeric signals have codes with a meaning, which read as numbers unless listed under 'missing'")
+        keys |= value_keys(signal, table, None if framing == "CAN" else _pgn(message))
+        if others := [f"{code} = {name}" for code, name in table.items() if code not in keys.get("enum", ())]:
+            keys["description"] = f"{keys.get('description', '')} Stored values: {', '.join(others)}".strip()
         if conditions:
-            keys["when"] = {names[signal.multiplexer_signal]: _ranges(signal.multiplexer_ids)}
+            keys["when"] = {names[signal.multiplexer_signal]: spell_codes(signal.multiplexer_ids)}
         bits = _bits(signal)
         if any(bits & other and all(own[s] & conditions[s] for s in own.keys() & conditions) for other, own in placed):
             remark("signals overlap earlier ones, and are read as defined")
@@ -184,24 +191,12 @@ def _field(signal: Any) -> dict[str, Any]:
     return keys | ({"description": _line(signal.comment)} if _line(signal.comment) else {})
 
 
-def _add_choices(signal: Any, keys: dict[str, Any]) -> bool:
-    """Tell whether every code fits. The table of a measurement, such as a speed with a code for none, is a description."""
-    choices = {code: _line(str(name)) for code, name in sorted(signal.choices.items()) if _line(str(name))}
-    only_markers = signal.length > 3 and 0 < len(choices) <= 3 and 1 not in choices
-    if signal.is_float or keys.keys() & {"scale", "bias"} or only_markers:
-        table = ", ".join(f"{code} = {name}" for code, name in choices.items())
-        keys["description"] = f"{keys.get('description', '')} Stored values: {table}".strip()
-        return True
-    low = -(1 << signal.length - 1) if signal.is_signed else 0
-    if enum := {code: name for code, name in choices.items() if low <= code < low + (1 << signal.length)}:
-        keys["enum"] = enum
-    return len(enum) == len(choices)
-
-
-def _ranges(values: list[int]) -> list[int | str]:
-    runs = itertools.groupby(enumerate(sorted(set(values))), lambda pair: pair[1] - pair[0])
-    listed = [[value for _, value in run] for _, run in runs]
-    return [run[0] if len(run) == 1 else f"{run[0]}..{run[-1]}" for run in listed]
+def _value_table(signal: Any) -> dict[int, str]:
+    table = {code: _line(str(name)) for code, name in (signal.choices or {}).items() if _line(str(name))}
+    sign_bit = 1 << signal.length - 1
+    if signal.is_signed and not signal.is_float and sign_bit in table:  # The lowest code, written as its bits.
+        table[-sign_bit] = table.pop(sign_bit)
+    return dict(sorted(table.items()))
 
 
 def _line(text: str | None) -> str:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import binascii
 import re
+from dataclasses import dataclass, field
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -11,6 +13,7 @@ from xml.etree import ElementTree
 from sensorio.base.errors import FileError, Place, SpecError
 from sensorio.base.text import decode_text, read_bytes
 from sensorio.importers.draft import Draft
+from sensorio.importers.mavlink_values import missing_key, scale_and_range
 from sensorio.spec.reader import parse_number
 
 _TYPES = {f"{sign}int{bits}_t": (f"{sign or 'i'}{bits}", bits // 8) for sign in ("", "u") for bits in (8, 16, 32, 64)}
@@ -48,26 +51,42 @@ _FRAMINGS = [
 ]
 
 
+@dataclass
+class _Dialect:
+    """What the fields of a dialect refer to, and what they add to the spec beside themselves.
+
+    Attributes:
+        enums: The names of the codes of each enum that is no bitmask.
+        entries: The value of every enum entry, by name.
+    """
+
+    enums: dict[str, dict[int, str]] = field(default_factory=dict)
+    entries: dict[str, Fraction] = field(default_factory=dict)
+    types: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def add_enum(self, element: Any) -> None:
+        for entry in element.iterfind("entry"):
+            name, code = entry.get("name", ""), parse_number(entry.get("value", ""))
+            if name and code is not None:
+                self.entries[name] = code
+                if element.get("bitmask") != "true":
+                    self.enums.setdefault(element.get("name", ""), {})[int(code)] = name
+
+
 def import_dialect(path: Path) -> Draft:
     """A message that cannot be read is left out, with a warning."""
     roots = _with_includes(path, {})
-    enums: dict[str, dict[int, str]] = {}
-    for element in (element for root in roots.values() for element in root.iterfind("enums/enum")):
-        if element.get("bitmask") != "true":
-            values = (
-                (parse_number(entry.get("value", "")), entry.get("name", "")) for entry in element.iterfind("entry")
-            )
-            enums.setdefault(element.get("name", ""), {}).update(
-                {int(code): name for code, name in values if code is not None and name}
-            )
-    types: dict[str, Any] = {}
+    dialect = _Dialect()
+    for root in roots.values():
+        for element in root.iterfind("enums/enum"):
+            dialect.add_enum(element)
     messages: dict[int, tuple[str, dict[str, Any]]] = {}
     ids: dict[str, int] = {}
-    warnings = []
     for file, root in roots.items():
         for element in root.iterfind("messages/message"):
             try:
-                name, keys = _message(element, enums, types)
+                name, keys = _message(element, dialect)
                 other = messages.get(keys["key"], (name,))[0]
                 if other != name:
                     raise ValueError(f"{other} with the id {keys['key']} came first")
@@ -75,17 +94,15 @@ def import_dialect(path: Path) -> Draft:
                     raise ValueError(f"{name} with the id {ids[name]} came first")
                 messages[keys["key"]] = (name, keys)
             except ValueError as error:
-                warnings.append(f"{file.name}: the message {element.get('name')} is left out: {error}.")
+                dialect.warnings.append(f"{file.name}: the message {element.get('name')} is left out: {error}.")
     if not messages:
         raise SpecError.at(
             Place(str(path)), "there is no message here; name the dialect's main file, such as common.xml"
         )
     head = {"sensorio": 1, "name": path.stem, "endian": "little", "layout": "packed", "framing": _FRAMINGS}
-    return Draft(
-        path.name,
-        {**head, **({"types": types} if types else {}), "messages": dict(messages[key] for key in sorted(messages))},
-        warnings,
-    )
+    types = {"types": dialect.types} if dialect.types else {}
+    document = {**head, **types, "messages": dict(messages[key] for key in sorted(messages))}
+    return Draft(path.name, document, dialect.warnings)
 
 
 def _with_includes(path: Path, roots: dict[Path, Any]) -> dict[Path, Any]:
@@ -121,7 +138,7 @@ def _with_includes(path: Path, roots: dict[Path, Any]) -> dict[Path, Any]:
     return roots
 
 
-def _message(element: Any, enums: dict[str, dict[int, str]], types: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+def _message(element: Any, dialect: _Dialect) -> tuple[str, dict[str, Any]]:
     name, number = element.get("name", ""), int(element.get("id", ""))
     base: list[tuple[str, int, Any]] = []
     extensions: list[tuple[str, int, Any]] = []
@@ -134,7 +151,7 @@ def _message(element: Any, enums: dict[str, dict[int, str]], types: dict[str, An
             if not kind or kind[1] not in _TYPES or not re.fullmatch(r"\w+", child.get("name", "")):
                 raise ValueError(f"its field {child.get('name')!r} of type {child.get('type')!r} is not valid")
             target.append((kind[1], int(kind[2] or 0), child))
-    base.sort(key=lambda field: -_TYPES[field[0]][1])
+    base.sort(key=lambda member: -_TYPES[member[0]][1])
     ordered = base + extensions
     names = [child.get("name") + "_" * (child.get("name") in _TAKEN) for _, _, child in ordered]
     size = sum(_TYPES[kind][1] * (count or 1) for kind, count, _ in ordered)
@@ -149,26 +166,32 @@ def _message(element: Any, enums: dict[str, dict[int, str]], types: dict[str, An
         f"{kind} {child.get('name')} ".encode() + bytes([count] * bool(count)) for kind, count, child in base
     )
     crc = binascii.crc_hqx(seed.translate(_MIRRORED), 0xFFFF)  # CRC-16/MCRF4XX is its mirror image.
-    fields = {own: _field(*field, enums, types) for own, field in zip(names, ordered, strict=True)}
+    fields = {column: _field(*member, dialect) for column, member in zip(names, ordered, strict=True)}
     keys: dict[str, Any] = {"key": number, "checksum_extra": _MIRRORED[(crc ^ crc >> 8) & 0xFF]}
     # time_usec may count from boot or from 1970, so it names no clock.
-    for own, time in (("time_usec", {"unit": "us"}), ("time_boot_ms", {"unit": "ms", "clock": "boot"})):
-        if (
-            isinstance(fields.get(own), dict)
-            and fields[own].get("unit") == time["unit"]
-            and fields[own].keys() == {"type", "unit"}
-        ):
-            keys["time"] = {"field": own, **({"clock": time["clock"]} if "clock" in time else {})}
-    return name, {**keys, "fields": [{own: field} for own, field in fields.items()]}
+    for column, unit, clock in (("time_usec", "us", {}), ("time_boot_ms", "ms", {"clock": "boot"})):
+        found = fields.get(column)
+        if isinstance(found, dict) and found.get("unit") == unit and found.keys() <= {"type", "unit", "missing"}:
+            keys["time"] = {"field": column, **clock}
+    return name, {**keys, "fields": [{column: found} for column, found in fields.items()]}
 
 
-def _field(kind: str, count: int, element: Any, enums: dict[str, dict[int, str]], types: dict[str, Any]) -> Any:
+def _field(kind: str, count: int, element: Any, dialect: _Dialect) -> Any:
     scalar, size = _TYPES[kind]
     keys: dict[str, Any] = {"type": scalar} | ({"count": count} if count else {})
-    if scalar[0] in "ui" and element.get("display") != "bitmask" and (enum := enums.get(element.get("enum", ""))):
+    keys |= scale_and_range(element) if scalar != "char" else {}
+    enum = dialect.enums.get(element.get("enum", ""))
+    if enum and scalar[0] in "ui" and element.get("display") != "bitmask" and "scale" not in keys:
         limit = 1 << 8 * size - (scalar[0] == "i")
         keys["type"] = f"{element.get('enum')}_{scalar}"
-        types[keys["type"]] = {"type": scalar, "enum": {code: name for code, name in enum.items() if 0 <= code < limit}}
+        codes = {code: name for code, name in enum.items() if 0 <= code < limit}
+        dialect.types[keys["type"]] = {"type": scalar, "enum": codes}
+    if (invalid := element.get("invalid", "").strip()) and scalar != "char":  # Text with no value is empty already.
+        try:
+            keys["missing"] = missing_key(invalid, scalar, count, dialect.entries)
+        except ValueError:
+            name = element.get("name")
+            dialect.warnings.append(f"the field {name} has invalid={invalid!r}, which a {kind} cannot hold; mend it.")
     keys |= {"unit": element.get("units").strip()} if element.get("units", "").strip() else {}
     keys |= {"instance": True} if element.get("instance") == "true" and (scalar == "char" or not count) else {}
     return keys if len(keys) > 1 else keys["type"]

@@ -24,6 +24,8 @@ EPOCH_STAMPS = 10**18
 """Times from here on, 2001 or 31 years of running, are taken for dates."""
 _ID_BITS = range(32, 64)
 _LOG_TIME = "log_time"
+_CLASSIC_SIZE = 8
+_DATA_PAGE = 1 << 24
 
 
 def describes_can(spec: Spec) -> bool:
@@ -80,6 +82,24 @@ def _label(number: int) -> str:
     return f"0x{number ^ EXTENDED:08X}" if number & EXTENDED else f"0x{number:03X}"
 
 
+def _comes_in_fragments(message: Message) -> bool:
+    """Tell whether a classic frame with this message's id is only a piece of it, as in ISO-TP and NMEA 2000.
+
+    J1939 sends the pieces under other PGNs, so there such a frame is whole. NMEA 2000 uses J1939's second data page.
+    """
+    assert message.framing
+    is_j1939 = message.framing.name.startswith("J1939") and not _pattern(message)[1] & _DATA_PAGE
+    return message.size > _CLASSIC_SIZE and not is_j1939
+
+
+def _optional_after(message: Message, size: int) -> Message:
+    """Return the message with every field that ends after `size` bytes made optional."""
+    fields = tuple(
+        replace(field, optional=True) if field.span[1] > 8 * size else field for field in message.struct.fields
+    )
+    return replace(message, struct=replace(message.struct, fields=fields))
+
+
 class CanTables:
     """Makes the tables of one log, chunk by chunk."""
 
@@ -102,9 +122,9 @@ class CanTables:
         found = []
         for number, message in enumerate(messages):
             pieces = [groups[number] for groups, _ in sorted_spans if number in groups]
-            parts = self._parts(records, message, pieces) if pieces else None
-            if parts and parts.rows.count:
-                found.append((message, parts))
+            measured = self._measure(records, message, pieces) if pieces else None
+            if measured and measured[1].rows.count:
+                found.append(measured)
             elif message.name in self._asked:
                 found.append((message, no_rows(message)))
         tables = self._tabulator.tables(records, found)
@@ -132,11 +152,23 @@ class CanTables:
         spans = enumerate(itertools.pairwise(bounds))
         return {number: (starts[a:b], sizes[a:b]) for number, (a, b) in spans if b > a}, unknown
 
-    def _parts(self, records: Array, message: Message, pieces: list[tuple[Array, Array]]) -> Parts:
+    def _measure(self, records: Array, message: Message, pieces: list[tuple[Array, Array]]) -> tuple[Message, Parts]:
+        """Return the rows of a message, and the layout to read them with, which allows for the shortest frame."""
+        ledger, name, size = self._ledger, message.name, plural(message.size, "byte")
         rows = Rows.at(*map(np.concatenate, zip(*pieces, strict=True)))
+        ledger.counts[name] += rows.count
         parts, short, longer = plan_of(message).measure(records, rows)
-        self._ledger.counts[message.name] += rows.count
-        size = plural(message.size, "byte")
-        self._ledger.notes[f"{message.name}: the frame is shorter than its {size}, and gives no row"] += short.count
-        self._ledger.notes[f"{message.name}: the frame is longer than its {size}"] += longer
-        return parts
+        ledger.notes[f"{name}: the frame is longer than its {size}"] += longer
+        if not short.count:
+            return message, parts
+        if message.struct.repeats:
+            ledger.warnings[f"{name}: the frame is too short for its repeats, and gives no row"] += short.count
+            return message, parts
+        if _comes_in_fragments(message):
+            whole = (records[rows.starts] == 1) | (rows.sizes > HEAD + _CLASSIC_SIZE)
+            warning = f"{name}: the frame is a piece of its {size}, and gives no row, since transfers are not joined"
+            ledger.warnings[warning] += int(np.count_nonzero(~whole))
+            rows = rows[whole]
+        lengths = rows.sizes - HEAD
+        ledger.notes[f"{name}: the frame is shorter than its {size}"] += int(np.count_nonzero(lengths < message.size))
+        return _optional_after(message, int(lengths.min(initial=message.size))), Parts(rows)

@@ -29,7 +29,7 @@ _MARKS = {
     "ASC": re.compile(rb"^base +(?:hex|dec)\b", re.MULTILINE | re.IGNORECASE),
     "TRC": re.compile(rb"\A(?:\xef\xbb\xbf)?;(?:\$FILEVERSION=|#{10}.*PCAN)", re.DOTALL),
 }
-_RECORD = struct.Struct("<xBHIq")
+_RECORD = struct.Struct("<?BHIq")
 _EVENT = re.compile(r"\s*\d")
 _ASC_FRAME = re.compile(r"\s*[\d.]+\s+(?:\d+\s+\S+\s+[RT]x\s|CANFD\s)")
 
@@ -147,5 +147,6 @@ def _record(frame: Any, time: int, first_channel: int) -> bytes:
     """python-can counts the channels of Vector's files from 0, and the files from 1."""
     flags = EXTENDED * frame.is_extended_id | REMOTE * frame.is_remote_frame | ERROR * frame.is_error_frame
     channel = frame.channel + first_channel if isinstance(frame.channel, int) else 1
-    head = _RECORD.pack(len(frame.data), channel & 0xFFFF, frame.arbitration_id & ERROR - 1 | flags, time)
+    number = frame.arbitration_id & ERROR - 1 | flags
+    head = _RECORD.pack(frame.is_fd, len(frame.data), channel & 0xFFFF, number, time)
     return head + bytes(frame.data) + bytes(-len(frame.data) % 8)

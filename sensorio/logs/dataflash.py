@@ -28,6 +28,8 @@ from sensorio.spec.structs import Struct
 _OWN_FORMAT = Format(FMT, FMT_SIZE, "FMT", "BBnNZ", ("Type", "Length", "Name", "Format", "Columns"))
 _FRAMING = {"sync": SYNC.hex(), "header": [{"type": "u8"}], "key": "type"}
 _UNIT_RECORDS = {"FMTU": ("QBNN", "<8xB16s16s"), "UNIT": ("QbZ", "<8xB64s"), "MULT": ("Qbd", "<8xBd")}
+_UNITS_WITHIN = 1 << 20
+"""ArduPilot writes the parameters, and the first rows, between a FMT record and its units."""
 
 
 def is_dataflash(head: bytes) -> bool:
@@ -56,16 +58,23 @@ class DataFlashDecoder(DefinedFormat):
         keys = {"sensorio": 1, "name": "dataflash", "endian": "little", "layout": "packed", "framing": _FRAMING}
         self._framed = compile_keys(keys, Place("<dataflash>"))
         self._formats = {FMT: _OWN_FORMAT}
+        self._defined: set[Format] = set()
         self._plan: ScanPlan | None = None
         self._versions: dict[str, list[tuple[str, tuple[str, ...]]]] = {}
         self._messages: dict[str, Message] = {}
+        self._units_used: dict[str, tuple[list[str], list[float]]] = {}
         self._facts: dict[str, dict[int, tuple[bytes | float, ...]]] = {name: {} for name in _UNIT_RECORDS}
         self._stated: dict[Format, set[tuple[bytes | float, ...]]] = {}
 
     def locate(self, data: Array, final: bool) -> tuple[Sequence[tuple[Message, Parts]], int]:
+        definitions = self._definitions(data)
+        first_starts = {found: start for start, found in reversed(definitions) if found not in self._defined}
+        if first_starts and not final and max(first_starts.values()) + _UNITS_WITHIN > len(data):
+            return [], 0
+        self._defined.update(first_starts)
         pieces: dict[str, list[Parts]] = {}
         at = 0
-        for start, found in self._definitions(data):
+        for start, found in definitions:
             if self._formats.get(found.number, found) != found and start > at:  # The number gets a new meaning here.
                 at = self._cut(data[:start], at, True, pieces)
             if self._formats.get(found.number, found) != found:
@@ -112,17 +121,24 @@ class DataFlashDecoder(DefinedFormat):
         for definition, rows in known:
             table = self._table(definition)
             self.ledger.counts[table] += rows.count
+            if not self.choice.includes(table):
+                continue
             if definition.fault:
-                self.ledger.notes[f"{table} has no table: {definition.fault}"] += rows.count
-            elif self.choice.includes(table):
-                if len(self._stated.get(replace(definition, number=0), ())) > 1:
-                    self.ledger.notes[f"{table} has no units, since the log states different ones"] += rows.count
-                    marks = [unit * (unit == "#") for unit in self._units(definition)[0]]
-                    self._messages[table] = definition.message(table, marks, [])
-                elif table not in self._messages:
-                    self._messages[table] = definition.message(table, *self._units(definition))
-                pieces.setdefault(table, []).append(Parts(Rows.at(rows.starts + 3, rows.sizes - 3)))
+                self.ledger.warnings[f"{table} has no table: {definition.fault}"] += rows.count
+                continue
+            self._update_message(table, definition, rows.count)
+            pieces.setdefault(table, []).append(Parts(Rows.at(rows.starts + 3, rows.sizes - 3)))
         return end
+
+    def _update_message(self, table: str, definition: Format, row_count: int) -> None:
+        """Make a table's message, or make it again if the log has stated its units since."""
+        units, multipliers = self._units(definition)
+        if len(self._stated.get(replace(definition, number=0), ())) > 1:
+            self.ledger.warnings[f"{table} has no units, since the log states different ones"] += row_count
+            units, multipliers = [unit if unit == "#" else "" for unit in units], []
+        if table not in self._messages or (units and self._units_used[table] != (units, multipliers)):
+            self._messages[table] = definition.message(table, units, multipliers)
+            self._units_used[table] = (units, multipliers)
 
     def _table(self, definition: Format) -> str:
         versions, shape = self._versions.setdefault(definition.name.strip(), []), (definition.codes, definition.columns)

@@ -109,7 +109,7 @@ def choose_spec(source: Source, given: SpecLike | None) -> Spec:
     spec, sample = any_spec(given), source.head[:_SAMPLE]
     # Read as a tlog, bare frames hardly ever fit; read as bare frames, a tlog leaves 8 bytes between each two.
     if tlog.takes_tlog(spec) and sound_share(tlog.as_tlog(spec), sample) > sound_share(spec, sample):
-        return tlog.as_tlog(spec)
+        return tlog.as_tlog(spec, sample)
     return spec
 
 

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from sensorio.base.errors import Place
+from sensorio.decode.frames import find_frames
+from sensorio.decode.scan_plan import ScanPlan
 from sensorio.spec.load_time import load_time, time_section
 from sensorio.spec.loader import variant
 from sensorio.spec.model import Spec, compiled
 from sensorio.spec.nodes import from_keys, to_python
 from sensorio.spec.reader import Reader
 
-_PREFIX = [{"log_time": {"type": "u64", "endian": "big", "unit": "us"}}]
 _TIME = {"field": "log_time", "clock": "utc"}
+_LATEST_STAMP = 1 << 53
+"""In microseconds, the year 2255. Nearly every stamp is later when read in the wrong byte order."""
 
 
 def takes_tlog(spec: Spec) -> bool:
@@ -21,15 +26,41 @@ def takes_tlog(spec: Spec) -> bool:
     )
 
 
-def as_tlog(spec: Spec) -> Spec:
-    """Give the spec with the time before each frame, as the time of every message."""
-    return compiled(spec, _prefixed)
+def as_tlog(spec: Spec, sample: bytes = b"") -> Spec:
+    """Return the spec with the time before each frame, as the time of every message.
+
+    Stamps are big-endian, unless those in `sample` are little-endian, as old versions of QGroundControl wrote them.
+    """
+    usual = compiled(spec, _big_endian)
+    if usual is not spec and _has_little_endian_stamps(usual, sample):
+        return compiled(spec, _little_endian)
+    return usual
 
 
-def _prefixed(spec: Spec) -> Spec:
+def _has_little_endian_stamps(spec: Spec, sample: bytes) -> bool:
+    plan, data = compiled(spec, ScanPlan), np.frombuffer(sample, np.uint8)
+    found, _ = find_frames(plan, data, 0, True)
+    starts = [rows.starts for kind, rows in found.items() if kind in plan.routes]
+    if not starts:
+        return False
+    stamps = data[np.concatenate(starts)[:, None] + np.arange(8)]
+    big, little = (np.count_nonzero(stamps.view(dtype) < _LATEST_STAMP) for dtype in (">u8", "<u8"))
+    return bool(little > big)
+
+
+def _big_endian(spec: Spec) -> Spec:
+    return _prefixed(spec, "big")
+
+
+def _little_endian(spec: Spec) -> Spec:
+    return _prefixed(spec, "little")
+
+
+def _prefixed(spec: Spec, endian: str) -> Spec:
     """Only the framings are compiled again, since a dialect has hundreds of messages."""
     listed = to_python(spec.document.values["framing"])
-    framings = [{**keys, "prefix": _PREFIX} for keys in (listed if isinstance(listed, list) else [listed])]
+    prefix = [{"log_time": {"type": "u64", "endian": endian, "unit": "us"}}]
+    framings = [{**keys, "prefix": prefix} for keys in (listed if isinstance(listed, list) else [listed])]
     bare = variant(spec, framing=framings, messages=None, time=None, types=None) or variant(
         spec, framing=framings, messages=None, time=None
     )

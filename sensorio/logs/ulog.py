@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sensorio.base.errors import DecodeError, SensorioError
+from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
 from sensorio.decode.frames import Stretch, by_kind
 from sensorio.decode.kernels.scan import GAP_KINDS
@@ -15,6 +16,7 @@ from sensorio.decode.ledger import SCAN_REASONS
 from sensorio.decode.log import Log
 from sensorio.decode.rows import Rows, read_leaves
 from sensorio.decode.selection import Choice, plan_of
+from sensorio.decode.table import Table
 from sensorio.decode.table_plan import Parts
 from sensorio.logs.defined import DefinedFormat
 from sensorio.logs.kernels import ulog as k
@@ -46,7 +48,8 @@ class UlogDecoder(DefinedFormat):
         self._definitions = Definitions()
         self._streams = np.zeros((1 << 16, 3), np.int64)
         self._topics: dict[str, Format] = {}
-        self._messages: dict[str, Message | None] = {}
+        self._messages: dict[str, Message] = {}
+        self._unusable: dict[int, tuple[str, str]] = {}
         self._ends: list[int] | None = None
         self._in_step = True
 
@@ -56,7 +59,18 @@ class UlogDecoder(DefinedFormat):
             name: with_values(t, self.choice) if name in PARAMETER_TABLES and "key" in t else t
             for name, t in log.items()
         }
+        if self.header.get("timestamp"):  # In a log that starts at 0, as a simulation's may, 0 is a true time.
+            tables = {name: self._without_zero_times(table) for name, table in tables.items()}
         return Log(tables, log.report, log.header), used
+
+    def _without_zero_times(self, table: Table) -> Table:
+        """PX4 logs a timestamp of 0 where the publisher set none."""
+        if table.time is None or np.count_nonzero(table.time) == len(table):
+            return table
+        if self.choice.between:
+            return table[table.time != 0]
+        table.time[table.time == 0] = NO_TIME
+        return table
 
     def locate(self, data: Array, final: bool) -> tuple[Sequence[tuple[Message, Parts]], int]:
         at = 0
@@ -78,6 +92,8 @@ class UlogDecoder(DefinedFormat):
             letter = chr(kind - k.FIRST_LETTER) if GAP_KINDS <= kind < k.FIRST_STREAM else ""
             if kind < GAP_KINDS:
                 self.ledger.skip(rows.starts, rows.sizes, SCAN_REASONS[kind])
+            elif kind == k.MALFORMED:
+                self.ledger.skip(rows.starts, rows.sizes, "the message does not fit its type")
             elif not letter:
                 found += self._stream(names[kind - k.FIRST_STREAM], rows)
             elif letter in fixed:
@@ -86,13 +102,19 @@ class UlogDecoder(DefinedFormat):
                 self.ledger.counts[fixed[letter].name] += parts.rows.count
                 found += [(fixed[letter], parts)] if self.choice.includes(fixed[letter].name) else []
             elif letter == "D":
-                ids, counts = np.unique(read_leaves(data, rows, [fixed_leaf("u", 2, 3)])[0], return_counts=True)
-                self.ledger.counts.update(
-                    {f"ulog:{number}": count for number, count in zip(ids.tolist(), counts.tolist(), strict=True)}
-                )
+                self._count_unreadable(data, rows)
             elif letter not in "ABFIMRS":
                 self.ledger.counts[f"ulog:{letter}"] += rows.count
         return found, at
+
+    def _count_unreadable(self, data: Array, rows: Rows) -> None:
+        """Count the data messages that have no subscription, or one whose format is broken."""
+        ids, counts = np.unique(read_leaves(data, rows, [fixed_leaf("u", 2, 3)])[0], return_counts=True)
+        for number, count in zip(ids.tolist(), counts.tolist(), strict=True):
+            self.ledger.counts[f"ulog:{number}"] += count
+            table, reason = self._unusable.get(number, (f"ulog:{number}", "nothing subscribes to this id"))
+            if self.choice.includes(table):
+                self.ledger.warnings[f"{table} has no table: {reason}"] += count
 
     def _open(self, head: bytes) -> int:
         self._ends = []
@@ -139,7 +161,7 @@ class UlogDecoder(DefinedFormat):
                 definition = self._definitions.resolve(topic)
             except SensorioError as error:
                 self._streams[number] = 0
-                self.ledger.notes[f"{topic}: {error}, so its rows are only counted, as ulog:{number}"] += 1
+                self._unusable[number] = (f"{topic}/{payload[0]}", str(error))
                 return
             table, version = f"{topic}/{payload[0]}", 1
             while self._topics.setdefault(table, definition) is not definition:
@@ -160,7 +182,6 @@ class UlogDecoder(DefinedFormat):
             try:
                 self._messages[table] = self._topics[table].message(table)
             except SensorioError as error:
-                self._messages[table] = None
-                self.ledger.notes[f"{table} has no table: {str(error).splitlines()[0]}"] += 1
-        message = self._messages[table]
-        return [(message, Parts(Rows.at(rows.starts + 5, rows.sizes - 5)))] if message else []
+                self.ledger.warnings[f"{table} has no table: {str(error).splitlines()[0]}"] += rows.count
+                return []
+        return [(self._messages[table], Parts(Rows.at(rows.starts + 5, rows.sizes - 5)))]

@@ -10,7 +10,9 @@ import pytest
 from typer.testing import CliRunner
 
 import sensorio
+from sensorio.base.errors import DamageWarning
 from sensorio.cli.app import app
+from sensorio.decode.table import column_of
 from sensorio.importers.dispatch import import_text
 
 DBC = """VERSION ""
@@ -39,6 +41,17 @@ def write(folder, text=DBC):
     return folder / "bus.dbc"
 
 
+def known(table, column):
+    return [value if valid else None for value, valid in zip(table[column].tolist(), table.valid(column), strict=True)]
+
+
+def sent(table, name):
+    """cantools scales a marker like any other value, and leaves out only what a selector does not choose."""
+    column = column_of(table, name)
+    values = column.unmasked().astype(float)
+    return values if column.present is None else values[column.present]
+
+
 def quietly(path):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -61,10 +74,11 @@ def test_real_logs(shared_data, log, dbc):
     streams = json.loads((folder / f"{log}{f'.{dbc}' if dbc else ''}.expected.json").read_text())["streams"]
     read = sensorio.read(folder / log, quietly(folder / f"{dbc or 'tesla_powertrain'}.dbc"))
     assert read.report.counts == {name: stream["count"] for name, stream in streams.items()}
-    assert set(read) == {name for name, stream in streams.items() if stream.get("columns")}
+    assert set(read) >= {name for name, stream in streams.items() if stream.get("columns")}
     for name, table in read.items():
-        for column, facts in streams[name]["columns"].items():
-            values = table.time / 1e9 if column == "_time" else table[column][table.valid(column)].astype(float)
+        assert len(table) == streams[name]["count"]
+        for column, facts in streams[name].get("columns", {}).items():  # Short frames have no expected values.
+            values = table.time / 1e9 if column == "_time" else sent(table, column)
             expected = [facts["first"], facts["last"], facts["sum"]]
             assert [values[0], values[-1], values.sum()] == pytest.approx(expected, rel=1e-12, abs=1e-9)
 
@@ -72,9 +86,9 @@ def test_real_logs(shared_data, log, dbc):
 def test_every_kind_of_line(tmp_path):
     log = sensorio.read(LOG, write(tmp_path))
     motor = log["Motor"]
-    assert (motor.time.tolist(), motor.clock) == ([1700000000123456789, 1700000000200000000], "utc")
-    assert (motor["speed"].tolist(), motor.units["speed"]) == ([119, -8], "°/s")
-    assert motor["channel"].tolist() == [1, 1000]
+    assert motor.time.tolist() == [1700000000123456789, 1700000000200000000, 1700000000300000000]
+    assert (known(motor, "speed"), motor.units["speed"], motor.clock) == ([119, -8, None], "°/s", "utc")
+    assert motor["channel"].tolist() == [1, 1000, 1]
     assert motor.to_pandas()[["channel", "channel_"]].to_numpy().tolist()[0] == ["can1", "on"]
     assert len(motor.where(channel="vcan1")) == 1
     assert log["Wide"]["last"].tolist() == [-2]
@@ -82,7 +96,7 @@ def test_every_kind_of_line(tmp_path):
     assert log.report.counts == {"Motor": 3, **others}
     assert log.report.notes == {
         "Motor: the frame is longer than its 3 bytes": 1,
-        "Motor: the frame is shorter than its 3 bytes, and gives no row": 1,
+        "Motor: the frame is shorter than its 3 bytes": 1,
     }
     assert log.report.decoded_bytes == len(LOG)
 
@@ -91,7 +105,7 @@ def test_choices_and_the_imported_yaml(tmp_path):
     (tmp_path / "bus.yaml").write_text(import_text(write(tmp_path))[0])
     between = (1700000000200000000, None)
     log = sensorio.read(LOG, tmp_path / "bus.yaml", messages="Motor", columns="speed", between=between)
-    assert (list(log), log["Motor"].columns, log["Motor"]["speed"].tolist()) == (["Motor"], ["speed"], [-8])
+    assert (list(log), log["Motor"].columns, known(log["Motor"], "speed")) == (["Motor"], ["speed"], [-8, None])
     empty = sensorio.read(b"(1.5) can0 100#000000\n", tmp_path / "bus.yaml", messages="Wide")["Wide"]
     assert (len(empty), empty.clock) == (0, None)
     with pytest.raises(sensorio.SensorioError, match="pass the DBC"):
@@ -131,11 +145,11 @@ def test_damage_in_any_chunks(tmp_path, copies, chunk):
     assert [gap for part in parts for gap in part.report.gaps] == whole.report.gaps
     for column in ("speed", "channel", "log_time"):
         joined = np.concatenate([part["Motor"][column] for part in parts if "Motor" in part])
-        assert np.array_equal(joined, whole["Motor"][column])
+        assert np.array_equal(joined, whole["Motor"][column], equal_nan=True)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_random_signals_against_cantools(tmp_path, seed):
+@pytest.mark.parametrize(("seed", "cut"), [(0, False), (1, False), (2, True), (3, True)])
+def test_random_signals_against_cantools(tmp_path, seed, cut):
     draw, blocks, tails = random.Random(seed), ['VERSION ""'], []
     for number in range(1, 30):
         size, key = draw.choice([8, 8, 12, 64]), number | draw.getrandbits(1) << 31
@@ -160,11 +174,12 @@ def test_random_signals_against_cantools(tmp_path, seed):
         for _ in range(30):
             first = draw.randrange(4) | draw.choice([1, 2, 4, 6, 7]) << 2
             payload = bytes([first]) + draw.randbytes(message.length - 1)
+            payload = payload[: draw.randint(1, len(payload))] if cut else payload
             digits = 8 if message.is_extended_frame else 3
             lines.append(
                 f"(1.0) can0 {message.frame_id:0{digits}X}{'##0' if message.length > 8 else '#'}{payload.hex()}\n"
             )
-            expected.setdefault(message.name, []).append(message.decode(payload))
+            expected.setdefault(message.name, []).append(message.decode(payload, allow_truncated=True))
     log = sensorio.read("".join(lines).encode(), path)
     for name, rows in expected.items():
         for column in ("top", "inner", "s0", "s1", "s2", "s3"):
@@ -173,10 +188,92 @@ def test_random_signals_against_cantools(tmp_path, seed):
             assert ours == (theirs if ours and isinstance(ours[0], int) else pytest.approx(theirs, rel=1e-12))
 
 
-def test_a_measurement_with_a_named_code_stays_a_number(tmp_path):
-    spec = quietly(write(tmp_path, f'{DBC}VAL_ 2147483904 last -128 "SNA";\n'))
-    last = sensorio.read(LOG, spec)["Wide"].to_pandas()["last"]
-    assert (last.dtype, last.tolist()) == (np.int8, [-2])
+@pytest.mark.parametrize("suffix", ["log", "asc", "blf", "trc"])
+def test_a_short_frame_gives_the_signals_that_it_holds(tmp_path, suffix):
+    with can.Logger(path := tmp_path / f"bus.{suffix}") as writer:
+        for step, data in enumerate([b"\0\x18\1", b"\0\x16", b"\1", b""]):
+            writer(can.Message(timestamp=1.7e9 + step, arbitration_id=256, is_extended_id=False, data=data, channel=1))
+    motor = sensorio.read(path, write(tmp_path), on_damage="raise")["Motor"]
+    assert (known(motor, "speed"), known(motor, "channel_")) == ([2, 1, None, None], [1, None, None, None])
+
+
+@pytest.mark.parametrize(
+    ("log", "dbc", "name"),
+    [("isotp_uds", "tp_uds", "Battery"), ("nmea2000_fast_packet", "tp_nmea", "gnssPositionData")],
+)
+def test_the_pieces_of_a_transfer_are_no_rows(shared_data, log, dbc, name):
+    folder = shared_data / "measurements/can_transport"
+    spec = quietly(folder / f"{dbc}.dbc")
+    with pytest.warns(DamageWarning, match=f"{name}: the frame is a piece of its"):
+        assert name not in sensorio.read(folder / f"{log}.log", spec)
+
+
+J1939 = 'BA_DEF_ "ProtocolType" STRING;\nBA_ "ProtocolType" "J1939";\n'
+
+
+def test_a_j1939_frame_is_whole_though_its_message_may_be_longer(tmp_path):
+    text = f'VERSION ""\nBO_ {0x98FECA00} DM1: 22 E\n SG_ v : 0|8@1+ (1,0) [0|0] "" E\n{J1939}'
+    log = sensorio.read(b"(1.0) can0 18FECA00#04FF00000000FFFF\n", write(tmp_path, text), on_damage="raise")
+    assert log["DM1"]["v"].tolist() == [4]
+
+
+def signal_values(folder, signal, table, codes, *, pgn=None):
+    """Read one signal, which starts at bit 0, from a frame for each code."""
+    number = 0x18000000 | (pgn or 0) << 8
+    text = f'VERSION ""\nBO_ {number | 1 << 31} M: 8 E\n SG_ v : 0|{signal} E\n'
+    text += f"VAL_ {number | 1 << 31} v {table};\n" if table else ""
+    lines = [f"(1.0) can0 {number:08X}#{(code % 2**64).to_bytes(8, 'little').hex()}\n" for code in codes]
+    return known(sensorio.read("".join(lines).encode(), write(folder, text + (J1939 if pgn else "")))["M"], "v")
+
+
+@pytest.mark.parametrize(
+    ("width", "highest"),
+    [
+        *[(2, 1), (3, 6), (4, 0xA), (5, 30), (8, 0xFA), (10, 0x3FA), (12, 0xFAF), (16, 0xFAFF), (19, 0x7FFFE)],
+        *[(20, 0xFAFFF), (24, 0xFAFFFF), (28, 0xFAFFFFF), (32, 0xFAFFFFFF)],
+    ],
+)
+def test_j1939_markers_of_every_width(tmp_path, width, highest):
+    codes = [0, highest, highest + 1, 2**width - 1]
+    assert signal_values(tmp_path, f'{width}@1+ (1,0) [0|0] ""', "", codes, pgn=0xF004) == [0, highest, None, None]
+
+
+@pytest.mark.parametrize(
+    ("pgn", "signal", "table", "values"),
+    [
+        pytest.param(0xF004, '1@1+ (1,0) [0|0] ""', "", {1: 1}, id="j1939-flag"),
+        pytest.param(0xF004, '8@1+ (1,0) [0|255] ""', "", {255: 255}, id="j1939-range-includes-them"),
+        pytest.param(0xF004, '8@1+ (1,0) [0|253] ""', "", {253: 253, 254: None}, id="j1939-range-includes-some"),
+        pytest.param(0xF004, '8@1+ (1,0) [0|125] "%"', "", {200: 200, 255: None}, id="j1939-out-of-range"),
+        pytest.param(0xF004, '8@1- (1,0) [0|0] ""', "", {-1: -1, 127: 127}, id="j1939-signed"),
+        pytest.param(0xF004, '64@1+ (1,0) [0|0] ""', "", {2**64 - 1: 2**64 - 1}, id="j1939-bytes"),
+        pytest.param(0xF004, '8@1+ (1,-125) [0|0] ""', '251 "Park"', {126: 1, 251: None}, id="j1939-indicator"),
+        pytest.param(0xF004, '2@1+ (1,0) [0|0] ""', '0 "a" 1 "b" 2 "c"', {2: 2, 3: None}, id="j1939-named-state"),
+        pytest.param(
+            0xF004, '2@1+ (1,0) [0|3] ""', '0 "Off" 1 "On" 2 "ErrorIndicator" 3 "NotAvailable"',
+            {1: 1, 2: None, 3: None}, id="j1939-named-markers",
+        ),
+        pytest.param(0x1F112, '16@1- (1,0) [0|0] ""', "", {0x7FFD: 0x7FFD, 0x7FFF: None, -1: -1}, id="nmea-signed"),
+        pytest.param(0x1F112, '8@1+ (1,0) [0|0] ""', "", {252: 252, 254: None}, id="nmea-unsigned"),
+        pytest.param(None, '8@1+ (1,0) [0|0] ""', "", {255: 255}, id="plain-can"),
+        pytest.param(None, '8@1+ (0.5,0) [0|100] ""', '254 "Open"', {254: None, 255: 127.5}, id="outside-range"),
+        pytest.param(None, '8@1+ (-1,0) [-100|0] ""', '100 "Full" 101 "x"', {100: -100, 101: None}, id="falling"),
+        pytest.param(None, '8@1+ (0.0625,0) [0|15.6] ""', '250 "Top"', {250: 15.625}, id="rounded-range"),
+        pytest.param(None, '8@1- (1,0) [-100|100] "A"', '128 "x"', {-128: None, 5: 5}, id="code-as-bits"),
+        pytest.param(None, '8@1+ (0.5,0) [0|0] ""', '0 "Stop" 255 "SNA"', {0: 0, 255: None}, id="named-no-value"),
+        pytest.param(None, '8@1+ (1,0) [0|0] ""', '0 "OK" 255 "Fault"', {255: 255}, id="fault-is-a-state"),
+        pytest.param(None, '3@1+ (1,0) [0|2] ""', '0 "a" 1 "b" 7 "c"', {1: 1, 7: None}, id="state-outside-range"),
+        pytest.param(None, '6@1+ (1,0) [0|1] ""', '0 "D" 8 "N" 16 "R"', {8: 8, 16: 16}, id="range-left-unset"),
+    ],
+)  # fmt: skip
+def test_which_codes_are_no_value(tmp_path, pgn, signal, table, values):
+    assert signal_values(tmp_path, signal, table, values, pgn=pgn) == list(values.values())
+
+
+def test_the_limits_of_a_signal_are_its_range(tmp_path):
+    path = write(tmp_path, 'VERSION ""\nBO_ 256 M: 2 E\n SG_ v : 0|16@1+ (0.00390625,0) [0|250.996] "km/h" E\n')
+    assert not sensorio.check(b"(1.0) can0 100#FFFA\n", path).findings
+    assert [finding.kind for finding in sensorio.check(b"(1.0) can0 100#00FB\n", path).findings] == ["range"]
 
 
 def test_j1939_matches_on_the_pgn(tmp_path):
@@ -200,7 +297,7 @@ def test_j1939_matches_on_the_pgn(tmp_path):
         ('BO_ 9 Odd: 1 E\n SG_ a : 4|8@1+ (1,0) [0|0] "" E', "do not fit.*Odd.a"),
         ('BO_ 9 Odd: 1 E\n SG_ a : 0|8@1+ (1,0) [0|0] "" E\n SG_ b : 7|1@0+ (1,0) [0|0] "" E', "overlap.*Odd.b"),
         ('VAL_ 256 gone 0 "x";', "do not exist.*gone"),
-        ('VAL_ 256 speed 65535 "not available";', "read as numbers.*Motor.speed"),
+        ('VAL_ 256 speed 65536 "not available";', "cannot hold.*Motor.speed"),
         ('CM_ SG_ x y z "x";', "line 9 is not valid"),
     ],
 )
@@ -211,7 +308,7 @@ def test_a_flaw_costs_only_its_own_definition(tmp_path, extra, warning):
     with pytest.warns(Warning, match=warning):
         warnings.warn(" ".join(str(each.message) for each in caught), stacklevel=1)
     assert "Bad" not in spec.messages
-    assert sensorio.read(LOG, spec)["Motor"]["speed"].tolist() == [119, -8]
+    assert known(sensorio.read(LOG, spec)["Motor"], "speed") == [119, -8, None]
 
 
 def recorded(path):

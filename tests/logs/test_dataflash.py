@@ -6,6 +6,7 @@ import pytest
 from pymavlink import DFReader
 
 import sensorio
+from sensorio.logs import dataflash
 from tests.logs.format_support import check_commands, check_damage, check_stream, expected_streams, in_every_way, read
 
 
@@ -33,6 +34,20 @@ def units(number, labels, multipliers):
 
 START = fmt(128, 86, "FMT", "BBnNZ", "Type,Length,Name,Format,Columns")
 HEAD = START + fmt(1, 12, "IMU", "Qi", "TimeUS,n")
+
+
+@pytest.fixture(autouse=True)
+def short_wait_for_units(monkeypatch):
+    """Else these small logs would never be read in chunks."""
+    monkeypatch.setattr(dataflash, "_UNITS_WITHIN", 200)
+
+
+def test_units_that_come_after_the_first_rows_reach_every_part(monkeypatch):
+    monkeypatch.undo()
+    data = HEAD + rows(range(2000)) + units(1, b"-A", b"-B") + rows(range(150_000))
+    parts = list(sensorio.iter_read(data, chunk_size=10_000))
+    assert len(parts) > 2
+    assert {part["IMU"].units.get("n") for part in parts} == {"0.01 A"}
 
 
 def test_a_real_log_gives_the_values_of_pymavlink(shared_data):
@@ -77,7 +92,7 @@ def test_joined_logs_with_other_multipliers_state_no_unit(number):
     second = START + fmt(number, 12, "IMU", "Qi", "TimeUS,n") + units(number, b"-A", b"-0") + record(number, "Qi", 9, 7)
     log = read(first + second)
     assert (log["IMU"]["n"].tolist(), log["IMU"].units) == ([1, 7], {"TimeUS": "us"})
-    assert "IMU has no units, since the log states different ones" in log.report.notes
+    assert "IMU has no units, since the log states different ones" in log.report.warnings
     assert read(first + first)["IMU"].units["n"] == "0.01 A"
 
 
@@ -117,7 +132,7 @@ def test_joined_logs_keep_their_own_definitions(name):
 def test_a_broken_definition_costs_only_its_message(codes):
     log = in_every_way(HEAD + fmt(2, 1, "BAD", codes, "x") + rows([0]) + record(2, "b", 1) + rows([1]))
     assert (list(log), log["IMU"]["n"].tolist(), log.report.counts["BAD"]) == (["FMT", "IMU"], [0, 1], 1)
-    assert "BAD has no table" in str(log.report.notes)
+    assert "BAD has no table" in str(log.report.warnings)
 
 
 def test_damage_keeps_the_sound_rows():

@@ -8,6 +8,7 @@ from pymavlink.dialects.v10 import ardupilotmega as v1
 from pymavlink.dialects.v20 import ardupilotmega as v2
 
 import sensorio
+from sensorio.decode.table import column_of
 from sensorio.importers.dispatch import import_text
 from sensorio.logs.formats import any_spec
 from tests.logs.format_support import check_commands, check_damage, check_stream, expected_streams, in_every_way, read
@@ -38,9 +39,9 @@ def tlog(frames):
 
 def stored(table, name):
     """The expected values mark the columns that are no fields with an underscore."""
-    return table[
-        {"_log_time_us": "log_time", "_sysid": "sysid", "_compid": "compid", "_seq": "packet_seq"}.get(name, name)
-    ]
+    name = {"_log_time_us": "log_time", "_sysid": "sysid", "_compid": "compid", "_seq": "packet_seq"}.get(name, name)
+    # pymavlink applies neither markers nor multipliers.
+    return table[name] if column_of(table, name.partition("[")[0]).kind == "text" else table.raw(name)
 
 
 @pytest.mark.parametrize("name", ["ardusub_small.tlog", "flight_v1_cut.tlog"])
@@ -61,7 +62,8 @@ def test_real_logs_give_the_values_of_pymavlink(shared_data, name):
         check_stream(table, expected[table.name], stored)
         assert (table.clock, table.time.tolist()) == ("utc", (table["log_time"] * 1000).tolist())
         for column in theirs[table.name][0].keys() - {"mavpackettype"}:
-            np.testing.assert_array_equal(table[column], [entry[column] for entry in theirs[table.name]], column)
+            values = [entry[column] for entry in theirs[table.name]]
+            np.testing.assert_array_equal(stored(table, column), values, column)
 
 
 def test_every_checksum_seed_is_that_of_pymavlink(shared_data):
@@ -78,6 +80,46 @@ def test_versions_signatures_and_trimmed_zeros_share_a_table(dialect, join):
     assert [table[name].tolist() for name in ("time_boot_ms", "pitch", "yawspeed")] == [[0, 1, 2, 3], [-1] * 4, [0] * 4]
     assert (table.clock, table.time[1]) == (("utc", EPOCH * 1000 + 10**9) if join is tlog else ("boot", 10**6))
     assert log.report.gaps == []
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("first", [EPOCH, 1000, 0])
+def test_stamps_may_have_either_byte_order(dialect, order, first):
+    stamps = [first + 4096 * n for n in range(5)]
+    data = b"".join(struct.pack(f"{order}Q", stamp) + attitude(1) for stamp in stamps)
+    assert in_every_way(data, dialect)["ATTITUDE"].time.tolist() == [1000 * stamp for stamp in stamps]
+
+
+NAN = float("nan")
+
+
+@pytest.mark.parametrize(
+    ("attributes", "layout", "sent", "expected"),
+    [
+        ('type="uint16_t" invalid="UINT16_MAX" multiplier="1E-2"', "H", [65535, 150], [NAN, 1.5]),
+        ('type="int16_t" invalid="INT16_MIN"', "h", [-32768, 5], [NAN, 5]),
+        ('type="uint8_t" invalid="-1"', "B", [255, 1], [NAN, 1]),
+        ('type="uint8_t" enum="E" invalid="E_UNKNOWN"', "B", [7, 1], [NAN, 1]),
+        ('type="float" invalid="0xFFFF"', "f", [65535, 1], [NAN, 1]),
+        ('type="float" invalid="-1.0"', "f", [-1, 1], [NAN, 1]),
+        ('type="uint16_t[2]" invalid="[0]"', "2H", [[0, 4]], [[NAN, 4]]),
+        ('type="uint8_t[2]" invalid="[UINT8_MAX]" multiplier="360/255"', "2B", [[255, 85]], [[NAN, 120]]),
+        ('type="float[2]" invalid="[0]"', "2f", [[1, 0], [0, 0]], [[1, 0], [NAN, NAN]]),
+        ('type="float[2]" invalid="[NaN:]"', "2f", [[NAN, 0], [1, 0]], [[NAN, NAN], [1, 0]]),
+        ('type="int8_t[3]" invalid="[1,,3,]"', "3b", [[1, 1, 1], [3, 3, 3]], [[NAN, 1, 1], [3, 3, NAN]]),
+    ],
+)
+def test_invalid_values_and_multipliers(tmp_path, attributes, layout, sent, expected):
+    (path := tmp_path / "one.xml").write_text(
+        '<mavlink><enums><enum name="E"><entry name="E_ON" value="1"/><entry name="E_UNKNOWN" value="7"/></enum></enums>'
+        f'<messages><message id="1" name="M"><field name="v" {attributes}/></message></messages></mavlink>'
+    )
+    spec, data = any_spec(path), b""
+    for value in sent:
+        payload = struct.pack(f"<{layout}", *np.atleast_1d(value).tolist())
+        body = bytes([len(payload), 0, 1, 1, 1]) + payload
+        data += b"\xfe" + body + struct.pack("<H", v2.x25crc(body + bytes([spec.messages["M"].checksum_extra])).crc)
+    np.testing.assert_allclose(read(data, spec)["M"]["v"], expected)
 
 
 def test_unknown_ids_are_counted(dialect):

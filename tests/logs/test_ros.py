@@ -12,6 +12,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 import sensorio
 from sensorio.base.errors import DamageWarning, DecodeError, SensorioWarning, UnknownNameError, UsageError
 from sensorio.base.times import NO_TIME
+from sensorio.logs.ros.msg_syntax import parse_msg
 from tests.logs.ros_support import CUSTOM, EARLIER, START, header, serialise, write_bag
 
 FORMS = [
@@ -231,7 +232,8 @@ def test_a_bag_without_definitions_uses_the_standard_ones_and_the_users(tmp_path
     with sqlite3.connect(path) as connection:
         connection.execute("DROP TABLE message_definitions")
     connection.close()
-    log = sensorio.read(path)
+    with pytest.warns(DamageWarning, match="/part gives no table"):
+        log = sensorio.read(path)
     assert (list(log), log["/range"]["variance"].tolist()) == (["/point", "/range"], [0.25])
     assert "does not define demo/msg/Part" in next(iter(log.report.notes))
     with pytest.raises(DecodeError, match="pass a folder"):
@@ -257,6 +259,12 @@ IDL = f'{"=" * 80}\nIDL: a/msg/T\n#include "x.idl"\nmodule a {{ module msg {{ st
         pytest.param(
             "cdr", "ros2msg", "float64[] a\nuint8 v", "00010000 00000000 07", 7, id="empty-list-has-no-padding"
         ),
+        pytest.param("cdr", "ros2msg", "string NONE=\nuint8 v", "00010000 07", 7, id="empty-constant"),
+        pytest.param("ros1", "ros1msg", "uint8 off = 0\nstring S=1 a # b\nuint8 v", "07", 7, id="odd-constants"),
+        pytest.param("ros1", "ros1msg", 'string A="\nuint8 v\nstring B="', "07", 7, id="quote-in-constant"),
+        pytest.param("cdr", "ros2msg", "int8[<=2] a []\nuint8 v 3 # a=b", "00010000 00000000 07", 7, id="defaults"),
+        pytest.param("ros1", "ros1msg", "\ufeff\tuint8\t_x\r\nuint8 v#", "0107", 7, id="spacing"),
+        pytest.param("ros1", "ros1msg", "My__Pkg/t_ a\nuint8 v\n===\nMSG: My__Pkg/t_\nint8 x", "0107", 7, id="names"),
         pytest.param("cdr", "ros2idl", IDL, "00000000 01 00000000000000 4000000000000000", 2.0, id="idl"),
     ],
 )
@@ -269,10 +277,57 @@ def test_bytes_by_hand(tmp_path, encoding, syntax, definition, wire, expected):
     ("encoding", "definition", "words"),
     [("protobuf", "", "only ros1 and cdr"), ("cdr", "a/T[] again", "contains itself"), ("cdr", "?!", "cannot parse")],
 )
-def test_a_topic_that_cannot_be_read_is_counted_and_noted(tmp_path, encoding, definition, words):
-    log = sensorio.read(raw_mcap(tmp_path / "t", encoding, "ros2msg", "a/T", definition, b"1234"))
+def test_a_topic_that_cannot_be_read_is_counted_and_warns(tmp_path, encoding, definition, words):
+    with pytest.warns(DamageWarning, match=words):
+        log = sensorio.read(raw_mcap(tmp_path / "t", encoding, "ros2msg", "a/T", definition, b"1234"))
     assert (len(log), log.report.counts) == (0, {"/t": 1})
-    assert words in next(iter(log.report.notes))
+
+
+def test_a_ros1_message_may_have_no_fields(tmp_path):
+    assert len(sensorio.read(raw_mcap(tmp_path / "t", "ros1", "ros1msg", "a/T", "", b"", b""))["/t"]) == 2
+
+
+def test_every_standard_definition_parses_as_in_rosbags():
+    def shape(node, detail):
+        if node.name in ("ARRAY", "SEQUENCE"):
+            return shape(*detail[0]), detail[1] if node.name == "ARRAY" else None
+        return detail if node.name == "NAME" else detail[0]
+
+    types = get_typestore(Stores.LATEST)
+    for name in types.fielddefs:
+        text = types.generate_msgdef(name, ros_version=2)[0]
+        ours, theirs = parse_msg(text, name), get_types_from_msg(text, name)
+        assert {kind: [(field, shape(*node)) for field, node in fields] for kind, fields in ours.items()} == {
+            kind: [(field, shape(*node)) for field, node in fields] for kind, (_, fields) in theirs.items()
+        }
+
+
+NAN = float("nan")
+NO_ESTIMATE, KNOWN = [-1.0] + [0.0] * 8, [2.0] + [0.0] * 8
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "table", "column", "expected"),
+    [
+        ("Imu", [{"orientation_covariance": NO_ESTIMATE}, {"orientation": {"x": 1}}], "", "orientation.x", [NAN, 1]),
+        ("Imu", [{"orientation_covariance": NO_ESTIMATE}], "", "angular_velocity.x", [0]),
+        (
+            "Imu", [{"orientation_covariance": matrix} for matrix in (NO_ESTIMATE, KNOWN, [0.0] * 9)],
+            "", "orientation_covariance", [NO_ESTIMATE, KNOWN, [NAN] * 9],
+        ),
+        ("NavSatFix", [{"status": {"status": -1}}, {"latitude": 48}], "", "latitude", [NAN, 48]),
+        ("Temperature", [{"variance": 0}, {"variance": 2}], "", "variance", [NAN, 2]),
+        ("Range", [{"range": n, "min_range": 1, "max_range": 4} for n in (0, 4, 5)], "", "range", [NAN, 4, NAN]),
+        (
+            "LaserScan", [{"ranges": [0, 2, 9, np.inf], "range_min": 1, "range_max": 4}, {"ranges": [9]}],
+            ".ranges", "ranges", [NAN, 2, NAN, np.inf, 9],
+        ),
+    ],
+)  # fmt: skip
+def test_what_sensor_msgs_marks_as_no_value_is_missing(tmp_path, kind, values, table, column, expected):
+    path = write_bag(tmp_path, [("/t", f"sensor_msgs/msg/{kind}", value) for value in values], "mcap")
+    for columns in (None, column):
+        np.testing.assert_equal(sensorio.read(path, columns=columns)[f"/t{table}"][column], expected)
 
 
 def test_empty_and_changing_topics(tmp_path):

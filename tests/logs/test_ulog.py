@@ -5,6 +5,7 @@ import pytest
 import pyulog
 
 import sensorio
+from sensorio.base.times import NO_TIME
 from tests.logs.format_support import check_commands, check_damage, check_stream, expected_streams, in_every_way, read
 
 FILES = [
@@ -57,7 +58,8 @@ def test_real_logs_give_the_values_of_pyulog(shared_data, name):
         check_stream(log[table], facts, stored)
     for topic in theirs.data_list:
         table = log[f"{topic.name}/{topic.multi_id}"]
-        assert np.array_equal(table.time, topic.data["timestamp"] * 1000)
+        stamps = topic.data["timestamp"].astype(np.int64)
+        assert np.array_equal(table.time, np.where(stamps == 0, NO_TIME, stamps * 1000))
         for column, values in topic.data.items():
             assert "_padding" in column or stored(table, column).tobytes() == values.tobytes(), column
     parameters = list(zip(log["parameters"]["name"].tolist(), log["parameters"]["value"].tolist(), strict=True))
@@ -119,7 +121,37 @@ def test_a_broken_definition_costs_only_its_topic(members):
     log = read(data + rows([0]) + rows([5], 1) + rows([1]))
     assert log["imu/0"]["n"].tolist() == [0, 1]
     assert list(log) == ["imu/0"]
-    assert "_padding" in members or "bad" in str(log.report.notes)
+    assert "_padding" in members or "bad/0 has no table" in str(log.report.warnings)
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        pytest.param([message("M", b"\0\3abcxyz")], id="key-with-no-type"),
+        pytest.param([message("I", b"\xffab"), message("P", b""), message("L", b"9")], id="several"),
+        pytest.param([message("I", b"\0" + rows([7, 8]))], id="rows-inside"),
+        pytest.param([message("D", bytes(5))], id="short-row"),
+    ],
+)
+@pytest.mark.parametrize("after", [[3, 4], []])
+def test_a_bad_message_with_a_good_length_costs_nothing_else(bad, after):
+    before = HEAD + rows([1, 2])
+    log = in_every_way(before + b"".join(bad) + rows(after))
+    assert log["imu/0"]["n"].tolist() == [1, 2, *after]
+    assert [(gap.offset, gap.length) for gap in log.report.gaps] == [(len(before), len(b"".join(bad)))]
+
+
+def test_rows_with_no_subscription_are_a_warning():
+    with pytest.raises(sensorio.DecodeError, match="ulog:5 has no table"):
+        sensorio.read(HEAD + rows([1]) + rows([2], 5) + rows([3]), on_damage="raise")
+
+
+def test_a_timestamp_of_zero_is_no_time():
+    data = HEAD + rows([1, 0, 2])
+    assert in_every_way(data)["imu/0"].time.tolist() == [10**9, NO_TIME, 2 * 10**9]
+    assert read(data, between=(None, "1s"))["imu/0"]["n"].tolist() == [1]
+    from_zero = HEAD[:8] + bytes(8) + HEAD[16:] + rows([0, 1])
+    assert read(from_zero)["imu/0"].time.tolist() == [0, 10**9]
 
 
 def test_a_joined_log_does_not_change_the_meaning_of_earlier_rows():

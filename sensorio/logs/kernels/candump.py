@@ -1,7 +1,7 @@
 """Turn lines of candump text into binary CAN records.
 
-A record is a spare byte, the length u8, the channel u16, the id u32 and the time i64, and then the payload, filled up
-to a multiple of 8 bytes. It is never more than twice as long as its line.
+A record is a byte that is 1 for CAN FD, the length u8, the channel u16, the id u32 and the time i64, and then the
+payload, filled up to a multiple of 8 bytes. It is never more than twice as long as its line.
 """
 
 from __future__ import annotations
@@ -96,6 +96,7 @@ def _frame(text: Any, at: int, records: Any, to: int) -> tuple[int, int]:
     letter = _byte(text, after) | _LOWER
     if after > at and (letter == _R | _LOWER or letter == _T | _LOWER):
         after = _past_blanks(text, after + 1)
+    store8(records, to, 1 if most == 64 else 0)
     store32(records, to + 4, number)
     return length if _byte(text, after) == _NEWLINE else -1, after
 

@@ -1,8 +1,8 @@
 """Cut a ULog into messages.
 
 It has no sync bytes and no checksum. So a message counts only if its header fits its type, and the same holds for the
-message after it. Items are as in the frame scan, with a kind from `FIRST_LETTER` on for each type letter, and from
-`FIRST_STREAM` on for each subscription.
+message after it. A malformed message is passed over if its length leads to a valid one. Items are as in the frame scan,
+with a kind from `FIRST_LETTER` on for each type letter, and from `FIRST_STREAM` on for each subscription.
 """
 
 from __future__ import annotations
@@ -14,13 +14,15 @@ from sensorio.base.words import load8, load16, load_word, prefetch
 from sensorio.decode.kernels.scan import CUT_OFF, GAP_KINDS, NO_SYNC, UNCONFIRMED
 
 FIRST_LETTER = GAP_KINDS - ord("A")
-FIRST_STREAM = GAP_KINDS + 26
+MALFORMED = GAP_KINDS + 26
+FIRST_STREAM = MALFORMED + 1
 KIND, LEAST, MOST = range(3)
 """The columns of `streams`, which has a row for each message id. Kind 0 is one that nothing has subscribed."""
 
 _A, _B, _C, _D, _F, _I, _L, _M, _O, _P, _Q, _R, _S = b"ABCDFILMOPQRS"
 _SYNC = 0x12BB0C252013732F
-_WRONG, _UNKNOWN, _RIGHT, _SHORT = range(4)
+_WRONG, _UNKNOWN, _RIGHT, _SHORT, _BAD_BODY = range(5)
+_MOST_MALFORMED_IN_A_ROW = 64
 
 
 @helper
@@ -62,7 +64,20 @@ def _judge(data: Any, at: int, streams: Any) -> int:
         right = size == 8 and word == _SYNC
     else:
         return _UNKNOWN
-    return _RIGHT if right else _WRONG
+    return _RIGHT if right else _BAD_BODY
+
+
+@helper
+def _judge_lengths(data: Any, at: int, final: bool, streams: Any) -> int:
+    """Tell whether the lengths of the malformed messages at `at` lead to a valid message, or to the end of the log."""
+    for _ in range(_MOST_MALFORMED_IN_A_ROW):
+        verdict = _judge(data, at, streams)
+        if verdict == _SHORT and final:
+            return _RIGHT if at <= data.size else _WRONG
+        if verdict != _BAD_BODY and verdict != _UNKNOWN:
+            return verdict
+        at += 3 + load16(data, at)
+    return _WRONG
 
 
 @kernel("uint8[] int64 int64 boolean boolean int64[,] out:int32[,]")
@@ -75,15 +90,17 @@ def scan(data: Any, base: int, limit: int, final: bool, in_step: bool, streams: 
     at, count = base, 0
     while at < limit and count < items.shape[0]:
         prefetch(data, at + 1024)
-        own, kind, size = _judge(data, at, streams), NO_SYNC, 1
-        if own == _SHORT:
+        verdict, kind, size = _judge(data, at, streams), NO_SYNC, 1
+        if verdict == _SHORT:
             kind = CUT_OFF
-        elif own == _RIGHT or (own == _UNKNOWN and in_step):
+        elif verdict == _RIGHT or (verdict == _UNKNOWN and in_step):
             end = at + 3 + load16(data, at)
             after = _judge(data, end, streams)
             if after == _UNKNOWN:
                 after = _judge(data, end + 3 + load16(data, end), streams)
                 after = _WRONG if after == _SHORT and final and not in_step else after
+            if after == _BAD_BODY:
+                after = _judge_lengths(data, end, final, streams)
             if end > data.size or (after == _SHORT and not final):
                 kind = CUT_OFF
             elif after == _WRONG and not (in_step and load8(data, at + 2) == _A):
@@ -92,6 +109,13 @@ def scan(data: Any, base: int, limit: int, final: bool, in_step: bool, streams: 
                 letter, size = load8(data, at + 2), end - at
                 kind = streams[load16(data, at + 3), KIND] if letter == _D else 0
                 kind = kind or FIRST_LETTER + letter
+        elif verdict == _BAD_BODY and in_step and load8(data, at + 2) != _D:
+            # What is bad in a data message is its length. Following that could pass over valid rows.
+            after = _judge_lengths(data, at, final, streams)
+            if after == _SHORT:
+                kind = CUT_OFF
+            elif after == _RIGHT:
+                kind, size = MALFORMED, 3 + load16(data, at)
         if kind == CUT_OFF and not final:
             break
         if kind < GAP_KINDS and count and items[count - 1, 2] < GAP_KINDS:

@@ -12,6 +12,7 @@ from sensorio.base.errors import DecodeError, UsageError
 from sensorio.base.optional import require
 from sensorio.base.text import decode_text, read_bytes
 from sensorio.logs.ros.layout import Layout, compile_layout
+from sensorio.logs.ros.msg_syntax import full_name, parse_msg
 from sensorio.logs.ros.storage import Channel
 
 _RELEASES = {"ros1": ("ROS1_NOETIC",), "cdr": ("ROS2_HUMBLE", "ROS2_FOXY", "LATEST")}
@@ -20,7 +21,7 @@ _RELEASES = {"ros1": ("ROS1_NOETIC",), "cdr": ("ROS2_HUMBLE", "ROS2_FOXY", "LATE
 
 def type_name(channel: Channel) -> str:
     """Spell a type as ROS 2 does: `package/msg/Name`."""
-    return channel.type.replace("/", "/msg/") if channel.type.count("/") == 1 else channel.type
+    return full_name(channel.type)
 
 
 def is_defined(channel: Channel) -> bool:
@@ -43,21 +44,23 @@ def layouts_of(channel: Channel, files: dict[str, Path]) -> list[Layout]:
     if channel.encoding not in _RELEASES:
         raise DecodeError(f"its encoding is {channel.encoding!r}, and only ros1 and cdr are read")
     name, cdr = type_name(channel), channel.encoding == "cdr"
-    own = _parse(channel.definition, name, "idl" in channel.syntax) if is_defined(channel) else {}
+    in_bag = _parse(channel.definition, name, "idl" in channel.syntax) if is_defined(channel) else {}
 
     def fields(release: str, kind: str) -> list[tuple[str, Any]]:
-        if kind in files and kind not in own:
+        if kind in files and kind not in in_bag:
             known = _parse(decode_text(read_bytes(files[kind], 1 << 20)), kind, False)
         else:
-            known = own if kind in own else _standard(release)
+            known = in_bag if kind in in_bag else _standard(release)
+        if kind not in known and kind == name and channel.syntax == "ros1msg":
+            return []  # ROS 1 always records the definition, so an empty one is that of a message with no fields.
         if kind not in known:
             raise DecodeError(
                 f"the bag does not define {kind}; pass a folder with its .msg file (spec, --spec or definitions)"
             )
-        return list(known[kind][1])
+        return list(known[kind])
 
     layouts, errors = [], []
-    for release in _RELEASES[channel.encoding][: 1 if own else None]:
+    for release in _RELEASES[channel.encoding][: 1 if in_bag else None]:
         try:
             layouts.append(compile_layout(name, functools.partial(fields, release), cdr=cdr))
         except DecodeError as error:
@@ -70,7 +73,7 @@ def layouts_of(channel: Channel, files: dict[str, Path]) -> list[Layout]:
 @functools.cache
 def _standard(release: str) -> dict[str, Any]:
     library = require("rosbags.typesys", "ros")
-    return dict(library.get_typestore(library.Stores[release]).fielddefs)
+    return {name: fields for name, (_, fields) in library.get_typestore(library.Stores[release]).fielddefs.items()}
 
 
 @functools.lru_cache(maxsize=512)
@@ -79,12 +82,10 @@ def _parse(text: str, name: str, idl: bool) -> dict[str, Any]:
     text = re.sub(r"\r\n?", "\n", text)
     try:
         if not idl:
-            return dict(library.get_types_from_msg(text, name))
+            return parse_msg(text, name)
         types: dict[str, Any] = {}
         for part in filter(str.strip, re.split(r"(?m)^=+\nIDL: .*\n", text)):
             types |= library.get_types_from_idl(re.sub(r"(?m)^\s*#include.*", "", part))
     except Exception as error:  # The parser lets several kinds through.
-        raise DecodeError(
-            f"rosbags cannot parse the definition of {name} ({' '.join(str(error).split())[:160]})"
-        ) from None
-    return types
+        raise DecodeError(f"cannot parse the definition of {name} ({' '.join(str(error).split())[:160]})") from None
+    return {kind: fields for kind, (_, fields) in types.items()}

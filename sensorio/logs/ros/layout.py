@@ -44,12 +44,16 @@ class Value:
 
 @dataclass
 class Plan:
-    """A table. `step` counts the rows that each row of its parent has, and `suffix` follows the topic in its name."""
+    """A table. `step` counts the rows that each row of its parent has, and `suffix` follows the topic in its name.
+
+    `types` has the message types in a row, outside fixed arrays, each with the prefix of its columns' names.
+    """
 
     suffix: str = ""
     step: int = -1
     values: dict[str, Value] = field(default_factory=dict)
     children: list[Plan] = field(default_factory=list)
+    types: list[tuple[str, str]] = field(default_factory=list, compare=False)
 
     @property
     def stamped(self) -> bool:
@@ -101,6 +105,8 @@ class _Compiler:
 
     def members(self, name: str, plan: Plan, path: Path, axes: tuple[int, ...], depth: int) -> None:
         fields = [pair for pair in self._members_of(name, depth) if pair[0] != _FILLER]
+        if not axes:
+            plan.types.append((name, "".join(f"{part}." for part, _ in path)))
         if not fields and self._cdr:
             self._place(1, 1)
         for member, (node, detail) in fields:

@@ -19,6 +19,7 @@ from sensorio.decode.tabulating import RECEIVED
 from sensorio.logs.ros.definitions import message_files
 from sensorio.logs.ros.files import BagFiles
 from sensorio.logs.ros.layout import STAMP, Plan
+from sensorio.logs.ros.markers import marked_columns
 from sensorio.logs.ros.messages import Messages, instants
 from sensorio.logs.ros.recognition import bag_kind
 from sensorio.logs.ros.storage import Span
@@ -115,7 +116,7 @@ class TopicTables:
 
     def _family(
         self, topic: str, plan: Plan, messages: Messages, count: int, time: Array | None, lead: dict[str, Column],
-        settled: bool,
+        settled: bool, parent: Plan | None = None,
     ) -> Iterator[Table]:  # fmt: skip
         """The outermost header settles the time, so the items of a message with none, such as tf's, use their own."""
         name, choice = topic + plan.suffix, self._choice
@@ -126,7 +127,8 @@ class TopicTables:
         if choice.includes(name) and (names or RECEIVED in lead or only_time or name in (choice.named or ())):
             if time is not None and name not in self._clocks and (time != NO_TIME).any():
                 self._clocks[name] = clock_of(time)
-            yield Table(name, lead | messages.columns(plan, names), count, time, self._clocks.get(name), first)
+            columns = lead | marked_columns(messages, plan, names, parent)
+            yield Table(name, columns, count, time, self._clocks.get(name), first)
         for child in plan.children:
             if not any(choice.includes(topic + member.suffix) for member in child.family()):
                 continue
@@ -134,7 +136,8 @@ class TopicTables:
             times = None if time is None else np.repeat(time, counts)
             times = times if settled else self._time(topic, child, messages, times)
             link = {PARENT: Column(np.repeat(np.arange(first, first + count), counts))}
-            yield from self._family(topic, child, messages, int(counts.sum()), times, link, settled or child.stamped)
+            rows = int(counts.sum())
+            yield from self._family(topic, child, messages, rows, times, link, settled or child.stamped, plan)
 
 
 def joined(parts: Iterable[Log]) -> Log:

@@ -149,7 +149,7 @@ class Topics:
                 self.ledger.counts[channel.topic] += len(own)
             elif (topic := self.topic_of(channel, data, rows[own[:64]])).layout is None:
                 self.ledger.counts[topic.name] += len(own)
-                self.ledger.notes[f"{topic.name} gives no table: {topic.problem}"] += len(own)
+                self.ledger.warnings[f"{topic.name} gives no table: {topic.problem}"] += len(own)
             else:
                 found[topic].append(own[self._sound(topic, channel, data, rows[own])])
         for topic, pieces in found.items():
@@ -173,7 +173,7 @@ class Topics:
         return sound
 
     def _lost(self, rows: Array, name: str, reason: str) -> None:
-        self.ledger.notes[f"{name}: {reason}, and gives no row"] += len(rows)
+        self.ledger.warnings[f"{name}: {reason}, and gives no row"] += len(rows)
         for file, first, last in np.unique(rows[:, FILE:NUMBER], axis=0).tolist():
             self._gap(file, self.files[file].offset((first, last)), f"{name}: {reason}")
 
