@@ -28,4 +28,4 @@ def test_repeatable_options_and_flags_may_repeat(run, tmp_path):
     (tmp_path / "s.yaml").write_text("sensorio: 1\nname: s\nendian: big\nlayout: packed\nfields: [a: u8, b: u8, c: u8]")
     (tmp_path / "log.bin").write_bytes(bytes([1, 2, 3]))
     result = run("decode", "log.bin", "-s", "s.yaml", "-c", "a", "-c", "c", "--strict", "--strict", "-o", "-")
-    assert result.out.split() == ["a,c", "1,3"]
+    assert result.out.split() == ['"a","c"', "1,3"]

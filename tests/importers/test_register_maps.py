@@ -99,3 +99,8 @@ def test_scales_and_bits(shared_data, name, tag, address, bit, kind, scale):
     found = imported(shared_data, name)[0][tag]
     assert (found.address, found.bit, found.field.type.name) == (address, bit, kind)
     assert float(found.field.meaning.scale or 1) == scale
+
+
+def test_a_marker_in_a_description_is_missing(shared_data):
+    tags, _ = imported(shared_data, "modbus/thessla_registers.csv")
+    assert list(tags["outside_temperature"].field.meaning.missing) == [-32768]

@@ -67,7 +67,7 @@ SEMICOLONS = CLEAN.replace(",", ";").replace("0.1", "0,1")
         pytest.param("Adresse,Nom,Type de données,Échelle,Unité\n" + BODY, id="french"),
         pytest.param("Dirección,Nombre,Tipo de dato,Escala,Unidad\n" + BODY, id="spanish"),
         pytest.param("Indirizzo,Nome,Tipo,Fattore,Unità di misura\n" + BODY, id="italian"),
-        pytest.param(("Adres,Nazwa,Typ danych,Mnożnik,Jednostka\n" + BODY).encode("cp1250"), id="polish"),
+        pytest.param(("Adres,Nazwa,Typ danych,Mnożnik,Jednostka\n" + BODY).encode(), id="polish"),
         pytest.param(("寄存器地址,名称,数据类型,系数,单位\n" + BODY).encode("gbk"), id="chinese"),
         pytest.param("0;t;int16;0,1°C\n1;p;float32;bar\n", id="no-header"),
         pytest.param({"Map": [["Pump"], [], *(line.split(",") for line in CLEAN.split())]}, id="workbook"),
@@ -109,7 +109,15 @@ def test_every_form_gives_the_same_tags(load, content):
         ("Name,Address,Type,Unit|x,0,s16,V (0.01)", PLAIN, {"scale": 0.01, "unit": "V"}),
         ("Name,Address,Type,Unit|x,0,s16,1/min", PLAIN, {"scale": None, "unit": "1/min"}),
         ("Name,Address,Type,Unit|x,0,u16,0=off;1=on", PLAIN, {"enum": {0: "off", 1: "on"}, "unit": None}),
-        ("Name,Address,Type,Invalid value|x,0,s16,0x8000", PLAIN, {"missing": -32768}),
+        ("Name,Address,Type,Conversion|x,0,s16,x0.01", PLAIN, {"scale": 0.01}),
+        ("Name,Address,Type,Comment|x,0,s16,pressure in 0.1 bar", PLAIN, {"scale": 0.1}),
+        ("Name,Address,Type,Comment|x,0,s16,Divide by 100 for volts", PLAIN, {"scale": 0.01}),
+        ("Name,Address,Type,Comment|x,0,s16,in tenths of a degree", PLAIN, {"scale": 0.1}),
+        ("Name,Address,Type,Comment|x,0,s16,terminal X10 (0.1-5 V)", PLAIN, {"scale": None}),
+        ("Name,Address,Type,Comment|x,0,f32,accurate (0.1 V)", PLAIN, {"scale": None}),
+        ("Name,Address,Type,Step size|x,0,INT,2|y,10,INT,5", PLAIN, {"type": "INT", "count": None}),
+        ("Name,Address,Type,Format|x,0,16 bit,signed|y,1,16 bit,unsigned", PLAIN, {"type": "INT"}),
+        ("Name,Address,Type,Sign|x,0,WORD,±|y,1,WORD,+", PLAIN, {"type": "INT"}),
         (
             KEPWARE + "x,40001,Word,1,RO,100,Linear,4000,20000,0,10,Double,0,0,bar,,1",
             {},
@@ -135,6 +143,23 @@ def test_what_the_file_states(load, text, options, keys):
         ("Name,Address,Type,Gain|x,0,s16,10", "--factor", {"factor": "divide"}, {"scale": 0.1}),
         ("Name,Address,Type,Multiplier|x,0,s16,10", "--factor", {"factor": "multiply"}, {"scale": 10}),
         ("Name,Address,Type,Unit|x,0,s16,°C x10", "--factor", {"factor": "divide"}, {"scale": 0.1}),
+        ("Name,Address,Type,Info|x,0,s16,flow in l/h x10", "--factor", {"factor": "divide"}, {"scale": 0.1}),
+        ("Name;Address;Type;Format|x;0;s16;0,01°C", "scale=Format", {"column": "scale=Format"}, {"scale": 0.01}),
+        ("Name,Address,Type,Format|x,0,s16,0.01", "scale=Format", {"column": "scale=Format"}, {"scale": 0.01}),
+        ("Name,Address,Type,Format|x,0,s16,2", "decimals=Format", {"column": "decimals=Format"}, {"scale": 0.01}),
+        ("Name,Address,Type,K|x,0,s16,value/10|y,1,s16,raw", "scale=K", {"column": "scale=K"}, {"scale": 0.1}),
+        ("Name,Address,Type,Note|x,0,s16,0.1", "scale=Note", {"column": "scale=Note"}, {"scale": 0.1}),
+        ("Name,Address,Type,Display|x,0,s16,xx.x", "ignore=Display", {"column": "ignore=D"}, {"scale": None}),
+        ("Name,Address,Type,Scale,Precision|x,0,s16,,0.1|y,1,s16,0.5,", "scale=Precision",
+         {"column": ["scale=Scale", "scale=Precision"]}, {"scale": 0.1}),
+        ("Name,Address,Type,S/U|x,0,WORD,S|y,1,WORD,U", "signed=S/U", {"column": "signed=S/U"}, {"type": "INT"}),
+        ("Name,Address,Type,Signed|x,0,u16,yes", "signed=Signed", {"column": "signed=Signed"}, {"type": "INT"}),
+        ("Name,Address,Type,Format|x,0,u32,float|y,2,u16,dec", "type=Format", {"column": ["type=Format"],
+         "type_map": "dec=UINT"}, {"type": "REAL"}),
+        ("Name,Address,Type,Pulse width|x,0,INT,2", "size=Pulse width", {"column": "ignore=D"}, {"type": "INT"}),
+        ("Name,Address,Type,Leer|x,0,s16,0x8000", "missing=Leer", {"column": "missing=Leer"}, {"missing": -32768}),
+        ("Name,Address,Type,Raw min,Raw max,Min,Max|x,0,s16,0,1000,0,10", "scaled_high=Max",
+         {"column": ["scaled_low=Min", "scaled_high=Max"]}, {"scale": 0.01}),
         ("Name,Address,Type,SF|x,0,s16,-1", "--column exponent=SF", {"column": "exponent=SF"}, {"scale": 0.1}),
         ("Name,Address,Type,Kerroin|x,0,s16,0.1", "--column scale=Kerroin", {"column": "scale=D"}, {"scale": 0.1}),
         ("Name,Address,Type,Scale,Offset|x,0,u16,0.1,-40", "bias=Offset", {"column": {"bias": 5}}, {"bias": -40}),
@@ -148,8 +173,8 @@ def test_what_the_file_states(load, text, options, keys):
         ("Name,Address,Type,Slave ID|y,0,u16,2|x,1,u16,", "--unit-id", {"unit_id": 9}, {"unit_id": 9}),
         ("Name,Address,Type,Table|x,0,u16,3", "function=Table", {"column": "area=Table"}, {"area": "input"}),
         ("Device,Name,Address,Type|a,x,0,u16|b,x,0,s16", "--sheet", {"sheet": "b"}, {"type": "INT"}),
-        ("Name,Address,Type,Описание|x,0,u16,давление".replace("|", "\n").encode("cp1251"), "--encoding",
-         {"encoding": "cp1251"}, {"description": "давление"}),
+        ("Adres,Nazwa,Typ,Mnożnik\n0,x,u16,0.1".encode("cp1250"), "may be a scale", {"encoding": "cp1250"},
+         {"scale": 0.1}),
         ({name: [["Name", "Address", "Type"], ["x", 0, name]] for name in ("INT", "UINT")}, "--sheet",
          {"sheet": "uint"}, {"type": "UINT"}),
     ],
@@ -207,7 +232,9 @@ def test_a_row_that_no_tag_matches_is_listed(load, row, reason):
     assert reason in warned
 
 
-@pytest.mark.parametrize("row", ["x,1,INT,in 0.1 bar,", "x,1,INT,,2.5", "All values are multiplied by 10"])
+@pytest.mark.parametrize(
+    "row", ["x,1,INT,multiplied by the CT ratio,", "x,1,INT,,2.5", "All values are multiplied by 10"]
+)
 def test_a_scale_that_is_only_hinted_at_is_a_warning(load, row):
     assert load(f"Name,Address,Type,Comment,Max|good,0,INT,,|{row}", **PLAIN)[1].startswith("line 3")
 
@@ -215,6 +242,40 @@ def test_a_scale_that_is_only_hinted_at_is_a_warning(load, row):
 @pytest.mark.parametrize(("address", "count"), [(6, 3), (4, 4)])
 def test_a_row_of_totals_is_no_tag(load, address, count):
     assert len(load(f"Name,Address|a,1|b,2|c,3|Total,{address}", **PLAIN, type="INT")[0]) == count
+
+
+def test_unused_columns_are_listed_unless_the_user_ignores_them(load):
+    text = "Name,Address,Type,Default,Format,Signal type,Group,Empty|x,0,s16,0.1,signed int,AI,Pump 1,"
+    assert load(text, **PLAIN)[1] == "these columns were not used: 'Default', 'Format', 'Signal type', 'Group'"
+    assert load(text, **PLAIN, column={"ignore": ["D", "E", "F", "G"]})[1] == ""
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Name,Address,Type,Invalid value|x,0,s16,0x8000", -32768),
+        ("Name,Address,Type,NaN value|x,0,s32,0x8000 0000", -(2**31)),
+        ("Name,Address,Type,Not implemented|x,0,s16,8000h / 7FFFh", [-32768, 32767]),
+        ("Name,Address,Type,Error value|x,0,s16,8000|y,1,u16,FFFF", -32768),
+        ("Name,Address,Type,Value if invalid|x,0,float,-9999", -9999),
+        ("Name,Address,Type,NaN|x,0,float,0xC61C3C00", -9999),
+        ("Name,Address,Type,NaN|x,0,float,0xFFC00000", "nan"),
+        ("Name,Address,Type,Comment|x,0,s16,Reads 0x8000 if not available", -32768),
+        ("Name,Address,Type,Comment|x,0,u16,0-1000 (65535 = invalid)", 65535),
+        ("Name,Address,Type,Unit,Comment|x,0,s16,°C,-999 = no sensor; 32767: sensor fault", [-999, 32767]),
+        ("Name,Address,Type,Values|x,0,u16,0=off;1=on;65535=invalid", 65535),
+        ("Invalid values: 0x8000 or 0xFFFF|Name,Address,Type|x,0,s16", -32768),
+        ("Name,Address,Type|x,0,u16|Unsupported registers read as 0xFFFF", 65535),
+        ("Name,Address,Type,Format|x,0,S32,FIX0", -(2**31)),
+        ("Name,Address,Type|x,0,s16|Unsupported registers read as 0xFFFF", None),
+        ("Name,Address,Type,Comment|x,0,u16,0 = invalid; 1 = valid", None),
+        ("Name,Address,Type,Comment|x,0,s16,values above 32767 are invalid", None),
+        ("Name,Address,Type,Unit,Comment|x,0,s16,°C,Sensor 2 not available on small models", None),
+        ("Name,Address,Type,Unit,Comment|x,0,u16,%,65535 = full scale", None),
+    ],
+)
+def test_markers_for_no_value(load, text, expected):
+    assert load(text, **PLAIN)[0]["x"].get("missing") == expected
 
 
 def test_square_root_scaling_is_listed(load):

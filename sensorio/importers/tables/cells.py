@@ -20,8 +20,7 @@ from typing import Any
 
 from sensorio.base.errors import FileError
 from sensorio.base.optional import require
-from sensorio.base.text import read_bytes
-from sensorio.importers.tables.encodings import decode_table
+from sensorio.base.text import decode_text, read_bytes
 from sensorio.importers.tables.extents import ods_extent, xlsx_extent
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".sdf")
@@ -67,7 +66,7 @@ def read_sheets(path: Path, encoding: str | None = None) -> list[Sheet]:
     data = read_bytes(path, _MAX_BYTES)
     if data.startswith((_ZIP, _OLD_WORKBOOK)):
         return _workbook(data, path)
-    text = re.sub(r"\r+\n|\r", "\n", decode_table(data, str(path), encoding)).rstrip("\0")
+    text = re.sub(r"\r+\n|\r", "\n", decode_text(data, str(path), encoding, "--encoding")).rstrip("\0")
     if text.count("\0") > len(text) // 4 or len(re.findall("[\x01-\x08]", text)) > len(text) // 100:
         raise FileError(f"{path} is neither text nor a workbook; save the table as CSV or xlsx")
     if stated := re.match(r'(?i)"?sep=(.)"?[,;\t ]*(?=\n)', text):

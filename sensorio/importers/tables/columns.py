@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable
 
 from sensorio.base.errors import listing
-from sensorio.importers.tables.datatypes import data_type
+from sensorio.importers.tables.datatypes import SIGN_WORDS, data_type, is_signed
 from sensorio.importers.tables.findings import Findings
 from sensorio.importers.tables.locations import is_address, is_bare_hex, location
-from sensorio.importers.tables.numbers import flag, number, whole
+from sensorio.importers.tables.numbers import number, whole
 from sensorio.importers.tables.options import Options, quoted
 from sensorio.importers.tables.tables import Table
 from sensorio.importers.tables.vocabulary import area_named, function_areas, normal, roles_of
@@ -18,7 +18,10 @@ SIZE = re.compile(r"(?i)(\d{1,4})(?:[.,]0+)? ?(bytes?|b|chars?|字节|words?|w|r
 _UNIT = re.compile(
     r"(?i)[x*]?[\d.,/ ]*([kmµ]?(v|a|w|wh|va|varh?|vah|ah|hz|pa|bar|s)|°[cf]?|℃|%|rpm|min|ppm|l/min|m[3³]/h)"
 )
-_FACTOR = re.compile(r"(?i)(?:[x×*/÷]|1/)? ?(?:10{0,6}|0[.,]0*[125]+)(?:[.,]0+)?")
+_SIZE_OF_SOMETHING_ELSE = re.compile(
+    r"(?!data|reg|word|byte|bit|field|value|item|element|string|text|char|array|block|modbus|addr|tag|point|type|var"
+    r"|param|object|memory|total|read|raw|max|coil|holding|input|signal)[a-z]{3,} (size|width|length|count)"
+)
 _ORDER = re.compile(r"(?i)ab ?cd|cd ?ab|ba ?dc|dc ?ba|(big|little).?endian")
 _FITS: dict[str, Callable[[str], object]] = {
     "address": is_address,
@@ -30,7 +33,8 @@ _FITS: dict[str, Callable[[str], object]] = {
     "bit": lambda cell: re.search(r"\d", cell) and len(cell) < 16,
     "order": lambda cell: (whole(cell) or 0) in (0, 1, 12, 21) or (whole(cell) or 0) > 1000,
     "type": lambda cell: len(cell) < 40 and not re.fullmatch(r"(?i)r|w|ro|wo|r/?w|read.*", cell),
-    "signed": lambda cell: flag(cell) is not None or cell[0] in "sSuU",
+    "signed": lambda cell: is_signed(cell) is not None,
+    "missing": lambda cell: re.search(r"(?i)\d|ff", cell),
 }
 
 
@@ -49,8 +53,14 @@ def assign_roles(table: Table, options: Options, findings: Findings) -> None:
     table.roles["address"] = table.columns("hex") + table.columns("address")
     for column in set(table.columns("unit")) - table.stated:
         if all(cell.isdecimal() for cell in table.values(column)) and set(table.values(column)) != {"1"}:
-            _ask_role(table, column, findings, "which are no units of measure", "unit_id", "scale")
+            ask_role(table, column, findings, "which are no units of measure", "unit_id", "scale")
             table.roles["unit"].remove(column)
+    for column in set(table.columns("size")) - table.stated:
+        if _SIZE_OF_SOMETHING_ELSE.fullmatch(normal(table.titles[column])):
+            ask_role(table, column, findings, "which may or may not count its registers", "size")
+    if table.columns("high") and not (table.columns("scaled_high") or table.columns("scale")):
+        for column in table.columns("raw_high"):
+            _ask_for_scaled_range(table, column, findings)
     _place_offsets(table, findings)
     _prefer(table, findings)
     _by_content(table, [c for c in range(len(table.titles)) if c not in roles and table.values(c)], findings)
@@ -73,9 +83,11 @@ def is_hex(table: Table, column: int) -> bool:
     title, cells = normal(table.titles[column]), table.values(column)
     if re.search(r"\bde[cz]|十进制", title):
         return False
-    return bool(re.search(r"\bhex|十六进制|16进制", title)) or (
-        share(cells, is_address) > 0.9 and any(map(is_bare_hex, cells))
-    )
+    return is_hex_title(title) or (share(cells, is_address) > 0.9 and any(map(is_bare_hex, cells)))
+
+
+def is_hex_title(title: str) -> bool:
+    return bool(re.search(r"\bhex|十六进制|16进制", normal(title)))
 
 
 def share(cells: list[str], test: Callable[[str], object]) -> float:
@@ -100,12 +112,22 @@ def _role(title: str, cells: list[str]) -> str | None:
     return next((role for role in named if role not in _FITS or share(cells, _FITS[role]) >= 0.5), None)
 
 
-def _ask_role(table: Table, column: int, findings: Findings, doubt: str, *roles: str) -> None:
+def ask_role(table: Table, column: int, findings: Findings, doubt: str, *roles: str) -> None:
     label = table.label(column)
     sample = next((cell for cell in table.values(column) if cell not in ("0", "1")), table.values(column)[0])
     choices = " or ".join(f"--column {quoted(f'{role}={label}')}" for role in (*roles, "ignore"))
     findings.ask(
         f"column {label}", table.where(), f"column '{label}' has values such as '{sample}', {doubt}. Pass {choices}"
+    )
+
+
+def _ask_for_scaled_range(table: Table, column: int, findings: Findings) -> None:
+    high, ignore = table.label(table.columns("high")[0]), quoted(f"ignore={table.label(column)}")
+    findings.ask(
+        "scaled range",
+        table.where(),
+        f"column '{table.label(column)}' may be scaled to '{high}'. If so, pass --column "
+        f"{quoted(f'scaled_high={high}')} and --column scaled_low=NAME; if not, --column {ignore}",
     )
 
 
@@ -120,7 +142,7 @@ def _place_offsets(table: Table, findings: Findings) -> None:
             table.roles["address"].append(column)
         elif any(number(cell) != 0 for cell in table.values(column)):
             if not table.columns("scale") and not any(cell.startswith("-") for cell in table.values(column)):
-                _ask_role(
+                ask_role(
                     table,
                     column,
                     findings,
@@ -150,21 +172,19 @@ def _prefer(table: Table, findings: Findings) -> None:
     best = max(map(variety, names + descriptions), default=0)
     groups = [c for c in names if c not in table.stated and len(set(table.values(c))) < len(table.values(c)) * best / 8]
     table.roles["name"] = [column for column in names if column not in groups]
-    types = sorted(table.columns("type"), key=lambda column: -share(table.values(column), data_type))
-    table.roles["type"] = types[:1]
-    for column in types[1:]:
-        pairs = [(data_type(row[types[0]]), data_type(row[column])) for row in table.rows]
-        if any(one and other and (one.kind, one.bits) != (other.kind, other.bits) for one, other in pairs) and share(
-            table.values(column), data_type
-        ) >= share(table.values(types[0]), data_type):
-            _ask_role(table, column, findings, f"which differ from the types in '{table.label(types[0])}'", "type")
+    types = table.columns("type")
+    signs = [c for c in types if c not in table.stated and all(map(SIGN_WORDS.fullmatch, table.values(c)))]
+    if len(signs) < len(types):  # By themselves, "signed" and "unsigned" are types.
+        table.roles.setdefault("signed", []).extend(signs)
+        types = [column for column in types if column not in signs]
+    table.roles["type"] = sorted(types, key=lambda column: -share(table.values(column), data_type))[:1]
     scales = table.columns("scale")
-    if exact := [column for column in scales if "precisi" not in normal(table.titles[column])]:
+    if exact := [c for c in scales if c in table.stated or "precisi" not in normal(table.titles[c])]:
         table.roles["scale"] = exact
 
 
 def _by_content(table: Table, unknown: list[int], findings: Findings) -> None:
-    """Settle the columns whose title is absent or not known. One that may change a value is asked about."""
+    """Settle the columns whose title is absent or not known."""
     untitled = sum(bool(roles_of(title)) for title in table.titles) < 2
 
     def variety(column: int) -> int:
@@ -195,11 +215,8 @@ def _by_content(table: Table, unknown: list[int], findings: Findings) -> None:
         cells = table.values(column)
         if not table.columns("unit") and share(cells, _UNIT.fullmatch) > 0.6 and (untitled or variety(column) > 1):
             claim("unit", column)
-        elif share(cells, _FACTOR.fullmatch) > 0.8 and any(number(cell) != 1 for cell in cells):
-            if not table.columns("scale"):
-                _ask_role(table, column, findings, "which may be a scale", "scale")
         elif untitled and share(cells, lambda cell: number(cell) is not None) > 0.8 and not _counts_rows(cells):
-            _ask_role(table, column, findings, "and its role is not known", "ROLE")
+            ask_role(table, column, findings, "and its role is not known", "scale", "ROLE")
     words = [c for c in unknown if share(table.values(c), lambda cell: re.search(r"[^\W\d]", cell)) > 0.8]
     if words and not table.columns("name") and not table.columns("description"):
         best = max(words, key=variety)

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from sensorio.importers.tables.numbers import plain
+from sensorio.importers.tables.numbers import flag, plain
 from sensorio.spec.scalars import IEC_NAMES
 
 
@@ -78,6 +78,9 @@ _TEXT = re.compile(
     r"(string|str|ascii|text|utf-?8|chars?|字符串)[ _.*]*[\[(]? ?(\d{0,4}) ?(bytes?|chars?|characters)?[\])]?"
 )
 _OTHER = re.compile(r"l?bcd\d*|.*\bbcd\b.*|.*mod(ulo)?[ _-]?10(k|000).*|.*m10k|date ?time|date")
+_SIGNED = r"signed|signé|mit vorzeichen|vorzeichenbehaftet|con s[ie]gno|ze znakiem|(two|2)'?s compl\S*|±|\+/?-|有符号"
+_UNSIGNED = r"unsigned|non signé|ohne vorzeichen|vorzeichenlos|sin signo|senza segno|bez znaku|无符号"
+SIGN_WORDS = re.compile(f"(?i){_SIGNED}|{_UNSIGNED}")
 
 KEPWARE_CODES = dict(
     enumerate(["String", "Boolean", "Char", "Byte", "Short", "Word", "Long", "DWord", "Float", "Double", "BCD", "LBCD"])
@@ -109,6 +112,18 @@ def data_type(text: str) -> DataType | None:
         return replace(item, length=int(found[2])) if item and not item.length else None
     word = re.sub(r"_t$|[\s_,()-]", "", word)
     return _BY_NAME.get(word) or _sized(word)
+
+
+def is_signed(cell: str) -> bool | None:
+    """Read a cell of a column of signs. Return None if it says neither."""
+    word = plain(cell).lower()
+    if re.fullmatch(f"{_SIGNED}|s|sign", word):
+        return True
+    if re.fullmatch(rf"{_UNSIGNED}|u|us|unsign|\+", word):
+        return False
+    if (kind := data_type(word)) and kind.kind in ("u", "i"):
+        return kind.kind == "i"
+    return flag(word)
 
 
 def _sized(word: str) -> DataType | None:

@@ -49,7 +49,7 @@ def read_entries(table: Table, findings: Findings) -> Iterator[Entry]:
     general = area_named(table.titles[addresses[0]], heading=True) or area_named(table.sheet.name, heading=True)
     heading = next((area_named(" ".join(row.filled), heading=True) for row in table.above[-1:]), None)
     padded = sum(bool(row.spaced) for row in table.rows) > len(table.rows) / 2
-    for row in table.above + [row for row in table.rows if len(set(row.filled)) == 1]:
+    for row in table.notes():
         if SCALE_HINT.search(" ".join(row.filled)):
             findings.note(table.where(row), "this note speaks of a scale or of BCD, and is not applied to any tag")
     previous = ""

@@ -9,6 +9,7 @@ from typing import Any
 from sensorio.importers.tables.datatypes import DataType
 from sensorio.importers.tables.entries import Entry
 from sensorio.importers.tables.findings import Findings, UnfaithfulError
+from sensorio.importers.tables.markers import Markers
 from sensorio.importers.tables.numbers import flag, is_blank, number, plain, whole, written
 from sensorio.importers.tables.options import Options, quoted
 from sensorio.importers.tables.vocabulary import SCALE_HINT, normal
@@ -22,6 +23,11 @@ _LEADING = re.compile(rf"(?i)((?:[x×*] ?|1/)?{_N}) ?([^\d\s.,/~=:^-].*?)?(?:/(?
 _TRAILING = re.compile(
     rf"(?i)(.*?[^\s(]) ?(?:\(? ?([×*/÷] ?{_N}|(?<![a-z]{{2}})x ?{_N}|(?<=[ (])(?:1/10+|0[.,]\d+)) ?\)?)"
 )
+_STEP_IN_TEXT = re.compile(
+    r"(?i)(?:\bin |[(\[]|\bunit:? ?|(?<![\w.])[x×*] ?|\bmultiply by )(0[.,]0*1)(?! ?[\d.,~-]| to\b)"
+    r"|(?:\b1/|÷ ?|\bdivide by )(10{1,6})\b(?![.,/]\d)|\bin (tenths|hundredths)\b"
+)
+_FACTOR_IN_TEXT = re.compile(r"(?:(?<![\w.])[x×*] ?|\b(?i:divided|multipl\w+|scaled) by )(10{1,6})\b(?![.,]\d)")
 _CODE = re.compile(r'(?:^\{?|[;,] ?| )"?(-?\d{1,10}|0x[\da-fA-F]{1,8})"? ?(?:[=:]| - ) ?')
 
 
@@ -31,6 +37,7 @@ class Meanings:
     def __init__(self, options: Options, findings: Findings) -> None:
         self.options, self.findings = options, findings
         self._columns: dict[tuple[int, int], list[Fraction]] = {}
+        self._markers = Markers(findings)
 
     def keys(self, entry: Entry, kind: DataType) -> dict[str, Any]:
         unit, unit_factor = self._unit(entry)
@@ -61,8 +68,10 @@ class Meanings:
             self.findings.note(
                 entry.where, "the range has decimals, but the type is an integer with no scale; check it"
             )
-        if entry["missing"] and kind.kind in ("u", "i"):
-            keys["missing"] = _marker(entry["missing"], kind)
+        if kind.kind in ("u", "i", "f"):
+            markers = self._markers.find(entry, kind, is_measure=bool(unit) or "scale" in keys)
+            if markers:
+                keys["missing"] = markers if len(markers) > 1 else markers[0]
         if unit:
             keys["unit"] = unit
         prose = entry["unit"] if _is_prose(entry["unit"]) and "enum" not in keys else ""
@@ -81,6 +90,8 @@ class Meanings:
             factors.append(_power(entry["exponent"]))
         if entry["decimals"] and not factors and kind.kind in ("u", "i"):  # Otherwise they are only for display.
             factors.append(1 / _power(entry["decimals"]))
+        if kind.kind in ("u", "i") and not (factors or lines or kind.flags):
+            factors = self._factors_in_text(entry)
         factors = [factor for factor in factors if factor != 1]
         if len(set(factors)) > 1:
             raise UnfaithfulError(
@@ -108,6 +119,20 @@ class Meanings:
         if "negate" not in table.title("negate") or not flag(entry["negate"]):
             raise UnfaithfulError("it is inverted, which a spec cannot say")
         return -scale, -bias
+
+    def _factors_in_text(self, entry: Entry) -> list[Fraction]:
+        """Read a scale that only the name or the description gives, such as `in 0.1 bar` or `x10`."""
+        text = plain(f"{entry.where.name} {entry.description}")
+        factors: set[Fraction | None] = set()
+        for step, divisor, word in _STEP_IN_TEXT.findall(text):
+            if word:
+                divisor = "10" if word.lower() == "tenths" else "100"
+            factors.add(number(step) if step else Fraction(1, int(divisor)))
+        if not factors:
+            factors = {self._factor(entry, f"x{amount}", None) for amount in _FACTOR_IN_TEXT.findall(text)}
+        if factors:
+            self.findings.note(entry.where, "the scale is taken from the name or the description; check it")
+        return [factor for factor in factors if factor]
 
     def _scale(self, entry: Entry, column: int) -> tuple[Fraction, Fraction]:
         cell = entry.row[column]
@@ -250,10 +275,3 @@ def _enum(cell: str) -> dict[int, str]:
 def _fits(codes: dict[int, str], kind: DataType) -> bool:
     low = -(1 << kind.bits - 1) if kind.kind == "i" else 0
     return all(low <= code < low + (1 << kind.bits) for code in codes)
-
-
-def _marker(cell: str, kind: DataType) -> int:
-    value, span = whole(cell), 1 << kind.bits
-    if value is None or not -span // 2 <= value < span:
-        raise UnfaithfulError(f"its marker for no value, '{cell}', is no number that its type can store")
-    return (value + span // 2) % span - span // 2 if kind.kind == "i" else value % span

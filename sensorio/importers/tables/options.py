@@ -13,8 +13,9 @@ from sensorio.importers.tables.numbers import number
 from sensorio.spec.addresses import ADDRESSINGS, MODBUS_AREAS, unit_bits
 
 ROLES = (
-    *("address", "hex", "name", "type", "area", "function", "size", "bit", "order", "unit_id"),
-    *("scale", "decimals", "exponent", "bias", "unit", "missing", "description", "ignore"),
+    *("address", "hex", "name", "type", "signed", "area", "function", "size", "bit", "order", "unit_id"),
+    *("scale", "decimals", "exponent", "bias", "scaled_low", "scaled_high"),
+    *("unit", "missing", "description", "ignore"),
 )
 SKIP = DataType("skip")
 

@@ -23,6 +23,7 @@ from sensorio.importers.tables.modbus import modbus_tags
 from sensorio.importers.tables.options import Options, Pairs
 from sensorio.importers.tables.s7 import is_s7, s7_tags
 from sensorio.importers.tables.tables import Table, titled_tables, untitled_table
+from sensorio.importers.tables.unused import review_unused_columns
 from sensorio.spec.loader import compile_text
 
 SUFFIXES = TEXT_SUFFIXES + WORKBOOK_SUFFIXES
@@ -111,6 +112,7 @@ def _tables(sheets: list[Sheet], path: Path, options: Options, findings: Finding
                 re.fullmatch(r"\d+|0x\w+", row[column]) for column in table.columns("address")
             ):
                 findings.leave_out(table.where(row), "it is above the header")
+    review_unused_columns([table for table in tables if table.columns("address")], findings)
     return tables
 
 

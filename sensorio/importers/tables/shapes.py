@@ -10,11 +10,11 @@ from typing import Any
 
 from sensorio.importers.tables import kepware
 from sensorio.importers.tables.addressing import Point
-from sensorio.importers.tables.datatypes import DataType, data_type
+from sensorio.importers.tables.datatypes import DataType, data_type, is_signed
 from sensorio.importers.tables.entries import Entry
 from sensorio.importers.tables.findings import Findings, UnfaithfulError
 from sensorio.importers.tables.meaning import bounds
-from sensorio.importers.tables.numbers import flag, plain
+from sensorio.importers.tables.numbers import plain
 from sensorio.importers.tables.options import SKIP, Options, quoted
 from sensorio.importers.tables.spacing import Spacing
 from sensorio.importers.tables.vocabulary import area_named
@@ -103,8 +103,8 @@ class Shapes:
         kind = kind or (None if cell else self.options.type)
         if entry.table.columns("signed") and (sign or kind):
             kind = kind or (DataType("integer", 16 * size) if size in (1, 2, 4) and not cell else None)
-            if kind and (kind.kind == "integer" or (kind.kind in ("u", "i") and sign and (kind.vague or not cell))):
-                kind = replace(kind, kind="i" if flag(sign) or sign[:1] in ("s", "S") else "u")
+            if kind and (kind.kind == "integer" or (kind.kind in ("u", "i") and sign)):
+                kind = self._with_sign(entry, kind, has_type=bool(cell))
         if not cell and size and size > 1 and (not kind or kind.registers != size):
             code = f"{size} registers"
             kind = self.options.type_map.get(code)
@@ -122,6 +122,23 @@ class Shapes:
         if kind.kind == "integer":
             return self._ask_type(point, cell, f"the type '{cell}' may be signed or not", f"u{kind.bits}")
         return self._signed(entry, self._width(point, kind) if kind.vague else kind)
+
+    def _with_sign(self, entry: Entry, kind: DataType, *, has_type: bool) -> DataType:
+        """Apply the column of signs. A name such as INT or WORD often tells only the width."""
+        signed = is_signed(entry["signed"])
+        if signed is None:
+            raise UnfaithfulError(f"its sign '{entry['signed']}' cannot be read; write signed or unsigned")
+        wanted = "i" if signed else "u"
+        type_has_sign = has_type and kind.kind != "integer" and not (kind.vague or kind.flags)
+        if type_has_sign and kind.kind != wanted and entry.table.columns("signed")[0] not in entry.table.stated:
+            column = entry.table.label(entry.table.columns("signed")[0])
+            self.findings.ask(
+                "sign",
+                entry.where,
+                f"the type '{entry['type']}' and the sign '{entry['signed']}' disagree. Pass --column "
+                f"{quoted(f'signed={column}')} if the sign is right, or --column {quoted(f'ignore={column}')}",
+            )
+        return replace(kind, kind=wanted, flags=kind.flags and not signed)
 
     def _width(self, point: Point, kind: DataType) -> DataType:
         cell, size = point.entry["type"], self.spacing.size(point)

@@ -44,6 +44,10 @@ class Table:
         """Give a column's cells, without blanks and headings."""
         return [row[column] for row in self.rows if not is_blank(row[column]) and len(row.filled) >= min(2, self.width)]
 
+    def notes(self) -> list[Row]:
+        """Return the rows of text above the table and between its rows."""
+        return self.above + [row for row in self.rows if len(set(row.filled)) == 1]
+
     def cell(self, row: Row, role: str) -> str:
         return next((row[column] for column in self.columns(role) if not is_blank(row[column])), "")
 

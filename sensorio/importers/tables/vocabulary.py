@@ -13,11 +13,18 @@ _NAME = (
     r"name|\bnom\b|nombre|\bnome\b|nazwa|\bnaam|bezeichnung|designa|denomina|libelle"
     r"|名称|名稱|点名|имя|название|наименование"
 )
+_NO_VALUE = (
+    r"nan|missing|invalid|unavailable|undefined|unimplemented|unsupported|inactive"
+    r"|not (available|valid|implemented|supported|connected|present|a number)|no (valid )?(data|value|reading|sensor)"
+    r"|ungultig|nicht (verfugbar|vorhanden)|kein (wert|messwert|fuhler|sensor)|invalide|indisponible"
+    r"|no[n]? (disponibi?le|valid[oe])|brak (odczytu|danych|czujnika)|nieaktywn[ya]"
+)
+_STEP = re.compile(r"\bstep|increment|schritt|\bpas(s?o)?\b|\bkrok")
 
 # A title may fit several roles. The first that its cells agree with is taken.
 _TITLES = {
     "ignore": r"respect data|scaled data type|(scan|poll\w*|baud|update|refresh) (rate|time|interval|factor)|default"
-    r"|factory|\bhmi\b|typeobject|belongs to|version|bacnet|\bknx|units? details"
+    r"|factory|\bhmi\b|typeobject|belongs to|(?<!con)(?<!in)version|bacnet|\bknx|units? details"
     r"|(start|initial|example|current|present|test) value|^example|dead ?band|告警|关联|命令类型|默认|standardwert"
     r"|werkseinst|defaut|defecto|domysln|(service|group|table|sheet|folder|type) name",
     "raw_low": r"\braw (low|min|zero)|\bmin\w* raw",
@@ -43,7 +50,8 @@ _TITLES = {
     r"|auflosung|risoluzione|skal|echelle|escala|mnoznik|dzielnik|wspolczynnik|rozdzielczosc|\bcoef|koeff|\bratio\b"
     r"|\bslope|\bsf\b|transform|conversion|formula|formel|umrechnung|precisi|系数|係數|倍率|倍数|比例|变比|增益|精度"
     r"|分辨率|缩放|множитель|коэф|масштаб",
-    "missing": r"^(nan|missing|invalid|not available|no data)( value| marker)?$|无效值",
+    "missing": rf"^((raw )?value (if|when|for) )?({_NO_VALUE}|sentinel)( (value|marker|code|pattern)s?)?( hex)?$"
+    r"|^(error|fault|null|n a) value$|^fehlerwert|^ungultiger wert|^valeur invalide|无效值",
     "bit": r"^(start |first )?bits?( (no|nr|number|nummer|pos\w*|offset|index|address))?$|^bit(nummer|position)"
     r"|^(no|nr|numer\w*)( d[eiu]l?)? bit|位偏移|^位号?$|比特位|位地址",
     "end": rf"\b(end|last|stop)\b.*({_ADDRESS}|{_REGISTER})|({_ADDRESS}|{_REGISTER}).*\bend\b|^end$|endadresse"
@@ -88,6 +96,8 @@ SCALE_HINT = re.compile(
     r"(?i)\bbcd\b|(?<![\w.])[x×*÷] ?(10+|0[.,]0*1)\b(?![.,]\d)|\b1/10+\b|\b(divided?|multipl\w+|scaled?) by\b|\btenths\b"
     r"|(\bin |[(\[]|unit:? ?)0[.,]0*1 ?[^\d\s.,~-]"
 )
+NO_VALUE = re.compile(rf"\b({_NO_VALUE}|n a)\b|无效|无数据")
+"""Words for "no value", in a text that `normal` returned."""
 RESERVED = re.compile(
     r"(?i)\W*(reserved?|reserviert|r[ée]serv[ée]e?|reservado|riservato|zarezerwowan.|rezerwa|spare|unused|not used|保留|预留|备用)[\W\d_]*"
 )
@@ -106,7 +116,10 @@ def roles_of(title: str) -> tuple[str, ...]:
     if len(title) > 80:
         return ()
     forms = normal(re.sub(r"[(\[（].*", "", title)), normal(title)
-    return tuple(dict.fromkeys(role for form in forms for role, pattern in _PATTERNS.items() if pattern.search(form)))
+    roles = dict.fromkeys(role for form in forms for role, pattern in _PATTERNS.items() if pattern.search(form))
+    if _STEP.search(forms[0]):  # A step size is a setpoint's increment.
+        roles.pop("size", None)
+    return tuple(roles)
 
 
 @functools.lru_cache(4096)
