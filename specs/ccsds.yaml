@@ -6,7 +6,8 @@ endian: big
 layout: packed
 framing:
   header:
-    - version: {type: u8, bits: 3, const: 0}
+    - version: {type: u8, bits: 2, const: 0}
+    - _: {type: u8, bits: 1} # The standard's version is 000, but some senders write 001.
     - packet_type: {type: u8, bits: 1, enum: {0: telemetry, 1: command}}
     - secondary_header: {type: u8, bits: 1}
     - apid: {type: u16, bits: 11, instance: true}

@@ -65,10 +65,24 @@ types:
   elevation: {type: i16, scale: 0.01, unit: deg, missing: -32768}
   signals: {type: u32, missing: 0, description: A bit for each signal type in use}
   channel: {type: u8, missing: 0, description: "The GLONASS frequency number, plus 8"}
-  bases: {type: u8, missing: 0, when: {revision: [2..7]}}
-  ppp: {type: u16, missing: 0, when: {revision: [2..7]}}
-  carrier_low: {type: u16, scale: 0.001, unit: cycles}
-  carrier_high: {type: i8, scale: 65.536, unit: cycles, missing: -128}
+  bases: {type: u8, missing: 0, when: {revision: [1..7]}}
+  ppp: {type: u16, missing: 0, when: {revision: [1..7]}}
+  pvt_latency: {type: latency, optional: true, valid_when: &revision_2 {revision: 2..7}}
+  pvt_accuracy: {type: accuracy, valid_when: *revision_2}
+  # A measurement in two parts has no value if the high part is at its lowest and the low part is 0.
+  code_high: {type: bits4, scale: 4294967.296, unit: m, valid_when: &code [{CodeMSB: 1..15}, {CodeLSB: 1..0xffffffff}]}
+  code_low: {type: u32, scale: 0.001, unit: m, valid_when: *code}
+  carrier_high:
+    {type: i8, scale: 65.536, unit: cycles, valid_when: &carrier [{CarrierMSB: -127..127}, {CarrierLSB: 1..65535}]}
+  carrier_low: {type: u16, scale: 0.001, unit: cycles, valid_when: *carrier}
+  code_offset_high:
+    {type: i8, bits: 3, scale: 65.536, unit: m,
+     valid_when: &code_offset [{CodeOffsetMSB: -3..3}, {CodeOffsetLSB: 1..65535}]}
+  code_offset_low: {type: u16, scale: 0.001, unit: m, valid_when: *code_offset}
+  doppler_offset_high:
+    {type: i8, bits: 5, scale: 6.5536, unit: Hz,
+     valid_when: &doppler_offset [{DopplerOffsetMSB: -15..15}, {DopplerOffsetLSB: 1..65535}]}
+  doppler_offset_low: {type: u16, scale: 0.0001, unit: Hz, valid_when: *doppler_offset}
   # The two GPS P(Y) signals are stored without the offset of all the others.
   cn0: {type: u8, scale: 0.25, bias: 10, unit: dBHz, missing: 255, when: {SigIdxLo: [0, 3..31]}}
   cn0_p: {type: u8, scale: 0.25, unit: dBHz, missing: 255, when: {SigIdxLo: [1, 2]}}
@@ -105,9 +119,9 @@ messages:
             - SigIdxLo: bits5
             - AntennaID: bits3
             - SVID: u8_or_0
-            - CodeMSB: {type: bits4, scale: 4294967.296, unit: m, missing: 0}
+            - CodeMSB: code_high
             - _: bits4
-            - CodeLSB: {type: u32, scale: 0.001, unit: m}
+            - CodeLSB: code_low
             - Doppler: {type: i32, scale: 0.0001, unit: Hz, missing: -2147483648}
             - CarrierLSB: carrier_low
             - CarrierMSB: carrier_high
@@ -129,16 +143,16 @@ messages:
                   - LockTime: {type: u8, unit: s, missing: 255}
                   - CN0: {type: cn0, at: 2}
                   - CN0_P: {type: cn0_p, at: 2}
-                  - CodeOffsetMSB: {type: i8, bits: 3, scale: 65.536, unit: m, missing: -4}
-                  - DopplerOffsetMSB: {type: i8, bits: 5, scale: 6.5536, unit: Hz, missing: -16}
+                  - CodeOffsetMSB: code_offset_high
+                  - DopplerOffsetMSB: doppler_offset_high
                   - CarrierMSB: carrier_high
                   - PRSmoothed: flag
                   - _: flag
                   - HalfCycleAmbiguity: flag
                   - SigIdxHi: {type: bits5, when: {SigIdxLo: 31}}
-                  - CodeOffsetLSB: {type: u16, scale: 0.001, unit: m}
+                  - CodeOffsetLSB: code_offset_low
                   - CarrierLSB: carrier_low
-                  - DopplerOffsetLSB: {type: u16, scale: 0.0001, unit: Hz}
+                  - DopplerOffsetLSB: doppler_offset_low
       - _: rest
 
   # Position, velocity and time
@@ -151,8 +165,8 @@ messages:
       RxClkDrift: {type: single, unit: ppm}, TimeSystem: u8_or_255, Datum: u8_or_255, NrSV: u8_or_255,
       Corr_OrbClkUsed: flag, Corr_RngUsed: flag, Corr_IonoUsed: flag, Corr_OrbAccUsed: flag, Corr_DO229Active: flag,
       Corr_RTKType: bits2, _: flag, ReferenceID: {type: u16, missing: 65535}, MeanCorrAge: age, SignalInfo: signals,
-      AlertFlag: u8, NrBases: bases, PPPInfo: ppp, Latency: {type: latency, optional: true}, HAccuracy: accuracy,
-      VAccuracy: accuracy, Misc: u8, _: u8]
+      AlertFlag: u8, NrBases: bases, PPPInfo: ppp, Latency: pvt_latency, HAccuracy: pvt_accuracy,
+      VAccuracy: pvt_accuracy, Misc: {type: u8, valid_when: *revision_2}, _: u8]
   PVTGeodetic:
     key: 4007
     fields: [
@@ -162,8 +176,8 @@ messages:
       Datum: u8_or_255, NrSV: u8_or_255, Corr_OrbClkUsed: flag, Corr_RngUsed: flag, Corr_IonoUsed: flag,
       Corr_OrbAccUsed: flag, Corr_DO229Active: flag, Corr_RTKType: bits2, _: flag,
       ReferenceID: {type: u16, missing: 65535}, MeanCorrAge: age, SignalInfo: signals, AlertFlag: u8,
-      NrBases: bases, PPPInfo: ppp, Latency: {type: latency, optional: true}, HAccuracy: accuracy,
-      VAccuracy: accuracy, Misc: u8, _: u8]
+      NrBases: bases, PPPInfo: ppp, Latency: pvt_latency, HAccuracy: pvt_accuracy,
+      VAccuracy: pvt_accuracy, Misc: {type: u8, valid_when: *revision_2}, _: u8]
   PosCovCartesian:
     key: 5905
     fields: [

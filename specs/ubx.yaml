@@ -52,7 +52,7 @@ types:
   bytes4: {type: u8, count: 4}
 
   tow: {type: u32, unit: ms, description: GPS time of week}
-  dop: {type: u16, scale: 0.01}
+  dop: {type: u16, scale: 0.01, missing: 9999}
   degrees: {type: i32, scale: 1e-7, unit: deg}
   angle: {type: i32, scale: 1e-5, unit: deg}
   angle_accuracy: {type: u32, scale: 1e-5, unit: deg}
@@ -62,7 +62,7 @@ types:
   velocity_covariance: {type: f32, unit: m^2/s^2}
   fine_part: {type: i8, scale: 0.1, unit: mm, description: Add this to the coarse field of the same name}
   fine_accuracy: {type: u32, scale: 0.1, unit: mm}
-  tow_accuracy: {type: u16, scale: 0.0625, unit: ms}
+  tow_accuracy: {type: u16, scale: 0.0625, unit: ms, missing: 0xffff}
   cno: {type: u8, unit: dBHz}
   ebno: {type: u8, scale: 0.125, unit: dB}
   i8_s: {type: i8, unit: s}
@@ -82,6 +82,8 @@ types:
   u32_mm_s: {type: u32, unit: mm/s}
   i8_deg: {type: i8, unit: deg}
   i16_deg: {type: i16, unit: deg}
+  sv_elev: {type: i8_deg, missing: [-128..-91, 91..127]}
+  sv_azim: {type: i16_deg, valid_when: {elev: -90..90}}
   i16_centideg: {type: i16, scale: 0.01, unit: deg}
   u16_centideg: {type: u16, scale: 0.01, unit: deg}
 
@@ -101,6 +103,38 @@ types:
       Its scale depends on dataType. Gyroscope x, y, z (14, 13, 5): 2^-12 deg/s. Accelerometer x, y, z (16, 17, 18):
       2^-10 m/s^2. Temperature (12): 0.01 degC. Speed (11): 0.001 m/s. Wheel ticks (6 to 10): the count is
       dataField & 0x7fffff, and a negative dataField means backwards.
+
+  # What a receiver has not worked out yet is missing. A fix implies GPS time, whatever the flags say of UTC.
+  # A 2D fix assumes its height. A time-only fix has the position that was surveyed.
+  pvt_tow: {type: tow, valid_when: [{validTime: 1}, {fixType: 2..5}]}
+  pvt_degrees: {type: degrees, valid_when: &located {gnssFixOK: 1, fixType: 1..5, invalidLlh: 0}}
+  pvt_height: {type: i32_mm, valid_when: &located_3d {gnssFixOK: 1, fixType: [1, 3..5], invalidLlh: 0}}
+  pvt_speed: {type: i32_mm_s, valid_when: &fixed {gnssFixOK: 1, fixType: 1..5}}
+  pvt_climb: {type: i32_mm_s, valid_when: &fixed_3d {gnssFixOK: 1, fixType: [1, 3..5]}}
+  sol_position: {type: i32_cm, valid_when: &solved {GPSfixOK: 1, gpsFix: 1..5}}
+  sol_velocity: {type: i32_cm_s, valid_when: *solved}
+  sol_height: {type: i32_mm, valid_when: &solved_3d {GPSfixOK: 1, gpsFix: [1, 3..5]}}
+  utc_year: {type: u16, valid_when: {validDate: 1}}
+  utc_date: {type: u8, valid_when: {validDate: 1}}
+  utc_time: {type: u8, valid_when: {validTime: 1}}
+  utc_nano: {type: i32_ns, valid_when: {validTime: 1}}
+  utc_part: {type: u8, valid_when: {validUTC: 1}}
+  time_accuracy: {type: u32_ns, missing: 0xffffffff}
+  leap_seconds: {type: i8_s, valid_when: {leapSValid: 1}}
+  nav_pos_cov: {type: position_covariance, valid_when: {posCovValid: 1..255}}
+  nav_vel_cov: {type: velocity_covariance, valid_when: {velCovValid: 1..255}}
+  attitude_accuracy: {type: angle_accuracy, missing: 0}
+  relative_cm: {type: i32_cm, valid_when: &related {relPosValid: 1}}
+  relative_fine: {type: fine_part, valid_when: *related}
+  relative_accuracy: {type: fine_accuracy, valid_when: *related}
+  precise_cm: {type: i32_cm, valid_when: &precise_ecef {invalidEcef: 0}}
+  precise_mm: {type: i32_mm, valid_when: &precise_llh {invalidLlh: 0}}
+  # NAV-POS* and NAV-VEL* have no flag. With no solution, they state an error of thousands of km, or of 20 m/s and more.
+  # We draw the line at 100 km and 20 m/s.
+  llh_mm: {type: i32_mm, valid_when: &llh_known {hAcc: 0..99_999_999}}
+  ecef_cm: {type: i32_cm, valid_when: &ecef_known {pAcc: 0..9_999_999}}
+  vel_cm_s: {type: i32_cm_s, valid_when: &velocity_known {sAcc: 0..1999}}
+
   measurement:
     fields: [dataField: sensor_value, dataType: bits6, _: bits2]
 
@@ -120,21 +154,25 @@ messages:
     key: [0x01, 0x05]
     description: Roll, pitch and heading of the vehicle
     fields: &attitude [
-      iTOW: tow, version: u8, _: bytes3, roll: angle, pitch: angle, heading: angle,
-      accRoll: angle_accuracy, accPitch: angle_accuracy, accHeading: angle_accuracy]
+      iTOW: tow, version: u8, _: bytes3, roll: {type: angle, valid_when: {accRoll: 1..0xffffffff}},
+      pitch: {type: angle, valid_when: {accPitch: 1..0xffffffff}},
+      heading: {type: angle, valid_when: {accHeading: 1..0xffffffff}},
+      accRoll: attitude_accuracy, accPitch: attitude_accuracy, accHeading: attitude_accuracy]
   NAV-CLOCK:
     key: [0x01, 0x22]
     description: Bias and drift of the receiver's clock
-    fields: [iTOW: tow, clkB: i32_ns, clkD: {type: i32, unit: ns/s}, tAcc: u32_ns, fAcc: {type: u32, unit: ps/s}]
+    fields: [
+      iTOW: {type: tow, valid_when: &clock_known {tAcc: 0..0xfffffffe}}, clkB: {type: i32_ns, valid_when: *clock_known},
+      clkD: {type: i32, unit: ns/s}, tAcc: time_accuracy, fAcc: {type: u32, unit: ps/s}]
   NAV-COV:
     key: [0x01, 0x36]
     description: Upper triangles of the position and velocity covariances, in north, east and down
     fields: [
       iTOW: tow, version: u8, posCovValid: u8, velCovValid: u8, _: {type: u8, count: 9},
-      posCovNN: position_covariance, posCovNE: position_covariance, posCovND: position_covariance,
-      posCovEE: position_covariance, posCovED: position_covariance, posCovDD: position_covariance,
-      velCovNN: velocity_covariance, velCovNE: velocity_covariance, velCovND: velocity_covariance,
-      velCovEE: velocity_covariance, velCovED: velocity_covariance, velCovDD: velocity_covariance]
+      posCovNN: nav_pos_cov, posCovNE: nav_pos_cov, posCovND: nav_pos_cov,
+      posCovEE: nav_pos_cov, posCovED: nav_pos_cov, posCovDD: nav_pos_cov,
+      velCovNN: nav_vel_cov, velCovNE: nav_vel_cov, velCovND: nav_vel_cov,
+      velCovEE: nav_vel_cov, velCovED: nav_vel_cov, velCovDD: nav_vel_cov]
   NAV-DGPS:
     key: [0x01, 0x31]
     description: The differential corrections in use, for each satellite
@@ -146,12 +184,17 @@ messages:
   NAV-DOP:
     key: [0x01, 0x04]
     description: Dilution of precision
-    fields: [iTOW: tow, gDOP: dop, pDOP: dop, tDOP: dop, vDOP: dop, hDOP: dop, nDOP: dop, eDOP: dop]
+    fields: [
+      iTOW: {type: tow, valid_when: {tDOP: 0..9998}}, gDOP: dop, pDOP: dop, tDOP: dop, vDOP: dop, hDOP: dop, nDOP: dop,
+      eDOP: dop]
   NAV-EELL:
     key: [0x01, 0x3d]
     description: The horizontal error ellipse
     fields: [
-      iTOW: tow, version: u8, _: u8, errEllipseOrient: u16_centideg, errEllipseMajor: u32_mm, errEllipseMinor: u32_mm]
+      iTOW: {type: tow, valid_when: &ellipse_known {errEllipseMajor: 0..99_999_999}}, version: u8, _: u8,
+      errEllipseOrient: {type: u16_centideg, valid_when: *ellipse_known},
+      errEllipseMajor: {type: u32_mm, valid_when: *ellipse_known},
+      errEllipseMinor: {type: u32_mm, valid_when: *ellipse_known}]
   NAV-EOE:
     key: [0x01, 0x61]
     description: Follows the last navigation message of an epoch
@@ -166,16 +209,22 @@ messages:
     key: [0x01, 0x13]
     description: Earth-centred position to 0.1 mm, in a coarse part (cm) and a fine part (mm)
     fields: [
-      version: u8, _: bytes3, iTOW: tow, ecefX: i32_cm, ecefY: i32_cm, ecefZ: i32_cm,
-      ecefXHp: fine_part, ecefYHp: fine_part, ecefZHp: fine_part, invalidEcef: flag, _: bits7, pAcc: fine_accuracy]
+      version: u8, _: bytes3, iTOW: {type: tow, valid_when: {pAcc: 0..999_999_999}}, ecefX: precise_cm,
+      ecefY: precise_cm, ecefZ: precise_cm,
+      ecefXHp: {type: fine_part, valid_when: *precise_ecef}, ecefYHp: {type: fine_part, valid_when: *precise_ecef},
+      ecefZHp: {type: fine_part, valid_when: *precise_ecef}, invalidEcef: flag, _: bits7,
+      pAcc: {type: fine_accuracy, valid_when: *precise_ecef}]
   NAV-HPPOSLLH:
     key: [0x01, 0x14]
     description: Longitude, latitude and height to 0.1 mm. The whole latitude is lat + latHp, and so on
     fields: [
-      version: u8, _: bytes2, invalidLlh: flag, _: bits7, iTOW: tow,
-      lon: degrees, lat: degrees, height: i32_mm, hMSL: i32_mm,
-      lonHp: {type: i8, scale: 1e-9, unit: deg}, latHp: {type: i8, scale: 1e-9, unit: deg},
-      heightHp: fine_part, hMSLHp: fine_part, hAcc: fine_accuracy, vAcc: fine_accuracy]
+      version: u8, _: bytes2, invalidLlh: flag, _: bits7, iTOW: {type: tow, valid_when: {hAcc: 0..999_999_999}},
+      lon: {type: degrees, valid_when: *precise_llh}, lat: {type: degrees, valid_when: *precise_llh},
+      height: precise_mm, hMSL: precise_mm,
+      lonHp: {type: i8, scale: 1e-9, unit: deg, valid_when: *precise_llh},
+      latHp: {type: i8, scale: 1e-9, unit: deg, valid_when: *precise_llh},
+      heightHp: {type: fine_part, valid_when: *precise_llh}, hMSLHp: {type: fine_part, valid_when: *precise_llh},
+      hAcc: {type: fine_accuracy, valid_when: *precise_llh}, vAcc: {type: fine_accuracy, valid_when: *precise_llh}]
   NAV-ODO:
     key: [0x01, 0x09]
     description: Distance travelled since the odometer's reset, and since the last cold start
@@ -195,53 +244,73 @@ messages:
     fields: [
       msgVersion: u8, tmirCoeff: u8, tmirExp: i8, plPosValid: u8, plPosFrame: u8, plVelValid: u8, plVelFrame: u8,
       plTimeValid: u8, plPosInvalidityReason: u8, plVelInvalidityReason: u8, plTimeInvalidityReason: u8, _: u8,
-      iTow: tow, plPos1: u32_mm, plPos2: u32_mm, plPos3: u32_mm, plVel1: u32_mm_s, plVel2: u32_mm_s, plVel3: u32_mm_s,
-      plPosHorizOrient: u16_centideg, plVelHorizOrient: u16_centideg, plTime: u32_ns, _: bytes4]
+      iTow: tow, plPos1: {type: u32_mm, valid_when: {plPosValid: 1}},
+      plPos2: {type: u32_mm, valid_when: {plPosValid: 1}}, plPos3: {type: u32_mm, valid_when: {plPosValid: 1}},
+      plVel1: {type: u32_mm_s, valid_when: {plVelValid: 1}}, plVel2: {type: u32_mm_s, valid_when: {plVelValid: 1}},
+      plVel3: {type: u32_mm_s, valid_when: {plVelValid: 1}},
+      plPosHorizOrient: {type: u16_centideg, valid_when: {plPosValid: 1}},
+      plVelHorizOrient: {type: u16_centideg, valid_when: {plVelValid: 1}},
+      plTime: {type: u32_ns, valid_when: {plTimeValid: 1}}, _: bytes4]
   NAV-POSECEF:
     key: [0x01, 0x01]
     description: Earth-centred position
-    fields: [iTOW: tow, ecefX: i32_cm, ecefY: i32_cm, ecefZ: i32_cm, pAcc: u32_cm]
+    fields: [
+      iTOW: {type: tow, valid_when: *ecef_known}, ecefX: ecef_cm, ecefY: ecef_cm, ecefZ: ecef_cm,
+      pAcc: {type: u32_cm, valid_when: *ecef_known}]
   NAV-POSLLH:
     key: [0x01, 0x02]
     description: Longitude, latitude and height
-    fields: [iTOW: tow, lon: degrees, lat: degrees, height: i32_mm, hMSL: i32_mm, hAcc: u32_mm, vAcc: u32_mm]
+    fields: [
+      iTOW: {type: tow, valid_when: *llh_known}, lon: {type: degrees, valid_when: *llh_known},
+      lat: {type: degrees, valid_when: *llh_known}, height: llh_mm, hMSL: llh_mm,
+      hAcc: {type: u32_mm, valid_when: *llh_known}, vAcc: {type: u32_mm, valid_when: *llh_known}]
   NAV-PVAT:
     key: [0x01, 0x17]
     description: Position, velocity, attitude and UTC time
     fields: [
-      iTOW: tow, version: u8, validDate: flag, validTime: flag, fullyResolved: flag, validMag: flag, _: bits4,
-      year: u16, month: u8, day: u8, hour: u8, min: u8, sec: u8, _: bytes3, tAcc: u32_ns, nano: i32_ns, fixType: fix,
+      iTOW: pvt_tow, version: u8, validDate: flag, validTime: flag, fullyResolved: flag, validMag: flag, _: bits4,
+      year: utc_year, month: utc_date, day: utc_date, hour: utc_time, min: utc_time, sec: utc_time, _: bytes3,
+      tAcc: time_accuracy, nano: utc_nano, fixType: fix,
       gnssFixOK: flag, diffSoln: flag, _: flag, vehRollValid: flag, vehPitchValid: flag, vehHeadingValid: flag,
       carrSoln: carrier, _: bits5, confirmedAvai: flag, confirmedDate: flag, confirmedTime: flag, numSV: u8,
-      lon: degrees, lat: degrees, height: i32_mm, hMSL: i32_mm, hAcc: u32_mm, vAcc: u32_mm,
-      velN: i32_mm_s, velE: i32_mm_s, velD: i32_mm_s, gSpeed: i32_mm_s, sAcc: u32_mm_s,
-      vehRoll: angle, vehPitch: angle, vehHeading: angle, motHeading: angle,
-      accRoll: u16_centideg, accPitch: u16_centideg, accHeading: u16_centideg,
-      magDec: i16_centideg, magAcc: u16_centideg,
-      errEllipseOrient: u16_centideg, errEllipseMajor: u32_mm, errEllipseMinor: u32_mm, _: {type: u8, count: 8}]
+      lon: {type: degrees, valid_when: *fixed}, lat: {type: degrees, valid_when: *fixed},
+      height: {type: i32_mm, valid_when: *fixed_3d}, hMSL: {type: i32_mm, valid_when: *fixed_3d},
+      hAcc: {type: u32_mm, valid_when: *fixed}, vAcc: {type: u32_mm, valid_when: *fixed_3d},
+      velN: pvt_speed, velE: pvt_speed, velD: pvt_climb, gSpeed: pvt_speed, sAcc: {type: u32_mm_s, valid_when: *fixed},
+      vehRoll: {type: angle, valid_when: {vehRollValid: 1}}, vehPitch: {type: angle, valid_when: {vehPitchValid: 1}},
+      vehHeading: {type: angle, valid_when: {vehHeadingValid: 1}}, motHeading: {type: angle, valid_when: *fixed},
+      accRoll: {type: u16_centideg, valid_when: {vehRollValid: 1}},
+      accPitch: {type: u16_centideg, valid_when: {vehPitchValid: 1}},
+      accHeading: {type: u16_centideg, valid_when: {vehHeadingValid: 1}},
+      magDec: {type: i16_centideg, valid_when: {validMag: 1}}, magAcc: {type: u16_centideg, valid_when: {validMag: 1}},
+      errEllipseOrient: {type: u16_centideg, valid_when: *fixed}, errEllipseMajor: {type: u32_mm, valid_when: *fixed},
+      errEllipseMinor: {type: u32_mm, valid_when: *fixed}, _: {type: u8, count: 8}]
   NAV-PVT:
     key: [0x01, 0x07]
     description: Position, velocity and UTC time. u-blox 7 stops before headVeh
     fields: [
-      iTOW: tow, year: u16, month: u8, day: u8, hour: u8, min: u8, sec: u8,
+      iTOW: pvt_tow, year: utc_year, month: utc_date, day: utc_date, hour: utc_time, min: utc_time, sec: utc_time,
       validDate: flag, validTime: flag, fullyResolved: flag, validMag: flag, _: bits4,
-      tAcc: u32_ns, nano: i32_ns, fixType: fix,
+      tAcc: time_accuracy, nano: utc_nano, fixType: fix,
       gnssFixOK: flag, diffSoln: flag, psmState: bits3, headVehValid: flag, carrSoln: carrier,
       _: bits5, confirmedAvai: flag, confirmedDate: flag, confirmedTime: flag, numSV: u8,
-      lon: degrees, lat: degrees, height: i32_mm, hMSL: i32_mm, hAcc: u32_mm, vAcc: u32_mm,
-      velN: i32_mm_s, velE: i32_mm_s, velD: i32_mm_s, gSpeed: i32_mm_s, headMot: angle,
-      sAcc: u32_mm_s, headAcc: angle_accuracy, pDOP: dop,
+      lon: pvt_degrees, lat: pvt_degrees, height: pvt_height, hMSL: pvt_height,
+      hAcc: {type: u32_mm, valid_when: *located}, vAcc: {type: u32_mm, valid_when: *located_3d},
+      velN: pvt_speed, velE: pvt_speed, velD: pvt_climb, gSpeed: pvt_speed, headMot: {type: angle, valid_when: *fixed},
+      sAcc: {type: u32_mm_s, valid_when: *fixed}, headAcc: {type: angle_accuracy, valid_when: *fixed}, pDOP: dop,
       invalidLlh: flag, lastCorrectionAge: bits4, _: {type: u8, bits: 8}, authTime: flag, nmaFixStatus: flag, _: flag,
-      _: bytes4, headVeh: {type: angle, optional: true}, magDec: i16_centideg, magAcc: u16_centideg]
+      _: bytes4, headVeh: {type: angle, optional: true, valid_when: {headVehValid: 1}},
+      magDec: {type: i16_centideg, valid_when: {validMag: 1}}, magAcc: {type: u16_centideg, valid_when: {validMag: 1}}]
   NAV-RELPOSNED:
     key: [0x01, 0x3c]
     description: The vector from the base station to the rover, in a coarse part (cm) and a fine part (mm)
     fields: [
       version: {type: u8, const: 1}, _: u8, refStationId: u16, iTOW: tow,
-      relPosN: i32_cm, relPosE: i32_cm, relPosD: i32_cm, relPosLength: i32_cm, relPosHeading: angle, _: bytes4,
-      relPosHPN: fine_part, relPosHPE: fine_part, relPosHPD: fine_part, relPosHPLength: fine_part,
-      accN: fine_accuracy, accE: fine_accuracy, accD: fine_accuracy, accLength: fine_accuracy,
-      accHeading: angle_accuracy, _: bytes4,
+      relPosN: relative_cm, relPosE: relative_cm, relPosD: relative_cm, relPosLength: relative_cm,
+      relPosHeading: {type: angle, valid_when: {relPosHeadingValid: 1}}, _: bytes4,
+      relPosHPN: relative_fine, relPosHPE: relative_fine, relPosHPD: relative_fine, relPosHPLength: relative_fine,
+      accN: relative_accuracy, accE: relative_accuracy, accD: relative_accuracy, accLength: relative_accuracy,
+      accHeading: {type: angle_accuracy, valid_when: {relPosHeadingValid: 1}}, _: bytes4,
       gnssFixOK: flag, diffSoln: flag, relPosValid: flag, carrSoln: carrier, isMoving: flag, refPosMiss: flag,
       refObsMiss: flag, relPosHeadingValid: flag, relPosNormalized: flag, _: {type: u32, bits: 22}]
   NAV-RELPOSNED-V0:
@@ -249,9 +318,9 @@ messages:
     description: NAV-RELPOSNED on the M8P, without length or heading
     fields: [
       version: {type: u8, const: 0}, _: u8, refStationId: u16, iTOW: tow,
-      relPosN: i32_cm, relPosE: i32_cm, relPosD: i32_cm,
-      relPosHPN: fine_part, relPosHPE: fine_part, relPosHPD: fine_part, _: u8,
-      accN: fine_accuracy, accE: fine_accuracy, accD: fine_accuracy,
+      relPosN: relative_cm, relPosE: relative_cm, relPosD: relative_cm,
+      relPosHPN: relative_fine, relPosHPE: relative_fine, relPosHPD: relative_fine, _: u8,
+      accN: relative_accuracy, accE: relative_accuracy, accD: relative_accuracy,
       gnssFixOK: flag, diffSoln: flag, relPosValid: flag, carrSoln: carrier, isMoving: flag, refPosMiss: flag,
       refObsMiss: flag, _: {type: u32, bits: 24}]
   NAV-SAT:
@@ -260,7 +329,7 @@ messages:
     fields: [
       iTOW: tow, version: u8, numSvs: u8, _: bytes2,
       group: {count: numSvs, fields: [
-        gnssId: gnss, svId: u8, cno: cno, elev: i8_deg, azim: i16_deg, prRes: {type: i16, scale: 0.1, unit: m},
+        gnssId: gnss, svId: u8, cno: cno, elev: sv_elev, azim: sv_azim, prRes: {type: i16, scale: 0.1, unit: m},
         qualityInd: bits3, svUsed: flag, health: bits2, diffCorr: flag, smoothed: flag,
         orbitSource: bits3, ephAvail: flag, almAvail: flag, anoAvail: flag, aopAvail: flag, _: flag,
         sbasCorrUsed: flag, rtcmCorrUsed: flag, slasCorrUsed: flag, spartnCorrUsed: flag,
@@ -290,30 +359,38 @@ messages:
     description: The QZSS SLAS ground station in use, and its corrections for each satellite
     fields: [
       iTOW: tow, version: u8, _: bytes3,
-      gmsLon: {type: i32, scale: 1e-3, unit: deg}, gmsLat: {type: i32, scale: 1e-3, unit: deg},
+      gmsLon: {type: i32, scale: 1e-3, unit: deg, valid_when: {gmsAvailable: 1}},
+      gmsLat: {type: i32, scale: 1e-3, unit: deg, valid_when: {gmsAvailable: 1}},
       gmsCode: u8, qzssSvId: u8, gmsAvailable: flag, qzssSvAvailable: flag, testMode: flag, _: bits5, cnt: u8,
       group: {count: cnt, fields: [gnssId: gnss, svId: u8, _: bytes4, prc: i16_cm]}]
   NAV-SOL:
     key: [0x01, 0x06]
     description: Earth-centred position and velocity, with GPS time. Up to the M8
     fields: [
-      iTOW: tow, fTOW: i32_ns, week: i16, gpsFix: fix,
+      iTOW: {type: tow, valid_when: {TOWSET: 1}}, fTOW: {type: i32_ns, valid_when: {TOWSET: 1}},
+      week: {type: i16, valid_when: {WKNSET: 1}}, gpsFix: fix,
       GPSfixOK: flag, DiffSoln: flag, WKNSET: flag, TOWSET: flag, _: bits4,
-      ecefX: i32_cm, ecefY: i32_cm, ecefZ: i32_cm, pAcc: u32_cm,
-      ecefVX: i32_cm_s, ecefVY: i32_cm_s, ecefVZ: i32_cm_s, sAcc: u32_cm_s, pDOP: dop, _: u8, numSV: u8, _: bytes4]
+      ecefX: sol_position, ecefY: sol_position, ecefZ: sol_position, pAcc: {type: u32_cm, valid_when: *solved},
+      ecefVX: sol_velocity, ecefVY: sol_velocity, ecefVZ: sol_velocity, sAcc: {type: u32_cm_s, valid_when: *solved},
+      pDOP: dop, _: u8, numSV: u8, _: bytes4]
   NAV-STATUS:
     key: [0x01, 0x03]
     description: The kind of fix, spoofing state, time to first fix and time since start-up
     fields: [
-      iTOW: tow, gpsFix: fix, gpsFixOk: flag, diffSoln: flag, wknSet: flag, towSet: flag, _: bits4,
+      iTOW: {type: tow, valid_when: {towSet: 1}}, gpsFix: fix, gpsFixOk: flag, diffSoln: flag, wknSet: flag,
+      towSet: flag, _: bits4,
       diffCorr: flag, carrSolnValid: flag, _: bits4, mapMatching: bits2,
-      psmState: bits2, _: flag, spoofDetState: bits2, _: flag, carrSoln: carrier, ttff: u32_ms, msss: u32_ms]
+      psmState: bits2, _: flag, spoofDetState: bits2, _: flag, carrSoln: carrier, ttff: {type: u32_ms, missing: 0},
+      msss: u32_ms]
   NAV-SVIN:
     key: [0x01, 0x3b]
     description: Progress of a base station's survey of its own position
     fields: [
-      version: u8, _: bytes3, iTOW: tow, dur: u32_s, meanX: i32_cm, meanY: i32_cm, meanZ: i32_cm,
-      meanXHP: fine_part, meanYHP: fine_part, meanZHP: fine_part, _: u8, meanAcc: fine_accuracy,
+      version: u8, _: bytes3, iTOW: tow, dur: u32_s, meanX: {type: i32_cm, valid_when: &surveyed {valid: 1}},
+      meanY: {type: i32_cm, valid_when: *surveyed}, meanZ: {type: i32_cm, valid_when: *surveyed},
+      meanXHP: {type: fine_part, valid_when: *surveyed}, meanYHP: {type: fine_part, valid_when: *surveyed},
+      meanZHP: {type: fine_part, valid_when: *surveyed}, _: u8,
+      meanAcc: {type: fine_accuracy, valid_when: {obs: 1..0xffffffff}},
       obs: u32, valid: u8, active: u8, _: bytes2]
   NAV-SVINFO:
     key: [0x01, 0x30]
@@ -323,72 +400,96 @@ messages:
       group: {count: numCh, fields: [
         chn: u8, svid: u8, svUsed: flag, diffCorr: flag, orbitAvail: flag, orbitEph: flag, unhealthy: flag,
         orbitAlm: flag, orbitAop: flag, smoothed: flag, qualityInd: bits4, _: bits4,
-        cno: cno, elev: i8_deg, azim: i16_deg, prRes: i32_cm]}]
+        cno: cno, elev: sv_elev, azim: sv_azim, prRes: i32_cm]}]
   NAV-TIMEBDS:
     key: [0x01, 0x24]
     description: The epoch in BeiDou time
     fields: [
-      iTOW: tow, SOW: u32_s, fSOW: i32_ns, week: i16, leapS: i8_s,
-      sowValid: flag, weekValid: flag, leapSValid: flag, _: bits5, tAcc: u32_ns]
+      iTOW: tow, SOW: {type: u32_s, valid_when: {sowValid: 1}}, fSOW: {type: i32_ns, valid_when: {sowValid: 1}},
+      week: {type: i16, valid_when: {weekValid: 1}}, leapS: leap_seconds,
+      sowValid: flag, weekValid: flag, leapSValid: flag, _: bits5, tAcc: time_accuracy]
   NAV-TIMEGAL:
     key: [0x01, 0x25]
     description: The epoch in Galileo time
     fields: [
-      iTOW: tow, galTow: u32_s, fGalTow: i32_ns, galWno: i16, leapS: i8_s,
-      galTowValid: flag, galWnoValid: flag, leapSValid: flag, _: bits5, tAcc: u32_ns]
+      iTOW: tow, galTow: {type: u32_s, valid_when: {galTowValid: 1}},
+      fGalTow: {type: i32_ns, valid_when: {galTowValid: 1}}, galWno: {type: i16, valid_when: {galWnoValid: 1}},
+      leapS: leap_seconds,
+      galTowValid: flag, galWnoValid: flag, leapSValid: flag, _: bits5, tAcc: time_accuracy]
   NAV-TIMEGLO:
     key: [0x01, 0x23]
     description: The epoch in GLONASS time
     fields: [
-      iTOW: tow, TOD: u32_s, fTOD: i32_ns, Nt: u16, N4: u8, todValid: flag, dateValid: flag, _: bits6, tAcc: u32_ns]
+      iTOW: tow, TOD: {type: u32_s, valid_when: {todValid: 1}}, fTOD: {type: i32_ns, valid_when: {todValid: 1}},
+      Nt: {type: u16, valid_when: {dateValid: 1}}, N4: {type: u8, valid_when: {dateValid: 1}}, todValid: flag,
+      dateValid: flag, _: bits6, tAcc: time_accuracy]
   NAV-TIMEGPS:
     key: [0x01, 0x20]
     description: The epoch in GPS time, with the week and the leap seconds
     fields: [
-      iTOW: tow, fTOW: i32_ns, week: i16, leapS: i8_s,
-      towValid: flag, weekValid: flag, leapSValid: flag, _: bits5, tAcc: u32_ns]
+      iTOW: {type: tow, valid_when: {towValid: 1}}, fTOW: {type: i32_ns, valid_when: {towValid: 1}},
+      week: {type: i16, valid_when: {weekValid: 1}}, leapS: leap_seconds,
+      towValid: flag, weekValid: flag, leapSValid: flag, _: bits5, tAcc: time_accuracy]
   NAV-TIMELS:
     key: [0x01, 0x26]
     description: The current leap seconds, and their next or last change
     fields: [
-      iTOW: tow, version: u8, _: bytes3, srcOfCurrLs: u8, currLs: i8_s, srcOfLsChange: u8, lsChange: i8_s,
-      timeToLsEvent: {type: i32, unit: s}, dateOfLsGpsWn: u16, dateOfLsGpsDn: u16, _: bytes3,
+      iTOW: tow, version: u8, _: bytes3, srcOfCurrLs: u8, currLs: {type: i8_s, valid_when: {validCurrLs: 1}},
+      srcOfLsChange: u8, lsChange: i8_s,
+      timeToLsEvent: {type: i32, unit: s, valid_when: {validTimeToLsEvent: 1}},
+      dateOfLsGpsWn: {type: u16, valid_when: {validTimeToLsEvent: 1}},
+      dateOfLsGpsDn: {type: u16, valid_when: {validTimeToLsEvent: 1}}, _: bytes3,
       validCurrLs: flag, validTimeToLsEvent: flag, _: bits6]
   NAV-TIMENAVIC:
     key: [0x01, 0x63]
     description: The epoch in NavIC time
     fields: [
-      iTOW: tow, NavICTow: u32_s, fNavICTow: i32_ns, NavICWno: i16, leapS: i8_s,
-      NavICTowValid: flag, NavICWnoValid: flag, leapSValid: flag, _: bits5, tAcc: u32_ns]
+      iTOW: tow, NavICTow: {type: u32_s, valid_when: {NavICTowValid: 1}},
+      fNavICTow: {type: i32_ns, valid_when: {NavICTowValid: 1}}, NavICWno: {type: i16, valid_when: {NavICWnoValid: 1}},
+      leapS: leap_seconds,
+      NavICTowValid: flag, NavICWnoValid: flag, leapSValid: flag, _: bits5, tAcc: time_accuracy]
   NAV-TIMEQZSS:
     key: [0x01, 0x27]
     description: The epoch in QZSS time
     fields: [
-      iTOW: tow, qzssTow: u32_s, fQzssTow: i32_ns, qzssWno: i16, leapS: i8_s,
-      qzssTowValid: flag, qzssWnoValid: flag, leapSValid: flag, _: bits5, tAcc: u32_ns]
+      iTOW: tow, qzssTow: {type: u32_s, valid_when: {qzssTowValid: 1}},
+      fQzssTow: {type: i32_ns, valid_when: {qzssTowValid: 1}}, qzssWno: {type: i16, valid_when: {qzssWnoValid: 1}},
+      leapS: leap_seconds,
+      qzssTowValid: flag, qzssWnoValid: flag, leapSValid: flag, _: bits5, tAcc: time_accuracy]
   NAV-TIMETRUSTED:
     key: [0x01, 0x64]
     description: A trusted time from outside, carried forward and compared with the receiver's own
     fields: [
       version: u8, refSys: u8, trustedTimeValid: flag, deltaTimeValid: flag, _: bits6, _: u8, iTOW: tow,
-      iniWno: u16, propWno: u16, iniTow: u32_ms, propTow: u32_ms, iniTAcc: u32_ms, propTAcc: u32_ms,
-      deltaS: {type: i32, unit: s}, deltaMs: {type: i32, unit: ms}, _: bytes4]
+      iniWno: {type: u16, valid_when: {trustedTimeValid: 1}}, propWno: {type: u16, valid_when: {trustedTimeValid: 1}},
+      iniTow: {type: u32_ms, valid_when: {trustedTimeValid: 1}},
+      propTow: {type: u32_ms, valid_when: {trustedTimeValid: 1}},
+      iniTAcc: {type: u32_ms, valid_when: {trustedTimeValid: 1}},
+      propTAcc: {type: u32_ms, valid_when: {trustedTimeValid: 1}},
+      deltaS: {type: i32, unit: s, valid_when: {deltaTimeValid: 1}},
+      deltaMs: {type: i32, unit: ms, valid_when: {deltaTimeValid: 1}}, _: bytes4]
   NAV-TIMEUTC:
     key: [0x01, 0x21]
     description: The epoch in UTC
     fields: [
-      iTOW: tow, tAcc: u32_ns, nano: i32_ns, year: u16, month: u8, day: u8, hour: u8, min: u8, sec: u8,
+      iTOW: {type: tow, valid_when: {validTOW: 1}}, tAcc: time_accuracy,
+      nano: {type: i32_ns, valid_when: {validUTC: 1}}, year: {type: u16, valid_when: {validUTC: 1}}, month: utc_part,
+      day: utc_part, hour: utc_part, min: utc_part, sec: utc_part,
       validTOW: flag, validWKN: flag, validUTC: flag, authStatus: flag, utcStandard: bits4]
   NAV-VELECEF:
     key: [0x01, 0x11]
     description: Earth-centred velocity
-    fields: [iTOW: tow, ecefVX: i32_cm_s, ecefVY: i32_cm_s, ecefVZ: i32_cm_s, sAcc: u32_cm_s]
+    fields: [
+      iTOW: {type: tow, valid_when: *velocity_known}, ecefVX: vel_cm_s, ecefVY: vel_cm_s, ecefVZ: vel_cm_s,
+      sAcc: {type: u32_cm_s, valid_when: *velocity_known}]
   NAV-VELNED:
     key: [0x01, 0x12]
     description: Velocity to the north, east and down
     fields: [
-      iTOW: tow, velN: i32_cm_s, velE: i32_cm_s, velD: i32_cm_s, speed: u32_cm_s, gSpeed: u32_cm_s,
-      heading: angle, sAcc: u32_cm_s, cAcc: angle_accuracy]
+      iTOW: {type: tow, valid_when: *velocity_known}, velN: vel_cm_s, velE: vel_cm_s, velD: vel_cm_s,
+      speed: {type: u32_cm_s, valid_when: *velocity_known}, gSpeed: {type: u32_cm_s, valid_when: *velocity_known},
+      heading: {type: angle, valid_when: *velocity_known}, sAcc: {type: u32_cm_s, valid_when: *velocity_known},
+      cAcc: {type: angle_accuracy, valid_when: *velocity_known}]
 
   # RXM: raw measurements, broadcast data and incoming corrections
 
@@ -396,16 +497,18 @@ messages:
     key: [0x02, 0x34]
     description: What became of a correction message that the receiver was given
     fields: [
-      version: u8, ebno: ebno, _: bytes2,
+      version: u8, ebno: {type: ebno, missing: 0}, _: bytes2,
       protocol: bits5, errStatus: bits2, msgUsed: usage, correctionId: {type: u16, bits: 16}, msgTypeValid: flag,
       msgSubTypeValid: flag, msgInputHandle: flag, msgEncrypted: bits2, msgDecrypted: bits2,
-      msgType: u16, msgSubType: u16]
+      msgType: {type: u16, valid_when: {msgTypeValid: 1}}, msgSubType: {type: u16, valid_when: {msgSubTypeValid: 1}}]
   RXM-MEASX:
     key: [0x02, 0x14]
     description: Code phase and Doppler of each satellite, for working out the position elsewhere
     time: {field: gpsTOW, wrap: 604800000, clock: gps-week}
     fields: [
-      version: u8, _: bytes3, gpsTOW: tow, gloTOW: u32_ms, bdsTOW: u32_ms, _: bytes4, qzssTOW: u32_ms,
+      version: u8, _: bytes3, gpsTOW: {type: tow, valid_when: {towSet: 1..3}},
+      gloTOW: {type: u32_ms, valid_when: {towSet: 1..3}}, bdsTOW: {type: u32_ms, valid_when: {towSet: 1..3}}, _: bytes4,
+      qzssTOW: {type: u32_ms, valid_when: {towSet: 1..3}},
       gpsTOWacc: tow_accuracy, gloTOWacc: tow_accuracy, bdsTOWacc: tow_accuracy, _: bytes2, qzssTOWacc: tow_accuracy,
       numSV: u8, towSet: bits2, _: bits6, _: {type: u8, count: 8},
       group: {count: numSV, fields: [
@@ -432,7 +535,7 @@ messages:
     description: Carrier phase, pseudorange and Doppler of each GPS satellite. Up to u-blox 7
     time: {field: rcvTow, wrap: 604800000, clock: gps-week}
     fields: [
-      rcvTow: {type: i32, unit: ms}, week: i16, numSV: u8, _: u8,
+      rcvTow: {type: i32, unit: ms, valid_when: {week: 1..0x7fff}}, week: {type: i16, missing: 0}, numSV: u8, _: u8,
       group: {count: numSV, fields: [
         cpMes: {type: f64, unit: cycles}, prMes: {type: f64, unit: m}, doMes: {type: f32, unit: Hz},
         sv: u8, mesQI: i8, cno: {type: i8, unit: dBHz}, lli: u8]}]
@@ -441,10 +544,12 @@ messages:
     description: Pseudorange, carrier phase and Doppler of each signal
     time: {field: rcvTow, wrap: 604800, clock: gps-week}
     fields: [
-      rcvTow: {type: f64, unit: s}, week: u16, leapS: i8_s, numMeas: u8,
+      rcvTow: {type: f64, unit: s, valid_when: {week: 1..0xffff}}, week: {type: u16, missing: 0},
+      leapS: {type: i8_s, valid_when: {leapSec: 1}}, numMeas: u8,
       leapSec: flag, clkReset: flag, _: bits4, msgSource: bits2, version: u8, _: bytes2,
       group: {count: numMeas, fields: [
-        prMes: {type: f64, unit: m}, cpMes: {type: f64, unit: cycles}, doMes: {type: f32, unit: Hz},
+        prMes: {type: f64, unit: m, valid_when: {prValid: 1}},
+        cpMes: {type: f64, unit: cycles, valid_when: {cpValid: 1}}, doMes: {type: f32, unit: Hz},
         gnssId: gnss, svId: u8, sigId: u8, freqId: u8, locktime: {type: u16, unit: ms}, cno: cno,
         prStd: {type: bits4, description: The standard deviation of prMes is 0.01 m x 2^prStd}, _: bits4,
         cpStd: {type: bits4, scale: 0.004, unit: cycles, missing: 15}, _: bits4,
@@ -486,7 +591,7 @@ messages:
     fields: [
       iTOW: tow, week: i16, numVis: u8, numSV: u8,
       group: {count: numSV, fields: [
-        svid: u8, ura: bits4, healthy: flag, ephVal: flag, almVal: flag, notAvail: flag, azim: i16_deg, elev: i8_deg,
+        svid: u8, ura: bits4, healthy: flag, ephVal: flag, almVal: flag, notAvail: flag, azim: sv_azim, elev: sv_elev,
         almAge: bits4, ephAge: bits4]}]
 
   # ESF: fusion with inertial sensors and wheel ticks
@@ -504,8 +609,12 @@ messages:
     fields: &dynamics [
       version: u8, xAngRateValid: flag, yAngRateValid: flag, zAngRateValid: flag,
       xAccelValid: flag, yAccelValid: flag, zAccelValid: flag, _: {type: u32, bits: 18}, _: bytes4, iTOW: tow,
-      xAngRate: angular_rate, yAngRate: angular_rate, zAngRate: angular_rate,
-      xAccel: acceleration, yAccel: acceleration, zAccel: acceleration]
+      xAngRate: {type: angular_rate, valid_when: {xAngRateValid: 1}},
+      yAngRate: {type: angular_rate, valid_when: {yAngRateValid: 1}},
+      zAngRate: {type: angular_rate, valid_when: {zAngRateValid: 1}},
+      xAccel: {type: acceleration, valid_when: {xAccelValid: 1}},
+      yAccel: {type: acceleration, valid_when: {yAccelValid: 1}},
+      zAccel: {type: acceleration, valid_when: {zAccelValid: 1}}]
   ESF-MEAS:
     key: [0x10, 0x02]
     description: Sensor readings that go into the fusion
@@ -557,11 +666,15 @@ messages:
     key: [0x28, 0x00]
     description: Position, speed and UTC time, at the high rate
     fields: [
-      iTOW: tow, year: u16, month: u8, day: u8, hour: u8, min: u8, sec: u8,
-      validDate: flag, validTime: flag, fullyResolved: flag, _: bits5, nano: i32_ns, gpsFix: fix,
+      iTOW: {type: tow, valid_when: {TOWSET: 1}}, year: utc_year, month: utc_date, day: utc_date, hour: utc_time,
+      min: utc_time, sec: utc_time,
+      validDate: flag, validTime: flag, fullyResolved: flag, _: bits5, nano: utc_nano, gpsFix: fix,
       GPSfixOK: flag, DiffSoln: flag, WKNSET: flag, TOWSET: flag, headVehValid: flag, _: bits3, _: bytes2,
-      lon: degrees, lat: degrees, height: i32_mm, hMSL: i32_mm, gSpeed: i32_mm_s, speed: i32_mm_s,
-      headMot: angle, headVeh: angle, hAcc: u32_mm, vAcc: u32_mm, sAcc: u32_mm_s, headAcc: angle_accuracy, _: bytes4]
+      lon: {type: degrees, valid_when: *solved}, lat: {type: degrees, valid_when: *solved}, height: sol_height,
+      hMSL: sol_height, gSpeed: {type: i32_mm_s, valid_when: *solved}, speed: {type: i32_mm_s, valid_when: *solved},
+      headMot: {type: angle, valid_when: *solved}, headVeh: {type: angle, valid_when: {headVehValid: 1}},
+      hAcc: {type: u32_mm, valid_when: *solved}, vAcc: {type: u32_mm, valid_when: *solved_3d},
+      sAcc: {type: u32_mm_s, valid_when: *solved}, headAcc: {type: angle_accuracy, valid_when: *solved}, _: bytes4]
 
   # TIM: pulses and time marks. Their week is UTC's or a constellation's, as timeBase says, and so may be seconds away
   # from GPS time. That is why they have a clock of their own.
@@ -573,14 +686,17 @@ messages:
     fields: [
       ch: u8, mode: flag, run: flag, newFallingEdge: flag,
       timeBase: {type: bits2, enum: {0: receiver, 1: GNSS, 2: UTC}}, utc: flag, time: flag, newRisingEdge: flag,
-      count: u16, wnR: u16, wnF: u16,
-      towMsR: u32_ms, towSubMsR: u32_ns, towMsF: u32_ms, towSubMsF: u32_ns, accEst: u32_ns]
+      count: u16, wnR: {type: u16, valid_when: &marked [{time: 1}, {timeBase: 0}]},
+      wnF: {type: u16, valid_when: *marked},
+      towMsR: {type: u32_ms, valid_when: *marked}, towSubMsR: {type: u32_ns, valid_when: *marked},
+      towMsF: {type: u32_ms, valid_when: *marked}, towSubMsF: {type: u32_ns, valid_when: *marked}, accEst: u32_ns]
   TIM-TP:
     key: [0x0d, 0x01]
     description: When the next time pulse will be
     time: {fields: [towMS, towSubMS], wrap: 604800000, clock: timebase-week}
     fields: [
-      towMS: u32_ms, towSubMS: {type: u32, scale: 2^-32, unit: ms}, qErr: {type: i32, unit: ps}, week: u16,
+      towMS: u32_ms, towSubMS: {type: u32, scale: 2^-32, unit: ms},
+      qErr: {type: i32, unit: ps, valid_when: {qErrInvalid: 0}}, week: u16,
       timeBase: {type: flag, enum: {0: GNSS, 1: UTC}}, utc: flag, raim: bits2, qErrInvalid: flag, TpNotLocked: flag,
       _: bits2, timeRefGnss: bits4, utcStandard: bits4]
 

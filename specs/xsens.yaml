@@ -47,12 +47,19 @@ types:
   rate1: {type: real1, unit: rad/s}
   rate2: {type: real2, unit: rad/s}
   rate3: {type: real3, unit: rad/s}
+  flag: {type: u8, bits: 1}
   degrees: {type: i32, scale: 1e-7, unit: deg}
   heading: {type: i32, scale: 1e-5, unit: deg}
   i32_mm: {type: i32, unit: mm}
   u32_mm: {type: u32, unit: mm}
   i32_mm_s: {type: i32, unit: mm/s}
-  dop: {type: u16, scale: 0.01}
+  dop: {type: u16, scale: 0.01, missing: 9999}
+  # GNSSPVTData passes on a u-blox solution, with its flags. A 2D fix assumes its height.
+  gnss_degrees: {type: degrees, valid_when: &fixed {gnssFixOK: 1, fixType: 1..5}}
+  gnss_height: {type: i32_mm, valid_when: &fixed_3d {gnssFixOK: 1, fixType: [1, 3..5]}}
+  gnss_speed: {type: i32_mm_s, valid_when: *fixed}
+  gnss_date: {type: u8, valid_when: {validDate: 1}}
+  gnss_time: {type: u8, valid_when: {validTime: 1}}
 
 messages:
   MTData2:
@@ -138,13 +145,39 @@ messages:
               - {key: [0x504, 3], fields: [Lat: angle3, Lon: angle3]}
             GNSSPVTData:
               key: [0x701, 0]
-              fields: [
-                iTOW: {type: u32, unit: ms}, year: u16, month: u8, day: u8, hour: u8, min: u8, sec: u8, valid: u8,
-                tAcc: {type: u32, unit: ns}, nano: {type: i32, unit: ns}, fixType: u8, flags: u8, numSV: u8, _: u8,
-                lon: degrees, lat: degrees, height: i32_mm, hMSL: i32_mm, hAcc: u32_mm, vAcc: u32_mm, velN: i32_mm_s,
-                velE: i32_mm_s, velD: i32_mm_s, gSpeed: i32_mm_s, headMot: heading, sAcc: {type: u32, unit: mm/s},
-                headAcc: {type: u32, scale: 1e-5, unit: deg}, headVeh: heading, gDOP: dop, pDOP: dop, tDOP: dop,
-                vDOP: dop, hDOP: dop, nDOP: dop, eDOP: dop]
+              fields:
+                - iTOW: {type: u32, unit: ms, valid_when: [{validTime: 1}, {fixType: 2..5}]}
+                - year: {type: u16, valid_when: {validDate: 1}}
+                - month: gnss_date
+                - day: gnss_date
+                - hour: gnss_time
+                - min: gnss_time
+                - sec: gnss_time
+                - _: {union: [valid: u8, _: {bit_order: lsb, fields: [validDate: flag, validTime: flag]}]}
+                - tAcc: {type: u32, unit: ns, missing: 0xffffffff}
+                - nano: {type: i32, unit: ns, valid_when: {validTime: 1}}
+                - fixType: u8
+                - _:
+                    union:
+                      - flags: u8
+                      - _: {bit_order: lsb, fields: [gnssFixOK: flag, _: {type: u8, bits: 4}, headVehValid: flag]}
+                - numSV: u8
+                - _: u8
+                - lon: gnss_degrees
+                - lat: gnss_degrees
+                - height: gnss_height
+                - hMSL: gnss_height
+                - hAcc: {type: u32_mm, valid_when: *fixed}
+                - vAcc: {type: u32_mm, valid_when: *fixed_3d}
+                - velN: gnss_speed
+                - velE: gnss_speed
+                - velD: {type: i32_mm_s, valid_when: *fixed_3d}
+                - gSpeed: gnss_speed
+                - headMot: {type: heading, valid_when: *fixed}
+                - sAcc: {type: u32, unit: mm/s, valid_when: *fixed}
+                - headAcc: {type: u32, scale: 1e-5, unit: deg, valid_when: *fixed}
+                - headVeh: {type: heading, valid_when: {headVehValid: 1}}
+                - _: {fields: [gDOP: dop, pDOP: dop, tDOP: dop, vDOP: dop, hDOP: dop, nDOP: dop, eDOP: dop]}
             RateOfTurn:
               - {key: [0x802, 0], fields: [X: rate0, Y: rate0, Z: rate0]}
               - {key: [0x802, 1], fields: [X: rate1, Y: rate1, Z: rate1]}

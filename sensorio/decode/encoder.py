@@ -14,7 +14,7 @@ from sensorio.decode.column import Column
 from sensorio.decode.log import Log
 from sensorio.decode.storing import as_array, put, stored_values, text_bytes
 from sensorio.decode.table import Table, columns_of
-from sensorio.decode.table_plan import TablePlan
+from sensorio.decode.table_plan import TablePlan, rows_meeting
 from sensorio.decode.timing import Unwrapper, row_times
 from sensorio.spec.loader import SpecLike, load_spec
 from sensorio.spec.model import PARENT, Message, Spec
@@ -124,14 +124,22 @@ class _Encoder:
                 stored[name] = Column.of(leaf, values, ~lacking if leaf.field.when and lacking is not None else None)
                 if not leaf.field.when:
                     put(blocks[leaf.segment], leaf, values)
-            if leaf.optional and lacking is not None:
+            if lacking is not None:
                 absences[name] = lacking
+        for name, lacking in absences.items():
+            leaf = plan.leaves[name]
+            if leaf.field.valid_when and name in given and stored.keys() >= set(leaf.field.selectors):
+                lacking = lacking & rows_meeting(leaf.field.valid_when, stored)
+            if leaf.optional:
                 last_sizes = np.where(lacking, np.minimum(last_sizes, leaf.positions().min() // 8), last_sizes)
-        for name, leaf in plan.leaves.items():
+            elif lacking.any() and not leaf.field.when:
+                advice = "clear its flag" if leaf.field.valid_when else "give the field a 'missing' marker in the spec"
+                raise EncodeError(f"'{name}' of '{plan.name}', row {lacking.argmax()}, is missing; {advice}")
             if leaf.field.when and name in stored:
                 _put_selected(blocks[leaf.segment], plan, leaf, stored)
         for name in absences.keys() & given.keys():
-            if (lost := ~absences[name] & (last_sizes < plan.leaves[name].end)).any():
+            leaf = plan.leaves[name]
+            if leaf.optional and (lost := ~absences[name] & (last_sizes < leaf.end)).any():
                 raise EncodeError(
                     f"'{name}' of '{plan.name}', row {lost.argmax()}, has a value, but an optional field that has none "
                     "ends the payload before it; give both or neither"
@@ -175,12 +183,7 @@ class _Encoder:
             if leaf.shared and any(other.shared and name in given for name, other in plan.leaves.items()):
                 return None, nothing
             raise EncodeError(f"{what} is not given; add it, or pass fill=True to store zeros")
-        values, lacking = stored_values(leaf, given[leaf.name], count, what)
-        if lacking.any() and not (leaf.optional or leaf.field.when):
-            raise EncodeError(
-                f"{what}, row {lacking.argmax()}, is missing; give the field a 'missing' marker in the spec"
-            )
-        return values, lacking
+        return stored_values(leaf, given[leaf.name], count, what)
 
     def _repeat(self, plan: TablePlan, repeat: Field, element: TablePlan, count: int) -> tuple[Piece, Array]:
         """Give the bytes of a repeat in each row, and how many elements they are."""

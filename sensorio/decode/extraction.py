@@ -10,7 +10,7 @@ import numpy as np
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
 from sensorio.decode.rows import Rows, read_leaves
-from sensorio.decode.table_plan import Parts, TablePlan
+from sensorio.decode.table_plan import Parts, TablePlan, rows_meeting
 from sensorio.spec.structs import Field, Meaning
 
 
@@ -18,9 +18,12 @@ def read_columns(data: Array, plan: TablePlan, parts: Parts, names: Collection[s
     """Read the named columns of a table, and the selectors that they depend on."""
     columns = dict(parts.header)
     wanted = set(names)
-    for name in list(wanted):
-        while name in plan.leaves and (when := plan.leaves[name].field.when):
-            wanted.add(name := when.selector)
+    pending = list(wanted)
+    while pending:
+        if leaf := plan.leaves.get(pending.pop()):
+            selectors = set(leaf.field.selectors) - wanted
+            wanted |= selectors
+            pending += selectors
     for segment in range(len(plan.sizes)):
         leaves = [leaf for name, leaf in plan.leaves.items() if name in wanted and leaf.segment == segment]
         rows = parts.segment(segment) if leaves else Rows()
@@ -31,13 +34,19 @@ def read_columns(data: Array, plan: TablePlan, parts: Parts, names: Collection[s
         raw = np.empty(len(begins), object)
         raw[:] = [bytes(view[begin:stop]) for begin, stop in zip(begins.tolist(), stops.tolist(), strict=True)]
         columns[name] = Column(raw, "text", plan.texts[name].meaning)
-    selected = {
-        name: plan.selected(name, columns) for name in wanted & plan.leaves.keys() if plan.leaves[name].field.when
-    }
-    for name, chosen in selected.items():
-        present = columns[name].present
-        columns[name] = replace(columns[name], present=chosen if present is None else chosen & present)
+    fields = {name: plan.leaves[name].field for name in wanted & plan.leaves.keys()}
+    _keep_only(columns, {name: plan.selected(name, columns) for name, field in fields.items() if field.when})
+    conditions = {name: field.valid_when for name, field in fields.items() if field.valid_when}
+    valid_rows = {condition: rows_meeting(condition, columns) for condition in set(conditions.values())}
+    _keep_only(columns, {name: valid_rows[condition] for name, condition in conditions.items()})
     return columns
+
+
+def _keep_only(columns: dict[str, Column], rows_by_name: dict[str, Array]) -> None:
+    """Make each named column missing outside its rows."""
+    for name, rows in rows_by_name.items():
+        present = columns[name].present
+        columns[name] = replace(columns[name], present=rows if present is None else rows & present)
 
 
 class Items:

@@ -24,7 +24,7 @@ def stored_values(leaf: Leaf, given: Any, count: int, what: str) -> tuple[Array,
     shape = (count, *(leaf.shape[:-1] if field.is_text and field.shape else leaf.shape))
     if isinstance(given, Column) and _same_storage(given, leaf):
         lacking = np.zeros(count, bool) if given.present is None else _any_in_row(~given.present)
-        if not (lacking.any() and field.meaning.missing and not leaf.optional):
+        if field.valid_when or not (lacking.any() and field.meaning.missing and not leaf.optional):
             return _fit(given.raw.reshape(count, *leaf.shape), leaf, what), lacking
     if isinstance(given, Column):
         values, absent = given.unmasked(), ~given.valid()

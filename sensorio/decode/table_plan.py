@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from sensorio.decode.kernels import walk as k
 from sensorio.decode.rows import Rows, read_leaves
 from sensorio.spec.model import Message
 from sensorio.spec.placement import MAX_SIZE
-from sensorio.spec.structs import REST, Field, Leaf, Struct, element_of
+from sensorio.spec.structs import REST, Condition, Field, Leaf, Struct, When, element_of
 
 _NO_STRIDES = np.empty((0, 0), np.int64)
 
@@ -122,7 +123,7 @@ class TablePlan:
         """Give the rows in which a field's selector, and that selector's own, choose it."""
         when = self.leaves[name].field.when
         assert when
-        chosen: Array = when.holds(columns[when.selector].raw) & columns[when.selector].valid()
+        chosen = _rows_passing(when, columns[when.selector])
         return chosen & self.selected(when.selector, columns) if self.leaves[when.selector].field.when else chosen
 
     @cached_property
@@ -213,6 +214,19 @@ class TablePlan:
         starts, sizes = np.empty(counts.sum(), np.int64), np.empty(counts.sum(), np.int32)
         k.chain(data, begins, stops, MAX_SIZE, self._program, strides, self._scratch(), counts, starts, sizes)
         return Rows.at(starts, sizes), counts
+
+
+def rows_meeting(condition: Condition, columns: Mapping[str, Column]) -> Array:
+    """Return the rows in which one of the alternatives holds."""
+    alternatives = (
+        reduce(operator.and_, (_rows_passing(test, columns[test.selector]) for test in tests)) for tests in condition
+    )
+    return reduce(operator.or_, alternatives)
+
+
+def _rows_passing(test: When, selector: Column) -> Array:
+    passing: Array = test.holds(selector.raw)
+    return passing & selector.valid() if selector.nullable else passing
 
 
 def _strides_in(struct: Struct) -> set[str]:

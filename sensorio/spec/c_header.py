@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sensorio.spec.load_selectors import describe_when
+from sensorio.spec.load_selectors import describe_valid_when, describe_when
 from sensorio.spec.model import Framing, Spec
 from sensorio.spec.scalars import Scalar
 from sensorio.spec.structs import Field, Struct, clusters, element_of, order_name
@@ -236,7 +236,9 @@ class _Writer:
         missing = f"{meaning.markers[0]} if missing" if meaning.missing else None
         const = None if field.const is None else f"always {field.const!r}"
         when = describe_when(field.when) if field.when else None
-        return _comment(*more, (formula + (meaning.unit or "")).strip(), missing, const, when, meaning.description)
+        valid = describe_valid_when(field.valid_when) if field.valid_when else None
+        unit = (formula + (meaning.unit or "")).strip()
+        return _comment(*more, unit, missing, const, when, valid, meaning.description)
 
 
 def _overlap(fields: list[Field]) -> bool:

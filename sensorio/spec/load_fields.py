@@ -11,7 +11,7 @@ from sensorio.spec import reader as read
 from sensorio.spec.field_checks import check_columns, check_sequence, name_taken
 from sensorio.spec.load_counts import array_alias, load_count
 from sensorio.spec.load_meaning import load_constant, load_enum, load_meaning
-from sensorio.spec.load_selectors import load_when, with_element_keys
+from sensorio.spec.load_selectors import load_valid_when, load_when, with_element_keys
 from sensorio.spec.nodes import Items, Node, Pairs, Text
 from sensorio.spec.orders import Order
 from sensorio.spec.placement import MAX_SIZE, Packing, place
@@ -104,13 +104,14 @@ class Types:
             lower=lower if any(lower) else (),
             first_bit=section.get("bit", read.between(0, 7), 0),
             when=section.get("when", load_when, None),
+            valid_when=section.get("valid_when", load_valid_when, ()),
         )
         if not ("at" in section and "bits" in section):
             section.refuse(
                 ["bit"], "it says where a bit field starts within the byte 'at', so it needs 'at' and 'bits'"
             )
         if count or "const" in section or not isinstance(item, Scalar):
-            section.refuse(["when"], "that is for a scalar or an array of one size")
+            section.refuse(["when", "valid_when"], "that is for a scalar or an array of one size")
         field = with_element_keys(field, section, lambda case, own: self.struct(case, own, order))
         if isinstance(item, Scalar):
             return self._with_values(field, item, section, order)

@@ -1,4 +1,4 @@
-"""Read the keys by which one field's value says what other bytes are: `when`, `stride` and `cases`."""
+"""Read the keys by which one field's value says what other bytes are: `when`, `valid_when`, `stride` and `cases`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from sensorio.spec import schema
 from sensorio.spec.load_meaning import stored_value
 from sensorio.spec.nodes import Node, Text
 from sensorio.spec.reader import Section
-from sensorio.spec.structs import Case, Cases, Field, Struct, When, element_of
+from sensorio.spec.structs import Case, Cases, Condition, Field, Struct, When, element_of
 
 
 def load_when(node: Node, what: str) -> When:
@@ -19,6 +19,21 @@ def load_when(node: Node, what: str) -> When:
     if len(pairs.values) != 1:
         raise SpecError.at(node.place, f"{what} names one selector and its values: {{mode: 2}} or {{mode: [1, 4..7]}}")
     [(selector, values)] = pairs.values.items()
+    return _selector_test(selector, values, what)
+
+
+def load_valid_when(node: Node, what: str) -> Condition:
+    """Read selectors that must all have one of their values, or a list of such alternatives."""
+    alternatives = []
+    for item in read.items(node, what):
+        pairs = read.mapping(item, what)
+        alternatives.append(tuple(_selector_test(name, values, what) for name, values in pairs.values.items()))
+    if not alternatives or not all(alternatives):
+        raise SpecError.at(node.place, f"{what} is empty; name the flags and their values: {{ok: 1, fix: 2..4}}")
+    return tuple(alternatives)
+
+
+def _selector_test(selector: str, values: Node, what: str) -> When:
     ranges = []
     for item in read.items(values, what):
         low, _, high = read.text(item, what).partition("..")
@@ -29,8 +44,16 @@ def load_when(node: Node, what: str) -> When:
 
 
 def describe_when(when: When) -> str:
-    values = ", ".join(str(low) if low == high else f"{low}..{high}" for low, high in when.ranges)
-    return f"when {when.selector} is {values}"
+    return f"when {_describe_test(when)}"
+
+
+def describe_valid_when(condition: Condition) -> str:
+    return "valid when " + ", or ".join(" and ".join(map(_describe_test, tests)) for tests in condition)
+
+
+def _describe_test(test: When) -> str:
+    values = ", ".join(str(low) if low == high else f"{low}..{high}" for low, high in test.ranges)
+    return f"{test.selector} is {values}"
 
 
 def with_element_keys(field: Field, section: Section, build: Callable[[str, Section], Struct]) -> Field:
@@ -116,6 +139,14 @@ def check_selectors(struct: Struct, outer: Collection[str] = (), header: Collect
                     f"'{chain[-1]}' depends on '{when.selector}', which must be another integer of the same row; {advice}",
                 )
             chain.append(when.selector)
+        for selector in leaf.field.selectors:
+            if len(leaf.path) > 1:
+                problem = "is inside a struct; list it among the fields of the row itself"
+            elif selector not in integers and selector not in header:
+                problem = f"that is no integer of the same row; {suggest(selector, {*integers, *header})}"
+            else:
+                continue
+            raise SpecError.at(leaf.field.place, f"'{leaf.name}' depends on '{selector}', but {problem}")
     for repeat in struct.repeats:
         known = [*outer, *(name for name, leaf in integers.items() if leaf.segment <= repeat.segment)]
         element = element_of(repeat)

@@ -96,6 +96,10 @@ FIELD |= _keys(
     at=(_INTEGER, "Byte position in the struct."),
     bit=(_INTEGER, "Where a bit field starts within the byte `at`, counted in its bit order."),
     when=(_named(_some(_TEXT)), "It has a value only while a selector has one of these: {mode: [1, 4..7]}."),
+    valid_when=(
+        _some(_named(_some(_TEXT))),
+        "It is missing unless these flags hold: {ok: 1, fix: 2..4}. A list gives alternatives.",
+    ),
     stride=(_TEXT, "For a repeat: the field that holds the size of an element's fixed part."),
     key=(_some(_TEXT), "For a repeat with cases: the fields of an element that choose one."),
     cases=(
@@ -109,7 +113,8 @@ TIME = _keys(
     field=(_TEXT, "The field that holds the time."),
     fields=(_list(_TEXT), "Fields whose times are added, coarsest first."),
     unit=(_TEXT, "Unit for a field that states none, such as us or 1/32768 s."),
-    wrap=(_NUMBER, "The stored value at which the first field returns to 0."),
+    wrap=(_some(_NUMBER), "The stored value at which the first field returns to 0, or a list where products differ."),
+    reboot=(_TEXT, "The longest pause across a wrap that is no reboot, such as 5min, or never."),
     clock=(_TEXT, "utc, gps, gps-week, boot or a name of your own."),
     epoch=(_TEXT, "The date at which the fields were 0, for the utc clock."),
 )
@@ -178,7 +183,8 @@ PLC |= _keys(
 TAG_VALUE = {
     key: value
     for key, value in FIELD.items()
-    if key not in ("at", "bit", "when", "stride", "key", "cases", "const", "optional", *_ALIGNMENT, *ORDER)
+    if key
+    not in ("at", "bit", "when", "valid_when", "stride", "key", "cases", "const", "optional", *_ALIGNMENT, *ORDER)
 }
 TAG = TAG_VALUE | _SHARED
 TAG |= _keys(
@@ -217,6 +223,10 @@ SPEC |= _keys(
     types=(_named(_either(_ref("typeName"), _ref("definition"))), "Structs, unions and aliases, by name."),
     header=(_either(_INTEGER, _FIELDS), "What comes once, at the start of a file: a number of bytes, or fields."),
     checksum=(_ref("checksum"), "A checksum inside each record."),
+    filler=(
+        _either({"const": "none"}, _some(_INTEGER)),
+        "The bytes of unwritten space, such as 0xff, or none if records of them are data.",
+    ),
     framing=(_some(_object(FRAMING)), "The frames around messages. Several framings may share a stream."),
     messages=(_named(_object(MESSAGE)), "Payloads, by name."),
     plc=(_object(PLC), "How to reach a PLC."),

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import cached_property
-from typing import Any
+from functools import cached_property, reduce
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -63,7 +64,12 @@ class When:
 
     def holds(self, value: Any) -> Any:
         """Test a number, or each of an array."""
-        return np.logical_or.reduce([(low <= value) & (value <= high) for low, high in self.ranges])
+        tests = (value == low if low == high else (low <= value) & (value <= high) for low, high in self.ranges)
+        return reduce(operator.or_, tests)
+
+
+Condition: TypeAlias = tuple[tuple[When, ...], ...]
+"""Alternatives, of which one must hold. An alternative holds if all of its tests do."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +100,8 @@ class Field:
         order: For a byte order that is neither big nor little, where each byte is, from the most significant. For
             text, it is (1, 0) if each pair of bytes is swapped.
         row_padding: Unused bits after each run of the last axis.
+        when: Unless this holds, the field is not there, and its bytes may be another's.
+        valid_when: Unless this holds, the field is stored as usual but has no value.
     """
 
     name: str
@@ -119,6 +127,13 @@ class Field:
     row_padding: int = 0
     first_bit: int = 0
     when: When | None = None
+    valid_when: Condition = ()
+
+    @property
+    def selectors(self) -> list[str]:
+        """The fields that decide whether this one has a value."""
+        tests = [test for alternative in self.valid_when for test in alternative]
+        return [test.selector for test in (self.when, *tests) if test]
 
     @property
     def width(self) -> int:

@@ -14,6 +14,7 @@ import pytest
 from pyubx2 import GET, SET, UBX_MSGIDS, UBXReader
 
 import sensorio
+from sensorio.decode.table import columns_of
 
 FRAMES = 16
 KEYS = {name: key[:2] for key, name in UBX_MSGIDS.items()}
@@ -187,7 +188,7 @@ def gather(field, pattern):
 def split_calibration_tag(row, payload):
     if row["calibTtagValid"]:
         del row[f"dataField_{row['numMeas'] + 1:02}"], row[f"dataType_{row['numMeas'] + 1:02}"]
-    row["calibTtag"] = integer(payload[-4:]) if row["calibTtagValid"] else math.nan
+    row["calibTtag"] = integer(payload[-4:]) if row["calibTtagValid"] else 0
 
 
 def split_raw_readings(row, payload):
@@ -231,7 +232,7 @@ CORRECTED = {
     "it leaves out a scale": {
         "NAV-PL": [convert(lambda value: value / 100, "plPosHorizOrient", "plVelHorizOrient")],
         "NAV-SVIN": [convert(lambda value: value / 10, "meanXHP", "meanYHP", "meanZHP", "meanAcc")],
-        "RXM-RAWX": [convert(lambda value: math.nan if value == 15 else value * 0.004, "cpStd")],
+        "RXM-RAWX": [convert(lambda value: value * 0.004, "cpStd")],
     },
     "it does not split a word into its parts": {
         "ESF-RAW": [split_raw_readings],
@@ -292,14 +293,19 @@ def read(name, payloads):
     return sensorio.read(b"".join(frame(name, payload) for payload in payloads), "ubx", on_damage="raise")
 
 
-def decoded_rows(log, name):
+def unmasked(table, column):
+    """Random flags void many values, and pyubx2 voids none."""
+    return columns_of(table)[column].unmasked()
+
+
+def decoded_rows(log, name, values_of=lambda table, column: table[column]):
     table = log.get(name)  # ESF-RAW has nothing but its group, so no table of its own.
-    columns = {} if table is None else {column: table[column].tolist() for column in table.columns}
+    columns = {} if table is None else {column: values_of(table, column).tolist() for column in table.columns}
     rows = [{column: values[index] for column, values in columns.items()} for index in range(log.report.counts[name])]
     if (group := log.get(f"{name}.group")) is not None:
         for index, row in enumerate(rows):
             for column in set(group.columns) - {"parent"}:
-                row |= repeated(column, group[column][group["parent"] == index].tolist())
+                row |= repeated(column, values_of(group, column)[group["parent"] == index].tolist())
     return rows
 
 
@@ -322,7 +328,7 @@ def test_fields_agree_with_pyubx2(name):
     payloads = [random_payload(name, rng) for _ in range(FRAMES)]
     log = read(name, payloads)
     assert dict(log.report.counts) == {name: FRAMES}
-    for row, payload in zip(decoded_rows(log, name), payloads, strict=True):
+    for row, payload in zip(decoded_rows(log, name, unmasked), payloads, strict=True):
         assert_same(row, expected_row(name, payload))
 
 
@@ -386,9 +392,13 @@ def test_poll_is_counted(name):
     [
         pytest.param("NAV-EOE", "I", [(604_799_000,), (0,)], "gps-week", [604_799e9, 604_800e9], id="iTOW"),
         pytest.param("NAV-PL", "12xI36x", [(604_799_000,), (0,)], "gps-week", [604_799e9, 604_800e9], id="iTow"),
-        pytest.param("RXM-MEASX", "4xI36x", [(604_799_000,), (0,)], "gps-week", [604_799e9, 604_800e9], id="gpsTOW"),
-        pytest.param("RXM-RAW", "i4x", [(604_799_000,), (0,)], "gps-week", [604_799e9, 604_800e9], id="rcvTow-ms"),
-        pytest.param("RXM-RAWX", "d8x", [(604_799.5,), (0.5,)], "gps-week", [604_799.5e9, 604_800.5e9], id="rcvTow-s"),
+        pytest.param(
+            "RXM-MEASX", "4xI27xB8x", [(604_799_000, 1), (0, 1)], "gps-week", [604_799e9, 604_800e9], id="gpsTOW"
+        ),
+        pytest.param("RXM-RAW", "ih2x", [(604_799_000, 7), (0, 8)], "gps-week", [604_799e9, 604_800e9], id="rcvTow-ms"),
+        pytest.param(
+            "RXM-RAWX", "dH6x", [(604_799.5, 7), (0.5, 8)], "gps-week", [604_799.5e9, 604_800.5e9], id="rcvTow-s"
+        ),
         pytest.param(
             "ESF-MEAS", "IH6x", [(2**32 - 1, 2048), (0, 2048)], "sensor", [2**32 * 1e6 - 1e6, 2**32 * 1e6], id="timeTag"
         ),

@@ -6,6 +6,7 @@ import math
 import pytest
 
 import sensorio
+from sensorio.decode.table import columns_of
 
 # Each log, with the offset and length of its gaps.
 LOGS = {
@@ -58,7 +59,8 @@ def test_frame_counts(name, log, streams):
 def test_columns(log, streams):
     for stream, facts in streams.items():
         for column, expected in facts.get("columns", {}).items():
-            values = log[stream][RENAMED.get((stream, column), column)].tolist()
+            table, name = log[stream], RENAMED.get((stream, column), column)
+            values = columns_of(table)[name].unmasked().tolist()  # pyubx2 ignores validity flags.
             assert len(log[stream]) == len(values) == facts["count"], stream
             whole = isinstance(expected["sum"], int)
             found = {"first": values[0], "last": values[-1], "sum": sum(values) if whole else math.fsum(values)}
