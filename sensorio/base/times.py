@@ -7,6 +7,7 @@ import re
 from fractions import Fraction
 from typing import TypeAlias
 
+from sensorio.base.dates import parse_date
 from sensorio.base.errors import UsageError
 
 Duration: TypeAlias = "str | int | datetime.timedelta"
@@ -58,17 +59,9 @@ def parse_duration(value: Duration, what: str = "duration") -> int:
 
 
 def parse_instant(text: str) -> int | None:
-    """Give the nanoseconds since 1970 of an ISO date or time, which is UTC unless it names a zone."""
-    fraction = re.search(r"(?:(?<=[T ]\d\d:\d\d:\d\d)|(?<=[T ]\d{6}))[.,](\d+)", text)
-    whole = text.replace(fraction[0], "", 1) if fraction else text
-    if re.search(r"[.,]", whole):  # Python would read half a minute, 12:30.5, as half a second.
-        return None
-    try:
-        moment = datetime.datetime.fromisoformat(whole)
-    except ValueError:
-        return None
-    since = moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
-    return since // datetime.timedelta(seconds=1) * SECOND + (int(fraction[1][:9].ljust(9, "0")) if fraction else 0)
+    """Return the nanoseconds since 1970 of a date, which is UTC unless it names a zone, or None if it is no date."""
+    date = parse_date(text)
+    return date.nanoseconds if date and date.clock else None
 
 
 def format_duration(nanoseconds: float) -> str:

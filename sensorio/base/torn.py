@@ -84,4 +84,4 @@ def report_end(place: Place, damage: str, on_damage: str) -> None:
     if on_damage == "raise":
         raise SpecError.at(place, f"{damage}. To go on without it, use on_damage: warn")
     if on_damage == "warn":
-        warn(f"{place.file}:{place.line}: {damage}; the lines before it are kept", DamageWarning)
+        warn(f"{place.file}:{place.line}: {damage}; all whole lines are kept", DamageWarning)

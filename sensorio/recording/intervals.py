@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sensorio.alignment.zones import local_to_utc
+from sensorio.base.dates import parse_date
 from sensorio.base.errors import AlignError, Place, SpecError, listing
 from sensorio.base.times import NO_TIME, UNIT_NAMES, format_duration, format_time, tick
 from sensorio.decode.arrays import Array
@@ -202,20 +203,14 @@ def _moment(node: Node, what: str) -> Text:
 
 def _instant(moment: Text) -> tuple[int, str | None]:
     """Read a date, or a time since the clock's zero such as `12.5s`."""
-    import pyarrow as pa
-
-    from sensorio.logs.text.cells import Cells
-    from sensorio.logs.text.dates import DateReader
-
     size = tick("0s" if moment.text == "0" else moment.text)
     if size is not None and abs(size) < 2**63:
         return round(size), None
-    dates = DateReader("", None)
-    try:
-        return int(dates.read(pa.array([moment.text]), Cells("", {}, 1, [1]))[0]), dates.clock
-    except SpecError:
+    date = parse_date(moment.text)
+    if date is None or abs(date.nanoseconds) >= 2**63:
         advice = f"write a date such as 2026-03-01T08:00:00Z, or a number and a unit ({UNIT_NAMES}), as in 0.5s"
-        raise SpecError.at(moment.place, f"'{moment.text}' is no time, or may be several; {advice}") from None
+        raise SpecError.at(moment.place, f"'{moment.text}' is no time, or may be several; {advice}")
+    return date
 
 
 def _usual(key: str, cells: Cells) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from sensorio.base.dates import format_pattern
 from sensorio.base.errors import SpecError
 from sensorio.base.times import parse_instant
 from sensorio.decode.table import Table
@@ -60,7 +61,7 @@ def load_counting(section: Section) -> TimeColumn:
         section.refuse(["epoch"], "an epoch is a UTC date; write clock: utc, or remove the epoch")
     if "format" in section:
         section.refuse(["unit"], "it has a 'format', so it is a date")
-    unit, spelling = section.get("unit", read.time_unit, None), section.get("format", _format, None)
+    unit, spelling = section.get("unit", read.time_unit, None), section.get("format", date_format, None)
     return TimeColumn((), unit, spelling, clock, section.get("epoch", _epoch, None))
 
 
@@ -82,9 +83,7 @@ def _time(reader: Reader, node: Node, what: str) -> TimeColumn | None:
     return TimeColumn(section.get(given[0], words, ()) if given else (), time.unit, time.format, time.clock, time.epoch)
 
 
-def _format(node: Node, what: str) -> str:
-    from sensorio.logs.text.dates import format_pattern
-
+def date_format(node: Node, what: str) -> str:
     spelling = read.text(node, what)
     try:
         format_pattern(spelling)
@@ -96,7 +95,7 @@ def _format(node: Node, what: str) -> str:
 def _epoch(node: Node, what: str) -> int:
     instant = parse_instant(read.text(node, what))
     if instant is None or abs(instant) >= 2**63:
-        raise SpecError.at(node.place, f"{what} must be an ISO date from 1678 to 2261, such as 1899-12-30")
+        raise SpecError.at(node.place, f"{what} must be a date from 1678 to 2261, such as 1899-12-30")
     return instant
 
 

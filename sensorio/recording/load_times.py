@@ -6,10 +6,11 @@ import re
 from pathlib import Path
 from typing import Any
 
+from sensorio.base.dates import DATE_LIKE, parse_date
 from sensorio.base.errors import SpecError, suggest
-from sensorio.base.times import SECOND, parse_instant, tick
+from sensorio.base.times import SECOND, tick
+from sensorio.recording.load_text import date_format
 from sensorio.recording.source_model import ListedTimes, NamedTimes, SteadyTimes
-from sensorio.recording.source_times import clock_of
 from sensorio.spec import reader as read
 from sensorio.spec.nodes import Node, Text, to_python
 from sensorio.spec.reader import Reader
@@ -24,17 +25,22 @@ def load_times(reader: Reader, node: Node, what: str, folder: Path) -> ListedTim
         return ListedTimes(folder / read.path(node, what))
     given = read.mapping(node, what).values
     if "from" in given:
-        section = reader.section(node, what, ("from", "unit", "pattern"))
+        section = reader.section(node, what, ("from", "unit", "pattern", "format"))
         if (word := section.need("from", read.text, "filename")) != "filename":
             raise SpecError.at(given["from"].place, f"write from: filename, or for a list of times, path: {word}")
-        dated = to_python(given.get("unit", node)) == "date"
+        dated = to_python(given["unit"]) == "date" if "unit" in given else "format" in given
+        if not dated:
+            section.refuse(["format"], "a format is for dates; write unit: date")
         unit = "date" if dated else section.need("unit", read.time_unit, "ns (or us, ms, s or date)")
-        return NamedTimes(unit, section.get("pattern", _pattern, None))
+        return NamedTimes(unit, section.get("pattern", _pattern, None), section.get("format", date_format, None))
     if "path" in given:
-        section = reader.section(node, what, ("path", "unit", "column", "first"))
-        parts = section.get("unit", read.time_unit, None), section.get("column", read.text, None)
+        section = reader.section(node, what, ("path", "unit", "column", "first", "format"))
         return ListedTimes(
-            folder / section.need("path", read.path, "times.txt"), *parts, section.get("first", _number, None)
+            folder / section.need("path", read.path, "times.txt"),
+            section.get("unit", read.time_unit, None),
+            section.get("column", read.text, None),
+            section.get("first", _number, None),
+            section.get("format", date_format, None),
         )
     if not given.keys() & {"rate", "every"}:
         advice = suggest(next(iter(given), ""), ("from", "path", "rate", "every"))
@@ -73,8 +79,9 @@ def _period(node: Node, what: str) -> Any:
 
 def _start(node: Node, what: str) -> tuple[int, str | None]:
     word = read.text(node, what)
-    if not (clock := clock_of(word)):
+    if tick(word) or not re.fullmatch(DATE_LIKE, word):
         return read.duration(node, what), None
-    if (instant := parse_instant(word)) is None or abs(instant) >= 2**63:
+    date = parse_date(word)
+    if date is None or abs(date.nanoseconds) >= 2**63:
         raise SpecError.at(node.place, f"{what} is '{word}'; write a date such as 2026-03-01T08:00:00Z, or a duration")
-    return instant, clock
+    return date

@@ -37,6 +37,7 @@ class ListedTimes:
     unit: str | None = None
     column: str | None = None
     first: int | None = None
+    format: str | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class NamedTimes:
 
     unit: str
     pattern: str | None = None
+    format: str | None = None
 
 
 @dataclass(frozen=True)

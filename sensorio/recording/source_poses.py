@@ -14,11 +14,12 @@ from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
 from sensorio.decode.table import Table
 from sensorio.geometry.readers.rows import read_rows
+from sensorio.geometry.readers.time_lists import clock_of
 from sensorio.geometry.readers.trajectories import read_trajectory
 from sensorio.geometry.trajectory import Trajectory
 from sensorio.recording.source_files import oxts_folder
 from sensorio.recording.source_model import ListedTimes, Opened, Source, SteadyTimes
-from sensorio.recording.source_times import clock_of, listed, steady, timed_files
+from sensorio.recording.source_times import listed, steady, timed_files
 from sensorio.spec.structs import Meaning
 
 _OXTS = (
@@ -42,7 +43,7 @@ def open_trajectory(source: Source, paths: list[Path]) -> Opened:
         return _oxts(source, path)
     with source.blaming("path"):
         rows = read_rows(path / "data.csv" if source.format == "euroc" and path.is_dir() else path, "ignore")
-    time, clock = None, clock_of(rows.first_column()[0])
+    time, clock = None, clock_of(rows)
     if source.format == "kitti" and (source.times or len(rows.lines[0].split(rows.separator)) % 4 == 0):
         time, clock = _row_times(source, len(rows))
     return pose_stream(source, _read(source, path, time), clock)

@@ -12,29 +12,20 @@ from pathlib import Path
 
 import numpy as np
 
+from sensorio.base.dates import find_date
 from sensorio.base.errors import DamageWarning, listing, plural, warn
-from sensorio.base.times import parse_instant
 from sensorio.decode.arrays import Array
 from sensorio.decode.table import Table
 from sensorio.decode.timing import ticks_to_nanoseconds
 from sensorio.geometry.readers.rows import Rows, read_rows
-from sensorio.geometry.readers.time_lists import parse_counts, times_of
+from sensorio.geometry.readers.time_lists import clock_of, parse_counts, parse_dates, times_of
 from sensorio.recording.source_model import ListedTimes, NamedTimes, Source, SteadyTimes
 
 _FILE_NAME = re.compile(r".*\w\.[A-Za-z][A-Za-z0-9]{1,4}")
 _EXTENSIONS = re.compile(r"(?:\.[A-Za-z][A-Za-z0-9]*)+$")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _NUMBERED = re.compile(r"(.*?)(?<![\d.])(\d{1,18})(\D*)")
-_DATE = re.compile(
-    r"(?<!\d)(\d{4})[-_]?(\d\d)[-_]?(\d\d)[-_T ]?(\d\d)[-_:.]?(\d\d)[-_:.]?(\d\d)(?:[-_.]?(\d{3}|\d{6}|\d{9}))?(?!\d)(Z|\+\d{4})?"
-)
-
-
-def clock_of(word: str) -> str | None:
-    """Name the clock of a time as it is written: "utc" for a date with a zone, "local" without, None for a number."""
-    if not re.match(r"\d{4}-\d\d-\d\d", word):
-        return None
-    return "utc" if re.search(r"[T ][\d:.,]+\s*(?:Z|[-+]\d\d(?::?\d\d)?)$", word) else "local"
+_COUNTER = re.compile(r"-\d{4}$")
 
 
 def timed_files(source: Source, paths: list[Path]) -> tuple[list[Path], Table]:
@@ -70,7 +61,7 @@ def listed(source: Source, times: ListedTimes, rows: Rows | None = None, usual: 
     if column:
         rows = replace(rows, lines=_cells(rows, column), header=headings[column] if headings else "")
     with source.blaming("times"):
-        return times_of(rows, times.unit), clock_of(rows.first_column()[0])
+        return times_of(rows, times.unit, spelling=times.format), clock_of(rows, times.format)
 
 
 def _rows(source: Source, times: ListedTimes) -> Rows:
@@ -188,11 +179,13 @@ def _lacking(source: Source, message: str) -> None:
 
 def _from_names(source: Source, times: NamedTimes, paths: list[Path]) -> tuple[Array, str | None]:
     words = [_time_in(source, times, path.name) for path in paths]
+    clock = None
     if times.unit == "date":
-        instants = [parse_instant(word) for word in words]
-        if bad := [path for path, own in zip(paths, instants, strict=True) if own is None or abs(own) >= 2**63]:
-            raise source.error("times", f"{bad[0].name} holds no real date; rename it, or leave it out")
-        time = np.array(instants, np.int64)
+        if not times.format and not all(map(_COUNTER.search, words)):  # Only some counters look like a zone.
+            words = [_COUNTER.sub("", word) for word in words]
+        time, clock = parse_dates(
+            words, times.format, lambda index, message: source.error("times", f"in {paths[index].name}, {message}")
+        )
     else:
         try:
             time = parse_counts(words, times.unit)
@@ -202,7 +195,7 @@ def _from_names(source: Source, times: NamedTimes, paths: list[Path]) -> tuple[A
     if len(same := np.flatnonzero(np.diff(time[order]) == 0)):
         names = " and ".join(paths[row].name for row in order[same[0] : same[0] + 2])
         raise source.error("times", f"{names} give the same time; narrow the path, or mark the time with a pattern")
-    return time, clock_of(words[0])
+    return time, clock
 
 
 def _time_in(source: Source, times: NamedTimes, name: str) -> str:
@@ -218,9 +211,11 @@ def _time_in(source: Source, times: NamedTimes, name: str) -> str:
         if times.unit != "date":
             return text
     if times.unit == "date":
-        if not (date := _DATE.search(text)):
-            raise source.error("times", f"{name} holds no date such as 2026-03-01_08-00-00.250; give a unit of time")
-        return "{}-{}-{}T{}:{}:{}.{}".format(*date.groups("0")) + (date[8] or "")
+        if not (date := find_date(text, times.format)):
+            raise source.error(
+                "times", f"{name} holds no date such as 2026-03-01_08-00-00.250; give a unit of time, or a format"
+            )
+        return date[0]
     longest = max(reversed(list(_NUMBER.finditer(text))), key=lambda number: len(number[0]), default=None)
     if longest is None:
         raise source.error("times", f"{name} holds no time; narrow the path so that it is left out")

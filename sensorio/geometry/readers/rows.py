@@ -14,15 +14,20 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from sensorio.base.dates import find_date
 from sensorio.base.errors import Place, SpecError, listing, plural
 from sensorio.base.text import decode_text, read_bytes
 from sensorio.base.torn import CELLS_COMPARED, describe_end, is_cut, is_filled, report_end, split_filler
 
 Value = TypeVar("Value")
 
+DATE_SPACE = "\u2423"
+"""Stands for a space inside a date, which is one value."""
+
 _LIMIT = 4 << 30
-_DATE_GAP = re.compile(r"^(\d{4}-\d\d-\d\d) (?=\d\d:)")
 _VALUE = re.compile(r'"?[-+.]*(?:\d|(?:nan|nat|inf|n/?a|null|none)$)', re.IGNORECASE)
+_DASHED_TIME = re.compile(r" \d\d[-_.]\d\d[-_.]\d\d")
+_SHORT_DATE = re.compile(r"\d+[-/.]\d+[-/.]\d+ +\d\d?:\d\d\S*(?: [AP]M\b)?")
 _QUOTED = re.compile(r'"([^",;\n]*)"')
 _FAILED_CELL = re.compile(r"#(?:N/A|VALUE!|REF!|DIV/0!|NUM!|NAME\?|NULL!)")
 
@@ -51,7 +56,7 @@ class Rows:
         return len(self.lines)
 
     def error(self, row: int, message: str) -> SpecError:
-        line = self.lines[row]
+        line = self.lines[row].replace(DATE_SPACE, " ")
         return SpecError.at(Place(self.file, self.line_numbers[row], 1, len(line), line), message)
 
     def first_column(self) -> list[str]:
@@ -106,8 +111,8 @@ def read_rows(path: Path, on_damage: str = "warn") -> Rows:
         raise SpecError.at(Place(str(path)), "there are no rows of data in this file; is it the right one?")
     header = next((line for line in reversed(source[: numbers[0] - 1]) if line.strip(",; \t")), "")
     lines = [cleaned[number - 1] for number in numbers]
-    if _DATE_GAP.match(lines[0]):  # A date and its time of day are one value.
-        lines = [_DATE_GAP.sub(r"\1T", line) for line in lines]
+    if ":" in text or _DASHED_TIME.search(lines[0]):
+        lines = [_join_date(line) for line in lines]
     first = re.match(r"[^\s,;]*\s*([,;]?)", lines[0])
     separator = ";" if ";" in lines[0] else first[1] if first else ""
     unended = len(lines) > 1 and numbers[-1] == len(source) and not written.endswith(("\n", "\r", "\x1a"))
@@ -117,6 +122,16 @@ def read_rows(path: Path, on_damage: str = "warn") -> Rows:
     if torn:
         del lines[-1], numbers[-1]
     return Rows(str(path), lines, numbers, separator or None, header.lstrip("#% \t"), torn)
+
+
+def _join_date(line: str) -> str:
+    """Make a date and its time of day one value."""
+    if ":" not in line and not _DASHED_TIME.search(line):
+        return line
+    date = find_date(line) or _SHORT_DATE.match(line)  # A year of two digits is read by a stated format.
+    if not date:
+        return line
+    return line[: date.start()] + re.sub(r",?\s+", DATE_SPACE, date[0]) + line[date.end() :]
 
 
 def _is_torn(lines: list[str], separator: str | None) -> bool:

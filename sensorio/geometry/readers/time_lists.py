@@ -5,22 +5,22 @@ from __future__ import annotations
 import decimal
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import repeat
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sensorio.base.dates import DATE_LIKE, order_advice, parse_date, shown_order
 from sensorio.base.errors import UsageError
-from sensorio.base.times import NO_TIME, SECOND, UNIT_NAMES, parse_instant, tick
-from sensorio.geometry.readers.rows import Rows, read_rows
+from sensorio.base.times import NO_TIME, SECOND, UNIT_NAMES, tick
+from sensorio.geometry.readers.rows import DATE_SPACE, Rows, read_rows
 
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_DASHED = re.compile(r"(\d{4}-\d\d-\d\d)-(\d\d)-(\d\d)-(\d\d)(?:-((?:\d{3}){1,3}))?")
 _HEADING_UNIT = re.compile(r"[^,;\[(]*?time\w*\s*[\[(_](ns|us|ms|s)\b", re.IGNORECASE)
 _DECIMAL = re.compile(r"[-+]?\d*[.eE][-+]?\d")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?(?:\s|$)")
+_COMMA_MILLISECONDS = re.compile(r"[^,]*:\d\d:\d\d,(?:\d{3}){1,3}(?:[\s,]|$)")
 _ONLY_NANOSECONDS = 17
 """A whole number of this many digits is too large for any other unit."""
 
@@ -37,11 +37,17 @@ def read_times(path: str | os.PathLike[str], unit: str | None = None) -> NDArray
     return times_of(read_rows(Path(path)), unit)
 
 
-def times_of(rows: Rows, unit: str | None, usual: str | None = None) -> NDArray[np.int64]:
-    """Give the first column in nanoseconds. `usual` is the unit of whole numbers in this format, if it has one."""
+def times_of(rows: Rows, unit: str | None, usual: str | None = None, spelling: str | None = None) -> NDArray[np.int64]:
+    """Return the first column in nanoseconds.
+
+    `usual` is the unit of whole numbers in this format, if it has one, and `spelling` the stated format of dates.
+    """
     words = rows.first_column()
-    if _DATE.match(words[0]):
-        return rows.convert(lambda part: parse_dates(words[part]))
+    if spelling or re.fullmatch(DATE_LIKE, _spaced(words[0])):
+        if rows.separator == "," and "," not in rows.header and all(map(_COMMA_MILLISECONDS.match, rows.lines)):
+            advice = "write times with a point, or add a heading that names both columns"
+            raise rows.error(0, f"the comma after this time may be a decimal comma; {advice}")
+        return parse_dates([_spaced(word) for word in words], spelling, rows.error)[0]
     if unit is None:
         named = _HEADING_UNIT.match(rows.header)
         unit = named[1].lower() if named else _evident_unit(rows, words, usual)
@@ -53,16 +59,38 @@ def times_of(rows: Rows, unit: str | None, usual: str | None = None) -> NDArray[
     return rows.convert(lambda part: parse_counts(words[part], unit))
 
 
-def parse_dates(words: Sequence[str]) -> NDArray[np.int64]:
-    """Read ISO dates, or dates such as `2021-10-26-16-21-29-468`. Raises ValueError for any other word."""
+def clock_of(rows: Rows, spelling: str | None = None) -> str | None:
+    """Name the clock of the first column: "utc" for dates with a zone, "local" for those without, and else None."""
+    word = _spaced(rows.lines[0].split(rows.separator, 1)[0].strip())
+    if not spelling and not re.fullmatch(DATE_LIKE, word):
+        return None
+    date = parse_date(word, spelling, day_first=True) or parse_date(word, spelling, day_first=False)
+    return date.clock if date else None
+
+
+def parse_dates(
+    words: Sequence[str], spelling: str | None, error: Callable[[int, str], Exception]
+) -> tuple[NDArray[np.int64], str | None]:
+    """Read dates that belong together, and name their clock. `error` blames one of them."""
     times = np.empty(len(words), np.int64)
+    day_first = shown_order(words)
+    clock = None
     for index, word in enumerate(words):
-        dashed = _DASHED.fullmatch(word)
-        time = parse_instant("{}T{}:{}:{}.{}".format(*dashed.groups("0")) if dashed else word)
-        if time is None or abs(time) >= 2**63:
-            raise ValueError(f"{word[:60]!r} is no date from 1678 to 2261; write it like 2011-09-26 13:02:25.964")
-        times[index] = time
-    return times
+        date = parse_date(word, spelling, day_first)
+        if date is None and day_first is None and parse_date(word, spelling, day_first=True):
+            advice = f"write the year first, or in a stream's 'times' add {order_advice(word)}"
+            raise error(index, f"{word[:60]!r} may have the day or the month first; {advice}")
+        if date is None or abs(date.nanoseconds) >= 2**63:
+            example = f'"{spelling}"' if spelling else "2011-09-26 13:02:25.964"
+            raise error(index, f"{word[:60]!r} is no date from 1678 to 2261; write it like {example}")
+        if index and date.clock != clock:
+            raise error(index, f"{word[:60]!r} differs from {words[0]!r} in having a zone or a date; write all alike")
+        times[index], clock = date
+    return times, clock
+
+
+def _spaced(word: str) -> str:
+    return word.replace(DATE_SPACE, " ")
 
 
 def parse_counts(words: Sequence[str], unit: str) -> NDArray[np.int64]:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sensorio.base.errors import DecodeError
-from sensorio.decode.column import Column
+from sensorio.decode.column import UTC_INSTANT, Column
 from sensorio.logs.text.cells import Cells, mask
 from sensorio.logs.text.flattening import check_filled, value_bytes
 from sensorio.spec.scalars import Scalar
@@ -110,13 +110,14 @@ class Survey:
                 if present is not None:
                     present[rows, index] = mask(values.is_valid())
         conversion = "ns" if pa.types.is_duration(kind) else "ns-since-1970"
+        instant = UTC_INSTANT if getattr(kind, "tz", None) else Scalar("i", 8, conversion=conversion)
         return Column(
             raw.reshape(length, *shape),
             "text" if text else "time" if timed else "bool" if kind == pa.bool_() else "number",
             Meaning(unit=self._units.get(names[0])),
             None if present is None else present.reshape(length, *shape),
             path,
-            converted=Scalar("i", 8, conversion=conversion) if timed else None,
+            converted=instant if timed else None,
         )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,7 @@ import numpy as np
 from sensorio.base.errors import DecodeError, Place
 from sensorio.base.text import FILLER, NOT_ASCII, detect_encoding, encoding_error
 from sensorio.base.torn import describe_end, is_filled
-from sensorio.logs.sources import open_source
+from sensorio.logs.sources import Source, open_source
 
 FIRST_BYTES = 1 << 17
 """The first block is read line by line, to learn the layout and the types from."""
@@ -48,36 +48,45 @@ class TextFile:
     """A file that is read once, with one codec.
 
     Attributes:
-        damage: Once all is read, where the file's end is damaged and how, if it is.
+        damage: Once all is read, where the file is cut off or filled up, and how.
     """
 
     def __init__(self, path: Path, encoding: str | None, option: str | None = "encoding:") -> None:
         self.name = str(path)
-        self.damage: tuple[Place, str] | None = None
+        self.damage: list[tuple[Place, str]] = []
         self._path, self._encoding, self._option = path, encoding, option
         self._filler = 0
         self._cut_off = ""
 
     def blocks(self, quotes: bool) -> Iterator[Block]:
         """Yield at least one block. With `quotes`, no block ends inside a quoted cell."""
-        line, rest, ready = 1, b"", b""
+        with open_source(self._path) as source:
+            block = yield from self._blocks_to_cut(source, 1, quotes)
+            while source.resume():  # A gzip stream was cut, and then appended to.
+                if block.data:
+                    yield Block(block.data, block.line, False)
+                block = yield from self._blocks_to_cut(source, block.line + block.data.count(b"\n"), quotes)
+        yield block
+
+    def without_last_line(self, block: Block) -> Block:
+        """Leave out the unended line of the last block as torn, and note the damage."""
+        if damage := self._cut_off or describe_end(block.unended.decode(), self._filler):
+            self.damage.append((Place(self.name, block.line + block.data.count(b"\n")), damage))
+        return Block(block.data, block.line, True)
+
+    def _blocks_to_cut(self, source: Source, line: int, quotes: bool) -> Generator[Block, None, Block]:
+        """Yield all blocks but the last, and return that one."""
+        rest, ready = b"", b""
         try:
-            for piece in self._utf8_pieces():
-                data = rest + piece
-                held = b"\r" * (
-                    len(data[-2:]) - len(data[-2:].rstrip(b"\r"))
-                )  # Its line feed may be in the next piece.
-                if b"\r" in data:
-                    data = (
-                        data.removesuffix(held).replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-                    )
+            for piece in self._utf8_pieces(source):
+                data = _with_line_feeds(rest + piece)
                 end = data.rfind(b"\n") + 1
                 if quotes and b'"' in data and data.count(b'"', 0, end) % 2 and len(data) < 8 * BLOCK_BYTES:
                     end = 0 if has_open_quote(data[:end]) else end
                 if end and ready:
                     yield Block(ready, line, False)
                     line += int(np.count_nonzero(np.frombuffer(ready, np.uint8) == 10))
-                ready, rest = data[:end] or ready, data[end:] + held
+                ready, rest = data[:end] or ready, data[end:]
         except UnicodeDecodeError as error:
             line += (ready + rest).count(b"\n")
             raise encoding_error(error, self.name, line, self._encoding or "utf-8", self._option) from None
@@ -86,21 +95,13 @@ class TextFile:
             rest += b"\n" if rest else b""
         end = rest.rfind(b"\n") + 1
         block = Block(ready + rest[:end], line, True, rest[end:] if rest[end:].strip() else b"")
-        yield self.without_last_line(block) if self._cut_off or is_filled(self._filler) else block
+        return self.without_last_line(block) if self._cut_off or is_filled(self._filler) else block
 
-    def without_last_line(self, block: Block) -> Block:
-        """Leave out the unended line of the last block as torn, and note the damage."""
-        torn = block.unended.decode()
-        damage = self._cut_off or describe_end(torn, self._filler)
-        if damage:
-            self.damage = Place(self.name, block.line + block.data.count(b"\n")), damage
-        return Block(block.data, block.line, True)
-
-    def _utf8_pieces(self) -> Iterator[bytes]:
+    def _utf8_pieces(self, source: Source) -> Iterator[bytes]:
         """The codec is chosen at the first piece that is not ASCII, since the earlier ones read alike in all."""
         decoder = None
         held: list[bytes] = []
-        for number, stored in enumerate(self._stored_pieces()):
+        for number, stored in enumerate(_stored_pieces(source)):
             # The last bytes wait: they may be filler, or half of the only character that shows the encoding.
             size = len(stored.rstrip(NOT_ASCII))
             if not size:
@@ -122,6 +123,7 @@ class TextFile:
         zeros = min(len(end) - size, -len(half) % self._unit())  # In UTF-16 a zero byte ends most characters.
         yield decoder.decode(end[size : size + zeros]).encode()
         self._filler = len(end) - size - zeros
+        self._cut_off = source.cut_off
         if decoder.getstate()[0] and not is_filled(self._filler):
             self._cut_off = self._cut_off or "the last line is cut off inside a character"
 
@@ -134,21 +136,27 @@ class TextFile:
         assert self._encoding
         return len("ab".encode(self._encoding)) - len("a".encode(self._encoding))
 
-    def _stored_pieces(self) -> Iterator[bytes]:
-        with open_source(self._path) as source:
-            buffer, size = np.empty(max(FIRST_BYTES, BLOCK_BYTES), np.uint8), FIRST_BYTES
-            total = unended = 0
-            while count := source.fill(buffer[:size]):
-                source.check_unpacked(total := total + count)
-                piece, size = buffer[:count].tobytes(), BLOCK_BYTES
-                unended = 0 if b"\n" in piece or b"\r" in piece or not piece.strip(FILLER) else unended + count
-                if unended > MAX_LINE_BYTES:
-                    raise DecodeError(
-                        f"a line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB; is this a table?",
-                        file=source.name,
-                    )
-                yield piece
-            self._cut_off = source.cut_off
+
+def _stored_pieces(source: Source) -> Iterator[bytes]:
+    buffer, size = np.empty(max(FIRST_BYTES, BLOCK_BYTES), np.uint8), FIRST_BYTES
+    total = unended = 0
+    while count := source.fill(buffer[:size]):
+        source.check_unpacked(total := total + count)
+        piece, size = buffer[:count].tobytes(), BLOCK_BYTES
+        unended = 0 if b"\n" in piece or b"\r" in piece or not piece.strip(FILLER) else unended + count
+        if unended > MAX_LINE_BYTES:
+            raise DecodeError(
+                f"a line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB; is this a table?", file=source.name
+            )
+        yield piece
+
+
+def _with_line_feeds(data: bytes) -> bytes:
+    """Make every line end a line feed. Carriage returns at the very end stay, since a line feed may follow them."""
+    if b"\r" not in data:
+        return data
+    held = b"\r" * (len(data[-2:]) - len(data[-2:].rstrip(b"\r")))
+    return data.removesuffix(held).replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n") + held
 
 
 def has_open_quote(lines: bytes) -> bool:

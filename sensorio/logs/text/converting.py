@@ -116,8 +116,11 @@ class Converter:
         if kind == pa.string():
             return without(values, self._own_blanks)
         if kind == _DATES:
-            times = self._dates.setdefault(name, DateReader(name, None)).read(words, cells)
-            return pa.array(times, _DATES, mask=mask(words.is_null()))
+            dates = self._dates.setdefault(name, DateReader(name, None))
+            times = dates.read(words, cells)
+            return pa.array(
+                times, pa.timestamp("ns", "UTC" if dates.clock == "utc" else None), mask=mask(words.is_null())
+            )
         if kind == pa.bool_():
             odd = mask(words.is_valid()) & ~matches(words, f"{_TRUE}|{_FALSE}")
             cells.blame(name, words, odd, f"but the column holds true and false; {_advice(name, words, odd)}")

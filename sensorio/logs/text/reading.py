@@ -60,8 +60,8 @@ def read_cells(path: Path, converter: Converter) -> Iterator[Cells]:
         return
     file = TextFile(path, options.encoding)
     yield from read_json_lines(file, converter) if kind == "jsonl" else read_delimited(file, converter)
-    if file.damage:
-        report_end(*file.damage, options.on_damage)
+    for place, damage in file.damage:
+        report_end(place, damage, options.on_damage)
 
 
 def joined(path: Path, parts: Sequence[Cells], converter: Converter) -> Table:

@@ -13,11 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sensorio.base.dates import DATE_LIKE
 from sensorio.base.errors import listing
 from sensorio.base.times import NO_TIME, UNIT_NAMES, tick
 from sensorio.geometry.readers.time_lists import parse_counts
 from sensorio.logs.text.cells import MISSING, Cells, mask, matches, without
-from sensorio.logs.text.dates import DATE_LIKE, DateReader
+from sensorio.logs.text.dates import DateReader
 from sensorio.logs.text.options import TimeColumn
 
 TIME_NAME = re.compile(
@@ -25,6 +26,7 @@ TIME_NAME = re.compile(
 )
 _SUFFIX = re.compile(r"(.*)[_ /.](ns|us|µs|ms|s|sec|seconds)", re.IGNORECASE)
 _UNIT_WORDS = {"secs": "s", "nsec": "ns", "nsecs": "ns", "nanosec": "ns", "millis": "ms", "micros": "us"}
+_ISO_TIME = r"\d{4}-\d\d-\d\d[T ].*"
 _SHORTENED = r"\d[.,]\d{1,5}E\+(?:09|1\d)"
 
 
@@ -41,12 +43,12 @@ def choose_time(time: TimeColumn | None, cells: Cells) -> list[TimeColumn]:
     names = list(cells.clocks) or [name for name in cells.columns if TIME_NAME.fullmatch(stem(name))]
     evident = [name for name in names if holds_dates(cells.columns[name]) or tick(own_unit(name, cells) or "")]
     first = next(iter(cells.columns), "")
-    if first in ("time", "time_ns") and (time.unit or cells.units.get(first)) == "ns":
+    if first in ("time", "time_ns") and (
+        (time.unit or cells.units.get(first)) == "ns" or holds_dates(cells.columns[first], _ISO_TIME)
+    ):
         evident = [first]  # As `sensorio decode` writes it, before the fields that it was computed from.
     names = evident or [name for name in names if name not in ("T", "Ts") and (name[1:] or name not in cells.units)]
-    names = (
-        names or [name for name, values in cells.columns.items() if holds_dates(values, r"\d{4}-\d\d-\d\d[T ].*")][:2]
-    )
+    names = names or [name for name, values in cells.columns.items() if holds_dates(values, _ISO_TIME)][:2]
     dates = [name for name in names if stem(name) in ("date", "datum")]
     if len(names) == 2 and len(dates) == 1:
         (other,) = set(names) - set(dates)

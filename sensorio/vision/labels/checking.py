@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from sensorio.base.errors import listing, plural
+from sensorio.base.file_order import natural_order
 from sensorio.decode.arrays import Array
-from sensorio.vision.folders import natural_order
 from sensorio.vision.labels.boxes3d import Boxes3D
 from sensorio.vision.labels.classes import DROPPED, UNKNOWN, ClassMap
 from sensorio.vision.labels.gathering import Gathered, Row

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from sensorio.base.errors import FileError, Place, SpecError, listing
+from sensorio.base.file_order import natural_order
 from sensorio.base.optional import require
 from sensorio.base.text import ascii_only, read_text
-from sensorio.vision.folders import natural_order
 from sensorio.vision.labels.classes import SourceClass, clean
 from sensorio.vision.labels.gathering import BadObjectError, Gathered, Row, bounds, numbers, turned
 from sensorio.vision.labels.tree import LABEL_FOLDER, Tree, stem_of

@@ -7,12 +7,12 @@ import re
 from pathlib import Path
 
 from sensorio.base.errors import Place, SpecError, listing, plural
+from sensorio.base.file_order import natural_order
 from sensorio.base.torn import is_cut
 from sensorio.logs.text.blocks import TextFile
 from sensorio.logs.text.layout import Row as Cells
 from sensorio.logs.text.layout import find_layout, split_rows
 from sensorio.logs.text.options import TextOptions
-from sensorio.vision.folders import natural_order
 from sensorio.vision.labels.classes import SourceClass, clean
 from sensorio.vision.labels.gathering import Gathered, Row
 from sensorio.vision.labels.tree import Tree, is_image, stem_of
@@ -58,8 +58,8 @@ def _read_table(found: Gathered, file: Path) -> None:
     if blocks[-1].unended and len(rows) > 1 and _is_torn(rows):
         source.without_last_line(blocks[-1])
         del rows[-1]
-    if source.damage:
-        found.report(file, source.damage[0].line, f"{source.damage[1]}; left out")
+    for place, damage in source.damage:
+        found.report(file, place.line, f"{damage}; left out")
     if not rows:
         return
     start, headings, at_path, at_label = _columns(found, file, rows)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import yaml
 
-from sensorio.base.atomic import atomic, check_output
+from sensorio.base.atomic import atomic_output, check_output
 from sensorio.base.errors import EncodeError, FileError, UsageError, listing, plural, suggest, warn
 from sensorio.vision.labels.label_set import LabelSet
 from sensorio.vision.labels.tree import is_image
@@ -76,7 +76,7 @@ def _write_file(labels: LabelSet, target: Path, force: bool, notes: Counter[str]
         if own.is_dir():
             raise FileError(f"{own} is a folder; choose another output")
         check_output(own, force=force, inputs=labels.files())
-    with atomic(target) as scratch, atomic(beside) as scratch_map:
+    with atomic_output(target, force=force) as scratch, atomic_output(beside, force=force) as scratch_map:
         with scratch.open("w", encoding="utf-8", newline="\n") as stream:
             stream.writelines(coco_text(labels, notes))
         _put(scratch_map, _class_map(labels))
@@ -90,7 +90,7 @@ def _write_folder(labels: LabelSet, target: Path, format: str, force: bool, note
     if format == "coco":
         _check_replaceable(labels, target, [*texts, "annotations.json"], ".json")
         texts["annotations.json"] = "".join(coco_text(labels, notes))
-        with atomic(target) as scratch:
+        with atomic_output(target, force=force) as scratch:
             for name, text in texts.items():
                 _put(scratch / name, text)
         return
@@ -101,7 +101,7 @@ def _write_folder(labels: LabelSet, target: Path, format: str, force: bool, note
     if format.startswith("yolo"):
         texts["data.yaml"] = _description(labels, names)
     _check_replaceable(labels, target, [*texts, folder], suffix)
-    with contextlib.ExitStack() as after, atomic(target) as scratch:
+    with contextlib.ExitStack() as after, atomic_output(target, force=force) as scratch:
         (scratch / folder).mkdir(parents=True)
         for name, text in texts.items():
             _put(scratch / name, text)

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from sensorio.base.errors import FileError, plural
-from sensorio.vision.folders import natural_order
+from sensorio.base.file_order import natural_order
 from sensorio.vision.labels.classes import SourceClass, declared_in, read_text, read_yaml
 from sensorio.vision.labels.gathering import BadObjectError, Gathered, Row, bounds, numbers
 from sensorio.vision.labels.tree import Tree
