@@ -12,19 +12,26 @@ import typer
 from sensorio import __version__
 from sensorio.base.atomic import atomic_output, check_output
 from sensorio.base.errors import UsageError, listing, plural
+from sensorio.base.times import parse_duration
 from sensorio.cli.inputs import (
+    FilesArgument,
     ForceOption,
     PortOption,
-    Reading,
     SchedulerOption,
     SpecOption,
     TimeOption,
-    open_file,
+    announce_damage,
+    locate_files,
+    open_stream,
     time_choice,
+    with_progress,
 )
 from sensorio.cli.terminal import data_output, say
 
 if TYPE_CHECKING:
+    from sensorio.decode.selection import Between
+    from sensorio.logs.file_reader import Job
+    from sensorio.logs.locations import Location
     from sensorio.logs.outputs import Tables
 
 Format = enum.StrEnum("Format", "parquet csv jsonl npz")
@@ -32,10 +39,7 @@ Format = enum.StrEnum("Format", "parquet csv jsonl npz")
 
 def decode(
     context: typer.Context,
-    files: Annotated[
-        list[str],
-        typer.Argument(metavar="FILE...", help="Logs, patterns or URLs, gzipped or not, or - for standard input."),
-    ],
+    files: FilesArgument,
     output: Annotated[
         str,
         typer.Option(
@@ -58,18 +62,28 @@ def decode(
         Format | None, typer.Option("--format", help="For a folder (parquet) or standard output (csv).")
     ] = None,
     start: Annotated[
-        str | None, typer.Option("--from", metavar="TIME", help="Only rows from this time: 90s, or an ISO time.")
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="TIME",
+            help="Only rows from this time: an ISO time, -1h before the last row, or 90s after the clock's zero.",
+        ),
     ] = None,
     stop: Annotated[str | None, typer.Option("--to", metavar="TIME", help="Only rows up to this time.")] = None,
+    last: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Only rows this close to the last one, such as 1h.")
+    ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail, and write nothing, if any byte is skipped.")] = False,
     force: ForceOption = False,
     scheduler: SchedulerOption = None,
 ) -> None:
     """Write a log's tables as Parquet, CSV, JSON Lines or npz.
 
-    Several inputs are appended to one another, with a `file` column.
+    Several inputs are one stream, with a `file` column.
     """
-    from sensorio.logs.locations import Location, is_url, locate
+    from sensorio.decode.selection import Choice
+    from sensorio.logs.file_reader import Job
+    from sensorio.logs.locations import is_url
     from sensorio.logs.outputs import SUFFIXES, Tables, file_name, one_file
 
     path = Path(output)
@@ -81,17 +95,15 @@ def decode(
         raise typer.BadParameter("a cluster cannot use standard input or output; name files", param_hint="--scheduler")
     if is_url(output):
         raise typer.BadParameter("only inputs may be URLs; give a path, and copy the result", param_hint="--output")
-    inputs = [own for name in files for own in ([Location(name, name)] if name == "-" else locate(name))]
-    files = [own.name for own in inputs]
-    sources = [Path(own.path) for own in inputs if not own.system] + ([Path(spec)] if spec else [])
-    between = (start, stop) if start or stop else None
+    inputs = locate_files(files)
+    files = [location.name for location in inputs]
+    sources = [Path(location.path) for location in inputs if not location.system] + ([Path(spec)] if spec else [])
+    job = Job(spec, Choice(messages, columns, _between(start, stop, last)), port, time_choice(time))
     fleet = None
     if scheduler is not None:
         from sensorio.dask.decoding import Batch
-        from sensorio.dask.pieces import Job
-        from sensorio.decode.selection import Choice
 
-        fleet = Batch(inputs, Job(spec, Choice(messages, columns, between), port, time_choice(time)), path, __version__)
+        fleet = Batch(inputs, job, path, __version__)
     force = force or bool(fleet and fleet.made_output())
     if output != "-":
         check_output(path, force=force, inputs=sources)
@@ -120,15 +132,11 @@ def decode(
         scratch = path if output == "-" else stack.enter_context(atomic_output(path, force=force))
         stream = data_output() if not by_suffix else stack.enter_context(scratch.open("wb"))
         tables = stack.enter_context(Tables(kind, open_in_folder if in_folder else one_file(stream), files))
-        for number, own in enumerate(inputs):
-            if fleet:
+        if fleet:
+            for number in range(len(inputs)):
                 tables.write(number, fleet.parts(number), only)
-                continue
-            with own.open() if is_url(own.name) else open_file(own.name) as source:
-                reading = Reading(source, spec, port, time_choice(time))
-                tables.write(number, reading.parts(messages, columns, between), only)
-                reading.announce_damage(strict=strict)
-                counted |= reading.report.counts.keys()
+        else:
+            counted = _write(inputs, job, tables, only, strict=strict)
         if not tables.rows:
             raise UsageError(
                 f"the input has only frames with no fields: {listing(sorted(counted))}; nothing was written"
@@ -137,10 +145,10 @@ def decode(
         say(f"Wrote {plural(tables.rows.total(), 'row')} in {plural(len(tables.rows), 'table')} to {output}")
     if not messages and (unknown := sorted(name for name in counted - tables.rows.keys() if ":" in name)):
         say(f"The spec has no message for {listing(unknown, 6)}; sensorio info counts those frames")
-    if tables.uncaptured:
+    if spec and tables.uncaptured:
         advice = "so values are missing; check the addresses in the spec"
         say(f"the capture did not poll all of {listing(sorted(tables.uncaptured), 8)}, {advice}", "warning")
-    if between:
+    if job.choice.between:
         _remark_on_range(tables)
     if in_folder and (older := sorted(old.name for old in path.glob(f"*.{kind}") if old not in written)):
         say(f"{output} also holds files that are not from this run: {listing(older, 6)}", "warning")
@@ -149,10 +157,33 @@ def decode(
         raise typer.Exit(int(fleet.failed))
 
 
+def _between(start: str | None, stop: str | None, last: str | None) -> Between | None:
+    if last is not None:
+        if start:
+            raise typer.BadParameter("it sets the start too; leave out --from", param_hint="--last")
+        if parse_duration(last, "--last") < 0:
+            raise typer.BadParameter("give a duration with no sign, such as 1h", param_hint="--last")
+        start = f"-{last.strip().lstrip('+')}"
+    return (start, stop) if start or stop else None
+
+
+def _write(inputs: list[Location], job: Job, tables: Tables, only: str | None, *, strict: bool) -> set[str]:
+    """Decode the inputs into `tables`, and return the kinds of frame that were found."""
+    counted: set[str] = set()
+    with open_stream(inputs, twice=job.counts_back, apart=True) as stream:
+        for reader in stream.readers(job):
+            tables.write(stream.number, with_progress(reader.parts(), stream), only)
+            counts = reader.report.counts
+            has_data = bool(counts or reader.before.tail or reader.after.tail)
+            announce_damage(reader.damage(), reader.source.name, has_data=has_data, strict=strict)
+            counted |= counts.keys()
+    return counted
+
+
 def _remark_on_range(tables: Tables) -> None:
     timed = [rows for name, rows in tables.rows.items() if name not in tables.timeless]
     if timed and not any(timed):
-        advice = "they count from the clock's zero, and sensorio info shows where each table starts"
+        advice = "sensorio info shows where each table starts"
         say(f"no row lies within --from and --to; {advice}", "warning")
     if whole := sorted(name for name in tables.timeless if tables.rows[name]):
         say(f"--from and --to keep all rows of tables with no time: {listing(whole, 6)}", "warning")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -16,10 +17,15 @@ from sensorio.cli.terminal import say
 
 if TYPE_CHECKING:
     from sensorio.decode.log import Log, Report
-    from sensorio.decode.selection import Between
+    from sensorio.logs.locations import Location
     from sensorio.logs.sources import Source
+    from sensorio.logs.streams import Stream
 
 FileArgument = Annotated[str, typer.Argument(metavar="FILE", help="A log, gzipped or not, or - for standard input.")]
+FilesArgument = Annotated[
+    list[str],
+    typer.Argument(metavar="FILE...", help="Logs, patterns, folders or URLs, gzipped or not, or - for standard input."),
+]
 SpecOption = Annotated[
     str | None,
     typer.Option(
@@ -59,6 +65,30 @@ def open_file(file: str) -> contextlib.AbstractContextManager[Source]:
     return open_source(sys.stdin.buffer if file == "-" else file)
 
 
+def locate_files(files: list[str]) -> list[Location]:
+    """List the inputs. A shell expands `log*.bin` with log10 before log2, so names in its order get the natural one."""
+    from sensorio.base.file_order import live_name, natural_order
+    from sensorio.logs.locations import Location, locate_logs
+
+    is_series = len({re.sub(r"\d+", "0", live_name(name)) for name in files}) == 1
+    is_alphabetical = files in (sorted(set(files)), sorted(set(files), key=lambda name: re.sub(r"[\W_]", "", name)))
+    names = natural_order(files) if is_series and is_alphabetical else files
+    return [found for name in names for found in ([Location(name, name)] if name == "-" else locate_logs(name))]
+
+
+def open_stream(inputs: list[Location], *, twice: bool = False, apart: bool = False) -> Stream:
+    """Open inputs as one stream. With `apart`, each stays a file of its own, though it is a capture."""
+    from sensorio.logs.streams import Stream, openers_at, openers_of
+
+    names = [location.name for location in inputs]
+    if twice and "-" in names and len(names) > 1:
+        raise UsageError("counting back from the last row reads the inputs twice; save standard input to a file")
+    if not apart and "-" not in names:
+        return Stream(openers_at(inputs))
+    standard_input = openers_of(sys.stdin.buffer, twice=twice)[0] if "-" in names else None
+    return Stream([standard_input if standard_input and one.name == "-" else one.open for one in inputs])
+
+
 def time_choice(given: list[str] | None) -> dict[str, str] | None:
     """Read the values of `--time`."""
     choices = {topic or "*": kind for topic, _, kind in (text.rpartition("=") for text in given or ())}
@@ -71,56 +101,57 @@ class Reading:
     """One pass over an open input."""
 
     def __init__(
-        self, source: Source, spec: str | None, port: int | None = None, time: dict[str, str] | None = None
+        self, source: Source | Stream, spec: str | None, port: int | None = None, time: dict[str, str] | None = None
     ) -> None:
         from sensorio.logs.formats import open_decoder
+        from sensorio.logs.streams import Stream
 
-        decoder = open_decoder(source, spec, None, port, time)
-        self.source, self.name, self.spec = source, decoder.name, decoder.spec
-        self._given, self._port, self._time = decoder.spec or spec, port, time
-        self._reports: list[Report] = []
+        self._stream = source if isinstance(source, Stream) else Stream.of(source)
+        self.source = self._stream.source
+        decoder = open_decoder(self.source, spec, None, port, time)
+        self.name, self.spec = decoder.name, decoder.spec
+        self._given = decoder.spec if decoder.spec and self._stream.is_one_file else spec
+        self._port, self._time = port, time
 
-    def parts(
-        self, messages: list[str] | None = None, columns: list[str] | None = None, between: Between | None = None
-    ) -> Iterator[Log]:
-        """Decode the input, with a progress bar on a terminal once it has taken a while."""
+    def parts(self, messages: list[str] | None = None, columns: list[str] | None = None) -> Iterator[Log]:
         from sensorio.decode.selection import Choice
-        from sensorio.logs.formats import open_decoder
-        from sensorio.logs.reading import parts_of
+        from sensorio.logs.file_reader import Job
 
-        with contextlib.ExitStack() as stack:
-            bar, started = None, time.monotonic()
-            decoder = open_decoder(self.source, self._given, Choice(messages, columns, between), self._port, self._time)
-            for part in parts_of(self.source, decoder):
-                self._reports.append(part.report)
-                yield part
-                if bar is None and sys.stderr.isatty() and time.monotonic() - started > _PATIENCE:
-                    bar = stack.enter_context(_progress(self.source))
-                if bar:
-                    bar(self.source.position)
+        job = Job(self._given, Choice(messages, columns), self._port, self._time)
+        return with_progress(self._stream.parts(job), self._stream)
 
     @property
     def report(self) -> Report:
-        from sensorio.decode.log import sum_reports
+        return self._stream.report
 
-        return sum_reports(self._reports)
+    def announce_damage(self) -> None:
+        announce_damage(self._stream.damage(), self._stream.name, has_data=bool(self.report.counts))
 
-    def announce_damage(self, *, strict: bool = False) -> None:
-        """Warn of gaps. Raise instead if `strict`, or if nothing at all was decoded."""
-        from sensorio.logs.damage import describe
 
-        report = self.report
-        error = describe(report, self.spec, self.source)
-        if error and (strict or not report.counts):
-            raise error
-        if not report.counts:
-            raise DecodeError("there is no data in it; check that the recording ran", file=self.source.name)
-        if error:
-            say(str(error), "warning")
+def announce_damage(error: DecodeError | None, file: str, *, has_data: bool, strict: bool = False) -> None:
+    """Warn of damage. Raise instead if `strict`, or if nothing at all was decoded."""
+    if error and (strict or not has_data):
+        raise error
+    if not has_data:
+        raise DecodeError("there is no data in it; check that the recording ran", file=file)
+    if error:
+        say(str(error), "warning")
+
+
+def with_progress(parts: Iterator[Log], stream: Stream) -> Iterator[Log]:
+    """Show a progress bar on a terminal once decoding has taken a while."""
+    with contextlib.ExitStack() as stack:
+        show, started = None, time.monotonic()
+        for part in parts:
+            yield part
+            if show is None and sys.stderr.isatty() and time.monotonic() - started > _PATIENCE:
+                show = stack.enter_context(_progress())
+            if show:
+                show(stream.source)
 
 
 @contextlib.contextmanager
-def _progress(source: Source) -> Iterator[Callable[[int], None]]:
+def _progress() -> Iterator[Callable[[Source], None]]:
     from rich import console, markup, progress
 
     columns = (progress.TextColumn("{task.description}"), progress.BarColumn(), progress.DownloadColumn())
@@ -128,5 +159,10 @@ def _progress(source: Source) -> Iterator[Callable[[int], None]]:
     with progress.Progress(
         *columns, *timing, console=console.Console(stderr=True), transient=True, redirect_stdout=False
     ) as bar:
-        task = bar.add_task(markup.escape(printable(source.name[-40:])), total=source.size)
-        yield lambda position: bar.update(task, completed=position)
+        task = bar.add_task("", total=None)
+
+        def show(source: Source) -> None:
+            name = markup.escape(printable(source.name[-40:]))
+            bar.update(task, description=name, total=source.size, completed=source.position)
+
+        yield show

@@ -19,9 +19,11 @@ from sensorio.base.atomic import atomic
 from sensorio.base.errors import DecodeError, FileError, SensorioError, listing, plural
 from sensorio.base.locks import try_lock
 from sensorio.dask.cluster import connect, result_of
-from sensorio.dask.pieces import BLOCKSIZE, Job, Verdict, constant, split
+from sensorio.dask.links import constant, links_of, with_ends
+from sensorio.dask.pieces import BLOCKSIZE, Verdict, split
 from sensorio.dask.stored import VERSION, read_piece, stamp_of, write_piece
 from sensorio.decode.log import Log
+from sensorio.logs.file_reader import Job
 from sensorio.logs.locations import Location
 from sensorio.recording.cache_arrays import Json
 from sensorio.recording.cache_inputs import digest_of
@@ -59,16 +61,20 @@ class Batch(contextlib.ExitStack):
         """Decode the inputs that are not done, and report each that is damaged or bad. Raise if all are bad."""
         with connect(address) as client:
             self._claim()
+            self._job = with_ends(self._inputs, self._job)
+            links = client.compute(links_of(self._inputs, self._job))
             settings, futures, errors = self._settings(), {}, {}
             for number, location in enumerate(self._inputs):
                 try:
-                    key = digest_of([settings, location.name, location.path, location.stamp() or os.urandom(8).hex()])
+                    stamp, link = location.stamp() or os.urandom(8).hex(), result_of(links[number], location.name)
+                    key = digest_of([settings, location.name, location.path, stamp, link.digest()])
                 except SensorioError as error:
                     errors[number] = error
                     continue
                 key = self._keys[number] = key[:32]
                 if key not in futures and not self._done(key):
-                    pieces, verdict = split(location, self._job, BLOCKSIZE, partial(write_piece, self._folder / key))
+                    write = partial(write_piece, self._folder / key)
+                    pieces, verdict = split(location, self._job, BLOCKSIZE, write, constant(link))
                     note = delayed(_finish)(
                         constant(self._folder / f"{key}.json"), constant(location.name), verdict, *pieces
                     )

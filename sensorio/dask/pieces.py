@@ -3,51 +3,30 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from dask.delayed import Delayed, delayed
-from dask.task_spec import DataNode
+import numpy as np
+from dask.delayed import delayed
 from dask.utils import parse_bytes
 
 from sensorio.base.errors import COLLECTED, DecodeError, SensorioError, UsageError
+from sensorio.dask.links import Link
+from sensorio.dask.links import constant as constant
 from sensorio.decode.decoder import Decoder
-from sensorio.decode.log import Log, Report, sum_reports
+from sensorio.decode.log import Gaps, Log, Report, gaps_of
 from sensorio.decode.ranges import Carry, Ranges, Survey
-from sensorio.decode.selection import Choice
+from sensorio.logs.chunks import CHUNK_SIZE
 from sensorio.logs.damage import describe
-from sensorio.logs.formats import any_spec, open_decoder
+from sensorio.logs.file_reader import Job as Job
+from sensorio.logs.joining import with_gaps
 from sensorio.logs.locations import Location
-from sensorio.logs.reading import CHUNK_SIZE, parts_of
-from sensorio.logs.ros.timing import TimeChoice
-from sensorio.spec.loader import SpecLike, builtin_specs, load_spec
 
 BLOCKSIZE = 64 << 20
 _LARGEST_BLOCK = 1 << 30
 
 Made = TypeVar("Made")
-
-
-@dataclass(frozen=True)
-class Job:
-    """How to decode each input. The attributes are the arguments of `open_decoder`."""
-
-    spec: SpecLike | None
-    choice: Choice
-    port: int | None
-    time: TimeChoice
-
-    def portable(self) -> Job:
-        """Load the spec here, so that workers need no copy of its files and a mistake in it shows once."""
-        if self.spec is None or (isinstance(self.spec, str) and self.spec in builtin_specs()):
-            return self
-        if isinstance(self.spec, str | os.PathLike) and Path(self.spec).is_dir():
-            return replace(self, spec=Path(self.spec).absolute())
-        spec = any_spec(self.spec)
-        return replace(self, spec="sio" if spec is load_spec("sio") else spec)  # That one is known by its identity.
 
 
 @dataclass(frozen=True)
@@ -65,12 +44,6 @@ def block_bytes(blocksize: int | str | None) -> int | None:
         if blocksize is None or (size := parse_bytes(blocksize)) >= 1:
             return None if blocksize is None else min(size, _LARGEST_BLOCK)
     raise UsageError(f"blocksize is {blocksize!r}; give bytes from 1, a text such as '64 MiB', or None for whole files")
-
-
-def constant(value: Any) -> Any:
-    """Put a value in the graph once, and keep Dask from looking for tasks inside it."""
-    key = f"input-{os.urandom(16).hex()}"
-    return Delayed(key, {key: DataNode(key, value)})
 
 
 @contextlib.contextmanager
@@ -96,22 +69,20 @@ class Whole:
     def opened(self) -> Iterator[tuple[Any, Any]]:
         """Give the source and its decoder."""
         with self.location.open() as source:
-            yield source, open_decoder(source, self.job.spec, self.job.choice, self.job.port, self.job.time)
+            yield source, self.job.decoder(source)
 
-    def decode(self, make: Callable[[int, Iterator[Log]], Made]) -> tuple[Made | None, Verdict]:
-        reports: list[Report] = []
+    def decode(self, make: Callable[[int, Iterator[Log]], Made], link: Link) -> tuple[Made | None, Verdict]:
         heard: list[str] = []
-
-        def parts() -> Iterator[Log]:
-            for part in parts_of(source, decoder, CHUNK_SIZE):
-                reports.append(part.report)
-                yield part
-
         token = COLLECTED.set(heard)
         try:
-            with _named(self.location), self.opened() as (source, decoder):
-                made, report = make(0, parts()), sum_reports(reports)
-                return made, Verdict(report, describe(report, decoder.spec, source), warnings=tuple(heard))
+            with _named(self.location), link.reader(self.location, self.job) as reader:
+                made, report = make(0, reader.parts(CHUNK_SIZE)), reader.report
+                gaps = gaps_of(report)
+                rows = gaps.rows.copy()
+                rows[:, 0] = np.maximum(0, rows[:, 0] - len(reader.before.tail))
+                return made, Verdict(
+                    with_gaps(report, Gaps(rows, gaps.reasons)), reader.damage(), warnings=tuple(heard)
+                )
         except SensorioError as error:
             return None, Verdict(failure=error)
         finally:
@@ -141,7 +112,9 @@ class Cut:
             return self.ranges.guess(number)
         return None
 
-    def reconcile(self, *surveys: Survey | None) -> tuple[list[Carry] | None, Verdict]:
+    def reconcile(self, link: Link, *surveys: Survey | None) -> tuple[list[Carry] | None, Verdict]:
+        if not link.stands_alone:
+            return None, Verdict()
         try:
             with _named(self.location), self.location.open() as source:
                 carries, report = self.ranges.reconcile(surveys)
@@ -165,17 +138,29 @@ class Cut:
 
 
 def split(
-    location: Location, job: Job, step: int | None, make: Callable[[int, Iterator[Log]], Any]
+    location: Location, job: Job, step: int | None, make: Callable[[int, Iterator[Log]], Any], link: Any = None
 ) -> tuple[list[Any], Any]:
-    """Give a delayed result of `make` for each piece, which is None for a bad file, and the delayed `Verdict`.
+    """Return a delayed result of `make` for each piece, which is None for a bad file, and the delayed `Verdict`.
 
-    `make` runs on a worker. It takes the number of a piece and its parts, and must use them all.
+    `make` runs on a worker. It takes the number of a piece and its parts, and must use them all. `link` is delayed.
     """
     whole, maker = Whole(location, job), constant(make)
+    link = constant(Link()) if link is None else link
     if (cut := whole.cut(step)) is None:
-        result = delayed(Whole.decode)(constant(whole), maker)
+        result = delayed(Whole.decode)(constant(whole), maker, link)
         return [result[0]], result[1]
     shared, numbers = constant(cut), range(cut.ranges.count)
-    result = delayed(Cut.reconcile)(shared, *(delayed(Cut.survey)(shared, number) for number in numbers))
+    result = delayed(Cut.reconcile)(shared, link, *(delayed(Cut.survey)(shared, number) for number in numbers))
     carries = result[0]
-    return [delayed(Cut.decode)(shared, maker, number, carries) for number in numbers], result[1]
+    pieces = [delayed(Cut.decode)(shared, maker, number, carries) for number in numbers]
+    linked = delayed(_decode_if_linked)(constant(whole), maker, link)
+    return [delayed(_either)(linked[0], pieces[0]), *pieces[1:]], delayed(_either)(linked[1], result[1])
+
+
+def _decode_if_linked(whole: Whole, make: Callable[[int, Iterator[Log]], Any], link: Link) -> tuple[Any, Any]:
+    """Ranges know only their own file, so a file that is tied to another is decoded as its first piece."""
+    return (None, None) if link.stands_alone else whole.decode(make, link)
+
+
+def _either(first: Any, second: Any) -> Any:
+    return second if first is None else first

@@ -31,6 +31,8 @@ class Choice:
             {table: _names(names) for table, names in columns.items()} if isinstance(columns, Mapping) else {}
         )
         self._common = None if columns is None or isinstance(columns, Mapping) else _names(columns)
+        self.seen: dict[str, list[str]] | None = None
+        """While this is set, `check` only adds to it. In a stream of several files, one file need not have every name."""
 
     @property
     def names_something(self) -> bool:
@@ -45,6 +47,9 @@ class Choice:
 
     def check(self, tables: Mapping[str, list[str]]) -> None:
         """Refuse names that are not among these tables and their columns."""
+        if self.seen is not None:
+            self.seen |= {table: [*{*self.seen.get(table, ()), *names}] for table, names in tables.items()}
+            return
         for table in [*(self.named or ()), *_names(self._by_table)]:
             if table not in tables:
                 raise UnknownNameError(f"there is no message '{table}'; {suggest(table, tables)}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -29,7 +28,7 @@ class Limit:
         if isinstance(value, int | np.integer) and not isinstance(value, np.timedelta64):
             return cls(int(value))
         text = str(value).strip()
-        if re.match(r"\d{4}-", text) and (instant := parse_instant(text)) is not None:
+        if (instant := parse_instant(text)) is not None:
             return cls(instant)
         duration = parse_duration(value, "a limit of the time range")
         return cls(duration, "before end" if text.startswith("-") else "after zero", text)

@@ -16,14 +16,17 @@ from urllib.parse import unquote
 import numpy as np
 
 from sensorio.base.errors import FileError, SensorioError, UsageError
-from sensorio.base.file_order import natural_order
+from sensorio.base.file_order import live_name, natural_order
 from sensorio.decode.arrays import Array
 from sensorio.logs.remote import Remote, reason_of, without_secrets
 from sensorio.logs.ros.recognition import bag_files
-from sensorio.logs.sources import Source, capture_files, open_source
+from sensorio.logs.sources import Source, capture_files, folder_files, open_source
 
 _IN_LOCAL_ARCHIVE = re.compile(r"(.*)::(?![\w:]*\]|.*://)(.+)")
 """As in `zip://a.bin::logs.zip`. The colons of an IPv6 host are no such link."""
+
+_NO_LOGS = (".yaml", ".yml", ".dbc", ".xml", ".h", ".json", ".md", ".csv", ".parquet", ".npz", ".jsonl", ".html")
+"""What describes a log or is made from one, and so may lie beside it."""
 
 
 def is_url(name: str) -> bool:
@@ -173,6 +176,27 @@ def locate(names: Any, storage_options: Mapping[str, Any] | None = None) -> list
     if not isinstance(storage_options, Mapping | None):
         raise UsageError(f"storage_options is a {type(storage_options).__name__}; give a dict, as fsspec takes it")
     return [found for name in listed for found in _matches(os.fspath(name), dict(storage_options or {}))]
+
+
+def locate_logs(names: Any, storage_options: Mapping[str, Any] | None = None) -> list[Location]:
+    """As `locate`, but a local folder of rotated logs stands for its files. One of captures or bags stays one input."""
+    found: list[Location] = []
+    for location in locate(names, storage_options):
+        is_folder = not (location.system or location.problem) and os.path.isdir(location.path)  # noqa: PTH112
+        files = log_files(Path(location.path)) if is_folder else []
+        found += [Location(f"{location.name.rstrip('/')}/{file.name}", str(file)) for file in files] or [location]
+    return found
+
+
+def log_files(folder: Path) -> list[Path]:
+    """List a folder's logs, if they have one extension and are no captures or bags. Specs and notes are left out."""
+    if capture_files(folder) or bag_files(folder):
+        return []
+    extensions = {file: Path(live_name(file.name)).suffix.lower() for file in folder_files(folder)}
+    logs = [
+        file for file, extension in extensions.items() if extension not in _NO_LOGS and file.stem.lower() != "readme"
+    ]
+    return logs if len({extensions[file] for file in logs}) == 1 else []
 
 
 def _matches(name: str, options: dict[str, Any]) -> list[Location]:

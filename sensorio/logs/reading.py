@@ -6,25 +6,24 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sensorio.base.errors import DecodeError, UsageError, listing
-from sensorio.decode.arrays import Array
-from sensorio.decode.decoder import Feedable
-from sensorio.decode.log import Log, gaps_of
+from sensorio.base.errors import UsageError, listing
+from sensorio.decode.log import Log
 from sensorio.decode.selection import Between, Choice, Columns, Names
 from sensorio.decode.table import Table
-from sensorio.logs.damage import OnDamage, announce, describe
-from sensorio.logs.formats import open_decoder
-from sensorio.logs.ros.tables import BagDecoder, joined
+from sensorio.logs.chunks import CHUNK_SIZE
+from sensorio.logs.chunks import parts_of as parts_of
+from sensorio.logs.damage import OnDamage, announce
+from sensorio.logs.file_reader import Job
+from sensorio.logs.joining import join_parts
 from sensorio.logs.ros.timing import TimeChoice
-from sensorio.logs.sources import Source, SourceLike, open_source
+from sensorio.logs.streams import Stream, StreamLike, openers_of
 from sensorio.spec.loader import SpecLike
 
-CHUNK_SIZE = 8 << 20
 _LARGEST_CHUNK = 1 << 30
 
 
 def read(
-    source: SourceLike,
+    source: StreamLike,
     spec: SpecLike | None = None,
     *,
     messages: Names | None = None,
@@ -37,34 +36,32 @@ def read(
     """Decode a whole input.
 
     Args:
-        source: A path, bytes or a binary file. gzip and captures are recognised by their content. A folder of
-            capture or bag files reads as one log.
+        source: A path, bytes or a binary file. gzip and captures are recognised by their content. The files of a
+            pattern, a list or a folder read as one log.
         spec: A Spec, a built-in name, or the path of a YAML, DBC or MAVLink XML file. Self-describing files need
             none; for others, the built-in specs are tried. A ROS bag may take a folder of .msg files.
         messages: The tables to make. A message brings its child tables.
         columns: The columns to make: names for all tables, or a mapping from table to names.
         on_damage: What to do about skipped bytes: "warn" once, "raise" a DecodeError, or "ignore". The report lists
             them in any case.
-        between: Keep only the rows whose time is from a start to a stop, both included. Each is nanoseconds, a duration
-            from the clock's zero such as "10s", an ISO time, or None. Tables with no time are kept whole.
+        between: Keep only the rows whose time is from a start to a stop, both included. Each is nanoseconds, an ISO
+            time, a duration before the last row such as "-1h", or None. On a clock without dates it may also be a
+            duration from the clock's zero, such as "10s". Tables with no time are kept whole.
         port: For a pcap, the UDP port that the data is sent to.
         time: For a ROS bag, "header" or "recording", or a mapping from topics to those, with "*" for all others.
             Without a choice, a topic with a header has both as columns, and no `time`.
     """
     check_on_damage(on_damage)
-    with open_source(source) as opened:
-        decoder = open_decoder(opened, spec, Choice(messages, columns, between), port, time)
-        if isinstance(decoder, BagDecoder):
-            log = joined(decoder.parts())
-        else:
-            log, _ = _feed(decoder, opened, opened.everything(), final=True)
-        if on_damage != "ignore" and (error := describe(log.report, decoder.spec, opened)):
-            announce(error, on_damage, "log.report.gaps")
-        return log
+    job = Job(spec, Choice(messages, columns, between), port, time)
+    with Stream(openers_of(source, twice=job.counts_back)) as stream:
+        log = join_parts(stream.parts(job, None, keep_reports=on_damage != "ignore"))
+    if error := stream.damage():
+        announce(error, on_damage, "log.report.gaps")
+    return log
 
 
 def read_table(
-    source: SourceLike,
+    source: StreamLike,
     spec: SpecLike | None = None,
     *,
     message: str | None = None,
@@ -90,7 +87,7 @@ def read_table(
 
 
 def iter_read(
-    source: SourceLike,
+    source: StreamLike,
     spec: SpecLike | None = None,
     *,
     messages: Names | None = None,
@@ -109,43 +106,13 @@ def iter_read(
     check_on_damage(on_damage)
     if not isinstance(chunk_size, int | np.integer) or chunk_size < 1:
         raise UsageError(f"chunk_size is {chunk_size!r}; give a whole number of bytes from 1")
-    with open_source(source) as opened:
-        decoder = open_decoder(opened, spec, Choice(messages, columns, between), port, time)
-        for part in parts_of(opened, decoder, min(int(chunk_size), _LARGEST_CHUNK)):
-            if on_damage != "ignore" and (error := describe(part.report, decoder.spec, opened, whole=False)):
+    job = Job(spec, Choice(messages, columns, between), port, time)
+    with Stream(openers_of(source, twice=job.counts_back)) as stream:
+        for part in stream.parts(job, min(int(chunk_size), _LARGEST_CHUNK), keep_reports=False):
+            if on_damage != "ignore" and (error := stream.reader.damage(whole=False)):
                 announce(error, on_damage, "report.gaps of this and later parts")
                 on_damage = "ignore"
             yield part
-
-
-def parts_of(source: Source, decoder: Feedable | BagDecoder, chunk_size: int = CHUNK_SIZE) -> Iterator[Log]:
-    """Decode chunk after chunk. There is always at least one part."""
-    if isinstance(decoder, BagDecoder):
-        yield from decoder.parts(chunk_size)
-        return
-    buffer, waiting, final, yielded = np.empty(0, np.uint8), 0, False, False
-    while not final:
-        # Growing with the tail keeps a long frame from taking quadratic time.
-        size = waiting + max(chunk_size, waiting // 2)
-        if len(buffer) < size:
-            tail, buffer = buffer[:waiting], np.empty(size + size // 16, np.uint8)
-            buffer[:waiting] = tail
-        filled = waiting + source.fill(buffer[waiting:size])
-        final = filled < size
-        part, used = _feed(decoder, source, buffer[:filled], final)
-        waiting = filled - used
-        buffer[:waiting] = buffer[used:filled]
-        # In a container, rows and gaps can be settled after the bytes around them were counted.
-        if part.report.total_bytes or part.report.counts or len(gaps_of(part.report)) or (final and not yielded):
-            yielded = True
-            yield part
-
-
-def _feed(decoder: Feedable, source: Source, data: Array, final: bool) -> tuple[Log, int]:
-    try:
-        return decoder.feed(data, final, source.cut_off if final else "")
-    except DecodeError as error:
-        raise DecodeError(error.message, error.offset, source.name) from None
 
 
 def check_on_damage(on_damage: str) -> None:

@@ -27,6 +27,7 @@ SourceLike: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview 
 Opener: TypeAlias = Callable[[], contextlib.AbstractContextManager["Source"]]
 
 CUT_GZIP = "the gzip stream is cut off"
+_PLAIN_STREAMS = (io.BytesIO, io.FileIO, io.BufferedReader, io.BufferedRandom)
 _BLOCK = 1 << 20
 _HEAD = 1 << 18
 _OTHER_COMPRESSIONS = {b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip", b"BZh91AY&": "bzip2"}
@@ -41,7 +42,9 @@ class Source(contextlib.ExitStack):
         size: Bytes as stored, if known.
         path: The regular file, or the folder of bag files, if it is one.
         cut_off: Once all is read, why the input ended too soon, if it is known to have.
-        reopen: Opens the same input again, from its start. None for a pipe or a file object.
+        reopen: Opens the same input again, from its start. None for a pipe.
+        length: Bytes after decompression, up to any cut. For a large gzip stream or a pipe, None until all are read.
+        recent: The last bytes that were read, up to 256 KiB.
     """
 
     def __init__(
@@ -53,10 +56,11 @@ class Source(contextlib.ExitStack):
         self._stream, self._whole = stream, whole
         self.reopen: Opener | None = None
         self._gunzip: Gunzip | None = None
-        self._start(self._stored_blocks())
+        stored = self._stored_blocks()
+        self._start(stored, size)
         if is_gzip(self.head, name):
-            self._gunzip, self._whole = Gunzip(self.head, self._blocks, name), None
-            self._start(self._inflated(self._gunzip))
+            self._gunzip, self._whole = Gunzip(self.head, stored, name), None
+            self._start(self._inflated(self._gunzip), None)
             while not self.head and self.resume():  # A member that was cut before its first byte.
                 pass
         for mark, kind in _OTHER_COMPRESSIONS.items():
@@ -66,18 +70,20 @@ class Source(contextlib.ExitStack):
                 )
 
     @property
-    def length(self) -> int | None:
-        """The bytes after decompression, if they are known without reading on."""
-        if len(self.head) < _HEAD:
-            return len(self.head)
-        return None if self._gunzip else self.size
+    def is_empty(self) -> bool:
+        return not (self.head or self.cut_off or (self.path and self.path.is_dir()))
+
+    def put_back(self, data: bytes) -> None:
+        """Before any reading, put bytes in front of the input's own."""
+        self.head, self._whole = data + self.head, None
+        self._waiting = memoryview(self.head)
 
     def resume(self) -> bool:
         """Once all is read, move on to the gzip member after a cut, with its own `head`. Return False if there is none."""
         if not (self._gunzip and self._gunzip.has_more()):
             return False
         self.cut_off = ""
-        self._start(self._inflated(self._gunzip))
+        self._start(self._inflated(self._gunzip), None)
         return True
 
     def everything(self) -> Array:
@@ -85,6 +91,11 @@ class Source(contextlib.ExitStack):
 
         If it shrinks, closing the source raises FileError. To touch the bytes after that, use `input_maps.guard`.
         """
+        data = self._all_bytes()
+        self.recent = data[-_HEAD:].tobytes()
+        return data
+
+    def _all_bytes(self) -> Array:
         if isinstance(self._whole, int):
             with contextlib.suppress(OSError, ValueError):  # Empty files and some file systems cannot be mapped.
                 mapped = map_input(self._whole, self.name)
@@ -113,14 +124,24 @@ class Source(contextlib.ExitStack):
             count = min(len(self._waiting), len(target) - filled)
             target[filled : filled + count] = np.frombuffer(self._waiting[:count], np.uint8)
             self._waiting, filled = self._waiting[count:], filled + count
+        self.recent = (self.recent + target[:filled][-_HEAD:].tobytes())[-_HEAD:]
         return filled
 
-    def _start(self, blocks: Iterator[bytes]) -> None:
+    def _start(self, blocks: Iterator[bytes], length: int | None) -> None:
+        self.length, self.recent = length, b""
+        self._blocks = self._counted(blocks)
         head = bytearray()
-        while len(head) < _HEAD and (block := next(blocks, b"")):
+        while len(head) < _HEAD and (block := next(self._blocks, b"")):
             head += block
-        self.head, self._blocks = bytes(head), blocks
+        self.head = bytes(head)
         self._waiting = memoryview(self.head)
+
+    def _counted(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        length = 0
+        for block in blocks:
+            length += len(block)
+            yield block
+        self.length = length
 
     def _stored_blocks(self) -> Iterator[bytes]:
         largest = self.size if self.size and isinstance(self._whole, int) else 0
@@ -146,7 +167,7 @@ class Source(contextlib.ExitStack):
 
 def _file_size(stream: Any) -> int:
     """Return the present size of the regular file that a stream reads, or 0 for any other stream."""
-    if isinstance(stream, io.FileIO | io.BufferedReader | io.BufferedRandom):
+    if isinstance(stream, _PLAIN_STREAMS):
         with contextlib.suppress(OSError, ValueError, AttributeError):
             status = os.fstat(stream.fileno())
             return status.st_size if stat.S_ISREG(status.st_mode) else 0
@@ -161,12 +182,14 @@ def open_source(source: SourceLike) -> Iterator[Source]:
             with CaptureChain(files, os.fspath(source)) as opened:
                 yield opened
         elif files := bag_files(Path(source)):  # They make no one stream, so their decoder opens them.
-            yield Source(
-                io.BytesIO(), os.fspath(source), None, sum(file.stat().st_size for file in files), Path(source)
-            )
+            size = sum(file.stat().st_size for file in files)
+            opened = Source(io.BytesIO(), os.fspath(source), None, size, Path(source))
+            opened.reopen = partial(open_source, source)
+            yield opened
         else:
             raise FileError(
-                f"{os.fspath(source)} is a folder with no .sio captures or ROS bag files in it; name a file"
+                f"{os.fspath(source)} is a folder with no .sio captures or ROS bag files in it, nor logs of just one "
+                "kind; name a file, or a pattern such as *.bin"
             )
     elif isinstance(source, str | os.PathLike):
         try:
@@ -189,9 +212,25 @@ def open_source(source: SourceLike) -> Iterator[Source]:
         yield opened
     elif hasattr(source, "read") and not isinstance(source, io.TextIOBase):
         name = getattr(source, "name", None)
-        yield Source(source, name if isinstance(name, str) else "<stream>")
+        start = (
+            source.tell() if isinstance(source, _PLAIN_STREAMS) and not source.closed and source.seekable() else None
+        )
+        opened = Source(source, name if isinstance(name, str) else "<stream>")
+        opened.reopen = None if start is None else partial(_reread, source, start)
+        yield opened
     else:
         raise UsageError(f"the source must be a path, bytes or a file opened with 'rb', not {type(source).__name__}")
+
+
+@contextlib.contextmanager
+def _reread(stream: IO[bytes], start: int) -> Iterator[Source]:
+    position = stream.tell()
+    stream.seek(start)
+    try:
+        with open_source(stream) as source:
+            yield source
+    finally:
+        stream.seek(position)
 
 
 def is_capture_name(name: str) -> bool:

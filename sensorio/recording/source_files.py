@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from sensorio.base.errors import listing, suggest
-from sensorio.base.text import decode_text, read_bytes
+from sensorio.base.text import read_text
 from sensorio.geometry.readers.trajectories import FORMATS as TRAJECTORIES
 from sensorio.logs.formats import any_spec
+from sensorio.logs.locations import log_files
 from sensorio.logs.ros.recognition import bag_files, bag_kind
 from sensorio.logs.sources import capture_files, open_source
 from sensorio.recording.source_model import ListedTimes, Source
@@ -64,6 +65,8 @@ def locate(source: Source) -> tuple[Form, list[Path]]:
         files = list(dict.fromkeys(file for path in paths for file in (list_folder(path) if path.is_dir() else [path])))
         if found := _items(source, files, named=not first.is_dir()):
             return found
+        if first.is_dir() and source.spec and source.format is None and log_files(first):
+            return "log", [file for path in paths for file in (log_files(path) if path.is_dir() else [path])]
         if first.is_dir():
             inside = listing((path.name for path in find_paths(first, "*")), 6) or "nothing"
             raise source.error(
@@ -131,7 +134,7 @@ def _spec_files(path: Path, chain: tuple[Path, ...]) -> list[Path]:
         return [path, *find_paths(path.parent, "*.xml")]
     if path.suffix.lower() == ".dbc" or path.resolve() in chain:
         return [path]
-    document = parse_yaml(decode_text(read_bytes(path, MAX_SPEC_BYTES)), str(path), [])
+    document = parse_yaml(read_text(path, MAX_SPEC_BYTES), str(path), [])
     base = document.values.get("extends") if isinstance(document, Pairs) else None
     if not isinstance(base, Text):
         return [path]

@@ -1,4 +1,4 @@
-"""Streams that are tables: whatever `read` opens, and text tables. Several files follow one another."""
+"""Streams that are tables: whatever `read` opens, and text tables. Several files are one stream."""
 
 from __future__ import annotations
 
@@ -6,12 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from sensorio.base.errors import SpecError, UnknownNameError, listing
-from sensorio.base.times import NO_TIME
 from sensorio.decode.log import Log
-from sensorio.decode.table import Table, columns_of
+from sensorio.decode.table import Table
 from sensorio.logs.formats import open_decoder
 from sensorio.logs.reading import iter_read, read
 from sensorio.logs.sources import open_source
@@ -25,30 +22,30 @@ def pass_key(source: Source) -> tuple[Any, ...]:
     return source.path, source.spec, source.port, source.on_damage
 
 
-def whole_log(source: Source, path: Path, memo: dict[Any, Any]) -> Iterator[Table]:
-    """Give a file's table. The messages that `memo` lists for the file's other streams are decoded with it."""
+def whole_log(source: Source, paths: list[Path], memo: dict[Any, Any]) -> Iterator[Table]:
+    """Yield the stream's table. The messages that `memo` lists for its files' other streams are decoded with it."""
     key = pass_key(source)
     for wanted in dict.fromkeys([memo.get(key, (source.message,)), (source.message,)]):
         if source.message not in wanted:
             continue
         try:
-            if (key, path, wanted) not in memo:
+            if (key, wanted) not in memo:
                 messages = None if None in wanted else list(map(str, wanted))
-                memo[key, path, wanted] = read(path, source.spec, messages=messages, **_arguments(source))
+                memo[key, wanted] = read(_named(paths), source.spec, messages=messages, **_arguments(source))
         except UnknownNameError:
             if len(wanted) == 1:  # Otherwise it may be another stream's mistake.
                 raise
         else:
-            log = memo[key, path, wanted]
+            log = memo[key, wanted]
             if source.message is None or source.message in log or len(wanted) == 1:
                 yield log[source.message or _only_name(source, log)]
                 return
 
 
-def log_parts(source: Source, path: Path) -> Iterator[Table]:
-    """Give a file's table in bounded memory."""
+def log_parts(source: Source, paths: list[Path]) -> Iterator[Table]:
+    """Yield the stream's table in bounded memory."""
     names: dict[str, None] = {}
-    for log in iter_read(path, source.spec, messages=source.message, time=source.time, **_arguments(source)):
+    for log in iter_read(_named(paths), source.spec, messages=source.message, time=source.time, **_arguments(source)):
         names |= dict.fromkeys(log)
         if names and (name := source.message or _only_name(source, names)) in log:
             yield log[name]
@@ -56,16 +53,22 @@ def log_parts(source: Source, path: Path) -> Iterator[Table]:
         _only_name(source, names)
 
 
-def in_sequence(
-    source: Source, paths: list[Path], parts_of: Callable[[Path], Iterable[Table]], *, wraps: bool = False
-) -> Iterator[Table]:
-    """Give the parts of file after file. A counter that wraps runs on, and only one file need have the message."""
+def _named(paths: list[Path]) -> Path | list[Path]:
+    return paths[0] if len(paths) == 1 else paths
+
+
+def blamed(source: Source, parts: Iterable[Table]) -> Iterator[Table]:
+    """Make errors point at the stream's line in the recording."""
+    with source.blaming("path", names="message"):
+        yield from parts
+
+
+def in_sequence(source: Source, paths: list[Path], parts_of: Callable[[Path], Iterable[Table]]) -> Iterator[Table]:
+    """Yield the parts of text tables or bags, file after file. Only one file need have the message."""
     first: Table | None = None
-    last: int | None = None
     unknown, given = None, False
     with source.blaming("path", names="message"):
         for path in paths:
-            shift = None
             try:
                 for part in parts_of(path):
                     given = True
@@ -73,24 +76,11 @@ def in_sequence(
                         first = part[:0]
                     elif first is not None and len(part) and path != paths[0]:
                         check_alike(source, first, part, path)
-                    if not (wraps and len(paths) > 1 and part.time is not None and (part.time != NO_TIME).any()):
-                        yield part
-                        continue
-                    known = part.time[part.time != NO_TIME]
-                    if shift is None:
-                        shift = 0 if last is None else _wrapped(last, int(known[0]), wrap_of(source, path, part.name))
-                    last = int(known[-1]) + shift
-                    time = np.where(part.time == NO_TIME, NO_TIME, part.time + shift)
-                    yield Table(part.name, columns_of(part), len(part), time, part.clock)
+                    yield part
             except UnknownNameError as error:
                 unknown = unknown or error
         if unknown and not given:
             raise unknown
-
-
-def _wrapped(last: int, first: int, period: int | None) -> int:
-    """Give the whole periods that bring a file's first time nearest to the last of the file before, as in one file."""
-    return max(0, round((last - first) / period)) * period if period else 0
 
 
 def text_parts(source: Source, path: Path) -> Iterator[Table]:

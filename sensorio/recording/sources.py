@@ -17,7 +17,7 @@ from sensorio.recording.source_bags import Topic, check_time
 from sensorio.recording.source_files import Form, locate
 from sensorio.recording.source_intervals import open_intervals
 from sensorio.recording.source_items import Series, open_clouds, open_images, open_sweeps
-from sensorio.recording.source_logs import in_sequence, log_parts, pass_key, text_parts, whole_log, wrap_of
+from sensorio.recording.source_logs import blamed, in_sequence, log_parts, pass_key, text_parts, whole_log, wrap_of
 from sensorio.recording.source_model import Kind, Opened, Source
 from sensorio.recording.source_poses import open_trajectory
 from sensorio.recording.source_rows import check_senders, described, kept_rows, shape_table, stacked
@@ -80,7 +80,8 @@ def open_source(source: Source, memo: dict[Any, Any] | None = None) -> Opened:
     if form == "text":
         parts = in_sequence(source, paths, partial(text_parts, source))
     else:
-        parts = in_sequence(source, paths, partial(whole_log, source, memo=memo), wraps=True)
+        tables = whole_log(source, paths, memo)
+        parts = blamed(source, tables)
     table = stacked(list(_shaped_parts(source, parts)))
     return Opened("table", table, wrap=_wrap(source, form, paths, table.name))
 
@@ -93,11 +94,12 @@ def table_parts(source: Source) -> Iterator[Table]:
         yield open_source(source).table
     elif form == "text":
         yield from _shaped_parts(source, in_sequence(source, paths, partial(text_parts, source)))
-    else:
-        for part in _shaped_parts(source, in_sequence(source, paths, partial(log_parts, source), wraps=form == "log")):
-            if form == "bag":
-                check_time(source, part)
+    elif form == "bag":
+        for part in _shaped_parts(source, in_sequence(source, paths, lambda path: log_parts(source, [path]))):
+            check_time(source, part)
             yield part
+    else:
+        yield from _shaped_parts(source, blamed(source, log_parts(source, paths)))
 
 
 def table_wrap(source: Source, table: Table) -> int | None:
