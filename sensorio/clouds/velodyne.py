@@ -148,7 +148,7 @@ def read_sweeps(
         model: "VLP-16" or "HDL-32E". By default the packets tell.
         cut_angle: Where a sweep begins, in degrees clockwise from the front, as the sensor counts them.
         port: The UDP port that the lidar sends to, if the capture holds several.
-        sender: Its IPv4 address, likewise.
+        sender: Its IP address, likewise.
         time: "capture" for the clock of the recording computer, or "device" for the sensor's own. Either way, times
             within a sweep are spaced by the sensor.
         frame: The name of the clouds' frame.
@@ -167,7 +167,7 @@ def read_sweeps(
         data = opened.everything()
     packets = find_packets(data, port, sender, ledger, opened.name)
     chosen = identify(given, packets.stamps, packets.dual, packets.products, opened.name)
-    fix = gps_fix(data, packets.positions) if time == "device" else None
+    fix = gps_fix(data, packets) if time == "device" else None
     line = timeline(packets, device_times(packets, fix), chosen, round(cut_angle % 360 * 100) % TURN, time == "capture")
     if opened.cut_off:
         ledger.skip(len(data), 0, opened.cut_off)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import ipaddress
 import operator
 import re
 from dataclasses import dataclass
@@ -11,20 +10,27 @@ from dataclasses import dataclass
 import numpy as np
 
 from sensorio.base.errors import DecodeError, listing
-from sensorio.base.times import parse_instant
+from sensorio.base.times import SECOND, parse_instant
 from sensorio.clouds.kernels.velodyne import BLOCKS, TURN
 from sensorio.decode.arrays import Array
 from sensorio.decode.ledger import Ledger
 from sensorio.decode.rows import Rows, read_leaves
 from sensorio.logs.kernels import pcap as k
 from sensorio.logs.pcap import LOSSES, Records, name_ports, port_counts
+from sensorio.logs.senders import address_at
 from sensorio.spec.loader import load_spec
 
-_SENDER = -16
-"""Where an IPv4 header has its source address, counted from the UDP payload."""
 _UPPER_BANK, _LOWER_BANK = 0xEEFF, 0xDDFF
 _DUAL = 0x39
 _POSITION_SIZE, _POSITION_STAMP, _POSITION_TEXT = 512, 198, 206
+_WEEK_PERIOD = 1024 * 7 * 86400 * SECOND
+_YEAR = 365 * 86400 * SECOND
+_FIRST_SENSORS = 40 * _YEAR
+_LOSSES = {
+    k.SNAPPED: LOSSES[k.SNAPPED],
+    k.FIRST_FRAGMENT: "the data packet was split into IP fragments; raise the link's MTU to 1234 or more",
+    k.DATAGRAM: "the data packet has a wrong size, flag or azimuth",
+}
 _RMC = re.compile(rb"\$(G\wRMC,(\d{6}(?:\.\d+)?),A,(?:[^,]*,){6}(\d\d)(\d\d)(\d\d)[^*]*)\*([0-9A-Fa-f]{2})")
 
 
@@ -59,9 +65,9 @@ def find_packets(data: Array, port: int | None, sender: str | None, ledger: Ledg
     items, _ = Records().find(data, True)
     damage = items[items[:, k.KIND] == k.DAMAGE]
     ledger.skip(damage[:, k.START], damage[:, k.SIZE], LOSSES[k.DAMAGE])
-    items = items[np.isin(items[:, k.KIND], (k.DATAGRAM, k.SNAPPED, k.FRAGMENT))]
+    items = items[items[:, k.KIND] <= k.FIRST_FRAGMENT]
     starts, sizes, kinds = items[:, k.START], items[:, k.SIZE], items[:, k.KIND]
-    senders = data[starts[:, None] + (_SENDER + np.arange(4))].view(">u4")[:, 0].astype(np.int64)
+    senders = items[:, k.SOURCE] >> 16
     routes = senders << 16 | items[:, k.PORT]
     whole = np.flatnonzero((kinds == k.DATAGRAM) & (sizes == load_spec("velodyne").size))
     flags, azimuths, stamps, modes, products = read_fields(
@@ -73,7 +79,8 @@ def find_packets(data: Array, port: int | None, sender: str | None, ledger: Ledg
             LOSSES[k.SNAPPED] if (kinds == k.SNAPPED).any() else f"its UDP ports are: {name_ports(port_counts(items))}"
         )
         raise DecodeError(f"the capture has no Velodyne data packet (1206 bytes from ff ee); {why}", file=file)
-    route = _choose(routes[whole[flagged[:, 0]]], port, sender, file)
+    candidates = whole[flagged[:, 0]]
+    route = _choose(data, routes[candidates], items[candidates, k.IP], port, sender, file)
     own = routes[whole] == route
     if (flags[own, 1] == _LOWER_BANK).mean() > 0.5:
         raise DecodeError("the sensor has 64 or 128 lasers, and only the VLP-16 and HDL-32E are read", file=file)
@@ -83,7 +90,7 @@ def find_packets(data: Array, port: int | None, sender: str | None, ledger: Ledg
     positions = (senders == route >> 16) & (kinds == k.DATAGRAM) & (sizes == _POSITION_SIZE)
     lost = (routes == route) & ~positions
     lost[whole[keep]] = False
-    for kind, reason in (LOSSES | {k.DATAGRAM: "the data packet has a wrong size, flag or azimuth"}).items():
+    for kind, reason in _LOSSES.items():
         ledger.skip(starts[lost & (kinds == kind)], sizes[lost & (kinds == kind)], reason)
     ledger.counts.update({"velodyne": int(keep.sum()), "position": int(positions.sum())})
     azimuths, chosen = azimuths[keep], whole[keep]
@@ -95,10 +102,11 @@ def find_packets(data: Array, port: int | None, sender: str | None, ledger: Ledg
     )
 
 
-def _choose(routes: Array, port: int | None, sender: str | None, file: str) -> int:
+def _choose(data: Array, routes: Array, ip_headers: Array, port: int | None, sender: str | None, file: str) -> int:
     """A route is a sender's address and the port that it sends to."""
-    found, counts = (part.tolist() for part in np.unique(routes, return_counts=True))
-    lidars = {route: (str(ipaddress.IPv4Address(route >> 16)), route & 0xFFFF) for route in found}
+    found, firsts, counts = (part.tolist() for part in np.unique(routes, return_index=True, return_counts=True))
+    addresses = [address_at(data, int(ip_headers[first])) for first in firsts]
+    lidars = {route: (address, route & 0xFFFF) for route, address in zip(found, addresses, strict=True)}
     fitting: list[int] = [r for r, (address, to) in lidars.items() if sender in (None, address) and port in (None, to)]
     if len(fitting) == 1:
         return fitting[0]
@@ -113,21 +121,37 @@ def _choose(routes: Array, port: int | None, sender: str | None, file: str) -> i
     raise DecodeError(f"{problem}; choose from {named}", file=file)
 
 
-def gps_fix(data: Array, positions: Array) -> tuple[int, int] | None:
+def gps_fix(data: Array, packets: Packets) -> tuple[int, int] | None:
     """Find a position packet whose valid RMC sentence agrees with the sensor's counter.
 
     Returns:
         Its place in the file, and the UTC nanoseconds of its sentence.
     """
+    positions = packets.positions
     for start in positions[data[positions + _POSITION_TEXT] == ord("$")][:: max(1, len(positions) // 256)].tolist():
         packet = data[start : start + _POSITION_SIZE].tobytes()
         match = _RMC.match(packet, _POSITION_TEXT)
         if not match or functools.reduce(operator.xor, match[1]) != int(match[6], 16):
             continue
         time, day, month, year = (part.decode() for part in match.group(2, 3, 4, 5))
-        instant = parse_instant(f"20{year}{month}{day}T{time}")
+        century = "19" if int(year) >= 80 else "20"  # GPS time began in 1980.
+        instant = parse_instant(f"{century}{year}{month}{day}T{time}")
         stamp = int.from_bytes(packet[_POSITION_STAMP : _POSITION_STAMP + 4], "little")
         # The sentence is that of the last pulse, so the counter is up to a second or two ahead of it.
         if instant is not None and (stamp / 1e6 - instant // 10**9 + 1) % 3600 < 4:
-            return start, instant
+            captured = packets.captured[min(np.searchsorted(packets.starts, start), len(packets.starts) - 1)]
+            return start, _without_rollovers(instant, int(captured))
     return None
+
+
+def _without_rollovers(instant: int, captured: int) -> int:
+    """GPS sends 10 bits of the week, so an old receiver's date is early by a multiple of 1024 weeks.
+
+    The capture's date says how many, if it is within a year of one. No VLP-16 or HDL-32E was made before 2010.
+    """
+    rollovers = round((captured - instant) / _WEEK_PERIOD)
+    if rollovers > 0 and abs(captured - instant - rollovers * _WEEK_PERIOD) < _YEAR:
+        return instant + rollovers * _WEEK_PERIOD
+    while instant < _FIRST_SENSORS:
+        instant += _WEEK_PERIOD
+    return instant

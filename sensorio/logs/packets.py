@@ -34,10 +34,22 @@ class PacketStream:
         self.horizon = math.inf
         """Where in the file the first piece starts that is not yet wholly accounted for."""
 
-    def feed(self, data: Array, starts: Array, sizes: Array, times: Array, final: bool) -> Log:
-        """Give the tables, from the pieces of one chunk. The log's report is empty: all of it is in the ledger."""
+    @property
+    def first_arrival(self) -> float:
+        """The time of the first piece that is not yet wholly accounted for."""
+        times = self._pieces[2]
+        return int(times[0]) if len(times) else math.inf
+
+    def feed(
+        self, data: Array, starts: Array, sizes: Array, times: Array, final: bool, datagram_sizes: Array | None = None
+    ) -> Log:
+        """Return the tables from the pieces of one chunk. Their report is in the ledger.
+
+        Where pieces are fragments, `datagram_sizes` has the size of each one's whole datagram.
+        """
         keep = sizes > 0
-        if self._record_size and (odd := sizes % self._record_size != 0).any():
+        whole_sizes = sizes if datagram_sizes is None else datagram_sizes
+        if self._record_size and (odd := whole_sizes % self._record_size != 0).any():
             self._ledger.skip(
                 starts[odd], sizes[odd], f"the datagram is no whole number of {self._record_size}-byte records"
             )
@@ -57,7 +69,7 @@ class PacketStream:
         if not rest.any():
             self.horizon = math.inf
         elif used >= sizes[0] or self.horizon == math.inf:
-            self.horizon = int(offsets[rest][0])
+            self.horizon = int(offsets[rest].min())
         if final:
             self._decoder.restart()
             self._last_gap = (-1, "")
@@ -68,7 +80,9 @@ class PacketStream:
     def _account(self, log: Log, firsts: Array, offsets: Array, sizes: Array) -> None:
         """A gap in the stream is a gap in each piece that it touches."""
         self._ledger.counts.update({self._prefix + name: count for name, count in log.report.counts.items()})
-        self._ledger.notes.update({self._prefix + note: count for note, count in log.report.notes.items()})
+        for note, count in log.report.notes.items():
+            counter = self._ledger.warnings if note in log.report.warnings else self._ledger.notes
+            counter[self._prefix + note] += count
         gaps = gaps_of(log.report)
         rows, (end, reason) = gaps.rows.copy(), self._last_gap
         if len(rows):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from collections import Counter
+from collections.abc import Iterator
 from fractions import Fraction
 
 import numpy as np
@@ -11,12 +13,15 @@ import numpy as np
 from sensorio.base.errors import DecodeError, listing
 from sensorio.base.times import SECOND
 from sensorio.decode.arrays import Array
-from sensorio.decode.ledger import Ledger
 from sensorio.decode.log import Log
 from sensorio.decode.selection import Choice
 from sensorio.decode.timing import ticks_to_nanoseconds
+from sensorio.logs.datagrams import Reassembler
 from sensorio.logs.kernels import pcap as k
 from sensorio.logs.packets import PacketStream
+from sensorio.logs.senders import SenderStreams, Survey, feed_datagrams
+from sensorio.logs.sensors import OrderedLedger
+from sensorio.logs.sources import Source
 from sensorio.spec.model import Spec
 
 _CLASSIC = {
@@ -25,11 +30,16 @@ _CLASSIC = {
     for order in ("little", "big")
 }
 _BYTE_ORDER_MARKS = (b"\x4d\x3c\x2b\x1a", b"\x1a\x2b\x3c\x4d")
+_INCOMPLETE = "some of this datagram's IP fragments are missing from the capture, or cut short"
 LOSSES = {
     k.DAMAGE: "the capture's record is damaged or cut off",
     k.SNAPPED: "the capture holds only the start of this datagram; raise its snapshot length",
-    k.FRAGMENT: "the datagram was sent in IP fragments, which are not joined",
+    k.FIRST_FRAGMENT: _INCOMPLETE,
+    k.LATER_FRAGMENT: _INCOMPLETE,
 }
+_COPIES = "packets that were captured twice are read once"
+_LIKELY_COPIES = "a packet repeats an earlier one and its IP identification, so it is taken for a copy and read once"
+_SURVEY_CHUNK = 1 << 20
 
 
 def is_pcap(head: bytes) -> bool:
@@ -44,22 +54,27 @@ class Records:
         self._interfaces: list[tuple[int, Fraction, int]] = []
         self._opened = False
 
-    def find(self, data: Array, final: bool) -> tuple[Array, int]:
-        at, found = 0, [np.empty((0, k.ITEM_COLUMNS), np.int64)]
+    def find(self, data: Array, final: bool, at: int = 0) -> tuple[Array, int]:
+        """Return the items from position `at` on, and where they end."""
+        found = [np.empty((0, k.ITEM_COLUMNS), np.int64)]
         if not self._opened:
+            if len(data) < 24 and not final:
+                return found[0], 0
             if len(data) < 24:
-                return (np.array([[k.DAMAGE, 0, len(data), 0, 0, 0]]), len(data)) if final else (found[0], 0)
+                damage = np.zeros((1, k.ITEM_COLUMNS), np.int64)
+                damage[0, [k.KIND, k.SIZE, k.PORT]] = k.DAMAGE, len(data), k.NO_PORT
+                return damage, len(data)
             at, self._opened = self._open(bytes(data[:24])), True
         while at < len(data):
-            items = np.empty((min(1 << 16, len(data)), k.ITEM_COLUMNS), np.int64)
+            items = np.empty((min(1 << 14, len(data)), k.ITEM_COLUMNS), np.int64)
             links = np.array([link for link, _, _ in self._interfaces], np.int64)
             count, at = k.walk(data, at, final, links, self._state, items)
             if not count:
                 break
             found.append(items := items[:count])
             for number, (_, tick, zero) in enumerate(self._interfaces):
-                own = (items[:, k.KIND] == k.DATAGRAM) & (items[:, k.INTERFACE] == number)
-                items[own, k.TICKS] = ticks_to_nanoseconds(items[own, k.TICKS], tick) + zero
+                rows = items[:, k.INTERFACE] == number if len(self._interfaces) > 1 else slice(None)
+                items[rows, k.TICKS] = ticks_to_nanoseconds(items[rows, k.TICKS], tick) + zero
             if items[-1, k.KIND] == k.DESCRIPTION:
                 self._describe(bytes(data[items[-1, k.START] : at]))
         return np.concatenate(found), at
@@ -91,10 +106,8 @@ class Records:
 
 
 def port_counts(items: Array) -> Counter[int]:
-    ports, counts = np.unique(
-        items[np.isin(items[:, k.KIND], (k.DATAGRAM, k.SNAPPED, k.FRAGMENT)), k.PORT], return_counts=True
-    )
-    return Counter(dict(zip(ports.tolist(), counts.tolist(), strict=True)))
+    counts = np.bincount(items[:, k.PORT][items[:, k.KIND] <= k.FIRST_FRAGMENT])
+    return Counter({port: int(counts[port]) for port in np.flatnonzero(counts).tolist()})
 
 
 def name_ports(ports: Counter[int]) -> str:
@@ -106,35 +119,90 @@ def ports_in(head: bytes) -> str:
     return name_ports(port_counts(Records().find(np.frombuffer(head, np.uint8), False)[0]))
 
 
-class PcapDecoder:
-    """A `Feedable`. Without a `port`, all the datagrams must go to one. Other packets are counted, and are no damage."""
+def _items_of(source: Source) -> Iterator[Array]:
+    """Walk a capture in bounded memory."""
+    records, data, final = Records(), np.empty(0, np.uint8), False
+    while not final:
+        waiting, data = data, np.empty(2 * len(data) + _SURVEY_CHUNK, np.uint8)
+        data[: len(waiting)] = waiting
+        filled = len(waiting) + source.fill(data[len(waiting) :])
+        final = filled < len(data)
+        items, used = records.find(data[:filled], final)
+        data = data[used:filled]
+        yield items
 
-    def __init__(self, spec: Spec, choice: Choice, port: int | None) -> None:
-        self.name, self.spec, self._port = f"{spec.name} in a pcap", None, port
-        self._records, self._ledger, self._seen = Records(), Ledger(), Counter[int]()
+
+class PcapDecoder:
+    """A `Feedable`. Without a `port`, all the datagrams must go to one. Other packets are counted, and are no damage.
+
+    All parts must have the same columns, so a `source` that comes in several chunks is first surveyed for its senders.
+    """
+
+    def __init__(self, spec: Spec, choice: Choice, port: int | None, source: Source | None = None) -> None:
+        self.name, self.spec = f"{spec.name} in a pcap", None
+        self._payload_spec, self._choice, self._port, self._source = spec, choice, port, source
+        self._records, self._reassembler, self._ledger = Records(), Reassembler(), OrderedLedger()
+        self._seen: Counter[int] = Counter()
         self._stream = PacketStream(spec, choice, self._ledger, datagrams=True)
+        self._senders: SenderStreams | None = None
+        self._surveyed = False
+        self._walked = 0  # How much of the next chunk has been seen before, since fragments wait in it.
 
     def feed(self, data: Array, final: bool, cut_off: str = "") -> tuple[Log, int]:
-        items, used = self._records.find(data, final)
-        kinds, ports, ledger = items[:, k.KIND], port_counts(items), self._ledger
+        items, walked = self._records.find(data, final, self._walked)
+        if not self._surveyed:
+            self._senders, self._surveyed = self._find_senders(items, final), True
+        items, used = self._reassembler.feed(data, items, walked, final)
+        self._walked = walked - used
+        pieces = self._account(items, final)
+        if self._senders:
+            tables = self._senders.feed(data, pieces, final)
+            header, horizon = self._senders.header, self._senders.horizon
+        else:
+            log = feed_datagrams(self._stream, data, pieces, pieces[:, k.TICKS], final)
+            tables, header, horizon = dict(log), log.header, self._stream.horizon
+        if cut_off:
+            self._ledger.skip(used, 0, cut_off)
+        self._ledger.release(math.inf if final else min(horizon, self._ledger.offset + used))
+        return Log(tables, self._ledger.close(used, final), header), used
+
+    def _find_senders(self, first_items: Array, final: bool) -> SenderStreams | None:
+        """Return the streams for several senders, or None if there is only one."""
+        survey, reopen = Survey(self._port), getattr(self._source, "reopen", None)
+        if final:
+            survey.add(first_items)
+        elif reopen:
+            with reopen() as source:
+                for items in _items_of(source):
+                    survey.add(items)
+        if (final or reopen) and not survey.several():
+            return None
+        return SenderStreams(self._payload_spec, self._choice, self._ledger, survey.shared_addresses())
+
+    def _account(self, items: Array, final: bool) -> Array:
+        """Enter in the ledger what gives no rows, and return the other items."""
+        kinds, ports, ledger = np.ascontiguousarray(items[:, k.KIND]), port_counts(items), self._ledger
         self._seen += ports
         if self._port is None and len(self._seen) > 1:
             raise DecodeError(
                 f"datagrams go to several ports: {name_ports(self._seen)}; choose one with port= or --port"
             )
-        port = next(iter(self._seen), -1) if self._port is None else self._port
+        port = next(iter(self._seen), k.NO_PORT) if self._port is None else self._port
         if final and port not in self._seen and not (kinds == k.DAMAGE).any():
             links = listing(map(str, np.unique(items[kinds == k.UNKNOWN_LINK, k.PORT])))
             why = f"its link type {links} is not supported" if links else f"its UDP ports are: {name_ports(self._seen)}"
             raise DecodeError(f"the capture has no datagram{'' if self._port is None else f' to port {port}'}; {why}")
         ledger.counts.update({f"udp:{other}": count for other, count in ports.items() if other != port})
-        ledger.notes["packets of a link type that is not supported"] += int((kinds == k.UNKNOWN_LINK).sum())
-        ledger.notes["simple packet blocks, which have no time and are not read"] += int((kinds == k.UNTIMED).sum())
+        counts = np.bincount(kinds, minlength=k.KINDS).tolist()
+        ledger.warnings["packets of a link type that is not supported are not read"] += counts[k.UNKNOWN_LINK]
+        ledger.warnings["simple packet blocks have no time, and are not read"] += counts[k.UNTIMED]
+        to_port = items[:, k.PORT] == port
+        maybe_to_port = to_port | (items[:, k.PORT] == k.NO_PORT)
+        ledger.notes[_COPIES] += int(np.count_nonzero(maybe_to_port & (kinds == k.COPY)))
+        ledger.warnings[_LIKELY_COPIES] += int(np.count_nonzero(maybe_to_port & (kinds == k.LIKELY_COPY)))
         for kind, reason in LOSSES.items():
-            lost = items[(kinds == kind) & ((items[:, k.PORT] == port) | (kind == k.DAMAGE))]
-            ledger.skip(lost[:, k.START], lost[:, k.SIZE], reason)
-        own = items[(kinds == k.DATAGRAM) & (items[:, k.PORT] == port)]
-        log = self._stream.feed(data, own[:, k.START], own[:, k.SIZE], own[:, k.TICKS], final)
-        if cut_off:
-            ledger.skip(used, 0, cut_off)
-        return Log(dict(log), ledger.close(used, final), log.header), used
+            if counts[kind]:
+                lost = items[maybe_to_port & (kinds == kind)]
+                ledger.skip(lost[:, k.START], lost[:, k.SIZE], reason)
+        wanted = to_port & ((kinds == k.DATAGRAM) | (kinds == k.CONTINUATION))
+        return items if wanted.all() else items.compress(wanted, axis=0)

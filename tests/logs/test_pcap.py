@@ -107,7 +107,7 @@ def test_damage_keeps_the_sound_rows(container):
 
 def test_packets_without_a_time_are_not_dropped_in_silence():
     log = read(pcapng(numbered(2)) + struct.pack("<3I44sI", 3, 60, 44, packet(b"ab"), 60), SPEC)
-    assert log.report.notes == {"simple packet blocks, which have no time and are not read": 1}
+    assert log.report.warnings == {"simple packet blocks have no time, and are not read": 1}
 
 
 def test_choosing_times():
