@@ -47,7 +47,7 @@ def open_decoder(
             raise DecodeError(
                 f"this is a network capture, with datagrams to {pcap.ports_in(head)}; {advice}", file=source.name
             )
-        return pcap.PcapDecoder(any_spec(spec), choice, port)
+        return pcap.PcapDecoder(any_spec(spec), choice, port, source)
     if port is not None:
         raise UsageError(f"{source.name} is no pcap, so it has no ports; leave out the port")
     if bag:

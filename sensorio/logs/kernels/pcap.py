@@ -72,7 +72,7 @@ def pass_extensions(data: Any, at: int, end: int, protocol: int) -> tuple[int, i
 @helper
 def _pass_link(data: Any, at: int, end: int, link: int, item: Any) -> Any:
     """Return where the IP header starts, or `end` if the packet has none."""
-    if link == _ETHERNET or link == _COOKED:
+    if link in (_ETHERNET, _COOKED):
         at += 12 if link == _ETHERNET else 14
         while at + 4 < end and number(data, at, 16, 1) in _VLAN_TAGS:
             at += 4
@@ -111,7 +111,7 @@ def _datagram(data: Any, frame: int, end: int, whole: bool, link: int, item: Any
     else:
         return
     item[IP], item[SOURCE] = ip, address << 16
-    if link == _COOKED or link == _COOKED_2:
+    if link in (_COOKED, _COOKED_2):
         item[VIEW] = mix_bytes(item[VIEW], data, frame, ip) << 2 | (NAMED_VIEW if link == _COOKED_2 else UNNAMED_VIEW)
     if offset:
         if at <= end and (protocol == _UDP or (version == 6 and protocol in _EXTENSIONS)):
