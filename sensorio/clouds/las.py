@@ -22,6 +22,10 @@ _RECORD_HEAD, _EXTENDED_RECORD_HEAD = 54, 60
 _POINTWISE, _LAYERED = 1, 3
 _LAYERS = {10: 9, 11: 1, 12: 2, 13: 1}
 """Of a point, a colour, a colour with infrared and a wave packet. Extra bytes have a layer each."""
+_EXTRA_BYTES = np.dtype(
+    {"names": ["type", "options", "no_data"], "formats": ["u1", "u1", "V24"], "offsets": [2, 3, 40], "itemsize": 192}
+)
+_HAS_NO_DATA = 1
 _BATCH = 16 << 20
 """Bytes of points read at once. Compression has no bound, so memory must follow what the file yields, not what it claims."""
 
@@ -34,6 +38,7 @@ def read_las(data: Array, file: str) -> PointCloud:
         fields = {name: np.array(points[name]) for name in "xyz"}
         for name in points.point_format.dimension_names:
             fields[free_name(name, fields)] = np.array(points.array[name] if name in ("x", "y", "z") else points[name])
+        _mark_no_data(header, points.array, fields)
         facts = _facts(header)
     except (SensorioError, Warning, MemoryError, KeyboardInterrupt, SystemExit):
         raise
@@ -50,6 +55,7 @@ def _read_points(laspy: Any, data: Array, file: str) -> tuple[Any, Any]:
     # The parallel backend keeps a pool of threads, which would hang forked DataLoader workers.
     reader = laspy.LasReader(stream, laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False)
     header = reader.header
+    _check_scales(header)
     count = header.point_count = header.point_count or old_count
     if extended := header.number_of_evlrs:
         _check_extended(data, header.start_of_first_evlr, extended)
@@ -80,6 +86,43 @@ def _read_points(laspy: Any, data: Array, file: str) -> tuple[Any, Any]:
         raise too_short(count, "point", f"fewer that can be unpacked ({error})") from None
     array = np.frombuffer(block, header.point_format.dtype())
     return header, laspy.ScaleAwarePointRecord(array, header.point_format, header.scales, header.offsets)
+
+
+def _check_scales(header: Any) -> None:
+    scalings = list(zip("xyz", header.scales, header.offsets, strict=True))
+    for dimension in header.point_format.extra_dimensions:
+        if dimension.scales is not None:
+            scalings.append((dimension.name, dimension.scales, dimension.offsets))
+    for name, scale, offset in scalings:
+        if not (np.all(scale) and np.isfinite(scale).all() and np.isfinite(offset).all()):
+            raise DecodeError(
+                f"the LAS header gives '{name}' the scale {scale} and the offset {offset}, so its values cannot be "
+                "known; export the file again, or correct its header"
+            )
+
+
+def _mark_no_data(header: Any, stored: Array, fields: dict[str, Array]) -> None:
+    """Make NaN of each extra dimension's `no_data`. That is a stored value, widened to 8 bytes."""
+    for record in header.vlrs.get("ExtraBytesVlr")[:1]:
+        descriptors = np.frombuffer(record.record_data_bytes(), _EXTRA_BYTES)
+        for descriptor, dimension in zip(descriptors, header.point_format.extra_dimensions, strict=False):
+            # Bytes of no type have their number in place of the options.
+            if not descriptor["type"] or not descriptor["options"] & _HAS_NO_DATA:
+                continue
+            raw = stored[dimension.name]
+            markers = np.frombuffer(descriptor["no_data"].tobytes(), f"<{raw.dtype.kind}8", dimension.num_elements)
+            with np.errstate(over="ignore"):
+                missing = raw == (markers.astype(raw.dtype) if raw.dtype.kind == "f" else markers)
+            name = f"{dimension.name}_2" if dimension.name in ("x", "y", "z") else dimension.name
+            fields |= _with_missing(name, fields[name], missing)
+
+
+def _with_missing(name: str, values: Array, missing: Array) -> dict[str, Array]:
+    if values.dtype.kind in "iu" and (np.abs(values[~missing].astype(np.float64)) >= 2**53).any():
+        return {name: values, f"{name}_valid": (~missing).astype(np.uint8)}  # No float holds these integers.
+    floats = values.astype(np.result_type(values, np.float32), copy=False)
+    floats[missing] = np.nan
+    return {name: floats}
 
 
 def _check_extended(data: Array, at: int, count: int) -> None:

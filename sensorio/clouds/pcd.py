@@ -144,7 +144,7 @@ def read_pcd(data: Array, file: str, spec: Spec | None = None) -> PointCloud:
             warn(
                 f"{file}: the header claims {plural(header.count, 'point')}, so line {line_at(data, end)} and later are not read"
             )
-        columns |= _colours_from_integers(data, header, columns, file)
+        columns |= _colours_from_integers(data, header, columns)
     else:
         columns = _read_compressed(data, header)
     notes, comments = read_notes(header.comments)
@@ -164,7 +164,7 @@ def may_be_integers(colours: Array) -> bool:
         return bool(colours.size == len(colours) and whole.all() and colours.any())
 
 
-def _colours_from_integers(data: Array, header: _Header, columns: dict[str, Array], file: str) -> dict[str, Array]:
+def _colours_from_integers(data: Array, header: _Header, columns: dict[str, Array]) -> dict[str, Array]:
     """Read again the colours that are TYPE F, but are all written as integers. Those are the bits, as PCL prints them.
 
     The float of a colour whose alpha is 0 or 255 is below 1e-37 or beyond 1e38, so it is never written that way.
@@ -180,10 +180,12 @@ def _colours_from_integers(data: Array, header: _Header, columns: dict[str, Arra
             integers = read_text(data, header.end, header.count, alone, "point", strict=True)[0][name]
         except DecodeError:
             continue
-        if ((integers >> 24 & 0xFF) != 0xFF).all():  # With no opaque colour among them, they may yet be floats.
-            warn(
-                f"{file}: '{name}' has TYPE F but holds integers, which are read as 0xAARRGGBB; to confirm that, "
-                "make its TYPE U, and if they are floats, write one with a point"
+        alphas = integers >> 24 & 0xFF
+        is_plain = (alphas == 0).all() or (alphas == 0xFF).any()
+        if not is_plain and (integers == columns[name].astype(np.int64)).all():
+            raise DecodeError(
+                f"'{name}' has TYPE F but holds integers, and these may be colours as 0xAARRGGBB or floats with a "
+                "colour's bits; for the first make its TYPE U, and for the second write one of them with a point"
             )
         found[name] = integers.astype(np.uint32).view(np.float32)
     return found

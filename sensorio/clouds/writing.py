@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sensorio.base.atomic import atomic, check_output
+from sensorio.base.atomic import atomic_output, check_output
 from sensorio.base.errors import EncodeError, UsageError, suggest
 from sensorio.clouds import pcd, ply
 from sensorio.clouds.notes import take_apart
@@ -61,7 +61,7 @@ def write_cloud(
         for name, column in own.items():
             _check_name(name)
             _check_values(name, column, encoding)
-    with atomic(path) as scratch, scratch.open("wb") as stream:
+    with atomic_output(path, force=force) as scratch, scratch.open("wb") as stream:
         stream.writelines(blocks(cloud, columns, notes, encoding))
 
 

@@ -75,6 +75,8 @@ class PointCloud:
         self.xyz_fields, self.vectors = find_xyz(self._fields, xyz), find_vectors(self._fields, vectors)
         self._stated = {"xyz": xyz, "vectors": vectors}
         self._block: Array | None = None
+        # Sensors write a miss as zeros. In a mesh, or once the misses are NaN, a point may really lie at the origin.
+        self._zeros_are_points = any(map(len, self.elements.get("face", {}).values()))
 
     @classmethod
     def from_xyz(cls, xyz: Any, fields: Mapping[str, Any] | None = None, **options: Any) -> PointCloud:
@@ -156,7 +158,9 @@ class PointCloud:
         """Give a cloud with other values for some arguments of the constructor."""
         names = ("frame", "time", "height", "viewpoint", "point_times", "transforms", "header", "elements")
         kept: dict[str, Any] = {"fields": self._fields, **self._stated} | {name: getattr(self, name) for name in names}
-        return PointCloud(**(kept | changes))
+        cloud = PointCloud(**(kept | changes))
+        cloud._zeros_are_points |= self._zeros_are_points
+        return cloud
 
     def with_fields(self, fields: Mapping[str, Any]) -> PointCloud:
         """Add or replace fields."""
@@ -174,19 +178,26 @@ class PointCloud:
 
     def _returns(self) -> Array:
         x, y, z = self._axes()
-        returns: Array = np.isfinite(x) & np.isfinite(y) & np.isfinite(z) & ((x != 0) | (y != 0) | (z != 0))
+        returns: Array = np.isfinite(x) & np.isfinite(y) & np.isfinite(z)
+        if not self._zeros_are_points:
+            returns &= (x != 0) | (y != 0) | (z != 0)
         return returns
 
     def drop_non_returns(self, min_range: float = 0) -> PointCloud:
-        """Drop points that are NaN, all zero or nearer than `min_range` metres. Do it before the cloud is moved."""
+        """Drop points that are NaN, all zero, flagged `withheld` as in LAS, or within `min_range` metres of the origin."""
         keep = self._returns()
+        if "withheld" in self and self["withheld"].ndim == 1:
+            keep &= self["withheld"] == 0
         if min_range:
             with np.errstate(over="ignore", invalid="ignore"):
                 keep &= sum(np.square(axis, dtype=np.float64) for axis in self._axes()) >= min_range**2
         return self[keep]
 
     def transformed(self, transform: Transform, dtype: Any = "float64") -> PointCloud:
-        """Move the points, and rotate the vectors. The sums are float64; `dtype` may narrow the result to float32."""
+        """Move the points, and rotate the vectors. Non-returns become NaN.
+
+        The sums are float64; `dtype` may narrow the result to float32.
+        """
         if not isinstance(transform, Transform):
             raise UsageError("give a Transform, such as Transform.from_matrix(matrix, source='lidar', target='base')")
         if self.frame not in (None, transform.source):
@@ -194,7 +205,7 @@ class PointCloud:
             raise GeometryError(
                 f"the cloud is in '{self.frame}', but the transform goes from '{transform.source}' to '{transform.target}'; {advice}"
             )
-        return moved(self, transform.matrix, dtype, frame=transform.target)
+        return moved(self, transform.matrix, dtype, zeros_to_nan=not self._zeros_are_points, frame=transform.target)
 
     def to_frame(self, frame: str, tree: FrameTree | None = None, dtype: Any = "float64") -> PointCloud:
         """Move the points into a frame, at the cloud's time, by a tree and the transforms that the cloud carries."""
@@ -211,6 +222,7 @@ class PointCloud:
         returns = self._returns()
         chain = point_matrices(self, returns, tree, frame_of(self), time, fixed)
         result = moved(self, np.where(returns[:, None, None], chain, np.eye(4)), "float64", time=time)
+        result._zeros_are_points = self._zeros_are_points
         # The points now all belong to that instant, so doing this twice does no harm.
         return result.replace(point_times=np.full(len(self), time))
 
@@ -280,9 +292,13 @@ def point_matrices(
     return np.broadcast_to(chain, (len(times), 4, 4))[which]
 
 
-def moved(cloud: PointCloud, matrix: Array, dtype: Any, **changes: Any) -> PointCloud:
-    """Apply one matrix, or one for each point, to the positions, the vectors and the viewpoint."""
-    block = narrow(move(cloud._axes() if cloud._block is None else cloud._block, matrix), dtype)
+def moved(cloud: PointCloud, matrix: Array, dtype: Any, *, zeros_to_nan: bool = False, **changes: Any) -> PointCloud:
+    """Apply one matrix, or one for each point, to the positions, the vectors and the viewpoint.
+
+    Pass `zeros_to_nan` unless the cloud's non-returns have been dropped.
+    """
+    points = cloud._axes() if cloud._block is None else cloud._block
+    block = narrow(move(points, matrix, zeros_to_nan=zeros_to_nan), dtype)
     fields = dict(cloud._fields)
     turn = matrix * (1, 1, 1, 0) if cloud.vectors else matrix
     for vector in cloud.vectors:
@@ -300,4 +316,5 @@ def moved(cloud: PointCloud, matrix: Array, dtype: Any, **changes: Any) -> Point
         changes["viewpoint"] = move_viewpoint(cloud.viewpoint, matrix)
     result = cloud.replace(fields=fields, **changes)
     result._adopt(block)
+    result._zeros_are_points = True
     return result

@@ -15,8 +15,14 @@ from sensorio.decode.arrays import Array, lined_up
 MILLIMETRE = 1e-3
 
 
-def move(points: Array | Sequence[Array], matrix: Array) -> Array:
-    """Give (n, 3) float64. `points` is (n, 3), or three columns. `matrix` is 4x4, or one such for each point."""
+def move(points: Array | Sequence[Array], matrix: Array, *, zeros_to_nan: bool = False) -> Array:
+    """Return the moved points as (n, 3) float64.
+
+    Args:
+        points: (n, 3), or three columns.
+        matrix: 4x4, or one such for each point.
+        zeros_to_nan: With a single matrix, points at the origin become NaN.
+    """
     if matrix.ndim == 3:
         block = points if isinstance(points, np.ndarray) else np.stack(points, axis=1)
         with np.errstate(invalid="ignore"):
@@ -34,9 +40,11 @@ def move(points: Array | Sequence[Array], matrix: Array) -> Array:
     else:  # Fields of records are read in place, as every step-th number.
         columns = [as_strided(column, ((len(out) - 1) * step + 1,), (column.itemsize,)) for column in given]
 
+    move_rows, zero = move_singles if single else move_doubles, np.nan if zeros_to_nan else 0.0
+
     def work(span: tuple[int, int]) -> None:
         xs, ys, zs = (column[span[0] * step :] for column in columns)
-        (move_singles if single else move_doubles)(xs, ys, zs, step, entries, out[slice(*span)])
+        move_rows(xs, ys, zs, step, entries, zero, out[slice(*span)])
 
     threads.run(work, threads.split(len(out), out.nbytes // 2))
     return out

@@ -28,7 +28,7 @@ def merge_sweeps(
 ) -> PointCloud:
     """Bring sweeps into one frame at one instant, each by a single float64 transform, and join them in their order.
 
-    Non-returns are dropped first, since a moved zero looks like a real point. The new field `lag` holds the seconds from
+    Non-returns are dropped first. The new field `lag` holds the seconds from
     each point's sweep to `time`.
 
     Args:

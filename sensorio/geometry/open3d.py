@@ -171,7 +171,7 @@ def voxel_down_sample(cloud: PointCloud, size: float) -> PointCloud:
     """Keep one point in each occupied cube of `size` metres, on a grid through the origin.
 
     It lies at the float64 mean of the cube's points. Its other fields are those of the first of them, since a mean of
-    rings, labels, packed colours or times is a value that was never measured. Points that are not finite are dropped.
+    rings, labels, packed colours or times is a value that was never measured. Non-returns are dropped.
     """
     rows, means = voxels(cloud.xyz, size)
     return cloud[rows].with_fields(dict(zip(cloud.xyz_fields or (), means.T, strict=True)))

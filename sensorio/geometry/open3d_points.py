@@ -45,7 +45,7 @@ def returns(xyz: Array) -> Array:
 def voxels(xyz: Array, size: float) -> tuple[Array, Array]:
     """Give the first row in each occupied voxel, in rising order, and the float64 mean of that voxel's points."""
     check_length("size", size)
-    rows = np.flatnonzero(np.isfinite(xyz).all(axis=1))[::-1]  # Open3D remembers the last point in each octant.
+    rows = np.flatnonzero(returns(xyz))[::-1]  # Open3D remembers the last point in each octant.
     points = xyz[rows].astype(np.float64)
     if not len(rows):
         return rows, points

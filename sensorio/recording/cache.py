@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 from sensorio.base.errors import FileError, SensorioError, plural, warn
 from sensorio.base.locks import Claim
 from sensorio.base.mapped import prefer_scratch
+from sensorio.base.revision import DECODER_REVISION
 from sensorio.decode.arrays import Array
 from sensorio.recording.cache_arrays import Json, StaleError, open_arrays
 from sensorio.recording.cache_building import (
@@ -37,6 +38,7 @@ from sensorio.recording.cache_inputs import Inputs, content_key, difference, dig
 from sensorio.recording.sources import Opened, Source, open_source
 
 _log = logging.getLogger("sensorio.cache")
+_OTHER_DECODER = "another release of sensorio decoded it"
 _Write = Callable[..., tuple[Json, dict[str, Json]]]
 """Fills an entry's folder, as `write_stream` does."""
 
@@ -65,7 +67,7 @@ def open_cached(
         if source.labelling:  # Labels are small, and are corrected often.
             continue
         keeper = _Keeper(source, folder, digests, progress, force=force)
-        entry = None if source.kind == "images" else keeper.entry(partial(write_stream, source, memo=memo))
+        entry = None if source.kind == "images" else keeper.stream_entry(memo)
         if entry is None or "table" not in entry.stream:
             opened[name] = keeper.with_pictures(open_source(source, memo))
         else:
@@ -153,6 +155,16 @@ class _Keeper:
             earlier, lambda done, total: self._step(Progress(self._source.name, "checking", "file", done, total))
         )
 
+    def stream_entry(self, memo: dict[Any, Any]) -> _Entry | None:
+        """Return None if the stream must be read from its source, so that an upgrade locks no read-only cache."""
+        try:
+            return self.entry(partial(write_stream, self._source, memo=memo))
+        except FileError as error:
+            if self._show or self._why != _OTHER_DECODER or not isinstance(error.__cause__, OSError):
+                raise
+            warn(f"stream '{self._source.name}' is read from its source, which is slower: {error}")
+            return None
+
     def entry(self, write: _Write) -> _Entry:
         if not self._force and (found := self._find()):
             return found
@@ -197,6 +209,8 @@ class _Keeper:
 
     def _open(self, claim: Claim) -> _Entry:
         manifest = read_document(claim.folder / MANIFEST)
+        if manifest["inputs"].get("decoder") != DECODER_REVISION:
+            raise StaleError(_OTHER_DECODER)
         before, inputs = digest_of(manifest), self._inputs(manifest["inputs"])
         if content_key(inputs) != content_key(manifest["inputs"]):
             raise StaleError(difference(manifest["inputs"], inputs))

@@ -15,6 +15,7 @@ from typing import Any
 
 from sensorio.base import threads
 from sensorio.base.errors import FileError, listing
+from sensorio.base.revision import DECODER_REVISION
 from sensorio.recording.cache_arrays import Json
 
 _TICK = 20_000_000
@@ -79,12 +80,13 @@ class Inputs:
             raise FileError(
                 f"cannot read {error.filename}: {error.strerror}; a cache is checked against its sources"
             ) from error
-        return {"settings": self._settings, "files": files}
+        return {"decoder": DECODER_REVISION, "settings": self._settings, "files": files}
 
 
 def content_key(inputs: Json) -> str:
     """Give a digest that is the same wherever the files are, and whenever they were copied."""
-    return digest_of([inputs["settings"], [[own["name"], own["sha256"]] for own in inputs["files"]]])
+    files = [[file["name"], file["sha256"]] for file in inputs["files"]]
+    return digest_of([inputs.get("decoder"), inputs["settings"], files])
 
 
 def difference(old: Json, new: Json) -> str:

@@ -110,7 +110,8 @@ def _check_description(column: Column, text: Any) -> None:
     meaning = column.meaning
     pairs = [
         *((own, Fraction | None) for own in (meaning.scale, meaning.bias)),
-        *((own, int | float) for own in (*meaning.missing, *(meaning.range or ()))),
+        *((bound, int | float) for marker in meaning.markers for bound in (marker.low, marker.high)),
+        *((bound, int | float) for bound in meaning.range or ()),
         *(pair for code, label in meaning.enum for pair in ((code, int), (label, str))),
         *(pair for name, lows in column.path for pair in ((name, str), *((low, int) for low in lows))),
         *((own, np.ndarray | None) for own in (column.present, column.quality)),

@@ -19,11 +19,13 @@ from sensorio.geometry.cloud import PointCloud
 from sensorio.geometry.trajectory import Trajectory
 from sensorio.geometry.transform import Transform
 from sensorio.recording.cache_arrays import ArrayWriter
+from sensorio.spec.markers import Marker
 from sensorio.spec.scalars import Scalar
 from sensorio.spec.structs import Meaning
 
 _ARGUMENTS: dict[type, tuple[str, ...]] = {
     Fraction: ("numerator", "denominator"),
+    Marker: tuple(field.name for field in dataclasses.fields(Marker)),
     Meaning: tuple(field.name for field in dataclasses.fields(Meaning)),
     Scalar: tuple(field.name for field in dataclasses.fields(Scalar)),
     Transform: ("matrix", "source", "target"),

@@ -20,7 +20,7 @@ from sensorio.base.mapped import keep_freed_memory
 from sensorio.base.text import read_bytes
 from sensorio.base.threads import thread_count
 from sensorio.decode.arrays import Array
-from sensorio.vision.cached import Json, checksum, file_of
+from sensorio.vision.cache_format import Json, checksum, file_of
 from sensorio.vision.folders import has_extension, list_tree
 from sensorio.vision.images import EXTENSIONS, LARGEST, MODES, Mode, read_image
 from sensorio.vision.resizing import FITS, Resize, Size
@@ -52,6 +52,10 @@ class Settings:
                 raise UsageError(f"{key} is {value!r}; {suggest(str(value), known)}")
         if self.size is None and self.fit != "stretch":
             raise UsageError(f"there is no size to {self.fit} the images to; add one, such as --size 224x224")
+
+    @classmethod
+    def from_json(cls, stored: Json) -> Settings:
+        return cls(**stored | {"size": stored["size"] and tuple(stored["size"])})
 
     def as_json(self) -> Json:
         return vars(self) | {"size": self.size and list(self.size)}

@@ -16,7 +16,7 @@ import numpy as np
 
 from sensorio.base.errors import UsageError
 from sensorio.decode.arrays import Array
-from sensorio.vision.cached import ARRAY, Json, checksum, file_of, load_array
+from sensorio.vision.cache_format import ARRAY, Json, checksum, file_of, load_array
 
 PARTIAL = ".images.part"
 _HEADER = 128

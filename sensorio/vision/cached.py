@@ -1,12 +1,10 @@
-"""A cache of a folder of images, and how to read it. docs/images.md describes the format."""
+"""Read the cache of a folder of images."""
 
 from __future__ import annotations
 
-import json
 import os
-import zlib
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,81 +12,22 @@ import numpy as np
 from sensorio.base.errors import FileError, UsageError, listing, plural
 from sensorio.base.mapped import keep_freed_memory
 from sensorio.decode.arrays import Array
+from sensorio.vision.cache_format import ARRAY, REBUILD, checksum, file_of, finished_manifest, load_array
+from sensorio.vision.cache_refresh import refresh
 from sensorio.vision.resizing import Resize
-
-Json = dict[str, Any]
-
-VERSION = 1
-MARK = "sensorio_images"
-MANIFEST = "manifest.json"
-ARRAY = "images.npy"
-JOURNAL = ".unfinished.jsonl"
-"""Is there from the start of a build until its end."""
-
-COLUMNS = {"name": "names", "size": "original_sizes", "crc32": "crc32", "sha256": "sha256", "stamp": "stamps"}
-"""What is known of each image, and the manifest's list of it."""
-
-_KEYS = ("settings", "shape", "dtype", "unreadable", *COLUMNS.values())
-_REBUILD = "run `sensorio cache` on its images again"
-
-
-def file_of(name: str) -> str:
-    """Give the `.npy` file of an image in a cache with one file an image."""
-    return f"{PurePosixPath(name).with_suffix('')}.npy"
-
-
-def checksum(pixels: Array) -> int:
-    return zlib.crc32(np.ascontiguousarray(pixels).data)
-
-
-def load_array(path: Path, *, mapped: bool = False) -> Array | None:
-    """Give None for a file that is missing or damaged."""
-    try:
-        return np.asarray(np.load(path, mmap_mode="r" if mapped else None))
-    except Exception:
-        return None
-
-
-def read_manifest(folder: Path) -> Json:
-    path = folder / MANIFEST
-    try:
-        manifest = json.loads(path.read_bytes())
-    except OSError as error:
-        raise FileError(
-            f"cannot open {path}: {error.strerror}; make a cache with `sensorio cache FOLDER -o {folder}`"
-        ) from error
-    except (ValueError, RecursionError):
-        manifest = None
-    version = manifest.get(MARK) if isinstance(manifest, dict) else None
-    if isinstance(version, int) and version > VERSION:
-        raise FileError(f"{path} is in format {version}, and this sensorio knows up to {VERSION}; upgrade sensorio")
-    if version != VERSION or not _is_whole(manifest):
-        raise FileError(f"{path} is damaged, or not of an image cache; if it is one, delete {folder} and make it again")
-    return dict(manifest)
-
-
-def _is_whole(manifest: Json) -> bool:
-    lists = [manifest.get(key) for key in COLUMNS.values()]
-    return (
-        all(key in manifest for key in _KEYS)
-        and all(isinstance(own, list) and len(own) == len(manifest["names"]) for own in lists)
-        and all(isinstance(name, str) for name in manifest["names"])
-    )
-
-
-def finished_manifest(folder: Path) -> Json:
-    if os.path.lexists(folder / JOURNAL):
-        raise FileError(f"the cache {folder} is unfinished; wait for its build to end, or {_REBUILD}")
-    return read_manifest(folder)
 
 
 def open_images(path: str | os.PathLike[str]) -> CachedImages:
-    """Open what `sensorio cache FOLDER -o path` made. The source images are not needed.
+    """Open what `sensorio cache FOLDER -o path` made.
+
+    The source images are not needed. If they are there and have changed, the cache is first brought up to date.
 
     Raises:
-        FileError: The cache is missing, unfinished or damaged.
+        FileError: The cache is missing, unfinished or damaged, or is out of date and cannot be updated.
     """
-    return CachedImages(Path(path).absolute())
+    folder = Path(path).absolute()
+    refresh(folder)
+    return CachedImages(folder)
 
 
 class CachedImages(Sequence[Array]):
@@ -117,7 +56,7 @@ class CachedImages(Sequence[Array]):
                 or (array.shape, array.dtype.name) != ((len(self), *manifest["shape"]), manifest["dtype"])
                 or any(checksum(array[end]) != self._checksums[end] for end in (0, -1))
             ):
-                raise FileError(f"{folder / ARRAY} is missing, damaged or not the manifest's; {_REBUILD}")
+                raise FileError(f"{folder / ARRAY} is missing, damaged or not the manifest's; {REBUILD}")
 
     def __len__(self) -> int:
         return len(self.names)
@@ -143,7 +82,7 @@ class CachedImages(Sequence[Array]):
         path = self._folder / file_of(self.names[row])
         pixels = load_array(path)
         if pixels is None or checksum(pixels) != self._checksums[row]:
-            raise FileError(f"{path} is missing, damaged or newer than the open cache; {_REBUILD}, and open it again")
+            raise FileError(f"{path} is missing, damaged or newer than the open cache; {REBUILD}, and open it again")
         return pixels
 
     def matrix(self, index: int) -> Array:

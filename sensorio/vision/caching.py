@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import os
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
@@ -20,11 +21,23 @@ import numpy as np
 from sensorio.base.atomic import atomic
 from sensorio.base.errors import FileError, SensorioError, UsageError, listing
 from sensorio.base.locks import locked
+from sensorio.base.revision import DECODER_REVISION
 from sensorio.decode.arrays import Array
-from sensorio.vision import cached
+from sensorio.vision.cache_format import (
+    ARRAY,
+    COLUMNS,
+    JOURNAL,
+    MANIFEST,
+    MARK,
+    VERSION,
+    Json,
+    file_of,
+    finished_manifest,
+    read_manifest,
+    records_of,
+)
 from sensorio.vision.cache_sources import Made, Settings, confirmed, find_images, in_order, make, refuse_collisions
 from sensorio.vision.cache_stores import PARTIAL, GrowingArray, Store, remove_files, write_file
-from sensorio.vision.cached import ARRAY, COLUMNS, JOURNAL, MANIFEST, MARK, VERSION, Json, file_of
 from sensorio.vision.images import EXTENSIONS
 
 Advance = Callable[[str, int, int], object]
@@ -59,9 +72,12 @@ def _silent(*_: object) -> None:
     """Show no progress."""
 
 
-def _records(manifest: Json | None) -> dict[str, Json]:
-    rows = zip(*(manifest[key] for key in COLUMNS.values()), strict=True) if manifest else ()
-    return {row[0]: dict(zip(COLUMNS, row, strict=True)) for row in rows}
+def _ways_to(folder: Path, output: Path) -> list[str]:
+    """Return the source's path from the cache, which holds if both move, and its absolute one, if the cache moves alone."""
+    ways = [str(folder.resolve())]
+    with suppress(ValueError):  # On Windows there is none between drives.
+        ways.insert(0, os.path.relpath(folder.resolve(), output.resolve()))
+    return [Path(way).as_posix() for way in ways]
 
 
 def cache_images(
@@ -89,7 +105,7 @@ def cache_images(
 
 
 def _manifest_in(output: Path) -> Json | None:
-    return cached.read_manifest(output) if (output / MANIFEST).exists() else None
+    return read_manifest(output) if (output / MANIFEST).exists() else None
 
 
 def _read_journal(path: Path) -> list[Json]:
@@ -114,8 +130,10 @@ class _Build:
         )
         manifest = self._manifest = _manifest_in(output)
         heading, *begun = _read_journal(output / JOURNAL) or [{}]
-        wanted = {MARK: VERSION, "settings": settings.as_json()}
-        self._old = _records(manifest) if manifest and not force and manifest["settings"] == wanted["settings"] else {}
+        wanted = {MARK: VERSION, "decoder": DECODER_REVISION, "settings": settings.as_json()}
+        self._old = records_of(manifest) if manifest and not force and wanted.items() <= manifest.items() else {}
+        if manifest and manifest.get("decoder") != DECODER_REVISION:
+            outcome.differences["decoded by another release"] = manifest["names"]
         for key, value in settings.as_json().items():
             if manifest and manifest["settings"].get(key) != value:
                 outcome.note("changed in the settings", key)
@@ -230,6 +248,7 @@ class _Build:
         self._outcome.count = len(images)
         self._outcome.unreadable = {record["name"]: record["error"] for record in records if "error" in record}
         manifest: Json = _describe(self._settings, self._kinds) | {"unreadable": self._outcome.unreadable}
+        manifest["source"] = _ways_to(self._folder, self._output)
         manifest |= {plural: [record[key] for record in images] for key, plural in COLUMNS.items()}
         if manifest != self._manifest:
             with atomic(self._output / MANIFEST) as scratch:
@@ -252,6 +271,7 @@ def _describe(settings: Settings, kinds: set[tuple[tuple[int, ...], str]]) -> Js
 
     return {
         MARK: VERSION,
+        "decoder": DECODER_REVISION,
         "settings": settings.as_json(),
         "size": common(lambda shape, _: [shape[1], shape[0]]),
         "fit": settings.fit if settings.size else None,
@@ -264,12 +284,11 @@ def _describe(settings: Settings, kinds: set[tuple[tuple[int, ...], str]]) -> Js
 
 def verify_images(folder: Path, output: Path, asked: Json, advance: Advance = _silent) -> Outcome:
     """Decode every source again, and compare. `asked` has the settings that the cache must have. Nothing is written."""
-    manifest = cached.finished_manifest(output)
-    stored, records = manifest["settings"], _records(manifest)
-    stored = stored | {"size": stored["size"] and tuple(stored["size"])}
+    manifest = finished_manifest(output)
+    settings, records = Settings.from_json(manifest["settings"]), records_of(manifest)
+    stored = vars(settings)
     if wrong := [f"{key} {stored[key]}, not {value}" for key, value in asked.items() if stored[key] != value]:
         raise UsageError(f"the cache {output} has {listing(wrong)}; build it again, or leave that option out")
-    settings = Settings(**stored)
     names, others = find_images(folder)
     store, outcome = Store(output, manifest, per_file=settings.per_file), Outcome(len(records), others=others)
 
