@@ -22,7 +22,7 @@ from sensorio.logs.outputs import file_name
 from sensorio.logs.ros.definitions import layouts_of
 from sensorio.logs.ros.storage import Channel
 from sensorio.spec.c_header import c_header
-from sensorio.vision.cached import load_array
+from sensorio.vision.cache_format import load_array
 from tests.cli.conftest import run  # noqa: F401
 from tests.logs.ros_support import write_bag
 

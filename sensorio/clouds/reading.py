@@ -8,7 +8,7 @@ import os
 import numpy as np
 
 from sensorio.base.errors import DecodeError, FileError, UsageError
-from sensorio.base.text import decode_text
+from sensorio.base.text import ascii_only, decode_text
 from sensorio.clouds import las, pcd, ply
 from sensorio.decode.arrays import Array
 from sensorio.geometry.cloud import PointCloud
@@ -58,7 +58,7 @@ def _read(source: Source, spec: Spec | None) -> PointCloud:
         if head.startswith(mark):
             raise DecodeError(f"this is {kind}, which holds many messages; open it with sensorio.open_bag")
     wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    start = decode_text(head).encode() if wide else head
+    start = ascii_only(head).encode() if wide else head
     if pcd.is_pcd(start):
         return pcd.read_pcd(_contents(source, wide), name, spec)
     is_ply = ply.is_ply(start)
@@ -80,4 +80,4 @@ def _contents(source: Source, wide: bool = False) -> Array:
     data = source.everything()
     if source.cut_off:
         raise DecodeError(f"{source.cut_off}; get another copy", len(data))
-    return np.frombuffer(decode_text(data.tobytes()).encode(), np.uint8) if wide else data
+    return np.frombuffer(decode_text(data.tobytes(), source.name).encode(), np.uint8) if wide else data

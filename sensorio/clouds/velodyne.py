@@ -13,6 +13,7 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from sensorio.base.errors import DecodeError, UsageError, plural, warn
+from sensorio.base.input_maps import guard
 from sensorio.clouds.kernels.velodyne import BLOCKS, TURN, place
 from sensorio.clouds.velodyne_models import Model, channels_of, circle, identify, named_model
 from sensorio.clouds.velodyne_packets import Packets, find_packets, gps_fix, read_fields
@@ -85,7 +86,9 @@ class Sweeps(Sequence[PointCloud]):
     def _decode(self, first: int, stop: int, time: int, shift: int) -> PointCloud:
         packets = slice(first // BLOCKS, -(-stop // BLOCKS))
         names = ("blocks.azimuth", "blocks.returns.distance", "blocks.returns.reflectivity", "timestamp")
-        azimuths, distances, reflectivities, stamps = read_fields(self._bytes(), self._starts[packets], *names)
+        data = self._bytes()
+        with guard([data]):
+            azimuths, distances, reflectivities, stamps = read_fields(data, self._starts[packets], *names)
         times, dual, model = self._times[packets], self._dual[packets], self._model
         if ((times // 1000 - stamps) % 3_600_000_000).any():
             raise self._changed()
@@ -165,9 +168,9 @@ def read_sweeps(
         if not is_pcap(opened.head):
             raise DecodeError("this is no pcap or pcapng; for a file of points use read_cloud", file=opened.name)
         data = opened.everything()
-    packets = find_packets(data, port, sender, ledger, opened.name)
+        packets = find_packets(data, port, sender, ledger, opened.name)
+        fix = gps_fix(data, packets) if time == "device" else None
     chosen = identify(given, packets.stamps, packets.dual, packets.products, opened.name)
-    fix = gps_fix(data, packets) if time == "device" else None
     line = timeline(packets, device_times(packets, fix), chosen, round(cut_angle % 360 * 100) % TURN, time == "capture")
     if opened.cut_off:
         ledger.skip(len(data), 0, opened.cut_off)

@@ -25,6 +25,7 @@ class PacketStream:
     def __init__(self, spec: Spec, choice: Choice, ledger: Ledger, *, datagrams: bool, prefix: str = "") -> None:
         self._prefix = prefix
         self._decoder, self._ledger = Decoder(spec, choice, whole_gaps=False), ledger
+        self.tabulator = self._decoder.tabulator
         fixed = not spec.framings and not spec.header and not spec.record.struct.repeats
         self._record_size = spec.size if datagrams and fixed else 0
         self._waiting = np.empty(0, np.uint8)
@@ -61,7 +62,7 @@ class PacketStream:
         new[0] += self._ledger.offset
         offsets, sizes, times = pieces = np.hstack([self._pieces, new])
         firsts = starts_of(sizes)
-        self._decoder.tabulator.arrival = lambda rows: times[np.searchsorted(firsts, rows, side="right") - 1]
+        self.tabulator.arrival = lambda rows: times[np.searchsorted(firsts, rows, side="right") - 1]
         log, used = self._decoder.feed(stream, final)
         self._account(log, firsts, offsets, sizes)
         rest = firsts + sizes > used

@@ -7,6 +7,7 @@ import struct
 from collections import Counter
 from collections.abc import Iterator
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -136,15 +137,19 @@ class PcapDecoder:
     """A `Feedable`. Without a `port`, all the datagrams must go to one. Other packets are counted, and are no damage.
 
     All parts must have the same columns, so a `source` that comes in several chunks is first surveyed for its senders.
+
+    Attributes:
+        unwrappers: The wrapping clocks, to carry into the next file. Each of several senders has a dict, under its name.
     """
 
-    def __init__(self, spec: Spec, choice: Choice, port: int | None, source: Source | None = None) -> None:
+    def __init__(self, spec: Spec, choice: Choice, port: int | None, source: Source) -> None:
         self.name, self.spec = f"{spec.name} in a pcap", None
         self._payload_spec, self._choice, self._port, self._source = spec, choice, port, source
         self._records, self._reassembler, self._ledger = Records(), Reassembler(), OrderedLedger()
         self._seen: Counter[int] = Counter()
         self._stream = PacketStream(spec, choice, self._ledger, datagrams=True)
         self._senders: SenderStreams | None = None
+        self.unwrappers: dict[Any, Any] = self._stream.tabulator.unwrappers
         self._surveyed = False
         self._walked = 0  # How much of the next chunk has been seen before, since fragments wait in it.
 
@@ -168,7 +173,7 @@ class PcapDecoder:
 
     def _find_senders(self, first_items: Array, final: bool) -> SenderStreams | None:
         """Return the streams for several senders, or None if there is only one."""
-        survey, reopen = Survey(self._port), getattr(self._source, "reopen", None)
+        survey, reopen = Survey(self._port), self._source.reopen
         if final:
             survey.add(first_items)
         elif reopen:
@@ -177,7 +182,7 @@ class PcapDecoder:
                     survey.add(items)
         if (final or reopen) and not survey.several():
             return None
-        return SenderStreams(self._payload_spec, self._choice, self._ledger, survey.shared_addresses())
+        return SenderStreams(self._payload_spec, self._choice, self._ledger, survey.shared_addresses(), self.unwrappers)
 
     def _account(self, items: Array, final: bool) -> Array:
         """Enter in the ledger what gives no rows, and return the other items."""
@@ -196,7 +201,7 @@ class PcapDecoder:
         counts = np.bincount(kinds, minlength=k.KINDS).tolist()
         ledger.warnings["packets of a link type that is not supported are not read"] += counts[k.UNKNOWN_LINK]
         ledger.warnings["simple packet blocks have no time, and are not read"] += counts[k.UNTIMED]
-        to_port = items[:, k.PORT] == port
+        to_port = (items[:, k.PORT] == port) | (self._port is None)
         maybe_to_port = to_port | (items[:, k.PORT] == k.NO_PORT)
         ledger.notes[_COPIES] += int(np.count_nonzero(maybe_to_port & (kinds == k.COPY)))
         ledger.warnings[_LIKELY_COPIES] += int(np.count_nonzero(maybe_to_port & (kinds == k.LIKELY_COPY)))

@@ -130,8 +130,11 @@ class SenderStreams:
         header: The header of the first stream, if the spec describes one.
     """
 
-    def __init__(self, spec: Spec, choice: Choice, ledger: Ledger, shared_addresses: list[int]) -> None:
+    def __init__(
+        self, spec: Spec, choice: Choice, ledger: Ledger, shared_addresses: list[int], unwrappers: dict[Any, Any]
+    ) -> None:
         self._spec, self._choice, self._ledger, self._shared = spec, choice, ledger, shared_addresses
+        self._unwrappers = unwrappers
         self._senders: dict[int, _Sender] = {}
         self._count = 0
         self._rows_before: Counter[str] = Counter()
@@ -165,7 +168,9 @@ class SenderStreams:
         return self._merge()
 
     def _new_sender(self, name: str) -> _Sender:
-        return _Sender(name, PacketStream(self._spec, _WithAncestors(self._choice), self._ledger, datagrams=True))
+        stream = PacketStream(self._spec, _WithAncestors(self._choice), self._ledger, datagrams=True)
+        stream.tabulator.unwrappers = self._unwrappers.setdefault(name, {})
+        return _Sender(name, stream)
 
     def _merge(self) -> dict[str, Table]:
         """Return the rows that no waiting record can come before."""

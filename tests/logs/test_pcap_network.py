@@ -173,7 +173,7 @@ def test_a_packet_seen_on_two_interfaces_is_read_once(link, step, packets, expec
 
 
 def test_each_sender_has_its_own_clock():
-    spec = make_spec("fields: [t: u8]\ntime: {field: t, unit: ms}\n")
+    spec = make_spec("fields: [t: u8]\ntime: {field: t, unit: ms, wrap: 256}\n")
     ticks = [(first + 50 * n) for n in range(12) for first in (0, 140)]
     data = capture(ipv4(udp(bytes([tick % 256])), host=1 + n % 2) for n, tick in enumerate(ticks))
     table = in_every_way(data, spec)["rec"]

@@ -38,7 +38,7 @@ def test_specs_give_the_values_that_they_gave():
     assert (ack.name, [ack[name][0] for name in ack]) == ("ACK-ACK", [6, 1])
 
 
-def test_a_recording_cache_is_opened_and_not_rebuilt(copy):
+def test_a_recording_cache_is_rebuilt_by_the_present_decoders(copy):
     before = arrays_in(copy)
     dataset = sensorio.torch.SampleDataset(
         copy / "drive.yaml", cache=copy / "drive-cache", statistics=copy / "statistics.json"
@@ -51,7 +51,7 @@ def test_a_recording_cache_is_opened_and_not_rebuilt(copy):
     np.testing.assert_allclose(recording["imu"]["accel"], ACCEL)
     assert recording.load("lidar", 1)["ring"].tolist() == [7, 65535]
     assert {path.parts[-3].partition("-")[0] for path in before} >= {"imu", "lidar", "front_images"}
-    assert arrays_in(copy) == before
+    assert not any(path.exists() for path in before if "drive-cache" in path.parts)
 
 
 def test_an_image_folder_cache_opens(copy):

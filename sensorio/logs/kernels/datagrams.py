@@ -176,7 +176,7 @@ def join_fragments(data: Any, order: Any, walked: int, final: bool, items: Any, 
         opening, key = items[order[first]], fragments[order[first], KEY]
         deadline = opening[k.START] + _FRAGMENT_DISTANCE
         outcome = ABANDONED if final or walked > deadline else WAITING
-        place, size, reach, total = first, 0, 0, 0
+        place, size, reach, total, has_last = first, 0, 0, 0, False
         while place < order.size and fragments[order[place], KEY] == key:
             row = order[place]
             item, fragment = items[row], fragments[row]
@@ -193,9 +193,10 @@ def join_fragments(data: Any, order: Any, walked: int, final: bool, items: Any, 
                 continue
             if fragment[TOTAL]:
                 total = fragment[TOTAL] if total in (0, fragment[TOTAL]) else _CUT_SHORT
+                has_last |= item[k.KIND] == k.LATER_FRAGMENT
             size, reach = size + fragment[END] - fragment[BEGIN], max(reach, fragment[END])
             place += 1
-            if total > 0 and size == reach == total:
+            if has_last and size == reach == total:
                 outcome = row
                 break
         if outcome != WAITING:
