@@ -19,6 +19,7 @@ class Reassembler:
         self._recent = np.zeros((d.SETS * d.WAYS, d.RECENT_COLUMNS), np.int64)
         self._flows = np.zeros((d.FLOWS, d.FLOW_COLUMNS), np.int64)
         self._waiting = np.empty((0, k.ITEM_COLUMNS), np.int64)
+        self._settled: list[Array] = []
         self._offset = 0
 
     def feed(self, data: Array, items: Array, walked: int, final: bool) -> tuple[Array, int]:
@@ -36,6 +37,13 @@ class Reassembler:
             fragments = np.concatenate([self._waiting, items.compress(is_fragment, axis=0)])
             items = self._join(data, fragments, items.compress(~is_fragment, axis=0), walked, final)
         used = int(self._waiting[0, k.IP]) if len(self._waiting) else walked
+        # A part that accounts for no bytes is passed over by readers, so it must have nothing else to tell.
+        self._settled.append(items)
+        if not used and not final:
+            return items[:0], 0
+        if len(self._settled) > 1:
+            items = np.concatenate(self._settled)
+        self._settled = []
         self._waiting[:, [k.START, k.IP]] -= used
         self._offset += used
         return items, used

@@ -182,7 +182,9 @@ class PcapDecoder:
                     survey.add(items)
         if (final or reopen) and not survey.several():
             return None
-        return SenderStreams(self._payload_spec, self._choice, self._ledger, survey.shared_addresses(), self.unwrappers)
+        senders = SenderStreams(self._payload_spec, self._choice, self._ledger, survey.shared_addresses())
+        senders.unwrappers = self.unwrappers
+        return senders
 
     def _account(self, items: Array, final: bool) -> Array:
         """Enter in the ledger what gives no rows, and return the other items."""

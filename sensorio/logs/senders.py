@@ -6,6 +6,7 @@ import ipaddress
 import itertools
 import math
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -128,16 +129,26 @@ class SenderStreams:
 
     Attributes:
         header: The header of the first stream, if the spec describes one.
+        unwrappers: Each sender's wrapping clocks, by its name.
     """
 
     def __init__(
-        self, spec: Spec, choice: Choice, ledger: Ledger, shared_addresses: list[int], unwrappers: dict[Any, Any]
+        self,
+        spec: Spec,
+        choice: Choice,
+        ledger: Ledger,
+        shared_addresses: list[int],
+        *,
+        prefix: str = "",
+        names: Mapping[int, str] | None = None,
     ) -> None:
+        """`prefix` is as in `PacketStream`. `names` has the senders by source, for pieces that have no IP header."""
         self._spec, self._choice, self._ledger, self._shared = spec, choice, ledger, shared_addresses
-        self._unwrappers = unwrappers
+        self._prefix, self._names = prefix, names
+        self.unwrappers: dict[Any, Any] = {}
         self._senders: dict[int, _Sender] = {}
         self._count = 0
-        self._rows_before: Counter[str] = Counter()
+        self.rows_before: Counter[str] = Counter()
         self.header: dict[str, Any] = {}
 
     @property
@@ -158,7 +169,8 @@ class SenderStreams:
             groups[0], self._senders[0] = order, self._new_sender("")
         for key, rows in groups.items():
             if key not in self._senders:
-                self._senders[key] = self._new_sender(_name(data, int(pieces[rows[0], k.IP]), key & 0xFFFF))
+                name = self._names[key] if self._names else _name(data, int(pieces[rows[0], k.IP]), key & 0xFFFF)
+                self._senders[key] = self._new_sender(name)
             sender, sent = self._senders[key], pieces.take(rows, axis=0)
             sender.numbers = np.append(sender.numbers, numbers[rows])
             sender.times = np.append(sender.times, sent[:, k.TICKS])
@@ -168,8 +180,10 @@ class SenderStreams:
         return self._merge()
 
     def _new_sender(self, name: str) -> _Sender:
-        stream = PacketStream(self._spec, _WithAncestors(self._choice), self._ledger, datagrams=True)
-        stream.tabulator.unwrappers = self._unwrappers.setdefault(name, {})
+        stream = PacketStream(
+            self._spec, _WithAncestors(self._choice), self._ledger, datagrams=True, prefix=self._prefix
+        )
+        stream.tabulator.unwrappers = self.unwrappers.setdefault(name, {})
         return _Sender(name, stream)
 
     def _merge(self) -> dict[str, Table]:
@@ -202,7 +216,7 @@ class SenderStreams:
             table.time = arrived
         order = np.argsort(np.concatenate(numbers), kind="stable")
         if (between := self._choice.between) and table.time is not None:
-            order = order[(table.time[order] >= between[0]) & (table.time[order] <= between[1])]
+            order = order[between.keeps(table.time[order], table.clock)]
         self._emit(plan, table, senders, [len(part) for part in parts], order, tables)
 
     def _emit(
@@ -215,8 +229,8 @@ class SenderStreams:
         tables: dict[str, Table],
     ) -> None:
         """Add the rows `order` of a table that stacks `counts` rows of each sender to `tables`, and their children."""
-        first_row = self._rows_before[plan.name]
-        self._rows_before[plan.name] += len(order)
+        first_row = self.rows_before[plan.name]
+        self.rows_before[plan.name] += len(order)
         if self._choice.columns(plan) is not None:
             merged = tables[plan.name] = table[order]
             merged.first_row = first_row

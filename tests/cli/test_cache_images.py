@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sensorio.base.errors import FileError, UsageError
+from sensorio.base.errors import FileError, SensorioWarning, UsageError
 from sensorio.vision.cache_sources import Settings
 from sensorio.vision.cached import open_images
 from sensorio.vision.caching import cache_images
@@ -235,3 +235,36 @@ def test_a_cache_that_cannot_be_used_is_refused(cache, file, content, said):
     Path("out", file).write_text(content)
     with pytest.raises(FileError, match=said):
         open_images("out")
+
+
+@FORMS
+def test_opening_brings_a_cache_up_to_date(cache, form):
+    cache(*form)
+    save("img2.png", noise(9))
+    with pytest.warns(SensorioWarning, match="img2.png changed"):
+        assert_holds(NAMES)
+    save("z.png", noise(10))
+    with pytest.warns(SensorioWarning, match="new images"):
+        assert_holds([*NAMES, "z.png"])
+    assert_holds([*NAMES, "z.png"])
+
+
+def test_opening_drops_no_image_whose_source_is_gone(cache):
+    cache()
+    before = expected(NAMES)
+    Path("in/img1.JPG").unlink()
+    with pytest.warns(SensorioWarning, match="no longer has 1 image"):
+        np.testing.assert_array_equal(open_images("out")[:], before)
+    save("img2.png", noise(9))
+    with pytest.raises(FileError, match="out of date"):
+        open_images("out")
+    shutil.rmtree("in")
+    Path("in").mkdir()
+    np.testing.assert_array_equal(open_images("out")[:], before)
+
+
+def test_a_cache_of_another_release_is_decoded_again(cache):
+    cache()
+    path = Path("out/manifest.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"decoder": 1}))
+    assert "4 decoded now" in cache()[2]

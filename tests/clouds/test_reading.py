@@ -1,4 +1,3 @@
-import contextlib
 import gzip
 import io
 import json
@@ -202,22 +201,72 @@ def test_doubtful_files_warn(data, message, expected):
 
 
 @pytest.mark.parametrize(
-    ("words", "expected", "warns"),
+    ("words", "expected"),
     [
-        pytest.param(b"4294901761 4278256131", [[255, 0, 1], [1, 2, 3]], False, id="opaque"),
-        pytest.param(b"-65535 -16711165", [[255, 0, 1], [1, 2, 3]], False, id="signed"),
-        pytest.param(b"16711681 0", [[255, 0, 1], [0, 0, 0]], True, id="no-alpha"),
-        pytest.param(b"4.2108e+06 0", [[0x80, 0x80, 0xE0], [0, 0, 0]], False, id="whole-float"),
-        pytest.param(b"2.3418052e-38 0", [[255, 0, 0], [0, 0, 0]], False, id="float"),
+        pytest.param(b"4294901761 4278256131", [[255, 0, 1], [1, 2, 3]], id="opaque"),
+        pytest.param(b"-65535 -16711165", [[255, 0, 1], [1, 2, 3]], id="signed"),
+        pytest.param(b"16711681 0", [[255, 0, 1], [0, 0, 0]], id="no-alpha"),
+        pytest.param(b"4.2108e+06 0", [[0x80, 0x80, 0xE0], [0, 0, 0]], id="whole-float"),
+        pytest.param(b"2.3418052e-38 0", [[255, 0, 0], [0, 0, 0]], id="float"),
     ],
 )
-def test_float_colours_may_be_written_as_integers(tmp_path, words, expected, warns):
+def test_float_colours_may_be_written_as_integers(tmp_path, words, expected):
     data = pcd(b"".join(b"0.5 %b 7\n" % word for word in words.split()), fields="x rgb z", points=2)
-    with pytest.warns(SensorioWarning, match="make its TYPE U") if warns else contextlib.nullcontext():
-        cloud = read_cloud(data)
+    cloud = read_cloud(data)
     sensorio.write_cloud(cloud, tmp_path / "a.pcd", encoding="ascii")
     for own in (cloud, read_cloud(tmp_path / "a.pcd")):
         assert (own["rgb"].dtype, own.colors.tolist()) == (np.float32, expected)
+
+
+def test_colours_that_may_be_floats_or_integers_are_refused():
+    with pytest.raises(DecodeError, match="make its TYPE U"):
+        read_cloud(pcd(b"0.5 2147483648 7\n", fields="x rgb z", points=1))
+
+
+def las_with_extra(kind, values, options, no_data, scale=0.0):
+    """The descriptor has its options at byte 3, `no_data` at 40 and the scale at 112, and its name starts at 4."""
+    header = laspy.LasHeader(point_format=6, version="1.4")
+    header.add_extra_dim(laspy.ExtraBytesParams("echo", kind))
+    made = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(values), header=header))
+    made.points.array["echo"] = values
+    made.write(stream := io.BytesIO())
+    data = bytearray(stream.getvalue())
+    at = data.index(b"echo") - 4
+    data[at + 3], data[at + 40 : at + 40 + len(no_data)] = options, no_data
+    struct.pack_into("<d", data, at + 112, scale)
+    return bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "options", "no_data", "expected"),
+    [
+        pytest.param("i2", [-3, -32768], 0b1001, struct.pack("<q", -32768), [-1.5, np.nan], id="scaled"),
+        pytest.param("u1", [7, 255], 1, struct.pack("<Q", 255), [7, np.nan], id="integer"),
+        pytest.param("u4", [2**32 - 1, 0], 1, bytes(8), [2**32 - 1, np.nan], id="wide"),
+        pytest.param("f4", [2, -9999.9], 1, struct.pack("<d", -9999.9), [2, np.nan], id="float"),
+        pytest.param("2u1", [[1, 2], [2, 1]], 1, struct.pack("<2Q", 1, 2), [[np.nan] * 2, [2, 1]], id="array"),
+        pytest.param("u1", [7, 255], 0, struct.pack("<Q", 255), [7, 255], id="not declared"),
+    ],
+)
+def test_las_no_data_is_missing(tmp_path, kind, values, options, no_data, expected):
+    cloud = read_cloud(las_with_extra(kind, values, options, no_data, 0.5))
+    sensorio.write_cloud(cloud, tmp_path / "a.pcd")
+    np.testing.assert_array_equal(read_cloud(tmp_path / "a.pcd")["echo"], expected)
+
+
+def test_las_no_data_rounds_no_large_integer():
+    cloud = read_cloud(las_with_extra("u8", [2**60 + 1, 0], 1, bytes(8)))
+    assert (cloud["echo"].tolist(), cloud["echo_valid"].tolist()) == ([2**60 + 1, 0], [1, 0])
+
+
+@pytest.mark.parametrize(("at", "value"), [(131, 0.0), (139, np.nan), (147, np.inf), (155, np.nan)])
+def test_las_with_no_usable_scale_or_offset_is_refused(at, value):
+    data = bytearray(las())
+    struct.pack_into("<d", data, at, value)
+    with pytest.raises(DecodeError, match="cannot be known"):
+        read_cloud(data)
+    with pytest.raises(DecodeError, match="'echo' the scale"):
+        read_cloud(las_with_extra("u1", [1], 0b1000, b"", value))
 
 
 def test_las_keeps_its_coordinate_system_and_tells_of_unclaimed_points():

@@ -206,6 +206,16 @@ def test_a_gps_fix_gives_the_hour(sentence, hours, clock):
     assert (sweeps.time[0], sweeps.clock) == ((START + hours * HOUR + 10**9) * 1000, clock)
 
 
+@pytest.mark.parametrize(("date", "clock_error"), [("310304", 0), ("150884", 0), ("310304", -START)])
+def test_a_missed_week_rollover_is_corrected(date, clock_error):
+    """15 November 2023 is 1024 weeks after 31 March 2004, and 2048 after 15 August 1984."""
+    body = f"GPRMC,031640,A,4807.038,N,01131.000,E,0.0,0.0,{date},0.0,E".encode()
+    text = b"$%s*%02X\r\n" % (body, functools.reduce(operator.xor, body))
+    position = record((bytes(198) + (10**9).to_bytes(8, "little") + text).ljust(512, b"\0"), 10**9 + clock_error, 8308)
+    sweeps = read_sweeps(capture([position], records(PACKETS, CAPTURED + clock_error)), time="device")
+    assert sweeps.time[0] == np.datetime64("2023-11-15T03:16:40", "ns").astype(np.int64)
+
+
 @pytest.mark.parametrize(
     ("lost", "complete"),
     [

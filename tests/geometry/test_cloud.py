@@ -40,7 +40,8 @@ def test_a_large_cloud_moves_as_numpy_says(dtype, stacked):
     xyz = np.random.default_rng(0).uniform(-99, 99, (200_001, 3)).astype(dtype)
     cloud = PointCloud({"Z": xyz[:, 2], "X": xyz[:, 0], "Y": xyz[:, 1]})
     assert not stacked or np.array_equal(cloud.xyz, xyz)
-    np.testing.assert_allclose(cloud.transformed(QUARTER).xyz, xyz @ QUARTER.rotation.T + (10, 0, 0), 0, 1e-12)
+    expected = np.where(xyz.any(axis=1, keepdims=True), xyz @ QUARTER.rotation.T + (10, 0, 0), np.nan)
+    np.testing.assert_allclose(cloud.transformed(QUARTER).xyz, expected, 0, 1e-12)
 
 
 def test_narrowing_warns_only_where_it_costs_over_a_millimetre():

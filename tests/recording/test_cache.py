@@ -281,6 +281,18 @@ def test_a_read_only_cache_works_until_it_is_stale(drive, monkeypatch):
         drive.open()
 
 
+def test_a_read_only_cache_of_another_release_gives_way_to_its_sources(drive, monkeypatch):
+    drive.open()
+
+    def refusing(*_):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr("sensorio.recording.cache.DECODER_REVISION", 10**6)
+    monkeypatch.setattr("sensorio.recording.cache_folder.locked", refusing)
+    with pytest.warns(UserWarning, match="read from its source.*another release"):
+        drive.check(open_cached(drive.sources, drive.cache))
+
+
 def test_a_reader_and_its_later_workers_outlast_a_rebuild(drive):
     old = drive.open()
     drive.edit("imu.bin", b"\1\0\0\0", b"\7\0\0\0")
