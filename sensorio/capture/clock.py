@@ -1,4 +1,4 @@
-"""UTC that never runs backwards."""
+"""UTC for the rows of a capture."""
 
 from __future__ import annotations
 
@@ -7,45 +7,57 @@ import time
 from collections.abc import Callable
 
 from sensorio.base.times import SECOND, format_duration
+from sensorio.logs.capture_format import CLOCK_EVENT, TIMES_GO_BACK
 
 _STEP = SECOND // 4
+_LARGEST_LEAD = 2 * SECOND
 _SLOWEST = 100
 
 
 class Clock:
-    """Turns monotonic instants into UTC.
+    """Turns monotonic instants into UTC, as the computer's clock tells it.
 
-    It follows the computer's clock forwards at once. Backwards, it runs 1% slow until the two meet, so that rows keep
-    their order. `floor` is the last time that an earlier run recorded.
+    After a small step back, such as a leap second, it runs 1% slow until the two meet, so that rows keep their order.
+    It follows a larger one at once, since keeping the order would make the times wrong for hours.
+    `floor` is the last time that an earlier run recorded.
     """
 
     def __init__(self, announce: Callable[[str], None], floor: int = 0) -> None:
         self._announce, self._lock = announce, threading.Lock()
         self._checked, self._wall = _reading()
-        self._offset = max(self._wall, floor + 1 - self._checked)
-        if self._offset - self._wall > _STEP:
-            announce(
-                f"the computer's clock is {format_duration(self._offset - self._wall)} behind the last row, so times run ahead of it"
-            )
+        lead = floor + 1 - self._checked - self._wall
+        self._offset = self._wall + lead if 0 < lead <= _LARGEST_LEAD else self._wall
+        if lead > _STEP:
+            self._announce_back(f"is {format_duration(lead)} behind the last row", lead)
 
     def utc(self, instant: int) -> int:
         with self._lock:
             now, wall = _reading()
-            step = wall - self._wall
-            if abs(wall - self._offset) > SECOND // 1000:
+            step, lead = wall - self._wall, self._offset - wall
+            if lead > _LARGEST_LEAD:
+                self._offset = wall
+            elif abs(lead) > SECOND // 1000:
                 self._offset = max(wall, self._offset - (now - self._checked) // _SLOWEST)
             self._checked, self._wall = now, wall
             offset = self._offset
-        if abs(step) > _STEP:
-            effect = "times follow it" if step > 0 else "times run 1% slow until they meet it"
-            self._announce(
-                f"the computer's clock stepped {'forward' if step > 0 else 'back'} by {format_duration(abs(step))}; {effect}"
-            )
+        if step > _STEP:
+            self._announce(f"{CLOCK_EVENT} stepped forward by {format_duration(step)}; times follow it")
+        elif step < -_STEP or lead > _LARGEST_LEAD:
+            self._announce_back(f"stepped back by {format_duration(max(0, -step))}", lead)
         return instant + offset
+
+    def after(self, last: int, instant: int) -> int:
+        """Return the UTC of a row's instant. It is later than `last`, the row before, unless the clock went back."""
+        utc = self.utc(instant)
+        return last + 1 if last - _STEP < utc <= last else utc
+
+    def _announce_back(self, event: str, lead: int) -> None:
+        effect = TIMES_GO_BACK if lead > _LARGEST_LEAD else "times run 1% slow until they meet it"
+        self._announce(f"{CLOCK_EVENT} {event}; {effect}")
 
 
 def _reading() -> tuple[int, int]:
-    """Give the monotonic time, and UTC minus that. A thread switch between the two readings would pass for a step."""
+    """Return the monotonic time, and UTC minus that. A thread switch between the two readings would pass for a step."""
     while True:
         before, utc, after = time.monotonic_ns(), time.time_ns(), time.monotonic_ns()
         if after - before < 200_000:

@@ -79,7 +79,7 @@ class Listener:
             self._sensors.append(_Sensor(stream, url))
             self._unframed += [] if stream.datagrams or device.spec.framings else self._sensors[-1:]
 
-    def start(self, deliver: Callable[[str, int, bytes], None], clock: Clock, duration: int | None, floor: int) -> None:
+    def start(self, deliver: Callable[[str, int, bytes], None], clock: Clock, duration: int | None) -> None:
         """`deliver` gets the device's name, the number of its bytes and their frame. Ports that can be are open on return."""
         self._deliver, self._clock = deliver, clock
         self._end = time.monotonic_ns() + (duration or math.inf)
@@ -88,7 +88,7 @@ class Listener:
                 sensor, "the spec has no framing, so values are right only if the port opens between records"
             )
         for sensor in self._sensors:
-            sensor.last, tried = floor, threading.Event()
+            tried = threading.Event()
             self._threads.append(threading.Thread(target=self._run, args=(sensor, tried), daemon=True))
             self._threads[-1].start()
             tried.wait(1)
@@ -143,7 +143,7 @@ class Listener:
                 self._announce(sensor, f"the port was lost ({error.strerror or error}); trying again")
                 break
             if data:
-                sensor.last = max(sensor.last + 1, self._clock.utc(arrived))
+                sensor.last = self._clock.after(sensor.last, arrived)
                 frame = piece_frame(sensor.stream, sensor.last, run, position, data)
                 self._deliver(sensor.stream.device, len(data), frame)
                 position += len(data)

@@ -127,7 +127,7 @@ class Capture:
 
         self._poller.on_event = self._listener.on_event = writer.note
         self._poller.start(deliver, self._length, writer.floor)
-        self._listener.start(deliver_piece, self._poller.clock, self._length, writer.floor)
+        self._listener.start(deliver_piece, self._poller.clock, self._length)
 
     @property
     def running(self) -> bool:

@@ -90,7 +90,7 @@ class _Table:
         source = self.source(tuple(block for part in parts for block in part.blocks))
         sent = min((part.sent for part in parts if part.sent is not None), default=due)
         replies = [reply for part in parts for reply in part.replies]
-        self.last = max(self.last + 1, clock.utc(sent))
+        self.last = clock.after(self.last, sent)
         return Row(source, self.last, poll_frame(source.layout, self.last, sent, replies))
 
 
@@ -172,13 +172,11 @@ class Poller:
         ]
 
     def start(self, deliver: Callable[[Row], None], duration: int | None = None, floor: int = 0) -> None:
-        """`duration` is in nanoseconds. No row gets a time at or before `floor`."""
+        """`duration` is in nanoseconds. `floor` is the last time that an earlier run recorded."""
         self._deliver, self._duration = deliver, duration
         for source in self.sources():
             _ = source.reader  # Made on first use, these would hold up the first polls of a large plant.
         self.clock = Clock(lambda text: self._announce("", text, True), floor)
-        for table in self._tables:
-            table.last = floor
         self._begin = time.monotonic_ns() + 200_000 * len(self._lanes)  # Time for all the threads to start.
         self._threads = [threading.Thread(target=self._run, args=(slots,), daemon=True) for slots in self._lanes]
         for thread in self._threads:

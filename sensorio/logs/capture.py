@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import json
-from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from sensorio.base.errors import DecodeError, FileError, Place, SensorioError, listing
+from sensorio.base.errors import DecodeError, FileError, Place, SensorioError
 from sensorio.decode.arrays import Array
-from sensorio.decode.column import Column
 from sensorio.decode.cutting import FrameCutter
 from sensorio.decode.ledger import Ledger
 from sensorio.decode.log import Log
@@ -23,24 +21,28 @@ from sensorio.decode.selection import Choice
 from sensorio.decode.table import Table
 from sensorio.logs import capture_format as sio
 from sensorio.logs.capture_format import Layout
+from sensorio.logs.capture_survey import Description, find_descriptions
 from sensorio.logs.corrections import Corrections
-from sensorio.logs.polls import PollReader, fixed_leaf
+from sensorio.logs.polls import PollReader, PollTable, fixed_leaf
 from sensorio.logs.sensors import OrderedLedger, Sensors
+from sensorio.logs.sources import Opener
 from sensorio.spec.loader import SpecLike, compile_keys, load_spec
 from sensorio.spec.model import Spec
 from sensorio.spec.plc import Tag
 
 _IDENTITY = fixed_leaf("u", 4, 3)
-_TAIL = 4
 _LOOK_BACK = 4 << 20
 _LOOK_AHEAD = 32 << 20
 _UNDESCRIBED = "the {} is sound, but the frames that describe it are lost"
 
 
 class CaptureDecoder:
-    """A `Feedable`. `corrected` is a spec or a plant file to use in place of the embedded specs."""
+    """A `Feedable`. `corrected` is a spec or a plant file to use in place of the embedded specs.
 
-    def __init__(self, corrected: SpecLike | None, choice: Choice) -> None:
+    A table has the columns of all its specs. With no `reopen`, a part has only those of the specs before its end.
+    """
+
+    def __init__(self, corrected: SpecLike | None, choice: Choice, reopen: Opener | None = None) -> None:
         self.name, self.spec = "sio", None
         self._frames = load_spec("sio")
         self._choice, self._ledger = choice, OrderedLedger()
@@ -49,18 +51,27 @@ class CaptureDecoder:
         self._payloads: dict[tuple[str, int], bytes] = {}
         self._specs: dict[int, Spec] = {}
         self._layouts: dict[int, Layout] = {}
-        self._readers: dict[int, tuple[str, PollReader]] = {}
-        self._shapes: dict[str, list[object]] = {}
+        self._tables: dict[str, PollTable] = {}
         self._given_up: set[int] = set()
-        self._rows_before: Counter[str] = Counter()
+        self._reopen, self._surveyed = reopen, False
+
+    def foresee(self, descriptions: Iterable[Description]) -> None:
+        """Learn all the capture's descriptions before its rows, so that every part has the same columns."""
+        self._surveyed = True
+        for kind, identity, payload in descriptions:
+            with contextlib.suppress(DecodeError):  # It is raised, with its offset, when the frame is fed.
+                self._learn(kind, identity, payload, 0)
 
     def feed(self, data: Array, final: bool, cut_off: str = "") -> tuple[Log, int]:
+        if self._reopen and not self._surveyed and not final:
+            self.foresee(find_descriptions(self._reopen))
         ledger, untouched = self._ledger, copy.deepcopy(self._ledger)
         # The last part ends the sensors' streams, so it must have bytes of its own to be a part at all.
         found, used = FrameCutter(self._frames, ledger).cut(data if final else data[:-1], 0, final)
         for name in self._frames.messages:
             ledger.counts.pop(name, None)
         ledger.notes.clear()
+        ledger.warnings.clear()
         for kind in ("start", "spec", "layout", "stream", "event"):
             rows = found[kind].rows if kind in found else Rows()
             identities = read_leaves(data, rows, [_IDENTITY])[0].tolist()
@@ -76,14 +87,10 @@ class CaptureDecoder:
         self._given_up |= lost
         for kind, groups in (("poll", polls), ("piece", pieces)):
             for rows in map(groups.pop, lost & groups.keys()):
-                ledger.skip(rows.starts, rows.sizes + _TAIL, _UNDESCRIBED.format(kind))
-        if final:  # A table that was never polled still has its columns.
-            polled = {self._layouts[identity].table for identity in (*self._readers, *polls)}
-            unpolled = {layout.table: key for key, layout in self._layouts.items() if layout.table not in polled}
-            polls |= {identity: Rows() for identity in unpolled.values() if self._is_described(identity)}
-        tables = self._tables(data, polls)
-        tables |= self._sensors.tables(data, pieces, specs, final)
-        if shared := self._sensors.columns.keys() & self._shapes.keys():
+                ledger.skip(rows.starts, rows.sizes + sio.TAIL, _UNDESCRIBED.format(kind))
+        tables = self._poll_tables(data, polls, final)
+        tables |= self._sensors.tables(data, pieces, specs, final=final, surveyed=self._surveyed)
+        if shared := self._sensors.columns.keys() & self._tables.keys():
             raise DecodeError(f"a PLC and a sensor both have the table '{min(shared)}'; read their files one by one")
         if final:
             self._check_names()
@@ -95,13 +102,13 @@ class CaptureDecoder:
     @property
     def table_names(self) -> list[str]:
         """After the final feed, all the tables that its devices could give."""
-        return list(dict.fromkeys([*self._sensors.columns, *(name for name, _ in self._readers.values())]))
+        return list(dict.fromkeys([*self._sensors.columns, *self._tables]))
 
     def _learn(self, kind: str, identity: int, payload: bytes, offset: int) -> None:
         if kind != "event" and self._payloads.get((kind, identity)) == payload:
             return
         try:
-            if kind != "event" and self._payloads.setdefault((kind, identity), payload) != payload:
+            if kind != "event" and (kind, identity) in self._payloads:
                 raise ValueError("another one has the same id; read the files one by one")
             keys = json.loads(payload)
             if kind == "start" and keys["version"] > sio.VERSION:
@@ -114,7 +121,11 @@ class CaptureDecoder:
             elif kind == "stream":
                 self._sensors.streams[identity] = sio.Stream.parse(keys)
             elif kind == "event":
-                self._ledger.notes[str(keys["text"])] += 1
+                text = str(keys["text"])
+                counter = self._ledger.warnings if text.startswith(sio.CLOCK_EVENT) else self._ledger.notes
+                counter[text] += 1
+            if kind != "event":
+                self._payloads[kind, identity] = payload
         except DecodeError:
             raise
         except (SensorioError, ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError) as error:
@@ -139,29 +150,12 @@ class CaptureDecoder:
         embedded = self._embedded(stream.spec, plc=False)
         return self._corrected.spec_for(stream.device, embedded, self._sensors.devices, plc=False)
 
-    def _reader(self, identity: int) -> tuple[str, PollReader]:
-        """Give a layout's reader and table. If the spec changed in mid-capture, so that columns differ, it gets `name#2`."""
-        if identity not in self._readers:
-            layout = self._layouts[identity]
-            reader = PollReader(layout, self._tags(layout))
-            shape = [
-                (
-                    name,
-                    s.leaf.shape,
-                    s.leaf.path,
-                    s.leaf.dtype,
-                    s.leaf.scalar,
-                    replace(s.leaf.field.meaning, description=""),
-                )
-                for name, s in reader.sources.items()
-            ]
-            shapes = self._shapes.setdefault(layout.table, [])
-            shapes += [] if shape in shapes else [shape]
-            self._readers[identity] = (
-                layout.table + (f"#{shapes.index(shape) + 1}" if shapes.index(shape) else ""),
-                reader,
-            )
-        return self._readers[identity]
+    def _add_layout(self, identity: int) -> None:
+        layout = self._layouts[identity]
+        if layout.table not in self._tables:
+            self._tables[layout.table] = PollTable(layout.table, self._choice, self._ledger)
+        if identity not in self._tables[layout.table]:
+            self._tables[layout.table].add(identity, PollReader(layout, self._tags(layout)))
 
     def _tags(self, layout: Layout) -> list[Tag]:
         """Each tag goes to the table of its own rate, unless only another table of the device has its bytes."""
@@ -190,30 +184,24 @@ class CaptureDecoder:
 
         return [tag for tag in tags if home(tag) == layout.table]
 
-    def _tables(self, data: Array, polls: dict[int, Rows]) -> dict[str, Table]:
-        pieces: dict[str, list[tuple[Array, Array, dict[str, Column]]]] = {}
+    def _poll_tables(self, data: Array, polls: dict[int, Rows], final: bool) -> dict[str, Table]:
+        known = [
+            key for key in self._layouts if key in polls or ((final or self._surveyed) and self._is_described(key))
+        ]
+        for identity in known:
+            self._add_layout(identity)
+        by_table: dict[str, dict[int, Rows]] = {}
         for identity, rows in polls.items():
-            name, reader = self._reader(identity)
-            self._ledger.counts[name] += rows.count
-            for what, names in (("not captured", reader.uncaptured), ("joined from two replies", reader.straddling)):
-                self._ledger.notes[f"{name}: {what}: {listing(names, 8)}"] += rows.count * bool(names)
-            if self._choice.includes(name):
-                if between := self._choice.between:
-                    [times] = read_leaves(data, rows, [fixed_leaf("i", 8, sio.HEAD)])
-                    rows = rows[(times >= between[0]) & (times <= between[1])]
-                time, columns = reader.read(data, rows, partial(self._choice.has, name))
-                pieces.setdefault(name, []).append((rows.starts, time, columns))
-        tables = {}
-        for name, parts in pieces.items():
-            time, columns = parts[0][1:] if len(parts) == 1 else _in_file_order(parts)
-            tables[name] = Table(name, columns, len(time), time, "utc", self._rows_before[name])
-            self._rows_before[name] += len(time)
-        return tables
+            by_table.setdefault(self._layouts[identity].table, {})[identity] = rows
+        for identity in known if final else ():  # A table that was never polled still has its columns.
+            name = self._layouts[identity].table
+            if not self._tables[name].polled:
+                by_table.setdefault(name, {identity: Rows()})
+        tables = {name: self._tables[name].read(data, layouts) for name, layouts in by_table.items()}
+        return {name: table for name, table in tables.items() if table is not None}
 
     def _check_names(self) -> None:
-        columns = self._sensors.columns
-        for name, reader in self._readers.values():
-            columns[name] = [*reader.sources, "quality", "received"]
+        columns = self._sensors.columns | {name: table.columns for name, table in self._tables.items()}
         if not columns:
             return
         self._choice.check(columns)
@@ -232,28 +220,6 @@ def _by_layout(data: Array, rows: Rows) -> dict[int, Rows]:
 
 def _on_wire(tags: list[Tag], layout: Layout) -> list[Tag]:
     return tags if layout.unit is None else [replace(tag, unit=layout.unit) for tag in tags]
-
-
-def _in_file_order(parts: list[tuple[Array, Array, dict[str, Column]]]) -> tuple[Array, dict[str, Column]]:
-    """Join the rows that one table has in several layouts, as it does once a rejected request has been split."""
-    starts = np.concatenate([part[0] for part in parts])
-    order: Any = slice(None) if (starts[1:] > starts[:-1]).all() else np.argsort(starts, kind="stable")
-    columns = {}
-    for name, first in parts[0][2].items():
-        pieces = [part[2][name] for part in parts]
-        arrays: dict[str, list[Any]] = {
-            part: [getattr(piece, part) for piece in pieces] for part in ("raw", "present", "quality")
-        }
-        if len({np.ndim(mask) for mask in arrays["present"]}) > 1:  # An array that only some layouts cut in two.
-            arrays["present"] = [
-                np.broadcast_to(mask.T, piece.shape[::-1]).T
-                for mask, piece in zip(arrays["present"], pieces, strict=True)
-            ]
-        joined: dict[str, Any] = {
-            part: np.concatenate(own)[order] for part, own in arrays.items() if own[0] is not None
-        }
-        columns[name] = replace(first, **joined)
-    return np.concatenate([part[1] for part in parts])[order], columns
 
 
 def is_capture(head: bytes) -> bool:

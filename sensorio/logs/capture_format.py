@@ -22,7 +22,9 @@ FORMAT = "sensorio capture"
 START, SPEC, LAYOUT, POLL, EVENT, STREAM, PIECE = range(7)
 
 SYNC = b"\xf5\x53"
-HEAD = 11
+HEADER = struct.Struct("<BII")
+"""A frame's kind, id and payload size."""
+HEAD, TAIL = 11, 4
 REPLIES = HEAD + 8
 """Where in a poll's frame the first request's quality is."""
 REPLY_SIZE = 5
@@ -30,11 +32,15 @@ NO_REPLY = 2**32 - 1
 RUN, POSITION, BYTES = HEAD + 8, HEAD + 12, HEAD + 20
 """Where those parts are in a piece's frame."""
 
-_HEADER, _REPLY, _PIECE = struct.Struct("<BII"), struct.Struct("<BI"), struct.Struct("<qIq")
+CLOCK_EVENT = "the computer's clock"
+"""How the text of an event starts if some times are wrong. Every release has written it so."""
+TIMES_GO_BACK = "times follow it, so they overlap those of earlier rows"
+
+_REPLY, _PIECE = struct.Struct("<BI"), struct.Struct("<qIq")
 
 
 def frame(kind: int, payload: bytes, identity: int | None = None) -> bytes:
-    header = _HEADER.pack(kind, zlib.crc32(payload) if identity is None else identity, len(payload))
+    header = HEADER.pack(kind, zlib.crc32(payload) if identity is None else identity, len(payload))
     return b"".join((SYNC, header, payload, zlib.crc32(payload, zlib.crc32(header)).to_bytes(4, "little")))
 
 

@@ -53,7 +53,7 @@ def open_decoder(
     if bag:
         return BagDecoder(source, spec, choice, time)
     if is_capture(head):
-        return CaptureDecoder(spec, choice)
+        return CaptureDecoder(spec, choice, source.reopen)
     if spec is None and head.startswith(ulog.MAGIC):
         return ulog.UlogDecoder(choice)
     if spec is None and dataflash.is_dataflash(head):
@@ -76,7 +76,7 @@ def open_decoder(
         )
     # A capture whose start is damaged must not be taken for a dump of the PLC's memory.
     if chosen is load_spec("sio") or (chosen.plc and recognise(head) == "sio"):
-        return CaptureDecoder(spec, choice)
+        return CaptureDecoder(spec, choice, source.reopen)
     return Decoder(chosen, choice)
 
 

@@ -81,9 +81,8 @@ class Tables(contextlib.ExitStack):
             self.callback(self._writers[name].close)
         shape = [(own, column.raw.dtype, column.shape[1:]) for own, column in columns_of(table).items()]
         if self._shapes.setdefault(name, shape) != shape:
-            raise UsageError(
-                f"'{name}' has other columns in {self._inputs[number]} than before; decode the inputs one by one"
-            )
+            advice = "decode the inputs one by one" if number else "decode it from a file, which can be read twice"
+            raise UsageError(f"'{name}' has other columns in {self._inputs[number]} than before; {advice}")
         return self._writers[name]
 
     def _labelled(self, table: Table, number: int, before: Counter[str]) -> Table:

@@ -3,23 +3,31 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
+from sensorio.base.errors import listing
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
+from sensorio.decode.ledger import Ledger
 from sensorio.decode.quality import GOOD, LABELS, NOT_CAPTURED
 from sensorio.decode.rows import Rows, read_leaves
+from sensorio.decode.selection import Choice
+from sensorio.decode.table import Table
 from sensorio.logs.capture_format import HEAD, NO_REPLY, REPLIES, REPLY_SIZE, Layout
+from sensorio.logs.merging import MergedColumns
+from sensorio.logs.stacking import stack_tables
 from sensorio.spec.addresses import unit_bits
 from sensorio.spec.plc import Tag
 from sensorio.spec.scalars import Scalar
 from sensorio.spec.structs import Field, Leaf, Meaning
 
 QUALITY = Meaning(enum=tuple(LABELS.items()))
+POLL_COLUMNS = ("quality", "received")
+"""They follow the tags. One gets a `_` after its name if a tag has that name."""
 
 
 def fixed_leaf(kind: str, size: int, byte: int, count: int = 0) -> Leaf:
@@ -65,6 +73,11 @@ class PollReader:
         self.needed = sorted({block for first, last in ranges for block in range(first, last + 1)})
 
     @cached_property
+    def version(self) -> Hashable:
+        """Readers of one version return the same columns."""
+        return self.layout.spec, frozenset(self.sources)
+
+    @cached_property
     def uncaptured(self) -> list[str]:
         return [name for name, source in self.sources.items() if source.blocks.max() == len(self._ends)]
 
@@ -92,8 +105,10 @@ class PollReader:
         blocks = np.where(whole.all(axis=1), [indices[low[:, 0]], indices[high[:, -1]]], len(self._ends))
         return _Source(leaf, blocks, np.where(whole.reshape(-1), positions, 0))
 
-    def read(self, data: Array, rows: Rows, wanted: Callable[[str], bool]) -> tuple[Array, dict[str, Column]]:
-        """Give the polls' times, and the wanted columns. `quality` and `received` come after the tags."""
+    def read(
+        self, data: Array, rows: Rows, wanted: Callable[[str], bool]
+    ) -> tuple[Array, dict[str, Column], dict[str, Column]]:
+        """Return the polls' times, the wanted tags, and those of `POLL_COLUMNS` that are wanted."""
         count = len(self._ends)
         sources = {name: source for name, source in self.sources.items() if wanted(name)}
         own = [fixed_leaf("i", 8, HEAD), fixed_leaf("u", 1, REPLIES, count), fixed_leaf("u", 4, REPLIES + 1, count)]
@@ -113,22 +128,104 @@ class PollReader:
             if source.positions is not None:
                 raw[~shared[key][0]] = 0
             columns[name] = replace(column, present=shared[key][0], quality=shared[key][1])
-        return time, columns | self._own_columns(time, qualities, delays, wanted)
+        return time, columns, self._poll_columns(time, qualities, delays, wanted)
 
-    def _own_columns(
+    def _poll_columns(
         self, time: Array, qualities: Array, delays: Array, wanted: Callable[[str], bool]
     ) -> dict[str, Column]:
         columns = {}
-        quality, received = (name + "_" * (name in self.sources) for name in ("quality", "received"))
-        if wanted(quality):
-            columns[quality] = Column(qualities[self.needed].max(axis=0, initial=GOOD), meaning=QUALITY)
-        if wanted(received):
+        if wanted("quality") or wanted("quality_"):
+            columns["quality"] = Column(qualities[self.needed].max(axis=0, initial=GOOD), meaning=QUALITY)
+        if wanted("received") or wanted("received_"):
             latest = np.zeros(len(time), np.uint32)
             for delay in delays.T:  # Adding 1 wraps "no reply" round to 0.
                 np.maximum(latest, delay + np.uint32(2**32 - NO_REPLY), out=latest)
             instants = Column.of_instants(time + (latest.astype(np.int64) - 1) * 1000)
-            columns[received] = replace(instants, present=latest > 0)
+            columns["received"] = replace(instants, present=latest > 0)
         return columns
+
+
+class PollTable:
+    """One table of a capture, whose polls may have several layouts, and several versions of the spec.
+
+    Attributes:
+        polled: Some of its polls were read.
+    """
+
+    def __init__(self, name: str, choice: Choice, ledger: Ledger) -> None:
+        self._name, self._choice, self._ledger = name, choice, ledger
+        self._wanted = partial(choice.has, name)
+        self._readers: dict[int, PollReader] = {}
+        self._versions: dict[Hashable, PollReader] = {}
+        self._merged: MergedColumns | None = None
+        self._rows_before = 0
+        self.polled = False
+
+    def __contains__(self, identity: int) -> bool:
+        return identity in self._readers
+
+    def add(self, identity: int, reader: PollReader) -> None:
+        """Add a layout. Older ones come first."""
+        self._readers[identity] = reader
+        if self._versions.setdefault(reader.version, reader) is reader:
+            self._merged = None
+
+    @property
+    def columns(self) -> list[str]:
+        merged = self._merged_columns()
+        tags = merged.names if merged else list(next(iter(self._versions.values())).sources)
+        return [*tags, *map(self._poll_column_name, POLL_COLUMNS)]
+
+    def read(self, data: Array, polls: dict[int, Rows]) -> Table | None:
+        """Return the polls, which go by their layout, in the order of the file. None if the table is not chosen."""
+        self.polled = True
+        parts, starts = [], []
+        for identity, rows in polls.items():
+            reader = self._readers[identity]
+            self._ledger.counts[self._name] += rows.count
+            for what, names in (("not captured", reader.uncaptured), ("joined from two replies", reader.straddling)):
+                self._ledger.notes[f"{self._name}: {what}: {listing(names, 8)}"] += rows.count * bool(names)
+            if not self._choice.includes(self._name):
+                continue
+            if between := self._choice.between:
+                [times] = read_leaves(data, rows, [fixed_leaf("i", 8, HEAD)])
+                rows = rows[between.keeps(times, "utc")]
+            parts.append(self._read_layout(data, reader, rows))
+            starts.append(rows.starts)
+        if not parts:
+            return None
+        table = parts[0]
+        if len(parts) > 1:
+            table, offsets = stack_tables(self._name, parts, "utc"), np.concatenate(starts)
+            if (offsets[1:] < offsets[:-1]).any():
+                table = table[np.argsort(offsets, kind="stable")]
+        table.first_row = self._rows_before
+        self._rows_before += len(table)
+        return table
+
+    def _read_layout(self, data: Array, reader: PollReader, rows: Rows) -> Table:
+        if merged := self._merged_columns():
+            needed = set(merged.chosen(self._wanted).values())
+            time, columns, extra = reader.read(data, rows, lambda name: name in needed or self._wanted(name))
+            columns = merged.conform(reader.version, columns, rows.count, self._wanted)
+            merged.report(reader.version, self._name, rows.count, self._wanted, self._ledger)
+        else:
+            time, columns, extra = reader.read(data, rows, self._wanted)
+        for name, column in extra.items():
+            if self._wanted(shown := self._poll_column_name(name)):
+                columns[shown] = column
+        return Table(self._name, columns, rows.count, time, "utc")
+
+    def _poll_column_name(self, name: str) -> str:
+        return f"{name}_" if any(name in reader.sources for reader in self._versions.values()) else name
+
+    def _merged_columns(self) -> MergedColumns | None:
+        if self._merged is None and len(self._versions) > 1:
+            nothing = np.empty(0, np.uint8)
+            self._merged = MergedColumns(
+                {key: reader.read(nothing, Rows(), lambda _: True)[1] for key, reader in self._versions.items()}
+            )
+        return self._merged
 
 
 def _validity(qualities: Array, blocks: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:

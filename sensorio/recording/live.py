@@ -6,11 +6,14 @@ import contextlib
 import os
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from sensorio.base.errors import SpecError, listing
 from sensorio.base.times import SECOND, Duration
 from sensorio.capture.live import Capture
+from sensorio.logs.capture_survey import find_descriptions
+from sensorio.logs.sources import open_source as open_input
 from sensorio.recording.collating import Sample
 from sensorio.recording.deadlines import TEXT, Deadline, read_deadlines
 from sensorio.recording.live_feed import Feed
@@ -37,13 +40,17 @@ class LiveRun(contextlib.ExitStack):
         url: str | None,
         duration: Duration | None,
         statistics: StatisticsLike,
+        *,
+        append: bool,
     ) -> None:
         super().__init__()
+        self._append = append
         self._plan = plan = load_recording(recording, folder)
         captured = _captured(plan)
         self.path = captured[0].path
         self.capture = Capture(spec, url, self.path, duration, 0)
-        self._feed = Feed(captured, self.capture.description())
+        earlier = find_descriptions(partial(open_input, self.path)) if append else []
+        self._feed = Feed(captured, self.capture.description(), earlier)
         for source in captured:
             if self._feed.empty[source.name].time is None:
                 raise source.error(
@@ -52,9 +59,9 @@ class LiveRun(contextlib.ExitStack):
         fixed = {name: open_source(source) for name, source in plan.sources.items() if name not in self._feed.empty}
         self.sampler = LiveSampler(plan, self._feed.empty, fixed, statistics)
 
-    def start(self, *, append: bool, force: bool) -> None:
+    def start(self, *, force: bool) -> None:
         with contextlib.ExitStack() as stack:
-            self._writer = stack.enter_context(self.capture.writer(append, force))
+            self._writer = stack.enter_context(self.capture.writer(self._append, force))
             self._file = stack.enter_context(self.path.open("rb"))
             drained = False
             while not drained:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import IO
 
 import numpy as np
@@ -15,8 +16,11 @@ from sensorio.decode.log import Log
 from sensorio.decode.selection import Choice
 from sensorio.decode.table import Table
 from sensorio.logs.capture import CaptureDecoder
+from sensorio.logs.capture_format import TIMES_GO_BACK
+from sensorio.logs.capture_survey import Description, find_descriptions
 from sensorio.logs.damage import announce, describe
 from sensorio.logs.sources import Source as Input
+from sensorio.logs.sources import open_source
 from sensorio.recording.source_rows import check_senders
 from sensorio.recording.sources import Source, shape_table
 
@@ -28,15 +32,18 @@ class Feed:
 
     Args:
         sources: Those streams.
-        description: The frames that the capture starts with.
+        description: The frames that this run of the capture starts with.
+        earlier: The descriptions of the runs that it is appended to.
 
     Attributes:
         empty: Each stream's table with no rows, which stands for a device that has not spoken yet.
     """
 
-    def __init__(self, sources: Sequence[Source], description: bytes) -> None:
+    def __init__(self, sources: Sequence[Source], description: bytes, earlier: list[Description]) -> None:
         specs = dict.fromkeys(source.spec for source in sources)
-        self._passes = [_Pass([source for source in sources if source.spec == spec], description) for spec in specs]
+        self._passes = [
+            _Pass([source for source in sources if source.spec == spec], description, earlier) for spec in specs
+        ]
         self.empty = {name: table for own in self._passes for name, table in own.empty.items()}
 
     def read(self, file: IO[bytes], *, ended: bool = False, earlier: bool = False) -> tuple[dict[str, Table], bool]:
@@ -57,7 +64,7 @@ class Feed:
 class _Pass:
     """Decodes for the streams that have the same `spec`."""
 
-    def __init__(self, sources: Sequence[Source], description: bytes) -> None:
+    def __init__(self, sources: Sequence[Source], description: bytes, earlier: list[Description]) -> None:
         first, data = sources[0], np.frombuffer(description, np.uint8)
         with first.blaming("spec"):
             scout = CaptureDecoder(first.spec, Choice(None, None))
@@ -66,7 +73,11 @@ class _Pass:
         choice = Choice([message for _, message in self._streams], None)
         self._decoder, self._waiting, self._warned = CaptureDecoder(first.spec, choice), b"", False
         self._senders: dict[str, dict[str, Array]] = {source.name: {} for source in sources}
-        self.empty = self._shaped(CaptureDecoder(first.spec, choice).feed(data, True)[0])
+        descriptions = earlier + find_descriptions(partial(open_source, description))
+        blank = CaptureDecoder(first.spec, choice)
+        for decoder in (self._decoder, blank):
+            decoder.foresee(descriptions)
+        self.empty = self._shaped(blank.feed(data, True)[0])
 
     def feed(self, data: bytes, *, final: bool, earlier: bool) -> dict[str, Table]:
         data = self._waiting + data
@@ -89,14 +100,19 @@ class _Pass:
         renamed = {
             re.sub(r"#\d+", "", name): name for name, count in log.report.counts.items() if count and "#" in name
         }
+        set_back = next((text for text in log.report.warnings if text.endswith(TIMES_GO_BACK)), None)
         for source, message in self._streams:
+            # Samples only move forwards, so they would stall until the clock was back where it had been.
+            if set_back and self.empty[source.name].clock == "utc":
+                raise source.error("path", f"{set_back}, and live samples cannot; record to a new file")
             if renamed.get(message, message) != message:
                 raise source.error(
                     "path",
                     f"the spec differs from the one in {source.path}, so new rows go to '{renamed[message]}'; "
                     "record to a new file",
                 )
-            if log.report.gaps and source.on_damage != "ignore" and not (self._warned and source.on_damage == "warn"):
+            has_losses = log.report.gaps or log.report.warnings
+            if has_losses and source.on_damage != "ignore" and not (self._warned and source.on_damage == "warn"):
                 self._warned = True
                 if error := describe(log.report, None, Input(io.BytesIO(), str(source.path)), whole=False):
                     announce(error, source.on_damage, "the report of the capture for any more")

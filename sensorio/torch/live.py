@@ -48,8 +48,8 @@ class LiveSamples:
         statistics: StatisticsLike = None,
         folder: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._run = LiveRun(recording, folder, spec, url, duration, statistics)
-        self._append, self._force, self._used = append, force, False
+        self._run = LiveRun(recording, folder, spec, url, duration, statistics, append=append)
+        self._force, self._used = force, False
         self._samples: Iterator[Sample] | None = None
         self.channels = self._run.sampler.channels
 
@@ -67,7 +67,7 @@ class LiveSamples:
         if self._used:
             raise UsageError("a LiveSamples runs once; make another, with append=True")
         self._used = True
-        self._run.start(append=self._append, force=self._force)
+        self._run.start(force=self._force)
         self._samples = self._run.samples()
         return self
 

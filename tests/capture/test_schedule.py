@@ -92,17 +92,17 @@ def wall(monkeypatch):
     return own
 
 
-@pytest.mark.parametrize(("shift", "word"), [(HOUR, "forward"), (-HOUR, "back")])
-def test_a_clock_step_keeps_rows_in_order(rig, wall, caplog, shift, word):
+def test_a_false_step_forward_ends_when_the_clock_is_set_right(rig, wall, caplog):
     rows = rig.poll(table("a 0 INT"), rig.modbus().url)
-    taken = until(rows, is_good)
-    wall.shift = shift
-    taken += until(rows, lambda _: f"stepped {word}" in caplog.text)
-    taken += until(rows, lambda row: row.time > time.time_ns() + max(shift, 0) - 100 * MS)
-    taken += itertools.islice(rows, 5)
-    steps = np.diff([row.time for row in taken])
-    assert steps.min() > 0
-    assert (steps.max() > HOUR // 2) == (shift > 0)
+    until(rows, is_good)
+    wall.shift = HOUR
+    until(rows, lambda row: row.time > time.time_ns() + HOUR // 2)
+    wall.shift = 0
+    later = [until(rows, lambda row: row.time < time.time_ns())[-1], *itertools.islice(rows, 5)]
+    assert np.diff([row.time for row in later]).min() > 0
+    assert abs(later[-1].time - time.time_ns()) < 60_000 * MS
+    assert "stepped forward by 60 min" in caplog.text
+    assert "stepped back by 60 min" in caplog.text
 
 
 def test_after_a_step_back_times_meet_the_clock_again(monkeypatch):
@@ -117,16 +117,21 @@ def test_after_a_step_back_times_meet_the_clock_again(monkeypatch):
 
 
 @pytest.mark.parametrize("rotate", [None, "1h"])
-def test_appended_rows_follow_the_old_ones_although_the_clock_went_back(rig, wall, tmp_path, rotate):
-    _, proxy = rig.line("tcp")
+def test_appended_rows_do_not_inherit_a_clock_that_was_ahead(rig, wall, tmp_path, rotate):
     options = {"output": tmp_path / "run.sio", "duration": "60ms", "append": True, "rotate": rotate}
-    sensorio.record(table("a 0 INT"), proxy.url, **options)
-    wall.shift, proxy.fault = -HOUR, lambda _, reply: [0.3, reply]
-    sensorio.record(table("a 0 INT"), proxy.url, **options)
-    log = sensorio.read(tmp_path / "run.sio")
-    assert len(log["press"]) == 6
-    assert np.diff(log["press"].time).min() > 0
-    assert any("behind the last row" in note for note in log.report.notes)
+    url, wall.shift = rig.modbus().url, HOUR
+    sensorio.record(table("a 0 INT"), url, **options)
+    wall.shift, before = 0, time.time_ns()
+    sensorio.record(table("a 0 INT"), url, **options)
+    with pytest.warns(sensorio.DamageWarning, match="behind the last row"):
+        times = sensorio.read_table(tmp_path / "run.sio").time
+    assert len(times) == 6
+    assert before < times[3] < times[4] < times[5] < time.time_ns()
+
+
+def test_a_run_that_starts_just_before_the_last_row_keeps_the_order():
+    last = time.time_ns() + 1000 * MS
+    assert last < clock.Clock(lambda text: None, last).utc(time.monotonic_ns() + 20 * MS) < last + 1000 * MS
 
 
 def test_leaving_the_block_ends_polling(rig):

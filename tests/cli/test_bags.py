@@ -26,7 +26,11 @@ def test_decode_writes_a_file_for_each_table(run, tmp_path, kind):
     assert {file.name for file in (tmp_path / "out").iterdir()} == names
     if kind == "parquet":
         frame = pd.read_parquet(tmp_path / "out/imu_joints.position.parquet")
-        assert frame.to_dict("list") == {"time": [EARLIER] * 2, "parent": [0, 0], "position": [1.5, 2.5]}
+        assert frame.to_dict("list") == {
+            "time": [pd.Timestamp(EARLIER, tz="UTC")] * 2,
+            "parent": [0, 0],
+            "position": [1.5, 2.5],
+        }
 
 
 def test_an_unknown_kind_of_time_is_bad_usage(run, tmp_path):

@@ -225,12 +225,12 @@ def test_a_plant_corrects_the_devices_that_it_names(tmp_path):
         sensorio.read(data, "ubx")
 
 
-def test_a_spec_that_changed_between_runs_gives_another_table_unless_one_spec_is_given():
+def test_a_spec_that_changed_between_runs_gives_one_table():
     unpolled, moved = Run(["z 1 INT"], [(1, 1)]), Run(["a 0 INT", *TAGS[1:]], [(0, 5), (50, 1)])
     retyped = Run(["a 1 UINT"], [(1, 1)])
     data = unpolled.head + SIMPLE + moved.head + moved.poll(3) + retyped.head + retyped.poll(4)
     tables = read_in_every_way(data, None)["tables"]
-    assert {name: own["a"] for name, own in tables.items()} == {"press": [101, 201, 300], "press#2": [401]}
+    assert {name: own["a"] for name, own in tables.items()} == {"press": [101, 201, 300, 401]}
     assert values(sensorio.read_table(data, table("a 1 INT")), "a") == [101, 201, 301, 401]
 
 

@@ -53,7 +53,7 @@ def read(parts, *spec, **options):
             own = [chunk[name] for chunk in chunks if name in chunk]
             assert np.array_equal(np.concatenate([part.time for part in own]), table.time)
             for column in table:
-                assert np.array_equal(np.concatenate([part[column] for part in own]), table[column])
+                assert np.array_equal(np.concatenate([part[column] for part in own]), table[column], equal_nan=True)
     return log
 
 
@@ -102,11 +102,34 @@ def test_two_noisy_sensors_read_the_same_in_chunks():
         read(parts, messages="LEVEL")
 
 
-def test_a_changed_spec_gives_other_tables_unless_one_is_given_for_all():
+def test_rows_keep_the_scale_that_they_were_captured_with_unless_one_spec_is_given():
     fixed = FRAMED.replace("a: u16", "a: {type: u16, scale: 2}")
-    parts = frames(FRAMED, level(1)) + frames(fixed, level(2), run=2)
-    assert {name: table["a"].tolist() for name, table in read(parts).items()} == {"LEVEL": [1], "it#2/LEVEL": [4]}
-    assert read(parts, sensorio.parse_spec(fixed))["LEVEL"]["a"].tolist() == [2, 4]
+    parts = frames(FRAMED, level(1)) + frames(fixed, level(2), run=2) + frames(FRAMED, level(3), run=3)
+    assert {name: table["a"].tolist() for name, table in read(parts).items()} == {"LEVEL": [1, 4, 3]}
+    assert read(parts, sensorio.parse_spec(fixed))["LEVEL"]["a"].tolist() == [2, 4, 6]
+
+
+@pytest.mark.parametrize("columns", [None, ["c"]])
+def test_a_field_is_missing_under_a_spec_that_lacks_it(columns):
+    parts = frames(FRAMED, level(1, 5)) + frames(FRAMED.replace("b: u16", "c: u16"), level(2, 6), run=2)
+    table = read(parts, columns=columns)["LEVEL"]
+    assert table.columns == [*(columns or ["a", "b", "c"]), "received"]
+    assert (table.valid("c").tolist(), table["c"][1]) == ([False, True], 6)
+
+
+def test_parent_rows_count_on_across_an_edit():
+    listed = FRAMED.replace("a: u16, b: u16", "a: u16, items: {type: u8, count: rest}")
+    parts = frames(listed, level(1), level(2)) + frames(listed.replace("a: u16", "z: u16"), level(3), run=2)
+    assert read(parts)["LEVEL.items"]["parent"].tolist() == [0, 0, 1, 1, 2, 2]
+
+
+def test_rows_on_another_clock_get_tables_of_their_own_and_a_warning():
+    timed = FRAMED.replace("key: 1,", "key: 1, time: {field: a, clock: boot},").replace(
+        "a: u16", "a: {type: u16, unit: s}"
+    )
+    log = read(frames(FRAMED, level(1)) + frames(timed, level(2), run=2))
+    assert {name: table.clock for name, table in log.items()} == {"LEVEL": "utc", "it#2/LEVEL": "boot"}
+    assert ["it#2/" in text for text in log.report.warnings] == [True]
 
 
 def test_pieces_without_a_description_are_a_gap():

@@ -141,9 +141,16 @@ def test_appending_and_replacing(tmp_path, cell):
     with cell.live(force=True) as live:
         samples = take(live, 2) + rest(live)
     cell.check(samples)
-    (tmp_path / "press.yaml").write_text(table_text("other 0 u16"))
-    with pytest.raises(sensorio.SpecError, match="new rows go to 'press#2'"), cell.live(append=True) as live:
-        next(live)
+
+
+def test_appending_with_an_edited_spec(tmp_path, cell):
+    cell.prepare(tmp_path, f"on: press, deadline: 10ms, {BOTH}")
+    with cell.live() as live:
+        earlier = take(live, 2) + rest(live)
+    (tmp_path / "press.yaml").write_text(table_text("other 0 u16", "count 2 u16"))
+    with cell.live(append=True) as live:
+        samples = take(live, 2) + rest(live)
+    cell.check(samples, slice(len(earlier), None))
 
 
 def test_a_consumer_that_stalls_and_then_fails_costs_no_data(tmp_path, cell):
