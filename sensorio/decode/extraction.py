@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from sensorio.decode.arrays import Array
+from sensorio.decode.assembly import constant
 from sensorio.decode.column import Column
 from sensorio.decode.rows import Rows, read_leaves
 from sensorio.decode.table_plan import Parts, TablePlan, rows_meeting
@@ -57,24 +58,41 @@ class Items:
         self._data, self._element = data, element
         self._rows, counts, _ = element.rows_within(data, plan, parts, repeat)
         self._parents = np.repeat(np.arange(parts.rows.count), counts)
+        self._longer: dict[tuple[str, tuple[int, ...]], int] = {}
         self._keys = read_leaves(data, self._rows, [element.leaves[name] for name in element.struct.cases.key])
 
     def case(self, table: str, names: Collection[str]) -> tuple[Array, dict[str, Column], int]:
-        """Give the parent row and the columns of each element of a case, and how many were too short for it."""
+        """Return the parent row and the columns of a case's elements, and how many are too short or lack a constant."""
         layouts = self._element.cases[table]
-        indices, pieces, short = [], [], 0
+        indices, pieces, unfit = [], [], 0
         for key, plan in layouts:
-            own = np.logical_and.reduce([values == wanted for values, wanted in zip(self._keys, key, strict=True)])
-            fits = own & (self._rows.sizes >= plan.sizes[0])
-            short += int(own.sum() - fits.sum())
-            indices.append(np.flatnonzero(fits))
-            pieces.append(read_columns(self._data, plan, Parts(self._rows[indices[-1]]), names))
+            keyed = np.flatnonzero(
+                np.logical_and.reduce([values == wanted for values, wanted in zip(self._keys, key, strict=True)])
+            )
+            fitting = self._with_constants(plan, keyed[self._rows.sizes[keyed] >= plan.sizes[0]])
+            rows = self._rows[fitting]
+            unfit += len(keyed) - len(fitting)
+            self._longer[table, key] = int(np.count_nonzero(rows.sizes > plan.sizes[0]))
+            indices.append(fitting)
+            pieces.append(read_columns(self._data, plan, Parts(rows), names))
         order = np.argsort(joined := np.concatenate(indices), kind="stable")
         return (
             self._parents[joined[order]],
             {name: _merged([piece[name] for piece in pieces]).take(order) for name in names},
-            short,
+            unfit,
         )
+
+    def longer(self, table: str) -> int:
+        """Return how many of the elements that `case` read have bytes after their fields."""
+        return sum(self._longer[table, key] for key, _ in self._element.cases[table])
+
+    def _with_constants(self, plan: TablePlan, indices: Array) -> Array:
+        """Keep the elements that hold all the constants of a case."""
+        for leaf in plan.struct.constants:
+            [stored] = read_leaves(self._data, self._rows[indices], [plan.leaves[leaf.name]])
+            matches = stored == constant(leaf, leaf.field.const or 0)
+            indices = indices[matches.all(axis=tuple(range(1, matches.ndim)))]
+        return indices
 
 
 def _merged(pieces: list[Column]) -> Column:

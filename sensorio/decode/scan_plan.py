@@ -15,6 +15,7 @@ from sensorio.decode.checksum_tables import rule_of, tables_of
 from sensorio.decode.kernels import scan as k
 from sensorio.decode.kernels.checksums import RING_HEAD
 from sensorio.spec.model import Framing, Message, Spec
+from sensorio.spec.orders import as_sent
 from sensorio.spec.structs import Leaf
 
 _ANY_SIZE = 2**62
@@ -61,6 +62,8 @@ class _Pattern:
 
 
 def _bits(leaf: Leaf, value: int | bytes) -> int:
+    if leaf.field.order:
+        value = as_sent(leaf.field, value)
     if isinstance(value, bytes):
         return int.from_bytes(value, "little") << leaf.position
     value %= 1 << leaf.field.width
@@ -155,7 +158,7 @@ class ScanPlan:
         for message in reversed([message for message in messages if message is not fallback]):
             pattern = _Pattern().with_fields(zip(framing.key, message.key, strict=False))
             key = pattern.value >> 8 * at & mask
-            constants = message.struct.constants
+            constants = framing.peek.constants + message.struct.constants
             pattern = pattern.with_fields(
                 (replace(c, position=c.position + 8 * head), c.field.const) for c in constants
             )

@@ -86,8 +86,7 @@ class TablePlan:
         self.varies = bool(self.elements or struct.stride)
         self.cases: dict[str, list[tuple[tuple[int, ...], TablePlan]]] = {}
         if struct.cases:
-            unused = {*struct.cases.key, struct.repeats[0].count}
-            shared = {own: leaf for own, leaf in struct.leaves.items() if own not in unused}
+            shared = struct.case_columns
             for case in struct.cases.layouts:
                 table = f"{name.rpartition('.')[0]}.{case.name}"
                 self.cases.setdefault(table, []).append((case.key, TablePlan(table, case.struct, struct.size, shared)))

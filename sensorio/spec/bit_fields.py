@@ -9,6 +9,7 @@ from typing import Any
 import construct as cs
 import numpy as np
 
+from sensorio.spec.orders import as_sent, permuted
 from sensorio.spec.scalars import Scalar
 from sensorio.spec.structs import Field, Leaf, integer_limits
 
@@ -53,6 +54,9 @@ def pack_bits(field: Field, value: Any, first: int, size: int) -> bytes:
 
 def read_leaf(leaf: Leaf, data: bytes) -> int | bytes:
     """Read an integer or a text from the bytes of a row."""
+    if order := leaf.field.order:
+        first = leaf.position // 8
+        data = data[:first] + permuted(data[first : leaf.end], order)
     if leaf.field.is_text:
         return data[leaf.position // 8 : leaf.end]
     field = replace(leaf.field, position=leaf.position, bits=leaf.field.width, const=None)
@@ -62,6 +66,8 @@ def read_leaf(leaf: Leaf, data: bytes) -> int | bytes:
 
 def write_leaf(leaf: Leaf, data: bytearray, value: int | bytes) -> None:
     """Replace an integer or a text in the bytes of a row."""
+    if leaf.field.order:
+        value = as_sent(leaf.field, value)
     if isinstance(value, bytes):
         data[leaf.position // 8 : leaf.end] = value
         return

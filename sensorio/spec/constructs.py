@@ -14,6 +14,7 @@ import construct as cs
 
 from sensorio.spec.bit_fields import pack_bits, read_leaf, unpack_bits, write_leaf
 from sensorio.spec.model import Checksum, Message
+from sensorio.spec.orders import permuted
 from sensorio.spec.scalars import Scalar
 from sensorio.spec.structs import REST, Cases, Field, Struct, clusters, element_of
 
@@ -158,7 +159,7 @@ def _value(field: Field) -> Any:
 
 def _shuffled(parser: Any, order: tuple[int, ...]) -> Any:
     def shuffle(places: Sequence[int]) -> Callable[[bytes], bytes]:
-        return lambda data: bytes(data[first + place] for first in range(0, len(data), len(places)) for place in places)
+        return lambda data: permuted(data, places)
 
     back = [order.index(place) for place in range(len(order))]
     return cs.Transformed(parser, shuffle(order), parser.sizeof(), shuffle(back), parser.sizeof())

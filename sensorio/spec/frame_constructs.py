@@ -112,7 +112,7 @@ def _matches(message: Message, framing: Framing, data: bytes) -> bool:
     wanted: list[tuple[Leaf, bytes, object]] = [
         (leaf, data, value) for leaf, value in zip(framing.key, message.key, strict=False)
     ]
-    wanted += [(leaf, payload, leaf.field.const) for leaf in message.struct.constants]
+    wanted += [(leaf, payload, leaf.field.const) for leaf in framing.peek.constants + message.struct.constants]
     right_size = message.only_size in (None, len(payload))
     return right_size and all(leaf.end <= len(row) and read_leaf(leaf, row) == value for leaf, row, value in wanted)
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from sensorio.base.errors import Place, SpecError, suggest
 from sensorio.spec import iec, schema
 from sensorio.spec import reader as read
+from sensorio.spec.ambiguities import loose_bits
 from sensorio.spec.field_checks import check_columns, check_sequence, name_taken
 from sensorio.spec.load_counts import array_alias, load_count
 from sensorio.spec.load_meaning import load_constant, load_enum, load_meaning
@@ -61,6 +62,8 @@ class Types:
                 taken = "have no fixed size" if struct.repeats else f"take {struct.size} bytes"
                 raise SpecError.at(section["size"].place, f"{section.what} has size {size}, but its fields {taken}")
             struct = replace(struct, sizes=(size,))
+        elif self.layout.name == "packed" and packing == Packing():
+            struct = replace(struct, loose_bits=loose_bits(struct))
         check_columns(struct, section.pairs.place)
         return struct
 

@@ -11,6 +11,7 @@ from sensorio.spec import schema
 from sensorio.spec.algorithms import AMBIGUOUS, Algorithm, catalogue, squeeze
 from sensorio.spec.field_checks import check_columns
 from sensorio.spec.load_fields import Types
+from sensorio.spec.load_selectors import check_selectors
 from sensorio.spec.model import Checksum, Framing, Length
 from sensorio.spec.nodes import Items, Node, Pairs
 from sensorio.spec.orders import Order
@@ -76,6 +77,15 @@ def fixed_struct(types: Types, section: Section, key: str, order: Order, start: 
 
 def _check(framing: Framing, section: Section) -> None:
     checksum = framing.checksum
+    for leaf in framing.columns.values():
+        for selector in leaf.field.selectors:
+            if selector not in framing.columns:
+                advice = suggest(selector, framing.columns.keys() - {leaf.name})
+                raise SpecError.at(
+                    leaf.field.place,
+                    f"'{leaf.name}' depends on '{selector}', which is no column of the header; {advice}",
+                )
+    check_selectors(framing.header)
     if not (framing.sync or checksum or framing.header.constants or framing.counter):
         raise SpecError.at(section.pairs.place, "nothing marks the start of a frame; add sync: b5 62, or a checksum")
     if framing.counter:

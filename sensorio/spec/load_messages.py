@@ -92,6 +92,12 @@ def _message(
         raise SpecError.at(struct.repeats[0].place, "a counted repeat needs the framing to have a 'length'; add one")
     others = tuple(other for other in framings if other.name == chosen and other is not framing)
     check_selectors(struct, header=() if others else framing.selectors)
+    for leaf in framing.columns.values():
+        if others and leaf.field.selectors:
+            raise SpecError.at(
+                leaf.field.place,
+                f"'{leaf.name}' cannot depend on another field, since framings share its messages; remove that",
+            )
     for other in others:
         if _outline(other) != _outline(framing):
             raise SpecError.at(

@@ -82,6 +82,7 @@ def _cases(field: Field, element: Struct, section: Section, build: Callable[[str
             raise SpecError.at(
                 node.place, f"the key '{name}' is no integer field of '{field.name}'; {suggest(name, integers)}"
             )
+    shared = replace(element, cases=Cases(tuple(names), ())).case_columns
     cases: dict[tuple[int, ...], Case] = {}
     listed = section.need("cases", read.mapping, "{name: {key: 1, fields: [...]}}")
     for name, variants in listed.values.items():
@@ -111,11 +112,7 @@ def _cases(field: Field, element: Struct, section: Section, build: Callable[[str
                 raise SpecError.at(
                     node.place, f"the case '{name}' {problem}; each needs its own key, one size and one set of columns"
                 )
-            if (
-                "." in name
-                or name == field.name
-                or struct.leaves.keys() & {*element.leaves.keys() - {*names, value.count}, "parent"}
-            ):
+            if "." in name or name == field.name or struct.leaves.keys() & {*shared, "parent"}:
                 raise SpecError.at(
                     listed.places[name],
                     f"'{name}' or one of its fields has a name that is taken, or has a dot; rename it",

@@ -12,6 +12,7 @@ from sensorio.base.errors import FileError, Place, SpecError, UsageError, listin
 from sensorio.base.text import decode_text, read_bytes
 from sensorio.spec import reader as read
 from sensorio.spec import schema
+from sensorio.spec.ambiguities import ambiguities
 from sensorio.spec.extending import extend
 from sensorio.spec.iec import ALL_LAYOUTS
 from sensorio.spec.load_fields import Types
@@ -19,6 +20,7 @@ from sensorio.spec.load_framing import load_framing
 from sensorio.spec.load_messages import load_messages, load_record
 from sensorio.spec.load_plc import load_settings, load_table
 from sensorio.spec.load_points import check_frame, load_points
+from sensorio.spec.load_selectors import check_selectors
 from sensorio.spec.load_transforms import load_transforms
 from sensorio.spec.model import FORMAT_VERSION, Framing, Message, Spec
 from sensorio.spec.nodes import Items, Node, Pairs, from_keys, parse_yaml
@@ -118,7 +120,10 @@ def compile_text(text: str, file: str, folder: Path) -> Spec:
     if document is None:
         reader.finish()
     assert document is not None
-    return compile_document(document, reader)
+    spec = compile_document(document, reader)
+    reader.problems += ambiguities(spec)
+    reader.finish()
+    return spec
 
 
 def _document(text: str, file: str, folder: Path, reader: Reader, chain: tuple[Path, ...]) -> Pairs:
@@ -240,4 +245,5 @@ def _file_header(types: Types, node: Node, what: str, order: Order) -> Struct | 
     struct = types.struct("header", Section(types.reader, pairs, "the header"), order)
     if struct.repeats:
         raise SpecError.at(struct.repeats[0].place, "a file header has one size; give this field a fixed count")
+    check_selectors(struct)
     return struct

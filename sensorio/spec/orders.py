@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import string
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from sensorio.base.errors import SpecError
@@ -85,6 +86,18 @@ class Order:
                 field.place, f"'{field.name}' has an odd size, so its order must keep each 16-bit word together"
             )
         return replace(field, big=True, order=tuple(map(sent.index, range(size))))
+
+
+def permuted(data: bytes, places: Sequence[int]) -> bytes:
+    """Rearrange each run of `len(places)` bytes, so that its byte `places[n]` becomes its byte `n`."""
+    return bytes(data[first + place] for first in range(0, len(data), len(places)) for place in places)
+
+
+def as_sent(field: Field, value: int | bytes) -> bytes:
+    """Return the bytes of an integer or a text in a field that has an `order`."""
+    order = field.order
+    plain = value if isinstance(value, bytes) else (value % (1 << field.width)).to_bytes(len(order), "big")
+    return permuted(plain, [order.index(place) for place in range(len(order))])
 
 
 def _letters(node: Node, what: str) -> str:

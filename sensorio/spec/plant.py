@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sensorio.base.errors import FileError, Place, SpecError, UsageError
-from sensorio.base.text import decode_text, read_bytes
+from sensorio.base.text import read_text
 from sensorio.spec import reader as read
 from sensorio.spec.loader import MAX_SPEC_BYTES, SpecLike, builtin_specs, load_spec
 from sensorio.spec.model import FORMAT_VERSION, Spec
@@ -33,7 +33,7 @@ def load_plant(source: SpecLike, load: Callable[[SpecLike], Spec] = load_spec) -
     path, reader = Path(source), Reader()
     if path.suffix.lower() == ".xml":
         return None
-    document = parse_yaml(decode_text(read_bytes(path, MAX_SPEC_BYTES)), str(path), reader.problems)
+    document = parse_yaml(read_text(path, MAX_SPEC_BYTES), str(path), reader.problems)
     if not isinstance(document, Pairs) or "devices" not in document.values:
         return None
     section = reader.section(document, "the plant", ("sensorio", "name", "description", "devices"))

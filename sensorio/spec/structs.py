@@ -226,6 +226,7 @@ class Struct:
         required_align: The alignment demanded by `aligned` here or inside, which MSVC never lowers.
         stride: As an element of a repeat, the field further out that holds the size of its first segment.
         cases: As an element of a repeat, what its last bytes may be.
+        loose_bits: Bits of its last byte that are left over, where the spec does not say that they are padding.
     """
 
     name: str
@@ -236,6 +237,7 @@ class Struct:
     required_align: int = 0
     stride: str = ""
     cases: Cases | None = None
+    loose_bits: int = field(default=0, compare=False, repr=False)
 
     @property
     def size(self) -> int:
@@ -261,6 +263,14 @@ class Struct:
     def column_names(self) -> list[str]:
         """The leaves, and the counted texts, which are columns too."""
         return [*self.leaves, *(repeat.name for repeat in self.repeats if repeat.is_text and not repeat.is_padding)]
+
+    @cached_property
+    def case_columns(self) -> dict[str, Leaf]:
+        """As an element with cases, the leaves that each case's table has too: all but the key and the size."""
+        assert self.cases
+        selectors = {name for leaf in self.leaves.values() for name in leaf.field.selectors}
+        structural = {*self.cases.key, self.repeats[0].count} - selectors
+        return {name: leaf for name, leaf in self.leaves.items() if name not in structural}
 
     @cached_property
     def constants(self) -> list[Leaf]:

@@ -215,6 +215,17 @@ def test_a_flexible_member_is_a_child_table(member, options):
     assert (child["parent"].tolist(), child["data"].tolist()) == ([0, 0, 1], [-1, 2, 3])
 
 
+def test_a_fixed_array_takes_no_count():
+    with pytest.raises(sensorio.SpecError, match=r"takes the room of all its 30 elements.*data\[\]"):
+        imported(STD + "struct s { uint16_t n; uint16_t data[30]; };", counts={"data": "n"})
+
+
+def test_an_array_of_bit_field_structs_has_whole_bytes_when_packed():
+    source = STD + "struct pin { uint8_t mode : 2; uint8_t on : 1; }; struct s { struct pin pins[2]; };"
+    table = sensorio.read_table(bytes([0b101, 0b010]), imported(source, layout="packed", struct="s"))
+    assert (table["pins.mode"].tolist(), table["pins.on"].tolist()) == ([[1, 2]], [[1, 0]])
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_headers_as_editors_save_them(encoding):
     spec = imported("struct s {\r\n  short t; // °C\r\n};\r\n", encoding=encoding)

@@ -17,7 +17,7 @@ from typing import Any
 
 from sensorio.base.errors import Place, SpecError
 from sensorio.base.optional import require
-from sensorio.base.text import decode_text, read_bytes
+from sensorio.base.text import read_text
 from sensorio.importers.c import stubs
 
 UNKNOWN = "sensorio_unknown_"
@@ -127,7 +127,7 @@ def parse(options: Options) -> Unit:
 
 
 def _source(path: Path) -> str:
-    return stubs.packed_after_keyword(re.sub(r"\r\n?", "\n", decode_text(read_bytes(path, MAX_HEADER_BYTES))))
+    return stubs.packed_after_keyword(re.sub(r"\r\n?", "\n", read_text(path, MAX_HEADER_BYTES)))
 
 
 def _parse(unit: Unit, ending: str) -> Any:

@@ -49,8 +49,9 @@ class Translation:
         keys["union" if kind_of(declaration) == k.UNION else "fields"] = fields
         for pack in pack_choices(self.unit, declaration):
             attempt = {"pack": pack, **keys} if pack else keys
-            if self._as_compiled(self._place(attempt, declaration), ctype, members):
-                return attempt
+            struct = self._place(attempt, declaration)
+            if self._as_compiled(struct, ctype, members):
+                return {"size": struct.size, **attempt} if struct.loose_bits else attempt
         raise self._error(
             declaration,
             f"the compiler lays out '{_title(ctype)}' in a way that no spec describes: it may have virtual members, "
@@ -120,6 +121,13 @@ class Translation:
             return {PADDING: self.record(canonical)}
         name = member.spelling if re.fullmatch(r"[\w$]+", member.spelling) else PADDING
         keys, shape, element = self._type(member.type, member)
+        if shape and shape[0] > 1 and name in self._counts:
+            raise self._error(
+                member,
+                f"'{name}' takes the room of all its {shape[0]} elements, whatever '{self._counts[name]}' holds; leave "
+                f"out its count, and ignore the elements from '{self._counts[name]}' on. If the firmware writes only "
+                f"those that are used, declare it as {name}[] in a copy of the header",
+            )
         if shape and (shape[0] == 0 or name in self._counts):
             shape[0] = self._counter(member)
         if shape:

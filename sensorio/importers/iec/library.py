@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sensorio.base.errors import FileError, Place, SpecError, UsageError
-from sensorio.base.text import decode_text, read_bytes
+from sensorio.base.text import read_text
 from sensorio.importers.iec.declarations import Declaration, Named, Source
 from sensorio.importers.iec.parsing import parse
 
@@ -74,7 +74,7 @@ def _files(include: Sequence[Path]) -> Iterator[Path]:
 
 
 def _read(path: Path) -> Source:
-    text = re.sub(r"\r\n?", "\n", decode_text(read_bytes(path, _MAX_BYTES)))
+    text = re.sub(r"\r\n?", "\n", read_text(path, _MAX_BYTES))
     if "\0" in text.rstrip("\0"):
         raise SpecError.at(Place(str(path)), "this is no text; export the block or type as a source file")
     if not text.lstrip().startswith("<"):
