@@ -8,6 +8,7 @@ import pytest
 import sensorio
 from sensorio.base.dates import parse_date
 from sensorio.base.times import parse_instant
+from sensorio.geometry.readers.time_lists import read_times
 
 EIGHT = 1772352000 * 10**9  # 2026-03-01 08:00:00
 HOUR = 3600 * 10**9
@@ -110,3 +111,21 @@ def test_the_calendar_agrees_with_python():
     for ordinal in np.random.default_rng(0).integers(1, datetime.date.max.toordinal(), 2000):
         day = datetime.date.fromordinal(int(ordinal))
         assert parse_instant(day.isoformat()) == (day - datetime.date(1970, 1, 1)).days * 24 * HOUR
+
+
+@pytest.mark.parametrize("place", ["table", "list"])
+def test_times_of_day_run_on_past_midnight(stream, place):
+    times, clock = stream(place, ["23:00:00", "00:00:00", "13:00:00", "12:00:00", "23:00:00", "01:00:00"])
+    assert ([(time + EIGHT) // HOUR for time in times], clock) == ([23, 24, 36, 37, 47, 49], None)
+
+
+@pytest.mark.parametrize(
+    ("text", "times"),
+    [
+        pytest.param("t [ms]\n12.5\n", [12_500_000], id="short-heading"),
+        pytest.param("2026-03-01 08:00:00,\n2026-03-01 08:00:01,1\n", [EIGHT, EIGHT + 10**9], id="empty-second-cell"),
+    ],
+)
+def test_lists_of_times(tmp_path, text, times):
+    (tmp_path / "times.csv").write_text(text)
+    assert read_times(tmp_path / "times.csv").tolist() == times

@@ -123,3 +123,18 @@ def test_a_torn_trajectory(tmp_path, end):
         poses = sensorio.read_trajectory(tmp_path / "poses.txt", "tum", source="body", target="map")
     assert poses.time.tolist() == [10**9, 2 * 10**9]
     assert len(recording(tmp_path, "path: poses.txt, format: tum, on_damage: ignore")["s"].time) == 2
+
+
+def test_a_gzip_that_was_cut_and_appended_to(tmp_path):
+    cut = gzip.compress(CSV + b"3,1013.75\n", 0)[:-12]
+    (tmp_path / "a.csv.gz").write_bytes(cut + gzip.compress(b"t [s],p\n4,998.25\n"))
+    with pytest.warns(DamageWarning, match="a.csv.gz:4: "):
+        assert read_text_table(tmp_path / "a.csv.gz")["p"].tolist() == [1013.25, 1013.5, 998.25]
+
+
+@pytest.mark.parametrize("end", [b"0 0.500 0.500 0.250 0.2", b"0 0.500 0.500 0.250 0.250" + bytes(64)])
+def test_a_torn_label_file(tmp_path, end):
+    (tmp_path / "a.txt").write_bytes(b"0 0.250 0.500 0.250 0.500\n0 0.500 0.500 0.250 0.125\n" + end)
+    labels = sensorio.read_labels(tmp_path, "yolo", classes=["car"], size=(640, 480), on_problem="ignore")
+    assert len(labels.find("a").boxes) == 2
+    assert [(problem.line, "cut off" in problem.what) for problem in labels.problems] == [(3, True)]

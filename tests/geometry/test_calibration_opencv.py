@@ -77,7 +77,7 @@ def test_the_stereo_sample(tmp_path, unit, scale):
         pixels = calibration.cameras[frame].project(calibration.transform("cam0", frame).apply(POINTS)).pixels
         np.testing.assert_allclose(pixels, expected, rtol=0, atol=1e-9)
     if unit:
-        with pytest.warns(SensorioWarning, match="length_unit"):
+        with pytest.raises(SpecError, match="length_unit"):
             read_calibration(tmp_path)
 
 

@@ -297,3 +297,14 @@ def test_euroc_matches_numpy(shared_data):
     np.testing.assert_array_equal(table.time, np.loadtxt(path, np.int64, delimiter=",", usecols=0))
     np.testing.assert_array_equal(table["a_RS_S_x"], np.loadtxt(path, delimiter=",", usecols=4))
     assert table.units["a_RS_S_x"] == "m s^-2"
+
+
+def test_headings_with_units_below_a_row_of_groups(read):
+    table = read("Details,Values,\nn,T [°C],count\n1,20.5,1200\n2,20.75,1337\n")
+    assert (list(table.columns), table.units) == (["n", "T", "count"], {"T": "°C"})
+
+
+def test_times_of_day_run_on_from_block_to_block(read):
+    seconds = np.arange(50_000, 300_000, 7)
+    rows = "".join(f"{second // 3600 % 24:02}:{second // 60 % 60:02}:{second % 60:02},1\n" for second in seconds)
+    assert np.array_equal(read("time,x\n" + rows).time, seconds * 10**9)

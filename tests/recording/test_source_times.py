@@ -129,7 +129,7 @@ def test_a_missing_file_shifts_no_other(tmp_path, names, times, text, seconds):
         ("1305031102_175304", "{from: filename, unit: s}", "", "several parts"),
         ("7_25", r"{from: filename, unit: s, pattern: '(\d+)_(\d+)'}", "", "not padded"),
         ("1403715273262142976", "{from: filename, unit: s}", "", "over 292 years"),
-        ("20261301_080000", "{from: filename, unit: date}", "", "no real date"),
+        ("20261301_080000", "{from: filename, unit: date}", "", "no date"),
         ("100 133 167", "{rate: 30Hz}", "", "unevenly"),
         ("1", "{from: filename}", "", "needs 'unit'"),
         ("1", "{from: t.txt}", "", "path: t.txt"),

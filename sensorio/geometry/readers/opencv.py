@@ -104,9 +104,10 @@ def _stereo(entries: Entries, rig: Rig, length_unit: str | None) -> None:
     if "R" in entries or "T" in entries:
         translation = entries.numbers("T", 3) * metres
         if length_unit is None and (baseline := np.linalg.norm(translation)) > _LONGEST_BASELINE:
-            warn(
-                f"{entries.pairs.places['T']}: the cameras are {baseline:.4g} m apart. 'T' is in the unit of the "
-                "calibration board: pass length_unit='mm', 'cm' or 'm'"
+            raise entries.error(
+                "T",
+                f"in metres, the cameras would be {baseline:.4g} m apart. 'T' is in the unit of the calibration "
+                "board; state it with length_unit: 'mm', 'cm' or 'm'",
             )
         rotation = entries.numbers("R", 3, 9)
         parts = {"rotation_vector": rotation} if len(rotation) == 3 else {"rotation": rotation.reshape(3, 3)}

@@ -113,7 +113,8 @@ def read_rows(path: Path, on_damage: str = "warn") -> Rows:
     lines = [cleaned[number - 1] for number in numbers]
     if ":" in text or _DASHED_TIME.search(lines[0]):
         lines = [_join_date(line) for line in lines]
-    first = re.match(r"[^\s,;]*\s*([,;]?)", lines[0])
+    uncut = _join_date(source[numbers[0] - 1].partition("#")[0].strip())  # Its second value may be empty.
+    first = re.match(r"[^\s,;]*\s*([,;]?)", uncut)
     separator = ";" if ";" in lines[0] else first[1] if first else ""
     unended = len(lines) > 1 and numbers[-1] == len(source) and not written.endswith(("\n", "\r", "\x1a"))
     torn = unended and (is_filled(filler) or _is_torn(lines[-CELLS_COMPARED:], separator or None))

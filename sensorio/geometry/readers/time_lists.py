@@ -17,10 +17,12 @@ from sensorio.base.errors import UsageError
 from sensorio.base.times import NO_TIME, SECOND, UNIT_NAMES, tick
 from sensorio.geometry.readers.rows import DATE_SPACE, Rows, read_rows
 
-_HEADING_UNIT = re.compile(r"[^,;\[(]*?time\w*\s*[\[(_](ns|us|ms|s)\b", re.IGNORECASE)
+_HEADING_UNIT = re.compile(r"(?:[^,;\[(]*?(?:time|stamp|zeit)\w*|ts?)?\s*[\[(_](ns|us|µs|ms|s)\b", re.IGNORECASE)
 _DECIMAL = re.compile(r"[-+]?\d*[.eE][-+]?\d")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?(?:\s|$)")
 _COMMA_MILLISECONDS = re.compile(r"[^,]*:\d\d:\d\d,(?:\d{3}){1,3}(?:[\s,]|$)")
+_DAY = 86400 * SECOND
+_LONGEST_PAUSE = _DAY // 4
 _ONLY_NANOSECONDS = 17
 """A whole number of this many digits is too large for any other unit."""
 
@@ -47,7 +49,10 @@ def times_of(rows: Rows, unit: str | None, usual: str | None = None, spelling: s
         if rows.separator == "," and "," not in rows.header and all(map(_COMMA_MILLISECONDS.match, rows.lines)):
             advice = "write times with a point, or add a heading that names both columns"
             raise rows.error(0, f"the comma after this time may be a decimal comma; {advice}")
-        return parse_dates([_spaced(word) for word in words], spelling, rows.error)[0]
+        times, clock = parse_dates([_spaced(word) for word in words], spelling, rows.error)
+        return times if clock else past_midnight(times)
+    if not re.match(r"[-+.]*\d|nan$", words[0], re.IGNORECASE):
+        raise rows.error(0, f"{words[0][:60]!r} is no time; keep one heading, and put # before other lines of text")
     if unit is None:
         named = _HEADING_UNIT.match(rows.header)
         unit = named[1].lower() if named else _evident_unit(rows, words, usual)
@@ -87,6 +92,22 @@ def parse_dates(
             raise error(index, f"{word[:60]!r} differs from {words[0]!r} in having a zone or a date; write all alike")
         times[index], clock = date
     return times, clock
+
+
+def past_midnight(times: NDArray[np.int64], before: int = NO_TIME) -> NDArray[np.int64]:
+    """Add a day to times of day wherever they step from late evening to early morning.
+
+    `before` is the last result for the rows above these.
+    """
+    known = times != NO_TIME
+    days, last = (0, 0) if before == NO_TIME else divmod(before, _DAY)
+    found = times[known]
+    if not len(found) or found.max() >= _DAY:  # Hours that go past 24 need no help.
+        return times
+    steps = np.diff(found, prepend=last)
+    result = times.copy()
+    result[known] = found + (days + np.cumsum(steps < _LONGEST_PAUSE - _DAY)) * _DAY
+    return result
 
 
 def _spaced(word: str) -> str:

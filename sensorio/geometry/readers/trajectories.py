@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sensorio.base.errors import FileError, UsageError, plural, suggest, warn
+from sensorio.base.errors import DamageWarning, FileError, UsageError, plural, suggest, warn
 from sensorio.base.times import Duration, parse_duration
 from sensorio.geometry.readers.rows import Rows, read_rows
 from sensorio.geometry.readers.time_lists import read_times, times_of
@@ -66,16 +66,25 @@ def read_trajectory(
     Trajectory.from_matrices([0], [np.eye(4)], **link)  # So that a bad argument is not blamed on a row.
     path = Path(path)
     if format == "oxts":
-        return Trajectory.from_matrices(*_oxts(path, times, time_unit, origin, on_damage), **link)
-    rows = read_rows(path / "data.csv" if format == "euroc" and path.is_dir() else path, on_damage)
-    if format == "kitti":
+        time, matrices = _oxts(path, times, time_unit, origin, on_damage)
+        poses, count = Trajectory.from_matrices(time, matrices, **link), len(time)
+    else:
+        rows = read_rows(path / "data.csv" if format == "euroc" and path.is_dir() else path, on_damage)
+        poses, count = _poses(rows, format, times, time_unit, link), len(rows)
+    if len(poses) < count and on_damage != "ignore":
+        warn(f"{path}: left out {plural(count - len(poses), 'pose')} whose time a later row has too", DamageWarning)
+    return poses
+
+
+def _poses(rows: Rows, name: str, times: Times | None, time_unit: str | None, link: dict[str, Any]) -> Trajectory:
+    if name == "kitti":
         time, matrices = _kitti(rows, times, time_unit)
         return rows.convert(lambda part: Trajectory.from_matrices(time[part], matrices[part], **link))
-    if format == "tum":
+    if name == "tum":
         order, usual, width = "xyzw", "s", rows.width([8], "a TUM row has 8: time tx ty tz qx qy qz qw")
     else:
         order, usual, width = "wxyz", "ns", rows.width(range(8, 99), "a EuRoC row starts with time x y z qw qx qy qz")
-    _check_heading(rows, format, order)
+    _check_heading(rows, name, order)
     values, time = rows.numbers(width, skip=1), times_of(rows, time_unit, usual)
     positions, quaternions = values[:, :3], values[:, [3 + order.index(axis) for axis in "xyzw"]]
     return rows.convert(

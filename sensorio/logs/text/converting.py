@@ -93,6 +93,7 @@ class Converter:
         columns = {
             name: self._column(name, values, cells) for name, values in cells.columns.items() if name not in taken
         }
+        times = [(reader.run_on(time), clock) for reader, (time, clock) in zip(self._times, times, strict=True)]
         return replace(cells, columns=columns, times=times)
 
     def _column(self, name: str, values: Any, cells: Cells) -> Any:

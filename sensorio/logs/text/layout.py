@@ -28,6 +28,7 @@ DATE_GAP = re.compile(r"(\d[-./]\d{1,2}[-./]\d{1,4}) (?=\d{1,2}:\d)")
 _UNIT = re.compile(
     r"[\[(].*[\])]|.*[°%²³^µ].*|\w{1,4}/\w{1,4}|[mk]?(?:V|A|W|Wh|Pa|Hz|bar|N|Nm)|hPa|deg.?|rad|rpm|[mck]m|kg|TS"
 )
+_NAME_AND_UNIT = re.compile(r"\w+ ?\[.+\]|\w+ \(.*[°%²³µ/].*\)")
 _ONE_CELL = re.compile(r"[^,;|]*|[-+]?[\d.]+,\d+(?:[eE][-+]?\d+)?")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\xad"))
 _HEAD_ROWS = 400
@@ -211,6 +212,8 @@ def _best(rows: list[Row], delimiter: str, last: bool) -> Row:
 
 def _is_units(cells: list[str]) -> bool:
     """A unit is known or bracketed, and no other cell is long. Alone, `d` or `h` is more likely a heading."""
+    if any(map(_NAME_AND_UNIT.fullmatch, cells)):
+        return False
     known = [cell for cell in cells if _UNIT.fullmatch(cell) or cell in TIME_UNITS.keys() - {"d", "h", "min", "day"}]
     rest = [cell for cell in cells if cell not in ("", "-", "1") and cell not in known]
     if not known:

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from sensorio.base.dates import DATE_LIKE
 from sensorio.base.errors import listing
 from sensorio.base.times import NO_TIME, UNIT_NAMES, tick
-from sensorio.geometry.readers.time_lists import parse_counts
+from sensorio.geometry.readers.time_lists import parse_counts, past_midnight
 from sensorio.logs.text.cells import MISSING, Cells, mask, matches, without
 from sensorio.logs.text.dates import DateReader
 from sensorio.logs.text.options import TimeColumn
@@ -91,6 +91,7 @@ class TimeReader:
         self._time, self._digits = time, digits
         self._dates: DateReader | None = None
         self._decided = False
+        self._latest = NO_TIME
 
     def read(self, cells: Cells, blanks: tuple[str, ...]) -> tuple[Any, str | None]:
         """Give the nanoseconds, with `NO_TIME` where there is none, and their clock."""
@@ -125,6 +126,15 @@ class TimeReader:
         far = np.abs(np.sum(terms, axis=0, dtype=float) + (time.epoch or 0)) >= 9.2e18
         cells.blame(self.names[0], columns[0], known & far, "which is outside the years 1678 to 2261; check its unit")
         return np.where(known, np.sum(terms, axis=0) + (time.epoch or 0), NO_TIME), clock
+
+    def run_on(self, times: Any) -> Any:
+        """Let the times of day of a part run on past midnight. Call this once for each part, in order."""
+        if not self._dates or self._dates.clock or self._time.interval:
+            return times
+        times = past_midnight(times, self._latest)
+        known = times[times != NO_TIME]
+        self._latest = int(known[-1]) if len(known) else self._latest
+        return times
 
     def _counts(self, name: str, values: Any, cells: Cells) -> Any:
         if pa.types.is_duration(values.type):
