@@ -13,11 +13,13 @@ from sensorio.alignment.clocks import common_clock, on_clock
 from sensorio.alignment.floats import MatchedFloats
 from sensorio.alignment.matching import Matcher, Query, Rule, Stream
 from sensorio.alignment.overlap import explain_spans
+from sensorio.alignment.reboots import parse_reboot, runs_apart
+from sensorio.alignment.timeline import SPACING, counter_times
 from sensorio.base import markup
 from sensorio.base.errors import AlignError, UnknownNameError, listing, plural, suggest, warn
 from sensorio.base.times import NO_TIME, Duration, format_duration, parse_duration
 from sensorio.decode.arrays import Array
-from sensorio.decode.column import Column
+from sensorio.decode.column import TIME, Column
 from sensorio.decode.exports import to_pandas
 from sensorio.decode.table import Table, columns_of
 
@@ -48,12 +50,14 @@ class Aligned:
     """Streams at common instants. `aligned[name]` is a Table with one row a sample, missing where nothing matched.
 
     Attributes:
-        time: The instants, in int64 nanoseconds.
+        time: The instants, in int64 nanoseconds. After a reboot they start again, as the device's counter does.
         clock: The clock that they are on.
     """
 
-    def __init__(self, time: Array, clock: str | None, matches: dict[str, Matched]) -> None:
-        self.time, self.clock, self._matches = time, clock, matches
+    def __init__(self, time: Array, clock: str | None, matches: dict[str, Matched], *, spaced: bool = False) -> None:
+        """With `spaced`, `time` and the streams' times have each run `SPACING` after the one before."""
+        self.time = counter_times(time) if spaced else time
+        self.clock, self._matches, self._instants = clock, matches, time
         self._tables: dict[str, Table] = {}
 
     def __len__(self) -> int:
@@ -77,7 +81,7 @@ class Aligned:
 
     def to_pandas(self) -> pd.DataFrame:
         """Give `time`, each stream's columns as `stream.column`, then `valid.stream` and `age.stream`."""
-        columns = {"time": Column(self.time)}
+        columns = {"time": Column(self.time, meaning=TIME)}
         for name in self:
             for own, column in columns_of(self[name]).items():
                 path = ((name, ()), *column.named_path(own))
@@ -85,7 +89,7 @@ class Aligned:
         for name in self:
             columns[f"valid.{name}"] = Column(self.valid(name), "bool")
             columns[f"age.{name}"] = Column(self.age(name), present=self.age(name) != NO_TIME)
-        return to_pandas(columns, len(self)).copy()
+        return to_pandas(columns, len(self), self.clock).copy()
 
     def __repr__(self) -> str:
         streams = listing(f"{name} ({np.count_nonzero(self.valid(name)):,} matched)" for name in self)
@@ -110,6 +114,11 @@ def matched(aligned: Aligned, name: str) -> Matched:
     return aligned._matches[name]
 
 
+def instants_of(aligned: Aligned) -> Array:
+    """Return the samples' times as the streams have them, which rise across reboots too."""
+    return aligned._instants
+
+
 def _columns(match: Matched) -> dict[str, Column]:
     columns = columns_of(match.stream.table)
     if match.own:
@@ -127,6 +136,7 @@ def align(
     every: Duration | None = None,
     match: str | Mapping[str, str] = "previous",
     within: Duration | Mapping[str, Duration] | None = None,
+    reboot: Duration | None = None,
 ) -> Aligned:
     """Match streams in time.
 
@@ -138,16 +148,25 @@ def align(
             "linear", or "index" (row n with row n). One for all, or a mapping by stream.
         within: The furthest that a row may be from a sample, inclusive; for "linear", both rows. One for all, or a
             mapping by stream. Only "index" needs none.
+        reboot: The longest step back in time that is no reboot, or "never". By default, a counter that steps back by
+            over a second and goes on from there has rebooted. Nothing is matched across a reboot.
     """
     _check_streams(streams, on, every)
     matches, withins = _by_stream(match, streams, "match", "previous"), _by_stream(within, streams, "within", None)
     rules = {name: Rule.parse(name, matches[name], withins[name]) for name in streams}
     by_index = [name for name, rule in rules.items() if rule.match == "index" and name != on]
     clock = common_clock({name: table.clock for name, table in streams.items() if name not in by_index})
-    timed = {name: _timed(name, table, clock) for name, table in streams.items() if name not in by_index}
+    times = {name: _times(name, table, clock) for name, table in streams.items() if name not in by_index}
     if on is None and by_index:
         raise AlignError(f"'{by_index[0]}' is matched by index, which needs on= in place of every=")
-    time = timed[on].times if on is not None else _grid(timed, parse_duration(every or 0, "every"), clock)
+    spaced = runs_apart(times, clock, parse_reboot(reboot))
+    times = spaced or times
+    timed = {name: Stream.in_order(name, streams[name], times[name]) for name in times}
+    if spaced:
+        timed = {name: replace(stream, starts=tuple(_run_starts(stream.times))) for name, stream in timed.items()}
+    ordered = {name: stream.times for name, stream in timed.items()}
+    runs = _runs(ordered) if spaced else [ordered]
+    time = ordered[on] if on is not None else _grid(runs, parse_duration(every or 0, "every"), clock)
     result = {}
     for name, rule in rules.items():
         if name == on:
@@ -155,13 +174,13 @@ def align(
                 timed[name], rule, np.zeros(len(time), np.int64), np.zeros(len(time), np.int64), own=True
             )
         elif on is not None and name in by_index:
-            result[name] = _by_index(name, streams[name], streams[on], time, rule, clock)
+            result[name] = _by_index(name, streams[name], streams[on], times[on], rule, clock)
         else:
             rows, ages = Matcher(timed[name], rule).find(Query(time, time[:0]))
             result[name] = Matched(timed[name], rule, rows, ages)
             if len(time) and rows.max() < 0:
-                warn(f"no row of '{name}' is near enough to any sample. {_spans(timed, clock)}")
-    return Aligned(time, clock, result)
+                warn(f"no row of '{name}' is near enough to any sample. {explain_spans(ordered, clock)}")
+    return Aligned(time, clock, result, spaced=bool(spaced))
 
 
 def _check_streams(streams: Mapping[str, Table], on: str | None, every: Duration | None) -> None:
@@ -185,7 +204,7 @@ def _by_stream(
     return {name: given.get(name, default) for name in streams}
 
 
-def _timed(name: str, table: Table, clock: str | None) -> Stream:
+def _times(name: str, table: Table, clock: str | None) -> Array:
     if table.time is None:
         raise AlignError(
             f"'{name}' has no time; add 'time' to its spec, pass time= when reading a bag, or match it by index"
@@ -198,36 +217,49 @@ def _timed(name: str, table: Table, clock: str | None) -> Stream:
                 f"'{name}' mixes the rows of several senders or sensors ({own} is {listing(map(str, ids), 8)}); "
                 f"choose one with table.where({own}={ids[0]})"
             )
-    return Stream.in_order(name, table, on_clock(table.time, table.clock, clock))
+    return on_clock(table.time, table.clock, clock)
 
 
-def _by_index(name: str, table: Table, lead: Table, time: Array, rule: Rule, clock: str | None) -> Matched:
+def _by_index(name: str, table: Table, lead: Table, lead_times: Array, rule: Rule, clock: str | None) -> Matched:
     if len(table) != len(lead):
         raise AlignError(
             f"'{name}' has {plural(len(table), 'row')} for {len(lead):,} samples, so it cannot be matched by index"
         )
     assert lead.time is not None
-    order = np.argsort(lead.time, kind="stable")[len(lead) - len(time) :]
+    order = np.argsort(lead_times, kind="stable")[np.count_nonzero(lead_times == NO_TIME) :]
+    time = lead_times[order]
     ages = np.zeros(len(time), np.int64)
     if table.time is not None and table.clock in (None, lead.clock):
-        own = on_clock(table.time, table.clock, clock)[order]
-        ages = np.where(own == NO_TIME, NO_TIME, time - own)
+        row_times = on_clock(table.time, table.clock, clock)[order]
+        sample_times = on_clock(lead.time, lead.clock, clock)[order]
+        ages = np.where(row_times == NO_TIME, NO_TIME, sample_times - row_times)
     return Matched(Stream(name, table[order], time), rule, np.arange(len(time)), ages)
 
 
-def _grid(streams: dict[str, Stream], step: int, clock: str | None) -> Array:
+def _run_starts(times: Array) -> list[int]:
+    """Return where each run after the first begins in spaced times."""
+    borders = np.arange(SPACING - SPACING // 4, times[-1] + 1, SPACING)
+    return [int(start) for start in np.searchsorted(times, borders)]
+
+
+def _runs(streams: dict[str, Array]) -> list[dict[str, Array]]:
+    """Cut spaced streams into their times in each run."""
+    pieces = [np.split(times, _run_starts(times)) for times in streams.values()]
+    return [dict(zip(streams, run, strict=True)) for run in zip(*pieces, strict=True)]
+
+
+def _grid(runs: list[dict[str, Array]], step: int, clock: str | None) -> Array:
+    """Cover each run from its latest first row to its earliest last one."""
     if step <= 0:
         raise AlignError("every must be longer than zero, such as '10ms'")
-    spans = [(int(s.times[0]), int(s.times[-1])) if len(s.times) else (1, 0) for s in streams.values()]
-    first, last = max(span[0] for span in spans), min(span[1] for span in spans)
-    if first > last:
-        raise AlignError(f"the streams do not overlap. {_spans(streams, clock)}")
-    if (last - first) // step >= MAX_SAMPLES:
-        raise AlignError(
-            f"that step gives {(last - first) // step:,} samples; choose a longer one. {_spans(streams, clock)}"
-        )
-    return first + np.arange((last - first) // step + 1, dtype=np.int64) * step
-
-
-def _spans(streams: dict[str, Stream], clock: str | None) -> str:
-    return explain_spans({name: stream.times for name, stream in streams.items()}, clock)
+    spans = [
+        (max(int(times[0]) for times in run.values()), min(int(times[-1]) for times in run.values()))
+        for run in runs
+        if all(map(len, run.values()))
+    ]
+    counts = {first: (last - first) // step + 1 for first, last in spans if first <= last}
+    if not counts:
+        raise AlignError(f"the streams do not overlap. {explain_spans(runs[0], clock)}")
+    if (total := sum(counts.values())) > MAX_SAMPLES:
+        raise AlignError(f"that step gives {total:,} samples; choose a longer one. {explain_spans(runs[0], clock)}")
+    return np.concatenate([first + np.arange(count, dtype=np.int64) * step for first, count in counts.items()])

@@ -86,7 +86,3 @@ class ClockPlan:
         """Make the error for rows that do not bear out a key."""
         place = self.places.get(key, self.place)
         return AlignError(str(Problem(place, message)) if place else message)
-
-
-NEVER = 2**63 - 1
-"""The `reboot` of a clock that has none."""

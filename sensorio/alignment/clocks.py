@@ -10,30 +10,17 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from sensorio.base.errors import AlignError
+from sensorio.base.gps_time import gps_to_utc
 from sensorio.base.mapped import allocate, blocks
 from sensorio.base.times import NO_TIME, SECOND
 from sensorio.decode.arrays import Array
 
-GPS_EPOCH = 315_964_800 * SECOND
 HOUR = 3600 * SECOND
 WEEK = 168 * HOUR
 ABSOLUTE = ("utc", "gps", "gps-week", "local")
 """The clocks that no reboot restarts."""
 DATES = 10 * 365 * 24 * HOUR
 """No device stays on for ten years, so a larger time counts from an epoch."""
-_LEAP_MONTHS = (
-    "1981-07 1982-07 1983-07 1985-07 1988-01 1990-01 1991-01 1992-07 1993-07 1994-07 1996-01 1997-07 1999-01 "
-    "2006-01 2009-01 2012-07 2015-07 2017-01"
-)
-_LEAPS = np.array(_LEAP_MONTHS.split(), "datetime64[ns]").view(np.int64)
-"""The UTC instants from which GPS time is one more second ahead."""
-
-
-def gps_to_utc(times: Array) -> Array:
-    """Convert nanoseconds since 1980-01-06 on the GPS clock to Unix time. A leap second repeats the second before it."""
-    starts = _LEAPS - GPS_EPOCH + np.arange(len(_LEAPS)) * SECOND
-    converted = times + GPS_EPOCH - np.searchsorted(starts, times, side="right") * SECOND
-    return np.where(times == NO_TIME, NO_TIME, converted)
 
 
 def common_clock(clocks: Mapping[str, str | None]) -> str | None:
@@ -60,6 +47,12 @@ def converted(times: Array, convert: Callable[[Array], Array]) -> Array:
     for part in blocks(len(times)):
         result[part] = np.where(times[part] == NO_TIME, NO_TIME, convert(times[part]))
     return result
+
+
+def is_dated(times: Array, clock: str | None) -> bool:
+    """Tell a clock that runs on from a counter that a reboot restarts."""
+    first = first_timed(times)
+    return clock in ABSOLUTE or (first is not None and bool(times[first] >= DATES))
 
 
 def first_timed(times: Array, start: int = 0, stop: int | None = None) -> int | None:

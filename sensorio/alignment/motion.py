@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sensorio.alignment.clocks import gps_to_utc
 from sensorio.base.errors import AlignError, UsageError, listing
+from sensorio.base.gps_time import gps_to_utc
 from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
 from sensorio.decode.table import Table, column_of

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from sensorio.alignment.clocks import DATES, GPS_EPOCH, HOUR, exact_duration
+from sensorio.alignment.clocks import DATES, HOUR, exact_duration
+from sensorio.base.gps_time import GPS_EPOCH
 from sensorio.base.times import SECOND, format_duration, format_time
 from sensorio.decode.arrays import Array
 

@@ -11,26 +11,27 @@ from fractions import Fraction
 import numpy as np
 
 from sensorio.alignment.arrivals import column_times
-from sensorio.alignment.clock_plan import NEVER, ClockPlan
+from sensorio.alignment.clock_plan import ClockPlan
 from sensorio.alignment.clocks import (
     ABSOLUTE,
     DATES,
-    GPS_EPOCH,
     WEEK,
     converted,
     drifted,
     exact_duration,
     first_timed,
-    gps_to_utc,
+    is_dated,
 )
 from sensorio.alignment.fitting import MAX_PAIRS, fit_line
-from sensorio.alignment.segments import Segment, describe_reboot, find_segments, unwrapped
+from sensorio.alignment.segments import Segment, describe_reboot, find_segments, rewrapped, unwrapped
 from sensorio.alignment.zones import local_to_utc
 from sensorio.base.errors import AlignError, plural
+from sensorio.base.gps_time import GPS_EPOCH, gps_to_utc
 from sensorio.base.mapped import allocate, blocks
 from sensorio.base.times import NO_TIME, SECOND, format_duration, format_time
 from sensorio.decode.arrays import Array
 from sensorio.decode.table import Table
+from sensorio.spec.model import NEVER, Wrap
 
 
 @dataclass(frozen=True)
@@ -104,10 +105,12 @@ def counted(name: str, table: Table, plan: ClockPlan, wrap: int | None, notes: l
         raise plan.mistake("wrap", f"the spec of '{name}' already unwraps its time; remove one 'wrap'")
     weekly = plan.week is not None or "gps-week" in (table.clock, plan.name)
     if period := plan.wrap or (Fraction(WEEK) if weekly and not wrap else None):
-        times, wrap = unwrapped(times, period), round(period)
+        longest_gap = NEVER if weekly or plan.zone or table.clock in ABSOLUTE else plan.reboot
+        times, wrap = unwrapped(times, Wrap((period,), longest_gap)), round(period)
+    elif wrap and plan.reboot is not None:
+        times = rewrapped(times, wrap, plan.reboot)
     times, clock = _on_named_clock(name, times, table.clock, plan)
-    first = first_timed(times)
-    dated = table.clock in ABSOLUTE or weekly or plan.zone or (first is not None and times[first] >= DATES)
+    dated = weekly or plan.zone or is_dated(times, table.clock)
     if plan.zero and (table.clock in ABSOLUTE or weekly):
         raise plan.mistake("zero", f"'{name}' is on {table.clock or 'gps'}, not on a counter; correct it with 'shift'")
     segments = [Segment(0, len(times))]
@@ -221,7 +224,7 @@ def _pairs(stream: Counted, segment: Segment, index: int) -> tuple[Array, Array]
     pairs = np.array(plan.fit.pairs, np.int64).reshape(-1, 2)
     pairs = pairs[np.argsort(pairs[:, 1], kind="stable")]
     if plan.wrap and len(stream.segments) == 1:
-        pairs[:, 0] = unwrapped(pairs[:, 0], plan.wrap)
+        pairs[:, 0] = unwrapped(pairs[:, 0], Wrap((plan.wrap,), NEVER))
     if len(stream.segments) > 1:
         runs = np.split(pairs, np.flatnonzero(np.diff(pairs[:, 0]) < -(plan.reboot or SECOND)) + 1)
         if len(runs) != len(stream.segments) and not (plan.segment and len(runs) == 1):

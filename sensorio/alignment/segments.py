@@ -10,12 +10,13 @@ from fractions import Fraction
 import numpy as np
 
 from sensorio.alignment.clock_plan import ClockPlan
-from sensorio.alignment.clocks import first_timed
+from sensorio.alignment.clocks import converted, first_timed
 from sensorio.base.errors import AlignError
 from sensorio.base.mapped import allocate, blocks
 from sensorio.base.times import NO_TIME, SECOND, format_time
 from sensorio.decode.arrays import Array
-from sensorio.decode.timing import Unwrapper
+from sensorio.decode.wraps import Stamps, Unwrapper
+from sensorio.spec.model import Wrap
 
 _CONTEXT = 16
 _CHOICES = "Write clock: {reboot: never} to sort the rows, or clock: {reboot: 1s} if each step back is a reboot"
@@ -30,14 +31,28 @@ class Segment:
     base: int = 0
 
 
-def unwrapped(times: Array, period: Fraction) -> Array:
-    """Add a period after each step back of more than half of it."""
-    result, unwrapper = allocate(len(times), np.int64), Unwrapper(period)
+class ShuffledError(AlignError):
+    """Steps back that look like rows out of order, and not like reboots."""
+
+
+def unwrapped(times: Array, wrap: Wrap) -> Array:
+    """Add a period after each wrap, as reading does for a spec's `wrap`."""
+    result, unwrapper = allocate(len(times), np.int64), Unwrapper(wrap)
     for part in blocks(len(times)):
         block = np.array(times[part])
-        unwrapper.apply([(block, np.arange(len(block)))])
+        unwrapper.apply([Stamps(block)])
         result[part] = block
     return result
+
+
+def rewrapped(times: Array, period: int, longest_gap: int) -> Array:
+    """Judge again, by a recording's own `reboot`, the gaps across a wrap that reading took for reboots."""
+    first = first_timed(times)
+    if first is None or not any((np.diff(known) < -period // 2).any() for _, known, _ in _timed_blocks(times)):
+        return times
+    base = int(times[first]) // period * period
+    readings = converted(times, lambda block: block % period)
+    return converted(unwrapped(readings, Wrap((Fraction(period),), longest_gap)), lambda block: block + base)
 
 
 def find_segments(name: str, times: Array, plan: ClockPlan, wrap: int | None, *, live: bool) -> list[Segment]:
@@ -48,8 +63,9 @@ def find_segments(name: str, times: Array, plan: ClockPlan, wrap: int | None, *,
         back = np.flatnonzero(steps < -(SECOND if plan.reboot is None else plan.reboot)) + 1
         if plan.reboot is None:
             back = _lasting(name, plan, rows, known, back, live=live)
-        found = np.union1d(back, _false_wraps(known, steps, wrap, plan.reboot)) if wrap else back
-        starts += rows[found[(found >= fresh.start) & (found < fresh.stop)]].tolist()
+        elif wrap:
+            back = np.union1d(back, _false_wraps(known, steps, wrap, plan.reboot))
+        starts += rows[back[(back >= fresh.start) & (back < fresh.stop)]].tolist()
     segments = [
         Segment(start, stop, int(times[start]) // wrap * wrap if wrap and start else 0)
         for start, stop in itertools.pairwise([0, *starts, len(times)])
@@ -81,14 +97,10 @@ def _lasting(name: str, plan: ClockPlan, rows: Array, times: Array, back: Array,
     return lasting
 
 
-def _false_wraps(times: Array, steps: Array, wrap: int, reboot: int | None) -> Array:
-    """Find the long gaps across a multiple of `wrap`: a counter that restarts from high up looks as if it wrapped."""
-    gaps = np.flatnonzero(steps > (SECOND if reboot is None else reboot))
+def _false_wraps(times: Array, steps: Array, wrap: int, reboot: int) -> Array:
+    """Find the gaps across a multiple of `wrap` that are longer than `reboot`, though reading took them for wraps."""
+    gaps = np.flatnonzero(steps > reboot)
     gaps = gaps[times[gaps] // wrap != times[gaps + 1] // wrap]
-    if reboot is None:
-        gaps = gaps[
-            [bool(gap and steps[gap] > 10 * np.median(steps[max(0, gap - _CONTEXT + 1) : gap])) for gap in gaps]
-        ]
     return np.asarray(gaps + 1)
 
 
@@ -108,7 +120,8 @@ def _check(name: str, times: Array, plan: ClockPlan, segments: list[Segment], *,
 
 
 def _shuffled(name: str, plan: ClockPlan, what: str) -> AlignError:
-    return plan.misfit("reboot", f"the time of '{name}' {what}, more like rows out of order than reboots. {_CHOICES}")
+    text = f"the time of '{name}' {what}, more like rows out of order than reboots. {_CHOICES}"
+    return ShuffledError(*plan.misfit("reboot", text).args)
 
 
 def describe_reboot(times: Array, segment: Segment) -> str:

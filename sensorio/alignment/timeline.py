@@ -10,12 +10,13 @@ import numpy as np
 
 from sensorio.alignment.arrivals import with_arrivals
 from sensorio.alignment.clock_plan import ClockPlan
-from sensorio.alignment.clocks import ABSOLUTE, converted, drifted, first_timed, gps_to_utc
+from sensorio.alignment.clocks import ABSOLUTE, converted, drifted, first_timed
 from sensorio.alignment.matching import Stream
 from sensorio.alignment.ordering import in_order
 from sensorio.alignment.overlap import explain_spans
 from sensorio.alignment.placing import Counted, counted, unplaced
 from sensorio.base.errors import AlignError, UnknownNameError, UsageError, listing, suggest
+from sensorio.base.gps_time import gps_to_utc
 from sensorio.base.mapped import blocks
 from sensorio.base.times import NO_TIME, format_duration
 from sensorio.decode.arrays import Array
@@ -23,7 +24,7 @@ from sensorio.decode.table import Table, columns_of
 
 SPACING = 2**54
 """How far apart segments are laid when nothing places them: 208 days, which no window or tolerance spans."""
-_MAX_SEGMENTS = 400
+MAX_SEGMENTS = 400
 _PER_DEVICE = ("boot", "velodyne")
 
 
@@ -58,9 +59,7 @@ class Timeline:
 
     def shown(self, times: Array) -> Array:
         """Give the times to report: for segments that were laid end to end, those of their own counter."""
-        if not self.spacing:
-            return times
-        return np.where(times == NO_TIME, NO_TIME, (times + self.spacing // 4) % self.spacing - self.spacing // 4)
+        return counter_times(times) if self.spacing else times
 
     def check_overlap(self, names: Iterable[str], slack: int = 0) -> None:
         """Raise an AlignError, with their spans and the likely cause, unless these streams come within `slack` of one instant."""
@@ -70,6 +69,11 @@ class Timeline:
             and max(int(t[0]) for t in times.values()) - slack <= min(t[-1] for t in times.values())
         ):
             raise AlignError(f"the streams do not overlap: {explain_spans(times, self.clock, self.shown)}")
+
+
+def counter_times(times: Array) -> Array:
+    """Take the times of segments that were laid `SPACING` apart back to their own counter."""
+    return np.where(times == NO_TIME, NO_TIME, (times + SPACING // 4) % SPACING - SPACING // 4)
 
 
 def timeline(sources: Mapping[str, Unplaced], *, causal: bool, live: bool = False) -> Timeline:
@@ -263,9 +267,9 @@ def _spacing(streams: Mapping[str, Counted], sources: Mapping[str, Unplaced], no
         stream.plan.zero
         or stream.plan.segment
         or (len(stream.segments) != len(loose[0].segments) and not live)
-        or len(stream.segments) > _MAX_SEGMENTS
+        or len(stream.segments) > MAX_SEGMENTS
         or abs(stream.plan.shift) > SPACING // 16
-        or not all(_near_zero(stream.times[part]) for part in blocks(len(stream.times)))
+        or not all(near_zero(stream.times[part]) for part in blocks(len(stream.times)))
         for stream in streams.values()
     ):
         raise unplaced(loose[0], 1)
@@ -273,5 +277,5 @@ def _spacing(streams: Mapping[str, Counted], sources: Mapping[str, Unplaced], no
     return SPACING
 
 
-def _near_zero(times: Array) -> bool:
+def near_zero(times: Array) -> bool:
     return bool((((times > -SPACING // 8) & (times < SPACING * 5 // 8)) | (times == NO_TIME)).all())

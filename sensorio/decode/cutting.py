@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from sensorio.base.errors import listing
 from sensorio.decode.arrays import Array
 from sensorio.decode.checksum_tables import checksums
 from sensorio.decode.column import Column
+from sensorio.decode.filler import MEMORY, FillerScreen
 from sensorio.decode.frames import find_frames
 from sensorio.decode.ledger import SCAN_REASONS, Ledger
 from sensorio.decode.rows import Rows, read_leaves
@@ -17,6 +21,7 @@ from sensorio.decode.scan_plan import ScanPlan
 from sensorio.decode.selection import plan_of
 from sensorio.decode.table_plan import Parts
 from sensorio.spec.model import Framing, Message, Spec, compiled
+from sensorio.spec.other_layouts import layouts_of_size
 from sensorio.spec.placement import MAX_SIZE
 from sensorio.spec.structs import Leaf
 
@@ -28,7 +33,8 @@ class FrameCutter:
     """For framed specs."""
 
     def __init__(self, spec: Spec, ledger: Ledger) -> None:
-        self._plan, self._ledger = compiled(spec, ScanPlan), ledger
+        self._spec, self._plan, self._ledger = spec, compiled(spec, ScanPlan), ledger
+        self._sizes_seen: dict[str, set[int]] = defaultdict(set)
         self.memory = self._plan.new_memory()
 
     def cut(self, data: Array, start: int, final: bool) -> tuple[dict[str, Parts], int]:
@@ -58,6 +64,7 @@ class FrameCutter:
             misfits = Rows.at(misfits.starts - shift, misfits.sizes + shift)
         if message.struct.fields:
             self._ledger.notes[f"{message.name}: the payload is longer than its fields"] += longer
+            self._check_layout(message, parts.rows.sizes, plan.head, longer)
         empty = misfits.sizes == framing.header.size  # A poll for this message. It holds nothing that could be lost.
         if framing.key and not message.key:
             self._count_unknown(data, rows, framing)
@@ -69,6 +76,23 @@ class FrameCutter:
             reason = f"the frame is sound, but the payload of {message.name} {problem}"
             self._ledger.skip(misfits.starts[~empty], misfits.sizes[~empty] + framing.tail, reason)
         return parts
+
+    def _check_layout(self, message: Message, sizes: Array, head: int, longer: int) -> None:
+        """Warn of payloads that so far all have the size of another layout. Newer firmware would explain any other."""
+        seen = self._sizes_seen[message.name]
+        if not len(sizes) or len(seen) > 1 or message.struct.repeats:
+            return
+        first = int(sizes[0])
+        alike = len(sizes) if not longer or (sizes == first).all() else int(np.argmax(sizes != first))
+        seen.add(first)
+        if longer and len(seen) == 1 and (layouts := layouts_of_size(self._spec, message, first - head)):
+            text = (
+                f"{message.name}: the payload has {first - head} bytes, as it would with layout: {listing(layouts, 3)}, "
+                "which puts the fields elsewhere; correct the layout, or state the message's size"
+            )
+            self._ledger.warnings[text] += alike
+        if alike < len(sizes):
+            seen.add(int(sizes[alike]))
 
     def _count_unknown(self, data: Array, rows: Rows, framing: Framing) -> None:
         if not framing.key:
@@ -97,7 +121,9 @@ class RecordCutter:
 
     def __init__(self, spec: Spec, ledger: Ledger) -> None:
         self._message, self._plan, self._ledger = spec.record, plan_of(spec.record), ledger
-        self.memory = np.zeros(1, bool)  # Whether a damaged count has lost the rest of the input.
+        self.memory = np.zeros(1 + MEMORY, np.int64)
+        self._is_lost = self.memory[:1]  # Whether a damaged count has lost the rest of the input.
+        self._filler = FillerScreen(spec, ledger, self.memory[1:])
 
     def cut(self, data: Array, start: int, final: bool) -> tuple[dict[str, Parts], int]:
         """Give the records, and where the bytes begin that must wait for more data."""
@@ -106,15 +132,27 @@ class RecordCutter:
             rows = Rows((len(data) - start) // size, base=start, stride=size)
             end, reason = start + rows.count * size, CUT_RECORD
         else:
-            rows = Rows() if self.memory[0] else self._plan.rows_in(data, np.array([start]), np.array([len(data)]))[0]
+            ends = np.array([len(data)])
+            rows = Rows() if self._is_lost[0] else self._plan.rows_in(data, np.array([start]), ends)[0]
             end, reason = start + int(rows.sizes.sum()), LOST_RECORD
-            self.memory |= len(data) - end >= MAX_SIZE
-        if (final or self.memory[0]) and end < len(data):
-            self._ledger.skip(end, len(data) - end, reason)
+            self._is_lost |= len(data) - end >= MAX_SIZE
+        if final or self._is_lost[0]:
+            if end < len(data):
+                self._ledger.skip(end, len(data) - end, self._filler.reason_for_rest(data, rows, end) or reason)
             end = len(data)
+        elif waiting := self._filler.undecided(data, rows):
+            end = int(rows[np.array([rows.count - waiting])].starts[0])
+            rows = rows.first(rows.count - waiting)
         rows = self._sound(data, rows)
         self._ledger.counts[self._message.name] += rows.count
         return {self._message.name: self._plan.measure(data, rows)[0]}, end
+
+    def screen(self, data: Array, rows: Rows, columns: Mapping[str, Column]) -> Array | None:
+        """Return True for the records of the last cut that are no filler, or None if there is none."""
+        kept = self._filler.keep(data, rows, columns)
+        if kept is not None:
+            self._ledger.counts[self._message.name] -= int(np.count_nonzero(~kept))
+        return kept
 
     def _sound(self, data: Array, rows: Rows) -> Rows:
         if (checksum := self._message.checksum) and (holder := checksum.holder):

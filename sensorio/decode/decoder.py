@@ -75,7 +75,8 @@ class Decoder:
             for name, message in self.spec.messages.items()
             if name in self._asked or (name in found and found[name].rows.count)
         ]
-        tables = self.tabulator.tables(data, present)
+        screen = self.cutter.screen if isinstance(self.cutter, RecordCutter) else None
+        tables = self.tabulator.tables(data, present, screen)
         if cut_off:
             self.ledger.skip(used, 0, cut_off)
         return Log(tables, self.ledger.close(used, final or not self._whole_gaps), self._header), used

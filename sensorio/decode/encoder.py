@@ -15,7 +15,8 @@ from sensorio.decode.log import Log
 from sensorio.decode.storing import as_array, put, stored_values, text_bytes
 from sensorio.decode.table import Table, columns_of
 from sensorio.decode.table_plan import TablePlan, rows_meeting
-from sensorio.decode.timing import Unwrapper, row_times
+from sensorio.decode.timing import row_times
+from sensorio.decode.wraps import Stamps, Unwrapper
 from sensorio.spec.loader import SpecLike, load_spec
 from sensorio.spec.model import PARENT, Message, Spec
 from sensorio.spec.placement import MAX_SIZE
@@ -249,8 +250,8 @@ def _interleave(messages: list[Message], encoded: list[tuple[Piece, dict[str, Co
         if len(messages) < 2 or not message.time or not all(name in stored for name, _ in message.time.terms):
             return data
         times = row_times(message.time, stored)[0]
-        if message.time.period:
-            Unwrapper(message.time.period).apply([(times, times)])
+        if message.time.wrap:
+            Unwrapper(message.time.wrap, message.time.zero).apply([Stamps(times)])
         keys.append(np.maximum.accumulate(times))
     if not keys:
         return data

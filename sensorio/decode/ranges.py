@@ -10,31 +10,29 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from fractions import Fraction
+from typing import TypeVar
 
 import numpy as np
 
 from sensorio.base.errors import DecodeError
-from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
 from sensorio.decode.decoder import Decoder
-from sensorio.decode.kernels.wraps import count_wraps
 from sensorio.decode.ledger import Ledger
 from sensorio.decode.log import Log, Report, gaps_of
 from sensorio.decode.selection import Choice
 from sensorio.decode.tabulating import wrapping_clock
-from sensorio.decode.timing import Unwrapper
-from sensorio.spec.model import Spec
+from sensorio.decode.wraps import Landmarks, Stamps, Unwrapper
+from sensorio.spec.model import Spec, Wrap
+
+Follower = TypeVar("Follower", bound=Unwrapper)
 
 LEAD_IN = 1 << 18
 """The bytes before a range from which its carry is guessed."""
 
-_NEVER_READ = (NO_TIME, 0)
-
 
 @dataclass(frozen=True)
 class Carry:
-    """Where decoding goes on, what the cutter remembers, each table's rows, and each clock's last time and wraps.
+    """Where decoding goes on, what the cutter remembers, each table's rows, and each wrapping clock's history.
 
     `digest` is of the bytes that the survey found from there on. The rest of all carries holds only for those bytes.
     """
@@ -42,7 +40,7 @@ class Carry:
     position: int = 0
     memory: bytes = b""
     rows: Counter[str] = field(default_factory=Counter)
-    clocks: dict[object, tuple[int, int]] = field(default_factory=dict)
+    clocks: dict[object, Array] = field(default_factory=dict, compare=False)
     digest: int = field(default=0, compare=False)
 
 
@@ -53,33 +51,14 @@ def _digest(data: Array) -> int:
 
 
 class _Watched(Unwrapper):
-    """Also sums up its one chunk, so that the wraps after it can be told for any state before it."""
+    """Also keeps the landmarks of its one chunk, so that they can be followed from the true state before it."""
 
-    def __init__(self, period: Fraction, state: tuple[int, int]) -> None:
-        super().__init__(period)
-        self.state[:] = state
-        self._seen: tuple[int, int, int, int] | None = None
+    seen: Landmarks | None = None
 
-    def apply(self, tables: Sequence[tuple[Array, Array]]) -> None:
-        times = np.concatenate([times for times, _ in tables])
-        if len(tables) > 1:
-            times = times[np.argsort(np.concatenate([starts for _, starts in tables]), kind="stable")]
-        if len(times := times[times != NO_TIME]):
-            # The count never goes below zero, so from w it ends at max(w + net, least).
-            least, net = (self._count(times, (NO_TIME, start)) - start for start in (0, len(times)))
-            self._seen = int(times[0]), int(times[-1]), net, least
+    def apply(self, tables: Sequence[Stamps]) -> None:
+        self.seen = self.landmarks(tables)
         super().apply(tables)
-
-    def after(self, state: tuple[int, int]) -> tuple[int, int]:
-        if self._seen is None:
-            return state
-        first, last, net, least = self._seen
-        return last, max(self._count(np.array([first]), state) + net, least)
-
-    def _count(self, times: Array, state: tuple[int, int]) -> int:
-        own = np.array(state, np.int64)
-        count_wraps(times, self._half, own, np.empty(len(times), np.int64))
-        return int(own[1])
+        self.warnings.clear()  # They may rest on a wrong guess.
 
 
 @dataclass(frozen=True)
@@ -88,7 +67,7 @@ class Survey:
 
     start: Carry
     end: Carry
-    clocks: dict[object, _Watched]
+    clocks: dict[object, Landmarks]
     report: Report
 
 
@@ -109,9 +88,7 @@ class Ranges:
     def decode(self, number: int, carry: Carry) -> Log:
         """Give the tables of a range. A gap that straddles a cut is whole only in the report of `reconcile`."""
         decoder = self._decoder(self.choice, carry)
-        for clock, period in self._periods().items():
-            unwrapper = decoder.tabulator.unwrappers[clock] = Unwrapper(period)
-            unwrapper.state[:] = carry.clocks.get(clock, _NEVER_READ)
+        decoder.tabulator.unwrappers |= self._unwrappers(Unwrapper, carry)
         if _digest(data := self._bytes(number, carry)) != carry.digest:
             advice = "changed between the two passes over it; read it again, or from a copy"
             raise DecodeError(f"the {len(data):,} bytes from here on {advice}", carry.position)
@@ -125,19 +102,25 @@ class Ranges:
             return None
         skipped = max(0, number * self.step - LEAD_IN)
         lead = Carry(self._header + skipped - (0 if self.spec.framings else skipped % self.spec.size))
-        _, carry = self._feed(self._decoder(Choice([], None), lead), self._bytes(number - 1, lead), lead)
+        _, carry = self._feed(
+            self._decoder(Choice([] if self.spec.framings else None, []), lead), self._bytes(number - 1, lead), lead
+        )
         return self._survey(number, carry)
 
     def reconcile(self, guesses: Sequence[Survey | None]) -> tuple[list[Carry], Report]:
         """Give the true carry into each range, and the report of the whole input."""
         carries, ledger = [Carry()], Ledger()
         # Which rows are within a time range depends on the wraps before them.
-        trusted = not (self.choice.between and self._periods())
+        trusted = not (self.choice.between and self._wraps())
         for number, survey in enumerate(guesses):
             carry = carries[-1]
             if not (survey and (trusted or not number) and survey.start == Carry(carry.position, carry.memory)):
                 survey = self._survey(number, carry)
-            clocks = {clock: own.after(carry.clocks.get(clock, _NEVER_READ)) for clock, own in survey.clocks.items()}
+            unwrappers = self._unwrappers(Unwrapper, carry)
+            for clock, landmarks in survey.clocks.items():
+                unwrappers[clock].follow(landmarks)
+                ledger.warnings.update(unwrappers[clock].warnings)
+            clocks = {clock: unwrapper.history for clock, unwrapper in unwrappers.items()}
             carries[-1] = replace(carry, digest=survey.start.digest)
             carries.append(replace(survey.end, rows=carry.rows + survey.end.rows, clocks=clocks))
             gaps = gaps_of(survey.report)
@@ -145,25 +128,30 @@ class Ranges:
                 rows = gaps.rows[gaps.rows[:, 2] == code]
                 ledger.skip(rows[:, 0], rows[:, 1], reason)
             ledger.counts.update(survey.report.counts)
+            ledger.warnings.update(survey.report.warnings)
         return carries[:-1], ledger.close(self.size, True)
 
     @property
     def _header(self) -> int:
         return self.spec.header.size if self.spec.header else 0
 
-    def _periods(self) -> dict[object, Fraction]:
-        return {wrapping_clock(m): m.time.period for m in self.spec.messages.values() if m.time and m.time.period}
+    def _wraps(self) -> dict[object, tuple[Wrap, int]]:
+        """Return the wrap and the zero of each wrapping clock."""
+        messages = self.spec.messages.values()
+        return {wrapping_clock(m): (m.time.wrap, m.time.zero) for m in messages if m.time and m.time.wrap}
+
+    def _unwrappers(self, kind: type[Follower], carry: Carry) -> dict[object, Follower]:
+        return {clock: kind(wrap, zero, carry.clocks.get(clock)) for clock, (wrap, zero) in self._wraps().items()}
 
     def _survey(self, number: int, carry: Carry) -> Survey:
         choice = Choice(self.choice.named, [], self.choice.between)
         decoder = self._decoder(choice, replace(carry, rows=Counter()))
-        clocks = {
-            clock: _Watched(period, carry.clocks.get(clock, _NEVER_READ)) for clock, period in self._periods().items()
-        }
-        decoder.tabulator.unwrappers.update(clocks)
+        watched = self._unwrappers(_Watched, carry)
+        decoder.tabulator.unwrappers.update(watched)
         data = self._bytes(number, carry)
         start = replace(carry, digest=_digest(data))
         log, end = self._feed(decoder, data, carry)
+        clocks = {clock: unwrapper.seen for clock, unwrapper in watched.items() if unwrapper.seen is not None}
         return Survey(start, replace(end, rows=decoder.tabulator.rows_before), clocks, log.report)
 
     def _decoder(self, choice: Choice, carry: Carry) -> Decoder:

@@ -44,8 +44,13 @@ class Rows:
         return Rows.at(self.base + np.arange(self.count) * self.stride, np.full(self.count, self.stride, np.int32))
 
     def __getitem__(self, chosen: Array) -> Rows:
-        rows = self.listed()
-        return Rows.at(rows.starts[chosen], rows.sizes[chosen])
+        if not self.stride:
+            return Rows.at(self.starts[chosen], self.sizes[chosen])
+        numbers = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+        return Rows.at(self.base + numbers * self.stride, np.full(len(numbers), self.stride, np.int32))
+
+    def first(self, count: int) -> Rows:
+        return Rows(count, self.starts[:count], self.sizes[:count], self.base, self.stride)
 
 
 def read_leaves(data: Array, rows: Rows, leaves: Sequence[Leaf], positions: Sequence[Array] = ()) -> list[Array]:

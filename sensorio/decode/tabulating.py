@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -17,8 +18,11 @@ from sensorio.decode.rows import Rows
 from sensorio.decode.selection import Choice, plan_of
 from sensorio.decode.table import Table
 from sensorio.decode.table_plan import Parts, TablePlan
-from sensorio.decode.timing import Unwrapper, row_times
+from sensorio.decode.timing import row_times
+from sensorio.decode.wraps import Stamps, Unwrapper
 from sensorio.spec.model import PARENT, Message
+
+Screen: TypeAlias = Callable[[Array, Rows, Mapping[str, Column]], "Array | None"]
 
 _MANY_TABLES = 8
 RECEIVED = "received"
@@ -51,7 +55,10 @@ class Tabulator:
     def _wanted(self, plan: TablePlan) -> bool:
         return any(self.choice.columns(member) is not None for member in plan.family())
 
-    def tables(self, data: Array, found: Sequence[tuple[Message, Parts]]) -> dict[str, Table]:
+    def tables(
+        self, data: Array, found: Sequence[tuple[Message, Parts]], screen: Screen | None = None
+    ) -> dict[str, Table]:
+        """Make the wanted tables. `screen` sees the decoded records of a record spec, and says which to keep."""
         found = [
             (m, parts)
             for m, parts in found
@@ -62,6 +69,9 @@ class Tabulator:
         # Of many tables, most are too small to share out by rows, and one's planning can overlap another's copying.
         cost = 64 * sum(parts.rows.count for _, parts in found) * (len(found) >= _MANY_TABLES)
         read = threads.run(lambda pair: self._read(data, *pair, with_wanted=between is None), found, cost)
+        if screen and found and (is_data := screen(data, found[0][1].rows, read[0])) is not None:
+            found = [(found[0][0], found[0][1][is_data])]
+            read = [self._read(data, *found[0], with_wanted=between is None)]
         columns = {message.name: own for (message, _), own in zip(found, read, strict=True)}
         times = self._times(found, columns)
         tables: dict[str, Table] = {}
@@ -108,13 +118,17 @@ class Tabulator:
             if message.time:
                 times[message.name], too_large = row_times(message.time, columns[message.name])
                 note = f"{message.name}: the time is too large to be right, and is left missing"
-                self._ledger.notes[note] += too_large
-                if message.time.period:
+                self._ledger.warnings[note] += too_large
+                if message.time.wrap:
                     clock = wrapping_clock(message)
-                    self.unwrappers.setdefault(clock, Unwrapper(message.time.period))
-                    wrapping[clock].append((times[message.name], parts.rows.starts))
+                    if clock not in self.unwrappers:
+                        self.unwrappers[clock] = Unwrapper(message.time.wrap, message.time.zero)
+                    wrapping[clock].append(Stamps(times[message.name], parts.rows.starts))
         for clock, tables in wrapping.items():
-            self.unwrappers[clock].apply(tables)
+            unwrapper = self.unwrappers[clock]
+            unwrapper.apply(tables)
+            self._ledger.warnings.update(unwrapper.warnings)
+            unwrapper.warnings.clear()
         return times
 
     def _family(
@@ -134,7 +148,7 @@ class Tabulator:
                 if (names := self.choice.columns(layouts[0][1])) is not None:
                     items = items or Items(data, plan, parts, repeat, child)
                     parents, own, short = items.case(table, names)
-                    self._ledger.notes[f"{table}: the item is shorter than its fields, and gives no row"] += short
+                    self._ledger.warnings[f"{table}: the item is shorter than its fields, and gives no row"] += short
                     if len(parents) or table in (self.choice.named or ()):
                         own = {PARENT: Column(parents + first)} | own
                         yield Table(
@@ -174,4 +188,4 @@ def no_rows(message: Message) -> Parts:
 def wrapping_clock(message: Message) -> object:
     """Identify the counter behind a wrapping time. Messages share one only if they name the same clock."""
     time = message.time
-    return time and time.period and (time.clock or (message.name,), time.period, time.zero)
+    return time and time.wrap and (time.clock or (message.name,), time.wrap, time.zero)

@@ -6,8 +6,10 @@ from typing import Literal, TypeAlias
 
 from sensorio.base.errors import DamageWarning, DecodeError, plural, warn
 from sensorio.decode.cutting import CUT_RECORD
+from sensorio.decode.filler import FILLER_REASONS
 from sensorio.decode.log import Report, gaps_of
 from sensorio.logs.causes import why_no_frames, why_no_whole_records
+from sensorio.logs.plain_text import HEX_TEXT, PLAIN_TEXT
 from sensorio.logs.sources import Source
 from sensorio.spec.model import Spec
 
@@ -45,8 +47,10 @@ def _describe_gaps(report: Report, spec: Spec | None, source: Source, whole: boo
     text += "."
     # A later part says nothing about the parts before it, which were sound.
     from_start = whole or gap.offset <= header
-    if spec is None:
+    if spec is None or gap.reason in (HEX_TEXT, PLAIN_TEXT):
         pass
+    elif gap.reason in FILLER_REASONS.values():
+        text += " If such records are data, add filler: none to the spec." if spec.filler is None else ""
     elif gap.offset < header:
         text += f" The spec's header has {plural(header, 'byte')}; is this the right file?"
     elif (

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 from sensorio.base.errors import DecodeError, UsageError, listing
-from sensorio.base.text import decode_text
+from sensorio.base.text import ascii_only
 from sensorio.decode.decoder import Decoder, Feedable
 from sensorio.decode.selection import Choice
 from sensorio.logs import dataflash, pcap, tlog, ulog
@@ -17,6 +17,7 @@ from sensorio.logs.can_readers import ReaderDecoder, reader_format
 from sensorio.logs.candump import CandumpDecoder, is_candump
 from sensorio.logs.capture import CaptureDecoder, is_capture
 from sensorio.logs.causes import RECOGNISED, recognise, sound_share
+from sensorio.logs.plain_text import TextRefuser, text_problem
 from sensorio.logs.ros.recognition import bag_kind
 from sensorio.logs.ros.tables import BagDecoder
 from sensorio.logs.ros.timing import TimeChoice
@@ -77,6 +78,8 @@ def open_decoder(
     # A capture whose start is damaged must not be taken for a dump of the PLC's memory.
     if chosen is load_spec("sio") or (chosen.plc and recognise(head) == "sio"):
         return CaptureDecoder(spec, choice, source.reopen)
+    if problem := text_problem(chosen, head):
+        return TextRefuser(chosen, choice, problem)
     return Decoder(chosen, choice)
 
 
@@ -139,7 +142,7 @@ def _imported(path: Path, *_: object) -> Spec:
 
 def is_recording(head: bytes) -> bool:
     """Recognise the YAML of a recording by its keys."""
-    text = decode_text(head[:_SAMPLE])
+    text = ascii_only(head[:_SAMPLE])
     return all(re.search(rf"^{key} *:", text, re.MULTILINE) for key in ("sensorio", "streams"))
 
 

@@ -11,12 +11,13 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from sensorio.alignment.clock_plan import NEVER, ClockPlan, FitPlan, LikePlan, TimeSource
+from sensorio.alignment.clock_plan import ClockPlan, FitPlan, LikePlan, TimeSource
 from sensorio.alignment.clocks import ABSOLUTE, find_zone
 from sensorio.base.errors import SensorioError, SpecError, suggest
 from sensorio.base.times import NO_TIME, UNIT_NAMES, parse_instant, tick
 from sensorio.recording.load_text import LAYOUT_KEYS, load_text_options, table_parts
 from sensorio.spec import reader as read
+from sensorio.spec.load_time import reboot
 from sensorio.spec.nodes import Items, Node, Pairs, Text
 from sensorio.spec.reader import AlreadyReportedError, Reader, Section
 
@@ -84,7 +85,7 @@ def _plan(section: Section, folder: Path) -> ClockPlan:
         fit=section.get("fit", partial(_fit, reader, folder), None),
         like=section.get("like", partial(_like, reader), None),
         same_as=section.get("same_as", read.text, None),
-        reboot=section.get("reboot", _reboot, None),
+        reboot=section.get("reboot", reboot, None),
         segment=section.get("segment", read.between(1, 10**6), None),
         unsorted=section.get("unsorted", read.choice("sort", "drop", "error"), None),
         duplicates=section.get("duplicates", read.choice("keep", "first", "last", "error"), "keep"),
@@ -105,10 +106,6 @@ def _each(convert: Callable[[Node, str], Value]) -> Callable[[Node, str], tuple[
 def _name(node: Node, what: str) -> str:
     name = read.text(node, what)
     return name.lower() if name.lower() in (*ABSOLUTE, "boot") else name
-
-
-def _reboot(node: Node, what: str) -> int:
-    return NEVER if read.text(node, what).lower() == "never" else read.time_span(node, f"{what} (a duration, or never)")
 
 
 def _period(node: Node, what: str) -> Fraction:

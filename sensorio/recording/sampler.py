@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from sensorio.alignment.aligned import Aligned
+from sensorio.alignment.aligned import Aligned, instants_of
 from sensorio.alignment.inputs import Input
 from sensorio.alignment.matching import Query
+from sensorio.alignment.timeline import counter_times
 from sensorio.base.errors import AlignError, SpecError, listing, plural
 from sensorio.decode.arrays import Array
 from sensorio.recording.collating import Sample
@@ -70,7 +71,9 @@ class Sampler:
             aligned_input(name, aligned, defaults | dict(given if isinstance(given, Mapping) else {"columns": given}))
             for name, given in (inputs or dict.fromkeys(aligned)).items()
         ]
-        return cls("", Moments(len(aligned), aligned.time), signals, incomplete)
+        instants = instants_of(aligned)
+        shown = None if instants is aligned.time else counter_times
+        return cls("", Moments(len(aligned), instants), signals, incomplete, shown=shown)
 
     @classmethod
     def of_recording(

@@ -6,14 +6,15 @@ from collections.abc import Mapping
 from fractions import Fraction
 
 from sensorio.base.errors import SpecError, suggest
-from sensorio.base.times import UNIT_NAMES, parse_instant, tick
+from sensorio.base.times import TIME_UNITS, UNIT_NAMES, parse_instant, tick
 from sensorio.spec import reader as read
 from sensorio.spec import schema
-from sensorio.spec.model import Time
+from sensorio.spec.model import NEVER, Time, Wrap
 from sensorio.spec.nodes import Node, Pairs, Text
 from sensorio.spec.reader import Reader, Section
 from sensorio.spec.structs import Leaf
 
+_CALENDAR_PERIODS = {TIME_UNITS["d"], TIME_UNITS["week"]}
 _PLC_UNITS = {"ms": "ms", "ns": "ns", "ns-since-1970": "ns", "s-since-1970": "s"}
 
 
@@ -61,23 +62,42 @@ def load_time(section: Section, leaves: Mapping[str, Leaf]) -> Time:
             )
         terms.append((name.text, step))
         zero += unit * (meaning.bias or 0)
-    wrap = section.get("wrap", read.number, None)
-    if wrap is not None:
-        first = leaves[terms[0][0]]
-        if not 2 <= wrap * terms[0][1] < 2**62 or (first.is_integer and wrap > 1 << first.field.width):
-            raise SpecError.at(
-                section["wrap"].place, f"'{first.name}' cannot wrap at {wrap}; give the count at which it returns to 0"
-            )
-        if first.is_integer and first.field.width >= 8 and wrap == (1 << first.field.width) - 1:
-            raise SpecError.at(
-                section["wrap"].place, f"{wrap} is the highest count of '{first.name}'; it wraps at {int(wrap) + 1:#x}"
-            )
     if abs(zero) >= 2**63:
         raise SpecError.at(
             section.pairs.place, "the time starts outside the years 1678 to 2262; check its epoch and bias"
         )
-    period = None if wrap is None else wrap * terms[0][1]
-    return Time(tuple(terms), round(zero), period, "utc" if epoch is not None else clock)
+    clock = "utc" if epoch is not None else clock
+    first, step = terms[0]
+    return Time(tuple(terms), round(zero), _wrap(section, leaves[first], step, clock), clock)
+
+
+def reboot(node: Node, what: str) -> int:
+    """Read `reboot`: the nanoseconds of the longest step that is none."""
+    if read.text(node, what).lower() == "never":
+        return NEVER
+    return read.time_span(node, f"{what} (a duration, or never)")
+
+
+def _wrap(section: Section, first: Leaf, step: Fraction, clock: str | None) -> Wrap | None:
+    """Read `wrap`, in counts of `step` nanoseconds of the field `first`."""
+    periods = set()
+    for node in section.get("wrap", read.items, ()):
+        count = read.number(node, "'wrap'")
+        if not 2 <= count * step < 2**62 or (first.is_integer and count > 1 << first.field.width):
+            raise SpecError.at(
+                node.place, f"'{first.name}' cannot wrap at {count}; give the count at which it returns to 0"
+            )
+        if first.is_integer and first.field.width >= 8 and count == (1 << first.field.width) - 1:
+            raise SpecError.at(
+                node.place, f"{count} is the highest count of '{first.name}'; it wraps at {int(count) + 1:#x}"
+            )
+        periods.add(count * step)
+    if not periods:
+        section.refuse(["reboot"], "it tells a reboot from a wrap, and the time has no 'wrap'")
+        return None
+    # A date or a time of the day or week goes on while its device is off.
+    is_dated = clock in ("utc", "gps", "local") or (clock != "boot" and periods <= _CALENDAR_PERIODS)
+    return Wrap(tuple(sorted(periods)), section.get("reboot", reboot, NEVER if is_dated else None))
 
 
 def _unit(section: Section, name: Text, own: str | None) -> Fraction:

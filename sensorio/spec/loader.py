@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from sensorio.base.errors import FileError, Place, SpecError, UsageError, listing, suggest
-from sensorio.base.text import decode_text, read_bytes
+from sensorio.base.text import read_text
 from sensorio.spec import reader as read
 from sensorio.spec import schema
 from sensorio.spec.ambiguities import ambiguities
@@ -23,7 +23,7 @@ from sensorio.spec.load_points import check_frame, load_points
 from sensorio.spec.load_selectors import check_selectors
 from sensorio.spec.load_transforms import load_transforms
 from sensorio.spec.model import FORMAT_VERSION, Framing, Message, Spec
-from sensorio.spec.nodes import Items, Node, Pairs, from_keys, parse_yaml
+from sensorio.spec.nodes import Items, Node, Pairs, Text, from_keys, parse_yaml
 from sensorio.spec.orders import Order
 from sensorio.spec.placement import MAX_SIZE
 from sensorio.spec.reader import Reader, Section
@@ -109,7 +109,7 @@ def _find(name: str, folder: Path) -> Path:
 
 
 def _read(path: Path) -> str:
-    return decode_text(read_bytes(path, MAX_SPEC_BYTES))
+    return read_text(path, MAX_SPEC_BYTES)
 
 
 def compile_text(text: str, file: str, folder: Path) -> Spec:
@@ -159,6 +159,7 @@ def compile_document(document: Pairs, reader: Reader) -> Spec:
         name = section.need("name", read.text, "my-device")
     if any(key in section for key in ("plc", "tags", "framing", "messages")):
         section.refuse(["points", "transforms"], "only a record spec describes a cloud")
+        section.refuse(["filler"], "only a record spec needs it; bytes between frames are gaps anyway")
     elif "points" not in section:
         section.refuse(["transforms"], "they belong to a cloud; add points: {xyz: [x, y, z], frame: lidar}")
     if "plc" in section or "tags" in section:
@@ -189,9 +190,21 @@ def compile_document(document: Pairs, reader: Reader) -> Spec:
     transforms = section.get("transforms", lambda node, _: load_transforms(reader, node), ())
     if points and transforms and not reader.problems:
         check_frame(reader, section["points"], points, transforms)
+    filler = section.get("filler", _filler, None)
     reader.finish()
     parts = (tuple(framings), header, description, document)
-    return Spec(name, order.big, types.layout, messages, *parts, points=points, transforms=transforms)
+    return Spec(name, order.big, types.layout, messages, *parts, points=points, transforms=transforms, filler=filler)
+
+
+def _filler(node: Node, what: str) -> tuple[int, ...]:
+    if isinstance(node, Text) and node.text.lower() == "none":
+        return ()
+    listed = tuple(read.integer(item, what) for item in read.items(node, what))
+    if not set(listed) <= {0x00, 0xFF}:
+        raise SpecError.at(
+            node.place, f"{what} is the byte of unwritten space; write 0xff, 0x00, both in a list, or none"
+        )
+    return listed
 
 
 def _types(section: Section, layout: Layout) -> Types:

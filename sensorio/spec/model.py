@@ -27,6 +27,23 @@ PARENT = "parent"
 """The column of a child table that holds the row number in its parent table."""
 
 
+NEVER = 2**63 - 1
+"""The `reboot` of a clock that has none."""
+
+
+@dataclass(frozen=True)
+class Wrap:
+    """When a counter returns to 0, in nanoseconds.
+
+    Attributes:
+        periods: Rising. There are several where it depends on the product.
+        longest_gap: The longest pause across a wrap that is no reboot. None to judge by the usual steps.
+    """
+
+    periods: tuple[Fraction, ...]
+    longest_gap: int | None = None
+
+
 @dataclass(frozen=True)
 class Time:
     """How a row's time follows from its fields, all in nanoseconds.
@@ -34,13 +51,18 @@ class Time:
     Attributes:
         terms: Field names, each with the length of one stored count.
         zero: The time when all of them are 0.
-        period: How much time passes before they wrap.
+        wrap: When they return to 0, if they do.
     """
 
     terms: tuple[tuple[str, Fraction], ...]
     zero: int = 0
-    period: Fraction | None = None
+    wrap: Wrap | None = None
     clock: str | None = None
+
+    @property
+    def period(self) -> Fraction | None:
+        """The longest time that passes before the fields wrap."""
+        return self.wrap.periods[-1] if self.wrap else None
 
 
 @dataclass(frozen=True)
@@ -217,6 +239,7 @@ class Spec(_Memo):
     """A compiled spec. Get one from `load_spec` or `parse_spec`.
 
     `name`, `messages`, `dtype`, `construct` and `size` are public. A record spec has one message, named like the spec.
+    `filler` has the bytes of unwritten space, or is None where the spec does not say.
     """
 
     name: str
@@ -230,6 +253,7 @@ class Spec(_Memo):
     plc: Plc | None = None
     points: Points | None = None
     transforms: tuple[FixedTransform, ...] = ()
+    filler: tuple[int, ...] | None = None
 
     @property
     def record(self) -> Message:

@@ -126,7 +126,11 @@ def test_rows_are_ordered_by_the_stated_rule(keys, rows, note):
         pytest.param(REBOOTED, "{reboot: 20s}", None, (), sorted(REBOOTED), id="threshold"),
         pytest.param([10, 11, 0, 12, 13], "{}", None, (), [0, 10, 11, 12, 13], id="stray-zero"),
         pytest.param([10, 11, 99, 12, 13], "{}", None, (), [10, 11, 12, 13, 99], id="spike"),
-        pytest.param([60, 61, 62, 101, 102], "{}", 100 * S, (3,), [60, 61, 62, 1, 2], id="taken-for-a-wrap"),
+        pytest.param([60, 61, 62, 1, 2], "{wrap: 100 s}", None, (3,), [60, 61, 62, 1, 2], id="no-wrap"),
+        pytest.param([60, 61, 62, 101, 102], "{reboot: 5s}", 100 * S, (3,), [60, 61, 62, 1, 2], id="taken-for-a-wrap"),
+        pytest.param(
+            [60, 61, 62, 1, 2], "{reboot: never}", 100 * S, (), [60, 61, 62, 101, 102], id="taken-for-a-reboot"
+        ),
         pytest.param([94, 96, 98, 100, 102], "{}", 100 * S, (), [94, 96, 98, 100, 102], id="true-wrap"),
         pytest.param([110, 111, 112, 101, 102], "{}", 100 * S, (3,), [110, 111, 112, 1, 2], id="after-a-wrap"),
     ],

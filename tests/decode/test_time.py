@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import sensorio
-from sensorio.decode.timing import Unwrapper
+from sensorio.decode.wraps import Stamps, Unwrapper
+from sensorio.spec.model import Wrap
 from tests.support import frame, framed_spec, make_spec, read_in_every_way, summary
 
 NO_TIME = -(2**63)
@@ -63,8 +64,9 @@ def test_the_time_of_one_field(field, time, data, expected):
         pytest.param("type: f32, unit: s", pack("f", float("inf")), id="infinite"),
     ],
 )
-def test_a_time_too_large_is_missing_and_noted(field, data):
-    log = sensorio.read(data, make_spec(f"fields: [t: {{{field}}}]\ntime: t"))
+def test_a_time_too_large_is_missing_and_reported(field, data):
+    with pytest.warns(sensorio.DamageWarning, match="too large"):
+        log = sensorio.read(data, make_spec(f"fields: [t: {{{field}}}]\ntime: t"))
     assert log["rec"].time.tolist() == [NO_TIME]
     assert log["rec"].to_pandas()["time"].isna().all()
     assert list(log.report.notes.values()) == [1]
@@ -129,6 +131,6 @@ def test_encode_writes_frames_in_order_of_time():
 def test_wraps_of_long_tables_are_followed_across_messages():
     true = np.cumsum(np.random.default_rng(0).integers(0, 9, 200_000))
     rare = np.arange(len(true)) % 5003 == 7
-    tables = [(true[own] % 100_000, np.flatnonzero(own)) for own in (~rare, rare)]
-    Unwrapper(Fraction(100_000)).apply(tables)
+    tables = [Stamps(true[own] % 100_000, np.flatnonzero(own)) for own in (~rare, rare)]
+    Unwrapper(Wrap((Fraction(100_000),))).apply(tables)
     assert [times.tolist() for times, _ in tables] == [true[~rare].tolist(), true[rare].tolist()]
