@@ -8,7 +8,7 @@ from typing import Any
 
 from sensorio.base.errors import Place, SpecError, listing
 from sensorio.base.optional import require
-from sensorio.base.text import decode_text, read_bytes
+from sensorio.base.text import read_text
 
 _BLOCK = re.compile(r"^[ \t]*BO_[ \t]+(\d\S*)[ \t]*(\w*).*(?:\n\s*SG_[ \t].*)*", re.MULTILINE)
 _TABLE = re.compile(r'^[ \t]*VAL_[ \t]+(\d+)\s+(\w+)(?:\s*-?\d+\s*"(?:\\.|[^"\\])*")*\s*;', re.MULTILINE)
@@ -18,7 +18,7 @@ _MOST_REPAIRS = 30
 def load_database(path: Path, warnings: list[str]) -> tuple[Any, dict[int, int]]:
     """Give cantools' database, and for each id the number of signals that are marked as multiplexed."""
     cantools = require("cantools", "can")
-    text = re.sub(r"\r\n?", "\n", decode_text(read_bytes(path, 64 << 20)))
+    text = re.sub(r"\r\n?", "\n", read_text(path, 64 << 20))
     if not _BLOCK.search(text):
         raise SpecError.at(Place(str(path)), "there is no message (BO_) here; is this a DBC file?")
 

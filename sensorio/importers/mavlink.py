@@ -11,7 +11,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from sensorio.base.errors import FileError, Place, SpecError
-from sensorio.base.text import decode_text, read_bytes
+from sensorio.base.text import read_text
 from sensorio.importers.draft import Draft
 from sensorio.importers.mavlink_values import missing_key, scale_and_range
 from sensorio.spec.reader import parse_number
@@ -109,7 +109,7 @@ def _with_includes(path: Path, roots: dict[Path, Any]) -> dict[Path, Any]:
     text = re.sub(
         r"\A\s*<\?xml.*?\?>",
         lambda found: "\n" * found[0].count("\n"),
-        decode_text(read_bytes(path, 64 << 20)),
+        read_text(path, 64 << 20),
         flags=re.DOTALL,
     )
     if (entity := text.find("<!ENTITY")) >= 0:

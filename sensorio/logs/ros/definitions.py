@@ -10,7 +10,7 @@ from typing import Any
 
 from sensorio.base.errors import DecodeError, UsageError
 from sensorio.base.optional import require
-from sensorio.base.text import decode_text, read_bytes
+from sensorio.base.text import read_text
 from sensorio.logs.ros.layout import Layout, compile_layout
 from sensorio.logs.ros.msg_syntax import full_name, parse_msg
 from sensorio.logs.ros.storage import Channel
@@ -48,7 +48,7 @@ def layouts_of(channel: Channel, files: dict[str, Path]) -> list[Layout]:
 
     def fields(release: str, kind: str) -> list[tuple[str, Any]]:
         if kind in files and kind not in in_bag:
-            known = _parse(decode_text(read_bytes(files[kind], 1 << 20)), kind, False)
+            known = _parse(read_text(files[kind], 1 << 20), kind, False)
         else:
             known = in_bag if kind in in_bag else _standard(release)
         if kind not in known and kind == name and channel.syntax == "ros1msg":

@@ -16,7 +16,7 @@ import yaml
 from sensorio.base.errors import DecodeError, FileError, SpecError, listing, warn
 from sensorio.base.limits import check_unpacked
 from sensorio.base.optional import require
-from sensorio.base.text import decode_text, read_bytes
+from sensorio.base.text import read_text
 from sensorio.decode.arrays import Array
 from sensorio.logs.ros.database import Database, page_size
 from sensorio.logs.ros.recognition import bag_files, bag_kind
@@ -31,12 +31,14 @@ class BagFiles:
 
     Attributes:
         missing: Files that the folder's metadata lists, and that are not there.
+        maps: The bytes of the open files. Touch them only inside `input_maps.guard`.
     """
 
     def __init__(self, source: Source) -> None:
         self.name, self.missing = source.name, list[str]()
         self.in_folder = source.path is not None and source.path.is_dir()
         self.paths = [source.path.absolute() if source.path else Path(source.name)]
+        self.maps: list[Array] = []
         self._open: dict[int, Storage] = {}
         if self.in_folder:
             self.paths, self.missing = _listed(self.paths[0])
@@ -44,7 +46,7 @@ class BagFiles:
             self._open[0] = self._storage(source.everything(), None, source.name)
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_open": {}}
+        return self.__dict__ | {"_open": {}, "maps": []}
 
     def __getitem__(self, number: int) -> Storage:
         if number not in self._open:
@@ -62,6 +64,7 @@ class BagFiles:
                 path = self._scratch(lambda target: _unpack(stream, target, name))
         with open_source(path) as source:
             data = source.everything()
+        self.maps.append(data)
         mapped = isinstance(getattr(data.base, "obj", data.base), mmap.mmap)
         return self._storage(data, path if mapped else None, name)
 
@@ -108,7 +111,7 @@ def _listed(folder: Path) -> tuple[list[Path], list[str]]:
     if not (path := folder / "metadata.yaml").exists():
         return list(present.values()), []
     try:
-        check_yaml(text := decode_text(read_bytes(path, 64 << 20)), str(path))
+        check_yaml(text := read_text(path, 64 << 20), str(path))
         metadata = yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         listed = metadata["rosbag2_bagfile_information"]["relative_file_paths"]
         names = dict.fromkeys(PurePosixPath(name.replace("\\", "/")).name.removesuffix(".zstd") for name in listed)

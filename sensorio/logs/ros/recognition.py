@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from sensorio.base.file_order import natural_order
+
 _KINDS = {b"#ROSBAG V": "ROS 1 bag", b"\x89MCAP0\r\n": "MCAP", b"SQLite format 3\0": "ROS 2 bag"}
 _NAME = re.compile(r"[^.].*\.(?:(?:db3|mcap)(?:\.zstd)?|bag(?:\.active)?)", re.IGNORECASE)
 
@@ -17,4 +19,4 @@ def bag_files(folder: Path) -> list[Path]:
     """List a folder's bag files in the natural order of their numbers. A file stands for its compressed twin."""
     names = {file.name for file in folder.iterdir() if _NAME.fullmatch(file.name) and file.is_file()}
     kept = names - {f"{name}.zstd" for name in names}
-    return [folder / name for name in sorted(kept, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name))]
+    return natural_order(folder / name for name in kept)

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from sensorio.base.errors import UsageError
+from sensorio.base.input_maps import guard_each
 from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
@@ -47,7 +48,8 @@ class BagDecoder:
         topics, source = Topics(BagFiles(self._source), self._definitions), self._source
         if source.cut_off:
             topics.ledger.skip(0, 0, source.cut_off)
-        for part in TopicTables(topics, self._choice, self._timing).parts(size):
+        parts = TopicTables(topics, self._choice, self._timing).parts(size)
+        for part in guard_each(parts, topics.files.maps):
             source.position = topics.done
             yield part
 
@@ -102,7 +104,7 @@ class TopicTables:
         if between := self._choice.between:
             if time is None:
                 raise undecided(name)
-            kept = (time >= between[0]) & (time <= between[1])
+            kept = between.keeps(time, self._clocks.get(name) or clock_of(time))
             batch, time = replace(batch, rows=batch.rows[kept]), time[kept]
             messages = batch.messages()
         received = {RECEIVED: instants(batch.rows[:, TIME].copy())} if self._choice.has(name, RECEIVED) else {}
