@@ -22,7 +22,7 @@ from sensorio.logs.joining import Numbering, with_gaps
 from sensorio.logs.ros.tables import BagDecoder
 from sensorio.logs.ros.timing import TimeChoice
 from sensorio.logs.seams import Seam
-from sensorio.logs.sources import Source
+from sensorio.logs.sources import CUT_GZIP, Source
 from sensorio.spec.loader import SpecLike, builtin_specs, load_spec
 from sensorio.spec.model import Spec
 
@@ -158,9 +158,11 @@ class FileReader:
     def damage(self, *, whole: bool = True) -> DecodeError | None:
         """Describe what `report` has lost. The offset counts from the file's own first byte."""
         error = describe(self.report, self.decoder.spec, self.source, whole=whole)
-        if error is None or error.offset is None or not self.before.tail:
+        if error is None or error.offset is None:
             return error
-        return DecodeError(error.message, max(0, error.offset - len(self.before.tail)), error.file)
+        is_cut = CUT_GZIP in gaps_of(self.report).reasons and CUT_GZIP not in error.message.lower()
+        message = f"{error.message} {CUT_GZIP.capitalize()}." if is_cut and whole else error.message
+        return DecodeError(message, max(0, error.offset - len(self.before.tail)), error.file)
 
     def _tail_to_hand_over(self, report: Report, size: int) -> bytes:
         """Return the gap at the end of the file's `size` bytes, if the next file goes on with it."""

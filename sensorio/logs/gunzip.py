@@ -32,10 +32,16 @@ def is_gzip(head: bytes, name: str) -> bool:
     """Tell gzip from records whose first value happens to look like its mark."""
     if not head.startswith(_MARK):
         return False
+    if name.endswith(".gz"):
+        return True
+    trial = Gunzip(head, iter(()), name)
     try:
-        return name.endswith(".gz") or bool(zlib.decompressobj(_GZIP_WINDOW).decompress(head, 1024)) or len(head) < 64
-    except zlib.error:
+        while trial.has_more():
+            if any(trial.read()):
+                return True
+    except DecodeError:
         return False
+    return len(head) < 64
 
 
 class Gunzip:

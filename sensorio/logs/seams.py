@@ -23,6 +23,8 @@ from sensorio.spec.model import Spec
 _MOST_RECORDS = 256
 _FEWEST_RECORDS = 8
 """With fewer, how often a bit changes says little."""
+_STEADY = 0.05
+"""A bit is steady if it changes in less than this share of the records."""
 _MOST_BYTES = 512
 """Of each record, to compare."""
 
@@ -71,6 +73,10 @@ class Seam:
         if count >= _FEWEST_RECORDS:
             self._refuse_other_start(spec, earlier, joined, apart)
             verdict = _first_is_nearer(_bit_changes, earlier, joined, apart)
+        if verdict is None and count >= _FEWEST_RECORDS and plan_of(spec.record).elements:
+            # Records of varying size often fall back into step, so that only the first few differ.
+            steady = _bit_changes(earlier) < _STEADY
+            verdict = _first_is_less(*(_bit_changes(rows[:4])[steady].sum() for rows in (joined, apart)))
         if verdict is None:
             verdict = self._fits_size(spec)
         if verdict is None and count:
@@ -138,5 +144,8 @@ def _distance(first: Array, second: Array) -> float:
 
 def _first_is_nearer(profile: Callable[[Array], Array], earlier: Array, first: Array, second: Array) -> bool | None:
     """Return None unless one of the two is clearly more like `earlier`."""
-    one, other = (_distance(profile(earlier), profile(records)) for records in (first, second))
-    return one < other if max(one, other) > 2 * min(one, other) + 0.5 else None
+    return _first_is_less(*(_distance(profile(earlier), profile(records)) for records in (first, second)))
+
+
+def _first_is_less(one: float, other: float) -> bool | None:
+    return bool(one < other) if max(one, other) > 2 * min(one, other) + 0.5 else None
