@@ -30,7 +30,7 @@ from sensorio.cli.terminal import data_output, say
 
 if TYPE_CHECKING:
     from sensorio.decode.selection import Between
-    from sensorio.logs.file_reader import Job
+    from sensorio.logs.job import Job
     from sensorio.logs.locations import Location
     from sensorio.logs.outputs import Tables
 
@@ -82,7 +82,7 @@ def decode(
     Several inputs are one stream, with a `file` column.
     """
     from sensorio.decode.selection import Choice
-    from sensorio.logs.file_reader import Job
+    from sensorio.logs.job import Job
     from sensorio.logs.locations import is_url
     from sensorio.logs.outputs import SUFFIXES, Tables, file_name, one_file
 
@@ -99,6 +99,7 @@ def decode(
     files = [location.name for location in inputs]
     sources = [Path(location.path) for location in inputs if not location.system] + ([Path(spec)] if spec else [])
     job = Job(spec, Choice(messages, columns, _between(start, stop, last)), port, time_choice(time))
+    job = job.with_descriptions(inputs)
     fleet = None
     if scheduler is not None:
         from sensorio.dask.decoding import Batch

@@ -115,7 +115,7 @@ class Reading:
 
     def parts(self, messages: list[str] | None = None, columns: list[str] | None = None) -> Iterator[Log]:
         from sensorio.decode.selection import Choice
-        from sensorio.logs.file_reader import Job
+        from sensorio.logs.job import Job
 
         job = Job(self._given, Choice(messages, columns), self._port, self._time)
         return with_progress(self._stream.parts(job), self._stream)

@@ -23,7 +23,7 @@ from sensorio.dask.links import constant, links_of, with_ends
 from sensorio.dask.pieces import BLOCKSIZE, Verdict, split
 from sensorio.dask.stored import VERSION, read_piece, stamp_of, write_piece
 from sensorio.decode.log import Log
-from sensorio.logs.file_reader import Job
+from sensorio.logs.job import Job
 from sensorio.logs.locations import Location
 from sensorio.recording.cache_arrays import Json
 from sensorio.recording.cache_inputs import digest_of
@@ -140,7 +140,9 @@ class Batch(contextlib.ExitStack):
             described = to_python(spec.document)
         else:
             described = Location(str(spec), str(spec)).stamp() if isinstance(spec, Path) else spec
-        return digest_of([VERSION, self._release, repr([described, vars(job.choice), job.port, job.time])])
+        return digest_of(
+            [VERSION, self._release, repr([described, vars(job.choice), job.port, job.time, job.descriptions])]
+        )
 
     def _origin(self, kind: str) -> str:
         return digest_of([kind, [(own.name, n in self._notes and self._keys[n]) for n, own in enumerate(self._inputs)]])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dask
@@ -25,13 +25,16 @@ from sensorio.base.errors import (
     UsageError,
     listing,
 )
-from sensorio.dask.pieces import BLOCKSIZE, Job, Verdict, Whole, block_bytes, constant, split
+from sensorio.dask.links import constant, links_of, with_ends
+from sensorio.dask.pieces import BLOCKSIZE, Verdict, Whole, block_bytes, split
 from sensorio.decode.log import Log, gaps_of
 from sensorio.decode.selection import Between, Choice, Names
 from sensorio.decode.table import Table
+from sensorio.logs.chunks import parts_of
 from sensorio.logs.damage import OnDamage, announce
-from sensorio.logs.locations import Location, locate
-from sensorio.logs.reading import check_on_damage, parts_of
+from sensorio.logs.job import Job
+from sensorio.logs.locations import Location, locate_logs
+from sensorio.logs.reading import check_on_damage
 from sensorio.logs.ros.timing import TimeChoice
 from sensorio.spec.loader import SpecLike
 from sensorio.spec.model import Spec
@@ -59,7 +62,7 @@ def read(
     The arguments that are not listed are those of `sensorio.read_table`.
 
     Args:
-        paths: A path, a pattern or an fsspec URL, or a list of those.
+        paths: A path, a pattern, a folder or an fsspec URL, or a list of those. The files are one stream.
         spec: As for `sensorio.read`.
         message: The table. It may be left out if the first file has only one.
         columns: The columns to make.
@@ -76,16 +79,16 @@ def read(
     check_on_damage(on_damage)
     if not isinstance(message, str | None):
         raise UsageError(f"message is {message!r}; give one name, and call read again for another table")
-    step, locations = block_bytes(blocksize), locate(paths, storage_options)
-    job = Job(spec, Choice(message, columns, between), port, time).portable()
+    step, locations = block_bytes(blocksize), locate_logs(paths, storage_options)
+    job = Job(spec, Choice(message, columns, between), port, time).portable().with_descriptions(locations)
     name, sample = _sample(locations, job, message)
-    job = Job(job.spec, Choice(name, columns, between), port, time)
+    job = with_ends(locations, replace(job, choice=Choice(name, columns, between)))
     names = list(dict.fromkeys(location.name for location in locations))
     files = pd.CategoricalDtype(names) if len(locations) > 1 else None
     shared = constant(shape := _Shape(name, sample, files))
     partitions, problems = [], []
-    for location in locations:
-        pieces, verdict = split(location, job, step, _Shape(name, sample, None).frame)
+    for location, link in zip(locations, links_of(locations, job), strict=True):
+        pieces, verdict = split(location, job, step, _Shape(name, sample, None).frame, link)
         told = delayed(_tell)(verdict, on_damage)
         partitions += [delayed(_Shape.finish)(shared, piece, constant(location.name), told) for piece in pieces]
         problems.append(delayed(_problems)(constant(location.name), verdict))

@@ -20,7 +20,8 @@ from dask.task_spec import DataNode
 
 from sensorio.base.errors import COLLECTED, SensorioError
 from sensorio.decode.log import Log
-from sensorio.logs.file_reader import FileReader, Handover, Job
+from sensorio.logs.file_reader import FileReader, Handover
+from sensorio.logs.job import Job
 from sensorio.logs.locations import Location
 from sensorio.logs.sources import Source
 

@@ -12,14 +12,13 @@ from dask.delayed import delayed
 from dask.utils import parse_bytes
 
 from sensorio.base.errors import COLLECTED, DecodeError, SensorioError, UsageError
-from sensorio.dask.links import Link
-from sensorio.dask.links import constant as constant
+from sensorio.dask.links import Link, constant
 from sensorio.decode.decoder import Decoder
 from sensorio.decode.log import Gaps, Log, Report, gaps_of
 from sensorio.decode.ranges import Carry, Ranges, Survey
 from sensorio.logs.chunks import CHUNK_SIZE
 from sensorio.logs.damage import describe
-from sensorio.logs.file_reader import Job as Job
+from sensorio.logs.job import Job
 from sensorio.logs.joining import with_gaps
 from sensorio.logs.locations import Location
 
@@ -138,14 +137,13 @@ class Cut:
 
 
 def split(
-    location: Location, job: Job, step: int | None, make: Callable[[int, Iterator[Log]], Any], link: Any = None
+    location: Location, job: Job, step: int | None, make: Callable[[int, Iterator[Log]], Any], link: Any
 ) -> tuple[list[Any], Any]:
     """Return a delayed result of `make` for each piece, which is None for a bad file, and the delayed `Verdict`.
 
     `make` runs on a worker. It takes the number of a piece and its parts, and must use them all. `link` is delayed.
     """
     whole, maker = Whole(location, job), constant(make)
-    link = constant(Link()) if link is None else link
     if (cut := whole.cut(step)) is None:
         result = delayed(Whole.decode)(constant(whole), maker, link)
         return [result[0]], result[1]

@@ -3,74 +3,24 @@
 from __future__ import annotations
 
 import copy
-import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
-from sensorio.base.errors import COLLECTED, DecodeError
-from sensorio.base.times import NO_TIME
+from sensorio.base.errors import DecodeError
 from sensorio.decode.decoder import Decoder, Feedable
 from sensorio.decode.log import Gaps, Log, Report, gaps_of, sum_reports
 from sensorio.decode.selection import Choice
 from sensorio.logs.candump import CandumpDecoder
 from sensorio.logs.chunks import CHUNK_SIZE, marked_parts
 from sensorio.logs.damage import describe
-from sensorio.logs.formats import any_spec, open_decoder
+from sensorio.logs.formats import any_spec
+from sensorio.logs.job import Job
 from sensorio.logs.joining import Numbering, with_gaps
 from sensorio.logs.ros.tables import BagDecoder
-from sensorio.logs.ros.timing import TimeChoice
 from sensorio.logs.seams import Seam
 from sensorio.logs.sources import CUT_GZIP, Source
-from sensorio.spec.loader import SpecLike, builtin_specs, load_spec
 from sensorio.spec.model import Spec
-
-
-@dataclass(frozen=True)
-class Job:
-    """How to decode each input. The attributes are the arguments of `open_decoder`."""
-
-    spec: SpecLike | None
-    choice: Choice
-    port: int | None = None
-    time: TimeChoice = None
-
-    def decoder(self, source: Source) -> Feedable | BagDecoder:
-        return open_decoder(source, self.spec, self.choice, self.port, self.time)
-
-    @property
-    def counts_back(self) -> bool:
-        """The time range needs a first pass, to find the last row."""
-        return bool(self.choice.between and self.choice.between.counts_back)
-
-    def times_only(self) -> Job:
-        return replace(self, choice=Choice(None, ["time"]))
-
-    def with_ends(self, parts: Iterable[Log]) -> Job:
-        """Return the job with the last time on each clock, from the parts of a pass with `times_only`."""
-        last: dict[str, tuple[str | None, int]] = {}
-        token = COLLECTED.set([])  # The pass that follows repeats any warning.
-        try:
-            for part in parts:
-                for name, table in part.items():
-                    if table.time is not None and len(known := table.time[table.time != NO_TIME]):
-                        last[name] = table.clock, int(known[-1])
-        finally:
-            COLLECTED.reset(token)
-        choice = copy.copy(self.choice)
-        assert choice.between
-        choice.between = replace(choice.between, ends=dict(sorted(last.values(), key=lambda entry: entry[1])))
-        return replace(self, choice=choice)
-
-    def portable(self) -> Job:
-        """Load the spec here, so that workers need no copy of its files and a mistake in it shows once."""
-        if self.spec is None or (isinstance(self.spec, str) and self.spec in builtin_specs()):
-            return self
-        if isinstance(self.spec, str | os.PathLike) and Path(self.spec).is_dir():
-            return replace(self, spec=Path(self.spec).absolute())
-        spec = any_spec(self.spec)
-        return replace(self, spec="sio" if spec is load_spec("sio") else spec)  # That one is known by its identity.
 
 
 @dataclass(frozen=True)

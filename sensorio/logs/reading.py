@@ -13,7 +13,7 @@ from sensorio.decode.table import Table
 from sensorio.logs.chunks import CHUNK_SIZE
 from sensorio.logs.chunks import parts_of as parts_of
 from sensorio.logs.damage import OnDamage, announce
-from sensorio.logs.file_reader import Job
+from sensorio.logs.job import Job
 from sensorio.logs.joining import join_parts
 from sensorio.logs.ros.timing import TimeChoice
 from sensorio.logs.streams import Stream, StreamLike, openers_of

@@ -18,7 +18,8 @@ from typing import Any, TypeAlias
 from sensorio.base.errors import DecodeError, UsageError, listing, plural
 from sensorio.decode.log import Log, Report, sum_reports
 from sensorio.logs.chunks import CHUNK_SIZE
-from sensorio.logs.file_reader import FileReader, Handover, Job
+from sensorio.logs.file_reader import FileReader, Handover
+from sensorio.logs.job import Job
 from sensorio.logs.joining import Numbering
 from sensorio.logs.locations import Location, locate_logs
 from sensorio.logs.sources import CaptureChain, Opener, Source, SourceLike, is_capture_name, open_source

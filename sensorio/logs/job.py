@@ -1,0 +1,80 @@
+"""What a caller asked of a read, in a form that serves each file and can travel to a worker."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sensorio.base.errors import COLLECTED
+from sensorio.base.times import NO_TIME
+from sensorio.decode.decoder import Feedable
+from sensorio.decode.log import Log
+from sensorio.decode.selection import Choice
+from sensorio.logs.capture import CaptureDecoder
+from sensorio.logs.capture_survey import Description, find_descriptions
+from sensorio.logs.formats import any_spec, open_decoder
+from sensorio.logs.locations import Location
+from sensorio.logs.ros.tables import BagDecoder
+from sensorio.logs.ros.timing import TimeChoice
+from sensorio.logs.sources import Source, is_capture_name
+from sensorio.spec.loader import SpecLike, builtin_specs, load_spec
+
+
+@dataclass(frozen=True)
+class Job:
+    """How to decode each input. The attributes are the arguments of `open_decoder`."""
+
+    spec: SpecLike | None
+    choice: Choice
+    port: int | None = None
+    time: TimeChoice = None
+    descriptions: tuple[Description, ...] = ()
+    """Those of all the captures in the stream, so that each gives the same columns."""
+
+    def decoder(self, source: Source) -> Feedable | BagDecoder:
+        decoder = open_decoder(source, self.spec, self.choice, self.port, self.time)
+        if self.descriptions and isinstance(decoder, CaptureDecoder):
+            decoder.foresee(list(self.descriptions))
+        return decoder
+
+    def with_descriptions(self, locations: Sequence[Location]) -> Job:
+        """Return the job for inputs that are decoded apart, of which some may be captures."""
+        captures = [one for one in locations if is_capture_name(one.name) and (one.system or Path(one.path).is_file())]
+        found = (description for one in captures for description in find_descriptions(one.open))
+        return replace(self, descriptions=tuple(dict.fromkeys(found))) if len(captures) > 1 else self
+
+    @property
+    def counts_back(self) -> bool:
+        """The time range needs a first pass, to find the last row."""
+        return bool(self.choice.between and self.choice.between.counts_back)
+
+    def times_only(self) -> Job:
+        return replace(self, choice=Choice(None, ["time"]))
+
+    def with_ends(self, parts: Iterable[Log]) -> Job:
+        """Return the job with the last time on each clock, from the parts of a pass with `times_only`."""
+        last: dict[str, tuple[str | None, int]] = {}
+        token = COLLECTED.set([])  # The pass that follows repeats any warning.
+        try:
+            for part in parts:
+                for name, table in part.items():
+                    if table.time is not None and len(known := table.time[table.time != NO_TIME]):
+                        last[name] = table.clock, int(known[-1])
+        finally:
+            COLLECTED.reset(token)
+        choice = copy.copy(self.choice)
+        assert choice.between
+        choice.between = replace(choice.between, ends=dict(sorted(last.values(), key=lambda entry: entry[1])))
+        return replace(self, choice=choice)
+
+    def portable(self) -> Job:
+        """Load the spec here, so that workers need no copy of its files and a mistake in it shows once."""
+        if self.spec is None or (isinstance(self.spec, str) and self.spec in builtin_specs()):
+            return self
+        if isinstance(self.spec, str | os.PathLike) and Path(self.spec).is_dir():
+            return replace(self, spec=Path(self.spec).absolute())
+        spec = any_spec(self.spec)
+        return replace(self, spec="sio" if spec is load_spec("sio") else spec)  # That one is known by its identity.
