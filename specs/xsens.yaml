@@ -60,6 +60,8 @@ types:
   gnss_speed: {type: i32_mm_s, valid_when: *fixed}
   gnss_date: {type: u8, valid_when: {validDate: 1}}
   gnss_time: {type: u8, valid_when: {validTime: 1}}
+  # The sensor knows the date if it has both the time of week (1) and the week (2), or UTC itself (4).
+  utc_part: {type: u8, valid_when: &utc_known {validity: 3..7}}
 
 messages:
   MTData2:
@@ -84,7 +86,9 @@ messages:
             UTCTime:
               key: [0x101, 0]
               fields: [
-                ns: {type: u32, unit: ns}, year: u16, month: u8, day: u8, hour: u8, minute: u8, second: u8, flags: u8]
+                ns: {type: u32, unit: ns, valid_when: *utc_known}, year: {type: u16, valid_when: *utc_known},
+                month: utc_part, day: utc_part, hour: utc_part, minute: utc_part, second: utc_part,
+                _: {union: [flags: u8, validity: {type: u8, bits: 3, bit_order: lsb}]}]
             PacketCounter: {key: [0x102, 0], fields: [value: u16]}
             SampleTimeFine: {key: [0x106, 0], fields: [value: {type: u32, unit: 1/10000 s}]}
             SampleTimeCoarse: {key: [0x107, 0], fields: [value: {type: u32, unit: s}]}

@@ -139,3 +139,9 @@ def test_long_packets_that_never_touch_are_imagined():
 def test_a_real_tlog_is_not_taken_for_packets(shared_data):
     with pytest.raises(sensorio.DecodeError, match="looks like MAVLink"):
         sensorio.read(shared_data / "logs/mavlink/flight_v1_cut.tlog")
+
+
+def test_version_bits_001_are_read_too():
+    data = b"".join(struct.pack(">HHHH", 0x20E2, count, 1, 7) for count in range(10))
+    table = sensorio.read(data, "ccsds", on_damage="raise")["packet"]
+    assert (table["apid"].tolist(), table["sequence_count"].tolist()) == ([0xE2] * 10, list(range(10)))

@@ -157,6 +157,21 @@ def test_padding_of_an_old_revision_is_no_value():
     np.testing.assert_equal(table["PVTGeodetic"]["Latency"], [np.nan, 1])
 
 
+def test_fields_of_each_revision():
+    """Septentrio's ROS driver reads NrBases and PPPInfo from revision 1, and Latency from revision 2."""
+    body = bytes(71) + struct.pack("<BHH", 3, 0x2005, 10000) + bytes(6)
+    table = sensorio.read(b"".join(block(4007, body, revision) for revision in range(3)), "sbf")["PVTGeodetic"]
+    found = [table[name] for name in ("NrBases", "PPPInfo", "Latency")]
+    np.testing.assert_equal(found, [[np.nan, 3, 3], [np.nan, 0x2005, 0x2005], [np.nan, np.nan, 1]])
+
+
+def test_a_measurement_is_missing_only_if_both_parts_say_so():
+    signals = [struct.pack("<4BIiHbBHBB", 1, 0, 3, 0, low, 0, low, -128, 0, 0, 0, 0) for low in (0, 1000)]
+    table = sensorio.read(block(4027, bytes([2, 20, 12, 0, 0, 0]) + b"".join(signals)), "sbf")["MeasEpoch.Type1"]
+    np.testing.assert_allclose(table["CodeMSB"] + table["CodeLSB"], [np.nan, 1])
+    np.testing.assert_allclose(table["CarrierMSB"] + table["CarrierLSB"], [np.nan, -8387.608])
+
+
 def test_inertial_solution():
     body = struct.pack("<BBHHdddfHHBBH", 4, 0, 0, 150, 0.9, 0.08, -2e10, 47.5, 25, 30, 0, 0, 1) + bytes(12)
     table = sensorio.read(block(4226, body), "sbf")["INSNavGeod"]

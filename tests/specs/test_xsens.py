@@ -124,3 +124,22 @@ def test_a_counter_that_wraps_after_a_day():
          messages: {MTData2: {time: {field: SampleTimeFine.value, wrap: 864000000, clock: boot}}}}""")
     time = sensorio.read(frame(stamp(863_999_999)) + frame(stamp(1)), spec)["MTData2"].time
     assert time[1] - time[0] == 200_000
+
+
+def test_what_the_receiver_flags_as_unknown_is_missing():
+    def solution(valid, fix_type, flags):
+        return item(
+            0x7010,
+            struct.pack(">IH6BIi4B2i62x", 19000, 2020, 3, 22, 0, 0, 19, valid, 0, 0, fix_type, flags, 0, 0, 0, 10**7),
+        )
+
+    def utc(flags):
+        return item(0x1010, struct.pack(">IH6B", 0, 1970, 1, 1, 0, 0, 19, flags))
+
+    log = sensorio.read(frame(solution(0xF0, 0, 0), utc(0xF0)) + frame(solution(0x37, 3, 1), utc(0x37)), "xsens")
+    receiver = log["MTData2.GNSSPVTData"]
+    np.testing.assert_equal(
+        [receiver[name] for name in ("iTOW", "year", "lat")], [[np.nan, 19000], [np.nan, 2020], [np.nan, 1]]
+    )
+    assert (receiver.valid("headVeh").tolist(), receiver["valid"].tolist()) == ([False, False], [0xF0, 0x37])
+    np.testing.assert_equal(log["MTData2.UTCTime"]["second"], [np.nan, 19])
