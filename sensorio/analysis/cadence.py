@@ -1,4 +1,4 @@
-"""Find where a table's time stalls, jumps or runs backwards, in one pass and in bounded memory.
+"""Find a table's typical rate, and where its time stalls, jumps or runs backwards, in one pass and bounded memory.
 
 What counts as a stall or a jump depends on the table's typical step, which is known only at the end. So steps are
 counted in narrow bins, each with its first few rows, and the bins are judged afterwards. The result is the same however
@@ -12,12 +12,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sensorio.base.times import NO_TIME, format_duration
+from sensorio.base.times import NO_TIME, SECOND, format_duration
 from sensorio.decode.arrays import Array
 
 MOST_EXAMPLES = 5
+LONGEST_BURST = 10**8
+"""Rows that come within this many nanoseconds, between long pauses, were written in one go."""
+
 _BINS_AN_OCTAVE = 32
 _FEWEST_STEPS = 8
+_WILD_FACTOR = 100
 
 
 @dataclass
@@ -71,14 +75,21 @@ class _Histogram:
                 found.merge(tally)
         return found
 
+    def up_to(self, limit: float) -> Tally:
+        found = Tally()
+        for tally in self.bins.values():
+            if tally.low <= limit:
+                found.merge(tally)
+        return found
+
 
 class Cadence:
     """Follows one table's time. All times are in nanoseconds."""
 
     def __init__(self, max_gap: int | None) -> None:
         self._max_gap = max_gap
-        self._steps, self._runs = _Histogram(), _Histogram()
-        self._backwards, self._gaps = Tally(), Tally()
+        self._steps, self._backwards, self._runs = _Histogram(), _Histogram(), _Histogram()
+        self._gaps = Tally()
         self._last: tuple[int, int] | None = None
         self._run = (0, 0)  # The first row and the length of the run of equal times that is still open.
         self._tick = 0.0
@@ -115,24 +126,54 @@ class Cadence:
         steps = self._steps
         return steps.count >= _FEWEST_STEPS and steps.quantile(0.9) <= 4 * steps.quantile(0.1)
 
+    @property
+    def rate(self) -> float | None:
+        """Rows a second, without gaps, reboots, stalls and wild times. None if time never advances."""
+        if not self._steps.count:
+            return None
+        # Several senders, or stamps that arrive out of order, step back all the time and make up for it.
+        is_shuffled = self._backwards.count >= max(_FEWEST_STEPS, self._steps.count / 10)
+        is_steady = self.regular and not is_shuffled and not self._comes_in_bursts()
+        limit = self._jump_limit() if is_steady else self._wild_limit()
+        forwards = self._steps.up_to(limit)
+        backwards = self._backwards.up_to(limit) if is_shuffled else Tally()
+        if forwards.total <= backwards.total:
+            return None
+        runs = self._runs.up_to(self._longest_run()) if self._runs.count > 1 else self._runs.above(0)
+        step = (forwards.total - backwards.total) / (forwards.count + backwards.count)
+        return float(runs.total / runs.count * SECOND / step)
+
+    def _comes_in_bursts(self) -> bool:
+        pauses, within = self._steps.above(self._jump_limit()), self._steps.up_to(self._jump_limit())
+        return pauses.count >= _FEWEST_STEPS and within.total < min(pauses.total, pauses.count * LONGEST_BURST)
+
+    def _jump_limit(self) -> float:
+        low, typical, high = (self._steps.quantile(share) for share in (0.1, 0.5, 0.9))
+        return typical + max(0.75 * typical, 1.5 * self._tick) + 3 * (high - low)
+
+    def _wild_limit(self) -> float:
+        """Without a steady rate, pauses belong to the rate. Only a few steps far beyond all the others do not."""
+        count = self._steps.count
+        few = min(_FEWEST_STEPS - 1, count // 2)
+        return _WILD_FACTOR * self._steps.quantile((count - few - 0.5) / count)
+
     def finish(self) -> Iterator[tuple[str, int, str, list[tuple[int, int]]]]:
         """Give each kind of fault with its count, a description, and its first rows with their values."""
         if self._last is None:
             return
         self._runs.add(*(np.array([part]) for part in self._run))
-        if self._backwards.count:
-            detail = f"time runs backwards, by up to {format_duration(self._backwards.high)}"
-            yield "backwards", self._backwards.count, detail, [(row, -step) for row, step in self._backwards.first]
+        backwards = self._backwards.above(0)
+        if backwards.count:
+            detail = f"time runs backwards, by up to {format_duration(backwards.high)}"
+            yield "backwards", backwards.count, detail, [(row, -step) for row, step in backwards.first]
         stalls = self._runs.above(self._longest_run())
         if stalls.count:
             yield "stall", stalls.count, f"time stands still, for up to {stalls.high:,} rows", stalls.first
         if self._max_gap is not None:
             jumps, against = self._gaps, f"the limit is {format_duration(self._max_gap)}"
         else:
-            low, typical, high = (self._steps.quantile(share) for share in (0.1, 0.5, 0.9))
-            limit = typical + max(0.75 * typical, 1.5 * self._tick) + 3 * (high - low)
-            jumps = self._steps.above(limit) if self.regular else Tally()
-            against = f"the typical step is {format_duration(typical)}"
+            jumps = self._steps.above(self._jump_limit()) if self.regular else Tally()
+            against = f"the typical step is {format_duration(self._steps.quantile(0.5))}"
         if jumps.count:
             yield "jump", jumps.count, f"time jumps by up to {format_duration(jumps.high)}; {against}", jumps.first
 

@@ -40,7 +40,7 @@ def info(
         if is_bag(source, spec):  # An overview needs some time, and says which it shows.
             times = {"*": "recording"} | (times or {})
         reading = Reading(source, spec, port, times)
-        tables = summarise(reading.parts(columns=["time"]))
+        tables = summarise(reading.parts(columns=["time"]), reading.spec)
         if as_json:
             _show_json(reading, tables, times)
         elif reading.report.counts:
@@ -94,7 +94,7 @@ def _show_text(reading: Reading, tables: dict[str, TableSummary]) -> None:
         titles = ("table", ">rows", ">rate", ">start", ">span", "clock")
         show_table(
             titles,
-            ((name, f"{table.rows:,}", *timing_cells(table, name in report.counts)) for name, table in tables.items()),
+            ((name, f"{table.rows:,}", *timing_cells(table)) for name, table in tables.items()),
         )
     if others := [(name, f"{count:,}") for name, count in report.counts.items() if name not in tables]:
         show()

@@ -25,7 +25,7 @@ def show_recording(file: str, *, as_json: bool) -> None:
         show_table(
             ("stream", "holds", ">rows", ">rate", ">start", ">span", "clock"),
             (
-                (name, recording.opened[name].kind, f"{own.rows:,}", *timing_cells(own, True))
+                (name, recording.opened[name].kind, f"{own.rows:,}", *timing_cells(own))
                 for name, own in streams.items()
             ),
         )

@@ -132,7 +132,7 @@ def _add_log(
     if bag := is_bag(source, spec):
         times = {"*": "recording"} | (times or {})
     reading = Reading(source, spec, port, times)
-    outcome = check_parts(survey.watch(reading.parts()), reading.spec, file=source.name)
+    outcome = check_parts(survey.watch(reading.parts(), reading.spec), reading.spec, file=source.name)
     account = reading.report
     if not account.counts:
         reading.announce_damage()

@@ -10,10 +10,11 @@ if TYPE_CHECKING:
     from sensorio.analysis.summary import TableSummary
 
 
-def timing_cells(table: TableSummary, own_time: bool) -> tuple[str, str, str, str]:
-    """Give its rate, start, span and clock."""
-    if table.start is None or table.end is None or not own_time:
+def timing_cells(table: TableSummary) -> tuple[str, str, str, str]:
+    """Return its rate, start, span and clock."""
+    from sensorio.analysis.summary import format_rate
+
+    if table.start is None or table.end is None:
         return "", "", "", ""
-    rate = "" if table.rate is None else f"{table.rate:,.0f} Hz" if table.rate >= 1000 else f"{table.rate:.4g} Hz"
-    span = format_duration(table.end - table.start) if table.rate else ""
-    return rate, format_time(table.start, table.clock), span, table.clock or ""
+    span = format_duration(table.end - table.start) if table.end > table.start else ""
+    return format_rate(table.rate), format_time(table.start, table.clock), span, table.clock or ""

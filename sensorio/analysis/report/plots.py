@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from sensorio.analysis.report.rhythm import between
+from sensorio.analysis.report.rhythm import between, without_strays
 from sensorio.analysis.report.thinning import Trace
 from sensorio.base.markup import Html, shortened, tag
 from sensorio.base.optional import require
@@ -52,9 +52,7 @@ class Axis:
     @classmethod
     def of(cls, times: Array, clock: str | None) -> Axis:
         """Span some times, but for strays so far off that the rest would shrink to a line."""
-        first, last = np.quantile(times, [0.02, 0.98], method="nearest").tolist()
-        reach = 10 * (last - first) or 2**64
-        near = times[(between(first, times) >= -reach) & (between(last, times) <= reach)]
+        near = without_strays(times, 0.02, 10)
         low, high = int(near.min()), int(near.max())
         origin = low // SECOND * SECOND if clock == "utc" or abs(low) > 10**5 * SECOND else 0
         origin = max(origin, NO_TIME)

@@ -73,5 +73,13 @@ def between(before: Array | int, after: Array | int) -> Array:
     return np.where(np.abs(rough) < 2.0**62, np.subtract(after, before, dtype=np.int64), rough)
 
 
+def without_strays(times: Array, share: float, factor: int) -> Array:
+    """Keep the times within `factor` spans of the middle ones, which are all but a `share` at each end."""
+    first, last = np.quantile(times, [share, 1 - share], method="nearest").tolist()
+    reach = float(factor * (last - first)) or np.inf
+    near: Array = times[(between(first, times) >= -reach) & (between(last, times) <= reach)]
+    return near
+
+
 def _most(sizes: Array) -> Array:
     return np.argpartition(sizes, -MOST_STEPS)[-MOST_STEPS:] if len(sizes) > MOST_STEPS else np.arange(len(sizes))

@@ -11,24 +11,24 @@ from typing import Any
 
 import numpy as np
 
+from sensorio.analysis.cadence import LONGEST_BURST
 from sensorio.analysis.contract import Finding
 from sensorio.analysis.limits import worst_quality
-from sensorio.analysis.report.rhythm import Rhythm
+from sensorio.analysis.report.rhythm import Rhythm, without_strays
 from sensorio.analysis.report.senders import Senders
 from sensorio.analysis.report.thinning import Trace
-from sensorio.analysis.summary import TableSummary
+from sensorio.analysis.summary import TableSummary, clock_tick
 from sensorio.decode import quality
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
 from sensorio.decode.log import Log
 from sensorio.decode.selection import Choice
 from sensorio.decode.table import Table, columns_of
-from sensorio.spec.model import PARENT
+from sensorio.spec.model import PARENT, Spec
 from sensorio.spec.structs import Meaning
 
 MOST_ELEMENTS = 8
 _MOST_TRACES = 3000
-_LONGEST_BURST = 10**8
 
 
 @dataclass
@@ -102,9 +102,10 @@ class Stream:
         return step * self.rhythm.steps.count
 
     def known_times(self) -> Array:
-        """Give a sample of its times, with the lowest and the highest."""
-        bounds = [own for own in (self.summary.start, self.summary.end) if own is not None]
-        return np.concatenate([np.array(bounds, np.int64), self.rhythm.steps.times])
+        """Return a sample of its times, without those that lie far from the middle half of them."""
+        bounds = [time for time in (self.summary.start, self.summary.end) if time is not None]
+        times = np.unique(np.concatenate([np.array(bounds, np.int64), self.rhythm.steps.times]))
+        return without_strays(times, 0.25, 100)
 
 
 class Survey:
@@ -117,19 +118,20 @@ class Survey:
         self._senders: dict[str, Senders] = {}
         self._elements = {name for name in columns or () if "[" in name}
 
-    def watch(self, parts: Iterable[Log]) -> Iterator[Log]:
+    def watch(self, parts: Iterable[Log], spec: Spec | None = None) -> Iterator[Log]:
         """Take in each part on its way to the checks, which get a table for each sender."""
         for part in parts:
             tables = {}
             for origin, whole in part.items():
                 for name, table in self._senders.setdefault(origin, Senders(origin)).split(whole):
-                    self._add(name, origin, table)
+                    self._add(name, origin, table, spec)
                     tables[name] = table
             yield Log(tables, part.report)
 
-    def _add(self, name: str, origin: str, table: Table) -> None:
+    def _add(self, name: str, origin: str, table: Table, spec: Spec | None = None) -> None:
         if name not in self.streams:
             self.streams[name] = self._open(name, origin, table)
+            self.streams[name].summary.tick = clock_tick(spec, table)
         if len(table):
             self.streams[name].add(table)
 
@@ -158,7 +160,7 @@ class Survey:
         self.streams = dict(sorted((own.name, own) for own in self.streams.values()))
         longest = max((own.running for own in self.streams.values()), default=0)
         for own in self.streams.values():
-            if 0 < own.running < min(_LONGEST_BURST, longest / 200):
+            if 0 < own.running < min(LONGEST_BURST, longest / 200):
                 own.burst, own.findings = True, [finding for finding in own.findings if finding.kind != "jump"]
 
     def _open(self, name: str, origin: str, table: Table) -> Stream:

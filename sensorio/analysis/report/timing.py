@@ -15,9 +15,10 @@ from sensorio.analysis.report.rhythm import MOST_STEPS, between
 from sensorio.analysis.report.survey import Stream, Survey
 from sensorio.analysis.report.thinning import Trace
 from sensorio.analysis.report.timeline import MOST_LANES, faults, timeline
+from sensorio.analysis.summary import format_rate
 from sensorio.base.errors import listing
 from sensorio.base.markup import shortened, table, tag
-from sensorio.base.times import SECOND, format_duration, format_time
+from sensorio.base.times import format_duration, format_time
 from sensorio.spec.structs import Meaning
 
 _MOST_STEP_PLOTS = 8
@@ -113,15 +114,15 @@ def _uneven_steps(stream: Stream) -> Trace | None:
 def _rate_cells(stream: Stream) -> tuple[str, ...]:
     summary, cells = stream.summary, [""] * 8
     if summary.start is not None and summary.end is not None and not stream.child:
-        step, jitter = stream.rhythm.ordinary(stream.count("jump")) or (0, 0)
-        if step >= 1:
-            rate = f"{SECOND / step:,.0f}" if step <= SECOND / 1000 else f"{SECOND / step:.4g}"
-            cells[:3] = f"{rate} Hz", format_duration(jitter), format_duration(stream.rhythm.steps.bounds[1])
+        if summary.rate:
+            _, jitter = stream.rhythm.ordinary(stream.count("jump")) or (0, 0)
+            longest = stream.rhythm.steps.bounds[1]
+            cells[:3] = format_rate(summary.rate), format_duration(jitter), format_duration(longest)
         if stream.burst:
             cells[:2] = "bursts", ""
         elif stream.rhythm.coarse:
             cells[1] = "times repeat"
         cells[3:5] = (f"{count:,}" if count else "" for count in map(stream.count, ("jump", "backwards")))
-        span = format_duration(summary.end - summary.start) if summary.rate else ""
+        span = format_duration(summary.end - summary.start) if summary.end > summary.start else ""
         cells[5:] = format_time(summary.start, summary.clock), span, summary.clock or ""
     return stream.name, f"{summary.rows:,}", *cells
