@@ -15,6 +15,7 @@ from sensorio.analysis.edits import dotted, edited, yaml_lines
 from sensorio.analysis.evidence import SCRAMBLED, SCRAMBLED_A_ROW
 from sensorio.analysis.record_trials import FEWEST_ROWS, WITNESSES, RecordTrials
 from sensorio.analysis.sampling import Sample
+from sensorio.analysis.slips import Slip, first_slip
 from sensorio.analysis.stream_trials import stream_trials
 from sensorio.base.errors import DecodeError, UsageError, listing, plural
 from sensorio.logs.capture import is_capture
@@ -24,7 +25,7 @@ from sensorio.logs.sources import Source, SourceLike, open_source
 from sensorio.spec.loader import SpecLike
 from sensorio.spec.model import Spec
 
-Verdict = Literal["fits", "change", "unclear", "no-fit"]
+Verdict = Literal["fits", "change", "unclear", "no-fit", "out-of-step"]
 
 # Leads in bits. To call a plausible spec wrong takes more than one odd field, such as a word of flags, can give.
 _LEAD_OVER_A_PLAUSIBLE_SPEC = SCRAMBLED + SCRAMBLED_A_ROW * WITNESSES
@@ -62,7 +63,8 @@ class Diagnosis:
 
     Attributes:
         verdict: "fits": the spec is clearly the best of those tried. "change": the first candidate is. "unclear": the
-            evidence does not separate the first ones. "no-fit": even the best one does not fit.
+            evidence does not separate the first ones. "no-fit": even the best one does not fit. "out-of-step": bytes
+            were lost or inserted between records of one size, and the candidates are for the records before that.
         summary: The verdict in words.
         candidates: The best few, best first. The spec as it is always is among them.
     """
@@ -104,7 +106,32 @@ def diagnose_source(source: Source, spec: Spec) -> Diagnosis:
     sample = Sample.of(source)
     if not len(sample.data):
         raise DecodeError("there is no data in it; check that the recording ran", file=source.name)
-    records = None if spec.framings or spec.record.struct.repeats else RecordTrials(spec, sample)
+    diagnosis = _weigh(spec, sample, source.head)
+    if _has_one_size(spec):
+        for size in dict.fromkeys([spec.size, diagnosis.candidates[0].spec.size]):
+            if slip := first_slip(sample.data, size):
+                return _out_of_step(slip, size, _weigh(spec, Sample(sample.data[: slip.offset], False), source.head))
+    return diagnosis
+
+
+def _has_one_size(spec: Spec) -> bool:
+    return not (spec.framings or spec.record.struct.repeats)
+
+
+def _out_of_step(slip: Slip, size: int, before: Diagnosis) -> Diagnosis:
+    """A header would put the later records in step only by putting the earlier ones out."""
+    change = f"{plural(abs(slip.shift), 'byte')} {'lost' if slip.shift < 0 else 'inserted'}"
+    summary = (
+        f"The records of {plural(size, 'byte')} go out of step near byte {slip.offset:,}, as with {change} there. "
+        "Values after that are wrong, and no change to the spec fits both parts; cut the file there. "
+        f"For the bytes before it: {before.summary}"
+    )
+    candidates = tuple(c for c in before.candidates if before.verdict == "change" or not c.changes)
+    return Diagnosis("out-of-step", summary, candidates)
+
+
+def _weigh(spec: Spec, sample: Sample, head: bytes) -> Diagnosis:
+    records = RecordTrials(spec, sample) if _has_one_size(spec) else None
     trials = sorted(records.run() if records else stream_trials(spec, sample), key=lambda trial: -trial.score)
     given = next(trial for trial in trials if not trial.edits)
     if _is_blank(sample):  # Any lead would come from the spec's ranges and the file's length alone.
@@ -126,7 +153,7 @@ def diagnose_source(source: Source, spec: Spec) -> Diagnosis:
             f"have {spec.size}: look for a field too many, or one of the wrong type."
         )
     found_frames = spec.framings and not best.evidence.misfit
-    if verdict != "fits" and not found_frames and (other := other_content(spec, source.head)):
+    if verdict != "fits" and not found_frames and (other := other_content(spec, head)):
         verdict, summary = "no-fit", f"Nothing that was tried fits. {other}"
     return Diagnosis(verdict, summary, tuple(candidate for _, candidate in ranked))
 

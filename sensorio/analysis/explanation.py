@@ -105,7 +105,7 @@ def _detail(field: Field) -> str:
     parts = [
         (formula + (meaning.unit or "")).strip(),
         listing((f"{code}={label}" for code, label in meaning.enum), 6),
-        f"missing {listing(map(number_text, meaning.missing))}" if meaning.missing else "",
+        f"missing {listing(map(str, meaning.markers))}" if meaning.missing else "",
         f"range {number_text(meaning.range[0])} to {number_text(meaning.range[1])}" if meaning.range else "",
         "" if field.const is None else f"always {field.const!r}",
         "optional" if field.optional else "",

@@ -11,7 +11,7 @@ from sensorio.decode.arrays import Array
 LONGEST_HEADER = 4096
 _WINDOW = 1 << 14
 _STARTS_IN_MID_RECORD = 24.0
-_DISTANCE = bit_lengths(np.arange(256).astype(np.int8)).astype(np.uint8)
+DISTANCE = bit_lengths(np.arange(256).astype(np.int8)).astype(np.uint8)
 """The bits in the difference between two bytes."""
 
 
@@ -26,7 +26,7 @@ def periods(sample: Sample, size: int) -> list[int]:
     lags = np.arange(1, longest + 1)
     lags = lags[(lags <= 512) | (abs(lags - size) <= 256)]
     bits = np.array(
-        [_DISTANCE.take(data[lag : lag + length - longest] - data[: length - longest]).mean() for lag in lags]
+        [DISTANCE.take(data[lag : lag + length - longest] - data[: length - longest]).mean() for lag in lags]
     )
     depths = np.median(bits) - bits
     if depths.max() < 0.05 + 8 / np.sqrt(length):
@@ -56,7 +56,7 @@ class Opening:
         if count < 8:
             return
         reach = min(reach, count * 2 // 3)
-        counts = length_counts(_DISTANCE.take(rows[reach + 1 :] - rows[reach:-1]))[:, :9]
+        counts = length_counts(DISTANCE.take(rows[reach + 1 :] - rows[reach:-1]))[:, :9]
         # Half the odds of a length go to its neighbours, since a short sample shows only some of them.
         padded = np.pad(counts, ((0, 0), (1, 1)))
         odds = counts + (padded[:, :-2] + padded[:, 2:]) * (np.arange(9) > 0) / 4 + 0.1
@@ -75,7 +75,7 @@ class Opening:
     def _surprise(self, rows: Array, after: Array) -> Array:
         """Give how many more bits each byte takes as part of a record than as an arbitrary byte."""
         assert self._bits is not None
-        surprise: Array = self._bits[np.arange(self._stride), _DISTANCE.take(after - rows)]
+        surprise: Array = self._bits[np.arange(self._stride), DISTANCE.take(after - rows)]
         return surprise
 
     def against_a_header(self) -> float:

@@ -13,7 +13,7 @@ import numpy as np
 from sensorio.alignment.channels import Scaling
 from sensorio.base.atomic import atomic_output
 from sensorio.base.errors import FileError, UsageError, listing
-from sensorio.base.text import decode_text, read_bytes
+from sensorio.base.text import read_text
 from sensorio.decode.arrays import Array
 
 Normalization: TypeAlias = str | Scaling
@@ -56,7 +56,7 @@ class Statistics(Mapping[str, dict[str, Any]]):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Statistics:
         """Read what `save` wrote."""
-        text = decode_text(read_bytes(Path(path), _MAX_BYTES))
+        text = read_text(Path(path), _MAX_BYTES)
         try:
             stored = json.loads(text)
             if stored["format"] == _FORMAT and stored["version"] > VERSION:

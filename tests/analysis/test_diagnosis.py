@@ -3,6 +3,7 @@
 import gzip
 import io
 import pickle
+import re
 import struct
 
 import numpy as np
@@ -20,7 +21,7 @@ HEADER = b"LOG1 rate=100 unit=north"
 
 def rows(layout="<IBxhf", count=600):
     x = (900 * np.sin(np.arange(count) / 20)).astype(int).tolist()
-    return [struct.pack(layout, 5000 + 10 * n, n // 200, x[n], 20 + x[n] / 77) for n in range(count)]
+    return [struct.pack(layout, 5000 + 10 * n, n // 200 % 256, x[n], 20 + x[n] / 77) for n in range(count)]
 
 
 def log(layout="<IBxhf", count=600):
@@ -178,3 +179,32 @@ def test_unordered_points_raise_no_alarm(seed):
     points = np.random.default_rng(seed).normal(0, 20, (5000, 4)).astype("<f4")
     diagnosis = sensorio.diagnose(points.tobytes(), arm("fields: [x: f32, y: f32, z: f32, w: f32]"))
     assert diagnosis.verdict in ("fits", "unclear")
+
+
+@pytest.mark.parametrize(
+    ("count", "at", "lost", "inserted", "said"),
+    [
+        pytest.param(600, 2405, 1, b"", "1 byte lost", id="lost"),
+        pytest.param(600, 125, 1, b"", "1 byte lost", id="among-the-first-rows"),
+        pytest.param(600, 6700, 3, b"", "3 bytes lost", id="near-the-end"),
+        pytest.param(600, 1200, 0, b"\r", "1 byte inserted", id="inserted"),
+        pytest.param(50_000, 123_457, 1, b"", "1 byte lost", id="between-two-windows"),
+    ],
+)
+def test_a_slip_is_placed_and_no_header_is_offered(count, at, lost, inserted, said):
+    data = log(count=count)
+    diagnosis = sensorio.diagnose(data[:at] + inserted + data[at + lost :], arm(TIMED))
+    assert (diagnosis.verdict, [c.changes for c in diagnosis.candidates]) == ("out-of-step", [{}])
+    assert said in diagnosis.summary
+    offset = int(re.search(r"near byte ([\d,]+),", diagnosis.summary)[1].replace(",", ""))
+    assert abs(offset - at) <= 12
+
+
+@pytest.mark.parametrize(
+    ("data", "changes"),
+    [(log(">IBxhf"), {"endian": "big"}), (HEADER[:10] + log(), {"header": 10}), (log("<IBhf"), {"layout": "packed"})],
+    ids=["byte-order", "header", "layout"],
+)
+def test_a_mistake_in_the_spec_is_found_before_a_slip(data, changes):
+    diagnosis = sensorio.diagnose(data[:5000] + data[5001:], arm())
+    assert (diagnosis.verdict, diagnosis.candidates[0].changes) == ("out-of-step", changes)

@@ -36,5 +36,7 @@ EVENTS = np.cumsum(np.tile([1, 9, 90], 100))
 @pytest.mark.parametrize("rows_in_a_part", [7, 100_000])
 def test_typical_rate(milliseconds, rate, rows_in_a_part):
     data = milliseconds.astype("<i8")
-    parts = (sensorio.read(data[at : at + rows_in_a_part].tobytes(), SPEC) for at in range(0, len(data), rows_in_a_part))
+    parts = (
+        sensorio.read(data[at : at + rows_in_a_part].tobytes(), SPEC) for at in range(0, len(data), rows_in_a_part)
+    )
     assert summarise(parts, SPEC)["x"].rate == (rate and pytest.approx(rate, rel=1e-3))

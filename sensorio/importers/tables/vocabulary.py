@@ -14,7 +14,7 @@ _NAME = (
     r"|名称|名稱|点名|имя|название|наименование"
 )
 _NO_VALUE = (
-    r"nan|missing|invalid|unavailable|undefined|unimplemented|unsupported|inactive"
+    r"na ?n|missing|invalid|unavailable|undefined|unimplemented|unsupported|inactive"
     r"|not (available|valid|implemented|supported|connected|present|a number)|no (valid )?(data|value|reading|sensor)"
     r"|ungultig|nicht (verfugbar|vorhanden)|kein (wert|messwert|fuhler|sensor)|invalide|indisponible"
     r"|no[n]? (disponibi?le|valid[oe])|brak (odczytu|danych|czujnika)|nieaktywn[ya]"
