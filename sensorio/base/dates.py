@@ -53,7 +53,7 @@ SHAPES = (
     *(rf"{shape}\s*{_SURE_ZONE}?" for shape in _FILE_NAME_SHAPES),
     rf"(?P<H>\d{{1,5}}):(?P<M>\d\d):(?P<S>\d\d)(?P<f>[.,]\d+)?{_HALF_DAY}",
 )
-"""The spellings that need no format. A word is read by the first that fits all of it."""
+"""The spellings that need no format. Those that fit the same word give it the same value."""
 
 _SHAPES_IN_TEXT = tuple(
     rf"(?<!\d){shape}(?:\s*{_SURE_ZONE}(?![\da-z])|\+\d\d)?(?!\d)"

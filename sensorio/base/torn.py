@@ -12,6 +12,7 @@ CELLS_COMPARED = 200
 """How many of the cells above a last one are worth comparing with it."""
 
 _MANY_CELLS = 50
+_FLAGS = ("true", "false")
 _NUMBER = re.compile(r"[-+]?(\d*)(?:[.,](\d*(?:[eE][-+]?\d*)?))?")
 _UNFINISHED = re.compile(r"[-+]?[\d.,]*\d(?:[.,]|[eE][-+]?)")
 
@@ -31,6 +32,8 @@ def is_cut(cell: str, above: Sequence[str]) -> bool:
         return _is_cut_number(number, numbers)
     if re.match(r"\d{2}\S*[-:/.]|\d{8}", above[-1]):  # A date or a time of day.
         return len(cell) < min(map(len, above)) and _is_cut_date(cell, above)
+    if above[-1].lower() in _FLAGS:
+        return any(flag.startswith(cell.lower()) for flag in _FLAGS) and cell.lower() not in _FLAGS
     return any(other.startswith(cell) for other in above)
 
 
@@ -44,15 +47,18 @@ def _is_cut_date(cell: str, above: Sequence[str]) -> bool:
 
 def _is_cut_number(number: re.Match[str], above: Sequence[re.Match[str]]) -> bool:
     digits, decimals = number[1], number[2] or ""
-    many = len(above) >= _MANY_CELLS
     fractions = [other[2] or "" for other in above]
-    if len(decimals) < min(map(len, fractions)):
-        padded = len(set(map(len, fractions))) == 1 and any(fraction.endswith("0") for fraction in fractions)
-        if many or (padded and len(above) > 1):
-            return True
-    if decimals or len(digits) >= min(len(other[1]) for other in above):
+    lacking_decimals = min(map(len, fractions)) - len(decimals)
+    lacks_digits = not decimals and len(digits) < min(len(other[1]) for other in above)
+    if len(above) >= _MANY_CELLS:
+        return lacking_decimals > 0 or lacks_digits
+    if len(above) < 2:
         return False
-    return many or (len(above) > 1 and above[-1][1].startswith(digits))
+    same_length = len(set(map(len, fractions))) == 1
+    padded = same_length and any(fraction.endswith("0") or "e" in fraction.lower() for fraction in fractions)
+    if lacking_decimals >= (1 if padded else 3):
+        return True
+    return lacks_digits and (lacking_decimals >= 2 or above[-1][1].startswith(digits))
 
 
 def split_filler(data: bytes) -> tuple[bytes, int]:

@@ -36,6 +36,7 @@ class DateReader:
         self._name, self._spelling = name, spelling
         self._day_first: bool | None = None
         self._sort: int | None = None
+        self._shapes = [format_pattern(spelling)] if spelling else list(SHAPES)
 
     @property
     def clock(self) -> str | None:
@@ -52,9 +53,11 @@ class DateReader:
         times, sorts = np.full(len(words), NO_TIME), np.zeros(len(words), np.int8)
         known = mask(words.is_valid())
         left = known.copy()
-        for shape in [format_pattern(self._spelling)] if self._spelling else SHAPES:
+        for shape in self._shapes.copy():
             rows = np.flatnonzero(left)
             if len(rows) and len(rows := rows[matches(words.take(rows), f"(?i){shape}")]):
+                self._shapes.remove(shape)
+                self._shapes.insert(0, shape)  # The next part most likely has the same spelling.
                 parts = pc.extract_regex(words.take(rows), f"(?i)^{shape}$")
                 numbers = {group.name: _numbers(group.name, parts.field(group.name)) for group in parts.type}
                 if "first" in numbers:
