@@ -28,7 +28,7 @@ MEMORY = 5
 
 _BYTES = {ZEROS: 0x00, ONES: 0xFF}
 _SHORTEST_STRETCH = 64
-"""Fewer blank bytes in a row may well be data, unless they are a whole record of over 8 bytes that is all FF."""
+"""Fewer blank bytes in a row may well be data, unless they are a whole record of several fields that is all FF."""
 _PAGE = 256
 """Flash and disks are written in multiples of this many bytes, which may end within a record."""
 _NO_PROBE = np.empty(0, np.uint16)
@@ -65,7 +65,8 @@ class FillerScreen:
             self._kinds = [ONES] if spec.points else [ONES, ZEROS]  # A point of zeros is a non-return.
         self._leaves_out = bool(self._kinds and (self._is_stated or self._time))
         shortest = max(_SHORTEST_STRETCH, 2 * spec.size)
-        self._shortest = {DATA: 0, ZEROS: shortest, ONES: spec.size if spec.size > 8 else shortest}
+        is_wide = spec.size >= 8 and len(self._plan.columns) > 2
+        self._shortest = {DATA: 0, ZEROS: shortest, ONES: spec.size if is_wide else shortest}
         self._may_be_torn = not spec.record.checksum  # A record whose checksum holds is whole.
         self._last_times = memory[0:2]
         self._last_verdict = memory[2:3]

@@ -147,8 +147,11 @@ class Tabulator:
             for table, layouts in child.cases.items():
                 if (names := self.choice.columns(layouts[0][1])) is not None:
                     items = items or Items(data, plan, parts, repeat, child)
-                    parents, own, short = items.case(table, names)
-                    self._ledger.warnings[f"{table}: the item is shorter than its fields, and gives no row"] += short
+                    parents, own, unfit = items.case(table, names)
+                    lost = f"{table}: the item is too short or lacks a constant, and gives no row"
+                    self._ledger.warnings[lost] += unfit
+                    unread = f"{table}: the item is longer than its fields, and the rest is not read"
+                    self._ledger.notes[unread] += items.longer(table)
                     if len(parents) or table in (self.choice.named or ()):
                         own = {PARENT: Column(parents + first)} | own
                         yield Table(
