@@ -55,12 +55,11 @@ def decode_text(data: bytes, file: str = "<text>", encoding: str | None = None, 
         SpecError: A byte does not fit. The error has its line.
         UsageError: There is no such codec.
     """
+    codec = encoding or detect_encoding(data)
     try:
-        return data.decode(
-            encoding or detect_encoding(data), "strict" if file != "<text>" or encoding else "replace"
-        ).removeprefix("\ufeff")
+        return data.decode(codec).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
-        raise encoding_error(error, file, 1, encoding or detect_encoding(data), option) from None
+        raise encoding_error(error, file, 1, codec, option) from None
     except (LookupError, ValueError):
         raise UsageError(
             f"{option or 'the encoding'} is '{encoding}'; name one such as utf-8, utf-16, cp1252 or gbk"

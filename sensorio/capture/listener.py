@@ -16,6 +16,7 @@ from sensorio.base.optional import require
 from sensorio.capture.clock import Clock
 from sensorio.capture.poller import LOG
 from sensorio.capture.ports import SerialPort, UdpPort, open_port
+from sensorio.capture.senders import SenderNames
 from sensorio.capture.urls import Url, parse_url
 from sensorio.logs.capture_format import Stream, piece_frame, spec_payload
 from sensorio.spec.plant import Device
@@ -28,6 +29,7 @@ _DRAIN = 5 * 10**9
 class _Sensor:
     stream: Stream
     url: Url
+    senders: SenderNames
     last: int = 0
 
 
@@ -76,11 +78,11 @@ class Listener:
                 device.name, f"{device.name}/" if device.place else "", zlib.crc32(spec), url.scheme == "udp"
             )
             self.streams[stream] = spec
-            self._sensors.append(_Sensor(stream, url))
+            self._sensors.append(_Sensor(stream, url, SenderNames(stream)))
             self._unframed += [] if stream.datagrams or device.spec.framings else self._sensors[-1:]
 
-    def start(self, deliver: Callable[[str, int, bytes], None], clock: Clock, duration: int | None) -> None:
-        """`deliver` gets the device's name, the number of its bytes and their frame. Ports that can be are open on return."""
+    def start(self, deliver: Callable[[Stream, int, bytes], None], clock: Clock, duration: int | None) -> None:
+        """`deliver` gets the stream, the number of bytes and their frame. Ports that can be are open on return."""
         self._deliver, self._clock = deliver, clock
         self._end = time.monotonic_ns() + (duration or math.inf)
         for sensor in self._unframed:
@@ -144,8 +146,8 @@ class Listener:
                 break
             if data:
                 sensor.last = self._clock.after(sensor.last, arrived)
-                frame = piece_frame(sensor.stream, sensor.last, run, position, data)
-                self._deliver(sensor.stream.device, len(data), frame)
+                stream = sensor.senders.stream_of(*port.sender) if isinstance(port, UdpPort) else sensor.stream
+                self._deliver(stream, len(data), piece_frame(stream, sensor.last, run, position, data))
                 position += len(data)
             if asked >= self._end and not (data and port.has_more()):
                 break

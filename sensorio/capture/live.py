@@ -21,6 +21,7 @@ from sensorio.capture.poller import Poller, devices_of
 from sensorio.capture.row import Row
 from sensorio.capture.urls import is_sensor
 from sensorio.capture.writer import Writer, description
+from sensorio.logs.capture_format import Stream
 from sensorio.spec.loader import SpecLike
 from sensorio.spec.plant import Device
 
@@ -120,9 +121,9 @@ class Capture:
             self.counts[row.table][row.quality()] += 1
             self.written.set()
 
-        def deliver_piece(device: str, size: int, frame: bytes) -> None:
-            writer.write_piece(frame)
-            self.counts[device]["bytes"] += size
+        def deliver_piece(stream: Stream, size: int, frame: bytes) -> None:
+            writer.write_piece(stream, frame)
+            self.counts[stream.device]["bytes"] += size
             self.written.set()
 
         self._poller.on_event = self._listener.on_event = writer.note

@@ -15,7 +15,11 @@ _LARGEST_DATAGRAM = 1 << 16
 
 
 class UdpPort:
-    """Listens on exactly the URL's address, and takes datagrams from any sender."""
+    """Listens on exactly the URL's address, and takes datagrams from any sender.
+
+    Attributes:
+        sender: The address and port of the last datagram.
+    """
 
     def __init__(self, url: Url) -> None:
         family, kind, protocol, _, address = socket.getaddrinfo(url.host, url.port, type=socket.SOCK_DGRAM)[0]
@@ -30,13 +34,16 @@ class UdpPort:
             self._socket.close()
             raise
         self._socket.settimeout(_PATIENCE)
+        self.sender = ("", 0)
 
     def read(self) -> tuple[bytes, int]:
         """Wait briefly. Give what came, if anything, and the monotonic time at which it did."""
         try:
-            return self._socket.recv(_LARGEST_DATAGRAM), time.monotonic_ns()
+            data, sender = self._socket.recvfrom(_LARGEST_DATAGRAM)
         except TimeoutError:
             return b"", 0
+        self.sender = sender[:2]
+        return data, time.monotonic_ns()
 
     def has_more(self) -> bool:
         return bool(select.select([self._socket], [], [], 0)[0])

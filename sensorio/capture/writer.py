@@ -67,7 +67,8 @@ class Writer(contextlib.ExitStack):
     ) -> None:  # fmt: skip
         """`streams` has the payload of each sensor's spec."""
         super().__init__()
-        self._streams = streams or {}
+        self._streams = dict(streams or {})
+        self._specs = {stream.spec: spec for stream, spec in self._streams.items()}
         self._most_bytes, self._longest = parse_rotation(rotate)
         self._path, self._in_folder = path, rotate is not None or path.is_dir()
         self._sources = {source.layout.table: source for source in sources}
@@ -143,9 +144,12 @@ class Writer(contextlib.ExitStack):
             self._append(frame)
             self._has_rows = True
 
-    def write_piece(self, frame: bytes) -> None:
+    def write_piece(self, stream: sio.Stream, frame: bytes) -> None:
         with self._lock, self._failing():
             self._make_room(len(frame))
+            if stream not in self._streams:  # A new sender. Readers find it ahead of time by the start frame.
+                self._streams[stream] = self._specs[stream.spec]
+                frame = 2 * (sio.START_FRAME + sio.frame(sio.STREAM, stream.payload)) + frame
             self._append(frame)
             self._has_rows = True
 

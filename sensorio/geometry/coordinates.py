@@ -44,7 +44,7 @@ def move(points: Array | Sequence[Array], matrix: Array, *, zeros_to_nan: bool =
 
     def work(span: tuple[int, int]) -> None:
         xs, ys, zs = (column[span[0] * step :] for column in columns)
-        move_rows(xs, ys, zs, step, entries, zero, out[slice(*span)])
+        move_rows(xs, ys, zs, step, entries, zero, out[slice(*span)].ravel())
 
     threads.run(work, threads.split(len(out), out.nbytes // 2))
     return out

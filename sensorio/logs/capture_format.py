@@ -61,7 +61,10 @@ class _Declared:
 
     @cached_property
     def payload(self) -> bytes:
-        return as_json(asdict(self))
+        return as_json(self._keys())
+
+    def _keys(self) -> dict[str, Any]:
+        return asdict(self)
 
     @cached_property
     def identity(self) -> int:
@@ -103,16 +106,26 @@ class Stream(_Declared):
     Attributes:
         prefix: What the names of its tables start with.
         spec: The identity of the spec that was in use.
+        address: Where its datagrams came from, with `port`, or "" if that is not known.
+        shared: Several ports of that address were sending in turns.
     """
 
     device: str
     prefix: str
     spec: int
     datagrams: bool
+    address: str = ""
+    port: int = 0
+    shared: bool = False
+
+    def _keys(self) -> dict[str, Any]:
+        left_out = () if self.address else ("address", "port", "shared")
+        return {name: value for name, value in asdict(self).items() if name not in left_out}
 
     @classmethod
     def parse(cls, keys: dict[str, Any]) -> Stream:
-        return cls(str(keys["device"]), str(keys["prefix"]), int(keys["spec"]), bool(keys["datagrams"]))
+        sender = str(keys.get("address", "")), int(keys.get("port", 0)), bool(keys.get("shared"))
+        return cls(str(keys["device"]), str(keys["prefix"]), int(keys["spec"]), bool(keys["datagrams"]), *sender)
 
 
 def piece_frame(stream: Stream, time: int, run: int, position: int, data: bytes) -> bytes:

@@ -10,7 +10,7 @@ from sensorio.base.errors import SensorioError
 from sensorio.logs import capture_format as sio
 from sensorio.logs.sources import Opener
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 18
 _LARGEST_FRAME = 32 << 20
 _KINDS = {sio.START: "start", sio.SPEC: "spec", sio.LAYOUT: "layout", sio.STREAM: "stream"}
 

@@ -62,7 +62,13 @@ class PacketStream:
         new[0] += self._ledger.offset
         offsets, sizes, times = pieces = np.hstack([self._pieces, new])
         firsts = starts_of(sizes)
-        self.tabulator.arrival = lambda rows: times[np.searchsorted(firsts, rows, side="right") - 1]
+
+        def arrival(rows: Array) -> Array:
+            if np.array_equal(rows, firsts):  # A row a datagram is usual, and needs no search.
+                return np.array(times)
+            return np.asarray(times[np.searchsorted(firsts, rows, side="right") - 1])
+
+        self.tabulator.arrival = arrival
         log, used = self._decoder.feed(stream, final)
         self._account(log, firsts, offsets, sizes)
         rest = firsts + sizes > used

@@ -40,7 +40,8 @@ LOSSES = {
 }
 _COPIES = "packets that were captured twice are read once"
 _LIKELY_COPIES = "a packet repeats an earlier one and its IP identification, so it is taken for a copy and read once"
-_SURVEY_CHUNK = 1 << 20
+_MOST_ITEMS = 1 << 17
+_SURVEY_CHUNK = 2 << 20
 
 
 def is_pcap(head: bytes) -> bool:
@@ -67,7 +68,7 @@ class Records:
                 return damage, len(data)
             at, self._opened = self._open(bytes(data[:24])), True
         while at < len(data):
-            items = np.empty((min(1 << 14, len(data)), k.ITEM_COLUMNS), np.int64)
+            items = np.empty((min(_MOST_ITEMS, len(data)), k.ITEM_COLUMNS), np.int64)
             links = np.array([link for link, _, _ in self._interfaces], np.int64)
             count, at = k.walk(data, at, final, links, self._state, items)
             if not count:
@@ -78,7 +79,7 @@ class Records:
                 items[rows, k.TICKS] = ticks_to_nanoseconds(items[rows, k.TICKS], tick) + zero
             if items[-1, k.KIND] == k.DESCRIPTION:
                 self._describe(bytes(data[items[-1, k.START] : at]))
-        return np.concatenate(found), at
+        return found[1] if len(found) == 2 else np.concatenate(found), at
 
     def _open(self, head: bytes) -> int:
         if head[:4] not in _CLASSIC:
@@ -122,14 +123,15 @@ def ports_in(head: bytes) -> str:
 
 def _items_of(source: Source) -> Iterator[Array]:
     """Walk a capture in bounded memory."""
-    records, data, final = Records(), np.empty(0, np.uint8), False
+    records, data, waiting, final = Records(), np.empty(_SURVEY_CHUNK, np.uint8), 0, False
     while not final:
-        waiting, data = data, np.empty(2 * len(data) + _SURVEY_CHUNK, np.uint8)
-        data[: len(waiting)] = waiting
-        filled = len(waiting) + source.fill(data[len(waiting) :])
+        if waiting == len(data):
+            data = np.resize(data, 2 * len(data))
+        filled = waiting + source.fill(data[waiting:])
         final = filled < len(data)
         items, used = records.find(data[:filled], final)
-        data = data[used:filled]
+        waiting = filled - used
+        data[:waiting] = data[used:filled]
         yield items
 
 

@@ -28,7 +28,7 @@ from sensorio.spec.structs import Meaning
 
 SENDER = "sender"
 
-_MOST_PORTS = 16
+MOST_PORTS = 16
 """An address with more source ports opens a new one for each message."""
 _LONGEST_WAIT = 32 << 20
 """How many bytes of capture the other senders' rows wait for the end of a record."""
@@ -60,7 +60,7 @@ class Survey:
             ports = self._turns[source >> 16]
             if source in ports:
                 ports[source] = (ports[source][0], self._count + last)
-            elif len(ports) <= _MOST_PORTS:
+            elif len(ports) <= MOST_PORTS:
                 ports[source] = (self._count + first, self._count + last)
         self._count += len(turns)
 
@@ -69,7 +69,7 @@ class Survey:
         shared = []
         for address, ports in self._turns.items():
             spans = sorted(ports.values())
-            if len(spans) <= _MOST_PORTS and any(later[0] < earlier[1] for earlier, later in itertools.pairwise(spans)):
+            if len(spans) <= MOST_PORTS and any(later[0] < earlier[1] for earlier, later in itertools.pairwise(spans)):
                 shared.append(address)
         return shared
 
@@ -262,7 +262,10 @@ class SenderStreams:
 
 
 def _name(data: Array, ip: int, port: int) -> str:
-    address = address_at(data, ip)
+    return sender_name(address_at(data, ip), port)
+
+
+def sender_name(address: str, port: int) -> str:
     if not port:
         return address
     return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"

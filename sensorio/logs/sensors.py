@@ -1,37 +1,32 @@
-"""Decode the bytes that a capture holds of its sensors. Those on the two sides of a break are never joined."""
+"""The tables of a capture's sensors, across edits of their specs."""
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from sensorio.base.errors import UsageError
 from sensorio.decode.arrays import Array
 from sensorio.decode.ledger import Ledger
-from sensorio.decode.rows import Rows, read_leaves
+from sensorio.decode.rows import Rows
 from sensorio.decode.selection import Choice
 from sensorio.decode.table import Table, columns_of
 from sensorio.decode.table_plan import TablePlan
-from sensorio.decode.tabulating import RECEIVED, columns_by_table
+from sensorio.decode.tabulating import RECEIVED
 from sensorio.logs import capture_format as sio
 from sensorio.logs.merging import MergedColumns
-from sensorio.logs.packets import PacketStream
-from sensorio.logs.polls import fixed_leaf
+from sensorio.logs.senders import SENDER, sender_name
+from sensorio.logs.sensor_pieces import PieceReader, SensorState, Version
 from sensorio.logs.stacking import stack_tables
 from sensorio.spec.model import PARENT, Spec
 
-_PIECE = (fixed_leaf("i", 8, sio.HEAD), fixed_leaf("u", 4, sio.RUN), fixed_leaf("i", 8, sio.POSITION))
-_LAST = {RECEIVED, f"{RECEIVED}_"}
+_LAST = {RECEIVED, f"{RECEIVED}_", SENDER, f"{SENDER}_"}
 _ALWAYS = {PARENT, *_LAST}
 """The columns that a table has whatever the choice."""
-_HEADLESS = "the start of this record is not in the capture"
 
 
 class OrderedLedger(Ledger):
@@ -82,60 +77,6 @@ class _Share(Choice):
         return False
 
 
-@dataclass(frozen=True)
-class _Version:
-    """One way to decode a sensor's bytes. A spec is known by its identity, as comparing two takes long."""
-
-    spec_id: int
-    datagrams: bool
-    spec: Spec = field(compare=False)
-
-    @cached_property
-    def columns(self) -> dict[str, list[str]]:
-        return columns_by_table(self.spec.messages.values())
-
-    @cached_property
-    def empty_tables(self) -> Mapping[str, Table]:
-        choice = Choice(list(self.columns), None)
-        none = np.empty(0, np.int64)
-        stream = PacketStream(self.spec, choice, Ledger(), datagrams=self.datagrams)
-        return stream.feed(np.empty(0, np.uint8), none, none, none, final=True)
-
-    def has_same_clocks(self, other: _Version) -> bool:
-        theirs = other.empty_tables
-        return all(table.clock == theirs[name].clock for name, table in self.empty_tables.items() if name in theirs)
-
-
-class _Reader:
-    """Decodes the pieces that a sensor sent under one version of its spec. `prefix` goes before its counts."""
-
-    def __init__(self, version: _Version, prefix: str, share: _Share, ledger: Ledger) -> None:
-        spec, datagrams = version.spec, version.datagrams
-        varying = not spec.framings and bool(spec.record.struct.repeats)
-        if spec.header or (varying and not datagrams):
-            raise UsageError(f"'{spec.name}' has a file header or records of varying size, so it fits no live stream")
-        self.share, self._ledger, self._each_alone = share, ledger, varying
-        self._record_size = 0 if spec.framings or datagrams else spec.size
-        self.stream = PacketStream(spec, share, ledger, datagrams=datagrams, prefix=prefix)
-        self._run, self._next, self._first_whole = -1, -1, 0
-
-    def feed(self, data: Array, rows: Rows, final: bool) -> Iterator[Mapping[str, Table]]:
-        """Yield the tables of each stretch between two breaks."""
-        times, runs, positions = (values.astype(np.int64) for values in read_leaves(data, rows, _PIECE))
-        starts, sizes = rows.starts + sio.BYTES, rows.sizes.astype(np.int64) - sio.BYTES
-        all_runs, nexts = np.append(self._run, runs), np.append(self._next, positions + sizes)
-        breaks = np.flatnonzero((runs != all_runs[:-1]) | (positions != nexts[:-1]) | self._each_alone).tolist()
-        self._run, self._next = int(all_runs[-1]), int(nexts[-1])
-        for number, (low, high) in enumerate(itertools.pairwise([0, *breaks, rows.count])):
-            part = slice(low, high)
-            if number and self._record_size:  # Records are counted from the opening of the port.
-                self._first_whole = int(positions[low]) + -int(positions[low]) % self._record_size
-            cut = np.clip(self._first_whole - positions[part], 0, sizes[part])
-            self._ledger.skip(starts[part][cut > 0], cut[cut > 0], _HEADLESS)
-            ends = final or number < len(breaks)
-            yield self.stream.feed(data, starts[part] + cut, sizes[part] - cut, times[part], ends)
-
-
 class _Sensor:
     """One sensor's tables, across the versions of its spec that keep their clocks.
 
@@ -145,12 +86,11 @@ class _Sensor:
 
     def __init__(self, choice: Choice, ledger: Ledger) -> None:
         self.prefix: str | None = None
-        self.versions: list[_Version] = []
+        self.versions: list[Version] = []
         self._choice, self._ledger = choice, ledger
-        self._readers: dict[_Version, _Reader] = {}
+        self._readers: dict[Version, PieceReader] = {}
         self._merged: dict[str, MergedColumns] = {}
-        self._rows_before: Counter[str] = Counter()
-        self._unwrappers: dict[object, Any] = {}
+        self.state = SensorState()
 
     @property
     def columns(self) -> dict[str, list[str]]:
@@ -158,15 +98,15 @@ class _Sensor:
         for version in self.versions:
             for name, columns in version.columns.items():
                 names = self._merged[name].names if name in self._merged else columns
-                tables[f"{self.prefix}{name}"] = [*names, RECEIVED]
+                tables[f"{self.prefix}{name}"] = [*names, RECEIVED, *([SENDER] if version.by_sender else [])]
         return tables
 
     @property
     def horizon(self) -> float:
         """The offset in the file of the first piece that waits for more bytes."""
-        return min((reader.stream.horizon for reader in self._readers.values()), default=math.inf)
+        return min((reader.horizon for reader in self._readers.values()), default=math.inf)
 
-    def add(self, version: _Version) -> None:
+    def add(self, version: Version) -> None:
         self.versions.append(version)
         if len(self.versions) == 1:
             return
@@ -175,30 +115,39 @@ class _Sensor:
             if len(tables) > 1:
                 self._merged[name] = MergedColumns({other: columns_of(table) for other, table in tables.items()})
 
-    def feed(self, version: _Version, data: Array, rows: Rows, final: bool) -> Iterator[Table]:
+    def end(self, version: Version) -> Iterator[Table]:
+        """Yield the rows that were waiting for more bytes."""
+        return self.feed(version, np.empty(0, np.uint8), Rows(), np.empty(0, np.int64), final=True)
+
+    def feed(self, version: Version, data: Array, rows: Rows, senders: Array, *, final: bool) -> Iterator[Table]:
         reader = self._reader(version)
-        for tables in reader.feed(data, rows, final):
+        for tables in reader.feed(data, rows, senders, final=final):
             for name, table in tables.items():
                 shown, columns = f"{self.prefix}{name}", columns_of(table)
                 if merged := self._merged.get(name):
-                    wanted = partial(_is_wanted, reader.share, name)
+                    wanted = partial(_is_wanted, reader.choice, name)
                     columns = merged.conform(version, columns, len(table), wanted)
                     columns = dict(sorted(columns.items(), key=lambda item: item[0] in _LAST))
                     merged.report(version, shown, len(table), wanted, self._ledger)
                 yield Table(shown, columns, len(table), table.time, table.clock, table.first_row)
 
-    def _reader(self, version: _Version) -> _Reader:
+    def _reader(self, version: Version) -> PieceReader:
         if version not in self._readers:
             assert self.prefix is not None
             share = _Share(self._choice, self.prefix, list(version.columns), self._merged)
-            reader = self._readers[version] = _Reader(version, self.prefix, share, self._ledger)
-            tabulator = reader.stream._decoder.tabulator
-            tabulator.rows_before, tabulator.unwrappers = self._rows_before, self._unwrappers
+            self._readers[version] = PieceReader(version, self.prefix, share, self._ledger, self.state)
         return self._readers[version]
 
 
 def _is_wanted(choice: Choice, table: str, column: str) -> bool:
     return column in _ALWAYS or choice.has(table, column)
+
+
+class _Route(NamedTuple):
+    """Where the pieces of a stream are decoded."""
+
+    sensor: _Sensor
+    version: Version
 
 
 class Sensors:
@@ -208,8 +157,9 @@ class Sensors:
         self.streams: dict[int, sio.Stream] = {}
         self._choice, self._ledger = choice, ledger
         self._by_prefix: dict[str, list[_Sensor]] = {}
-        self._routes: dict[int, tuple[_Sensor, _Version]] = {}  # By the identity of the stream.
-        self._latest: dict[str, int] = {}  # By prefix, the stream of the last piece.
+        self._routes: dict[int, _Route] = {}  # These two go by the identity of the stream.
+        self._senders: dict[int, int] = {}
+        self._latest: dict[str, _Route] = {}  # By prefix, that of the last piece.
 
     @property
     def devices(self) -> list[str]:
@@ -229,64 +179,91 @@ class Sensors:
     def tables(
         self, data: Array, pieces: dict[int, Rows], specs: dict[int, Spec], *, final: bool, surveyed: bool
     ) -> dict[str, Table]:
-        """`pieces` and `specs` go by the identity of the stream. With `surveyed`, no other stream will come."""
-        for identity, stream in self.streams.items():
-            if identity in specs and identity not in self._routes and (identity in pieces or final or surveyed):
-                self._routes[identity] = self._route(stream, specs[identity])
+        """`pieces` and `specs` go by the identity of the stream. With `surveyed`, no other spec will come."""
+        known = specs.keys() if final or surveyed else pieces.keys() | self._routes.keys()
+        if known - self._routes.keys():
+            self._find_routes({identity: specs[identity] for identity in self.streams if identity in known})
         by_prefix: dict[str, dict[int, Rows]] = {}
         for identity, rows in pieces.items():
             by_prefix.setdefault(self.streams[identity].prefix, {})[identity] = rows
         decoded: list[Table] = []
         for prefix, streams in by_prefix.items():
-            for identity, rows in self._in_turn(streams):
-                previous = self._latest.get(prefix, identity)
-                if self._routes[previous] != self._routes[identity]:
-                    decoded += self._feed(previous, data, Rows(), final=True)
-                self._latest[prefix] = identity
-                decoded += self._feed(identity, data, rows, final=False)
-        if final:  # This ends each stream. A silent sensor still has the tables that were asked for.
-            for identity in {route: identity for identity, route in self._routes.items()}.values():
-                decoded += self._feed(identity, data, Rows(), final=True)
+            for identity, rows, senders in self._in_turn(streams):
+                route = self._routes[identity]
+                if (previous := self._latest.get(prefix, route)) != route:
+                    decoded += previous.sensor.end(previous.version)
+                self._latest[prefix] = route
+                self._name_tables(identity, rows.count)
+                decoded += route.sensor.feed(route.version, data, rows, senders, final=False)
+        if final:  # A silent sensor still has the tables that were asked for.
+            for route, identity in {route: identity for identity, route in self._routes.items()}.items():
+                self._name_tables(identity, 0)
+                decoded += route.sensor.end(route.version)
         parts: dict[str, list[Table]] = {}
         for table in decoded:
             parts.setdefault(table.name, []).append(table)
         return {name: _joined(name, tables) for name, tables in parts.items()}
 
-    def _route(self, stream: sio.Stream, spec: Spec) -> tuple[_Sensor, _Version]:
-        version, group = _Version(id(spec), stream.datagrams, spec), self._by_prefix.setdefault(stream.prefix, [])
+    def _find_routes(self, specs: dict[int, Spec]) -> None:
+        names = _sender_names(self.streams)
+        senders: dict[str, set[str]] = defaultdict(set)
+        for identity, name in names.items():
+            senders[self.streams[identity].prefix].add(name)
+        for identity, spec in specs.items():
+            stream = self.streams[identity]
+            by_sender = stream.datagrams and len(senders[stream.prefix]) > 1
+            route = self._routes[identity] = self._route(stream, Version(id(spec), stream.datagrams, by_sender, spec))
+            self._senders[identity] = route.sensor.state.sender_number(names.get(identity, "unknown"))
+
+    def _route(self, stream: sio.Stream, version: Version) -> _Route:
+        group = self._by_prefix.setdefault(stream.prefix, [])
         for sensor in group:
             if version in sensor.versions:
-                return sensor, sensor.versions[sensor.versions.index(version)]
+                return _Route(sensor, version)
         sensor = next((old for old in group if all(map(version.has_same_clocks, old.versions))), None)
         if sensor is None:
             sensor = _Sensor(self._choice, self._ledger)
             group.append(sensor)
         sensor.add(version)
-        return sensor, version
+        return _Route(sensor, version)
 
-    def _in_turn(self, streams: dict[int, Rows]) -> Iterator[tuple[int, Rows]]:
-        """Yield one sensor's pieces in the order of the file, as runs of one stream."""
+    def _in_turn(self, streams: dict[int, Rows]) -> Iterator[tuple[int, Rows, Array]]:
+        """Yield one sensor's pieces in the order of the file, split where their route changes.
+
+        Each turn comes with the identity of one of its streams, and with the sender of each piece.
+        """
         starts = np.concatenate([rows.starts for rows in streams.values()])
         sizes = np.concatenate([rows.sizes for rows in streams.values()])
-        identities = np.repeat(list(streams), [rows.count for rows in streams.values()])
+        counts = [rows.count for rows in streams.values()]
+        stand_ins = {self._routes[identity]: identity for identity in streams}
+        routes = np.repeat([stand_ins[self._routes[identity]] for identity in streams], counts)
+        senders = np.repeat([self._senders[identity] for identity in streams], counts)
         short = sizes < sio.BYTES
         self._ledger.skip(starts[short], sizes[short] + sio.TAIL, "the piece is too short")
         order = np.argsort(starts, kind="stable")
         order = order[~short[order]]
-        for turn in np.split(order, np.flatnonzero(np.diff(identities[order])) + 1) if len(order) else ():
-            yield int(identities[turn[0]]), Rows.at(starts[turn], sizes[turn])
+        for turn in np.split(order, np.flatnonzero(np.diff(routes[order])) + 1) if len(order) else ():
+            yield int(routes[turn[0]]), Rows.at(starts[turn], sizes[turn]), senders[turn]
 
-    def _feed(self, identity: int, data: Array, rows: Rows, *, final: bool) -> Iterator[Table]:
-        stream, (sensor, version) = self.streams[identity], self._routes[identity]
+    def _name_tables(self, identity: int, piece_count: int) -> None:
+        """The first to send keeps the plain names. Warn of the pieces that go elsewhere."""
+        stream, sensor = self.streams[identity], self._routes[identity].sensor
         if sensor.prefix is None:
             earlier = sum(other.prefix is not None for other in self._by_prefix[stream.prefix])
             sensor.prefix = f"{stream.device}#{earlier + 1}/" if earlier else stream.prefix
-        if sensor.prefix != stream.prefix and rows.count:
-            self._ledger.warnings[
-                f"an edit of the spec put the rows of {stream.device} on another clock, so later ones are in "
-                f"'{sensor.prefix}...'; read with one spec to have them all in one table"
-            ] += rows.count
-        return sensor.feed(version, data, rows, final)
+        if sensor.prefix != stream.prefix:
+            problem = f"an edit of the spec changed the clock, so later rows are in the tables '{sensor.prefix}...'"
+            self._ledger.warnings[f"{stream.device}: {problem}; read with one spec to join them"] += piece_count
+
+
+def _sender_names(streams: Mapping[int, sio.Stream]) -> dict[int, str]:
+    """Name the sender of each stream that has one: by its address, and by its port too if it shares the address."""
+    shared = {(stream.prefix, stream.address) for stream in streams.values() if stream.shared}
+    return {
+        identity: sender_name(stream.address, stream.port if (stream.prefix, stream.address) in shared else 0)
+        for identity, stream in streams.items()
+        if stream.address
+    }
 
 
 def _joined(name: str, tables: list[Table]) -> Table:

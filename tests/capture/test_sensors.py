@@ -71,6 +71,25 @@ def test_append_does_not_join_the_runs(tmp_path, udp):
     assert sensorio.read(path, on_damage="ignore")["LEVEL"]["a"].tolist() == [1, 4]
 
 
+@pytest.mark.parametrize("rotate", [None, "1kB"])
+def test_two_senders_to_one_port_are_told_apart(tmp_path, udp, rotate):
+    (url, send), path = udp, tmp_path / "run.sio"
+    with socket.socket(type=socket.SOCK_DGRAM) as other:
+        other.bind((HOST, 0))
+        name, address = f"{HOST}:{other.getsockname()[1]}", (HOST, int(url.rpartition(":")[2]))
+
+        def script(_):
+            for number in range(10):
+                send(level(number))
+                other.sendto(level(100 + number), address)
+            yield from ()
+
+        capture(sensorio.parse_spec(FRAMED), url, path, script, rotate=rotate)
+    rows = sensorio.read_table(path)
+    assert len(rows) == 20
+    assert rows.where(sender=name)["a"].tolist() == list(range(100, 110))
+
+
 def test_a_silent_sensor_ends_with_the_duration(tmp_path, udp):
     assert sensorio.record("ubx", udp[0], output=tmp_path / "run.sio", duration="50ms") == {"ubx": {"bytes": 0}}
     assert not sensorio.read(tmp_path / "run.sio")

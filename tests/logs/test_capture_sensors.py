@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import sensorio
+from sensorio.capture.senders import SenderNames
 from sensorio.decode.log import sum_reports
 from sensorio.logs import capture_format as sio
 
@@ -53,7 +54,7 @@ def read(parts, *spec, **options):
             own = [chunk[name] for chunk in chunks if name in chunk]
             assert np.array_equal(np.concatenate([part.time for part in own]), table.time)
             for column in table:
-                assert np.array_equal(np.concatenate([part[column] for part in own]), table[column], equal_nan=True)
+                np.testing.assert_array_equal(np.concatenate([part[column] for part in own]), table[column])
     return log
 
 
@@ -130,6 +131,54 @@ def test_rows_on_another_clock_get_tables_of_their_own_and_a_warning():
     log = read(frames(FRAMED, level(1)) + frames(timed, level(2), run=2))
     assert {name: table.clock for name, table in log.items()} == {"LEVEL": "utc", "it#2/LEVEL": "boot"}
     assert ["it#2/" in text for text in log.report.warnings] == [True]
+
+
+def from_senders(text, *datagrams):
+    """Each datagram is (address, port, bytes)."""
+    parts = frames(text, datagrams=True)
+    names, position = (
+        SenderNames(sio.Stream("it", "", zlib.crc32(sio.spec_payload(sensorio.parse_spec(text))), True)),
+        0,
+    )
+    for number, (address, port, data) in enumerate(datagrams):
+        stream = names.stream_of(address, port)
+        parts += [sio.START_FRAME, sio.frame(sio.STREAM, stream.payload)]
+        parts.append(sio.piece_frame(stream, number, 1, position, data))
+        position += len(data)
+    return parts
+
+
+@pytest.mark.parametrize(
+    ("sources", "expected"),
+    [
+        pytest.param([("10.0.0.1", 5), ("10.0.0.2", 5)], ["10.0.0.1", "10.0.0.2"], id="two-addresses"),
+        pytest.param([("::1", 5), ("::1", 6), ("::1", 5)], ["[::1]:5", "[::1]:6", "[::1]:5"], id="ports-in-turn"),
+        pytest.param([("10.0.0.1", 5), ("10.0.0.1", 6), ("10.0.0.1", 6)], None, id="restart"),
+        pytest.param([("10.0.0.1", 1 + port % 20) for port in range(22)], None, id="a-port-for-each-message"),
+    ],
+)
+def test_several_senders_get_a_column(sources, expected):
+    table = read(from_senders(FRAMED, *((*source, level(n)) for n, source in enumerate(sources))))["LEVEL"]
+    assert table["a"].tolist() == table.time.tolist() == list(range(len(sources)))
+    assert (table["sender"].tolist() if "sender" in table else None) == expected
+
+
+def test_the_bytes_of_two_senders_are_not_joined():
+    one, two = level(1, 11), level(2, 22)
+    datagrams = [("10.0.0.1", 5, one[:6]), ("10.0.0.2", 5, two[:6]), ("10.0.0.2", 5, two[6:]), ("10.0.0.1", 5, one[6:])]
+    table = read(from_senders(FRAMED, *datagrams))["LEVEL"]
+    assert (table["a"].tolist(), table["b"].tolist()) == ([1, 2], [11, 22])
+
+
+def test_pauses_bring_records_back_into_step():
+    head, *_ = frames(RECORDS)
+    stream = sio.Stream("it", "", zlib.crc32(sio.spec_payload(sensorio.parse_spec(RECORDS))), False)
+    pieces = [struct.pack("<HH", number, 7) for number in range(30)]
+    pieces[3] = pieces[3][1:]
+    positions = np.cumsum([0, *map(len, pieces)]).tolist()
+    log = read([head, *(sio.piece_frame(stream, n * 10**8, 1, positions[n], data) for n, data in enumerate(pieces))])
+    assert log["imu"]["a"].tolist()[-11:] == list(range(19, 30))
+    assert ["out of step" in text for text in log.report.warnings] == [True]
 
 
 def test_pieces_without_a_description_are_a_gap():

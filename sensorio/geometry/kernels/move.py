@@ -9,14 +9,14 @@ from sensorio.base.kernel import helper, kernel
 
 @helper
 def _move(xs: Any, ys: Any, zs: Any, step: int, m: Any, zero: float, out: Any) -> None:
-    """A point at the origin takes `zero` for its x."""
+    """A point at the origin takes `zero` for its x. `out` is flat, since only then are its stores vectorised."""
     a, b, c, d, e, f, g, h, i, j, k, n = m[0], m[1], m[2], m[3], m[4], m[5], m[6], m[7], m[8], m[9], m[10], m[11]
-    for point in range(out.shape[0]):
+    for point in range(out.size // 3):
         x, y, z = xs[point * step], ys[point * step], zs[point * step]
-        x = zero if (x == 0) & (y == 0) & (z == 0) else x
-        out[point, 0] = a * x + b * y + c * z + d
-        out[point, 1] = e * x + f * y + g * z + h
-        out[point, 2] = i * x + j * y + k * z + n
+        x = zero if abs(x) + abs(y) + abs(z) == 0 else x
+        out[3 * point] = a * x + b * y + c * z + d
+        out[3 * point + 1] = e * x + f * y + g * z + h
+        out[3 * point + 2] = i * x + j * y + k * z + n
 
 
 @helper
@@ -32,11 +32,11 @@ def _move_either(xs: Any, ys: Any, zs: Any, step: int, matrix: Any, zero: float,
         _move(xs, ys, zs, step, matrix, zero, out)
 
 
-@kernel("float32[] float32[] float32[] int64 float64[] float64 out:float64[,]")
+@kernel("float32[] float32[] float32[] int64 float64[] float64 out:float64[]")
 def move_singles(xs: Any, ys: Any, zs: Any, step: int, matrix: Any, zero: float, out: Any) -> None:
     _move_either(xs, ys, zs, step, matrix, zero, out)
 
 
-@kernel("float64[] float64[] float64[] int64 float64[] float64 out:float64[,]")
+@kernel("float64[] float64[] float64[] int64 float64[] float64 out:float64[]")
 def move_doubles(xs: Any, ys: Any, zs: Any, step: int, matrix: Any, zero: float, out: Any) -> None:
     _move_either(xs, ys, zs, step, matrix, zero, out)
