@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sensorio.base.errors import listing, plural
+from sensorio.base.text import FILLER
 from sensorio.decode.frames import find_frames
 from sensorio.decode.scan_plan import ScanPlan
 from sensorio.spec.algorithms import catalogue
@@ -20,6 +21,8 @@ from sensorio.spec.scalars import LAYOUTS
 RECOGNISED = ("ubx", "sbf", "sio", "xsens", "ccsds")
 """The built-in specs that content can point to, the commonest first. Bare records have no mark to tell them by."""
 _SAMPLE = 1 << 16
+_FILLER_KEPT = 16
+"""Unwritten space says nothing about the format, but the last frame may end in such bytes."""
 _PARAMETERS = ("width", "poly", "init", "refin", "refout", "xorout", "negate")
 
 
@@ -38,9 +41,10 @@ class NearMiss(NamedTuple):
 
 def recognise(head: bytes) -> str | None:
     """Give the built-in spec whose frames fill much of these first bytes, if there is one."""
+    head = head[: len(head.rstrip(FILLER)) + _FILLER_KEPT]
     shares = {}
     for name in RECOGNISED:  # Loading one takes a while, so stop early.
-        if not _has_counter(load_spec(name)):
+        if name != "ccsds":
             shares[name] = sound_share(load_spec(name), head, own_only=True)
             if shares[name] > 0.6:
                 return name
@@ -49,23 +53,20 @@ def recognise(head: bytes) -> str | None:
         return best
     if sound_share(load_spec("ubx"), head) > 0.2:  # Nothing but NMEA or RTCM, which it counts.
         return "ubx"
-    # Frames with no sync are easily imagined, so they come last.
-    return next((name for name in RECOGNISED if _has_counter(load_spec(name)) and _fills(load_spec(name), head)), None)
+    return "ccsds" if _is_ccsds(head) else None
 
 
-def _has_counter(spec: Spec) -> bool:
-    return any(framing.counter for framing in spec.framings)
-
-
-def _fills(spec: Spec, head: bytes) -> bool:
-    """A few imagined frames with huge lengths fill anything, but only true ones follow one another without a gap."""
-    plan = compiled(spec, ScanPlan)
-    found, _ = find_frames(plan, np.frombuffer(head, np.uint8), 0, True)
-    own = [rows for kind, rows in found.items() if kind in plan.routes]
-    starts = np.concatenate([np.zeros(0), *(rows.starts for rows in own)])
-    ends = np.concatenate([np.zeros(0), *(rows.starts + rows.sizes for rows in own)])
-    runs = int(np.count_nonzero(~np.isin(starts, ends)))
-    return len(starts) >= max(8, 4 * runs) and bool((ends - starts).sum() > 0.8 * len(head))
+def _is_ccsds(head: bytes) -> bool:
+    """With no sync, lengths lead through almost any bytes. Only true packets also count upwards within each APID."""
+    plan, data = compiled(load_spec("ccsds"), ScanPlan), np.frombuffer(head, np.uint8)
+    found, _ = find_frames(plan, data, 0, True)
+    packets = next((rows for kind, rows in found.items() if kind in plan.routes), None)
+    if packets is None or packets.count < 8 or packets.sizes.sum() < len(head.rstrip(FILLER)) // 2:
+        return False
+    words = data[packets.starts[:, None] + np.arange(4)].view(">u2").astype(np.int64)
+    apids, counts = words[np.argsort(words[:, 0] & 0x7FF, kind="stable")].T
+    steps = np.diff(counts)[np.diff(apids) == 0] % 0x4000
+    return bool(np.count_nonzero((steps > 0) & (steps <= 100)) > packets.count // 3)
 
 
 def sound_share(spec: Spec, head: bytes, *, own_only: bool = False) -> float:

@@ -21,6 +21,7 @@ from sensorio.decode.kernels.scan import (
     OTHERWISE,
     TAIL,
     UNCONFIRMED,
+    followed_by_filler,
     holds,
     route_of,
     size_of,
@@ -69,7 +70,10 @@ def _confirmed(
             return _WAIT if not final else _YES if trusted and (at == data.size or depth > 1) else _NO
         length = _frame(data, at, framing, tests)
         if length <= 0:
-            return _NO if not length else _WAIT if not final else _YES if trusted and (usual or depth > 0) else _NO
+            reason = CUT_OFF if length else followed_by_filler(data, at, final)
+            if reason == CUT_OFF and not final:
+                return _WAIT
+            return _YES if reason != UNCONFIRMED and trusted and (usual or depth > 0) else _NO
         other, own = _field(data, at, fields, KEY), _field(data, at, fields, COUNTER)
         if other == key and (trusted or key) and _continues(own, count, fields, _LONGEST_STEP if trusted else 1):
             return _YES

@@ -34,6 +34,7 @@ NO_EXTRA, ANY_EXTRA = -1, 256
 
 HASH_FACTOR = 0x61C8864680B583EB
 _LONGEST_IN_RUN = 8192
+_SHORTEST_FILLER = 256  # Payloads hold shorter runs of zeros, on which a damaged length could land.
 _DIRECT = 64  # Up to this many bytes, summing them beats looking up two prefixes.
 
 
@@ -124,12 +125,28 @@ def _sound(data: Any, start: int, stop: int, framing: Any, tables: Any, rings: A
 
 
 @helper
+def followed_by_filler(data: Any, stop: int, final: bool) -> int:
+    """Return 0 if unwritten space starts just where a frame ends, or else the reason for a gap.
+
+    A frame whose own last byte is that of the filler may be torn.
+    """
+    if stop >= data.size or 0 < load8(data, stop) < 0xFF or load8(data, stop - 1) == load8(data, stop):
+        return UNCONFIRMED
+    at, last = stop + 1, min(stop + _SHORTEST_FILLER, data.size)
+    while at < last and load8(data, at) == load8(data, stop):
+        at += 1
+    if at < last:
+        return UNCONFIRMED
+    return 0 if final or stop + _SHORTEST_FILLER <= data.size else CUT_OFF
+
+
+@helper
 def _followed(data: Any, stop: int, final: bool, framings: Any, tests: Any) -> int:
-    """With no checksum, a frame counts only if another starts, or the input ends, right after it."""
+    """With no checksum, a frame counts only if another, filler or the end of the input comes right after it."""
     for index in range(framings.shape[0]):
         if holds(data, stop, tests, framings[index, MARKS], framings[index, MARKS_END]):
             return 0 if final or stop + framings[index, HEAD] <= data.size else CUT_OFF
-    return UNCONFIRMED
+    return followed_by_filler(data, stop, final)
 
 
 @helper

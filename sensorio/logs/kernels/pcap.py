@@ -18,6 +18,7 @@ from typing import Any
 
 from sensorio.base.kernel import helper, kernel
 from sensorio.base.words import load8, load64, load_bits, shift_down
+from sensorio.decode.kernels.scan import CUT_OFF, UNCONFIRMED, followed_by_filler
 
 # The kinds up to FIRST_FRAGMENT have a UDP header, and those up to LATER_FRAGMENT a payload.
 DATAGRAM, SNAPPED, FIRST_FRAGMENT, LATER_FRAGMENT, OTHER, DAMAGE, DESCRIPTION, UNKNOWN_LINK, UNTIMED = range(9)
@@ -157,6 +158,10 @@ def walk(data: Any, at: int, final: bool, links: Any, state: Any, items: Any) ->
         if end > 0 and not state[BLOCKS]:
             # A classic record has no check of its own, so the next must look like one too, and after damage be as old.
             second, after = number(data, at, 32, big), _record_end(data, end, state)
+            if not after:
+                reason = followed_by_filler(data, end, final)
+                after = 0 if reason == UNCONFIRMED else end
+                end = _WAIT if reason == CUT_OFF else end
             strange = state[SECOND] < 0 and abs(second + state[SECOND] + 1) > 86400
             end = 0 if strange or not after else _WAIT if end + 16 > data.size and not final else end
         if end == _WAIT and not final:

@@ -11,7 +11,7 @@ from typing import Any
 
 from sensorio.base.kernel import helper, kernel
 from sensorio.base.words import load8, load16, load_word, prefetch
-from sensorio.decode.kernels.scan import CUT_OFF, GAP_KINDS, NO_SYNC, UNCONFIRMED
+from sensorio.decode.kernels.scan import CUT_OFF, GAP_KINDS, NO_SYNC, UNCONFIRMED, followed_by_filler
 
 FIRST_LETTER = GAP_KINDS - ord("A")
 MALFORMED = GAP_KINDS + 26
@@ -101,6 +101,9 @@ def scan(data: Any, base: int, limit: int, final: bool, in_step: bool, streams: 
                 after = _WRONG if after == _SHORT and final and not in_step else after
             if after == _BAD_BODY:
                 after = _judge_lengths(data, end, final, streams)
+            if after == _WRONG and in_step and verdict == _RIGHT:
+                reason = followed_by_filler(data, end, final)
+                after = _WRONG if reason == UNCONFIRMED else _SHORT if reason == CUT_OFF else _RIGHT
             if end > data.size or (after == _SHORT and not final):
                 kind = CUT_OFF
             elif after == _WRONG and not (in_step and load8(data, at + 2) == _A):
