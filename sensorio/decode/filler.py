@@ -12,7 +12,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from sensorio.base import threads
-from sensorio.base.times import NO_TIME
+from sensorio.base.times import NO_TIME, SECOND
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
 from sensorio.decode.extraction import read_columns
@@ -23,7 +23,7 @@ from sensorio.decode.selection import plan_of
 from sensorio.decode.timing import row_times
 from sensorio.spec.model import Spec
 
-MEMORY = 5
+MEMORY = 6
 """The numbers that one chunk leaves to the next."""
 
 _BYTES = {ZEROS: 0x00, ONES: 0xFF}
@@ -68,10 +68,10 @@ class FillerScreen:
         is_wide = spec.size >= 8 and len(self._plan.columns) > 2
         self._shortest = {DATA: 0, ZEROS: shortest, ONES: spec.size if is_wide else shortest}
         self._may_be_torn = not spec.record.checksum  # A record whose checksum holds is whole.
-        self._last_times = memory[0:2]
-        self._last_verdict = memory[2:3]
-        self._stretch = memory[3:5]  # The kind and the bytes of the blank records that the stream ends in.
-        memory[:] = NO_TIME, NO_TIME, _NOT_BEGUN, DATA, 0
+        self._last_times = memory[0:3]
+        self._last_verdict = memory[3:4]
+        self._stretch = memory[4:6]  # The kind and the bytes of the blank records that the stream ends in.
+        memory[:] = NO_TIME, NO_TIME, NO_TIME, _NOT_BEGUN, DATA, 0
 
     def undecided(self, data: Array, rows: Rows) -> int:
         """Return how many of the last rows cannot be judged without the records after them."""
@@ -107,7 +107,7 @@ class FillerScreen:
             if count:
                 blanks = np.flatnonzero(kinds)
                 verdicts[blanks[self._are_due(data, rows, kinds, blanks)]] = DATA
-            self._last_times[:] = self._times_at(data, rows, kinds, np.array([-2, -1]) + rows.count)
+            self._last_times[:] = self._times_at(data, rows, kinds, np.array([-3, -2, -1]) + rows.count)
         before = int(self._last_verdict[0])
         self._last_verdict[0] = verdicts[-1]
         if not count and before <= DATA:
@@ -134,7 +134,7 @@ class FillerScreen:
         return row_times(self._time, read_columns(data, self._plan, self._plan.measure(data, rows)[0], names))[0]
 
     def _times_at(self, data: Array, rows: Rows, kinds: Array, numbers: Array) -> Array:
-        """Return the times of these rows, or NO_TIME for blank ones. -2 and -1 are the last two of earlier chunks."""
+        """Return the times of these rows, or NO_TIME for blank ones. -3 to -1 are the last of earlier chunks."""
         times = np.full(len(numbers), NO_TIME)
         times[numbers < 0] = self._last_times[numbers[numbers < 0]]
         known = (numbers >= 0) & (numbers < rows.count)
@@ -143,14 +143,14 @@ class FillerScreen:
         return times
 
     def _are_due(self, data: Array, rows: Rows, kinds: Array, blanks: Array) -> Array:
-        """Return True for the blank records whose stamp continues the two records before it, or starts the stream."""
+        """Return True for the blank records whose stamp continues the records before it, or starts the stream."""
         assert self._time
         stamps = self._stamps(data, rows[blanks])
-        earlier, last = (self._times_at(data, rows, kinds, blanks - back) for back in (2, 1))
-        step, usual = stamps - last, last - earlier
-        if self._time.period:
-            step, usual = step % round(self._time.period), usual % round(self._time.period)
+        earliest, earlier, last = (self._times_at(data, rows, kinds, blanks - back) for back in (3, 2, 1))
+        steps = np.diff([earliest, earlier, last, stamps], axis=0)
+        before, usual, step = steps % round(self._time.period) if self._time.period else steps
         due = (stamps != NO_TIME) & (earlier != NO_TIME) & (last != NO_TIME) & (step >= 0) & (step <= 2 * usual)
+        due &= (earliest == NO_TIME) | (usual // 10 <= np.maximum(before, SECOND // 10))  # A torn stamp sets no pace.
         if blanks[0] == 0 and kinds[0] == ZEROS and self._last_verdict[0] == _NOT_BEGUN:
             second, third = self._times_at(data, rows, kinds, np.array([1, 2])).tolist()
             is_too_short_to_tell = rows.count == 1 or (second != NO_TIME and third == NO_TIME)

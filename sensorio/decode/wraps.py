@@ -5,6 +5,7 @@ Only a jump needs a verdict. That is a step of more than a second, unless it is 
 - A row that returns to the time of a recent one goes on from that one. So a bad stamp moves no other row.
 - A step back of more than half a period is a wrap, if the gap that it implies is at most a second, ten usual steps, or
   twice as long as the last two pauses. Otherwise the device rebooted, and its time starts again from the counter.
+- A step to or from a stamp that lies beyond the period is neither.
 - A short way back across the last wrap leads to a late row.
 
 The one look ahead is at the very start, where the second step stands in for the usual one.

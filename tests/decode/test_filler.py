@@ -121,3 +121,11 @@ def test_payloads_that_all_have_the_size_of_another_layout_warn():
         sensorio.read(padded * 2, spec)
     for data in (frame(1, bytes(6)) * 2, frame(1, bytes(5)) + padded):
         assert not sensorio.read(data, spec).report.warnings
+
+
+@FILLS
+@pytest.mark.parametrize("pages", [1, 2, 3, 4])
+def test_a_torn_stamp_does_not_make_the_filler_after_it_due(fill, pages):
+    times = list(range(500_000, 502_000, 10))
+    kept, _ = stamps(records(times)[: 256 * pages] + fill * 512, TIMED)
+    assert kept == times[: 256 * pages // 6]

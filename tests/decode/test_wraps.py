@@ -121,3 +121,15 @@ def test_align_refuses_runs_that_only_one_stream_shows():
     with pytest.raises(sensorio.AlignError, match=r"'a' rebooted at row 100.*reboot='never'"):
         sensorio.align(streams, on="b", within="1s")
     assert len(sensorio.align(streams, on="a", within="1s", reboot="never")) == 200
+
+
+@pytest.mark.parametrize("clock", ["boot", "gps-week"])
+@pytest.mark.parametrize("bad", [range(1), range(2), range(5, 25), range(40, 60)])
+def test_stamps_beyond_the_wrap_move_no_other_row(clock, bad):
+    week = 604_800_000
+    spec = make_spec(f"fields: [t: {{type: u32, unit: ms}}, v: u8]\ntime: {{field: t, wrap: {week}, clock: {clock}}}")
+    true = [week + 200 * (row - 30) for row in range(70)]
+    times, notes = read_stamps([WRAP - 1 if row in bad else time % week for row, time in enumerate(true)], spec)
+    good = [row for row in range(70) if row not in bad]
+    assert [times[row] for row in good] == [true[row] * 1000 for row in good]
+    assert notes == {wraps.STRAYED: 1}

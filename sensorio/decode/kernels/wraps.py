@@ -109,6 +109,9 @@ def count_wraps(rows: Any, jumped: Any, first: int, periods: Any, longest_gap: i
         if longest_gap == BY_RHYTHM:
             allowed = max(near, 2 * min(rows[row, PAUSE], rows[row, EARLIER_PAUSE]))
         step = time - before
+        if min(before, time) <= longest < max(before, time) - LATE:  # The counter cannot reach one of the two.
+            found[STRAYS] += origin == row - 1 and time < before
+            continue
         if step < -(period // 2) and step + period <= allowed:
             rows[row, WRAPS] += weight
             step += period
