@@ -66,7 +66,8 @@ types:
 messages:
   MTData2:
     key: 0x36
-    time: {field: SampleTimeFine.value, wrap: 0x100000000, clock: boot}
+    # The MTi 10 and 100 series wrap after a day. The 1 and 600 series use all 32 bits.
+    time: {field: SampleTimeFine.value, wrap: [864000000, 0x100000000], clock: boot}
     fields:
       - items:
           count: rest

@@ -28,7 +28,7 @@ from tests.fuzz.seeds_logs import DBC
 from tests.logs.ros_support import write_bag
 
 HEAD = "sensorio: 1\nname: it\nendian: little\nlayout: packed\n"
-WORDS = sensorio.parse_spec(HEAD + "fields: [x: u64]")
+WORDS = sensorio.parse_spec(HEAD + "fields: [x: u64]\nfiller: none")
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 CHAIN = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(2000))
 UNPACKED = "limit of 1 MiB and 200 times its size.*SENSORIO_MAX_UNPACKED_MIB"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, cast
@@ -10,20 +11,22 @@ import numpy as np
 
 from sensorio.analysis.cadence import MOST_EXAMPLES, Cadence, Tally
 from sensorio.analysis.limits import outside_enum, outside_range, present, worst_quality
-from sensorio.base.errors import DecodeError, UsageError, listing, plural
+from sensorio.base.errors import UsageError, listing, plural
 from sensorio.base.times import NO_TIME, Duration, format_duration, parse_duration
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
 from sensorio.decode.log import Log, gaps_of
-from sensorio.decode.selection import plan_of
+from sensorio.decode.selection import Choice, plan_of
 from sensorio.decode.table import Table, columns_of
+from sensorio.decode.wraps import REBOOTED, STRAYED
+from sensorio.logs.damage import describe_no_table
 from sensorio.logs.formats import open_decoder
-from sensorio.logs.reading import parts_of
-from sensorio.logs.sources import SourceLike, open_source
+from sensorio.logs.job import Job
+from sensorio.logs.streams import Stream, StreamLike, openers_of
 from sensorio.spec.loader import SpecLike
 from sensorio.spec.model import PARENT, Spec, Time
 
-Kind = Literal["range", "enum", "non-finite", "backwards", "stall", "jump", "damage"]
+Kind = Literal["range", "enum", "non-finite", "backwards", "stall", "jump", "damage", "loss"]
 
 
 class Example(NamedTuple):
@@ -42,7 +45,7 @@ class Example(NamedTuple):
 
 @dataclass(frozen=True)
 class Finding:
-    """All cases of one kind of fault in one column. Damage has no table or column."""
+    """All cases of one kind of fault in one column. Damage and loss have no table or column."""
 
     table: str | None
     column: str | None
@@ -55,7 +58,8 @@ class Finding:
         where = f"{self.table}.{self.column}: " if self.table else ""
         cases = [self._show(example) for example in self.examples]
         more = f" and {self.count - len(cases):,} more" if self.count > len(cases) else ""
-        return f"{where}{self.detail} ({plural(self.count, 'time')})\n  {', '.join(cases)}{more}"
+        title = f"{where}{self.detail} ({plural(self.count, 'time')})"
+        return f"{title}\n  {', '.join(cases)}{more}" if cases else title
 
     def _show(self, example: Example) -> str:
         row, value, element = example
@@ -94,20 +98,20 @@ class Outcome:
         return "\n".join([*map(str, self.findings), f"{count}. {self.checked}"])
 
 
-def check(source: SourceLike, spec: SpecLike | None = None, *, max_gap: Duration | None = None) -> Outcome:
+def check(source: StreamLike, spec: SpecLike | None = None, *, max_gap: Duration | None = None) -> Outcome:
     """List values outside `range` or `enum`, non-finite floats, faults in time, and damaged bytes.
 
     Args:
-        source: A path, bytes or a binary file, of any size.
+        source: A path, pattern, folder, bytes or a binary file, of any size.
         spec: A Spec, a built-in name or a path. Without one, the built-in specs are tried.
         max_gap: The longest allowed step in time, such as "50ms". The default follows from each table's typical step.
 
     Raises:
-        DecodeError: The input holds no data, which must not pass for sound data.
+        DecodeError: The input gives no table, which must not pass for valid data.
     """
-    with open_source(source) as opened:
-        decoder = open_decoder(opened, spec)
-        return check_parts(parts_of(opened, decoder), decoder.spec, max_gap, opened.name)
+    with Stream(openers_of(source)) as stream:
+        parts = stream.parts(Job(spec, Choice(None, None)), keep_reports=False)
+        return check_parts(parts, open_decoder(stream.source, spec).spec, max_gap, stream.name)
 
 
 def parse_gap(max_gap: Duration | None, what: str = "max_gap") -> int | None:
@@ -124,9 +128,13 @@ def check_parts(
     limit = parse_gap(max_gap)
     tables: dict[str, _TableCheck] = {}
     damage: dict[str, Tally] = {}
-    size = frames = 0
+    losses: Counter[str] = Counter()
+    counted: set[str] = set()
+    size = 0
     for part in parts:
-        size, frames = size + (part.report.total_bytes or 0), frames + sum(part.report.counts.values())
+        size += part.report.total_bytes or 0
+        counted |= part.report.counts.keys()
+        losses.update(part.report.warnings)
         gaps = gaps_of(part.report)
         for code in np.unique(gaps.rows[:, 2]).tolist():
             own = gaps.rows[gaps.rows[:, 2] == code]
@@ -136,13 +144,16 @@ def check_parts(
                 if name not in tables:
                     tables[name] = _TableCheck(name, spec, table, limit)
                 tables[name].add(table)
-    if not (frames or damage):
-        raise DecodeError("there is no data in it; check that the recording ran", file=file)
+    if not (tables or damage):
+        raise describe_no_table(counted, file)
     tables = dict(sorted(tables.items()))
     findings = [finding for table in tables.values() for finding in table.finish()]
     for reason, tally in sorted(damage.items()):
         detail = f"{plural(int(tally.total), 'byte')} skipped: {reason}"
         findings.append(Finding(None, None, "damage", tally.count, detail, tuple(Example(*e) for e in tally.first)))
+    for text, count in sorted(losses.items()):
+        if text not in (REBOOTED, STRAYED):  # The faults in time have these, with their rows.
+            findings.append(Finding(None, None, "loss", count, text, ()))
     rows = {name: table.rows for name, table in tables.items()}
     return Outcome(tuple(findings), rows, _scope(tables, size, limit))
 

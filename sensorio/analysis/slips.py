@@ -97,7 +97,8 @@ class _Windows:
         """Return the offset of the record's worth of bytes that is least like the one before it."""
         rows = self._rows[start:stop]
         sums = np.append(0, DISTANCE.take(rows[1:] - rows[:-1]).cumsum(dtype=np.int64))
-        return (start + 1) * self._size + int((sums[self._size :] - sums[: -self._size]).argmax())
+        leaps = sums[self._size :] - sums[: -self._size]
+        return int((start + 1) * self._size + leaps.argmax())
 
     def _is_periodic(self, start: int) -> bool:
         """With a wrong size, records drift through the rows, and would seem to slip everywhere."""

@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sensorio.base.errors import UsageError
-from sensorio.cli.inputs import FileArgument, PortOption, Reading, SpecOption, TimeOption, open_file, time_choice
+from sensorio.cli.inputs import (
+    LogArgument,
+    PortOption,
+    Reading,
+    SpecOption,
+    TimeOption,
+    locate_files,
+    open_stream,
+    time_choice,
+)
 from sensorio.cli.terminal import show
 
 if TYPE_CHECKING:
@@ -17,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def check(
-    file: FileArgument,
+    file: LogArgument,
     spec: SpecOption = None,
     port: PortOption = None,
     time: TimeOption = None,
@@ -37,11 +46,11 @@ def check(
         parse_gap(max_gap, "it")
     except UsageError as error:
         raise typer.BadParameter(str(error), param_hint="--max-gap") from None
-    with open_file(file) as source:
-        reading = Reading(source, spec, port, time_choice(time))
-        outcome = check_parts(reading.parts(), reading.spec, max_gap, source.name)
+    with open_stream(locate_files([file])) as stream:
+        reading = Reading(stream, spec, port, time_choice(time))
+        outcome = check_parts(reading.parts(), reading.spec, max_gap, stream.name)
     if as_json:
-        facts = {"file": source.name, "spec": reading.name, "ok": outcome.ok, "checked": outcome.checked}
+        facts = {"file": stream.name, "spec": reading.name, "ok": outcome.ok, "checked": outcome.checked}
         typer.echo(
             json.dumps(facts | {"rows": outcome.rows, "findings": list(map(_facts, outcome.findings))}, indent=2)
         )

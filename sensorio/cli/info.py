@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sensorio.base.errors import plural
-from sensorio.cli.inputs import FileArgument, PortOption, Reading, SpecOption, TimeOption, open_file, time_choice
+from sensorio.cli.inputs import (
+    LogArgument,
+    PortOption,
+    Reading,
+    SpecOption,
+    TimeOption,
+    locate_files,
+    open_stream,
+    time_choice,
+)
 from sensorio.cli.terminal import show, show_table
 from sensorio.cli.timing import timing_cells
 
@@ -20,7 +29,7 @@ _MOST_GAPS = 10
 
 
 def info(
-    file: FileArgument,
+    file: LogArgument,
     spec: SpecOption = None,
     port: PortOption = None,
     time: TimeOption = None,
@@ -30,8 +39,9 @@ def info(
     from sensorio.analysis.summary import summarise
     from sensorio.logs.formats import is_bag, is_recording
 
-    with open_file(file) as source:
-        if spec is None and source.path and is_recording(source.head):
+    with open_stream(locate_files([file])) as stream:
+        source = stream.source
+        if spec is None and stream.is_one_file and source.path and is_recording(source.head):
             from sensorio.cli.recording_info import show_recording
 
             show_recording(file, as_json=as_json)
@@ -39,7 +49,7 @@ def info(
         times = time_choice(time)
         if is_bag(source, spec):  # An overview needs some time, and says which it shows.
             times = {"*": "recording"} | (times or {})
-        reading = Reading(source, spec, port, times)
+        reading = Reading(stream, spec, port, times)
         tables = summarise(reading.parts(columns=["time"]), reading.spec)
         if as_json:
             _show_json(reading, tables, times)
@@ -57,7 +67,7 @@ def info(
 def _show_json(reading: Reading, tables: dict[str, TableSummary], times: dict[str, str] | None) -> None:
     report = reading.report
     facts = {
-        "file": reading.source.name,
+        "file": reading.file,
         "spec": reading.name,
         "total_bytes": report.total_bytes,
         "decoded_bytes": report.decoded_bytes,
@@ -73,6 +83,7 @@ def _show_json(reading: Reading, tables: dict[str, TableSummary], times: dict[st
         },
         "counts": report.counts,
         "notes": report.notes,
+        "warnings": report.warnings,
         "gaps": [asdict(gap) for gap in report.gaps],
     }
     typer.echo(json.dumps(facts | ({"time": times} if times else {}), indent=2))
@@ -88,7 +99,7 @@ def _show_text(reading: Reading, tables: dict[str, TableSummary]) -> None:
         size, damage = plural(sum(report.counts.values()), "frame"), f"{plural(len(gaps), 'gap')} noticed"
     else:
         size = plural(report.total_bytes, "byte")
-    show(f"{reading.source.name}: {size} of {reading.name}, {damage}", bold=True)
+    show(f"{reading.file}: {size} of {reading.name}, {damage}", bold=True)
     if tables:
         show()
         titles = ("table", ">rows", ">rate", ">start", ">span", "clock")

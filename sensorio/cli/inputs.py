@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from sensorio.logs.streams import Stream
 
 FileArgument = Annotated[str, typer.Argument(metavar="FILE", help="A log, gzipped or not, or - for standard input.")]
+LogArgument = Annotated[
+    str, typer.Argument(metavar="FILE", help="A log, a pattern or folder of rotated ones, or - for standard input.")
+]
 FilesArgument = Annotated[
     list[str],
     typer.Argument(metavar="FILE...", help="Logs, patterns, folders or URLs, gzipped or not, or - for standard input."),
@@ -101,14 +104,12 @@ class Reading:
     """One pass over an open input."""
 
     def __init__(
-        self, source: Source | Stream, spec: str | None, port: int | None = None, time: dict[str, str] | None = None
+        self, stream: Stream, spec: str | None, port: int | None = None, time: dict[str, str] | None = None
     ) -> None:
         from sensorio.logs.formats import open_decoder
-        from sensorio.logs.streams import Stream
 
-        self._stream = source if isinstance(source, Stream) else Stream.of(source)
-        self.source = self._stream.source
-        decoder = open_decoder(self.source, spec, None, port, time)
+        self._stream, self.file = stream, stream.name
+        decoder = open_decoder(stream.source, spec, None, port, time)
         self.name, self.spec = decoder.name, decoder.spec
         self._given = decoder.spec if decoder.spec and self._stream.is_one_file else spec
         self._port, self._time = port, time

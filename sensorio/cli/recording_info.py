@@ -24,10 +24,7 @@ def show_recording(file: str, *, as_json: bool) -> None:
         show(f"{file}: a recording of {plural(len(streams), 'stream')}\n", bold=True)
         show_table(
             ("stream", "holds", ">rows", ">rate", ">start", ">span", "clock"),
-            (
-                (name, recording.opened[name].kind, f"{own.rows:,}", *timing_cells(own))
-                for name, own in streams.items()
-            ),
+            ((name, recording.opened[name].kind, f"{own.rows:,}", *timing_cells(own)) for name, own in streams.items()),
         )
         for note in recording.notes:
             show(f"  {note}")

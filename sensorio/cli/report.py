@@ -12,13 +12,24 @@ import typer
 from sensorio.base.atomic import atomic_output, check_output
 from sensorio.base.errors import DamageWarning, SensorioError, SensorioWarning, UsageError, listing, plural
 from sensorio.base.optional import require
-from sensorio.cli.inputs import ForceOption, PortOption, Reading, SpecOption, TimeOption, open_file, time_choice
+from sensorio.cli.inputs import (
+    ForceOption,
+    PortOption,
+    Reading,
+    SpecOption,
+    TimeOption,
+    locate_files,
+    open_file,
+    open_stream,
+    time_choice,
+)
 from sensorio.cli.terminal import say
 
 if TYPE_CHECKING:
     from sensorio.analysis.report.page import Page
     from sensorio.analysis.report.survey import Survey
     from sensorio.logs.sources import Source
+    from sensorio.logs.streams import Stream
 
 _MOST_CLOUD_TOPICS = 6
 _PYTHON_ADVICE = re.compile(r" See [\w.]+\.gaps\.$")
@@ -57,10 +68,12 @@ def report(
     from sensorio.recording.recording import Recording
 
     survey = Survey(messages, columns)
-    with open_file(file) as source, warnings.catch_warnings(record=True) as caught:
+    with open_stream(locate_files([file])) as stream, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", SensorioWarning)
-        page = Page(source.name)
-        if source.path and is_recording(source.head):
+        page, source = Page(stream.name), stream.source
+        if not stream.is_one_file:
+            _add_log(page, survey, stream, spec, port, times)
+        elif source.path and is_recording(source.head):
             _refuse(file, "a recording, which states how its files are read", spec=spec, port=port, time=time)
             add_recording(page, survey, Recording(file))
         elif _is_cloud(source, spec):
@@ -69,7 +82,7 @@ def report(
         elif spec is None and source.path and is_pcap(source.head) and _add_sweeps(page, survey, file, port):
             _refuse(file, "a pcap", time=time)
         else:
-            _add_log(page, survey, source, spec, port, times)
+            _add_log(page, survey, stream, spec, port, times)
     ours = (own for own in caught if issubclass(own.category, SensorioWarning))
     heard = {_PYTHON_ADVICE.sub("", str(own.message)): own.category for own in ours}
     page.problems[:0] = [
@@ -119,20 +132,20 @@ def _add_sweeps(page: Page, survey: Survey, file: str, port: int | None) -> bool
 
 
 def _add_log(
-    page: Page, survey: Survey, source: Source, spec: str | None, port: int | None, times: dict[str, str] | None
+    page: Page, survey: Survey, stream: Stream, spec: str | None, port: int | None, times: dict[str, str] | None
 ) -> None:
     from sensorio.analysis.contract import check_parts
     from sensorio.analysis.report.damage import Damage, place
     from sensorio.analysis.report.of_log import add_log, landmark
     from sensorio.decode.selection import Choice
-    from sensorio.logs.damage import describe
     from sensorio.logs.formats import is_bag, open_decoder
     from sensorio.logs.ros.tables import BagDecoder
 
+    source = stream.source
     if bag := is_bag(source, spec):
         times = {"*": "recording"} | (times or {})
-    reading = Reading(source, spec, port, times)
-    outcome = check_parts(survey.watch(reading.parts(), reading.spec), reading.spec, file=source.name)
+    reading = Reading(stream, spec, port, times)
+    outcome = check_parts(survey.watch(reading.parts(), reading.spec), reading.spec, file=stream.name)
     account = reading.report
     if not account.counts:
         reading.announce_damage()
@@ -145,8 +158,8 @@ def _add_log(
         page.subject += (
             f" Time: {', '.join(kind if topic == '*' else f'{kind} for {topic}' for topic, kind in times.items())}."
         )
-    damage = [Damage(account, error)] if (error := describe(account, reading.spec, source)) else []
-    again = account.total_bytes and not bag and (source.path or Path(source.name).is_dir())
+    damage = [Damage(account, error)] if (error := stream.damage()) else []
+    again = stream.is_one_file and account.total_bytes and not bag and (source.path or Path(source.name).is_dir())
     if damage and again and (beside := landmark(survey)):
         name = damage[0].beside = beside.origin
         damage[0].clock = beside.summary.clock

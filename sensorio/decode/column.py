@@ -212,7 +212,7 @@ def _scaling_terms(meaning: Meaning, stored: np.dtype[Any]) -> tuple[float, floa
     divisor = math.lcm(scale.denominator, bias.denominator)
     factor, offset = scale * divisor, bias * divisor
     exact_in_binary = divisor.bit_count() == 1
-    too_long = max(abs(factor), abs(offset), divisor) > 2**53
+    too_long = max(abs(factor), abs(offset), Fraction(divisor)) > 2**53
     may_overflow = stored == np.float64 and abs(factor) > 1
     if exact_in_binary or too_long or may_overflow:
         return float(scale), float(bias), 1.0

@@ -87,7 +87,7 @@ class Tabulator:
             if time is None and arrived is not None:
                 time, clock = arrived.copy(), "utc"
             if between and time is not None:
-                kept = np.flatnonzero((time >= between[0]) & (time <= between[1]))
+                kept = np.flatnonzero(between.keeps(time, clock))
                 parts, time, arrived = parts[kept], time[kept], None if arrived is None else arrived[kept]
             if between:
                 own = self._read(data, message, parts, with_wanted=True)

@@ -70,6 +70,3 @@ class TimeRange:
         end = self.ends.get(clock, 0)
         kept: Array = (time >= self.start.on_clock(clock, end)) & (time <= self.stop.on_clock(clock, end))
         return kept
-
-    def __getitem__(self, index: int) -> int:
-        return (self.start, self.stop)[index].on_clock(None, max(self.ends.values(), default=0))

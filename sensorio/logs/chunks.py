@@ -58,6 +58,10 @@ def _chunked(source: Source, decoder: Feedable, chunk_size: int) -> Iterator[tup
 
 def _feed(decoder: Feedable, source: Source, data: Array, final: bool) -> tuple[Log, int]:
     try:
-        return decoder.feed(data, final, source.cut_off if final else "")
+        part, used = decoder.feed(data, final, source.cut_off if final else "")
     except DecodeError as error:
         raise DecodeError(error.message, error.offset, source.name) from None
+    if final and not source.cut_off:
+        part.report.warnings |= source.warnings
+        part.report.notes |= source.warnings
+    return part, used

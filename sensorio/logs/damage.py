@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Literal, TypeAlias
 
-from sensorio.base.errors import DamageWarning, DecodeError, plural, warn
+from sensorio.base.errors import DamageWarning, DecodeError, listing, plural, warn
 from sensorio.decode.cutting import CUT_RECORD
 from sensorio.decode.filler import FILLER_REASONS
 from sensorio.decode.log import Report, gaps_of
@@ -18,11 +19,13 @@ OnDamage: TypeAlias = Literal["warn", "raise", "ignore"]
 _WARNINGS_SHOWN = 3
 
 
-def describe(report: Report, spec: Spec | None, source: Source, *, whole: bool = True) -> DecodeError | None:
-    """Describe a report's gaps and warnings, if it has any. `whole` is False for the report of a part."""
+def describe(
+    report: Report, spec: Spec | None, source: Source, *, whole: bool = True, expected: Collection[str] = ()
+) -> DecodeError | None:
+    """Describe a report's gaps, and its warnings that are not `expected`. `whole` is False for the report of a part."""
     gaps = gaps_of(report)
     sentences = [_describe_gaps(report, spec, source, whole)] if len(gaps) else []
-    warnings = [f"{text} ({plural(count, 'time')})." for text, count in report.warnings.items()]
+    warnings = [f"{text} ({plural(count, 'time')})." for text, count in report.warnings.items() if text not in expected]
     sentences += warnings[:_WARNINGS_SHOWN]
     if len(warnings) > _WARNINGS_SHOWN:
         sentences.append(f"The report has {plural(len(warnings) - _WARNINGS_SHOWN, 'more warning')}.")
@@ -30,6 +33,14 @@ def describe(report: Report, spec: Spec | None, source: Source, *, whole: bool =
         return None
     offset = gaps.first(1)[0].offset if len(gaps) else None
     return DecodeError(" ".join(sentences), offset, source.name)
+
+
+def describe_no_table(counted: Collection[str], file: str | None) -> DecodeError:
+    """Describe an input that gave no table. `counted` names the kinds of frame that it holds."""
+    if not counted:
+        return DecodeError("there is no data in it; check that the recording ran.", file=file)
+    found = f"it gave no table, since it has only frames with no fields: {listing(sorted(counted), 6)}"
+    return DecodeError(f"{found}; use a spec that describes them.", file=file)
 
 
 def _describe_gaps(report: Report, spec: Spec | None, source: Source, whole: bool) -> str:
@@ -75,7 +86,7 @@ def _describe_gaps(report: Report, spec: Spec | None, source: Source, whole: boo
 def announce(error: DecodeError, on_damage: OnDamage, where: str) -> None:
     """Raise or warn. `where` names the report that lists the gaps."""
     if on_damage == "raise":
-        advice = 'Pass on_damage="warn" to keep the sound data and list the gaps.'
+        advice = 'Pass on_damage="warn" to keep the valid data and list the gaps.'
         raise DecodeError(f"{error.message} {advice}", error.offset, error.file)
     has_gaps = error.offset is not None
     warn(f"{error} See {where}." if has_gaps else str(error), DamageWarning)

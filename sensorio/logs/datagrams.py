@@ -60,4 +60,5 @@ class Reassembler:
         ranks = np.concatenate([fragment_ranks, others[:, k.START] << 16])
         settled = np.concatenate([outcomes != d.WAITING, np.ones(len(others), bool)])
         order = np.argsort(ranks, kind="stable")
-        return np.concatenate([fragments, others]).take(order[settled[order]], axis=0)
+        rows: Array = np.concatenate([fragments, others]).take(order[settled[order]], axis=0)
+        return rows

@@ -107,7 +107,7 @@ class FileReader:
 
     def damage(self, *, whole: bool = True) -> DecodeError | None:
         """Describe what `report` has lost. The offset counts from the file's own first byte."""
-        error = describe(self.report, self.decoder.spec, self.source, whole=whole)
+        error = describe(self.report, self.decoder.spec, self.source, whole=whole, expected=self._job.expected)
         if error is None or error.offset is None:
             return error
         is_cut = CUT_GZIP in gaps_of(self.report).reasons and CUT_GZIP not in error.message.lower()

@@ -2,7 +2,7 @@
 
 Deflate takes almost any bytes for codes. The zeros or erased flash after a power cut, or a member that a restarted
 logger appended, would come out as plausible data. So wherever one of those may start, the member must first show that
-it goes on. If it does not, it was cut there.
+it goes on. If it does not, it was cut there. A write that was cut and then repeated from its start is read once.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ _FILLER_RUN = re.compile(rb"[\0\xff]*")
 _GZIP_WINDOW = 31
 _BLOCK = 1 << 20
 _LONGEST_STORED_BLOCK = 1 << 16
+_OPENING = 4096
 _LONGEST_ENDING = 16
 """A whole member may end in this many bytes that look like filler."""
 _PROOF = 4 << 20
@@ -49,11 +50,12 @@ class Gunzip:
 
     Attributes:
         is_cut: The last call of `read` ended in a member that is cut off.
+        repeats: How often a member was cut off and written again.
     """
 
     def __init__(self, head: bytes, blocks: Iterator[bytes], name: str) -> None:
         self._stored, self._blocks, self._name = bytearray(head), blocks, name
-        self._total = 0
+        self._total = self.repeats = 0
         self.is_cut = False
 
     def read(self) -> Iterator[bytes]:
@@ -79,15 +81,29 @@ class Gunzip:
     def _read_member(self) -> Iterator[bytes]:
         member = zlib.decompressobj(_GZIP_WINDOW)
         count = 1  # Its own mark is no sign of a cut.
+        self._load(_OPENING)
+        opening, size, checksum = bytes(self._stored[:_OPENING]), 0, 0
         while True:
-            yield from _inflate(member, self._stored[:count])
+            taken = self._stored[:count]
+            size, checksum = size + count, zlib.crc32(taken, checksum)
+            yield from _inflate(member, taken)
             del self._stored[: count - len(member.unused_data)]
             if member.eof:
                 return
             count = self._safe_count() or self._proven_count(member)
-            if not count:
+            if count:
+                continue
+            if not self._comes_again(opening[:size], size, checksum):
                 self.is_cut = True
                 return
+            del self._stored[:size]
+            self.repeats += 1
+
+    def _comes_again(self, opening: bytes, size: int, checksum: int) -> bool:
+        """Tell whether the next member starts with all `size` stored bytes of the one that was cut off."""
+        if not (self.has_more() and self._load(len(opening)) and self._stored.startswith(opening)):
+            return False
+        return self._load(size) and zlib.crc32(self._stored[:size]) == checksum
 
     def _safe_count(self) -> int:
         """Count the next bytes that come before any mark, and before any filler that may lead to one or to the end."""

@@ -25,7 +25,7 @@ from sensorio.spec.loader import SpecLike, builtin_specs, load_spec
 
 @dataclass(frozen=True)
 class Job:
-    """How to decode each input. The attributes are the arguments of `open_decoder`."""
+    """How to decode each input. The first four attributes are the arguments of `open_decoder`."""
 
     spec: SpecLike | None
     choice: Choice
@@ -33,6 +33,8 @@ class Job:
     time: TimeChoice = None
     descriptions: tuple[Description, ...] = ()
     """Those of all the captures in the stream, so that each gives the same columns."""
+    expected: tuple[str, ...] = ()
+    """Warnings that the caller deals with, and need not hear of."""
 
     def decoder(self, source: Source) -> Feedable | BagDecoder:
         decoder = open_decoder(source, self.spec, self.choice, self.port, self.time)

@@ -11,7 +11,6 @@ from sensorio.decode.log import Log
 from sensorio.decode.selection import Between, Choice, Columns, Names
 from sensorio.decode.table import Table
 from sensorio.logs.chunks import CHUNK_SIZE
-from sensorio.logs.chunks import parts_of as parts_of
 from sensorio.logs.damage import OnDamage, announce
 from sensorio.logs.job import Job
 from sensorio.logs.joining import join_parts
@@ -51,11 +50,14 @@ def read(
         time: For a ROS bag, "header" or "recording", or a mapping from topics to those, with "*" for all others.
             Without a choice, a topic with a header has both as columns, and no `time`.
     """
+    return read_job(source, Job(spec, Choice(messages, columns, between), port, time), on_damage)
+
+
+def read_job(source: StreamLike, job: Job, on_damage: OnDamage) -> Log:
     check_on_damage(on_damage)
-    job = Job(spec, Choice(messages, columns, between), port, time)
     with Stream(openers_of(source, twice=job.counts_back)) as stream:
         log = join_parts(stream.parts(job, None, keep_reports=on_damage != "ignore"))
-    if error := stream.damage():
+    if on_damage != "ignore" and (error := stream.damage()):
         announce(error, on_damage, "log.report.gaps")
     return log
 
@@ -103,16 +105,22 @@ def iter_read(
     The parts add up to what `read` gives: gap offsets and `parent` rows count from the start of the input, and time
     runs on across wraps. "warn" warns at the first part with a gap. The other arguments are those of `read`.
     """
-    check_on_damage(on_damage)
     if not isinstance(chunk_size, int | np.integer) or chunk_size < 1:
         raise UsageError(f"chunk_size is {chunk_size!r}; give a whole number of bytes from 1")
     job = Job(spec, Choice(messages, columns, between), port, time)
+    yield from iter_job(source, job, on_damage, min(int(chunk_size), _LARGEST_CHUNK))
+
+
+def iter_job(source: StreamLike, job: Job, on_damage: OnDamage, chunk_size: int = CHUNK_SIZE) -> Iterator[Log]:
+    check_on_damage(on_damage)
     with Stream(openers_of(source, twice=job.counts_back)) as stream:
-        for part in stream.parts(job, min(int(chunk_size), _LARGEST_CHUNK), keep_reports=False):
+        for part in stream.parts(job, chunk_size, keep_reports=False):
             if on_damage != "ignore" and (error := stream.reader.damage(whole=False)):
                 announce(error, on_damage, "report.gaps of this and later parts")
                 on_damage = "ignore"
             yield part
+    if on_damage != "ignore" and (error := stream.damage()):
+        announce(error, on_damage, "report.counts")
 
 
 def check_on_damage(on_damage: str) -> None:

@@ -217,9 +217,9 @@ class Sensors:
 
     def _route(self, stream: sio.Stream, version: Version) -> _Route:
         group = self._by_prefix.setdefault(stream.prefix, [])
-        for sensor in group:
-            if version in sensor.versions:
-                return _Route(sensor, version)
+        for known in group:
+            if version in known.versions:
+                return _Route(known, version)
         sensor = next((old for old in group if all(map(version.has_same_clocks, old.versions))), None)
         if sensor is None:
             sensor = _Sensor(self._choice, self._ledger)

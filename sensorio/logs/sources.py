@@ -27,6 +27,7 @@ SourceLike: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview 
 Opener: TypeAlias = Callable[[], contextlib.AbstractContextManager["Source"]]
 
 CUT_GZIP = "the gzip stream is cut off"
+_REPEATED_GZIP = "the gzip stream is cut off and then written again from its start; the repeated part is read once"
 _PLAIN_STREAMS = (io.BytesIO, io.FileIO, io.BufferedReader, io.BufferedRandom)
 _BLOCK = 1 << 20
 _HEAD = 1 << 18
@@ -56,6 +57,7 @@ class Source(contextlib.ExitStack):
         self._stream, self._whole = stream, whole
         self.reopen: Opener | None = None
         self._gunzip: Gunzip | None = None
+        self.head = b""
         stored = self._stored_blocks()
         self._start(stored, size)
         if is_gzip(self.head, name):
@@ -72,6 +74,11 @@ class Source(contextlib.ExitStack):
     @property
     def is_empty(self) -> bool:
         return not (self.head or self.cut_off or (self.path and self.path.is_dir()))
+
+    @property
+    def warnings(self) -> dict[str, int]:
+        """Once all is read, what the report should say of the stored bytes."""
+        return {_REPEATED_GZIP: self._gunzip.repeats} if self._gunzip and self._gunzip.repeats else {}
 
     def put_back(self, data: bytes) -> None:
         """Before any reading, put bytes in front of the input's own."""
@@ -179,8 +186,8 @@ def open_source(source: SourceLike) -> Iterator[Source]:
     """Open an input. A file object is read from where it stands, and is left open."""
     if isinstance(source, str | os.PathLike) and os.path.isdir(source):  # noqa: PTH112 - Path.is_dir raises on a long name.
         if files := capture_files(Path(source)):
-            with CaptureChain(files, os.fspath(source)) as opened:
-                yield opened
+            with CaptureChain(files, os.fspath(source)) as chain:
+                yield chain
         elif files := bag_files(Path(source)):  # They make no one stream, so their decoder opens them.
             size = sum(file.stat().st_size for file in files)
             opened = Source(io.BytesIO(), os.fspath(source), None, size, Path(source))

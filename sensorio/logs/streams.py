@@ -18,6 +18,7 @@ from typing import Any, TypeAlias
 from sensorio.base.errors import DecodeError, UsageError, listing, plural
 from sensorio.decode.log import Log, Report, sum_reports
 from sensorio.logs.chunks import CHUNK_SIZE
+from sensorio.logs.damage import describe_no_table
 from sensorio.logs.file_reader import FileReader, Handover
 from sensorio.logs.job import Job
 from sensorio.logs.joining import Numbering
@@ -73,6 +74,8 @@ class Stream(contextlib.ExitStack):
         self._files: dict[int, tuple[Source, contextlib.ExitStack]] = {}
         self._reports: list[Report] = []
         self._damages: list[DecodeError] = []
+        self._counted: set[str] = set()
+        self._has_table = False
         self.callback(self._close_all)
 
     def __enter__(self) -> Stream:
@@ -83,11 +86,6 @@ class Stream(contextlib.ExitStack):
         if not self.is_one_file:
             self.name += f" and {plural(len(self._openers) - 1, 'more file')}"
         return self
-
-    @classmethod
-    def of(cls, source: Source) -> Stream:
-        """Return the stream of one source that is open already, and stays so."""
-        return cls([lambda: contextlib.nullcontext(source)]).__enter__()
 
     @property
     def is_one_file(self) -> bool:
@@ -118,6 +116,8 @@ class Stream(contextlib.ExitStack):
         for reader in self.readers(replace(job, choice=choice)):
             for part in reader.parts(chunk_size, keep_reports=keep_reports):
                 numbered = numbering.renumber(part, reader.source.name)
+                self._has_table |= bool(part) or job.choice.named == []
+                self._counted |= part.report.counts.keys()
                 if keep_reports:
                     self._reports.append(numbered.report)
                 yield numbered
@@ -133,9 +133,11 @@ class Stream(contextlib.ExitStack):
         return sum_reports(self._reports)
 
     def damage(self) -> DecodeError | None:
-        """Describe the first damaged file, and name the others."""
-        if len(self._damages) < 2:
-            return next(iter(self._damages), None)
+        """Once all is read, describe the first damaged file and name the others, or else say if there was no table."""
+        if not self._damages:
+            return None if self._has_table else describe_no_table(self._counted, self.name)
+        if len(self._damages) == 1:
+            return self._damages[0]
         first, others = self._damages[0], listing([str(error.file) for error in self._damages[1:]], 4)
         return DecodeError(f"{first.message} There is also damage in {others}.", first.offset, first.file)
 

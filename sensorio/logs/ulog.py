@@ -68,7 +68,7 @@ class UlogDecoder(DefinedFormat):
         if table.time is None or np.count_nonzero(table.time) == len(table):
             return table
         if self.choice.between:
-            return table[table.time != 0]
+            return table[np.flatnonzero(table.time)]
         table.time[table.time == 0] = NO_TIME
         return table
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import zoneinfo
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,8 +12,9 @@ from typing import TypeVar
 
 from sensorio.alignment.clock_plan import ClockPlan, FitPlan, LikePlan, TimeSource
 from sensorio.alignment.clocks import ABSOLUTE, find_zone
+from sensorio.base.dates import parse_date
 from sensorio.base.errors import SensorioError, SpecError, suggest
-from sensorio.base.times import NO_TIME, UNIT_NAMES, parse_instant, tick
+from sensorio.base.times import NO_TIME, UNIT_NAMES, tick
 from sensorio.recording.load_text import LAYOUT_KEYS, load_text_options, table_parts
 from sensorio.spec import reader as read
 from sensorio.spec.load_time import reboot
@@ -122,16 +122,16 @@ def _time(node: Node, what: str) -> tuple[int, bool]:
     word = read.text(node, what)
     if word == "0" or tick(word) is not None:
         return read.duration(node, what), False
-    instant = parse_instant(word) if re.match(r"\d{4}-|\d{8}T", word) else None
-    if instant is None or abs(instant) >= 2**63:
+    date = parse_date(word)
+    if date is None or date.clock is None or abs(date.nanoseconds) >= 2**63:
         raise SpecError.at(
             node.place, f"{what} is '{word}'; write a date such as 2026-03-01T08:00:00Z, or a time such as 12.5s"
         )
-    if not re.search(r"[T ].*(?:Z|[-+]\d\d(?::?\d\d)?)$", word):
+    if date.clock != "utc":
         raise SpecError.at(
             node.place, f"{what} names no zone; write it like 2026-03-01T08:00:00Z or ...T09:00:00+01:00"
         )
-    return instant, True
+    return date.nanoseconds, True
 
 
 def _drift(node: Node, what: str) -> float:

@@ -8,9 +8,12 @@ from typing import Any
 
 from sensorio.base.errors import SpecError, UnknownNameError, listing
 from sensorio.decode.log import Log
+from sensorio.decode.selection import Choice, Names
 from sensorio.decode.table import Table
+from sensorio.decode.wraps import REBOOTED
 from sensorio.logs.formats import open_decoder
-from sensorio.logs.reading import iter_read, read
+from sensorio.logs.job import Job
+from sensorio.logs.reading import iter_job, read_job
 from sensorio.logs.sources import open_source
 from sensorio.recording import load_text
 from sensorio.recording.source_model import Source
@@ -31,7 +34,7 @@ def whole_log(source: Source, paths: list[Path], memo: dict[Any, Any]) -> Iterat
         try:
             if (key, wanted) not in memo:
                 messages = None if None in wanted else list(map(str, wanted))
-                memo[key, wanted] = read(_named(paths), source.spec, messages=messages, **_arguments(source))
+                memo[key, wanted] = read_job(_named(paths), _job(source, messages), source.on_damage)
         except UnknownNameError:
             if len(wanted) == 1:  # Otherwise it may be another stream's mistake.
                 raise
@@ -45,7 +48,7 @@ def whole_log(source: Source, paths: list[Path], memo: dict[Any, Any]) -> Iterat
 def log_parts(source: Source, paths: list[Path]) -> Iterator[Table]:
     """Yield the stream's table in bounded memory."""
     names: dict[str, None] = {}
-    for log in iter_read(_named(paths), source.spec, messages=source.message, time=source.time, **_arguments(source)):
+    for log in iter_job(_named(paths), _job(source, source.message), source.on_damage):
         names |= dict.fromkeys(log)
         if names and (name := source.message or _only_name(source, names)) in log:
             yield log[name]
@@ -103,8 +106,9 @@ def wrap_of(source: Source, path: Path, table: str) -> int | None:
     return round(message.time.period) if message and message.time and message.time.period else None
 
 
-def _arguments(source: Source) -> dict[str, Any]:
-    return {"on_damage": source.on_damage, "port": source.port}
+def _job(source: Source, messages: Names | None) -> Job:
+    """A recording has its own rule for reboots, and its own words for them."""
+    return Job(source.spec, Choice(messages, None), source.port, source.time, expected=(REBOOTED,))
 
 
 def _only_name(source: Source, names: Log | dict[str, None]) -> str:

@@ -55,7 +55,10 @@ class Settings:
 
     @classmethod
     def from_json(cls, stored: Json) -> Settings:
-        return cls(**stored | {"size": stored["size"] and tuple(stored["size"])})
+        settings = dict(stored)
+        if settings["size"]:
+            settings["size"] = tuple(settings["size"])
+        return cls(**settings)
 
     def as_json(self) -> Json:
         return vars(self) | {"size": self.size and list(self.size)}

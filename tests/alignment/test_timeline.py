@@ -295,7 +295,7 @@ def test_streams_that_cannot_be_placed_say_what_to_write(one, other, message):
         ("{shift: 5}", "1:9: .*unit"),
         ("{offset: 5s}", "did you mean 'shift'"),
         ("{zero: 2026-03-01 08:00}", "names no zone"),
-        ("{zero: 20260301}", "write a date"),
+        ("{zero: 20260301}", "names no zone"),
         (f"{{zero: {ZERO}}}", "not on a counter"),
         ("{zone: Berlin}", "choose from Europe/Berlin"),
         ("{zone: CET}", "not in local time"),

@@ -95,7 +95,7 @@ def test_wraps_and_missing_times_are_no_findings():
 
 def test_a_time_that_is_too_large_is_found():
     spec = make_spec("fields: [t: {type: u64, unit: s}]\ntime: t")
-    assert found(struct.pack("<2Q", 1, 2**60), spec) == [("range", 1, [(1, 2**60)])]
+    assert found(struct.pack("<2Q", 1, 2**60), spec) == [("range", 1, [(1, 2**60)]), ("loss", 1, [])]
 
 
 def test_child_tables_are_checked_but_not_for_time():

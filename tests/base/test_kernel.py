@@ -12,13 +12,13 @@ from sensorio.base import kernel
 COUNT_WRAPS = """
 import logging, sys
 import numpy as np
-from sensorio.decode.kernels.wraps import count_wraps
+from sensorio.decode.kernels.wraps import mark_jumps
 
 logging.basicConfig(stream=sys.stdout, format="%(message).9s")
 logging.getLogger("sensorio.kernel").setLevel("INFO")
-out = np.empty(2, np.int64)
-count_wraps(np.array([9, 1]), 5, np.array([0, 0]), out)
-print(*out)
+out = np.empty(2, bool)
+mark_jumps(np.array([7, 8, 9, 1]), 5, out)
+print(*out.astype(int))
 """
 MEET = """
 import os, pathlib, time

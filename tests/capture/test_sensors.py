@@ -92,7 +92,8 @@ def test_two_senders_to_one_port_are_told_apart(tmp_path, udp, rotate):
 
 def test_a_silent_sensor_ends_with_the_duration(tmp_path, udp):
     assert sensorio.record("ubx", udp[0], output=tmp_path / "run.sio", duration="50ms") == {"ubx": {"bytes": 0}}
-    assert not sensorio.read(tmp_path / "run.sio")
+    with pytest.warns(sensorio.DamageWarning, match="no data in it"):
+        assert not sensorio.read(tmp_path / "run.sio")
 
 
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pty")

@@ -90,7 +90,7 @@ def test_one_cloud_of_a_series(run, shared_data, arguments, message):
     ("arguments", "status", "message"),
     [
         pytest.param("a.ply -o small.png", 1, "--force", id="exists"),
-        pytest.param(f"{OVERLAY} -o front.png --force", 1, "would replace the input", id="over-an-input"),
+        pytest.param(OVERLAY.replace("out.png", "front.png --force"), 1, "would replace the input", id="over-an-input"),
         pytest.param("a.ply -o out.jpg", 2, "PNG", id="not-png"),
         pytest.param("a.ply -o out.png --color rnig", 1, "did you mean 'ring'", id="no-such-field"),
         pytest.param("a.ply -o out.png --index 1", 1, "leave out --index", id="not-a-series"),
@@ -98,8 +98,8 @@ def test_one_cloud_of_a_series(run, shared_data, arguments, message):
         pytest.param("a.ply --image front.png", 2, "--calibration", id="half-an-overlay"),
         pytest.param(f"{OVERLAY} --camera cma0", 1, "did you mean 'cam0'", id="no-such-camera"),
         pytest.param(f"{OVERLAY} --camera cam0", 1, "--frame", id="no-such-frame"),
-        pytest.param(f"{OVERLAY} --camera cam0 --image small.png", 1, "calibrated at 64 x 48", id="resized"),
-        pytest.param(f"{OVERLAY} --image a.bin", 1, "cannot read the picture", id="not-a-picture"),
+        pytest.param(OVERLAY.replace("front.png", "small.png --camera cam0"), 1, "calibrated at 64 x 48", id="resized"),
+        pytest.param(OVERLAY.replace("front.png", "a.bin"), 1, "cannot read the picture", id="not-a-picture"),
     ],
 )
 def test_refusals(run, tmp_path, arguments, status, message):

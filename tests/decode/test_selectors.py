@@ -148,7 +148,7 @@ def test_cases():
     assert log["m.name"]["text"].tolist() == ["hi"]
     assert log["m.tags"]["tag"].tolist() == [2, 9, 1, 2, 3, 1]
     assert [gap.length for gap in log.report.gaps] == [8]
-    assert list(log.report.notes.values()) == [1]
+    assert (len(log.report.notes), list(log.report.warnings.values())) == (2, [1])
     payload = spec.messages["m"].construct
     assert [payload.build(payload.parse(data)) for data in payloads[:2]] == payloads[:2]
     with pytest.raises(sensorio.EncodeError, match="cases"):

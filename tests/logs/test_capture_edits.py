@@ -2,6 +2,7 @@
 
 import io
 import struct
+import types
 
 import pandas as pd
 import pytest
@@ -112,7 +113,8 @@ def test_a_new_tag_may_be_called_quality():
 
 
 def test_a_stream_that_cannot_be_read_twice_gains_columns_as_it_goes():
-    parts = [part["press"] for part in sensorio.iter_read(io.BytesIO(ADDED), chunk_size=50) if part]
+    pipe = types.SimpleNamespace(read=io.BytesIO(ADDED).read)
+    parts = [part["press"] for part in sensorio.iter_read(pipe, chunk_size=50) if part]
     assert [tags_in(part.to_pandas()) for part in parts] == [{"a": [7]}, {"a": [8], "b": [9]}]
 
 

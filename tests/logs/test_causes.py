@@ -82,5 +82,5 @@ def test_a_stream_that_is_read_in_parts_gets_the_same_cause():
 )
 def test_a_damaged_last_part_does_not_put_the_spec_in_doubt(body, data):
     assert complaint(data, body, in_parts).endswith(
-        'in 1 gap. Pass on_damage="warn" to keep the sound data and list the gaps.'
+        'in 1 gap. Pass on_damage="warn" to keep the valid data and list the gaps.'
     )

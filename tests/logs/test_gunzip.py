@@ -30,10 +30,10 @@ def runs_of(stored, block=1 << 20):
 @pytest.mark.parametrize("tail", TAILS)
 @pytest.mark.parametrize("appended", [False, True])
 def test_a_cut_anywhere_gives_only_true_bytes(level, tail, appended):
-    packed = gzip.compress(DATA, level, mtime=0)
+    packed, later = (gzip.compress(DATA, level, mtime=mtime) for mtime in (0, 1))
     for cut in [*range(11, len(packed) - 8, len(packed) // 37), len(packed) - 6]:
         true = zlib.decompressobj(31).decompress(packed[:cut].rstrip(b"\0\xff"))
-        stored = packed[:cut] + TAILS[tail] + packed * appended
+        stored = packed[:cut] + TAILS[tail] + later * appended
         assert runs_of(stored, 4099) == [(true, True), *[(DATA, False)] * appended], cut
 
 
@@ -57,7 +57,7 @@ def test_appended_records_stay_in_step_and_the_loss_is_a_gap(chunk_size):
         n for n in range(9000, 9100) if len(zlib.decompressobj(31).decompress(PACKED[:n])) % 7 and PACKED[n - 1] % 255
     )
     rows, rest = divmod(len(zlib.decompressobj(31).decompress(PACKED[:cut])), 7)
-    stored = PACKED[:cut] + bytes(512) + PACKED
+    stored = PACKED[:cut] + bytes(512) + gzip.compress(DATA, mtime=1)
     with pytest.warns(sensorio.DamageWarning, match="gzip stream is cut off"):
         parts = (
             list(sensorio.iter_read(stored, SPEC, chunk_size=chunk_size))
@@ -70,10 +70,17 @@ def test_appended_records_stay_in_step_and_the_loss_is_a_gap(chunk_size):
     assert parts[-1]["s"].first_row + len(parts[-1]["s"]) == rows + 20_000
 
 
+@pytest.mark.parametrize("cuts", [[9000], [5000, 9000], [9000, 9000], [len(PACKED) - 3]])
+def test_a_write_that_was_repeated_is_read_once(cuts):
+    stored = b"".join(PACKED[:cut] + bytes(100) for cut in cuts) + PACKED
+    with pytest.warns(sensorio.DamageWarning, match="written again from its start"):
+        assert sensorio.read_table(stored, SPEC)["n"].tolist() == list(range(20_000))
+
+
 def test_an_appended_member_brings_its_own_header():
     spec = sensorio.parse_spec(
         "{sensorio: 1, name: s, endian: little, layout: packed, header: [id: u8], fields: [n: u16]}"
     )
-    member = gzip.compress(b"\x07" + bytes([1, 1, 2, 1, 3, 1]), 0)
-    table = sensorio.read_table(member[:-9] + member, spec, on_damage="ignore")
+    first, second = (gzip.compress(b"\x07" + bytes([1, 1, 2, 1, 3, 1]), 0, mtime=mtime) for mtime in (0, 1))
+    table = sensorio.read_table(first[:-9] + second, spec, on_damage="ignore")
     assert table["n"].tolist() == [257, 258, 257, 258, 259]

@@ -12,7 +12,7 @@ import sensorio
 from tests.logs.format_support import check_commands, in_every_way, read
 from tests.support import frame, framed_spec, make_spec, spec_text
 
-SPEC = make_spec("fields: [n: u32]\n")
+SPEC = make_spec("fields: [n: u32]\nfiller: none\n")
 START = 1_700_000_000 * 10**6
 
 
@@ -217,7 +217,7 @@ def test_a_sender_that_starts_late_is_known_from_the_first_part(monkeypatch, cap
     for source in (data, path, io.BytesIO(data)):
         assert all("sender" in part["rec"] for part in sensorio.iter_read(source, SPEC) if "rec" in part)
     data = capture(ipv4(udp(bytes(60000)), host) for host in (1, 200))
-    (tmp_path / "rec.yaml").write_text(spec_text("fields: [n: u32]\n"))
+    (tmp_path / "rec.yaml").write_text(spec_text("fields: [n: u32]\nfiller: none\n"))
     check_commands(monkeypatch, capfd, tmp_path, data, "rec", "--spec", tmp_path / "rec.yaml")
     [written] = (tmp_path / "tables").iterdir()
     assert pq.read_table(written)["sender"].unique().to_pylist() == ["10.0.0.1", "10.0.0.200"]

@@ -332,7 +332,8 @@ def test_what_sensor_msgs_marks_as_no_value_is_missing(tmp_path, kind, values, t
 
 def test_empty_and_changing_topics(tmp_path):
     empty = raw_mcap(tmp_path / "t", "cdr", "ros2msg", "a/T", "int32 v\nstring[2] s")
-    assert (len(sensorio.read(empty)), sensorio.read_table(empty, message="/t")["s"].shape) == (0, (0, 2))
+    assert not sensorio.read(empty, on_damage="ignore")
+    assert sensorio.read_table(empty, message="/t")["s"].shape == (0, 2)
     log = sensorio.read(write_bag(tmp_path, [*points(1), ("/point", COUNT, {}), ("/e", "std_msgs/msg/Empty", b"")]))
     assert {name: len(table) for name, table in log.items()} == {"/e": 1, "/point": 1, "/point@2": 1}
 

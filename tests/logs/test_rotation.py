@@ -134,7 +134,7 @@ def test_a_reboot_between_files_is_no_wrap():
 def test_a_missing_file_is_refused():
     rotate(records(range(2000)), 4096)
     Path("logs/log2.bin").unlink()
-    with pytest.raises(sensorio.DecodeError, match="log3.bin.gz.*is a file missing"):
+    with pytest.raises(sensorio.DecodeError, match=r"log3.bin.gz.*is a file missing"):
         sensorio.read("logs", "s.yaml")
 
 
@@ -206,5 +206,21 @@ def test_last_counts_back_and_a_bare_duration_is_refused_on_a_calendar(run):
     for limit in (["--last", "2s"], ["--from=-2s"]):
         assert run("decode", "a.bin", "-s", "utc.yaml", "-o", "o.csv", "--force", *limit).status == 0
         assert pd.read_csv("o.csv").t.tolist() == [97e6, 98e6, 99e6]
-    with pytest.raises(sensorio.UsageError, match="ISO time.*or -2s to count back"):
+    with pytest.raises(sensorio.UsageError, match=r"ISO time.*or -2s to count back"):
         sensorio.read("a.bin", "utc.yaml", between=("2s", None))
+
+
+def test_reports_read_one_stream(run):
+    rotate(records(range(6000)), 4096)
+    Path("r.yaml").write_text("sensorio: 1\nstreams: {a: {path: logs, spec: s.yaml}}")
+    for arguments in (["logs", "-s", "s.yaml"], ["r.yaml"]):
+        assert run("report", *arguments, "-o", "page.html", "--force").status == 0
+        page = Path("page.html").read_text()
+        assert ("6,000" in page, "cut off" in page) == (True, False)
+
+
+def test_a_recording_does_not_warn_of_the_reboot_that_it_places():
+    Path("logs/1.bin").write_bytes(records([*range(3000), *range(100)]))
+    stream = "{path: logs/1.bin, spec: s.yaml, on_damage: raise, clock: {segment: 2}}"
+    Path("r.yaml").write_text(f"sensorio: 1\nstreams: {{a: {stream}}}")
+    assert seconds_of(sensorio.Recording("r.yaml")["a"]) == list(range(100))

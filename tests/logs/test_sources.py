@@ -12,7 +12,7 @@ import pytest
 import sensorio
 from tests.support import make_spec, summary
 
-SPEC = make_spec("fields: [x: u32]")
+SPEC = make_spec("fields: [x: u32]\nfiller: none")
 DATA = random.Random(0).randbytes(1_400_000)  # More than one block of the source.
 PACKED = gzip.compress(DATA, 1)
 

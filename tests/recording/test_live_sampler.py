@@ -58,7 +58,7 @@ class Script:
         """Look at the capture every `step` ms. Give the samples, and the clock at which each came."""
         plan, rows, made = load_recording(self.path), sorted(rows, key=lambda row: row[0])[::-1], []
         positions = dict.fromkeys("ab", 0)
-        feed = Feed([plan.sources[name] for name in "ab"], self.head)
+        feed = Feed([plan.sources[name] for name in "ab"], self.head, [])
         fixed = {name: open_source(source) for name, source in plan.sources.items() if name not in "ab"}
         self.sampler, self.most = LiveSampler(plan, feed.empty, fixed, statistics), 0
         with self.capture.open("ab", buffering=0) as out, self.capture.open("rb") as file:

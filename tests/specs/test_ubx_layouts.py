@@ -15,6 +15,7 @@ from pyubx2 import GET, SET, UBX_MSGIDS, UBXReader
 
 import sensorio
 from sensorio.decode.table import columns_of
+from sensorio.decode.wraps import STRAYED
 
 FRAMES = 16
 KEYS = {name: key[:2] for key, name in UBX_MSGIDS.items()}
@@ -290,7 +291,10 @@ def expected_row(name, payload):
 
 
 def read(name, payloads):
-    return sensorio.read(b"".join(frame(name, payload) for payload in payloads), "ubx", on_damage="raise")
+    log = sensorio.read(b"".join(frame(name, payload) for payload in payloads), "ubx", on_damage="ignore")
+    assert not log.report.gaps
+    assert set(log.report.warnings) <= {STRAYED}  # The times are random.
+    return log
 
 
 def unmasked(table, column):

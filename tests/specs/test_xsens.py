@@ -118,12 +118,10 @@ def test_cut_and_damaged_copies_keep_their_sound_frames(path):
     np.testing.assert_equal(found["tables"], summary(sensorio.read(b"".join(sound), "xsens"))["tables"])
 
 
-def test_a_counter_that_wraps_after_a_day():
-    spec = sensorio.parse_spec("""
-        {sensorio: 1, name: mti, extends: xsens,
-         messages: {MTData2: {time: {field: SampleTimeFine.value, wrap: 864000000, clock: boot}}}}""")
-    time = sensorio.read(frame(stamp(863_999_999)) + frame(stamp(1)), spec)["MTData2"].time
-    assert time[1] - time[0] == 200_000
+@pytest.mark.parametrize("period", [864_000_000, 2**32])
+def test_the_counter_wraps_after_a_day_or_at_its_width(period):
+    data = b"".join(frame(stamp(ticks % period)) for ticks in range(period - 3, period + 4, 2))
+    assert np.diff(sensorio.read(data, "xsens")["MTData2"].time).tolist() == [200_000] * 3
 
 
 def test_what_the_receiver_flags_as_unknown_is_missing():

@@ -12,7 +12,7 @@ from sensorio.base.times import NO_TIME, format_time
 from sensorio.decode.arrays import Array
 from sensorio.decode.decoder import Feedable
 from sensorio.decode.log import Gap, Gaps, Log, Report, gaps_of
-from sensorio.logs.reading import CHUNK_SIZE
+from sensorio.logs.chunks import CHUNK_SIZE
 from sensorio.logs.sources import Source
 
 MOST_PLACED = 200

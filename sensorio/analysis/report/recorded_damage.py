@@ -7,6 +7,7 @@ rows of a stream, and takes their corrected times. That holds across files, wrap
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +18,14 @@ from sensorio.base.errors import DecodeError, SensorioError
 from sensorio.base.mapped import allocate, blocks
 from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
-from sensorio.decode.log import Log, sum_reports
-from sensorio.logs.damage import describe
-from sensorio.logs.formats import open_decoder
-from sensorio.logs.reading import parts_of
+from sensorio.decode.log import Log
+from sensorio.decode.selection import Choice
+from sensorio.decode.wraps import REBOOTED
+from sensorio.logs.file_reader import FileReader
+from sensorio.logs.job import Job
 from sensorio.logs.ros.tables import BagDecoder
 from sensorio.logs.sources import open_source
+from sensorio.logs.streams import Stream
 from sensorio.recording.recording import Recording
 from sensorio.recording.source_files import locate
 from sensorio.recording.source_logs import pass_key
@@ -52,29 +55,26 @@ def damage_in(page: Page, recording: Recording) -> list[Damage]:
 
 def _in_files(recording: Recording, source: Source, paths: list[Path]) -> Iterator[Damage]:
     rows = _Rows(recording, source)
-    for path in paths:
-        first, reports = rows.seen, []
-        with open_source(path) as opened:
-            decoder = open_decoder(opened, source.spec, None, source.port)
-            for part in parts_of(opened, decoder):
-                reports.append(part.report)
+    job = Job(source.spec, Choice(None, None), source.port, expected=(REBOOTED,))
+    lane = f"damage in {Path(source.pattern).name}"
+    with Stream([partial(open_source, path) for path in paths]) as stream:
+        for reader in stream.readers(job):
+            first = rows.seen
+            for part in reader.parts():
                 rows.count(part)
-            report = sum_reports(reports)
-            error = describe(report, decoder.spec, opened)
-        if not error:
-            continue
-        file = path.relative_to(source.folder) if path.is_relative_to(source.folder) else path
-        damage = Damage(
-            report, error, str(file), f"damage in {Path(source.pattern).name}", source.name, recording.clock
-        )
-        if report.total_bytes and source.name in recording.timeline.streams:
-            last, rows.seen = rows.seen, first
-            with open_source(path) as opened:
-                decoder = open_decoder(opened, decoder.spec or source.spec, None, source.port)
-                assert not isinstance(decoder, BagDecoder)
-                place(opened, decoder, rows.times, damage.placed)
-            rows.seen = last
-        yield damage
+            if not (error := reader.damage()):
+                continue
+            path = paths[stream.number]
+            file = path.relative_to(source.folder) if path.is_relative_to(source.folder) else path
+            damage = Damage(reader.report, error, str(file), lane, source.name, recording.clock)
+            if reader.report.total_bytes and source.name in recording.timeline.streams:
+                last, rows.seen = rows.seen, first
+                with open_source(path) as opened:
+                    decoder = FileReader(opened, job, reader.before).decoder
+                    assert not isinstance(decoder, BagDecoder)
+                    place(opened, decoder, rows.times, damage.placed)
+                rows.seen = last
+            yield damage
 
 
 class _Rows:
