@@ -102,7 +102,7 @@ def test_parts_know_their_first_row_and_own_their_memory():
 @pytest.mark.parametrize("spec", [SPEC, HEADED], ids=["framed", "header"])
 def test_an_empty_input_gives_one_empty_part(spec):
     [part] = sensorio.iter_read(b"", spec, chunk_size=2**62, on_damage="ignore")
-    assert part.report == sensorio.read(b"", spec).report
+    assert part.report == sensorio.read(b"", spec, on_damage="ignore").report
     assert part.report.total_bytes == 0
 
 
