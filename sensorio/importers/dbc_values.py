@@ -12,6 +12,7 @@ from typing import Any
 _J1939_FIRST_MARKERS = {2: 0b10, 4: 0xB, 10: 0x3FB} | {width: 0xFB << width - 8 for width in range(8, 33, 4)}
 """By width: from this code on, J1939-71 has indicators, reserved codes, errors and "not available"."""
 _NMEA_2000_PGNS = range(0x1F000, 0x20000)
+_COUNT_UNIT = re.compile(r"(?i)|-|counts?|bits?|bytes?|binary|ascii|hex|id|sa|address")
 _NO_VALUE_NAME = re.compile(
     r"(.* )?(sna|not ?(available|avail|valid)|unavailable|invalid|undefined)( .*)?"
     r"|(signal |sensor |value )?(n ?a|error( indicator| condition)?|fault|unknown|init|no (data|value|signal))"
@@ -33,7 +34,7 @@ def value_keys(signal: Any, table: dict[int, str], pgn: int | None) -> dict[str,
     markers = _protocol_markers(signal, pgn)
     is_measurement = _is_measurement(signal, table)
     missing = _missing_codes(signal, table, limits, markers)
-    if limits:  # What the signal's own range includes is a value.
+    if limits and not _is_default_range(signal, limits, pgn):  # What the signal's own range includes is a value.
         markers = range(max(markers.start, int(limits[1]) + 1), markers.stop)
     if signal.is_multiplexer:  # A missing selector would take its signals with it.
         markers, missing = range(0), set()
@@ -103,6 +104,13 @@ def _contradicts(table: dict[int, str], limits: tuple[float, float], signal: Any
     """Tell whether a range leaves out several ordinary states, as the [0|1] that editors give a new signal does."""
     outside = [code for code, name in table.items() if not limits[0] <= code <= limits[1] and not _means_no_value(name)]
     return not _has_quantity(signal) and len(outside) > 1 and 0 <= min(outside) <= 1 << signal.length - 1
+
+
+def _is_default_range(signal: Any, limits: tuple[float, float], pgn: int | None) -> bool:
+    """Tell whether a standard measurement has all its codes as its range, which editors work out from its width."""
+    is_proprietary = pgn is None or pgn & 0xFF00 in (0xEF00, 0xFF00)
+    is_physical = _is_scaled(signal) or not _COUNT_UNIT.fullmatch(signal.unit or "")
+    return is_physical and not is_proprietary and signal.length >= 8 and limits[1] == storable_codes(signal)[-1]
 
 
 def _missing_codes(signal: Any, table: dict[int, str], limits: tuple[float, float] | None, markers: range) -> set[int]:

@@ -243,6 +243,9 @@ def test_j1939_markers_of_every_width(tmp_path, width, highest):
     [
         pytest.param(0xF004, '1@1+ (1,0) [0|0] ""', "", {1: 1}, id="j1939-flag"),
         pytest.param(0xF004, '8@1+ (1,0) [0|255] ""', "", {255: 255}, id="j1939-range-includes-them"),
+        pytest.param(0xF004, '8@1+ (1,0) [0|255] "%"', "", {250: 250, 255: None}, id="j1939-editor-range"),
+        pytest.param(0xF004, '8@1+ (1,0) [0|255] "count"', "", {255: 255}, id="j1939-counter"),
+        pytest.param(0xFF04, '8@1+ (1,0) [0|255] "%"', "", {255: 255}, id="j1939-proprietary-range"),
         pytest.param(0xF004, '8@1+ (1,0) [0|253] ""', "", {253: 253, 254: None}, id="j1939-range-includes-some"),
         pytest.param(0xF004, '8@1+ (1,0) [0|125] "%"', "", {200: 200, 255: None}, id="j1939-out-of-range"),
         pytest.param(0xF004, '8@1- (1,0) [0|0] ""', "", {-1: -1, 127: 127}, id="j1939-signed"),
