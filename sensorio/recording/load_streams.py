@@ -59,7 +59,7 @@ def load_source(section: Section, name: str, folder: Path) -> Source:
     if holds_labels(section):
         return _label_source(section, name, folder, pattern)
     form = get("format", _format, None)
-    is_text = "spec" not in section and form in (None, *TABLES) and is_text_table(folder / pattern, form)
+    is_text = "spec" not in section and form in (None, *TABLES) and is_text_table(folder, pattern, form)
     clocks = ("capture", "device") if form == "velodyne" else ("header", "recording")
     if "topic" in section:
         section.refuse(["message"], "'topic' says the same; keep one")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from sensorio.logs.text.options import FORMATS, TextOptions, TimeColumn, format_
 from sensorio.spec import reader as read
 from sensorio.spec.nodes import Node, Pairs, Text
 from sensorio.spec.reader import Reader, Section
+from sensorio.vision.folders import files_in, find_paths
 
 LAYOUT_KEYS = ("delimiter", "decimal", "header", "names", "missing", "text", "encoding")
 TEXT_KEYS = ("time", *LAYOUT_KEYS)
@@ -23,9 +25,14 @@ _COLUMN_KEYS = ("column", "columns", "field", "fields")
 _SIGNS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": ".", "dot": "."}
 
 
-def is_text_table(path: Path, format: str | None) -> bool:  # noqa: A002
-    """Tell by the stream's `format`, or else by the suffix."""
-    return format_of(path, format) is not None
+def is_text_table(folder: Path, pattern: str, format: str | None) -> bool:  # noqa: A002
+    """Tell by the stream's `format`, by the pattern's suffix, or else by those of all the files that it names."""
+    if format_of(folder / pattern, format):
+        return True
+    with contextlib.suppress(OSError):  # Opening says what is wrong with the files.
+        files = files_in(find_paths(folder, pattern))
+        return bool(files) and all(map(format_of, files))
+    return False
 
 
 def load_text_options(section: Section) -> TextOptions:

@@ -18,7 +18,7 @@ from sensorio.spec.loader import MAX_SPEC_BYTES, builtin_specs
 from sensorio.spec.model import Spec
 from sensorio.spec.nodes import Pairs, Text, parse_yaml
 from sensorio.vision import images
-from sensorio.vision.folders import find_paths, has_extension, list_folder
+from sensorio.vision.folders import files_in, find_paths, has_extension, list_folder
 
 Form: TypeAlias = Literal["log", "text", "bag", "velodyne", "trajectory", "clouds", "images"]
 
@@ -52,7 +52,7 @@ def locate(source: Source) -> tuple[Form, list[Path]]:
     """Give the way to read a stream, and what to read: logs, tables or bags, or one file for each cloud or image."""
     paths = paths_of(source)
     if source.text is not None:
-        return "text", paths
+        return "text", files_in(paths) or paths
     if source.format in TRAJECTORIES:
         return "trajectory", paths
     if source.format == "velodyne":
@@ -61,8 +61,7 @@ def locate(source: Source) -> tuple[Form, list[Path]]:
     with source.blaming("path"):
         if source.format is None and first.is_dir() and (capture_files(first) or bag_files(first)):
             return "log" if capture_files(first) else "bag", paths
-        # The pattern `**` matches folders as well as the files in them.
-        files = list(dict.fromkeys(file for path in paths for file in (list_folder(path) if path.is_dir() else [path])))
+        files = files_in(paths)
         if found := _items(source, files, named=not first.is_dir()):
             return found
         if first.is_dir() and source.spec and source.format is None and log_files(first):

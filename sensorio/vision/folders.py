@@ -20,6 +20,11 @@ def list_folder(folder: Path) -> list[Path]:
         return natural_order(Path(own.path) for own in entries if not (own.name.startswith(".") or own.is_dir()))
 
 
+def files_in(paths: list[Path]) -> list[Path]:
+    """Replace each folder by its files. None is repeated, though `**` matches folders as well as the files in them."""
+    return list(dict.fromkeys(file for path in paths for file in (list_folder(path) if path.is_dir() else [path])))
+
+
 def list_tree(folder: Path) -> list[Path]:
     """Give the files at any depth. Links to folders are followed, but for those that lead back up."""
 

@@ -224,3 +224,13 @@ def test_a_recording_does_not_warn_of_the_reboot_that_it_places():
     stream = "{path: logs/1.bin, spec: s.yaml, on_damage: raise, clock: {segment: 2}}"
     Path("r.yaml").write_text(f"sensorio: 1\nstreams: {{a: {stream}}}")
     assert seconds_of(sensorio.Recording("r.yaml")["a"]) == list(range(100))
+
+
+@pytest.mark.parametrize("path", ["tables", "tables/log.csv*"])
+def test_rotated_text_tables_are_one_stream(tmp_path, path):
+    (tmp_path / "tables").mkdir()
+    (tmp_path / "tables/log.csv.2.gz").write_bytes(gzip.compress(b"time_ms,v\n1,10\n"))
+    (tmp_path / "tables/log.csv.1").write_text("time_ms,v\n2,20\n")
+    (tmp_path / "tables/log.csv").write_text("time_ms,v\n3,30\n")
+    (tmp_path / "r.yaml").write_text(f"sensorio: 1\nstreams: {{a: {{path: {path}}}}}")
+    assert sensorio.Recording(tmp_path / "r.yaml")["a"]["v"].tolist() == [10, 20, 30]

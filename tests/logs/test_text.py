@@ -308,3 +308,17 @@ def test_times_of_day_run_on_from_block_to_block(read):
     seconds = np.arange(50_000, 300_000, 7)
     rows = "".join(f"{second // 3600 % 24:02}:{second // 60 % 60:02}:{second % 60:02},1\n" for second in seconds)
     assert np.array_equal(read("time,x\n" + rows).time, seconds * 10**9)
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "row"), [("a.csv", "n,v\n", "%d,5\n"), ("a.jsonl", "", '{"n": %d, "v": 5}\n')]
+)
+@pytest.mark.parametrize("before", [20, 300])
+@pytest.mark.parametrize("torn", [0, 2])
+@pytest.mark.usefixtures("small_blocks")
+def test_zeros_in_the_middle_cost_only_the_line_that_they_tear(read, name, head, row, before, torn):
+    start = head + "".join(row % n for n in range(before)) + (row % 999)[:torn]
+    line = start.count("\n") + 1
+    with pytest.warns(sensorio.DamageWarning, match=f":{line}: zero bytes"):
+        table = read(start + "\0" * 700 + "".join(row % n for n in range(before, 400)), name)
+    assert table["n"].tolist() == [n for n in range(400) if n != before or not torn]

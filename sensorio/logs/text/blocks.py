@@ -20,6 +20,8 @@ FIRST_BYTES = 1 << 17
 BLOCK_BYTES = 1 << 22
 MAX_LINE_BYTES = 64 << 20
 _QUOTED = re.compile(rb'(?:^|(?<=[,;\t| ]))"(?:[^"]++|"")*+("?)', re.MULTILINE)
+_ZEROS = re.compile(rb"\0{8,}")
+"""What a file system leaves in place of lines that a power loss kept from the disk."""
 _DOS_END = b"\x1a"
 _NOT_TEXT = "this is not text; save the table as CSV, or give the stream a spec"
 
@@ -86,7 +88,7 @@ class TextFile:
                 if end and ready:
                     yield Block(ready, line, False)
                     line += int(np.count_nonzero(np.frombuffer(ready, np.uint8) == 10))
-                ready, rest = data[:end] or ready, data[end:]
+                ready, rest = self._without_zeros(data[:end], line) if end else ready, data[end:]
         except UnicodeDecodeError as error:
             line += (ready + rest).count(b"\n")
             raise encoding_error(error, self.name, line, self._encoding or "utf-8", self._option) from None
@@ -96,6 +98,20 @@ class TextFile:
         end = rest.rfind(b"\n") + 1
         block = Block(ready + rest[:end], line, True, rest[end:] if rest[end:].strip() else b"")
         return self.without_last_line(block) if self._cut_off or is_filled(self._filler) else block
+
+    def _without_zeros(self, data: bytes, first_line: int) -> bytes:
+        """Take stretches of zeros out of whole lines. One that begins inside a line has torn it, so it is emptied."""
+        if b"\0" not in data:
+            return data
+        lines = data.split(b"\n")
+        for index, line in enumerate(lines):
+            if _ZEROS.search(line):
+                whole = line.lstrip(b"\0")
+                lines[index] = b"" if b"\0" in whole else whole
+                damage = "zero bytes stand where lines were never written"
+                damage += "" if lines[index] == whole else ", and this line is cut off"
+                self.damage.append((Place(self.name, first_line + index), damage))
+        return b"\n".join(lines)
 
     def _utf8_pieces(self, source: Source) -> Iterator[bytes]:
         """The codec is chosen at the first piece that is not ASCII, since the earlier ones read alike in all."""
@@ -108,7 +124,7 @@ class TextFile:
                 held.append(stored)
                 continue
             piece, held = b"".join([*held, stored[:size]]), [stored[size:]]
-            zeros = piece[:4096].count(0) if number == 0 else 0
+            zeros = _ZEROS.sub(b"", piece)[:4096].count(0) if number == 0 else 0
             if decoder is None and (self._encoding or zeros or not piece.isascii()):
                 decoder = self._decoder(piece)
                 if zeros > 2 and self._unit() == 1:

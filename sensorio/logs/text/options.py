@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from sensorio.base.file_order import live_name
+
 FORMATS = {
     "csv": "csv",
     "tsv": "csv",
@@ -69,4 +71,4 @@ class TextOptions:
 
 def format_of(path: Path, stated: str | None = None) -> str | None:
     """Give "csv", "jsonl" or "parquet" by the stated format or else the suffix, and None for any other file."""
-    return FORMATS.get((stated or Path(path.name.lower().removesuffix(".gz")).suffix[1:]).lower())
+    return FORMATS.get((stated or Path(live_name(path.name)).suffix[1:]).lower())
