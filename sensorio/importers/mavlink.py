@@ -191,7 +191,9 @@ def _field(kind: str, count: int, element: Any, dialect: _Dialect) -> Any:
             keys["missing"] = missing_key(invalid, scalar, count, dialect.entries)
         except ValueError:
             name = element.get("name")
-            dialect.warnings.append(f"the field {name} has invalid={invalid!r}, which a {kind} cannot hold; mend it.")
+            dialect.warnings.append(
+                f"the field {name} has invalid={invalid!r}, which a {kind} cannot hold; correct it."
+            )
     keys |= {"unit": element.get("units").strip()} if element.get("units", "").strip() else {}
     keys |= {"instance": True} if element.get("instance") == "true" and (scalar == "char" or not count) else {}
     return keys if len(keys) > 1 else keys["type"]

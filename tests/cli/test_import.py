@@ -4,7 +4,7 @@ import sensorio
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 MAP = SAMPLES / "chiller_registers.csv"
-ANSWERS = ("--addressing", "one-based", "--factor", "divide")
+ANSWERS = ("--addressing", "one-based", "--factor", "divide", "--order", "CDAB")
 
 
 def test_a_header_is_imported_and_exported(run):
@@ -25,11 +25,12 @@ def test_open_questions_come_together_and_nothing_is_written(run):
 
 
 def test_warnings_are_shown_and_kept_in_the_spec(run):
-    result = run("import", MAP, *ANSWERS)
+    Path("map.csv").write_text("Address,Name,Type,Owner\n0,flow,INT,Plant\n1,level,INT,Lab\n")
+    result = run("import", "map.csv", "--area", "holding")
     assert result.status == 0
-    assert "warning: order: ABCD is an assumption" in result.err
-    assert "# order: ABCD is an assumption" in result.out
-    assert len(sensorio.parse_spec(result.out).plc.tags) == 10
+    assert "warning: these columns were not used: 'Owner'" in result.err
+    assert "# these columns were not used: 'Owner'" in result.out
+    assert len(sensorio.parse_spec(result.out).plc.tags) == 2
 
 
 def test_repeated_options(run):

@@ -11,20 +11,21 @@ import sensorio
 from sensorio.importers.dispatch import import_text
 
 WIRE = {"addressing": "zero-based"}
+ORDER = {"order": "ABCD"}
 STIEBEL = {"addressing": "one-based", "area": "input", "type_map": {2: "INT/10", 6: "UINT", 7: "INT/100"}}
-VICTRON = WIRE | {"area": "holding", "unit_id": 100, "factor": "divide", "string_length": "registers"}
+VICTRON = WIRE | ORDER | {"area": "holding", "unit_id": 100, "factor": "divide", "string_length": "registers"}
 ANSWERS = {
-    "kepware/api_modbus_tags.csv": {},
+    "kepware/api_modbus_tags.csv": ORDER,
     "modbus/catalyst371_struct_codes.csv": WIRE | {"area": ["holding", "coil"]},
-    "modbus/ems_points_chinese.xlsx": {"type_map": {"0x41": "DINT"}},
-    "modbus/ion6200_40001.csv": {"addressing": "modicon"},
+    "modbus/ems_points_chinese.xlsx": ORDER | {"type_map": {"0x41": "DINT"}},
+    "modbus/ion6200_40001.csv": ORDER | {"addressing": "modicon"},
     "modbus/pace_bms_holding_semicolon.csv": {"area": "holding"},
-    "modbus/sdm630_no_header.csv": {"area": "input", "type": "REAL"},
-    "modbus/solarfocus_registers.csv": WIRE | {"factor": "divide"},
-    "modbus/srne_holding_hex_bits.csv": WIRE | {"area": "holding", "type": "UINT", "type_map": "8SMBIT=skip"},
+    "modbus/sdm630_no_header.csv": ORDER | {"area": "input", "type": "REAL"},
+    "modbus/solarfocus_registers.csv": ORDER | WIRE | {"factor": "divide"},
+    "modbus/srne_holding_hex_bits.csv": ORDER | WIRE | {"area": "holding", "type": "UINT", "type_map": "8SMBIT=skip"},
     "modbus/stiebel_lwz_system_values.csv": STIEBEL,
     "modbus/stiebel_wpm_system_values.csv": STIEBEL,
-    "modbus/thessla_registers.csv": {"type": "UINT"},
+    "modbus/thessla_registers.csv": ORDER | {"type": "UINT"},
     "modbus/victron_register_list.xlsx": VICTRON | {"type_map": {"unit32": "UDINT", "in16": "INT"}},
     "tia_tags/ckk275_PLCTags.xlsx": {},
     "tia_tags/fendtastic_PLCTags.xlsx": {},
@@ -33,6 +34,13 @@ UNLABELLED = ("modbus/pace_bms_holding_semicolon.csv", "modbus/srne_holding_hex_
 LEFT_OUT = {
     # Modulo-10000 counters, which a plain uint32 would misread.
     "modbus/ion6200_40001.csv": {"kwh_del", "kwh_rec"},
+    # Hours and minutes in BCD, as only their notes say.
+    "modbus/thessla_registers.csv": {
+        "schedule_summer_mon_1",
+        "schedule_winter_mon_1",
+        "airing_summer_mon",
+        "airing_winter_mon",
+    },
     # Bits 1 and 2 of coil 256: as expected, they would all repeat the value of bit 0.
     "modbus/ems_points_chinese.xlsx": {"PCS_FAULT", "PCS_CHARGE", "BMS_FAULT"},
 }
@@ -76,7 +84,7 @@ def test_one_message_names_every_option_needed(shared_data, name):
     with pytest.raises(sensorio.SensorioError) as raised:
         sensorio.import_spec(shared_data / "plc" / name)
     named = {option.replace("-", "_") for option in re.findall(r"--([a-z-]+)", str(raised.value))}
-    assert named - {"order", "column"} == set(ANSWERS[name])
+    assert named - {"order", "column"} == set(ANSWERS[name]) - {"order"}
 
 
 @pytest.mark.parametrize(

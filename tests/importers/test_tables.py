@@ -124,7 +124,7 @@ def test_every_form_gives_the_same_tags(load, content):
             {"scale": -0.000625, "bias": 2.5},
         ),
         (KEPWARE + "x,40020.20L,String,1,RO,100", {}, {"type": "STRING[20]", "order": "BADC"}),
-        (KEPWARE + "x,30001[2][3],Long Array,1,RO,100", {}, {"type": "DINT", "count": [2, 3]}),
+        (KEPWARE + "x,30001[2][3],Long Array,1,RO,100", {"order": "CDAB"}, {"type": "DINT", "count": [2, 3]}),
         (KEPWARE + "x,00007,Default,1,RO,100", {}, {"type": "BOOL", "address": "00007"}),
         (KEPWARE + 'x,"DB2,REAL4",Float,1,RO,100', {}, {"protocol": "s7", "type": "REAL", "address": "DB2.DBD4"}),
         ("Name;Datentyp;Logische Adresse|x;S5Time;%MW10", {}, {"protocol": "s7", "type": "S5Time"}),
@@ -303,9 +303,10 @@ def test_merged_cells_and_sheets_named_after_areas(load):
     ]
 
 
-def test_word_order_alone_is_assumed_with_a_warning():
-    with pytest.warns(sensorio.SensorioWarning, match="ABCD is an assumption.*sensorio probe.*decoded again"):
-        spec = sensorio.import_spec(SAMPLE, addressing="one-based", factor="divide")
+def test_word_order_alone_is_a_question():
+    with pytest.raises(sensorio.SensorioError, match=r"which word order.*--order.*sensorio probe"):
+        sensorio.import_spec(SAMPLE, addressing="one-based", factor="divide")
+    spec = sensorio.import_spec(SAMPLE, addressing="one-based", factor="divide", order="CDAB")
     assert [(tag.area, tag.address) for tag in spec.plc.tags[-3:]] == [("holding", 100), ("holding", 101), ("coil", 0)]
 
 
@@ -355,3 +356,10 @@ def test_damaged_tables_raise_only_sensorio_errors(tmp_path):
                 sensorio.import_spec(tmp_path / "map.csv", **PLAIN, factor="divide", type="INT", first_bit=0)
         except sensorio.SensorioError:
             pass
+
+
+@pytest.mark.parametrize("row", ["Year (BCD);5;u16;;", "Flow_BCD;5;u16;0,1;", "Year;5;u16;;coded in bcd"])
+def test_a_row_whose_text_says_bcd_is_left_out(load, row):
+    tags, warned = load(f"Name;Address;Type;Scale;Description|good;0;u16;;|{row}", **PLAIN)
+    assert list(tags) == ["good"]
+    assert "left out: its text says that it is BCD" in warned

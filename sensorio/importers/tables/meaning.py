@@ -28,6 +28,7 @@ _STEP_IN_TEXT = re.compile(
     r"|(?:\b1/|÷ ?|\bdivide by )(10{1,6})\b(?![.,/]\d)|\bin (tenths|hundredths)\b"
 )
 _FACTOR_IN_TEXT = re.compile(r"(?:(?<![\w.])[x×*] ?|\b(?i:divided|multipl\w+|scaled) by )(10{1,6})\b(?![.,]\d)")
+_BCD = re.compile(r"(?i)(?<![a-z])bcd(?![a-z])")
 _CODE = re.compile(r'(?:^\{?|[;,] ?| )"?(-?\d{1,10}|0x[\da-fA-F]{1,8})"? ?(?:[=:]| - ) ?')
 
 
@@ -58,11 +59,10 @@ class Meanings:
                 keys["enum"] = codes
             elif low is not None and high is not None and 0 < high - low < (1 << kind.bits) - 1:
                 keys["range"] = [written(low), written(high)]
-        if (
-            "scale" not in keys
-            and kind.kind in ("u", "i")
-            and SCALE_HINT.search(f"{entry.where.name} {entry.description}")
-        ):
+        text = f"{entry.where.name} {entry.description}"
+        if kind.kind in ("u", "i") and "enum" not in keys and _BCD.search(text):
+            raise UnfaithfulError("its text says that it is BCD, which a spec cannot decode")
+        if kind.kind in ("u", "i") and "scale" not in keys and SCALE_HINT.search(text):
             self.findings.note(entry.where, "the text speaks of a scale or of BCD, but the value is imported as stored")
         if kind.kind in ("u", "i") and "scale" not in keys and any(end and end.denominator > 1 for end in (low, high)):
             self.findings.note(

@@ -113,14 +113,8 @@ def _default_order(entries: list[Entry], unordered: list[Entry], findings: Findi
     hint = " Kepware's default, first word low, is CDAB." * (
         kepware.is_export(first.table) or kepware.is_api_list(first.table)
     )
-    if findings.questions:
-        question = "which word order do values of several registers have? Pass --order ABCD, CDAB, BADC or DCBA"
-        findings.ask("order", first.where, f"{question}; without it, ABCD is assumed.{hint}".rstrip("."))
-    findings.note(
-        None,
-        f"order: ABCD is an assumption, as the file gives no word order.{hint} `sensorio probe` shows the right one; "
-        "set it with --order or in the spec. A capture can be decoded again with the corrected spec",
-    )
+    question = "which word order do values of several registers have? Pass --order ABCD, CDAB, BADC or DCBA"
+    findings.ask("order", first.where, f"{question}; `sensorio probe` shows the right one.{hint}".rstrip("."))
     return "ABCD"
 
 
