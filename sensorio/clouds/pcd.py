@@ -135,7 +135,8 @@ def read_pcd(data: Array, file: str, spec: Spec | None = None) -> PointCloud:
     if spec is not None:
         return _read_by_spec(data, header, spec, file)
     if header.encoding == "binary":
-        columns, _ = read_binary(data, header.end, header.count, header.properties, "point")
+        columns, end = read_binary(data, header.end, header.count, header.properties, "point")
+        _warn_of_more_points(data[end:], header, file)
     elif header.encoding == "ascii":
         from sensorio.clouds.text_rows import line_at, read_text
 
@@ -150,6 +151,13 @@ def read_pcd(data: Array, file: str, spec: Spec | None = None) -> PointCloud:
     notes, comments = read_notes(header.comments)
     facts = {"comments": comments} if comments else None
     return put_together(columns, notes, file, height=header.height, viewpoint=header.viewpoint, header=facts)
+
+
+def _warn_of_more_points(rest: Array, header: _Header, file: str) -> None:
+    """PCL pads a binary file with zeros, and those are no points."""
+    if len(rest) >= sum(field.size for field in header.properties) and rest.any():
+        claim = plural(header.count, "point")
+        warn(f"{file}: the header claims {claim}, so the last {plural(len(rest), 'byte')} are not read")
 
 
 def float_colours(columns: Mapping[str, Array]) -> list[str]:
@@ -205,6 +213,7 @@ def _read_by_spec(data: Array, header: _Header, spec: Spec, file: str) -> PointC
         warn(
             f"{file}: a point has {stated} bytes by its header, but only {spec.size} in '{spec.name}'; is it the right spec?"
         )
+    _warn_of_more_points(body[header.count * max(stated, spec.size) :], header, file)
     cloud = cloud_from_records(body[: header.count * spec.size], spec, file)
     return cloud.replace(height=header.height, viewpoint=header.viewpoint)
 

@@ -332,3 +332,10 @@ def test_rows_of_words_become_columns(words, count):
         pcd(rows.tobytes(), "binary", " ".join("abcdef"[:words]), "4 " * words, "U " * words, points=count)
     )
     np.testing.assert_array_equal([cloud[name] for name in cloud.fields], rows.T, strict=True)
+
+
+def test_a_binary_pcd_tells_unclaimed_points_from_padding():
+    point = struct.pack("<3f", 1, 2, 3)
+    assert read_cloud(pcd(point + bytes(4000), "binary")).xyz.tolist() == [[1, 2, 3]]
+    with pytest.warns(SensorioWarning, match="claims 1 point, so the last 24 bytes are not read"):
+        assert read_cloud(pcd(point * 3, "binary")).xyz.tolist() == [[1, 2, 3]]
