@@ -183,8 +183,7 @@ class PollTable:
         for identity, rows in polls.items():
             reader = self._readers[identity]
             self._ledger.counts[self._name] += rows.count
-            for what, names in (("not captured", reader.uncaptured), ("joined from two replies", reader.straddling)):
-                self._ledger.notes[f"{self._name}: {what}: {listing(names, 8)}"] += rows.count * bool(names)
+            self._report(reader, rows.count)
             if not self._choice.includes(self._name):
                 continue
             if between := self._choice.between:
@@ -202,6 +201,16 @@ class PollTable:
         table.first_row = self._rows_before
         self._rows_before += len(table)
         return table
+
+    def _report(self, reader: PollReader, count: int) -> None:
+        if reader.uncaptured:
+            self._ledger.notes[f"{self._name}: not captured: {listing(reader.uncaptured, 8)}"] += count
+        texts = [name for name in reader.straddling if reader.sources[name].leaf.field.is_text]
+        numbers = [name for name in reader.straddling if name not in texts]
+        # A long text never fits one request. The halves of a number may be of two PLC cycles, and make one of neither.
+        for names, counter in ((texts, self._ledger.notes), (numbers, self._ledger.warnings)):
+            if names:
+                counter[f"{self._name}: joined from two replies: {listing(names, 8)}"] += count
 
     def _read_layout(self, data: Array, reader: PollReader, rows: Rows) -> Table:
         if merged := self._merged_columns():

@@ -189,8 +189,10 @@ def test_a_corrected_array_is_missing_only_where_it_was_not_captured():
 
 
 @pytest.mark.parametrize(("order", "expected"), [("ABCD", 101 << 16 | 102), ("CDAB", 102 << 16 | 101)])
-def test_a_value_from_two_replies_needs_both_and_is_noted(order, expected):
-    log = sensorio.read(SPLIT.head + SPLIT.poll(1) + SPLIT.poll(2, GOOD, TIMEOUT, GOOD), table("x 1 DINT", order=order))
+def test_a_value_from_two_replies_needs_both_and_warns(order, expected):
+    data = SPLIT.head + SPLIT.poll(1) + SPLIT.poll(2, GOOD, TIMEOUT, GOOD)
+    with pytest.warns(sensorio.DamageWarning, match="joined from two replies: x"):
+        log = sensorio.read(data, table("x 1 DINT", order=order))
     assert values(log["press"], "x") == [expected, None]
     assert log.report.notes == {"press: joined from two replies: x": 2}
 
