@@ -21,8 +21,7 @@ def landmark(survey: Survey) -> Stream | None:
 
 def add_log(page: Page, survey: Survey, report: Report, damage: list[Damage]) -> None:
     """Add all the sections, from a finished survey."""
-    lost = {note: count for note, count in report.notes.items() if "no row" in note and "as in a poll" not in note}
-    page.problems += [f"{note} ({plural(count, 'time')})" for note, count in lost.items()]
+    page.problems += [f"{warning} ({plural(count, 'time')})" for warning, count in report.warnings.items()]
     add_problems(page, survey)
     add_timelines(page, survey, damage)
     add_damage(page, damage)
