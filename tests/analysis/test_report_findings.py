@@ -8,6 +8,7 @@ import pytest
 import sensorio
 from sensorio.analysis.contract import check_parts
 from sensorio.analysis.report import plots, timeline, timing
+from sensorio.analysis.report.of_log import add_log
 from sensorio.analysis.report.page import Page
 from sensorio.analysis.report.problems import add_problems
 from sensorio.analysis.report.recorded_damage import damage_in
@@ -134,3 +135,9 @@ def test_long_ticks_neither_overlap_nor_leave_the_picture():
 def test_notebooks_show_repeats_and_notes():
     assert "<td>items[…]</td>" in sensorio.load_spec("xsens")._repr_html_()
     assert "<td>A: it gives no row</td>" in Log({}, Report(0, Gaps(), {}, {"A: it gives no row": 3}))._repr_html_()
+
+
+def test_a_warning_of_the_reader_is_a_problem_and_a_note_is_none():
+    page = Page("")
+    add_log(page, Survey(), Report(0, Gaps(), {}, {"a is longer": 1}, {"b has no table": 3}), [])
+    assert page.problems == ["b has no table (3 times)"]

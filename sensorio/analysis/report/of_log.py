@@ -12,6 +12,7 @@ from sensorio.analysis.report.timing import add_rates, add_timelines, paced
 from sensorio.base.errors import plural
 from sensorio.base.markup import table, tag
 from sensorio.decode.log import Report
+from sensorio.decode.wraps import REBOOTED, STRAYED
 
 
 def landmark(survey: Survey) -> Stream | None:
@@ -21,7 +22,9 @@ def landmark(survey: Survey) -> Stream | None:
 
 def add_log(page: Page, survey: Survey, report: Report, damage: list[Damage]) -> None:
     """Add all the sections, from a finished survey."""
-    page.problems += [f"{warning} ({plural(count, 'time')})" for warning, count in report.warnings.items()]
+    for warning, count in report.warnings.items():
+        if warning not in (REBOOTED, STRAYED):  # The faults in time have these, with their rows.
+            page.problems.append(f"{warning} ({plural(count, 'time')})")
     add_problems(page, survey)
     add_timelines(page, survey, damage)
     add_damage(page, damage)
