@@ -63,6 +63,9 @@ def _is_ccsds(head: bytes) -> bool:
     packets = next((rows for kind, rows in found.items() if kind in plan.routes), None)
     if packets is None or packets.count < 8 or packets.sizes.sum() < len(head.rstrip(FILLER)) // 2:
         return False
+    runs = np.count_nonzero(~np.isin(packets.starts, packets.starts + packets.sizes))
+    if packets.count < 4 * runs:  # A few imagined packets with huge lengths fill anything, but they do not touch.
+        return False
     words = data[packets.starts[:, None] + np.arange(4)].view(">u2").astype(np.int64)
     apids, counts = words[np.argsort(words[:, 0] & 0x7FF, kind="stable")].T
     steps = np.diff(counts)[np.diff(apids) == 0] % 0x4000

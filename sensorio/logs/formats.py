@@ -17,7 +17,7 @@ from sensorio.logs.can_readers import ReaderDecoder, reader_format
 from sensorio.logs.candump import CandumpDecoder, is_candump
 from sensorio.logs.capture import CaptureDecoder, is_capture
 from sensorio.logs.causes import RECOGNISED, recognise, sound_share
-from sensorio.logs.plain_text import HEX_TEXT, TextRefuser, text_problem
+from sensorio.logs.plain_text import TextRefuser, text_problem
 from sensorio.logs.ros.recognition import bag_kind
 from sensorio.logs.ros.tables import BagDecoder
 from sensorio.logs.ros.timing import TimeChoice
@@ -157,8 +157,6 @@ def _unknown(head: bytes) -> str:
         return "this looks like an image, not a log; open it with sensorio.read_image, or pass a spec if it is a log"
     if head[:1] in (b"\xfd", b"\xfe") or (head[:1] == b"\0" and head[8:9] in (b"\xfd", b"\xfe")):
         return "this looks like MAVLink, whose messages are defined by a dialect; pass its XML file as the spec (--spec common.xml)"
-    if text_problem(load_spec("ubx"), head) == HEX_TEXT:
-        return HEX_TEXT
     tried = listing(
         [
             "ULog",

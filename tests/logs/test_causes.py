@@ -84,8 +84,3 @@ def test_a_damaged_last_part_does_not_put_the_spec_in_doubt(body, data):
     assert complaint(data, body, in_parts).endswith(
         'in 1 gap. Pass on_damage="warn" to keep the valid data and list the gaps.'
     )
-
-
-def test_hex_text_is_named_without_a_spec_too():
-    with pytest.raises(sensorio.DecodeError, match="this is hex text"):
-        sensorio.read((UBX * 9).hex(" ").encode())
