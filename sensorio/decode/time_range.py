@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -70,3 +70,14 @@ class TimeRange:
         end = self.ends.get(clock, 0)
         kept: Array = (time >= self.start.on_clock(clock, end)) & (time <= self.stop.on_clock(clock, end))
         return kept
+
+
+def end_of(first: int, lasts: Iterable[int]) -> int:
+    """Return the latest of the tables' last times. One that lies ten spans of the log past the others is a bad stamp.
+
+    PX4, for one, logs its stored mission with the time of an earlier flight.
+    """
+    times = sorted(set(lasts))
+    while len(times) > 1 and times[-1] - times[-2] > 10 * (times[-2] - first) > 0:
+        times.pop()
+    return times[-1]

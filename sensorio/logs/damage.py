@@ -62,6 +62,8 @@ def _describe_gaps(report: Report, spec: Spec | None, source: Source, whole: boo
         pass
     elif gap.reason in FILLER_REASONS.values():
         text += " If such records are data, add filler: none to the spec." if spec.filler is None else ""
+        if gaps.reasons[last_code] == CUT_RECORD:
+            text += " The file ends in part of a record, so the rows after the filler may be out of step: run sensorio diagnose."
     elif gap.offset < header:
         text += f" The spec's header has {plural(header, 'byte')}; is this the right file?"
     elif (

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import copy
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from sensorio.base.errors import COLLECTED
@@ -13,6 +15,7 @@ from sensorio.base.times import NO_TIME
 from sensorio.decode.decoder import Feedable
 from sensorio.decode.log import Log
 from sensorio.decode.selection import Choice
+from sensorio.decode.time_range import end_of
 from sensorio.logs.capture import CaptureDecoder
 from sensorio.logs.capture_survey import Description, find_descriptions
 from sensorio.logs.formats import any_spec, open_decoder
@@ -58,18 +61,22 @@ class Job:
 
     def with_ends(self, parts: Iterable[Log]) -> Job:
         """Return the job with the last time on each clock, from the parts of a pass with `times_only`."""
-        last: dict[str, tuple[str | None, int]] = {}
+        firsts: dict[str | None, int] = {}
+        lasts: dict[str | None, dict[str, list[int]]] = defaultdict(dict)
         token = COLLECTED.set([])  # The pass that follows repeats any warning.
         try:
             for part in parts:
                 for name, table in part.items():
                     if table.time is not None and len(known := table.time[table.time != NO_TIME]):
-                        last[name] = table.clock, int(known[-1])
+                        firsts[table.clock] = min(int(known[0]), firsts.get(table.clock, int(known[0])))
+                        tables = lasts[table.clock]
+                        tables[name] = [*tables.get(name, []), *known[-2:].tolist()][-2:]
         finally:
             COLLECTED.reset(token)
         choice = copy.copy(self.choice)
         assert choice.between
-        choice.between = replace(choice.between, ends=dict(sorted(last.values(), key=lambda entry: entry[1])))
+        ends = {clock: end_of(firsts[clock], chain(*tables.values())) for clock, tables in lasts.items()}
+        choice.between = replace(choice.between, ends=ends)
         return replace(self, choice=choice)
 
     def portable(self) -> Job:

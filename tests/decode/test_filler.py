@@ -129,3 +129,9 @@ def test_a_torn_stamp_does_not_make_the_filler_after_it_due(fill, pages):
     times = list(range(500_000, 502_000, 10))
     kept, _ = stamps(records(times)[: 256 * pages] + fill * 512, TIMED)
     assert kept == times[: 256 * pages // 6]
+
+
+def test_filler_that_is_no_whole_number_of_records_warns_of_the_rows_after_it():
+    data = records(range(1000, 1100, 10)) + b"\xff" * 16 + records(range(2000, 2100, 10))
+    with pytest.warns(sensorio.DamageWarning, match="may be out of step"):
+        sensorio.read(data, make_spec(TIMED))

@@ -200,6 +200,18 @@ def test_a_negative_limit_counts_back_from_the_last_row(between, expected):
         assert [second for part in parts for second in seconds_of(part["imu"])] == expected
 
 
+@pytest.mark.parametrize(("bad", "expected"), [(0, [97, 98, 99]), (2000, [97, 98, 99, 2000])])
+def test_a_bad_last_stamp_is_not_the_end_to_count_back_from(bad, expected):
+    data = records([*range(1, 100), bad])
+    assert seconds_of(sensorio.read_table(data, "s.yaml", between=("-2s", None), on_damage="ignore")) == expected
+
+
+def test_a_stale_topic_is_not_the_end_to_count_back_from(shared_data):
+    path = shared_data / "logs/ulog/sample_log_small.ulg"
+    times = sensorio.read_table(path, message="sensor_combined/0", between=("-2s", None)).time
+    assert (times[[0, -1]] / SECOND).tolist() == pytest.approx([24.83, 26.83], abs=0.02)
+
+
 def test_last_counts_back_and_a_bare_duration_is_refused_on_a_calendar(run):
     Path("utc.yaml").write_text((PLAIN % "").replace("wrap: 0x100000000, clock: boot", "epoch: 2026-01-01"))
     Path("a.bin").write_bytes(records(range(100)))
