@@ -12,6 +12,7 @@ from sensorio.base import threads
 from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array, lined_up
 from sensorio.decode.column import Column
+from sensorio.decode.picking import picked
 from sensorio.spec.model import Time
 
 _LIMIT = 2**63 - 2**12
@@ -31,7 +32,7 @@ def row_times(time: Time, columns: Mapping[str, Column]) -> tuple[Array, int]:
         if reach < _LIMIT:
             for column, _ in terms:
                 if column.nullable and not (valid := column.valid()).all():
-                    total[~valid] = NO_TIME
+                    total = picked(total, None, valid, NO_TIME)
             return total, 0
         known = np.logical_and.reduce([column.valid() for column, _ in terms])
         rough = time.zero + sum(column.raw.astype(np.float64) * float(step) for column, step in terms)

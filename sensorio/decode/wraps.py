@@ -84,7 +84,7 @@ class Unwrapper:
 
     def landmarks(self, tables: Sequence[Stamps]) -> Landmarks:
         """Pick out the rows that `follow` needs, in the order of the stream."""
-        times, positions = (tables[0].times, None) if len(tables) == 1 else _merged(tables)
+        times, positions = (tables[0].times, None) if len(tables) == 1 else _merged(list(map(_timed, tables)))
         jumped = self._jumps(times)
         if len(times) and NO_TIME in times[np.append(0, np.flatnonzero(jumped))]:
             known = np.flatnonzero(times != NO_TIME)
@@ -190,6 +190,11 @@ def _blocks(tables: Sequence[Stamps]) -> Iterator[Sequence[Stamps]]:
             for table, (start, stop) in zip(tables, spans, strict=True)
             if stop > start
         ]
+
+
+def _timed(table: Stamps) -> Stamps:
+    known = np.flatnonzero(table.times != NO_TIME)
+    return table if len(known) == len(table.times) else Stamps(table.times[known], table.positions[known])
 
 
 def _merged(tables: Sequence[Stamps]) -> Stamps:
