@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sensorio.alignment.gaps import typical_period
 from sensorio.alignment.kernels import match as k
 from sensorio.base import threads
 from sensorio.base.errors import AlignError, suggest
@@ -64,6 +65,11 @@ class Stream:
             order = np.argsort(times, kind="stable")[np.count_nonzero(times == NO_TIME) :]
             table, times = table[order], times[order]
         return cls(name, table, np.ascontiguousarray(times, np.int64))
+
+    @cached_property
+    def period(self) -> int | None:
+        """The median nanoseconds between rows of different times, or None if there are no two."""
+        return typical_period(self.times)
 
     def table_rows(self, rows: Array) -> Array:
         """Give the rows of `table` for indices in `times`. -1 stays -1."""
