@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sensorio.alignment.blending import full_turn, mean_rotations, quaternions
-from sensorio.alignment.channels import Channels, Scaling
+from sensorio.alignment.channels import Channels, Scaling, has_all_values
 from sensorio.alignment.inputs import Input
 from sensorio.alignment.kernels.match import CUTOFF, HIGH, LOW
 from sensorio.alignment.matching import Matcher, Query
@@ -38,7 +38,7 @@ class Aggregate(Input):
         coded = [own for own, column in source.columns.items() if column.code or column.meaning.enum]
         if coded and {"mean", "rms"} & set(kinds):
             raise UsageError(f"'{name}' would average the codes in {listing(coded)}; leave them out, or use min or max")
-        self._kinds, self._length = kinds, window.step or window.last - (window.first or 0)
+        self._kinds, self._edges = kinds, window.edges
         owners = [own for own, column in source.columns.items() for _ in range(math.prod(column.shape[1:]))]
         self._turns = np.array([full_turn(source.columns[own]) or 0 for own in owners])
         self._rotations = [np.flatnonzero(np.isin(owners, names)) for names in quaternions(source.columns)]
@@ -46,7 +46,7 @@ class Aggregate(Input):
         self._bins, times = 1 if window.rows else self.steps, matcher.stream.times
         if not window.rows and len(times) > 1:
             period = max(1, int(np.median(np.diff(times[:1000]))))
-            self.steps *= 1 + min(len(times), self._length // period)
+            self.steps *= 1 + min(len(times), int(self._edges[1] - self._edges[0]) // period)
 
     def prepare(self, scaling: Scaling | None, *, quiet: bool = False) -> None:
         if scaling is None and not quiet:
@@ -54,13 +54,11 @@ class Aggregate(Input):
         self.source.scaling = scaling
 
     def fetch(self, query: Query) -> tuple[Array, Array, Array]:
-        values, valid, ages, *_ = self._reduced(query)
+        exact, valid, ages, *_ = self._reduced(query)
+        values = self.source.narrowed(exact)
+        valid &= has_all_values(values)
         shape = (len(query.time), self._bins)[: 2 if self.window.step else 1]
-        return (
-            self.source.narrowed(values).reshape(*shape, len(self.channels)),
-            valid.reshape(shape),
-            ages.reshape(shape),
-        )
+        return values.reshape(*shape, len(self.channels)), valid.reshape(shape), ages.reshape(shape)
 
     def exact(self, query: Query) -> Array:
         return self._reduced(query)[0]
@@ -69,6 +67,8 @@ class Aggregate(Input):
         _, valid, _, first, last = (
             part.reshape(len(query.time), self._bins) for part in self._reduced(query, sums=False)
         )
+        if self.source.may_overflow:
+            valid = self.fetch(query)[1].reshape(valid.shape)
         newest = last.max(axis=1)
         earliest, latest = self._span(query, np.where(first < 0, newest[:, None], first).min(axis=1), newest)
         start = query.time + self.matcher.at + (self.window.first or 0) - self.window.step
@@ -77,7 +77,7 @@ class Aggregate(Input):
     def why_incomplete(self) -> str:
         return (
             super().why_incomplete()
-            if self.source.never
+            if self.source.never or self.source.may_overflow
             else "its bins have stretches longer than `within` without a row"
         )
 
@@ -97,11 +97,14 @@ class Aggregate(Input):
             ends, rows = query.time + matcher.at, matcher.last(query, self.window.rows)[0].reshape(-1)
             bins, usable = np.arange(len(rows)) // self.window.rows, rows >= 0
         else:
-            grid, bounds = query.time[:, None] + matcher.at + self._offsets, matcher.bounds(query)
-            low, high = (np.searchsorted(stream.times, edges, side="right") for edges in (grid - self._length, grid))
+            edges = query.time[:, None] + matcher.at + self._edges
+            # A target that `at` or its window puts in the future has no row of the past, even if a bin reaches back.
+            bounds = matcher.bounds_at(query, max(0, self.window.first or 0))
+            places = np.searchsorted(stream.times, edges, side="right")
             if len(bounds):
-                low, high = (edges.clip(bounds[:, LOW, None], bounds[:, HIGH, None]) for edges in (low, high))
-            ends, counts = grid.reshape(-1), (high - low).reshape(-1)
+                places = places.clip(bounds[:, LOW, None], bounds[:, HIGH, None])
+            low, high = places[:, :-1], places[:, 1:]
+            ends, counts = edges[:, 1:].reshape(-1), (high - low).reshape(-1)
             bins = np.repeat(np.arange(len(ends)), counts)
             rows = np.arange(len(bins)) + (low.reshape(-1) - starts_of(counts))[bins]
             late = len(matcher.arrivals) and matcher.arrivals[rows] > bounds[bins // self._bins, CUTOFF]
@@ -124,7 +127,7 @@ class Aggregate(Input):
                 valid[filled] = counts == self.window.rows
             else:
                 holes = np.diff(times, prepend=0)
-                holes[starts] = times[starts] - (ends[filled] - self._length)
+                holes[starts] = times[starts] - (ends[filled] - np.diff(self._edges)[filled % self._bins])
                 valid[filled] = np.maximum(np.maximum.reduceat(holes, starts), ages[filled]) <= self.matcher.within
             if sums:
                 exact = self.source.exact(self.matcher.stream.table_rows(rows))

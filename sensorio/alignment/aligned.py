@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -15,9 +16,10 @@ from sensorio.alignment.matching import Matcher, Query, Rule, Stream
 from sensorio.alignment.overlap import explain_spans
 from sensorio.alignment.reboots import parse_reboot, runs_apart
 from sensorio.alignment.timeline import SPACING, counter_times
+from sensorio.alignment.windows import grid_count, grid_offsets
 from sensorio.base import markup
 from sensorio.base.errors import AlignError, UnknownNameError, listing, plural, suggest, warn
-from sensorio.base.times import NO_TIME, Duration, format_duration, parse_duration
+from sensorio.base.times import NO_TIME, Duration, exact_duration, format_duration
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import TIME, Column
 from sensorio.decode.exports import to_pandas
@@ -166,7 +168,7 @@ def align(
         timed = {name: replace(stream, starts=tuple(_run_starts(stream.times))) for name, stream in timed.items()}
     ordered = {name: stream.times for name, stream in timed.items()}
     runs = _runs(ordered) if spaced else [ordered]
-    time = ordered[on] if on is not None else _grid(runs, parse_duration(every or 0, "every"), clock)
+    time = ordered[on] if on is not None else _grid(runs, exact_duration(every or 0, "every"), clock)
     result = {}
     for name, rule in rules.items():
         if name == on:
@@ -248,18 +250,18 @@ def _runs(streams: dict[str, Array]) -> list[dict[str, Array]]:
     return [dict(zip(streams, run, strict=True)) for run in zip(*pieces, strict=True)]
 
 
-def _grid(runs: list[dict[str, Array]], step: int, clock: str | None) -> Array:
+def _grid(runs: list[dict[str, Array]], step: Fraction, clock: str | None) -> Array:
     """Cover each run from its latest first row to its earliest last one."""
-    if step <= 0:
+    if step < 1:
         raise AlignError("every must be longer than zero, such as '10ms'")
     spans = [
         (max(int(times[0]) for times in run.values()), min(int(times[-1]) for times in run.values()))
         for run in runs
         if all(map(len, run.values()))
     ]
-    counts = {first: (last - first) // step + 1 for first, last in spans if first <= last}
+    counts = {first: grid_count(last - first, step) for first, last in spans if first <= last}
     if not counts:
         raise AlignError(f"the streams do not overlap. {explain_spans(runs[0], clock)}")
     if (total := sum(counts.values())) > MAX_SAMPLES:
         raise AlignError(f"that step gives {total:,} samples; choose a longer one. {explain_spans(runs[0], clock)}")
-    return np.concatenate([first + np.arange(count, dtype=np.int64) * step for first, count in counts.items()])
+    return np.concatenate([first + grid_offsets(np.arange(count), step) for first, count in counts.items()])

@@ -79,7 +79,7 @@ def blend(
 
 def _blended(column: Column, values: Array) -> Column:
     meaning = Meaning(unit=column.meaning.unit, range=column.meaning.range)
-    return replace(column, raw=values, meaning=meaning, present=~np.isnan(values), quality=None)
+    return replace(column, raw=values, meaning=meaning, present=np.isfinite(values), quality=None)
 
 
 def _between(start: Array, stop: Array, weights: Array, turn: float | None) -> Array:

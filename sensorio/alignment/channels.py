@@ -21,6 +21,7 @@ from sensorio.spec.structs import Meaning
 DTYPES = ("float32", "float64", "float16", "int64")
 _LARGEST_MATRIX = 128 << 20
 _BLOCK_VALUES = 1 << 20
+_LARGEST_TO_SQUARE = 1e150
 
 
 class Scaling(NamedTuple):
@@ -31,7 +32,9 @@ class Scaling(NamedTuple):
 
 
 class Channels:
-    """Gives rows as `dtype`, with NaN (or 0 in int64) where a value is missing. Row -1 is all missing.
+    """Gives rows as `dtype`, with NaN where a value is missing, infinite or too large. Row -1 is all missing.
+
+    In int64, a missing class, code or target is -1, and any other missing value is 0.
 
     Args:
         name: The input's, for messages.
@@ -44,6 +47,7 @@ class Channels:
     Attributes:
         names: One for each channel.
         scaling: What `take` and `narrowed` apply, if anything.
+        awaits_statistics: The scaling is measured from the samples, so it is unknown when they are chosen.
         complete: True for each row that has every value, and then one False.
     """
 
@@ -55,13 +59,17 @@ class Channels:
         self._whole = columns_of(table)
         if classes:
             self.columns = self._whole = _classified(name, self.columns, classes)
+        coded = [bool(column.code or column.meaning.enum) for column in self.columns.values()]
         if dtype is None:
-            coded = all(column.code or column.meaning.enum for column in self.columns.values())
-            dtype = "int64" if classes or (labels and coded) else "float32"
+            dtype = "int64" if classes or (labels and all(coded)) else "float32"
         self.dtype = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
         if self.dtype not in DTYPES:
             raise UsageError(f"the dtype of input '{name}' is '{self.dtype}'; {suggest(self.dtype, DTYPES)}")
         self.names = [flat for own, column in self.columns.items() for flat, _ in column.elements(own)]
+        self._blanks = [np.nan] * len(coded)
+        if self.dtype == "int64":
+            self._blanks = [-1 if labels or is_code else 0 for is_code in coded]
+        self.awaits_statistics, self._largest = False, 0.0
         self.complete = allocate(len(table) + 1, bool)
         self.complete[-1] = False
         self._seen: set[str] = set()
@@ -78,11 +86,16 @@ class Channels:
         complete = np.ones(part.stop - part.start, bool)
         for own, whole in self.columns.items():
             column = whole.take(part)
-            valid = column.valid()
+            values, valid = column.unmasked(), column.valid()
             if self.dtype == "int64":
-                values = column.unmasked()
                 if values.dtype.kind == "f" or values[valid].max(initial=0) >= 2**63:
                     raise UsageError(f"'{own}' of input '{self._name}' does not fit int64; use a float dtype")
+            elif values.size:
+                largest = max(float(values.max()), -float(values.min()))
+                if not math.isfinite(largest):
+                    valid &= np.isfinite(values)
+                    largest = float(np.abs(values[valid]).max(initial=0))
+                self._largest = max(self._largest, largest)
             self._seen |= {own} if valid.any() else set()
             if not valid.all():
                 complete &= valid.reshape(len(complete), -1).all(axis=1)
@@ -93,19 +106,32 @@ class Channels:
         """The columns that have no value in any row."""
         return [name for name in self.columns if name not in self._seen and self._count]
 
+    @property
+    def may_overflow(self) -> bool:
+        """Whether a complete row may be too large for `dtype`, so that only its values tell if a sample is whole."""
+        if self.dtype == "int64" or self.awaits_statistics:
+            return False
+        largest = self._largest
+        if self.scaling is not None:
+            largest = (largest + float(abs(self.scaling.centre).max())) / float(self.scaling.spread.min())
+        return largest > float(np.finfo(self.dtype).max) or self._largest > _LARGEST_TO_SQUARE
+
     def convert_ahead(self) -> None:
         """Convert all rows now, if they take little memory. Otherwise `take` converts those that it is asked for."""
         if self._count * self._width <= _LARGEST_MATRIX:
             matrix = np.empty((self._count + 1, len(self.names)), self.dtype)
+            valid = np.array(self.complete)
             for part in self._blocks():
                 matrix[part] = self._convert([column.take(part) for column in self.columns.values()])
-            matrix[-1] = 0 if self.dtype == "int64" else np.nan
-            self._stored = _bytes(matrix), _bytes(self.complete)
+                valid[part] &= has_all_values(matrix[part])
+            matrix[-1] = np.repeat(self._blanks, [math.prod(column.shape[1:]) for column in self.columns.values()])
+            self._stored = _bytes(matrix), _bytes(valid)
 
     def take(self, rows: Array) -> tuple[Array, Array]:
         """Give (rows, channels), and whether each row is complete."""
         if self._stored is None:
-            return self._convert(self._taken(rows)), self.complete[rows]
+            values = self._convert(self._taken(rows))
+            return values, self.complete[rows] & has_all_values(values)
         values, valid = np.empty((len(rows), len(self.names)), self.dtype), np.empty(len(rows), bool)
         take_rows(*self._stored, np.ascontiguousarray(rows), self._width, _bytes(values), _bytes(valid))
         return values, valid
@@ -137,20 +163,22 @@ class Channels:
     def narrowed(self, exact: Array) -> Array:
         """Scale in float64, and only then narrow."""
         with np.errstate(over="ignore", invalid="ignore"):
-            return (exact if self.scaling is None else (exact - self.scaling.centre) / self.scaling.spread).astype(
-                self.dtype
-            )
+            scaled = exact if self.scaling is None else (exact - self.scaling.centre) / self.scaling.spread
+            return _without_infinities(scaled.astype(self.dtype))
 
     def _taken(self, rows: Array) -> list[Column]:
         return [column.take(rows, rows >= 0) for column in self.columns.values()]
 
     def _convert(self, columns: list[Column]) -> Array:
         if self.scaling is None:
-            return _side_by_side(columns, self.dtype)
+            return _side_by_side(columns, self.dtype, self._blanks)
         return self.narrowed(_side_by_side(columns, "float64"))
 
     def warn_of_merging(self) -> None:
-        """Narrowing may lose the odd coincidence. More than that is judged on stretches of rows across the table."""
+        """Narrowing may lose the odd coincidence. More than that is judged on stretches of rows across the table.
+
+        Values that `dtype` tells apart as they are stored lose nothing that matters by being scaled.
+        """
         merged: dict[str, None] = {}
         for first in np.unique(np.linspace(0, max(0, self._count - 2000), 5).astype(int)):
             columns = [column.take(slice(first, first + 2000)) for column in self.columns.values()]
@@ -158,10 +186,14 @@ class Channels:
             for own, column in zip(self.columns, columns, strict=True):
                 width = math.prod(column.shape[1:])
                 exact, valid = (array.reshape(len(narrow), width) for array in (column.unmasked(), column.valid()))
+                valid = valid & np.isfinite(exact)
+                unscaled = _side_by_side([column], self.dtype, [0])
                 for index in range(min(width, 16)):
-                    before, after = exact[valid[:, index], index], narrow[valid[:, index], channel + index]
-                    lost = len(np.unique(after)) < 0.99 * len(np.unique(before))
-                    merged |= {own: None} if lost or np.isinf(after).sum() > np.isinf(before).sum() else {}
+                    rows = valid[:, index]
+                    before, after = exact[rows, index], narrow[rows, channel + index]
+                    kept = max(len(np.unique(after)), len(np.unique(unscaled[rows, index])))
+                    if kept < 0.99 * len(np.unique(before)) or np.isnan(after).any():
+                        merged[own] = None
                 channel += width
         if merged:
             warn(
@@ -170,21 +202,34 @@ class Channels:
             )
 
 
+def has_all_values(values: Array) -> Array:
+    """Return True for each row of (rows, channels) that is finite throughout."""
+    finite = np.isfinite(values)
+    return np.ones(len(values), bool) if finite.all() else np.asarray(finite.all(axis=1))
+
+
+def _without_infinities(values: Array) -> Array:
+    if values.dtype.kind == "f":
+        values[np.isinf(values)] = np.nan
+    return values
+
+
 def _bytes(array: Array) -> Array:
     return array.ravel().view(np.uint8)
 
 
-def _side_by_side(columns: list[Column], dtype: str) -> Array:
+def _side_by_side(columns: list[Column], dtype: str, blanks: Sequence[float] = ()) -> Array:
+    """`blanks` has what stands for a missing value of each column. The default is NaN."""
     count, widths = len(columns[0].raw), [math.prod(column.shape[1:]) for column in columns]
     matrix, first = np.empty((count, sum(widths)), dtype), 0
-    for column, width in zip(columns, widths, strict=True):
+    for column, width, blank in zip(columns, widths, blanks or [np.nan] * len(columns), strict=True):
         target = matrix[:, first : first + width]
         with np.errstate(over="ignore", invalid="ignore"):
             target[...] = column.unmasked().reshape(count, width)
         if (absent := column.absent()) is not None and absent.any():
-            target[absent.reshape(count, width)] = 0 if dtype == "int64" else np.nan
+            target[absent.reshape(count, width)] = blank
         first += width
-    return matrix
+    return _without_infinities(matrix)
 
 
 def _chosen(name: str, table: Table, wanted: Any, text: bool) -> dict[str, Column]:

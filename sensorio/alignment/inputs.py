@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sensorio.alignment.channels import Channels, Scaling
+from sensorio.alignment.channels import Channels, Scaling, has_all_values
 from sensorio.alignment.matching import Matcher, Query
 from sensorio.alignment.windows import Window
 from sensorio.base.errors import AlignError, listing
@@ -38,7 +38,7 @@ class Input:
             self.source.convert_ahead()
 
     def fetch(self, query: Query) -> tuple[Array, Array, Array]:
-        """Give values, validity and ages. A missing value is NaN, or 0 in an int64 input."""
+        """Give values, validity and ages. A missing value is as `Channels` gives it."""
         if self.window.rows and (lasts := self.matcher.run_ends(query, self.window.rows)) is not None:
             instants = query.time + self.matcher.at
             if fetched := self.source.windows(self.matcher.stream.times, instants, lasts, self.window.rows):
@@ -46,7 +46,7 @@ class Input:
         rows, ages = self._rows(query)
         if self._linear:
             values = self.source.narrowed(self._exact(rows, ages))
-            valid = _whole(values)
+            valid = has_all_values(values)
         else:
             values, valid = self.source.take(self.matcher.stream.table_rows(rows).reshape(-1))
         shape = rows.shape if self._windowed else rows.shape[:1]
@@ -60,7 +60,12 @@ class Input:
         """Give True for each sample that has every value, and the earliest and latest time that it spans or reads."""
         rows, ages = self._rows(query)
         stream = self.matcher.stream
-        valid = _whole(self._exact(rows, ages)) if self._linear else self.source.complete.take(stream.table_rows(rows))
+        if self.source.may_overflow:
+            valid = self.fetch(query)[1]
+        elif self._linear:
+            valid = has_all_values(self._exact(rows, ages))
+        else:
+            valid = self.source.complete.take(stream.table_rows(rows))
         first, last = rows[:, 0].copy(), (stream.neighbours(rows, ages)[0] if self._linear else rows).max(axis=1)
         ragged = np.flatnonzero(first < 0)
         first[ragged] = np.where(rows[ragged] < 0, last[ragged, None], rows[ragged]).min(axis=1)
@@ -74,8 +79,18 @@ class Input:
         return earliest, latest
 
     def why_incomplete(self) -> str:
-        never = self.source.never
-        return f"it never has {listing(never)}" if never else "no row is near enough, or its window is too long"
+        if never := self.source.never:
+            return f"it never has {listing(never)}"
+        if self.source.may_overflow:
+            return (
+                f"no row is near enough, or its values are too large for {self.source.dtype} and need a wider 'dtype'"
+            )
+        if self.matcher.target and self.matcher.at + self.window.last > 0:
+            return (
+                "no row is near enough, or its window is too long. A target in the future takes only rows after the "
+                "sample's time, so 'at' and its steps must reach the next row; or use match: nearest"
+            )
+        return "no row is near enough, or its window is too long"
 
     def _rows(self, query: Query) -> tuple[Array, Array]:
         if self._offsets is not None:
@@ -91,7 +106,3 @@ class Input:
             return self.source.exact(stream.table_rows(rows))
         after, weights = stream.neighbours(rows, ages.reshape(-1))
         return self.source.between(stream.table_rows(rows), stream.table_rows(after), weights)
-
-
-def _whole(values: Array) -> Array:
-    return np.asarray(~np.isnan(values).any(axis=-1))

@@ -6,7 +6,8 @@ a match that looks back takes the last and one that looks ahead takes the first.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from sensorio.alignment.gaps import typical_period
 from sensorio.alignment.kernels import match as k
 from sensorio.base import threads
 from sensorio.base.errors import AlignError, suggest
-from sensorio.base.times import NO_TIME, Duration, parse_duration
+from sensorio.base.times import NO_TIME, Duration, exact_duration
 from sensorio.decode.arrays import Array
 from sensorio.decode.table import Table
 
@@ -36,7 +37,7 @@ class Rule:
     def parse(cls, name: str, match: str, within: Duration | None) -> Rule:
         if match not in (*MODES, "index"):
             raise AlignError(f"match is {match!r} for '{name}'; {suggest(str(match), [*MODES, 'index'])}")
-        reach = None if within is None else parse_duration(within, f"within for '{name}'")
+        reach = None if within is None else math.ceil(exact_duration(within, f"within for '{name}'"))
         if reach is not None and reach < 0:
             raise AlignError(f"within is {within!r} for '{name}'; it is a distance, so leave out the sign")
         return cls(match, reach)
@@ -104,6 +105,7 @@ class Matcher:
         causal: Leave out rows that had not arrived by the sample's time, or for its own stream, by its own row's arrival.
             Of its own stream, the rows after its own are left out too, even if they have the same time.
         limits: The rising times of samples that were made at a deadline, and how many rows the stream had for each.
+        target: An instant after the sample's time takes only rows after that time, which no input can have had.
     """
 
     stream: Stream
@@ -113,6 +115,7 @@ class Matcher:
     given: tuple[Array, Array] | None = None
     causal: bool = False
     limits: tuple[Array, Array] | None = None
+    target: bool = field(default=False, kw_only=True)
 
     @property
     def searches(self) -> bool:
@@ -160,6 +163,17 @@ class Matcher:
             bounds[limited, k.HIGH] = np.minimum(bounds[:, k.HIGH], self.limits[1][which])[limited]
         return bounds
 
+    def bounds_at(self, query: Query, offset: int) -> Array:
+        """Return the `bounds` for an instant that is `offset` after the matched one."""
+        bounds = self.bounds(query)
+        if not self.target or self.at + offset <= 0:
+            return bounds
+        later = np.searchsorted(self.stream.times, query.time, side="right")
+        if not len(bounds):
+            return np.stack([later, np.full_like(later, len(self.stream.times)), query.time], axis=1)
+        bounds[:, k.LOW] = later.clip(bounds[:, k.LOW], bounds[:, k.HIGH])
+        return bounds
+
     def find(self, query: Query) -> tuple[Array, Array]:
         """Give one row for each sample."""
         if self.given is not None:
@@ -170,8 +184,15 @@ class Matcher:
         return rows[:, 0], ages[:, 0]
 
     def on_grid(self, query: Query, offsets: Array) -> tuple[Array, Array]:
-        """Give a row for each sample and each offset from its instant."""
-        mode, within, bounds = MODES[self.rule.match], self.within, self.bounds(query)
+        """Give a row for each sample and each of the rising offsets from its instant."""
+        future = offsets + self.at > 0
+        if self.target and future[-1] and not future[0]:
+            rows, ages = zip(self.on_grid(query, offsets[~future]), self.on_grid(query, offsets[future]), strict=True)
+            return np.hstack(rows), np.hstack(ages)
+        return self._search(query, offsets)
+
+    def _search(self, query: Query, offsets: Array) -> tuple[Array, Array]:
+        mode, within, bounds = MODES[self.rule.match], self.within, self.bounds_at(query, offsets[0])
         times, instants, offsets = self.stream.times, np.ascontiguousarray(query.time), offsets + self.at
         rows, ages = (np.empty((len(instants), len(offsets)), np.int64) for _ in range(2))
 
@@ -189,7 +210,8 @@ class Matcher:
         """Give `count` rows for each sample, oldest first, that end at the matched one."""
         anchors = np.ascontiguousarray(self.find(query)[0])
         rows, ages = (np.empty((len(anchors), count), np.int64) for _ in range(2))
-        k.last_rows(self.stream.times, query.time + self.at, anchors, self.bounds(query), self.arrivals, rows, ages)
+        bounds = self.bounds_at(query, 0)
+        k.last_rows(self.stream.times, query.time + self.at, anchors, bounds, self.arrivals, rows, ages)
         return rows, ages
 
     def run_ends(self, query: Query, count: int) -> Array | None:
@@ -197,4 +219,5 @@ class Matcher:
         if self.stream.order is not None or len(self.arrivals):
             return None
         lasts = np.ascontiguousarray(self.find(query)[0])
-        return None if self.stream.starts and (lasts + 1 - count < self.bounds(query)[:, k.LOW]).any() else lasts
+        bounds = self.bounds_at(query, 0)
+        return None if len(bounds) and (lasts + 1 - count < bounds[:, k.LOW]).any() else lasts

@@ -42,7 +42,12 @@ def tick(text: str) -> Fraction | None:
 
 
 def parse_duration(value: Duration, what: str = "duration") -> int:
-    """Give the nanoseconds in text such as `50ms` or in a timedelta. A bare number has no unit, so only 0 passes."""
+    """Return `exact_duration` to the nearest nanosecond."""
+    return round(exact_duration(value, what))
+
+
+def exact_duration(value: Duration, what: str = "duration") -> Fraction:
+    """Return the nanoseconds in text such as `1/30 s` or in a timedelta. A bare number has no unit, so only 0 passes."""
     if isinstance(value, datetime.timedelta):
         size: Fraction | None = Fraction(
             value // datetime.timedelta(microseconds=1) * 1000 + getattr(value, "nanoseconds", 0)
@@ -55,7 +60,7 @@ def parse_duration(value: Duration, what: str = "duration") -> int:
         raise UsageError(f"{what} is {value!r}; write a number and a unit ({UNIT_NAMES}), such as '10s' or '0.5s'")
     if abs(size) >= 2**62:
         raise UsageError(f"{what} is {value!r}, which is more than the 146 years that fit")
-    return round(size)
+    return size
 
 
 def parse_instant(text: str) -> int | None:

@@ -71,7 +71,8 @@ class Context:
         given = (
             _by_index(stream, self.streams[self.lead]) if self.lead and not own and plan.rule.match == "index" else None
         )
-        return Matcher(stream, plan.rule, plan.at, own, given, self.causal and not plan.target, self.limits.get(name))
+        causal = self.causal and not plan.target
+        return Matcher(stream, plan.rule, plan.at, own, given, causal, self.limits.get(name), target=plan.target)
 
 
 def _by_index(stream: Stream, lead: Stream) -> tuple[Array, Array]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 
 from sensorio.alignment.aligned import RESERVED
@@ -31,7 +33,7 @@ class SamplePlan:
 
     place: Place
     on: str | None
-    every: int
+    every: Fraction
     stride: int
     inputs: dict[str, InputPlan]
     exclude: IntervalsPlan | None
@@ -45,12 +47,12 @@ def load_sample(reader: Reader, node: Node, streams: Sequence[str], folder: Path
     if ("on" in section) == ("every" in section):
         reader.report(node.place, "say where the samples are with either on: STREAM or every: 10ms")
     on = section.get("on", lambda own, what: _stream(own, what, streams), None)
-    every, causal = section.get("every", read.time_span, None), section.get("causal", read.flag, causal)
-    if every == 0:
+    every, causal = section.get("every", read.unrounded_span, None), section.get("causal", read.flag, causal)
+    if every is not None and every < 1:
         reader.report(section["every"].place, "'every' must be longer than zero, such as 10ms")
     if "every" in section:
         section.refuse(["stride"], "it takes every n-th row of the stream `on`; choose a longer 'every'")
-    within, inputs = section.get("within", read.time_span, None), dict[str, InputPlan]()
+    within, inputs = section.get("within", _within, None), dict[str, InputPlan]()
     for key in ("inputs", "targets"):
         listed = section.get(key, read.mapping, Pairs(node.place))
         for name, entry in listed.values.items():
@@ -67,7 +69,7 @@ def load_sample(reader: Reader, node: Node, streams: Sequence[str], folder: Path
     return SamplePlan(
         node.place,
         on,
-        every or 0,
+        every or Fraction(0),
         section.get("stride", read.between(1, 2**40), 1),
         inputs,
         section.get("exclude", lambda own, _: load_intervals(reader, own, folder), None),
@@ -98,10 +100,13 @@ def _input(
     names = tuple(_stream(own, f"the stream of {section.what}", streams) for own in nodes)
     if not names:
         raise SpecError.at(node.place, f"{section.what} lists no streams; choose from {listing(streams)}")
-    rule = Rule(
-        section.get("match", read.choice(*MODES, "index"), "previous"), section.get("within", read.time_span, within)
-    )
-    return InputPlan(name.text, section, names, rule, section.get("at", read.duration, 0), target)
+    rule = Rule(section.get("match", read.choice(*MODES, "index"), "previous"), section.get("within", _within, within))
+    at = math.ceil(section.get("at", read.unrounded_duration, 0))  # Rounded as the instants of a window are.
+    return InputPlan(name.text, section, names, rule, at, target)
+
+
+def _within(node: Node, what: str) -> int:
+    return math.ceil(read.unrounded_span(node, what))
 
 
 def _check(plan: InputPlan, on: str | None, on_grid: bool, causal: bool) -> None:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
 from sensorio.alignment.aligned import MAX_SAMPLES
 from sensorio.alignment.matching import Query, Stream
+from sensorio.alignment.windows import grid_count, grid_offsets
 from sensorio.base.errors import AlignError
 from sensorio.decode.arrays import Array, starts_of
 
@@ -22,14 +24,14 @@ class Moments:
 
     count: int
     times: Array
-    step: int = 0
+    step: Fraction = Fraction(0)
     firsts: Array | None = None
 
     @classmethod
-    def grid(cls, streams: Iterable[Stream], step: int, until: int | None = None) -> Moments:
+    def grid(cls, streams: Iterable[Stream], step: Fraction, until: int | None = None) -> Moments:
         """Cover each stretch in which all streams run, from its latest first row to its earliest last one, or `until`."""
         spans = functools.reduce(_common, (_segments(stream, until) for stream in streams))
-        counts = [(last - first) // step + 1 for first, last in spans]
+        counts = [grid_count(last - first, step) for first, last in spans]
         if sum(counts) > MAX_SAMPLES:
             raise AlignError(f"that step gives {sum(counts):,} samples; choose a longer one")
         return cls(
@@ -40,7 +42,7 @@ class Moments:
         if self.firsts is None:
             return Query(self.times[numbers], numbers)
         runs = np.searchsorted(self.firsts, numbers, side="right") - 1
-        return Query(self.times[runs] + (numbers - self.firsts[runs]) * self.step, numbers)
+        return Query(self.times[runs] + grid_offsets(numbers - self.firsts[runs], self.step), numbers)
 
 
 def _segments(stream: Stream, until: int | None) -> Spans:

@@ -60,7 +60,12 @@ def signal_input(plan: InputPlan, context: Context) -> tuple[Input, Normalizatio
         )
     if source.dtype == "int64" or classes:
         section.refuse(["normalize"], "whole numbers and class ids keep their values")
-    return made, section.get("normalize", lambda node, what: _normalization(section, node, what, made), None)
+    normalization = section.get("normalize", lambda node, what: _normalization(section, node, what, made), None)
+    if isinstance(normalization, str):
+        source.awaits_statistics = True
+    else:
+        source.scaling = normalization
+    return made, normalization
 
 
 def _as_measurements(table: Table) -> Table:

@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import TypeVar
 
 from sensorio.base.errors import Place, Problem, SpecError, UsageError, suggest
-from sensorio.base.times import UNIT_NAMES, parse_duration, tick
+from sensorio.base.times import UNIT_NAMES, exact_duration, tick
 from sensorio.spec.nodes import Items, Node, Pairs, Text
 
 Value = TypeVar("Value")
@@ -209,16 +209,25 @@ def number(value: Node, what: str) -> Fraction:
 
 
 def duration(value: Node, what: str) -> int:
-    """Read a time with its unit, such as `-50ms`, in nanoseconds."""
+    """Read a time with its unit, such as `-50ms`, to the nearest nanosecond."""
+    return round(unrounded_duration(value, what))
+
+
+def unrounded_duration(value: Node, what: str) -> Fraction:
+    """Read a time such as `1/30 s` in nanoseconds."""
     try:
-        return parse_duration(text(value, what), what)
+        return exact_duration(text(value, what), what)
     except UsageError as error:
         raise SpecError.at(value.place, str(error)) from None
 
 
 def time_span(value: Node, what: str) -> int:
-    """Read a duration that is not negative."""
-    if (result := duration(value, what)) < 0:
+    """Read a duration that is not negative, to the nearest nanosecond."""
+    return round(unrounded_span(value, what))
+
+
+def unrounded_span(value: Node, what: str) -> Fraction:
+    if (result := unrounded_duration(value, what)) < 0:
         raise SpecError.at(value.place, f"{what} is a length of time and cannot be negative; leave out the sign")
     return result
 
