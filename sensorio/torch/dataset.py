@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
-import multiprocessing
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from multiprocessing.context import get_spawning_popen
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import Dataset, default_collate
 
 from sensorio.alignment.aligned import Aligned
 from sensorio.base import markup
 from sensorio.base.errors import UsageError, listing
-from sensorio.base.mapped import allocate, blocks, keep_freed_memory, share, unshare
+from sensorio.base.mapped import keep_freed_memory, share, unshare
 from sensorio.decode.arrays import Array
 from sensorio.recording.augment.draws import whole
 from sensorio.recording.augment.training import AugmentLike, chosen_steps
-from sensorio.recording.collating import Sample, mapped, stack
+from sensorio.recording.collating import MASK, OFFSETS, Sample, mapped, stack
 from sensorio.recording.normalizing import StatisticsLike
 from sensorio.recording.recording import Cache, Recording
 from sensorio.recording.sampler import Sampler
 from sensorio.recording.samples import Samples
 from sensorio.recording.selection import BETWEEN, EXCLUDED
-from sensorio.torch.batches import Batches, Loader, process_group
+from sensorio.torch.batches import Batches, BatchIndex
+from sensorio.torch.epochs import Epochs
+from sensorio.torch.loader import Loader
 
 RecordingLike = Recording | str | os.PathLike[str]
+INDEX = "index"
 
 
 class SampleDataset(Dataset[Sample]):
@@ -51,6 +53,8 @@ class SampleDataset(Dataset[Sample]):
             time such as `{"from": "-490ms", "to": "0ms", "step": "10ms"}`, with both ends included.
         incomplete: For it, "drop" a sample that lacks a value, or "mask" it: NaN, with `valid` False.
         dtype: For its inputs that state none: "float32", "float64", "float16" or "int64".
+        transform: A function that gets each finished sample, in every split. Batches stack what it returns.
+        with_index: Add `index` to each sample, for `trace`.
 
     Attributes:
         channels: For each input, the name of each channel.
@@ -73,10 +77,11 @@ class SampleDataset(Dataset[Sample]):
         window: int | Mapping[str, Any] | None = None,
         incomplete: str = "drop",
         dtype: Any = "float32",
+        transform: Callable[[Sample], Any] | None = None,
+        with_index: bool = False,
     ) -> None:
         if incomplete not in ("drop", "mask"):
             raise UsageError(f"incomplete is {incomplete!r}; use 'drop' or 'mask'")
-        self._shards = not isinstance(source, Aligned)
         if isinstance(source, Aligned):
             _refuse("an aligned result; write a recording for that", split=split, statistics=statistics, cache=cache)
             self.seed = whole(0 if seed is None else seed, "seed")
@@ -94,25 +99,38 @@ class SampleDataset(Dataset[Sample]):
         self.classes = self._samples.classes
         self.counts = {"dropped": self._samples.dropped, "masked": self._samples.masked}
         self.dropped = sum(count for why, count in self._samples.dropped.items() if why not in (BETWEEN, EXCLUDED))
-        # Workers that outlive an epoch would never see an ordinary attribute change.
-        self._epoch: Any = multiprocessing.RawValue("q", 0)
-        self._chosen = self._settings = 0
+        if transform is not None and not callable(transform):
+            raise UsageError(f"transform is {transform!r}; give a function of one sample. Named steps go in augment=")
+        self._transform, self._with_index = transform, with_index
+        self._epochs = Epochs()
 
     def __len__(self) -> int:
+        self._epochs.claim()  # A sampler asks for the length before any worker starts.
         return len(self._samples)
 
-    def __getitem__(self, index: Any) -> Sample:
-        indices, samples, epoch = self._indices(index), self._samples, self.epoch
-        return mapped(
-            _tensor, samples.batch(indices, epoch) if indices.ndim else samples.items(indices[None], epoch)[0]
-        )
+    def __getitem__(self, index: Any) -> Any:
+        index, epoch = index if isinstance(index, BatchIndex) else (index, self._epochs.of_caller())
+        indices = self._indices(index)
+        if not indices.ndim:
+            return self._items(indices[None], epoch)[0]
+        if self._transform and len(indices):
+            return _collate_any(self._items(indices, epoch))
+        batch = self._samples.batch(indices, epoch)
+        return mapped(_tensor, batch | {INDEX: indices.copy()} if self._with_index else batch)
 
-    def __getitems__(self, indices: Sequence[int]) -> list[Sample]:
+    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
         """Let a stock DataLoader fetch a batch in one go. Its collation needs a list of samples."""
-        return [mapped(_tensor, sample) for sample in self._samples.items(self._indices(indices), self.epoch)]
+        return self._items(self._indices(indices), self._epochs.of_caller())
+
+    def _items(self, indices: Array, epoch: int) -> list[Any]:
+        samples = [mapped(_tensor, sample) for sample in self._samples.items(indices, epoch)]
+        if self._with_index:
+            for sample, index in zip(samples, indices.tolist(), strict=True):
+                sample[INDEX] = torch.tensor(index)
+        return list(map(self._transform, samples)) if self._transform else samples
 
     def _indices(self, index: Any) -> Array:
-        count = len(self)
+        count = len(self._samples)
         indices = np.arange(*index.indices(count)) if isinstance(index, slice) else np.asarray(index)
         if indices.dtype == bool and indices.shape == (count,):
             return np.flatnonzero(indices)
@@ -127,13 +145,12 @@ class SampleDataset(Dataset[Sample]):
 
     @property
     def epoch(self) -> int:
-        """The epoch that samples are made for. Each pass over a `loader()` sets it."""
-        return int(self._epoch.value)
+        """The epoch that samples are made for. Each pass over a loader is the next one."""
+        return self._epochs.current
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch, from which a `loader()` counts on. Call it on resuming, and for a stock DataLoader."""
-        self._epoch.value = self._chosen = whole(epoch, "epoch")
-        self._settings += 1
+        """Choose the epoch of the next pass, from which later ones count on."""
+        self._epochs.set(whole(epoch, "epoch"))
 
     def loader(
         self,
@@ -143,45 +160,57 @@ class SampleDataset(Dataset[Sample]):
         drop_last: bool = False,
         seed: int | None = None,
         distributed: bool | None = None,
+        sampler: Iterable[int] | None = None,
         **options: Any,
-    ) -> DataLoader[Sample]:
-        """Give a DataLoader that makes each batch with one `dataset[indices]`. Other options go to the DataLoader.
+    ) -> Loader:
+        """Return a DataLoader that makes each batch in one go, and has `state_dict` and `load_state_dict`.
 
         Args:
             batch_size: Samples in a batch, for each process.
             shuffle: Take the samples in another order in each epoch.
-            drop_last: Give only full batches.
-            seed: The order then follows from it and the epoch. Without one it follows torch's own seed, or across
-                several processes, the dataset's.
-            distributed: Give each process of torch.distributed its own share. That is the default for recordings.
-            options: Such as `num_workers`.
+            drop_last: Yield only full batches.
+            seed: The order then follows from it and the epoch. Without one it follows torch's seed, or across several
+                processes, the dataset's.
+            distributed: False gives every process of torch.distributed all samples, in place of its share.
+            sampler: The indices of each epoch, such as a WeightedRandomSampler. Processes share them out.
+            options: For the DataLoader, such as `num_workers`.
         """
         if not isinstance(batch_size, int | np.integer) or batch_size < 1:
             raise UsageError(f"batch_size is {batch_size}; give a number from 1")
-        _refuse(
-            "loader(), which has its own; use a stock DataLoader",
-            **{key: options.pop(key, None) for key in ("sampler", "batch_sampler")},
+        if options.pop("batch_sampler", None) is not None:
+            raise UsageError("loader() makes its own batches; pass sampler=, or use a stock DataLoader")
+        if sampler is not None and (shuffle or not isinstance(sampler, Sized)):
+            raise UsageError("a sampler decides the order, so leave out shuffle; and it needs a len()")
+        if options.get("in_order") is False:
+            raise UsageError(
+                "a loader's state counts its batches in order; leave out in_order, or use a stock DataLoader"
+            )
+        if options.get("collate_fn") in (None, collate):  # Batches come stacked already.
+            options["collate_fn"] = _unchanged
+        batches = Batches(
+            len(self),
+            self._epochs,
+            self.seed,
+            batch_size=batch_size,
+            drop_last=drop_last,
+            shuffle=shuffle,
+            sampler=sampler,
+            seed=seed,
+            generator=options.get("generator"),
+            distributed=distributed is not False,
         )
-        if options.get("collate_fn") is collate:  # Batches come stacked already.
-            del options["collate_fn"]
-        rank, ranks = process_group() if (self._shards if distributed is None else distributed) else (0, 1)
-        seed = self.seed if seed is None and ranks > 1 else seed
-        order = _Order(self, shuffle, seed, options.get("generator"))
-        batches = Batches(len(self), batch_size, drop_last, order, rank, ranks)
         keep_freed_memory()
-        return Loader(self, batch_size=None, sampler=batches, **{"collate_fn": _unchanged, **options})
+        return Loader(self, batch_size=None, sampler=batches, **options)
 
     def __getstate__(self) -> dict[str, Any]:
         if get_spawning_popen() is None:
-            return self.__dict__ | {"_epoch": self.epoch}
+            return self.__dict__
         return self.__dict__ | {"_samples": share(self._samples)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         if isinstance(state["_samples"], bytes):
             self._samples = unshare(state["_samples"])
-        else:
-            self._epoch = multiprocessing.RawValue("q", state["_epoch"])
 
     def __repr__(self) -> str:
         others = "".join(
@@ -196,47 +225,18 @@ class SampleDataset(Dataset[Sample]):
         return markup.card(self, markup.table(("input", "shape", "channels"), inputs, 100), losses)
 
 
-class _Order:
-    """Counts a loader's epochs, and gives the order of each."""
-
-    def __init__(
-        self, dataset: SampleDataset, shuffle: bool, seed: int | None, generator: torch.Generator | None
-    ) -> None:
-        self._dataset, self._shuffle, self._seed, self._generator = dataset, shuffle, seed, generator
-        self._next, self._settings, self._drawn = 0, 0, 0
-
-    def __call__(self) -> Array | None:
-        dataset = self._dataset
-        epoch = self._next if self._settings == dataset._settings else dataset._chosen
-        self._next, self._settings, dataset._epoch.value = epoch + 1, dataset._settings, epoch
-        if not self._shuffle:
-            return None
-        order = allocate(len(dataset), np.int64)
-        if self._seed is None:
-            torch.randperm(len(order), generator=self._generator, out=torch.from_numpy(order))
-            return order
-        if not dataset._shards:
-            return self._drawn_in_turn(order, self._seed, epoch)
-        for part in blocks(len(order)):
-            order[part] = np.arange(part.start, part.stop)
-        np.random.default_rng([self._seed % 2**64, epoch]).shuffle(order)
-        return order
-
-    def _drawn_in_turn(self, order: Array, seed: int, epoch: int) -> Array:
-        """A dataset from `align` draws its epochs from one torch generator, so that seeded runs stay reproducible."""
-        if not 0 < self._drawn <= epoch:
-            self._generator, self._drawn = torch.Generator().manual_seed(seed), 0
-        while self._drawn <= epoch:
-            torch.randperm(len(order), generator=self._generator, out=torch.from_numpy(order))
-            self._drawn += 1
-        return order
-
-
 def collate(samples: Sequence[Sample]) -> Sample:
     """Stack samples as `dataset[indices]` does. It is the `collate_fn` for a stock DataLoader when clouds differ in size."""
     if not len(samples) or not all(isinstance(sample, Mapping) for sample in samples):
         raise UsageError("collate takes a list of one or more samples, each a dict as dataset[i] gives it")
     return mapped(_tensor, stack([mapped(np.asarray, sample) for sample in samples]))
+
+
+def _collate_any(samples: list[Any]) -> Any:
+    """Stack what a transform returned. Only clouds and labels need more than torch's collation."""
+    first = samples[0]
+    is_ragged = isinstance(first, Mapping) and "age" in first and any(key.endswith((MASK, OFFSETS)) for key in first)
+    return collate(samples) if is_ragged else default_collate(samples)
 
 
 def _tensor(values: Any) -> torch.Tensor:

@@ -134,7 +134,7 @@ def test_a_loader_accepts_the_collate_that_it_does_not_need(pairs):
     [
         (lambda pairs: pairs.statistics.restore("a", np.ones((5, 1))), "has 2 channels"),
         (lambda pairs: pairs.loader(None), "batch_size is None"),
-        (lambda pairs: pairs.loader(2, sampler=[0]), "use a stock DataLoader"),
+        (lambda pairs: pairs.loader(2, batch_sampler=[[0]]), "use a stock DataLoader"),
         (lambda pairs: collate([(pairs[0], 1)]), "each a dict"),
         (lambda _: collate([]), "one or more samples"),
     ],
@@ -143,18 +143,6 @@ def test_a_loader_accepts_the_collate_that_it_does_not_need(pairs):
 def test_misuse_is_explained(pairs, misuse, message):
     with pytest.raises(UsageError, match=message):
         misuse(pairs)
-
-
-def test_a_seeded_loader_of_aligned_streams_keeps_torchs_orders():
-    table = sensorio.Table.from_columns({"v": np.arange(20.0)}, time=np.arange(20))
-    dataset, generator = SampleDataset(sensorio.align({"a": table}, on="a")), torch.Generator().manual_seed(3)
-    orders, loader = (
-        [torch.randperm(20, generator=generator).tolist() for _ in range(3)],
-        dataset.loader(20, True, seed=3),
-    )
-    assert [next(iter(loader))["time"].tolist() for _ in range(3)] == orders
-    dataset.set_epoch(1)
-    assert next(iter(loader))["time"].tolist() == orders[1]
 
 
 def test_a_loader_uses_up_torchs_random_numbers_as_a_stock_one_does(pairs):

@@ -7,7 +7,7 @@ import torch
 
 import sensorio
 from sensorio.torch import SampleDataset
-from sensorio.torch.batches import Batches
+from sensorio.torch.batches import batch_places
 from tests.recording.signal_support import dataset_of, write_csv, write_recording
 
 BY_TIME = "split: {by: time, train: 0.6, val: 0.2, test: 0.2}"
@@ -144,7 +144,7 @@ def test_the_order_follows_the_seed_and_the_epoch(counter):
 @pytest.mark.parametrize("size", [2, 4])
 def test_ranks_get_each_sample_once_in_equally_many_batches(ranks, size):
     for count in range(2 * ranks, 40):
-        shares = [list(Batches(count, size, False, lambda: None, rank, ranks)) for rank in range(ranks)]
+        shares = [list(batch_places(count, size, rank, ranks, drop_last=False)) for rank in range(ranks)]
         assert len({len(share) for share in shares}) == 1
         assert all(1 <= len(batch) <= size for share in shares for batch in share)
         assert sorted(np.concatenate([batch for share in shares for batch in share])) == list(range(count))

@@ -78,10 +78,12 @@ def test_workers_give_the_same_batches_and_hold_no_copy_of_the_data(small, large
 
 
 def test_a_shuffled_loader_is_the_same_with_workers(small):
-    loaders = [
-        small.loader(7, shuffle=True, seed=3, num_workers=count, persistent_workers=count > 0) for count in (0, 2)
-    ]
-    alone, helped = ([list(loader) for _ in range(2)] for loader in loaders)
+    def two_epochs(workers):
+        small.set_epoch(0)
+        loader = small.loader(7, shuffle=True, seed=3, num_workers=workers, persistent_workers=workers > 0)
+        return [list(loader), list(loader)]
+
+    alone, helped = two_epochs(0), two_epochs(2)
     torch.testing.assert_close(helped, alone, rtol=0, atol=0)
     assert alone[0][0]["time"].tolist() != alone[1][0]["time"].tolist()
 
