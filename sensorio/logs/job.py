@@ -38,6 +38,8 @@ class Job:
     """Those of all the captures in the stream, so that each gives the same columns."""
     expected: tuple[str, ...] = ()
     """Warnings that the caller deals with, and need not hear of."""
+    same_columns: bool = True
+    """Refuse a file whose tables cannot be stacked on those of the first. False if the caller joins them itself."""
 
     def decoder(self, source: Source) -> Feedable | BagDecoder:
         decoder = open_decoder(source, self.spec, self.choice, self.port, self.time)

@@ -23,7 +23,8 @@ class Numbering:
         rows: The rows of each table so far.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, same_columns: bool = True) -> None:
+        self._same_columns = same_columns
         self.rows: Counter[str] = Counter()
         self._bytes = self._first_byte = 0
         self._first_rows: Counter[str] = Counter()
@@ -45,7 +46,7 @@ class Numbering:
             self.rows[name] = max(self.rows[name], self._first_rows[name] + table.first_row + len(table))
             if len(table) and name not in self._first_tables:
                 self._first_tables[name] = table
-            elif len(table) and self._first_rows[name]:
+            elif len(table) and self._first_rows[name] and self._same_columns:
                 _check_alike(self._first_tables[name], table, file)
         if self._is_first:
             return part

@@ -50,16 +50,18 @@ def read(
         time: For a ROS bag, "header" or "recording", or a mapping from topics to those, with "*" for all others.
             Without a choice, a topic with a header has both as columns, and no `time`.
     """
-    return read_job(source, Job(spec, Choice(messages, columns, between), port, time), on_damage)
+    job = Job(spec, Choice(messages, columns, between), port, time)
+    return join_parts(part for _, part in read_job(source, job, on_damage))
 
 
-def read_job(source: StreamLike, job: Job, on_damage: OnDamage) -> Log:
+def read_job(source: StreamLike, job: Job, on_damage: OnDamage) -> Iterator[tuple[int, Log]]:
+    """Yield each file whole, with its place among the files. Damage is announced once, at the end."""
     check_on_damage(on_damage)
     with Stream(openers_of(source, twice=job.counts_back)) as stream:
-        log = join_parts(stream.parts(job, None, keep_reports=on_damage != "ignore"))
+        for part in stream.parts(job, None, keep_reports=on_damage != "ignore"):
+            yield stream.number, part
     if on_damage != "ignore" and (error := stream.damage()):
         announce(error, on_damage, "log.report.gaps")
-    return log
 
 
 def read_table(
@@ -108,17 +110,21 @@ def iter_read(
     if not isinstance(chunk_size, int | np.integer) or chunk_size < 1:
         raise UsageError(f"chunk_size is {chunk_size!r}; give a whole number of bytes from 1")
     job = Job(spec, Choice(messages, columns, between), port, time)
-    yield from iter_job(source, job, on_damage, min(int(chunk_size), _LARGEST_CHUNK))
+    for _, part in iter_job(source, job, on_damage, min(int(chunk_size), _LARGEST_CHUNK)):
+        yield part
 
 
-def iter_job(source: StreamLike, job: Job, on_damage: OnDamage, chunk_size: int = CHUNK_SIZE) -> Iterator[Log]:
+def iter_job(
+    source: StreamLike, job: Job, on_damage: OnDamage, chunk_size: int = CHUNK_SIZE
+) -> Iterator[tuple[int, Log]]:
+    """Yield parts of bounded size, each with the place of its file among the files."""
     check_on_damage(on_damage)
     with Stream(openers_of(source, twice=job.counts_back)) as stream:
         for part in stream.parts(job, chunk_size, keep_reports=False):
             if on_damage != "ignore" and (error := stream.reader.damage(whole=False)):
                 announce(error, on_damage, "report.gaps of this and later parts")
                 on_damage = "ignore"
-            yield part
+            yield stream.number, part
     if on_damage != "ignore" and (error := stream.damage()):
         announce(error, on_damage, "report.counts")
 

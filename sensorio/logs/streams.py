@@ -110,7 +110,7 @@ class Stream(contextlib.ExitStack):
 
         Without `keep_reports`, only `reader` tells of damage, and only in the latest part.
         """
-        choice, numbering = copy.copy(job.choice), Numbering()
+        choice, numbering = copy.copy(job.choice), Numbering(same_columns=job.same_columns)
         seen: dict[str, list[str]] = {}
         choice.seen = None if self.is_one_file else seen
         for reader in self.readers(replace(job, choice=choice)):

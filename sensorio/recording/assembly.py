@@ -26,6 +26,10 @@ class Assembly:
     """
 
     def __init__(self, plan: Plan, opened: Mapping[str, Opened]) -> None:
+        opened = dict(opened)
+        for name, source in plan.sources.items():
+            if isinstance(source.labelling, FrameLabels):
+                opened[name] = replace(opened[name], files=opened[source.labelling.of].files)
         self.plan, self.opened = plan, opened
         unplaced = {}
         for name, own in opened.items():

@@ -35,6 +35,7 @@ from sensorio.recording.cache_building import (
 from sensorio.recording.cache_folder import CHECKPOINT, MANIFEST, Shelf, prepare, read_document, write_document
 from sensorio.recording.cache_images import KeptImages, Pictures, Recipe, map_images
 from sensorio.recording.cache_inputs import Inputs, content_key, difference, digest_of
+from sensorio.recording.source_files import data_files, locate
 from sensorio.recording.sources import Opened, Source, open_source
 
 _log = logging.getLogger("sensorio.cache")
@@ -72,7 +73,8 @@ def open_cached(
             opened[name] = keeper.with_pictures(open_source(source, memo))
         else:
             warn_again(name, entry.stream, said)
-            opened[name] = map_stream(entry.stream, entry.arrays)
+            mapped = map_stream(entry.stream, entry.arrays)
+            opened[name] = replace(mapped, files=mapped.files.named(data_files(*locate(source))))
     return opened
 
 

@@ -11,6 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
+import numpy as np
+
 from sensorio.base.errors import DamageWarning, SensorioWarning, plural, warn
 from sensorio.decode.arrays import Array
 from sensorio.decode.table import Table
@@ -23,7 +25,9 @@ from sensorio.recording.cache_folder import CHECKPOINT, read_document, write_doc
 from sensorio.recording.cache_images import Recipe, describe_images, write_images
 from sensorio.recording.cache_tables import UnevenPartsError, map_table, write_table
 from sensorio.recording.cache_values import from_json, to_json
-from sensorio.recording.source_model import Kind
+from sensorio.recording.source_files import data_files, locate
+from sensorio.recording.source_joining import FileTally
+from sensorio.recording.source_model import Kind, RowFiles
 from sensorio.recording.sources import Opened, Source, kind_of, open_source, table_parts, table_wrap
 
 CHECKPOINT_EVERY = 2.0
@@ -89,33 +93,36 @@ def write_stream(source: Source, entry: Path, memo: dict[Any, Any], show: Show) 
             # Only opening told that it is one, as with a ROS topic. An empty entry remembers that.
             stream: Json | None = {"facts": {"kind": kind}}
         else:
-            stream = _write_parts(source, arrays, show) if kind == "table" else None
+            stream = _write_parts(source, arrays, memo, show) if kind == "table" else None
         if stream is None:
             stream = _write_opened(source.name, open_source(source, memo), arrays, heard, show)
     return stream | {"warnings": dataclasses.asdict(heard)}, arrays.finish()
 
 
-def _write_parts(source: Source, arrays: ArrayWriter, show: Show) -> Json | None:
+def _write_parts(source: Source, arrays: ArrayWriter, memo: dict[Any, Any], show: Show) -> Json | None:
     """Give None if the table must be read whole."""
     facts: Json = {"kind": "table"}
+    tally = FileTally(source, data_files(*locate(source)))
 
     def filled() -> Iterator[Table]:
         rows, first = 0, None
-        for part in table_parts(source):
+        for part in table_parts(source, memo):
+            tally.add(part)
             if first is None:
-                facts["wrap"], first = table_wrap(source, part), part
-            if len(part):  # An empty part need not have the types of the others.
-                yield part
-                rows += len(part)
+                facts["wrap"], first = table_wrap(source, part.table), part.table
+            if len(part.table):  # An empty part need not have the types of the others.
+                yield part.table
+                rows += len(part.table)
                 show(Progress(source.name, "decoding", "row", rows))
         if first is not None and not rows:
             yield first
 
     arrays.restart({})
     try:
-        return {"table": write_table(filled(), arrays), "facts": facts}
+        table = write_table(filled(), arrays)
     except UnevenPartsError:
         return None
+    return {"table": table, "facts": facts | {"files": to_json(tally.files, arrays)}}
 
 
 def _write_opened(name: str, opened: Opened, arrays: ArrayWriter, heard: _Heard, show: Show) -> Json:
@@ -190,6 +197,8 @@ def map_stream(stream: Json, arrays: Mapping[str, Array]) -> Opened:
     if (
         opened.kind not in get_args(Kind)
         or not all(fact is None or isinstance(fact, kind) for fact, kind in optional)
+        or not isinstance(opened.files, RowFiles)
+        or np.shape(opened.files.starts) != np.shape(opened.files.places)
         or not all(isinstance(link, Transform) for link in opened.links)
     ):
         raise ValueError("this describes no stream")

@@ -19,6 +19,7 @@ from sensorio.geometry.cloud import PointCloud
 from sensorio.geometry.trajectory import Trajectory
 from sensorio.geometry.transform import Transform
 from sensorio.recording.cache_arrays import ArrayWriter
+from sensorio.recording.source_model import RowFiles
 from sensorio.spec.markers import Marker
 from sensorio.spec.scalars import Scalar
 from sensorio.spec.structs import Meaning
@@ -28,6 +29,7 @@ _ARGUMENTS: dict[type, tuple[str, ...]] = {
     Marker: tuple(field.name for field in dataclasses.fields(Marker)),
     Meaning: tuple(field.name for field in dataclasses.fields(Meaning)),
     Scalar: tuple(field.name for field in dataclasses.fields(Scalar)),
+    RowFiles: ("starts", "places", "one_each", "lacking"),
     Transform: ("matrix", "source", "target"),
     Trajectory: ("time", "matrices", "source", "target", "max_gap"),
     Camera: ("matrix", "frame", "size", "model", "distortion"),

@@ -15,7 +15,7 @@ from sensorio.decode.table import Table
 from sensorio.recording.assembly import Assembly
 from sensorio.recording.load_recording import Plan
 from sensorio.recording.sampler import Sampler
-from sensorio.recording.source_rows import stacked
+from sensorio.recording.source_joining import stacked
 from sensorio.recording.sources import Opened
 
 SLACK = 256

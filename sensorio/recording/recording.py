@@ -62,8 +62,21 @@ class Recording(Mapping[str, Table]):
         """Give the PointCloud, the image or the Labels of one row of `recording[name]`, as its file has it."""
         if (items := self._opened(name).items) is None:
             raise UsageError(f"'{name}' holds no clouds or images; its values are in recording[{name!r}]")
+        return items[self._stored_row(name, row)]
+
+    def file_of(self, name: str, row: int) -> Path:
+        """Return the file that a row of `recording[name]` came from. For labels by frame, that is the frame's file."""
+        if self._opened(name).kind == "intervals":
+            return self.plan.sources[name].path
+        files = self.assembly.opened[name].files
+        return files.path(int(files.places_of(self._stored_row(name, row))))
+
+    def _stored_row(self, name: str, row: int) -> int:
+        """Return the row, in the order of the files, that became this row of `recording[name]`."""
         stream = self.timeline.streams.get(name)
-        return items[row if stream is None or stream.order is None else int(stream.order[row])]
+        if stream is None or stream.order is None:
+            return range(len(self.assembly.opened[name].table))[row]
+        return int(stream.order[row])
 
     def __contains__(self, name: object) -> bool:
         return name in self.opened

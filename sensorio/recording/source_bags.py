@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from sensorio.alignment.file_overlap import describe_overlap, file_span, find_overlap
 from sensorio.base.errors import listing, suggest, warn
 from sensorio.base.times import NO_TIME
 from sensorio.clouds.bag import Bag, open_bag
@@ -22,15 +24,24 @@ from sensorio.geometry.transform import Transform
 from sensorio.logs.ros.layout import CLOUD, COMPRESSED_IMAGE, IMAGE, STAMP
 from sensorio.logs.ros.messages import instants
 from sensorio.logs.ros.timing import HEADER
+from sensorio.recording.lists import ITEM_NAME
 from sensorio.recording.source_items import Series, cloud_stream
-from sensorio.recording.source_model import Kind, Opened, Source
+from sensorio.recording.source_joining import Part, join_files
+from sensorio.recording.source_model import Kind, Opened, RowFiles, Source
 from sensorio.recording.source_poses import pose_rows, pose_stream
-from sensorio.recording.source_rows import check_alike, kept_rows, stacked
+from sensorio.recording.source_rows import kept_rows
+from sensorio.spec.model import PARENT
 from sensorio.vision.images import Mode, in_mode
 
 _TF = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
 _KINDS: dict[str, Kind] = {CLOUD: "clouds", IMAGE: "images", COMPRESSED_IMAGE: "images"}
 _KINDS |= dict.fromkeys(_TF, "poses")
+_ITEM_NAMES = {
+    "sensor_msgs/msg/JointState": "name",
+    "sensor_msgs/msg/MultiDOFJointState": "joint_names",
+    "control_msgs/msg/JointTrajectoryControllerState": "joint_names",
+}
+"""For types whose lists have an item for each joint, the list of the joints' names."""
 _POSE_FIELDS = (
     ("pose.pose.position", "pose.pose.orientation"),
     ("pose.position", "pose.orientation"),
@@ -45,6 +56,7 @@ class Topic:
     Attributes:
         bags: All the stream's bags, by path.
         own: Those that have the topic.
+        item_names: For a list with an item for each joint, the table of the joints' names.
     """
 
     def __init__(self, source: Source, paths: list[Path], memo: dict[Any, Any]) -> None:
@@ -59,6 +71,8 @@ class Topic:
         self.own = {path: bag for path, bag in self.bags.items() if whole in bag.topics}
         self.type = topics.get(self.name, "")
         self.kind: Kind = _KINDS.get(self.type, "poses" if source.pose else "table")
+        names = _ITEM_NAMES.get(topics[whole])
+        self.item_names = f"{whole}.{names}" if names and self.name not in (whole, f"{whole}.{names}") else None
 
     def open(self) -> Opened:
         with self.source.blaming("message"):
@@ -66,18 +80,32 @@ class Topic:
                 return self._items()
             if self.type in _TF:
                 return self._tf()
-            table = self._table(self.name)
+            table, files = join_files(self.source, list(self.bags), self.parts(self.name))
             check_time(self.source, table)
-            return self._poses(table) if self.kind == "poses" else Opened("table", table)
+            return self._poses(table, files) if self.kind == "poses" else Opened("table", table, files=files)
 
-    def _table(self, name: str) -> Table:
-        return self._joined([bag.table(name) for bag in self.own.values()])
+    def parts(self, name: str) -> Iterator[Part]:
+        """Yield a table from each bag that has the topic."""
+        for file, (path, bag) in enumerate(self.bags.items()):
+            if path in self.own:
+                with self.source.blaming("message"):
+                    table = bag.table(name)
+                    if self.item_names:
+                        table = self._with_names(table, bag.table(self.item_names))
+                yield Part(file, table)
 
-    def _joined(self, tables: list[Table]) -> Table:
-        filled = [(path, table) for path, table in zip(self.own, tables, strict=True) if len(table)]
-        for path, table in filled:
-            check_alike(self.source, filled[0][1], table, path)
-        return stacked(tables)
+    def _with_names(self, items: Table, names: Table) -> Table:
+        """Add each item's name. A message may leave a list empty, but otherwise has an item for each name."""
+        if not len(names):
+            return items
+        rows = np.flatnonzero(np.isin(names.raw(PARENT), items.raw(PARENT)))
+        if not np.array_equal(names.raw(PARENT)[rows], items.raw(PARENT)):
+            raise self.source.error(
+                "message", f"some messages differ in the lengths of {items.name} and {names.name}; repair the bag"
+            )
+        [column] = (column for name, column in columns_of(names).items() if name != PARENT)
+        columns = columns_of(items) | {ITEM_NAME: replace(column.take(rows), path=())}
+        return Table(items.name, columns, len(items), items.time, items.clock)
 
     def _items(self) -> Opened:
         source = self.source
@@ -86,15 +114,15 @@ class Topic:
         parts: tuple[Any, ...] = tuple(
             (bag.clouds if self.kind == "clouds" else bag.images)(self.name) for bag in self.own.values()
         )
-        table = self._joined(
-            [
-                Table(self.name, {RECEIVED: instants(own.received.copy())}, len(own), own.time, own.clock)
-                for own in parts
-            ]
-        )
+        places = [file for file, path in enumerate(self.bags) if path in self.own]
+        tables = [
+            Table(self.name, {RECEIVED: instants(part.received.copy())}, len(part), part.time, part.clock)
+            for part in parts
+        ]
+        table, files = join_files(source, list(self.bags), map(Part, places, tables))
         if self.kind == "clouds":
-            return cloud_stream(source, table, parts)
-        opened = Opened("images", table, Series(parts, partial(_converted, source.mode)), source.frame)
+            return replace(cloud_stream(source, table, parts), files=files)
+        opened = Opened("images", table, Series(parts, partial(_converted, source.mode)), source.frame, files=files)
         with source.blaming("camera_info"):
             return self._with_camera(opened)
 
@@ -122,7 +150,8 @@ class Topic:
 
     def _tf(self) -> Opened:
         """Pairs that never change are fixed links, as ROS 1 publishes those on /tf too. One other pair is the stream."""
-        source, table = self.source, self._table(f"{self.name}.transforms")
+        source = self.source
+        table, files = join_files(source, list(self.bags), self.parts(f"{self.name}.transforms"))
         static = self.name.partition("@")[0].endswith("tf_static")
         if table.time is None and not static:
             raise _undecided(source, self.name)
@@ -155,23 +184,33 @@ class Topic:
             [bag.table(self.name).raw(RECEIVED)[bag.table(table.name)["parent"]] for bag in self.own.values()]
         )
         assert table.time is not None
-        more = {RECEIVED: instants(received[own][pose_rows(table.time[own], pose.time)])}
-        return replace(pose_stream(source, pose, table.clock, more), links=links)
+        self._check_overlap(table.time[own], files.take(np.flatnonzero(own)))
+        rows = np.flatnonzero(own)[pose_rows(table.time[own], pose.time)]
+        opened = pose_stream(source, pose, table.clock, {RECEIVED: instants(received[rows])})
+        return replace(opened, links=links, files=files.take(rows))
 
-    def _poses(self, table: Table) -> Opened:
+    def _poses(self, table: Table, files: RowFiles) -> Opened:
         source = self.source
         fields = next((pair for pair in _POSE_FIELDS if f"{pair[0]}.x" in table and f"{pair[1]}.w" in table), None)
         if fields is None:
             raise source.error("pose", f"{self.name} holds no poses, as Odometry and PoseStamped do; remove 'pose'")
         if (rows := kept_rows(source, table)) is not None:  # Other bodies' rows must not displace those of equal time.
-            table = table[rows]
+            table, files = table[rows], files.take(rows)
         assert source.pose
         assert table.time is not None
         positions = np.column_stack([table[f"{fields[0]}.{axis}"] for axis in "xyz"])
         quaternions = np.column_stack([table[f"{fields[1]}.{axis}"] for axis in "xyzw"])
+        self._check_overlap(table.time, files)
         known = table.time != NO_TIME
         pose = self._trajectory(source.pose, table.time[known], positions[known], quaternions[known])
-        return pose_stream(source, pose, table.clock, columns_of(table[pose_rows(table.time, pose.time)]))
+        rows = pose_rows(table.time, pose.time)
+        return replace(pose_stream(source, pose, table.clock, columns_of(table[rows])), files=files.take(rows))
+
+    def _check_overlap(self, time: Array, files: RowFiles) -> None:
+        """Poses are sorted as they are read, so the timeline could no longer tell their bags apart."""
+        if pair := find_overlap([file_span(times) for times in np.split(time, files.starts[1:])]):
+            paths = list(self.bags)
+            raise self.source.error("path", describe_overlap(*(str(paths[files.places[run]]) for run in pair)))
 
     def _trajectory(self, frames: tuple[str, str], time: Array, positions: Array, quaternions: Array) -> Trajectory:
         return Trajectory.from_parts(

@@ -78,6 +78,13 @@ def locate(source: Source) -> tuple[Form, list[Path]]:
     return "bag" if is_bag else "log", files
 
 
+def data_files(form: Form, paths: list[Path]) -> list[Path]:
+    """Return the files that rows come from, given what `locate` found. A bag's folder counts as one."""
+    if form != "log":
+        return paths
+    return [file for path in paths for file in (capture_files(path) if path.is_dir() else [path])]
+
+
 def _items(source: Source, files: list[Path], named: bool) -> tuple[Form, list[Path]] | None:
     """Pick out the clouds or the images. Files that are `named` by a pattern may have any extension."""
     maybe_points = source.spec and not any(has_extension(file, (".sio",)) for file in files[:1])

@@ -21,8 +21,8 @@ from sensorio.decode.table import Table
 from sensorio.geometry.cloud import PointCloud
 from sensorio.geometry.transform import Transform
 from sensorio.recording.source_files import spec_of
-from sensorio.recording.source_model import Opened, Source
-from sensorio.recording.source_rows import check_alike, stacked
+from sensorio.recording.source_joining import Part, join_files
+from sensorio.recording.source_model import Opened, RowFiles, Source
 from sensorio.recording.source_times import timed_files
 from sensorio.spec.cloud import PointTime
 from sensorio.vision.images import read_image
@@ -76,18 +76,24 @@ class Series(Sequence[Any]):
 
 def open_images(source: Source, paths: list[Path]) -> Opened:
     """A stream with a frame is calibrated, so it does not guess which way up its calibration has the images."""
-    paths, table = timed_files(source, paths)
+    chosen, table = timed_files(source, paths)
     orientation = source.orientation or ("refuse" if source.frame else "exif")
-    files = Files(paths, partial(read_image, mode=source.mode, orientation=orientation))
-    return Opened("images", table, Series((files,)), source.frame)
+    files = Files(chosen, partial(read_image, mode=source.mode, orientation=orientation))
+    return Opened("images", table, Series((files,)), source.frame, files=_one_each(paths, chosen))
 
 
 def open_clouds(source: Source, paths: list[Path]) -> Opened:
-    paths, table = timed_files(source, paths)
+    chosen, table = timed_files(source, paths)
     spec = spec_of(source)
     own = spec.points.time if spec and spec.points else None
-    files = Files(paths, partial(read_cloud, spec=spec))
-    return cloud_stream(source, table, (files,), own if own and own.origin == "stamp" and source.times else None)
+    files = Files(chosen, partial(read_cloud, spec=spec))
+    opened = cloud_stream(source, table, (files,), own if own and own.origin == "stamp" and source.times else None)
+    return replace(opened, files=_one_each(paths, chosen))
+
+
+def _one_each(paths: list[Path], chosen: list[Path]) -> RowFiles:
+    places = {path: place for place, path in enumerate(paths)}
+    return RowFiles(np.arange(len(chosen)), np.array([places[path] for path in chosen], np.int64), one_each=True)
 
 
 def open_sweeps(source: Source, paths: list[Path]) -> Opened:
@@ -97,9 +103,8 @@ def open_sweeps(source: Source, paths: list[Path]) -> Opened:
     tables = [
         Table(source.name, {"complete": Column(own.complete, "bool")}, len(own), own.time, own.clock) for own in parts
     ]
-    for path, table in zip(paths, tables, strict=True):
-        check_alike(source, tables[0], table, path)
-    return cloud_stream(source, stacked(tables), parts)
+    table, files = join_files(source, paths, map(Part._make, enumerate(tables)))
+    return replace(cloud_stream(source, table, parts), files=files)
 
 
 def cloud_stream(

@@ -7,17 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from sensorio.base.errors import SpecError, UnknownNameError, listing
-from sensorio.decode.log import Log
 from sensorio.decode.selection import Choice, Names
 from sensorio.decode.table import Table
 from sensorio.decode.wraps import REBOOTED
 from sensorio.logs.formats import open_decoder
 from sensorio.logs.job import Job
 from sensorio.logs.reading import iter_job, read_job
-from sensorio.logs.sources import open_source
+from sensorio.logs.sources import is_capture_name, open_source
 from sensorio.recording import load_text
+from sensorio.recording.source_joining import Part
 from sensorio.recording.source_model import Source
-from sensorio.recording.source_rows import check_alike
 
 
 def pass_key(source: Source) -> tuple[Any, ...]:
@@ -25,8 +24,8 @@ def pass_key(source: Source) -> tuple[Any, ...]:
     return source.path, source.spec, source.port, source.on_damage
 
 
-def whole_log(source: Source, paths: list[Path], memo: dict[Any, Any]) -> Iterator[Table]:
-    """Yield the stream's table. The messages that `memo` lists for its files' other streams are decoded with it."""
+def whole_log(source: Source, paths: list[Path], memo: dict[Any, Any]) -> Iterator[Part]:
+    """Yield the table of each file. The messages that `memo` lists for its files' other streams are decoded with it."""
     key = pass_key(source)
     for wanted in dict.fromkeys([memo.get(key, (source.message,)), (source.message,)]):
         if source.message not in wanted:
@@ -34,24 +33,26 @@ def whole_log(source: Source, paths: list[Path], memo: dict[Any, Any]) -> Iterat
         try:
             if (key, wanted) not in memo:
                 messages = None if None in wanted else list(map(str, wanted))
-                memo[key, wanted] = read_job(_named(paths), _job(source, messages), source.on_damage)
+                memo[key, wanted] = list(read_job(_named(paths), _job(source, messages), source.on_damage))
         except UnknownNameError:
             if len(wanted) == 1:  # Otherwise it may be another stream's mistake.
                 raise
         else:
-            log = memo[key, wanted]
-            if source.message is None or source.message in log or len(wanted) == 1:
-                yield log[source.message or _only_name(source, log)]
+            logs = memo[key, wanted]
+            name = source.message or _only_name(source, {name: None for _, log in logs for name in log})
+            holders = [(file, log) for file, log in logs if name in log]
+            if holders or len(wanted) == 1:
+                yield from (Part(file, log[name]) for file, log in holders or logs)
                 return
 
 
-def log_parts(source: Source, paths: list[Path]) -> Iterator[Table]:
+def log_parts(source: Source, paths: list[Path]) -> Iterator[Part]:
     """Yield the stream's table in bounded memory."""
     names: dict[str, None] = {}
-    for log in iter_job(_named(paths), _job(source, source.message), source.on_damage):
+    for file, log in iter_job(_named(paths), _job(source, source.message), source.on_damage):
         names |= dict.fromkeys(log)
         if names and (name := source.message or _only_name(source, names)) in log:
-            yield log[name]
+            yield Part(file, log[name])
     if not names:
         _only_name(source, names)
 
@@ -60,26 +61,41 @@ def _named(paths: list[Path]) -> Path | list[Path]:
     return paths[0] if len(paths) == 1 else paths
 
 
-def blamed(source: Source, parts: Iterable[Table]) -> Iterator[Table]:
-    """Make errors point at the stream's line in the recording."""
+def by_file(source: Source, paths: list[Path], parts: Iterable[Part]) -> Iterator[Part]:
+    """Yield the parts of logs, with errors that point at the stream's line in the recording.
+
+    Captures are decoded as one input, so their parts are cut where each file's rows end.
+    """
     with source.blaming("path", names="message"):
-        yield from parts
+        if len(paths) == 1 or not all(is_capture_name(path.name) for path in paths):
+            yield from parts
+            return
+        file, left = -1, 0
+        for _, table in parts:
+            while left < len(table) and file + 1 < len(paths):
+                if left:
+                    yield Part(file, table[:left])
+                    table = table[left:]
+                file += 1
+                left = _row_count(source, paths[file], table.name)
+            yield Part(max(file, 0), table)
+            left -= len(table)
 
 
-def in_sequence(source: Source, paths: list[Path], parts_of: Callable[[Path], Iterable[Table]]) -> Iterator[Table]:
+def _row_count(source: Source, capture: Path, name: str) -> int:
+    job = _job(source, None).times_only()
+    return sum(len(log[name]) for _, log in iter_job(capture, job, "ignore") if name in log)
+
+
+def in_sequence(source: Source, paths: list[Path], parts_of: Callable[[Path], Iterable[Table]]) -> Iterator[Part]:
     """Yield the parts of text tables or bags, file after file. Only one file need have the message."""
-    first: Table | None = None
     unknown, given = None, False
     with source.blaming("path", names="message"):
-        for path in paths:
+        for file, path in enumerate(paths):
             try:
-                for part in parts_of(path):
+                for table in parts_of(path):
                     given = True
-                    if first is None and len(part):
-                        first = part[:0]
-                    elif first is not None and len(part) and path != paths[0]:
-                        check_alike(source, first, part, path)
-                    yield part
+                    yield Part(file, table)
             except UnknownNameError as error:
                 unknown = unknown or error
         if unknown and not given:
@@ -108,10 +124,10 @@ def wrap_of(source: Source, path: Path, table: str) -> int | None:
 
 def _job(source: Source, messages: Names | None) -> Job:
     """A recording has its own rule for reboots, and its own words for them."""
-    return Job(source.spec, Choice(messages, None), source.port, source.time, expected=(REBOOTED,))
+    return Job(source.spec, Choice(messages, None), source.port, source.time, expected=(REBOOTED,), same_columns=False)
 
 
-def _only_name(source: Source, names: Log | dict[str, None]) -> str:
+def _only_name(source: Source, names: dict[str, None]) -> str:
     parents = [name for name in names if not any(name.startswith(f"{other}.") for other in names)]
     if not parents:
         raise source.error("path", f"{source.path} holds no rows; check the file and its spec")

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+import numpy as np
+
 from sensorio.base.errors import FileError, GeometryError, Place, SpecError, UnknownNameError, UsageError
+from sensorio.decode.arrays import Array
 from sensorio.decode.table import Table
 from sensorio.geometry.camera import Camera
 from sensorio.geometry.trajectory import Trajectory
@@ -144,6 +148,45 @@ class Source:
             raise self.error(key, str(error)) from None
 
 
+@dataclass(frozen=True, eq=False)
+class RowFiles:
+    """Which file each row of a stream came from. By default all are from its first.
+
+    Attributes:
+        starts: The first row of each run of rows from one file.
+        places: For each run, the place of its file in `paths`.
+        one_each: Every row is a file, such as an image.
+        lacking: For each column that not all files have alike, the place of the first file without it.
+        paths: The stream's files, encoded. A cache leaves them out, since it may be moved.
+    """
+
+    starts: Array = field(default_factory=lambda: np.zeros(1, np.int64))
+    places: Array = field(default_factory=lambda: np.zeros(1, np.int64))
+    one_each: bool = False
+    lacking: Mapping[str, int] = field(default_factory=dict)
+    paths: Array = field(default_factory=lambda: np.empty(0, bytes))
+
+    @classmethod
+    def of_rows(cls, places: Array) -> RowFiles:
+        """Make it from the place of each row's file."""
+        starts = np.flatnonzero(np.diff(places, prepend=-1))
+        return cls(starts, places[starts])
+
+    def named(self, paths: Sequence[Path]) -> RowFiles:
+        return replace(self, paths=np.array([os.fsencode(path.absolute()) for path in paths]))
+
+    def path(self, place: int) -> Path:
+        return Path(os.fsdecode(self.paths[place]))
+
+    def places_of(self, rows: Array | int) -> Array:
+        return np.asarray(self.places[np.searchsorted(self.starts, rows, side="right") - 1])
+
+    def take(self, rows: Array) -> RowFiles:
+        """Return the files of the chosen rows."""
+        chosen = RowFiles.of_rows(self.places_of(rows))
+        return replace(self, starts=chosen.starts, places=chosen.places)
+
+
 @dataclass(frozen=True)
 class Opened:
     """A stream's content, with times as its files give them.
@@ -158,6 +201,7 @@ class Opened:
         camera: The camera of an image topic.
         wrap: The period in nanoseconds of a counter that the spec has unwrapped.
         labels: What a stream of labels holds. It is never cached.
+        files: The file of each row.
     """
 
     kind: Kind
@@ -169,3 +213,4 @@ class Opened:
     camera: Camera | None = None
     wrap: int | None = None
     labels: LabelRows | Periods | None = None
+    files: RowFiles = field(default_factory=RowFiles)

@@ -1,11 +1,10 @@
-"""The steps that a stream takes on each row, and the joining of its files' tables.
+"""The steps that a stream takes on each row.
 
 `where`, `units` and `codes` take a column by its name in the file or by its new one.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +15,6 @@ from sensorio.base.times import parse_instant
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
 from sensorio.decode.table import Table, column_of, columns_of
-from sensorio.logs.stacking import stack_tables
 from sensorio.recording.source_model import Source
 from sensorio.spec import reader as read
 from sensorio.spec.nodes import Text
@@ -83,32 +81,6 @@ def check_senders(source: Source, table: Table, seen: dict[str, Array]) -> None:
                     f"it mixes the rows of several senders or sensors ({name} is {listing(map(str, ids), 8)}); "
                     f"choose one with where: {{{name}: {ids[0]}}}",
                 )
-
-
-def check_alike(source: Source, first: Table, other: Table, file: object) -> None:
-    """Refuse a later file whose rows cannot follow those of the first."""
-    old, new = columns_of(first), columns_of(other)
-    changed = [
-        name for name in old | new if name not in old or name not in new or _sense(old[name]) != _sense(new[name])
-    ]
-    if changed:
-        raise source.error(
-            "path", f"{file} differs from the first file in {listing(changed, 6)}; give it its own stream"
-        )
-    if (first.time is None, first.clock) != (other.time is None, other.clock):
-        raise source.error("path", f"{file} is on another clock than the first file; give it its own stream")
-
-
-def stacked(tables: Sequence[Table]) -> Table:
-    """Join tables that are alike."""
-    tables = [table for table in tables if len(table)] or tables[:1]
-    if len(tables) == 1:
-        return tables[0]
-    return stack_tables(tables[0].name, tables, tables[0].clock)
-
-
-def _sense(column: Column) -> tuple[Any, ...]:
-    return column.kind, column.raw.shape[1:], replace(column.meaning, description="", missing=()), column.converted
 
 
 def _old_name(source: Source, table: Table, name: Text) -> str:

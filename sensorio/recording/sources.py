@@ -8,19 +8,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from sensorio.base.errors import SpecError
 from sensorio.decode.arrays import Array
 from sensorio.decode.table import Table
 from sensorio.geometry.trajectory import Trajectory
 from sensorio.recording.label_options import IntervalLabels
 from sensorio.recording.load_streams import SOURCE_KEYS, check_keys, kind_by_form, load_source
 from sensorio.recording.source_bags import Topic, check_time
-from sensorio.recording.source_files import Form, locate
+from sensorio.recording.source_files import Form, data_files, locate
 from sensorio.recording.source_intervals import open_intervals
 from sensorio.recording.source_items import Series, open_clouds, open_images, open_sweeps
-from sensorio.recording.source_logs import blamed, in_sequence, log_parts, pass_key, text_parts, whole_log, wrap_of
+from sensorio.recording.source_joining import Part, join_files
+from sensorio.recording.source_logs import by_file, in_sequence, log_parts, pass_key, text_parts, whole_log, wrap_of
 from sensorio.recording.source_model import Kind, Opened, Source
 from sensorio.recording.source_poses import open_trajectory
-from sensorio.recording.source_rows import check_senders, described, kept_rows, shape_table, stacked
+from sensorio.recording.source_rows import check_senders, described, kept_rows, shape_table
 
 __all__ = [
     "SOURCE_KEYS",
@@ -70,6 +72,12 @@ def open_source(source: Source, memo: dict[Any, Any] | None = None) -> Opened:
         return open_intervals(source, source.labelling)
     memo = {} if memo is None else memo
     form, paths = locate(source)
+    files = data_files(form, paths)
+    opened = _open(source, form, files, memo)
+    return replace(opened, files=opened.files.named(files))
+
+
+def _open(source: Source, form: Form, paths: list[Path], memo: dict[Any, Any]) -> Opened:
     if form == "bag":
         topic = Topic(source, paths, memo)
         check_keys(source, form, topic.kind)
@@ -80,26 +88,28 @@ def open_source(source: Source, memo: dict[Any, Any] | None = None) -> Opened:
     if form == "text":
         parts = in_sequence(source, paths, partial(text_parts, source))
     else:
-        tables = whole_log(source, paths, memo)
-        parts = blamed(source, tables)
-    table = stacked(list(_shaped_parts(source, parts)))
-    return Opened("table", table, wrap=_wrap(source, form, paths, table.name))
+        parts = by_file(source, paths, whole_log(source, paths, memo))
+    table, files = join_files(source, paths, _shaped_parts(source, paths, parts))
+    return Opened("table", table, wrap=_wrap(source, form, paths, table.name), files=files)
 
 
-def table_parts(source: Source) -> Iterator[Table]:
-    """Give the table of a stream of the kind "table" in bounded memory. There is at least one part, maybe empty."""
+def table_parts(source: Source, memo: dict[Any, Any] | None = None) -> Iterator[Part]:
+    """Yield the table of a stream of the kind "table" in bounded memory. There is at least one part, maybe empty."""
     form, paths = locate(source)
+    paths = data_files(form, paths)
     check_keys(source, form, "table")
     if form in _OPENERS:
-        yield open_source(source).table
+        yield Part(0, open_source(source).table)
     elif form == "text":
-        yield from _shaped_parts(source, in_sequence(source, paths, partial(text_parts, source)))
+        yield from _shaped_parts(source, paths, in_sequence(source, paths, partial(text_parts, source)))
     elif form == "bag":
-        for part in _shaped_parts(source, in_sequence(source, paths, lambda path: log_parts(source, [path]))):
-            check_time(source, part)
+        topic = Topic(source, paths, {} if memo is None else memo)
+        parts = in_sequence(source, paths, lambda path: (part.table for part in log_parts(source, [path])))
+        for part in _shaped_parts(source, paths, topic.parts(topic.name) if topic.item_names else parts):
+            check_time(source, part.table)
             yield part
     else:
-        yield from _shaped_parts(source, blamed(source, log_parts(source, paths)))
+        yield from _shaped_parts(source, paths, by_file(source, paths, log_parts(source, paths)))
 
 
 def table_wrap(source: Source, table: Table) -> int | None:
@@ -111,14 +121,20 @@ def _wrap(source: Source, form: Form, paths: list[Path], name: str) -> int | Non
     return wrap_of(source, paths[0], name) if form == "log" else None
 
 
-def _shaped_parts(source: Source, parts: Iterable[Table]) -> Iterator[Table]:
+def _shaped_parts(source: Source, paths: list[Path], parts: Iterable[Part]) -> Iterator[Part]:
     senders: dict[str, Array] = {}
     before = after = 0
-    for part in parts:
-        shaped = shape_table(source, part)
+    for file, table in parts:
+        try:
+            shaped = shape_table(source, table)
+        except SpecError as error:
+            if not file:
+                raise
+            later = source.error("path", f"{paths[file]} differs from the first file in a column that is used")
+            raise SpecError([*later.problems, *error.problems]) from None
         check_senders(source, shaped, senders)
-        before, after = before + len(part), after + len(shaped)
-        yield shaped
+        before, after = before + len(table), after + len(shaped)
+        yield Part(file, shaped)
     _check_kept(source, before, after)
 
 
@@ -128,8 +144,11 @@ def _shaped(source: Source, opened: Opened) -> Opened:
         if pose := opened.pose:
             pose = Trajectory(pose.time[rows], pose.matrices[rows], pose.source, pose.target, pose.max_gap)
         items = opened.items[rows] if isinstance(opened.items, Series) else None
-        opened = replace(opened, table=opened.table[rows], items=items, pose=pose)
-    return replace(opened, table=described(source, opened.table))
+        opened = replace(opened, table=opened.table[rows], items=items, pose=pose, files=opened.files.take(rows))
+    table = described(source, opened.table)
+    new_names = dict(zip(opened.table, table, strict=True))
+    lacking = {new_names[name]: file for name, file in opened.files.lacking.items() if name in new_names}
+    return replace(opened, table=table, files=replace(opened.files, lacking=lacking))
 
 
 def _check_kept(source: Source, before: int, after: int) -> None:

@@ -42,7 +42,7 @@ def test_logs_follow_one_another(logs):
         65536 * MS,
         [65000 * MS, 65500 * MS, 66000 * MS],
     )
-    assert np.concatenate([part.time for part in table_parts(own)]).tolist() == found.table.time.tolist()
+    assert np.concatenate([part.table.time for part in table_parts(own)]).tolist() == found.table.time.tolist()
     assert [file.name for file in own.files()] == ["run2.bin", "run10.bin", "log.yaml", "base.yaml"]
     assert own.identity() == {"path": "run*.bin", "spec": "log.yaml"}
     assert str(logs) not in json.dumps(source(logs, f"path: '{logs}/run2.bin', spec: '{logs}/log.yaml'").identity())
@@ -129,7 +129,7 @@ def test_text_tables(tmp_path):
     with pytest.raises(SpecError, match=r"^drive\.yaml:3:(?s:.*)choose from t, heading"):
         opened(tmp_path, "path: 1.csv, time: {column: clock, unit: s}")
     (tmp_path / "3.csv").write_text("t,heading\n2.5,1\n")
-    with pytest.raises(SpecError, match=r"3\.csv differs from the first file in state"):
+    with pytest.raises(SpecError, match=r"3\.csv differs from the first file(?s:.*)no column 'state'"):
         opened(tmp_path, keys)
 
 
@@ -187,7 +187,7 @@ def test_trajectories(tmp_path):
         [0, 0, 1, 0],
     )
     (tmp_path / "kitti.txt").write_text("1 0 0 5 0 1 0 0 0 0 1 0\n" * 2)
-    [part] = table_parts(source(tmp_path, "path: kitti.txt, format: kitti, times: {rate: 10Hz}"))
+    [(_, part)] = table_parts(source(tmp_path, "path: kitti.txt, format: kitti, times: {rate: 10Hz}"))
     assert part.time.tolist() == [0, 100 * MS]
     with pytest.raises(SpecError, match="add times"):
         opened(tmp_path, "path: kitti.txt, format: kitti")
@@ -251,7 +251,7 @@ def test_topics(bags):
     own = source(bags, "path: 'run*.mcap', topic: /imu, time: header, rename: {linear_acceleration: a}")
     assert kind_of(own) == "table"
     assert open_source(own).table["a.x"].tolist() == [0, 1, 2]
-    assert np.concatenate([part.time for part in table_parts(own)]).tolist() == stamps
+    assert np.concatenate([part.table.time for part in table_parts(own)]).tolist() == stamps
     assert topic(bags, "/count").table.time[0] == START + 70 * MS
     clouds = topic(bags, "/points, time: header")
     assert [(cloud.time, cloud["x"][0]) for cloud in clouds.items] == list(zip(stamps, range(3), strict=True))
