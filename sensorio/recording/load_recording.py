@@ -46,6 +46,11 @@ class Plan:
     seed: int
     augment: tuple[Step, ...] = ()
 
+    @property
+    def title(self) -> str:
+        """What messages call the recording. One file may serve many folders."""
+        return str(self.path) if self.folder == self.path.parent else f"{self.path} in {self.folder}"
+
 
 def load_recording(file: str | os.PathLike[str], folder: str | os.PathLike[str] | None = None) -> Plan:
     """Raise a SpecError with every mistake that shows without opening the streams."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -12,8 +13,9 @@ from sensorio.alignment.inputs import Input
 from sensorio.base.errors import UsageError, listing
 from sensorio.base.mapped import blocks
 from sensorio.decode.arrays import Array
+from sensorio.decode.column import Column
 from sensorio.recording.sampler import Sampler
-from sensorio.recording.statistics import Statistics, measure, scaling
+from sensorio.recording.statistics import FLOAT32_ROUNDING, Statistics, measure, scaling
 
 StatisticsLike = Statistics | str | os.PathLike[str] | None
 
@@ -45,10 +47,20 @@ def measure_training(model: Sampler, training: list[tuple[Sampler, Array]]) -> S
             for part in blocks(len(numbers), 1 + _BLOCK_STEPS // own.steps):
                 yield own.exact(sampler.moments.query(numbers[part]))
 
-    channels = {own.name: own.channels for own in model.signals}
-    return Statistics(
-        {name: measure(name, channels[name], method, values(name)) for name, method in measured_inputs(model).items()}
-    )
+    entries, signals = {}, {signal.name: signal for signal in model.signals}
+    for name, method in measured_inputs(model).items():
+        entry, columns = measure(name, signals[name].channels, method, values(name)), _columns(signals[name])
+        # Once float32 values are scaled or blended, their figures no longer show how coarse they were.
+        narrow = np.array([column.raw.dtype.kind == "f" and column.raw.dtype.itemsize <= 4 for column in columns])
+        entry["std"][narrow & (entry["max"] - entry["min"] <= FLOAT32_ROUNDING * abs(entry["mean"]))] = 0
+        entries[name] = entry | {"units": [column.meaning.unit for column in columns]}
+    return Statistics(entries)
+
+
+def _columns(signal: Input) -> list[Column]:
+    """Return the column of each channel. An aggregate has every column once for each of its kinds."""
+    columns = [column for column in signal.source.columns.values() for _ in range(math.prod(column.shape[1:]))]
+    return columns * (len(signal.channels) // len(columns))
 
 
 def prepare(sampler: Sampler, statistics: Statistics, *, quiet: bool = False) -> None:
@@ -70,4 +82,11 @@ def _entry(own: Input, method: str, statistics: Statistics) -> dict[str, Any]:
         raise UsageError(
             f"input '{own.name}' has normalize: {method}, but its statistics were made for {statistics[own.name]['method']}"
         )
+    for channel, column, unit in zip(own.channels, _columns(own), statistics[own.name].get("units", ()), strict=False):
+        if unit and column.meaning.unit != unit:
+            found = f"is in {column.meaning.unit}" if column.meaning.unit else "has no unit"
+            raise UsageError(
+                f"'{channel}' of input '{own.name}' {found}, but its statistics are in {unit}; convert it, or if it is "
+                f"in {unit} already, say so with 'units' in its stream"
+            )
     return statistics[own.name]

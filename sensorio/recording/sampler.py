@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sensorio.alignment.aligned import Aligned, instants_of
@@ -20,6 +21,7 @@ from sensorio.recording.label_options import LABEL_KEYS
 from sensorio.recording.moments import Moments
 from sensorio.recording.scene import CLOUD_KEYS, IMAGE_KEYS, SceneInputs, scene_inputs
 from sensorio.recording.signals import SIGNAL_KEYS, aligned_input, signal_input
+from sensorio.recording.source_model import RowFiles
 from sensorio.recording.statistics import Normalization
 
 if TYPE_CHECKING:
@@ -46,6 +48,7 @@ class Sampler:
         excluded: The starts and stops of intervals that no sample may touch.
         timed: False if the samples are only numbered, as their stream has no times.
         declared: The names of a recording's inputs and targets, in the order of its file.
+        lead_files: If the samples are on images or clouds that are a file each, their stream's path and its files.
     """
 
     name: str
@@ -62,6 +65,7 @@ class Sampler:
     timed: bool = True
     intervals: list[IntervalInput] = field(default_factory=list)
     declared: tuple[str, ...] = ()
+    lead_files: tuple[Path, RowFiles] | None = None
 
     @classmethod
     def of_aligned(
@@ -108,7 +112,7 @@ class Sampler:
             moments = Moments(len(streams[sample.on].times), streams[sample.on].times)
         else:
             moments = Moments.grid((streams[name] for name in timed), sample.every, until)
-        sampler = cls(str(plan.path), moments, [], sample.incomplete, sample.stride, shown=assembly.shown)
+        sampler = cls(plan.title, moments, [], sample.incomplete, sample.stride, shown=assembly.shown)
         spatial = [own for own in sample.inputs.values() if kinds[own.name] in ("clouds", "images", "labels")]
         for own in (own for own in sample.inputs.values() if own not in spatial):
             with reader.collecting():
@@ -120,11 +124,13 @@ class Sampler:
                 sampler.normalizations |= {} if normalization is None else {own.name: normalization}
         reader.finish()
         sampler.declared = tuple(sample.inputs)
+        if sample.on and (files := assembly.opened[sample.on].files).one_each:
+            sampler.lead_files = plan.sources[sample.on].path.absolute(), files
         sampler.targets = frozenset(name for name, own in sample.inputs.items() if own.target)
         sampler.causal, sampler.timed = sample.causal, sample.on is None or sample.on in assembly.timeline.streams
         if not sampler.timed:
             _refuse_durations(sampler, assembly, sample)
-        if plan.split and plan.split.by == "random":
+        if plan.split and plan.split.by in ("random", "folder"):
             _refuse_shared_rows(plan.split, assembly, sample)
         sampler.scenes = scene_inputs(spatial, context) if spatial else None
         sampler.excluded = sample.exclude.read(assembly.timeline.clock) if sample.exclude else None
@@ -217,7 +223,7 @@ def _refuse_shared_rows(split: SplitPlan, assembly: Assembly, sample: SamplePlan
     if causes:
         raise SpecError.at(
             split.place,
-            f"a random split is for samples that have nothing to do with their neighbours, and {causes[0]}; "
+            f"a split by: {split.by} is for samples that have nothing to do with their neighbours, and {causes[0]}; "
             "use by: time, or by: recording",
         )
 

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sensorio.base.errors import AlignError, UsageError, listing, plural
+from sensorio.base.errors import AlignError, UsageError, listing, plural, warn
 from sensorio.decode.arrays import Array
+from sensorio.recording.agreement import check_classes_listed, check_rates, common_channels
 from sensorio.recording.augment.steps import Step
 from sensorio.recording.augment.training import Augmenter, AugmentLike, chosen_steps
 from sensorio.recording.collating import Sample, merged, stack, unstack
 from sensorio.recording.deadlines import latest_of, limits_of, read_deadlines
+from sensorio.recording.leaks import Run, check_apart
 from sensorio.recording.normalizing import StatisticsLike, measure_training, measured_inputs, prepare
 from sensorio.recording.recording import Recording
 from sensorio.recording.sampler import Sampler
@@ -24,6 +25,14 @@ from sensorio.recording.splits import TRAIN, SplitPlan, homes_of
 from sensorio.recording.statistics import Statistics
 
 _NONE = np.empty(0, np.int64)
+_SHOWN = 5
+
+
+class EmptyRun(NamedTuple):
+    """A recording whose streams have no rows, or none at the same time."""
+
+    name: str
+    cause: str
 
 
 class Samples:
@@ -34,58 +43,67 @@ class Samples:
         classes: For each input that gives class ids, the name of each id.
         dropped: How many instants gave no sample, by reason.
         masked: How many samples lack a value, by input.
+        skipped: The name of each recording that has no sample, and the cause.
         training: All of them are for training: they are the split `train`, or of recordings that have no other.
         augmented: They are for training, and there are steps to augment them with.
     """
 
     def __init__(
         self,
-        samplers: Sequence[Sampler],
+        runs: Sequence[Sampler | EmptyRun],
         splits: Sequence[SplitPlan | None],
         split: str | None = None,
         statistics: StatisticsLike = None,
         augment: Sequence[Step] = (),
         seed: int = 0,
     ) -> None:
-        self.channels = _common_channels(samplers)
-        self.classes = {own.name: own.source.classes for own in samplers[0].signals if own.source.classes}
-        self.classes |= {own.name: own.channels for own in samplers[0].labels}
         homes = homes_of(splits, split)
-        needed = (split, TRAIN) if statistics is None and measured_inputs(samplers[0]) else (split,)
-        selections = [
-            select(sampler, plan)
+        samplers = [run for run in runs if isinstance(run, Sampler)]
+        normalized = measured_inputs(samplers[0]) if samplers and statistics is None else {}
+        needed = (split, TRAIN) if normalized else (split,)
+        selected = [
+            (run, _select(run, plan), home)
+            for run, plan, home in zip(runs, splits, homes, strict=True)
             if split is None or home is None or home in needed
-            else Selection({}, Counter(), Counter())
-            for sampler, plan, home in zip(samplers, splits, homes, strict=True)
         ]
 
-        def members(name: str | None) -> list[tuple[Sampler, Array, Selection]]:
+        def members(name: str | None) -> list[tuple[Sampler | EmptyRun, Array, Selection]]:
             return [
-                (sampler, own.numbers.get(None if home else name, _NONE), own)
-                for sampler, own, home in zip(samplers, selections, homes, strict=True)
+                (run, selection.numbers.get(None if home else name, _NONE), selection)
+                for run, selection, home in selected
                 if name is None or home in (None, name)
             ]
 
         chosen = members(split)
-        self._parts = [(sampler, numbers) for sampler, numbers, _ in chosen]
-        self._cached = _cached_alike([sampler for sampler, _ in self._parts])
+        self._parts = _with_samples(chosen)
         self._firsts = np.cumsum([0, *(len(numbers) for _, numbers in self._parts)])
-        self.dropped = dict(sum((own.dropped for *_, own in chosen), Counter[str]()))
-        self.masked = dict(sum((own.masked for *_, own in chosen), Counter[str]()))
-        if not len(self) and samplers[0].name:
-            left = listing(f"{count:,} {why}" for why, count in self.dropped.items())
-            advice = f"dropped: {left}. Shorten the windows or the margin" if left else "its streams have too few rows"
-            raise AlignError(
-                f"{samplers[0].name}: {f'the split {split!r}' if split else 'the recording'} has no samples; {advice}"
-            )
+        self.dropped = dict(sum((selection.dropped for *_, selection in chosen), Counter[str]()))
+        self.masked = dict(sum((selection.masked for *_, selection in chosen), Counter[str]()))
+        self.skipped = [(run.name, selection.why_empty) for run, _, selection in chosen if selection.why_empty]
+        if not self._parts:
+            first = runs[0]
+            if isinstance(first, EmptyRun) or first.name or first.moments.count:
+                raise AlignError(_why_no_samples(split, splits[0], chosen))
+            self._parts, self._firsts = [(first, _NONE)], np.zeros(2, np.int64)  # An aligned result may be empty.
+        model = self._parts[0][0]
+        self.channels = common_channels([model, *samplers])
+        self.classes = {signal.name: signal.source.classes for signal in model.signals if signal.source.classes}
+        self.classes |= {labels.name: labels.channels for labels in model.labels}
+        self._cached = _cached_alike([sampler for sampler, _ in self._parts])
+        self._unready = [] if any(splits) else list(normalized)
         if statistics is None:
-            statistics = measure_training(samplers[0], [part[:2] for part in members(TRAIN if any(splits) else None)])
+            training = members(TRAIN if any(splits) else None)
+            if normalized and training and not _with_samples(training) and _has_training(splits):
+                raise AlignError(_why_no_samples(TRAIN, splits[0], training))
+            statistics = measure_training(model, _with_samples(training))
         self.statistics = statistics if isinstance(statistics, Statistics) else Statistics.load(statistics)
         for sampler, _ in self._parts:
             prepare(sampler, self.statistics)
         self.training = split == TRAIN or (split is None and all(own is None or own.names == [TRAIN] for own in splits))
         self.augmented = self.training and bool(augment)
         self._augmenters = [Augmenter(augment, *part, seed) for part in self._parts] if self.augmented else []
+        if self.skipped:
+            warn(f"skipped {plural(len(self.skipped), 'recording')} with no sample:{_causes(self.skipped)}")
 
     @classmethod
     def of(
@@ -99,10 +117,37 @@ class Samples:
         """The statistics, the augmentation and the seed are by default those that the recordings state."""
         steps, first = chosen_steps(recordings, augment), recordings[0].plan
         splits = [recording.plan.split for recording in recordings]
-        _check_apart(recordings, homes_of(splits, split))
-        samplers = [sampler_of(recording) for recording in recordings]
+        homes = homes_of(splits, split)
         statistics = first.statistics if statistics is None else statistics
+        samplers = [_sampler_unless_empty(recording) for recording in recordings]
+        runs = [
+            Run(recording, sampler, home)
+            for recording, sampler, home in zip(recordings, samplers, homes, strict=True)
+            if isinstance(sampler, Sampler)
+        ]
+        check_apart(runs)
+        check_rates([run.recording for run in runs])
+        if not _has_training(splits):
+            for run in runs:
+                check_classes_listed(run.recording, held_out=any(splits) or statistics is not None)
         return cls(samplers, splits, split, statistics, steps, first.seed if seed is None else seed)
+
+    @property
+    def counts(self) -> dict[str, dict[str, int]]:
+        """The samples that were "dropped" and "masked" by reason, and any recordings that were "skipped" by name."""
+        counts = {"dropped": self.dropped, "masked": self.masked}
+        if self.skipped:
+            counts["skipped"] = dict(Counter(name for name, _ in self.skipped))
+        return counts
+
+    def check_ready(self) -> None:
+        """Raise a UsageError if samples would be normalised by their own figures, though they are no training split."""
+        if self._unready:
+            raise UsageError(
+                f"{listing(self._unready)} must be normalised by the figures of the training data, and there is no training "
+                "split. If this is that data, add split: train to the recording. If not, add statistics: FILE, or pass "
+                "statistics=, from the training dataset or from the file that its statistics.save wrote"
+            )
 
     def __len__(self) -> int:
         return int(self._firsts[-1])
@@ -155,6 +200,7 @@ class Samples:
         return dense, [inputs.arrays(scene) for scene in scenes]
 
     def _fetch(self, indices: Array, epoch: int) -> tuple[Sample, list[Sample]]:
+        self.check_ready()
         if len(self._parts) == 1 or not len(indices):
             return self._fetch_part(0, indices, epoch)
         owners = np.searchsorted(self._firsts, indices, side="right") - 1
@@ -181,24 +227,63 @@ class Samples:
 
 
 def sampler_of(recording: Recording) -> Sampler:
+    """Return a recording's sampler, or raise an AlignError if its streams never run together."""
+    run = _sampler_unless_empty(recording)
+    if isinstance(run, EmptyRun):
+        raise AlignError(run.cause)
+    return run
+
+
+def _sampler_unless_empty(recording: Recording) -> Sampler | EmptyRun:
     # A device that stayed silent through a live run is no mistake in the clocks.
     if not (deadlines := read_deadlines(recording.plan)):
-        recording.assembly.check_overlap()
+        sample = recording.plan.sample
+        for name in (name for plan in (sample.inputs.values() if sample else ()) for name in plan.streams):
+            if not len(recording.opened[name].table) and not recording.opened[name].labels:
+                return EmptyRun(recording.plan.title, f"stream '{name}' has no rows")
+        try:
+            recording.assembly.check_overlap()
+        except AlignError as error:
+            return EmptyRun(recording.plan.title, str(error))
     limits = limits_of(deadlines, recording.assembly.streams)
     return Sampler.of_recording(recording.assembly, limits, latest_of(deadlines))
 
 
-def _check_apart(recordings: Sequence[Recording], homes: Sequence[str | None]) -> None:
-    """Refuse a recording that is in two splits. One file may serve many folders, so its streams' paths count too."""
-    firsts: dict[tuple[str, ...], int] = {}
-    for number, plan in enumerate(own.plan for own in recordings):
-        paths = (plan.path, *(source.path for source in plan.sources.values()))
-        first = firsts.setdefault(tuple(os.path.realpath(path) for path in paths), number)
-        if homes[first] != homes[number]:
-            raise UsageError(
-                f"recordings {first} and {number} ({recordings[first].plan.path}, {plan.path}) are the same, which would "
-                f"put its samples in both '{homes[first]}' and '{homes[number]}'; list it once"
-            )
+def _select(run: Sampler | EmptyRun, split: SplitPlan | None) -> Selection:
+    return select(run, split) if isinstance(run, Sampler) else Selection({}, Counter(), Counter(), run.cause)
+
+
+def _has_training(splits: Sequence[SplitPlan | None]) -> bool:
+    return any(split and TRAIN in split.names for split in splits)
+
+
+def _with_samples(members: list[tuple[Sampler | EmptyRun, Array, Selection]]) -> list[tuple[Sampler, Array]]:
+    return [(run, numbers) for run, numbers, _ in members if isinstance(run, Sampler) and len(numbers)]
+
+
+def _causes(skipped: list[tuple[str, str]]) -> str:
+    lines = "".join(f"\n  {name}: {cause}" for name, cause in skipped[:_SHOWN])
+    return lines + (f"\n  and {listing(name for name, _ in skipped[_SHOWN:])}" if len(skipped) > _SHOWN else "")
+
+
+def _why_no_samples(
+    split: str | None, plan: SplitPlan | None, members: list[tuple[Sampler | EmptyRun, Array, Selection]]
+) -> str:
+    skipped = [(run.name, selection.why_empty) for run, _, selection in members if selection.why_empty]
+    if len(members) == len(skipped) == 1:
+        return ": ".join(filter(None, skipped[0]))
+    lead = f"the split {split!r} has no samples" if split else "no recording has a sample"
+    if len(skipped) == len(members):
+        return f"{lead}:{_causes(skipped)}"
+    dropped = sum((selection.dropped for *_, selection in members), Counter[str]())
+    if plan and plan.by == "folder":
+        advice = f"no file is in a folder such as '{split}'"
+    elif plan and plan.by == "random":
+        advice = "none was drawn for it. Raise its share, add files, or give the split another seed"
+    else:
+        advice = "raise its share, or shorten the windows or the margin"
+    left = listing(f"{count:,} {why}" for why, count in dropped.items())
+    return f"{members[0][0].name}: {lead}{f' (dropped: {left})' if left else ''}; {advice}".removeprefix(": ")
 
 
 def _cached_alike(samplers: Sequence[Sampler]) -> list[str]:
@@ -220,30 +305,3 @@ def _joined(batches: list[Any], places: list[Array]) -> Any:
     for batch, own in zip(batches, places, strict=True):
         whole[own] = batch
     return whole
-
-
-def _common_channels(samplers: Sequence[Sampler]) -> dict[str, list[str]]:
-    def forms(sampler: Sampler) -> dict[str, Any]:
-        signals: dict[str, Any] = {
-            own.name: (
-                own.channels,
-                own.window,
-                own.source.dtype,
-                own.source.classes,
-                [column.meaning.unit for column in own.source.columns.values()],
-            )
-            for own in sampler.signals
-        }
-        stated = signals | {own.name: (own.channels, own.form) for own in sampler.labels}
-        methods = {name: str(method) for name, method in sampler.normalizations.items()}
-        return {own.name: (stated.get(own.name, own.channels), methods.get(own.name)) for own in sampler.inputs}
-
-    first = forms(samplers[0])
-    for number, sampler in enumerate(samplers):
-        own = forms(sampler)
-        if different := [name for name in first | own if first.get(name) != own.get(name)]:
-            raise UsageError(
-                f"recordings 0 and {number} ({samplers[0].name}, {sampler.name}) differ in {listing(different)}; one dataset "
-                "needs the same inputs in each, with the same columns, units, window, dtype, classes and normalize"
-            )
-    return {own.name: own.channels for own in samplers[0].inputs}

@@ -5,17 +5,24 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from sensorio.base.errors import plural
+from sensorio.base.errors import SpecError, listing, plural
 from sensorio.base.mapped import allocate, blocks
+from sensorio.base.split_names import split_of
 from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
-from sensorio.recording.sampler import Sampler, no_samples
-from sensorio.recording.splits import SplitPlan, at_random, by_time
+from sensorio.recording.equal_files import equal_files
+from sensorio.recording.sampler import Sampler
+from sensorio.recording.splits import TRAIN, SplitPlan, by_name, by_number, by_time
+from sensorio.vision.folders import names_within
 
 EXCLUDED, BETWEEN = "excluded", "between splits"
+COPIES, NO_FOLDER = "copies of files in another split", "in no folder of a split"
+LEFT_OUT = (EXCLUDED, BETWEEN, COPIES, NO_FOLDER)
+"""The reasons to drop a sample that is complete."""
 _BLOCK_STEPS = 1 << 19
 
 
@@ -25,13 +32,15 @@ class Selection:
 
     Attributes:
         numbers: The rising numbers of the samples among the sampler's moments: all of them under None, and those of each split.
-        dropped: How many were left out: as `EXCLUDED`, as `BETWEEN`, or as incomplete, by the first input that lacks a value.
+        dropped: How many were left out: by reason. An incomplete one counts for the first input that lacks a value.
         masked: How many were kept although they are incomplete, by input.
+        why_empty: The cause, if there is no sample at all.
     """
 
     numbers: dict[str | None, Array]
     dropped: Counter[str]
     masked: Counter[str]
+    why_empty: str | None = None
 
 
 def incomplete_in(name: str) -> str:
@@ -89,15 +98,48 @@ def select(sampler: Sampler, split: SplitPlan | None) -> Selection:
         for column, values in zip(columns, kept, strict=False):
             column[count : count + len(values)] = values
         count += len(kept[0])
-    if total and not count:
-        raise no_samples(sampler, _why_none(sampler, total, dropped))
     chosen: dict[str | None, Array] = {None: columns[0][:count]}
-    if timed and split and count:
+    if not count:
+        return Selection(chosen, +dropped, +masked, _why_none(sampler, total, dropped))
+    if timed and split:
         chosen |= _split(sampler, split, *(column[:count] for column in columns))
         dropped[BETWEEN] = count - sum(len(chosen[name]) for name in split.names)
-    elif split and split.by == "random":
-        chosen |= at_random(split, chosen[None])
+    elif split and split.by in ("random", "folder"):
+        numbers = chosen[None]
+        places = _deal(sampler, split, numbers)
+        chosen |= {name: numbers[places == place] for place, name in enumerate(split.names)}
+        dropped[COPIES if split.by == "random" else NO_FOLDER] = int(np.count_nonzero(places < 0))
     return Selection(chosen, +dropped, +masked)
+
+
+def _deal(sampler: Sampler, split: SplitPlan, numbers: Array) -> Array:
+    """Return each sample's place among the splits, or -1. Their stream has no times, so numbers are rows."""
+    if sampler.lead_files is None:
+        if split.by == "folder":
+            raise SpecError.at(split.place, "by: folder needs samples on image or cloud files; use by: recording")
+        return np.asarray(by_number(split, sampler.moments.count)[numbers])
+    pattern, row_files = sampler.lead_files
+    files = row_files.paths_of(numbers)
+    names = names_within(pattern, files)
+    homes = [split_of(name.parts[:-1]) for name in names]
+    if split.by == "folder":
+        return np.array([split.names.index(home) if home else -1 for home in homes])
+    if len(found := sorted(set(filter(None, homes)))) > 1 and not split.mix:
+        raise SpecError.at(
+            split.place,
+            f"the files are already in folders for {listing(found)}, which a random split would mix; use those with "
+            "split: {by: folder}, or in ImageDataset by giving no shares. To mix them on purpose, add mix: true to the shares",
+        )
+    return _without_copies(split, files, by_name(split, names))
+
+
+def _without_copies(split: SplitPlan, files: list[Path], places: Array) -> Array:
+    """Keep equal files in one split, the training one if they are in it. Moving them would undo `by_name`."""
+    place_of = dict(zip(files, places.tolist(), strict=True))
+    for group in equal_files(files, lambda group: len({place_of[file] for file in group}) > 1):
+        kept = min((place_of[file] for file in group), key=lambda place: (split.names[place] != TRAIN, place))
+        place_of.update({file: -1 for file in group if place_of[file] != kept})
+    return np.array([place_of[file] for file in files])
 
 
 def _split(
@@ -117,6 +159,8 @@ def _split(
 
 
 def _why_none(sampler: Sampler, total: int, dropped: Counter[str]) -> str:
+    if not total:
+        return "its streams have too few rows"
     worst = dropped.most_common(1)[0][0]
     for own in sampler.inputs:
         if worst == incomplete_in(own.name):

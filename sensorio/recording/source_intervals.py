@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class Periods:
         rows: Those of `written` that `where` keeps.
         ids: For each of them, its place in `classes`.
         none: The place of the class that time outside all intervals has, if any.
+        classes_listed: The classes do not depend on which names occur in the table.
     """
 
     written: Written
@@ -34,6 +35,7 @@ class Periods:
     classes: list[str]
     none: int | None
     holds_stop: bool
+    classes_listed: bool
 
     def on_clock(self, clock: str | None) -> tuple[Array, Array]:
         """Give the first and the last nanosecond of each. One that holds no instant ends before it starts."""
@@ -49,13 +51,15 @@ def open_intervals(source: Source, options: IntervalLabels) -> Opened:
         raise source.error("path", "intervals come from one table; name its file")
     with source.blaming("path"):
         [written] = options.plan.written()
-    table = written.intervals.table
-    rows = kept_rows(source, table) if len(table) else None
-    rows = np.arange(len(table)) if rows is None else rows
-    if len(table):
-        table = described(source, table[rows])
+    whole = written.intervals.table
+    rows = kept_rows(source, whole) if len(whole) else None
+    rows = np.arange(len(whole)) if rows is None else rows
+    whole = described(source, whole) if len(whole) else whole
+    table = whole[rows]
     words = _words(source, options, table, lambda index, message: written.error(int(rows[index]), message))
-    classes = options.classes or (sorted(set(words)) if options.label or "label" in table else [source.name])
+    column = options.label or "label"
+    has_names = bool(options.label) or column in table
+    classes = options.classes or (_names_in(source, whole, column) if has_names else [source.name])
     if options.none is not None and options.none not in classes:
         classes = [options.none, *classes]
     places = {_composed(name): index for index, name in enumerate(classes)}
@@ -68,7 +72,26 @@ def open_intervals(source: Source, options: IntervalLabels) -> Opened:
             )
     ids = np.array([places[word] for word in words], np.int64)
     none = None if options.none is None else classes.index(options.none)
-    return Opened("intervals", table, labels=Periods(written, rows, ids, classes, none, options.holds_stop))
+    listed = bool(options.classes) or not has_names
+    return Opened("intervals", table, labels=Periods(written, rows, ids, classes, none, options.holds_stop, listed))
+
+
+def _names_in(source: Source, table: Table, column: str) -> list[str]:
+    """Return the classes of all rows, so that runs which share a table agree. Only a `where` on the class leaves any out."""
+    if not len(table):
+        return []
+    spellings = {column, *(old.text for old, new in source.rename if new == column)}
+    on_class = tuple((replace(name, text=column), words) for name, words in source.where if name.text in spellings)
+    rows = kept_rows(replace(source, where=on_class, rename=()), table)
+    table = table if rows is None else table[rows]
+    return sorted(
+        {word for word, valid in zip(_texts(table, column), table.valid(column), strict=True) if word and valid}
+    )
+
+
+def _texts(table: Table, column: str) -> list[str]:
+    values = table[column].tolist()
+    return [_composed(int(value) if isinstance(value, float) and value.is_integer() else value) for value in values]
 
 
 def _composed(name: object) -> str:
@@ -90,8 +113,7 @@ def _words(source: Source, options: IntervalLabels, table: Table, error: Callabl
                 "classes", f"say which column holds the class with label:, one of {listing(table.columns)}"
             )
         return [_composed(named[0])] * len(table)
-    values, valid = table[column].tolist(), table.valid(column)
-    words = [_composed(int(own) if isinstance(own, float) and own.is_integer() else own) for own in values]
+    words, valid = _texts(table, column), table.valid(column)
     for index, word in enumerate(words):
         if not (word and valid[index]):
             raise error(index, f"this interval has no '{column}'; give it a class, or remove it")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import operator
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,15 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sensorio.base.errors import DamageWarning, SensorioError, listing, plural, warn
+from sensorio.base.errors import SensorioError, listing, plural, warn
 from sensorio.decode.arrays import Array
 from sensorio.decode.column import Column
 from sensorio.decode.table import Table
 from sensorio.recording.label_options import FrameLabels
-from sensorio.recording.source_files import locate, paths_of
+from sensorio.recording.source_files import paths_of
 from sensorio.recording.source_items import Files
-from sensorio.recording.source_rows import kept_rows
-from sensorio.recording.source_times import timed_files
 from sensorio.recording.sources import Opened, Source, open_source
 from sensorio.vision.labels.model import Labels
 
@@ -63,6 +60,10 @@ class LabelRows(Sequence[Labels]):
         return list(self.labels.classes)
 
     @property
+    def classes_listed(self) -> bool:
+        return self.labels.classes_listed
+
+    @property
     def parts(self) -> list[str]:
         own = self.labels.objects
         parts = {"boxes": own.boxes, "corners": own.corners, "masks": own.polygons, "boxes3d": own.boxes3d}
@@ -78,26 +79,19 @@ def with_labels(sources: Mapping[str, Source], opened: Mapping[str, Opened]) -> 
     result = {}
     for name, source in sources.items():
         if isinstance(options := source.labelling, FrameLabels):
-            result[name] = _open(source, options, sources[options.of], opened.get(options.of))
+            result[name] = _open(source, options, opened.get(options.of))
         else:
             result[name] = opened.get(name) or open_source(source)
     return result
 
 
-def _open(source: Source, options: FrameLabels, partner: Source, frames: Opened | None) -> Opened:
-    if frames is None or frames.items is None or (located := locate(partner))[0] not in ("images", "clouds"):
+def _open(source: Source, options: FrameLabels, frames: Opened | None) -> Opened:
+    if frames is None or not frames.files.one_each:
         raise source.error(
             "of", f"labels go with files of images or clouds by name, and '{options.of}' has no such files"
         )
-    with (
-        warnings.catch_warnings()
-    ):  # A cache keeps no names, so they are listed again, but need not be warned of again.
-        warnings.simplefilter("ignore", DamageWarning)
-        paths, table = timed_files(partner, located[1])
-    kept = kept_rows(partner, table)
-    paths = [Path(os.path.abspath(paths[row])) for row in (range(len(paths)) if kept is None else kept)]  # noqa: PTH100
-    if len(paths) != len(frames.table):
-        raise source.error("of", f"the files of '{options.of}' changed while they were read; open the recording again")
+    files = frames.files.paths_of(np.arange(len(frames.table)))
+    paths = [Path(os.path.abspath(file)) for file in files]  # noqa: PTH100 - links must stay as they are.
     if paths_of(source) != [source.path]:
         raise source.error("path", "name the labels' folder or file, not a pattern")
     with source.blaming("path"):

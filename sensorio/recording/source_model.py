@@ -181,6 +181,9 @@ class RowFiles:
     def places_of(self, rows: Array | int) -> Array:
         return np.asarray(self.places[np.searchsorted(self.starts, rows, side="right") - 1])
 
+    def paths_of(self, rows: Array) -> list[Path]:
+        return [self.path(place) for place in self.places_of(rows).tolist()]
+
     def take(self, rows: Array) -> RowFiles:
         """Return the files of the chosen rows."""
         chosen = RowFiles.of_rows(self.places_of(rows))

@@ -1,11 +1,14 @@
-"""Divide samples into training and other sets, by time, by recording or at random, so that no two sets read the same row."""
+"""Divide samples into training and other sets, by time, recording, folder or at random, so that no two sets read the same row."""
 
 from __future__ import annotations
 
+import hashlib
 import itertools
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 
@@ -17,17 +20,24 @@ from sensorio.spec.reader import Reader
 
 TRAIN = "train"
 _NAMES = (TRAIN, "val", "validation", "test")
+_DRAWS = 2**32
 
 
 @dataclass(frozen=True)
 class SplitPlan:
-    """`by` is "time", "recording", "random", or "whole" for a recording that names the one split that it belongs to."""
+    """How samples are divided.
+
+    Attributes:
+        by: "time", "recording", "random", "folder", or "whole" for a recording that names the one split that it is in.
+        mix: A random split may draw from folders such as `train` and `val` alike.
+    """
 
     by: str
     shares: tuple[tuple[str, Fraction], ...]
     margin: int = 0
     place: Place = field(default=Place(""), compare=False)
     seed: int = 0
+    mix: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -44,12 +54,17 @@ class SplitPlan:
 def load_split(reader: Reader, node: Node) -> SplitPlan:
     if isinstance(node, Text):
         return SplitPlan("whole", ((read.choice(*_NAMES)(node, "'split'"), Fraction(1)),), place=node.place)
-    section = reader.section(node, "the split", ("by", "margin", "seed", *_NAMES))
-    by = section.need("by", read.choice("time", "recording", "random"), "time (or recording, or random)")
+    section = reader.section(node, "the split", ("by", "margin", "seed", "mix", *_NAMES))
+    by = section.need(
+        "by", read.choice("time", "recording", "random", "folder"), "time (or recording, random or folder)"
+    )
     if by != "random":
-        section.refuse(["seed"], "only a random split has one")
+        section.refuse(["seed", "mix"], "only a random split has one")
     if by != "time":
         section.refuse(["margin"], "only a split by time has one")
+    if by == "folder":
+        section.refuse(_NAMES, "the folders decide how many samples each split has")
+        return SplitPlan(by, tuple((name, Fraction(0)) for name in (TRAIN, "val", "test")), place=node.place)
     shares = tuple((name, section.need(name, _share, "0.8")) for name in section.pairs.values if name in _NAMES)
     if abs(float(total := sum((share for _, share in shares), Fraction(0))) - 1) > 0.011:
         raise SpecError.at(
@@ -61,6 +76,7 @@ def load_split(reader: Reader, node: Node) -> SplitPlan:
         abs(section.get("margin", read.duration, 0)),
         node.place,
         section.get("seed", read.between(0, 2**32 - 1), 0),
+        section.get("mix", read.flag, False),
     )
 
 
@@ -82,10 +98,23 @@ def by_time(plan: SplitPlan, earliest: Array, latest: Array, borders: Sequence[i
     return masks
 
 
-def at_random(plan: SplitPlan, numbers: Array) -> dict[str | None, Array]:
-    """Deal out samples. Of numpy's generators, only RandomState gives the same order in every version."""
-    dealt = np.split(np.random.RandomState(plan.seed).permutation(numbers), plan.cuts(len(numbers))[1:-1])
-    return {name: np.sort(own) for name, own in zip(plan.names, dealt, strict=True)}
+def by_name(plan: SplitPlan, names: Sequence[Path]) -> Array:
+    """Return the place in `plan.names` for each file. It follows from the seed and the file's own name alone."""
+    draws = []
+    for name in names:
+        key = unicodedata.normalize("NFC", f"{plan.seed}/{name.with_suffix('').as_posix()}")
+        digest = hashlib.sha256(key.encode(errors="surrogatepass")).digest()
+        draws.append(int.from_bytes(digest[:4], "big"))
+    return _drawn(plan, np.array(draws, np.int64))
+
+
+def by_number(plan: SplitPlan, count: int) -> Array:
+    """Return the place in `plan.names` for each row. Of numpy's generators, only RandomState stays the same."""
+    return _drawn(plan, np.random.RandomState(plan.seed).randint(0, _DRAWS, count, np.int64))
+
+
+def _drawn(plan: SplitPlan, draws: Array) -> Array:
+    return np.searchsorted(plan.cuts(_DRAWS)[1:-1], draws, side="right")
 
 
 def by_recording(plan: SplitPlan, count: int) -> list[str]:

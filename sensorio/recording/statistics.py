@@ -20,14 +20,17 @@ Normalization: TypeAlias = str | Scaling
 """One of `METHODS`, or stated numbers."""
 
 METHODS = ("standard", "minmax")
-VERSION = 1
+VERSION = 2
+"""Version 1 has no units."""
 _FORMAT = "sensorio statistics"
 _FIGURES = ("mean", "std", "min", "max")
 _MAX_BYTES = 64 << 20
+FLOAT32_ROUNDING, _FLOAT64_ROUNDING = 2.0**-21, 2.0**-45
+"""How far apart rounding leaves equal values, as a share of their size: 4 steps of a float32, and 128 of a float64."""
 
 
 class Statistics(Mapping[str, dict[str, Any]]):
-    """For each normalised input: its `channels` and `method`, and arrays of their `mean`, `std`, `min` and `max`."""
+    """For each normalised input: its `channels`, `units` and `method`, and arrays of their `mean`, `std`, `min` and `max`."""
 
     def __init__(self, entries: Mapping[str, dict[str, Any]]) -> None:
         self._entries = dict(entries)
@@ -90,15 +93,35 @@ def _checked(entry: dict[str, Any]) -> dict[str, Any]:
     figures = {key: np.array(entry[key], np.float64).reshape(len(entry["channels"])) for key in _FIGURES}
     if entry["method"] not in METHODS or not np.isfinite(list(figures.values())).all() or (figures["std"] < 0).any():
         raise ValueError("a method or a number is impossible")
-    return {"channels": list(entry["channels"]), "method": entry["method"]} | figures
+    units = list(entry.get("units", [None] * len(entry["channels"])))
+    if len(units) != len(entry["channels"]):
+        raise ValueError("each channel needs a unit, or null")
+    return {"channels": list(entry["channels"]), "units": units, "method": entry["method"]} | figures
 
 
 def scaling(entry: Mapping[str, Any]) -> Scaling:
-    """A channel that never changed in training is only shifted."""
+    """A channel that never changed in training, but for rounding, is only shifted."""
     centre, spread = (
         (entry["mean"], entry["std"]) if entry["method"] == "standard" else (entry["min"], entry["max"] - entry["min"])
     )
-    return Scaling(centre, np.where((entry["max"] > entry["min"]) & (spread > 0), spread, 1.0))
+    constant = (entry["std"] == 0) | _differ_by_rounding(entry["min"], entry["max"])
+    return Scaling(centre, np.where(constant, 1.0, spread))
+
+
+def _differ_by_rounding(least: Array, most: Array) -> Array:
+    size = np.maximum(abs(least), abs(most))
+    rounding = np.where(_is_float32(least) & _is_float32(most), FLOAT32_ROUNDING, _FLOAT64_ROUNDING)
+    # What 0.1 + 0.2 - 0.3 leaves has only a few bits, unlike a measurement that is as small.
+    near_zero = (size < 1e-14) & (least % 2.0**-60 == 0) & (most % 2.0**-60 == 0)
+    return np.asarray((most - least <= rounding * size) | near_zero)
+
+
+def _is_float32(values: Array) -> Array:
+    """Tell which values a float32 gives, in binary or in one of the usual ways to print it."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)
+    spellings = [(float(value), float(str(value)), *(float(f"{value:.{n}g}") for n in (7, 8, 9))) for value in narrow]
+    return np.array([value in spelled for value, spelled in zip(values.tolist(), spellings, strict=True)], bool)
 
 
 def measure(name: str, channels: list[str], method: str, parts: Iterable[Array]) -> dict[str, Any]:

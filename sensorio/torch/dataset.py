@@ -23,7 +23,7 @@ from sensorio.recording.normalizing import StatisticsLike
 from sensorio.recording.recording import Cache, Recording
 from sensorio.recording.sampler import Sampler
 from sensorio.recording.samples import Samples
-from sensorio.recording.selection import BETWEEN, EXCLUDED
+from sensorio.recording.selection import LEFT_OUT
 from sensorio.torch.batches import Batches, BatchIndex
 from sensorio.torch.epochs import Epochs
 from sensorio.torch.loader import Loader
@@ -60,7 +60,8 @@ class SampleDataset(Dataset[Sample]):
         channels: For each input, the name of each channel.
         classes: For each input that gives class ids, the name of each id.
         dropped: How many samples were left out as incomplete.
-        counts: How many samples were "dropped" and "masked" for each reason, in all splits of this split's recordings.
+        counts: How many samples were "dropped" and "masked" for each reason, in all splits of this split's recordings,
+            and any recordings that were "skipped" as they have no sample.
         statistics: Those that the inputs are normalised by.
     """
 
@@ -97,8 +98,8 @@ class SampleDataset(Dataset[Sample]):
             raise UsageError("augment is for training, and this dataset holds other splits too; pass split='train'")
         self.channels, self.statistics = self._samples.channels, self._samples.statistics
         self.classes = self._samples.classes
-        self.counts = {"dropped": self._samples.dropped, "masked": self._samples.masked}
-        self.dropped = sum(count for why, count in self._samples.dropped.items() if why not in (BETWEEN, EXCLUDED))
+        self.counts = self._samples.counts
+        self.dropped = sum(count for why, count in self._samples.dropped.items() if why not in LEFT_OUT)
         if transform is not None and not callable(transform):
             raise UsageError(f"transform is {transform!r}; give a function of one sample. Named steps go in augment=")
         self._transform, self._with_index = transform, with_index
@@ -175,6 +176,7 @@ class SampleDataset(Dataset[Sample]):
             sampler: The indices of each epoch, such as a WeightedRandomSampler. Processes share them out.
             options: For the DataLoader, such as `num_workers`.
         """
+        self._samples.check_ready()
         if not isinstance(batch_size, int | np.integer) or batch_size < 1:
             raise UsageError(f"batch_size is {batch_size}; give a number from 1")
         if options.pop("batch_sampler", None) is not None:
@@ -214,7 +216,7 @@ class SampleDataset(Dataset[Sample]):
 
     def __repr__(self) -> str:
         others = "".join(
-            f", {self.counts['dropped'][why]:,} {why}" for why in (EXCLUDED, BETWEEN) if why in self.counts["dropped"]
+            f", {self.counts['dropped'][why]:,} {why}" for why in LEFT_OUT if why in self.counts["dropped"]
         )
         return f"<{type(self).__name__}: {self._samples.describe()}; {self.dropped:,} incomplete ones dropped{others}>"
 

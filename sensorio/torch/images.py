@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import json
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from sensorio.base.errors import SensorioWarning, UsageError, listing, suggest
+from sensorio.base.errors import UsageError, suggest
+from sensorio.base.split_names import split_of
 from sensorio.recording.augment.training import AugmentLike
 from sensorio.recording.label_options import FRAME_KEYS, LABEL_KEYS
 from sensorio.recording.load_recording import parse_recording
 from sensorio.recording.recording import Cache, Recording
 from sensorio.spec.model import FORMAT_VERSION
 from sensorio.torch.dataset import SampleDataset
+from sensorio.vision.folders import find_paths, has_extension, names_within
+from sensorio.vision.images import EXTENSIONS
 
 _OF_CLOUDS = ("of", "frame", "image", "points", "boxes3d", "rotations")
 _HOMES = {
@@ -33,9 +35,9 @@ class ImageDataset(SampleDataset):
     Args:
         images: A folder, with those within it, or a pattern such as `photos/*.jpg`.
         labels: What `read_labels` reads, or `images` itself if each class has a folder there.
-        split: One of the `shares`. The default is all images.
-        shares: Of a random split, which is the same for every `seed`. The default is `{"train": 0.8, "val": 0.2}`, and it
-            may have a `seed` of its own.
+        split: One of the `shares`, or of the folders such as `train` and `val` if `images` has them. The default is all images.
+        shares: Of a random split, which is the same for every `seed`. The default is `{"train": 0.8, "val": 0.2}`. It
+            may have a `seed` of its own, and `"mix": True` to draw from folders such as `train` and `val` alike.
         augment: As in `SampleDataset`. With no `split`, all images count as training images.
         cache: A folder in which to keep the resized images. True puts it beside `images`.
         seed: As in `SampleDataset`.
@@ -64,18 +66,15 @@ class ImageDataset(SampleDataset):
                 raise UsageError(f"ImageDataset has no option '{key}'; {suggest(key, _HOMES)}")
             if value is not None:
                 keys[_HOMES[key]][key] = [value, value] if key == "size" and isinstance(value, int) else value
-        streams = {
-            "image": {"path": folder / "**" if folder.is_dir() else folder, "format": "images"} | keys["image stream"]
-        }
+        pattern = folder / "**" if folder.is_dir() else folder
+        streams = {"image": {"path": pattern, "format": "images"} | keys["image stream"]}
         sample = {"on": "image", "inputs": {"image": keys["image"]}} | keys["sample"]
         if labels is not None:
             streams["labels"] = {"path": labels, "of": "image"} | keys["label stream"]
             sample["targets"] = {"labels": keys["labels"]}
         elif given := [*keys["label stream"], *keys["labels"]]:
             raise UsageError(f"'{given[0]}' is an option of labels; give their path after that of the images")
-        if split is not None and shares is None:
-            _warn_of_own_splits(folder)
-        division = "train" if split is None else {"by": "random", **(shares or {"train": 0.8, "val": 0.2})}
+        division = "train" if split is None else _division(pattern, shares)
         document = {"sensorio": FORMAT_VERSION, "streams": streams, "sample": sample, "split": division}
         # JSON is YAML, and with a line for each value, an error shows the one that is wrong.
         plan = parse_recording(json.dumps(document, indent=1, ensure_ascii=False, default=_plain), Path("ImageDataset"))
@@ -86,16 +85,13 @@ class ImageDataset(SampleDataset):
         super().__init__(Recording(plan, cache=cache or False), split=split or "train", seed=seed, augment=augment)
 
 
-def _warn_of_own_splits(folder: Path) -> None:
-    """A random split of such a folder would train on the validation images."""
-    found = [name for name in ("train", "val", "valid", "validation", "test") if (folder / name).is_dir()]
-    if len(found) > 1:
-        warnings.warn(
-            f"split= draws at random from all of {folder}, which mixes its folders {listing(found)}. To keep them apart, "
-            f"open {folder / found[0]} with no split; to mix them on purpose, give shares=",
-            SensorioWarning,
-            stacklevel=3,
-        )
+def _division(pattern: Path, shares: Mapping[str, float] | None) -> dict[str, Any]:
+    """Return the recording's `split`: by the images' own folders, if they have such and no shares are asked for."""
+    if shares is None:
+        files = [path for path in find_paths(Path(), str(pattern)) if has_extension(path, EXTENSIONS)]
+        if len({split_of(name.parts[:-1]) for name in names_within(pattern, files)} - {None}) > 1:
+            return {"by": "folder"}
+    return {"by": "random", **(shares or {"train": 0.8, "val": 0.2})}
 
 
 def _plain(value: Any) -> Any:

@@ -6,7 +6,7 @@ import glob
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sensorio.base.file_order import natural_order
@@ -56,6 +56,12 @@ def find_paths(folder: Path, pattern: str) -> list[Path]:
         if found := glob.glob(str(Path(*parts)), root_dir=root, recursive=True):  # noqa: PTH207 - it skips hidden files.
             return natural_order(root / name for name in found)
     return []
+
+
+def names_within(pattern: Path, files: Iterable[Path]) -> list[Path]:
+    """Return the paths of a pattern's files within the folder that it names before any wildcard."""
+    root = next(folder for folder in (pattern, *pattern.parents) if folder.is_dir())
+    return [file.relative_to(root) for file in files]
 
 
 def has_extension(path: Path, extensions: tuple[str, ...]) -> bool:

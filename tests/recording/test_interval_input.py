@@ -37,7 +37,19 @@ def everything(samples):
         pytest.param({"sample": "every: 2s"}, "0012001000", id="on-a-grid"),
         pytest.param({"stream": f"{KINDS}, ends: start"}, "00011220000000000000", id="half-open"),
         pytest.param({"target": "at: 2s"}, "011222000010000000", id="ahead-and-not-past-the-end"),
-        pytest.param({"stream": "label: kind"}, "00022111000020000000", id="classes-in-order-of-name"),
+        pytest.param(
+            {"stream": "label: kind", "rest": "split: train"}, "00022111000020000000", id="classes-in-order-of-name"
+        ),
+        pytest.param(
+            {"stream": "label: kind, where: {line: B}", "rest": "split: train"},
+            "00000000000020000000",
+            id="ids-of-a-shared-table",
+        ),
+        pytest.param(
+            {"stream": "label: kind, where: {kind: jam}", "rest": "split: train"},
+            "00011100000010000000",
+            id="a-class-left-out",
+        ),
         pytest.param({"stream": ""}, "00011111000010000000", id="one-class"),
         pytest.param({"stream": f"{KINDS}, where: {{line: B}}"}, "00000000000010000000", id="where"),
         pytest.param(
@@ -99,6 +111,8 @@ def test_intervals_that_miss_the_recording_are_pointed_out(tmp_path):
         pytest.param({"faults": FAULTS + "15,16,jma,A\n"}, r"faults.csv:5.*did you mean 'jam'", id="unknown-class"),
         pytest.param({"faults": FAULTS + "15,16,,A\n"}, r"faults.csv:5.*no 'kind'", id="no-class"),
         pytest.param({"stream": "label: knid"}, "did you mean 'kind'", id="unknown-column"),
+        pytest.param({"stream": "label: kind"}, "as in classes: .none, heat, jam.", id="ids-with-no-training-split"),
+        pytest.param({"stream": "label: kind", "rest": "split: val"}, "happen to occur", id="ids-of-a-validation-run"),
         pytest.param({"stream": "classes: [jam, heat]"}, "which column", id="no-column"),
         pytest.param({"stream": "spec: x"}, "cannot have 'spec'", id="key-of-a-log"),
         pytest.param({"stream": "clock: {shift: 1s}"}, "corrected clock", id="clock"),

@@ -118,7 +118,7 @@ def test_recordings_of_one_dataset_number_their_classes_alike(tmp_path):
 @pytest.fixture
 def pairs(tmp_path):
     write_csv(tmp_path / "a.csv", [0, 10], v=[1, 3], w=[10, 30])
-    return dataset_of(tmp_path, "on: a, inputs: {a: {normalize: standard}}")
+    return dataset_of(tmp_path, "on: a, inputs: {a: {normalize: standard}}", rest="split: train")
 
 
 def test_a_prediction_is_restored_straight_from_a_model(pairs):

@@ -71,7 +71,7 @@ def drives(folder, count, rest):
 
 
 def test_many_recordings_form_one_dataset_and_no_window_spans_two(tmp_path):
-    dataset = SampleDataset(drives(tmp_path, 3, ""))
+    dataset = SampleDataset(drives(tmp_path, 3, "split: train"))
     assert (len(dataset), dataset.dropped) == (27, 3)
     assert dataset[[26, 0, 9, 8, -1]]["log"][..., 0].tolist() == [[208, 209], [0, 1], [100, 101], [8, 9], [208, 209]]
     torch.testing.assert_close(pickle.loads(pickle.dumps(dataset))[:], dataset[:], rtol=0, atol=0)
@@ -90,16 +90,17 @@ def test_a_split_by_recording_gives_each_split_at_least_one(tmp_path):
 def test_a_recording_cannot_be_in_two_splits(tmp_path, again):
     first, other = drives(tmp_path, 2, "split: {by: recording, train: 0.7, val: 0.3}")
     assert len(SampleDataset([first, tmp_path / again, other], split="train")) == 18
-    with pytest.raises(sensorio.UsageError, match=r"recordings 0 and 2 .* both 'train' and 'val'; list it once"):
+    with pytest.raises(sensorio.UsageError, match=r"both 'train' and 'val', since .*log.csv; list it once"):
         SampleDataset([first, other, tmp_path / again], split="val")
 
 
 def test_a_recording_may_name_its_split_but_needs_statistics_from_training(counter):
     sample = "on: log, inputs: {log: {normalize: standard}}"
-    train, val = (
-        write_recording(counter, sample, rest=f"split: {name}", name=f"{name}.yaml") for name in ("train", "val")
-    )
-    assert len(SampleDataset([train, val], split="val")) == 1000
+    (counter / "later").mkdir()
+    write_csv(counter / "later/log.csv", np.arange(10), n=np.arange(10), lat=np.zeros(10))
+    train = write_recording(counter, sample, rest="split: train")
+    val = write_recording(counter / "later", sample, rest="split: val")
+    assert len(SampleDataset([train, val], split="val")) == 10
     with pytest.raises(sensorio.SensorioError, match="pass statistics="):
         SampleDataset(val, split="val")
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
-from sensorio.base.errors import SensorioError, SensorioWarning
+from sensorio.base.errors import SensorioError
 from sensorio.torch import ImageDataset, collate
 
 
@@ -45,7 +45,7 @@ def test_the_random_split_mixes_classes_and_ignores_the_seed(pets):
         return numbers_of(ImageDataset(pets, pets, size=4, dtype="uint8", split=name, shares=shares, seed=seed))
 
     train, val = split("train", 1), split("val", 2)
-    assert (len(train), sorted(train + val)) == (12, list(range(20)))
+    assert sorted(train + val) == list(range(20))
     assert min(val) < 10 <= max(val)
     assert split("val", 2, {"seed": 5}) != val
 
@@ -78,10 +78,42 @@ def test_mistakes_are_named(pets, options, message):
         ImageDataset(pets, **options)
 
 
-def test_a_random_split_of_folders_that_are_splits_warns(pets):
-    (pets / "cat").rename(pets / "train")
-    (pets / "dog").rename(pets / "val")
-    with pytest.warns(SensorioWarning, match="mixes its folders train"):
-        ImageDataset(pets, split="val", size=4)
-    assert len(ImageDataset(pets, split="val", shares={"train": 0.5, "val": 0.5}, size=4)) == 10
-    assert len(ImageDataset(pets / "val", size=4)) == 10
+@pytest.mark.parametrize(("train", "val"), [("train", "val"), ("a/Training", "a/valid"), ("train2017", "val2017")])
+def test_folders_that_are_splits_are_used_and_not_mixed(pets, train, val):
+    (pets / train).parent.mkdir(exist_ok=True)
+    (pets / "cat").rename(pets / train)
+    (pets / "dog").rename(pets / val)
+    assert numbers_of(ImageDataset(pets, split="val", size=4, dtype="uint8")) == list(range(10, 20))
+    with pytest.raises(SensorioError, match="no file is in a folder such as 'test'"):
+        ImageDataset(pets, split="test", size=4)
+    with pytest.raises(SensorioError, match="already in folders for train, val"):
+        ImageDataset(pets, split="val", shares={"train": 0.5, "val": 0.5}, size=4)
+    mixed = ImageDataset(pets, split="val", shares={"train": 0.5, "val": 0.5, "mix": True}, size=4, dtype="uint8")
+    assert min(numbers_of(mixed)) < 10
+
+
+def splits_of(folder):
+    return [set(numbers_of(ImageDataset(folder, split=name, size=4, dtype="uint8"))) for name in ("train", "val")]
+
+
+def test_no_image_moves_when_others_come_or_go_or_the_folder_moves(pets):
+    train, val = splits_of(pets)
+    (pets / "cat/0.png").unlink()
+    for number in range(20, 250):
+        cv2.imwrite(str(pets / f"cat/new{number}.png"), np.full((4, 4, 3), number, np.uint8))
+    later_train, later_val = splits_of(pets.rename(pets.parent / "moved"))
+    assert (later_train & set(range(20)), later_val & set(range(20))) == (train - {0}, val - {0})
+    assert 35 < len(later_val) < 65
+
+
+def test_copies_of_an_image_stay_in_one_split(pets):
+    for copy in range(30):
+        (pets / f"cat/copy{copy}.png").write_bytes((pets / "cat/3.png").read_bytes())
+    train, val = splits_of(pets)
+    assert (3 in train, train & val, train | val) == (True, set(), set(range(20)))
+    assert ImageDataset(pets, split="val", size=4).counts["dropped"]["copies of files in another split"] > 0
+
+
+def test_an_empty_random_split_says_what_to_change(pets):
+    with pytest.raises(SensorioError, match="'val' has no samples; none was drawn for it"):
+        ImageDataset(pets, split="val", shares={"train": 0.9999, "val": 0.0001})

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from sensorio.base.errors import listing, plural
-from sensorio.base.file_order import natural_order
 from sensorio.decode.arrays import Array
 from sensorio.vision.labels.boxes3d import Boxes3D
-from sensorio.vision.labels.classes import DROPPED, UNKNOWN, ClassMap
+from sensorio.vision.labels.classes import DROPPED, UNKNOWN, ClassMap, keeps_others
 from sensorio.vision.labels.gathering import Gathered, Row
 from sensorio.vision.labels.label_set import LabelSet, Objects
 
@@ -25,11 +23,8 @@ _TO_CORNERS = [0, 1, 2, 1, 2, 3, 0, 3]
 def finish(found: Gathered, format: str) -> LabelSet:  # noqa: A002
     rows = sorted(found.rows, key=lambda row: row.image)
     used = Counter(row.source for row in rows)
-    known = found.declared
-    if known is None:
-        order = {path.name: index for index, path in enumerate(natural_order(Path(_plain(own)) for own in used))}
-        known = sorted(used, key=lambda own: (order[_plain(own)], str(own)))
-    classes = ClassMap(known, found.rules, found.counted)
+    known = found.classes()
+    classes = ClassMap(found.shared or known, found.rules, found.counted)
     spellings = Counter(name.casefold() for name in classes.ids)
     if alike := [name for name in classes.ids if spellings[name.casefold()] > 1]:
         found.notes[f"the classes {listing(alike)} differ only in case; a class map such as Cat=cat,* merges them"] = 0
@@ -69,12 +64,8 @@ def finish(found: Gathered, format: str) -> LabelSet:  # noqa: A002
         problems=sorted(found.problems, key=lambda own: (places.get(own.file, 0), own.line, own.column or 0)),
         notes=[f"{text} ({plural(count, 'time')})" if count else text for text, count in found.notes.items()],
         image_ids=np.array(found.image_ids) if whole and len(set(found.image_ids)) == len(sizes) else None,
+        classes_listed=found.declared is not None or found.shared is not None or not keeps_others(found.rules),
     )
-
-
-def _plain(name: object) -> str:
-    """Make a class name fit to be sorted as a file's name."""
-    return f"_{name}".replace("/", " ").replace("\\", " ")
 
 
 def _report(found: Gathered, row: Row, what: str) -> None:

@@ -120,6 +120,11 @@ def parse_rules(classes: Classes) -> Rules:
     return [(names[own],) * 2 for own in sorted(names)] + [(old, new and names[int(new)]) for old, new in rules]
 
 
+def keeps_others(rules: Rules | None) -> bool:
+    """Tell whether classes that the rules do not name get ids too, which then depend on the source."""
+    return rules is None or any(new == "*" for _, new in rules)
+
+
 class ClassMap:
     """Gives each class of a source its id, or DROPPED or UNKNOWN.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import posixpath
@@ -58,6 +59,16 @@ def read_coco(found: Gathered, _: str) -> None:
                 found.notes[f"not read from the {key}: {listing(sorted(unread), 8)}"] = 0
     if len({own.name for own in found.declared}) < len(found.declared):
         found.notes["categories of the same name became one class"] = 0
+
+
+def listed_categories(file: Path) -> list[SourceClass]:
+    """Return a file's categories in the order of their ids, without parsing its annotations. There may be none."""
+    text = read_text(file, _LARGEST)
+    for start in re.finditer(r'"categories"\s*:\s*(?=\[)', text):
+        with contextlib.suppress(ValueError, KeyError, TypeError, RecursionError):
+            categories = map(_category, json.JSONDecoder().raw_decode(text, start.end())[0])
+            return sorted(categories, key=lambda category: (isinstance(category.id, str), category.id))
+    return []
 
 
 class _Document:
@@ -126,14 +137,17 @@ def _key(value: Any) -> int | str:
     return int(whole[1]) if (whole := re.fullmatch(r"(-?\d{1,30})(\.0)?", str(value))) else str(value)
 
 
+def _category(entry: dict[str, Any]) -> SourceClass:
+    key = _key(entry["id"])
+    return SourceClass(key, clean("" if entry.get("name") is None else entry["name"]) or str(key))
+
+
 def _categories(found: Gathered, document: _Document) -> dict[int | str, SourceClass]:
     categories: dict[int | str, SourceClass] = {}
     for place, entry in document.entries("categories"):
         if "id" not in entry:
             raise document.refuse(place, "it has no id; give it one")
-        own = SourceClass(
-            key := _key(entry["id"]), clean("" if entry.get("name") is None else entry["name"]) or str(key)
-        )
+        key, own = _key(entry["id"]), _category(entry)
         if categories.get(key, own) != own:
             raise document.refuse(place, f"this id is both '{categories[key]}' and '{own}'; give each its own")
         if key in categories:

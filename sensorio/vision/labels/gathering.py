@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sensorio.base.errors import DecodeError, Place, SpecError, listing
+from sensorio.base.file_order import natural_order
 from sensorio.base.torn import CELLS_COMPARED, describe_end, is_cut, is_filled
 from sensorio.vision.images import read_size
 from sensorio.vision.labels.classes import Rules, SourceClass, declared_in, read_padded_text
@@ -22,6 +23,11 @@ def _ends_in_cut_number(lines: list[str]) -> bool:
         return False
     *above, last = (line.split() for line in lines[-CELLS_COMPARED:])
     return is_cut(last[-1], [words[-1] for words in above if len(words) == len(last)])
+
+
+def _plain(name: object) -> str:
+    """Make a class name fit to be sorted as a file's name."""
+    return f"_{name}".replace("/", " ").replace("\\", " ")
 
 
 class BadObjectError(ValueError):
@@ -55,19 +61,22 @@ class Gathered:
 
     Attributes:
         declared: The classes that the source lists, or None if only its objects name them.
+        shared: The classes of the source and its sibling sets together, if it has siblings that were read.
         counted: The source's class ids are places in a list.
         locators: For files in which `line` stands for something else: gives the line, the column and a title.
         notes: How often each remark applied.
     """
 
-    def __init__(self, tree: Tree, size: Size | None, rules: Rules | None) -> None:
+    def __init__(self, tree: Tree, size: Size | None, rules: Rules | None, *, measure: bool = True) -> None:
         self.tree, self.size, self.rules = tree, size, rules
+        self._measure = measure
         self.images: list[Image] = []
         self.rows: list[Row] = []
         self.files: list[Path] = []
         self.problems: list[LabelProblem] = []
         self.notes: Counter[str] = Counter()
         self.declared: list[SourceClass] | None = None
+        self.shared: list[SourceClass] | None = None
         self.counted, self.has_boxes, self.has_boxes3d = False, True, False
         self.image_ids: list[Any] = []
         self.locators: dict[str, Callable[[int], tuple[int, int, str]]] = {}
@@ -78,6 +87,14 @@ class Gathered:
         if locator := self.locators.get(str(file)):
             line, column, title = locator(line)
         self.problems.append(LabelProblem(str(file), line, title + what, column))
+
+    def classes(self) -> list[SourceClass]:
+        """Return the classes that the source lists, or else those that occur, in natural order."""
+        if self.declared is not None:
+            return self.declared
+        used = {row.source for row in self.rows}
+        order = {path.name: index for index, path in enumerate(natural_order(Path(_plain(source)) for source in used))}
+        return sorted(used, key=lambda source: (order[_plain(source)], str(source)))
 
     def read_class_list(self, labels: Iterable[Path]) -> None:
         """Take the classes from the dataset's own list, if it has one."""
@@ -109,7 +126,7 @@ class Gathered:
             self.report(file, line, f"the image {name} already has labels in {self._owners[name]}; these are left out")
             return None
         size = None
-        if path and measure:
+        if path and measure and self._measure:
             try:
                 size = read_size(path)
             except DecodeError as error:

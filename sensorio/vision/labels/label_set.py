@@ -73,6 +73,7 @@ class LabelSet(Mapping[str, Labels]):
     Attributes:
         format: The format that was read.
         classes: The class names. A name's index is its id.
+        classes_listed: False if the classes are only those that happen to occur in this one set.
         source_ids: For each class, what the source calls it: an id or a name, a tuple of them where classes were
             merged, or None where the source lacks it.
         problems: The faults that were found.
@@ -95,9 +96,11 @@ class LabelSet(Mapping[str, Labels]):
         problems: Sequence[LabelProblem] = (),
         notes: Sequence[str] = (),
         image_ids: Array | None = None,
+        classes_listed: bool = True,
     ) -> None:
         self.format, self.sizes, self.objects, self.image_ids = format, sizes, objects, image_ids
         self.classes, self.source_ids = tuple(classes), tuple(source_ids)
+        self.classes_listed = classes_listed
         self.problems, self.notes = tuple(problems), tuple(notes)
         self._names, self._images, self._files = (
             pa.array([own.encode(errors="surrogatepass") for own in texts], pa.large_binary())

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sensorio.base.errors import Place, SpecError, listing, plural
 from sensorio.base.file_order import natural_order
+from sensorio.base.split_names import SPLIT_OF_WORD
 from sensorio.base.torn import is_cut
 from sensorio.logs.text.blocks import TextFile
 from sensorio.logs.text.layout import Row as Cells
@@ -17,7 +18,6 @@ from sensorio.vision.labels.classes import SourceClass, clean
 from sensorio.vision.labels.gathering import Gathered, Row
 from sensorio.vision.labels.tree import Tree, is_image, stem_of
 
-SPLITS = ("train", "training", "val", "valid", "validation", "test", "testing")
 _PATH = re.compile(r"(image|img|file)?[ _-]?(path|file|name|file[ _]?name|id)?s?(?<=..)", re.IGNORECASE)
 _LABEL = re.compile(r"(label|class|category|target)(e?s|[ _-]?(name|id))?", re.IGNORECASE)
 
@@ -140,7 +140,7 @@ def read_folders(found: Gathered, _: str) -> None:
     found.has_boxes = False
     for path in natural_order(path for path in found.tree.files if is_image(path.name)):
         name = path.relative_to(found.tree.root)
-        folders = name.parts[name.parts[0].lower() in SPLITS : -1]
+        folders = name.parts[name.parts[0].lower() in SPLIT_OF_WORD : -1]
         if not folders:
             found.report(path, 1, "this image is in no folder of a class; left out")
         elif (image := found.add_image(name.as_posix(), path, 1, path, measure=False)) is not None:

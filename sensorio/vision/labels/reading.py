@@ -13,12 +13,13 @@ from typing import Literal
 
 from sensorio.base.errors import FileError, Place, Problem, SpecError, UsageError, listing, plural, suggest, warn
 from sensorio.vision.labels.checking import finish
-from sensorio.vision.labels.classes import Classes, class_file, parse_rules, read_text
+from sensorio.vision.labels.classes import Classes, class_file, keeps_others, parse_rules, read_text
 from sensorio.vision.labels.coco import coco_files, read_coco
 from sensorio.vision.labels.gathering import Gathered
 from sensorio.vision.labels.label_set import LabelSet
 from sensorio.vision.labels.lines import DOTA_HEADER, read_dota, read_kitti
 from sensorio.vision.labels.lists import list_files, read_folders, read_list
+from sensorio.vision.labels.siblings import share_classes
 from sensorio.vision.labels.tree import IMAGE_FOLDERS, Tree, is_image
 from sensorio.vision.labels.voc import read_voc
 from sensorio.vision.labels.yolo import DESCRIPTIONS, read_yolo
@@ -96,6 +97,8 @@ def read_labels(
     format = format or _recognise(tree)  # noqa: A001
     with _uncollected():
         READERS[format](found, format)
+        if keeps_others(found.rules):
+            share_classes(found, Path(path), format, READERS[format])
         found.files += filter(None, [class_file(classes)])
         result = finish(found, format)
     if not (found.images or found.problems or found.locators):

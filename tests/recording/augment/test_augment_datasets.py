@@ -75,7 +75,10 @@ def test_only_training_samples_change(open_set, rest, options, changed):
 
 def test_noise_is_in_physical_units_and_spares_statistics_and_targets(open_set):
     sample = SAMPLE.replace("window: 3", "window: 20, normalize: standard")
-    plain, noisy = open_set(sample=sample), open_set(sample=sample, augment=[{"noise": {"std": 30, "inputs": "a"}}])
+    plain, noisy = (
+        open_set("split: train", sample=sample),
+        open_set("split: train", sample=sample, augment=[{"noise": {"std": 30, "inputs": "a"}}]),
+    )
     noise = noisy.statistics.restore("a", noisy[:]["a"]) - plain.statistics.restore("a", plain[:]["a"])
     assert noisy.statistics == plain.statistics
     assert (noise.mean(), noise.std()) == pytest.approx((0, 30), abs=1)
