@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sensorio.alignment.blending import blend
+from sensorio.alignment.default_columns import default_columns
 from sensorio.alignment.kernels.take import take_rows, take_windows
 from sensorio.base.errors import UsageError, listing, suggest, warn
 from sensorio.base.mapped import allocate, blocks
@@ -39,7 +40,7 @@ class Channels:
     Args:
         name: The input's, for messages.
         table: Its columns may be memory maps of any size.
-        wanted: Column names, or None for all numbers.
+        wanted: Column names, or None for the `default_columns`.
         dtype: None for float32, or with `labels`, int64 if all the columns are codes.
         labels: This is a target.
         classes: The values of a single column, which become their places in this list.
@@ -235,8 +236,7 @@ def _side_by_side(columns: list[Column], dtype: str, blanks: Sequence[float] = (
 def _chosen(name: str, table: Table, wanted: Any, text: bool) -> dict[str, Column]:
     everything = columns_of(table)
     if wanted is None:
-        kinds = ("number", "bool", "text") if text else ("number", "bool")
-        chosen = {own: column for own, column in everything.items() if column.kind in kinds}
+        chosen = {column: everything[column] for column in default_columns(table, text=text)}
     else:
         chosen = {}
         for own in [wanted] if isinstance(wanted, str) else wanted:
@@ -245,7 +245,7 @@ def _chosen(name: str, table: Table, wanted: Any, text: bool) -> dict[str, Colum
     if not chosen or any(column.kind == "time" or (column.kind == "text" and not text) for column in chosen.values()):
         raise UsageError(
             f"input '{name}' needs columns of numbers, and no text or dates; the stream has {listing(everything)}. "
-            "In a recording, `classes` turns text into class ids"
+            "Times and counters are taken only if 'columns' names them. In a recording, `classes` turns text into class ids"
         )
     return chosen
 

@@ -24,12 +24,13 @@ MAX_STEPS = 1 << 20
 def grid_offsets(numbers: Array, step: Fraction, start: Fraction = Fraction(0)) -> Array:
     """Return start + number x step in whole nanoseconds. Each is rounded by itself, so there is no drift."""
     if step.denominator == start.denominator == 1:
-        return int(start) + numbers * int(step)
+        return np.asarray(int(start) + numbers * int(step))
     # The parts of a nanosecond are summed apart from the whole ones, so that nothing overflows int64.
     parts = min(math.lcm(step.denominator, start.denominator), 10**9)
     step_whole, step_parts = divmod(int(step * parts), parts)
     start_whole, start_parts = divmod(int(start * parts), parts)
-    return start_whole + numbers * step_whole + (start_parts + numbers * step_parts + parts - 1) // parts
+    carried = (start_parts + numbers * step_parts + parts - 1) // parts
+    return np.asarray(start_whole + numbers * step_whole + carried)
 
 
 def grid_count(span: int, step: Fraction) -> int:

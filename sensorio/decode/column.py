@@ -36,6 +36,7 @@ class Column:
         code: The values are flags or other bit fields, which must not be blended.
         converted: The type of a PLC's string, date or duration.
         quality: In a capture, a `Quality` for each row.
+        bookkeeping: The spec makes the row's time from it, or counts its frames with it.
     """
 
     raw: Array
@@ -46,6 +47,7 @@ class Column:
     code: bool = False
     converted: Scalar | None = None
     quality: Array | None = None
+    bookkeeping: bool = False
 
     @classmethod
     def of(cls, leaf: Leaf, raw: Array, present: Array | None = None) -> Column:

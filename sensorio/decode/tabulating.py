@@ -109,6 +109,9 @@ class Tabulator:
             rows = np.full(parts.rows.count, -1)
             rows[parents] = np.arange(len(parents))
             columns[name] = own[field].take(rows, rows >= 0)
+        counter = message.framing and message.framing.counter
+        for name in columns.keys() & {*timed, *([counter.name] if counter else [])}:
+            columns[name] = replace(columns[name], bookkeeping=True)
         return columns
 
     def _times(self, found: Sequence[tuple[Message, Parts]], columns: dict[str, dict[str, Column]]) -> dict[str, Array]:

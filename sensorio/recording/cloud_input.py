@@ -19,6 +19,7 @@ from sensorio.recording import scene_options as option
 from sensorio.recording.scene_columns import XYZ, as_rows, channel_names, choose_columns, narrowing_loss, offered
 from sensorio.recording.scene_feed import Feed, Found, combine, lacking
 from sensorio.recording.scene_motion import Route
+from sensorio.recording.target_columns import target_columns
 from sensorio.spec import reader as read
 from sensorio.spec.reader import Section
 
@@ -77,7 +78,8 @@ class CloudInput:
         self._check_motion()
         firsts = {feed.name: feed.items[0] for feed in self._feeds}
         with option.blaming(option.place_of(section, "stream", "streams")):
-            self._columns = choose_columns(section, firsts, lag=self._sweeps > 1)
+            targets = [name for stream in plan.streams for name in target_columns(plan, context, stream)]
+            self._columns = choose_columns(section, firsts, targets, lag=self._sweeps > 1)
         self._spans = [self._span(feed, firsts[feed.name]) for feed in self._feeds]
         self.channels = channel_names(self._columns)
         self.vectors = tuple(dict.fromkeys(vector for first in firsts.values() for vector in first.vectors))

@@ -14,8 +14,9 @@ from sensorio.decode.arrays import Array
 from sensorio.spec.reader import Section
 
 if TYPE_CHECKING:
+    from sensorio.alignment.clock_plan import ClockPlan
     from sensorio.recording.rig import Rig
-    from sensorio.recording.sources import Opened
+    from sensorio.recording.sources import Opened, Source
 
 COMMON_KEYS = ("stream", "streams", "match", "within", "at", "description")
 
@@ -64,6 +65,8 @@ class Context:
     plans: Mapping[str, InputPlan]
     limits: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)
     quiet: bool = False
+    sources: Mapping[str, Source] = field(kw_only=True)
+    clocks: Mapping[str, ClockPlan] = field(kw_only=True)
 
     def matcher(self, plan: InputPlan, name: str) -> Matcher:
         """Give the matcher of one of an input's streams. Targets read the future by design, so arrival is nothing to them."""

@@ -95,7 +95,16 @@ class Sampler:
                 plan.place, "the recording has no 'sample'; add one, such as sample: {on: imu, inputs: {imu: }}"
             )
         context = Context(
-            assembly.opened, streams, assembly.rig, sample.causal, sample.on, sample.inputs, limits or {}, quiet
+            assembly.opened,
+            streams,
+            assembly.rig,
+            sample.causal,
+            sample.on,
+            sample.inputs,
+            limits or {},
+            quiet,
+            sources=plan.sources,
+            clocks=plan.clocks,
         )
         reader = next(iter(sample.inputs.values())).section.reader
         reader.problems.clear()

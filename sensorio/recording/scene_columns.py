@@ -42,8 +42,13 @@ def _suits_float32(name: str, values: Array) -> bool:
     return not (counter or (_TIME.search(name) and not np.can_cast(values.dtype, np.float32)))
 
 
-def choose_columns(section: Section, clouds: Mapping[str, PointCloud], *, lag: bool) -> dict[str, tuple[int, ...]]:
-    """Give each column's shape for one point. `clouds` has one of each stream, and `lag` adds that to the default."""
+def choose_columns(
+    section: Section, clouds: Mapping[str, PointCloud], targets: Sequence[str], *, lag: bool
+) -> dict[str, tuple[int, ...]]:
+    """Return each column's shape for one point. `clouds` has one of each stream.
+
+    The default has the position, no other field that is among `targets`, and with `lag` that column.
+    """
     fields = {name: offered(cloud) for name, cloud in clouds.items()}
     first, *others = fields.values()
     shapes = {
@@ -55,7 +60,7 @@ def choose_columns(section: Section, clouds: Mapping[str, PointCloud], *, lag: b
         kept = {
             name: shape
             for name, shape in shapes.items()
-            if all(_suits_float32(name, own[name]) for own in fields.values())
+            if (name in XYZ or name not in targets) and all(_suits_float32(name, own[name]) for own in fields.values())
         }
         return kept | ({LAG: ()} if lag else {})
     shapes[LAG] = ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -12,6 +13,8 @@ from sensorio.alignment.aggregates import AGGREGATES, Aggregate
 from sensorio.alignment.aligned import RESERVED, Aligned, matched
 from sensorio.alignment.blending import blends
 from sensorio.alignment.channels import DTYPES, Channels, Scaling
+from sensorio.alignment.clock_plan import TimeSource
+from sensorio.alignment.default_columns import default_columns
 from sensorio.alignment.inputs import Input
 from sensorio.alignment.matching import Matcher, Rule
 from sensorio.alignment.windows import Window
@@ -20,6 +23,7 @@ from sensorio.decode.column import Column
 from sensorio.decode.table import Table, columns_of
 from sensorio.recording.inputs import Context, InputPlan
 from sensorio.recording.statistics import METHODS, Normalization
+from sensorio.recording.target_columns import without_targets
 from sensorio.spec import reader as read
 from sensorio.spec.nodes import Node, Pairs, Text, to_python
 from sensorio.spec.reader import Section
@@ -43,7 +47,10 @@ def signal_input(plan: InputPlan, context: Context) -> tuple[Input, Normalizatio
         )
     if plan.rule.within is None and plan.rule.match != "index" and (matcher.searches or window.first is not None):
         section.need("within", read.node, "50ms, the furthest that a row may be from the instant that it stands for")
-    columns, classes = (section.get(key, read.names, None) for key in ("columns", "classes"))
+    classes = section.get("classes", read.names, None)
+    columns: Sequence[str] | None = section.get("columns", read.names, None)
+    if "columns" not in section:
+        columns = _default_columns(plan, context, text=bool(classes))
     dtype = section.get("dtype", read.choice(*DTYPES), "float32" if kinds or "normalize" in section else None)
     blended = plan.rule.match == "linear" and dtype != "int64" and not (classes or kinds or window.rows)
     try:
@@ -66,6 +73,15 @@ def signal_input(plan: InputPlan, context: Context) -> tuple[Input, Normalizatio
     else:
         source.scaling = normalization
     return made, normalization
+
+
+def _default_columns(plan: InputPlan, context: Context, *, text: bool) -> list[str]:
+    """Leave out the times that the stream's `clock` reads too, and the targets."""
+    stream = plan.streams[0]
+    clock = context.clocks[stream]
+    stamps = [time.column for time in (clock.received, clock.fit and clock.fit.host) if isinstance(time, TimeSource)]
+    names = [name for name in default_columns(context.streams[stream].table, text=text) if name not in stamps]
+    return without_targets(plan, context, names)
 
 
 def _as_measurements(table: Table) -> Table:

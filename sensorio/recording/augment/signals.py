@@ -80,7 +80,15 @@ class SignalAugmenter:
             reach = sum(max(map(abs, step["by"])) for step in self._shifts if name in step.inputs)
             rule = Rule("nearest", reach)
         signal.matcher = _Shifted(
-            matcher.stream, rule, matcher.at, matcher.own, None, matcher.causal, matcher.limits, self._sampler.moments
+            matcher.stream,
+            rule,
+            matcher.at,
+            matcher.own,
+            None,
+            matcher.causal,
+            matcher.limits,
+            self._sampler.moments,
+            target=matcher.target,
         )
         return signal
 
