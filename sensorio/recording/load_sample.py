@@ -23,7 +23,7 @@ from sensorio.spec.reader import Reader, Section
 
 KEYS = ("on", "every", "stride", "inputs", "targets", "within", "exclude", "incomplete", "causal", "deadline")
 _INPUT_KEYS = tuple(
-    dict.fromkeys((*COMMON_KEYS, *SIGNAL_KEYS, *CLOUD_KEYS, *IMAGE_KEYS, *LABEL_KEYS, *INTERVAL_INPUT_KEYS))
+    dict.fromkeys((*COMMON_KEYS, *SIGNAL_KEYS, "follows", *CLOUD_KEYS, *IMAGE_KEYS, *LABEL_KEYS, *INTERVAL_INPUT_KEYS))
 )
 
 

@@ -13,6 +13,7 @@ from sensorio.alignment.matching import Query
 from sensorio.alignment.timeline import counter_times
 from sensorio.base.errors import AlignError, SpecError, listing, plural
 from sensorio.decode.arrays import Array
+from sensorio.recording.augment.follows import Follows, load_follows
 from sensorio.recording.collating import Sample
 from sensorio.recording.inputs import COMMON_KEYS, Context, InputPlan, Surveyed
 from sensorio.recording.interval_input import INTERVAL_INPUT_KEYS, IntervalInput
@@ -29,9 +30,10 @@ if TYPE_CHECKING:
     from sensorio.recording.load_sample import SamplePlan
     from sensorio.recording.splits import SplitPlan
 
+_TABLE_KEYS = (*SIGNAL_KEYS, "follows")
 _KEYS = {
-    "table": SIGNAL_KEYS,
-    "poses": SIGNAL_KEYS,
+    "table": _TABLE_KEYS,
+    "poses": _TABLE_KEYS,
     "clouds": CLOUD_KEYS,
     "images": IMAGE_KEYS,
     "labels": LABEL_KEYS,
@@ -49,6 +51,7 @@ class Sampler:
         timed: False if the samples are only numbered, as their stream has no times.
         declared: The names of a recording's inputs and targets, in the order of its file.
         lead_files: If the samples are on images or clouds that are a file each, their stream's path and its files.
+        follows: How the signals that say so move with an augmented scene.
     """
 
     name: str
@@ -66,6 +69,7 @@ class Sampler:
     intervals: list[IntervalInput] = field(default_factory=list)
     declared: tuple[str, ...] = ()
     lead_files: tuple[Path, RowFiles] | None = None
+    follows: dict[str, Follows] = field(default_factory=dict)
 
     @classmethod
     def of_aligned(
@@ -130,6 +134,8 @@ class Sampler:
                     continue
                 made, normalization = signal_input(own, context)
                 sampler.signals.append(made)
+                if "follows" in own.section:
+                    sampler.follows[own.name] = load_follows(own, made.source, context)
                 sampler.normalizations |= {} if normalization is None else {own.name: normalization}
         reader.finish()
         sampler.declared = tuple(sample.inputs)
@@ -181,7 +187,7 @@ def _check(plan: InputPlan, context: Context, assembly: Assembly) -> None:
         if partner:
             return
     for name in (name for name in plan.streams if name != context.lead or plan.at):
-        if _KEYS[kind] is not SIGNAL_KEYS and "match" not in section and not context.causal:
+        if _KEYS[kind] is not _TABLE_KEYS and "match" not in section and not context.causal:
             section.need(
                 "match",
                 lambda *_: None,
@@ -201,7 +207,7 @@ def _check(plan: InputPlan, context: Context, assembly: Assembly) -> None:
                 section.pairs.place,
                 f"'{own}' has no times; give its stream 'time' or 'times', or use match: index in {section.what}",
             )
-        if plan.rule.within is None and _KEYS[kind] is not SIGNAL_KEYS:
+        if plan.rule.within is None and _KEYS[kind] is not _TABLE_KEYS:
             section.need("within", lambda *_: None, "50ms, the furthest that a frame may be from the sample")
 
 

@@ -129,7 +129,10 @@ def _form(scene: Scene) -> object:
 
 
 def _parts(scene: Scene) -> dict[str, Part]:
-    parts = {name: Part("cloud", vectors=points.cloud.vectors) for name, points in scene.clouds.items()}
+    parts = {
+        name: Part("cloud", vectors=points.cloud.vectors, channels=tuple(points.cloud))
+        for name, points in scene.clouds.items()
+    }
     for name, (view,) in scene.images.items():
         colours = name == "image" and view.image.dtype == np.uint8 and view.image.shape[2] in (1, 3)
         frames = () if view.intrinsics is None else ("camera",)

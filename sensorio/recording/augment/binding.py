@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sensorio.base.errors import listing, suggest
 from sensorio.recording.augment.steps import CLOUD_MOVES, GEOMETRIC, MIXES, Step
 from sensorio.spec.reader import Reader
+
+_BEARING = re.compile(r"(azimuth|elevation)(_?(angle|deg|rad))?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -20,9 +23,10 @@ class Part:
         blends: Values between an image's own mean something, as they do not in depths and masks.
         colours: It is an 8-bit grey or RGB picture.
         distorted: The sample carries distortion terms for it.
+        projects: The sample carries the matrices that put a cloud on it.
         vectors: As in `PointCloud`, those of a cloud's that the input has.
         split_vectors: Those that it has only a part of.
-        channels: Of a signal.
+        channels: Of a signal or a cloud.
         measured: A signal has floats that are no codes.
         timed: A signal is matched by time.
         single: Labels give one class id for a whole image, which leaves no room for those of a mix.
@@ -35,6 +39,7 @@ class Part:
     blends: bool = False
     colours: bool = False
     distorted: bool = False
+    projects: bool = False
     vectors: tuple[str | tuple[str, ...], ...] = ()
     split_vectors: tuple[tuple[str, ...], ...] = ()
     channels: tuple[str, ...] = ()
@@ -144,6 +149,15 @@ def _check_move(step: Step, parts: Parts) -> None:
             f"moves all clouds together, and they are in {listing(sorted(frames))}; give them the same 'to_frame'"
         )
     for name in step.inputs:
+        stale = [channel for channel in parts[name].channels if _BEARING.fullmatch(channel)]
+        if step.name == "cloud_scale":
+            stale = []
+        elif step.options.get("axis") == "z" or step.options.get("negate") in ("x", "y"):
+            stale = [channel for channel in stale if channel.lower().startswith("azimuth")]
+        if stale:
+            raise step.refusal(
+                f"would leave {listing(stale)} of '{name}' pointing the old way; give it 'columns' without that"
+            )
         for vector in parts[name].split_vectors:
             raise step.refusal(
                 f"turns {listing(vector)} together, and '{name}' has only some of them; give it all as 'columns', or none"

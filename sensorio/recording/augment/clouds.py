@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,14 +17,17 @@ from sensorio.recording.augment.steps import Step
 from sensorio.recording.augment.warps import Drawn
 from sensorio.recording.scene import Scene
 
-_AXES = dict(zip("xyz", np.eye(3), strict=True))
+AXES = dict(zip("xyz", np.eye(3), strict=True))
+_RADIAL = re.compile(
+    r"(range|distance|depth)(_m|_mm)?|doppler|v_r(_compensated)?|radial_(speed|velocity)", re.IGNORECASE
+)
 
 
 def move(scene: Scene, run: Sequence[Drawn], parts: Parts) -> None:
     """Apply steps that follow one another to all clouds, which are in one frame, about its origin."""
     matrix = np.eye(4)
     for step, shares in run:
-        matrix[:3, :3] = _linear(step, shares[0]) @ matrix[:3, :3]
+        matrix[:3, :3] = linear(step, shares[0]) @ matrix[:3, :3]
     back = np.linalg.inv(matrix)
     for name, points in scene.clouds.items():
         cloud = _moved(points.cloud.replace(vectors=parts[name].vectors), matrix)
@@ -38,20 +42,27 @@ def move(scene: Scene, run: Sequence[Drawn], parts: Parts) -> None:
             scene.labels[name] = replace(labels, views=[view.transformed(matrix) for view in labels.views])
 
 
-def _linear(step: Step, share: float) -> Array:
+def linear(step: Step, share: float) -> Array:
     if step.name == "cloud_rotate":
-        return from_rotation_vector(_AXES[step["axis"]] * np.radians(between(step["degrees"], share)))
+        return from_rotation_vector(AXES[step["axis"]] * np.radians(between(step["degrees"], share)))
     if step.name == "cloud_flip":
-        return np.diag(1 - 2 * _AXES[step["negate"]])
+        return mirror(step["negate"])
     return np.eye(3) * between(step["factor"], share)
 
 
+def mirror(axis: str) -> Array:
+    return np.diag(1 - 2 * AXES[axis])
+
+
 def _moved(cloud: PointCloud, matrix: Array) -> PointCloud:
-    """Velocities grow with the scene, and normals keep their length."""
+    """Velocities and ranges grow with the scene, and normals keep their length."""
     result, scale = moved(cloud, matrix, "float64"), float(np.linalg.norm(matrix[:3, 0]))
     vectors = ([vector] if isinstance(vector, str) else vector for vector in cloud.vectors)
     normals = [name for names in vectors if _is_normal(names[0].lower()) for name in names]
-    return result.with_fields({name: result[name] / scale for name in normals}) if normals else result
+    fields = {name: result[name] / scale for name in normals}
+    if abs(scale - 1) > 1e-12:
+        fields |= {name: result[name] * scale for name in result if _RADIAL.fullmatch(name)}
+    return result.with_fields(fields) if fields else result
 
 
 def _is_normal(name: str) -> bool:

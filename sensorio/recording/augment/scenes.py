@@ -29,6 +29,12 @@ def dropped(step: Step, keys: Array, name: str, count: int = 1) -> Array:
     return np.asarray(uniforms(branch(branch(keys, step.number), name), count) < step.p)
 
 
+def drawn_steps(steps: Sequence[Step], key: Array) -> list[warps.Drawn]:
+    """Return the steps that apply to the sample of this one key. Each draws the same whatever the others are."""
+    table = uniforms(branch(key, np.array([step.number for step in steps])), 1 + _SHARES).tolist()
+    return [(step, shares) for step, (chance, *shares) in zip(steps, table, strict=True) if chance < step.p]
+
+
 @dataclass(frozen=True)
 class SceneAugmenter:
     """Holds the bound steps of a list.
@@ -57,8 +63,7 @@ class SceneAugmenter:
 
     def _changed(self, scene: Scene, key: Array, steps: Sequence[Step], limits: warps.Limits) -> Scene:
         scene = replace(scene, clouds=dict(scene.clouds), images=dict(scene.images), labels=dict(scene.labels))
-        table = uniforms(branch(key, np.array([step.number for step in steps])), 1 + _SHARES).tolist()
-        drawn = [(step, shares) for step, (chance, *shares) in zip(steps, table, strict=True) if chance < step.p]
+        drawn = drawn_steps(steps, key)
         # Steps for clouds and for images do not affect one another, so neither need break a run of the other.
         drawn.sort(key=lambda own: own[0].name in _ON_CLOUDS)
         for group, run in itertools.groupby(drawn, lambda own: _group(own[0])):

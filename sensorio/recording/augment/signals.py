@@ -1,4 +1,4 @@
-"""Shift, disturb and drop the signals of a whole batch at once."""
+"""Shift, move, disturb and drop the signals of a whole batch at once."""
 
 from __future__ import annotations
 
@@ -14,8 +14,11 @@ from sensorio.alignment.inputs import Input
 from sensorio.alignment.matching import Matcher, Query, Rule
 from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
+from sensorio.recording.augment.binding import Parts
 from sensorio.recording.augment.draws import branch, normals, uniforms
+from sensorio.recording.augment.follows import is_code
 from sensorio.recording.augment.scenes import dropped
+from sensorio.recording.augment.signal_moves import SignalMover
 from sensorio.recording.augment.steps import Step
 from sensorio.recording.collating import Sample
 from sensorio.recording.moments import Moments
@@ -27,7 +30,7 @@ def measured(signal: Input) -> Array:
     """Give True for each channel that noise means something to: no code, flag or class."""
     source = signal.source
     own = [
-        source.dtype != "int64" and column.kind == "number" and not (column.code or column.meaning.enum)
+        source.dtype != "int64" and not is_code(column)
         for column in source.columns.values()
         for _ in range(math.prod(column.shape[1:]))
     ]
@@ -52,7 +55,8 @@ class _Shifted(Matcher):
 class SignalAugmenter:
     """Applies bound steps to the samples that one recording gives to a split, whose `numbers` rise."""
 
-    def __init__(self, steps: Sequence[Step], sampler: Sampler, numbers: Array) -> None:
+    def __init__(self, steps: Sequence[Step], sampler: Sampler, numbers: Array, parts: Parts) -> None:
+        self._mover = SignalMover(steps, sampler, parts)
         self._sampler, self._signals = sampler, {own.name: own for own in sampler.signals}
         self._shifts = [_directed(step, sampler.causal) for step in steps if step.name == "time_shift"]
         self._noises = [
@@ -95,10 +99,16 @@ class SignalAugmenter:
     def __call__(self, query: Query, keys: Array, epoch: int) -> Sample:
         """Give what `Sampler.dense` does. `keys` has one for each sample."""
         batch = self._sampler.dense(query)
-        for name, shifts in self._draw_shifts(query, keys, epoch).items():
+        shifts_by_name = self._draw_shifts(query, keys, epoch)
+        for name, shifts in shifts_by_name.items():
             if len(rows := np.flatnonzero(shifts)):
                 fetched = self._shifted[name].fetch(Query(query.time[rows] + shifts[rows], query.number[rows]))
                 batch[name][rows], batch["valid"][name][rows], batch["age"][name][rows] = fetched
+        if self._mover.names and len(keys):
+            scenes = self._mover.scene_matrices(keys, epoch)
+            for name in self._mover.names:
+                exact = self._exact(name, query, shifts_by_name.get(name))
+                self._mover.move(self._signals[name], batch[name], exact, scenes)
         for step, name, deviations in self._noises:
             if epoch in step.epochs:
                 own, values = branch(keys, step.number), batch[name]
@@ -111,6 +121,26 @@ class SignalAugmenter:
                 batch[name][gone], batch["valid"][name][gone], batch["age"][name][gone] = 0, False, NO_TIME
         return batch
 
+    def _exact(self, name: str, query: Query, shifts: Array | None) -> Array:
+        """Return a signal's values in their physical units, with a row for each sample."""
+        exact = self._signals[name].exact(query).reshape(len(query.time), -1)
+        if shifts is not None and len(rows := np.flatnonzero(shifts)):
+            shifted = Query(query.time[rows] + shifts[rows], query.number[rows])
+            exact[rows] = self._shifted[name].exact(shifted).reshape(len(rows), -1)
+        return exact
+
+    def _reaches_target(self, name: str, query: Query, earliest: Array, latest: Array) -> Array:
+        """Return True where only its shift lets an input read as far as a target that has one of its columns."""
+        signal, reaches = self._signals[name], np.zeros(len(latest), bool)
+        for target in self._sampler.signals:
+            same_stream = target.matcher.stream.name == signal.matcher.stream.name
+            shared = same_stream and set(target.source.names) & set(signal.source.names)
+            if shared and target.name in self._sampler.targets:
+                _, start, stop = target.survey(query)
+                _, first, last = signal.survey(query)
+                reaches |= ((last < start) & (latest >= start)) | ((first > stop) & (earliest <= stop))
+        return reaches
+
     def _draw_shifts(self, query: Query, keys: Array, epoch: int) -> dict[str, Array]:
         """Give nanoseconds for each input and sample. A step leaves out the samples that it would take out of bounds."""
         totals: dict[str, Array] = {}
@@ -122,6 +152,7 @@ class SignalAugmenter:
                 whole, earliest, latest = self._shifted[name].survey(Query(instants, query.number))
                 allowed &= whole & (earliest >= self._span[0]) & (latest <= self._span[1])
                 allowed &= ~excluded(self._sampler, query.time, earliest, latest)
+                allowed &= ~self._reaches_target(name, query, earliest, latest)
             totals |= {name: totals.get(name, 0) + shifts * allowed for name in step.inputs}
         return totals
 

@@ -99,7 +99,7 @@ _OPTIONS: dict[str, dict[str, tuple[Convert, Any]]] = {
     "letterbox": {"size": (option.size, _Needed("640x640"))},
     "scale": {"factor": (_FACTORS, (0.8, 1.2)), "shift": (_SHARE, 0.0)},
     "crop": {"size": (option.size, None), "area": (_span(_PART), None), "ratio": (_FACTORS, (1.0, 1.0))},
-    "flip": {"direction": (read.choice("horizontal", "vertical"), "horizontal")},
+    "flip": {"direction": (read.choice("horizontal", "vertical"), "horizontal"), "negate": (_AXIS, None)},
     "rotate": {"degrees": (_DEGREES, (-5.0, 5.0))},
     "hsv": {"hue": (_number(0, 180), 5.0), "saturation": (_SHARE, 0.4), "value": (_SHARE, 0.3)},
     "erase": {"area": (_span(_PART), (0.02, 0.2)), "ratio": (_FACTORS, (0.3, 3.3))},

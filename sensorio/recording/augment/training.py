@@ -34,7 +34,7 @@ class Augmenter:
     def __init__(self, steps: Sequence[Step], sampler: Sampler, numbers: Array, seed: int) -> None:
         self._parts, self._seed = _parts(sampler), seed
         self._steps = bind(steps, self._parts)
-        self._signals = SignalAugmenter(self._steps, sampler, numbers)
+        self._signals = SignalAugmenter(self._steps, sampler, numbers, self._parts)
         self.changes_scenes = any(self._parts[name].kind != "signal" for step in self._steps for name in step.inputs)
 
     def dense(self, query: Query, indices: Array, epoch: int) -> Sample:
@@ -77,7 +77,9 @@ def _parts(sampler: Sampler) -> dict[str, Part]:
         # A target may be a mask that is stored as a picture.
         blends = image.pictures and name not in sampler.targets
         colours = blends and len(image.channels) in (1, 3)
-        parts[name] = Part("image", name in sampler.targets, image.frames, blends, colours, image.distorted)
+        parts[name] = Part(
+            "image", name in sampler.targets, image.frames, blends, colours, image.distorted, bool(image.points)
+        )
     for name, labels in sampler.scenes.labels.items() if sampler.scenes else ():
         single = labels.layout.whole and not (labels.layout.weights or labels.layout.multi_hot)
         parts[name] = Part("labels", name in sampler.targets, single=single, loose=labels.image is None)
@@ -90,4 +92,6 @@ def _cloud(cloud: CloudInput) -> Part:
     # A vector may do without its third part, as a radar's speed does.
     whole = tuple(vector for vector, own in names.items() if columns.issuperset(own[:2]))
     split = tuple(tuple(own) for vector, own in names.items() if vector not in whole and columns.intersection(own))
-    return Part("cloud", cloud.target, (cloud.frame,), vectors=whole, split_vectors=split)
+    return Part(
+        "cloud", cloud.target, (cloud.frame,), vectors=whole, split_vectors=split, channels=tuple(cloud.channels)
+    )
