@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from sensorio.alignment.blending import blend
-from sensorio.alignment.clocks import common_clock, on_clock
+from sensorio.alignment.clocks import check_one_device, common_clock, on_clock
 from sensorio.alignment.floats import MatchedFloats
 from sensorio.alignment.matching import Matcher, Query, Rule, Stream
 from sensorio.alignment.overlap import explain_spans
@@ -159,6 +159,7 @@ def align(
     by_index = [name for name, rule in rules.items() if rule.match == "index" and name != on]
     clock = common_clock({name: table.clock for name, table in streams.items() if name not in by_index})
     times = {name: _times(name, table, clock) for name, table in streams.items() if name not in by_index}
+    check_one_device({name: streams[name] for name in times})
     if on is None and by_index:
         raise AlignError(f"'{by_index[0]}' is matched by index, which needs on= in place of every=")
     spaced = runs_apart(times, clock, parse_reboot(reboot))

@@ -77,6 +77,13 @@ class ClockPlan:
     place: Place | None = field(default=None, compare=False)
     places: Mapping[str, Place] = field(default_factory=dict, compare=False, repr=False)
 
+    @property
+    def relates(self) -> bool:
+        """Whether it says how the stream's times relate to those of others."""
+        return bool(
+            self.name or self.zero or self.fit or self.like or self.same_as or self.shift or "shift" in self.places
+        )
+
     def mistake(self, key: str, message: str) -> SensorioError:
         """Make the error for a key that cannot be used, whatever the rows hold."""
         place = self.places.get(key, self.place)

@@ -14,6 +14,7 @@ from sensorio.base.gps_time import gps_to_utc
 from sensorio.base.mapped import allocate, blocks
 from sensorio.base.times import NO_TIME, SECOND
 from sensorio.decode.arrays import Array
+from sensorio.decode.table import Table, file_of
 
 HOUR = 3600 * SECOND
 WEEK = 168 * HOUR
@@ -35,6 +36,26 @@ def common_clock(clocks: Mapping[str, str | None]) -> str | None:
             "relate, correct one stream's time and clock: table.time = table.time + shift; table.clock = ..."
         )
     return next(iter(named), None)
+
+
+def check_one_device(tables: Mapping[str, Table]) -> None:
+    """Refuse counters that were read from different files, and that nobody has put on a named clock."""
+    counters = {
+        file_of(table): name
+        for name, table in tables.items()
+        if file_of(table)
+        and table.clock in (None, "boot")
+        and table.time is not None
+        and len(table)
+        and not is_dated(table.time, None)
+    }
+    if len(counters) > 1:
+        first, second, *_ = counters.values()
+        raise AlignError(
+            f"'{first}' and '{second}' come from different files, and each counts from its own device's start. If you "
+            "know how they relate, correct one stream's time, and give both one clock: table.time = table.time + shift; "
+            "table.clock = 'rig'. estimate_clock finds the shift from shared motion"
+        )
 
 
 def on_clock(times: Array, own: str | None, common: str | None) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from sensorio.alignment.clock_plan import ClockPlan
 from sensorio.alignment.clocks import first_timed
 from sensorio.alignment.segments import Segment
+from sensorio.base.mapped import blocks
 from sensorio.decode.arrays import Array
 
 Span = tuple[int, int]
@@ -25,6 +26,16 @@ class Files:
 
     starts: Array = field(default_factory=lambda: np.zeros(1, np.int64))
     name_of: Callable[[int], object] = str
+
+    def starts_in(self, order: Array | None) -> Array:
+        """Return where each file after the first begins, once the rows are in this order."""
+        if order is None or len(self.starts) < 2:
+            return self.starts[1:]
+        found = [self.starts[:0]]
+        for part in blocks(max(0, len(order) - 1)):
+            files = np.searchsorted(self.starts, order[part.start : part.stop + 1], side="right")
+            found.append(part.start + 1 + np.flatnonzero(np.diff(files)))
+        return np.concatenate(found)
 
 
 def file_span(times: Array) -> Span | None:

@@ -90,6 +90,11 @@ class Input:
                 "no row is near enough, or its window is too long. A target in the future takes only rows after the "
                 "sample's time, so 'at' and its steps must reach the next row; or use match: nearest"
             )
+        if self.window.rows and len(self.matcher.after_gaps):
+            return (
+                "no row is near enough, or its window is too long for the rows between two gaps or files; "
+                "'max_gap' says how long a step it may cross, or none for any"
+            )
         return "no row is near enough, or its window is too long"
 
     def _rows(self, query: Query) -> tuple[Array, Array]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sensorio.alignment.gaps import typical_period
+from sensorio.alignment.gaps import LIVE_STEPS, rows_after_gaps, typical_period
 from sensorio.alignment.kernels import match as k
 from sensorio.base import threads
 from sensorio.base.errors import AlignError, suggest
@@ -51,6 +51,9 @@ class Stream:
         order: The row of `table` that each time belongs to. None if they are the same.
         received: For each time, when its row arrived. None if that is the time itself.
         starts: The index in `times` at which each segment after the first begins. A segment runs from one reboot to the next.
+        file_starts: The index in `times` at which each file after the first begins.
+        timed: False if `times` only numbers the rows.
+        live: Nothing about a row may depend on rows that a live sample would not have had.
     """
 
     name: str
@@ -59,6 +62,9 @@ class Stream:
     order: Array | None = None
     received: Array | None = None
     starts: tuple[int, ...] = ()
+    file_starts: Array = field(default_factory=_NOTHING.copy)
+    timed: bool = True
+    live: bool = False
 
     @classmethod
     def in_order(cls, name: str, table: Table, times: Array) -> Stream:
@@ -106,6 +112,7 @@ class Matcher:
             Of its own stream, the rows after its own are left out too, even if they have the same time.
         limits: The rising times of samples that were made at a deadline, and how many rows the stream had for each.
         target: An instant after the sample's time takes only rows after that time, which no input can have had.
+        max_gap: The longest step within a window of rows. None leaves it to the stream's own steps.
     """
 
     stream: Stream
@@ -116,6 +123,7 @@ class Matcher:
     causal: bool = False
     limits: tuple[Array, Array] | None = None
     target: bool = field(default=False, kw_only=True)
+    max_gap: int | None = field(default=None, kw_only=True)
 
     @property
     def searches(self) -> bool:
@@ -145,6 +153,14 @@ class Matcher:
         times[rows[paired]] += ages[paired]
         return times
 
+    @cached_property
+    def after_gaps(self) -> Array:
+        """The rows that no window of rows reaches back from."""
+        stream = self.stream
+        if not stream.timed:  # Nothing shows whether one file runs on from the other.
+            return stream.file_starts if self.max_gap is None else _NOTHING
+        return rows_after_gaps(stream.times, stream.file_starts, self.max_gap, live=stream.live)
+
     def bounds(self, query: Query) -> Array:
         """Give each sample's first usable row, the row after its last, and the latest arrival. Empty if all are usable."""
         stream, ends_at_own = self.stream, self.causal and self.own
@@ -172,6 +188,20 @@ class Matcher:
         if not len(bounds):
             return np.stack([later, np.full_like(later, len(self.stream.times)), query.time], axis=1)
         bounds[:, k.LOW] = later.clip(bounds[:, k.LOW], bounds[:, k.HIGH])
+        return bounds
+
+    def _window_bounds(self, query: Query, anchors: Array) -> Array:
+        """Return the `bounds` of windows of rows that end at `anchors`, which begin after the last gap."""
+        bounds = self.bounds_at(query, 0)
+        if not len(self.after_gaps):
+            return bounds
+        before = np.searchsorted(self.after_gaps, anchors, side="right") - 1
+        firsts = np.where(before < 0, 0, self.after_gaps[before])
+        if self.stream.live and self.max_gap is None:
+            firsts[anchors < LIVE_STEPS[0]] = 0  # These samples were made before any gap could be told.
+        if not len(bounds):
+            return np.stack([firsts, anchors + 1, query.time], axis=1)
+        bounds[:, k.LOW] = np.maximum(bounds[:, k.LOW], firsts)
         return bounds
 
     def find(self, query: Query) -> tuple[Array, Array]:
@@ -210,7 +240,7 @@ class Matcher:
         """Give `count` rows for each sample, oldest first, that end at the matched one."""
         anchors = np.ascontiguousarray(self.find(query)[0])
         rows, ages = (np.empty((len(anchors), count), np.int64) for _ in range(2))
-        bounds = self.bounds_at(query, 0)
+        bounds = self._window_bounds(query, anchors)
         k.last_rows(self.stream.times, query.time + self.at, anchors, bounds, self.arrivals, rows, ages)
         return rows, ages
 
@@ -219,5 +249,5 @@ class Matcher:
         if self.stream.order is not None or len(self.arrivals):
             return None
         lasts = np.ascontiguousarray(self.find(query)[0])
-        bounds = self.bounds_at(query, 0)
+        bounds = self._window_bounds(query, lasts)
         return None if len(bounds) and (lasts + 1 - count < bounds[:, k.LOW]).any() else lasts

@@ -22,6 +22,7 @@ from sensorio.alignment.clocks import (
     first_timed,
     is_dated,
 )
+from sensorio.alignment.file_overlap import Files, refuse_overlap, runs_of_files
 from sensorio.alignment.fitting import MAX_PAIRS, fit_line
 from sensorio.alignment.segments import Segment, describe_reboot, find_segments, rewrapped, unwrapped
 from sensorio.alignment.zones import local_to_utc
@@ -94,7 +95,9 @@ class Counted:
         )
 
 
-def counted(name: str, table: Table, plan: ClockPlan, wrap: int | None, notes: list[str], *, live: bool) -> Counted:
+def counted(
+    name: str, table: Table, plan: ClockPlan, wrap: int | None, files: Files, notes: list[str], *, live: bool
+) -> Counted:
     """Do all that needs no other stream. `wrap` is the period that the table's spec has already unwrapped."""
     times = table.time
     if times is None or times.dtype != np.int64 or times.shape != (len(table),):
@@ -116,10 +119,13 @@ def counted(name: str, table: Table, plan: ClockPlan, wrap: int | None, notes: l
     segments = [Segment(0, len(times))]
     if plan.reboot != NEVER and (plan.reboot is not None or not dated):
         segments = find_segments(name, times, plan, wrap, live=live)
+        if not dated:
+            segments = runs_of_files(times, segments, files, wrap)
     if len(segments) > 1:
         notes.append(f"'{name}': {plural(len(segments) - 1, 'reboot')}, first {describe_reboot(times, segments[1])}")
     stream = Counted(name, table, plan, times, clock, tuple(segments))
     kept = _kept(stream, live=live)
+    refuse_overlap(name, times, _chosen(stream, kept), files, plan)
     if plan.fit:
         return _fitted(stream, kept, notes, absolute=bool(dated) and len(segments) == 1)
     zero, drift = (_each(stream, key, kept, live=live) for key in ("zero", "drift"))

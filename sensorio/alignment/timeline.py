@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from sensorio.alignment.arrivals import with_arrivals
 from sensorio.alignment.clock_plan import ClockPlan
-from sensorio.alignment.clocks import ABSOLUTE, converted, drifted, first_timed
+from sensorio.alignment.clocks import ABSOLUTE, converted, drifted, first_timed, is_dated
+from sensorio.alignment.file_overlap import Files
+from sensorio.alignment.gaps import is_steady, typical_period
 from sensorio.alignment.matching import Stream
 from sensorio.alignment.ordering import in_order
 from sensorio.alignment.overlap import explain_spans
@@ -18,7 +22,7 @@ from sensorio.alignment.placing import Counted, counted, unplaced
 from sensorio.base.errors import AlignError, UnknownNameError, UsageError, listing, suggest
 from sensorio.base.gps_time import gps_to_utc
 from sensorio.base.mapped import blocks
-from sensorio.base.times import NO_TIME, format_duration
+from sensorio.base.times import NO_TIME, SECOND, format_duration
 from sensorio.decode.arrays import Array
 from sensorio.decode.table import Table, columns_of
 
@@ -35,12 +39,17 @@ class Unplaced:
     Attributes:
         wrap: The period, in nanoseconds, that its spec has already unwrapped.
         file: Streams of one file share their device's clock. None stands for a file of its own.
+        files: Where each of its files begins.
+        counts: What a time that is no date counts from. "device" is the start of the device that logged it. "unknown" is
+            for a table that anything may have written. "stated" needs no relating to the other streams.
     """
 
     table: Table
     plan: ClockPlan = field(default_factory=ClockPlan)
     wrap: int | None = None
     file: Path | str | None = None
+    files: Files = field(default_factory=Files)
+    counts: Literal["device", "unknown", "stated"] = "unknown"
 
 
 @dataclass(frozen=True)
@@ -88,7 +97,13 @@ def timeline(sources: Mapping[str, Unplaced], *, causal: bool, live: bool = Fals
     sources = {name: replace(source, plan=_inherited(name, sources)) for name, source in sources.items()}
     streams = {
         name: counted(
-            name, source.table, _live(name, source.plan) if live else source.plan, source.wrap, notes, live=live
+            name,
+            source.table,
+            _live(name, source.plan) if live else source.plan,
+            source.wrap,
+            source.files,
+            notes,
+            live=live,
         )
         for name, source in sources.items()
     }
@@ -118,7 +133,9 @@ def timeline(sources: Mapping[str, Unplaced], *, causal: bool, live: bool = Fals
                     "before the one before it ends; check its zero, or write reboot: never if it is no reboot",
                 )
         ordered = Stream(name, stream.table, times if times.flags.c_contiguous else converted(times, np.asarray), order)
-        placed[name] = with_arrivals(replace(ordered, starts=starts), stream.plan, notes, live=live)
+        ordered = replace(ordered, starts=starts, file_starts=sources[name].files.starts_in(order), live=live)
+        placed[name] = with_arrivals(ordered, stream.plan, notes, live=live)
+    _check_counters(placed, streams, sources)
     return Timeline(placed, clock, notes, spacing)
 
 
@@ -224,7 +241,7 @@ def _file(name: str, sources: Mapping[str, Unplaced]) -> tuple[str, str]:
 
 
 def _common_clock(streams: Mapping[str, Counted], sources: Mapping[str, Unplaced]) -> str | None:
-    """Give the one clock. A stream with no named clock is taken to be on it."""
+    """Return the one clock. Whether a stream with no named clock is on it is left to `_check_counters`."""
     clocks = {name: stream.clock for name, stream in streams.items() if stream.clock}
     named = set(clocks.values())
     common = next((clock for clock in ABSOLUTE if clock in named), next(iter(clocks.values()), None))
@@ -249,13 +266,51 @@ def _common_clock(streams: Mapping[str, Counted], sources: Mapping[str, Unplaced
     assumed = {_file(name, sources): name for name in clocks if common in _PER_DEVICE and not streams[name].plan.name}
     if len(assumed) > 1:
         first, second, *_ = assumed.values()
-        raise streams[second].plan.misfit(
-            "name",
-            f"'{first}' and '{second}' come from different files, and each counts from its own device's start. If that "
-            f"is one and the same, give '{second}' clock: {{name: {common}}}, with a 'shift' if they differ by a known "
-            "time; otherwise give each its 'zero' or 'fit', or one of them 'like'",
-        )
+        why = "each counts from its own device's start"
+        raise streams[second].plan.misfit("name", _unrelated(first, second, why, common))
     return common
+
+
+def _check_counters(
+    placed: Mapping[str, Stream], streams: Mapping[str, Counted], sources: Mapping[str, Unplaced]
+) -> None:
+    """Refuse counters of different files that nothing relates, if they seem to be those of different devices."""
+    loose = [
+        name
+        for name, stream in streams.items()
+        if stream.clock in (None, *_PER_DEVICE)
+        and sources[name].counts != "stated"
+        and not sources[name].plan.relates
+        and len(placed[name].times)
+        and not is_dated(placed[name].times, None)
+    ]
+    for first, second in itertools.combinations(loose, 2):
+        if _file(first, sources) == _file(second, sources):
+            continue
+        if sources[first].counts == sources[second].counts == "device":
+            why = "each counts from its own device's start"
+        elif apart := _starts_apart(placed[first].times, placed[second].times):
+            why = f"they begin {format_duration(apart)} apart, as the counters of two devices do"
+        else:
+            continue
+        clock = streams[first].clock or streams[second].clock or "boot"
+        raise streams[second].plan.misfit("name", _unrelated(first, second, why, clock))
+
+
+def _starts_apart(one: Array, other: Array) -> int:
+    """Return how far apart two steady streams begin, or 0 if they begin together or one is a list of events."""
+    if not (is_steady(one) and is_steady(other)):
+        return 0
+    apart = abs(int(one[0]) - int(other[0]))
+    return apart if apart > max(SECOND, 2 * (typical_period(one) or 0), 2 * (typical_period(other) or 0)) else 0
+
+
+def _unrelated(first: str, second: str, why: str, clock: str | None) -> str:
+    return (
+        f"'{first}' and '{second}' come from different files, and {why}. If that clock "
+        f"is one and the same, give '{second}' clock: {{name: {clock}}}, with a 'shift' if they differ by a known "
+        "time; otherwise give each its 'zero' or 'fit', or one of them 'like'"
+    )
 
 
 def _spacing(streams: Mapping[str, Counted], sources: Mapping[str, Unplaced], notes: list[str], *, live: bool) -> int:

@@ -44,6 +44,7 @@ class Table:
         self.name, self.time, self.clock, self.first_row = name, time, clock, first_row
         self._columns, self._length = columns, length
         self._frame: Any = None
+        self._file: str | None = None
 
     @classmethod
     def from_columns(cls, columns: Mapping[str, Any], *, time: Any = None, clock: str | None = None) -> Table:
@@ -144,7 +145,9 @@ class Table:
         if chosen.ndim != 1:
             raise UsageError("index a table by a column name, a slice, a bool mask or an array of row numbers")
         columns = {name: column.take(chosen) for name, column in self._columns.items()}
-        return Table(self.name, columns, len(chosen), None if self.time is None else self.time[chosen], self.clock)
+        taken = Table(self.name, columns, len(chosen), None if self.time is None else self.time[chosen], self.clock)
+        taken._file = self._file
+        return taken
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_frame": None}
@@ -179,6 +182,15 @@ def column_of(table: Table, name: str) -> Column:
 
 def columns_of(table: Table) -> dict[str, Column]:
     return table._columns
+
+
+def file_of(table: Table) -> str | None:
+    """Return the path that `read` took a table from, if it was given one."""
+    return table._file
+
+
+def set_file(table: Table, path: str) -> None:
+    table._file = path
 
 
 def columns_with_time(table: Table) -> dict[str, Column]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from sensorio.base.errors import UsageError, listing
 from sensorio.decode.log import Log
 from sensorio.decode.selection import Between, Choice, Columns, Names
-from sensorio.decode.table import Table
+from sensorio.decode.table import Table, set_file
 from sensorio.logs.chunks import CHUNK_SIZE
 from sensorio.logs.damage import OnDamage, announce
 from sensorio.logs.job import Job
@@ -51,7 +52,12 @@ def read(
             Without a choice, a topic with a header has both as columns, and no `time`.
     """
     job = Job(spec, Choice(messages, columns, between), port, time)
-    return join_parts(part for _, part in read_job(source, job, on_damage))
+    log = join_parts(part for _, part in read_job(source, job, on_damage))
+    if isinstance(source, str | os.PathLike):
+        path = os.path.realpath(source)
+        for table in log.values():
+            set_file(table, path)
+    return log
 
 
 def read_job(source: StreamLike, job: Job, on_damage: OnDamage) -> Iterator[tuple[int, Log]]:

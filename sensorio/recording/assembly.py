@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from sensorio.alignment.file_overlap import Files
 from sensorio.alignment.matching import Stream
 from sensorio.alignment.timeline import Unplaced, timeline
 from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
+from sensorio.geometry.readers.trajectories import FORMATS as TRAJECTORIES
 from sensorio.recording.label_options import FrameLabels
+from sensorio.recording.lists import as_vectors
 from sensorio.recording.load_recording import Plan
+from sensorio.recording.pairing import paired_by_name
 from sensorio.recording.rig import build_rig
+from sensorio.recording.source_model import SteadyTimes
 from sensorio.recording.sources import Opened
 
 
@@ -23,35 +29,60 @@ class Assembly:
     Attributes:
         timeline: The streams that have times.
         streams: Those, and the ones with no times that can go row by row with the stream that the samples are on.
+        partners: For a stream whose files are paired with those of that stream by name, the row that goes with each row
+            of that stream's table, or -1.
     """
 
     def __init__(self, plan: Plan, opened: Mapping[str, Opened]) -> None:
-        opened = dict(opened)
+        sample, opened = plan.sample, dict(opened)
+        for name in _matches(plan):
+            opened[name] = as_vectors(plan.sources[name], opened[name])
         for name, source in plan.sources.items():
             if isinstance(source.labelling, FrameLabels):
                 opened[name] = replace(opened[name], files=opened[source.labelling.of].files)
         self.plan, self.opened = plan, opened
-        unplaced = {}
-        for name, own in opened.items():
-            if own.table.time is not None:
-                clock = plan.clocks[name]
-                if own.kind == "images" and (shift := plan.rig.time_shifts.get(own.frame or name)):
-                    clock = replace(clock, shift=clock.shift + shift)
-                unplaced[name] = Unplaced(own.table, clock, own.wrap, str(plan.sources[name].path))
-        sample = plan.sample
+        unplaced = {
+            name: _unplaced(plan, name, stream) for name, stream in opened.items() if stream.table.time is not None
+        }
         self.timeline = timeline(unplaced, causal=plan.causal, live=bool(sample and sample.deadline is not None))
         for name, source in plan.sources.items():
             if isinstance(source.labelling, FrameLabels) and (frames := self.timeline.streams.get(source.labelling.of)):
                 self.timeline.streams[name] = replace(frames, name=name, table=opened[name].table)
         self.streams: dict[str, Stream] = dict(self.timeline.streams)
         self._timeless = bool(sample and sample.on and sample.on not in self.streams)
+        self.partners: dict[str, Array] = {}
         if sample and sample.on:
-            table = opened[sample.on].table
-            lead = self.streams.get(sample.on) or Stream(sample.on, table, np.arange(len(table)))
-            for name, own in opened.items():
-                if name not in self.streams and len(own.table) == len(table):
-                    self.streams[name] = Stream(name, own.table, lead.times, lead.order, None, lead.starts)
+            self._pair_with(sample.on)
+        self.timeline.notes.extend(
+            f"'{name}': column '{column}' is missing in the rows of {stream.files.path(file).name}, which lacks it or has "
+            "it in another type or unit"
+            for name, stream in opened.items()
+            for column, file in stream.files.lacking.items()
+        )
         self.rig = build_rig(plan.rig, opened, self.timeline.streams)
+
+    def _pair_with(self, on: str) -> None:
+        """Find the `partners`, and give the streams with no times those of their partners."""
+        leader = self.opened[on]
+        if on not in self.streams:
+            file_starts = _files(leader).starts[1:]
+            self.streams[on] = Stream(
+                on, leader.table, np.arange(len(leader.table)), file_starts=file_starts, timed=False
+            )
+        lead, matches = self.streams[on], _matches(self.plan)
+        for name, stream in self.opened.items():
+            if name == on or (name in self.streams and "index" not in matches.get(name, ())):
+                continue
+            if (rows := paired_by_name(leader.files, stream.files)) is not None:
+                self.partners[name] = rows
+                rows = rows[lead.table_rows(np.arange(len(lead.times)))]
+                kept = np.flatnonzero(rows >= 0)
+                starts = tuple(np.searchsorted(kept, lead.starts).tolist())
+                file_starts = _files(stream).starts_in(rows[kept])
+                paired = Stream(name, stream.table, lead.times[kept], rows[kept], None, starts, file_starts, lead.timed)
+                self.streams.setdefault(name, paired)
+            elif len(stream.table) == len(leader.table):
+                self.streams.setdefault(name, replace(lead, name=name, table=stream.table, received=None))
 
     def check_overlap(self) -> None:
         """Refuse a sample whose streams never run at the same time."""
@@ -68,3 +99,36 @@ class Assembly:
     def shown(self, times: Array) -> Array:
         """Give the times that a batch reports."""
         return np.full(len(times), NO_TIME) if self._timeless else self.timeline.shown(times)
+
+
+def _matches(plan: Plan) -> dict[str, set[str]]:
+    """Return the streams that the sample uses, with the ways in which it matches each."""
+    if plan.sample is None:
+        return {}
+    matches = {plan.sample.on: {"on"}} if plan.sample.on else {}
+    for entry in plan.sample.inputs.values():
+        for name in entry.streams:
+            matches.setdefault(name, set()).add(entry.rule.match)
+    return matches
+
+
+def _unplaced(plan: Plan, name: str, opened: Opened) -> Unplaced:
+    source, clock = plan.sources[name], plan.clocks[name]
+    if opened.kind == "images" and (shift := plan.rig.time_shifts.get(opened.frame or name)):
+        clock = replace(clock, shift=clock.shift + shift)
+    unplaced = Unplaced(opened.table, clock, opened.wrap, str(source.path), _files(opened))
+    if isinstance(source.times, SteadyTimes) or _matches(plan).get(name) == {"index"}:
+        return replace(unplaced, counts="stated")
+    if source.text or source.times or source.format in TRAJECTORIES:
+        return unplaced
+    return replace(unplaced, counts="device")
+
+
+def _files(opened: Opened) -> Files:
+    """Where every row is a file, its folder takes the place of a file."""
+    files = opened.files
+    if not files.one_each:
+        return Files(files.starts, lambda row: files.path(int(files.places_of(row))))
+    folders = np.array([os.path.dirname(path) for path in files.paths[files.places]])  # noqa: PTH120 - a Path is slow.
+    starts = np.append(0, 1 + np.flatnonzero(folders[1:] != folders[:-1]))
+    return Files(starts, lambda row: os.fsdecode(folders[row]))

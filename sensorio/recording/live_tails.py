@@ -8,6 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from sensorio.alignment.gaps import LIVE_STEPS
 from sensorio.alignment.matching import Stream
 from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
@@ -74,7 +75,14 @@ class Tails:
 
     def add(self, parts: Mapping[str, Table]) -> None:
         opened = self.assembly.opened
-        self.assembly = self._with({name: stacked([opened[name].table, part]) for name, part in parts.items()})
+        tables = {name: stacked([opened[name].table, part]) for name, part in parts.items()}
+        self.assembly = self._with(tables)
+        for name, table in tables.items():
+            if self.assembly.opened[name].table is not table:
+                raise self.assembly.plan.sources[name].error(
+                    "message",
+                    "it is a list, and a live sample cannot know how long that will get; choose one item with 'where'",
+                )
 
     def _with(self, tables: Mapping[str, Table]) -> Assembly:
         opened = self.assembly.opened
@@ -110,10 +118,10 @@ def _first_needed(stream: Stream, floor: int, reach: Reach, causal: bool) -> int
 
 
 def _landmarks(stream: Stream, rows: Array, wrap: Fraction | None) -> Array:
-    """Mark the rows that later times depend on: the first, for drift and a grid's phase, and those at a wrap or reboot."""
+    """Mark the rows that later times depend on: the first, for drift, gaps and a grid's phase, and those at a wrap or reboot."""
     assert stream.table.time is not None
     times, marks = stream.table.time[rows], np.zeros(len(rows), bool)
-    marks[0] = True
+    marks[: LIVE_STEPS[-1] + 1] = True
     if wrap:  # A step of more than half a period would pass for a late row.
         marks[1:] = np.diff(times // max(1, int(wrap / 3))) != 0
     for step in {*np.flatnonzero(np.diff(times) < 0).tolist(), *(at - 1 for at in stream.starts)}:

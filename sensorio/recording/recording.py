@@ -39,8 +39,8 @@ class Recording(Mapping[str, Table]):
         self, path: str | os.PathLike[str] | Plan, *, folder: str | os.PathLike[str] | None = None, cache: Cache = None
     ) -> None:
         self.plan = path if isinstance(path, Plan) else load_recording(path, folder)
-        self.opened = with_labels(self.plan.sources, _open(self.plan, cache))
-        self.assembly = Assembly(self.plan, self.opened)
+        self.assembly = Assembly(self.plan, with_labels(self.plan.sources, _open(self.plan, cache)))
+        self.opened = self.assembly.opened
         self.name, self.timeline = self.plan.name, self.assembly.timeline
         self.streams, self.rig = self.assembly.streams, self.assembly.rig
         self.clock, self.notes = self.timeline.clock, self.timeline.notes
@@ -68,14 +68,14 @@ class Recording(Mapping[str, Table]):
         """Return the file that a row of `recording[name]` came from. For labels by frame, that is the frame's file."""
         if self._opened(name).kind == "intervals":
             return self.plan.sources[name].path
-        files = self.assembly.opened[name].files
+        files = self.opened[name].files
         return files.path(int(files.places_of(self._stored_row(name, row))))
 
     def _stored_row(self, name: str, row: int) -> int:
         """Return the row, in the order of the files, that became this row of `recording[name]`."""
         stream = self.timeline.streams.get(name)
         if stream is None or stream.order is None:
-            return range(len(self.assembly.opened[name].table))[row]
+            return range(len(self.opened[name].table))[row]
         return int(stream.order[row])
 
     def __contains__(self, name: object) -> bool:
