@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 
@@ -21,10 +22,23 @@ def paired_by_name(lead: RowFiles, other: RowFiles) -> Array | None:
     if not (lead.one_each and other.one_each):
         return None
     wanted, offered = _keys(lead), _keys(other)
+    if (rows := _partners(wanted, offered)) is not None and (rows >= 0).any():
+        return rows
+    # A name may hold more than its number, such as a time, which the two streams need not share.
+    for ours, theirs in itertools.product(_each_word(wanted), _each_word(offered)):
+        rows = _partners(ours, theirs)
+        if rows is not None and len(set(ours)) == len(ours) and 2 * (rows >= 0).sum() > min(len(ours), len(theirs)):
+            return rows
+    return None
+
+
+def _partners(wanted: list[Key], offered: list[Key]) -> Array | None:
     rows = {key: row for row, key in enumerate(offered)}
-    if len(rows) < len(offered) or rows.keys().isdisjoint(wanted):
-        return None
-    return np.array([rows.get(key, -1) for key in wanted], np.int64)
+    return np.array([rows.get(key, -1) for key in wanted], np.int64) if len(rows) == len(offered) else None
+
+
+def _each_word(keys: list[Key]) -> list[list[Key]]:
+    return [[(word,) for word in words] for words in zip(*keys, strict=False)]
 
 
 def _keys(files: RowFiles) -> list[Key]:
