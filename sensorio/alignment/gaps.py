@@ -16,7 +16,7 @@ from sensorio.base.times import Duration, parse_duration
 from sensorio.decode.arrays import Array
 from sensorio.spec.model import NEVER
 
-LIVE_STEPS = (8, 32, 128)
+LIVE_STEPS = (8, 32)
 """A live stream cannot be judged by all its steps. Each is judged by the most of these first steps that have come."""
 
 _FEWEST_STEPS = 3

@@ -75,7 +75,7 @@ def test_sweeps_stop_at_a_gap(tmp_path):
     for time in ms:
         np.ones((1, 4), "f4").tofile(tmp_path / f"{time}.bin")
     streams = "c: {path: '*.bin', spec: kitti-lidar, times: {from: filename, unit: ms}}"
-    rig = "transforms: [{from: velodyne, to: world, translation: [0, 0, 0], quaternion_xyzw: [0, 0, 0, 1]}]"
+    rig = "transforms: [{from: lidar, to: world, translation: [0, 0, 0], quaternion_xyzw: [0, 0, 0, 1]}]"
     for keys, expected in (("", [*ms[1:10], *ms[11:]]), ("max_gap: 1s", ms[1:])):
         path = recording(tmp_path, streams, f"on: c, inputs: {{c: {{sweeps: 2, fixed: world, {keys}}}}}")
         path.write_text(path.read_text() + rig)

@@ -24,7 +24,7 @@ def test_joints_are_placed_by_name(tmp_path, cache):
     write_joints(tmp_path, [{"knee": 4.0, "hip": 3.0}, {"hip": 5.0, "knee": 6.0}], "2", first=1)
     path = recording(tmp_path, "j: {path: '*.bag', topic: /j.position, time: header}", "on: j, inputs: {j: }")
     dataset = SampleDataset(path, cache=cache)
-    assert dataset.channels["j"] == ["value.hip", "value.knee"]
+    assert dataset.channels["j"] == ["position.hip", "position.knee"]
     assert dataset[:]["j"].tolist() == [[1, 2], [3, 4], [5, 6]]
     assert [Recording(path, cache=cache).file_of("j", row).stem for row in range(3)] == ["1", "2", "2"]
 

@@ -207,3 +207,12 @@ def test_a_record_that_makes_no_sense_is_refused(tmp_path):
         out.write(sio.frame(sio.EVENT, sio.as_json({"time": 0, "text": TEXT, "recording": "cell", "samples": "x"})))
     with pytest.raises(sensorio.DecodeError, match="a record of a deadline makes no sense"):
         script.offline()
+
+
+def test_windows_stop_at_the_same_gaps_live_and_afterwards(tmp_path):
+    script = Script(tmp_path, "on: a, inputs: {a: {columns: [x], window: 3}}")
+    rows = steady("a", 0, 3000, 10) + steady("a", 3500, 4000, 10) + steady("a", 4100, 4200, 10)
+    samples, _ = script.play(rows)
+    assert_same(stack(samples), script.offline())
+    times = {int(sample["time"] - EPOCH) // MS for sample in samples}
+    assert {time for _, _, time in rows} - times == {0, 10, 3500, 3510, 4100, 4110}

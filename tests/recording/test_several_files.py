@@ -13,7 +13,7 @@ from tests.recording.signal_support import write_csv
 from tests.recording.stream_support import write_images
 from tests.recording.test_gaps import recording
 
-SPEC = "sensorio: 1\nname: log\nendian: little\ntime: {field: t, unit: ms}\nfields: [t: u32, v: u32]\n"
+SPEC = "sensorio: 1\nname: log\nendian: little\nlayout: packed\ntime: {field: t, unit: ms}\nfields: [t: u32, v: u32]\n"
 DATED = 1_800_000_000_000
 cached = pytest.mark.parametrize("cache", [False, True])
 
