@@ -16,6 +16,7 @@ from sensorio.geometry.cloud import PointCloud, moved
 from sensorio.geometry.frames import world_of
 from sensorio.geometry.motion import LAG
 from sensorio.recording import scene_options as option
+from sensorio.recording.inputs import Context, InputPlan, read_max_gap
 from sensorio.recording.scene_columns import XYZ, as_rows, channel_names, choose_columns, narrowing_loss, offered
 from sensorio.recording.scene_feed import Feed, Found, combine, lacking
 from sensorio.recording.scene_motion import Route
@@ -25,7 +26,6 @@ from sensorio.spec.reader import Section
 
 if TYPE_CHECKING:
     from sensorio.alignment.matching import Query
-    from sensorio.recording.inputs import Context, InputPlan
 
 
 @dataclass
@@ -61,7 +61,7 @@ class CloudInput:
         self._feeds = [Feed(plan, context, name) for name in plan.streams]
         self._rig, self._causal = context.rig, context.causal and not plan.target
         self._sweeps = section.get("sweeps", read.between(1, 1000), 1)
-        self._max_gap = section.get("max_gap", read.time_span, SECOND)
+        self._max_gap = section.get("max_gap", read_max_gap, SECOND)
         self._deskew = section.get("deskew", read.flag, False)
         self._min_range = section.get("min_range", functools.partial(option.positive, zero=True), 0.0)
         self._packed = section.get("collate", read.choice("padded", "packed"), "padded") == "packed"
@@ -175,7 +175,8 @@ class CloudInput:
         causes = [cause for feed in self._feeds for cause in feed.why_not()]
         if self._sweeps > 1:
             causes.append(
-                f"there are not {self._sweeps} sweeps in a row at most max_gap ({format_duration(self._max_gap)}) apart"
+                f"there are not {self._sweeps} sweeps in a row at most max_gap ({format_duration(self._max_gap)}) apart "
+                "and with no gap or break between files"
             )
         return ", or ".join(causes + lacking([*self._routes, *filter(None, [self._to_fixed])], self.hold))
 

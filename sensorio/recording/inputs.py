@@ -11,6 +11,9 @@ import numpy as np
 from sensorio.alignment.matching import Matcher, Query, Rule, Stream
 from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
+from sensorio.spec import reader as read
+from sensorio.spec.model import NEVER
+from sensorio.spec.nodes import Node, Text
 from sensorio.spec.reader import Section
 
 if TYPE_CHECKING:
@@ -55,6 +58,7 @@ class Context:
         lead: The stream whose rows are the samples, or None for a grid.
         limits: For each stream, what `Matcher.limits` takes.
         quiet: The streams are only the tail of a live capture, too short to judge their values by.
+        partners: As in `Assembly`.
     """
 
     opened: Mapping[str, Opened]
@@ -65,24 +69,33 @@ class Context:
     plans: Mapping[str, InputPlan]
     limits: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)
     quiet: bool = False
+    partners: Mapping[str, Array] = field(default_factory=dict, kw_only=True)
     sources: Mapping[str, Source] = field(kw_only=True)
     clocks: Mapping[str, ClockPlan] = field(kw_only=True)
 
     def matcher(self, plan: InputPlan, name: str) -> Matcher:
         """Give the matcher of one of an input's streams. Targets read the future by design, so arrival is nothing to them."""
         stream, own = self.streams[name], name == self.lead
-        given = (
-            _by_index(stream, self.streams[self.lead]) if self.lead and not own and plan.rule.match == "index" else None
-        )
+        given = None
+        if self.lead and not own and plan.rule.match == "index":
+            given = _by_index(stream, self.streams[self.lead], self.partners.get(name))
+        max_gap = plan.section.get("max_gap", read_max_gap, None)
         causal = self.causal and not plan.target
-        return Matcher(stream, plan.rule, plan.at, own, given, causal, self.limits.get(name), target=plan.target)
+        return Matcher(
+            stream, plan.rule, plan.at, own, given, causal, self.limits.get(name), target=plan.target, max_gap=max_gap
+        )
 
 
-def _by_index(stream: Stream, lead: Stream) -> tuple[Array, Array]:
-    """Pair rows that have the same number in their files."""
-    places = np.full(len(stream.table), -1)
+def read_max_gap(node: Node, what: str) -> int:
+    return NEVER if isinstance(node, Text) and node.text.lower() == "none" else read.time_span(node, what)
+
+
+def _by_index(stream: Stream, lead: Stream, partners: Array | None) -> tuple[Array, Array]:
+    """Pair each row with its partner, or if there are no `partners`, with the row of the same number."""
+    places = np.full(len(stream.table) + 1, -1)  # The last is for -1, no partner.
     places[stream.table_rows(np.arange(len(stream.times)))] = np.arange(len(stream.times))
-    rows = places[lead.table_rows(np.arange(len(lead.times)))]
+    rows = lead.table_rows(np.arange(len(lead.times)))
+    rows = places[rows if partners is None else partners[rows]]
     ages = np.full(len(rows), NO_TIME)
     ages[rows >= 0] = lead.times[rows >= 0] - stream.times[rows[rows >= 0]]
     return rows, ages

@@ -15,6 +15,7 @@ from sensorio.alignment.blending import blends
 from sensorio.alignment.channels import DTYPES, Channels, Scaling
 from sensorio.alignment.clock_plan import TimeSource
 from sensorio.alignment.default_columns import default_columns
+from sensorio.alignment.gaps import parse_max_gap
 from sensorio.alignment.inputs import Input
 from sensorio.alignment.matching import Matcher, Rule
 from sensorio.alignment.windows import Window
@@ -28,8 +29,8 @@ from sensorio.spec import reader as read
 from sensorio.spec.nodes import Node, Pairs, Text, to_python
 from sensorio.spec.reader import Section
 
-SIGNAL_KEYS = ("columns", "window", "aggregate", "dtype", "normalize", "classes")
-_ALIGNED_KEYS = ("stream", "columns", "window", "match", "within", "dtype")
+SIGNAL_KEYS = ("columns", "window", "max_gap", "aggregate", "dtype", "normalize", "classes")
+_ALIGNED_KEYS = ("stream", "columns", "window", "max_gap", "match", "within", "dtype")
 
 
 def signal_input(plan: InputPlan, context: Context) -> tuple[Input, Normalization | None]:
@@ -39,6 +40,8 @@ def signal_input(plan: InputPlan, context: Context) -> tuple[Input, Normalizatio
         "aggregate", lambda node, what: [read.choice(*AGGREGATES)(own, what) for own in read.items(node, what)], []
     )
     window = section.get("window", lambda node, _: load_window(name, node, bool(kinds)), Window())
+    if not window.rows:
+        section.refuse(["max_gap"], "it is for a window of rows; 'within' limits an instant or a grid")
     matcher = context.matcher(plan, plan.streams[0])
     if context.causal and not plan.target and plan.at + window.last > 0:
         raise SpecError.at(
@@ -146,6 +149,10 @@ def aligned_input(name: str, aligned: Aligned, options: dict[str, Any]) -> Input
     if by_index and (window.first is not None or (rule != match.rule and not match.own)):
         raise AlignError(f"input '{name}' is matched by index, so its window can only be a number of rows")
     matcher = Matcher(
-        match.stream, rule, own=match.own, given=(match.rows, match.ages) if by_index and not match.own else None
+        match.stream,
+        rule,
+        own=match.own,
+        given=(match.rows, match.ages) if by_index and not match.own else None,
+        max_gap=parse_max_gap(options.get("max_gap"), f"max_gap of '{name}'"),
     )
     return Input(name, matcher, Channels(name, match.stream.table, options.get("columns"), options["dtype"]), window)
