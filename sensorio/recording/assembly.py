@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from sensorio.alignment.timeline import Unplaced, timeline
 from sensorio.base.times import NO_TIME
 from sensorio.decode.arrays import Array
 from sensorio.geometry.readers.trajectories import FORMATS as TRAJECTORIES
+from sensorio.recording.inputs import InputPlan
 from sensorio.recording.label_options import FrameLabels
 from sensorio.recording.lists import as_vectors
 from sensorio.recording.load_recording import Plan
@@ -48,6 +49,8 @@ class Assembly:
         for name, source in plan.sources.items():
             if isinstance(source.labelling, FrameLabels) and (frames := self.timeline.streams.get(source.labelling.of)):
                 self.timeline.streams[name] = replace(frames, name=name, table=opened[name].table)
+        if sample and sample.causal:
+            self._refuse_late_rows(sample.inputs.values())
         self.streams: dict[str, Stream] = dict(self.timeline.streams)
         self._timeless = bool(sample and sample.on and sample.on not in self.streams)
         self.partners: dict[str, Array] = {}
@@ -60,6 +63,21 @@ class Assembly:
             for column, file in stream.files.lacking.items()
         )
         self.rig = build_rig(plan.rig, opened, self.timeline.streams)
+
+    def _refuse_late_rows(self, inputs: Iterable[InputPlan]) -> None:
+        """A row that was logged after later ones came late, and sorting would hand it to a sample before it was there."""
+        for name in (name for entry in inputs if not entry.target for name in entry.streams):
+            stream, clock = self.timeline.streams.get(name), self.plan.clocks[name]
+            if stream is None or stream.order is None or stream.received is not None or clock.unsorted:
+                continue
+            files = self.opened[name].files
+            back = np.flatnonzero(stream.order[1:] < stream.order[:-1])
+            if (files.places_of(stream.order[back]) == files.places_of(stream.order[back + 1])).any():
+                raise clock.misfit(
+                    "unsorted",
+                    f"some rows of '{name}' come after later ones, and a causal sample must know when they arrived. In "
+                    "its clock, write latency: or received:, or unsorted: drop, or unsorted: sort if their order means nothing",
+                )
 
     def _pair_with(self, on: str) -> None:
         """Find the `partners`, and give the streams with no times those of their partners."""

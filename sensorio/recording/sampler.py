@@ -109,6 +109,7 @@ class Sampler:
             quiet,
             sources=plan.sources,
             clocks=plan.clocks,
+            partners=assembly.partners,
         )
         reader = next(iter(sample.inputs.values())).section.reader
         reader.problems.clear()
@@ -133,6 +134,8 @@ class Sampler:
                     sampler.intervals.append(IntervalInput(own, assembly))
                     continue
                 made, normalization = signal_input(own, context)
+                if sample.incomplete == "drop":
+                    _refuse_lacking(own, made, assembly)
                 sampler.signals.append(made)
                 if "follows" in own.section:
                     sampler.follows[own.name] = load_follows(own, made.source, context)
@@ -196,7 +199,7 @@ def _check(plan: InputPlan, context: Context, assembly: Assembly) -> None:
         if plan.rule.match == "index":
             assert context.lead is not None
             count, samples = (len(context.opened[own].table) for own in (name, context.lead))
-            if count != samples:
+            if count != samples and name not in assembly.partners:
                 raise SpecError.at(
                     section["match"].place,
                     f"'{name}' has {plural(count, 'row')} and '{context.lead}' has {samples:,}, so they cannot be matched by index",
@@ -209,6 +212,18 @@ def _check(plan: InputPlan, context: Context, assembly: Assembly) -> None:
             )
         if plan.rule.within is None and _KEYS[kind] is not _TABLE_KEYS:
             section.need("within", lambda *_: None, "50ms, the furthest that a frame may be from the sample")
+
+
+def _refuse_lacking(plan: InputPlan, made: Input, assembly: Assembly) -> None:
+    """A column that one file lacks would drop all that file's samples."""
+    files = assembly.opened[plan.streams[0]].files
+    for column in made.source.columns:
+        if (file := files.lacking.get(column, files.lacking.get(column.partition("[")[0]))) is not None:
+            raise SpecError.at(
+                plan.section.pairs.place,
+                f"{plan.section.what} takes '{column}', which {files.path(file)} lacks or has in another type or unit; "
+                "list the 'columns' that all files share, or keep those samples with incomplete: mask",
+            )
 
 
 def _refuse_durations(sampler: Sampler, assembly: Assembly, sample: SamplePlan) -> None:

@@ -60,8 +60,8 @@ def join_files(source: Source, paths: Sequence[Path], parts: Iterable[Part]) -> 
     parts = [part for part in parts if len(part.table)] or parts[:1]
     models: dict[str, Column] = {}
     for part in parts:
-        for name, column in columns_of(part.table).items():
-            models.setdefault(name, column)
+        for name, model in columns_of(part.table).items():
+            models.setdefault(name, model)
     tables, lacking = [], dict[str, int]()
     for file, table in parts:
         columns = {}

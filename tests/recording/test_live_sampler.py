@@ -216,3 +216,20 @@ def test_windows_stop_at_the_same_gaps_live_and_afterwards(tmp_path):
     assert_same(stack(samples), script.offline())
     times = {int(sample["time"] - EPOCH) // MS for sample in samples}
     assert {time for _, _, time in rows} - times == {0, 10, 3500, 3510, 4100, 4110}
+
+
+@pytest.mark.parametrize("cache", [False, True])
+@pytest.mark.parametrize("second", [pytest.param(50, id="rotated"), pytest.param(5, id="parallel")])
+def test_the_rows_of_several_captures_keep_their_files(tmp_path, second, cache):
+    (tmp_path / "runs").mkdir()
+    for start in (0, second):
+        script = Script(tmp_path, "on: a, inputs: {a: [x]}")
+        script.play(steady("a", start, start + 50, 10))
+        script.capture.rename(tmp_path / "runs" / f"{start}.sio")
+    script.path.write_text("sensorio: 1\nstreams: {a: {path: runs, message: a/it}}\n")
+    if second == 5:
+        with pytest.raises(sensorio.AlignError, match="cover the same time"):
+            Recording(script.path, cache=cache)
+    else:
+        recording = Recording(script.path, cache=cache)
+        assert [recording.file_of("a", row).stem for row in range(10)] == ["0"] * 5 + ["50"] * 5

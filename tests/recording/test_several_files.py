@@ -138,3 +138,12 @@ def test_align_refuses_the_counters_of_two_files(tmp_path):
         sensorio.align(tables, on="a", within="1ms")
     tables["b"].clock = "rig"
     assert sensorio.align(tables, on="a", within="1ms").valid("b").all()
+
+
+def test_a_causal_sample_refuses_rows_that_came_late(tmp_path):
+    write_csv(tmp_path / "a.csv", [0, 20, 10, 30], v=[0, 20, 10, 30])
+    sample = "every: 10ms, within: 10ms, causal: true, inputs: {a: }"
+    with pytest.raises(AlignError, match=r"latency: or received:, or unsorted: drop"):
+        SampleDataset(recording(tmp_path, "a: a.csv", sample))
+    dropped = SampleDataset(recording(tmp_path, "a: {path: a.csv, clock: {unsorted: drop}}", sample))
+    assert dropped[:]["a"][:, 0].tolist() == [0, 0, 20, 30]
