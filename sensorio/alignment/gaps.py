@@ -10,9 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sensorio.base.errors import UsageError
 from sensorio.base.mapped import blocks
-from sensorio.base.times import Duration, parse_duration
 from sensorio.decode.arrays import Array
 from sensorio.spec.model import NEVER
 
@@ -28,16 +26,6 @@ class Limits(NamedTuple):
 
     in_file: int
     between_files: int
-
-
-def parse_max_gap(max_gap: Duration | None, what: str) -> int | None:
-    """Return nanoseconds, NEVER for "none", or None if the stream is to decide."""
-    if max_gap is None:
-        return None
-    limit = NEVER if str(max_gap).lower() == "none" else parse_duration(max_gap, what)
-    if limit < 0:
-        raise UsageError(f"{what} is {max_gap!r}; give a duration such as '2s', or 'none'")
-    return limit
 
 
 def typical_period(times: Array) -> int | None:

@@ -59,6 +59,7 @@ class Context:
         limits: For each stream, what `Matcher.limits` takes.
         quiet: The streams are only the tail of a live capture, too short to judge their values by.
         partners: As in `Assembly`.
+        sources: Empty, like `clocks`, for streams that came from no recording.
     """
 
     opened: Mapping[str, Opened]
@@ -70,8 +71,8 @@ class Context:
     limits: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)
     quiet: bool = False
     partners: Mapping[str, Array] = field(default_factory=dict, kw_only=True)
-    sources: Mapping[str, Source] = field(kw_only=True)
-    clocks: Mapping[str, ClockPlan] = field(kw_only=True)
+    sources: Mapping[str, Source] = field(default_factory=dict, kw_only=True)
+    clocks: Mapping[str, ClockPlan] = field(default_factory=dict, kw_only=True)
 
     def matcher(self, plan: InputPlan, name: str) -> Matcher:
         """Give the matcher of one of an input's streams. Targets read the future by design, so arrival is nothing to them."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
 
@@ -40,6 +40,7 @@ class SamplePlan:
     incomplete: str
     causal: bool
     deadline: int | None
+    node: Pairs = field(compare=False, repr=False)
 
 
 def load_sample(reader: Reader, node: Node, streams: Sequence[str], folder: Path, causal: bool) -> SamplePlan:
@@ -76,6 +77,7 @@ def load_sample(reader: Reader, node: Node, streams: Sequence[str], folder: Path
         section.get("incomplete", read.choice("drop", "mask"), "drop"),
         causal,
         section.get("deadline", read.time_span, None),
+        section.pairs,
     )
 
 

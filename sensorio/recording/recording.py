@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, TypeAlias
 from sensorio.base import markup
 from sensorio.base.errors import UnknownNameError, UsageError, listing, suggest
 from sensorio.decode.table import Table, columns_of
+from sensorio.recording.arguments import SampleArguments
 from sensorio.recording.assembly import Assembly
 from sensorio.recording.cache import default_folder, open_cached
 from sensorio.recording.load_recording import Plan, load_recording
@@ -38,8 +40,12 @@ class Recording(Mapping[str, Table]):
     def __init__(
         self, path: str | os.PathLike[str] | Plan, *, folder: str | os.PathLike[str] | None = None, cache: Cache = None
     ) -> None:
-        self.plan = path if isinstance(path, Plan) else load_recording(path, folder)
-        self.assembly = Assembly(self.plan, with_labels(self.plan.sources, _open(self.plan, cache)))
+        plan = path if isinstance(path, Plan) else load_recording(path, folder)
+        self._as_read = with_labels(plan.sources, _open(plan, cache))
+        self._assemble(plan)
+
+    def _assemble(self, plan: Plan) -> None:
+        self.plan, self.assembly = plan, Assembly(plan, self._as_read)
         self.opened = self.assembly.opened
         self.name, self.timeline = self.plan.name, self.assembly.timeline
         self.streams, self.rig = self.assembly.streams, self.assembly.rig
@@ -104,6 +110,16 @@ class Recording(Mapping[str, Table]):
         rows = ((name, own.kind, f"{len(own.table):,}", listing(own.table, 8)) for name, own in self.opened.items())
         notes = markup.table(("note",), zip(self.notes), 20) if self.notes else ""
         return markup.card(self, markup.table(("stream", "holds", ">rows", "columns"), rows, 100), notes)
+
+
+def with_arguments(recording: Recording, arguments: SampleArguments) -> Recording:
+    """Return a recording of the same open streams, whose sample and split are as a dataset's arguments say."""
+    if not arguments:
+        return recording
+    tables = [name for name, opened in recording.opened.items() if opened.kind in ("table", "poses")]
+    changed = copy.copy(recording)
+    changed._assemble(arguments.applied_to(recording.plan, tables))
+    return changed
 
 
 def _open(plan: Plan, cache: Cache) -> dict[str, Opened]:

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from sensorio.alignment.aligned import Aligned, instants_of
 from sensorio.alignment.inputs import Input
 from sensorio.alignment.matching import Query
-from sensorio.alignment.timeline import counter_times
 from sensorio.base.errors import AlignError, SpecError, listing, plural
 from sensorio.decode.arrays import Array
 from sensorio.recording.augment.follows import Follows, load_follows
@@ -21,9 +19,10 @@ from sensorio.recording.label_input import LabelInput, frames_of
 from sensorio.recording.label_options import LABEL_KEYS
 from sensorio.recording.moments import Moments
 from sensorio.recording.scene import CLOUD_KEYS, IMAGE_KEYS, SceneInputs, scene_inputs
-from sensorio.recording.signals import SIGNAL_KEYS, aligned_input, signal_input
+from sensorio.recording.signals import SIGNAL_KEYS, signal_input
 from sensorio.recording.source_model import RowFiles
 from sensorio.recording.statistics import Normalization
+from sensorio.recording.tracing import Trace, TracedStream, traced_streams
 
 if TYPE_CHECKING:
     from sensorio.recording.assembly import Assembly
@@ -51,6 +50,7 @@ class Sampler:
         timed: False if the samples are only numbered, as their stream has no times.
         declared: The names of a recording's inputs and targets, in the order of its file.
         lead_files: If the samples are on images or clouds that are a file each, their stream's path and its files.
+        path: The file of the recording.
         follows: How the signals that say so move with an augmented scene.
     """
 
@@ -70,18 +70,8 @@ class Sampler:
     declared: tuple[str, ...] = ()
     lead_files: tuple[Path, RowFiles] | None = None
     follows: dict[str, Follows] = field(default_factory=dict)
-
-    @classmethod
-    def of_aligned(
-        cls, aligned: Aligned, inputs: Mapping[str, Any] | None, incomplete: str, **defaults: Any
-    ) -> Sampler:
-        signals = [
-            aligned_input(name, aligned, defaults | dict(given if isinstance(given, Mapping) else {"columns": given}))
-            for name, given in (inputs or dict.fromkeys(aligned)).items()
-        ]
-        instants = instants_of(aligned)
-        shown = None if instants is aligned.time else counter_times
-        return cls("", Moments(len(aligned), instants), signals, incomplete, shown=shown)
+    path: Path | None = None
+    traced: dict[str, TracedStream] = field(default_factory=dict)
 
     @classmethod
     def of_recording(
@@ -151,6 +141,7 @@ class Sampler:
         if plan.split and plan.split.by in ("random", "folder"):
             _refuse_shared_rows(plan.split, assembly, sample)
         sampler.scenes = scene_inputs(spatial, context) if spatial else None
+        sampler.path, sampler.traced = plan.path, traced_streams(context)
         sampler.excluded = sample.exclude.read(assembly.timeline.clock) if sample.exclude else None
         return sampler
 
@@ -162,6 +153,12 @@ class Sampler:
     def labels(self) -> list[LabelInput | IntervalInput]:
         """The inputs whose channels are classes."""
         return [*(self.scenes.labels.values() if self.scenes else ()), *self.intervals]
+
+    def trace(self, query: Query) -> Trace:
+        """Return where the one sample of `query` came from."""
+        [time] = query.time if self.shown is None else self.shown(query.time)
+        files = {name: file for name, stream in self.traced.items() if (file := stream.file_at(query))}
+        return Trace(self.path, int(time), files)
 
     def dense(self, query: Query) -> Sample:
         """Give the times and the signals of a batch."""

@@ -8,9 +8,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from sensorio.alignment.aligned import Aligned
+from sensorio.alignment.matching import Query
 from sensorio.base.errors import AlignError, UsageError, listing, plural, warn
 from sensorio.decode.arrays import Array
 from sensorio.recording.agreement import check_classes_listed, check_rates, common_channels
+from sensorio.recording.aligned_samples import aligned_sampler
+from sensorio.recording.arguments import SampleArguments
 from sensorio.recording.augment.steps import Step
 from sensorio.recording.augment.training import Augmenter, AugmentLike, chosen_steps
 from sensorio.recording.collating import Sample, merged, stack, unstack
@@ -23,6 +27,7 @@ from sensorio.recording.scene import Scene
 from sensorio.recording.selection import Selection, select
 from sensorio.recording.splits import TRAIN, SplitPlan, homes_of
 from sensorio.recording.statistics import Statistics
+from sensorio.recording.tracing import Trace
 
 _NONE = np.empty(0, np.int64)
 _SHOWN = 5
@@ -132,6 +137,22 @@ class Samples:
                 check_classes_listed(run.recording, held_out=any(splits) or statistics is not None)
         return cls(samplers, splits, split, statistics, steps, first.seed if seed is None else seed)
 
+    @classmethod
+    def of_aligned(
+        cls,
+        aligned: Aligned,
+        arguments: SampleArguments,
+        split: str | None,
+        statistics: StatisticsLike,
+        augment: AugmentLike,
+        seed: int,
+    ) -> Self:
+        plan = arguments.split(None)
+        if plan and plan.by != "time":
+            raise UsageError("aligned samples are like their neighbours, so they can only be split by time")
+        sampler = aligned_sampler(aligned, arguments)
+        return cls([sampler], [plan], split, statistics, chosen_steps([], augment), seed)
+
     @property
     def counts(self) -> dict[str, dict[str, int]]:
         """The samples that were "dropped" and "masked" by reason, and any recordings that were "skipped" by name."""
@@ -145,7 +166,7 @@ class Samples:
         if self._unready:
             raise UsageError(
                 f"{listing(self._unready)} must be normalised by the figures of the training data, and there is no training "
-                "split. If this is that data, add split: train to the recording. If not, add statistics: FILE, or pass "
+                "split. If this is that data, add split: train to the recording, or pass shares=. If not, add statistics: FILE, or pass "
                 "statistics=, from the training dataset or from the file that its statistics.save wrote"
             )
 
@@ -176,9 +197,16 @@ class Samples:
     def _owner(self, index: int) -> int:
         return int(np.searchsorted(self._firsts, index, side="right")) - 1
 
-    def _stored(self, index: int) -> Scene:
+    def _locate(self, index: int) -> tuple[Sampler, Query]:
         sampler, numbers = self._parts[owner := self._owner(index)]
-        query = sampler.moments.query(numbers[[index - self._firsts[owner]]])
+        return sampler, sampler.moments.query(numbers[[index - self._firsts[owner]]])
+
+    def trace(self, index: int) -> Trace:
+        sampler, query = self._locate(index)
+        return sampler.trace(query)
+
+    def _stored(self, index: int) -> Scene:
+        sampler, query = self._locate(index)
         return sampler.scenes.load(query)[0] if sampler.scenes else Scene({}, {})
 
     def _fetch_part(self, owner: int, indices: Array, epoch: int) -> tuple[Sample, list[Sample]]:

@@ -10,16 +10,13 @@ from typing import Any
 import numpy as np
 
 from sensorio.alignment.aggregates import AGGREGATES, Aggregate
-from sensorio.alignment.aligned import RESERVED, Aligned, matched
 from sensorio.alignment.blending import blends
 from sensorio.alignment.channels import DTYPES, Channels, Scaling
-from sensorio.alignment.clock_plan import TimeSource
+from sensorio.alignment.clock_plan import ClockPlan, TimeSource
 from sensorio.alignment.default_columns import default_columns
-from sensorio.alignment.gaps import parse_max_gap
 from sensorio.alignment.inputs import Input
-from sensorio.alignment.matching import Matcher, Rule
 from sensorio.alignment.windows import Window
-from sensorio.base.errors import AlignError, SensorioError, SpecError, UsageError, listing, suggest, warn
+from sensorio.base.errors import SensorioError, SpecError, UsageError, listing, warn
 from sensorio.decode.column import Column
 from sensorio.decode.table import Table, columns_of
 from sensorio.recording.inputs import Context, InputPlan
@@ -30,7 +27,6 @@ from sensorio.spec.nodes import Node, Pairs, Text, to_python
 from sensorio.spec.reader import Section
 
 SIGNAL_KEYS = ("columns", "window", "max_gap", "aggregate", "dtype", "normalize", "classes")
-_ALIGNED_KEYS = ("stream", "columns", "window", "max_gap", "match", "within", "dtype")
 
 
 def signal_input(plan: InputPlan, context: Context) -> tuple[Input, Normalization | None]:
@@ -81,7 +77,7 @@ def signal_input(plan: InputPlan, context: Context) -> tuple[Input, Normalizatio
 def _default_columns(plan: InputPlan, context: Context, *, text: bool) -> list[str]:
     """Leave out the times that the stream's `clock` reads too, and the targets."""
     stream = plan.streams[0]
-    clock = context.clocks[stream]
+    clock = context.clocks.get(stream, ClockPlan())
     stamps = [time.column for time in (clock.received, clock.fit and clock.fit.host) if isinstance(time, TimeSource)]
     names = [name for name in default_columns(context.streams[stream].table, text=text) if name not in stamps]
     return without_targets(plan, context, names)
@@ -134,25 +130,3 @@ def _normalization(section: Section, node: Node, what: str, made: Input) -> Norm
     if (scaling.spread <= 0).any():
         raise SpecError.at(given["std"].place, "values are divided by 'std', so it must be above zero")
     return scaling
-
-
-def aligned_input(name: str, aligned: Aligned, options: dict[str, Any]) -> Input:
-    """Build an input on the result of `align`, whose match it keeps unless the options change it."""
-    if name in RESERVED:
-        raise UsageError(f"'{name}' is a reserved name ({listing(RESERVED)}); call the input something else")
-    for key in options.keys() - _ALIGNED_KEYS:
-        raise UsageError(f"input '{name}' has unknown key '{key}'; {suggest(str(key), _ALIGNED_KEYS)}")
-    match, window = matched(aligned, options.get("stream", name)), Window.parse(name, options.get("window"))
-    given = Rule.parse(name, options.get("match", match.rule.match), options.get("within"))
-    rule = Rule(given.match, match.rule.within if given.within is None else given.within)
-    by_index = "index" in (rule.match, match.rule.match) and not (match.own and "match" in options)
-    if by_index and (window.first is not None or (rule != match.rule and not match.own)):
-        raise AlignError(f"input '{name}' is matched by index, so its window can only be a number of rows")
-    matcher = Matcher(
-        match.stream,
-        rule,
-        own=match.own,
-        given=(match.rows, match.ages) if by_index and not match.own else None,
-        max_gap=parse_max_gap(options.get("max_gap"), f"max_gap of '{name}'"),
-    )
-    return Input(name, matcher, Channels(name, match.stream.table, options.get("columns"), options["dtype"]), window)

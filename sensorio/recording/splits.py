@@ -139,7 +139,9 @@ def homes_of(splits: Sequence[SplitPlan | None], wanted: str | None) -> list[str
     stated = [plan for plan in splits if plan]
     if wanted is not None and wanted not in (names := [name for plan in stated for name in plan.names]):
         advice = (
-            suggest(str(wanted), names) if names else "add split: {by: time, train: 0.8, val: 0.2} to the recording"
+            suggest(str(wanted), names)
+            if names
+            else "add split: {by: time, train: 0.8, val: 0.2} to the recording, or pass shares="
         )
         raise UsageError(f"there is no split {wanted!r}; {advice}")
     if stated and len(stated) < len(splits):

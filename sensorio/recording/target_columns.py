@@ -21,10 +21,13 @@ if TYPE_CHECKING:
 def target_columns(plan: InputPlan, context: Context, stream: str) -> list[str]:
     """Return the columns, structs and array elements that such targets name, as `stream` calls them."""
     names = []
-    for target, source in _targets_beside(plan, context, stream):
+    for target, other in _targets_beside(plan, context, stream):
         for name in target.section.get("columns", read.names, ()):
-            in_file = _renamed(name, {new: old.text for old, new in source.rename})
-            names.append(_renamed(in_file, {old.text: new for old, new in context.sources[stream].rename}))
+            names.append(
+                name
+                if other == stream or not context.sources
+                else _name_in(context.sources[stream], name, context.sources[other])
+            )
     return names
 
 
@@ -59,8 +62,8 @@ def without_targets(plan: InputPlan, context: Context, names: list[str]) -> list
     return kept
 
 
-def _targets_beside(plan: InputPlan, context: Context, stream: str) -> list[tuple[InputPlan, Source]]:
-    """Return the targets that read the rows of `stream` at an instant that the input reads too."""
+def _targets_beside(plan: InputPlan, context: Context, stream: str) -> list[tuple[InputPlan, str]]:
+    """Return the targets that read the rows of `stream` at an instant that the input reads too, with their streams."""
     if plan.target:
         return []
     first, last = _span(plan)
@@ -68,8 +71,7 @@ def _targets_beside(plan: InputPlan, context: Context, stream: str) -> list[tupl
     for target in context.plans.values():
         earliest, latest = _span(target)
         if target.target and earliest <= last and first <= latest:
-            sources = [context.sources[name] for name in target.streams]
-            found += [(target, source) for source in sources if _share_rows(source, context.sources[stream])]
+            found += [(target, other) for other in target.streams if _share_rows(context, stream, other)]
     return found
 
 
@@ -91,9 +93,10 @@ def _span(plan: InputPlan) -> tuple[float, int]:
     return first, plan.at + window.last
 
 
-def _share_rows(one: Source, other: Source) -> bool:
-    if one.name == other.name:
-        return True
+def _share_rows(context: Context, stream: str, other_stream: str) -> bool:
+    if stream == other_stream or not context.sources:
+        return context.streams[stream].table is context.streams[other_stream].table
+    one, other = context.sources[stream], context.sources[other_stream]
     if one.labelling or other.labelling or (one.message and other.message and one.message != other.message):
         return False
     ours, theirs = (
@@ -111,6 +114,12 @@ def _share_rows(one: Source, other: Source) -> bool:
 def _is_within(name: str, whole: str) -> bool:
     """Tell whether a name is that of a column or struct, or of one of its members or elements."""
     return re.match(rf"{re.escape(whole)}($|[.\[])", name) is not None
+
+
+def _name_in(source: Source, name: str, other: Source) -> str:
+    """Return what `source` calls the column that is `name` in `other`."""
+    in_file = _renamed(name, {new: old.text for old, new in other.rename})
+    return _renamed(in_file, {old.text: new for old, new in source.rename})
 
 
 def _renamed(name: str, new_names: dict[str, str]) -> str:

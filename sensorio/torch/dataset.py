@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from multiprocessing.context import get_spawning_popen
@@ -16,14 +17,15 @@ from sensorio.base import markup
 from sensorio.base.errors import UsageError, listing
 from sensorio.base.mapped import keep_freed_memory, share, unshare
 from sensorio.decode.arrays import Array
+from sensorio.recording.arguments import SampleArguments
 from sensorio.recording.augment.draws import whole
-from sensorio.recording.augment.training import AugmentLike, chosen_steps
+from sensorio.recording.augment.training import AugmentLike
 from sensorio.recording.collating import MASK, OFFSETS, Sample, mapped, stack
 from sensorio.recording.normalizing import StatisticsLike
-from sensorio.recording.recording import Cache, Recording
-from sensorio.recording.sampler import Sampler
+from sensorio.recording.recording import Cache, Recording, with_arguments
 from sensorio.recording.samples import Samples
 from sensorio.recording.selection import LEFT_OUT
+from sensorio.recording.tracing import Trace
 from sensorio.torch.batches import Batches, BatchIndex
 from sensorio.torch.epochs import Epochs
 from sensorio.torch.loader import Loader
@@ -40,19 +42,22 @@ class SampleDataset(Dataset[Sample]):
 
     Args:
         source: A recording file, a `Recording`, several of those, or the result of `sensorio.align`.
-        split: One that the recordings declare, such as "train". The default is all samples.
+        split: One that the recordings or `shares` declare, such as "train". The default is all samples.
         statistics: For `normalize`: a `Statistics`, or the file that one was saved to. By default they are measured on the
             training split.
-        cache: For recording files, as in `Recording`.
+        cache: As in `Recording`, for a source that is not open yet.
         seed: What all randomness of the samples follows, with the epoch and the index. The default is the recording's, or 0.
         augment: Steps in place of the recording's, such as `["hsv", {"flip": {"p": 0.5}}]`, or False for none. They apply
             to the split "train", or to all samples if no split is declared.
-        inputs: For an aligned result: for each name, a list of columns of the stream of that name, or a mapping with any
-            of `stream`, `columns`, `window`, `match`, `within` and `dtype`. The default is every stream with all its numbers.
-        window: For its inputs that state none: a number of rows, ending at the matched one, or a grid around the sample's
-            time such as `{"from": "-490ms", "to": "0ms", "step": "10ms"}`, with both ends included.
-        incomplete: For it, "drop" a sample that lacks a value, or "mask" it: NaN, with `valid` False.
-        dtype: For its inputs that state none: "float32", "float64", "float16" or "int64".
+        inputs: For each name, a list of columns of the stream of that name, or a mapping with a recording's keys. The
+            default is the recording's, or every aligned stream.
+        targets: The same, for what a model predicts.
+        window: For signal inputs that state none: a number of rows, ending at the matched one, or a grid around the
+            sample's time such as `{"from": "-490ms", "to": "0ms", "step": "10ms"}`, with both ends included.
+        incomplete: "drop" a sample that lacks a value, or "mask" it: NaN, with `valid` False. The default is the
+            recording's, or "drop".
+        dtype: For signal inputs that state none: "float32" (the default), "float64", "float16" or "int64".
+        shares: A split in place of the recording's, such as `{"train": 0.8, "val": 0.2}`. By default it is by time.
         transform: A function that gets each finished sample, in every split. Batches stack what it returns.
         with_index: Add `index` to each sample, for `trace`.
 
@@ -75,23 +80,22 @@ class SampleDataset(Dataset[Sample]):
         seed: int | None = None,
         augment: AugmentLike = None,
         inputs: Mapping[str, Any] | None = None,
+        targets: Mapping[str, Any] | None = None,
         window: int | Mapping[str, Any] | None = None,
-        incomplete: str = "drop",
-        dtype: Any = "float32",
+        incomplete: str | None = None,
+        dtype: Any = None,
+        shares: Mapping[str, Any] | None = None,
         transform: Callable[[Sample], Any] | None = None,
         with_index: bool = False,
     ) -> None:
-        if incomplete not in ("drop", "mask"):
+        if incomplete not in (None, "drop", "mask"):
             raise UsageError(f"incomplete is {incomplete!r}; use 'drop' or 'mask'")
+        arguments = SampleArguments(inputs, targets, window, dtype, incomplete, shares)
         if isinstance(source, Aligned):
-            _refuse("an aligned result; write a recording for that", split=split, statistics=statistics, cache=cache)
             self.seed = whole(0 if seed is None else seed, "seed")
-            sampler = Sampler.of_aligned(source, inputs, incomplete, window=window, dtype=dtype)
-            self._samples = Samples([sampler], [None], augment=chosen_steps([], augment), seed=self.seed)
+            self._samples = Samples.of_aligned(source, arguments, split, statistics, augment, self.seed)
         else:
-            changed = {"incomplete": incomplete != "drop" or None, "dtype": dtype != "float32" or None}
-            _refuse("a recording, whose 'sample' states that", inputs=inputs, window=window, **changed)
-            recordings = _recordings(source, cache)
+            recordings = [with_arguments(recording, arguments) for recording in _recordings(source, cache)]
             self.seed = whole(recordings[0].plan.seed if seed is None else seed, "seed")
             self._samples = Samples.of(recordings, split, statistics, augment, self.seed)
         if augment and split is None and not self._samples.training:
@@ -100,6 +104,8 @@ class SampleDataset(Dataset[Sample]):
         self.classes = self._samples.classes
         self.counts = self._samples.counts
         self.dropped = sum(count for why, count in self._samples.dropped.items() if why not in LEFT_OUT)
+        if with_index and INDEX in self.channels:
+            raise UsageError(f"with_index adds '{INDEX}' to each sample; give the input of that name another")
         if transform is not None and not callable(transform):
             raise UsageError(f"transform is {transform!r}; give a function of one sample. Named steps go in augment=")
         self._transform, self._with_index = transform, with_index
@@ -143,6 +149,10 @@ class SampleDataset(Dataset[Sample]):
         if indices.min() < -count or indices.max() >= count:
             raise IndexError(f"the dataset has {count:,} samples, and an index is outside them")
         return np.asarray(indices % count)
+
+    def trace(self, index: int) -> Trace:
+        """Return the `recording`, the `time` and each stream's file in `files` that a sample came from."""
+        return self._samples.trace(int(self._indices(operator.index(index))))
 
     @property
     def epoch(self) -> int:
@@ -248,11 +258,6 @@ def _tensor(values: Any) -> torch.Tensor:
 
 def _unchanged(batch: Sample) -> Sample:
     return batch
-
-
-def _refuse(source: str, **options: Any) -> None:
-    if given := [name for name, value in options.items() if value is not None]:
-        raise UsageError(f"{listing(given)} cannot be passed with {source}")
 
 
 def _recordings(source: Any, cache: Cache) -> list[Recording]:

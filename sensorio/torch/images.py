@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from sensorio.base.errors import UsageError, suggest
 from sensorio.base.split_names import split_of
 from sensorio.recording.augment.training import AugmentLike
+from sensorio.recording.collating import Sample
 from sensorio.recording.label_options import FRAME_KEYS, LABEL_KEYS
 from sensorio.recording.load_recording import parse_recording
 from sensorio.recording.recording import Cache, Recording
@@ -41,6 +42,8 @@ class ImageDataset(SampleDataset):
         augment: As in `SampleDataset`. With no `split`, all images count as training images.
         cache: A folder in which to keep the resized images. True puts it beside `images`.
         seed: As in `SampleDataset`.
+        transform: As in `SampleDataset`.
+        with_index: As in `SampleDataset`.
         options: Keys of a recording: `size`, `fit`, `dtype`, `normalize`, `scale`, `mode` and `orientation` for the
             images; `format`, `classes`, `unlabelled`, `box_format`, `masks` and the like for the labels; and `incomplete`.
     """
@@ -55,6 +58,8 @@ class ImageDataset(SampleDataset):
         augment: AugmentLike = None,
         cache: Cache = None,
         seed: int | None = None,
+        transform: Callable[[Sample], Any] | None = None,
+        with_index: bool = False,
         **options: Any,
     ) -> None:
         if not isinstance(images, str | os.PathLike) or not isinstance(labels, str | os.PathLike | None):
@@ -82,7 +87,14 @@ class ImageDataset(SampleDataset):
             if not folder.is_dir():
                 raise UsageError("for a pattern of images, give cache= the path of a folder")
             cache = f"{folder.resolve()}.cache"
-        super().__init__(Recording(plan, cache=cache or False), split=split or "train", seed=seed, augment=augment)
+        super().__init__(
+            Recording(plan, cache=cache or False),
+            split=split or "train",
+            seed=seed,
+            augment=augment,
+            transform=transform,
+            with_index=with_index,
+        )
 
 
 def _division(pattern: Path, shares: Mapping[str, float] | None) -> dict[str, Any]:

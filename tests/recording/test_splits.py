@@ -116,7 +116,7 @@ def test_a_recording_may_name_its_split_but_needs_statistics_from_training(count
             {"split": "val"},
             "'val' has no samples.*between splits",
         ),
-        ("", {"window": 5}, "window cannot be passed with a recording"),
+        ("", {"shares": {"train": 0.5}}, "the shares add up to 0.5"),
     ],
 )
 def test_refusals(counter, rest, options, words):
