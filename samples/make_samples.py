@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sensorio.analysis.demo_data import write_drive
+from sensorio.demo.data import write_drive
 
 DRIVE = """\
 sensorio: 1

@@ -24,40 +24,39 @@ from sensorio.base.errors import (
 
 if TYPE_CHECKING:
     from sensorio.alignment.aligned import Aligned, align
-    from sensorio.alignment.estimation import estimate_clock
-    from sensorio.analysis.contract import check
-    from sensorio.analysis.diagnosis import diagnose
-    from sensorio.capture.live import connect, record
-    from sensorio.clouds.bag import open_bag
-    from sensorio.clouds.reading import read_cloud
-    from sensorio.clouds.velodyne import read_sweeps
-    from sensorio.clouds.writing import write_cloud
-    from sensorio.decode.encoder import encode
-    from sensorio.decode.log import Gap, Log, Report
-    from sensorio.decode.table import Table
+    from sensorio.alignment.estimate.api import estimate_clock
+    from sensorio.analysis.check.api import check
+    from sensorio.analysis.diagnose.api import diagnose
+    from sensorio.cache.image_folder.reader import open_images
+    from sensorio.capture.api import connect, record
+    from sensorio.decode.encode.encoder import encode
+    from sensorio.formats.api import iter_read, read, read_table
+    from sensorio.formats.calibration.api import Calibration, read_calibration
+    from sensorio.formats.clouds.api import read_cloud, write_cloud
+    from sensorio.formats.labels.reading import read_labels
+    from sensorio.formats.labels.writing import write_labels
+    from sensorio.formats.ros.bag import open_bag
+    from sensorio.formats.trajectories.reader import read_trajectory
+    from sensorio.formats.velodyne.reader import read_sweeps
     from sensorio.geometry.camera import Camera
     from sensorio.geometry.cloud import PointCloud
     from sensorio.geometry.frames import FrameTree
     from sensorio.geometry.motion import merge_sweeps
-    from sensorio.geometry.open3d import refine_extrinsic
-    from sensorio.geometry.readers.calibration import Calibration, read_calibration
-    from sensorio.geometry.readers.trajectories import read_trajectory
+    from sensorio.geometry.open3d.convert import refine_extrinsic
     from sensorio.geometry.trajectory import Trajectory
     from sensorio.geometry.transform import Transform
-    from sensorio.importers.dispatch import import_spec
-    from sensorio.logs.reading import iter_read, read, read_table
+    from sensorio.importers.api import import_spec
     from sensorio.recording.augment.arrays import Augment
     from sensorio.recording.recording import Recording
-    from sensorio.recording.statistics import Statistics
-    from sensorio.spec.loader import load_spec, parse_spec
+    from sensorio.recording.samples.statistics import Statistics
+    from sensorio.spec.load.api import load_spec, parse_spec
     from sensorio.spec.model import Spec
-    from sensorio.vision.cached import open_images
+    from sensorio.table.log import Gap, Log, Report
+    from sensorio.table.table import Table
     from sensorio.vision.images import read_image
     from sensorio.vision.labels.boxes3d import Boxes3D
     from sensorio.vision.labels.label_set import LabelSet
     from sensorio.vision.labels.model import Labels
-    from sensorio.vision.labels.reading import read_labels
-    from sensorio.vision.labels.writing import write_labels
 
 __version__ = "0.1.0"
 
@@ -118,41 +117,40 @@ __all__ = [
 ]
 
 _HOMES = {
-    "alignment.aligned": "Aligned align",
-    "analysis.contract": "check",
-    "analysis.diagnosis": "diagnose",
-    "importers.dispatch": "import_spec",
-    "capture.live": "connect record",
-    "clouds.bag": "open_bag",
-    "clouds.reading": "read_cloud",
-    "clouds.velodyne": "read_sweeps",
-    "clouds.writing": "write_cloud",
-    "geometry.camera": "Camera",
-    "geometry.cloud": "PointCloud",
-    "geometry.frames": "FrameTree",
-    "geometry.motion": "merge_sweeps",
-    "geometry.open3d": "refine_extrinsic",
-    "geometry.readers.calibration": "Calibration read_calibration",
-    "geometry.readers.trajectories": "read_trajectory",
-    "geometry.trajectory": "Trajectory",
-    "geometry.transform": "Transform",
-    "decode.encoder": "encode",
-    "decode.log": "Gap Log Report",
-    "decode.table": "Table",
-    "logs.reading": "iter_read read read_table",
-    "recording.recording": "Recording",
-    "recording.statistics": "Statistics",
-    "alignment.estimation": "estimate_clock",
-    "vision.labels.model": "Labels",
-    "vision.labels.boxes3d": "Boxes3D",
-    "recording.augment.arrays": "Augment",
-    "vision.labels.reading": "read_labels",
-    "vision.labels.writing": "write_labels",
-    "vision.labels.label_set": "LabelSet",
-    "vision.cached": "open_images",
-    "spec.loader": "load_spec parse_spec",
-    "spec.model": "Spec",
-    "vision.images": "read_image",
+    "sensorio.alignment.aligned": "Aligned align",
+    "sensorio.analysis.check.api": "check",
+    "sensorio.analysis.diagnose.api": "diagnose",
+    "sensorio.importers.api": "import_spec",
+    "sensorio.capture.api": "connect record",
+    "sensorio.formats.ros.bag": "open_bag",
+    "sensorio.formats.clouds.api": "read_cloud write_cloud",
+    "sensorio.formats.velodyne.reader": "read_sweeps",
+    "sensorio.geometry.camera": "Camera",
+    "sensorio.geometry.cloud": "PointCloud",
+    "sensorio.geometry.frames": "FrameTree",
+    "sensorio.geometry.motion": "merge_sweeps",
+    "sensorio.geometry.open3d.convert": "refine_extrinsic",
+    "sensorio.formats.calibration.api": "Calibration read_calibration",
+    "sensorio.formats.trajectories.reader": "read_trajectory",
+    "sensorio.geometry.trajectory": "Trajectory",
+    "sensorio.geometry.transform": "Transform",
+    "sensorio.decode.encode.encoder": "encode",
+    "sensorio.table.log": "Gap Log Report",
+    "sensorio.table.table": "Table",
+    "sensorio.formats.api": "iter_read read read_table",
+    "sensorio.recording.recording": "Recording",
+    "sensorio.recording.samples.statistics": "Statistics",
+    "sensorio.alignment.estimate.api": "estimate_clock",
+    "sensorio.vision.labels.model": "Labels",
+    "sensorio.vision.labels.boxes3d": "Boxes3D",
+    "sensorio.recording.augment.arrays": "Augment",
+    "sensorio.formats.labels.reading": "read_labels",
+    "sensorio.formats.labels.writing": "write_labels",
+    "sensorio.vision.labels.label_set": "LabelSet",
+    "sensorio.cache.image_folder.reader": "open_images",
+    "sensorio.spec.load.api": "load_spec parse_spec",
+    "sensorio.spec.model": "Spec",
+    "sensorio.vision.images": "read_image",
 }
 
 
@@ -161,7 +159,7 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"sensorio.{name}")
     for module, names in _HOMES.items():
         if name in names.split():
-            globals()[name] = getattr(importlib.import_module(f"sensorio.{module}"), name)
+            globals()[name] = getattr(importlib.import_module(module), name)
             return globals()[name]
     raise AttributeError(f"module 'sensorio' has no attribute '{name}'")
 

@@ -20,8 +20,8 @@ import yaml
 from markdown_it import MarkdownIt
 
 import sensorio
-from sensorio.capture.simulator import simulating
-from sensorio.recording.load_recording import parse_recording
+from sensorio.capture.simulate.server import simulating
+from sensorio.recording.config.file import parse_recording
 from tests import reference
 from tests.cli.conftest import run  # noqa: F401
 

@@ -18,14 +18,14 @@ import pytest
 import zstandard
 
 import sensorio
-from sensorio.importers.tables import cells
-from sensorio.importers.tables.extents import ods_extent
-from sensorio.logs.ros.unpacking import unpack
-from sensorio.logs.text import blocks
+from sensorio.files import lines as blocks
+from sensorio.formats.ros.storage.base import unpack
+from sensorio.importers.register_maps import cells
+from sensorio.importers.register_maps.extents import ods_extent
 from sensorio.vision.labels.classes import read_names
+from tests.formats.ros.support import write_bag
 from tests.fuzz.seeds_libraries import blf_file
 from tests.fuzz.seeds_logs import DBC
-from tests.logs.ros_support import write_bag
 
 HEAD = "sensorio: 1\nname: it\nendian: little\nlayout: packed\n"
 WORDS = sensorio.parse_spec(HEAD + "fields: [x: u64]\nfiller: none")

@@ -13,7 +13,7 @@ extras = "torch can cantools clang python_calamine snap7 serial open3d laspy ros
 sys.modules.update(dict.fromkeys(extras.split()))
 import sensorio.cli.app
 from sensorio import *
-from sensorio.spec.loader import builtin_specs
+from sensorio.spec.load.api import builtin_specs
 print(builtin_specs()["ubx"], load_spec("ubx").name)
 sensorio.cli.app.main()
 """

@@ -16,15 +16,15 @@ from rich.console import Console
 
 import sensorio
 from sensorio.base.errors import warn
+from sensorio.cache.image_folder.format import load_array
 from sensorio.cli import live_table
+from sensorio.formats.ros.definitions import layouts_of
+from sensorio.formats.ros.storage.base import Channel
+from sensorio.formats.writers.export import file_name
 from sensorio.importers.draft import Draft
-from sensorio.logs.outputs import file_name
-from sensorio.logs.ros.definitions import layouts_of
-from sensorio.logs.ros.storage import Channel
-from sensorio.spec.c_header import c_header
-from sensorio.vision.cache_format import load_array
+from sensorio.spec.compile.c_header import c_header
 from tests.cli.conftest import run  # noqa: F401
-from tests.logs.ros_support import write_bag
+from tests.formats.ros.support import write_bag
 
 HEAD = "sensorio: 1\nname: it\nendian: little\nlayout: packed\n"
 ESCAPES = "\x1b]0;title\x07\x1b[2J\x9b2J[/bold]"
@@ -49,8 +49,8 @@ def test_csv_holds_no_formula_and_keeps_its_numbers(command):
 
 
 def test_a_heading_is_no_formula():
-    from sensorio.decode.column import Column
-    from sensorio.logs.writers import CsvWriter
+    from sensorio.formats.writers.tables import CsvWriter
+    from sensorio.table.column import Column
 
     CsvWriter(stream := io.BytesIO()).write(sensorio.Table("it", {"=A1": Column(np.array([-1.5]))}, 1))
     assert stream.getvalue() == b'"\'=A1"\n-1.5\n'

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sensorio.alignment.blending import full_turn, mean_rotations, quaternions
 from sensorio.alignment.channels import Channels, Scaling, has_all_values
-from sensorio.alignment.inputs import Input
+from sensorio.alignment.interpolate import full_turn, mean_rotations, quaternions
 from sensorio.alignment.kernels.match import CUTOFF, HIGH, LOW
 from sensorio.alignment.matching import Matcher, Query
+from sensorio.alignment.signal import Input
 from sensorio.alignment.windows import Window
+from sensorio.base.arrays import Array, starts_of
 from sensorio.base.errors import UsageError, listing
 from sensorio.base.mapped import blocks
 from sensorio.base.times import NO_TIME
-from sensorio.decode.arrays import Array, starts_of
 
 AGGREGATES = ("mean", "min", "max", "rms")
 _BLOCK_VALUES = 1 << 20

@@ -1,32 +1,64 @@
-"""`align`: several streams at the same instants."""
+"""`align`: several streams at the same instants.
+
+Matched rows of a column of plain floats, held once and not both as stored and with NaN.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from sensorio.alignment.blending import blend
-from sensorio.alignment.clocks import check_one_device, common_clock, on_clock
-from sensorio.alignment.floats import MatchedFloats
+from sensorio.alignment.clocks.reboots import parse_reboot, runs_apart
+from sensorio.alignment.clocks.scales import check_one_device, common_clock, on_clock
+from sensorio.alignment.clocks.timeline import SPACING, counter_times
+from sensorio.alignment.interpolate import blend
 from sensorio.alignment.matching import Matcher, Query, Rule, Stream
 from sensorio.alignment.overlap import explain_spans
-from sensorio.alignment.reboots import parse_reboot, runs_apart
-from sensorio.alignment.timeline import SPACING, counter_times
 from sensorio.alignment.windows import grid_count, grid_offsets
 from sensorio.base import markup
+from sensorio.base.arrays import Array
 from sensorio.base.errors import AlignError, UnknownNameError, listing, plural, suggest, warn
 from sensorio.base.times import NO_TIME, Duration, exact_duration, format_duration
-from sensorio.decode.arrays import Array
-from sensorio.decode.column import TIME, Column
-from sensorio.decode.exports import to_pandas
-from sensorio.decode.table import Table, columns_of
+from sensorio.table.column import TIME, Column, LazyColumn
+from sensorio.table.exports import to_pandas
+from sensorio.table.table import Table, columns_of
+from sensorio.table.take import picked
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+class MatchedFloats(LazyColumn):
+    """Has its `values` from the start, and makes `raw` from them only if that is asked for."""
+
+    @classmethod
+    def take_from(cls, column: Column, rows: Array, found: Array) -> Column:
+        """Do what `column.take(rows, found)` does, for any column."""
+        if column.raw.dtype not in (np.float32, np.float64) or column.nullable or column.meaning.scaled:
+            return column.take(rows, found)
+        return cls.without_raw(column, present=found, quality=None, values=picked(column.raw, rows, found, np.nan))
+
+    @cached_property
+    def raw(self) -> Array:
+        assert self.present is not None
+        return picked(self.values, None, self.present, 0)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return super().shape if self.has_raw else self.values.shape
+
+    @property
+    def stays_integer(self) -> bool:
+        return self.has_raw and super().stays_integer
+
+    def unmasked(self) -> Array:
+        return super().unmasked() if self.has_raw else self.values
+
 
 Value = TypeVar("Value")
 

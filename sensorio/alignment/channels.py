@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sensorio.alignment.blending import blend
 from sensorio.alignment.default_columns import default_columns
+from sensorio.alignment.interpolate import blend
 from sensorio.alignment.kernels.take import take_rows, take_windows
+from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError, listing, suggest, warn
 from sensorio.base.mapped import allocate, blocks
-from sensorio.decode.arrays import Array
-from sensorio.decode.column import Column
-from sensorio.decode.table import Table, column_of, columns_of
 from sensorio.spec.structs import Meaning
+from sensorio.table.column import Column
+from sensorio.table.table import Table, column_of, columns_of
 
 DTYPES = ("float32", "float64", "float16", "int64")
 _LARGEST_MATRIX = 128 << 20

@@ -9,8 +9,8 @@ from __future__ import annotations
 import re
 
 from sensorio.base.times import tick
-from sensorio.decode.column import Column
-from sensorio.decode.table import Table, columns_of
+from sensorio.table.column import Column
+from sensorio.table.table import Table, columns_of
 
 _WORD_BREAK = re.compile(r"(?<=[a-z\d])(?=[A-Z])|[\W_]+")
 _CLOCK = r"(?:boot|unix|epoch|utc|gps|log|host|device|sys|system|ros|elapsed|sample|rx|received|recv|week)"

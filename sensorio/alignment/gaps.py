@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.mapped import blocks
-from sensorio.decode.arrays import Array
 from sensorio.spec.model import NEVER
 
 LIVE_STEPS = (8, 32)

@@ -16,10 +16,10 @@ import numpy as np
 from sensorio.alignment.gaps import LIVE_STEPS, rows_after_gaps, typical_period
 from sensorio.alignment.kernels import match as k
 from sensorio.base import threads
+from sensorio.base.arrays import Array
 from sensorio.base.errors import AlignError, suggest
 from sensorio.base.times import NO_TIME, Duration, exact_duration
-from sensorio.decode.arrays import Array
-from sensorio.decode.table import Table
+from sensorio.table.table import Table
 
 MODES = {"previous": k.PREVIOUS, "nearest": k.NEAREST, "linear": k.LINEAR}
 NOW = np.zeros(1, np.int64)

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from sensorio.alignment.clocks import DATES, HOUR, exact_duration
+from sensorio.alignment.clocks.scales import DATES, HOUR, exact_duration
+from sensorio.base.arrays import Array
 from sensorio.base.gps_time import GPS_EPOCH
 from sensorio.base.times import SECOND, format_duration, format_time
-from sensorio.decode.arrays import Array
 
 Span = tuple[int, int]
 

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError
 from sensorio.base.times import exact_duration
-from sensorio.decode.arrays import Array
 
 MAX_STEPS = 1 << 20
 

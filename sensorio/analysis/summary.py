@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from sensorio.analysis.cadence import Cadence
+from sensorio.analysis.check.cadence import Cadence
 from sensorio.base.times import NO_TIME
-from sensorio.decode.log import Log
-from sensorio.decode.table import Table
 from sensorio.spec.model import Spec
+from sensorio.table.log import Log
+from sensorio.table.table import Table
 
 
 @dataclass

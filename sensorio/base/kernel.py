@@ -2,7 +2,7 @@
 
 numba's own cache misses edits to a helper in another file, ignores `NUMBA_BOUNDSCHECK`, and raises on a read-only
 install or a damaged file. This one is keyed on every kernel source, verifies what it loads, and is skipped when no
-folder can be written. Kernels live in `kernels` folders, which is how their sources are found. They allocate nothing:
+folder can be written. Kernels live in modules or folders named `kernels`, which is how their sources are found. They allocate nothing:
 without reference counts, passing an array to a helper is free.
 
 A cached kernel is pickled machine code, so it is loaded only from a folder and a file that no other user can write.
@@ -87,10 +87,15 @@ def _argument_type(text: str) -> Any:
     return types.Array(item, len(commas), "C", readonly=not text.startswith("out:")) if bracket else item
 
 
+def kernel_sources() -> list[Path]:
+    """Return the files whose edits make cached kernels stale."""
+    shared = [_PACKAGE / "base/kernel.py", _PACKAGE / "base/words.py"]
+    return sorted([*_PACKAGE.rglob("kernels/*.py"), *_PACKAGE.rglob("kernels.py"), *shared])
+
+
 @functools.cache
 def _source_digest() -> str:
-    files = [*_PACKAGE.glob("*/kernels/*.py"), _PACKAGE / "base/kernel.py", _PACKAGE / "base/words.py"]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
+    return hashlib.sha256(b"".join(file.read_bytes() for file in kernel_sources())).hexdigest()
 
 
 def _folders() -> list[Path]:

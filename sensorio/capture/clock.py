@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from sensorio.base.times import SECOND, format_duration
-from sensorio.logs.capture_format import CLOCK_EVENT, TIMES_GO_BACK
+from sensorio.formats.sio.layout import CLOCK_EVENT, TIMES_GO_BACK
 
 _STEP = SECOND // 4
 _LARGEST_LEAD = 2 * SECOND

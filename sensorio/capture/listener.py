@@ -15,10 +15,10 @@ from sensorio.base.errors import FileError, SpecError, UsageError
 from sensorio.base.optional import require
 from sensorio.capture.clock import Clock
 from sensorio.capture.poller import LOG
-from sensorio.capture.ports import SerialPort, UdpPort, open_port
+from sensorio.capture.protocols.ports import SerialPort, UdpPort, open_port
 from sensorio.capture.senders import SenderNames
 from sensorio.capture.urls import Url, parse_url
-from sensorio.logs.capture_format import Stream, piece_frame, spec_payload
+from sensorio.formats.sio.layout import Stream, piece_frame, spec_payload
 from sensorio.spec.plant import Device
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0

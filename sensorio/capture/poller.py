@@ -18,13 +18,13 @@ from dataclasses import dataclass, replace
 from sensorio.base.errors import SpecError, UsageError
 from sensorio.base.times import SECOND
 from sensorio.capture.clock import Clock
-from sensorio.capture.links import Link
+from sensorio.capture.protocol import Link
 from sensorio.capture.row import Row, Source
-from sensorio.capture.unit import Group, Part, Unit
+from sensorio.capture.session import Group, Part, Unit
 from sensorio.capture.urls import Url, parse_url
-from sensorio.logs.capture_format import Layout, poll_frame, spec_payload
-from sensorio.logs.formats import any_spec
-from sensorio.spec.loader import SpecLike
+from sensorio.formats.registry import any_spec
+from sensorio.formats.sio.layout import Layout, poll_frame, spec_payload
+from sensorio.spec.load.api import SpecLike
 from sensorio.spec.plant import Device, load_plant
 from sensorio.spec.plc import Block, Plc, Tag
 
@@ -46,10 +46,10 @@ def devices_of(spec: SpecLike, url: str | None) -> list[Device]:
 
 def open_link(url: Url, rack: int = 0, slot: int = 1) -> Link:
     if url.protocol == "s7":
-        from sensorio.capture.s7 import S7Link
+        from sensorio.capture.protocols.s7.link import S7Link
 
         return S7Link(url, rack, slot)
-    from sensorio.capture.modbus import RtuLink, TcpLink
+    from sensorio.capture.protocols.modbus.link import RtuLink, TcpLink
 
     return RtuLink(url) if url.is_bus else TcpLink(url)
 

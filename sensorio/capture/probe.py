@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from sensorio.base.errors import Place, SensorioError, UsageError
-from sensorio.capture.live import connect
+from sensorio.capture.api import connect
 from sensorio.capture.urls import parse_url
-from sensorio.logs.reading import read_table
+from sensorio.formats.api import read_table
 from sensorio.spec.addresses import Address, address_count, modbus_address, s7_address, show_address, unit_bits
-from sensorio.spec.loader import compile_keys
+from sensorio.spec.load.api import compile_keys
 from sensorio.spec.model import Spec
 
 ORDERS = ("ABCD", "CDAB", "BADC", "DCBA")

@@ -12,12 +12,12 @@ import numpy as np
 
 from sensorio.base.errors import UnknownNameError, listing, suggest
 from sensorio.base.times import format_time
-from sensorio.decode.column import Column
-from sensorio.decode.quality import label
 from sensorio.decode.rows import Rows
-from sensorio.logs.capture_format import REPLIES, REPLY_SIZE, Layout
-from sensorio.logs.polls import PollReader
+from sensorio.formats.sio.layout import REPLIES, REPLY_SIZE, Layout
+from sensorio.formats.sio.polls import PollReader
 from sensorio.spec.plc import Tag
+from sensorio.table.column import Column
+from sensorio.table.quality import label
 
 
 @dataclass(frozen=True)

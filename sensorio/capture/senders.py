@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import replace
 
-from sensorio.logs.capture_format import Stream
-from sensorio.logs.senders import MOST_PORTS
+from sensorio.formats.pcap.senders import MOST_PORTS
+from sensorio.formats.sio.layout import Stream
 
 
 class SenderNames:

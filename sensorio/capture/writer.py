@@ -20,9 +20,9 @@ from sensorio.base.errors import FileError, UsageError
 from sensorio.base.locks import try_lock
 from sensorio.base.times import Duration, parse_duration
 from sensorio.capture.row import Row, Source, stored
-from sensorio.logs import capture_format as sio
-from sensorio.logs.capture import last_time
-from sensorio.logs.sources import capture_files
+from sensorio.files.input import capture_files
+from sensorio.formats.sio import layout as sio
+from sensorio.formats.sio.reader import last_time
 
 SYNC_EVERY = 0.5
 _REPEAT_EVERY = 1 << 20

@@ -18,7 +18,7 @@ from typer.core import TyperCommand, TyperOption
 
 import sensorio
 from sensorio.base.errors import SensorioError
-from sensorio.cli import (
+from sensorio.cli.commands import (
     cache,
     capture,
     check,

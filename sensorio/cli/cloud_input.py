@@ -18,8 +18,8 @@ def choose_cloud(
     file: str, spec: str | None, *, topic: str | None, index: int | None, port: int | None
 ) -> tuple[PointCloud, str]:
     """Give the cloud and, if the file holds a series, words for which one it is."""
-    from sensorio.clouds.reading import BAGS, read_cloud
-    from sensorio.logs.pcap import is_pcap
+    from sensorio.formats.clouds.api import BAGS, read_cloud
+    from sensorio.formats.pcap.reader import is_pcap
 
     source: str | memoryview = file
     head, folder = b"", os.path.isdir(file)  # noqa: PTH112 - Path.is_dir raises on a long name.
@@ -37,7 +37,7 @@ def choose_cloud(
             raise UsageError(f"{file} is a bag, which cannot be viewed from a pipe; name its file")
         return _from_bag(file, topic, index)
     if is_pcap(head):
-        from sensorio.clouds.velodyne import read_sweeps
+        from sensorio.formats.velodyne.reader import read_sweeps
 
         _refuse(file, "a pcap", spec=spec, topic=topic)
         sweeps = read_sweeps(source, port=port)
@@ -51,8 +51,8 @@ def choose_cloud(
 
 
 def _from_bag(file: str, topic: str | None, index: int | None) -> tuple[PointCloud, str]:
-    from sensorio.clouds.bag import open_bag
-    from sensorio.logs.ros.layout import CLOUD
+    from sensorio.formats.ros.bag import open_bag
+    from sensorio.formats.ros.layout import CLOUD
 
     bag = open_bag(file)
     if topic is None:

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sensorio.base.errors import DecodeError, UsageError
-from sensorio.base.text import printable
 from sensorio.cli.terminal import say
+from sensorio.files.encoding import printable
 
 if TYPE_CHECKING:
-    from sensorio.decode.log import Log, Report
-    from sensorio.logs.locations import Location
-    from sensorio.logs.sources import Source
-    from sensorio.logs.streams import Stream
+    from sensorio.files.input import Source
+    from sensorio.files.locations import Location
+    from sensorio.formats.streams import Stream
+    from sensorio.table.log import Log, Report
 
 FileArgument = Annotated[str, typer.Argument(metavar="FILE", help="A log, gzipped or not, or - for standard input.")]
 LogArgument = Annotated[
@@ -58,8 +58,8 @@ _PATIENCE = 0.5
 
 
 def open_file(file: str) -> contextlib.AbstractContextManager[Source]:
-    from sensorio.logs.locations import is_url, locate
-    from sensorio.logs.sources import open_source
+    from sensorio.files.input import open_source
+    from sensorio.files.locations import is_url, locate
 
     if is_url(file):
         if len(found := locate(file)) > 1:
@@ -70,8 +70,8 @@ def open_file(file: str) -> contextlib.AbstractContextManager[Source]:
 
 def locate_files(files: list[str]) -> list[Location]:
     """List the inputs. A shell expands `log*.bin` with log10 before log2, so names in its order get the natural one."""
-    from sensorio.base.file_order import live_name, natural_order
-    from sensorio.logs.locations import Location, locate_logs
+    from sensorio.files.locations import Location, locate_logs
+    from sensorio.files.order import live_name, natural_order
 
     is_series = len({re.sub(r"\d+", "0", live_name(name)) for name in files}) == 1
     is_alphabetical = files in (sorted(set(files)), sorted(set(files), key=lambda name: re.sub(r"[\W_]", "", name)))
@@ -81,7 +81,7 @@ def locate_files(files: list[str]) -> list[Location]:
 
 def open_stream(inputs: list[Location], *, twice: bool = False, apart: bool = False) -> Stream:
     """Open inputs as one stream. With `apart`, each stays a file of its own, though it is a capture."""
-    from sensorio.logs.streams import Stream, openers_at, openers_of
+    from sensorio.formats.streams import Stream, openers_at, openers_of
 
     names = [location.name for location in inputs]
     if twice and "-" in names and len(names) > 1:
@@ -106,7 +106,7 @@ class Reading:
     def __init__(
         self, stream: Stream, spec: str | None, port: int | None = None, time: dict[str, str] | None = None
     ) -> None:
-        from sensorio.logs.formats import open_decoder
+        from sensorio.formats.registry import open_decoder
 
         self._stream, self.file = stream, stream.name
         decoder = open_decoder(stream.source, spec, None, port, time)
@@ -116,7 +116,7 @@ class Reading:
 
     def parts(self, messages: list[str] | None = None, columns: list[str] | None = None) -> Iterator[Log]:
         from sensorio.decode.selection import Choice
-        from sensorio.logs.job import Job
+        from sensorio.formats.job import Job
 
         job = Job(self._given, Choice(messages, columns), self._port, self._time)
         return with_progress(self._stream.parts(job), self._stream)

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from rich import box, console, live, table, text
 
-from sensorio.base.text import printable
 from sensorio.capture.row import Row, glance
 from sensorio.decode.rows import Rows, read_leaves
-from sensorio.logs.polls import fixed_leaf
+from sensorio.files.encoding import printable
+from sensorio.formats.sio.polls import fixed_leaf
 
 Refresh = Callable[[dict[str, Row], dict[str, Counter[str]]], None]
 

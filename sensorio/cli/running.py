@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from sensorio.logs.locations import Location
-from sensorio.recording.cache_building import Show
+from sensorio.files.locations import Location
+from sensorio.recording.cache.building import Show
 
 Built = TypeVar("Built")
 

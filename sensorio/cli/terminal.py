@@ -1,4 +1,9 @@
-"""What the commands share for showing things. Data goes to standard output, all else to standard error."""
+"""What the commands share for showing things. Data goes to standard output, all else to standard error.
+
+What the commands share for writing one text.
+
+Show when a table runs.
+"""
 
 from __future__ import annotations
 
@@ -8,12 +13,29 @@ import io
 import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import IO, Any
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from sensorio.base.atomic import atomic_output, check_output
 from sensorio.base.errors import without_controls
-from sensorio.base.text import printable
+from sensorio.base.times import format_duration, format_time
+from sensorio.files.encoding import printable
+
+if TYPE_CHECKING:
+    from sensorio.analysis.summary import TableSummary
+
+
+def timing_cells(table: TableSummary) -> tuple[str, str, str, str]:
+    """Return its rate, start, span and clock."""
+    from sensorio.analysis.summary import format_rate
+
+    if table.start is None or table.end is None:
+        return "", "", "", ""
+    span = format_duration(table.end - table.start) if table.end > table.start else ""
+    return format_rate(table.rate), format_time(table.start, table.clock), span, table.clock or ""
+
 
 Cell = str | tuple[str, str]
 """Text, or text and its colour."""
@@ -80,3 +102,18 @@ def show_table(titles: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
             )
             parts += [typer.style(text, styled[column][1] or None, bold=not number or None)] if column <= last else []
         typer.echo("  " + "  ".join(parts))
+
+
+TextOutput = Annotated[
+    str, typer.Option("--output", "-o", metavar="FILE", help="Where to write it; - is standard output.")
+]
+
+
+def write_text(text: str, output: str, *, force: bool, source: str, summary: str) -> None:
+    if output == "-":
+        typer.echo(text, nl=False)
+        return
+    check_output(Path(output), force=force, inputs=[Path(source)])
+    with atomic_output(Path(output), force=force) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="\n")
+    say(f"Wrote {output}: {summary}")

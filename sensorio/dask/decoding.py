@@ -18,17 +18,17 @@ from dask.delayed import delayed
 from sensorio.base.atomic import atomic
 from sensorio.base.errors import DecodeError, FileError, SensorioError, listing, plural
 from sensorio.base.locks import try_lock
+from sensorio.cache.arrays import Json
+from sensorio.config.nodes import to_python
 from sensorio.dask.cluster import connect, result_of
 from sensorio.dask.links import constant, links_of, with_ends
 from sensorio.dask.pieces import BLOCKSIZE, Verdict, split
 from sensorio.dask.stored import VERSION, read_piece, stamp_of, write_piece
-from sensorio.decode.log import Log
-from sensorio.logs.job import Job
-from sensorio.logs.locations import Location
-from sensorio.recording.cache_arrays import Json
-from sensorio.recording.cache_inputs import digest_of
+from sensorio.files.fingerprint import digest_of
+from sensorio.files.locations import Location
+from sensorio.formats.job import Job
 from sensorio.spec.model import Spec
-from sensorio.spec.nodes import to_python
+from sensorio.table.log import Log
 
 Say = Callable[[str, str], object]
 """Takes a sentence, and "error", "warning" or nothing."""

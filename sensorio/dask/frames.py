@@ -27,17 +27,17 @@ from sensorio.base.errors import (
 )
 from sensorio.dask.links import constant, links_of, with_ends
 from sensorio.dask.pieces import BLOCKSIZE, Verdict, Whole, block_bytes, split
-from sensorio.decode.log import Log, gaps_of
 from sensorio.decode.selection import Between, Choice, Names
-from sensorio.decode.table import Table
-from sensorio.logs.chunks import parts_of
-from sensorio.logs.damage import OnDamage, announce
-from sensorio.logs.job import Job
-from sensorio.logs.locations import Location, locate_logs
-from sensorio.logs.reading import check_on_damage
-from sensorio.logs.ros.timing import TimeChoice
-from sensorio.spec.loader import SpecLike
+from sensorio.files.locations import Location, locate_logs
+from sensorio.formats.api import check_on_damage
+from sensorio.formats.chunks import parts_of
+from sensorio.formats.damage import OnDamage, announce
+from sensorio.formats.job import Job
+from sensorio.formats.ros.time_choice import TimeChoice
+from sensorio.spec.load.api import SpecLike
 from sensorio.spec.model import Spec
+from sensorio.table.log import Log, gaps_of
+from sensorio.table.table import Table
 
 _SAMPLE = 1 << 18
 

@@ -19,11 +19,11 @@ from dask.delayed import Delayed, delayed
 from dask.task_spec import DataNode
 
 from sensorio.base.errors import COLLECTED, SensorioError
-from sensorio.decode.log import Log
-from sensorio.logs.file_reader import FileReader, Handover
-from sensorio.logs.job import Job
-from sensorio.logs.locations import Location
-from sensorio.logs.sources import Source
+from sensorio.files.input import Source
+from sensorio.files.locations import Location
+from sensorio.formats.file_reader import FileReader, Handover
+from sensorio.formats.job import Job
+from sensorio.table.log import Log
 
 _START = 1 << 18
 """The bytes at a file's start whose times show whether earlier wraps matter to it."""

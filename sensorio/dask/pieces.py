@@ -14,13 +14,13 @@ from dask.utils import parse_bytes
 from sensorio.base.errors import COLLECTED, DecodeError, SensorioError, UsageError
 from sensorio.dask.links import Link, constant
 from sensorio.decode.decoder import Decoder
-from sensorio.decode.log import Gaps, Log, Report, gaps_of
 from sensorio.decode.ranges import Carry, Ranges, Survey
-from sensorio.logs.chunks import CHUNK_SIZE
-from sensorio.logs.damage import describe
-from sensorio.logs.job import Job
-from sensorio.logs.joining import with_gaps
-from sensorio.logs.locations import Location
+from sensorio.files.locations import Location
+from sensorio.formats.chunks import CHUNK_SIZE
+from sensorio.formats.damage import describe
+from sensorio.formats.job import Job
+from sensorio.formats.joining import with_gaps
+from sensorio.table.log import Gaps, Log, Report, gaps_of
 
 BLOCKSIZE = 64 << 20
 _LARGEST_BLOCK = 1 << 30

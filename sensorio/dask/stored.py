@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.atomic import atomic
-from sensorio.decode.arrays import Array
-from sensorio.decode.log import Gaps, Log, Report
-from sensorio.decode.table import columns_of
-from sensorio.recording.cache_arrays import ArrayWriter, Json
-from sensorio.recording.cache_inputs import digest_of
-from sensorio.recording.cache_tables import map_table, write_table
+from sensorio.cache.arrays import ArrayWriter, Json
+from sensorio.cache.codecs.tables import map_table, write_table
+from sensorio.files.fingerprint import digest_of
+from sensorio.table.log import Gaps, Log, Report
+from sensorio.table.table import columns_of
 
 VERSION = 1
 """Of these files and of the notes beside them. Those of another version are made again."""

@@ -6,7 +6,7 @@ import functools
 
 import numpy as np
 
-from sensorio.decode.arrays import Array, word_row, word_table
+from sensorio.base.arrays import Array, word_row, word_table
 from sensorio.decode.kernels import checksums as k
 from sensorio.decode.kernels import crc
 from sensorio.spec.algorithms import Algorithm, reflect

@@ -10,18 +10,18 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError
-from sensorio.decode.arrays import Array
-from sensorio.decode.column import Column
-from sensorio.decode.cutting import FrameCutter, RecordCutter, holds_constant, show_constant
 from sensorio.decode.extraction import read_columns
 from sensorio.decode.ledger import Ledger
-from sensorio.decode.log import Log
 from sensorio.decode.rows import Rows
 from sensorio.decode.selection import Choice
+from sensorio.decode.splitter import FrameCutter, RecordCutter, holds_constant, show_constant
+from sensorio.decode.table_builder import Tabulator, columns_by_table, no_rows
 from sensorio.decode.table_plan import Parts, TablePlan
-from sensorio.decode.tabulating import Tabulator, columns_by_table, no_rows
 from sensorio.spec.model import Spec, compiled
+from sensorio.table.column import Column
+from sensorio.table.log import Log
 
 CUT_HEADER = "the file header is cut off"
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from sensorio.decode.arrays import Array
-from sensorio.decode.assembly import constant
-from sensorio.decode.column import Column
+from sensorio.base.arrays import Array
+from sensorio.decode.encode.framing import constant
 from sensorio.decode.rows import Rows, read_leaves
 from sensorio.decode.table_plan import Parts, TablePlan, rows_meeting
 from sensorio.spec.structs import Field, Meaning
+from sensorio.table.column import Column
 
 
 def read_columns(data: Array, plan: TablePlan, parts: Parts, names: Collection[str]) -> dict[str, Column]:

@@ -12,16 +12,16 @@ from collections.abc import Mapping
 import numpy as np
 
 from sensorio.base import threads
+from sensorio.base.arrays import Array
 from sensorio.base.times import NO_TIME, SECOND
-from sensorio.decode.arrays import Array
-from sensorio.decode.column import Column
 from sensorio.decode.extraction import read_columns
 from sensorio.decode.kernels.blanks import DATA, ONES, ZEROS, mark_blanks
 from sensorio.decode.ledger import Ledger
+from sensorio.decode.row_times import row_times
 from sensorio.decode.rows import Rows
 from sensorio.decode.selection import plan_of
-from sensorio.decode.timing import row_times
 from sensorio.spec.model import Spec
+from sensorio.table.column import Column
 
 MEMORY = 6
 """The numbers that one chunk leaves to the next."""

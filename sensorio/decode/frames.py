@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sensorio.base import threads
-from sensorio.decode.arrays import NO_SIZES, NO_STARTS, Array, lined_up
+from sensorio.base.arrays import NO_SIZES, NO_STARTS, Array, lined_up
 from sensorio.decode.kernels.follow import follow
 from sensorio.decode.kernels.scan import scan, sort_items
 from sensorio.decode.rows import Rows

@@ -6,9 +6,9 @@ from collections import Counter
 
 import numpy as np
 
-from sensorio.decode.arrays import Array
+from sensorio.base.arrays import Array
 from sensorio.decode.kernels import scan
-from sensorio.decode.log import Gaps, Report
+from sensorio.table.log import Gaps, Report
 
 SCAN_REASONS = {
     scan.NO_SYNC: "no frame starts here",

@@ -14,15 +14,15 @@ from typing import TypeVar
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError
-from sensorio.decode.arrays import Array
 from sensorio.decode.decoder import Decoder
 from sensorio.decode.ledger import Ledger
-from sensorio.decode.log import Log, Report, gaps_of
 from sensorio.decode.selection import Choice
-from sensorio.decode.tabulating import wrapping_clock
+from sensorio.decode.table_builder import wrapping_clock
 from sensorio.decode.wraps import Landmarks, Stamps, Unwrapper
 from sensorio.spec.model import Spec, Wrap
+from sensorio.table.log import Log, Report, gaps_of
 
 Follower = TypeVar("Follower", bound=Unwrapper)
 

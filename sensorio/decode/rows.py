@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sensorio.base import threads
-from sensorio.decode.arrays import NO_SIZES, NO_STARTS, Array, allocate, lined_up
+from sensorio.base.arrays import NO_SIZES, NO_STARTS, Array, allocate, lined_up
 from sensorio.decode.kernels import planes
 from sensorio.decode.kernels.gather import COUNT, MOVE_COLUMNS, POSITION, STEP, WIDTH, gather
 from sensorio.decode.kernels.vectors import BLOCK

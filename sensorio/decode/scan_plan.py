@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sensorio.decode.arrays import Array, word_row, word_table
+from sensorio.base.arrays import Array, word_row, word_table
 from sensorio.decode.checksum_tables import rule_of, tables_of
 from sensorio.decode.kernels import scan as k
 from sensorio.decode.kernels.checksums import RING_HEAD
+from sensorio.spec.load.orders import as_sent
 from sensorio.spec.model import Framing, Message, Spec
-from sensorio.spec.orders import as_sent
 from sensorio.spec.structs import Leaf
 
 _ANY_SIZE = 2**62

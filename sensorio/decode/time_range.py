@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError
 from sensorio.base.times import NO_TIME, parse_duration, parse_instant
-from sensorio.decode.arrays import Array
 
 _CALENDAR_CLOCKS = ("utc", "local", "gps")
 

@@ -23,10 +23,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sensorio.base import threads
+from sensorio.base.arrays import NO_STARTS, Array
 from sensorio.base.times import NO_TIME
-from sensorio.decode.arrays import NO_STARTS, Array
 from sensorio.decode.kernels import wraps as k
-from sensorio.decode.timing import ticks_to_nanoseconds
+from sensorio.decode.row_times import ticks_to_nanoseconds
 from sensorio.spec.model import Wrap
 
 REBOOTED = (

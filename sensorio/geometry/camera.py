@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError, suggest
 from sensorio.base.rotations import numbers
-from sensorio.decode.arrays import Array
 from sensorio.geometry.cloud import PointCloud
 from sensorio.geometry.distortion import TERMS, distort, undistort
 from sensorio.geometry.transform import Transform, as_points, check_frames

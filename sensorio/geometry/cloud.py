@@ -7,18 +7,18 @@ from typing import Any, overload
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError, UnknownNameError, UsageError, listing, plural, suggest
 from sensorio.base.markup import card
 from sensorio.base.times import NO_TIME
-from sensorio.decode.arrays import Array
-from sensorio.decode.column import Column
-from sensorio.decode.display import rows_html
 from sensorio.geometry.coordinates import move, move_viewpoint, narrow
 from sensorio.geometry.fields import find_colors, find_vectors, find_xyz
 from sensorio.geometry.frames import FrameTree, as_tree, matrices
 from sensorio.geometry.point_times import field_times
 from sensorio.geometry.trajectory import as_time, as_times
 from sensorio.geometry.transform import Transform
+from sensorio.table.column import Column
+from sensorio.table.display import rows_html
 
 
 class PointCloud:
@@ -228,26 +228,26 @@ class PointCloud:
 
     def to_open3d(self, *, legacy: bool = False) -> Any:
         """Give an Open3D cloud with every attribute that it can hold. A warning names the others."""
-        from sensorio.geometry.open3d import to_open3d
+        from sensorio.geometry.open3d.convert import to_open3d
 
         return to_open3d(self, legacy=legacy)
 
     @classmethod
     def from_open3d(cls, cloud: Any, frame: str | None = None) -> PointCloud:
         """Copy a tensor or legacy Open3D cloud."""
-        from sensorio.geometry.open3d import from_open3d
+        from sensorio.geometry.open3d.convert import from_open3d
 
         return from_open3d(cloud, frame=frame)
 
     def voxel_down_sample(self, size: float) -> PointCloud:
         """Keep one point in each cube of `size` metres, through Open3D."""
-        from sensorio.geometry.open3d import voxel_down_sample
+        from sensorio.geometry.open3d.convert import voxel_down_sample
 
         return voxel_down_sample(self, size)
 
     def with_normals(self, **options: Any) -> PointCloud:
         """Estimate normals through Open3D, from `neighbours` points within `radius` metres."""
-        from sensorio.geometry.open3d import with_normals
+        from sensorio.geometry.open3d.convert import with_normals
 
         return with_normals(self, **options)
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from sensorio.base import rotations, threads
+from sensorio.base.arrays import Array, lined_up
 from sensorio.base.errors import UsageError, warn
-from sensorio.decode.arrays import Array, lined_up
 
 MILLIMETRE = 1e-3
 
@@ -28,7 +28,7 @@ def move(points: Array | Sequence[Array], matrix: Array, *, zeros_to_nan: bool =
         with np.errstate(invalid="ignore"):
             moved: Array = np.einsum("nij,nj->ni", matrix[:, :3, :3], block.astype(np.float64)) + matrix[:, :3, 3]
         return moved
-    from sensorio.geometry.kernels.move import move_doubles, move_singles
+    from sensorio.geometry.kernels import move_doubles, move_singles
 
     given = list(points.T if isinstance(points, np.ndarray) else points)
     single = all(column.dtype == np.float32 for column in given)

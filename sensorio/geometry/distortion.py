@@ -7,7 +7,7 @@ import functools
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from sensorio.decode.arrays import Array
+from sensorio.base.arrays import Array
 
 TERMS = {
     "pinhole": ("",),

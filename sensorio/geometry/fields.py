@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError, listing, suggest
-from sensorio.decode.arrays import Array
 
 Vector = str | tuple[str, ...]
 """The name of an (n, 3) field, or those of three scalar ones. The third may be absent, as a radar's vertical speed is."""

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError, listing, suggest
 from sensorio.base.rotations import invert
-from sensorio.decode.arrays import Array
 from sensorio.geometry.trajectory import Trajectory, as_time
 from sensorio.geometry.transform import Transform, derived
 

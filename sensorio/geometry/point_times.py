@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError, UsageError, warn
 from sensorio.base.times import NO_TIME, UNIT_NAMES, tick
-from sensorio.decode.arrays import Array
 from sensorio.geometry.trajectory import as_time
 
 _LONGEST_SWEEP = 3600 * 10**9
@@ -16,7 +16,7 @@ _COARSEST = 10**7
 
 def field_times(field: str, values: Array, unit: str, origin: str | int, stamp: int | None) -> Array:
     """Give int64 nanoseconds. The arguments are those of `PointCloud.with_point_times`."""
-    from sensorio.decode.timing import ticks_to_nanoseconds
+    from sensorio.decode.row_times import ticks_to_nanoseconds
 
     step = tick(unit)
     if not step or step < 0 or values.ndim != 1 or values.dtype.kind not in "iuf":

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from sensorio.base import rotations
+from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError, warn
 from sensorio.base.times import NO_TIME, SECOND, Duration, format_duration, format_time, parse_duration
-from sensorio.decode.arrays import Array
 from sensorio.geometry.transform import Transform, check_frames, derived
 
 

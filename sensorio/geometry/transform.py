@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from sensorio.base import rotations
+from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError, UsageError
-from sensorio.decode.arrays import Array
 from sensorio.geometry.coordinates import move
 
 

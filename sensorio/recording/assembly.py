@@ -8,20 +8,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from sensorio.alignment.file_overlap import Files
+from sensorio.alignment.clocks.file_overlap import Files
+from sensorio.alignment.clocks.timeline import Unplaced, timeline
 from sensorio.alignment.matching import Stream
-from sensorio.alignment.timeline import Unplaced, timeline
+from sensorio.base.arrays import Array
 from sensorio.base.times import NO_TIME
-from sensorio.decode.arrays import Array
-from sensorio.geometry.readers.trajectories import FORMATS as TRAJECTORIES
-from sensorio.recording.inputs import InputPlan
-from sensorio.recording.label_options import FrameLabels
-from sensorio.recording.lists import as_vectors
-from sensorio.recording.load_recording import Plan
-from sensorio.recording.pairing import paired_by_name
+from sensorio.formats.trajectories.reader import FORMATS as TRAJECTORIES
+from sensorio.recording.config.file import Plan
+from sensorio.recording.config.labels import FrameLabels
+from sensorio.recording.inputs.base import InputPlan
 from sensorio.recording.rig import build_rig
-from sensorio.recording.source_model import SteadyTimes
-from sensorio.recording.sources import Opened
+from sensorio.recording.streams.lists import as_vectors
+from sensorio.recording.streams.model import SteadyTimes
+from sensorio.recording.streams.open import Opened
+from sensorio.recording.streams.pairing import paired_by_name
 
 
 class Assembly:

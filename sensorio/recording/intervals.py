@@ -8,23 +8,23 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sensorio.alignment.zones import local_to_utc
+from sensorio.alignment.clocks.zones import local_to_utc
+from sensorio.base.arrays import Array
 from sensorio.base.dates import parse_date
 from sensorio.base.errors import AlignError, Place, SpecError, listing
 from sensorio.base.times import NO_TIME, UNIT_NAMES, format_duration, format_time, tick
-from sensorio.decode.arrays import Array
-from sensorio.decode.table import Table
-from sensorio.logs.text.options import FORMATS, TextOptions, TimeColumn
-from sensorio.recording.load_clock import load_zone
-from sensorio.recording.load_text import COUNT_KEYS, LAYOUT_KEYS, load_counting, load_text_options, words
-from sensorio.spec import reader as read
-from sensorio.spec.nodes import Node, Pairs, Text
-from sensorio.spec.reader import Reader, Section
+from sensorio.config import convert as read
+from sensorio.config.convert import Reader, Section
+from sensorio.config.nodes import Node, Pairs, Text
+from sensorio.formats.tabular.options import FORMATS, TextOptions, TimeColumn
+from sensorio.recording.config.clock import load_zone
+from sensorio.recording.config.table import COUNT_KEYS, LAYOUT_KEYS, load_counting, load_text_options, words
+from sensorio.table.table import Table
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from sensorio.logs.text.cells import Cells
+    from sensorio.formats.tabular.cells import Cells
 
 _ENDS = ("from", "to", "duration")
 _USUAL = {
@@ -93,8 +93,8 @@ class _File:
     zone: str | None = None
 
     def read(self) -> Written:
-        from sensorio.logs.text.converting import Converter
-        from sensorio.logs.text.reading import joined, read_cells
+        from sensorio.formats.tabular.column_types import Converter
+        from sensorio.formats.tabular.reader import joined, read_cells
 
         lasting: list[bool] = []
 
@@ -116,7 +116,7 @@ class _File:
         return Written(Intervals(starts, stops, table), clocks, lines.error, any(lasting), self.zone)
 
     def _columns(self, cells: Cells) -> tuple[list[TimeColumn], bool]:
-        from sensorio.logs.text.timing import own_unit
+        from sensorio.formats.tabular.time_column import own_unit
 
         start = self.named[0] or _usual("from", cells)
         stop = self.named[1] or (() if self.named[2] else _usual("to", cells))
@@ -215,7 +215,7 @@ def _instant(moment: Text) -> tuple[int, str | None]:
 
 def _usual(key: str, cells: Cells) -> tuple[str, ...]:
     """Find an end by its usual names, with the column of its date if that stands apart."""
-    from sensorio.logs.text.timing import holds_dates, stem
+    from sensorio.formats.tabular.time_column import holds_dates, stem
 
     def called(*affixes: str) -> list[str]:
         names = {name for word in _USUAL[key] for affix in affixes for name in (word + affix, affix + word)}

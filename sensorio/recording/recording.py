@@ -10,13 +10,13 @@ from typing import Any, TypeAlias
 
 from sensorio.base import markup
 from sensorio.base.errors import UnknownNameError, UsageError, listing, suggest
-from sensorio.decode.table import Table, columns_of
-from sensorio.recording.arguments import SampleArguments
 from sensorio.recording.assembly import Assembly
-from sensorio.recording.cache import default_folder, open_cached
-from sensorio.recording.load_recording import Plan, load_recording
-from sensorio.recording.source_labels import with_labels
-from sensorio.recording.sources import Opened, open_source, shared_memo
+from sensorio.recording.cache.entries import default_folder, open_cached
+from sensorio.recording.config.arguments import SampleArguments
+from sensorio.recording.config.file import Plan, load_recording
+from sensorio.recording.streams.labels import with_labels
+from sensorio.recording.streams.open import Opened, open_source, shared_memo
+from sensorio.table.table import Table, columns_of
 
 Cache: TypeAlias = bool | str | os.PathLike[str] | None
 

@@ -11,21 +11,21 @@ import numpy as np
 
 from sensorio.alignment.matching import Stream
 from sensorio.base.errors import Place, SpecError, suggest
+from sensorio.config import convert as read
+from sensorio.config.convert import Reader, Section
+from sensorio.config.nodes import Node, Pairs, Text
+from sensorio.formats.calibration.api import FORMATS, read_calibration
+from sensorio.formats.calibration.lenses import MODELS, camera_matrix
 from sensorio.geometry.camera import Camera
 from sensorio.geometry.frames import FrameTree, Link
-from sensorio.geometry.readers.calibration import FORMATS, read_calibration
-from sensorio.geometry.readers.lenses import MODELS, camera_matrix
 from sensorio.geometry.trajectory import Trajectory
 from sensorio.geometry.transform import Transform
-from sensorio.recording import scene_options as option
-from sensorio.recording.scene_motion import Track
-from sensorio.spec import reader as read
-from sensorio.spec.load_transforms import load_transforms
-from sensorio.spec.nodes import Node, Pairs, Text
-from sensorio.spec.reader import Reader, Section
+from sensorio.recording.inputs.scene import options as option
+from sensorio.recording.motion import Track
+from sensorio.spec.load.transforms import load_transforms
 
 if TYPE_CHECKING:
-    from sensorio.recording.sources import Opened
+    from sensorio.recording.streams.open import Opened
 
 RIG_KEYS = ("calibration", "transforms", "cameras")
 _CAMERA_KEYS = ("intrinsics", "matrix", "size", "model", "distortion")

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from sensorio.base.errors import UsageError
-from sensorio.spec.reader import parse_integer
+from sensorio.config.convert import parse_integer
 
 MODBUS_AREAS = {"coil": "0", "discrete": "1", "input": "3", "holding": "4"}
 """Each area with the first digit of its Modicon references."""

@@ -11,11 +11,11 @@ import numpy as np
 
 from sensorio.base.errors import Place, UnknownNameError, UsageError, listing, plural, suggest
 from sensorio.base.markup import card
+from sensorio.config.nodes import Pairs
 from sensorio.spec.algorithms import Algorithm
 from sensorio.spec.cloud import FixedTransform, Points
+from sensorio.spec.compile.dtypes import dtype_of
 from sensorio.spec.display import fields_html, spec_html
-from sensorio.spec.dtypes import dtype_of
-from sensorio.spec.nodes import Pairs
 from sensorio.spec.plc import Plc
 from sensorio.spec.scalars import Layout
 from sensorio.spec.structs import NOWHERE, Leaf, Struct, element_of
@@ -217,7 +217,7 @@ class Message(_Memo):
     @property
     def construct(self) -> Any:
         """A construct that parses and builds one payload or record, as stored values."""
-        from sensorio.spec.constructs import message_construct
+        from sensorio.spec.compile.constructs import message_construct
 
         return compiled(self, message_construct)
 
@@ -272,7 +272,7 @@ class Spec(_Memo):
     @property
     def construct(self) -> Any:
         """A construct that parses and builds one record, or one whole frame of a framed spec."""
-        from sensorio.spec.frame_constructs import FrameConstruct
+        from sensorio.spec.compile.frame_constructs import FrameConstruct
 
         return compiled(self, FrameConstruct) if self.framings else self.record.construct
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from sensorio.base.errors import SpecError
-from sensorio.spec.loader import builtin_specs, compile_document
+from sensorio.config.convert import Reader
+from sensorio.config.nodes import Pairs, from_keys
+from sensorio.spec.load.api import builtin_specs, compile_document
 from sensorio.spec.model import Message, Spec, compiled
-from sensorio.spec.nodes import Pairs, from_keys
-from sensorio.spec.reader import Reader
 from sensorio.spec.scalars import LAYOUTS
 
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sensorio.base.errors import FileError, Place, SpecError, UsageError
-from sensorio.base.text import read_text
-from sensorio.spec import reader as read
-from sensorio.spec.loader import MAX_SPEC_BYTES, SpecLike, builtin_specs, load_spec
+from sensorio.config import convert as read
+from sensorio.config.convert import Reader
+from sensorio.config.nodes import Pairs, parse_yaml
+from sensorio.files.encoding import read_text
+from sensorio.spec.load.api import MAX_SPEC_BYTES, SpecLike, builtin_specs, load_spec
 from sensorio.spec.model import FORMAT_VERSION, Spec
-from sensorio.spec.nodes import Pairs, parse_yaml
-from sensorio.spec.reader import Reader
 
 
 @dataclass(frozen=True)

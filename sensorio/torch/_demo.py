@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import torch
 from torch import nn
 
-from sensorio.recording.collating import Sample
+from sensorio.recording.samples.collate import Sample
 
 STEPS = 1000
 _BATCH, _WIDTH = 64, 32

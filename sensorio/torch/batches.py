@@ -15,9 +15,9 @@ import numpy as np
 import torch
 from torch.utils.data import DistributedSampler
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError, listing, warn
 from sensorio.base.mapped import allocate, blocks
-from sensorio.decode.arrays import Array
 from sensorio.recording.augment.draws import whole
 from sensorio.torch.epochs import Epochs
 

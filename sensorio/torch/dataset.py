@@ -14,18 +14,18 @@ from torch.utils.data import Dataset, default_collate
 
 from sensorio.alignment.aligned import Aligned
 from sensorio.base import markup
+from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError, listing
 from sensorio.base.mapped import keep_freed_memory, share, unshare
-from sensorio.decode.arrays import Array
-from sensorio.recording.arguments import SampleArguments
 from sensorio.recording.augment.draws import whole
 from sensorio.recording.augment.training import AugmentLike
-from sensorio.recording.collating import MASK, OFFSETS, Sample, mapped, stack
-from sensorio.recording.normalizing import StatisticsLike
+from sensorio.recording.config.arguments import SampleArguments
 from sensorio.recording.recording import Cache, Recording, with_arguments
-from sensorio.recording.samples import Samples
-from sensorio.recording.selection import LEFT_OUT
-from sensorio.recording.tracing import Trace
+from sensorio.recording.samples.collate import MASK, OFFSETS, Sample, mapped, stack
+from sensorio.recording.samples.normalizing import StatisticsLike
+from sensorio.recording.samples.samples import Samples
+from sensorio.recording.samples.selection import LEFT_OUT
+from sensorio.recording.samples.tracing import Trace
 from sensorio.torch.batches import Batches, BatchIndex
 from sensorio.torch.epochs import Epochs
 from sensorio.torch.loader import Loader

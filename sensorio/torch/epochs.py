@@ -13,7 +13,7 @@ import numpy as np
 from torch.utils.data import get_worker_info
 from torch.utils.data._utils.fetch import _MapDatasetFetcher
 
-from sensorio.decode.arrays import Array
+from sensorio.base.arrays import Array
 
 _MOST_WORKERS = 1024
 

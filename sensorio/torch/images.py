@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from sensorio.base.errors import UsageError, suggest
-from sensorio.base.split_names import split_of
+from sensorio.files.discovery import find_paths, has_extension, names_within
+from sensorio.files.split_names import split_of
 from sensorio.recording.augment.training import AugmentLike
-from sensorio.recording.collating import Sample
-from sensorio.recording.label_options import FRAME_KEYS, LABEL_KEYS
-from sensorio.recording.load_recording import parse_recording
+from sensorio.recording.config.file import parse_recording
+from sensorio.recording.config.labels import FRAME_KEYS, LABEL_KEYS
 from sensorio.recording.recording import Cache, Recording
+from sensorio.recording.samples.collate import Sample
 from sensorio.spec.model import FORMAT_VERSION
 from sensorio.torch.dataset import SampleDataset
-from sensorio.vision.folders import find_paths, has_extension, names_within
 from sensorio.vision.images import EXTENSIONS
 
 _OF_CLOUDS = ("of", "frame", "image", "points", "boxes3d", "rotations")

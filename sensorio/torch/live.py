@@ -11,10 +11,10 @@ import torch
 
 from sensorio.base.errors import UsageError
 from sensorio.base.times import Duration
-from sensorio.recording.collating import Sample, mapped
-from sensorio.recording.live import LiveRun
-from sensorio.recording.normalizing import StatisticsLike
-from sensorio.spec.loader import SpecLike
+from sensorio.recording.live.api import LiveRun
+from sensorio.recording.samples.collate import Sample, mapped
+from sensorio.recording.samples.normalizing import StatisticsLike
+from sensorio.spec.load.api import SpecLike
 
 
 class LiveSamples:

@@ -9,10 +9,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, UsageError, suggest
 from sensorio.base.optional import require
-from sensorio.base.text import read_bytes
-from sensorio.decode.arrays import Array
+from sensorio.files.encoding import read_bytes
 
 Mode: TypeAlias = Literal["rgb", "grey", "raw"]
 Orientation: TypeAlias = Literal["exif", "stored", "refuse"]

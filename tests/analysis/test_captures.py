@@ -1,8 +1,8 @@
 import pytest
 
 import sensorio
-from sensorio.capture.simulator import simulating
-from tests.logs.test_capture import GOOD, RUN, SIMPLE, TIMEOUT
+from sensorio.capture.simulate.server import simulating
+from tests.formats.sio.test_capture import GOOD, RUN, SIMPLE, TIMEOUT
 
 SPEC = """
 sensorio: 1

@@ -8,7 +8,7 @@ import pytest
 import sensorio
 from sensorio.base.dates import parse_date
 from sensorio.base.times import parse_instant
-from sensorio.geometry.readers.time_lists import read_times
+from sensorio.formats.trajectories.time_lists import read_times
 
 EIGHT = 1772352000 * 10**9  # 2026-03-01 08:00:00
 HOUR = 3600 * 10**9

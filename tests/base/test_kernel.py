@@ -1,9 +1,11 @@
 """What a fresh process imports and compiles."""
 
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -103,3 +105,12 @@ def test_a_kernel_is_loaded_only_if_no_other_user_could_have_written_it(tmp_path
 
 def double(number):
     return 2 * number
+
+
+def test_the_key_of_the_cache_covers_every_module_with_a_kernel():
+    package = Path(kernel.__file__).parents[1]
+    compiled = {
+        file for file in package.rglob("*.py") if re.search(r"(?m)^@(kernel\(|helper$)", file.read_text("utf-8"))
+    }
+    assert len(compiled) > 20
+    assert compiled <= set(kernel.kernel_sources())

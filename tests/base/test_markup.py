@@ -8,7 +8,7 @@ import pytest
 
 import sensorio
 from sensorio.base.markup import table, tag
-from sensorio.decode.column import Column
+from sensorio.table.column import Column
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 HOSTILE = '<script>alert("&\'$x$")</script>'

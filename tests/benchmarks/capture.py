@@ -16,8 +16,8 @@ import sensorio
 from sensorio.capture.poller import Poller, devices_of
 from sensorio.capture.row import Row
 from sensorio.capture.writer import Writer
-from sensorio.decode.quality import GOOD
-from sensorio.logs.capture_format import Reply, poll_frame
+from sensorio.formats.sio.layout import Reply, poll_frame
+from sensorio.table.quality import GOOD
 from tests.benchmarks import frames
 from tests.benchmarks.harness import MB, SIZE, best_times, compare, row
 

@@ -4,7 +4,7 @@ import numpy as np
 import open3d
 import pypcd4
 
-from sensorio.clouds.reading import read_cloud
+from sensorio.formats.clouds.api import read_cloud
 from sensorio.geometry.transform import Transform
 from tests.benchmarks.harness import MB, best_times, compare
 

@@ -10,7 +10,7 @@ import pyulog
 from pymavlink import mavutil
 
 import sensorio
-from sensorio.importers.dispatch import import_spec
+from sensorio.importers.api import import_spec
 from tests.benchmarks.harness import SIZE, best_times, compare, row, speed
 
 LOGS = Path(os.environ.get("SENSORIO_TEST_DATA") or Path(__file__).parents[3] / "shared" / "data") / "logs"

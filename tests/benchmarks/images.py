@@ -5,10 +5,10 @@ import itertools
 import cv2
 import numpy as np
 
+from sensorio.cache.image_folder.build import cache_images
+from sensorio.cache.image_folder.reader import open_images
+from sensorio.cache.image_folder.sources import Settings
 from sensorio.torch import SampleDataset
-from sensorio.vision.cache_sources import Settings
-from sensorio.vision.cached import open_images
-from sensorio.vision.caching import cache_images
 from tests.benchmarks.harness import best_times, row
 
 COUNT = 1024

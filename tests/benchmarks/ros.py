@@ -6,9 +6,9 @@ import numpy as np
 from rosbags.highlevel import AnyReader
 
 import sensorio
-from sensorio.clouds.bag import open_bag
+from sensorio.formats.ros.bag import open_bag
 from tests.benchmarks.harness import MB, best_times, compare
-from tests.logs.ros_support import header, serialise, write_bag
+from tests.formats.ros.support import header, serialise, write_bag
 
 IMU, CLOUD = "sensor_msgs/msg/Imu", "sensor_msgs/msg/PointCloud2"
 POINT = np.dtype(

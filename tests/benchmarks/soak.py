@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import sensorio
-from sensorio.capture.live import run_capture
+from sensorio.capture.api import run_capture
 from tests.benchmarks.capture import MILLION, servers, table
 from tests.benchmarks.harness import MB, row
 

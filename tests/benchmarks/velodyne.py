@@ -2,9 +2,9 @@
 
 import velodyne_decoder
 
-from sensorio.clouds.velodyne import read_sweeps
+from sensorio.formats.velodyne.reader import read_sweeps
 from tests.benchmarks.harness import MB, best_times, compare
-from tests.clouds.velodyne_support import capture, records, spin
+from tests.formats.velodyne.support import capture, records, spin
 
 PACKETS = 6500
 

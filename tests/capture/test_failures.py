@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import sensorio
-from sensorio.capture.links import RequestError
-from sensorio.capture.live import run_capture
+from sensorio.capture.api import run_capture
 from sensorio.capture.poller import open_link
+from sensorio.capture.protocol import RequestError
 from sensorio.capture.urls import parse_url
 from sensorio.spec.plc import Block
 from tests.capture.rig import HOST, device, is_good, rtu_frame, table, until, wait_for

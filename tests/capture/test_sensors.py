@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import sensorio
-from sensorio.capture.live import run_capture
+from sensorio.capture.api import run_capture
 from tests.capture.rig import HOST, table, table_text
-from tests.logs.test_capture_sensors import FRAMED, level
+from tests.formats.sio.test_sensors import FRAMED, level
 
 GNSS = Path(__file__).parents[2] / "samples" / "gnss.ubx"
 

@@ -10,10 +10,10 @@ import pytest
 
 import sensorio
 from sensorio.capture import writer
-from sensorio.capture.live import run_capture
-from sensorio.logs import capture_format
+from sensorio.capture.api import run_capture
+from sensorio.formats.sio import layout as capture_format
 from tests.capture.rig import table, table_text
-from tests.logs.test_capture import start
+from tests.formats.sio.test_capture import start
 
 SPEC = table("a 5 INT")
 

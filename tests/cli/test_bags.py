@@ -3,7 +3,7 @@ import json
 import pandas as pd
 import pytest
 
-from tests.logs.ros_support import EARLIER, START, header, write_bag
+from tests.formats.ros.support import EARLIER, START, header, write_bag
 
 MESSAGES = [("/imu/joints", "sensor_msgs/msg/JointState", header() | {"name": ["a", "b"], "position": [1.5, 2.5]})]
 

@@ -10,7 +10,7 @@ import pytest
 
 import sensorio
 from tests.capture.rig import PATIENCE, Rig, table_text, wait_for
-from tests.logs.test_capture import FIXTURE
+from tests.formats.sio.test_capture import FIXTURE
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals, limits and terminals")
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.logs.test_capture_edits import A, B, one_poll
+from tests.formats.sio.test_edits import A, B, one_poll
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import sensorio
-from sensorio.analysis import demo_rig
-from sensorio.recording.samples import Samples
+from sensorio.demo import rig as demo_rig
+from sensorio.recording.samples.samples import Samples
 
 
 def test_without_extras_it_finds_the_clock_and_says_what_to_install(run, monkeypatch):

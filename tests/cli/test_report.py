@@ -17,7 +17,7 @@ from PIL import Image
 
 import sensorio
 from sensorio.analysis.report import signals
-from tests.logs.test_capture import frame, start
+from tests.formats.sio.test_capture import frame, start
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 HOSTILE = "</title><img src=x onerror=alert(1)>$\\nope{$温度"

@@ -118,16 +118,16 @@ def test_a_display_that_cannot_be_opened_is_not_waited_for(run, monkeypatch):
     monkeypatch.setattr(sys, "platform", "linux")
     monkeypatch.setenv("DISPLAY", "mocked:0")
     monkeypatch.setattr(
-        "sensorio.geometry.open3d_viewer.ctypes", mock.Mock(**{"CDLL.return_value.XOpenDisplay.return_value": None})
+        "sensorio.geometry.open3d.viewer.ctypes", mock.Mock(**{"CDLL.return_value.XOpenDisplay.return_value": None})
     )
-    monkeypatch.setattr("sensorio.geometry.open3d_viewer.load_open3d", mock.Mock())
+    monkeypatch.setattr("sensorio.geometry.open3d.viewer.load_open3d", mock.Mock())
     assert "DISPLAY=mocked:0 cannot be opened" in run("view", "a.ply").err
 
 
 def test_the_window_gets_finite_points_about_their_middle(run, monkeypatch):
     window = mock.Mock(**{"poll_events.side_effect": [True, False]})
     monkeypatch.setattr("open3d.visualization.Visualizer", lambda: window)
-    monkeypatch.setattr("sensorio.geometry.open3d_viewer.check_display", lambda: None)
+    monkeypatch.setattr("sensorio.geometry.open3d.viewer.check_display", lambda: None)
     assert run("view", "a.ply").status == 0
     (shown,) = window.add_geometry.call_args.args
     assert np.asarray(shown.points).tolist() == [[-0.5, -0.25, -1], [0.5, 0.25, 1]]

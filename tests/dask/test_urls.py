@@ -17,7 +17,7 @@ import pytest
 
 import sensorio
 import sensorio.dask
-from sensorio.logs.locations import locate
+from sensorio.files.locations import locate
 
 ROOT = Path(__file__).parents[2]
 IMU, SPEC = (ROOT / "samples/imu.bin").read_bytes(), ROOT / "samples/imu.yaml"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import sensorio
-from sensorio.spec.c_header import c_header
+from sensorio.spec.compile.c_header import c_header
 from tests.support import frame, framed_spec, make_spec, read_in_every_way
 
 FLAGGED = """

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 import sensorio
-from tests.clouds import file_support, velodyne_support
+from tests.formats.clouds import support as file_support
+from tests.formats.velodyne import support as velodyne_support
 from tests.fuzz import uses
 from tests.fuzz.cases import case, contents, real
 from tests.fuzz.mutation import Input, binary, text
@@ -59,8 +60,8 @@ def velodyne():
 
 
 def _messages():
-    from tests.clouds.test_bag import CLOUD, IMAGE, INFO, cloud
-    from tests.logs.ros_support import header
+    from tests.formats.ros.support import header
+    from tests.formats.ros.test_bag import CLOUD, IMAGE, INFO, cloud
 
     image = {"height": 2, "width": 2, "step": 6, "encoding": "rgb8", "data": bytes(12)}
     lens = {"k": [9, 0, 1, 0, 9, 1, 0, 0, 1], "d": [0] * 5, "distortion_model": "plumb_bob", "height": 2, "width": 2}
@@ -76,7 +77,7 @@ def _messages():
 
 
 def _bag(messages, form):
-    from tests.logs.ros_support import write_bag
+    from tests.formats.ros.support import write_bag
 
     with tempfile.TemporaryDirectory() as folder:
         return write_bag(Path(folder), messages, form).relative_to(folder).as_posix(), contents(Path(folder))
@@ -84,7 +85,7 @@ def _bag(messages, form):
 
 def _bags(*forms):
     """Whole files of each form, and for the first, sound files around spoilt messages."""
-    from tests.logs.ros_support import serialise
+    from tests.formats.ros.support import serialise
 
     for number, form in enumerate(forms):
         name, files = _bag(_messages()[number % 2 : 2 + number % 2 * 3], form)

@@ -8,14 +8,14 @@ from pathlib import Path
 from PIL import Image
 
 import sensorio
-from sensorio.recording.cache_folder import MANIFEST, MARKER
-from sensorio.recording.cache_inputs import digest_of
+from sensorio.cache.store import MANIFEST, MARKER
+from sensorio.files.fingerprint import digest_of
+from tests.formats.calibration import test_calibration as rigs
+from tests.formats.labels import test_reading as marks
 from tests.fuzz import uses
 from tests.fuzz.cases import ROOT, case, contents, real
 from tests.fuzz.mutation import Input, document, text
-from tests.geometry import test_calibration as rigs
 from tests.support import spec_text
-from tests.vision.labels import test_reading as marks
 
 MATRIX = "!!opencv-matrix\n  rows: {}\n  cols: {}\n  dt: d\n  data: [{}]\n"
 OPENCV = (

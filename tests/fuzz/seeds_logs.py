@@ -6,15 +6,15 @@ import json
 import random
 import struct
 
-from sensorio.logs import capture_format as sio
+from sensorio.formats.sio import layout as sio
 from tests.decode.generating import Generator
 from tests.decode.wires import CHECKSUMS, Wire
+from tests.formats.pcap import test_pcap as network
+from tests.formats.sio import test_sensors as sensors
+from tests.formats.ulog import test_ulog as px4
 from tests.fuzz import uses
 from tests.fuzz.cases import ROOT, case, real
 from tests.fuzz.mutation import Input, binary, text
-from tests.logs import test_capture_sensors as sensors
-from tests.logs import test_pcap as network
-from tests.logs import test_ulog as px4
 from tests.support import FRAMING, frame, spec_text
 
 DBC = b"""VERSION ""
@@ -115,7 +115,7 @@ def ulog():
 
 
 def dataflash():
-    from tests.logs import test_dataflash as ardupilot
+    from tests.formats.dataflash import test_dataflash as ardupilot
 
     wide = ardupilot.fmt(2, 97, "ALL", "QacCeLMnf", "TimeUS,a,c,C,e,L,M,n,f") + ardupilot.record(2, "97x")
     parts = [ardupilot.START, ardupilot.HEAD[89:], ardupilot.units(1, b"-A", b"0B"), wide, ardupilot.rows(range(5))]

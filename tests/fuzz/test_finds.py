@@ -10,11 +10,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import sensorio
-from sensorio.base.text import read_bytes
-from sensorio.importers.tables.cells import Row
-from sensorio.logs.text.reading import read_text_table
-from sensorio.recording.cache_clouds import MappedClouds
-from sensorio.recording.cache_folder import MANIFEST, read_document, write_document
+from sensorio.cache.codecs.clouds import MappedClouds
+from sensorio.cache.store import MANIFEST, read_document, write_document
+from sensorio.files.encoding import read_bytes
+from sensorio.formats.tabular.reader import read_text_table
+from sensorio.importers.register_maps.cells import Row
 from sensorio.vision.labels.model import dense
 from tests.fuzz.seeds_libraries import blf_file, blf_object, las_file
 from tests.fuzz.seeds_logs import DBC

@@ -50,7 +50,7 @@ def _cloud(found):
 
 @functools.lru_cache(maxsize=64)
 def _loaded(name, _content):
-    from sensorio.logs.formats import any_spec
+    from sensorio.formats.registry import any_spec
 
     return any_spec(Path(name))
 
@@ -69,7 +69,7 @@ def log(path, spec=None):
 
 
 def _spec(found):
-    from sensorio.spec.c_header import c_header
+    from sensorio.spec.compile.c_header import c_header
 
     repr(found)
     for use in (lambda: found.dtype, lambda: found.size, lambda: found.construct, lambda: c_header(found)):
@@ -113,7 +113,7 @@ def bag(path):
 
 
 def text_table(path):
-    from sensorio.logs.text.reading import read_text_table
+    from sensorio.formats.tabular.reader import read_text_table
 
     _table(read_text_table(path))
 
@@ -138,7 +138,7 @@ def labels(path, **options):
 
 
 def recording(path, cache=False):
-    from sensorio.recording.samples import Samples
+    from sensorio.recording.samples.samples import Samples
 
     opened = sensorio.Recording(path, cache=cache)
     repr(opened)

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from sensorio.geometry.readers.calibration import read_calibration
+from sensorio.formats.calibration.api import read_calibration
 
 
 @pytest.fixture(scope="module")

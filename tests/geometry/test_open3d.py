@@ -7,7 +7,7 @@ import pytest
 
 from sensorio.base.errors import MissingExtraError, SensorioWarning, UsageError
 from sensorio.geometry.cloud import PointCloud
-from sensorio.geometry.open3d import from_open3d, to_open3d, voxel_down_sample, with_normals
+from sensorio.geometry.open3d.convert import from_open3d, to_open3d, voxel_down_sample, with_normals
 
 XYZ = np.array([[1, 2, 3], [np.nan, 5, 6], [7, 8, 9]], np.float32)
 UTM = np.array([500_000.25, 5_400_000.5, 300])

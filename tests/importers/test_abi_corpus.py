@@ -6,7 +6,7 @@ import re
 import pytest
 
 import sensorio
-from sensorio.importers.dispatch import import_text
+from sensorio.importers.api import import_text
 
 TARGETS = ["x86_64", "i386", "aarch64", "arm", "msvc-x64", "msvc-x86", "riscv32", "ppc32", "avr"]
 

@@ -8,7 +8,7 @@ from random import Random
 import pytest
 
 import sensorio
-from sensorio.importers.dispatch import import_text
+from sensorio.importers.api import import_text
 
 STD = "#include <stdint.h>\n#include <stdbool.h>\n"
 BODY = "{ uint8_t a; uint32_t b; }"

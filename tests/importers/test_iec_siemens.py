@@ -8,7 +8,7 @@ import pytest
 
 import sensorio
 from sensorio.base.errors import SensorioWarning, SpecError, UsageError
-from sensorio.spec.nodes import to_python
+from sensorio.config.nodes import to_python
 from tests.spec.plc_support import offsets
 
 STANDARD = "{ S7_Optimized_Access := 'FALSE' }"

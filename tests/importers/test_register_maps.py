@@ -8,7 +8,7 @@ import warnings
 import pytest
 
 import sensorio
-from sensorio.importers.dispatch import import_text
+from sensorio.importers.api import import_text
 
 WIRE = {"addressing": "zero-based"}
 ORDER = {"order": "ABCD"}

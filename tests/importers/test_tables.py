@@ -8,7 +8,7 @@ import openpyxl
 import pytest
 
 import sensorio
-from sensorio.importers.tables.register_map import import_table
+from sensorio.importers.register_maps.register_map import import_table
 
 SAMPLE = Path(__file__).parents[2] / "samples" / "chiller_registers.csv"
 PLAIN = {"addressing": "zero-based", "area": "holding", "order": "ABCD"}

@@ -10,7 +10,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from sensorio.recording.recording import Recording
-from sensorio.recording.samples import Samples
+from sensorio.recording.samples.samples import Samples
 
 MS = 10**6
 ZERO = 1_700_000_000 * 10**9

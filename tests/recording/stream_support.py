@@ -3,9 +3,9 @@
 import numpy as np
 from PIL import Image
 
-from sensorio.recording.sources import SOURCE_KEYS, load_source, open_source
-from sensorio.spec.nodes import parse_yaml
-from sensorio.spec.reader import Reader
+from sensorio.config.convert import Reader
+from sensorio.config.nodes import parse_yaml
+from sensorio.recording.streams.open import SOURCE_KEYS, load_source, open_source
 
 
 def source(folder, keys):

@@ -15,7 +15,7 @@ from torch.utils.data import ConcatDataset, DataLoader, Subset
 
 import sensorio
 from sensorio.torch import SampleDataset, collate
-from tests.logs.test_capture import frame, start
+from tests.formats.sio.test_capture import frame, start
 
 MS, START = 10**6, 1_772_352_000 * 10**9
 SWEEPS, CAMERA_DELAY, POLL, FAULT = range(3, 12_000, 100), 20, 250, (3000, 3200)

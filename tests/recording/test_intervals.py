@@ -1,9 +1,9 @@
 import pytest
 
 from sensorio.base.errors import SpecError
+from sensorio.config.convert import Reader
+from sensorio.config.nodes import parse_yaml
 from sensorio.recording.intervals import load_intervals
-from sensorio.spec.nodes import parse_yaml
-from sensorio.spec.reader import Reader
 
 MARCH = 1709280000  # 2024-03-01 08:00
 DATES = "start,end,reason\n2024-03-01 08:00,2024-03-01 08:01,jam\n"

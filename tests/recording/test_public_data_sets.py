@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from sensorio.recording.recording import Recording
-from sensorio.recording.samples import Samples
+from sensorio.recording.samples.samples import Samples
 from tests.recording.stream_support import write_images
 
 PAGE = (Path(__file__).parents[2] / "docs/streams.md").read_text(encoding="utf-8")

@@ -15,10 +15,13 @@ import typer
 
 import sensorio
 from sensorio.cli.app import app
-from sensorio.recording import load_clock, load_recording, load_sample, load_streams
 from sensorio.recording.augment import steps
+from sensorio.recording.config import clock as load_clock
+from sensorio.recording.config import file as load_recording
+from sensorio.recording.config import sample as load_sample
+from sensorio.recording.config import stream as load_streams
 from sensorio.spec import schema
-from sensorio.spec.loader import builtin_specs
+from sensorio.spec.load.api import builtin_specs
 
 RECORD = Path(__file__).with_name("public.txt")
 PACKAGE = Path(sensorio.__file__).parent

@@ -9,7 +9,7 @@ import pytest
 
 import sensorio
 import sensorio.torch
-from sensorio.vision.cached import open_images
+from sensorio.cache.image_folder.reader import open_images
 
 FILES = Path(__file__).parents[1] / "fixtures" / "release-0.1"
 ACCEL = [[0, 0, 0], [1, -2, 3], [2, -4, 6]]

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 import sensorio
-from sensorio.spec.c_header import c_header
+from sensorio.spec.compile.c_header import c_header
 
 SPEC = """
 sensorio: 1

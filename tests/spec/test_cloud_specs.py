@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 import sensorio
-from sensorio.logs.causes import RECOGNISED
-from sensorio.spec.loader import builtin_specs
+from sensorio.formats.hints import RECOGNISED
+from sensorio.spec.load.api import builtin_specs
 from sensorio.spec.schema import json_schema
 from tests.support import FRAMING, make_spec, spec_text
 

@@ -4,7 +4,7 @@ import pytest
 
 import sensorio
 from sensorio.base.errors import Place
-from sensorio.spec.loader import compile_keys
+from sensorio.spec.load.api import compile_keys
 from tests.support import make_spec
 
 NIBBLE_AND_BYTE = "a: {type: u8, bits: 4}, b: {type: u8, bits: 8}"

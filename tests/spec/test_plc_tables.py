@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import sensorio
-from sensorio.spec.c_header import c_header
+from sensorio.spec.compile.c_header import c_header
 from sensorio.spec.schema import json_schema
 from tests.spec.plc_support import modbus, offsets, row, s7, table_text
 from tests.support import make_spec

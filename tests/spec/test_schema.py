@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import sensorio
-from sensorio.spec.loader import builtin_specs
+from sensorio.spec.load.api import builtin_specs
 from sensorio.spec.schema import json_schema
 from tests.decode.generating import Generator
 from tests.support import spec_text

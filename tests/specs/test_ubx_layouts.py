@@ -14,8 +14,8 @@ import pytest
 from pyubx2 import GET, SET, UBX_MSGIDS, UBXReader
 
 import sensorio
-from sensorio.decode.table import columns_of
 from sensorio.decode.wraps import STRAYED
+from sensorio.table.table import columns_of
 
 FRAMES = 16
 KEYS = {name: key[:2] for key, name in UBX_MSGIDS.items()}

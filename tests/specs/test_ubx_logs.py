@@ -6,7 +6,7 @@ import math
 import pytest
 
 import sensorio
-from sensorio.decode.table import columns_of
+from sensorio.table.table import columns_of
 
 # Each log, with the offset and length of its gaps.
 LOGS = {

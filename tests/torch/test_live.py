@@ -10,10 +10,10 @@ import torch
 
 import sensorio
 from sensorio.base.errors import FileError, UsageError
-from sensorio.capture.simulator import simulating
+from sensorio.capture.simulate.server import simulating
 from sensorio.torch import LiveSamples, SampleDataset, collate
 from tests.capture.rig import HOST, Rig, table, table_text, until, wait_for
-from tests.logs.test_capture_sensors import FRAMED, level
+from tests.formats.sio.test_sensors import FRAMED, level
 
 TAGS = ("force 0 f32", "count 2 u16")
 BOTH = "incomplete: mask, within: 1h, inputs: {press: {window: 3}, gauge: }"

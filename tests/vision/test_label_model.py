@@ -3,7 +3,7 @@ import pytest
 
 import sensorio
 from sensorio import Boxes3D, Labels, Transform
-from sensorio.vision.resizing import Resize
+from sensorio.vision.resize import Resize
 
 FLIP = [[-1, 0, 99], [0, 1, 0], [0, 0, 1]]
 TRIANGLE = [np.array([[10.0, 10], [40, 10], [10, 30]])]

@@ -7,7 +7,7 @@ import pytest
 
 from sensorio import Camera
 from sensorio.base.errors import UsageError
-from sensorio.vision.resizing import Resize, parse_size, undistort_image
+from sensorio.vision.resize import Resize, parse_size, undistort_image
 
 
 def spot(size, centre, spread=4):

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError
 from sensorio.base.times import NO_TIME, format_time
-from sensorio.decode.arrays import Array
 from sensorio.decode.decoder import Feedable
-from sensorio.decode.log import Gap, Gaps, Log, Report, gaps_of
-from sensorio.logs.chunks import CHUNK_SIZE
-from sensorio.logs.sources import Source
+from sensorio.files.input import Source
+from sensorio.formats.chunks import CHUNK_SIZE
+from sensorio.table.log import Gap, Gaps, Log, Report, gaps_of
 
 MOST_PLACED = 200
 

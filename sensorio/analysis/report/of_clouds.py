@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sensorio.analysis.pictures import birds_eye
+from sensorio.analysis.draw.points import birds_eye
 from sensorio.analysis.report.page import Page, figure
 from sensorio.analysis.report.plots import picture
 from sensorio.base.errors import plural

@@ -9,7 +9,7 @@ from sensorio.analysis.report.page import Page
 from sensorio.analysis.report.timeline import byte_map
 from sensorio.base.errors import plural
 from sensorio.base.markup import shortened, table, tag
-from sensorio.decode.log import gaps_of
+from sensorio.table.log import gaps_of
 
 _MOST_FILES, _GAPS_IN_VIEW = 12, 10
 

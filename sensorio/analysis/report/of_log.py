@@ -11,8 +11,8 @@ from sensorio.analysis.report.survey import Stream, Survey
 from sensorio.analysis.report.timing import add_rates, add_timelines, paced
 from sensorio.base.errors import plural
 from sensorio.base.markup import table, tag
-from sensorio.decode.log import Report
 from sensorio.decode.wraps import REBOOTED, STRAYED
+from sensorio.table.log import Report
 
 
 def landmark(survey: Survey) -> Stream | None:

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from sensorio.analysis.contract import check_parts
-from sensorio.analysis.preview import drawn_samples, shown
+from sensorio.analysis.check.api import check_parts
+from sensorio.analysis.draw.preview import drawn_samples, shown
 from sensorio.analysis.report.damage import Damage
 from sensorio.analysis.report.of_clouds import add_series
 from sensorio.analysis.report.of_damage import add_damage
@@ -24,16 +24,16 @@ from sensorio.base.errors import SensorioError, listing, plural
 from sensorio.base.mapped import blocks
 from sensorio.base.markup import shortened, table, tag
 from sensorio.base.times import NO_TIME, format_duration
-from sensorio.decode.log import Gaps, Log, Report
-from sensorio.decode.table import Table, columns_of
-from sensorio.recording.cloud_input import CloudInput
-from sensorio.recording.image_input import ImageInput
+from sensorio.recording.inputs.scene.cloud import CloudInput
+from sensorio.recording.inputs.scene.image import ImageInput
 from sensorio.recording.recording import Recording
-from sensorio.recording.sample_counts import count_samples
-from sensorio.recording.sampler import Sampler
-from sensorio.recording.samples import sampler_of
-from sensorio.recording.selection import incomplete_in
+from sensorio.recording.samples.counts import count_samples
+from sensorio.recording.samples.sampler import Sampler
+from sensorio.recording.samples.samples import sampler_of
+from sensorio.recording.samples.selection import incomplete_in
 from sensorio.spec.structs import Meaning
+from sensorio.table.log import Gaps, Log, Report
+from sensorio.table.table import Table, columns_of
 
 _BLOCK = 1 << 17
 _SAMPLES_DRAWN, _MOST_PICTURES, _MOST_AGE_PLOTS = 3, 24, 24

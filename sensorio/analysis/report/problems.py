@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sensorio.analysis.contract import Finding
+from sensorio.analysis.check.api import Finding
 from sensorio.analysis.report.page import Page
 from sensorio.analysis.report.rhythm import between
 from sensorio.analysis.report.survey import Stream, Survey

@@ -14,23 +14,23 @@ import numpy as np
 
 from sensorio.analysis.report.damage import Damage, place
 from sensorio.analysis.report.page import Page
+from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, SensorioError
 from sensorio.base.mapped import allocate, blocks
 from sensorio.base.times import NO_TIME
-from sensorio.decode.arrays import Array
-from sensorio.decode.log import Log
 from sensorio.decode.selection import Choice
 from sensorio.decode.wraps import REBOOTED
-from sensorio.logs.file_reader import FileReader
-from sensorio.logs.job import Job
-from sensorio.logs.ros.tables import BagDecoder
-from sensorio.logs.sources import open_source
-from sensorio.logs.streams import Stream
+from sensorio.files.input import open_source
+from sensorio.formats.file_reader import FileReader
+from sensorio.formats.job import Job
+from sensorio.formats.ros.tables import BagDecoder
+from sensorio.formats.streams import Stream
 from sensorio.recording.recording import Recording
-from sensorio.recording.source_files import locate
-from sensorio.recording.source_logs import pass_key
-from sensorio.recording.source_model import Source
-from sensorio.recording.source_rows import kept_rows
+from sensorio.recording.streams.files import locate
+from sensorio.recording.streams.model import Source
+from sensorio.recording.streams.row_steps import kept_rows
+from sensorio.recording.streams.tables import pass_key
+from sensorio.table.log import Log
 
 
 def damage_in(page: Page, recording: Recording) -> list[Damage]:

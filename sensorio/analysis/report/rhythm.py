@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from sensorio.analysis.report.thinning import Trace
+from sensorio.base.arrays import Array
 from sensorio.base.times import NO_TIME
-from sensorio.decode.arrays import Array
 
 MOST_STEPS = 2000
 _BINS_AN_OCTAVE = 32

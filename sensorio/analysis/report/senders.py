@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sensorio.decode.arrays import Array
-from sensorio.decode.table import Table, columns_of
+from sensorio.base.arrays import Array
 from sensorio.spec.model import PARENT
+from sensorio.table.table import Table, columns_of
 
 MOST_SENDERS = 16
 

@@ -11,21 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from sensorio.analysis.cadence import LONGEST_BURST
-from sensorio.analysis.contract import Finding
-from sensorio.analysis.limits import worst_quality
+from sensorio.analysis.check.api import Finding
+from sensorio.analysis.check.cadence import LONGEST_BURST
+from sensorio.analysis.check.limits import worst_quality
 from sensorio.analysis.report.rhythm import Rhythm, without_strays
 from sensorio.analysis.report.senders import Senders
 from sensorio.analysis.report.thinning import Trace
 from sensorio.analysis.summary import TableSummary, clock_tick
-from sensorio.decode import quality
-from sensorio.decode.arrays import Array
-from sensorio.decode.column import Column
-from sensorio.decode.log import Log
+from sensorio.base.arrays import Array
 from sensorio.decode.selection import Choice
-from sensorio.decode.table import Table, columns_of
 from sensorio.spec.model import PARENT, Spec
 from sensorio.spec.structs import Meaning
+from sensorio.table import quality
+from sensorio.table.column import Column
+from sensorio.table.log import Log
+from sensorio.table.table import Table, columns_of
 
 MOST_ELEMENTS = 8
 _MOST_TRACES = 3000

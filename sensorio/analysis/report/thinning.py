@@ -11,7 +11,7 @@ import copy
 
 import numpy as np
 
-from sensorio.decode.arrays import Array
+from sensorio.base.arrays import Array
 
 BUCKETS = 512
 

@@ -11,10 +11,10 @@ from sensorio.analysis.report.damage import Placed
 from sensorio.analysis.report.plots import COLORS, RED, Axis, axes_for, label, rendered
 from sensorio.analysis.report.rhythm import between
 from sensorio.analysis.report.survey import Stream
+from sensorio.base.arrays import Array
 from sensorio.base.errors import plural
 from sensorio.base.markup import Html
-from sensorio.decode.arrays import Array
-from sensorio.decode.log import Gaps
+from sensorio.table.log import Gaps
 
 MOST_LANES = 150
 _WIDTH, _LEFT, _LANE, _LANES_IN_VIEW = 1180, 230, 20, 25

@@ -11,9 +11,9 @@ from typing import Any
 from sensorio.base.errors import Place, Problem, SpecError, UsageError, listing, suggest
 from sensorio.importers.c import kinds as k
 from sensorio.importers.c.attributes import description_of
-from sensorio.importers.c.doubts import declarations, dependencies, open_conditions, problems_of
 from sensorio.importers.c.parsing import TARGETS, Options, Unit, kind_of, parse
 from sensorio.importers.c.translation import Translation
+from sensorio.importers.c.warnings import declarations, dependencies, open_conditions, problems_of
 from sensorio.importers.draft import Draft
 from sensorio.spec.scalars import LAYOUTS
 

@@ -17,7 +17,7 @@ from typing import Any
 
 from sensorio.base.errors import Place, SpecError
 from sensorio.base.optional import require
-from sensorio.base.text import read_text
+from sensorio.files.encoding import read_text
 from sensorio.importers.c import stubs
 
 UNKNOWN = "sensorio_unknown_"

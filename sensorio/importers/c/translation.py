@@ -18,7 +18,7 @@ from sensorio.importers.c.parsing import (
     kind_of,
     without_atomic,
 )
-from sensorio.spec.loader import compile_keys
+from sensorio.spec.load.api import compile_keys
 from sensorio.spec.scalars import LAYOUTS, scalars
 from sensorio.spec.structs import PADDING, Struct
 

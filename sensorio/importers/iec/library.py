@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sensorio.base.errors import FileError, Place, SpecError, UsageError
-from sensorio.base.text import read_text
+from sensorio.files.encoding import read_text
 from sensorio.importers.iec.declarations import Declaration, Named, Source
 from sensorio.importers.iec.parsing import parse
 

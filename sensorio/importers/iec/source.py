@@ -14,7 +14,7 @@ from sensorio.importers.iec.declarations import Array, Declaration, Named, Recor
 from sensorio.importers.iec.library import SUFFIXES, Library
 from sensorio.importers.iec.translation import Keys, Translation
 from sensorio.spec.iec import PLC_LAYOUTS
-from sensorio.spec.loader import compile_keys
+from sensorio.spec.load.api import compile_keys
 from sensorio.spec.scalars import Layout, Scalar
 from sensorio.spec.structs import Field, Struct
 

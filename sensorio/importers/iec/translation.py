@@ -6,11 +6,11 @@ import re
 from typing import Any
 
 from sensorio.base.errors import SpecError, UsageError, suggest
+from sensorio.config.convert import AlreadyReportedError, Reader
 from sensorio.importers.iec.constants import Constants
 from sensorio.importers.iec.declarations import Array, Declaration, Enum, Member, Named, Record, Type
 from sensorio.importers.iec.library import Library
 from sensorio.spec import iec
-from sensorio.spec.reader import AlreadyReportedError, Reader
 from sensorio.spec.scalars import Layout, scalars
 from sensorio.spec.structs import PADDING, integer_limits
 

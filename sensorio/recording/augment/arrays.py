@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError, suggest
 from sensorio.base.rotations import numbers
-from sensorio.decode.arrays import Array
 from sensorio.geometry.cloud import PointCloud
 from sensorio.recording.augment.binding import Part, bind
 from sensorio.recording.augment.draws import sample_keys, whole
 from sensorio.recording.augment.scenes import SceneAugmenter
 from sensorio.recording.augment.steps import MIXES, StepsLike, steps_of
-from sensorio.recording.cloud_input import Points
-from sensorio.recording.image_input import View
-from sensorio.recording.label_input import Annotations
-from sensorio.recording.scene import Scene
+from sensorio.recording.inputs.scene.cloud import Points
+from sensorio.recording.inputs.scene.image import View
+from sensorio.recording.inputs.scene.labels import Annotations
+from sensorio.recording.inputs.scene.scene import Scene
 from sensorio.vision.labels.model import Labels
 
 _IMAGES = ("image", "depth", "mask")

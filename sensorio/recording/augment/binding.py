@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sensorio.base.errors import listing, suggest
+from sensorio.config.convert import Reader
 from sensorio.recording.augment.steps import CLOUD_MOVES, GEOMETRIC, MIXES, Step
-from sensorio.spec.reader import Reader
 
 _BEARING = re.compile(r"(azimuth|elevation)(_?(angle|deg|rad))?", re.IGNORECASE)
 

@@ -8,14 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.rotations import from_rotation_vector
-from sensorio.decode.arrays import Array
 from sensorio.geometry.cloud import PointCloud, moved
 from sensorio.recording.augment.binding import Parts
 from sensorio.recording.augment.draws import between, branch, uniforms
 from sensorio.recording.augment.steps import Step
 from sensorio.recording.augment.warps import Drawn
-from sensorio.recording.scene import Scene
+from sensorio.recording.inputs.scene.scene import Scene
 
 AXES = dict(zip("xyz", np.eye(3), strict=True))
 _RADIAL = re.compile(

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.optional import require
-from sensorio.decode.arrays import Array
 from sensorio.recording.augment.steps import Step
 from sensorio.recording.augment.warps import corner_of, window_of
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError
-from sensorio.decode.arrays import Array
 
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)
 _ROUNDS = ((np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)), (np.uint64(27), np.uint64(0x94D049BB133111EB)))

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sensorio.alignment.blending import full_turn
 from sensorio.alignment.channels import Channels
+from sensorio.alignment.interpolate import full_turn
 from sensorio.base.errors import Place, SpecError, listing, suggest
-from sensorio.decode.column import Column
+from sensorio.config import convert as read
+from sensorio.config.nodes import Items, Node, Pairs, Text
 from sensorio.geometry.frames import FrameTree
-from sensorio.recording.inputs import Context, InputPlan
-from sensorio.spec import reader as read
-from sensorio.spec.nodes import Items, Node, Pairs, Text
+from sensorio.recording.inputs.base import Context, InputPlan
+from sensorio.table.column import Column
 
 WIDTHS = {"point": (2, 3), "vector": (2, 3), "direction": (2, 3), "axial": (3,)}
 """How many channels make one, for the kinds that have several."""

@@ -8,15 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.optional import require
-from sensorio.decode.arrays import Array
 from sensorio.recording.augment.binding import Parts
 from sensorio.recording.augment.draws import between
 from sensorio.recording.augment.steps import Step
 from sensorio.recording.augment.warps import Limits, resampled, resizer, size_of, translation
-from sensorio.recording.scene import Scene
+from sensorio.recording.inputs.scene.scene import Scene
 from sensorio.vision.labels.model import Labels
-from sensorio.vision.resizing import Resize, Size
+from sensorio.vision.resize import Resize, Size
 
 WEIGHT = "weight="
 """The field of labels that carries their weights through the steps, so that a dropped box takes its own along."""

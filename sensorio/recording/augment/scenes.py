@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.times import NO_TIME
-from sensorio.decode.arrays import Array
 from sensorio.recording.augment import clouds, colours, mixing, warps
 from sensorio.recording.augment.binding import Parts
 from sensorio.recording.augment.draws import branch, uniforms
 from sensorio.recording.augment.steps import BOX_LIMITS, CLOUD_MOVES, MIXES, WARPS, Step
-from sensorio.recording.scene import Scene
+from sensorio.recording.inputs.scene.scene import Scene
 
 _SHARES = 4
 _ELSEWHERE = ("noise", "time_shift", "sensor_dropout", "drop_boxes")

@@ -11,17 +11,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sensorio.alignment.inputs import Input
+from sensorio.alignment.signal import Input
+from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError, SpecError, listing
 from sensorio.base.mapped import blocks
-from sensorio.decode.arrays import Array
 from sensorio.geometry.frames import matrices
 from sensorio.recording.augment.binding import Parts
 from sensorio.recording.augment.clouds import AXES, linear, mirror
 from sensorio.recording.augment.follows import HEADINGS, KINDS, WIDTHS, Follows, Quantity, is_code
 from sensorio.recording.augment.scenes import drawn_steps
 from sensorio.recording.augment.steps import CLOUD_MOVES, GEOMETRIC, Step
-from sensorio.recording.sampler import Sampler
+from sensorio.recording.samples.sampler import Sampler
 
 _ORIENTED = {*WIDTHS, *HEADINGS}
 _TOLERANCE = 1e-6

@@ -10,20 +10,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sensorio.alignment.inputs import Input
 from sensorio.alignment.matching import Matcher, Query, Rule
+from sensorio.alignment.signal import Input
+from sensorio.base.arrays import Array
 from sensorio.base.times import NO_TIME
-from sensorio.decode.arrays import Array
 from sensorio.recording.augment.binding import Parts
 from sensorio.recording.augment.draws import branch, normals, uniforms
 from sensorio.recording.augment.follows import is_code
 from sensorio.recording.augment.scenes import dropped
 from sensorio.recording.augment.signal_moves import SignalMover
 from sensorio.recording.augment.steps import Step
-from sensorio.recording.collating import Sample
-from sensorio.recording.moments import Moments
-from sensorio.recording.sampler import Sampler
-from sensorio.recording.selection import excluded, survey
+from sensorio.recording.samples.collate import Sample
+from sensorio.recording.samples.instants import Moments
+from sensorio.recording.samples.sampler import Sampler
+from sensorio.recording.samples.selection import excluded, survey
 
 
 def measured(signal: Input) -> Array:

@@ -10,10 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sensorio.base.errors import Place, SpecError, UsageError, listing, suggest
-from sensorio.recording import scene_options as option
-from sensorio.spec import reader as read
-from sensorio.spec.nodes import Node, Pairs, Text, from_python
-from sensorio.spec.reader import Reader, Section
+from sensorio.config import convert as read
+from sensorio.config.convert import Reader, Section
+from sensorio.config.nodes import Node, Pairs, Text, from_python
+from sensorio.recording.inputs.scene import options as option
 
 Convert: TypeAlias = Callable[[Node, str], Any]
 StepsLike: TypeAlias = Sequence[str | Mapping[str, Any]] | Mapping[str, Any]

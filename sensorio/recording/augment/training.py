@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from sensorio.alignment.matching import Query
+from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError
-from sensorio.decode.arrays import Array
 from sensorio.recording.augment.binding import Part, bind
 from sensorio.recording.augment.draws import sample_keys
 from sensorio.recording.augment.scenes import SceneAugmenter
 from sensorio.recording.augment.signals import SignalAugmenter, measured
 from sensorio.recording.augment.steps import Step, StepsLike, steps_of
-from sensorio.recording.cloud_input import CloudInput
-from sensorio.recording.collating import Sample
+from sensorio.recording.inputs.scene.cloud import CloudInput
+from sensorio.recording.inputs.scene.scene import Scene
 from sensorio.recording.recording import Recording
-from sensorio.recording.sampler import Sampler
-from sensorio.recording.scene import Scene
+from sensorio.recording.samples.collate import Sample
+from sensorio.recording.samples.sampler import Sampler
 
 AugmentLike = StepsLike | bool | None
 

@@ -10,13 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.optional import require
-from sensorio.decode.arrays import Array
 from sensorio.recording.augment.binding import Parts
 from sensorio.recording.augment.draws import between, between_ratios
 from sensorio.recording.augment.steps import Step
-from sensorio.recording.scene import Scene
-from sensorio.vision.resizing import Resize, Size
+from sensorio.recording.inputs.scene.scene import Scene
+from sensorio.vision.resize import Resize, Size
 
 Drawn = tuple[Step, Sequence[float]]
 """A step that applies to a sample, and its random numbers from 0 up to 1."""

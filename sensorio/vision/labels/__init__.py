@@ -1,1 +1,1 @@
-"""Annotations of images and clouds, and their file formats."""
+"""The model of the labels of images and clouds."""

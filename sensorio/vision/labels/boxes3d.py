@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from sensorio.base import rotations as turning
+from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError
-from sensorio.decode.arrays import Array
 
 _SIGNS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
 

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple, TypeAlias
 import yaml
 
 from sensorio.base.errors import Place, SpecError, UsageError, suggest
-from sensorio.base.text import decode_text, read_bytes
-from sensorio.base.torn import split_filler
-from sensorio.spec.nodes import check_yaml
+from sensorio.config.nodes import check_yaml
+from sensorio.files.cut_lines import split_filler
+from sensorio.files.encoding import decode_text, read_bytes
 
 Classes: TypeAlias = "str | os.PathLike[str] | Sequence[str] | Mapping[Any, Any]"
 Rules: TypeAlias = list[tuple[str, str | None]]

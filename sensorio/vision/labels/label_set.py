@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import UnknownNameError, UsageError, listing, plural
-from sensorio.decode.arrays import Array
 from sensorio.vision.labels.boxes3d import Boxes3D
 from sensorio.vision.labels.model import Labels, Mask
 

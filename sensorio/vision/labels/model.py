@@ -11,12 +11,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError, UsageError, listing, plural
 from sensorio.base.optional import require
 from sensorio.base.rotations import numbers
-from sensorio.decode.arrays import Array
 from sensorio.vision.labels.boxes3d import Boxes3D
-from sensorio.vision.resizing import Size
+from sensorio.vision.resize import Size
 
 Mask: TypeAlias = "Sequence[Array] | Mapping[str, Any] | Array | None"
 """Polygons of (k, 2) points, a COCO run-length encoding, a bool image, or None for an object that has no mask."""

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.optional import require
-from sensorio.decode.arrays import Array
 from sensorio.vision.labels.model import Labels, dense
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from sensorio import Boxes3D, Labels, Recording, SpecError
 from sensorio.recording.augment.arrays import Augment
-from sensorio.recording.samples import Samples
+from sensorio.recording.samples.samples import Samples
 from tests.recording import scene_rig as rig
 
 WIDTH, HEIGHT = 160, 120

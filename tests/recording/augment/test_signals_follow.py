@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from sensorio import Augment, PointCloud, Recording, SpecError
-from sensorio.recording.samples import Samples
+from sensorio.recording.samples.samples import Samples
 from tests.recording.signal_support import dataset_of, write_csv
 
 COUNT = 12

@@ -1,0 +1,1 @@
+"""Correct each stream's times, and bring all streams to one clock."""

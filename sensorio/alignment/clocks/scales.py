@@ -1,0 +1,109 @@
+"""Bring streams to one clock, where the conversion is defined."""
+
+from __future__ import annotations
+
+import datetime
+import re
+import zoneinfo
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from sensorio.base.arrays import Array
+from sensorio.base.errors import AlignError
+from sensorio.base.gps_time import gps_to_utc
+from sensorio.base.mapped import allocate, blocks
+from sensorio.base.times import NO_TIME, SECOND
+from sensorio.table.table import Table, file_of
+
+HOUR = 3600 * SECOND
+WEEK = 168 * HOUR
+ABSOLUTE = ("utc", "gps", "gps-week", "local")
+"""The clocks that no reboot restarts."""
+DATES = 10 * 365 * 24 * HOUR
+"""No device stays on for ten years, so a larger time counts from an epoch."""
+
+
+def common_clock(clocks: Mapping[str, str | None]) -> str | None:
+    """Give the clock that all streams can be brought to. A stream with no named clock is taken to be on it."""
+    named = {clock for clock in clocks.values() if clock}
+    if named == {"gps", "utc"}:
+        return "utc"
+    if len(named) > 1:
+        found = ", ".join(f"'{name}' is on {clock}" for name, clock in clocks.items() if clock)
+        raise AlignError(
+            f"the streams are on different clocks ({found}), and only gps converts to utc. If you know how they "
+            "relate, correct one stream's time and clock: table.time = table.time + shift; table.clock = ..."
+        )
+    return next(iter(named), None)
+
+
+def check_one_device(tables: Mapping[str, Table]) -> None:
+    """Refuse counters that were read from different files, and that nobody has put on a named clock."""
+    counters = {
+        file_of(table): name
+        for name, table in tables.items()
+        if file_of(table)
+        and table.clock in (None, "boot")
+        and table.time is not None
+        and len(table)
+        and not is_dated(table.time, None)
+    }
+    if len(counters) > 1:
+        first, second, *_ = counters.values()
+        raise AlignError(
+            f"'{first}' and '{second}' come from different files, and each counts from its own device's start. If you "
+            "know how they relate, correct one stream's time, and give both one clock: table.time = table.time + shift; "
+            "table.clock = 'rig'. estimate_clock finds the shift from shared motion"
+        )
+
+
+def on_clock(times: Array, own: str | None, common: str | None) -> Array:
+    return gps_to_utc(times) if (own, common) == ("gps", "utc") else times
+
+
+def converted(times: Array, convert: Callable[[Array], Array]) -> Array:
+    """Apply a function block by block, leaving missing times missing."""
+    result = allocate(len(times), np.int64)
+    for part in blocks(len(times)):
+        result[part] = np.where(times[part] == NO_TIME, NO_TIME, convert(times[part]))
+    return result
+
+
+def is_dated(times: Array, clock: str | None) -> bool:
+    """Tell a clock that runs on from a counter that a reboot restarts."""
+    first = first_timed(times)
+    return clock in ABSOLUTE or (first is not None and bool(times[first] >= DATES))
+
+
+def first_timed(times: Array, start: int = 0, stop: int | None = None) -> int | None:
+    """Give the first row of a range that has a time."""
+    times = times[start:stop]
+    for part in blocks(len(times), 1 << 14):
+        if len(known := np.flatnonzero(times[part] != NO_TIME)):
+            return int(start + part.start + known[0])
+    return None
+
+
+def drifted(elapsed: Array, ppm: float) -> Array:
+    """Give what a drift adds. Only this small correction is a float, never the time itself."""
+    return np.rint(elapsed * (ppm * 1e-6)).astype(np.int64)
+
+
+def exact_duration(nanoseconds: int) -> str:
+    """Spell a duration so that a recording file reads it back exactly."""
+    whole, part = divmod(abs(nanoseconds), SECOND)
+    return f"{'-' * (nanoseconds < 0)}{whole}{f'.{part:09}'.rstrip('0').rstrip('.')}s"
+
+
+def find_zone(name: str) -> datetime.tzinfo | None:
+    """Look up an IANA name such as Europe/Berlin, or an offset such as +02:00."""
+    if name.upper() in ("Z", "UTC"):
+        return datetime.UTC
+    if offset := re.fullmatch(r"(?i:UTC)?\s*([-+])([01]?\d)(?::?([0-5]\d))?", name):
+        size = datetime.timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        return datetime.timezone(-size if offset[1] == "-" else size)
+    try:
+        return zoneinfo.ZoneInfo(name)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        return None

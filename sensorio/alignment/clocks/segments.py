@@ -1,0 +1,133 @@
+"""Find where a counter wrapped and where its device rebooted. Rows count from 0, in the order of the file."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from sensorio.alignment.clocks.plan import ClockPlan
+from sensorio.alignment.clocks.scales import converted, first_timed
+from sensorio.base.arrays import Array
+from sensorio.base.errors import AlignError
+from sensorio.base.mapped import allocate, blocks
+from sensorio.base.times import NO_TIME, SECOND, format_time
+from sensorio.decode.wraps import Stamps, Unwrapper
+from sensorio.spec.model import Wrap
+
+_CONTEXT = 16
+_CHOICES = "Write clock: {reboot: never} to sort the rows, or clock: {reboot: 1s} if each step back is a reboot"
+
+
+@dataclass(frozen=True)
+class Segment:
+    """The rows from one reboot to the next. `base` is what earlier segments' wraps added to its times."""
+
+    start: int
+    stop: int
+    base: int = 0
+
+
+class ShuffledError(AlignError):
+    """Steps back that look like rows out of order, and not like reboots."""
+
+
+def unwrapped(times: Array, wrap: Wrap) -> Array:
+    """Add a period after each wrap, as reading does for a spec's `wrap`."""
+    result, unwrapper = allocate(len(times), np.int64), Unwrapper(wrap)
+    for part in blocks(len(times)):
+        block = np.array(times[part])
+        unwrapper.apply([Stamps(block)])
+        result[part] = block
+    return result
+
+
+def rewrapped(times: Array, period: int, longest_gap: int) -> Array:
+    """Judge again, by a recording's own `reboot`, the gaps across a wrap that reading took for reboots."""
+    first = first_timed(times)
+    if first is None or not any((np.diff(known) < -period // 2).any() for _, known, _ in _timed_blocks(times)):
+        return times
+    base = int(times[first]) // period * period
+    readings = converted(times, lambda block: block % period)
+    return converted(unwrapped(readings, Wrap((Fraction(period),), longest_gap)), lambda block: block + base)
+
+
+def find_segments(name: str, times: Array, plan: ClockPlan, wrap: int | None, *, live: bool) -> list[Segment]:
+    """Cut a counter's rows at its reboots. When `live`, no row is judged by a later one."""
+    starts: list[int] = []
+    for rows, known, fresh in _timed_blocks(times):
+        steps = np.diff(known)
+        back = np.flatnonzero(steps < -(SECOND if plan.reboot is None else plan.reboot)) + 1
+        if plan.reboot is None:
+            back = _lasting(name, plan, rows, known, back, live=live)
+        elif wrap:
+            back = np.union1d(back, _false_wraps(known, steps, wrap, plan.reboot))
+        starts += rows[back[(back >= fresh.start) & (back < fresh.stop)]].tolist()
+    segments = [
+        Segment(start, stop, int(times[start]) // wrap * wrap if wrap and start else 0)
+        for start, stop in itertools.pairwise([0, *starts, len(times)])
+    ]
+    if starts and plan.reboot is None:
+        _check(name, times, plan, segments, live=live)
+    return segments
+
+
+def _timed_blocks(times: Array) -> Iterator[tuple[Array, Array, slice]]:
+    """Give the rows that have a time and those times, with some context on both sides of the slice that is new."""
+    before = np.empty(0, np.int64)
+    for part in blocks(len(times)):
+        own = part.start + np.flatnonzero(times[part] != NO_TIME)
+        after = first_timed(times, part.stop) if len(own) else None
+        rows = np.concatenate([before, own, np.array([] if after is None else [after], np.int64)])
+        yield rows, times[rows], slice(len(before), len(before) + len(own))
+        before = rows[: len(before) + len(own)][-_CONTEXT:]
+
+
+def _lasting(name: str, plan: ClockPlan, rows: Array, times: Array, back: Array, *, live: bool) -> Array:
+    """Leave out the steps back that one stray row explains: the row before them, or their own."""
+    stray = (back >= 2) & (times[back] >= times[np.maximum(back - 2, 0)])
+    if not live:
+        stray |= times[np.minimum(back + 1, len(times) - 1)] >= times[back - 1]
+    if not stray.all() and len(crowded := np.flatnonzero(back[2:] - back[:-2] <= 4)):
+        raise _shuffled(name, plan, f"steps back again and again from row {rows[back[crowded[0]]]:,}")
+    lasting: Array = back[~stray]
+    return lasting
+
+
+def _false_wraps(times: Array, steps: Array, wrap: int, reboot: int) -> Array:
+    """Find the gaps across a multiple of `wrap` that are longer than `reboot`, though reading took them for wraps."""
+    gaps = np.flatnonzero(steps > reboot)
+    gaps = gaps[times[gaps] // wrap != times[gaps + 1] // wrap]
+    return np.asarray(gaps + 1)
+
+
+def _check(name: str, times: Array, plan: ClockPlan, segments: list[Segment], *, live: bool) -> None:
+    for segment in segments[1:-1]:
+        if segment.stop - segment.start < 3:
+            raise _shuffled(name, plan, f"steps back at row {segment.start:,} and again at row {segment.stop:,}")
+    if live:
+        return
+    firsts = np.array([times[first_timed(times, segment.start) or 0] for segment in segments])
+    for index, segment in enumerate(segments[1:], 1):
+        tail = times[max(segment.start, segment.stop - _CONTEXT) : segment.stop]
+        if len(tail := tail[tail != NO_TIME]) > 3:
+            ahead = firsts[:index] - tail[-1]
+            if ((ahead > 0) & (ahead < 1.5 * np.median(np.diff(tail)))).any():
+                raise _shuffled(name, plan, f"steps back at row {segment.start:,}, then runs up to an earlier row")
+
+
+def _shuffled(name: str, plan: ClockPlan, what: str) -> AlignError:
+    text = f"the time of '{name}' {what}, more like rows out of order than reboots. {_CHOICES}"
+    return ShuffledError(*plan.misfit("reboot", text).args)
+
+
+def describe_reboot(times: Array, segment: Segment) -> str:
+    """Say where a segment after the first begins."""
+    earlier = times[: segment.start][::-1]
+    before, after = int(earlier[first_timed(earlier) or 0]), int(times[segment.start]) - segment.base
+    return (
+        f"at row {segment.start:,}, where its time goes from {format_time(before, None)} to {format_time(after, None)}"
+    )

@@ -1,0 +1,1 @@
+"""Estimate the shift and drift of a clock from motion that two streams share."""

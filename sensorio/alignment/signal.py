@@ -1,0 +1,113 @@
+"""One input of a sample: some columns of a stream, at the sample's instant or over a window."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sensorio.alignment.channels import Channels, Scaling, has_all_values
+from sensorio.alignment.matching import Matcher, Query
+from sensorio.alignment.windows import Window
+from sensorio.base.arrays import Array
+from sensorio.base.errors import AlignError, listing
+
+
+class Input:
+    """Gathers (sample, channel) or (sample, step, channel) arrays, with a validity and an age for each step.
+
+    Attributes:
+        channels: The name of each channel.
+        steps: About how many rows one sample reads.
+    """
+
+    def __init__(self, name: str, matcher: Matcher, source: Channels, window: Window) -> None:
+        self.name, self.matcher, self.source, self.window = name, matcher, source, window
+        self.channels, self._offsets = source.names, window.offsets
+        self.steps = window.rows or (1 if self._offsets is None else len(self._offsets))
+        if self._offsets is not None and matcher.rule.match == "index":
+            raise AlignError(f"input '{name}' is matched by index, so its window can only be a number of rows")
+        by_time = matcher.searches or self._offsets is not None
+        self._linear = matcher.rule.match == "linear" and by_time and not window.rows and source.dtype != "int64"
+        self._windowed = bool(window.rows) or self._offsets is not None
+
+    def prepare(self, scaling: Scaling | None, *, quiet: bool = False) -> None:
+        """Set the scaling, and unless `quiet`, warn if narrowing merges values."""
+        self.source.scaling = scaling
+        if not quiet:
+            self.source.warn_of_merging()
+        if not self._linear:
+            self.source.convert_ahead()
+
+    def fetch(self, query: Query) -> tuple[Array, Array, Array]:
+        """Give values, validity and ages. A missing value is as `Channels` gives it."""
+        if self.window.rows and (lasts := self.matcher.run_ends(query, self.window.rows)) is not None:
+            instants = query.time + self.matcher.at
+            if fetched := self.source.windows(self.matcher.stream.times, instants, lasts, self.window.rows):
+                return fetched
+        rows, ages = self._rows(query)
+        if self._linear:
+            values = self.source.narrowed(self._exact(rows, ages))
+            valid = has_all_values(values)
+        else:
+            values, valid = self.source.take(self.matcher.stream.table_rows(rows).reshape(-1))
+        shape = rows.shape if self._windowed else rows.shape[:1]
+        return values.reshape(*shape, len(self.channels)), valid.reshape(shape), ages.reshape(shape)
+
+    def exact(self, query: Query) -> Array:
+        """Give the values of all steps as (n, channel) float64, unscaled."""
+        return self._exact(*self._rows(query))
+
+    def survey(self, query: Query) -> tuple[Array, Array, Array]:
+        """Give True for each sample that has every value, and the earliest and latest time that it spans or reads."""
+        rows, ages = self._rows(query)
+        stream = self.matcher.stream
+        if self.source.may_overflow:
+            valid = self.fetch(query)[1]
+        elif self._linear:
+            valid = has_all_values(self._exact(rows, ages))
+        else:
+            valid = self.source.complete.take(stream.table_rows(rows))
+        first, last = rows[:, 0].copy(), (stream.neighbours(rows, ages)[0] if self._linear else rows).max(axis=1)
+        ragged = np.flatnonzero(first < 0)
+        first[ragged] = np.where(rows[ragged] < 0, last[ragged, None], rows[ragged]).min(axis=1)
+        return np.asarray(valid.reshape(rows.shape).all(axis=1)), *self._span(query, first, last)
+
+    def _span(self, query: Query, first: Array, last: Array) -> tuple[Array, Array]:
+        instants, times, read = query.time + self.matcher.at, self.matcher.row_times, last >= 0
+        earliest, latest = instants + (self.window.first or 0), instants + self.window.last
+        earliest[read] = np.minimum(earliest[read], times[first[read]])
+        latest[read] = np.maximum(latest[read], times[last[read]])
+        return earliest, latest
+
+    def why_incomplete(self) -> str:
+        if never := self.source.never:
+            return f"it never has {listing(never)}"
+        if self.source.may_overflow:
+            return (
+                f"no row is near enough, or its values are too large for {self.source.dtype} and need a wider 'dtype'"
+            )
+        if self.matcher.target and self.matcher.at + self.window.last > 0:
+            return (
+                "no row is near enough, or its window is too long. A target in the future takes only rows after the "
+                "sample's time, so 'at' and its steps must reach the next row; or use match: nearest"
+            )
+        if self.window.rows and len(self.matcher.after_gaps):
+            return (
+                "no row is near enough, or its window is too long for the rows between two gaps or files; "
+                "'max_gap' says how long a step it may cross, or none for any"
+            )
+        return "no row is near enough, or its window is too long"
+
+    def _rows(self, query: Query) -> tuple[Array, Array]:
+        if self._offsets is not None:
+            return self.matcher.on_grid(query, self._offsets)
+        if self.window.rows:
+            return self.matcher.last(query, self.window.rows)
+        rows, ages = self.matcher.find(query)
+        return rows[:, None], ages[:, None]
+
+    def _exact(self, rows: Array, ages: Array) -> Array:
+        stream, rows = self.matcher.stream, rows.reshape(-1)
+        if not self._linear:
+            return self.source.exact(stream.table_rows(rows))
+        after, weights = stream.neighbours(rows, ages.reshape(-1))
+        return self.source.between(stream.table_rows(rows), stream.table_rows(after), weights)

@@ -1,0 +1,1 @@
+"""Check a log against its spec."""

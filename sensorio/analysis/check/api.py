@@ -1,0 +1,254 @@
+"""Hold a log against what its spec promises. Works part by part, with the same findings for any chunking."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, cast
+
+import numpy as np
+
+from sensorio.analysis.check.cadence import MOST_EXAMPLES, Cadence, Tally
+from sensorio.analysis.check.limits import outside_enum, outside_range, present, worst_quality
+from sensorio.base.arrays import Array
+from sensorio.base.errors import UsageError, listing, plural
+from sensorio.base.times import NO_TIME, Duration, format_duration, parse_duration
+from sensorio.decode.selection import Choice, plan_of
+from sensorio.decode.wraps import REBOOTED, STRAYED
+from sensorio.formats.damage import describe_no_table
+from sensorio.formats.job import Job
+from sensorio.formats.registry import open_decoder
+from sensorio.formats.streams import Stream, StreamLike, openers_of
+from sensorio.spec.load.api import SpecLike
+from sensorio.spec.model import PARENT, Spec, Time
+from sensorio.table.column import Column
+from sensorio.table.log import Log, gaps_of
+from sensorio.table.table import Table, columns_of
+
+Kind = Literal["range", "enum", "non-finite", "backwards", "stall", "jump", "damage", "loss"]
+
+
+class Example(NamedTuple):
+    """One case of a finding.
+
+    Attributes:
+        row: Counted from 0 in the whole table. For damage, the byte offset.
+        value: The physical value; the step in nanoseconds; the rows in a stall; or the damaged bytes.
+        element: In an array column, the flat name, such as `accel[1]`.
+    """
+
+    row: int
+    value: int | float
+    element: str | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
+    """All cases of one kind of fault in one column. Damage and loss have no table or column."""
+
+    table: str | None
+    column: str | None
+    kind: Kind
+    count: int
+    detail: str
+    examples: tuple[Example, ...]
+
+    def __str__(self) -> str:
+        where = f"{self.table}.{self.column}: " if self.table else ""
+        cases = [self._show(example) for example in self.examples]
+        more = f" and {self.count - len(cases):,} more" if self.count > len(cases) else ""
+        title = f"{where}{self.detail} ({plural(self.count, 'time')})"
+        return f"{title}\n  {', '.join(cases)}{more}" if cases else title
+
+    def _show(self, example: Example) -> str:
+        row, value, element = example
+        if self.kind == "damage":
+            return f"byte {row}: {plural(int(value), 'byte')}"
+        if self.kind in ("backwards", "jump"):
+            return f"row {row}: {'+' * (value > 0)}{format_duration(value)}"
+        if self.kind == "stall":
+            return f"row {row}: {plural(int(value), 'row')}"
+        return f"row {row}: {f'{element} = ' if element else ''}{value if isinstance(value, int) else f'{value:.10g}'}"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What `check` found.
+
+    Attributes:
+        rows: How many rows each table has.
+        checked: What was checked, as a sentence.
+    """
+
+    findings: tuple[Finding, ...]
+    rows: Mapping[str, int] = field(hash=False)
+    checked: str
+
+    @property
+    def ok(self) -> bool:
+        return not self.findings
+
+    def __bool__(self) -> bool:
+        """Make `assert check(...)` mean what it says."""
+        return self.ok
+
+    def __str__(self) -> str:
+        count = plural(len(self.findings), "finding") if self.findings else "No findings"
+        return "\n".join([*map(str, self.findings), f"{count}. {self.checked}"])
+
+
+def check(source: StreamLike, spec: SpecLike | None = None, *, max_gap: Duration | None = None) -> Outcome:
+    """List values outside `range` or `enum`, non-finite floats, faults in time, and damaged bytes.
+
+    Args:
+        source: A path, pattern, folder, bytes or a binary file, of any size.
+        spec: A Spec, a built-in name or a path. Without one, the built-in specs are tried.
+        max_gap: The longest allowed step in time, such as "50ms". The default follows from each table's typical step.
+
+    Raises:
+        DecodeError: The input gives no table, which must not pass for valid data.
+    """
+    with Stream(openers_of(source)) as stream:
+        parts = stream.parts(Job(spec, Choice(None, None)), keep_reports=False)
+        return check_parts(parts, open_decoder(stream.source, spec).spec, max_gap, stream.name)
+
+
+def parse_gap(max_gap: Duration | None, what: str = "max_gap") -> int | None:
+    limit = None if max_gap is None else parse_duration(max_gap, what)
+    if limit is not None and limit <= 0:
+        raise UsageError(f"{what} is {max_gap!r}; give a duration above zero, such as '50ms'")
+    return limit
+
+
+def check_parts(
+    parts: Iterable[Log], spec: Spec | None, max_gap: Duration | None = None, file: str | None = None
+) -> Outcome:
+    """Check the parts of one input, in order."""
+    limit = parse_gap(max_gap)
+    tables: dict[str, _TableCheck] = {}
+    damage: dict[str, Tally] = {}
+    losses: Counter[str] = Counter()
+    counted: set[str] = set()
+    size = 0
+    for part in parts:
+        size += part.report.total_bytes or 0
+        counted |= part.report.counts.keys()
+        losses.update(part.report.warnings)
+        gaps = gaps_of(part.report)
+        for code in np.unique(gaps.rows[:, 2]).tolist():
+            own = gaps.rows[gaps.rows[:, 2] == code]
+            damage.setdefault(gaps.reasons[code], Tally()).add(own[:, 0], own[:, 1])
+        for name, table in part.items():
+            if len(table):
+                if name not in tables:
+                    tables[name] = _TableCheck(name, spec, table, limit)
+                tables[name].add(table)
+    if not (tables or damage):
+        raise describe_no_table(counted, file)
+    tables = dict(sorted(tables.items()))
+    findings = [finding for table in tables.values() for finding in table.finish()]
+    for reason, tally in sorted(damage.items()):
+        detail = f"{plural(int(tally.total), 'byte')} skipped: {reason}"
+        findings.append(Finding(None, None, "damage", tally.count, detail, tuple(Example(*e) for e in tally.first)))
+    for text, count in sorted(losses.items()):
+        if text not in (REBOOTED, STRAYED):  # The faults in time have these, with their rows.
+            findings.append(Finding(None, None, "loss", count, text, ()))
+    rows = {name: table.rows for name, table in tables.items()}
+    return Outcome(tuple(findings), rows, _scope(tables, size, limit))
+
+
+def _scope(tables: dict[str, _TableCheck], size: int, limit: int | None) -> str:
+    kinds = [kind for table in tables.values() for _, kind in table.rules]
+    clocks = {name: table.cadence for name, table in tables.items() if table.cadence}
+    counts = {"range": kinds.count("range"), "enum": kinds.count("enum"), "float column": kinds.count("non-finite")}
+    rules = ", ".join(plural(count, noun) for noun, count in (counts | {"clock": len(clocks)}).items() if count)
+    rules = rules or "the spec gives them no range, enum, float or time"
+    rows = plural(sum(table.rows for table in tables.values()), "row")
+    scanned = plural(size, "byte") if size else "the file"  # python-can counts no bytes.
+    text = f"Checked {scanned} for damage, and {rows} in {plural(len(tables), 'table')}: {rules}."
+    if failed := [f"{own.failed:,} of {own.rows:,} in {name}" for name, own in tables.items() if own.failed]:
+        text += f" Polls failed, and their missing values are no findings: {listing(failed, 6)}."
+    if limit is None and (loose := [name for name, cadence in clocks.items() if not cadence.regular]):
+        text += f" No steady rate shows in {listing(loose, 6)}, so jumps there count only with a maximum gap."
+    return text
+
+
+class _TableCheck:
+    def __init__(self, name: str, spec: Spec | None, table: Table, max_gap: int | None) -> None:
+        self.name, self.rows, self.failed = name, 0, 0
+        self._time: Time | None = (
+            None if table.time is None or PARENT in table else Time(())
+        )  # With no spec, its fields are not known.
+        shared = set()
+        if spec:
+            message = spec.message(table.name)
+            [plan] = [plan for plan in plan_of(message).family() if plan.name == table.name]
+            shared = {name for name, leaf in plan.leaves.items() if leaf.shared}
+            self._time = message.time if table.name == message.name else None  # A child repeats its parent's time.
+            if self._time and not all(name in table for name, _ in self._time.terms):  # It is in a case.
+                self._time = Time(())
+        if any(column.meaning.instance and np.unique(column.raw).size > 1 for column in columns_of(table).values()):
+            self._time = None  # Several senders' rows interleave, so their times need not rise.
+        self.cadence = Cadence(max_gap) if self._time else None
+        self.rules: dict[tuple[str, Kind], str] = {}
+        self._found: dict[tuple[str, Kind, str], Finding] = {}
+        for name, column in columns_of(table).items():
+            meaning = column.meaning
+            if meaning.range:
+                low, high = meaning.range
+                self.rules[name, "range"] = f"outside the range {low} to {high} {meaning.unit or ''}".strip()
+            if meaning.enum:
+                self.rules[name, "enum"] = f"not in the enum {listing((str(c) for c, _ in meaning.enum), 8)}"
+            if column.raw.dtype.kind == "f" and name not in shared:  # A union's bytes may be meant for another member.
+                self.rules[name, "non-finite"] = "not a finite number"
+
+    def add(self, table: Table) -> None:
+        self.rows += len(table)
+        columns = columns_of(table)
+        if (codes := worst_quality(columns.values())) is not None:
+            self.failed += int(np.count_nonzero(codes))
+        for (name, kind), detail in self.rules.items():
+            column = columns[name]
+            if kind == "non-finite":
+                bad = present(column, ~np.isfinite(column.raw))
+            else:
+                bad = outside_range(column) if kind == "range" else outside_enum(column)
+            self._note(table, name, kind, detail, bad)
+        if self._time and self.cadence and table.time is not None:
+            self.cadence.add(table.time, table.first_row, _tick(self._time, columns, table.time != NO_TIME))
+            lost = table.time == NO_TIME
+            for name, _ in self._time.terms if lost.any() else ():
+                lost &= columns[name].valid() & np.isfinite(columns[name].raw)
+            for name, _ in self._time.terms[:1]:
+                self._note(table, name, "range", "too large to be a time", lost)
+
+    def _note(self, table: Table, name: str, kind: Kind, detail: str, bad: Array) -> None:
+        if not bad.any():
+            return
+        before = self._found.get((name, kind, detail)) or Finding(self.name, name, kind, 0, detail, ())
+        examples = list(before.examples)
+        for row, *index in (
+            np.unravel_index(flat, bad.shape) for flat in np.flatnonzero(bad)[: MOST_EXAMPLES - len(examples)]
+        ):
+            column = columns_of(table)[name].take(slice(row, row + 1))
+            element = next(flat for flat, at in column.elements(name) if list(at[1:]) == index) if index else None
+            examples.append(Example(table.first_row + int(row), column.unmasked()[(0, *index)].item(), element))
+        self._found[name, kind, detail] = replace(before, count=before.count + int(bad.sum()), examples=tuple(examples))
+
+    def finish(self) -> Iterator[Finding]:
+        yield from (self._found[key] for key in sorted(self._found))
+        if self._time and self.cadence:
+            column = "+".join(name for name, _ in self._time.terms) or "time"
+            for kind, count, detail, first in self.cadence.finish():
+                yield Finding(self.name, column, cast(Kind, kind), count, detail, tuple(Example(*e) for e in first))
+
+
+def _tick(time: Time, columns: Mapping[str, Column], known: Array) -> float:
+    """Give the clock's resolution in nanoseconds, which for a float gets coarser as it grows."""
+    if not time.terms:
+        return 1
+    name, step = time.terms[-1]
+    raw = columns[name].raw
+    with np.errstate(over="ignore"):
+        return float(step) * (float(np.spacing(np.abs(raw[known]).max(initial=0))) if raw.dtype.kind == "f" else 1)

@@ -1,0 +1,1 @@
+"""Find the mistake in a spec from the bytes of a log."""

@@ -1,0 +1,149 @@
+"""The usual mistakes in a spec's byte order, bit order, layout and packing, each as the change that undoes it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from sensorio.analysis.diagnose.edits import Edits, KeyPath, edited, effective, find, mappings
+from sensorio.analysis.diagnose.evidence import Evidence
+from sensorio.config.nodes import Items
+from sensorio.spec.model import Spec, tables_of
+from sensorio.spec.scalars import LAYOUTS
+from sensorio.spec.structs import Struct
+
+# The price of a change, in bits: minus the logarithm of how likely that mistake is.
+ENDIAN = 5.0
+LAYOUT = 6.0
+PACKING = 7.0
+BIT_ORDER = 5.0
+SIZE = 9.0
+HEADER = 9.0
+FRAMING = 9.0
+_MOST_TYPES = 8
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A changed spec. `twins` are other layouts that place every field as it does."""
+
+    spec: Spec
+    edits: Edits
+    price: float = 0.0
+    twins: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A change that was weighed. `price` is the prior against it."""
+
+    edits: Edits
+    price: float
+    evidence: Evidence
+    twins: tuple[str, ...] = ()
+
+    @property
+    def score(self) -> float:
+        return self.evidence.bits - self.price
+
+
+def placement(struct: Struct) -> object:
+    """Give what decides the values that a struct's bytes give, apart from its size."""
+    return tuple(
+        (name, leaf.segment, leaf.field.width, leaf.strides, *_place(leaf.position, leaf.field.width, leaf.field.big))
+        for name, leaf in struct.leaves.items()
+    )
+
+
+def _place(position: int, width: int, big: bool) -> tuple[int, bool]:
+    """Within one byte, byte order means nothing."""
+    if big and position % 8 + width <= 8:
+        return position // 8 * 8 + 8 - position % 8 - width, False
+    return position, big
+
+
+def payloads(spec: Spec) -> object:
+    """Give the placement and the size of every table."""
+    structs = [struct for name, message in spec.messages.items() for _, struct in tables_of(name, message.struct)]
+    return tuple((placement(struct), struct.sizes) for struct in structs)
+
+
+def _identity(spec: Spec) -> object:
+    frames = [(placement(f.header), f.length and f.length.add, f.checksum and f.checksum.big) for f in spec.framings]
+    header = spec.header and (spec.header.size, placement(spec.header) if spec.header.constants else None)
+    return payloads(spec), tuple(frames), header
+
+
+def shapes(spec: Spec) -> list[Shape]:
+    """Give the spec itself, then each distinct combination of a byte order, a layout or packing, and a bit order."""
+    layouts = _distinct(spec, _layouts(spec))
+    combined = (
+        ({**order, **layout.edits, **bits}, order_price + layout.price + bits_price, layout)
+        for (order, order_price), layout, (bits, bits_price) in itertools.product(
+            _byte_orders(spec), layouts, _bit_orders(spec)
+        )
+    )
+    found: dict[object, Shape] = {}
+    for edits, price, layout in sorted(combined, key=lambda option: (option[1], ("endian",) in option[0])):
+        if changed := layout.spec if edits == layout.edits else edited(spec, edits):
+            found.setdefault(_identity(changed), Shape(changed, edits, price, layout.twins))
+    return list(found.values())
+
+
+def _distinct(spec: Spec, options: Iterable[tuple[Edits, float]]) -> list[Shape]:
+    found = {_identity(spec): Shape(spec, {})}
+    for wanted, price in options:
+        if (edits := effective(spec, wanted)) and (changed := edited(spec, edits)):
+            first = found.setdefault(_identity(changed), Shape(changed, edits, price))
+            if first.spec is not changed and list(first.edits) == list(edits) == [("layout",)]:
+                first.twins.append(changed.layout.name)
+    return list(found.values())
+
+
+def _layouts(spec: Spec) -> Iterator[tuple[Edits, float]]:
+    for name in LAYOUTS:
+        yield {("layout",): name}, LAYOUT
+    everything = list(mappings(spec.document))
+    structs = [path for path, pairs in everything if pairs.values.keys() & {"fields", "union"}]
+    stated = [(*path, key) for path, pairs in everything for key in ("pack", "packed") if key in pairs.values]
+    unpacked: Edits = dict.fromkeys(stated)
+    yield unpacked, PACKING
+    # A pragma covers all structs, and an attribute just one. Under `packed` neither does anything without a target.
+    target: Edits = {} if spec.layout.max_align > 1 else {("layout",): "arm"}
+    groups = [structs, *([path] for path in structs[:_MOST_TYPES])] if len(structs) > 1 and not target else [structs]
+    for number, group in enumerate(groups):
+        cleared: Edits = {(*path, key): None for path in group for key in ("pack", "packed")}
+        price = PACKING + bool(number)
+        yield cleared, price
+        for key, value in (("packed", "true"), ("pack", 1), ("pack", 2), ("pack", 4)):
+            yield {**target, **cleared, **{(*path, key): value for path in group}}, price + len(target)
+    for name in LAYOUTS if stated else ():
+        yield {("layout",): name, **unpacked}, LAYOUT + PACKING
+
+
+def other_order(big: bool) -> str:
+    return "little" if big else "big"
+
+
+def framing_paths(spec: Spec) -> list[KeyPath]:
+    node = find(spec.document, ("framing",))
+    return [("framing", n) for n in range(len(node.items))] if isinstance(node, Items) else [("framing",)] * bool(node)
+
+
+def _byte_orders(spec: Spec) -> Iterator[tuple[Edits, float]]:
+    yield {}, 0
+    swap: Edits = {("endian",): other_order(spec.big)}
+    yield swap, ENDIAN
+    # The payloads alone: the framings keep the order that they had.
+    if inherit := [(*path, "endian") for path in framing_paths(spec) if not find(spec.document, (*path, "endian"))]:
+        yield {**swap, **dict.fromkeys(inherit, other_order(not spec.big))}, ENDIAN + 1
+
+
+def _bit_orders(spec: Spec) -> Iterator[tuple[Edits, float]]:
+    yield {}, 0
+    structs = (struct for name, message in spec.messages.items() for _, struct in tables_of(name, message.struct))
+    if any(leaf.field.bits for struct in structs for leaf in struct.leaves.values()):
+        for order in ("lsb", "msb"):
+            if edits := effective(spec, {("bit_order",): order}):
+                yield edits, BIT_ORDER

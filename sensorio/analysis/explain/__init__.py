@@ -1,0 +1,1 @@
+"""Show where each field of a spec lies."""

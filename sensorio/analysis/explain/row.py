@@ -1,0 +1,162 @@
+"""Find one row of a file, and tie its bytes to their values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sensorio.analysis.explain.layout import number_text, tail_parts
+from sensorio.base.arrays import Array
+from sensorio.base.errors import UsageError
+from sensorio.base.times import format_duration
+from sensorio.decode.extraction import read_columns
+from sensorio.decode.frames import find_frames
+from sensorio.decode.ledger import Ledger
+from sensorio.decode.rows import Rows
+from sensorio.decode.scan_plan import ScanPlan
+from sensorio.decode.selection import plan_of
+from sensorio.decode.splitter import FrameCutter, RecordCutter
+from sensorio.decode.table_plan import Parts, TablePlan
+from sensorio.spec.model import Message, Spec, compiled
+from sensorio.spec.structs import Leaf, Meaning
+from sensorio.table.column import Column
+
+MOST_ELEMENTS = 8
+
+
+@dataclass(frozen=True)
+class Value:
+    """A value of one row, and the positions of its bytes in that row."""
+
+    name: str
+    positions: tuple[int, ...]
+    stored: str = ""
+    physical: str = ""
+
+
+def find_row(spec: Spec, data: Array, name: str | None, number: int) -> tuple[Message, int, bytes]:
+    """Give the message, the offset and the bytes of a row. Records of one size are taken sound or not."""
+    start = spec.header.size if spec.header else 0
+    first = min(start, len(data))
+    if not spec.framings and not spec.record.struct.repeats:
+        message, rows = spec.record, Rows(max(0, len(data) - start) // spec.size, base=start, stride=spec.size)
+    else:
+        found, _ = (FrameCutter if spec.framings else RecordCutter)(spec, Ledger()).cut(data, first, True)
+        present = {own: parts.rows for own, parts in found.items() if parts.rows.count}
+        if not present:
+            raise UsageError(f"the file has no whole frame or record of '{spec.name}'; sensorio info says why")
+        message = spec.message(name or min(present, key=lambda own: int(present[own].starts[0])))
+        rows = present.get(message.name, Rows())
+    if not -rows.count <= number < rows.count:
+        raise UsageError(f"there is no record {number}: the file has {rows.count:,} of {message.name}, counted from 0")
+    number %= rows.count
+    start, size = (
+        (start + number * rows.stride, rows.stride)
+        if rows.stride
+        else (int(rows.starts[number]), int(rows.sizes[number]))
+    )
+    if message.other_framings:  # Its rows start at the payload, so find the frame around this one.
+        plan = compiled(spec, ScanPlan)
+        routes = [(plan.routes.get(kind), own) for kind, own in find_frames(plan, data, first, True)[0].items()]
+        framing = next(
+            route.framing for route, own in routes if route and start - route.framing.header.size in own.starts
+        )
+        message, start, size = (
+            replace(message, framing=framing),
+            start - framing.header.size,
+            size + framing.header.size,
+        )
+    return message, start, bytes(data[start : start + size + (message.framing.tail if message.framing else 0)])
+
+
+def row_values(message: Message, row: bytes) -> list[Value]:
+    """Decode one row into its values, in the order of their bytes."""
+    data, framing = np.frombuffer(row, np.uint8), message.framing
+    end = len(row) - (framing.tail if framing else 0)
+    plan = (
+        TablePlan(message.name, message.struct, framing.header.size, framing.header.leaves)
+        if framing
+        else plan_of(message)
+    )
+    plan.needs = (plan.head,) if framing and framing.trimmed else plan.needs
+    found = _values(data, plan, plan.measure(data, Rows.at(np.array([0]), np.array([end])))[0], "")
+    values = [replace(value, positions=tuple(at for at in value.positions if at < end)) for value in found]
+    if framing:
+        values += (
+            [Value("(sync)", tuple(range(framing.sync_at, framing.sync_at + len(framing.sync))))]
+            if framing.sync
+            else []
+        )
+        for name, size, _ in tail_parts(framing):
+            values.append(Value(name, tuple(range(end, end + size))))
+            end += size
+    return sorted(values, key=lambda value: value.positions[:1] or (len(row),))
+
+
+def _values(data: Array, plan: TablePlan, parts: Parts, prefix: str) -> Iterator[Value]:
+    columns = read_columns(data, plan, parts, plan.columns)
+    for name, leaf in plan.leaves.items():
+        yield from _leaf_values(
+            prefix + name, leaf, columns[name], int(parts.segment(leaf.segment).listed().starts[0]), prefix
+        )
+    for name, repeat in plan.texts.items():
+        begins, stops = plan.span(parts, repeat)
+        yield Value(prefix + name, tuple(range(begins[0], stops[0])), "", repr(str(columns[name].values[0])))
+    for repeat, child in plan.children:
+        begins, stops = plan.span(parts, repeat)
+        rows, _, strides = child.rows_within(data, plan, parts, repeat)
+        for index, start in enumerate(rows.starts.tolist()):
+            if index == MOST_ELEMENTS:
+                yield Value(f"{prefix}{repeat.name}[{index}...{rows.count - 1}]", tuple(range(start, stops[0])))
+                break
+            one = child.measure(data, Rows.at(np.array([start]), stops - start), strides[index : index + 1])[0]
+            own = f"{prefix}{repeat.name}[{index}]."
+            yield from _values(data, child, one, own)
+            yield from _case_values(data, child, one, own)
+
+
+def _case_values(data: Array, element: TablePlan, parts: Parts, prefix: str) -> Iterator[Value]:
+    if not (cases := element.struct.cases):
+        return
+    columns = read_columns(data, element, parts, cases.key)
+    key = tuple(int(columns[name].raw[0]) for name in cases.key)
+    begins, stops = element.span(parts, element.struct.repeats[0])
+    for case in cases.layouts:
+        if case.key == key and case.struct.size <= stops[0] - begins[0]:
+            plan = TablePlan(case.name, case.struct)
+            yield from _values(data, plan, Parts(Rows.at(begins, stops - begins)), f"{prefix}{case.name}.")
+
+
+def _leaf_values(name: str, leaf: Leaf, column: Column, base: int, prefix: str) -> Iterator[Value]:
+    elements = list(column.elements(leaf.name))
+    spans = [range(base + bit // 8, base + (bit + leaf.field.width + 7) // 8) for bit in leaf.positions().tolist()]
+    each = len(spans) // len(elements)
+    physical, absent = column.unmasked(), column.absent()
+    for number, (flat, index) in enumerate(elements):
+        own = spans[number * each : None if number == 4 * MOST_ELEMENTS else (number + 1) * each]
+        positions = tuple(sorted({byte for span in own for byte in span}))
+        if number == 4 * MOST_ELEMENTS:
+            yield Value(f"{name} ({len(elements) - number:,} more)", positions)
+            return
+        if column.present is not None and not column.present[0]:
+            yield Value(prefix + flat, (), "", "not selected" if leaf.field.when and not leaf.optional else "not sent")
+            continue
+        stored = "" if leaf.field.is_text else str(column.raw[index][0])
+        missing = absent is not None and absent[index][0]
+        yield Value(
+            prefix + flat, positions, stored, "missing" if missing else _physical(physical[index][0], column.meaning)
+        )
+
+
+def _physical(value: np.generic, meaning: Meaning) -> str:
+    if meaning.enum:
+        return dict(meaning.enum).get(value.item(), "(not in the enum)")
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return str(value) if isinstance(value, np.datetime64) else format_duration(int(value.astype(np.int64)))
+    if isinstance(value, str):
+        return repr(str(value))
+    text = f"{number_text(value.item()) if meaning.scaled else value!s} {meaning.unit or ''}".strip()
+    outside = meaning.range and not meaning.range[0] <= value.item() <= meaning.range[1]
+    return f"{text} (out of range)" if outside else text

@@ -1,0 +1,1 @@
+"""Keep decoded data on disk, and map it from then on."""

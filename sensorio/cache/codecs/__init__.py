@@ -1,0 +1,1 @@
+"""How tables, clouds and images are stored in a cache."""

@@ -1,0 +1,1 @@
+"""The links to devices. Each polled protocol has a folder."""

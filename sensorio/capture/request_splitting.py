@@ -1,0 +1,147 @@
+"""Find what a device will give of a block that it rejects. This module does no I/O.
+
+Pieces that answer are read at every poll. The rest is searched by trial requests, which are rationed: a trial that is
+answered earns more, so a search that finds values ends at once, and a device that rejects everything is left in peace.
+"""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sensorio.base.times import SECOND
+from sensorio.capture.blocks import Plan
+from sensorio.spec.plc import Block
+from sensorio.table.quality import EXCEPTION, GOOD, REFUSED
+
+FIRST_PAUSE = SECOND // 10
+LONGEST_REST = 30 * SECOND
+UNSUPPORTED = EXCEPTION + 1
+REJECTIONS = (REFUSED, UNSUPPORTED, EXCEPTION + 2, EXCEPTION + 3, EXCEPTION + 4)
+
+_MOST_TRIALS, _TRIALS_A_SECOND, _REWARD = 32, 2, 4
+
+
+@dataclass
+class Trouble:
+    """Failures in a row. From the second on, each doubles the pause before a retry."""
+
+    quality: int = GOOD
+    count: int = 0
+    until: int = 0
+
+    def fail(self, quality: int, longest: int) -> None:
+        self.quality, self.count = quality, self.count + 1
+        self.until = time.monotonic_ns() + min(longest, FIRST_PAUSE << min(self.count - 2, 20)) if self.count > 1 else 0
+
+    def resting(self) -> bool:
+        return time.monotonic_ns() < self.until
+
+
+class Region:
+    """One block of a plan, as the pieces that the device gives and those that it does not.
+
+    Attributes:
+        good: The pieces to read at every poll. While there are none, the whole block is tried in their place.
+        trouble: The rejections of the whole block.
+    """
+
+    def __init__(self, plan: Plan, block: Block) -> None:
+        self.block, self.good, self.trouble = block, [block], Trouble()
+        self._plan = plan
+        self._bad: dict[Block, Trouble] = {}
+        self._too_wide: dict[Block, Trouble] = {}
+        self._credit, self._credited, self._idle_until = float(_MOST_TRIALS), time.monotonic_ns(), 0
+
+    def pieces(self) -> list[tuple[Block, int]]:
+        """Give the blocks to store, each with GOOD or its rejection. Rejected neighbours are one, to keep polls small."""
+        if not self.good:
+            return [(self.block, self.trouble.quality)]
+        every = sorted([(block, GOOD) for block in self.good] + [(b, bad.quality) for b, bad in self._bad.items()])
+        pieces = every[:1]
+        for block, quality in every[1:]:
+            if quality == pieces[-1][1] != GOOD:
+                pieces[-1] = (_spanning(pieces[-1][0], block), quality)
+            else:
+                pieces.append((block, quality))
+        return pieces
+
+    def answered(self, block: Block) -> None:
+        """Take note of a reply to a trial, or to the whole block."""
+        if block in self._bad and self._bad[block].count:  # The device has changed its mind, perhaps after a download.
+            for trouble in self._bad.values():
+                trouble.until = 0
+        self.good = sorted([block, *(piece for piece in self.good if not _holds(block, piece))])
+        self._bad = {piece: bad for piece, bad in self._bad.items() if not _holds(block, piece)}
+        self._too_wide = {piece: bad for piece, bad in self._too_wide.items() if not _holds(block, piece)}
+        self._credit, self.trouble = min(_MOST_TRIALS, self._credit + _REWARD), Trouble()
+
+    def failed(self, block: Block, quality: int) -> bool:
+        """Take note of a rejection, or of any failed trial. Tell whether the block is rejected and cannot be split."""
+        rejected, self._idle_until = quality in REJECTIONS, 0
+        if not rejected:  # Silence takes a whole timeout, so the search pauses.
+            self._credit = -5.0 * _TRIALS_A_SECOND
+        if block == self.block or self.good == [block]:
+            self.trouble.fail(quality, SECOND)
+        if block in self.good:
+            self.good.remove(block)
+            self._bad[block] = Trouble(quality)
+        halves = self._plan.halves(block) if rejected and quality != UNSUPPORTED else ()
+        if block in self._bad and not halves:
+            self._bad[block].fail(quality if rejected else self._bad[block].quality, LONGEST_REST)
+            self._forget_around(block)
+            return rejected
+        if self._bad.pop(block, None):
+            self._bad.update((half, Trouble(quality)) for half in halves)
+        elif not self.good:
+            return False
+        trouble = self._too_wide.get(block) or Trouble(count=4)
+        trouble.fail(quality, 20 * LONGEST_REST)
+        self._forget_around(block)
+        self._too_wide[block] = trouble
+        return False
+
+    def trials(self) -> Iterator[Block]:
+        """Give what to try in this poll. The outcome of each must be noted before the next is taken."""
+        now = time.monotonic_ns()
+        if self.good == [self.block] or now < self._idle_until:
+            return
+        self._credit = min(_MOST_TRIALS, self._credit + (now - self._credited) / SECOND * _TRIALS_A_SECOND)
+        self._credited, tried = now, {self.block} if not self.good else set()
+        while self._credit >= 1:
+            if (block := self._next_trial(tried)) is None:
+                self._idle_until = now + SECOND // 2
+                return
+            self._credit -= 1
+            tried.add(block)
+            yield block
+
+    def _next_trial(self, tried: set[Block]) -> Block | None:
+        if untried := [block for block, bad in self._bad.items() if not bad.count and block not in tried]:
+            # Long pieces find a run of values soonest, and short ones find values that lie between holes.
+            return (max, min)[int(self._credit) % 2](untried, key=lambda block: block.length)
+        if due := [block for block, bad in self._bad.items() if not bad.resting() and block not in tried]:
+            return min(due, key=lambda block: self._bad[block].until)
+        doomed = {block for block, trouble in self._too_wide.items() if trouble.resting()} | tried
+        for (left, first), (right, second) in itertools.pairwise(self.pieces()):
+            both = _spanning(left, right)
+            if first == second == GOOD and both not in doomed and not self._hopeless(both):
+                return both
+        return None
+
+    def _hopeless(self, block: Block) -> bool:
+        return any(_holds(block, piece) and trouble.resting() for piece, trouble in self._too_wide.items())
+
+    def _forget_around(self, block: Block) -> None:
+        """A rejection explains those of all the blocks that hold it."""
+        self._too_wide = {piece: bad for piece, bad in self._too_wide.items() if not _holds(piece, block)}
+
+
+def _holds(outer: Block, inner: Block) -> bool:
+    return outer.start <= inner.start and inner.stop <= outer.stop
+
+
+def _spanning(first: Block, last: Block) -> Block:
+    return first._replace(length=last.stop - first.start)

@@ -1,0 +1,65 @@
+"""Plausible moving values for every tag of a PLC table, as the bytes of its memory."""
+
+from __future__ import annotations
+
+import math
+import time
+
+import numpy as np
+
+from sensorio.base.arrays import Array
+from sensorio.decode.encode.stored_values import put, stored_values
+from sensorio.spec.model import Spec
+from sensorio.spec.plc import Block
+from sensorio.spec.structs import Leaf, integer_limits
+from sensorio.table.conversions import time_dtype
+
+
+class Memory:
+    """Numbers swing within their `range`, or from 0 to 100. Flags toggle, enums take turns, and dates tell the time."""
+
+    def __init__(self, spec: Spec) -> None:
+        assert spec.plc
+        self._image, self._struct = spec.plc.image, spec.record.struct
+        self._began, self._fresh_until = time.monotonic(), 0.0
+        self._areas: dict[Block, bytes] = {}
+
+    def areas(self) -> dict[Block, bytes]:
+        """Give the bytes of each area. They are made anew at most 100 times a second, and less often if that is slow."""
+        now = time.monotonic()
+        if now >= self._fresh_until:
+            record = np.zeros((1, self._struct.size), np.uint8)
+            for number, leaf in enumerate(self._struct.leaves.values()):
+                put(record, leaf, _stored(leaf, number, now - self._began))
+            parts = np.split(record[0], np.cumsum([block.size for block in self._image]))
+            self._areas = {block: part.tobytes() for block, part in zip(self._image, parts, strict=False)}
+            self._fresh_until = now + max(0.01, 10 * (time.monotonic() - now))
+        return self._areas
+
+
+def _stored(leaf: Leaf, number: int, seconds: float) -> Array:
+    meaning, scalar = leaf.field.meaning, leaf.scalar
+    if dtype := time_dtype(scalar.conversion):
+        now = np.datetime64("now", "D" if "days" in scalar.conversion else "s")
+        value = now if dtype.startswith("M") else np.timedelta64(int(seconds) % 1000, "s")
+        return stored_values(leaf, value, 1, leaf.name)[0]
+    if leaf.field.is_text:
+        room = scalar.capacity or math.prod(leaf.field.shape[-1:])
+        return stored_values(leaf, f"lot {int(seconds) // 5 + 1}"[-room:], 1, leaf.name)[0]
+    phases = number + np.arange(math.prod(leaf.shape)).reshape(1, *leaf.shape) / 7
+    turns = seconds / (8 + number % 7) + phases / 3
+    if meaning.enum or scalar.kind == "bool":
+        codes = np.array([code for code, _ in meaning.enum] or [0, 1], leaf.dtype)
+        return np.asarray(codes[(4 * turns).astype(int) % len(codes)])
+    low, high = sorted((bound - float(meaning.bias or 0)) / float(meaning.scale or 1) for bound in _bounds(leaf))
+    if scalar.kind != "f":
+        least, most = integer_limits(scalar, leaf.field.width)
+        low, high = np.clip([low, high], least, most)
+    values = low + (high - low) * (0.5 + 0.45 * np.sin(math.tau * turns))
+    return np.asarray(values if scalar.kind == "f" else np.rint(values)).astype(leaf.dtype)
+
+
+def _bounds(leaf: Leaf) -> tuple[float, float]:
+    low, high = leaf.field.meaning.range or (0, 100)
+    low = low if math.isfinite(low) else min(0, high - 100)
+    return low, high if math.isfinite(high) else low + 100

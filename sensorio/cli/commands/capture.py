@@ -1,0 +1,94 @@
+"""`sensorio capture`."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import sys
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sensorio.base.errors import listing, plural
+from sensorio.cli.inputs import ForceOption
+from sensorio.cli.terminal import say, until_signalled
+
+if TYPE_CHECKING:
+    from sensorio.capture.row import Row
+
+
+def capture(
+    spec: Annotated[str, typer.Argument(metavar="SPEC", help="A PLC table, a sensor's spec, or a plant file.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="OUT", help="A .sio file, or with --rotate, a folder.")
+    ],
+    url: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[URL]",
+            help="Such as modbus://192.168.0.10, serial://COM3?baud=9600 or udp://HOST:PORT. None for a plant.",
+        ),
+    ] = None,
+    duration: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Such as 10s. The default is until Ctrl-C.")
+    ] = None,
+    append: Annotated[bool, typer.Option("--append", help="Add to an existing capture.")] = False,
+    rotate: Annotated[
+        str | None, typer.Option(metavar="LIMIT", help="Start a new file at a size or age: 100MB, 1h.")
+    ] = None,
+    margin: Annotated[int, typer.Option(metavar="N", help="Also read N addresses around each tag.")] = 0,
+    force: ForceOption = False,
+) -> None:
+    """Record a PLC or a sensor, or all those of a plant file. It only ever reads from them."""
+    from sensorio.capture.api import run_capture
+    from sensorio.cli.live_table import live_table
+
+    with until_signalled() as signalled, _events_shown() as show_events, live_table(sys.stderr.isatty()) as refresh:
+
+        def watch(latest: dict[str, Row], counts: dict[str, Counter[str]]) -> bool:
+            show_events()
+            refresh(latest, counts)
+            return not signalled()
+
+        counts = run_capture(spec, url, output, duration, append, force, rotate, margin, watch)
+    for table, count in counts.items():
+        if "bytes" in count:
+            say(f"{table}: {plural(count['bytes'], 'byte')}", "" if count["bytes"] else "warning")
+            continue
+        qualities = listing(f"{number:,} {quality}" for quality, number in Counter(count).most_common())
+        say(
+            f"{table}: {plural(sum(count.values()), 'row')} ({qualities or 'none'})",
+            "" if count.get("good") else "warning",
+        )
+    say(f"Wrote {output}")
+
+
+class _Events(logging.Handler):
+    """Keeps messages for the main thread to show, so that a paused terminal or a full pipe cannot hold up a poll."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lines: deque[str] = deque(maxlen=1000)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._lines.append(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {record.getMessage()}")
+
+    def show(self) -> None:
+        while self._lines:
+            with contextlib.suppress(OSError):  # A closed terminal must not end the recording.
+                say(self._lines.popleft())
+
+
+@contextlib.contextmanager
+def _events_shown() -> Iterator[Callable[[], None]]:
+    logger, handler = logging.getLogger("sensorio.capture"), _Events()
+    logger.addHandler(handler)
+    try:
+        yield handler.show
+    finally:
+        logger.removeHandler(handler)
+        handler.show()

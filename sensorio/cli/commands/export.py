@@ -1,0 +1,23 @@
+"""`sensorio export`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from sensorio.cli.inputs import ForceOption
+from sensorio.cli.terminal import TextOutput, write_text
+
+
+def export(
+    spec: Annotated[str, typer.Argument(metavar="SPEC", help="A YAML file or a built-in name.")],
+    output: TextOutput = "-",
+    force: ForceOption = False,
+) -> None:
+    """Write a spec as a C header that asserts every size and offset."""
+    from sensorio.formats.registry import any_spec
+    from sensorio.spec.compile.c_header import c_header
+
+    loaded = any_spec(spec)
+    write_text(c_header(loaded), output, force=force, source=spec, summary=f"the structs of {loaded.name}")

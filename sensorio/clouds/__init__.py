@@ -1,1 +1,0 @@
-"""Point clouds from files, packets and ROS messages."""

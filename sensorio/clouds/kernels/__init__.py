@@ -1,1 +1,0 @@
-"""Compiled loops that unpack, parse and place points."""

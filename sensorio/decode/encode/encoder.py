@@ -1,0 +1,260 @@
+"""Columns to bytes: the inverse of reading."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sensorio.base.arrays import Array, starts_of
+from sensorio.base.errors import EncodeError, listing, suggest
+from sensorio.decode.encode.framing import Piece, constant, finish, join
+from sensorio.decode.encode.stored_values import as_array, put, stored_values, text_bytes
+from sensorio.decode.row_times import row_times
+from sensorio.decode.table_plan import TablePlan, rows_meeting
+from sensorio.decode.wraps import Stamps, Unwrapper
+from sensorio.spec.load.api import SpecLike, load_spec
+from sensorio.spec.model import PARENT, Message, Spec
+from sensorio.spec.placement import MAX_SIZE
+from sensorio.spec.structs import REST, Field, Leaf
+from sensorio.table.column import Column
+from sensorio.table.log import Log
+from sensorio.table.table import Table, columns_of
+
+
+def encode(
+    spec: SpecLike,
+    columns: Any,
+    *,
+    message: str | None = None,
+    header: Mapping[str, Any] | None = None,
+    fill: bool = False,
+) -> bytes:
+    """Write a valid file. Lengths, counts, constants and checksums are filled in, and padding is zero.
+
+    Args:
+        spec: A Spec, a built-in name or a path.
+        columns: For one message, a Table, or physical values by column name: NaN or None for a missing one, enums by
+            code or name, one value for all rows. For several, a Log, or a mapping of table names to those. A child
+            table needs its `parent` column. Frames are written in order of time, if all messages have one.
+        message: Which message of a framed spec the columns belong to.
+        header: Values for the file header. A Log brings its own.
+        fill: Store zeros for columns that are not given, instead of raising.
+
+    Raises:
+        EncodeError: A column is absent or unknown, or a value does not fit its field.
+    """
+    spec = load_spec(spec)
+    encoder = _Encoder(_tables(spec, columns, message), fill)
+    head = b""
+    if spec.header:
+        values = header if header is not None else columns.header if isinstance(columns, Log) else {}
+        given = {"header": {name: [value] for name, value in _flatten(values).items()}}
+        head = join(_Encoder(given, fill).pieces(TablePlan("header", spec.header), count=1)[0]).data.tobytes()
+    elif header:
+        raise EncodeError(f"the spec '{spec.name}' has no file header; add one, or leave out header=")
+    messages = list({spec.message(name).name: spec.message(name) for name in encoder.tables}.values())
+    return head + _interleave(messages, [encoder.message(message) for message in messages]).tobytes()
+
+
+def _flatten(columns: Any, prefix: str = "") -> dict[str, Any]:
+    if isinstance(columns, Table):
+        return dict(columns_of(columns)) or {PARENT: np.zeros(len(columns))}  # Something must carry its length.
+    if isinstance(columns, np.ndarray) and columns.dtype.names:
+        columns = {name: columns[name] for name in columns.dtype.names}
+    if not hasattr(columns, "items"):
+        raise EncodeError(f"columns must be a mapping of names to values, or a Table, not {type(columns).__name__}")
+    flat: dict[str, Any] = {}
+    for name, values in columns.items():
+        nested = isinstance(values, Mapping) or (isinstance(values, np.ndarray) and values.dtype.names)
+        flat |= _flatten(values, f"{prefix}{name}.") if nested else {f"{prefix}{name}": values}
+    return flat
+
+
+def _tables(spec: Spec, columns: Any, message: str | None) -> dict[str, dict[str, Any]]:
+    several = isinstance(columns, Mapping) and all(
+        isinstance(v, Mapping | Table) or hasattr(v, "columns") for v in columns.values()
+    )
+    if message is None and several and (spec.framings or spec.name in columns):
+        return {str(name): _flatten(table) for name, table in columns.items()}
+    if message is None and isinstance(columns, Table) and columns.name in spec.messages:
+        message = columns.name
+    if message is None and len(spec.messages) != 1:
+        raise EncodeError(f"say which message these columns are: pass message= one of {listing(spec.messages)}")
+    return {str(message or next(iter(spec.messages))): _flatten(columns)}
+
+
+class _Encoder:
+    def __init__(self, tables: dict[str, dict[str, Any]], fill: bool) -> None:
+        self.tables, self._fill = tables, fill
+
+    def message(self, message: Message) -> tuple[Piece, dict[str, Column]]:
+        """Give a message's finished frames or records, and its columns as stored."""
+        framing, plan = message.framing, TablePlan.of(message)
+        checksum = framing.checksum if framing else message.checksum
+        own = {checksum.holder.name} if checksum and checksum.holder and not framing else set()
+        pieces, stored = self.pieces(plan, computed=own)
+        return finish(message, pieces), stored
+
+    def pieces(
+        self, plan: TablePlan, count: int | None = None, computed: Any = ()
+    ) -> tuple[list[Piece], dict[str, Column]]:
+        given = self.tables.get(plan.name, {})
+        for name in given.keys() - {*plan.columns, PARENT}:
+            raise EncodeError(f"'{plan.name}' has no column '{name}'; {suggest(name, plan.columns)}")
+        if plan.cases:
+            raise EncodeError(
+                f"'{plan.name}' has cases, which encode does not write; build such frames with spec.construct"
+            )
+        count = self._count(plan) if count is None else count
+        repeats = [self._repeat(plan, repeat, element, count) for repeat, element in plan.elements]
+        counted = [
+            (str(r.count), counts)
+            for (r, _), (_, counts) in zip(plan.elements, repeats, strict=True)
+            if r.count != REST
+        ]
+        strides = {member.struct.stride: member.struct.size for member in plan.family()[1:]}
+        given = {**dict(counted), **given, **{name: size for name, size in strides.items() if name in plan.leaves}}
+        blocks = [np.zeros((count, size), np.uint8) for size in plan.sizes]
+        last_sizes = np.full(count, plan.sizes[-1])
+        stored, absences = {}, {}
+        for name, leaf in plan.leaves.items():
+            values, lacking = self._values(plan, leaf, given, count) if name not in computed else (None, None)
+            if values is not None:
+                stored[name] = Column.of(leaf, values, ~lacking if leaf.field.when and lacking is not None else None)
+                if not leaf.field.when:
+                    put(blocks[leaf.segment], leaf, values)
+            if lacking is not None:
+                absences[name] = lacking
+        for name, lacking in absences.items():
+            leaf = plan.leaves[name]
+            if leaf.field.valid_when and name in given and stored.keys() >= set(leaf.field.selectors):
+                lacking = lacking & rows_meeting(leaf.field.valid_when, stored)
+            if leaf.optional:
+                last_sizes = np.where(lacking, np.minimum(last_sizes, leaf.positions().min() // 8), last_sizes)
+            elif lacking.any() and not leaf.field.when:
+                advice = "clear its flag" if leaf.field.valid_when else "give the field a 'missing' marker in the spec"
+                raise EncodeError(f"'{name}' of '{plan.name}', row {lacking.argmax()}, is missing; {advice}")
+            if leaf.field.when and name in stored:
+                _put_selected(blocks[leaf.segment], plan, leaf, stored)
+        for name in absences.keys() & given.keys():
+            leaf = plan.leaves[name]
+            if leaf.optional and (lost := ~absences[name] & (last_sizes < leaf.end)).any():
+                raise EncodeError(
+                    f"'{name}' of '{plan.name}', row {lost.argmax()}, has a value, but an optional field that has none "
+                    "ends the payload before it; give both or neither"
+                )
+        for name, counts in counted:
+            if (wrong := np.flatnonzero(stored[name].raw != counts)).size:
+                row = wrong[0]
+                raise EncodeError(
+                    f"'{name}' of '{plan.name}', row {row}, is {stored[name].raw[row]}, but {counts[row]} are given; leave it out"
+                )
+        pieces = [Piece.of_block(block) for block in blocks[:-1]] + [Piece.of_block(blocks[-1], last_sizes)]
+        for number, (piece, _) in enumerate(repeats):
+            pieces.insert(2 * number + 1, piece)
+        return pieces, stored
+
+    def _count(self, plan: TablePlan) -> int:
+        """Give the rows of a table. One that has only child tables, and so is not in a Log, has the rows they name."""
+        for values in self.tables.get(plan.name, {}).values():
+            if isinstance(values, Column | list | tuple) or np.ndim(values):
+                return len(values.raw if isinstance(values, Column) else values)
+        if plan.name in self.tables:
+            return 1
+        parents = [self._parents(child, self._count(child)) for _, child in plan.children if not plan.columns]
+        return max((int(rows.max()) + 1 for rows in parents if rows.size and rows.dtype.kind in "iu"), default=0)
+
+    def _parents(self, child: TablePlan, count: int) -> Array:
+        return _plain(self.tables.get(child.name, {}).get(PARENT, -1), count, f"'{PARENT}' of '{child.name}'")
+
+    def _values(self, plan: TablePlan, leaf: Leaf, given: dict[str, Any], count: int) -> tuple[Array | None, Array]:
+        what, const = f"'{leaf.name}' of '{plan.name}'", leaf.field.const
+        nothing = np.zeros(count, bool)
+        if const is not None:
+            return np.broadcast_to(constant(leaf, const), (count, *leaf.shape)), nothing
+        if leaf.name not in given:
+            if leaf.optional:
+                return None, ~nothing & (not self._fill)
+            if leaf.field.when:
+                return np.zeros((count, *leaf.shape), leaf.dtype), ~nothing & (not self._fill)
+            if self._fill or not count:
+                return None if leaf.shared else np.zeros((count, *leaf.shape), leaf.dtype), nothing
+            if leaf.shared and any(other.shared and name in given for name, other in plan.leaves.items()):
+                return None, nothing
+            raise EncodeError(f"{what} is not given; add it, or pass fill=True to store zeros")
+        return stored_values(leaf, given[leaf.name], count, what)
+
+    def _repeat(self, plan: TablePlan, repeat: Field, element: TablePlan, count: int) -> tuple[Piece, Array]:
+        """Give the bytes of a repeat in each row, and how many elements they are."""
+        given = self.tables.get(plan.name, {})
+        if repeat.is_padding:
+            counts = np.zeros(count, np.int64)
+            if (name := str(repeat.count)) in given:
+                counts = stored_values(plan.leaves[name], given[name], count, f"'{name}' of '{plan.name}'")[0]
+                if not 0 <= int(counts.min(initial=0)) <= int(counts.max(initial=0)) * element.sizes[0] <= MAX_SIZE:
+                    raise EncodeError(f"'{name}' of '{plan.name}' counts padding; give from 0 to {MAX_SIZE} bytes")
+            sizes = counts.astype(np.int64) * element.sizes[0]
+            return Piece(np.zeros(sizes.max(initial=0), np.uint8), np.zeros(count, np.int64), sizes), counts
+        if repeat.is_text:
+            what = f"'{repeat.name}' of '{plan.name}'"
+            if repeat.name not in given and count and not self._fill:
+                raise EncodeError(f"{what} is not given; add it, or pass fill=True to leave it empty")
+            texts = [text_bytes(item, repeat, what) for item in _plain(given.get(repeat.name), count, what).tolist()]
+            sizes = np.array([len(text) for text in texts], np.int64)
+            return Piece(np.frombuffer(b"".join(texts), np.uint8), starts_of(sizes), sizes), sizes
+        rows = join(self.pieces(element)[0])
+        parents = self._parents(element, len(rows.sizes))
+        if len(parents) and (
+            parents.dtype.kind not in "iu"
+            or parents[0] < 0
+            or parents[-1] >= count
+            or (parents[1:] < parents[:-1]).any()
+        ):
+            raise EncodeError(
+                f"'{element.name}' needs a column '{PARENT}' of rising row numbers of '{plan.name}', below {count}"
+            )
+        bounds = np.searchsorted(parents, np.arange(count + 1))
+        offsets = np.append(rows.starts, len(rows.data))[bounds]
+        return Piece(rows.data, offsets[:-1], np.diff(offsets)), np.diff(bounds)
+
+
+def _put_selected(block: Array, plan: TablePlan, leaf: Leaf, stored: dict[str, Column]) -> None:
+    """Write a field into the rows that its selector chooses."""
+    column = stored[leaf.name]
+    if leaf.field.when and leaf.field.when.selector not in stored:
+        return
+    chosen = plan.selected(leaf.name, stored)
+    if column.present is not None and (lacking := chosen & ~column.present).any():
+        raise EncodeError(
+            f"'{leaf.name}' of '{plan.name}', row {lacking.argmax()}, is chosen by its selector, but has no value"
+        )
+    rows = block[chosen]
+    put(rows, leaf, column.raw[chosen].reshape(len(rows), *leaf.shape))
+    block[chosen] = rows
+
+
+def _plain(values: Any, count: int, what: str) -> Array:
+    array = values.raw if isinstance(values, Column) else as_array(values, what)[0]
+    if array.ndim and array.shape != (count,):
+        raise EncodeError(f"{what} has shape {array.shape}, but its table has {count} rows")
+    return np.broadcast_to(array, count)
+
+
+def _interleave(messages: list[Message], encoded: list[tuple[Piece, dict[str, Column]]]) -> Array:
+    """Merge the frames of several messages by time. Each message keeps the order of its own rows."""
+    data = np.concatenate([np.empty(0, np.uint8), *(rows.data for rows, _ in encoded)])
+    keys = []
+    for message, (_, stored) in zip(messages, encoded, strict=True):
+        if len(messages) < 2 or not message.time or not all(name in stored for name, _ in message.time.terms):
+            return data
+        times = row_times(message.time, stored)[0]
+        if message.time.wrap:
+            Unwrapper(message.time.wrap, message.time.zero).apply([Stamps(times)])
+        keys.append(np.maximum.accumulate(times))
+    if not keys:
+        return data
+    order = np.argsort(np.concatenate(keys), kind="stable")
+    sizes = np.concatenate([rows.sizes for rows, _ in encoded])
+    return join([Piece(data, starts_of(sizes)[order], sizes[order])]).data

@@ -1,0 +1,187 @@
+"""Cut a buffer into the rows of each message, and enter everything else in the ledger."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from sensorio.base.arrays import Array
+from sensorio.base.errors import listing
+from sensorio.decode.checksum_tables import checksums
+from sensorio.decode.filler import MEMORY, FillerScreen
+from sensorio.decode.frames import find_frames
+from sensorio.decode.ledger import SCAN_REASONS, Ledger
+from sensorio.decode.rows import Rows, read_leaves
+from sensorio.decode.scan_plan import ScanPlan
+from sensorio.decode.selection import plan_of
+from sensorio.decode.table_plan import Parts
+from sensorio.spec.model import Framing, Message, Spec, compiled
+from sensorio.spec.other_layouts import layouts_of_size
+from sensorio.spec.placement import MAX_SIZE
+from sensorio.spec.structs import Leaf
+from sensorio.table.column import Column
+
+CUT_RECORD = "the last record is cut off"
+LOST_RECORD = "the record is cut off, or its count is damaged"
+
+
+class FrameCutter:
+    """For framed specs."""
+
+    def __init__(self, spec: Spec, ledger: Ledger) -> None:
+        self._spec, self._plan, self._ledger = spec, compiled(spec, ScanPlan), ledger
+        self._sizes_seen: dict[str, set[int]] = defaultdict(set)
+        self.memory = self._plan.new_memory()
+
+    def cut(self, data: Array, start: int, final: bool) -> tuple[dict[str, Parts], int]:
+        """Give each message's rows, and where the bytes begin that must wait for more data."""
+        found, end = find_frames(self._plan, data, start, final, self.memory)
+        parts: dict[str, list[Parts]] = {}
+        for kind, rows in found.items():
+            route = self._plan.routes.get(kind)
+            if route is None:
+                self._ledger.skip(rows.starts, rows.sizes, SCAN_REASONS[kind])
+            elif route.message is None:
+                self._count_unknown(data, rows, route.framing)
+            else:
+                parts.setdefault(route.message.name, []).append(self._fitting(data, rows, route.message, route.framing))
+        return {name: Parts.merged(pieces) for name, pieces in parts.items()}, end
+
+    def _fitting(self, data: Array, rows: Rows, message: Message, framing: Framing) -> Parts:
+        plan = plan_of(message)
+        shift = framing.header.size - plan.head
+        parts, misfits, longer = plan.measure(data, Rows.at(rows.starts + shift, rows.sizes - shift) if shift else rows)
+        if message.other_framings:
+            leaves = list(framing.columns_for(message).values())
+            raws = read_leaves(data, Rows.at(parts.rows.starts - shift), leaves)
+            parts = replace(
+                parts, header={leaf.name: Column.of(leaf, raw) for leaf, raw in zip(leaves, raws, strict=True)}
+            )
+            misfits = Rows.at(misfits.starts - shift, misfits.sizes + shift)
+        if message.struct.fields:
+            self._ledger.notes[f"{message.name}: the payload is longer than its fields"] += longer
+            self._check_layout(message, parts.rows.sizes, plan.head, longer)
+        empty = misfits.sizes == framing.header.size  # A poll for this message. It holds nothing that could be lost.
+        if framing.key and not message.key:
+            self._count_unknown(data, rows, framing)
+        else:
+            self._ledger.counts[message.name] += parts.rows.count + int(empty.sum())
+        self._ledger.notes[f"{message.name}: the payload is empty, as in a poll, and gives no row"] += int(empty.sum())
+        if not empty.all():
+            problem = "does not fit its counts" if message.struct.repeats else "is shorter than its fields"
+            reason = f"the frame is sound, but the payload of {message.name} {problem}"
+            self._ledger.skip(misfits.starts[~empty], misfits.sizes[~empty] + framing.tail, reason)
+        return parts
+
+    def _check_layout(self, message: Message, sizes: Array, head: int, longer: int) -> None:
+        """Warn of payloads that so far all have the size of another layout. Newer firmware would explain any other."""
+        seen = self._sizes_seen[message.name]
+        if not len(sizes) or len(seen) > 1 or message.struct.repeats:
+            return
+        first = int(sizes[0])
+        alike = len(sizes) if not longer or (sizes == first).all() else int(np.argmax(sizes != first))
+        seen.add(first)
+        if longer and len(seen) == 1 and (layouts := layouts_of_size(self._spec, message, first - head)):
+            text = (
+                f"{message.name}: the payload has {first - head} bytes, as it would with layout: {listing(layouts, 3)}, "
+                "which puts the fields elsewhere; correct the layout, or state the message's size"
+            )
+            self._ledger.warnings[text] += alike
+        if alike < len(sizes):
+            seen.add(int(sizes[alike]))
+
+    def _count_unknown(self, data: Array, rows: Rows, framing: Framing) -> None:
+        if not framing.key:
+            self._ledger.counts[f"{framing.name}:"] += rows.count
+            return
+        values = read_leaves(data, rows, framing.key)
+        packed = np.hstack([column.reshape(rows.count, -1).view(np.uint8) for column in values])
+        keys = np.pad(packed, ((0, 0), (0, -packed.shape[1] % 8)))
+        keys = keys.view(np.uint64 if keys.shape[1] == 8 else f"V{keys.shape[1]}")[:, 0]
+        _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+        for first, count in zip(firsts.tolist(), counts.tolist(), strict=True):
+            key = ",".join(
+                _label(leaf, column[first], len(values)) for leaf, column in zip(framing.key, values, strict=True)
+            )
+            self._ledger.counts[f"{framing.name}:{key}"] += count
+
+
+def _label(leaf: Leaf, value: Array, parts: int) -> str:
+    if leaf.field.is_text:
+        return re.split(rb"\W", value.tobytes())[0].decode() or value.tobytes().hex()
+    return str(value) if parts == 1 else f"{int(value):#04x}"
+
+
+class RecordCutter:
+    """For record specs. Records have nothing to resynchronise on, so a damaged one costs exactly its own bytes."""
+
+    def __init__(self, spec: Spec, ledger: Ledger) -> None:
+        self._message, self._plan, self._ledger = spec.record, plan_of(spec.record), ledger
+        self.memory = np.zeros(1 + MEMORY, np.int64)
+        self._is_lost = self.memory[:1]  # Whether a damaged count has lost the rest of the input.
+        self._filler = FillerScreen(spec, ledger, self.memory[1:])
+
+    def cut(self, data: Array, start: int, final: bool) -> tuple[dict[str, Parts], int]:
+        """Give the records, and where the bytes begin that must wait for more data."""
+        if not self._plan.elements:
+            size = self._message.size
+            rows = Rows((len(data) - start) // size, base=start, stride=size)
+            end, reason = start + rows.count * size, CUT_RECORD
+        else:
+            ends = np.array([len(data)])
+            rows = Rows() if self._is_lost[0] else self._plan.rows_in(data, np.array([start]), ends)[0]
+            end, reason = start + int(rows.sizes.sum()), LOST_RECORD
+            self._is_lost |= len(data) - end >= MAX_SIZE
+        if final or self._is_lost[0]:
+            if end < len(data):
+                self._ledger.skip(end, len(data) - end, self._filler.reason_for_rest(data, rows, end) or reason)
+            end = len(data)
+        elif waiting := self._filler.undecided(data, rows):
+            end = int(rows[np.array([rows.count - waiting])].starts[0])
+            rows = rows.first(rows.count - waiting)
+        rows = self._sound(data, rows)
+        self._ledger.counts[self._message.name] += rows.count
+        return {self._message.name: self._plan.measure(data, rows)[0]}, end
+
+    def screen(self, data: Array, rows: Rows, columns: Mapping[str, Column]) -> Array | None:
+        """Return True for the records of the last cut that are no filler, or None if there is none."""
+        kept = self._filler.keep(data, rows, columns)
+        if kept is not None:
+            self._ledger.counts[self._message.name] -= int(np.count_nonzero(~kept))
+        return kept
+
+    def _sound(self, data: Array, rows: Rows) -> Rows:
+        if (checksum := self._message.checksum) and (holder := checksum.holder):
+            starts = rows.listed().starts
+            sums = checksums(checksum.algorithm, data, starts + checksum.start, starts + holder.position // 8)
+            stored = read_leaves(data, rows, [holder])[0].astype(np.uint64) & (1 << holder.field.width) - 1
+            rows = self._keep(rows, stored == sums, f"the checksum in '{holder.name}' does not match the record")
+        for leaf in self._message.struct.constants:
+            rows = self._keep(
+                rows,
+                holds_constant(leaf, read_leaves(data, rows, [leaf])[0]),
+                f"'{leaf.name}' is not {show_constant(leaf)}",
+            )
+        return rows
+
+    def _keep(self, rows: Rows, sound: Array, reason: str) -> Rows:
+        if sound.all():
+            return rows
+        damaged = rows[~sound]
+        self._ledger.skip(damaged.starts, damaged.sizes, reason)
+        return rows[sound]
+
+
+def holds_constant(leaf: Leaf, raw: Array) -> Array:
+    const = leaf.field.const
+    same: Array = raw == (np.frombuffer(const, np.uint8) if isinstance(const, bytes) else const)
+    return np.asarray(same.all(axis=1)) if same.ndim > 1 else same
+
+
+def show_constant(leaf: Leaf) -> str:
+    const = leaf.field.const
+    return repr(const.rstrip(b"\0").decode()) if isinstance(const, bytes) else f"{const:#x}"

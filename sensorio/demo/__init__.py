@@ -1,0 +1,1 @@
+"""The generated data of `sensorio demo` and of the samples."""

@@ -1,0 +1,1 @@
+"""Find and open inputs: paths, patterns, URLs, compression and text."""

@@ -1,0 +1,290 @@
+"""Turn a path, bytes or a binary file into bytes for the decoder, decompressing gzip on the way."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import itertools
+import mmap
+import os
+import stat
+from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+
+from sensorio.base.arrays import Array
+from sensorio.base.errors import DecodeError, FileError, UsageError
+from sensorio.base.limits import check_unpacked
+from sensorio.files.bag_folders import bag_files
+from sensorio.files.gunzip import Gunzip, is_gzip
+from sensorio.files.mapping import guard, map_input, shrunk
+from sensorio.files.order import natural_order, without_gz
+
+SourceLike: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
+Opener: TypeAlias = Callable[[], contextlib.AbstractContextManager["Source"]]
+
+CUT_GZIP = "the gzip stream is cut off"
+_REPEATED_GZIP = "the gzip stream is cut off and then written again from its start; the repeated part is read once"
+_PLAIN_STREAMS = (io.BytesIO, io.FileIO, io.BufferedReader, io.BufferedRandom)
+_BLOCK = 1 << 20
+_HEAD = 1 << 18
+_OTHER_COMPRESSIONS = {b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip", b"BZh91AY&": "bzip2"}
+
+
+class Source(contextlib.ExitStack):
+    """An open input. Its bytes end at a cut in its gzip stream, and `resume` goes on to any that were appended.
+
+    Attributes:
+        name: For messages.
+        head: The first bytes, after decompression, for recognising the content.
+        size: Bytes as stored, if known.
+        path: The regular file, or the folder of bag files, if it is one.
+        cut_off: Once all is read, why the input ended too soon, if it is known to have.
+        reopen: Opens the same input again, from its start. None for a pipe.
+        length: Bytes after decompression, up to any cut. For a large gzip stream or a pipe, None until all are read.
+        recent: The last bytes that were read, up to 256 KiB.
+    """
+
+    def __init__(
+        self, stream: Any, name: str, whole: Any = None, size: int | None = None, path: Path | None = None
+    ) -> None:
+        super().__init__()
+        self.path = path
+        self.name, self.size, self.cut_off, self.position = name, size, "", 0
+        self._stream, self._whole = stream, whole
+        self.reopen: Opener | None = None
+        self._gunzip: Gunzip | None = None
+        self.head = b""
+        stored = self._stored_blocks()
+        self._start(stored, size)
+        if is_gzip(self.head, name):
+            self._gunzip, self._whole = Gunzip(self.head, stored, name), None
+            self._start(self._inflated(self._gunzip), None)
+            while not self.head and self.resume():  # A member that was cut before its first byte.
+                pass
+        for mark, kind in _OTHER_COMPRESSIONS.items():
+            if self.head.startswith(mark):
+                raise DecodeError(
+                    f"this is a {kind} archive, and only gzip is read directly; unpack it first", file=name
+                )
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.head or self.cut_off or (self.path and self.path.is_dir()))
+
+    @property
+    def warnings(self) -> dict[str, int]:
+        """Once all is read, what the report should say of the stored bytes."""
+        return {_REPEATED_GZIP: self._gunzip.repeats} if self._gunzip and self._gunzip.repeats else {}
+
+    def put_back(self, data: bytes) -> None:
+        """Before any reading, put bytes in front of the input's own."""
+        self.head, self._whole = data + self.head, None
+        self._waiting = memoryview(self.head)
+
+    def resume(self) -> bool:
+        """Once all is read, move on to the gzip member after a cut, with its own `head`. Return False if there is none."""
+        if not (self._gunzip and self._gunzip.has_more()):
+            return False
+        self.cut_off = ""
+        self._start(self._inflated(self._gunzip), None)
+        return True
+
+    def everything(self) -> Array:
+        """Return all the bytes. A plain file is mapped, not copied.
+
+        If it shrinks, closing the source raises FileError. To touch the bytes after that, use `input_maps.guard`.
+        """
+        data = self._all_bytes()
+        self.recent = data[-_HEAD:].tobytes()
+        return data
+
+    def _all_bytes(self) -> Array:
+        if isinstance(self._whole, int):
+            with contextlib.suppress(OSError, ValueError):  # Empty files and some file systems cannot be mapped.
+                mapped = map_input(self._whole, self.name)
+                if len(mapped) >= (self.size or 0):  # Or else it has shrunk already, which reading on reports.
+                    self.enter_context(guard([mapped]))
+                    return mapped
+        if isinstance(self._whole, memoryview):
+            return np.frombuffer(self._whole, np.uint8)
+        data = bytearray(self._waiting)
+        for block in self._blocks:
+            data += block
+            self.check_unpacked(len(data))
+        return np.frombuffer(data, np.uint8)
+
+    def check_unpacked(self, size: int) -> None:
+        """Refuse to hold `size` bytes, if they are far more than what was read to get them."""
+        check_unpacked("the gzip stream", size, self.position, self.name)
+
+    def fill(self, target: Array) -> int:
+        """Copy the next bytes into `target`, and give their number, which falls short only at the end."""
+        filled = 0
+        while filled < len(target):
+            if not self._waiting and not (block := next(self._blocks, b"")):
+                break
+            self._waiting = self._waiting or memoryview(block)
+            count = min(len(self._waiting), len(target) - filled)
+            target[filled : filled + count] = np.frombuffer(self._waiting[:count], np.uint8)
+            self._waiting, filled = self._waiting[count:], filled + count
+        self.recent = (self.recent + target[:filled][-_HEAD:].tobytes())[-_HEAD:]
+        return filled
+
+    def _start(self, blocks: Iterator[bytes], length: int | None) -> None:
+        self.length, self.recent = length, b""
+        self._blocks = self._counted(blocks)
+        head = bytearray()
+        while len(head) < _HEAD and (block := next(self._blocks, b"")):
+            head += block
+        self.head = bytes(head)
+        self._waiting = memoryview(self.head)
+
+    def _counted(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        length = 0
+        for block in blocks:
+            length += len(block)
+            yield block
+        self.length = length
+
+    def _stored_blocks(self) -> Iterator[bytes]:
+        largest = self.size if self.size and isinstance(self._whole, int) else 0
+        while True:
+            largest = max(largest, _file_size(self._stream))
+            try:
+                block = self._stream.read(_BLOCK if self.position else _HEAD)
+            except Exception as error:  # Each kind of file object has errors of its own.
+                raise FileError(f"cannot read {self.name} after byte {self.position}: {error}") from error
+            if not isinstance(block, bytes | bytearray):
+                raise UsageError(f"{self.name} does not give bytes; open it with 'rb', and in blocking mode")
+            if _file_size(self._stream) < largest:
+                raise shrunk(self.name)
+            if not block:
+                return
+            self.position += len(block)
+            yield bytes(block)
+
+    def _inflated(self, gunzip: Gunzip) -> Iterator[bytes]:
+        yield from gunzip.read()
+        self.cut_off = CUT_GZIP if gunzip.is_cut else ""
+
+
+def _file_size(stream: Any) -> int:
+    """Return the present size of the regular file that a stream reads, or 0 for any other stream."""
+    if isinstance(stream, _PLAIN_STREAMS):
+        with contextlib.suppress(OSError, ValueError, AttributeError):
+            status = os.fstat(stream.fileno())
+            return status.st_size if stat.S_ISREG(status.st_mode) else 0
+    return 0
+
+
+@contextlib.contextmanager
+def open_source(source: SourceLike) -> Iterator[Source]:
+    """Open an input. A file object is read from where it stands, and is left open."""
+    if isinstance(source, str | os.PathLike) and os.path.isdir(source):  # noqa: PTH112 - Path.is_dir raises on a long name.
+        if files := capture_files(Path(source)):
+            with CaptureChain(files, os.fspath(source)) as chain:
+                yield chain
+        elif files := bag_files(Path(source)):  # They make no one stream, so their decoder opens them.
+            size = sum(file.stat().st_size for file in files)
+            opened = Source(io.BytesIO(), os.fspath(source), None, size, Path(source))
+            opened.reopen = partial(open_source, source)
+            yield opened
+        else:
+            raise FileError(
+                f"{os.fspath(source)} is a folder with no .sio captures or ROS bag files in it, nor logs of just one "
+                "kind; name a file, or a pattern such as *.bin"
+            )
+    elif isinstance(source, str | os.PathLike):
+        try:
+            stream = Path(source).open("rb", buffering=0)  # noqa: SIM115
+        except (OSError, ValueError) as error:
+            raise FileError(f"cannot open {os.fspath(source)}: {getattr(error, 'strerror', error)}") from error
+        with stream:
+            status = os.fstat(stream.fileno())
+            regular = (stream.fileno(), status.st_size, Path(source)) if stat.S_ISREG(status.st_mode) else ()
+            with Source(stream, os.fspath(source), *regular) as opened:
+                opened.reopen = partial(open_source, Path(source).absolute()) if regular else None
+                yield opened
+    elif isinstance(source, bytes | bytearray | memoryview | mmap.mmap | np.ndarray):
+        if isinstance(source, np.ndarray) and source.dtype.kind in "OTMm":
+            raise UsageError(f"the source is an array of {source.dtype}; give one of uint8, or bytes")
+        view = memoryview(source)
+        view = view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
+        opened = Source(_ViewReader(view), "<bytes>", view, len(view))
+        opened.reopen = partial(open_source, view)
+        yield opened
+    elif hasattr(source, "read") and not isinstance(source, io.TextIOBase):
+        name = getattr(source, "name", None)
+        start = (
+            source.tell() if isinstance(source, _PLAIN_STREAMS) and not source.closed and source.seekable() else None
+        )
+        opened = Source(source, name if isinstance(name, str) else "<stream>")
+        opened.reopen = None if start is None else partial(_reread, source, start)
+        yield opened
+    else:
+        raise UsageError(f"the source must be a path, bytes or a file opened with 'rb', not {type(source).__name__}")
+
+
+@contextlib.contextmanager
+def _reread(stream: IO[bytes], start: int) -> Iterator[Source]:
+    position = stream.tell()
+    stream.seek(start)
+    try:
+        with open_source(stream) as source:
+            yield source
+    finally:
+        stream.seek(position)
+
+
+def is_capture_name(name: str) -> bool:
+    return without_gz(name).lower().endswith(".sio")
+
+
+def folder_files(folder: Path) -> list[Path]:
+    """List a folder's files in natural order, but for hidden ones. A file stands for its gzipped twin."""
+    names = {file.name for file in folder.iterdir() if not file.name.startswith(".") and not file.is_dir()}
+    return natural_order(folder / name for name in names - {f"{name}.gz" for name in names})
+
+
+def capture_files(folder: Path) -> list[Path]:
+    """List a folder's captures, gzipped or not, in natural order."""
+    return [file for file in folder_files(folder) if is_capture_name(file.name)]
+
+
+class CaptureChain(Source):
+    """Capture files as one input. Their frames have checksums, so their bytes can simply follow one another."""
+
+    def __init__(self, files: Sequence[Path], name: str) -> None:
+        self._files = files
+        super().__init__(None, name, size=sum(file.stat().st_size for file in files))
+        self.reopen = partial(CaptureChain, files, name)
+
+    def _stored_blocks(self) -> Iterator[bytes]:
+        return self.enter_context(contextlib.closing(self._file_blocks()))
+
+    def _file_blocks(self) -> Generator[bytes, None, None]:
+        for file in self._files:
+            before = self.position
+            with open_source(file) as source:
+                while True:
+                    for block in filter(None, itertools.chain([source.head], source._blocks)):
+                        self.position = before + source.position
+                        yield block
+                    self.cut_off = self.cut_off or source.cut_off
+                    if not source.resume():
+                        break
+
+
+class _ViewReader:
+    """Reads a buffer without first copying all of it, as BytesIO would."""
+
+    def __init__(self, view: memoryview) -> None:
+        self._view = view
+
+    def read(self, size: int) -> bytes:
+        block, self._view = self._view[:size], self._view[size:]
+        return bytes(block)

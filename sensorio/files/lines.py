@@ -1,0 +1,179 @@
+"""Cut a text file, gzipped or not, into runs of whole lines in UTF-8."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sensorio.base.errors import DecodeError, Place
+from sensorio.files.cut_lines import describe_end, is_filled
+from sensorio.files.encoding import FILLER, NOT_ASCII, detect_encoding, encoding_error
+from sensorio.files.input import Source, open_source
+
+FIRST_BYTES = 1 << 17
+"""The first block is read line by line, to learn the layout and the types from."""
+BLOCK_BYTES = 1 << 22
+MAX_LINE_BYTES = 64 << 20
+_QUOTED = re.compile(rb'(?:^|(?<=[,;\t| ]))"(?:[^"]++|"")*+("?)', re.MULTILINE)
+_ZEROS = re.compile(rb"\0{8,}")
+"""What a file system leaves in place of lines that a power loss kept from the disk."""
+_DOS_END = b"\x1a"
+_NOT_TEXT = "this is not text; save the table as CSV, or give the stream a spec"
+
+
+@dataclass(frozen=True)
+class Block:
+    """A run of lines.
+
+    Attributes:
+        data: Lines that end in a line feed.
+        line: The number of the first.
+        last: No block follows.
+        unended: In the last block, a further line that has no line feed. The reader judges whether it is whole.
+    """
+
+    data: bytes
+    line: int
+    last: bool
+    unended: bytes = b""
+
+    def with_last_line(self) -> Block:
+        return Block(self.data + self.unended + b"\n", self.line, True) if self.unended else self
+
+
+class TextFile:
+    """A file that is read once, with one codec.
+
+    Attributes:
+        damage: Once all is read, where the file is cut off or filled up, and how.
+    """
+
+    def __init__(self, path: Path, encoding: str | None, option: str | None = "encoding:") -> None:
+        self.name = str(path)
+        self.damage: list[tuple[Place, str]] = []
+        self._path, self._encoding, self._option = path, encoding, option
+        self._filler = 0
+        self._cut_off = ""
+
+    def blocks(self, quotes: bool) -> Iterator[Block]:
+        """Yield at least one block. With `quotes`, no block ends inside a quoted cell."""
+        with open_source(self._path) as source:
+            block = yield from self._blocks_to_cut(source, 1, quotes)
+            while source.resume():  # A gzip stream was cut, and then appended to.
+                if block.data:
+                    yield Block(block.data, block.line, False)
+                block = yield from self._blocks_to_cut(source, block.line + block.data.count(b"\n"), quotes)
+        yield block
+
+    def without_last_line(self, block: Block) -> Block:
+        """Leave out the unended line of the last block as torn, and note the damage."""
+        if damage := self._cut_off or describe_end(block.unended.decode(), self._filler):
+            self.damage.append((Place(self.name, block.line + block.data.count(b"\n")), damage))
+        return Block(block.data, block.line, True)
+
+    def _blocks_to_cut(self, source: Source, line: int, quotes: bool) -> Generator[Block, None, Block]:
+        """Yield all blocks but the last, and return that one."""
+        rest, ready = b"", b""
+        try:
+            for piece in self._utf8_pieces(source):
+                data = _with_line_feeds(rest + piece)
+                end = data.rfind(b"\n") + 1
+                if quotes and b'"' in data and data.count(b'"', 0, end) % 2 and len(data) < 8 * BLOCK_BYTES:
+                    end = 0 if has_open_quote(data[:end]) else end
+                if end and ready:
+                    yield Block(ready, line, False)
+                    line += int(np.count_nonzero(np.frombuffer(ready, np.uint8) == 10))
+                ready, rest = self._without_zeros(data[:end], line) if end else ready, data[end:]
+        except UnicodeDecodeError as error:
+            line += (ready + rest).count(b"\n")
+            raise encoding_error(error, self.name, line, self._encoding or "utf-8", self._option) from None
+        if rest.endswith((b"\r", _DOS_END)):
+            rest = rest.rstrip(b"\r" + _DOS_END)
+            rest += b"\n" if rest else b""
+        end = rest.rfind(b"\n") + 1
+        block = Block(ready + rest[:end], line, True, rest[end:] if rest[end:].strip() else b"")
+        return self.without_last_line(block) if self._cut_off or is_filled(self._filler) else block
+
+    def _without_zeros(self, data: bytes, first_line: int) -> bytes:
+        """Take stretches of zeros out of whole lines. One that begins inside a line has torn it, so it is emptied."""
+        if b"\0" not in data:
+            return data
+        lines = data.split(b"\n")
+        for index, line in enumerate(lines):
+            if _ZEROS.search(line):
+                whole = line.lstrip(b"\0")
+                lines[index] = b"" if b"\0" in whole else whole
+                damage = "zero bytes stand where lines were never written"
+                damage += "" if lines[index] == whole else ", and this line is cut off"
+                self.damage.append((Place(self.name, first_line + index), damage))
+        return b"\n".join(lines)
+
+    def _utf8_pieces(self, source: Source) -> Iterator[bytes]:
+        """The codec is chosen at the first piece that is not ASCII, since the earlier ones read alike in all."""
+        decoder = None
+        held: list[bytes] = []
+        for number, stored in enumerate(_stored_pieces(source)):
+            # The last bytes wait: they may be filler, or half of the only character that shows the encoding.
+            size = len(stored.rstrip(NOT_ASCII))
+            if not size:
+                held.append(stored)
+                continue
+            piece, held = b"".join([*held, stored[:size]]), [stored[size:]]
+            zeros = _ZEROS.sub(b"", piece)[:4096].count(0) if number == 0 else 0
+            if decoder is None and (self._encoding or zeros or not piece.isascii()):
+                decoder = self._decoder(piece)
+                if zeros > 2 and self._unit() == 1:
+                    raise DecodeError(_NOT_TEXT, file=self.name)
+            text = decoder.decode(piece).encode() if decoder else piece
+            yield text.removeprefix(codecs.BOM_UTF8) if number == 0 else text
+        end = b"".join(held)
+        size = len(end.rstrip(FILLER))
+        decoder = decoder or self._decoder(end)
+        yield decoder.decode(end[:size]).encode()
+        half = decoder.getstate()[0]
+        zeros = min(len(end) - size, -len(half) % self._unit())  # In UTF-16 a zero byte ends most characters.
+        yield decoder.decode(end[size : size + zeros]).encode()
+        self._filler = len(end) - size - zeros
+        self._cut_off = source.cut_off
+        if decoder.getstate()[0] and not is_filled(self._filler):
+            self._cut_off = self._cut_off or "the last line is cut off inside a character"
+
+    def _decoder(self, piece: bytes) -> codecs.IncrementalDecoder:
+        self._encoding = self._encoding or detect_encoding(piece)
+        return codecs.getincrementaldecoder(self._encoding)()
+
+    def _unit(self) -> int:
+        """Return the bytes that an ASCII character takes."""
+        assert self._encoding
+        return len("ab".encode(self._encoding)) - len("a".encode(self._encoding))
+
+
+def _stored_pieces(source: Source) -> Iterator[bytes]:
+    buffer, size = np.empty(max(FIRST_BYTES, BLOCK_BYTES), np.uint8), FIRST_BYTES
+    total = unended = 0
+    while count := source.fill(buffer[:size]):
+        source.check_unpacked(total := total + count)
+        piece, size = buffer[:count].tobytes(), BLOCK_BYTES
+        unended = 0 if b"\n" in piece or b"\r" in piece or not piece.strip(FILLER) else unended + count
+        if unended > MAX_LINE_BYTES:
+            raise DecodeError(
+                f"a line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB; is this a table?", file=source.name
+            )
+        yield piece
+
+
+def _with_line_feeds(data: bytes) -> bytes:
+    """Make every line end a line feed. Carriage returns at the very end stay, since a line feed may follow them."""
+    if b"\r" not in data:
+        return data
+    held = b"\r" * (len(data[-2:]) - len(data[-2:].rstrip(b"\r")))
+    return data.removesuffix(held).replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n") + held
+
+
+def has_open_quote(lines: bytes) -> bool:
+    return any(not cell[1] for cell in _QUOTED.finditer(lines))

@@ -1,0 +1,1 @@
+"""Read and write files. Each format has a folder."""

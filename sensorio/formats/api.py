@@ -1,0 +1,140 @@
+"""`read`, `read_table` and `iter_read`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+import numpy as np
+
+from sensorio.base.errors import UsageError, listing
+from sensorio.decode.selection import Between, Choice, Columns, Names
+from sensorio.formats.chunks import CHUNK_SIZE
+from sensorio.formats.damage import OnDamage, announce
+from sensorio.formats.job import Job
+from sensorio.formats.joining import join_parts
+from sensorio.formats.ros.time_choice import TimeChoice
+from sensorio.formats.streams import Stream, StreamLike, openers_of
+from sensorio.spec.load.api import SpecLike
+from sensorio.table.log import Log
+from sensorio.table.table import Table, set_file
+
+_LARGEST_CHUNK = 1 << 30
+
+
+def read(
+    source: StreamLike,
+    spec: SpecLike | None = None,
+    *,
+    messages: Names | None = None,
+    columns: Columns | None = None,
+    on_damage: OnDamage = "warn",
+    between: Between | None = None,
+    port: int | None = None,
+    time: TimeChoice = None,
+) -> Log:
+    """Decode a whole input.
+
+    Args:
+        source: A path, bytes or a binary file. gzip and captures are recognised by their content. The files of a
+            pattern, a list or a folder read as one log.
+        spec: A Spec, a built-in name, or the path of a YAML, DBC or MAVLink XML file. Self-describing files need
+            none; for others, the built-in specs are tried. A ROS bag may take a folder of .msg files.
+        messages: The tables to make. A message brings its child tables.
+        columns: The columns to make: names for all tables, or a mapping from table to names.
+        on_damage: What to do about skipped bytes: "warn" once, "raise" a DecodeError, or "ignore". The report lists
+            them in any case.
+        between: Keep only the rows whose time is from a start to a stop, both included. Each is nanoseconds, an ISO
+            time, a duration before the last row such as "-1h", or None. On a clock without dates it may also be a
+            duration from the clock's zero, such as "10s". Tables with no time are kept whole.
+        port: For a pcap, the UDP port that the data is sent to.
+        time: For a ROS bag, "header" or "recording", or a mapping from topics to those, with "*" for all others.
+            Without a choice, a topic with a header has both as columns, and no `time`.
+    """
+    job = Job(spec, Choice(messages, columns, between), port, time)
+    log = join_parts(part for _, part in read_job(source, job, on_damage))
+    if isinstance(source, str | os.PathLike):
+        path = os.path.realpath(source)
+        for table in log.values():
+            set_file(table, path)
+    return log
+
+
+def read_job(source: StreamLike, job: Job, on_damage: OnDamage) -> Iterator[tuple[int, Log]]:
+    """Yield each file whole, with its place among the files. Damage is announced once, at the end."""
+    check_on_damage(on_damage)
+    with Stream(openers_of(source, twice=job.counts_back)) as stream:
+        for part in stream.parts(job, None, keep_reports=on_damage != "ignore"):
+            yield stream.number, part
+    if on_damage != "ignore" and (error := stream.damage()):
+        announce(error, on_damage, "log.report.gaps")
+
+
+def read_table(
+    source: StreamLike,
+    spec: SpecLike | None = None,
+    *,
+    message: str | None = None,
+    columns: Names | None = None,
+    on_damage: OnDamage = "warn",
+    between: Between | None = None,
+    port: int | None = None,
+    time: TimeChoice = None,
+) -> Table:
+    """Decode the only table of an input, or the one named `message`. The other arguments are those of `read`."""
+    if not isinstance(message, str | None):
+        raise UsageError(f"message is {message!r}; give one name, or use read(messages=...) for several tables")
+    log = read(
+        source, spec, messages=message, columns=columns, on_damage=on_damage, between=between, port=port, time=time
+    )
+    if message is not None:
+        return log[message]
+    parents = [name for name in log if not any(name.startswith(f"{other}.") for other in log)]
+    if len(parents) != 1:
+        advice = f"pass message= one of {listing(log)}" if log else "check the spec"
+        raise UsageError(f"the input has {len(log)} tables, not one; {advice}")
+    return log[parents[0]]
+
+
+def iter_read(
+    source: StreamLike,
+    spec: SpecLike | None = None,
+    *,
+    messages: Names | None = None,
+    columns: Columns | None = None,
+    on_damage: OnDamage = "warn",
+    between: Between | None = None,
+    port: int | None = None,
+    chunk_size: int = CHUNK_SIZE,
+    time: TimeChoice = None,
+) -> Iterator[Log]:
+    """Decode an input of any size in bounded memory, as a Log for about every `chunk_size` bytes.
+
+    The parts add up to what `read` gives: gap offsets and `parent` rows count from the start of the input, and time
+    runs on across wraps. "warn" warns at the first part with a gap. The other arguments are those of `read`.
+    """
+    if not isinstance(chunk_size, int | np.integer) or chunk_size < 1:
+        raise UsageError(f"chunk_size is {chunk_size!r}; give a whole number of bytes from 1")
+    job = Job(spec, Choice(messages, columns, between), port, time)
+    for _, part in iter_job(source, job, on_damage, min(int(chunk_size), _LARGEST_CHUNK)):
+        yield part
+
+
+def iter_job(
+    source: StreamLike, job: Job, on_damage: OnDamage, chunk_size: int = CHUNK_SIZE
+) -> Iterator[tuple[int, Log]]:
+    """Yield parts of bounded size, each with the place of its file among the files."""
+    check_on_damage(on_damage)
+    with Stream(openers_of(source, twice=job.counts_back)) as stream:
+        for part in stream.parts(job, chunk_size, keep_reports=False):
+            if on_damage != "ignore" and (error := stream.reader.damage(whole=False)):
+                announce(error, on_damage, "report.gaps of this and later parts")
+                on_damage = "ignore"
+            yield stream.number, part
+    if on_damage != "ignore" and (error := stream.damage()):
+        announce(error, on_damage, "report.counts")
+
+
+def check_on_damage(on_damage: str) -> None:
+    if on_damage not in ("warn", "raise", "ignore"):
+        raise UsageError(f"on_damage is {on_damage!r}; use 'warn', 'raise' or 'ignore'")

@@ -1,0 +1,1 @@
+"""The calibration files of data sets and calibration tools."""

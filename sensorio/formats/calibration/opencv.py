@@ -1,0 +1,178 @@
+"""OpenCV FileStorage files: what the calibration samples write, and ORB-SLAM's settings."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sensorio.base.errors import warn
+from sensorio.formats.calibration.builder import Rig
+from sensorio.formats.calibration.entries import Entries, read_entries
+from sensorio.formats.calibration.lenses import camera_matrix, lens, named_model
+
+STEREO_FILES = ("intrinsics.yml", "extrinsics.yml")
+METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+
+_SIDES = (("1", "_1", "L", "_l", "_left", "Left"), ("2", "_2", "R", "_r", "_right", "Right"))
+_MATRIX = ("camera_matrix", "cameraMatrix", "Camera_Matrix", "CameraMatrix", "CameraMat", "K", "M", "mtx")
+_TERMS = (
+    *("distortion_coefficients", "Distortion_Coefficients", "distCoeffs", "DistCoeffs", "DistCoeff"),
+    *("dist_coeffs", "dist_coeff", "D", "dist"),
+)
+_SIZES = (
+    *(("image_width", "image_height"), ("image_Width", "image_Height"), ("imageWidth", "imageHeight")),
+    *(("width", "height"), ("image_size",), ("imageSize",), ("ImageSize",), ("cameraResolution",)),
+)
+_LONGEST_BASELINE = 3.0
+
+
+def is_opencv(entries: Entries) -> bool:
+    """Tell whether there is a camera under a key that this reader knows."""
+    keys = (*_MATRIX, *_sided(_MATRIX, 0), "Camera.fx", "Camera1.fx", "LEFT.K")
+    return any(key in entries for key in keys)
+
+
+def read_folder(folder: Path) -> Entries:
+    """Join the two files of the stereo sample."""
+    first, second = (read_entries(folder / name).pairs for name in STEREO_FILES)
+    return Entries(second | first)
+
+
+def read_opencv(entries: Entries, rig: Rig, distortion: str | None, length_unit: str | None) -> None:
+    if "LEFT.K" in entries:
+        _orb_rectification(entries, rig)
+    elif entries.find("Camera.fx", "Camera1.fx"):
+        _orb_cameras(entries, rig)
+    elif entries.find(*_sided(_MATRIX, 0)):
+        for side in (0, 1):
+            _camera(entries, rig, f"cam{side}", _sided(_MATRIX, side), _sided(_TERMS, side), distortion)
+        _stereo(entries, rig, length_unit)
+    else:
+        _camera(entries, rig, "cam0", _MATRIX, _TERMS, distortion)
+    for keys, source, target in ((("Tlr", "Stereo.T_c1_c2"), "cam1", "cam0"), (("Tbc", "IMU.T_b_c1"), "cam0", "imu")):
+        if key := entries.find(*keys):
+            with entries.blaming(key):
+                rig.link(source, target, entries.matrix(key, 4, 3, 4))
+    if (key := "CameraExtrinsicMat") in entries:
+        warn(
+            f"{entries.pairs.places[key]}: '{key}' is left out, as its writers differ on its direction; "
+            "add it to the tree with Transform.from_matrix"
+        )
+
+
+def _sided(keys: tuple[str, ...], side: int) -> tuple[str, ...]:
+    return tuple(key + suffix for suffix in _SIDES[side] for key in keys)
+
+
+def _size(entries: Entries, *choices: tuple[str, ...]) -> tuple[int, int] | None:
+    return next((entries.size(*keys) for keys in choices if keys[0] in entries), None)
+
+
+def _camera(
+    entries: Entries, rig: Rig, frame: str, matrix: tuple[str, ...], terms: tuple[str, ...], model: str | None
+) -> None:
+    key = entries.need(*matrix)
+    with entries.blaming(key):
+        rig.camera(
+            frame, entries.matrix(key, 3, 3), _size(entries, *_SIZES), **_lens(entries, entries.need(*terms), model)
+        )
+
+
+def _lens(entries: Entries, key: str, model: str | None) -> dict[str, Any]:
+    terms = entries.numbers(key)
+    stated = None
+    if name := entries.find("distortion_model", "DistModel"):
+        stated = named_model(entries, name)
+    elif "fisheye_model" in entries and entries.text("fisheye_model").lower() not in ("0", "false"):
+        stated = "fisheye"
+    if stated and model and stated != model:
+        raise entries.error(key, f"the file says that these terms are {stated}, not {model}; leave distortion out")
+    model = model or stated
+    if model is None and len(terms) == 4 and "fisheye_model" not in entries:
+        raise entries.error(
+            key, "OpenCV has two models of four terms; pass distortion='radial-tangential' or distortion='fisheye'"
+        )
+    # Only the fisheye model is in doubt: other counts come from calibrateCamera, whose models extend each other.
+    with entries.blaming(key):
+        return lens(model or ("rational" if len(terms) > 5 else "radial-tangential"), terms)
+
+
+def _stereo(entries: Entries, rig: Rig, length_unit: str | None) -> None:
+    metres = METRES[length_unit or "m"]
+    if "R" in entries or "T" in entries:
+        translation = entries.numbers("T", 3) * metres
+        if length_unit is None and (baseline := np.linalg.norm(translation)) > _LONGEST_BASELINE:
+            raise entries.error(
+                "T",
+                f"in metres, the cameras would be {baseline:.4g} m apart. 'T' is in the unit of the calibration "
+                "board; state it with length_unit: 'mm', 'cm' or 'm'",
+            )
+        rotation = entries.numbers("R", 3, 9)
+        parts = {"rotation_vector": rotation} if len(rotation) == 3 else {"rotation": rotation.reshape(3, 3)}
+        with entries.blaming("R"):
+            rig.link("cam0", "cam1", None, translation=translation, **parts)
+    for side in (0, 1):
+        if f"P{side + 1}" in entries:
+            _rectified(entries, rig, side, f"R{side + 1}", f"P{side + 1}", _size(entries, *_SIZES), metres)
+
+
+def _rectified(
+    entries: Entries, rig: Rig, side: int, rotation: str, projection: str, size: tuple[int, int] | None, metres: float
+) -> None:
+    with entries.blaming(projection):
+        rig.rectified(f"cam{side}_rect", entries.matrix(projection, 4, 3) * [1, 1, 1, metres], size)
+    with entries.blaming(rotation):
+        rig.link(f"cam{side}", f"cam{side}_rect", rotation=entries.matrix(rotation, 3, 3))
+
+
+def _orb_rectification(entries: Entries, rig: Rig) -> None:
+    """Here `Camera.fx` and the like only repeat LEFT.P."""
+    for side, name in enumerate(("LEFT", "RIGHT")):
+        size = _size(entries, (f"{name}.width", f"{name}.height"), ("Camera.width", "Camera.height"))
+        terms = entries.numbers(f"{name}.D")
+        with entries.blaming(f"{name}.D"):
+            model = lens("rational" if len(terms) > 5 else "radial-tangential", terms)
+        with entries.blaming(f"{name}.K"):
+            rig.camera(f"cam{side}", entries.matrix(f"{name}.K", 3, 3), size, **model)
+        _rectified(entries, rig, side, f"{name}.R", f"{name}.P", size, 1.0)
+
+
+def _orb_cameras(entries: Entries, rig: Rig) -> None:
+    kind = entries.text("Camera.type", "PinHole")
+    if kind.lower() not in ("pinhole", "rectified", "kannalabrandt8"):
+        raise entries.error(
+            "Camera.type", f"the camera type '{kind}' is not supported; use PinHole, Rectified or KannalaBrandt8"
+        )
+    first = "Camera" if "Camera.fx" in entries else "Camera1"
+    _orb_camera(entries, rig, "cam0", first, kind.lower())
+    if "Camera2.fx" in entries:
+        _orb_camera(entries, rig, "cam1", "Camera2", kind.lower())
+    # With a depth camera, the baseline is that of a second camera that ORB-SLAM only imagines.
+    if any(key in entries for key in ("Tlr", "Stereo.T_c1_c2", "DepthMapFactor", "RGBD.DepthMapFactor")):
+        return
+    key = "Stereo.b" if "Stereo.b" in entries else "Camera.bf"
+    if key in entries and entries.number(key):
+        if "Camera2.fx" not in entries:
+            _orb_camera(entries, rig, "cam1", first, kind.lower())
+        baseline = entries.number(key) / (entries.number(f"{first}.fx") if key == "Camera.bf" else 1)
+        rig.link("cam1", "cam0", translation=(baseline, 0, 0))
+
+
+def _orb_camera(entries: Entries, rig: Rig, frame: str, prefix: str, kind: str) -> None:
+    def numbers(names: str) -> list[float]:
+        return [entries.number(f"{prefix}.{name}") for name in names.split()]
+
+    model: dict[str, Any] = {}
+    if kind == "kannalabrandt8":
+        model = lens("fisheye", np.array(numbers("k1 k2 k3 k4")))
+    elif kind == "pinhole" and f"{prefix}.k1" in entries:
+        names = "k1 k2 p1 p2" + (" k3" if f"{prefix}.k3" in entries else "")
+        if any(entries.number(key) for n in "456" if (key := f"{prefix}.k{n}") in entries):
+            model = lens("rational", np.array(numbers("k1 k2 p1 p2 k3 k4 k5 k6")))
+        else:
+            model = lens("radial-tangential", np.array(numbers(names)))
+    size = _size(entries, ("Camera.width", "Camera.height"), ("Camera.cols", "Camera.rows"))
+    with entries.blaming(f"{prefix}.fx"):
+        rig.camera(frame, camera_matrix(numbers("fx fy cx cy")), size, **model)

@@ -1,0 +1,1 @@
+"""CAN logs: candump, ASC, BLF and TRC."""

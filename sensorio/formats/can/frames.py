@@ -1,0 +1,174 @@
+"""What all CAN logs share: their frames, as binary records, are matched to messages by id and become tables."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from sensorio.base import threads
+from sensorio.base.arrays import Array
+from sensorio.base.errors import UsageError, plural
+from sensorio.decode.ledger import Ledger
+from sensorio.decode.rows import Rows
+from sensorio.decode.selection import Choice, plan_of
+from sensorio.decode.table_builder import Tabulator, columns_by_table, no_rows
+from sensorio.decode.table_plan import Parts
+from sensorio.formats.can.kernels import ERROR, EXTENDED, HEAD, REMOTE
+from sensorio.spec.model import Message, Spec, compiled
+from sensorio.table.table import Table
+
+EPOCH_STAMPS = 10**18
+"""Times from here on, 2001 or 31 years of running, are taken for dates."""
+_ID_BITS = range(32, 64)
+_LOG_TIME = "log_time"
+_CLASSIC_SIZE = 8
+_DATA_PAGE = 1 << 24
+
+
+def describes_can(spec: Spec) -> bool:
+    """Tell whether the frames of a spec are the records that CAN logs are turned into, as an imported DBC's are."""
+    return bool(spec.framings) and all(
+        framing.header.size == HEAD
+        and _LOG_TIME in framing.header.leaves
+        and framing.header.leaves[_LOG_TIME].position == 64
+        and framing.key
+        and all(leaf.position in _ID_BITS and not leaf.field.big for leaf in framing.key)
+        for framing in spec.framings
+    )
+
+
+class _Routes:
+    """The ids of the messages under each mask. The mask with the most bits is tried first."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.messages = list(spec.messages.values())
+        by_mask: dict[int, dict[int, int]] = {}
+        for number, message in enumerate(self.messages):
+            mask, value = _pattern(message)
+            if (other := by_mask.setdefault(mask, {}).setdefault(value, number)) != number:
+                raise UsageError(f"'{message.name}' has the CAN id of '{self.messages[other].name}'; remove one")
+        self._tables: list[tuple[Array, ...]] = [
+            (np.array(mask, np.uint32), *np.array(sorted(by_mask[mask].items()), np.uint32).T.copy())
+            for mask in sorted(by_mask, key=int.bit_count)
+        ]
+
+    def find(self, ids: Array) -> Array:
+        """Give each id's message, or one more than the last."""
+        found = np.full(len(ids), len(self.messages), np.min_scalar_type(len(self.messages)))
+        for mask, values, numbers in self._tables:
+            masked = ids & mask
+            places = np.searchsorted(values[:-1], masked)
+            np.copyto(found, numbers[places], casting="unsafe", where=values[places] == masked)
+        return found
+
+
+def _pattern(message: Message) -> tuple[int, int]:
+    assert message.framing
+    constants = [(leaf, leaf.field.const) for leaf in message.framing.header.constants]
+    mask, value = REMOTE | ERROR, 0
+    for leaf, wanted in (*zip(message.framing.key, message.key, strict=False), *constants):
+        if leaf.position in _ID_BITS and isinstance(wanted, int):
+            mask |= (1 << leaf.field.width) - 1 << leaf.position - _ID_BITS.start
+            value |= wanted << leaf.position - _ID_BITS.start
+    return mask & 0xFFFFFFFF, value & 0xFFFFFFFF
+
+
+def _label(number: int) -> str:
+    if number & (ERROR | REMOTE):
+        return "error frame" if number & ERROR else "remote frame"
+    return f"0x{number ^ EXTENDED:08X}" if number & EXTENDED else f"0x{number:03X}"
+
+
+def _comes_in_fragments(message: Message) -> bool:
+    """Tell whether a classic frame with this message's id is only a piece of it, as in ISO-TP and NMEA 2000.
+
+    J1939 sends the pieces under other PGNs, so there such a frame is whole. NMEA 2000 uses J1939's second data page.
+    """
+    assert message.framing
+    is_j1939 = message.framing.name.startswith("J1939") and not _pattern(message)[1] & _DATA_PAGE
+    return message.size > _CLASSIC_SIZE and not is_j1939
+
+
+def _optional_after(message: Message, size: int) -> Message:
+    """Return the message with every field that ends after `size` bytes made optional."""
+    fields = tuple(
+        replace(field, optional=True) if field.span[1] > 8 * size else field for field in message.struct.fields
+    )
+    return replace(message, struct=replace(message.struct, fields=fields))
+
+
+class CanTables:
+    """Makes the tables of one log, chunk by chunk."""
+
+    def __init__(self, spec: Spec, choice: Choice, ledger: Ledger) -> None:
+        if choice.names_something:
+            choice.check(columns_by_table(spec.messages.values()))
+        self._routes, self._ledger = compiled(spec, _Routes), ledger
+        self._tabulator = Tabulator(choice, ledger)
+        self._asked = {spec.message(name).name for name in choice.named or ()}
+
+    def tables(
+        self, records: Array, starts: Array, clock: str | None, channels: dict[int, str] | None = None
+    ) -> dict[str, Table]:
+        """`clock` is that of the log's time stamps, and `channels` has the name of each channel's number."""
+        messages = self._routes.messages
+        spans = threads.split(len(starts), 32 * len(starts))
+        sorted_spans = threads.run(lambda span: self._sort(records, starts[span[0] : span[1]]), spans)
+        for _, unknown in sorted_spans:
+            self._ledger.counts.update(unknown)
+        found = []
+        for number, message in enumerate(messages):
+            pieces = [groups[number] for groups, _ in sorted_spans if number in groups]
+            measured = self._measure(records, message, pieces) if pieces else None
+            if measured and measured[1].rows.count:
+                found.append(measured)
+            elif message.name in self._asked:
+                found.append((message, no_rows(message)))
+        tables = self._tabulator.tables(records, found)
+        for message, _ in found:
+            if (table := tables.get(message.name)) is not None:
+                if message.time and message.time.terms[0][0] == _LOG_TIME:
+                    table.clock = table.clock or clock
+                if channels and (column := table._columns.get("channel")) and not column.meaning.enum:
+                    meaning = replace(column.meaning, enum=tuple(sorted(channels.items())))
+                    table._columns["channel"] = replace(column, meaning=meaning)
+        return tables
+
+    def _sort(self, records: Array, starts: Array) -> tuple[dict[int, tuple[Array, Array]], Counter[str]]:
+        """Give the starts and sizes of each message's records, and the counts of the others."""
+        words = records.view(np.uint32).reshape(-1, 2).take(starts >> 3, axis=0)
+        ids, sizes = words[:, 1], ((words[:, 0] >> 8 & 0xFF) + HEAD).view(np.int32)
+        numbers = self._routes.find(ids)
+        order = np.argsort(numbers, kind="stable")
+        bounds = [0, *np.bincount(numbers, minlength=len(self._routes.messages)).cumsum().tolist()]
+        bounds = bounds[: len(self._routes.messages) + 1]
+        unknown: Counter[str] = Counter()
+        for number, count in zip(*np.unique(ids[order[bounds[-1] :]], return_counts=True), strict=True):
+            unknown[_label(int(number))] += int(count)
+        starts, sizes = starts[order[: bounds[-1]]], sizes[order[: bounds[-1]]]
+        spans = enumerate(itertools.pairwise(bounds))
+        return {number: (starts[a:b], sizes[a:b]) for number, (a, b) in spans if b > a}, unknown
+
+    def _measure(self, records: Array, message: Message, pieces: list[tuple[Array, Array]]) -> tuple[Message, Parts]:
+        """Return the rows of a message, and the layout to read them with, which allows for the shortest frame."""
+        ledger, name, size = self._ledger, message.name, plural(message.size, "byte")
+        rows = Rows.at(*map(np.concatenate, zip(*pieces, strict=True)))
+        ledger.counts[name] += rows.count
+        parts, short, longer = plan_of(message).measure(records, rows)
+        ledger.notes[f"{name}: the frame is longer than its {size}"] += longer
+        if not short.count:
+            return message, parts
+        if message.struct.repeats:
+            ledger.warnings[f"{name}: the frame is too short for its repeats, and gives no row"] += short.count
+            return message, parts
+        if _comes_in_fragments(message):
+            whole = (records[rows.starts] == 1) | (rows.sizes > HEAD + _CLASSIC_SIZE)
+            warning = f"{name}: the frame is a piece of its {size}, and gives no row, since transfers are not joined"
+            ledger.warnings[warning] += int(np.count_nonzero(~whole))
+            rows = rows[whole]
+        lengths = rows.sizes - HEAD
+        ledger.notes[f"{name}: the frame is shorter than its {size}"] += int(np.count_nonzero(lengths < message.size))
+        return _optional_after(message, int(lengths.min(initial=message.size))), Parts(rows)

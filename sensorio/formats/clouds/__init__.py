@@ -1,0 +1,1 @@
+"""PCD, PLY and LAS files."""

@@ -1,0 +1,1 @@
+"""Compiled loops that unpack and parse points."""

@@ -1,0 +1,178 @@
+"""Name the likely cause when a file does not fit its spec. These are hints for a message; nothing is applied."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sensorio.base.errors import listing, plural
+from sensorio.decode.frames import find_frames
+from sensorio.decode.scan_plan import ScanPlan
+from sensorio.files.encoding import FILLER
+from sensorio.spec.algorithms import catalogue
+from sensorio.spec.load.api import load_spec, variant
+from sensorio.spec.model import Framing, Spec, compiled
+from sensorio.spec.scalars import LAYOUTS
+
+RECOGNISED = ("ubx", "sbf", "sio", "xsens", "ccsds")
+"""The built-in specs that content can point to, the commonest first. Bare records have no mark to tell them by."""
+_SAMPLE = 1 << 16
+_FILLER_KEPT = 16
+"""Unwritten space says nothing about the format, but the last frame may end in such bytes."""
+_PARAMETERS = ("width", "poly", "init", "refin", "refout", "xorout", "negate")
+
+
+class NearMiss(NamedTuple):
+    """A framing that differs in one point.
+
+    Attributes:
+        keys: New values for the framing's keys, which are dotted. None removes one.
+        spec: Has that framing alone, and is good only for finding frames.
+    """
+
+    advice: str
+    keys: dict[str, Any]
+    spec: Spec
+
+
+def recognise(head: bytes) -> str | None:
+    """Give the built-in spec whose frames fill much of these first bytes, if there is one."""
+    head = head[: len(head.rstrip(FILLER)) + _FILLER_KEPT]
+    shares = {}
+    for name in RECOGNISED:  # Loading one takes a while, so stop early.
+        if name != "ccsds":
+            shares[name] = sound_share(load_spec(name), head, own_only=True)
+            if shares[name] > 0.6:
+                return name
+    best = max(shares, key=shares.__getitem__)
+    if shares[best] and sound_share(load_spec(best), head) > 0.2:
+        return best
+    if sound_share(load_spec("ubx"), head) > 0.2:  # Nothing but NMEA or RTCM, which it counts.
+        return "ubx"
+    return "ccsds" if _is_ccsds(head) else None
+
+
+def _is_ccsds(head: bytes) -> bool:
+    """With no sync, lengths lead through almost any bytes. Only true packets also count upwards within each APID."""
+    plan, data = compiled(load_spec("ccsds"), ScanPlan), np.frombuffer(head, np.uint8)
+    found, _ = find_frames(plan, data, 0, True)
+    packets = next((rows for kind, rows in found.items() if kind in plan.routes), None)
+    if packets is None or packets.count < 8 or packets.sizes.sum() < len(head.rstrip(FILLER)) // 2:
+        return False
+    runs = np.count_nonzero(~np.isin(packets.starts, packets.starts + packets.sizes))
+    if packets.count < 4 * runs:  # A few imagined packets with huge lengths fill anything, but they do not touch.
+        return False
+    words = data[packets.starts[:, None] + np.arange(4)].view(">u2").astype(np.int64)
+    apids, counts = words[np.argsort(words[:, 0] & 0x7FF, kind="stable")].T
+    steps = np.diff(counts)[np.diff(apids) == 0] % 0x4000
+    return bool(np.count_nonzero((steps > 0) & (steps <= 100)) > packets.count // 3)
+
+
+def sound_share(spec: Spec, head: bytes, *, own_only: bool = False) -> float:
+    """Give the part of the bytes that lies in sound frames. `own_only` leaves out other protocols in the stream."""
+    plan, start = compiled(spec, ScanPlan), min(len(head), spec.header.size if spec.header else 0)
+    found, _ = find_frames(plan, np.frombuffer(head, np.uint8), start, True)
+    framings = {kind: route.framing for kind, route in plan.routes.items() if kind in found}
+    own = [kind for kind, framing in framings.items() if not own_only or framing.name == spec.framings[0].name]
+    sound = sum(int(found[kind].sizes.sum()) + found[kind].count * framings[kind].tail for kind in own)
+    return (start + sound) / len(head) if found else 0
+
+
+def other_content(spec: Spec, head: bytes) -> str | None:
+    if (name := recognise(head[:_SAMPLE])) and name != spec.name:
+        return f"The spec is wrong: the content fits the built-in spec '{name}'."
+    is_text = len(head) > 16 and not head[:4096].translate(None, bytes(range(32, 127)) + b"\t\r\n")
+    if is_text and not any(framing.until for framing in spec.framings):
+        return "The file is plain text, so the spec is probably the wrong one."
+    return None
+
+
+def why_no_whole_records(spec: Spec, head: bytes, total: int) -> str:
+    """Explain a file of `total` bytes that is no whole number of records."""
+    header = spec.header.size if spec.header else 0
+    count, spare = divmod(total - header, spec.size)
+    text = f"{plural(total - header, 'byte')} are {plural(count, 'record')} of {plural(spec.size, 'byte')} and {spare} over."
+    if other := other_content(spec, head):
+        return f"{text} {other}"
+    fitting: dict[int, list[str]] = {}
+    for name in LAYOUTS:
+        changed = variant(spec, layout=name)
+        if (
+            changed
+            and changed.size != spec.size
+            and (total - (changed.header.size if changed.header else 0)) % changed.size == 0
+        ):
+            fitting.setdefault(changed.size, []).append(name)
+    causes = [
+        f"the layout is wrong (records of {size} bytes fit exactly, with layout: {listing(names, 3)})"
+        for size, names in fitting.items()
+    ]
+    causes.append(f"the file starts with a header that the spec lacks (try header: {header + spare})")
+    if header and total % spec.size == 0:
+        causes.insert(0, "the file has no header (remove 'header')")
+    return (
+        f"{text} If the recording was cut off, the whole records are right. Otherwise all values may be wrong, "
+        f"because {', or '.join(causes)}, or this is the wrong spec. Run sensorio diagnose to tell which."
+    )
+
+
+def why_no_frames(spec: Spec, head: bytes) -> str:
+    """Explain a file with no or hardly any sound frames."""
+    if other := other_content(spec, head):
+        return other
+    head, framing = head[:_SAMPLE], spec.framings[0]
+    if framing.sync not in head:
+        if framing.sync[::-1] in head:
+            return f"The sync bytes never occur, but do in the other order: try sync: {framing.sync[::-1].hex(' ')}."
+        return f"The sync bytes {framing.sync.hex(' ')} do not occur near its start: probably the wrong spec, or the wrong baud rate."
+    order = "little" if spec.big else "big"
+    swapped = [NearMiss(f"endian: {order}", {}, turned)] if (turned := variant(spec, endian=order)) else []
+    for advice, _, changed in itertools.chain(swapped, near_misses(spec, framing)):
+        if sound_share(changed, head) > 0.5:
+            return f"The spec is probably wrong in one point: the frames are sound with {advice}."
+    return "Sync bytes occur, but start no sound frame. Check the spec's header fields, what its length counts, and its checksum."
+
+
+def near_misses(spec: Spec, framing: Framing) -> Iterator[NearMiss]:
+    """Give the usual mistakes in a framing's sync bytes, length and checksum, undone one at a time."""
+    for advice, keys, changed in _other_framings(framing):
+        messages = {
+            name: replace(m, framing=changed)
+            for name, m in spec.messages.items()
+            if m.framing is framing and not framing.length
+        }
+        yield NearMiss(advice, keys, replace(spec, framings=(changed,), messages=messages))
+
+
+def _other_framings(framing: Framing) -> Iterator[tuple[str, dict[str, Any], Framing]]:
+    length, checksum = framing.length, framing.checksum
+    if (sync := framing.sync[::-1]) != framing.sync:
+        yield f"sync: {sync.hex(' ')}", {"sync": sync.hex(" ")}, replace(framing, sync=sync)
+    if length and length.leaf:
+        overhead = framing.header.size + framing.tail
+        for change in sorted(range(-overhead, overhead + 1), key=abs)[1:65]:
+            add = length.add + change
+            of, stated = ("frame", 0) if add == -overhead else ("payload", add)
+            advice = f"length: {{field: {length.leaf.name}, of: {of}{f', add: {stated}' if stated else ''}}}"
+            keys = {"length.of": of, "length.add": stated or None}
+            yield advice, keys, replace(framing, length=replace(length, add=add))
+    if not checksum:
+        return
+    if not checksum.holder and checksum.size > 1:
+        order = "little" if checksum.big else "big"
+        changed = replace(framing, checksum=replace(checksum, big=not checksum.big))
+        yield f"endian: {order} in the checksum", {"checksum.endian": order}, changed
+    starts = {0: "sync", framing.header.size: "payload"} | {
+        leaf.position // 8: n for n, leaf in reversed(framing.header.leaves.items())
+    }
+    for start, name in starts.items():
+        changed = replace(framing, checksum=replace(checksum, start=start))
+        yield f"from: {name} in the checksum", {"checksum.from": name}, changed
+    for name, algorithm in catalogue().items():
+        if algorithm.width == checksum.algorithm.width:
+            keys = {"checksum.algorithm": name} | {f"checksum.{key}": None for key in _PARAMETERS}
+            yield f"algorithm: {name}", keys, replace(framing, checksum=replace(checksum, algorithm=algorithm))

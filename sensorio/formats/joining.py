@@ -1,0 +1,107 @@
+"""Put the parts of inputs that were decoded apart into one sequence. This module does no I/O."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from sensorio.base.errors import DecodeError, listing
+from sensorio.spec.model import PARENT
+from sensorio.table.column import Column
+from sensorio.table.concat import stack_tables
+from sensorio.table.log import Gaps, Log, Report, gaps_of, sum_reports
+from sensorio.table.table import Table, columns_of
+
+
+class Numbering:
+    """Makes gap offsets and row numbers count from the start of the first input.
+
+    Attributes:
+        rows: The rows of each table so far.
+    """
+
+    def __init__(self, *, same_columns: bool = True) -> None:
+        self._same_columns = same_columns
+        self.rows: Counter[str] = Counter()
+        self._bytes = self._first_byte = 0
+        self._first_rows: Counter[str] = Counter()
+        self._codes: dict[str, int] = {}
+        self._first_tables: dict[str, Table] = {}
+        self._is_first = True
+
+    def end_input(self, rows: Mapping[str, int]) -> None:
+        """`rows` has the input's rows by table, as far as they are known, since a parent may not be among its parts."""
+        self.rows |= self._first_rows + Counter(rows)
+        self._first_byte, self._first_rows, self._is_first = self._bytes, self.rows.copy(), False
+
+    def renumber(self, part: Log, file: str) -> Log:
+        """Return the part as one of the sequence. Raise if its rows cannot follow those of an earlier input."""
+        gaps = gaps_of(part.report)
+        codes = np.array([self._codes.setdefault(reason, len(self._codes)) for reason in gaps.reasons], np.int64)
+        self._bytes += part.report.total_bytes or 0
+        for name, table in part.items():
+            self.rows[name] = max(self.rows[name], self._first_rows[name] + table.first_row + len(table))
+            if len(table) and name not in self._first_tables:
+                self._first_tables[name] = table
+            elif len(table) and self._first_rows[name] and self._same_columns:
+                _check_alike(self._first_tables[name], table, file)
+        if self._is_first:
+            return part
+        rows = np.column_stack([gaps.rows[:, 0] + self._first_byte, gaps.rows[:, 1], codes[gaps.rows[:, 2]]])
+        tables = {name: self._renumbered(table) for name, table in part.items()}
+        return Log(tables, with_gaps(part.report, Gaps(rows, list(self._codes))), part.header)
+
+    def _renumbered(self, table: Table) -> Table:
+        columns = dict(columns_of(table))
+        parents = [name for name in self._first_rows if table.name.startswith(f"{name}.")]
+        if parents and PARENT in columns:
+            shift = self._first_rows[max(parents, key=len)]
+            columns[PARENT] = replace(columns[PARENT], raw=columns[PARENT].raw + shift)
+        first_row = self._first_rows[table.name] + table.first_row
+        return Table(table.name, columns, len(table), table.time, table.clock, first_row)
+
+
+def with_gaps(report: Report, gaps: Gaps) -> Report:
+    changed = Report(report.decoded_bytes or 0, gaps, report.counts, report.notes, report.warnings)
+    if report.total_bytes is None:
+        changed.total_bytes = changed.decoded_bytes = None
+    return changed
+
+
+def join_parts(parts: Iterable[Log]) -> Log:
+    """Join one or more parts. The header is that of the first."""
+    listed = list(parts)
+    if len(listed) == 1:
+        return listed[0]
+    report, header = sum_reports([part.report for part in listed]), listed[0].header
+    pieces: dict[str, list[Table]] = defaultdict(list)
+    while listed:  # Letting go of the parts frees each table's pieces once they are stacked.
+        for name, table in listed.pop(0).items():
+            pieces[name].append(table)
+    return Log({name: _stacked(pieces.pop(name)) for name in list(pieces)}, report, header)
+
+
+def _stacked(tables: list[Table]) -> Table:
+    filled = [table for table in tables if len(table)] or tables[:1]
+    return filled[0] if len(filled) == 1 else stack_tables(filled[0].name, filled, filled[0].clock)
+
+
+def _check_alike(first: Table, other: Table, file: str) -> None:
+    old, new = columns_of(first), columns_of(other)
+    changed = [name for name in old | new if name not in old or name not in new or not _same(old[name], new[name])]
+    if changed:
+        advice = "read it by itself, or choose the messages and columns that the files share"
+        raise DecodeError(f"'{other.name}' differs from the first file in {listing(changed, 6)}; {advice}", file=file)
+    if (first.time is None, first.clock) != (other.time is None, other.clock):
+        raise DecodeError(f"'{other.name}' is on another clock than in the first file; read it by itself", file=file)
+
+
+def _same(first: Column, other: Column) -> bool:
+    if (first.kind, first.raw.shape[1:], first.converted) != (other.kind, other.raw.shape[1:], other.converted):
+        return False
+    return first.meaning is other.meaning or first.meaning == replace(
+        other.meaning, description=first.meaning.description
+    )

@@ -1,0 +1,1 @@
+"""Label files: COCO, YOLO, VOC, DOTA, KITTI and lists of classes."""

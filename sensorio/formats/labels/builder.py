@@ -1,0 +1,190 @@
+"""What the readers of all formats fill in: images, objects and problems, each with its place in a file."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sensorio.base.errors import DecodeError, Place, SpecError, listing
+from sensorio.files.cut_lines import CELLS_COMPARED, describe_end, is_cut, is_filled
+from sensorio.files.order import natural_order
+from sensorio.formats.labels.discovery import Tree
+from sensorio.vision.images import read_size
+from sensorio.vision.labels.classes import Rules, SourceClass, declared_in, read_padded_text
+from sensorio.vision.labels.label_set import LabelProblem
+from sensorio.vision.resize import Size
+
+
+def _ends_in_cut_number(lines: list[str]) -> bool:
+    if not lines[-1][-1:].isdigit():
+        return False
+    *above, last = (line.split() for line in lines[-CELLS_COMPARED:])
+    return is_cut(last[-1], [words[-1] for words in above if len(words) == len(last)])
+
+
+def _plain(name: object) -> str:
+    """Make a class name fit to be sorted as a file's name."""
+    return f"_{name}".replace("/", " ").replace("\\", " ")
+
+
+class BadObjectError(ValueError):
+    """An object that cannot be read. Readers turn it into a problem."""
+
+
+class Image(NamedTuple):
+    """An image, with the label file that names it and its own path if it was found."""
+
+    name: str
+    file: str
+    size: Size | None
+    path: Path | None
+
+
+class Row(NamedTuple):
+    """One object, in pixels. `mask` is flat polygons or compressed run lengths, and `box3d` KITTI's seven numbers."""
+
+    image: int
+    line: int
+    source: SourceClass
+    box: Sequence[float] | None = None
+    corners: Sequence[float] | None = None
+    mask: list[list[float]] | str | None = None
+    box3d: Sequence[float] | None = None
+    fields: dict[str, Any] | None = None
+
+
+class Gathered:
+    """A source while it is being read.
+
+    Attributes:
+        declared: The classes that the source lists, or None if only its objects name them.
+        shared: The classes of the source and its sibling sets together, if it has siblings that were read.
+        counted: The source's class ids are places in a list.
+        locators: For files in which `line` stands for something else: gives the line, the column and a title.
+        notes: How often each remark applied.
+    """
+
+    def __init__(self, tree: Tree, size: Size | None, rules: Rules | None, *, measure: bool = True) -> None:
+        self.tree, self.size, self.rules = tree, size, rules
+        self._measure = measure
+        self.images: list[Image] = []
+        self.rows: list[Row] = []
+        self.files: list[Path] = []
+        self.problems: list[LabelProblem] = []
+        self.notes: Counter[str] = Counter()
+        self.declared: list[SourceClass] | None = None
+        self.shared: list[SourceClass] | None = None
+        self.counted, self.has_boxes, self.has_boxes3d = False, True, False
+        self.image_ids: list[Any] = []
+        self.locators: dict[str, Callable[[int], tuple[int, int, str]]] = {}
+        self._owners: dict[str, str] = {}
+
+    def report(self, file: Path | str, line: int, what: str) -> None:
+        column, title = None, ""
+        if locator := self.locators.get(str(file)):
+            line, column, title = locator(line)
+        self.problems.append(LabelProblem(str(file), line, title + what, column))
+
+    def classes(self) -> list[SourceClass]:
+        """Return the classes that the source lists, or else those that occur, in natural order."""
+        if self.declared is not None:
+            return self.declared
+        used = {row.source for row in self.rows}
+        order = {path.name: index for index, path in enumerate(natural_order(Path(_plain(source)) for source in used))}
+        return sorted(used, key=lambda source: (order[_plain(source)], str(source)))
+
+    def read_class_list(self, labels: Iterable[Path]) -> None:
+        """Take the classes from the dataset's own list, if it has one."""
+        for path in self.tree.class_files(labels):
+            own = declared_in(path)
+            if self.declared not in (None, own):
+                message = f"these classes differ from those of {self.files[-1]}; read the two folders one by one"
+                raise SpecError.at(Place(str(path)), message)
+            self.declared = own
+            self.files.append(path)
+
+    def lines(self, file: Path) -> Iterator[tuple[int, list[str]]]:
+        """Give the number and the words of each line that is neither empty nor a comment."""
+        self.files.append(file)
+        text, filler = read_padded_text(file)
+        lines = text.split("\n")
+        torn = lines[-1] if is_filled(filler) or _ends_in_cut_number(lines) else ""
+        if damage := describe_end(torn, filler):
+            self.report(file, len(lines), f"{damage}; left out")
+        for number, line in enumerate(lines[:-1] if torn else lines, 1):
+            if (words := line.split()) and not words[0].startswith("#"):
+                yield number, words
+
+    def add_image(
+        self, name: str, file: Path, line: int, path: Path | None, stated: Size | None = None, measure: bool = True
+    ) -> int | None:
+        """Give the number of a new image, or None if its name is taken."""
+        if name in self._owners:
+            self.report(file, line, f"the image {name} already has labels in {self._owners[name]}; these are left out")
+            return None
+        size = None
+        if path and measure and self._measure:
+            try:
+                size = read_size(path)
+            except DecodeError as error:
+                self.report(file, line, f"cannot read the image's size: {error}")
+        if size and stated and size != stated:
+            hint = ", so they may ignore its EXIF orientation" if size == stated[::-1] else ""
+            sizes = f"{stated[0]}x{stated[1]}, but {path} is {size[0]}x{size[1]}"
+            self.report(file, line, f"the labels are for {sizes}{hint}; they keep their own size")
+        self._owners[name] = str(file)
+        self.images.append(Image(name, str(file), stated or size or self.size, path))
+        return len(self.images) - 1
+
+    def add_image_of(
+        self, file: Path, suffix: str, stated: Size | None = None, found: list[Path] | None = None
+    ) -> int | None:
+        """Add the image of a label file. `suffix` completes its name if it is not there."""
+        found = self.tree.images_of(file) if found is None else found
+        if len(found) > 1:
+            self.report(file, 1, f"these labels fit {listing(map(str, found), 4)}; left out until only one is there")
+            return None
+        if not found and (self.tree.images or self.tree.homes(file.parent)):
+            self.report(file, 1, f"there is no image called {file.stem}; the labels are kept")
+        name = self.tree.name(file.parent, found[0] if found else Path(file.stem + suffix))
+        return self.add_image(name, file, 1, found[0] if found else None, stated)
+
+
+def numbers(words: Iterable[Any]) -> list[float]:
+    """Convert words to finite numbers."""
+    words = list(words)
+    try:
+        values = list(map(float, words))
+        if math.isfinite(sum(values)):
+            return values
+    except (ValueError, TypeError, OverflowError):
+        pass
+    return list(map(_number, words))
+
+
+def _number(word: Any) -> float:
+    try:
+        # Values are set apart by spaces or tags, so a comma can only be the decimal mark of the writer's language.
+        value = float(word.replace(",", ".").replace("−", "-") if isinstance(word, str) else word)
+    except (ValueError, TypeError, OverflowError):
+        raise BadObjectError(f"{word!r:.40} is not a number") from None
+    if not math.isfinite(value):
+        raise BadObjectError(f"{word!r:.40} is not a finite number")
+    return value
+
+
+def bounds(flat: Sequence[float]) -> tuple[float, float, float, float]:
+    return min(flat[::2]), min(flat[1::2]), max(flat[::2]), max(flat[1::2])
+
+
+def turned(box: Sequence[float], angle: float) -> list[float]:
+    """Give the corners of a box that is turned about its centre, clockwise on the screen by `angle` radians."""
+    left, top, right, bottom = box
+    centre, turn = complex(left + right, top + bottom) / 2, complex(math.cos(angle), math.sin(angle))
+    corners = [complex(*own) for own in ((left, top), (right, top), (right, bottom), (left, bottom))]
+    return [
+        value for own in corners for point in [centre + (own - centre) * turn] for value in (point.real, point.imag)
+    ]

@@ -1,0 +1,161 @@
+"""`read_labels`: label files of any format as a `LabelSet`."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from sensorio.base.errors import FileError, Place, Problem, SpecError, UsageError, listing, plural, suggest, warn
+from sensorio.formats.labels.builder import Gathered
+from sensorio.formats.labels.coco import coco_files, read_coco
+from sensorio.formats.labels.discovery import IMAGE_FOLDERS, Tree, is_image
+from sensorio.formats.labels.dota_kitti import DOTA_HEADER, read_dota, read_kitti
+from sensorio.formats.labels.lists import list_files, read_folders, read_list
+from sensorio.formats.labels.siblings import share_classes
+from sensorio.formats.labels.validate import finish
+from sensorio.formats.labels.voc import read_voc
+from sensorio.formats.labels.yolo import DESCRIPTIONS, read_yolo
+from sensorio.vision.labels.classes import Classes, class_file, keeps_others, parse_rules, read_text
+from sensorio.vision.labels.label_set import LabelSet
+from sensorio.vision.resize import Size
+
+READERS = {
+    "yolo": read_yolo,
+    "yolo-seg": read_yolo,
+    "yolo-obb": read_yolo,
+    "coco": read_coco,
+    "voc": read_voc,
+    "voc0": read_voc,
+    "dota": read_dota,
+    "kitti": read_kitti,
+    "list": read_list,
+    "folders": read_folders,
+}
+ON_PROBLEM = ("warn", "raise", "ignore")
+
+_SUFFIXES = {".json": "coco", ".xml": "voc", ".csv": "list", ".tsv": "list"} | dict.fromkeys(DESCRIPTIONS, "yolo")
+_NUMBER = re.compile(r"[-+−]?(?:[\d.,]+(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_SHAPES = {"yolo": "n{5,}", "dota": "n{8}w+n?", "kitti": "wn{14,15}"}
+"""The numbers and words on a line of each format."""
+_SAMPLED_FILES, _SHOWN = 50, 5
+
+
+@contextlib.contextmanager
+def _uncollected() -> Iterator[None]:
+    """Reading makes millions of lists and no cycles. Searching them again and again would take half the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def read_labels(
+    path: str | os.PathLike[str],
+    format: str | None = None,  # noqa: A002
+    *,
+    classes: Classes | None = None,
+    images: str | os.PathLike[str] | None = None,
+    size: Size | None = None,
+    on_problem: Literal["warn", "raise", "ignore"] = "warn",
+) -> LabelSet:
+    """Read and check the labels of a dataset.
+
+    Args:
+        path: A dataset's folder, a folder of label files, one label file, or a YOLO `data.yaml`.
+        format: "yolo", "yolo-seg", "yolo-obb", "coco", "voc", "voc0", "dota", "kitti", "list" or "folders". By default
+            it is recognised, where only one fits.
+        classes: The names in the order of their ids, or a file of them. A mapping from the source's names or ids to
+            new names renames and merges, and drops with None; its key "*" stands for all others.
+        images: The folder of the images, if they are not in a usual place.
+        size: The width and height in pixels, for images that are not there.
+        on_problem: Whether faults give one warning, an error or neither. They are in `.problems` in any case.
+
+    Raises:
+        SpecError: A file cannot be read as a whole, or there are problems and `on_problem` is "raise".
+    """
+    if format is not None and format not in READERS:
+        raise UsageError(f"there is no label format {format!r}; {suggest(str(format), READERS)}")
+    if on_problem not in ON_PROBLEM:
+        raise UsageError(f"on_problem is {on_problem!r}; {suggest(str(on_problem), ON_PROBLEM)}")
+    if size is not None and (len(size) != 2 or not all(isinstance(own, int) and 0 < own < 1 << 31 for own in size)):
+        raise UsageError(f"size is {size!r}; give the width and the height in pixels")
+    if not Path(path).exists():
+        raise FileError(f"cannot open {path}: No such file or directory")
+    if images is not None and not Path(images).is_dir():
+        raise FileError(f"{images} is no folder; name the one that holds the images")
+    tree = Tree(Path(path), None if images is None else Path(images))
+    found = Gathered(tree, size and (size[0], size[1]), None if classes is None else parse_rules(classes))
+    format = format or _recognise(tree)  # noqa: A001
+    with _uncollected():
+        READERS[format](found, format)
+        if keeps_others(found.rules):
+            share_classes(found, Path(path), format, READERS[format])
+        found.files += filter(None, [class_file(classes)])
+        result = finish(found, format)
+    if not (found.images or found.problems or found.locators):
+        raise FileError(f"found no {format} labels in {path}; name their folder, or another format")
+    if result.problems and on_problem == "raise":
+        raise SpecError(
+            [Problem(Place(own.file, own.line, own.column or 1), own.what) for own in result.problems[:100]]
+        )
+    if result.problems and on_problem == "warn":
+        shown = "".join(f"\n  {own}" for own in result.problems[:_SHOWN])
+        warn(f"{plural(len(result.problems), 'problem')} in {path}; `sensorio labels` lists them all:{shown}")
+    return result
+
+
+def _recognise(tree: Tree) -> str:
+    if not tree.is_folder and (known := _SUFFIXES.get(tree.source.suffix.lower())):
+        return known
+    texts = tree.label_files(".txt")
+    formats = _text_formats(texts, tree.is_folder)
+    if tree.is_folder:
+        formats += ["coco"] * bool(coco_files(tree))
+        formats += ["voc"] * any(
+            re.search(r"<annotation[\s>]", read_text(own)) for own in tree.label_files(".xml")[:20]
+        )
+        if not formats and texts and not any(read_text(own).strip() for own in texts):
+            named = {"labels": "yolo", "labelTxt": "dota", "label_2": "kitti"}
+            formats = [named[own] for own in named if own in texts[0].absolute().parts[-3:]][:1]
+            formats = formats or ["yolo"] * bool(tree.class_files(texts))
+        formats = formats or ["list"] * bool(list_files(tree))
+        if not formats and not texts and _has_class_folders(tree):
+            return "folders"
+    if len(formats) == 1:
+        return formats[0]
+    what = f"it holds labels as {' and as '.join(formats)}" if formats else "cannot tell the format of its labels"
+    raise UsageError(
+        f"{tree.source}: {what}; state one of {listing(formats or READERS)} with --from, or format= in Python"
+    )
+
+
+def _text_formats(files: list[Path], in_folder: bool) -> list[str]:
+    """Give the formats that most lines of some file have. A few faulty lines decide nothing."""
+    formats = set()
+    filled = [file for file in files if file.is_file() and file.stat().st_size]
+    for file in filled[:: len(filled) // _SAMPLED_FILES + 1]:
+        votes: Counter[str] = Counter()
+        for line in read_text(file).split("\n", 200)[:200]:
+            shape = "".join("n" if _NUMBER.fullmatch(word) else "w" for word in line.split())
+            votes.update(name for name, pattern in _SHAPES.items() if re.fullmatch(pattern, shape))
+            votes.update(["dota"] * bool(DOTA_HEADER.match(line)))
+            if not in_folder and any(map(is_image, re.split(r"[\s,;|\"]", line)[:-1])):
+                votes["list"] += 1
+        formats |= {name for name, count in votes.items() if count == max(votes.values())}
+    return sorted(formats)
+
+
+def _has_class_folders(tree: Tree) -> bool:
+    folders = {path.parent for path in tree.files if is_image(path.name)}
+    names = {folder.name for folder in folders}
+    plain = {*IMAGE_FOLDERS, "masks", "train", "val", "valid", "test"}
+    return len(names) > 1 and tree.root not in folders and not names & plain

@@ -1,0 +1,1 @@
+"""UDP payloads in network captures."""

@@ -1,0 +1,1 @@
+"""Compiled loops that find packets and join their fragments."""

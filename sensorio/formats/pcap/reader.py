@@ -1,0 +1,217 @@
+"""pcap and pcapng: the UDP payloads sent to one port feed a spec, and bring their capture time."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections import Counter
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from sensorio.base.arrays import Array
+from sensorio.base.errors import DecodeError, listing
+from sensorio.base.times import SECOND
+from sensorio.decode.row_times import ticks_to_nanoseconds
+from sensorio.decode.selection import Choice
+from sensorio.files.input import Source
+from sensorio.formats.packets import PacketStream
+from sensorio.formats.pcap.datagrams import Reassembler
+from sensorio.formats.pcap.kernels import packets as k
+from sensorio.formats.pcap.senders import SenderStreams, Survey, feed_datagrams
+from sensorio.formats.sio.sensors import OrderedLedger
+from sensorio.spec.model import Spec
+from sensorio.table.log import Log
+
+_CLASSIC = {
+    magic.to_bytes(4, order): (order == "big", rate)
+    for magic, rate in ((0xA1B2C3D4, 10**6), (0xA1B23C4D, 10**9))
+    for order in ("little", "big")
+}
+_BYTE_ORDER_MARKS = (b"\x4d\x3c\x2b\x1a", b"\x1a\x2b\x3c\x4d")
+_INCOMPLETE = "some of this datagram's IP fragments are missing from the capture, or cut short"
+LOSSES = {
+    k.DAMAGE: "the capture's record is damaged or cut off",
+    k.SNAPPED: "the capture holds only the start of this datagram; raise its snapshot length",
+    k.FIRST_FRAGMENT: _INCOMPLETE,
+    k.LATER_FRAGMENT: _INCOMPLETE,
+}
+_COPIES = "packets that were captured twice are read once"
+_LIKELY_COPIES = "a packet repeats an earlier one and its IP identification, so it is taken for a copy and read once"
+_MOST_ITEMS = 1 << 17
+_SURVEY_CHUNK = 2 << 20
+
+
+def is_pcap(head: bytes) -> bool:
+    return head[:4] in _CLASSIC or (head[:4] == k.SECTION.to_bytes(4) and head[8:12] in _BYTE_ORDER_MARKS)
+
+
+class Records:
+    """Finds the items of a chunk, with their times in nanoseconds."""
+
+    def __init__(self) -> None:
+        self._state = np.zeros(k.STATE_SIZE, np.int64)
+        self._interfaces: list[tuple[int, Fraction, int]] = []
+        self._opened = False
+
+    def find(self, data: Array, final: bool, at: int = 0) -> tuple[Array, int]:
+        """Return the items from position `at` on, and where they end."""
+        found = [np.empty((0, k.ITEM_COLUMNS), np.int64)]
+        if not self._opened:
+            if len(data) < 24 and not final:
+                return found[0], 0
+            if len(data) < 24:
+                damage = np.zeros((1, k.ITEM_COLUMNS), np.int64)
+                damage[0, [k.KIND, k.SIZE, k.PORT]] = k.DAMAGE, len(data), k.NO_PORT
+                return damage, len(data)
+            at, self._opened = self._open(bytes(data[:24])), True
+        while at < len(data):
+            items = np.empty((min(_MOST_ITEMS, len(data)), k.ITEM_COLUMNS), np.int64)
+            links = np.array([link for link, _, _ in self._interfaces], np.int64)
+            count, at = k.walk(data, at, final, links, self._state, items)
+            if not count:
+                break
+            found.append(items := items[:count])
+            for number, (_, tick, zero) in enumerate(self._interfaces):
+                rows = items[:, k.INTERFACE] == number if len(self._interfaces) > 1 else slice(None)
+                items[rows, k.TICKS] = ticks_to_nanoseconds(items[rows, k.TICKS], tick) + zero
+            if items[-1, k.KIND] == k.DESCRIPTION:
+                self._describe(bytes(data[items[-1, k.START] : at]))
+        return found[1] if len(found) == 2 else np.concatenate(found), at
+
+    def _open(self, head: bytes) -> int:
+        if head[:4] not in _CLASSIC:
+            self._state[k.BLOCKS] = 1
+            return 0
+        big, rate = _CLASSIC[head[:4]]
+        self._state[[k.BIG, k.RATE]] = big, rate
+        self._interfaces = [
+            (int.from_bytes(head[20:24], "big" if big else "little") & 0xFFFF, Fraction(SECOND, rate), 0)
+        ]
+        return 24
+
+    def _describe(self, block: bytes) -> None:
+        if block[:4] == k.SECTION.to_bytes(4):
+            self._state[k.BIG], self._interfaces = block[8:12] == _BYTE_ORDER_MARKS[1], []
+            return
+        order, tick, zero, at = "<>"[int(self._state[k.BIG])], Fraction(1000), 0, 16
+        while at + 12 <= len(block):
+            code, size = struct.unpack_from(f"{order}HH", block, at)
+            if code == 9 and size == 1:
+                tick = Fraction(SECOND, (2 if block[at + 4] & 0x80 else 10) ** (block[at + 4] & 0x7F))
+            elif code == 14 and size == 8:
+                zero = max(-(2**32), min(2**32, struct.unpack_from(f"{order}q", block, at + 4)[0])) * SECOND
+            at += 4 + (size + 3) // 4 * 4
+        self._interfaces.append((struct.unpack_from(f"{order}H", block, 8)[0], tick, zero))
+
+
+def port_counts(items: Array) -> Counter[int]:
+    counts = np.bincount(items[:, k.PORT][items[:, k.KIND] <= k.FIRST_FRAGMENT])
+    return Counter({port: int(counts[port]) for port in np.flatnonzero(counts).tolist()})
+
+
+def name_ports(ports: Counter[int]) -> str:
+    return listing((f"{port} ({count:,})" for port, count in ports.most_common()), 8) or "none"
+
+
+def ports_in(head: bytes) -> str:
+    """Name the ports that datagrams go to near the start."""
+    return name_ports(port_counts(Records().find(np.frombuffer(head, np.uint8), False)[0]))
+
+
+def _items_of(source: Source) -> Iterator[Array]:
+    """Walk a capture in bounded memory."""
+    records, data, waiting, final = Records(), np.empty(_SURVEY_CHUNK, np.uint8), 0, False
+    while not final:
+        if waiting == len(data):
+            data = np.resize(data, 2 * len(data))
+        filled = waiting + source.fill(data[waiting:])
+        final = filled < len(data)
+        items, used = records.find(data[:filled], final)
+        waiting = filled - used
+        data[:waiting] = data[used:filled]
+        yield items
+
+
+class PcapDecoder:
+    """A `Feedable`. Without a `port`, all the datagrams must go to one. Other packets are counted, and are no damage.
+
+    All parts must have the same columns, so a `source` that comes in several chunks is first surveyed for its senders.
+
+    Attributes:
+        unwrappers: The wrapping clocks, to carry into the next file. Each of several senders has a dict, under its name.
+    """
+
+    def __init__(self, spec: Spec, choice: Choice, port: int | None, source: Source) -> None:
+        self.name, self.spec = f"{spec.name} in a pcap", None
+        self._payload_spec, self._choice, self._port, self._source = spec, choice, port, source
+        self._records, self._reassembler, self._ledger = Records(), Reassembler(), OrderedLedger()
+        self._seen: Counter[int] = Counter()
+        self._stream = PacketStream(spec, choice, self._ledger, datagrams=True)
+        self._senders: SenderStreams | None = None
+        self.unwrappers: dict[Any, Any] = self._stream.tabulator.unwrappers
+        self._surveyed = False
+        self._walked = 0  # How much of the next chunk has been seen before, since fragments wait in it.
+
+    def feed(self, data: Array, final: bool, cut_off: str = "") -> tuple[Log, int]:
+        items, walked = self._records.find(data, final, self._walked)
+        if not self._surveyed:
+            self._senders, self._surveyed = self._find_senders(items, final), True
+        items, used = self._reassembler.feed(data, items, walked, final)
+        self._walked = walked - used
+        pieces = self._account(items, final)
+        if self._senders:
+            tables = self._senders.feed(data, pieces, final)
+            header, horizon = self._senders.header, self._senders.horizon
+        else:
+            log = feed_datagrams(self._stream, data, pieces, pieces[:, k.TICKS], final)
+            tables, header, horizon = dict(log), log.header, self._stream.horizon
+        if cut_off:
+            self._ledger.skip(used, 0, cut_off)
+        self._ledger.release(math.inf if final else min(horizon, self._ledger.offset + used))
+        return Log(tables, self._ledger.close(used, final), header), used
+
+    def _find_senders(self, first_items: Array, final: bool) -> SenderStreams | None:
+        """Return the streams for several senders, or None if there is only one."""
+        survey, reopen = Survey(self._port), self._source.reopen
+        if final:
+            survey.add(first_items)
+        elif reopen:
+            with reopen() as source:
+                for items in _items_of(source):
+                    survey.add(items)
+        if (final or reopen) and not survey.several():
+            return None
+        senders = SenderStreams(self._payload_spec, self._choice, self._ledger, survey.shared_addresses())
+        senders.unwrappers = self.unwrappers
+        return senders
+
+    def _account(self, items: Array, final: bool) -> Array:
+        """Enter in the ledger what gives no rows, and return the other items."""
+        kinds, ports, ledger = np.ascontiguousarray(items[:, k.KIND]), port_counts(items), self._ledger
+        self._seen += ports
+        if self._port is None and len(self._seen) > 1:
+            raise DecodeError(
+                f"datagrams go to several ports: {name_ports(self._seen)}; choose one with port= or --port"
+            )
+        port = next(iter(self._seen), k.NO_PORT) if self._port is None else self._port
+        if final and port not in self._seen and not (kinds == k.DAMAGE).any():
+            links = listing(map(str, np.unique(items[kinds == k.UNKNOWN_LINK, k.PORT])))
+            why = f"its link type {links} is not supported" if links else f"its UDP ports are: {name_ports(self._seen)}"
+            raise DecodeError(f"the capture has no datagram{'' if self._port is None else f' to port {port}'}; {why}")
+        ledger.counts.update({f"udp:{other}": count for other, count in ports.items() if other != port})
+        counts = np.bincount(kinds, minlength=k.KINDS).tolist()
+        ledger.warnings["packets of a link type that is not supported are not read"] += counts[k.UNKNOWN_LINK]
+        ledger.warnings["simple packet blocks have no time, and are not read"] += counts[k.UNTIMED]
+        to_port = (items[:, k.PORT] == port) | (self._port is None)
+        maybe_to_port = to_port | (items[:, k.PORT] == k.NO_PORT)
+        ledger.notes[_COPIES] += int(np.count_nonzero(maybe_to_port & (kinds == k.COPY)))
+        ledger.warnings[_LIKELY_COPIES] += int(np.count_nonzero(maybe_to_port & (kinds == k.LIKELY_COPY)))
+        for kind, reason in LOSSES.items():
+            if counts[kind]:
+                lost = items[maybe_to_port & (kinds == kind)]
+                ledger.skip(lost[:, k.START], lost[:, k.SIZE], reason)
+        wanted = to_port & ((kinds == k.DATAGRAM) | (kinds == k.CONTINUATION))
+        return items if wanted.all() else items.compress(wanted, axis=0)

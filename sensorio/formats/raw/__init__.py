@@ -1,0 +1,1 @@
+"""Files that are simply the frames, records or points of a spec."""

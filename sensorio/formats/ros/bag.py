@@ -1,0 +1,214 @@
+"""`open_bag`: the tables, clouds, images, cameras and frames of a ROS bag or an MCAP file."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sensorio.base.arrays import Array
+from sensorio.base.errors import UnknownNameError, UsageError, listing, plural, suggest, warn
+from sensorio.base.times import Duration
+from sensorio.decode.selection import Choice
+from sensorio.files.input import open_source
+from sensorio.formats.api import check_on_damage
+from sensorio.formats.damage import OnDamage, announce, describe
+from sensorio.formats.ros.definitions import message_files
+from sensorio.formats.ros.files import BagFiles
+from sensorio.formats.ros.layout import CLOUD, COMPRESSED_IMAGE, IMAGE, STAMP
+from sensorio.formats.ros.messages import MessageValues
+from sensorio.formats.ros.sensor_msgs.camera_info import CameraInfo
+from sensorio.formats.ros.sensor_msgs.image import image_of
+from sensorio.formats.ros.sensor_msgs.pointcloud2 import cloud_of
+from sensorio.formats.ros.sensor_msgs.series import TopicSeries
+from sensorio.formats.ros.sensor_msgs.tf import tree_of
+from sensorio.formats.ros.storage.base import Span
+from sensorio.formats.ros.tables import BATCH_SIZE, TopicTables, joined
+from sensorio.formats.ros.time_choice import HEADER, RECORDING, TimeChoice, Timing, known_times, undecided
+from sensorio.formats.ros.topics import FILE, NUMBER, TIME, Batch, Topic, Topics
+from sensorio.geometry.camera import Camera
+from sensorio.geometry.cloud import PointCloud
+from sensorio.geometry.frames import FrameTree
+from sensorio.geometry.transform import Transform
+from sensorio.table.log import Log
+from sensorio.table.table import Table
+
+_CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
+_TF = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
+
+
+class TopicInfo(NamedTuple):
+    """A topic's type, spelled `package/msg/Name`, and its number of messages."""
+
+    type: str
+    messages: int
+
+
+def open_bag(
+    path: str | os.PathLike[str],
+    *,
+    time: TimeChoice = None,
+    definitions: str | os.PathLike[str] | None = None,
+    on_damage: OnDamage = "warn",
+) -> Bag:
+    """Open a ROS 1 bag, a ROS 2 bag or an MCAP file. This reads it once, to check it and to index its messages.
+
+    Args:
+        path: A file, or a folder of them.
+        time: "header" for the stamps in the messages, "recording" for when they were recorded, or a mapping from topics
+            to those, with "*" for all others. Without a choice, a topic with a header has no times.
+        definitions: A folder with `package/msg/Name.msg` files, for types that the bag does not define.
+        on_damage: What to do about lost messages: "warn" once, "raise" a DecodeError, or "ignore".
+    """
+    check_on_damage(on_damage)
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"open_bag takes a path, not {type(path).__name__}; sensorio.read takes bytes and files too")
+    timing = Timing(time)
+    with open_source(path) as source:
+        bag = Bag(Topics(BagFiles(source), {} if definitions is None else message_files(definitions)), timing)
+        if on_damage != "ignore" and (error := describe(bag.report, None, source)):
+            announce(error, on_damage, "bag.report.gaps")
+    return bag
+
+
+class Bag:
+    """An open bag, from `open_bag`. It needs no closing.
+
+    Attributes:
+        topics: The type and the number of messages of each topic, by name.
+        report: The counts, notes and gaps, as `read` gives them.
+    """
+
+    def __init__(self, topics: Topics, timing: Timing) -> None:
+        self._topics, self._timing = topics, timing
+        self._spans: dict[str, set[tuple[int, ...]]] = defaultdict(set)
+        self._indexes: dict[str, list[tuple[Array, Array]]] = defaultdict(list)
+        for batches in topics.batches(BATCH_SIZE, lambda _: True):
+            for batch in batches:
+                self._index(batch)
+        for channel in topics.declared():
+            topics.topic_of(channel)
+        timing.check(topics.known)
+        self.report = topics.report()
+        self.topics = {
+            name: TopicInfo(topic.type, self.report.counts.get(name, 0)) for name, topic in sorted(topics.known.items())
+        }
+
+    def _index(self, batch: Batch) -> None:
+        places, layout = batch.rows[:, FILE:NUMBER], batch.topic.readable()
+        firsts = np.append(True, places[1:, 1] != places[:-1, 1])
+        self._spans[batch.topic.name].update(map(tuple, places[firsts].tolist()))
+        if layout.payload is not None and layout.plan.stamped:
+            self._indexes[batch.topic.name].append(
+                (batch.rows, batch.messages().columns(layout.plan, [STAMP])[STAMP].raw)
+            )
+
+    def table(self, topic: str) -> Table:
+        """Give a topic's table, or a child table such as "/scan.ranges"."""
+        return self._read(topic, self._timing)[topic]
+
+    def clouds(self, topic: str) -> TopicSeries[PointCloud]:
+        """Give the clouds of a PointCloud2 topic, with all their fields."""
+        found = self._topic(topic, [CLOUD])
+        return TopicSeries(self._topics.files, found, *self._timed(found), cloud_of)
+
+    def images(self, topic: str) -> TopicSeries[Array]:
+        """Give the arrays of an Image or CompressedImage topic: colour as RGB or RGBA, depth with its stored values."""
+        found = self._topic(topic, [IMAGE, COMPRESSED_IMAGE])
+        return TopicSeries(self._topics.files, found, *self._timed(found), _image)
+
+    def camera(self, topic: str, *, rectified: bool = False, index: int | None = None) -> Camera:
+        """Give the camera of a CameraInfo topic.
+
+        Args:
+            topic: The topic.
+            rectified: Describe the rectified image (P), not the raw one (K and D). `rectification` leads to its frame.
+            index: The message to use. Without one it is the first, with a warning if the calibration changes.
+        """
+        info = self._camera_info(topic, index)
+        return info.rectified()[0] if rectified else info.raw()
+
+    def rectification(self, topic: str, *, first: str | None = None, index: int | None = None) -> Transform:
+        """Give the transform into the frame of `camera(topic, rectified=True)`, from R and P's last column.
+
+        Args:
+            topic: A CameraInfo topic. The transform starts from its frame, unless `first` is given.
+            first: For the second camera of a stereo pair, the first camera's topic, from whose frame it then starts.
+            index: As for `camera`.
+        """
+        return self._camera_info(topic, index).rectification(self._camera_info(first, index) if first else None)
+
+    def frame_tree(self, topics: Collection[str] | None = None, *, max_gap: Duration = "1s") -> FrameTree:
+        """Give the frames of tf. A topic whose name ends in `tf_static` holds fixed transforms; others need `time`.
+
+        Args:
+            topics: The tf topics to use. The default is all.
+            max_gap: The longest time between two poses across which to interpolate.
+        """
+        if topics is None:
+            topics = [name for name, info in self.topics.items() if info.type in _TF and info.messages]
+        if not topics:
+            raise UsageError(f"{self._topics.files.name} has no tf messages; get the frames from a calibration file")
+        fixed, moving = [], []
+        for name in [topics] if isinstance(topics, str) else topics:
+            self._topic(name, _TF)
+            table = self.table(f"{name}.transforms")
+            if name.partition("@")[0].endswith("tf_static"):
+                fixed.append(table)
+            elif table.time is None:
+                raise undecided(name)
+            else:
+                moving.append(table)
+        return tree_of(fixed, moving, max_gap)
+
+    def _topic(self, name: str, types: Collection[str] = ()) -> Topic:
+        if name not in self.topics:
+            raise UnknownNameError(f"the bag has no topic '{name}'; {suggest(str(name), self.topics)}")
+        topic = self._topics.known[name]
+        if types and topic.type not in types:
+            others = [other for other, info in self.topics.items() if info.type in types]
+            advice = f"choose from {listing(others)}" if others else "the bag has no such topic"
+            raise UsageError(f"{name} holds {topic.type}, not {' or '.join(types)}; {advice}")
+        topic.readable()
+        return topic
+
+    def _read(self, table: str, timing: Timing) -> Log:
+        topic = self._topic(table if table in self.topics else str(table).partition(".")[0])
+        only: dict[int, list[Span]] = defaultdict(list)
+        for file, first, last in sorted(self._spans[topic.name]):
+            only[file].append((first, last))
+        return joined(TopicTables(self._topics, Choice(table, None), timing).parts(only=only))
+
+    def _timed(self, topic: Topic) -> tuple[Array, Array | None]:
+        pieces = self._indexes[topic.name] or [(Batch.empty(topic).rows, np.empty(0, np.int64))]
+        rows, stamps = map(np.concatenate, zip(*pieces, strict=True))
+        times = {HEADER: stamps, RECORDING: rows[:, TIME]}.get(self._timing.of(topic.name) or "")
+        return rows, None if times is None else known_times(times)
+
+    def _camera_info(self, topic: str, index: int | None) -> CameraInfo:
+        self._topic(topic, [_CAMERA_INFO])
+        log = self._read(topic, Timing(None))
+        table, terms = log[topic], log[f"{topic}.D" if f"{topic}.D" in log else f"{topic}.d"]
+        if not -len(table) <= (index or 0) < len(table):
+            raise UsageError(f"{topic} has {plural(len(table), 'message')}, so there is no number {index or 0}")
+        row = (index or 0) % len(table)
+        values = MessageValues({name.lower(): table[name][row : row + 1].tolist()[0] for name in table})
+        every = terms[terms.columns[-1]]
+        values["d"] = every[terms["parent"] == row]
+        steady = all(
+            (table[name] == table[name][0]).all() for name in table if not name.startswith(("header", "received"))
+        )
+        if index is None and not (steady and np.array_equal(every, np.tile(values["d"], len(table)))):
+            warn(f"the calibration in {topic} changes during the bag; this is the first, and index= chooses another")
+        return CameraInfo(topic, values)
+
+    def __repr__(self) -> str:
+        topics = listing((f"{name} ({info.messages:,})" for name, info in self.topics.items()), 12)
+        return f"<Bag {self._topics.files.name}: {topics or 'no topics'}>"
+
+
+def _image(message: dict[str, Any], data: Array, _: int | None) -> Array:
+    return image_of(message, data)

@@ -1,0 +1,129 @@
+"""Open the files of a bag: one, or those of a folder."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+import yaml
+
+from sensorio.base.arrays import Array
+from sensorio.base.errors import DecodeError, FileError, SpecError, listing, warn
+from sensorio.base.limits import check_unpacked
+from sensorio.base.optional import require
+from sensorio.config.nodes import check_yaml
+from sensorio.files.bag_folders import bag_files, bag_kind
+from sensorio.files.encoding import read_text
+from sensorio.files.input import Source, open_source
+from sensorio.formats.ros.storage.base import ZSTD, Storage
+from sensorio.formats.ros.storage.records import BagFile, McapFile
+from sensorio.formats.ros.storage.sqlite import Database, page_size
+
+
+class BagFiles:
+    """Opens each file when it is first used. Those of a path pickle as their paths.
+
+    Attributes:
+        missing: Files that the folder's metadata lists, and that are not there.
+        maps: The bytes of the open files. Touch them only inside `input_maps.guard`.
+    """
+
+    def __init__(self, source: Source) -> None:
+        self.name, self.missing = source.name, list[str]()
+        self.in_folder = source.path is not None and source.path.is_dir()
+        self.paths = [source.path.absolute() if source.path else Path(source.name)]
+        self.maps: list[Array] = []
+        self._open: dict[int, Storage] = {}
+        if self.in_folder:
+            self.paths, self.missing = _listed(self.paths[0])
+        elif source.path is None:
+            self._open[0] = self._storage(source.everything(), None, source.name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_open": {}, "maps": []}
+
+    def __getitem__(self, number: int) -> Storage:
+        if number not in self._open:
+            path = self.paths[number]
+            try:
+                self._open[number] = self._stored(path, str(path) if self.in_folder else self.name)
+            except OSError as error:
+                raise FileError(f"cannot read {path}: {error.strerror or error}") from error
+        return self._open[number]
+
+    def _stored(self, path: Path, name: str) -> Storage:
+        with path.open("rb") as stream:
+            if stream.read(len(ZSTD)) == ZSTD:
+                stream.seek(0)
+                path = self._scratch(lambda target: _unpack(stream, target, name))
+        with open_source(path) as source:
+            data = source.everything()
+        self.maps.append(data)
+        mapped = isinstance(getattr(data.base, "obj", data.base), mmap.mmap)
+        return self._storage(data, path if mapped else None, name)
+
+    def _storage(self, data: Array, path: Path | None, name: str) -> Storage:
+        head = data[:16].tobytes()
+        if not bag_kind(head):
+            raise DecodeError("this is no ROS 1 bag, ROS 2 bag or MCAP file; check the path", file=name)
+        if head.startswith(Database.MAGIC):
+            # SQLite would fill a cut-off page with zeros, and give those as values.
+            whole = data[: len(data) - len(data) % page_size(data[:32].tobytes())]
+            if path is None or len(whole) < len(data):
+                path = self._scratch(lambda target: target.write(whole.data))
+            return Database(path, name)
+        return McapFile(data) if head.startswith(McapFile.MAGIC) else BagFile(data, name)
+
+    def _scratch(self, write: Callable[[IO[bytes]], object]) -> Path:
+        """Make a file that lasts as long as this object."""
+        folder = tempfile.mkdtemp(prefix="sensorio-")
+        weakref.finalize(self, _remove, folder, os.getpid())
+        with Path(folder, "unpacked").open("wb") as target:
+            write(target)
+        return Path(folder, "unpacked")
+
+
+def _remove(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # A forked worker shares the file with its parent.
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _unpack(stream: IO[bytes], target: IO[bytes], name: str) -> None:
+    zstandard = require("zstandard", "ros")
+    try:
+        reader = zstandard.ZstdDecompressor().stream_reader(stream, read_across_frames=True, closefd=False)
+        while piece := reader.read(1 << 20):
+            target.write(piece)
+            check_unpacked("the zstd stream", target.tell(), stream.tell(), name)
+    except zstandard.ZstdError as error:
+        raise DecodeError(f"the zstd stream is damaged ({error}); get another copy", file=name) from None
+
+
+def _listed(folder: Path) -> tuple[list[Path], list[str]]:
+    """Every file describes itself, so the metadata, which a killed recorder never writes, only says which belong."""
+    present = {path.name.removesuffix(".zstd"): path for path in bag_files(folder)}
+    if not (path := folder / "metadata.yaml").exists():
+        return list(present.values()), []
+    try:
+        check_yaml(text := read_text(path, 64 << 20), str(path))
+        metadata = yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        listed = metadata["rosbag2_bagfile_information"]["relative_file_paths"]
+        names = dict.fromkeys(PurePosixPath(name.replace("\\", "/")).name.removesuffix(".zstd") for name in listed)
+    except (OSError, SpecError, yaml.YAMLError, LookupError, TypeError, AttributeError):
+        names = {}
+    if not names.keys() & present.keys():
+        warn(
+            f"{path} is unreadable or lists none of the folder's files, so all of them are read: {listing(present, 6)}"
+        )
+        return list(present.values()), []
+    if others := [name for name in present if name not in names]:
+        warn(
+            f"{path} does not list {listing(others, 6)}, which will not be read; move metadata.yaml away to read every file"
+        )
+    return [present[name] for name in names if name in present], [name for name in names if name not in present]

@@ -1,0 +1,1 @@
+"""ROS messages as clouds, images, cameras and frames."""

@@ -1,0 +1,112 @@
+"""What the containers of ROS messages share. Each is a list of spans, any of which can be loaded alone.
+
+Decompress the chunks and messages of bags, no further than they may go.
+"""
+
+from __future__ import annotations
+
+import bz2
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from sensorio.base.arrays import Array, starts_of
+from sensorio.base.errors import DecodeError
+from sensorio.base.limits import check_unpacked
+from sensorio.base.optional import require
+
+
+def unpack(compression: str, data: memoryview, most: int) -> bytes:
+    """Give up to `most` bytes. These codecs work on streams, so they give the start of data that is cut off."""
+    if compression == "zstd":
+        reader = require("zstandard", "ros").ZstdDecompressor().stream_reader(data, read_across_frames=True)
+        return bytes(reader.read(most))
+    if compression not in ("lz4", "bz2"):
+        raise DecodeError(f"its compression is {compression!r}, and only bz2, lz4 and zstd are read")
+    codec: Any = require("lz4.frame", "ros").LZ4FrameDecompressor() if compression == "lz4" else bz2.BZ2Decompressor()
+    return bytes(codec.decompress(data, most))
+
+
+Span: TypeAlias = tuple[int, int]
+ZSTD = b"\x28\xb5\x2f\xfd"
+_PIECE = 1 << 16
+
+
+@dataclass(frozen=True)
+class Channel:
+    """A topic as a file declares it. `syntax` is that of the `definition`, such as "ros2msg" or "ros2idl"."""
+
+    topic: str
+    type: str
+    encoding: str
+    syntax: str = ""
+    definition: str = ""
+
+
+@dataclass
+class Block:
+    """The messages of one span.
+
+    Attributes:
+        rows: For each message: its channel's id, its recording time in ns, and its start and stop in `data`.
+        declarations: Records that declare channels, for `Storage.declare`.
+        damage: Why messages are missing, if any are.
+    """
+
+    data: Array = field(default_factory=lambda: np.empty(0, np.uint8))
+    rows: Array = field(default_factory=lambda: np.empty((0, 4), np.int64))
+    declarations: list[bytes] = field(default_factory=list)
+    damage: str = ""
+
+    @classmethod
+    def of(cls, channels: Array, times: Array, messages: list[bytes]) -> Block:
+        sizes = np.fromiter(map(len, messages), np.int64, len(messages))
+        starts = starts_of(sizes)
+        return cls(
+            np.frombuffer(b"".join(messages), np.uint8), np.column_stack([channels, times, starts, starts + sizes])
+        )
+
+    def unpacked(self) -> Block:
+        """Undo rosbag2's compression of single messages, which applies to all or none. No CDR starts as zstd does."""
+        if not len(self.rows) or self.data[self.rows[0, 2] : self.rows[0, 3]][:4].tobytes() != ZSTD:
+            return self
+        zstandard = require("zstandard", "ros")
+        unpacker, messages = zstandard.ZstdDecompressor(), []
+        size, packed = 0, int((self.rows[:, 3] - self.rows[:, 2]).sum())
+        for start, stop in self.rows[:, 2:].tolist():
+            try:
+                reader, pieces = unpacker.stream_reader(self.data[start:stop].data), []
+                while piece := reader.read(_PIECE):
+                    pieces.append(piece)
+                    check_unpacked("a run of compressed messages", size := size + len(piece), packed)
+                messages.append(b"".join(pieces))
+            except zstandard.ZstdError:  # As it is, it will be reported unless it fits its definition.
+                messages.append(self.data[start:stop].tobytes())
+        block = Block.of(self.rows[:, 0], self.rows[:, 1], messages)
+        block.declarations, block.damage = self.declarations, self.damage
+        return block
+
+
+class Storage(Protocol):
+    """One file. `load` is safe in threads and after a fork.
+
+    Attributes:
+        channels: Those declared so far, by id.
+        damage: After `spans`, the byte offset and the reason of each fault in the file's structure.
+    """
+
+    channels: dict[int, Channel]
+    damage: list[tuple[int, str]]
+
+    def spans(self) -> list[Span]:
+        """Survey the file."""
+
+    def load(self, span: Span) -> Block:
+        """Give a span's messages, decompressed and checked."""
+
+    def declare(self, record: bytes) -> None:
+        """Take in one of a block's declarations."""
+
+    def offset(self, span: Span) -> int:
+        """Give the byte at which a span starts, or 0 if it has no one place."""

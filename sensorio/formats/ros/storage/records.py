@@ -1,0 +1,247 @@
+"""ROS 1 bags and MCAP files, which are both runs of records, with the messages in chunks.
+
+The records are followed from the start and no index is trusted, so a file that was never closed reads like any other.
+"""
+
+from __future__ import annotations
+
+import io
+import re
+import struct
+import zlib
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from sensorio.base.arrays import Array
+from sensorio.base.errors import DecodeError, MissingExtraError, UsageError
+from sensorio.base.limits import check_unpacked, most_unpacked
+from sensorio.base.optional import require
+from sensorio.formats.ros import kernels
+from sensorio.formats.ros.kernels import BEGIN, BODY, CHANNEL, END, OP, TIME
+from sensorio.formats.ros.storage.base import Block, Channel, Span, unpack
+
+_LOOSE = 1 << 20
+"""Bytes in a span of messages that are in no chunk."""
+
+
+@dataclass(frozen=True)
+class _Chunk:
+    """`size` is after decompression. `start` and `stop` bound the stored bytes, and may pass the file's end."""
+
+    compression: str
+    size: int
+    start: int
+    stop: int
+    crc: int = 0
+
+
+class _RecordFile:
+    FIRST: ClassVar[int]
+    MESSAGE: ClassVar[int]
+    CHUNK: ClassVar[int]
+    DECLARATIONS: ClassVar[tuple[int, ...]]
+    CHUNK_START: ClassVar[re.Pattern[bytes]]
+
+    def __init__(self, data: Array) -> None:
+        self.data = data
+        self.channels: dict[int, Channel] = {}
+        self.damage: list[tuple[int, str]] = []
+
+    def offset(self, span: Span) -> int:
+        return span[0]
+
+    def spans(self) -> list[Span]:
+        spans: list[Span] = []
+        at, stop, self.damage = self.FIRST, self._stop(), []
+        while True:
+            records, at = self._records(self.data, at, stop)
+            spans += self._spans_of(records)
+            for record in self._declarations(self.data, records):
+                self.declare(record)
+            if at >= stop:
+                break
+            if found := self.CHUNK_START.search(self.data.data, at + 1):
+                self.damage.append((at, f"the records are damaged from here to byte {found.start()}"))
+                at = found.start()
+                continue
+            self.damage.append((at, "the file is cut off or damaged here"))
+            if self._chunk(at):
+                spans.append((at, stop))
+            elif len(records) and (last := self._chunk(int(records[-1, BEGIN]))) and not last.size:
+                spans[-1] = (spans[-1][0], stop)  # A recorder fills in the sizes when it ends the chunk.
+            break
+        if not self.damage and not self._closed(records):
+            self.damage.append((len(self.data), "the file ends without its index, so the recording may be cut off"))
+        return spans
+
+    def load(self, span: Span) -> Block:
+        data, (start, stop), whole = self.data, span, True
+        if chunk := self._chunk(start):
+            whole = chunk.stop == stop
+            start, stop = chunk.start, stop if not chunk.size else min(chunk.stop, stop)
+            if chunk.compression not in ("", "none"):
+                try:
+                    # Only a whole chunk can be held to the size that it states.
+                    most = chunk.size if whole else most_unpacked(stop - start)
+                    check_unpacked("it", most, stop - start)
+                    data = np.frombuffer(unpack(chunk.compression, data[start:stop].data, most + 1), np.uint8)
+                    check_unpacked("it", len(data), stop - start)
+                except (MissingExtraError, UsageError):
+                    raise
+                except Exception as error:  # Each codec has errors of its own.
+                    return Block(damage=f"the chunk cannot be decompressed ({error})")
+                start, stop = 0, len(data)
+            if whole and (stop - start != chunk.size or (chunk.crc and zlib.crc32(data[start:stop].data) != chunk.crc)):
+                return Block(damage="the chunk does not have the size or the checksum that it states")
+        records, at = self._records(data, start, stop)
+        damage = "the chunk's records are damaged, and the rest of it is lost" if whole and at < stop else ""
+        if chunk is None and len(records) and records[0, OP] == self.CHUNK:
+            damage = "the chunk's header is damaged"
+        rows = records[records[:, OP] == self.MESSAGE][:, [CHANNEL, TIME, BODY, END]]
+        return Block(data, rows, self._declarations(data, records), damage)
+
+    def _records(self, data: Array, at: int, stop: int) -> tuple[Array, int]:
+        found = []
+        while True:
+            rows = np.empty((1 << 14, kernels.RECORD_COLUMNS), np.int64)
+            count = kernels.list_records(data, at, stop, self.MESSAGE == kernels.MCAP_MESSAGE, rows)
+            found.append(rows[:count])
+            at = int(rows[count - 1, END]) if count else at
+            if count < len(rows):
+                return np.concatenate(found), at
+
+    def _spans_of(self, records: Array) -> list[Span]:
+        kept = records[(records[:, OP] == self.CHUNK) | (records[:, OP] == self.MESSAGE)]
+        if not len(kept):
+            return []
+        chunks, region = kept[:, OP] == self.CHUNK, kept[:, BEGIN] // _LOOSE
+        cuts = chunks[1:] | chunks[:-1] | (region[1:] != region[:-1])
+        return list(
+            zip(kept[np.append(True, cuts), BEGIN].tolist(), kept[np.append(cuts, True), END].tolist(), strict=True)
+        )
+
+    def _declarations(self, data: Array, records: Array) -> list[bytes]:
+        chosen = records[np.isin(records[:, OP], self.DECLARATIONS)]
+        return [data[begin:end].tobytes() for begin, end in chosen[:, [BEGIN, END]].tolist()]
+
+    def declare(self, record: bytes) -> None:
+        """A declaration that cannot be read is reported with the messages that need it."""
+        raise NotImplementedError
+
+    def _chunk(self, at: int) -> _Chunk | None:
+        raise NotImplementedError
+
+    def _stop(self) -> int:
+        return len(self.data)
+
+    def _closed(self, records: Array) -> bool:
+        raise NotImplementedError
+
+
+class BagFile(_RecordFile):
+    """A ROS 1 bag of version 2.0."""
+
+    MAGIC = b"#ROSBAG V2.0\n"
+    FIRST, MESSAGE, CHUNK, DECLARATIONS = len(MAGIC), kernels.BAG_MESSAGE, 5, (7,)
+    CHUNK_START = re.compile(rb"[\x28\x29]\0\0\0(?=[\x04\x09\x0f\x10]\0\0\0)(?=.{0,33}\x04\0\0\0op=\x05)", re.DOTALL)
+    _CHUNK_INFO = 6
+
+    def __init__(self, data: Array, name: str) -> None:
+        super().__init__(data)
+        self._library = require("rosbags.rosbag1.reader", "ros")
+        if (magic := data[: self.FIRST].tobytes()) != self.MAGIC:
+            found = magic.decode("ascii", "replace").strip()
+            raise DecodeError(f"it starts '{found}', and only version 2.0 is read; convert it with rosbag fix", 0, name)
+        self._header = self._fields(io.BytesIO(data[self.FIRST : 8192].data))
+        if self._header.get("encryptor", b"rosbag/NoEncryptor") not in (b"", b"rosbag/NoEncryptor"):
+            raise DecodeError("the bag is encrypted; run rosbag decrypt on it first", file=name)
+
+    def _fields(self, stream: io.BytesIO) -> dict[str, bytes]:
+        try:
+            return dict(self._library.Header.read(stream))
+        except (self._library.ReaderError, ValueError):
+            return {}
+
+    def declare(self, record: bytes) -> None:
+        stream = io.BytesIO(record)
+        outer, inner = self._fields(stream), self._fields(stream)
+        if "conn" in outer and "topic" in outer and "type" in inner:
+            topic, kind, definition = (
+                text.decode(errors="replace")
+                for text in (outer["topic"], inner["type"], inner.get("message_definition", b""))
+            )
+            self.channels[int.from_bytes(outer["conn"], "little")] = Channel(topic, kind, "ros1", "ros1msg", definition)
+
+    def _chunk(self, at: int) -> _Chunk | None:
+        stream = io.BytesIO(self.data[at : at + 256].data)
+        fields, stored = self._fields(stream), stream.read(4)
+        if fields.get("op") != bytes([self.CHUNK]) or not {"compression", "size"} <= fields.keys() or len(stored) < 4:
+            return None
+        start, size = at + stream.tell(), int.from_bytes(fields["size"], "little")
+        return _Chunk(
+            fields["compression"].decode(errors="replace"), size, start, start + int.from_bytes(stored, "little")
+        )
+
+    def _closed(self, records: Array) -> bool:
+        index, chunks = (int.from_bytes(self._header.get(key, b""), "little") for key in ("index_pos", "chunk_count"))
+        return 0 < index <= len(self.data) and int((records[:, OP] == self._CHUNK_INFO).sum()) >= chunks
+
+
+class McapFile(_RecordFile):
+    """An MCAP file of version 0."""
+
+    MAGIC = b"\x89MCAP0\r\n"
+    FIRST, MESSAGE, CHUNK, DECLARATIONS = len(MAGIC), kernels.MCAP_MESSAGE, 6, (3, 4)
+    CHUNK_START = re.compile(
+        rb"\x06.{4}\0{4}.{16}(.{4})\0{4}.{4}(?:\x04\0\0\0zstd|\x03\0\0\0lz4|\0{4}\1\0{4}[\x03-\x05])", re.DOTALL
+    )
+    _FOOTER = 2
+    _CHUNK_HEAD = struct.Struct("<BQ16xQII")
+
+    def __init__(self, data: Array) -> None:
+        super().__init__(data)
+        self._library, self._streams = require("mcap.records", "ros"), require("mcap.data_stream", "ros")
+        self._schemas: dict[int, Any] = {}
+
+    def declare(self, record: bytes) -> None:
+        stream = self._streams.ReadDataStream(io.BytesIO(record[9:]))
+        try:
+            found = (self._library.Schema if record[0] == self.DECLARATIONS[0] else self._library.Channel).read(stream)
+        except (require("mcap.exceptions", "ros").McapError, ValueError, struct.error):
+            return
+        if isinstance(found, self._library.Schema):
+            self._schemas[found.id] = found
+        elif schema := self._schemas.get(found.schema_id):
+            definition = schema.data.decode(errors="replace")
+            self.channels[found.id] = Channel(
+                found.topic, schema.name, found.message_encoding, schema.encoding, definition
+            )
+        else:
+            self.channels.setdefault(found.id, Channel(found.topic, "", found.message_encoding))
+
+    def _chunk(self, at: int) -> _Chunk | None:
+        head, fixed = self.data[at : at + 128].tobytes(), self._CHUNK_HEAD.size
+        if len(head) < fixed:
+            return None
+        op, _, size, crc, letters = self._CHUNK_HEAD.unpack_from(head)
+        if op != self.CHUNK or len(head) < (start := fixed + letters + 8):
+            return None
+        stored = int.from_bytes(head[start - 8 : start], "little")
+        return _Chunk(head[fixed : start - 8].decode(errors="replace"), size, at + start, at + start + stored, crc)
+
+    def load(self, span: Span) -> Block:
+        chunk = self._chunk(span[0])
+        if chunk and chunk.stop < span[1] and chunk.size:  # Later versions may add fields after the records.
+            span = (span[0], chunk.stop)
+        elif chunk and chunk.stop > span[1] != len(self.data):
+            return Block(damage="the chunk's header is damaged")
+        return super().load(span)
+
+    def _stop(self) -> int:
+        ended = len(self.data) >= 2 * self.FIRST and self.data[-self.FIRST :].tobytes() == self.MAGIC
+        return len(self.data) - self.FIRST * ended
+
+    def _closed(self, records: Array) -> bool:
+        return bool(len(records)) and records[-1, OP] == self._FOOTER

@@ -1,0 +1,157 @@
+"""A bag as a log: a table for each topic, and a child table for each list in its messages."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from sensorio.base.arrays import Array
+from sensorio.base.errors import UsageError
+from sensorio.base.times import NO_TIME
+from sensorio.decode.selection import Choice
+from sensorio.decode.table_builder import RECEIVED
+from sensorio.files.bag_folders import bag_kind
+from sensorio.files.input import Source
+from sensorio.files.mapping import guard_each
+from sensorio.formats.ros.definitions import message_files
+from sensorio.formats.ros.files import BagFiles
+from sensorio.formats.ros.layout import STAMP, Plan
+from sensorio.formats.ros.markers import marked_columns
+from sensorio.formats.ros.messages import Messages, instants
+from sensorio.formats.ros.storage.base import Span
+from sensorio.formats.ros.time_choice import HEADER, TimeChoice, Timing, clock_of, known_times, undecided
+from sensorio.formats.ros.topics import TIME, Batch, Topics
+from sensorio.spec.model import PARENT
+from sensorio.table.column import Column
+from sensorio.table.concat import stack_tables
+from sensorio.table.log import Log, sum_reports
+from sensorio.table.table import Table
+
+BATCH_SIZE = 16 << 20
+
+
+class BagDecoder:
+    """Reads its source by itself, since a bag may be a folder or a database. Its gaps have no length."""
+
+    spec = None
+
+    def __init__(self, source: Source, definitions: object, choice: Choice, time: TimeChoice) -> None:
+        self.name = bag_kind(source.head) or "ROS bag"
+        self._source, self._choice, self._timing = source, choice, Timing(time)
+        self._definitions = {} if definitions is None else message_files(definitions)
+
+    def parts(self, size: int = BATCH_SIZE) -> Iterator[Log]:
+        """Give a Log for about every `size` bytes of messages. There is always at least one."""
+        topics, source = Topics(BagFiles(self._source), self._definitions), self._source
+        if source.cut_off:
+            topics.ledger.skip(0, 0, source.cut_off)
+        parts = TopicTables(topics, self._choice, self._timing).parts(size)
+        for part in guard_each(parts, topics.files.maps):
+            source.position = topics.done
+            yield part
+
+
+class TopicTables:
+    """Makes the tables of one pass over a bag."""
+
+    def __init__(self, topics: Topics, choice: Choice, timing: Timing) -> None:
+        self._topics, self._choice, self._timing = topics, choice, timing
+        self._rows: Counter[str] = Counter()
+        self._clocks: dict[str, str | None] = {}
+        self._seen: set[str] = set()
+
+    def parts(self, size: int = BATCH_SIZE, only: dict[int, list[Span]] | None = None) -> Iterator[Log]:
+        """Each part is held until the next is there, so that the last can take what is only known at the end."""
+        held = None
+        for batches in self._topics.batches(size, self._wanted, only):
+            if held is not None:
+                yield held
+            held = Log({table.name: table for batch in batches for table in self._tables(batch)}, self._topics.report())
+        last = Log(self._finish(), self._topics.report())
+        yield joined([last] if held is None else [held, last])
+
+    def _wanted(self, topic: str) -> bool:
+        named = self._choice.named
+        return named is None or any(name == topic or name.startswith((f"{topic}.", f"{topic}@")) for name in named)
+
+    def _finish(self) -> dict[str, Table]:
+        """Check the names that were asked for, and give the tables of those that never occurred."""
+        topics, declared = self._topics, self._topics.declared()
+        tables: dict[str, Table] = {}
+        self._timing.check({*topics.known, *(channel.topic for channel in declared)})
+        if not self._choice.names_something:
+            return {}
+        known: dict[str, list[str]] = {channel.topic: [] for channel in declared}
+        for topic in {topics.topic_of(channel) for channel in declared if self._wanted(channel.topic)}:
+            if topic.layout is None and self._choice.named is None:
+                continue
+            known |= {topic.name + plan.suffix: [*plan.values, RECEIVED] for plan in topic.readable().plan.family()}
+            if self._choice.named is not None and topic.name not in self._seen:
+                tables |= {table.name: table for table in self._tables(Batch.empty(topic))}
+        self._choice.check(known)
+        return tables
+
+    def _tables(self, batch: Batch) -> Iterator[Table]:
+        name, plan = batch.topic.name, batch.topic.readable().plan
+        self._seen.add(name)
+        if self._timing.choices.get(name) == HEADER and not any(member.stamped for member in plan.family()):
+            raise UsageError(f"{name} has no header, so it has only recording times; choose 'recording' for it")
+        messages = batch.messages()
+        time = self._time(name, plan, messages, known_times(batch.rows[:, TIME]))
+        if between := self._choice.between:
+            if time is None:
+                raise undecided(name)
+            kept = between.keeps(time, self._clocks.get(name) or clock_of(time))
+            batch, time = replace(batch, rows=batch.rows[kept]), time[kept]
+            messages = batch.messages()
+        received = {RECEIVED: instants(batch.rows[:, TIME].copy())} if self._choice.has(name, RECEIVED) else {}
+        yield from self._family(name, plan, messages, len(batch.rows), time, received, plan.stamped)
+
+    def _time(self, topic: str, plan: Plan, messages: Messages, recorded: Array | None) -> Array | None:
+        choice = self._timing.of(topic)
+        if plan.stamped and choice == HEADER:
+            return known_times(messages.columns(plan, [STAMP])[STAMP].raw)
+        return None if plan.stamped and choice is None else recorded
+
+    def _family(
+        self, topic: str, plan: Plan, messages: Messages, count: int, time: Array | None, lead: dict[str, Column],
+        settled: bool, parent: Plan | None = None,
+    ) -> Iterator[Table]:  # fmt: skip
+        """The outermost header settles the time, so the items of a message with none, such as tf's, use their own."""
+        name, choice = topic + plan.suffix, self._choice
+        first = self._rows[name]
+        self._rows[name] += count
+        names = [column for column in plan.values if choice.has(name, column)]
+        only_time = not choice.names_something
+        if choice.includes(name) and (names or RECEIVED in lead or only_time or name in (choice.named or ())):
+            if time is not None and name not in self._clocks and (time != NO_TIME).any():
+                self._clocks[name] = clock_of(time)
+            columns = lead | marked_columns(messages, plan, names, parent)
+            yield Table(name, columns, count, time, self._clocks.get(name), first)
+        for child in plan.children:
+            if not any(choice.includes(topic + member.suffix) for member in child.family()):
+                continue
+            counts = messages.marks(child.step)[1]
+            times = None if time is None else np.repeat(time, counts)
+            times = times if settled else self._time(topic, child, messages, times)
+            link = {PARENT: Column(np.repeat(np.arange(first, first + count), counts))}
+            rows = int(counts.sum())
+            yield from self._family(topic, child, messages, rows, times, link, settled or child.stamped, plan)
+
+
+def joined(parts: Iterable[Log]) -> Log:
+    """Put the parts of a bag together."""
+    pieces: dict[str, list[Table]] = defaultdict(list)
+    reports = []
+    for part in parts:
+        reports.append(part.report)
+        for name, table in part.items():
+            pieces[name].append(table)
+    return Log({name: _stacked(pieces.pop(name)) for name in sorted(pieces)}, sum_reports(reports))
+
+
+def _stacked(tables: list[Table]) -> Table:
+    return tables[0] if len(tables) == 1 else stack_tables(tables[0].name, tables, tables[-1].clock)

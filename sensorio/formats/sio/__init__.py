@@ -1,0 +1,1 @@
+"""Captures: the `.sio` files that sensorio records."""

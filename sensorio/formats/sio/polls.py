@@ -1,0 +1,246 @@
+"""Decode the polls of one layout by any spec: its tags are looked up among the blocks that were read."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from sensorio.base.arrays import Array
+from sensorio.base.errors import listing
+from sensorio.decode.ledger import Ledger
+from sensorio.decode.rows import Rows, read_leaves
+from sensorio.decode.selection import Choice
+from sensorio.formats.sio.layout import HEAD, NO_REPLY, REPLIES, REPLY_SIZE, Layout
+from sensorio.formats.sio.merging import MergedColumns
+from sensorio.spec.addresses import unit_bits
+from sensorio.spec.plc import Tag
+from sensorio.spec.scalars import Scalar
+from sensorio.spec.structs import Field, Leaf, Meaning
+from sensorio.table.column import Column
+from sensorio.table.concat import stack_tables
+from sensorio.table.quality import GOOD, LABELS, NOT_CAPTURED
+from sensorio.table.table import Table
+
+QUALITY = Meaning(enum=tuple(LABELS.items()))
+POLL_COLUMNS = ("quality", "received")
+"""They follow the tags. One gets a `_` after its name if a tag has that name."""
+
+
+def fixed_leaf(kind: str, size: int, byte: int, count: int = 0) -> Leaf:
+    """Describe a little-endian integer of the frame itself, or one for each of `count` requests."""
+    scalar = Scalar("i" if kind == "i" else "u", size)
+    return Leaf((), Field("", scalar), scalar, 0, 8 * byte, (count,) * bool(count), (8 * REPLY_SIZE,) * bool(count))
+
+
+@dataclass(frozen=True)
+class _Source:
+    """Where a column comes from.
+
+    Attributes:
+        blocks: For each value, the first and the last block that it needs, as (2, values), or as (2, 1) if all need
+            the same. The block after the last real one stands for what was not captured.
+        positions: The bit of each element in the frame, if `leaf` cannot say.
+    """
+
+    leaf: Leaf
+    blocks: Array
+    positions: Array | None = None
+
+
+class PollReader:
+    """Reads some tags from the frames of one layout."""
+
+    def __init__(self, layout: Layout, tags: Sequence[Tag]) -> None:
+        self.layout = layout
+        self._areas: dict[tuple[int, str], list[tuple[int, int, int, int]]] = {}
+        at = REPLIES + REPLY_SIZE * len(layout.blocks)
+        self._ends = []
+        for index, block in enumerate(layout.blocks):
+            step = unit_bits(block.area)
+            self._areas.setdefault((block.unit, block.area), []).append(
+                (block.start * step, block.stop * step, 8 * at, index)
+            )
+            at += block.size
+            self._ends.append(at)
+        for spans in self._areas.values():
+            spans.sort()
+        self.sources = {leaf.name: self._locate(tag, leaf) for tag in tags for leaf in tag.leaves}
+        ranges = {tuple(pair) for source in self.sources.values() for pair in source.blocks.T.tolist()}
+        self.needed = sorted({block for first, last in ranges for block in range(first, last + 1)})
+
+    @cached_property
+    def version(self) -> Hashable:
+        """Readers of one version return the same columns."""
+        return self.layout.spec, frozenset(self.sources)
+
+    @cached_property
+    def uncaptured(self) -> list[str]:
+        return [name for name, source in self.sources.items() if source.blocks.max() == len(self._ends)]
+
+    @cached_property
+    def straddling(self) -> list[str]:
+        """Name the columns with a value whose parts came in different replies."""
+        return [name for name, source in self.sources.items() if (source.blocks[0] != source.blocks[1]).any()]
+
+    def _locate(self, tag: Tag, leaf: Leaf) -> _Source:
+        spans = self._areas.get((tag.unit, tag.area), [])
+        first, last = tag.field.span
+        for start, stop, at, index in spans[max(0, bisect.bisect_left(spans, (first + 1,)) - 1) :][:1]:
+            if start <= first and last <= stop:
+                return _Source(replace(leaf, position=leaf.position - start + at), np.full((2, 1), index))
+        starts, stops, ats, indices = np.array([*spans, (1 << 40, 1 << 40, 0, len(self._ends))]).T
+        bits, width = leaf.positions(), leaf.field.width
+        low, high = (np.searchsorted(stops, ends, side="right") for ends in (bits, bits + width - 1))
+        positions = bits - starts[low] + ats[low]
+        # An element may run on into the next block, if that follows both in the PLC and in the frame.
+        whole = (
+            (starts[low] <= bits) & (starts[high] < bits + width) & (ats[high] - starts[high] == ats[low] - starts[low])
+        )
+        each = leaf.field.shape[-1] if leaf.field.is_text and leaf.field.shape else 1
+        low, high, whole = (array.reshape(-1, each) for array in (low, high, whole))
+        blocks = np.where(whole.all(axis=1), [indices[low[:, 0]], indices[high[:, -1]]], len(self._ends))
+        return _Source(leaf, blocks, np.where(whole.reshape(-1), positions, 0))
+
+    def read(
+        self, data: Array, rows: Rows, wanted: Callable[[str], bool]
+    ) -> tuple[Array, dict[str, Column], dict[str, Column]]:
+        """Return the polls' times, the wanted tags, and those of `POLL_COLUMNS` that are wanted."""
+        count = len(self._ends)
+        sources = {name: source for name, source in self.sources.items() if wanted(name)}
+        own = [fixed_leaf("i", 8, HEAD), fixed_leaf("u", 1, REPLIES, count), fixed_leaf("u", 4, REPLIES + 1, count)]
+        leaves, positions = ([getattr(source, part) for source in sources.values()] for part in ("leaf", "positions"))
+        *raws, time, stored, delays = read_leaves(data, rows, [*leaves, *own], positions)
+        qualities = np.empty((count + 1, rows.count), np.uint8)
+        qualities[:count], qualities[count] = stored.T, NOT_CAPTURED
+        if rows.count and rows.sizes.min() < self._ends[-1]:  # No writer of ours leaves out a good block.
+            qualities[:count][(rows.sizes < np.array(self._ends)[:, None]) & (qualities[:count] == GOOD)] = NOT_CAPTURED
+        shared: dict[bytes, tuple[Array, Array]] = {}
+        columns = {}
+        for (name, source), raw in zip(sources.items(), raws, strict=True):
+            column = Column.of(source.leaf, raw)
+            key = source.blocks.tobytes() + (repr(column.shape).encode() if source.blocks.size > 2 else b"")
+            if key not in shared:
+                shared[key] = _validity(qualities, source.blocks, column.shape)
+            if source.positions is not None:
+                raw[~shared[key][0]] = 0
+            columns[name] = replace(column, present=shared[key][0], quality=shared[key][1])
+        return time, columns, self._poll_columns(time, qualities, delays, wanted)
+
+    def _poll_columns(
+        self, time: Array, qualities: Array, delays: Array, wanted: Callable[[str], bool]
+    ) -> dict[str, Column]:
+        columns = {}
+        if wanted("quality") or wanted("quality_"):
+            columns["quality"] = Column(qualities[self.needed].max(axis=0, initial=GOOD), meaning=QUALITY)
+        if wanted("received") or wanted("received_"):
+            latest = np.zeros(len(time), np.uint32)
+            for delay in delays.T:  # Adding 1 wraps "no reply" round to 0.
+                np.maximum(latest, delay + np.uint32(2**32 - NO_REPLY), out=latest)
+            instants = Column.of_instants(time + (latest.astype(np.int64) - 1) * 1000)
+            columns["received"] = replace(instants, present=latest > 0)
+        return columns
+
+
+class PollTable:
+    """One table of a capture, whose polls may have several layouts, and several versions of the spec.
+
+    Attributes:
+        polled: Some of its polls were read.
+    """
+
+    def __init__(self, name: str, choice: Choice, ledger: Ledger) -> None:
+        self._name, self._choice, self._ledger = name, choice, ledger
+        self._wanted = partial(choice.has, name)
+        self._readers: dict[int, PollReader] = {}
+        self._versions: dict[Hashable, PollReader] = {}
+        self._merged: MergedColumns | None = None
+        self._rows_before = 0
+        self.polled = False
+
+    def __contains__(self, identity: int) -> bool:
+        return identity in self._readers
+
+    def add(self, identity: int, reader: PollReader) -> None:
+        """Add a layout. Older ones come first."""
+        self._readers[identity] = reader
+        if self._versions.setdefault(reader.version, reader) is reader:
+            self._merged = None
+
+    @property
+    def columns(self) -> list[str]:
+        merged = self._merged_columns()
+        tags = merged.names if merged else list(next(iter(self._versions.values())).sources)
+        return [*tags, *map(self._poll_column_name, POLL_COLUMNS)]
+
+    def read(self, data: Array, polls: dict[int, Rows]) -> Table | None:
+        """Return the polls, which go by their layout, in the order of the file. None if the table is not chosen."""
+        self.polled = True
+        parts, starts = [], []
+        for identity, rows in polls.items():
+            reader = self._readers[identity]
+            self._ledger.counts[self._name] += rows.count
+            self._report(reader, rows.count)
+            if not self._choice.includes(self._name):
+                continue
+            if between := self._choice.between:
+                [times] = read_leaves(data, rows, [fixed_leaf("i", 8, HEAD)])
+                rows = rows[between.keeps(times, "utc")]
+            parts.append(self._read_layout(data, reader, rows))
+            starts.append(rows.starts)
+        if not parts:
+            return None
+        table = parts[0]
+        if len(parts) > 1:
+            table, offsets = stack_tables(self._name, parts, "utc"), np.concatenate(starts)
+            if (offsets[1:] < offsets[:-1]).any():
+                table = table[np.argsort(offsets, kind="stable")]
+        table.first_row = self._rows_before
+        self._rows_before += len(table)
+        return table
+
+    def _report(self, reader: PollReader, count: int) -> None:
+        if reader.uncaptured:
+            self._ledger.notes[f"{self._name}: not captured: {listing(reader.uncaptured, 8)}"] += count
+        texts = [name for name in reader.straddling if reader.sources[name].leaf.field.is_text]
+        numbers = [name for name in reader.straddling if name not in texts]
+        # A long text never fits one request. The halves of a number may be of two PLC cycles, and make one of neither.
+        for names, counter in ((texts, self._ledger.notes), (numbers, self._ledger.warnings)):
+            if names:
+                counter[f"{self._name}: joined from two replies: {listing(names, 8)}"] += count
+
+    def _read_layout(self, data: Array, reader: PollReader, rows: Rows) -> Table:
+        if merged := self._merged_columns():
+            needed = set(merged.chosen(self._wanted).values())
+            time, columns, extra = reader.read(data, rows, lambda name: name in needed or self._wanted(name))
+            columns = merged.conform(reader.version, columns, rows.count, self._wanted)
+            merged.report(reader.version, self._name, rows.count, self._wanted, self._ledger)
+        else:
+            time, columns, extra = reader.read(data, rows, self._wanted)
+        for name, column in extra.items():
+            if self._wanted(shown := self._poll_column_name(name)):
+                columns[shown] = column
+        return Table(self._name, columns, rows.count, time, "utc")
+
+    def _poll_column_name(self, name: str) -> str:
+        return f"{name}_" if any(name in reader.sources for reader in self._versions.values()) else name
+
+    def _merged_columns(self) -> MergedColumns | None:
+        if self._merged is None and len(self._versions) > 1:
+            nothing = np.empty(0, np.uint8)
+            self._merged = MergedColumns(
+                {key: reader.read(nothing, Rows(), lambda _: True)[1] for key, reader in self._versions.items()}
+            )
+        return self._merged
+
+
+def _validity(qualities: Array, blocks: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """Give which values are there, and each row's worst quality."""
+    distinct, which = np.unique(blocks, axis=1, return_inverse=True)
+    worst = np.stack([qualities[first : last + 1].max(axis=0) for first, last in distinct.T.tolist()], axis=1)
+    if len(distinct.T) == 1:
+        return worst[:, 0] == GOOD, worst[:, 0]
+    return (worst == GOOD)[:, which.reshape(-1)].reshape(shape), worst.max(axis=1)

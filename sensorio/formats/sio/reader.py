@@ -1,0 +1,246 @@
+"""Read a capture file. Its frames go through the ordinary scan, and its raw bytes through the ordinary kernels."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import json
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from sensorio.base.arrays import Array
+from sensorio.base.errors import DecodeError, FileError, Place, SensorioError
+from sensorio.decode.ledger import Ledger
+from sensorio.decode.rows import Rows, read_leaves
+from sensorio.decode.selection import Choice
+from sensorio.decode.splitter import FrameCutter
+from sensorio.files.input import Opener
+from sensorio.formats.sio import layout as sio
+from sensorio.formats.sio.descriptions import Description, find_descriptions
+from sensorio.formats.sio.layout import Layout
+from sensorio.formats.sio.polls import PollReader, PollTable, fixed_leaf
+from sensorio.formats.sio.sensors import OrderedLedger, Sensors
+from sensorio.formats.sio.spec_overrides import Corrections
+from sensorio.spec.load.api import SpecLike, compile_keys, load_spec
+from sensorio.spec.model import Spec
+from sensorio.spec.plc import Tag
+from sensorio.table.log import Log
+from sensorio.table.table import Table
+
+_IDENTITY = fixed_leaf("u", 4, 3)
+_LOOK_BACK = 4 << 20
+_LOOK_AHEAD = 32 << 20
+_UNDESCRIBED = "the {} is sound, but the frames that describe it are lost"
+
+
+class CaptureDecoder:
+    """A `Feedable`. `corrected` is a spec or a plant file to use in place of the embedded specs.
+
+    A table has the columns of all its specs. With no `reopen`, a part has only those of the specs before its end.
+    """
+
+    def __init__(self, corrected: SpecLike | None, choice: Choice, reopen: Opener | None = None) -> None:
+        self.name, self.spec = "sio", None
+        self._frames = load_spec("sio")
+        self._choice, self._ledger = choice, OrderedLedger()
+        self._sensors = Sensors(choice, self._ledger)
+        self._corrected = Corrections(corrected)
+        self._payloads: dict[tuple[str, int], bytes] = {}
+        self._specs: dict[int, Spec] = {}
+        self._layouts: dict[int, Layout] = {}
+        self._tables: dict[str, PollTable] = {}
+        self._given_up: set[int] = set()
+        self._reopen, self._surveyed = reopen, False
+
+    def foresee(self, descriptions: Iterable[Description]) -> None:
+        """Learn all the capture's descriptions before its rows, so that every part has the same columns."""
+        self._surveyed = True
+        for kind, identity, payload in descriptions:
+            with contextlib.suppress(DecodeError):  # It is raised, with its offset, when the frame is fed.
+                self._learn(kind, identity, payload, 0)
+
+    def feed(self, data: Array, final: bool, cut_off: str = "") -> tuple[Log, int]:
+        if self._reopen and not self._surveyed and not final:
+            self.foresee(find_descriptions(self._reopen))
+        ledger, untouched = self._ledger, copy.deepcopy(self._ledger)
+        # The last part ends the sensors' streams, so it must have bytes of its own to be a part at all.
+        found, used = FrameCutter(self._frames, ledger).cut(data if final else data[:-1], 0, final)
+        for name in self._frames.messages:
+            ledger.counts.pop(name, None)
+        ledger.notes.clear()
+        ledger.warnings.clear()
+        for kind in ("start", "spec", "layout", "stream", "event"):
+            rows = found[kind].rows if kind in found else Rows()
+            identities = read_leaves(data, rows, [_IDENTITY])[0].tolist()
+            for start, size, identity in zip(rows.starts.tolist(), rows.sizes.tolist(), identities, strict=True):
+                self._learn(kind, identity, bytes(data[start + sio.HEAD : start + size]), ledger.offset + start)
+        polls = _by_layout(data, found["poll"].rows) if "poll" in found else {}
+        pieces = _by_layout(data, found["piece"].rows) if "piece" in found else {}
+        specs = {key: spec for key in (*pieces, *self._sensors.streams) if (spec := self._sensor_spec(key))}
+        lost = {identity for identity in polls if not self._is_described(identity)} | (pieces.keys() - specs.keys())
+        if lost - self._given_up and not final and len(data) < _LOOK_AHEAD:  # Wait for the descriptions' next repeat.
+            vars(ledger).update(vars(untouched))
+            return Log({}, Ledger().close(0, False)), 0
+        self._given_up |= lost
+        for kind, groups in (("poll", polls), ("piece", pieces)):
+            for rows in map(groups.pop, lost & groups.keys()):
+                ledger.skip(rows.starts, rows.sizes + sio.TAIL, _UNDESCRIBED.format(kind))
+        tables = self._poll_tables(data, polls, final)
+        tables |= self._sensors.tables(data, pieces, specs, final=final, surveyed=self._surveyed)
+        if shared := self._sensors.columns.keys() & self._tables.keys():
+            raise DecodeError(f"a PLC and a sensor both have the table '{min(shared)}'; read their files one by one")
+        if final:
+            self._check_names()
+        if cut_off:
+            ledger.skip(used, 0, cut_off)
+        ledger.release(self._sensors.horizon)
+        return Log(tables, ledger.close(used, final)), used
+
+    @property
+    def table_names(self) -> list[str]:
+        """After the final feed, all the tables that its devices could give."""
+        return list(dict.fromkeys([*self._sensors.columns, *self._tables]))
+
+    def _learn(self, kind: str, identity: int, payload: bytes, offset: int) -> None:
+        if kind != "event" and self._payloads.get((kind, identity)) == payload:
+            return
+        try:
+            if kind != "event" and (kind, identity) in self._payloads:
+                raise ValueError("another one has the same id; read the files one by one")
+            keys = json.loads(payload)
+            if kind == "start" and keys["version"] > sio.VERSION:
+                advice = f"this sensorio reads version {sio.VERSION}; upgrade it"
+                raise DecodeError(f"the capture is of format version {keys['version']}, and {advice}", offset)
+            if kind == "spec":
+                self._specs[identity] = compile_keys(keys, Place("<the capture's spec>"))
+            elif kind == "layout":
+                self._layouts[identity] = Layout.parse(keys)
+            elif kind == "stream":
+                self._sensors.streams[identity] = sio.Stream.parse(keys)
+            elif kind == "event":
+                text = str(keys["text"])
+                counter = self._ledger.warnings if text.startswith(sio.CLOCK_EVENT) else self._ledger.notes
+                counter[text] += 1
+            if kind != "event":
+                self._payloads[kind, identity] = payload
+        except DecodeError:
+            raise
+        except (SensorioError, ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError) as error:
+            raise DecodeError(f"this {kind} frame is sound but makes no sense ({error})", offset) from None
+
+    def _is_described(self, identity: int) -> bool:
+        return identity in self._layouts and self._spec_for(self._layouts[identity]) is not None
+
+    def _spec_for(self, layout: Layout) -> Spec | None:
+        return self._corrected.spec_for(layout.device, self._embedded(layout.spec, plc=True), self._plcs(), plc=True)
+
+    def _embedded(self, identity: int, *, plc: bool) -> Spec | None:
+        spec = self._specs.get(identity)
+        return spec if spec and bool(spec.plc) == plc else None
+
+    def _plcs(self) -> list[str]:
+        return list(dict.fromkeys(layout.device for layout in self._layouts.values()))
+
+    def _sensor_spec(self, identity: int) -> Spec | None:
+        if not (stream := self._sensors.streams.get(identity)):
+            return None
+        embedded = self._embedded(stream.spec, plc=False)
+        return self._corrected.spec_for(stream.device, embedded, self._sensors.devices, plc=False)
+
+    def _add_layout(self, identity: int) -> None:
+        layout = self._layouts[identity]
+        if layout.table not in self._tables:
+            self._tables[layout.table] = PollTable(layout.table, self._choice, self._ledger)
+        if identity not in self._tables[layout.table]:
+            self._tables[layout.table].add(identity, PollReader(layout, self._tags(layout)))
+
+    def _tags(self, layout: Layout) -> list[Tag]:
+        """Each tag goes to the table of its own rate, unless only another table of the device has its bytes."""
+        spec = self._spec_for(layout)
+        assert spec
+        assert spec.plc
+        embedded = self._specs.get(layout.spec)
+        if spec is embedded:
+            return _on_wire(spec.plc.by_rate().get(layout.every, []), layout)
+        tags = list(spec.plc.tags)
+        if len({tag.unit for tag in tags}) == 1:
+            tags = _on_wire(tags, layout)
+        elif embedded and embedded.plc and layout.unit is not None:  # The URL's unit stood for only one of these.
+            tags = [replace(tag, unit=layout.unit) if tag.unit == embedded.plc.tags[0].unit else tag for tag in tags]
+        siblings: dict[str, Layout] = {}
+        for other in self._layouts.values():
+            if (other.device, other.spec) == (layout.device, layout.spec):
+                siblings.setdefault(other.table, other)
+        if len(siblings) == 1:
+            return tags
+        lacking = {table: set(PollReader(other, tags).uncaptured) for table, other in siblings.items()}
+
+        def home(tag: Tag) -> str:
+            names = {leaf.name for leaf in tag.leaves}
+            return min(siblings, key=lambda table: (bool(names & lacking[table]), siblings[table].every != tag.every))
+
+        return [tag for tag in tags if home(tag) == layout.table]
+
+    def _poll_tables(self, data: Array, polls: dict[int, Rows], final: bool) -> dict[str, Table]:
+        known = [
+            key for key in self._layouts if key in polls or ((final or self._surveyed) and self._is_described(key))
+        ]
+        for identity in known:
+            self._add_layout(identity)
+        by_table: dict[str, dict[int, Rows]] = {}
+        for identity, rows in polls.items():
+            by_table.setdefault(self._layouts[identity].table, {})[identity] = rows
+        for identity in known if final else ():  # A table that was never polled still has its columns.
+            name = self._layouts[identity].table
+            if not self._tables[name].polled:
+                by_table.setdefault(name, {identity: Rows()})
+        tables = {name: self._tables[name].read(data, layouts) for name, layouts in by_table.items()}
+        return {name: table for name, table in tables.items() if table is not None}
+
+    def _check_names(self) -> None:
+        columns = self._sensors.columns | {name: table.columns for name, table in self._tables.items()}
+        if not columns:
+            return
+        self._choice.check(columns)
+        self._corrected.check(self._plcs(), self._sensors.devices)
+
+
+def _by_layout(data: Array, rows: Rows) -> dict[int, Rows]:
+    """Group polls by their layout, or pieces by their stream, in the order in which those are first used."""
+    [identities] = read_leaves(data, rows, [_IDENTITY])
+    if not rows.count or identities.min() == identities.max():
+        return {int(identity): rows for identity in identities[:1]}
+    order = np.argsort(identities, kind="stable")
+    parts = np.split(order, np.flatnonzero(np.diff(identities[order])) + 1)
+    return {int(identities[part[0]]): rows[part] for part in sorted(parts, key=lambda part: int(part[0]))}
+
+
+def _on_wire(tags: list[Tag], layout: Layout) -> list[Tag]:
+    return tags if layout.unit is None else [replace(tag, unit=layout.unit) for tag in tags]
+
+
+def is_capture(head: bytes) -> bool:
+    """Recognise a capture by its start frame, or by one of that frame's repeats if the first is damaged."""
+    at = head.find(sio.START_FRAME[sio.HEAD :].partition(b",")[0], sio.HEAD)
+    return sio.START_FRAME in head or (at > 0 and head[at - sio.HEAD :].startswith(sio.START_FRAME[:3]))
+
+
+def last_time(path: Path) -> int:
+    """Give the latest time near the end of a capture file, or 0. Raise if the file is something else, or too new."""
+    with path.open("rb") as stream:
+        head = stream.read(_LOOK_BACK)
+        stream.seek(max(0, stream.seek(0, 2) - _LOOK_BACK))
+        tail = np.frombuffer(stream.read(), np.uint8)
+    found, _ = FrameCutter(load_spec("sio"), Ledger()).cut(tail, 0, True)
+    if not (found or is_capture(head) or sio.START_FRAME.startswith(head.rstrip(b"\0"))):  # A power cut leaves zeros.
+        raise FileError(f"{path} is no capture, so nothing can be appended to it; choose another output")
+    if is_capture(head) and len(head) >= len(sio.START_FRAME) and not head.startswith(sio.START_FRAME):
+        CaptureDecoder(None, Choice([], None)).feed(
+            np.frombuffer(head + b"\0", np.uint8), False
+        )  # The last byte waits.
+    timed = [found[kind].rows for kind in ("poll", "piece") if kind in found]
+    times = [read_leaves(tail, rows, [fixed_leaf("i", 8, sio.HEAD)])[0] for rows in timed]
+    return max((int(own.max(initial=0)) for own in times), default=0)

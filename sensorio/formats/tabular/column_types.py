@@ -1,0 +1,202 @@
+"""Give each column its type. The first rows with values decide it, and a later cell that does not fit is an error."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sensorio.base.threads import thread_count
+from sensorio.formats.tabular.cells import MISSING, Cells, NotPlainError, mask, matches, without
+from sensorio.formats.tabular.dates import DateReader
+from sensorio.formats.tabular.numbers import WHOLE, marks_shown, plain_digits, to_numbers, written_with
+from sensorio.formats.tabular.options import TextOptions, TimeColumn
+from sensorio.formats.tabular.time_column import TimeReader
+
+_TRUE, _FALSE = "(?i:true|wahr|vrai)", "(?i:false|falsch|faux)"
+_ISO_DATE = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:?\d\d)?"
+_NUMBERS = (pa.int64(), pa.uint64(), pa.float64())
+_DATES = pa.timestamp("ns")
+
+
+class Converter:
+    """Converts the parts of one file in order.
+
+    Args:
+        options: What the user said.
+        choose: Gives the times to read, from the first part.
+        keep_lines: Never parse in bulk, so that every row has its line.
+
+    Attributes:
+        usual_mark: The decimal mark of this format, for when the numbers do not show it.
+        unnamed: Columns without a heading, which are dropped if they stay empty.
+    """
+
+    def __init__(
+        self, options: TextOptions, choose: Callable[[Cells], list[TimeColumn]], keep_lines: bool = False
+    ) -> None:
+        self.options, self._choose, self._keep_lines = options, choose, keep_lines
+        self.usual_mark: str | None = None
+        self.unnamed: frozenset[str] = frozenset()
+        self.threaded = thread_count() > 1
+        self._own_blanks = ("", *(word.lower() for word in options.missing))
+        self._blanks = MISSING + self._own_blanks
+        self._markers = [float(word) for word in options.missing if re.fullmatch(r"-?\d{1,15}(?:\.\d+)?", word)]
+        self._types: dict[str, Any] = {}
+        self._marks: dict[str, str] = {}
+        self._shown: set[str] = set()
+        self._as_text: set[str] = set()
+        self._dates: dict[str, DateReader] = {}
+        self._times: list[TimeReader] | None = None
+
+    @property
+    def time_names(self) -> list[str]:
+        return [name for time in self._times or () for name in time.names]
+
+    def convert(self, in_bulk: Callable[[], Cells], by_row: Callable[[], Cells]) -> Cells:
+        """Convert a block, which either function parses."""
+        if self._times is not None and not self._keep_lines:
+            with contextlib.suppress(NotPlainError, pa.ArrowInvalid):
+                return self.typed(in_bulk())
+        return self.typed(by_row())
+
+    def bulk_types(self, names: list[str]) -> tuple[list[Any], str]:
+        """Give the type to parse each column as, and the decimal mark. Text is converted afterwards."""
+        mark = "," if "," in self._marks.values() else "."
+        plain = [
+            kind in _NUMBERS
+            and name not in self._as_text
+            and self._marks.get(name, mark) == mark
+            and not self.options.missing
+            for name in names
+            for kind in [self._types.get(name)]
+        ]
+        return [self._types[name] if direct else pa.string() for name, direct in zip(names, plain, strict=True)], mark
+
+    def typed(self, cells: Cells) -> Cells:
+        if self._times is None:
+            if not cells.length and not cells.columns:
+                return cells
+            self._types |= {cells.find(name, "text"): pa.string() for name in self.options.text}
+            for name, values in cells.columns.items():
+                if values.type == pa.string() and name not in self._types and not cells.binary:
+                    self._shown |= marks_shown(without(values, self._blanks).drop_null())
+            self._times = [TimeReader(time, cells, self._digits) for time in self._choose(cells)]
+        times = [time.read(cells, self._blanks) for time in self._times]
+        taken = self.time_names
+        columns = {
+            name: self._column(name, values, cells) for name, values in cells.columns.items() if name not in taken
+        }
+        times = [(reader.run_on(time), clock) for reader, (time, clock) in zip(self._times, times, strict=True)]
+        return replace(cells, columns=columns, times=times)
+
+    def _column(self, name: str, values: Any, cells: Cells) -> Any:
+        kind = self._types.get(name)
+        if cells.binary and name in cells.typed:
+            return values
+        if values.type != pa.string():
+            fits = values.type in (kind, pa.null()) or (kind == pa.float64() and values.type == pa.int64())
+            if not fits or (self.options.missing and cells.lines is None):
+                raise NotPlainError
+            return values
+        if kind == pa.string():
+            return without(values, self._own_blanks)
+        words = without(values, self._blanks)
+        if words.null_count == len(words):
+            return pa.nulls(len(words))
+        if kind is None:
+            if cells.lines is None:
+                raise NotPlainError
+            self._types[name] = kind = _judged(words.drop_null(), name in cells.typed)
+        if kind == pa.string():
+            return without(values, self._own_blanks)
+        if kind == _DATES:
+            dates = self._dates.setdefault(name, DateReader(name, None))
+            times = dates.read(words, cells)
+            return pa.array(
+                times, pa.timestamp("ns", "UTC" if dates.clock == "utc" else None), mask=mask(words.is_null())
+            )
+        if kind == pa.bool_():
+            odd = mask(words.is_valid()) & ~matches(words, f"{_TRUE}|{_FALSE}")
+            cells.blame(name, words, odd, f"but the column holds true and false; {_advice(name, words, odd)}")
+            return pc.match_substring_regex(words, _TRUE)
+        digits = self._digits(name, words, cells)
+        pointed = pc.replace_substring(words, ",", ".") if self._marks.get(name) == "," else words
+        if not digits.equals(pointed) or words.null_count > values.null_count + pc.equal(values, "").true_count:
+            self._as_text.add(name)
+        try:
+            numbers = to_numbers(digits)
+        except pa.ArrowInvalid:
+            cells.blame(name, words, matches(words, "0[xX].*"), f"among decimals; correct it, or add text: [{name}]")
+            raise
+        if numbers.type == pa.float64() and kind != pa.float64() and matches(digits.drop_null(), WHOLE).all():
+            wide = np.abs(numbers.fill_null(0).to_numpy()) >= 2**63
+            cells.blame(name, words, wide, f"which no 64-bit integer column holds; add text: [{name}]")
+        self._types[name] = max(kind, numbers.type, key=_NUMBERS.index)
+        if self._markers:  # -999 is also written -999.0.
+            return pc.if_else(np.isin(numbers.to_numpy(zero_copy_only=False), self._markers), None, numbers)
+        return numbers
+
+    def _digits(self, name: str, words: Any, cells: Cells) -> Any:
+        """Give numbers with a point and no grouping."""
+        mark = self._marks.get(name) or self._mark(name, words, cells)
+        if mark == "." and cells.lines is None and not pc.starts_with(words, "+").true_count:
+            with contextlib.suppress(pa.ArrowInvalid):
+                words[:64].cast(pa.float64())
+                words.cast(pa.float64())
+                return words
+        odd = mask(words.is_valid()) & ~written_with(words, mark)
+        if odd.any():
+            numbers = "numbers" if name not in self._marks else f"numbers such as 0{mark}5"
+            advice = "correct it" if name in self.time_names else _advice(name, words, odd)
+            cells.blame(name, words, odd, f"but the column holds {numbers}; {advice}")
+        if name in self.time_names:
+            cells.blame(name, words, matches(words, "0[xX].*"), "but a time must be decimal; convert it")
+        return plain_digits(words, mark)
+
+    def _mark(self, name: str, words: Any, cells: Cells) -> str:
+        """Settle a column's decimal mark, once it has a number with a point or a comma."""
+        marked = mask(pc.match_substring_regex(words, "[.,]"))
+        if not marked.any():
+            return "."
+        point, comma = written_with(words, "."), written_with(words, ",")
+        if not (marked & (point | comma)).any():
+            return "."
+        mark = self.options.decimal
+        if not mark and (point != comma).any():
+            mark = "." if point.sum() >= comma.sum() else ","
+        if not mark and len(self._shown) == 1:
+            (mark,) = self._shown
+        if not mark and self.usual_mark and not self._shown and not matches(words, ".*,.*").any():
+            mark = self.usual_mark
+        if not mark:
+            doubt = 'which may be a decimal or a count of thousands; add decimal: "." or decimal: ","'
+            cells.blame(name, words, marked & point, doubt)
+        self._marks[name] = mark or "."
+        return self._marks[name]
+
+
+def _judged(words: Any, quoted: bool) -> Any:
+    """Give the type that most words have. Many different numbers also outweigh a word that comes again and again."""
+    if matches(words, _ISO_DATE).all() and len({bool(zoned) for zoned in matches(words, r".{16,}[-+Z].*")}) == 1:
+        return _DATES
+    if quoted and matches(words, r"0\d+").any():
+        return pa.string()
+    if 2 * matches(words, f"{_TRUE}|{_FALSE}").sum() > len(words):
+        return pa.bool_()
+    numeric = written_with(words, ".") | written_with(words, ",")
+    numbers, others = (pc.count_distinct(words.filter(rows)).as_py() for rows in (numeric, ~numeric))
+    return pa.int64() if 2 * numeric.sum() >= len(words) or numbers > 2 * others else pa.string()
+
+
+def _advice(name: str, words: Any, odd: Any) -> str:
+    word = str(words[int(np.argmax(odd))])[:60]
+    return (
+        f'correct it, or add missing: ["{word}"] if it means no value, or text: ["{name}"] to keep the column as text'
+    )

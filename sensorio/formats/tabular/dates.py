@@ -1,0 +1,102 @@
+"""Read the dates of `base.dates` a column at a time, exact to the nanosecond."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sensorio.base.dates import (
+    CLOCKS,
+    FRACTION_MARKS,
+    SHAPES,
+    count_seconds,
+    format_pattern,
+    group_number,
+    order_advice,
+)
+from sensorio.base.times import NO_TIME, SECOND
+from sensorio.formats.tabular.cells import Cells, mask, matches
+
+_FORMAT_ADVICE = 'correct it, or add a format such as format: "%d.%m.%y %H:%M:%S"'
+_MOST_SECONDS = 2**63 // SECOND - 1
+
+
+class DateReader:
+    """Reads the parts of one column. It remembers the order of day and month, and whether there is a zone.
+
+    Attributes:
+        clock: "utc" for dates with a zone, "local" for those without, and None for times of day.
+    """
+
+    def __init__(self, name: str, spelling: str | None) -> None:
+        self._name, self._spelling = name, spelling
+        self._day_first: bool | None = None
+        self._sort: int | None = None
+        self._shapes = [format_pattern(spelling)] if spelling else list(SHAPES)
+
+    @property
+    def clock(self) -> str | None:
+        return CLOCKS[self._sort or 0]
+
+    def read(self, words: Any, cells: Cells) -> Any:
+        """Give int64 nanoseconds, with `NO_TIME` for a null."""
+        if self._sort and not self._spelling:
+            with contextlib.suppress(pa.ArrowInvalid):
+                kind = pa.timestamp("ns", "UTC" if self.clock == "utc" else None)
+                words[:16].cast(kind)
+                return words.cast(kind).cast(pa.int64()).fill_null(NO_TIME).to_numpy()
+        words = pc.replace_substring_regex(words, "[\xa0\u202f]", " ")
+        times, sorts = np.full(len(words), NO_TIME), np.zeros(len(words), np.int8)
+        known = mask(words.is_valid())
+        left = known.copy()
+        for shape in self._shapes.copy():
+            rows = np.flatnonzero(left)
+            if len(rows) and len(rows := rows[matches(words.take(rows), f"(?i){shape}")]):
+                self._shapes.remove(shape)
+                self._shapes.insert(0, shape)  # The next part most likely has the same spelling.
+                parts = pc.extract_regex(words.take(rows), f"(?i)^{shape}$")
+                numbers = {group.name: _numbers(group.name, parts.field(group.name)) for group in parts.type}
+                if "first" in numbers:
+                    numbers["d"], numbers["m"] = self._ordered(numbers["first"], numbers["second"], words, rows, cells)
+                seconds, valid, sorts[rows] = count_seconds(numbers)
+                valid &= np.abs(seconds) < _MOST_SECONDS
+                times[rows] = np.where(valid, seconds * SECOND + numbers.get("f", 0), NO_TIME)
+                left[rows] = False
+        unlike = f'which does not fit the format "{self._spelling}"; correct one of them'
+        cells.blame(self._name, words, left, unlike if self._spelling else f"which is no date; {_FORMAT_ADVICE}")
+        impossible = f"which is no date from 1678 to 2261 in the order of the other rows; {_FORMAT_ADVICE}"
+        cells.blame(self._name, words, known & (times == NO_TIME), impossible)
+        if self._sort is None and known.any():
+            self._sort = int(sorts[known][0])
+        others = ("only a time of day", "a date and no zone", "a zone")[self._sort or 0]
+        cells.blame(
+            self._name, words, known & (sorts != self._sort), f"but earlier rows have {others}; write all alike"
+        )
+        return times
+
+    def _ordered(self, first: Any, second: Any, words: Any, rows: Any, cells: Cells) -> tuple[Any, Any]:
+        """Return the day and the month of dates such as 01/02/2024."""
+        if self._day_first is None:
+            if len(telling := np.flatnonzero((first > 12) | (second > 12))):
+                self._day_first = bool(first[telling[0]] > 12)
+            elif len(doubtful := rows[first != second]):
+                word = words[int(doubtful[0])].as_py()
+                raise cells.error(
+                    int(doubtful[0]),
+                    f"'{self._name}' is {word!r}, which may have the day or the month first; add {order_advice(word)}",
+                )
+        return (first, second) if self._day_first else (second, first)
+
+
+def _numbers(key: str, words: Any) -> Any:
+    """Apply `group_number` to a column."""
+    if key in ("b", "p", "y", "z"):
+        coded = words.dictionary_encode()
+        return np.array([group_number(key, word) for word in coded.dictionary.to_pylist()])[coded.indices.to_numpy()]
+    if key == "f":
+        words = pc.utf8_rpad(pc.utf8_slice_codeunits(pc.utf8_ltrim(words, FRACTION_MARKS), 0, 9), 9, "0")
+    return pc.utf8_lpad(words, 1, "0").cast(pa.int64()).to_numpy()

@@ -1,0 +1,125 @@
+"""Read JSON Lines. Nested objects become `a.b` columns, and lists become `a[0]`, `a[1]` and so on."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from sensorio.base.errors import Place, SpecError
+from sensorio.files.lines import Block, TextFile
+from sensorio.formats.tabular.cells import Cells, NotPlainError, named
+from sensorio.formats.tabular.column_types import Converter
+from sensorio.formats.tabular.flatten import check_filled, flattened
+
+
+class _Number(str):
+    """The digits of a JSON number, as they were written."""
+
+
+class _Members(tuple[tuple[str, Any], ...]):
+    """The pairs of a JSON object, with any key that comes twice."""
+
+
+_DECODER = json.JSONDecoder(parse_float=_Number, parse_int=_Number, parse_constant=_Number, object_pairs_hook=_Members)
+
+
+def read_json_lines(file: TextFile, converter: Converter) -> Iterator[Cells]:
+    converter.usual_mark = "."
+    for found in file.blocks(quotes=False):
+        block = file.without_last_line(found) if _is_torn(found) else found.with_last_line()
+        yield converter.convert(partial(_in_bulk, block, file.name, converter), partial(_by_row, block, file.name))
+
+
+def _is_torn(block: Block) -> bool:
+    """Tell whether a last line without a line feed opens an object and does not close it."""
+    record = _record(block.unended.decode())
+    if not block.data or not record.startswith("{"):
+        return False
+    try:
+        _DECODER.raw_decode(record)
+    except (ValueError, RecursionError):
+        return True
+    return False
+
+
+def _record(line: str) -> str:
+    return line.strip().strip("\x1e\ufeff").removesuffix(",")
+
+
+def _in_bulk(block: Block, file: str, converter: Converter) -> Cells:
+    text = pa.array([block.data], pa.binary())
+    for name in converter.time_names:  # In quotes, a time keeps all its digits.
+        key = re.escape(name.rpartition(".")[2])
+        pattern = rf'([".]{key}(?: ?[\[(][^"]*)?"\s*:\s*)(-?\d[-+.\deE]*)'
+        text = pc.replace_substring_regex(text, pattern, r'\1"\2"')
+    reading = pyarrow.json.ReadOptions(use_threads=converter.threaded)
+    table = pyarrow.json.read_json(pa.BufferReader(text[0].as_buffer()), reading)
+    schema = pa.schema(field.with_type(_undated(field.type)) for field in table.schema)
+    if schema != table.schema:  # Arrow took text for dates, and dropped their zone.
+        parsing = pyarrow.json.ParseOptions(explicit_schema=schema)
+        table = pyarrow.json.read_json(pa.BufferReader(text[0].as_buffer()), reading, parsing)
+    pairs = [pair for name in table.column_names for pair in flattened(name, table[name].combine_chunks(), file)]
+    names, units = named([name for name, _ in pairs])
+    columns = {name: values for name, (_, values) in zip(names, pairs, strict=True)}
+    if len(columns) < len(pairs):
+        raise NotPlainError
+    return Cells(file, columns, len(table), units=units)
+
+
+def _undated(kind: Any) -> Any:
+    if pa.types.is_struct(kind):
+        return pa.struct([member.with_type(_undated(member.type)) for member in kind])
+    if pa.types.is_list(kind):
+        return pa.list_(_undated(kind.value_type))
+    return pa.string() if pa.types.is_timestamp(kind) else kind
+
+
+def _by_row(block: Block, file: str) -> Cells:
+    rows: list[dict[str, Any]] = []
+    lines = []
+    for number, line in enumerate(block.data.decode().split("\n"), block.line):
+        record = _record(line)
+        if record in ("", "[", "]") or record.startswith(("#", "//")):
+            continue
+        try:
+            value = _DECODER.decode(record)
+            if not isinstance(value, _Members):
+                raise ValueError("it is no object")
+            rows.append({})
+            for key, member in value:
+                _spread(key, member, rows[-1])
+        except (ValueError, RecursionError) as error:
+            message = f"cannot read this line as JSON ({getattr(error, 'msg', error)}); write one whole {{...}} a line"
+            raise SpecError.at(Place(file, number, getattr(error, "colno", 1), 1, record), message) from None
+        lines.append(number)
+    keys = list({key: None for row in rows for key in row})
+    check_filled("the table", len(rows), len(keys), 8 * len(keys), 8 * sum(map(len, rows)), file)
+    names, units = named(keys)
+    values = {name: [row.get(key) for row in rows] for name, key in zip(names, keys, strict=True)}
+    typed = frozenset(name for name, cells in values.items() if _Number not in set(map(type, cells)))
+    typed -= {name for name in typed if any(isinstance(cell, bool) for cell in values[name])}
+    columns = {
+        name: pa.array([str(cell) if isinstance(cell, bool) else cell for cell in cells], pa.string())
+        for name, cells in values.items()
+    }
+    return Cells(file, columns, len(rows), lines, units, typed)
+
+
+def _spread(name: str, value: Any, row: dict[str, Any]) -> None:
+    if isinstance(value, _Members):
+        for key, member in value:
+            _spread(f"{name}.{key}", member, row)
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            _spread(f"{name}[{index}]", item, row)
+    elif name in row:
+        raise ValueError(f"it has '{name}' twice")
+    else:
+        row[name] = value

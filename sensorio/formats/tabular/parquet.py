@@ -1,0 +1,97 @@
+"""Read Parquet, with the units and the clock that its fields carry as metadata."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sensorio.base.errors import DecodeError, FileError
+from sensorio.base.limits import check_unpacked
+from sensorio.formats.tabular.cells import Cells, named
+from sensorio.formats.tabular.column_types import Converter
+from sensorio.formats.tabular.flatten import flattened
+
+_VALUES_AT_ONCE = 1 << 21
+
+
+def read_parquet(path: Path, converter: Converter) -> Iterator[Cells]:
+    first = 1
+    converter.usual_mark = "."
+    for batch in _batches(path, converter.threaded):
+        found = [
+            (name, values, field.metadata or {})
+            for field, column in zip(batch.schema, batch.columns, strict=True)
+            for name, values in _flattened(field.name, column, str(path))
+        ]
+        names, units = named([name for name, _, _ in found])
+        cells = Cells(str(path), {}, len(batch), range(first, first + len(batch)), units, frozenset(names), binary=True)
+        for name, (_, values, facts) in zip(names, found, strict=True):
+            if name in cells.columns:
+                raise cells.error(0, f"two columns are called '{name}'; rename one")
+            cells.columns[name] = _plain(name, values, cells)
+            for key, known in ((b"unit", cells.units), (b"clock", cells.clocks)):
+                if key in facts:
+                    known[name] = facts[key].decode(errors="replace")
+        first += len(batch)
+        yield converter.typed(cells)
+
+
+def _batches(path: Path, threaded: bool) -> Iterator[Any]:
+    try:
+        stream = path.open("rb")
+    except OSError as error:
+        raise FileError(f"cannot open {path}: {error.strerror}") from error
+    try:
+        with stream, pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False) as file:
+            check_unpacked("the table", _least_size(file), path.stat().st_size, str(path))
+            if not file.metadata.num_rows:
+                yield pa.RecordBatch.from_pylist([], file.schema_arrow)
+            yield from file.iter_batches(_VALUES_AT_ONCE // max(16, file.metadata.num_columns), use_threads=threaded)
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise DecodeError(
+            f"cannot read this as Parquet ({error}); was it written to its end?", file=str(path)
+        ) from None
+
+
+def _flattened(name: str, values: Any, file: str) -> list[tuple[str, Any]]:
+    try:
+        return list(flattened(name, values, file))
+    except pa.ArrowException as error:  # The reader does not hold a dictionary's codes against its length.
+        raise DecodeError(f"the column '{name}' is damaged ({error}); use another copy", file=file) from None
+
+
+def _least_size(file: Any) -> int:
+    """Give the bytes of the unpacked pages, or one for each value if that is more: a run of equal values takes none."""
+    metadata = file.metadata
+    lists = [number for number in range(metadata.num_columns) if file.schema.column(number).max_repetition_level]
+    if lists:
+        # Asking about a damaged column chunk ends the process. Scanning it raises instead, and keeps no values.
+        file.reader.scan_contents(lists)
+    size = 0
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        values = group.num_rows * (metadata.num_columns - len(lists))
+        size += max(0, group.total_byte_size, values + sum(max(0, group.column(number).num_values) for number in lists))
+    return size
+
+
+def _plain(name: str, values: Any, cells: Cells) -> Any:
+    """Give numbers, bools, strings, bytes, or dates and durations in nanoseconds."""
+    kind, types = values.type, pa.types
+    try:
+        if types.is_timestamp(kind) or types.is_date(kind):
+            return values.cast(pa.timestamp("ns", "UTC" if getattr(kind, "tz", None) else None))
+        if types.is_duration(kind):
+            return values.cast(pa.duration("ns"))
+        if types.is_decimal(kind):  # As text it can still become an exact time.
+            cells.typed -= {name}
+        elif types.is_integer(kind) or types.is_floating(kind) or kind in (pa.bool_(), pa.null()):
+            return values
+        text = values.cast(pa.binary() if "binary" in str(kind) else pa.string())
+        text.validate(full=True)  # The reader takes it on trust that strings are UTF-8.
+        return text
+    except pa.ArrowException as error:
+        raise cells.error(0, f"cannot read '{name}' of type {kind} ({error}); write the file without it") from None

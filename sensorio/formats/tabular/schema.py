@@ -1,0 +1,134 @@
+"""Turn converted rows into tables whose columns have the same type and shape in every part of a file."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sensorio.base.errors import DecodeError
+from sensorio.formats.tabular.cells import Cells, mask
+from sensorio.formats.tabular.flatten import check_filled, value_bytes
+from sensorio.spec.scalars import Scalar
+from sensorio.spec.structs import Meaning
+from sensorio.table.column import UTC_INSTANT, Column
+
+_INDEX = re.compile(r"\[(-?\d+)\]")
+
+
+@dataclass
+class _Seen:
+    types: set[Any] = field(default_factory=set)
+    values: int = 0
+    low: int = 0
+    high: int = 0
+
+
+class Survey:
+    """What all parts of a file hold. Add every part before asking for columns."""
+
+    def __init__(self) -> None:
+        self.length = self._stored = self._row_bytes = 0
+        self.clock: str | None = None
+        self._seen: dict[str, _Seen] = {}
+        self._units: dict[str, str] = {}
+        self._file, self._binary = "", False
+
+    def add(self, cells: Cells) -> None:
+        self.length += cells.length
+        self._units |= cells.units
+        self._file, self._binary = cells.file, cells.binary
+        self.clock = self.clock or (cells.times[0][1] if cells.times else None)
+        for name, values in cells.columns.items():
+            size = value_bytes(values.type)
+            self._stored += size * len(values)
+            self._row_bytes += size * (name not in self._seen)
+            seen = self._seen.setdefault(name, _Seen())
+            seen.types |= {values.type} - {pa.null()}
+            seen.values += len(values) - values.null_count
+            if pa.types.is_integer(values.type) and values.null_count < len(values):
+                ends = pc.min_max(values).as_py()
+                seen.low, seen.high = min(seen.low, ends["min"]), max(seen.high, ends["max"])
+        check_filled("the table", self.length, len(self._seen), self._row_bytes, self._stored, cells.file)
+
+    def columns(self, parts: Sequence[Cells], unnamed: frozenset[str]) -> dict[str, Column]:
+        """Join `parts`. Columns such as `accel[0]` and `accel[1]` become one array."""
+        groups: dict[str, list[str]] = {}
+        parents = {name[: mark.start()] for name in self._seen for mark in re.finditer(r"[.\[]", name)}
+        for name, seen in self._seen.items():
+            # A null in place of a list or an object is no column of its own.
+            if seen.values or seen.types or not (name in unnamed or name in parents):
+                groups.setdefault(_INDEX.sub("", name), []).append(name)
+        columns = {}
+        for whole, names in groups.items():
+            if (grid := _grid(names)) and self._type(names) and len({self._units.get(name) for name in names}) == 1:
+                columns[whole] = self._column(*grid, parts)
+            else:
+                columns |= {name: self._column([name], (), (), parts) for name in names}
+        return columns
+
+    def _type(self, names: list[str]) -> Any:
+        """Give the type that holds all values of these columns, or None."""
+        seen = [self._seen[name] for name in names]
+        types = set().union(*(one.types for one in seen)) or {pa.float64()}
+        low, high = min(one.low for one in seen), max(one.high for one in seen)
+        gaps = any(one.values < self.length for one in seen)
+        if types == {pa.int64()} and gaps and not self._binary and max(-low, high) < 2**31:
+            return pa.int32()  # Unlike 64-bit integers, these can be given as floats with NaN.
+        if len(types) == 1:
+            return types.pop()
+        if types == {pa.int64(), pa.uint64()}:
+            return pa.uint64() if low >= 0 else None
+        return pa.float64() if types <= {pa.int64(), pa.uint64(), pa.float64()} else None
+
+    def _column(self, names: list[str], shape: tuple[int, ...], path: Any, parts: Sequence[Cells]) -> Column:
+        kind, length = self._type(names), sum(part.length for part in parts)
+        if kind is None:
+            message = f"'{names[0]}' has values that no one type holds; add text: [\"{names[0]}\"]"
+            raise DecodeError(message, file=self._file)
+        text, timed = kind in (pa.string(), pa.binary()), pa.types.is_temporal(kind)
+        stored = pa.int64() if timed else kind
+        blank = "" if kind == pa.string() else b"" if text else False if kind == pa.bool_() else 0
+        dtype = np.dtypes.StringDType() if kind == pa.string() else stored.to_pandas_dtype()
+        floats = pa.types.is_floating(kind)
+        gaps = not floats and any(self._seen[name].values < self.length for name in names)
+        raw, present = np.empty((length, len(names)), dtype), np.empty((length, len(names)), bool) if gaps else None
+        first = 0
+        for part in parts:
+            rows, first = slice(first, first + part.length), first + part.length
+            for index, name in enumerate(names):
+                values = part.columns.get(name, pa.nulls(0))
+                values = (values if len(values) else pa.nulls(part.length)).cast(stored, safe=False)
+                raw[rows, index] = (values if floats else values.fill_null(blank)).to_numpy(zero_copy_only=False)
+                if present is not None:
+                    present[rows, index] = mask(values.is_valid())
+        conversion = "ns" if pa.types.is_duration(kind) else "ns-since-1970"
+        instant = UTC_INSTANT if getattr(kind, "tz", None) else Scalar("i", 8, conversion=conversion)
+        return Column(
+            raw.reshape(length, *shape),
+            "text" if text else "time" if timed else "bool" if kind == pa.bool_() else "number",
+            Meaning(unit=self._units.get(names[0])),
+            None if present is None else present.reshape(length, *shape),
+            path,
+            converted=instant if timed else None,
+        )
+
+
+def _grid(names: list[str]) -> tuple[list[str], tuple[int, ...], Any] | None:
+    """Give the names in row-major order, the shape and the column's path, if they are all the elements of an array."""
+    indexes = {tuple(map(int, _INDEX.findall(name))): name for name in names}
+    if len({_INDEX.sub("[]", name) for name in names}) > 1 or () in indexes or len(indexes) < len(names):
+        return None
+    axes = [range(min(axis), max(axis) + 1) for axis in zip(*indexes, strict=True)]
+    if math.prod(axis.stop - axis.start for axis in axes) != len(names):
+        return None
+    ordered = [indexes[index] for index in itertools.product(*axes)]
+    path = tuple((_INDEX.sub("", part), tuple(map(int, _INDEX.findall(part)))) for part in ordered[0].split("."))
+    return ordered, tuple(map(len, axes)), path

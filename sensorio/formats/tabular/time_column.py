@@ -1,0 +1,206 @@
+"""Choose the time column of a table, and read it as exact int64 nanoseconds."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sensorio.base.dates import DATE_LIKE
+from sensorio.base.errors import listing
+from sensorio.base.times import NO_TIME, UNIT_NAMES, tick
+from sensorio.formats.tabular.cells import MISSING, Cells, mask, matches, without
+from sensorio.formats.tabular.dates import DateReader
+from sensorio.formats.tabular.options import TimeColumn
+from sensorio.formats.trajectories.time_lists import parse_counts, past_midnight
+
+TIME_NAME = re.compile(
+    r"(?:unix|epoch|utc|elapsed)?(?:t|ts|time|timestamp|stamp|datetime|date|zeit|uhrzeit|datum|zeitstempel)(?:utc)?"
+)
+_SUFFIX = re.compile(r"(.*)[_ /.](ns|us|µs|ms|s|sec|seconds)", re.IGNORECASE)
+_UNIT_WORDS = {"secs": "s", "nsec": "ns", "nsecs": "ns", "nanosec": "ns", "millis": "ms", "micros": "us"}
+_ISO_TIME = r"\d{4}-\d\d-\d\d[T ].*"
+_SHORTENED = r"\d[.,]\d{1,5}E\+(?:09|1\d)"
+
+
+def stem(name: str) -> str:
+    """Give the letters of a name in lower case, without a unit such as the end of `time_ms`."""
+    suffixed = _SUFFIX.fullmatch(name)
+    return re.sub(r"[\W_]", "", (suffixed[1] if suffixed else name).lower())
+
+
+def choose_time(time: TimeColumn | None, cells: Cells) -> list[TimeColumn]:
+    """Fill in the column of a time that names none. A table with no evident one has no time."""
+    if time is None or time.columns:
+        return [time] if time else []
+    names = list(cells.clocks) or [name for name in cells.columns if TIME_NAME.fullmatch(stem(name))]
+    evident = [name for name in names if holds_dates(cells.columns[name]) or tick(own_unit(name, cells) or "")]
+    first = next(iter(cells.columns), "")
+    if first in ("time", "time_ns") and (
+        (time.unit or cells.units.get(first)) == "ns" or holds_dates(cells.columns[first], _ISO_TIME)
+    ):
+        evident = [first]  # As `sensorio decode` writes it, before the fields that it was computed from.
+    names = evident or [name for name in names if name not in ("T", "Ts") and (name[1:] or name not in cells.units)]
+    names = names or [name for name, values in cells.columns.items() if holds_dates(values, _ISO_TIME)][:2]
+    dates = [name for name in names if stem(name) in ("date", "datum")]
+    if len(names) == 2 and len(dates) == 1:
+        (other,) = set(names) - set(dates)
+        joined = holds_dates(cells.columns[other], r"\d\d?:\d\d.*")
+        return [replace(time, columns=(dates[0], other) if joined else (other,))]
+    if len(names) > 1 or (not names and time != TimeColumn()):
+        found = f"{listing(names)} may each be the time" if names else "no column is evidently the time"
+        raise cells.error(0, f"{found}; name it, as in time: {{column: {(names or ['t'])[0]}}}, or write time: none")
+    return [replace(time, columns=(names[0],))] if names else []
+
+
+def holds_dates(values: Any, pattern: str = DATE_LIKE) -> bool:
+    if values.type != pa.string():
+        return bool(pa.types.is_temporal(values.type)) and not pattern.startswith(r"\d\d?")
+    words = without(values[:1000], MISSING).drop_null()
+    return bool(2 * matches(words, pattern).sum() > len(words))
+
+
+def own_unit(name: str, cells: Cells) -> str | None:
+    suffixed = _SUFFIX.fullmatch(name)
+    last = name.rpartition(".")[2].lower()
+    unit = cells.units.get(name) or (
+        suffixed[2].lower() if suffixed else last if len(last) > 2 and tick(last) else None
+    )
+    unit = unit.lower() if unit and (unit.isupper() or unit.istitle()) and name != "T" else unit
+    return _UNIT_WORDS.get(unit or last, unit)
+
+
+class TimeReader:
+    """Reads one time from the parts of a table.
+
+    Args:
+        time: With its columns named.
+        cells: The first part.
+        digits: Gives a column of text as plain numbers, or raises.
+    """
+
+    def __init__(self, time: TimeColumn, cells: Cells, digits: Callable[[str, Any, Cells], Any]) -> None:
+        self.names = [cells.find(name, "time") for name in time.columns]
+        self._time, self._digits = time, digits
+        self._dates: DateReader | None = None
+        self._decided = False
+        self._latest = NO_TIME
+
+    def read(self, cells: Cells, blanks: tuple[str, ...]) -> tuple[Any, str | None]:
+        """Give the nanoseconds, with `NO_TIME` where there is none, and their clock."""
+        time = self._time
+        columns = [cells.columns.get(name, pa.nulls(cells.length)) for name in self.names]
+        columns = [without(values, blanks) if values.type == pa.string() else values for values in columns]
+        clock = "utc" if time.epoch is not None else time.clock or cells.clocks.get(self.names[0])
+        if any(cells.units.get(name, stem(name)[-3:]).lower() in ("utc", "gmt") for name in self.names):
+            clock = clock or ("utc" if holds_dates(columns[0], r".*\d{4}.*") else None)
+        if any(values.null_count == len(values) for values in columns):
+            return np.full(cells.length, NO_TIME), clock or (self._dates.clock if self._dates else None)
+        kind = columns[0].type
+        if len(columns) == 1 and pa.types.is_timestamp(kind):
+            return _filled(columns[0]), clock or ("utc" if kind.tz else "local")
+        if not self._decided and (time.format or (holds_dates(columns[0]) and not pa.types.is_duration(kind))):
+            self._dates = DateReader(" ".join(self.names), time.format)
+        self._decided = True
+        if self._dates:
+            words = [(values.cast(pa.date32()) if pa.types.is_timestamp(values.type) else values) for values in columns]
+            words = [values.cast(pa.string()) for values in words]
+            times = self._dates.read(pc.binary_join_element_wise(*words, " ") if words[1:] else words[0], cells)
+            if self._dates.clock == "utc" and clock not in (None, "utc"):
+                raise cells.error(0, f"these dates name a zone, so their clock is utc; remove clock: {clock}")
+            terms, clock = [times], clock or self._dates.clock
+            if time.epoch is not None and self._dates.clock:
+                raise cells.error(0, "these times are dates, which need no epoch; remove it")
+        else:
+            terms = [self._counts(name, values, cells) for name, values in zip(self.names, columns, strict=True)]
+        if len(terms) == 1 and not time.epoch:
+            return terms[0], clock
+        known = np.logical_and.reduce([term != NO_TIME for term in terms])
+        far = np.abs(np.sum(terms, axis=0, dtype=float) + (time.epoch or 0)) >= 9.2e18
+        cells.blame(self.names[0], columns[0], known & far, "which is outside the years 1678 to 2261; check its unit")
+        return np.where(known, np.sum(terms, axis=0) + (time.epoch or 0), NO_TIME), clock
+
+    def run_on(self, times: Any) -> Any:
+        """Let the times of day of a part run on past midnight. Call this once for each part, in order."""
+        if not self._dates or self._dates.clock or self._time.interval:
+            return times
+        times = past_midnight(times, self._latest)
+        known = times[times != NO_TIME]
+        self._latest = int(known[-1]) if len(known) else self._latest
+        return times
+
+    def _counts(self, name: str, values: Any, cells: Cells) -> Any:
+        if pa.types.is_duration(values.type):
+            return _filled(values)
+        if values.type == pa.string():
+            if cells.lines is not None:
+                shortened = (
+                    "which a spreadsheet has cut to six digits; export the table again, with this column as text"
+                )
+                cells.blame(name, values, matches(values, _SHORTENED), shortened)
+            values = self._digits(name, values, cells)
+        elif not cells.binary and pa.types.is_floating(values.type):
+            raise cells.error(0, f"'{name}' has lost digits")  # Only in bulk, so the rows are read again.
+        elif not pa.types.is_integer(values.type) and not pa.types.is_floating(values.type):
+            raise cells.error(0, f"'{name}' holds {values.type}, which is no time; name another column")
+        elif pa.types.is_floating(values.type):
+            values = without(values.cast(pa.string()), MISSING)
+        sizes = np.abs(values.cast(pa.float64(), safe=False).fill_null(0).to_numpy())
+        unit = self._unit(name, values, sizes, cells)
+        size = tick(unit)
+        assert size
+        cells.blame(
+            name, values, sizes >= 9.2e18 / float(size), f"which in {unit} is over 290 years; state the right unit"
+        )
+        if pa.types.is_integer(values.type) and size.denominator == 1:
+            return _filled(pc.multiply(values.cast(pa.int64()), int(size)))
+        return _exact(values.cast(pa.string()), unit)
+
+    def _unit(self, name: str, values: Any, sizes: Any, cells: Cells) -> str:
+        own, stated = own_unit(name, cells), self._time.unit
+        own = own if own and (tick(own) or 0) > 0 else None
+        if own and stated and tick(own) != tick(stated) and len(self.names) == 1:
+            raise cells.error(0, f"the time is said to be in {stated}, but '{name}' is in {own}; keep one unit")
+        if unit := own or stated:
+            return unit
+        row = int(np.argmax(mask(values.is_valid())))
+        since = [unit for unit in ("s", "ms", "us", "ns") if 6e17 < sizes[row] * float(tick(unit) or 0) < 4.1e18]
+        if since:
+            advice = f"it looks like {since[0]} since 1970, for which add unit: {since[0]}, clock: utc"
+        elif 30000 < sizes[row] < 60000 and np.ptp(sizes) < 1000 and (sizes % 1).any():
+            advice = "add unit: s, or for a spreadsheet's days, unit: d, epoch: 1899-12-30"
+        else:
+            step = np.median(np.abs(np.diff(sizes))) if len(sizes) > 1 else 0
+            likely = "s" if (sizes % 1).any() or step <= 1 else "ms" if step <= 1000 else "us" if step < 1e6 else "ns"
+            advice = f"add the right one of {UNIT_NAMES}, perhaps unit: {likely}"
+        example = f"{{path: {Path(cells.file).name}, unit: ...}}"
+        example = example if self._time.interval else f"time: {{column: {name}, unit: ...}}"
+        raise cells.error(
+            row, f"'{name}' is {values[row]}, which does not say what it counts; {advice} (as in {example})"
+        )
+
+
+def _filled(values: Any) -> Any:
+    return values.cast(pa.int64()).fill_null(NO_TIME).to_numpy()
+
+
+def _exact(digits: Any, unit: str) -> Any:
+    """Give the nanoseconds in decimals that are known to fit, rounding half to even."""
+    known, digits = mask(digits.is_valid()), digits.fill_null("0")
+    size = str(tick(unit))
+    if re.fullmatch("10*", size):
+        places = len(size) - 1
+        for spare in (0, 18):
+            with contextlib.suppress(pa.ArrowInvalid):
+                digits[:64].cast(pa.decimal128(38, places + spare))
+                exact = digits.cast(pa.decimal128(38, places + spare))
+                exact = pc.round(exact, places).cast(pa.decimal128(38, places)) if spare else exact
+                return np.where(known, np.frombuffer(exact.buffers()[1], np.int64, 2 * len(exact))[::2], NO_TIME)
+    return np.where(known, parse_counts(digits.to_pylist(), unit), NO_TIME)

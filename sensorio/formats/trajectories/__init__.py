@@ -1,0 +1,1 @@
+"""Files of poses and lists of times."""

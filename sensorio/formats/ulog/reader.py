@@ -1,0 +1,187 @@
+"""PX4 ULog. Each subscription is a table `topic/multi_id`, with `#2` after it if a joined log redefines it."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+
+import numpy as np
+
+from sensorio.base.arrays import Array
+from sensorio.base.errors import DecodeError, SensorioError
+from sensorio.base.times import NO_TIME
+from sensorio.decode.frames import Stretch, by_kind
+from sensorio.decode.kernels.scan import GAP_KINDS
+from sensorio.decode.ledger import SCAN_REASONS
+from sensorio.decode.rows import Rows, read_leaves
+from sensorio.decode.selection import Choice, plan_of
+from sensorio.decode.table_plan import Parts
+from sensorio.formats.self_describing import DefinedFormat
+from sensorio.formats.sio.polls import fixed_leaf
+from sensorio.formats.ulog import kernels as k
+from sensorio.formats.ulog.definitions import (
+    PARAMETER_TABLES,
+    Definitions,
+    Format,
+    StoredChoice,
+    fixed_messages,
+    info,
+    with_values,
+)
+from sensorio.spec.model import Message
+from sensorio.table.log import Log
+from sensorio.table.table import Table
+
+MAGIC = b"ULog\x01\x12\x35"
+_HEADER = 16
+_ITEMS = 1 << 18
+_TEACHES = np.isin(np.arange(k.FIRST_STREAM), [k.FIRST_LETTER + letter for letter in b"AFIM"])
+
+
+class UlogDecoder(DefinedFormat):
+    """`header` gets the start time and the info messages."""
+
+    name = "ulog"
+
+    def __init__(self, choice: Choice) -> None:
+        super().__init__(StoredChoice(choice))
+        self._definitions = Definitions()
+        self._streams = np.zeros((1 << 16, 3), np.int64)
+        self._topics: dict[str, Format] = {}
+        self._messages: dict[str, Message] = {}
+        self._unusable: dict[int, tuple[str, str]] = {}
+        self._ends: list[int] | None = None
+        self._in_step = True
+
+    def feed(self, data: Array, final: bool, cut_off: str = "") -> tuple[Log, int]:
+        log, used = super().feed(data, final, cut_off)
+        tables = {
+            name: with_values(t, self.choice) if name in PARAMETER_TABLES and "key" in t else t
+            for name, t in log.items()
+        }
+        if self.header.get("timestamp"):  # In a log that starts at 0, as a simulation's may, 0 is a true time.
+            tables = {name: self._without_zero_times(table) for name, table in tables.items()}
+        return Log(tables, log.report, log.header), used
+
+    def _without_zero_times(self, table: Table) -> Table:
+        """PX4 logs a timestamp of 0 where the publisher set none."""
+        if table.time is None or np.count_nonzero(table.time) == len(table):
+            return table
+        if self.choice.between:
+            return table[np.flatnonzero(table.time)]
+        table.time[table.time == 0] = NO_TIME
+        return table
+
+    def locate(self, data: Array, final: bool) -> tuple[Sequence[tuple[Message, Parts]], int]:
+        at = 0
+        if self._ends is None:
+            if len(data) < _HEADER + 43 and not final:
+                return [], 0
+            at = self._open(bytes(data[: _HEADER + 43]))
+        stretches: list[Stretch] = []
+        for end in [
+            *(end - self.ledger.offset for end in self._ends or () if at < end - self.ledger.offset <= len(data)),
+            None,
+        ]:
+            # Appended data starts at its stated offset, and may cut the message before it short.
+            at = self._scan(data[:end], at, final or end is not None, stretches)
+            self._in_step |= end is not None
+        found = []
+        names, fixed = list(self._topics), fixed_messages()
+        for kind, rows in by_kind(k.FIRST_STREAM + len(names), stretches).items():
+            letter = chr(kind - k.FIRST_LETTER) if GAP_KINDS <= kind < k.FIRST_STREAM else ""
+            if kind < GAP_KINDS:
+                self.ledger.skip(rows.starts, rows.sizes, SCAN_REASONS[kind])
+            elif kind == k.MALFORMED:
+                self.ledger.skip(rows.starts, rows.sizes, "the message does not fit its type")
+            elif not letter:
+                found += self._stream(names[kind - k.FIRST_STREAM], rows)
+            elif letter in fixed:
+                parts, misfits, _ = plan_of(fixed[letter]).measure(data, Rows.at(rows.starts + 3, rows.sizes - 3))
+                self.ledger.skip(misfits.starts - 3, misfits.sizes + 3, f"a message of type {letter} is too short")
+                self.ledger.counts[fixed[letter].name] += parts.rows.count
+                found += [(fixed[letter], parts)] if self.choice.includes(fixed[letter].name) else []
+            elif letter == "D":
+                self._count_unreadable(data, rows)
+            elif letter not in "ABFIMRS":
+                self.ledger.counts[f"ulog:{letter}"] += rows.count
+        return found, at
+
+    def _count_unreadable(self, data: Array, rows: Rows) -> None:
+        """Count the data messages that have no subscription, or one whose format is broken."""
+        ids, counts = np.unique(read_leaves(data, rows, [fixed_leaf("u", 2, 3)])[0], return_counts=True)
+        for number, count in zip(ids.tolist(), counts.tolist(), strict=True):
+            self.ledger.counts[f"ulog:{number}"] += count
+            table, reason = self._unusable.get(number, (f"ulog:{number}", "nothing subscribes to this id"))
+            if self.choice.includes(table):
+                self.ledger.warnings[f"{table} has no table: {reason}"] += count
+
+    def _open(self, head: bytes) -> int:
+        self._ends = []
+        if len(head) < _HEADER:
+            self.ledger.skip(0, len(head), "the file header is cut off")
+            return len(head)
+        self.header["timestamp"] = int.from_bytes(head[8:16], "little")
+        if head[18:19] == b"B" and len(head) == _HEADER + 43:
+            incompatible, *ends = struct.unpack_from("<4Q", head, 27)
+            if incompatible > 1:
+                raise DecodeError("the log uses a ULog feature that this sensorio does not know; upgrade it", 27)
+            self._ends = sorted({end for end in ends if incompatible and end})
+        return _HEADER
+
+    def _scan(self, data: Array, at: int, final: bool, stretches: list[Stretch]) -> int:
+        items = np.empty((0, 3), np.int32)
+        while at < len(data):
+            items = items if len(items) else np.empty((min(_ITEMS, len(data)), 3), np.int32)
+            count, end = k.scan(data, at, min(len(data), at + (1 << 30)), final, self._in_step, self._streams, items)
+            if not count:
+                break
+            own, items = items[:count], items[count:]
+            stretches.append(Stretch(at, own, end))
+            lettered = own[own[:, 2] < k.FIRST_STREAM]
+            for start, size, kind in lettered[_TEACHES[lettered[:, 2]]].tolist():
+                self._learn(chr(kind - k.FIRST_LETTER), bytes(data[at + start + 3 : at + start + size]))
+            at, self._in_step = end, bool(own[-1, 2] >= GAP_KINDS)
+        return at
+
+    def _learn(self, letter: str, payload: bytes) -> None:
+        if letter == "F":
+            self._definitions.add(payload.decode(errors="replace"))
+        elif letter == "I":
+            self.header.update([info(payload)])
+        elif letter == "M":
+            name, value = info(payload[1:])
+            entries = self.header[name] if isinstance(self.header.get(name), list) else []
+            continued = payload[0] and entries and type(entries[-1]) is type(value) and isinstance(value, str | list)
+            entries.append(entries.pop() + value if continued else value)
+            self.header[name] = entries
+        else:
+            topic, number = payload[3:].decode(errors="replace"), int.from_bytes(payload[1:3], "little")
+            try:
+                definition = self._definitions.resolve(topic)
+            except SensorioError as error:
+                self._streams[number] = 0
+                self._unusable[number] = (f"{topic}/{payload[0]}", str(error))
+                return
+            table, version = f"{topic}/{payload[0]}", 1
+            while self._topics.setdefault(table, definition) is not definition:
+                version += 1
+                table = f"{topic}/{payload[0]}#{version}"
+            least, most = definition.sizes
+            self._streams[number] = (
+                k.FIRST_STREAM + list(self._topics).index(table),
+                min(least + 2, 1 << 17),
+                min(most + 2, 1 << 17),
+            )
+
+    def _stream(self, table: str, rows: Rows) -> list[tuple[Message, Parts]]:
+        self.ledger.counts[table] += rows.count
+        if not self.choice.includes(table):
+            return []
+        if table not in self._messages:
+            try:
+                self._messages[table] = self._topics[table].message(table)
+            except SensorioError as error:
+                self.ledger.warnings[f"{table} has no table: {str(error).splitlines()[0]}"] += rows.count
+                return []
+        return [(self._messages[table], Parts(Rows.at(rows.starts + 5, rows.sizes - 5)))]

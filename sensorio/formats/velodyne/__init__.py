@@ -1,0 +1,1 @@
+"""Network captures of Velodyne lidars as sweeps."""

@@ -1,0 +1,195 @@
+"""`read_sweeps`: a capture of a Velodyne VLP-16 or HDL-32E as a series of point clouds, one for each turn."""
+
+from __future__ import annotations
+
+import copy
+import math
+import numbers
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, overload
+
+import numpy as np
+
+from sensorio.base.arrays import Array
+from sensorio.base.errors import DecodeError, UsageError, plural, warn
+from sensorio.decode.ledger import Ledger
+from sensorio.files.input import SourceLike, open_source
+from sensorio.files.mapping import guard
+from sensorio.formats.damage import OnDamage, announce, describe
+from sensorio.formats.pcap.reader import is_pcap
+from sensorio.formats.velodyne.kernels import BLOCKS, TURN, place
+from sensorio.formats.velodyne.models import Model, channels_of, circle, identify, named_model
+from sensorio.formats.velodyne.packets import Packets, find_packets, gps_fix, read_fields
+from sensorio.formats.velodyne.sweeps import Timeline, device_times, steps_of, timeline
+from sensorio.geometry.cloud import PointCloud
+from sensorio.table.log import Report
+
+
+class Sweeps(Sequence[PointCloud]):
+    """The turns of a lidar. Each is decoded when it is asked for; a slice, mask or array of numbers gives a series.
+
+    One that was read from a path pickles as that path and an index.
+
+    Attributes:
+        model: "VLP-16" or "HDL-32E".
+        clock: "utc", or "velodyne" for the clock of a sensor with no GPS fix.
+        lost_packets: How many data packets are missing from the capture, or damaged in it.
+        report: The bytes that were skipped.
+    """
+
+    def __init__(
+        self,
+        data: Array,
+        path: Path | None,
+        packets: Packets,
+        line: Timeline,
+        model: Model,
+        clock: str,
+        frame: str,
+        report: Report,
+    ) -> None:
+        self.model, self.clock, self.lost_packets, self.report = model.name, clock, line.lost, report
+        self._data: Array | None = data
+        self._path, self._size, self._model, self._frame = path, len(data), model, frame
+        self._starts, self._dual, self._times = packets.starts[line.order], packets.dual[line.order], line.times
+        self._sweeps, self._has_echoes = line.sweeps, bool(packets.dual.any())
+
+    @property
+    def time(self) -> Array:
+        """The int64 nanoseconds of each sweep's first firing."""
+        return self._sweeps["time"].copy()
+
+    @property
+    def complete(self) -> Array:
+        """True for each sweep that is a whole turn with no packet missing. The first and the last are not."""
+        return self._sweeps["complete"].copy()
+
+    def __len__(self) -> int:
+        return len(self._sweeps)
+
+    @overload
+    def __getitem__(self, index: int) -> PointCloud: ...
+    @overload
+    def __getitem__(self, index: slice | Array) -> Sweeps: ...
+    def __getitem__(self, index: int | slice | Array) -> PointCloud | Sweeps:
+        if isinstance(index, str):
+            raise UsageError(f"a series is indexed by the number of a sweep; for a field use sweeps[0][{index!r}]")
+        chosen = self._sweeps[index]
+        if not chosen.ndim:
+            return self._decode(*chosen.item()[:4])
+        part = copy.copy(self)
+        part._sweeps, part._data = chosen, self._data
+        return part
+
+    def _decode(self, first: int, stop: int, time: int, shift: int) -> PointCloud:
+        packets = slice(first // BLOCKS, -(-stop // BLOCKS))
+        names = ("blocks.azimuth", "blocks.returns.distance", "blocks.returns.reflectivity", "timestamp")
+        data = self._bytes()
+        with guard([data]):
+            azimuths, distances, reflectivities, stamps = read_fields(data, self._starts[packets], *names)
+        times, dual, model = self._times[packets], self._dual[packets], self._model
+        if ((times // 1000 - stamps) % 3_600_000_000).any():
+            raise self._changed()
+        first, stop = first - BLOCKS * packets.start, stop - BLOCKS * packets.start
+        most = np.count_nonzero(distances.reshape(BLOCKS * len(times), -1)[first:stop])
+        xyz, labels, point_times = (
+            np.empty((3, most), np.float32),
+            np.empty((3, most), np.uint8),
+            np.empty(most, np.int64),
+        )
+        firings = (azimuths, distances, reflectivities, times + shift, dual, steps_of(azimuths, dual, model))
+        count = place(*firings, first, stop, model.block_time, channels_of(model), circle(), xyz, labels, point_times)
+        fields = dict(
+            zip(("x", "y", "z", "intensity", "ring", "echo"), (*xyz[:, :count], *labels[:, :count]), strict=True)
+        )
+        if not self._has_echoes:
+            del fields["echo"]
+        return PointCloud(fields, frame=self._frame, time=time, point_times=point_times[:count])
+
+    def _bytes(self) -> Array:
+        if self._data is None:
+            assert self._path
+            with open_source(self._path) as opened:
+                data = opened.everything()
+            if len(data) < self._size:
+                raise self._changed()
+            self._data = data
+        return self._data
+
+    def _changed(self) -> DecodeError:
+        return DecodeError(
+            "the capture has changed since it was opened; read it again", file=str(self._path or "<bytes>")
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | ({"_data": None} if self._path else {})
+
+    def __repr__(self) -> str:
+        return f"<Sweeps of a {self.model}: {plural(len(self), 'sweep')}, {self.complete.sum():,} complete; time on clock {self.clock}>"
+
+
+def read_sweeps(
+    source: SourceLike,
+    model: str | None = None,
+    *,
+    cut_angle: float = 0,
+    port: int | None = None,
+    sender: str | None = None,
+    time: Literal["capture", "device"] = "capture",
+    frame: str = "lidar",
+    on_damage: OnDamage = "warn",
+) -> Sweeps:
+    """Index a pcap or pcapng of a Velodyne VLP-16 or HDL-32E.
+
+    Each sweep has x (forward), y (left) and z (up) in metres, intensity, ring (0 is the lowest) and a time for each
+    point. With dual returns it also has echo: 0 for the last return, and 1 for the strongest other one.
+
+    Args:
+        source: A path, bytes or a binary file. A plain file is mapped; anything else, gzip too, is held in memory.
+        model: "VLP-16" or "HDL-32E". By default the packets tell.
+        cut_angle: Where a sweep begins, in degrees clockwise from the front, as the sensor counts them.
+        port: The UDP port that the lidar sends to, if the capture holds several.
+        sender: Its IP address, likewise.
+        time: "capture" for the clock of the recording computer, or "device" for the sensor's own. Either way, times
+            within a sweep are spaced by the sensor.
+        frame: The name of the clouds' frame.
+        on_damage: What to do about skipped bytes and lost packets: "warn", "raise" a DecodeError, or "ignore".
+    """
+    if on_damage not in ("warn", "raise", "ignore"):
+        raise UsageError(f"on_damage is {on_damage!r}; use 'warn', 'raise' or 'ignore'")
+    if time not in ("capture", "device"):
+        raise UsageError(f"time is {time!r}; use 'capture' for the recording computer's clock, or 'device'")
+    if not isinstance(cut_angle, numbers.Real) or not math.isfinite(cut_angle):
+        raise UsageError(f"cut_angle is {cut_angle!r}; give degrees, such as 180 to cut behind the sensor")
+    given, ledger = None if model is None else named_model(model), Ledger()
+    with open_source(source) as opened:
+        if not is_pcap(opened.head):
+            raise DecodeError("this is no pcap or pcapng; for a file of points use read_cloud", file=opened.name)
+        data = opened.everything()
+        packets = find_packets(data, port, sender, ledger, opened.name)
+        fix = gps_fix(data, packets) if time == "device" else None
+    chosen = identify(given, packets.stamps, packets.dual, packets.products, opened.name)
+    line = timeline(packets, device_times(packets, fix), chosen, round(cut_angle % 360 * 100) % TURN, time == "capture")
+    if opened.cut_off:
+        ledger.skip(len(data), 0, opened.cut_off)
+    ledger.notes["repeated packets, which are read once"] = len(packets.starts) - len(line.order)
+    report = ledger.close(len(data), True)
+    if on_damage != "ignore":
+        if error := describe(report, None, opened):
+            announce(error, on_damage, "sweeps.report.gaps")
+        if error := _interruptions(line, opened.name):
+            announce(error, on_damage, "sweeps.complete")
+    if line.overlaps:
+        other = "device" if time == "capture" else "capture"
+        warn(f"{opened.name}: the {time} clock stalls or steps back, so sweeps overlap in time; try time={other!r}")
+    path = Path(source).absolute() if isinstance(source, str | os.PathLike) and opened.size is not None else None
+    return Sweeps(data, path, packets, line, chosen, "utc" if fix or time == "capture" else "velodyne", frame, report)
+
+
+def _interruptions(line: Timeline, file: str) -> DecodeError | None:
+    problems = [f"the capture lacks {plural(line.lost, 'data packet')}"] if line.lost else []
+    if line.jumps:
+        problems.append(f"the sensor's clock or azimuth jumps {plural(line.jumps, 'time')}, which ends a sweep")
+    return DecodeError(f"{', and '.join(problems)}.", file=file) if problems else None

@@ -1,0 +1,1 @@
+"""Write tables as Parquet, CSV, JSON Lines or npz."""

@@ -1,0 +1,211 @@
+"""Write a table that arrives in parts as Parquet, CSV, JSON Lines or npz, in bounded memory and without losing a digit."""
+
+from __future__ import annotations
+
+import base64
+import json
+import math
+import tempfile
+import zipfile
+from pathlib import Path
+from typing import IO, Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sensorio.table.column import TIME
+from sensorio.table.table import Table, columns_with_time
+
+_ROWS_AT_ONCE = 1 << 15
+_NULLABLE = {pa.int64(): "Int64", pa.uint64(): "UInt64"}
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+_HARMLESS = r"^ *[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)? *$"
+
+
+class Writer(Protocol):
+    """Takes the parts of one table in order. It leaves its stream open."""
+
+    def __init__(self, stream: IO[bytes]) -> None: ...
+    def write(self, table: Table) -> None: ...
+    def close(self) -> None: ...
+
+
+class ParquetWriter:
+    """One row group a part. Units and the clock are field metadata.
+
+    pandas reads integers with nulls as floats, which rounds those of 64 bits, unless the file asks for a nullable type.
+    """
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self._writer: Any = None
+        self._exact: dict[str, str] = {}
+
+    def write(self, table: Table) -> None:
+        import pyarrow.parquet as pq
+
+        part = table.to_arrow()
+        if self._writer is None:
+            # Dictionaries cost most of the writing time, and gain nothing on measurements.
+            coded = [
+                field.name
+                for field in part.schema
+                if not pa.types.is_primitive(field.type) or field.type.bit_width <= 8
+            ]
+            self._writer = pq.ParquetWriter(self._stream, part.schema, use_dictionary=coded)
+        self._writer.write_table(part)
+        for field, column in zip(part.schema, part.columns, strict=True):
+            if column.null_count and field.type in _NULLABLE:
+                self._exact[field.name] = _NULLABLE[field.type]
+
+    def close(self) -> None:
+        if self._exact:
+            columns = [
+                {"name": name, "field_name": name, "pandas_type": kind.lower(), "numpy_type": kind, "metadata": None}
+                for name, kind in self._exact.items()
+            ]
+            facts = {"columns": columns, "index_columns": [], "column_indexes": []}
+            request = {"pandas": json.dumps(facts)}
+            # pyarrow takes the metadata from its own copy of the schema, which was stored before any null was seen.
+            schema = base64.b64encode(self._writer.schema.with_metadata(request).serialize())
+            self._writer.add_key_value_metadata(request | {"ARROW:schema": schema.decode()})
+        if self._writer:
+            self._writer.close()
+
+
+class CsvWriter:
+    """UTF-8 with commas and a header line. A missing value is an empty cell.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe before it.
+    """
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self._first = stream, True
+
+    def write(self, table: Table) -> None:
+        part = table.to_arrow()
+        if self._first:
+            names = _csv_cells(pa.array(part.column_names, pa.string())).to_pylist()
+            self._stream.write(f"{','.join(names)}\n".encode())
+        # Arrow's own writer puts a space in place of a timestamp's T, and is slow to write one with a zone.
+        for batch in _batches(part):
+            cells = [_csv_cells(column) for column in batch.columns]
+            cells[-1] = pc.binary_join_element_wise(cells[-1], "\n", "", null_handling="replace")
+            _write_lines(self._stream, pc.binary_join_element_wise(*cells, ",", null_handling="replace"))
+        self._first = False
+
+    def close(self) -> None:
+        pass
+
+
+def _batches(part: Any) -> list[Any]:
+    batches: list[Any] = part.to_batches(max(1, 16 * _ROWS_AT_ONCE // max(16, part.num_columns)))
+    return batches
+
+
+def _write_lines(stream: IO[bytes], lines: Any) -> None:
+    stream.write(lines.buffers()[2][: pc.sum(pc.binary_length(lines), min_count=0).as_py()])
+
+
+def _iso_text(timestamps: Any) -> Any:
+    """Spell timestamps as 2024-03-15T13:45:30.123456789, with a Z if they have a zone."""
+    text = timestamps.view(pa.timestamp("ns")).cast(pa.string())
+    text = pc.binary_replace_slice(text, 10, 11, "T")
+    return pc.binary_join_element_wise(text, "Z", "") if timestamps.type.tz else text
+
+
+def _quoted(text: Any) -> Any:
+    return pc.binary_join_element_wise('"', text, '"', "")
+
+
+def _csv_cells(column: Any) -> Any:
+    if pa.types.is_dictionary(column.type):
+        return _csv_cells(column.dictionary).take(column.indices)
+    if pa.types.is_string(column.type):
+        return _quoted(pc.replace_substring(_without_formulas(column), '"', '""'))
+    if pa.types.is_timestamp(column.type):
+        return _iso_text(column)
+    return column.cast(pa.string())
+
+
+def _without_formulas(cells: Any) -> Any:
+    risky = pc.match_substring_regex(cells, _FORMULA)
+    if not pc.any(risky).as_py():
+        return cells
+    risky = pc.and_not(risky, pc.match_substring_regex(cells, _HARMLESS))
+    return pc.if_else(risky, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
+
+
+class JsonLinesWriter:
+    """An object a row. Missing values and NaN are null; infinity is 1e999, which JSON readers take as such."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+
+    def write(self, table: Table) -> None:
+        for batch in _batches(table.to_arrow()):
+            pieces: list[Any] = []
+            for name, column in zip(batch.schema.names, batch.columns, strict=True):
+                pieces += [f"{',' if pieces else '{'}{json.dumps(name)}:", _json_values(column).fill_null("null")]
+            _write_lines(self._stream, pc.binary_join_element_wise(*pieces, "}\n", ""))
+
+    def close(self) -> None:
+        pass
+
+
+def _json_values(column: Any) -> Any:
+    if pa.types.is_string(column.type) or pa.types.is_dictionary(column.type):
+        coded = column.dictionary_encode()
+        return pa.array([json.dumps(text) for text in coded.dictionary.to_pylist()], pa.string()).take(coded.indices)
+    if pa.types.is_timestamp(column.type):
+        return _quoted(_iso_text(column))
+    text = column.cast(pa.string())
+    if pa.types.is_floating(column.type) and not pc.all(pc.is_finite(column), min_count=0).as_py():
+        return pc.replace_substring(pc.replace_substring(text, "nan", "null"), "inf", "1e999")
+    return text
+
+
+class NpzWriter:
+    """An array a column, as `table[name]` gives it. A 64-bit integer that can be missing comes with `valid.name`.
+
+    A zip file takes one member at a time, so the parts wait in a temporary file.
+    """
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        beside = Path(str(getattr(stream, "name", ""))).parent  # The system's temporary folder may be in memory.
+        self._spool = tempfile.TemporaryFile(dir=beside)  # noqa: SIM115
+        self._parts: dict[str, list[tuple[int, np.dtype[Any], tuple[int, ...]]]] = {}
+
+    def write(self, table: Table) -> None:
+        for name, column in columns_with_time(table).items():
+            values = column.values
+            arrays = {name: np.array(values.tolist(), str) if values.dtype.kind == "T" else values}
+            if column.stays_integer and column.nullable and column.meaning is not TIME:
+                arrays[f"valid.{name}"] = column.valid()
+            for key, array in arrays.items():
+                self._parts.setdefault(key, []).append((self._spool.tell(), array.dtype, array.shape))
+                self._spool.write(array.tobytes())
+
+    def close(self) -> None:
+        with self._spool, zipfile.ZipFile(self._stream, "w") as archive:
+            for key, parts in self._parts.items():
+                dtype = np.result_type(*(dtype for _, dtype, _ in parts))
+                shape = (sum(shape[0] for _, _, shape in parts), *parts[0][2][1:])
+                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array_header_1_0(
+                        member, {"descr": dtype.str, "fortran_order": False, "shape": shape}
+                    )
+                    for offset, own, own_shape in parts:
+                        self._spool.seek(offset)
+                        data = self._spool.read(own.itemsize * math.prod(own_shape))
+                        member.write(np.frombuffer(data, own).astype(dtype, copy=False).view(np.uint8).data)
+
+
+WRITERS: dict[str, type[Writer]] = {
+    "parquet": ParquetWriter,
+    "csv": CsvWriter,
+    "jsonl": JsonLinesWriter,
+    "npz": NpzWriter,
+}

@@ -1,0 +1,58 @@
+"""Choose the importer for a source."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from sensorio.base.errors import UsageError, listing, suggest, warn
+from sensorio.importers.c.header import C_SUFFIXES, CPP_SUFFIXES, import_header
+from sensorio.importers.dbc.importer import import_dbc
+from sensorio.importers.draft import Draft
+from sensorio.importers.iec import source as iec
+from sensorio.importers.mavlink import import_dialect
+from sensorio.importers.register_maps import register_map
+from sensorio.spec.load.api import compile_text
+from sensorio.spec.model import Spec
+
+IMPORTERS: dict[str, Callable[..., Draft]] = {
+    **dict.fromkeys(C_SUFFIXES + CPP_SUFFIXES, import_header),
+    **dict.fromkeys(iec.SUFFIXES, iec.import_source),
+    **dict.fromkeys(register_map.SUFFIXES, register_map.import_table),
+    ".xml": import_dialect,
+    ".dbc": import_dbc,
+}
+
+
+def import_spec(source: str | os.PathLike[str], **options: Any) -> Spec:
+    """Make a spec from another description of the bytes. Whatever had to be assumed is a warning.
+
+    Args:
+        source: A C or C++ header, a DBC, a MAVLink dialect, a TIA or IEC 61131-3 source, or a register map or tag table as CSV or xlsx.
+        **options: Those of `sensorio import`. For a header: `struct`, `layout`, `endian`, `include` (folders), `define`
+            (a mapping, or `NAME=VALUE` strings), `undefine`, and `counts` (from a flexible array to its counter).
+            For a PLC source: `struct`, `layout`, `db`, `pack` and `include`. For a table: `addressing`, `area`, `order`,
+            `unit_id`, `type`, `type_map` and `column` (mappings, or `KEY=VALUE` strings), `factor`, `string_length`,
+            `first_bit`, `db`, `sheet` and `encoding`.
+    """
+    return import_text(source, **options)[1]
+
+
+def import_text(source: str | os.PathLike[str], **options: Any) -> tuple[str, Spec]:
+    """Give the YAML of an imported spec, and the spec that this very text compiles to."""
+    path = Path(source)
+    importer = IMPORTERS.get(path.suffix.lower())
+    if importer is None:
+        raise UsageError(f"cannot tell what {path} is; its name must end in one of {listing(IMPORTERS, 40)}")
+    known = list(inspect.signature(importer).parameters)[1:]
+    for name in options.keys() - known:
+        raise UsageError(f"the option '{name}' does not apply to a {path.suffix} file; {suggest(name, known)}")
+    draft = importer(path, **options)
+    text = draft.text()
+    spec = compile_text(text, f"<spec from {path.name}>", path.parent)
+    for warning in draft.warnings:
+        warn(warning)
+    return text, spec

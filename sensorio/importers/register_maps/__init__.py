@@ -1,0 +1,1 @@
+"""Import register maps and tag tables from CSV files and workbooks."""

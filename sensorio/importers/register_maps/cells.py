@@ -1,0 +1,177 @@
+"""Read the cells of a CSV file or a workbook as text. Nothing here knows what the columns mean.
+
+The cells are the same whatever the delimiter, the encoding and the line ends. Blank rows are left out, and
+each row keeps the number that an editor or a spreadsheet shows for it.
+"""
+
+from __future__ import annotations
+
+import io
+import itertools
+import re
+import unicodedata
+import zipfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sensorio.base.errors import FileError
+from sensorio.base.optional import require
+from sensorio.files.encoding import decode_text, read_bytes
+from sensorio.importers.register_maps.extents import ods_extent, xlsx_extent
+
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".sdf")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+
+_MAX_BYTES = 32 << 20
+_MAX_UNPACKED = 256 << 20
+_MAX_CELLS = 5_000_000
+_DELIMITERS = "\t;,|"
+_ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_UNCALCULATED = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>([^<]*)</f>(?:<v ?/>|<v></v>)?</c>')
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\xad\x1a\0"))
+
+
+@dataclass(frozen=True)
+class Row:
+    """`spaced` has the columns whose cell began with a space, as the rest of a sentence cut at a comma does."""
+
+    line: int
+    cells: tuple[str, ...]
+    spaced: frozenset[int] = frozenset()
+
+    def __getitem__(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+    @cached_property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A text file is one sheet, with a delimiter and no name."""
+
+    name: str
+    rows: list[Row]
+    delimiter: str = ""
+    hidden: bool = False
+
+
+def read_sheets(path: Path, encoding: str | None = None) -> list[Sheet]:
+    """Read a file by its content, whatever its name ends in."""
+    data = read_bytes(path, _MAX_BYTES)
+    if data.startswith((_ZIP, _OLD_WORKBOOK)):
+        return _workbook(data, path)
+    text = re.sub(r"\r+\n|\r", "\n", decode_text(data, str(path), encoding, "--encoding")).rstrip("\0")
+    if text.count("\0") > len(text) // 4 or len(re.findall("[\x01-\x08]", text)) > len(text) // 100:
+        raise FileError(f"{path} is neither text nor a workbook; save the table as CSV or xlsx")
+    if stated := re.match(r'(?i)"?sep=(.)"?[,;\t ]*(?=\n)', text):
+        delimiter, text = stated[1], text[stated.end() :]
+    else:
+        delimiter = _delimiter(text)
+    return [Sheet("", list(_rows(text, delimiter)), delimiter)]
+
+
+def _tidy(text: str) -> str:
+    text = " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+    kept_as_text = re.fullmatch(r"""="([^"]*)"|'([\d>].*)(?<!')""", text)  # How spreadsheets keep leading zeros.
+    return kept_as_text[1] or kept_as_text[2] or "" if kept_as_text else text
+
+
+def _rows(text: str, delimiter: str) -> Iterator[Row]:
+    """Unlike the csv module, take a quote that is never closed as a character: it would swallow the rows below."""
+    mark = re.escape(delimiter)
+    pattern = re.compile(rf'(?: *"((?:[^"]++|"")*+)" *|([^{mark}\n]*))({mark}|\n|\Z)')
+    line = first = 1
+    cells: list[str] = []
+    for found in pattern.finditer(text):
+        cells.append(found[2] if found[1] is None else found[1].replace('""', '"').lstrip())
+        line += found[0].count("\n")
+        if found[3] != delimiter:
+            spaced = frozenset(column for column, cell in enumerate(cells) if cell[:1] == " " and cell.strip())
+            if (row := Row(first, tuple(map(_tidy, cells)), spaced)).filled:
+                yield row
+            first, cells = line, []
+
+
+def _delimiter(text: str) -> str:
+    """Choose the one that nearly every line has most of, outside quotes."""
+    bare = re.sub(r'"[^"]*"', "", text[:200_000])
+    lines = list(itertools.islice((line for line in bare.split("\n") if set(line) & set(_DELIMITERS)), 500))
+
+    def merit(delimiter: str) -> tuple[int, int]:
+        counts = sorted(line.count(delimiter) for line in lines) or [0]
+        return counts[len(counts) // 3], max(Counter(filter(None, counts)).values(), default=0)
+
+    return max(_DELIMITERS, key=merit)
+
+
+def _workbook(data: bytes, path: Path) -> list[Sheet]:
+    calamine = require("python_calamine", "excel")
+    try:
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(_with_visible_errors(data, path)))
+        sheets = [
+            Sheet(about.name, _sheet_rows(book.get_sheet_by_name(about.name), path), hidden=hidden)
+            for about in book.sheets_metadata
+            if about.typ == calamine.SheetTypeEnum.WorkSheet
+            for hidden in [about.visible != calamine.SheetVisibleEnum.Visible]
+        ]
+    except (FileError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # A panic of the Rust reader is no Exception.
+        raise FileError(f"cannot read {path} as a workbook ({error}); save it again, with no password") from error
+    return sheets
+
+
+def _with_visible_errors(data: bytes, path: Path) -> bytes:
+    """Turn errors and formulas that were never calculated into text. As blanks they would pass for "no scale"."""
+    if not data.startswith(_ZIP):
+        return data
+    copy = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as source, zipfile.ZipFile(copy, "w") as target:
+        if sum(item.file_size for item in source.infolist()) > _MAX_UNPACKED:
+            raise FileError(
+                f"{path} unpacks to more than the limit of {_MAX_UNPACKED >> 20} MiB; copy the table to a new workbook"
+            )
+        for name in dict.fromkeys(source.namelist()):
+            if (item := source.getinfo(name)).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise ValueError("no spreadsheet compresses in this way")
+            with source.open(item) as member:
+                part = member.read(
+                    item.file_size + 1
+                )  # With no size, it unpacks all before it looks at the stated one.
+            if name.startswith("xl/worksheets/") and name.endswith(".xml"):
+                _check_extent(xlsx_extent(part), path)
+                part = _UNCALCULATED.sub(rb'<c r="\1" t="str"><v>=\2</v></c>', part)
+                part = re.sub(rb'(<c [^>]*)\bt="e"', rb'\1t="str"', part)
+            elif name == "content.xml":
+                _check_extent(ods_extent(part), path)
+            target.writestr(name, part)
+    return copy.getvalue()
+
+
+def _check_extent(cells: int, path: Path) -> None:
+    if cells > _MAX_CELLS:
+        raise FileError(f"{path}: a sheet has over {_MAX_CELLS:,} cells; copy the table to a new workbook")
+
+
+def _sheet_rows(sheet: Any, path: Path) -> list[Row]:
+    if sheet.end is None:
+        return []
+    if (sheet.end[0] + 1) * (sheet.end[1] + 1) > _MAX_CELLS:
+        raise FileError(f"{path}: sheet '{sheet.name}' has over {_MAX_CELLS:,} cells; copy the table to a new workbook")
+    grid = [[_text(value) for value in row] for row in sheet.to_python(skip_empty_area=False)]
+    used = [any(row) for row in grid]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in grid[top + 1 : bottom + 1]:  # A cell merged downwards holds for each of its rows.
+            if left < len(row):
+                row[left] = grid[top][left]
+    return [Row(index + 1, tuple(row)) for index, row in enumerate(grid) if used[index]]
+
+
+def _text(value: object) -> str:
+    return f"{value:.15g}" if isinstance(value, float) else _tidy(str(value))

@@ -1,0 +1,228 @@
+"""Give each column its role, from the user's word, its title and its cells, in that order."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from sensorio.base.errors import listing
+from sensorio.importers.register_maps.datatypes import SIGN_WORDS, data_type, is_signed
+from sensorio.importers.register_maps.findings import Findings
+from sensorio.importers.register_maps.locations import is_address, is_bare_hex, location
+from sensorio.importers.register_maps.numbers import number, whole
+from sensorio.importers.register_maps.options import Options, quoted
+from sensorio.importers.register_maps.tables import Table
+from sensorio.importers.register_maps.vocabulary import area_named, function_areas, normal, roles_of
+
+SIZE = re.compile(r"(?i)(\d{1,4})(?:[.,]0+)? ?(bytes?|b|chars?|字节|words?|w|reg\w*|字|bits?)?")
+_UNIT = re.compile(
+    r"(?i)[x*]?[\d.,/ ]*([kmµ]?(v|a|w|wh|va|varh?|vah|ah|hz|pa|bar|s)|°[cf]?|℃|%|rpm|min|ppm|l/min|m[3³]/h)"
+)
+_SIZE_OF_SOMETHING_ELSE = re.compile(
+    r"(?!data|reg|word|byte|bit|field|value|item|element|string|text|char|array|block|modbus|addr|tag|point|type|var"
+    r"|param|object|memory|total|read|raw|max|coil|holding|input|signal)[a-z]{3,} (size|width|length|count)"
+)
+_ORDER = re.compile(r"(?i)ab ?cd|cd ?ab|ba ?dc|dc ?ba|(big|little).?endian")
+_FITS: dict[str, Callable[[str], object]] = {
+    "address": is_address,
+    "end": is_address,
+    "unit_id": lambda cell: (whole(cell) or 0) < 256 and len(cell) < 12,
+    "function": lambda cell: function_areas(cell) or cell[0].isdigit(),
+    "area": lambda cell: area_named(cell) or re.fullmatch(r"0?[0-4]|[A-Z]{1,2}", cell),
+    "size": SIZE.fullmatch,
+    "bit": lambda cell: re.search(r"\d", cell) and len(cell) < 16,
+    "order": lambda cell: (whole(cell) or 0) in (0, 1, 12, 21) or (whole(cell) or 0) > 1000,
+    "type": lambda cell: len(cell) < 40 and not re.fullmatch(r"(?i)r|w|ro|wo|r/?w|read.*", cell),
+    "signed": lambda cell: is_signed(cell) is not None,
+    "missing": lambda cell: re.search(r"(?i)\d|ff", cell),
+}
+
+
+def assign_roles(table: Table, options: Options, findings: Findings) -> None:
+    roles: dict[int, str] = {}
+    for role, wanted in options.columns:
+        if (column := find_column(table, wanted)) is not None:
+            roles[column] = role
+    table.stated = set(roles)
+    taken = {"address" if role == "hex" else role for role in roles.values()} - {"ignore", "description"}
+    for column, title in enumerate(table.titles):
+        if column not in roles and (found := _role(title, table.values(column))):
+            roles[column] = "ignore" if found in taken or (found == "offset" and "bias" in taken) else found
+    for column in sorted(roles):
+        table.roles.setdefault(roles[column], []).append(column)
+    table.roles["address"] = table.columns("hex") + table.columns("address")
+    for column in set(table.columns("unit")) - table.stated:
+        if all(cell.isdecimal() for cell in table.values(column)) and set(table.values(column)) != {"1"}:
+            ask_role(table, column, findings, "which are no units of measure", "unit_id", "scale")
+            table.roles["unit"].remove(column)
+    for column in set(table.columns("size")) - table.stated:
+        if _SIZE_OF_SOMETHING_ELSE.fullmatch(normal(table.titles[column])):
+            ask_role(table, column, findings, "which may or may not count its registers", "size")
+    if table.columns("high") and not (table.columns("scaled_high") or table.columns("scale")):
+        for column in table.columns("raw_high"):
+            _ask_for_scaled_range(table, column, findings)
+    _place_offsets(table, findings)
+    _prefer(table, findings)
+    _by_content(table, [c for c in range(len(table.titles)) if c not in roles and table.values(c)], findings)
+
+
+def find_column(table: Table, wanted: str) -> int | None:
+    titles = [normal(title) for title in table.titles]
+    if wanted in table.titles or (normal(wanted) and normal(wanted) in titles):
+        return table.titles.index(wanted) if wanted in table.titles else titles.index(normal(wanted))
+    position = int(wanted) if re.fullmatch(r"[0-9]{1,4}", wanted) else 0
+    if re.fullmatch(r"[A-Za-z]{1,2}", wanted):
+        for letter in wanted.upper():
+            position = 26 * position + ord(letter) - ord("A") + 1
+    return position - 1 if 0 < position <= len(titles) else None
+
+
+def is_hex(table: Table, column: int) -> bool:
+    if column in table.columns("hex"):
+        return True
+    title, cells = normal(table.titles[column]), table.values(column)
+    if re.search(r"\bde[cz]|十进制", title):
+        return False
+    return is_hex_title(title) or (share(cells, is_address) > 0.9 and any(map(is_bare_hex, cells)))
+
+
+def is_hex_title(title: str) -> bool:
+    return bool(re.search(r"\bhex|十六进制|16进制", normal(title)))
+
+
+def share(cells: list[str], test: Callable[[str], object]) -> float:
+    return sum(bool(test(cell)) for cell in cells) / len(cells) if cells else 0
+
+
+def _role(title: str, cells: list[str]) -> str | None:
+    named = roles_of(title)
+    if not cells or named[:1] == ("ignore",):
+        return "ignore"
+    if not {"name", "description", "unit", "access"} & set(named[:1]):
+        if share(cells, area_named) > 0.6 and "function" not in named:
+            return "area" if named or share(cells, lambda cell: area_named(cell, heading=True)) else None
+        if share(cells, lambda cell: re.fullmatch(r"FIX\d", cell)) > 0.1:
+            return "scale"
+        if share(cells, data_type) > 0.6 and not {"size", "signed"} & set(named[:1]):
+            return "type"
+        if "bit" in named and set(cells) <= {"1", "8", "16", "32", "48", "64"} and max(map(int, cells)) >= 16:
+            return "size"
+        if share(cells, _ORDER.fullmatch) > 0.6:
+            return "order"
+    return next((role for role in named if role not in _FITS or share(cells, _FITS[role]) >= 0.5), None)
+
+
+def ask_role(table: Table, column: int, findings: Findings, doubt: str, *roles: str) -> None:
+    label = table.label(column)
+    sample = next((cell for cell in table.values(column) if cell not in ("0", "1")), table.values(column)[0])
+    choices = " or ".join(f"--column {quoted(f'{role}={label}')}" for role in (*roles, "ignore"))
+    findings.ask(
+        f"column {label}", table.where(), f"column '{label}' has values such as '{sample}', {doubt}. Pass {choices}"
+    )
+
+
+def _ask_for_scaled_range(table: Table, column: int, findings: Findings) -> None:
+    high, ignore = table.label(table.columns("high")[0]), quoted(f"ignore={table.label(column)}")
+    findings.ask(
+        "scaled range",
+        table.where(),
+        f"column '{table.label(column)}' may be scaled to '{high}'. If so, pass --column "
+        f"{quoted(f'scaled_high={high}')} and --column scaled_low=NAME; if not, --column {ignore}",
+    )
+
+
+def _place_offsets(table: Table, findings: Findings) -> None:
+    """An offset is an address, or else is added to the value."""
+    for column in table.roles.pop("offset", []):
+        addresses = table.columns("address")
+        pairs = [(location(row[addresses[0]]), location(row[column])) for row in table.rows] if addresses else []
+        steps = [(one.number % 10_000 - other.number, other.number) for one, other in pairs if one and other]
+        follows = len({step for step, _ in steps}) == 1 and len({offset for _, offset in steps}) > 1
+        if not addresses or follows:
+            table.roles["address"].append(column)
+        elif any(number(cell) != 0 for cell in table.values(column)):
+            if not table.columns("scale") and not any(cell.startswith("-") for cell in table.values(column)):
+                ask_role(
+                    table,
+                    column,
+                    findings,
+                    "which may be added to the value or belong to the address",
+                    "bias",
+                    "address",
+                    "bit",
+                )
+            table.roles.setdefault("bias", []).append(column)
+
+
+def _prefer(table: Table, findings: Findings) -> None:
+    """Order the columns that share a role."""
+
+    def variety(column: int) -> float:
+        return len(set(table.values(column))) / len(table.rows)
+
+    def rank(column: int) -> tuple[bool, bool, float]:
+        title = normal(table.titles[column])
+        return (
+            not re.search(r"\btag\b|variable|symbol|编码|标识", title),
+            bool(re.search(r"\bref|document|display|long", title)),
+            -variety(column),
+        )
+
+    names, descriptions = sorted(table.columns("name"), key=rank), table.columns("description")
+    best = max(map(variety, names + descriptions), default=0)
+    groups = [c for c in names if c not in table.stated and len(set(table.values(c))) < len(table.values(c)) * best / 8]
+    table.roles["name"] = [column for column in names if column not in groups]
+    types = table.columns("type")
+    signs = [c for c in types if c not in table.stated and all(map(SIGN_WORDS.fullmatch, table.values(c)))]
+    if len(signs) < len(types):  # By themselves, "signed" and "unsigned" are types.
+        table.roles.setdefault("signed", []).extend(signs)
+        types = [column for column in types if column not in signs]
+    table.roles["type"] = sorted(types, key=lambda column: -share(table.values(column), data_type))[:1]
+    scales = table.columns("scale")
+    if exact := [c for c in scales if c in table.stated or "precisi" not in normal(table.titles[c])]:
+        table.roles["scale"] = exact
+
+
+def _by_content(table: Table, unknown: list[int], findings: Findings) -> None:
+    """Settle the columns whose title is absent or not known."""
+    untitled = sum(bool(roles_of(title)) for title in table.titles) < 2
+
+    def variety(column: int) -> int:
+        return len(set(table.values(column)))
+
+    def claim(role: str, column: int) -> None:
+        table.roles.setdefault(role, []).append(column)
+        unknown.remove(column)
+
+    if not table.columns("address"):
+        likely = [column for column in unknown if share(table.values(column), is_address) > 0.7]
+        likely = [column for column in likely if 2 * variety(column) > max(map(variety, likely))]
+        if len(likely) != 1:
+            shown = listing(
+                f"{table.label(c)} ('{table.values(c)[0][:20]}')"
+                for c in likely or range(len(table.titles))
+                if table.values(c)
+            )
+            findings.ask(
+                "address column",
+                table.where(),
+                f"which column has the addresses? Pass --column address=NAME, NUMBER or LETTER; there are {shown}",
+            )
+        if likely:
+            claim("address", likely[0])
+            unknown[:] = [column for column in unknown if column not in likely]
+    for column in list(unknown):
+        cells = table.values(column)
+        if not table.columns("unit") and share(cells, _UNIT.fullmatch) > 0.6 and (untitled or variety(column) > 1):
+            claim("unit", column)
+        elif untitled and share(cells, lambda cell: number(cell) is not None) > 0.8 and not _counts_rows(cells):
+            ask_role(table, column, findings, "and its role is not known", "scale", "ROLE")
+    words = [c for c in unknown if share(table.values(c), lambda cell: re.search(r"[^\W\d]", cell)) > 0.8]
+    if words and not table.columns("name") and not table.columns("description"):
+        best = max(words, key=variety)
+        if 4 * variety(best) > len(table.values(best)):
+            claim("name", best)
+
+
+def _counts_rows(cells: list[str]) -> bool:
+    return len(cells) > 2 and cells in ([str(start + n) for n in range(len(cells))] for start in (0, 1))

@@ -1,1 +1,0 @@
-"""Register maps and tag tables, from CSV files and workbooks."""

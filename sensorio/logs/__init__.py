@@ -1,1 +1,0 @@
-"""Files to logs, and tables to files."""

@@ -1,1 +1,0 @@
-"""Compiled loops that find the records of self-describing files and containers."""

@@ -1,0 +1,1 @@
+"""Read a recording's YAML into a plan. Nothing here opens a stream."""

@@ -1,0 +1,157 @@
+"""Divide samples into training and other sets, by time, recording, folder or at random, so that no two sets read the same row."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+
+from sensorio.base.arrays import Array
+from sensorio.base.errors import Place, SpecError, UsageError, listing, plural, suggest
+from sensorio.config import convert as read
+from sensorio.config.convert import Reader
+from sensorio.config.nodes import Node, Text
+
+TRAIN = "train"
+_NAMES = (TRAIN, "val", "validation", "test")
+_DRAWS = 2**32
+
+
+@dataclass(frozen=True)
+class SplitPlan:
+    """How samples are divided.
+
+    Attributes:
+        by: "time", "recording", "random", "folder", or "whole" for a recording that names the one split that it is in.
+        mix: A random split may draw from folders such as `train` and `val` alike.
+    """
+
+    by: str
+    shares: tuple[tuple[str, Fraction], ...]
+    margin: int = 0
+    place: Place = field(default=Place(""), compare=False)
+    seed: int = 0
+    mix: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name, _ in self.shares]
+
+    def cuts(self, count: int) -> list[int]:
+        """Give the first of `count` things in each split, and the one after the last split."""
+        return [
+            round(count * total)
+            for total in itertools.accumulate((share for _, share in self.shares), initial=Fraction(0))
+        ]
+
+
+def load_split(reader: Reader, node: Node) -> SplitPlan:
+    if isinstance(node, Text):
+        return SplitPlan("whole", ((read.choice(*_NAMES)(node, "'split'"), Fraction(1)),), place=node.place)
+    section = reader.section(node, "the split", ("by", "margin", "seed", "mix", *_NAMES))
+    by = section.need(
+        "by", read.choice("time", "recording", "random", "folder"), "time (or recording, random or folder)"
+    )
+    if by != "random":
+        section.refuse(["seed", "mix"], "only a random split has one")
+    if by != "time":
+        section.refuse(["margin"], "only a split by time has one")
+    if by == "folder":
+        section.refuse(_NAMES, "the folders decide how many samples each split has")
+        return SplitPlan(by, tuple((name, Fraction(0)) for name in (TRAIN, "val", "test")), place=node.place)
+    shares = tuple((name, section.need(name, _share, "0.8")) for name in section.pairs.values if name in _NAMES)
+    if abs(float(total := sum((share for _, share in shares), Fraction(0))) - 1) > 0.011:
+        raise SpecError.at(
+            node.place, f"the shares add up to {float(total):g}, not 1; write them like train: 0.8, val: 0.2"
+        )
+    return SplitPlan(
+        by,
+        tuple((name, share / total) for name, share in shares),
+        abs(section.get("margin", read.duration, 0)),
+        node.place,
+        section.get("seed", read.between(0, 2**32 - 1), 0),
+        section.get("mix", read.flag, False),
+    )
+
+
+def _share(node: Node, what: str) -> Fraction:
+    word = read.text(node, what)
+    share = read.number(Text(node.place, word.removesuffix("%").strip()), what) / (100 if word.endswith("%") else 1)
+    if not 0 < share <= 1:
+        raise SpecError.at(node.place, f"{what} is {word}; give a share above 0 and up to 1, such as 0.8")
+    return share
+
+
+def by_time(plan: SplitPlan, earliest: Array, latest: Array, borders: Sequence[int]) -> dict[str, Array]:
+    """Give a mask for each split: the samples that read only between its borders, which are the later splits' first times."""
+    masks = {}
+    for index, name in enumerate(plan.names):
+        masks[name] = earliest >= borders[index - 1] + plan.margin if index else np.ones(len(earliest), bool)
+        if index < len(borders):
+            masks[name] &= latest < borders[index]
+    return masks
+
+
+def by_name(plan: SplitPlan, names: Sequence[Path]) -> Array:
+    """Return the place in `plan.names` for each file. It follows from the seed and the file's own name alone."""
+    draws = []
+    for name in names:
+        key = unicodedata.normalize("NFC", f"{plan.seed}/{name.with_suffix('').as_posix()}")
+        digest = hashlib.sha256(key.encode(errors="surrogatepass")).digest()
+        draws.append(int.from_bytes(digest[:4], "big"))
+    return _drawn(plan, np.array(draws, np.int64))
+
+
+def by_number(plan: SplitPlan, count: int) -> Array:
+    """Return the place in `plan.names` for each row. Of numpy's generators, only RandomState stays the same."""
+    return _drawn(plan, np.random.RandomState(plan.seed).randint(0, _DRAWS, count, np.int64))
+
+
+def _drawn(plan: SplitPlan, draws: Array) -> Array:
+    return np.searchsorted(plan.cuts(_DRAWS)[1:-1], draws, side="right")
+
+
+def by_recording(plan: SplitPlan, count: int) -> list[str]:
+    """Name the split of each recording. They go in order, and each split gets at least one."""
+    if count < len(plan.shares):
+        raise SpecError.at(
+            plan.place,
+            f"{plural(count, 'recording')} cannot be split into {listing(plan.names)}; give the dataset more, or use by: time",
+        )
+    cuts = plan.cuts(count)
+    for index in range(1, len(cuts) - 1):
+        cuts[index] = min(max(cuts[index], cuts[index - 1] + 1), count - (len(cuts) - 1 - index))
+    return [
+        name
+        for name, (first, stop) in zip(plan.names, itertools.pairwise(cuts), strict=True)
+        for _ in range(first, stop)
+    ]
+
+
+def homes_of(splits: Sequence[SplitPlan | None], wanted: str | None) -> list[str | None]:
+    """Give the split that each recording belongs to as a whole, or None where it is split by time or not at all."""
+    stated = [plan for plan in splits if plan]
+    if wanted is not None and wanted not in (names := [name for plan in stated for name in plan.names]):
+        advice = (
+            suggest(str(wanted), names)
+            if names
+            else "add split: {by: time, train: 0.8, val: 0.2} to the recording, or pass shares="
+        )
+        raise UsageError(f"there is no split {wanted!r}; {advice}")
+    if stated and len(stated) < len(splits):
+        raise SpecError.at(
+            stated[0].place, "this recording has a split and another of the dataset has none; give each one"
+        )
+    if shared := next((plan for plan in stated if plan.by == "recording"), None):
+        for other in (plan for plan in stated if plan != shared):
+            raise SpecError.at(
+                other.place, f"this differs from the split by recording in {shared.place.file}; make them equal"
+            )
+        return list(by_recording(shared, len(splits)))
+    return [plan.names[0] if plan and plan.by == "whole" else None for plan in splits]

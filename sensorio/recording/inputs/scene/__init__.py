@@ -1,0 +1,1 @@
+"""Clouds, images and labels, which augmentation moves together."""

@@ -1,0 +1,298 @@
+"""A sample's labels by frame, in the pixels of its images and in the frame and instant of its points.
+
+Labels have no match of their own where an input holds the frames that they describe: they take the rows that it took.
+
+Move labels from the pixels of an image file to those of the picture that an input delivers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sensorio.base.arrays import Array
+from sensorio.base.errors import GeometryError, SpecError, listing, suggest, warn
+from sensorio.base.times import NO_TIME
+from sensorio.config import convert as read
+from sensorio.geometry.camera import Camera
+from sensorio.geometry.distortion import undistort
+from sensorio.recording.config.labels import NO_CLASS
+from sensorio.recording.inputs.scene import options as option
+from sensorio.recording.inputs.scene.cloud import CloudInput, named_points
+from sensorio.recording.inputs.scene.frames import Feed, Found, combine, lacking
+from sensorio.recording.inputs.scene.label_arrays import Layout
+from sensorio.recording.motion import Route
+from sensorio.recording.streams.labels import LabelRows
+from sensorio.vision.labels.model import Labels
+from sensorio.vision.resize import Resize, undistort_image
+
+if TYPE_CHECKING:
+    from sensorio.alignment.matching import Query
+    from sensorio.recording.inputs.base import Context, InputPlan
+    from sensorio.recording.inputs.scene.image import ImageInput, Parts, View
+
+
+def onto_picture(labels: Labels, resize: Resize, lens: Camera | None, name: str) -> Labels:
+    """Follow the undistortion by `lens`, if any, and then the resizing. `name` is the image's, for errors."""
+    if labels.boxes is None and labels.masks is None:
+        return labels.replace(size=resize.target)
+    if labels.size not in (None, resize.source):
+        stated, found = ("{}x{}".format(*size) for size in (labels.size or (), resize.source))
+        turned = labels.size == resize.source[::-1]
+        advice = "state the stream's orientation: stored, or exif" if turned else "use the images that were labelled"
+        raise GeometryError(f"{name} is {found}, but its labels were made for {stated}; {advice}")
+    labels = labels.replace(size=resize.source)
+    if lens is not None:
+        labels = labels.mapped(
+            lambda points: _straightened(points, lens),
+            lambda mask: undistort_image(mask[..., None].astype(np.uint8) * 255, lens)[..., 0] > 127,
+            resize.source,
+        )
+    # What lies outside the image must not reach into a letterbox's padding.
+    edges = np.array([[0, 0], resize.source]) - 0.5
+    window = (edges @ resize.matrix[:2, :2].T + resize.matrix[:2, 2] + 0.5).clip(0, resize.target)
+    return labels.warped(resize.matrix, resize.target, window=window.ravel())
+
+
+def _straightened(points: Array, lens: Camera) -> Array:
+    rays = np.column_stack([points, np.ones(len(points))]) @ np.linalg.inv(lens.matrix).T
+    with np.errstate(all="ignore"):
+        x, y = undistort(lens.model, lens.distortion, rays[:, 0], rays[:, 1])
+    return np.asarray(np.column_stack([x, y, np.ones(len(x))]) @ lens.matrix[:2].T)
+
+
+_MOST_TILT = np.radians(10)
+
+
+@dataclass
+class Annotations:
+    """One sample of a label input.
+
+    Attributes:
+        views: The labels of each camera of `image`, in order, or one entry if there is no `image`. A camera that has no
+            labels has an empty entry. 3D boxes are there only if they are delivered, and so are masks.
+        valid: For each view.
+        age: For each view, the sample's time minus that of the labelled frame, in nanoseconds.
+        image: The image input whose pixels the labels are in.
+        points: The cloud input whose frame and instant the 3D boxes are in.
+        weights: For each view, the share that each of its labels has in a mixed image. None stands for all 1.
+    """
+
+    views: list[Labels]
+    valid: Array
+    age: Array
+    image: str | None = None
+    points: str | None = None
+    weights: list[Array] | None = None
+
+
+def _rows_of(context: Context, name: str) -> LabelRows:
+    rows = context.opened[name].labels
+    assert isinstance(rows, LabelRows)
+    return rows
+
+
+def frames_of(plan: InputPlan, context: Context) -> tuple[InputPlan, InputPlan | None]:
+    """Give the plan by which the labelled frames are matched, and the input that holds those frames, if any."""
+    section, frames = plan.section, tuple(_rows_of(context, name).of for name in plan.streams)
+    kinds = {context.opened[name].kind for name in frames}
+    if len(set(frames)) < len(frames) or len(kinds) > 1:
+        raise SpecError.at(
+            section["streams"].place,
+            f"{section.what} has labels of {listing(frames)}; stack those of different streams of one kind",
+        )
+    key = "image" if kinds == {"images"} else "points"
+    if key != "image":
+        section.refuse(
+            ["image"], f"its labels are of the clouds '{frames[0]}'; for 2D labels, make them 'of' the camera"
+        )
+    holders = {own.name: own for own in context.plans.values() if set(frames) <= set(own.streams)}
+    stated = section.get(key, read.text, None)
+    if stated is None:
+        choices = [own for own in holders.values() if plan.target or not own.target]
+        timely = [own for own in choices if own.at == plan.at]
+        choices = timely if len(choices) > 1 and timely else choices
+        if len(choices) > 1:
+            raise SpecError.at(
+                section.pairs.place,
+                f"{section.what} could go with {listing(own.name for own in choices)}; choose with {key}: {choices[0].name}",
+            )
+        stated = choices[0].name if choices else "none"
+        shown = [own.name for own in context.plans.values() if set(frames) & set(own.streams)]
+        if key == "image" and shown and not holders:
+            raise SpecError.at(section.pairs.place, f"no one input holds {listing(frames)}; give each its own labels")
+    if (partner := holders.get(stated)) is None:
+        if key == "image" and stated != "none":
+            raise SpecError.at(
+                section[key].place,
+                f"no input '{stated}' holds the images of {listing(frames)}; {suggest(stated, [*holders, 'none'])}",
+            )
+        return replace(plan, streams=frames), None
+    ours = {"match": plan.rule.match, "within": plan.rule.within, "at": plan.at}
+    theirs = {"match": partner.rule.match, "within": partner.rule.within, "at": partner.at}
+    if differing := [own for own in ours if own in section and ours[own] != theirs[own]]:
+        if key == "points":  # Boxes can be moved to another instant, and pixels cannot.
+            return replace(plan, streams=frames), None
+        section.refuse(differing, f"its labels are those of the images in '{stated}'; for others, add image: none")
+    if context.causal and partner.target and not plan.target:
+        raise SpecError.at(
+            section[key].place, f"'{stated}' is a target, which a causal input may not read; name an input"
+        )
+    return replace(plan, streams=frames, rule=partner.rule, at=partner.at, target=partner.target), partner
+
+
+class LabelInput:
+    """Reads a label input's keys, and checks them against its streams and the sample's other inputs.
+
+    Attributes:
+        channels: The name of each class.
+        image: The input whose pixels the labels are in, if any.
+        points: The input whose frame and instant the 3D boxes are in, if they are delivered.
+        layout: The form of the labels in a batch.
+    """
+
+    def __init__(
+        self, plan: InputPlan, context: Context, images: Mapping[str, ImageInput], clouds: Mapping[str, CloudInput]
+    ) -> None:
+        section = self._section = plan.section
+        matched, partner = frames_of(plan, context)
+        self.name, self._rows = plan.name, [_rows_of(context, name) for name in plan.streams]
+        self._feeds = [Feed(matched, context, name) for name in matched.streams]
+        self.image = images.get(partner.name) if partner else None
+        cameras = partner if partner and self.image else matched
+        self._places = [cameras.streams.index(name) for name in matched.streams]
+        self._count = len(cameras.streams)
+        self.channels, self.steps = self._rows[0].classes, 32 * len(self._feeds)
+        for name, rows in zip(plan.streams, self._rows, strict=True):
+            if rows.classes != self.channels:
+                raise SpecError.at(
+                    section["streams"].place,
+                    f"'{plan.streams[0]}' has the classes {listing(self.channels)}, and '{name}' has "
+                    f"{listing(rows.classes)}; give both streams the same 'classes'",
+                )
+        stacked = "streams" in cameras.section
+        points = self._choose_points(plan, context, clouds, partner)
+        self.layout = Layout.load(
+            section,
+            self._rows,
+            stacked=stacked,
+            has_points=points is not None,
+            of_images=context.opened[matched.streams[0]].kind == "images",
+        )
+        if "masks" in self.layout.parts and not self.image:
+            raise SpecError.at(section["masks"].place, "masks take the size of their images; add an input of those")
+        self.points = points if "boxes3d" in self.layout.parts else None
+        self._routes = [
+            self._route(self.points, *pair) for pair in zip(self._rows, self._feeds, strict=True) if self.points
+        ]
+        self._warned = "rotations" in self.layout.parts
+        self._nothing = self.layout.nothing(self.points.frame if self.points else None)
+
+    @property
+    def form(self) -> Layout:
+        """What must be equal in the recordings of one dataset."""
+        return self.layout
+
+    def _choose_points(
+        self, plan: InputPlan, context: Context, clouds: Mapping[str, CloudInput], partner: InputPlan | None
+    ) -> CloudInput | None:
+        section = plan.section
+        name = section.get("points", read.text, None)
+        if name is None:
+            if own := (self.image.points if self.image else clouds.get(partner.name) if partner else None):
+                return own
+            choices = [own for own in clouds.values() if plan.target or not own.target]
+            wanted = section.get("boxes3d", read.flag, any("boxes3d" in rows.parts for rows in self._rows))
+            if len(choices) > 1 and wanted:
+                raise SpecError.at(
+                    section.pairs.place,
+                    f"{section.what} could give its 3D boxes for {listing(own.name for own in choices)}; "
+                    f"choose with points: {choices[0].name}, or points: none",
+                )
+            return choices[0] if choices else None
+        return named_points(section, name, clouds, causal=context.causal and not plan.target)
+
+    def _route(self, points: CloudInput, rows: LabelRows, feed: Feed) -> Route:
+        frame = rows.frame or feed.frame
+        try:
+            return points.join(frame, points.frame)
+        except GeometryError as error:
+            raise SpecError.at(
+                option.place_of(self._section, "stream", "streams"),
+                f"{self._section.what} cannot move its 3D boxes from '{frame}' to '{points.frame}' ({error}). Add the "
+                "calibration, give the labels' stream another 'frame', or go without by adding boxes3d: false",
+            ) from None
+
+    def _find(self, query: Query, index: int) -> Found:
+        found = self.image.find(query, self._places[index]) if self.image else self._feeds[index].last(query, 1)
+        found.valid &= self._rows[index].known[found.rows[:, 0]]
+        if self.points:
+            found.valid &= self._routes[index].covers(found.times[:, 0], query.time + self.points.at, query.time)
+        return found
+
+    def survey(self, query: Query) -> tuple[Array, Array, Array]:
+        found = [self._find(query, index) for index in range(len(self._feeds))]
+        return combine(query, found, [(0, 0)] * len(found))
+
+    def why_incomplete(self) -> str:
+        causes = [f"the frame of '{rows.of}' has no labels" for rows in self._rows if not rows.known.all()]
+        causes += [cause for feed in self._feeds for cause in feed.why_not()]
+        return ", or ".join(causes + (lacking(self._routes, self.points.hold) if self.points else []))
+
+    def load(self, query: Query, images: Mapping[str, list[list[View]]]) -> list[Annotations]:
+        """Give each sample's labels. `images` has the views of all samples, by input."""
+        count, views = len(query.time), images[self.image.name] if self.image else None
+        valid, ages = np.zeros((count, self._count), bool), np.full((count, self._count), NO_TIME)
+        nothing = self._nothing.replace(size=self.image.size) if self.image else self._nothing
+        labels = [[nothing] * self._count for _ in range(count)]
+        for index, place in enumerate(self._places):
+            found = self._find(query, index)
+            valid[:, place], ages[found.valid, place] = found.valid, found.ages[found.valid]
+            if self.points:
+                chains = self._routes[index].matrices(found.times[:, 0], query.time + self.points.at, query.time)
+            for sample in np.flatnonzero(found.valid).tolist():
+                row = int(found.rows[sample, 0])
+                if not len(own := self._rows[index][row]):
+                    continue
+                own = self.layout.chosen(own)
+                if self.points:
+                    own = self._upright(own.transformed(chains[sample], self.points.frame))
+                if self.image and views:
+                    resize = views[sample][place].resize
+                    assert resize
+                    own = onto_picture(own, resize, self.image.lens(place), self._rows[index].files[row])
+                labels[sample][place] = own
+        image, points = (own.name if own else None for own in (self.image, self.points))
+        return [Annotations(own, valid[sample], ages[sample], image, points) for sample, own in enumerate(labels)]
+
+    @property
+    def is_one_class(self) -> bool:
+        return self.layout.whole and not (self.layout.multi_hot or self.layout.weights)
+
+    def batch(self, query: Query) -> Parts:
+        """Give what `arrays` would for all samples, stacked, with no scenes in between. It must be `is_one_class`."""
+        ids, ages = (np.full((len(query.time), self._count), fill) for fill in (NO_CLASS, NO_TIME))
+        for index, (place, rows) in enumerate(zip(self._places, self._rows, strict=True)):
+            found, objects = self._find(query, index), rows.labels.objects
+            ids[found.valid, place] = objects.classes[objects.starts[rows.places[found.rows[found.valid, 0]]]]
+            ages[found.valid, place] = found.ages[found.valid]
+        pick: Any = ... if self.layout.stacked else (..., 0)
+        return {self.name: ids[pick]}, ids[pick] != NO_CLASS, ages[pick], {}
+
+    def _upright(self, labels: Labels) -> Labels:
+        assert labels.boxes3d is not None
+        if not self._warned and (least := labels.boxes3d.rotations[:, 2, 2].min()) < np.cos(_MOST_TILT):
+            self._warned = True
+            warn(
+                f"a 3D box of '{self.name}' leans {np.degrees(np.arccos(max(least, -1))):.0f} degrees from the z axis of "
+                f"'{labels.frame}', which a yaw cannot express; add rotations: true, or deliver the points with z up"
+            )
+        return labels
+
+    def arrays(self, labels: Annotations) -> tuple[dict[str, Any], Array, Array, dict[str, Array]]:
+        """Give the input's own keys of a sample, and its `valid`, `age` and `calibration`."""
+        pick = slice(None) if self.layout.stacked else (0, ...)
+        return self.layout.arrays(self.name, labels, len(self.channels)), labels.valid[pick], labels.age[pick], {}

@@ -1,0 +1,129 @@
+"""Find the columns of an input's stream that a target reads at the same instant, which its default columns leave out."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import TYPE_CHECKING
+
+from sensorio.alignment.windows import Window
+from sensorio.base.errors import SpecError, UsageError
+from sensorio.config import convert as read
+from sensorio.config.nodes import Text, to_python
+from sensorio.files.discovery import find_paths
+from sensorio.table.table import columns_of
+
+if TYPE_CHECKING:
+    from sensorio.recording.inputs.base import Context, InputPlan
+    from sensorio.recording.streams.model import Source
+
+
+def target_columns(plan: InputPlan, context: Context, stream: str) -> list[str]:
+    """Return the columns, structs and array elements that such targets name, as `stream` calls them."""
+    names = []
+    for target, other in _targets_beside(plan, context, stream):
+        for name in target.section.get("columns", read.names, ()):
+            names.append(
+                name
+                if other == stream or not context.sources
+                else _name_in(context.sources[stream], name, context.sources[other])
+            )
+    return names
+
+
+def without_targets(plan: InputPlan, context: Context, names: list[str]) -> list[str]:
+    """Return those of a table's columns, or the elements of them, that are no target.
+
+    Raises:
+        SpecError: None is left, or a target takes them all by default and holds nothing later than the input.
+    """
+    stream = plan.streams[0]
+    for target, _ in _targets_beside(plan, context, stream):
+        if "columns" not in target.section and _span(target)[1] <= _span(plan)[1]:
+            raise SpecError.at(
+                target.section.pairs.place,
+                f"{target.section.what} and {plan.section.what} would hold the same values; "
+                "add 'columns' to the target, or 'at' to put it in the future",
+            )
+    targets, columns = target_columns(plan, context, stream), columns_of(context.streams[stream].table)
+    kept = []
+    for name in names:
+        if any(_is_within(name, target) for target in targets):
+            continue
+        elements = columns[name].flat_names(name)
+        others = [element for element in elements if element not in targets]
+        kept += [name] if others == elements else others
+    if names and not kept:
+        raise SpecError.at(
+            plan.section.pairs.place,
+            f"all columns of {plan.section.what} are targets at the same instant; "
+            "name its 'columns', or put the target in the future with 'at'",
+        )
+    return kept
+
+
+def _targets_beside(plan: InputPlan, context: Context, stream: str) -> list[tuple[InputPlan, str]]:
+    """Return the targets that read the rows of `stream` at an instant that the input reads too, with their streams."""
+    if plan.target:
+        return []
+    first, last = _span(plan)
+    found = []
+    for target in context.plans.values():
+        earliest, latest = _span(target)
+        if target.target and earliest <= last and first <= latest:
+            found += [(target, other) for other in target.streams if _share_rows(context, stream, other)]
+    return found
+
+
+def _span(plan: InputPlan) -> tuple[float, int]:
+    """Return the first and last instant that an input reads, from the sample's time."""
+    section, window = plan.section, Window()
+    aggregated = "aggregate" in section
+    has_rows = "sweeps" in section or ("window" in section and isinstance(section["window"], Text))
+    if "window" in section and not has_rows:
+        try:
+            window = Window.parse(plan.name, to_python(section["window"]), aggregated=aggregated)
+        except UsageError:  # It is reported when that input is built.
+            return math.inf, 0
+    first: float = plan.at + (window.first or 0)
+    in_future = plan.target and (first > 0 or plan.at > 0)
+    if has_rows or aggregated:
+        first = -math.inf if has_rows else plan.at + int(window.edges[0]) + 1
+        first = max(first, 1) if in_future else first
+    return first, plan.at + window.last
+
+
+def _share_rows(context: Context, stream: str, other_stream: str) -> bool:
+    if stream == other_stream or not context.sources:
+        return context.streams[stream].table is context.streams[other_stream].table
+    one, other = context.sources[stream], context.sources[other_stream]
+    if one.labelling or other.labelling or (one.message and other.message and one.message != other.message):
+        return False
+    ours, theirs = (
+        {name.text: {word.text for word in words} for name, words in source.where} for source in (one, other)
+    )
+    if any(ours[name].isdisjoint(theirs[name]) for name in ours.keys() & theirs.keys()):
+        return False
+    our_files, their_files = (
+        {path.resolve() for path in (source.path, *find_paths(source.folder, source.pattern))}
+        for source in (one, other)
+    )
+    return not our_files.isdisjoint(their_files)
+
+
+def _is_within(name: str, whole: str) -> bool:
+    """Tell whether a name is that of a column or struct, or of one of its members or elements."""
+    return re.match(rf"{re.escape(whole)}($|[.\[])", name) is not None
+
+
+def _name_in(source: Source, name: str, other: Source) -> str:
+    """Return what `source` calls the column that is `name` in `other`."""
+    in_file = _renamed(name, {new: old.text for old, new in other.rename})
+    return _renamed(in_file, {old.text: new for old, new in source.rename})
+
+
+def _renamed(name: str, new_names: dict[str, str]) -> str:
+    for old, new in new_names.items():
+        if _is_within(name, old):
+            return new + name.removeprefix(old)
+    return name

@@ -1,0 +1,1 @@
+"""Make samples while their capture is being recorded."""

@@ -1,0 +1,128 @@
+"""Decode a capture file while it grows. The file is the only queue, so a reader that lags holds up nothing."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import IO
+
+import numpy as np
+
+from sensorio.base.arrays import Array
+from sensorio.base.errors import listing, suggest
+from sensorio.decode.selection import Choice
+from sensorio.files.input import Source as Input
+from sensorio.files.input import open_source
+from sensorio.formats.damage import announce, describe
+from sensorio.formats.sio.descriptions import Description, find_descriptions
+from sensorio.formats.sio.layout import TIMES_GO_BACK
+from sensorio.formats.sio.reader import CaptureDecoder
+from sensorio.recording.streams.open import Source, shape_table
+from sensorio.recording.streams.row_steps import check_senders
+from sensorio.table.log import Log
+from sensorio.table.table import Table
+
+_CHUNK = 1 << 18
+
+
+class Feed:
+    """The new rows of the streams that come from one capture.
+
+    Args:
+        sources: Those streams.
+        description: The frames that this run of the capture starts with.
+        earlier: The descriptions of the runs that it is appended to.
+
+    Attributes:
+        empty: Each stream's table with no rows, which stands for a device that has not spoken yet.
+    """
+
+    def __init__(self, sources: Sequence[Source], description: bytes, earlier: list[Description]) -> None:
+        specs = dict.fromkeys(source.spec for source in sources)
+        self._passes = [
+            _Pass([source for source in sources if source.spec == spec], description, earlier) for spec in specs
+        ]
+        self.empty = {name: table for own in self._passes for name, table in own.empty.items()}
+
+    def read(self, file: IO[bytes], *, ended: bool = False, earlier: bool = False) -> tuple[dict[str, Table], bool]:
+        """Give the rows of the next chunk, and whether that was all for now.
+
+        Args:
+            file: The capture.
+            ended: No more rows will be written to it.
+            earlier: These rows are from an earlier run.
+        """
+        data = file.read(_CHUNK)
+        drained = len(data) < _CHUNK
+        passes = self._passes if data or ended else []
+        parts = (own.feed(data, final=ended and drained, earlier=earlier) for own in passes)
+        return {name: table for part in parts for name, table in part.items() if len(table)}, drained
+
+
+class _Pass:
+    """Decodes for the streams that have the same `spec`."""
+
+    def __init__(self, sources: Sequence[Source], description: bytes, earlier: list[Description]) -> None:
+        first, data = sources[0], np.frombuffer(description, np.uint8)
+        with first.blaming("spec"):
+            scout = CaptureDecoder(first.spec, Choice(None, None))
+            scout.feed(data, True)
+        self._streams = [(source, _message(source, scout.table_names)) for source in sources]
+        choice = Choice([message for _, message in self._streams], None)
+        self._decoder, self._waiting, self._warned = CaptureDecoder(first.spec, choice), b"", False
+        self._senders: dict[str, dict[str, Array]] = {source.name: {} for source in sources}
+        descriptions = earlier + find_descriptions(partial(open_source, description))
+        blank = CaptureDecoder(first.spec, choice)
+        for decoder in (self._decoder, blank):
+            decoder.foresee(descriptions)
+        self.empty = self._shaped(blank.feed(data, True)[0])
+
+    def feed(self, data: bytes, *, final: bool, earlier: bool) -> dict[str, Table]:
+        data = self._waiting + data
+        # Until the end, the decoder holds back the last byte that it is given.
+        log, used = self._decoder.feed(np.frombuffer(data if final else data + b"\0", np.uint8), final)
+        self._waiting = data[used:]
+        if not earlier:
+            self._check(log)
+        return self._shaped(log)
+
+    def _shaped(self, log: Log) -> dict[str, Table]:
+        tables = {}
+        for source, message in self._streams:
+            if message in log:
+                tables[source.name] = shape_table(source, log[message])
+                check_senders(source, tables[source.name], self._senders[source.name])
+        return tables
+
+    def _check(self, log: Log) -> None:
+        renamed = {
+            re.sub(r"#\d+", "", name): name for name, count in log.report.counts.items() if count and "#" in name
+        }
+        set_back = next((text for text in log.report.warnings if text.endswith(TIMES_GO_BACK)), None)
+        for source, message in self._streams:
+            # Samples only move forwards, so they would stall until the clock was back where it had been.
+            if set_back and self.empty[source.name].clock == "utc":
+                raise source.error("path", f"{set_back}, and live samples cannot; record to a new file")
+            if renamed.get(message, message) != message:
+                raise source.error(
+                    "path",
+                    f"the spec differs from the one in {source.path}, so new rows go to '{renamed[message]}'; "
+                    "record to a new file",
+                )
+            has_losses = log.report.gaps or log.report.warnings
+            if has_losses and source.on_damage != "ignore" and not (self._warned and source.on_damage == "warn"):
+                self._warned = True
+                if error := describe(log.report, None, Input(io.BytesIO(), str(source.path)), whole=False):
+                    announce(error, source.on_damage, "the report of the capture for any more")
+
+
+def _message(source: Source, names: list[str]) -> str:
+    if source.message is None:
+        if not all(name.startswith(f"{names[0]}.") for name in names[1:]):
+            raise source.error("path", f"the devices have several tables; add message: with one of {listing(names)}")
+        return names[0]
+    if source.message not in names:
+        raise source.error("message", f"the devices have no table '{source.message}'; {suggest(source.message, names)}")
+    return source.message

@@ -1,0 +1,198 @@
+"""Decide which samples of growing streams can be made, and make them with the ordinary sampler. It does no waiting."""
+
+from __future__ import annotations
+
+import bisect
+import logging
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sensorio.base.arrays import Array
+from sensorio.base.errors import AlignError, UsageError, listing
+from sensorio.base.times import NO_TIME, SECOND
+from sensorio.recording.config.file import Plan
+from sensorio.recording.live.buffers import Reach, Tails, reaches_of
+from sensorio.recording.live.deadlines import NO_ROWS, Deadline, extent_of, latest_of, limits_of
+from sensorio.recording.samples.collate import Sample, unstack
+from sensorio.recording.samples.instants import Moments
+from sensorio.recording.samples.normalizing import StatisticsLike, prepare
+from sensorio.recording.samples.sampler import Sampler
+from sensorio.recording.samples.selection import survey
+from sensorio.recording.samples.statistics import Statistics
+from sensorio.recording.streams.open import Opened
+from sensorio.table.table import Table
+
+LOG = logging.getLogger("sensorio.capture")
+_LATEST_LEAD = 10 * SECOND
+"""While the stream that gives the samples their times is silent, the others are kept this long for it."""
+_BLOCK_STEPS, _BLOCK = 1 << 17, 1024
+_EVER = 2**63 - 1
+
+
+class LiveSampler:
+    """Takes rows with `add`, and gives samples with `make`. Instants named `clock` are monotonic nanoseconds.
+
+    Attributes:
+        channels: For each input, the name of each channel.
+        dropped: How many instants gave no sample, by reason.
+        masked: How many samples lack a value, by input.
+        late: How many instants did not wait for a stream, by stream.
+    """
+
+    def __init__(
+        self, plan: Plan, growing: Mapping[str, Table], fixed: Mapping[str, Opened], statistics: StatisticsLike
+    ) -> None:
+        assert plan.sample
+        self._sample, self._deadline = plan.sample, plan.sample.deadline or 0
+        self._tails = Tails(replace(plan, sample=replace(plan.sample, exclude=None)), growing, fixed)
+        exclude = plan.sample.exclude
+        self._excluded = exclude.read(self._tails.assembly.timeline.clock) if exclude else None
+        model = Sampler.of_recording(self._tails.assembly)
+        self.statistics = _saved(model, plan.statistics if statistics is None else statistics)
+        prepare(model, self.statistics, quiet=True)
+        self.channels = {own.name: own.channels for own in model.inputs}
+        self._reaches = dict.fromkeys([plan.sample.on] if plan.sample.on else [], Reach()) | reaches_of(model)
+        self._growing = [name for name in self._reaches if name in growing]
+        if not self._growing:
+            raise UsageError(f"no input of {plan.path} comes from the capture; use SampleDataset for files")
+        self._block = min(_BLOCK, 1 + _BLOCK_STEPS // max(own.steps for own in model.inputs))
+        self._memory = _LATEST_LEAD + self._deadline + max(reach.beyond for reach in self._reaches.values())
+        self._memory += sum(abs(plan.clocks[name].shift) + plan.clocks[name].latency for name in self._growing)
+        self.dropped, self.masked, self.late = Counter[str](), Counter[str](), Counter[str]()
+        self._next, self._time = 0, NO_TIME  # The first moment that is not made, and the time of the one before it.
+        self._start: int | None = None
+        self._seen: dict[str, int] = {}
+        self._previous: list[Deadline] = []
+        self._warned: set[str] = set()
+
+    def recall(self, parts: Mapping[str, Table]) -> None:
+        """Take rows of an earlier run, which give no samples."""
+        self._tails.add(parts)
+        self._trim()
+
+    def resume(self, deadlines: Sequence[Deadline]) -> None:
+        """Begin after the samples of the earlier runs."""
+        self._previous = sorted(deadlines, key=lambda own: int(own.samples[-1]))[-1:]
+        self._next = self._moments(None).count + self._removed
+
+    def add(self, parts: Mapping[str, Table], clock: int) -> None:
+        before = self._tails.assembly.streams
+        self._tails.add(parts)
+        firsts = []
+        for name in self._growing:
+            old, new = before[name], self._tails.assembly.streams[name]
+            if len(new.starts) > len(old.starts) and not self._sample.on:
+                raise AlignError(
+                    f"'{name}' rebooted, and a live grid cannot tell where its last segment ends; "
+                    f"sample with on: {name} in place of 'every', or record to a new file"
+                )
+            if len(new.times) > len(old.times):
+                self._seen[name] = clock
+                firsts.append(int(new.times[len(old.times)]))
+        if firsts and self._start is None:
+            self._start = min(firsts)
+            if not self._sample.on:  # The pause between two runs is past.
+                self._next = max(self._next, _count_until(self._moments(self._start), self._start - 1))
+
+    def make(
+        self, clock: int | None, record: Callable[[Deadline], None], *, ended: bool = False
+    ) -> list[Sample] | None:
+        """Give the samples of the next block of instants, which may all be dropped, or None if none is ready.
+
+        Args:
+            clock: When all rows so far had been added. None while more are waiting to be read.
+            record: Keeps a deadline. It is called before its samples are given.
+            ended: No more rows will come.
+        """
+        if self._start is None:
+            return None
+        passed = {name: self._passed(name) for name in self._growing}
+        ready = _EVER if ended else self._ready(passed, clock)
+        moments, stride = self._moments(None if ended else ready), self._sample.stride
+        first = -(-self._next // stride) * stride - self._removed
+        numbers = np.arange(first, min(_count_until(moments, ready), first + self._block * stride), stride)
+        if not len(numbers):
+            self._trim()
+            return None
+        times = moments.query(numbers).time
+        lost = {name: floor for name in self._growing if (floor := self._tails.floors[name]) > times[0]}
+        if lost:
+            numbers, times = (values[times < min(lost.values())] for values in (numbers, times))
+        deadlines = self._previous + self._late(times, passed | dict.fromkeys(lost, NO_TIME), lost)
+        for deadline in deadlines[len(self._previous) :]:
+            record(deadline)
+        self._previous, self._time = deadlines[-1:], int(times[-1])
+        self._next = int(numbers[-1]) + self._removed + 1
+        assembly = self._tails.assembly
+        sampler = Sampler.of_recording(assembly, limits_of(deadlines, assembly.streams), self._time, quiet=True)
+        sampler.excluded = self._excluded
+        prepare(sampler, self.statistics, quiet=True)
+        kept = survey(sampler, numbers, self.dropped, self.masked)[0]
+        if not ended:
+            self._warn()
+        return unstack(sampler.dense(sampler.moments.query(kept)))
+
+    @property
+    def _removed(self) -> int:
+        return self._tails.removed[self._sample.on] if self._sample.on else 0
+
+    def _last(self, name: str) -> int:
+        times = self._tails.assembly.streams[name].times
+        return int(times[-1]) if len(times) else NO_TIME
+
+    def _passed(self, name: str) -> int:
+        """Give the time of the last sample that no later row can change. One may come with the time of the last."""
+        reach = self._reaches[name]
+        return max(NO_TIME, self._last(name) - reach.ahead - 1) if reach.waits else _EVER
+
+    def _ready(self, passed: Mapping[str, int], clock: int | None) -> int:
+        """The present is taken from the rows, so that it needs no relation between their clock and the computer's."""
+        now = max(self._last(name) + max(0, (clock or seen) - seen) for name, seen in self._seen.items())
+        ends = [max(time, now - self._deadline - self._reaches[name].beyond) for name, time in passed.items()]
+        return min(ends + [self._last(name) for name in self._reaches if name not in passed and not self._sample.on])
+
+    def _moments(self, until: int | None) -> Moments:
+        streams = self._tails.assembly.streams
+        if self._sample.on:
+            return Moments(len(streams[self._sample.on].times), streams[self._sample.on].times)
+        until = max((time for time in (until, latest_of(self._previous)) if time is not None), default=None)
+        return Moments.grid((streams[name] for name in self._reaches), self._sample.every, until)
+
+    def _late(self, times: Array, passed: Mapping[str, int], lost: Mapping[str, int]) -> list[Deadline]:
+        """Samples of one time share one deadline. One that comes after a stream's rows are gone does without that stream."""
+        settled = latest_of(self._previous)
+        times = times if settled is None else times[times > settled]
+        self.late += Counter({name: int(np.count_nonzero(times > time)) for name, time in passed.items()})
+        if not len(times := times[times > min(passed.values())]):
+            return []
+        streams = self._tails.assembly.streams
+        rows = {name: NO_ROWS if name in lost else extent_of(streams[name].times) for name in self._growing}
+        return [Deadline(np.unique(times), rows)]
+
+    def _warn(self) -> None:
+        for name in self.late.keys() - self._warned:
+            self._warned.add(name)
+            LOG.warning("'%s' missed a sample's deadline; if it is not silent, check its clock and 'deadline'", name)
+
+    def _trim(self) -> None:
+        for name in self._tails.removed:
+            if (last := self._last(name)) != NO_TIME:
+                self._tails.trim(name, max(self._time, last - self._memory), self._reaches.get(name, Reach()))
+
+
+def _count_until(moments: Moments, time: int) -> int:
+    return bisect.bisect_right(range(moments.count), time, key=lambda n: int(moments.query(np.array([n])).time[0]))
+
+
+def _saved(model: Sampler, statistics: StatisticsLike) -> Statistics:
+    if statistics is not None:
+        return statistics if isinstance(statistics, Statistics) else Statistics.load(statistics)
+    if measured := [name for name, method in model.normalizations.items() if isinstance(method, str)]:
+        raise UsageError(
+            f"{listing(measured)} must be normalised as in training; pass statistics=, from the training dataset or from "
+            "the file that its statistics.save wrote"
+        )
+    return Statistics({})

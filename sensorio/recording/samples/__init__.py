@@ -1,0 +1,1 @@
+"""Choose, split, normalise and stack samples."""

@@ -1,0 +1,70 @@
+"""The result of `align` as a source of samples. An input keeps its stream's match unless it states another."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from sensorio.alignment.aligned import Aligned, instants_of, matched
+from sensorio.alignment.clocks.timeline import counter_times
+from sensorio.alignment.matching import Matcher, Rule
+from sensorio.base.errors import SpecError, UsageError
+from sensorio.config.nodes import from_keys
+from sensorio.geometry.frames import FrameTree
+from sensorio.recording.config.arguments import PLACE, SampleArguments
+from sensorio.recording.inputs.base import COMMON_KEYS, Context, InputPlan
+from sensorio.recording.inputs.signal import SIGNAL_KEYS, signal_input
+from sensorio.recording.rig import Rig
+from sensorio.recording.samples.instants import Moments
+from sensorio.recording.samples.sampler import Sampler
+
+
+@dataclass(frozen=True)
+class _AlignedContext(Context):
+    aligned: Aligned = field(kw_only=True)
+
+    def matcher(self, plan: InputPlan, name: str) -> Matcher:
+        match, matcher = matched(self.aligned, name), super().matcher(plan, name)
+        if match.own or "index" not in (plan.rule.match, match.rule.match):
+            return matcher
+        if plan.rule != match.rule or plan.at:
+            raise SpecError.at(
+                PLACE, f"'{name}' is matched by index in only one of align and '{plan.name}'; make them equal"
+            )
+        return replace(matcher, given=(match.rows, match.ages))
+
+
+def aligned_sampler(aligned: Aligned, arguments: SampleArguments) -> Sampler:
+    """Raise a UsageError for a mistake in the arguments, since it is in no file."""
+    try:
+        return _sampler(aligned, arguments)
+    except SpecError as error:
+        raise UsageError("\n".join(problem.message for problem in error.problems)) from None
+
+
+def _sampler(aligned: Aligned, arguments: SampleArguments) -> Sampler:
+    matches = {name: matched(aligned, name) for name in aligned}
+    lead = next((name for name, match in matches.items() if match.own), None)
+    stated = {"on": lead or next(iter(matches)), "inputs": {name: {} for name in matches}}
+    sample = arguments.sample(from_keys(stated, PLACE), list(matches), matches)
+    plans = {name: _with_rule(plan, matches[plan.streams[0]].rule) for name, plan in sample.inputs.items()}
+    streams = {name: match.stream for name, match in matches.items()}
+    context = _AlignedContext({}, streams, Rig(FrameTree(), {}, {}), False, lead, plans, aligned=aligned)
+    instants = instants_of(aligned)
+    sampler = Sampler("", Moments(len(aligned), instants), [], sample.incomplete, declared=tuple(plans))
+    sampler.shown = None if instants is aligned.time else counter_times
+    sampler.targets = frozenset(name for name, plan in plans.items() if plan.target)
+    for name, plan in plans.items():
+        others = [key for key in plan.section.pairs.values if key not in (*COMMON_KEYS, *SIGNAL_KEYS)]
+        plan.section.refuse(others, "aligned streams are tables")
+        signal, normalization = signal_input(plan, context)
+        plan.section.reader.finish()
+        sampler.signals.append(signal)
+        if normalization is not None:
+            sampler.normalizations[name] = normalization
+    return sampler
+
+
+def _with_rule(plan: InputPlan, aligned: Rule) -> InputPlan:
+    match = plan.rule.match if "match" in plan.section else aligned.match
+    within = plan.rule.within if "within" in plan.section else aligned.within
+    return replace(plan, rule=Rule(match, within))

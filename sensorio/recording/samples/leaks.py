@@ -1,0 +1,207 @@
+"""Refuse recordings that would put the same data into two splits.
+
+Two recordings are of the same data if they share the stream that their samples are on, or all the streams of their
+inputs. Any other file may serve many runs, as a weather table does. Files are compared by content.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from sensorio.base.arrays import Array
+from sensorio.base.errors import UsageError
+from sensorio.base.mapped import blocks
+from sensorio.files.discovery import list_tree
+from sensorio.files.equal_files import equal_files
+from sensorio.recording.recording import Recording
+from sensorio.recording.samples.sampler import Sampler
+from sensorio.recording.samples.selection import select, survey
+from sensorio.recording.streams.model import Source
+
+_BLOCK_STEPS = 1 << 19
+
+
+@dataclass(eq=False)
+class Run:
+    """A recording of a dataset. `home` is the split that it belongs to as a whole, if any."""
+
+    recording: Recording
+    sampler: Sampler
+    home: str | None
+
+    @cached_property
+    def samples(self) -> dict[str, Array]:
+        """The numbers of its samples in each split."""
+        numbers = select(self.sampler, self.recording.plan.split).numbers
+        if self.home:
+            return {self.home: numbers[None]}
+        return {split: chosen for split, chosen in numbers.items() if split}
+
+
+@dataclass(eq=False)
+class _Stream:
+    """A stream that a run's samples read.
+
+    Attributes:
+        of_items: Each of `files` is one row, an image or a cloud.
+        shared: For each place in `files` whose content another run has too, a number for that content.
+    """
+
+    run: Run
+    source: Source
+    files: list[Path]
+    of_items: bool
+    shared: dict[int, int] = field(default_factory=dict)
+
+    @cached_property
+    def rows(self) -> dict[str, Array]:
+        """For each split, the rows of the table that lie within its samples."""
+        sampler, stream = self.run.sampler, self.run.recording.streams[self.source.name]
+        size = 1 + _BLOCK_STEPS // max(item.steps for item in sampler.inputs)
+        rows = {}
+        for split, numbers in self.run.samples.items():
+            changes = np.zeros(len(stream.times) + 1, np.int64)
+            for part in blocks(len(numbers), size):
+                _, earliest, latest = survey(sampler, numbers[part], Counter(), Counter())
+                np.add.at(changes, np.searchsorted(stream.times, earliest), 1)
+                np.add.at(changes, np.searchsorted(stream.times, latest, side="right"), -1)
+            rows[split] = stream.table_rows(np.flatnonzero(changes.cumsum()))
+        return rows
+
+    def keys(self, split: str) -> Array:
+        """Return what identifies a split's rows in any recording, whatever is done to their clock."""
+        rows = self.rows[split]
+        if self.of_items:
+            return np.array([self.shared[row] for row in rows.tolist() if row in self.shared], np.int64)
+        time = self.run.recording.opened[self.source.name].table.time
+        return rows if time is None else time[rows]
+
+
+def check_apart(runs: Sequence[Run]) -> None:
+    """Raise a UsageError if two runs give the same rows to different splits."""
+    homes = {run.home for run in runs}
+    if len(runs) < 2 or not runs[0].recording.plan.split or (len(homes) == 1 and None not in homes):
+        return
+    for (first, second), pairs in _sharing([stream for run in runs for stream in _streams_of(run)]).items():
+        for ours, theirs in pairs:
+            if not _is_main(ours, [pair[0] for pair in pairs]) and not _is_main(theirs, [pair[1] for pair in pairs]):
+                continue
+            if splits := _mixed_splits(ours, theirs):
+                raise UsageError(_explain(first, second, ours, theirs, splits))
+
+
+def _explain(first: Run, second: Run, ours: _Stream, theirs: _Stream, splits: tuple[str, str]) -> str:
+    their_files = {content: theirs.files[place] for place, content in theirs.shared.items()}
+    place = next(place for place, content in ours.shared.items() if content in their_files)
+    our_file, their_file = ours.files[place], their_files[ours.shared[place]]
+    cause = f"both read {our_file}" if our_file == their_file else f"{their_file} is the same as {our_file}"
+    return (
+        f"{first.sampler.name} and {second.sampler.name} would put the same data in both '{splits[0]}' and "
+        f"'{splits[1]}', since {cause}; list it once, or keep their rows apart with 'where' or 'exclude'"
+    )
+
+
+def _input_streams(run: Run, *, targets: bool) -> set[str]:
+    """Return the streams of measurements, not labels, that a run's inputs read."""
+    plan = run.recording.plan
+    assert plan.sample
+    inputs = [item for item in plan.sample.inputs.values() if targets or not item.target]
+    return {name for item in inputs for name in item.streams if not plan.sources[name].labelling}
+
+
+def _streams_of(run: Run) -> list[_Stream]:
+    streams = []
+    for name in sorted(_input_streams(run, targets=True)):
+        opened = run.recording.opened[name]
+        if opened.files.one_each:
+            files = opened.files.paths_of(np.arange(len(opened.table)))
+        else:
+            paths = map(opened.files.path, np.unique(opened.files.places).tolist())
+            files = [file for path in paths for file in (list_tree(path) if path.is_dir() else [path])]
+        streams.append(_Stream(run, run.recording.plan.sources[name], files, opened.files.one_each))
+    return streams
+
+
+def _is_main(stream: _Stream, shared: list[_Stream]) -> bool:
+    """Tell whether sharing this stream, among the `shared` ones of its run, makes two runs the same data."""
+    sample, inputs = stream.run.recording.plan.sample, _input_streams(stream.run, targets=False)
+    assert sample
+    name = stream.source.name
+    return name == sample.on or (name in inputs and inputs <= {other.source.name for other in shared})
+
+
+def _sharing(streams: list[_Stream]) -> dict[tuple[Run, Run], list[tuple[_Stream, _Stream]]]:
+    """Fill in `shared`, and return the streams with common content for each two runs that may be in different splits."""
+    readers = defaultdict(list)
+    for stream in streams:
+        for place, file in enumerate(stream.files):
+            readers[file].append((stream, place))
+
+    def crosses_splits(files: list[Path]) -> bool:
+        runs = {stream.run for file in files for stream, _ in readers[file]}
+        return len({run.home or run for run in runs}) > 1
+
+    contents = []
+    for files in equal_files(readers, crosses_splits):
+        counts = Counter(stream for file in files for stream, _ in readers[file])
+        if any(stream.of_items and count > 1 for stream, count in counts.items()):
+            # A frame that repeats within one stream is blank, and other runs have its like by chance.
+            contents += [list(same) for _, same in itertools.groupby(sorted(files, key=Path.resolve), Path.resolve)]
+        else:
+            contents.append(files)
+    groups = set()
+    for content, files in enumerate(contents):
+        uses = [use for file in files for use in readers[file]]
+        for stream, place in uses:
+            stream.shared[place] = content
+        groups.add(frozenset(stream for stream, _ in uses))
+    order = {stream: number for number, stream in enumerate(streams)}
+    pairs = {pair for group in groups for pair in itertools.combinations(sorted(group, key=order.__getitem__), 2)}
+    sharing = defaultdict(list)
+    for ours, theirs in sorted(pairs, key=lambda pair: (order[pair[0]], order[pair[1]])):
+        same_split = (ours.run.home or ours.run) == (theirs.run.home or theirs.run)
+        if not same_split and not _choose_other_rows(ours.source, theirs.source):
+            sharing[ours.run, theirs.run].append((ours, theirs))
+    return sharing
+
+
+def _choose_other_rows(ours: Source, theirs: Source) -> bool:
+    """Tell whether two streams take different messages of a file, or rows with different values in a column."""
+    if ours.message and theirs.message and ours.message != theirs.message:
+        return True
+    kept = {column.text: {word.text for word in words} for column, words in ours.where}
+    return any(
+        column.text in kept and kept[column.text].isdisjoint(word.text for word in words)
+        for column, words in theirs.where
+    )
+
+
+def _mixed_splits(ours: _Stream, theirs: _Stream) -> tuple[str, str] | None:
+    """Return two different splits that have a row in common, if there are any."""
+    comparable = ours.of_items or _timing(ours) == _timing(theirs)
+    for our_split, their_split in itertools.product(ours.rows, theirs.rows):
+        if our_split == their_split:
+            continue
+        our_keys, their_keys = ours.keys(our_split), theirs.keys(their_split)
+        if len(our_keys) and len(their_keys) and (not comparable or np.isin(our_keys, their_keys).any()):
+            return our_split, their_split
+    return None
+
+
+def _timing(stream: _Stream) -> object:
+    """Return what must be equal for a row to have one key in two streams. Without times, that includes all the files."""
+    source = stream.source
+    if stream.run.recording.opened[source.name].table.time is not None and source.times is None:
+        return source.identity().get("time")
+    return (
+        source.times,
+        source.identity().get("where"),
+        [stream.shared.get(place, file) for place, file in enumerate(stream.files)],
+    )

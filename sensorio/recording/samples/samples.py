@@ -1,0 +1,335 @@
+"""The samples of one split of one or more recordings, as numpy arrays. `sensorio.torch` makes tensors of them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from sensorio.alignment.aligned import Aligned
+from sensorio.alignment.matching import Query
+from sensorio.base.arrays import Array
+from sensorio.base.errors import AlignError, UsageError, listing, plural, warn
+from sensorio.recording.augment.steps import Step
+from sensorio.recording.augment.training import Augmenter, AugmentLike, chosen_steps
+from sensorio.recording.config.arguments import SampleArguments
+from sensorio.recording.config.splits import TRAIN, SplitPlan, homes_of
+from sensorio.recording.inputs.scene.scene import Scene
+from sensorio.recording.live.deadlines import latest_of, limits_of, read_deadlines
+from sensorio.recording.recording import Recording
+from sensorio.recording.samples.agreement import check_classes_listed, check_rates, common_channels
+from sensorio.recording.samples.aligned import aligned_sampler
+from sensorio.recording.samples.collate import Sample, merged, stack, unstack
+from sensorio.recording.samples.leaks import Run, check_apart
+from sensorio.recording.samples.normalizing import StatisticsLike, measure_training, measured_inputs, prepare
+from sensorio.recording.samples.sampler import Sampler
+from sensorio.recording.samples.selection import Selection, select
+from sensorio.recording.samples.statistics import Statistics
+from sensorio.recording.samples.tracing import Trace
+
+_NONE = np.empty(0, np.int64)
+_SHOWN = 5
+
+
+class EmptyRun(NamedTuple):
+    """A recording whose streams have no rows, or none at the same time."""
+
+    name: str
+    cause: str
+
+
+class Samples:
+    """Samples by index, in the order of their recordings and then of time.
+
+    Attributes:
+        channels: For each input, the name of each channel.
+        classes: For each input that gives class ids, the name of each id.
+        dropped: How many instants gave no sample, by reason.
+        masked: How many samples lack a value, by input.
+        skipped: The name of each recording that has no sample, and the cause.
+        training: All of them are for training: they are the split `train`, or of recordings that have no other.
+        augmented: They are for training, and there are steps to augment them with.
+    """
+
+    def __init__(
+        self,
+        runs: Sequence[Sampler | EmptyRun],
+        splits: Sequence[SplitPlan | None],
+        split: str | None = None,
+        statistics: StatisticsLike = None,
+        augment: Sequence[Step] = (),
+        seed: int = 0,
+    ) -> None:
+        homes = homes_of(splits, split)
+        samplers = [run for run in runs if isinstance(run, Sampler)]
+        normalized = measured_inputs(samplers[0]) if samplers and statistics is None else {}
+        needed = (split, TRAIN) if normalized else (split,)
+        selected = [
+            (run, _select(run, plan), home)
+            for run, plan, home in zip(runs, splits, homes, strict=True)
+            if split is None or home is None or home in needed
+        ]
+
+        def members(name: str | None) -> list[tuple[Sampler | EmptyRun, Array, Selection]]:
+            return [
+                (run, selection.numbers.get(None if home else name, _NONE), selection)
+                for run, selection, home in selected
+                if name is None or home in (None, name)
+            ]
+
+        chosen = members(split)
+        self._parts = _with_samples(chosen)
+        self._firsts = np.cumsum([0, *(len(numbers) for _, numbers in self._parts)])
+        self.dropped = dict(sum((selection.dropped for *_, selection in chosen), Counter[str]()))
+        self.masked = dict(sum((selection.masked for *_, selection in chosen), Counter[str]()))
+        self.skipped = [(run.name, selection.why_empty) for run, _, selection in chosen if selection.why_empty]
+        if not self._parts:
+            first = runs[0]
+            if isinstance(first, EmptyRun) or first.name or first.moments.count:
+                raise AlignError(_why_no_samples(split, splits[0], chosen))
+            self._parts, self._firsts = [(first, _NONE)], np.zeros(2, np.int64)  # An aligned result may be empty.
+        model = self._parts[0][0]
+        self.channels = common_channels([model, *samplers])
+        self.classes = {signal.name: signal.source.classes for signal in model.signals if signal.source.classes}
+        self.classes |= {labels.name: labels.channels for labels in model.labels}
+        self._cached = _cached_alike([sampler for sampler, _ in self._parts])
+        self._unready = [] if any(splits) else list(normalized)
+        if statistics is None:
+            training = members(TRAIN if any(splits) else None)
+            if normalized and training and not _with_samples(training) and _has_training(splits):
+                raise AlignError(_why_no_samples(TRAIN, splits[0], training))
+            statistics = measure_training(model, _with_samples(training))
+        self.statistics = statistics if isinstance(statistics, Statistics) else Statistics.load(statistics)
+        for sampler, _ in self._parts:
+            prepare(sampler, self.statistics)
+        self.training = split == TRAIN or (split is None and all(own is None or own.names == [TRAIN] for own in splits))
+        self.augmented = self.training and bool(augment)
+        self._augmenters = [Augmenter(augment, *part, seed) for part in self._parts] if self.augmented else []
+        if self.skipped:
+            warn(f"skipped {plural(len(self.skipped), 'recording')} with no sample:{_causes(self.skipped)}")
+
+    @classmethod
+    def of(
+        cls,
+        recordings: Sequence[Recording],
+        split: str | None = None,
+        statistics: StatisticsLike = None,
+        augment: AugmentLike = None,
+        seed: int | None = None,
+    ) -> Self:
+        """The statistics, the augmentation and the seed are by default those that the recordings state."""
+        steps, first = chosen_steps(recordings, augment), recordings[0].plan
+        splits = [recording.plan.split for recording in recordings]
+        homes = homes_of(splits, split)
+        statistics = first.statistics if statistics is None else statistics
+        samplers = [_sampler_unless_empty(recording) for recording in recordings]
+        runs = [
+            Run(recording, sampler, home)
+            for recording, sampler, home in zip(recordings, samplers, homes, strict=True)
+            if isinstance(sampler, Sampler)
+        ]
+        check_apart(runs)
+        check_rates([run.recording for run in runs])
+        if not _has_training(splits):
+            for run in runs:
+                check_classes_listed(run.recording, held_out=any(splits) or statistics is not None)
+        return cls(samplers, splits, split, statistics, steps, first.seed if seed is None else seed)
+
+    @classmethod
+    def of_aligned(
+        cls,
+        aligned: Aligned,
+        arguments: SampleArguments,
+        split: str | None,
+        statistics: StatisticsLike,
+        augment: AugmentLike,
+        seed: int,
+    ) -> Self:
+        plan = arguments.split(None)
+        if plan and plan.by != "time":
+            raise UsageError("aligned samples are like their neighbours, so they can only be split by time")
+        sampler = aligned_sampler(aligned, arguments)
+        return cls([sampler], [plan], split, statistics, chosen_steps([], augment), seed)
+
+    @property
+    def counts(self) -> dict[str, dict[str, int]]:
+        """The samples that were "dropped" and "masked" by reason, and any recordings that were "skipped" by name."""
+        counts = {"dropped": self.dropped, "masked": self.masked}
+        if self.skipped:
+            counts["skipped"] = dict(Counter(name for name, _ in self.skipped))
+        return counts
+
+    def check_ready(self) -> None:
+        """Raise a UsageError if samples would be normalised by their own figures, though they are no training split."""
+        if self._unready:
+            raise UsageError(
+                f"{listing(self._unready)} must be normalised by the figures of the training data, and there is no training "
+                "split. If this is that data, add split: train to the recording, or pass shares=. If not, add statistics: FILE, or pass "
+                "statistics=, from the training dataset or from the file that its statistics.save wrote"
+            )
+
+    def __len__(self) -> int:
+        return int(self._firsts[-1])
+
+    def batch(self, indices: Array, epoch: int = 0) -> Sample:
+        """Give the samples at indices from 0, stacked."""
+        dense, scenes = self._fetch(indices, epoch)
+        return merged(dense, stack(scenes)) if scenes else dense
+
+    def items(self, indices: Array, epoch: int = 0) -> list[Sample]:
+        """Give the samples at indices from 0, one by one."""
+        dense, scenes = self._fetch(indices, epoch)
+        return list(map(merged, unstack(dense), scenes)) if scenes else unstack(dense)
+
+    def scenes(self, indices: Array, epoch: int = 0) -> list[Scene]:
+        """Give the clouds, images and labels of the samples at indices from 0, augmented as a batch has them."""
+        scenes = []
+        for index in np.asarray(indices).tolist():
+            scene = self._stored(index)
+            if self.augmented:
+                augmenter = self._augmenters[self._owner(index)]
+                (scene,) = augmenter.scenes([scene], np.array([index]), epoch, self._stored, len(self))
+            scenes.append(scene)
+        return scenes
+
+    def _owner(self, index: int) -> int:
+        return int(np.searchsorted(self._firsts, index, side="right")) - 1
+
+    def _locate(self, index: int) -> tuple[Sampler, Query]:
+        sampler, numbers = self._parts[owner := self._owner(index)]
+        return sampler, sampler.moments.query(numbers[[index - self._firsts[owner]]])
+
+    def trace(self, index: int) -> Trace:
+        sampler, query = self._locate(index)
+        return sampler.trace(query)
+
+    def _stored(self, index: int) -> Scene:
+        sampler, query = self._locate(index)
+        return sampler.scenes.load(query)[0] if sampler.scenes else Scene({}, {})
+
+    def _fetch_part(self, owner: int, indices: Array, epoch: int) -> tuple[Sample, list[Sample]]:
+        sampler, numbers = self._parts[owner]
+        query, inputs = (
+            sampler.moments.query(numbers[indices - self._firsts[owner] if owner else indices]),
+            sampler.scenes,
+        )
+        augmenter = self._augmenters[owner] if self.augmented else None
+        dense = augmenter.dense(query, indices, epoch) if augmenter else sampler.dense(query)
+        if not inputs:
+            return dense, []
+        if self._cached and len(indices) and not (augmenter and augmenter.changes_scenes):
+            images, others = inputs.fetch(query, self._cached)
+            return merged(dense, images), others
+        scenes = inputs.load(query)
+        if augmenter and augmenter.changes_scenes:
+            scenes = augmenter.scenes(scenes, indices, epoch, self._stored, len(self))
+        return dense, [inputs.arrays(scene) for scene in scenes]
+
+    def _fetch(self, indices: Array, epoch: int) -> tuple[Sample, list[Sample]]:
+        self.check_ready()
+        if len(self._parts) == 1 or not len(indices):
+            return self._fetch_part(0, indices, epoch)
+        owners = np.searchsorted(self._firsts, indices, side="right") - 1
+        groups = {owner: np.flatnonzero(owners == owner) for owner in np.unique(owners).tolist()}
+        fetched = [self._fetch_part(owner, indices[places], epoch) for owner, places in groups.items()]
+        order = np.argsort(np.concatenate(list(groups.values())))
+        scenes = [scene for _, own in fetched for scene in own]
+        dense = _joined([own for own, _ in fetched], list(groups.values()))
+        return dense, [scenes[index] for index in order] if scenes else []
+
+    def shapes(self) -> dict[str, str]:
+        """Give each input's shape in one sample, in the declared order. Labels by frame have none."""
+        sampler = self._parts[0][0]
+        empty = sampler.dense(sampler.moments.query(_NONE))
+        shapes = {name: str(empty[name].shape[1:]) for name in self.channels if name in empty}
+        if scenes := sampler.scenes:
+            shapes |= {name: f"(points, {len(own.channels)})" for name, own in scenes.clouds.items()}
+            shapes |= {name: str(own.shape) for name, own in scenes.images.items()}
+        return {name: shapes.get(name, "") for name in sampler.declared or self.channels}
+
+    def describe(self) -> str:
+        shapes = listing(f"{name} {shape}".rstrip() for name, shape in self.shapes().items())
+        return f"{plural(len(self), 'sample')} of {shapes}"
+
+
+def sampler_of(recording: Recording) -> Sampler:
+    """Return a recording's sampler, or raise an AlignError if its streams never run together."""
+    run = _sampler_unless_empty(recording)
+    if isinstance(run, EmptyRun):
+        raise AlignError(run.cause)
+    return run
+
+
+def _sampler_unless_empty(recording: Recording) -> Sampler | EmptyRun:
+    # A device that stayed silent through a live run is no mistake in the clocks.
+    if not (deadlines := read_deadlines(recording.plan)):
+        sample = recording.plan.sample
+        for name in (name for plan in (sample.inputs.values() if sample else ()) for name in plan.streams):
+            if not len(recording.opened[name].table) and not recording.opened[name].labels:
+                return EmptyRun(recording.plan.title, f"stream '{name}' has no rows")
+        try:
+            recording.assembly.check_overlap()
+        except AlignError as error:
+            return EmptyRun(recording.plan.title, str(error))
+    limits = limits_of(deadlines, recording.assembly.streams)
+    return Sampler.of_recording(recording.assembly, limits, latest_of(deadlines))
+
+
+def _select(run: Sampler | EmptyRun, split: SplitPlan | None) -> Selection:
+    return select(run, split) if isinstance(run, Sampler) else Selection({}, Counter(), Counter(), run.cause)
+
+
+def _has_training(splits: Sequence[SplitPlan | None]) -> bool:
+    return any(split and TRAIN in split.names for split in splits)
+
+
+def _with_samples(members: list[tuple[Sampler | EmptyRun, Array, Selection]]) -> list[tuple[Sampler, Array]]:
+    return [(run, numbers) for run, numbers, _ in members if isinstance(run, Sampler) and len(numbers)]
+
+
+def _causes(skipped: list[tuple[str, str]]) -> str:
+    lines = "".join(f"\n  {name}: {cause}" for name, cause in skipped[:_SHOWN])
+    return lines + (f"\n  and {listing(name for name, _ in skipped[_SHOWN:])}" if len(skipped) > _SHOWN else "")
+
+
+def _why_no_samples(
+    split: str | None, plan: SplitPlan | None, members: list[tuple[Sampler | EmptyRun, Array, Selection]]
+) -> str:
+    skipped = [(run.name, selection.why_empty) for run, _, selection in members if selection.why_empty]
+    if len(members) == len(skipped) == 1:
+        return ": ".join(filter(None, skipped[0]))
+    lead = f"the split {split!r} has no samples" if split else "no recording has a sample"
+    if len(skipped) == len(members):
+        return f"{lead}:{_causes(skipped)}"
+    dropped = sum((selection.dropped for *_, selection in members), Counter[str]())
+    if plan and plan.by == "folder":
+        advice = f"no file is in a folder such as '{split}'"
+    elif plan and plan.by == "random":
+        advice = "none was drawn for it. Raise its share, add files, or give the split another seed"
+    else:
+        advice = "raise its share, or shorten the windows or the margin"
+    left = listing(f"{count:,} {why}" for why, count in dropped.items())
+    return f"{members[0][0].name}: {lead}{f' (dropped: {left})' if left else ''}; {advice}".removeprefix(": ")
+
+
+def _cached_alike(samplers: Sequence[Sampler]) -> list[str]:
+    """Give the image inputs that every recording has cached, and in one form."""
+    forms = [{name: own.batch_form for name, own in each.scenes.images.items()} for each in samplers if each.scenes]
+    return [
+        name
+        for first in forms[:1]
+        for name, form in first.items()
+        if form and all(own.get(name) == form for own in forms)
+    ]
+
+
+def _joined(batches: list[Any], places: list[Array]) -> Any:
+    """Put the rows of each batch at their places in one."""
+    if isinstance(batches[0], dict):
+        return {key: _joined([batch[key] for batch in batches], places) for key in batches[0]}
+    whole = np.empty((sum(map(len, places)), *batches[0].shape[1:]), np.result_type(*{own.dtype for own in batches}))
+    for batch, own in zip(batches, places, strict=True):
+        whole[own] = batch
+    return whole

@@ -1,0 +1,175 @@
+"""Choose which of a recording's instants become samples, and count those that do not."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sensorio.base.arrays import Array
+from sensorio.base.errors import SpecError, listing, plural
+from sensorio.base.mapped import allocate, blocks
+from sensorio.base.times import NO_TIME
+from sensorio.files.discovery import names_within
+from sensorio.files.equal_files import equal_files
+from sensorio.files.split_names import split_of
+from sensorio.recording.config.splits import TRAIN, SplitPlan, by_name, by_number, by_time
+from sensorio.recording.samples.sampler import Sampler
+
+EXCLUDED, BETWEEN = "excluded", "between splits"
+COPIES, NO_FOLDER = "copies of files in another split", "in no folder of a split"
+LEFT_OUT = (EXCLUDED, BETWEEN, COPIES, NO_FOLDER)
+"""The reasons to drop a sample that is complete."""
+_BLOCK_STEPS = 1 << 19
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The outcome for one recording.
+
+    Attributes:
+        numbers: The rising numbers of the samples among the sampler's moments: all of them under None, and those of each split.
+        dropped: How many were left out: by reason. An incomplete one counts for the first input that lacks a value.
+        masked: How many were kept although they are incomplete, by input.
+        why_empty: The cause, if there is no sample at all.
+    """
+
+    numbers: dict[str | None, Array]
+    dropped: Counter[str]
+    masked: Counter[str]
+    why_empty: str | None = None
+
+
+def incomplete_in(name: str) -> str:
+    return f"incomplete in {name}"
+
+
+def survey(sampler: Sampler, numbers: Array, dropped: Counter[str], masked: Counter[str]) -> tuple[Array, Array, Array]:
+    """Give the numbers that become samples, and the earliest and latest time that each reads."""
+    query = sampler.moments.query(numbers)
+    earliest, latest, keep = query.time, query.time, np.ones(len(numbers), bool)
+    lacking = {}
+    for own in sampler.inputs:
+        complete, first, last = own.survey(query)
+        earliest, latest, lacking[own.name] = np.minimum(earliest, first), np.maximum(latest, last), ~complete
+    if sampler.excluded and len(sampler.excluded[0]):
+        keep = ~excluded(sampler, query.time, earliest, latest)
+        dropped[EXCLUDED] += int(np.count_nonzero(~keep))
+    for name, lacks in lacking.items():
+        (dropped if sampler.incomplete == "drop" else masked)[incomplete_in(name)] += int(
+            np.count_nonzero(lacks & keep)
+        )
+        keep &= ~lacks | (sampler.incomplete != "drop")
+    return numbers[keep], earliest[keep], latest[keep]
+
+
+def excluded(sampler: Sampler, times: Array, earliest: Array, latest: Array) -> Array:
+    """Give True for each sample at `times` that touches an excluded interval, if it reads from `earliest` to `latest`."""
+    if not sampler.excluded:
+        return np.zeros(len(times), bool)
+    shift = times - (times if sampler.shown is None else sampler.shown(times))
+    return _touches(*sampler.excluded, earliest - shift, latest - shift)
+
+
+def _touches(starts: Array, stops: Array, earliest: Array, latest: Array) -> Array:
+    order = np.argsort(starts)
+    reached = np.append(NO_TIME, np.maximum.accumulate(stops[order]))
+    touches: Array = reached[np.searchsorted(starts[order], latest, side="right")] >= earliest
+    return touches
+
+
+def _candidates(sampler: Sampler) -> Iterator[Array]:
+    size = 1 + _BLOCK_STEPS // max(own.steps for own in sampler.inputs)
+    for part in blocks(-(-sampler.moments.count // sampler.stride), size):
+        yield np.arange(part.start, part.stop) * sampler.stride
+
+
+def select(sampler: Sampler, split: SplitPlan | None) -> Selection:
+    """Work block by block, since a cached recording may have more samples than memory holds."""
+    count, total = 0, -(-sampler.moments.count // sampler.stride)
+    dropped, masked = Counter[str](), Counter[str]()
+    timed = split is not None and split.by == "time"
+    columns = [allocate(total, np.int64) for _ in range(3 if timed else 1)]
+    for numbers in _candidates(sampler):
+        kept = survey(sampler, numbers, dropped, masked)
+        for column, values in zip(columns, kept, strict=False):
+            column[count : count + len(values)] = values
+        count += len(kept[0])
+    chosen: dict[str | None, Array] = {None: columns[0][:count]}
+    if not count:
+        return Selection(chosen, +dropped, +masked, _why_none(sampler, total, dropped))
+    if timed and split:
+        chosen |= _split(sampler, split, *(column[:count] for column in columns))
+        dropped[BETWEEN] = count - sum(len(chosen[name]) for name in split.names)
+    elif split and split.by in ("random", "folder"):
+        numbers = chosen[None]
+        places = _deal(sampler, split, numbers)
+        chosen |= {name: numbers[places == place] for place, name in enumerate(split.names)}
+        dropped[COPIES if split.by == "random" else NO_FOLDER] = int(np.count_nonzero(places < 0))
+    return Selection(chosen, +dropped, +masked)
+
+
+def _deal(sampler: Sampler, split: SplitPlan, numbers: Array) -> Array:
+    """Return each sample's place among the splits, or -1. Their stream has no times, so numbers are rows."""
+    if sampler.lead_files is None:
+        if split.by == "folder":
+            raise SpecError.at(split.place, "by: folder needs samples on image or cloud files; use by: recording")
+        return np.asarray(by_number(split, sampler.moments.count)[numbers])
+    pattern, row_files = sampler.lead_files
+    files = row_files.paths_of(numbers)
+    names = names_within(pattern, files)
+    homes = [split_of(name.parts[:-1]) for name in names]
+    if split.by == "folder":
+        return np.array([split.names.index(home) if home else -1 for home in homes])
+    if len(found := sorted(set(filter(None, homes)))) > 1 and not split.mix:
+        raise SpecError.at(
+            split.place,
+            f"the files are already in folders for {listing(found)}, which a random split would mix; use those with "
+            "split: {by: folder}, or in ImageDataset by giving no shares. To mix them on purpose, add mix: true to the shares",
+        )
+    return _without_copies(split, files, by_name(split, names))
+
+
+def _without_copies(split: SplitPlan, files: list[Path], places: Array) -> Array:
+    """Keep equal files in one split, the training one if they are in it. Moving them would undo `by_name`."""
+    place_of = dict(zip(files, places.tolist(), strict=True))
+    for group in equal_files(files, lambda group: len({place_of[file] for file in group}) > 1):
+        kept = min((place_of[file] for file in group), key=lambda place: (split.names[place] != TRAIN, place))
+        place_of.update({file: -1 for file in group if place_of[file] != kept})
+    return np.array([place_of[file] for file in files])
+
+
+def _split(
+    sampler: Sampler, split: SplitPlan, numbers: Array, earliest: Array, latest: Array
+) -> dict[str | None, Array]:
+    firsts = np.minimum(split.cuts(len(numbers))[1:-1], len(numbers) - 1).astype(np.int64)
+    borders = sampler.moments.query(numbers[firsts]).time.tolist()
+    result, count = allocate(len(numbers), np.int64), 0
+    chosen: dict[str | None, Array] = {}
+    for name in split.names:
+        first = count
+        for part in blocks(len(numbers)):
+            kept = numbers[part][by_time(split, earliest[part], latest[part], borders)[name]]
+            result[count : count + len(kept)], count = kept, count + len(kept)
+        chosen[name] = result[first:count]
+    return chosen
+
+
+def _why_none(sampler: Sampler, total: int, dropped: Counter[str]) -> str:
+    if not total:
+        return "its streams have too few rows"
+    worst = dropped.most_common(1)[0][0]
+    for own in sampler.inputs:
+        if worst == incomplete_in(own.name):
+            share = (
+                f"all {total:,}" if dropped[worst] == total else f"no sample is left: {dropped[worst]:,} of {total:,}"
+            )
+            masking = "write incomplete: mask" if sampler.name else "pass incomplete='mask'"
+            return (
+                f"{share} samples are incomplete in input '{own.name}': {own.why_incomplete()}. "
+                f"Change its columns, window or within, or {masking}"
+            )
+    return f"no sample is left: {dropped[worst]:,} of {plural(total, 'sample')} touch an excluded interval; check 'exclude'"

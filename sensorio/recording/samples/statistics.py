@@ -1,0 +1,154 @@
+"""Normalisation statistics: measured on the training samples, in float64, and kept in a JSON file."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from sensorio.alignment.channels import Scaling
+from sensorio.base.arrays import Array
+from sensorio.base.atomic import atomic_output
+from sensorio.base.errors import FileError, UsageError, listing
+from sensorio.files.encoding import read_text
+
+Normalization: TypeAlias = str | Scaling
+"""One of `METHODS`, or stated numbers."""
+
+METHODS = ("standard", "minmax")
+VERSION = 2
+"""Version 1 has no units."""
+_FORMAT = "sensorio statistics"
+_FIGURES = ("mean", "std", "min", "max")
+_MAX_BYTES = 64 << 20
+FLOAT32_ROUNDING, _FLOAT64_ROUNDING = 2.0**-21, 2.0**-45
+"""How far apart rounding leaves equal values, as a share of their size: 4 steps of a float32, and 128 of a float64."""
+
+
+class Statistics(Mapping[str, dict[str, Any]]):
+    """For each normalised input: its `channels`, `units` and `method`, and arrays of their `mean`, `std`, `min` and `max`."""
+
+    def __init__(self, entries: Mapping[str, dict[str, Any]]) -> None:
+        self._entries = dict(entries)
+
+    def __getitem__(self, name: str) -> dict[str, Any]:
+        return self._entries[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Statistics) and self._plain() == other._plain()
+
+    def _plain(self) -> dict[str, Any]:
+        return {name: entry | {key: entry[key].tolist() for key in _FIGURES} for name, entry in self.items()}
+
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write them as JSON, exactly. An existing file needs `force`."""
+        text = json.dumps({"format": _FORMAT, "version": VERSION, "inputs": self._plain()}, indent=1)
+        with atomic_output(Path(path), force=force) as scratch:
+            scratch.write_text(text + "\n", encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Statistics:
+        """Read what `save` wrote."""
+        text = read_text(Path(path), _MAX_BYTES)
+        try:
+            stored = json.loads(text)
+            if stored["format"] == _FORMAT and stored["version"] > VERSION:
+                raise FileError(
+                    f"{path} is of version {stored['version']}, and this sensorio reads {VERSION}; upgrade it"
+                )
+            return cls({name: _checked(entry) for name, entry in stored["inputs"].items()})
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError) as error:
+            raise FileError(
+                f"{path} holds no statistics ({error!r}); write them with dataset.statistics.save(path)"
+            ) from None
+
+    def restore(self, name: str, values: Any) -> Array:
+        """Undo an input's normalisation, in float64. `values` has the channels along its last axis."""
+        if name not in self:
+            raise UsageError(f"'{name}' is not normalised by statistics; those that are: {listing(self) or 'none'}")
+        centre, spread = scaling(self[name])
+        values = np.asarray(values.detach().cpu().double() if hasattr(values, "detach") else values, np.float64)
+        if len(centre) > 1 and values.shape[-1:] != centre.shape:
+            raise UsageError(
+                f"'{name}' has {len(centre)} channels, and the values have the shape {values.shape}; put the channels last"
+            )
+        restored: Array = values * spread + centre
+        return restored
+
+    def __repr__(self) -> str:
+        return f"<Statistics of {listing(self) or 'no input'}>"
+
+
+def _checked(entry: dict[str, Any]) -> dict[str, Any]:
+    figures = {key: np.array(entry[key], np.float64).reshape(len(entry["channels"])) for key in _FIGURES}
+    if entry["method"] not in METHODS or not np.isfinite(list(figures.values())).all() or (figures["std"] < 0).any():
+        raise ValueError("a method or a number is impossible")
+    units = list(entry.get("units", [None] * len(entry["channels"])))
+    if len(units) != len(entry["channels"]):
+        raise ValueError("each channel needs a unit, or null")
+    return {"channels": list(entry["channels"]), "units": units, "method": entry["method"]} | figures
+
+
+def scaling(entry: Mapping[str, Any]) -> Scaling:
+    """A channel that never changed in training, but for rounding, is only shifted."""
+    centre, spread = (
+        (entry["mean"], entry["std"]) if entry["method"] == "standard" else (entry["min"], entry["max"] - entry["min"])
+    )
+    constant = (entry["std"] == 0) | _differ_by_rounding(entry["min"], entry["max"])
+    return Scaling(centre, np.where(constant, 1.0, spread))
+
+
+def _differ_by_rounding(least: Array, most: Array) -> Array:
+    size = np.maximum(abs(least), abs(most))
+    rounding = np.where(_is_float32(least) & _is_float32(most), FLOAT32_ROUNDING, _FLOAT64_ROUNDING)
+    # What 0.1 + 0.2 - 0.3 leaves has only a few bits, unlike a measurement that is as small.
+    near_zero = (size < 1e-14) & (least % 2.0**-60 == 0) & (most % 2.0**-60 == 0)
+    return np.asarray((most - least <= rounding * size) | near_zero)
+
+
+def _is_float32(values: Array) -> Array:
+    """Tell which values a float32 gives, in binary or in one of the usual ways to print it."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)
+    spellings = [(float(value), float(str(value)), *(float(f"{value:.{n}g}") for n in (7, 8, 9))) for value in narrow]
+    return np.array([value in spelled for value, spelled in zip(values.tolist(), spellings, strict=True)], bool)
+
+
+def measure(name: str, channels: list[str], method: str, parts: Iterable[Array]) -> dict[str, Any]:
+    """Combine blocks of (n, channel) values. Those that are not finite do not count."""
+    count, mean, squares = (np.zeros(len(channels)) for _ in range(3))
+    least, most = np.full(len(channels), np.inf), np.full(len(channels), -np.inf)
+    for values in parts:
+        finite = np.isfinite(values)
+        own = finite.sum(axis=0)
+        least = np.minimum(least, values.min(axis=0, where=finite, initial=np.inf))
+        most = np.maximum(most, values.max(axis=0, where=finite, initial=-np.inf))
+        # Sums are taken about a nearby value, which keeps the digits of a latitude or a large counter.
+        origin = np.where(own > 0, least, 0)
+        centre = origin + (values - origin).sum(axis=0, where=finite) / np.maximum(own, 1)
+        share, change = own / np.maximum(count + own, 1), centre - mean
+        squares += np.square(values - centre).sum(axis=0, where=finite) + change**2 * count * share
+        mean, count = mean + change * share, count + own
+    if not count.all():
+        empty = listing(channel for channel, own in zip(channels, count, strict=True) if not own)
+        raise UsageError(
+            f"the training samples have no value of {empty}, so '{name}' cannot be normalised; leave those out"
+        )
+    return {
+        "channels": channels,
+        "method": method,
+        "mean": mean,
+        "std": np.sqrt(squares / count),
+        "min": least,
+        "max": most,
+    }

@@ -1,0 +1,1 @@
+"""Open the streams of a recording."""

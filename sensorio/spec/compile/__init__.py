@@ -1,0 +1,1 @@
+"""Turn the model into a dtype, a construct parser or a C header."""

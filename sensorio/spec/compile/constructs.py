@@ -1,0 +1,295 @@
+"""A placed struct as a construct parser and builder: the reference that the kernels are tested against.
+
+It deals in stored values: integers, floats, and bytes for text. Padding is explicit. Fields that share bytes, as bit
+fields and union members do, are read from one `_bits<offset>` block by mask and shift. Cut-off input always raises.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import construct as cs
+
+from sensorio.spec.compile.bit_fields import pack_bits, read_leaf, unpack_bits, write_leaf
+from sensorio.spec.load.orders import permuted
+from sensorio.spec.model import Checksum, Message
+from sensorio.spec.scalars import Scalar
+from sensorio.spec.structs import REST, Cases, Field, Struct, clusters, element_of
+
+
+def message_construct(message: Message) -> Any:
+    parser = struct_construct(message.struct)
+    return _Checked(parser, message.size, message.checksum) if message.checksum else parser
+
+
+def struct_construct(struct: Struct) -> Any:
+    parts: list[Any] = []
+    for segment in range(len(struct.sizes)):
+        position = 0
+        for first, last, fields in clusters([f for f in _flatten(struct.fields, 0) if f.segment == segment]):
+            block = fields[0].bits is not None or len(fields) > 1 or fields[0].when is not None
+            name = f"_bits{first + sum(struct.sizes[:segment])}" if block else fields[0].name
+            body = _block(fields, first, last) if block else _value(fields[0])
+            if fields[0].optional:
+                parts.append(
+                    name
+                    / _IfPresent(cs.FocusedSeq("value", cs.Padding(first - position), "value" / body), last - position)
+                )
+            else:
+                parts += [*_padding(first - position), name / body]
+            parts += [field.name / cs.Computed(_member(field, name, first)) for field in fields if block]
+            position = last
+        parts += _padding(struct.required_sizes[segment] - position)
+        if struct.stride and not segment:
+            parts.append(cs.Padding(lambda context: _outer_value(context, struct.stride) - struct.size))
+        parts += [
+            _cases(struct.cases, repeat) if struct.cases else _repeat(repeat)
+            for repeat in struct.repeats[segment : segment + 1]
+        ]
+    parser = cs.Struct(*parts)
+    if any(field.when for field in _flatten(struct.fields, 0)):
+        return cs.ExprAdapter(
+            parser,
+            lambda row, context: _without_unselected(struct, row, context),
+            lambda row, context: _to_build(struct, row, context),
+        )
+    return parser
+
+
+def _value_of(context: Any, name: str) -> int:
+    for part in name.split("."):
+        context = context[part]
+    return int(context)
+
+
+def _outer_value(context: Any, name: str) -> int:
+    context = context["_"]
+    return _value_of(context, name) if name.partition(".")[0] in context else _outer_value(context, name)
+
+
+def _selected(struct: Struct, field: Field, row: Any, context: Any) -> bool:
+    if not field.when:
+        return True
+    if field.when.selector not in struct.leaves:
+        if "header" not in context["_params"]:
+            raise cs.MappingError(f"{field.name} depends on the frame's header; use the construct of the whole spec")
+        value = context["_params"]["header"][field.when.selector]
+        return value is not None and bool(field.when.holds(value))
+    selector = struct.leaves[field.when.selector].field
+    if not _selected(struct, selector, row, context):
+        return False
+    value = row
+    for part in field.when.selector.split("."):
+        value = (value or {}).get(part)
+    value = selector.const if value is None else value
+    return value is not None and not selector.meaning.is_missing(value) and bool(field.when.holds(int(value)))
+
+
+def _without_unselected(struct: Struct, row: Any, context: Any) -> Any:
+    row.update({field.name: None for field in _flatten(struct.fields, 0) if not _selected(struct, field, row, context)})
+    return row
+
+
+def _to_build(struct: Struct, given: Any, context: Any) -> Any:
+    """Fields that are not selected are dropped, since their bits would mix with those of the selected ones."""
+    row = _without_unselected(struct, dict(given), context)
+    for field in _flatten(struct.fields, 0):
+        needed = field.when and not field.optional and _selected(struct, field, row, context)
+        if needed and row.get(field.name) is None:
+            raise cs.MappingError(f"{field.name} is chosen by its selector, but has no value")
+    return row
+
+
+def _cases(cases: Cases, value: Field) -> Any:
+    """Give `value`: the fields of the element's case, or its bytes if it has none or is too short for it."""
+    parsers = {case.key: (struct_construct(case.struct), case.struct.size) for case in cases.layouts}
+
+    def layout(context: Any) -> Any:
+        parser, size = parsers.get(tuple(_value_of(context, name) for name in cases.key), (None, 0))
+        return parser if parser and size <= _value_of(context, str(value.count)) else None
+
+    def parse(data: bytes, context: Any) -> Any:
+        return layout(context).parse(data) if layout(context) else data
+
+    def build(fields: Any, context: Any) -> bytes:
+        data: bytes = layout(context).build(fields) if layout(context) else fields
+        return data.ljust(_value_of(context, str(value.count)), b"\0")
+
+    return "value" / cs.ExprAdapter(cs.Bytes(lambda context: _value_of(context, str(value.count))), parse, build)
+
+
+def _padding(size: int) -> list[Any]:
+    return [cs.Padding(size)] if size > 0 else []
+
+
+def _flatten(fields: Sequence[Field], base: int) -> Iterator[Field]:
+    for field in fields:
+        if field.inline and isinstance(field.type, Struct):
+            for member in _flatten(field.type.fields, base + field.position):
+                yield replace(member, segment=field.segment, optional=field.optional)
+        elif not (field.is_padding or field.count):
+            yield replace(field, position=base + field.position)
+
+
+def _value(field: Field) -> Any:
+    """Give the construct of a field that fills whole bytes."""
+    item, shape = field.type, field.shape
+    if isinstance(item, Struct):
+        parser = struct_construct(item)
+    elif item.kind == "char":
+        size = shape[-1] if shape else 1
+        parser = cs.ExprAdapter(
+            cs.Bytes(size), lambda data, _: data, lambda text, _: _bytes(text, field).ljust(size, b"\0")
+        )
+        shape = shape[:-1]
+    elif item.kind == "f":
+        parser = cs.FormatField(">" if field.big else "<", {2: "e", 4: "f", 8: "d"}[item.size])
+    else:
+        parser = cs.BytesInteger(item.size, signed=item.kind == "i", swapped=not field.big)
+    if field.order:
+        parser = _shuffled(parser, field.order)
+    if field.const is not None:
+        parser = cs.Const(field.const, parser)
+    for count in reversed(shape):
+        parser = cs.Array(count, parser)
+    return parser
+
+
+def _shuffled(parser: Any, order: tuple[int, ...]) -> Any:
+    def shuffle(places: Sequence[int]) -> Callable[[bytes], bytes]:
+        return lambda data: permuted(data, places)
+
+    back = [order.index(place) for place in range(len(order))]
+    return cs.Transformed(parser, shuffle(order), parser.sizeof(), shuffle(back), parser.sizeof())
+
+
+def _bytes(text: str | bytes, field: Field) -> bytes:
+    if isinstance(text, str) and isinstance(field.type, Scalar) and field.type.conversion not in ("", "string"):
+        raise cs.StringError(f"{field.name} is a {field.type.name}; give its stored bytes, or use sensorio.encode")
+    return text.encode(field.meaning.encoding) if isinstance(text, str) else bytes(text)
+
+
+def _member(field: Field, block: str, first: int) -> Callable[[Any], Any]:
+    parser = _value(field)
+
+    def read(context: Any) -> Any:
+        data = context[block]
+        if data is None:
+            return None
+        if field.bits is None:
+            return parser.parse(data[field.position // 8 - first :])
+        return unpack_bits(field, data, first)
+
+    return read
+
+
+def _block(fields: list[Field], first: int, last: int) -> Any:
+    parsers = [_value(field) for field in fields]
+
+    def write(context: Any) -> bytes:
+        word, size, given = 0, last - first, False
+        for field, parser in zip(fields, parsers, strict=True):
+            value = context.get(field.name, field.const)
+            if value is None:
+                if not field.when and not any(
+                    other is not field and other.span[0] < field.span[1] and field.span[0] < other.span[1]
+                    for other in fields
+                ):
+                    raise cs.MappingError(f"no value is given for {field.name}")
+                continue
+            given = True
+            if field.bits is None:
+                word |= int.from_bytes(parser.build(value), "little") << field.position - 8 * first
+            else:
+                word |= int.from_bytes(pack_bits(field, value, first, size), "little")
+        if not given and not any(field.when for field in fields):
+            raise cs.MappingError(f"no value is given for any of {', '.join(field.name for field in fields)}")
+        return word.to_bytes(size, "little")
+
+    return cs.Rebuild(cs.Bytes(last - first), write)
+
+
+def _repeat(repeat: Field) -> Any:
+    def count(context: Any) -> int:
+        return _value_of(context, str(repeat.count))
+
+    if repeat.is_padding:
+        size = element_of(repeat).size
+        return cs.Default(cs.GreedyBytes, b"") if repeat.count == REST else cs.Padding(lambda c: count(c) * size)
+    if repeat.is_text:
+        data = cs.GreedyBytes if repeat.count == REST else cs.Bytes(count)
+        return repeat.name / cs.ExprAdapter(data, lambda data, _: data, lambda text, _: _bytes(text, repeat))
+    return repeat.name / (_ToTheEnd(_value(repeat)) if repeat.count == REST else cs.Array(count, _value(repeat)))
+
+
+def _remaining(stream: Any) -> int:
+    here = stream.tell()
+    end: int = stream.seek(0, 2)
+    stream.seek(here)
+    return end - int(here)
+
+
+class _ToTheEnd(cs.Subconstruct):  # type: ignore[misc]
+    """Repeats until the input ends. Unlike `GreedyRange`, it raises on a cut-off element."""
+
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        elements = cs.ListContainer()
+        while _remaining(stream):
+            elements.append(self.subcon._parsereport(stream, context, path))
+        return elements
+
+    def _build(self, elements: Any, stream: Any, context: Any, path: str) -> Any:
+        return [self.subcon._build(element, stream, context, path) for element in elements]
+
+
+class _IfPresent(cs.Subconstruct):  # type: ignore[misc]
+    """An optional field: None when the payload ends before its `size` bytes do."""
+
+    def __init__(self, subcon: Any, size: int) -> None:
+        super().__init__(subcon)
+        self.size, self.flagbuildnone = size, True
+
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        if _remaining(stream) >= self.size:
+            return self.subcon._parsereport(stream, context, path)
+        stream.seek(0, 2)
+        return None
+
+    def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
+        try:
+            data = self.subcon.build(value, **{k: v for k, v in context.items() if not k.startswith("_")})
+        except (cs.ConstructError, TypeError):
+            if value is not None:
+                raise
+            context["_ended"] = True
+            return None
+        if context.get("_ended"):
+            raise cs.MappingError("an optional field is given, but one before it is not", path=path)
+        stream.write(data)
+        return self.subcon.parse(data)
+
+
+class _Checked(cs.Subconstruct):  # type: ignore[misc]
+    """A record with a checksum, which parsing verifies and building fills in."""
+
+    def __init__(self, subcon: Any, size: int, checksum: Checksum) -> None:
+        super().__init__(subcon)
+        assert checksum.holder
+        self.size, self.checksum, self.holder = size, checksum, checksum.holder
+
+    def _sum(self, data: bytes) -> int:
+        return self.checksum.algorithm.compute(data[self.checksum.start : self.holder.position // 8])
+
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        data = cs.stream_read(stream, self.size, path)
+        if int(read_leaf(self.holder, data)) % (1 << self.holder.field.width) != self._sum(data):
+            raise cs.ChecksumError(f"{self.holder.name} does not hold the checksum {self._sum(data):#x}", path=path)
+        return self.subcon.parse(data)
+
+    def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
+        data = bytearray(self.subcon.build({self.holder.name: 0, **value}))
+        write_leaf(self.holder, data, self._sum(bytes(data)))
+        stream.write(data)
+        return value

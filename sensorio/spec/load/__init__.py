@@ -1,0 +1,1 @@
+"""Read a spec's YAML into the model."""

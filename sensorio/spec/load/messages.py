@@ -1,0 +1,183 @@
+"""Read the messages of a framed spec, or the record of a record spec."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sensorio.base.errors import Place, SpecError, plural, suggest
+from sensorio.config import convert as read
+from sensorio.config.convert import AlreadyReportedError, Section
+from sensorio.config.nodes import Node, Pairs, Text
+from sensorio.spec import schema
+from sensorio.spec.load.field_checks import named_members
+from sensorio.spec.load.fields import Types
+from sensorio.spec.load.framing import field_starts, load_checksum
+from sensorio.spec.load.meaning import load_constant
+from sensorio.spec.load.orders import Order
+from sensorio.spec.load.selectors import check_selectors
+from sensorio.spec.load.time import load_time, time_fields, time_section
+from sensorio.spec.model import Framing, Message, tables_of
+from sensorio.spec.placement import MAX_SIZE
+from sensorio.spec.structs import Leaf, Struct, element_of
+
+ANY_KEY = "other"
+
+
+def load_record(types: Types, name: str, section: Section, order: Order) -> Message:
+    reader = types.reader
+    timing = time_section(reader, section["time"]) if "time" in section else None
+    if "union" not in section:
+        section.need("fields", read.node, "[t: u32, x: f32], or 'framing' and 'messages'")
+    struct = types.struct(name, section, order)
+    check_selectors(struct)
+    if not sum(struct.sizes):
+        raise SpecError.at(section.pairs.places.get("fields", section.pairs.place), "a record needs at least one field")
+    message = Message(name, struct, place=section.pairs.place)
+    if "checksum" in section:
+        with reader.collecting():
+            checksum = load_checksum(reader, section["checksum"], order, struct, field_starts(struct), 0)
+            if struct.repeats or not checksum.holder or checksum.holder.position <= 8 * checksum.start:
+                raise SpecError.at(
+                    section["checksum"].place,
+                    "a record of fixed size keeps its checksum in a field after the bytes that it covers: "
+                    "add field: crc. For anything else use 'framing'",
+                )
+            message = replace(message, checksum=checksum)
+    return replace(message, time=load_time(timing, struct.leaves)) if timing else message
+
+
+def load_messages(types: Types, spec: Section, framings: Sequence[Framing], order: Order) -> dict[str, Message]:
+    """Read every message. With no `framings`, because they are broken, only the mistakes are collected."""
+    reader = types.reader
+    listed = spec.get("messages", read.mapping, Pairs(spec.pairs.place))
+    shared_time = time_section(reader, spec["time"]) if "time" in spec else None
+    messages: dict[str, Message] = {}
+    for name, node in listed.values.items():
+        with reader.collecting():
+            section = reader.section(node, f"message '{name}'", schema.MESSAGE)
+            message = _message(types, name, listed.places[name], section, framings, order)
+            leaves = message.header_columns | message.struct.leaves | _case_leaves(message.struct)
+            if "time" in section:
+                message = replace(message, time=load_time(time_section(reader, section["time"]), leaves))
+            elif shared_time and all(field.text in leaves for field in time_fields(shared_time)):
+                message = replace(message, time=load_time(shared_time, leaves))
+            messages[name] = message
+    if shared_time and not reader.problems and not any(message.time for message in messages.values()):
+        names = {
+            name: leaf
+            for m in messages.values()
+            if m.framing
+            for name, leaf in (m.framing.columns | m.struct.leaves).items()
+        }
+        load_time(shared_time, names)
+        reader.report(spec["time"].place, "no message has all the fields of this time; give each message its own")
+    return _without_clashes(types, messages)
+
+
+def _message(
+    types: Types, name: str, where: Place, section: Section, framings: Sequence[Framing], order: Order
+) -> Message:
+    if not name.strip() or not name.isprintable():
+        raise SpecError.at(where, f"{name!r} cannot name a message; use letters, digits, - and _")
+    by_name = {framing.name: framing for framing in reversed(framings)}
+    chosen = section.get("framing", read.text, framings[0].name if framings else "")
+    framing = by_name.get(chosen)
+    struct = types.struct(name, section, order, payload=framing is None or framing.length is not None)
+    if not framings:
+        raise AlreadyReportedError
+    if framing is None:
+        raise SpecError.at(section["framing"].place, f"there is no framing '{chosen}'; {suggest(chosen, by_name)}")
+    if struct.repeats and not framing.length:
+        raise SpecError.at(struct.repeats[0].place, "a counted repeat needs the framing to have a 'length'; add one")
+    others = tuple(other for other in framings if other.name == chosen and other is not framing)
+    check_selectors(struct, header=() if others else framing.selectors)
+    for leaf in framing.columns.values():
+        if others and leaf.field.selectors:
+            raise SpecError.at(
+                leaf.field.place,
+                f"'{leaf.name}' cannot depend on another field, since framings share its messages; remove that",
+            )
+    for other in others:
+        if _outline(other) != _outline(framing):
+            raise SpecError.at(
+                where,
+                f"the framings named '{chosen}' share '{name}', so they need the same key fields and header columns",
+            )
+    if framing.trimmed and (struct.repeats or struct.required_sizes != struct.sizes):
+        raise SpecError.at(
+            where, f"'{name}' is in a trimmed framing, so it must have one size; remove its repeats and 'optional'"
+        )
+    if framing.length and sum(struct.required_sizes) > framing.length.max:
+        limit = plural(framing.length.max, "byte")
+        raise SpecError.at(
+            where, f"message '{name}' is longer than the framing's longest payload of {limit}; check both"
+        )
+    for field in named_members(struct):
+        if any(leaf.path[0][0] == field.name for leaf in framing.columns.values()):
+            raise SpecError.at(field.place, f"the frame header has a field '{field.name}' too; rename one")
+    if not framing.length:
+        section.refuse(["length"], "its framing has no length")
+    if (
+        framing.key
+        and framing.length
+        and isinstance(section.pairs.values.get("key"), Text)
+        and section.need("key", read.text, "") == ANY_KEY
+    ):
+        key: tuple[int | bytes, ...] = ()
+    elif framing.key:
+        key = section.need("key", lambda node, what: _key(node, what, framing), str([0] * len(framing.key)))
+    else:
+        section.refuse(["key"], "its framing has no 'key'; name the header's id fields there")
+        key = ()
+    only_size = section.get("length", read.between(0, MAX_SIZE), None)
+    if only_size is not None and only_size < sum(struct.required_sizes):
+        taken = plural(sum(struct.required_sizes), "byte")
+        raise SpecError.at(section["length"].place, f"the fields of '{name}' take {taken}; give at least that length")
+    description = section.get("description", read.text, "")
+    extra = 0
+    if framing.checksum and framing.checksum.extra:
+        extra = section.need("checksum_extra", read.between(0, 255), "0 to 255")
+    else:
+        section.refuse(["checksum_extra"], "its framing's checksum has no extra: true")
+    return Message(name, struct, None, framing, key, only_size, None, description, where, extra, others)
+
+
+def _case_leaves(struct: Struct) -> dict[str, Leaf]:
+    """Name the fields of cases as `case.field`, so that a message can take its time from one."""
+    cases = [case for repeat in struct.repeats if (own := element_of(repeat).cases) for case in own.layouts]
+    single = [case for case in cases if sum(other.name == case.name for other in cases) == 1]
+    return {f"{case.name}.{name}": leaf for case in single for name, leaf in case.struct.leaves.items()}
+
+
+def _outline(framing: Framing) -> object:
+    columns = {name: (leaf.dtype, leaf.shape, leaf.field.meaning) for name, leaf in framing.columns.items()}
+    return [(leaf.name, leaf.field.is_text) for leaf in framing.key], columns, framing.length is None, framing.trimmed
+
+
+def _key(node: Node, what: str, framing: Framing) -> tuple[int | bytes, ...]:
+    values = read.items(node, what)
+    if len(values) != len(framing.key):
+        names = ", ".join(leaf.name for leaf in framing.key)
+        raise SpecError.at(node.place, f"{what} has {plural(len(values), 'value')}; give one for each of [{names}]")
+    pairs = zip(values, framing.key, strict=True)
+    return tuple(load_constant(value, what, leaf.scalar, leaf.field.width, leaf.shape) for value, leaf in pairs)
+
+
+def _without_clashes(types: Types, messages: dict[str, Message]) -> dict[str, Message]:
+    """Refuse messages that no frame can tell apart. One from an extending file replaces its base's instead."""
+    seen: dict[object, Message] = {}
+    for message in list(messages.values()):
+        constants = frozenset((leaf.position, leaf.field.const) for leaf in message.struct.constants)
+        identity = (id(message.framing), message.key, message.only_size, constants)
+        if (twin := seen.get(identity)) and twin.place.file != message.place.file:
+            del messages[twin.name]
+        elif twin:
+            advice = "change its key, or tell them apart by 'length' or a 'const' field"
+            types.reader.report(message.place, f"'{message.name}' has the same key as '{twin.name}'; {advice}")
+        seen[identity] = message
+    for message in messages.values():
+        for table, _ in list(tables_of(message.name, message.struct))[1:]:
+            if table in messages:
+                types.reader.report(messages[table].place, f"'{table}' is a child table of '{message.name}'; rename it")
+    return messages

@@ -1,0 +1,156 @@
+"""Read the keys by which one field's value says what other bytes are: `when`, `valid_when`, `stride` and `cases`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+from sensorio.base.errors import SpecError, plural, suggest
+from sensorio.config import convert as read
+from sensorio.config.convert import Section
+from sensorio.config.nodes import Node, Text
+from sensorio.spec import schema
+from sensorio.spec.load.meaning import stored_value
+from sensorio.spec.structs import Case, Cases, Condition, Field, Struct, When, element_of
+
+
+def load_when(node: Node, what: str) -> When:
+    pairs = read.mapping(node, what)
+    if len(pairs.values) != 1:
+        raise SpecError.at(node.place, f"{what} names one selector and its values: {{mode: 2}} or {{mode: [1, 4..7]}}")
+    [(selector, values)] = pairs.values.items()
+    return _selector_test(selector, values, what)
+
+
+def load_valid_when(node: Node, what: str) -> Condition:
+    """Read selectors that must all have one of their values, or a list of such alternatives."""
+    alternatives = []
+    for item in read.items(node, what):
+        pairs = read.mapping(item, what)
+        alternatives.append(tuple(_selector_test(name, values, what) for name, values in pairs.values.items()))
+    if not alternatives or not all(alternatives):
+        raise SpecError.at(node.place, f"{what} is empty; name the flags and their values: {{ok: 1, fix: 2..4}}")
+    return tuple(alternatives)
+
+
+def _selector_test(selector: str, values: Node, what: str) -> When:
+    ranges = []
+    for item in read.items(values, what):
+        low, _, high = read.text(item, what).partition("..")
+        ranges.append((read.integer(Text(item.place, low), what), read.integer(Text(item.place, high or low), what)))
+    if not ranges or any(low > high for low, high in ranges):
+        raise SpecError.at(values.place, f"{what} needs at least one value, and ranges from low to high: [1, 4..7]")
+    return When(selector, tuple(ranges))
+
+
+def describe_when(when: When) -> str:
+    return f"when {_describe_test(when)}"
+
+
+def describe_valid_when(condition: Condition) -> str:
+    return "valid when " + ", or ".join(" and ".join(map(_describe_test, tests)) for tests in condition)
+
+
+def _describe_test(test: When) -> str:
+    values = ", ".join(str(low) if low == high else f"{low}..{high}" for low, high in test.ranges)
+    return f"{test.selector} is {values}"
+
+
+def with_element_keys(field: Field, section: Section, build: Callable[[str, Section], Struct]) -> Field:
+    """Apply `stride`, `key` and `cases` to a repeat. `build` makes the struct of a case."""
+    element = field.type
+    if not field.count or field.shape or not isinstance(element, Struct):
+        section.refuse(("stride", "key", "cases"), "that is for a counted repeat of a struct")
+        return field
+    if stride := section.get("stride", read.text, None):
+        element = replace(element, stride=stride)
+    if "cases" in section or "key" in section:
+        element = replace(element, cases=_cases(field, element, section, build))
+    return replace(field, type=element)
+
+
+def _cases(field: Field, element: Struct, section: Section, build: Callable[[str, Section], Struct]) -> Cases:
+    value = element.fields[-1]
+    if element.repeats != (value,) or not value.is_padding or element_of(value).size != 1 or element.stride:
+        advice = "end its fields with the bytes that the cases describe: _: {type: u8, count: size}"
+        raise SpecError.at(field.place, f"'{field.name}' has cases, so {advice}")
+    integers = {name: leaf for name, leaf in element.leaves.items() if leaf.is_integer}
+    names = []
+    for node in section.need("key", read.items, "id"):
+        names.append(name := read.text(node, "a key"))
+        if name not in integers:
+            raise SpecError.at(
+                node.place, f"the key '{name}' is no integer field of '{field.name}'; {suggest(name, integers)}"
+            )
+    shared = replace(element, cases=Cases(tuple(names), ())).case_columns
+    cases: dict[tuple[int, ...], Case] = {}
+    listed = section.need("cases", read.mapping, "{name: {key: 1, fields: [...]}}")
+    for name, variants in listed.values.items():
+        first = None
+        for node in read.items(variants, name):
+            own = section.reader.section(node, f"case '{name}'", schema.CASE)
+            values = own.need("key", read.items, str([0] * len(names)))
+            if len(values) != len(names):
+                raise SpecError.at(
+                    own["key"].place, f"the key has {plural(len(values), 'value')}; give one for each of {names}"
+                )
+            key = tuple(
+                int(stored_value(v, "a key", integers[n].scalar, integers[n].field.width))
+                for v, n in zip(values, names, strict=True)
+            )
+            struct = build(name, own)
+            first = first or struct
+            check_selectors(struct)
+            shapes = [
+                {column: (leaf.shape, leaf.field.is_text, leaf.field.meaning.unit) for column, leaf in s.leaves.items()}
+                for s in (first, struct)
+            ]
+            problem = "has the key of another" if key in cases else "has a counted repeat" if struct.repeats else None
+            if problem := problem or (
+                "has other columns or units than its first layout" if shapes[0] != shapes[1] else None
+            ):
+                raise SpecError.at(
+                    node.place, f"the case '{name}' {problem}; each needs its own key, one size and one set of columns"
+                )
+            if "." in name or name == field.name or struct.leaves.keys() & {*shared, "parent"}:
+                raise SpecError.at(
+                    listed.places[name],
+                    f"'{name}' or one of its fields has a name that is taken, or has a dot; rename it",
+                )
+            cases[key] = Case(name, key, struct)
+    return Cases(tuple(names), tuple(cases.values()))
+
+
+def check_selectors(struct: Struct, outer: Collection[str] = (), header: Collection[str] = ()) -> None:
+    """Check a row's struct and those of its repeats, now that the fields around each, and the frame's, are known."""
+    integers = {name: leaf for name, leaf in struct.leaves.items() if leaf.is_integer}
+    for leaf in struct.leaves.values():
+        chain = [leaf.name]
+        while when := struct.leaves[chain[-1]].field.when:
+            if when.selector in header and len(leaf.path) == 1:
+                break
+            if len(leaf.path) > 1 or when.selector not in integers or when.selector in chain:
+                advice = suggest(when.selector, {*integers, *header} - {*chain})
+                raise SpecError.at(
+                    leaf.field.place,
+                    f"'{chain[-1]}' depends on '{when.selector}', which must be another integer of the same row; {advice}",
+                )
+            chain.append(when.selector)
+        for selector in leaf.field.selectors:
+            if len(leaf.path) > 1:
+                problem = "is inside a struct; list it among the fields of the row itself"
+            elif selector not in integers and selector not in header:
+                problem = f"that is no integer of the same row; {suggest(selector, {*integers, *header})}"
+            else:
+                continue
+            raise SpecError.at(leaf.field.place, f"'{leaf.name}' depends on '{selector}', but {problem}")
+    for repeat in struct.repeats:
+        known = [*outer, *(name for name, leaf in integers.items() if leaf.segment <= repeat.segment)]
+        element = element_of(repeat)
+        if element.stride and known.count(element.stride) != 1:
+            advice = "rename one" if element.stride in known else suggest(element.stride, known)
+            raise SpecError.at(
+                repeat.place,
+                f"the stride '{element.stride}' must be one earlier integer field, here or further out; {advice}",
+            )
+        check_selectors(element, known)

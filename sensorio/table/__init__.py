@@ -1,0 +1,1 @@
+"""Tables, columns, logs and reports, and their pandas and Arrow forms."""

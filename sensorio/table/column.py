@@ -1,0 +1,239 @@
+"""One column: its stored values, and the physical values and validity that follow from them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from fractions import Fraction
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from sensorio.base.arrays import Array
+from sensorio.spec.scalars import Scalar
+from sensorio.spec.structs import Leaf, Meaning
+from sensorio.table.conversions import characters, time_dtype, to_nanoseconds
+from sensorio.table.take import picked
+
+TIME = Meaning(unit="ns")
+"""Marks the column that holds a table's time."""
+
+UTC_INSTANT = Scalar("i", 8, conversion="ns-since-1970", title="UTC")
+"""The type of dates that are known to be UTC, unlike those of a PLC."""
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Rows run along the first axis of `raw`.
+
+    Attributes:
+        raw: For text, bytes along a last axis; an object array of `bytes` where the length varies; or strings.
+        present: False where there is no value at all. It may lack trailing axes. None if there always is one.
+        path: Each field on the way to this column, with the first index of each axis that it adds.
+        code: The values are flags or other bit fields, which must not be blended.
+        converted: The type of a PLC's string, date or duration.
+        quality: In a capture, a `Quality` for each row.
+        bookkeeping: The spec makes the row's time from it, or counts its frames with it.
+    """
+
+    raw: Array
+    kind: Literal["number", "bool", "text", "time"] = "number"
+    meaning: Meaning = Meaning()
+    present: Array | None = None
+    path: tuple[tuple[str, tuple[int, ...]], ...] = ()
+    code: bool = False
+    converted: Scalar | None = None
+    quality: Array | None = None
+    bookkeeping: bool = False
+
+    @classmethod
+    def of(cls, leaf: Leaf, raw: Array, present: Array | None = None) -> Column:
+        field = leaf.field
+        if conversion := leaf.scalar.conversion:
+            return cls(
+                raw,
+                "time" if time_dtype(conversion) else "text",
+                field.meaning,
+                present,
+                leaf.path,
+                converted=leaf.scalar,
+            )
+        if field.is_text:
+            return cls(raw if field.shape else raw[..., None], "text", field.meaning, present, leaf.path)
+        code = field.bits is not None and field.bits <= 8 and not field.meaning.scaled
+        return cls(raw, "bool" if leaf.scalar.kind == "bool" else "number", field.meaning, present, leaf.path, code)
+
+    @classmethod
+    def of_instants(cls, times: Array) -> Column:
+        """Make a column of dates from UTC nanoseconds."""
+        return cls(times, "time", converted=UTC_INSTANT)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the physical values."""
+        shape: tuple[int, ...] = self.raw.shape
+        return shape[:-1] if self.kind in ("text", "time") and self.raw.dtype == np.uint8 else shape
+
+    @property
+    def nullable(self) -> bool:
+        return self.present is not None or bool(self.meaning.missing) or self.converted is not None
+
+    @property
+    def stays_integer(self) -> bool:
+        """No float holds these values exactly, so a missing one cannot be NaN."""
+        return self.raw.dtype in (np.int64, np.uint64) and self.kind == "number" and not self.meaning.scaled
+
+    def absent(self) -> Array | None:
+        """Give True where a value is not there or is a missing marker, or None if the spec rules that out."""
+        if not self.nullable:
+            return None
+        absent = np.zeros(self.shape, bool)
+        if self.present is not None:
+            np.logical_not(
+                self.present.reshape(self.present.shape + (1,) * (len(self.shape) - self.present.ndim)), out=absent
+            )
+        if self.converted:
+            absent |= ~self._conversion[1]
+        for marker in self.meaning.markers:
+            marker.mark(self.raw, absent)
+        return absent
+
+    @cached_property
+    def _conversion(self) -> tuple[Array, Array]:
+        assert self.converted
+        return (
+            to_nanoseconds(self.raw, self.converted.conversion)
+            if self.kind == "time"
+            else characters(self.raw, self.converted)
+        )
+
+    def valid(self) -> Array:
+        absent = self.absent()
+        valid = np.ones(self.shape, bool) if absent is None else ~absent
+        return valid & ~np.isnan(self.raw) if self.raw.dtype.kind == "f" else valid
+
+    def scale_into(self, out: Array, rows: slice = slice(None)) -> Array:
+        """Write stored x scale + bias, in float64."""
+        factor, offset, divisor = _scaling_terms(self.meaning, self.raw.dtype)
+        values, result = self.raw[rows], out[rows]
+        with np.errstate(invalid="ignore", over="ignore"):
+            if factor != 1 or (divisor == 1 and not offset):
+                values = np.multiply(values, factor, out=result, dtype=np.float64)
+            if offset:
+                values = np.add(values, offset, out=result, dtype=np.float64)
+            if divisor != 1:
+                np.divide(values, divisor, out=result, dtype=np.float64)
+        return out
+
+    def unmasked(self) -> Array:
+        """Give the physical values, with whatever is stored where one is missing."""
+        if self.converted and self.kind == "time":
+            return self._conversion[0].view(time_dtype(self.converted.conversion))
+        if self.kind == "text":
+            return _strings(self._conversion[0] if self.converted else self.raw, self.meaning.encoding)
+        if self.kind == "bool":
+            return self.raw.astype(bool, copy=False)
+        return self.scale_into(np.empty(self.shape)) if self.meaning.scaled else self.raw
+
+    @cached_property
+    def values(self) -> Array:
+        """The physical values, with NaN (or empty text) where missing. See `stays_integer` for the exception."""
+        values, absent = self.unmasked(), self.absent()
+        if absent is None or self.stays_integer:
+            return values
+        if self.kind in ("text", "time"):
+            return np.where(absent, "" if self.kind == "text" else np.array("NaT", values.dtype), values)
+        with np.errstate(invalid="ignore"):
+            values = values.astype(np.result_type(values.dtype, np.float32), copy=False)
+        if values is self.raw:
+            return picked(values, None, ~absent, np.nan)
+        values[absent] = np.nan
+        return values
+
+    def take(self, rows: Any, found: Array | None = None) -> Column:
+        """Give the chosen rows. Those that are not `found` are missing, and store zeros."""
+        if found is None:
+            present, quality = (None if part is None else part[rows] for part in (self.present, self.quality))
+            return replace(self, raw=self.raw[rows], present=present, quality=quality)
+        raw = picked(self.raw, rows, found, b"" if self.raw.dtype == object else self.raw.dtype.type())
+        present = found if self.present is None or not len(self.raw) else picked(self.present, rows, found, False)
+        return replace(self, raw=raw, present=present, quality=None)
+
+    def named_path(self, name: str) -> tuple[tuple[str, tuple[int, ...]], ...]:
+        return self.path or ((name, (0,) * (len(self.shape) - 1)),)
+
+    def elements(self, name: str) -> Iterator[tuple[str, tuple[Any, ...]]]:
+        """Give the flat name, such as `a.b[1].c`, and the index of each element of a row."""
+        if len(self.shape) == 1:
+            yield name, (slice(None),)
+            return
+        path = self.named_path(name)
+        for index in itertools.product(*map(range, self.shape[1:])):
+            axes = iter(index)
+            parts = (
+                part + "".join(f"[{low + i}]" for low, i in zip(lower, axes, strict=False)) for part, lower in path
+            )
+            yield ".".join(parts), (slice(None), *index)
+
+    def flat_names(self, name: str) -> list[str]:
+        """Give the names of `elements`, all at once."""
+        if len(self.shape) == 1:
+            return [name]
+        sizes = iter(self.shape[1:])
+        pieces: list[list[str]] = []
+        for part, lower in self.named_path(name):
+            pieces.append([f".{part}" if pieces else part])
+            pieces += [[f"[{low + i}]" for i in range(size)] for low, size in zip(lower, sizes, strict=False)]
+        return list(map("".join, itertools.product(*pieces)))
+
+
+class LazyColumn(Column):
+    """Base of columns that define `raw` as a `cached_property`. One made by the constructor or `replace` is given it."""
+
+    @classmethod
+    def without_raw(cls, column: Column, **state: Any) -> Self:
+        """Copy all else of a column. `state` has the fields that differ, and what `raw` will be made from."""
+        made = object.__new__(cls)
+        vars(made).update({own.name: getattr(column, own.name) for own in fields(Column) if own.name != "raw"}, **state)
+        return made
+
+    @property
+    def has_raw(self) -> bool:
+        return "raw" in vars(self)
+
+
+def _scaling_terms(meaning: Meaning, stored: np.dtype[Any]) -> tuple[float, float, float]:
+    """Return the terms of (stored x factor + offset) / divisor.
+
+    With whole terms only the division rounds, so 209 x 0.1 is 20.9 and not 20.900000000000002.
+    """
+    scale, bias = Fraction(meaning.scale or 1), Fraction(meaning.bias or 0)
+    divisor = math.lcm(scale.denominator, bias.denominator)
+    factor, offset = scale * divisor, bias * divisor
+    exact_in_binary = divisor.bit_count() == 1
+    too_long = max(abs(factor), abs(offset), Fraction(divisor)) > 2**53
+    may_overflow = stored == np.float64 and abs(factor) > 1
+    if exact_in_binary or too_long or may_overflow:
+        return float(scale), float(bias), 1.0
+    return float(factor), float(offset), float(divisor)
+
+
+def _strings(raw: Array, encoding: str) -> Array:
+    """Decode text up to its first zero byte. Bytes that are not of the encoding become U+FFFD."""
+    if raw.dtype == object:
+        texts = [data.partition(b"\0")[0].decode(encoding, "replace") for data in raw]
+        return np.array(texts, np.dtypes.StringDType())
+    if raw.dtype.kind != "u":
+        return raw
+    size = raw.shape[-1]
+    cut = np.ascontiguousarray(raw * np.logical_and.accumulate(raw != 0, axis=-1))
+    if not cut.size or cut.max() < (128 if raw.dtype == np.uint8 else 0xD800):
+        return cut.astype(np.uint32).view(f"U{size}")[..., 0]
+    if raw.dtype == np.uint16:
+        texts = [units.tobytes().decode("utf-16-le", "replace") for units in cut.reshape(-1, size)]
+        return np.array(texts, f"U{size}").reshape(raw.shape[:-1])
+    decoded: Array = np.strings.decode(cut.view(f"S{size}")[..., 0], encoding, "replace").astype(f"U{size}")
+    return decoded

@@ -1,0 +1,180 @@
+"""Columns as a pandas DataFrame or an Arrow table, copying only what has to be computed."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sensorio.base import threads
+from sensorio.base.arrays import Array, allocate
+from sensorio.base.errors import UsageError
+from sensorio.base.gps_time import gps_to_utc
+from sensorio.base.times import NO_TIME
+from sensorio.table.column import TIME, UTC_INSTANT, Column
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_BLOCK = 1 << 17
+MAX_FLAT_COLUMNS = 1_000_000
+"""Arrow by default reads no Parquet file with more, and each costs about a kilobyte even with no rows."""
+_TIMESTAMP_CLOCKS = {"utc": "utc", "gps": "utc", "local": "local"}
+"""The clocks whose times are exported as timestamps, and the clock of those timestamps."""
+
+
+def to_pandas(columns: dict[str, Column], length: int, clock: str | None = None) -> pd.DataFrame:
+    import pandas as pd
+    from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[import-not-found]
+
+    masked: dict[str, Any] = {
+        "i": pd.arrays.IntegerArray,
+        "u": pd.arrays.IntegerArray,
+        "f": pd.arrays.FloatingArray,
+        "b": pd.arrays.BooleanArray,
+    }
+    columns, clock = _with_timestamps(columns, clock)
+    names: list[str] = []
+    blocks: list[Any] = []
+    for own, column, values, absent, labels in _flat(columns, nan_is_absent=True):
+        places = np.arange(len(names), len(names) + len(own))
+        names += own
+        arrays: list[Any]
+        if labels:
+            kind = pd.CategoricalDtype(pd.Index(labels))
+            codes = values if absent is None else np.where(absent, -1, values)
+            arrays = [pd.Categorical.from_codes(element, dtype=kind, validate=False) for element in codes]
+        elif column.kind == "text":
+            arrays = _cut(pd.array(_arrow_array(values, absent), dtype="str"), *values.shape)
+        elif _is_utc(column, clock):
+            instants = values.view(np.int64) if absent is None else np.where(absent, NO_TIME, values.view(np.int64))
+            arrays = [pd.DatetimeIndex(element, dtype="datetime64[ns, UTC]", copy=False).array for element in instants]
+        elif absent is not None and column.kind != "time":
+            arrays = list(map(masked[values.dtype.kind], values, absent))
+        else:
+            blocks.append(
+                (values if absent is None else np.where(absent, np.array("NaT", values.dtype), values), places)
+            )
+            continue
+        blocks += zip(arrays, places[:, None], strict=True)
+    headings = pd.Index(names, dtype=None if names else "str")
+    frame: pd.DataFrame = create_dataframe_from_blocks(blocks, pd.RangeIndex(length), headings)
+    return frame
+
+
+def to_arrow(columns: dict[str, Column], clock: str | None) -> Any:
+    import pyarrow as pa
+
+    columns, clock = _with_timestamps(columns, clock)
+    arrays: list[Any] = []
+    fields: list[Any] = []
+    for names, column, values, absent, labels in _flat(columns):
+        array = _arrow_array(values.astype(np.int32) if labels else values, absent)
+        array = pa.DictionaryArray.from_arrays(array, pa.array(labels)) if labels else array
+        if _is_utc(column, clock):
+            array = array.view(pa.timestamp("ns", "UTC"))
+        facts = {"unit": column.meaning.unit, "clock": clock if column.meaning is TIME else None}
+        field = pa.field("", array.type, metadata={key: fact for key, fact in facts.items() if fact} or None)
+        arrays += _cut(array, *values.shape)
+        fields += map(field.with_name, names)
+    return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+
+
+def _with_timestamps(columns: dict[str, Column], clock: str | None) -> tuple[dict[str, Column], str | None]:
+    """Turn the time on a calendar clock into dates, and return the clock that it is then on.
+
+    GPS time is converted to UTC. As a date of its own it would pass for UTC, and be off by the leap seconds.
+    """
+    if clock not in _TIMESTAMP_CLOCKS:
+        return columns, clock
+    dated = {}
+    for name, column in columns.items():
+        if column.meaning is TIME:
+            times = gps_to_utc(column.raw) if clock == "gps" else column.raw
+            dated[name] = replace(column, raw=times.astype(np.int64, copy=False).view("M8[ns]"), kind="time")
+    return columns | dated, _TIMESTAMP_CLOCKS[clock]
+
+
+def _is_utc(column: Column, clock: str | None) -> bool:
+    return clock == "utc" if column.meaning is TIME else column.converted == UTC_INSTANT
+
+
+def _cut(array: Any, count: int, length: int) -> list[Any]:
+    """Converting all the elements of a column at once and slicing is many times quicker than converting each."""
+    return [array[number * length : (number + 1) * length] for number in range(count)]
+
+
+def _flat(
+    columns: dict[str, Column], nan_is_absent: bool = False
+) -> list[tuple[list[str], Column, Array, Array | None, list[str]]]:
+    """Give (flat names, column, values, absent, labels), with arrays as (element, row). Enums index their labels."""
+    widths = {name: math.prod(column.shape[1:]) for name, column in columns.items()}
+    if (total := sum(widths.values())) > MAX_FLAT_COLUMNS:
+        widest = max(widths, key=widths.__getitem__)
+        raise UsageError(
+            f"with a column for each element, this table has {total:,} columns, and the limit is {MAX_FLAT_COLUMNS:,}; "
+            f"leave out '{widest}', which has {widths[widest]:,}, take it as an array with table[{widest!r}], or write npz"
+        )
+    scaled = _scaled(columns)
+
+    def flat(name: str) -> tuple[list[str], Column, Array, Array | None, list[str]]:
+        column = columns[name]
+        values, absent = scaled[name] if name in scaled else column.unmasked(), column.absent()
+        labels: list[str] = []
+        if nan_is_absent and absent is not None and values.dtype.kind == "f":
+            absent |= np.isnan(values)
+        if column.meaning.enum:
+            values, labels = _categories(values, absent, column.meaning.enum)
+        elif values.dtype == np.float16:  # Few pandas operations and Parquet readers take it.
+            with np.errstate(invalid="ignore"):
+                values = values.astype(np.float32)
+        shape = (widths[name], len(values))
+        absent = None if absent is None else np.moveaxis(absent, 0, -1).reshape(shape)
+        return column.flat_names(name), column, np.moveaxis(values, 0, -1).reshape(shape), absent, labels
+
+    cost = sum(math.prod(own.shape) for own in columns.values() if own.nullable or own.meaning.enum)
+    return threads.run(flat, [name for name in columns if widths[name]], cost)
+
+
+def _scaled(columns: dict[str, Column]) -> dict[str, Array]:
+    names = [name for name, column in columns.items() if column.meaning.scaled]
+    block, _, arrays = allocate([(columns[name].shape, np.dtype(np.float64)) for name in names])
+
+    def scale(span: tuple[int, int]) -> None:
+        for name, out in zip(names, arrays, strict=True):
+            for first in range(*span, _BLOCK):
+                columns[name].scale_into(out, slice(first, min(first + _BLOCK, span[1])))
+
+    threads.run(scale, threads.split(len(arrays[0]), len(block)) if arrays else [])
+    return dict(zip(names, arrays, strict=True))
+
+
+def _categories(codes: Array, absent: Array | None, enum: tuple[tuple[int, str], ...]) -> tuple[Array, list[str]]:
+    """A code that the enum does not name becomes a category of its own, spelled as its number."""
+    named = dict(enum)
+    labels = list(dict.fromkeys(named.values()))
+    low, high = (int(codes.min()), int(codes.max())) if codes.size else (0, 0)
+    if low >= 0 and high < min(127, len(labels)) and all(named.get(code) == labels[code] for code in range(high + 1)):
+        return codes.astype(np.int8), labels
+    if low >= 0 and high < 1 << 16:
+        distinct, index = np.arange(high + 1), codes
+    else:
+        distinct, index = np.unique(codes, return_inverse=True)
+    known = np.isin(distinct, np.array(list(named), codes.dtype))
+    if not known[low if index is codes else 0 :].all():
+        known[index if absent is None else index[~absent]] = True
+    positions = {label: number for number, label in enumerate(labels)}
+    found = [positions.setdefault(named.get(code, str(code)), len(positions)) for code in distinct[known].tolist()]
+    table = np.zeros(len(distinct), np.int8 if len(positions) < 127 else np.int32)
+    table[known] = found
+    return table[index], list(positions)
+
+
+def _arrow_array(values: Array, absent: Array | None) -> Any:
+    import pyarrow as pa
+
+    values = values.astype(object) if values.dtype.kind == "T" else values
+    kind = pa.string() if values.dtype.kind in "UO" else None
+    return pa.array(values.reshape(-1), kind, mask=None if absent is None else absent.reshape(-1))

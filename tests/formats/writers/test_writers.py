@@ -1,0 +1,75 @@
+"""A PLC's dates, durations and strings reach every file format exactly, and missing ones stay missing."""
+
+import csv
+import io
+import json
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+import sensorio
+from sensorio.formats.writers.export import Tables, one_file
+from sensorio.formats.writers.tables import WRITERS
+from tests.spec.plc_support import record
+from tests.support import make_spec
+
+SOUND = "07E8 03 0F 06 0D 2D 1E 075BCD15  FFFFFC18  2127  02 02 22 E9"
+UNSOUND = "0000 00 00 00 00 00 00 00000000  00000000  00FF  02 09 41 41"
+
+
+@pytest.fixture
+def written(tmp_path):
+    def write(suffix):
+        path, spec = tmp_path / f"out.{suffix}", record("s7", "DTL", "TIME", "S5TIME", "STRING[2]")
+        with path.open("wb") as stream:
+            writer = WRITERS[suffix](stream)
+            for wire in (SOUND, UNSOUND):
+                writer.write(sensorio.read_table(bytes.fromhex(wire), spec))
+            writer.close()
+        return path
+
+    return write
+
+
+def test_csv(written):
+    assert list(csv.reader(written("csv").read_text(encoding="utf-8").splitlines()))[1:] == [
+        ["2024-03-15T13:45:30.123456789", "-1000000000", "127000000000", '"é'],
+        ["", "0", "", ""],
+    ]
+
+
+def test_json_lines(written):
+    assert list(map(json.loads, written("jsonl").read_text(encoding="utf-8").splitlines())) == [
+        {"a": "2024-03-15T13:45:30.123456789", "b": -(10**9), "c": 127 * 10**9, "d": '"é'},
+        {"a": None, "b": 0, "c": None, "d": None},
+    ]
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "npz"])
+def test_typed_formats(written, suffix):
+    if suffix == "npz":
+        with np.load(written(suffix)) as archive:
+            columns = dict(archive)
+    else:
+        table = pq.read_table(written(suffix))
+        columns = {name: table[name].to_numpy() for name in table.column_names}
+    np.testing.assert_array_equal(
+        columns["a"], np.array(["2024-03-15T13:45:30.123456789", "NaT"], "M8[ns]"), strict=True
+    )
+    np.testing.assert_array_equal(columns["c"], np.array([127 * 10**9, "NaT"], "m8[ns]"), strict=True)
+    assert columns["d"].tolist() == ['"é', "" if suffix == "npz" else None]
+
+
+@pytest.mark.parametrize("failing", [1, 3])
+def test_a_failed_write_is_raised_whichever_part_it_is_in(failing):
+    class Full(io.BytesIO):
+        def write(self, data):
+            if bytes(data) == b'{"x":%d}\n' % failing:
+                raise OSError("the disk is full")
+            return super().write(data)
+
+    stream, parts = Full(), sensorio.iter_read(bytes([1, 2, 3]), make_spec("fields: [x: u8]"), chunk_size=1)
+    with pytest.raises(OSError, match="full"), Tables("jsonl", one_file(stream), ["log"]) as tables:
+        tables.write(0, parts)
+    assert [json.loads(line)["x"] for line in stream.getvalue().splitlines()] == list(range(1, failing))
