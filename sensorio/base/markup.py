@@ -6,7 +6,7 @@ import html
 import itertools
 from collections.abc import Iterable, Sequence
 
-from sensorio.files.encoding import printable
+from sensorio.base.errors import printable
 
 _LONGEST_CELL = 300
 

@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sensorio.base.errors import DecodeError, UsageError
+from sensorio.base.errors import DecodeError, UsageError, printable
 from sensorio.cli.terminal import say
-from sensorio.files.encoding import printable
 
 if TYPE_CHECKING:
     from sensorio.files.input import Source

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from rich import box, console, live, table, text
 
+from sensorio.base.errors import printable
 from sensorio.capture.row import Row, glance
 from sensorio.decode.rows import Rows, read_leaves
-from sensorio.files.encoding import printable
 from sensorio.formats.sio.polls import fixed_leaf
 
 Refresh = Callable[[dict[str, Row], dict[str, Counter[str]]], None]

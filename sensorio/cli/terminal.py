@@ -19,9 +19,8 @@ from typing import IO, TYPE_CHECKING, Annotated, Any
 import typer
 
 from sensorio.base.atomic import atomic_output, check_output
-from sensorio.base.errors import without_controls
+from sensorio.base.errors import printable, without_controls
 from sensorio.base.times import format_duration, format_time
-from sensorio.files.encoding import printable
 
 if TYPE_CHECKING:
     from sensorio.analysis.summary import TableSummary

@@ -109,8 +109,3 @@ def _sample(data: bytes) -> bytes:
 def ascii_only(head: bytes) -> str:
     """Return the ASCII characters of any file's first bytes, for recognising its keywords without decoding it."""
     return head.translate(None, NOT_ASCII).decode()
-
-
-def printable(text: str) -> str:
-    """Escape control characters, so that text from a file cannot steer a terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from sensorio.files.encoding import printable
+from sensorio.base.errors import printable
 
 _WIDTH = 120
 _PLAIN = re.compile(r"[^\W\d][\w .+\-/^()°*;=<>~']*(?<! )|\d[\w.]*|-[\d.]+")

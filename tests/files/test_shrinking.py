@@ -12,7 +12,7 @@ SPEC = "{sensorio: 1, name: s, endian: little, layout: packed, fields: [a: u32, 
 CHILD = """
 import ctypes, faulthandler, os, signal, sys
 import sensorio
-from sensorio.logs import sources
+from sensorio.files import input as sources
 
 def handler():
     action = ctypes.create_string_buffer(512)

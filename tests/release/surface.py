@@ -102,10 +102,10 @@ def keys():
 
 def inner_keys():
     """Small mappings list their keys where they are read, as the last argument of `section`."""
-    for path in (PACKAGE / "recording").glob("*.py"):
+    for path in (PACKAGE / "recording").rglob("*.py"):
         if ".section(" not in (text := path.read_text(encoding="utf-8")):
             continue
-        known = vars(importlib.import_module(f"sensorio.recording.{path.stem}"))
+        known = vars(importlib.import_module(".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)))
         for call in ast.walk(ast.parse(text)):
             if isinstance(call, ast.Call) and getattr(call.func, "attr", "") == "section":
                 for node in ast.walk(call.args[-1]):

@@ -10,9 +10,8 @@ from sensorio.analysis.draw.colours import INK, Scale, blank
 from sensorio.analysis.draw.labels import with_footprints, with_labels
 from sensorio.analysis.draw.points import depth_overlay, from_above
 from sensorio.base.arrays import Array
-from sensorio.base.errors import UsageError
+from sensorio.base.errors import UsageError, printable
 from sensorio.base.optional import require
-from sensorio.files.encoding import printable
 from sensorio.recording.augment.training import chosen_steps
 from sensorio.recording.config.splits import TRAIN
 from sensorio.recording.inputs.scene.image import View

@@ -16,10 +16,10 @@ import numpy as np
 from sensorio.analysis.report.rhythm import between, without_strays
 from sensorio.analysis.report.thinning import Trace
 from sensorio.base.arrays import Array
+from sensorio.base.errors import printable
 from sensorio.base.markup import Html, shortened, tag
 from sensorio.base.optional import require
 from sensorio.base.times import NO_TIME, SECOND, format_time
-from sensorio.files.encoding import printable
 from sensorio.spec.structs import Meaning
 
 COLORS = ("#1f6fb2", "#e08214", "#1b9e77", "#7b4fa3", "#8c564b", "#d159a8", "#6b6b6b", "#17a5b8")

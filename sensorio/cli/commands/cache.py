@@ -14,13 +14,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sensorio.base.errors import SensorioError, UsageError, listing, plural
+from sensorio.base.errors import SensorioError, UsageError, listing, plural, printable
 from sensorio.cache.image_folder.build import Outcome, cache_images, verify_images
 from sensorio.cache.image_folder.sources import Settings
 from sensorio.cli.inputs import SchedulerOption
 from sensorio.cli.running import running
 from sensorio.cli.terminal import say
-from sensorio.files.encoding import printable
 from sensorio.files.locations import Location, is_url
 from sensorio.recording.cache.building import Progress, Show
 from sensorio.vision.resize import parse_size

@@ -8,12 +8,20 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sensorio.base.atomic import atomic_output, check_output
-from sensorio.base.errors import FileError, GeometryError, UnknownNameError, UsageError, listing, plural, suggest
+from sensorio.base.errors import (
+    FileError,
+    GeometryError,
+    UnknownNameError,
+    UsageError,
+    listing,
+    plural,
+    printable,
+    suggest,
+)
 from sensorio.base.optional import require
 from sensorio.cli.cloud_input import choose_cloud
 from sensorio.cli.inputs import ForceOption, PortOption
 from sensorio.cli.terminal import say
-from sensorio.files.encoding import printable
 
 if TYPE_CHECKING:
     from sensorio.base.arrays import Array
