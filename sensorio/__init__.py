@@ -156,7 +156,10 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     if name in ("torch", "dask"):
-        return importlib.import_module(f"sensorio.{name}")
+        try:
+            return importlib.import_module(f"sensorio.{name}")
+        except ImportError as error:
+            raise AttributeError(f"sensorio.{name} is not available: {error}") from error
     for module, names in _HOMES.items():
         if name in names.split():
             globals()[name] = getattr(importlib.import_module(module), name)

@@ -1,6 +1,10 @@
 """Short ways to write specs, and to compare what different ways of reading give."""
 
+import shutil
+import subprocess
 from collections import Counter
+
+import pytest
 
 import sensorio
 
@@ -19,6 +23,13 @@ framing:
 def spec_text(body, endian="little", layout="packed"):
     """Put the four lines that every spec needs before `body`. The spec is called `rec`."""
     return HEAD.format(endian=endian, layout=layout) + body
+
+
+def compile_c(command, **options):
+    """Run gcc or g++, or skip the test where it is not installed."""
+    if not shutil.which(command[0]):
+        pytest.skip(f"{command[0]} is not installed")
+    return subprocess.run(command, **options)
 
 
 def make_spec(body, endian="little", layout="packed"):

@@ -15,6 +15,7 @@ import sensorio.cli.app
 from sensorio import *
 from sensorio.spec.load.api import builtin_specs
 print(builtin_specs()["ubx"], load_spec("ubx").name)
+assert not hasattr(sensorio, "torch") and not hasattr(sensorio, "dask")
 sensorio.cli.app.main()
 """
 

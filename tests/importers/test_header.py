@@ -9,6 +9,7 @@ import pytest
 
 import sensorio
 from sensorio.importers.api import import_text
+from tests.support import compile_c
 
 STD = "#include <stdint.h>\n#include <stdbool.h>\n"
 BODY = "{ uint8_t a; uint32_t b; }"
@@ -271,7 +272,7 @@ def test_a_cpp_struct_reads_what_the_compiler_wrote(file):
         int main() {{ using namespace fw::log; static Sample s; s.t = 7; s.mode = Mode::Fault; s.rows[1][2] = -5;
           s.tag = {{'o', 'k', 0}}; s.range.second = 2.5; s.ok = true; s.level = Low; s.whole = 0x0102;
           fwrite(&s, sizeof s, 1, stdout); }}""")
-    subprocess.run(["g++", "main.cpp", "-o", "main"], check=True)
+    compile_c(["g++", "main.cpp", "-o", "main"], check=True)
     row = sensorio.read_table(subprocess.check_output("./main"), spec).to_pandas().iloc[0]
     names = ["t", "mode", "rows[1][2]", "tag", "range.second", "ok", "level", "whole", "bytes[1]"]
     assert row[names].tolist() == [7, "Fault", -5, "ok", 2.5, True, "Low", 0x0102, 1]
@@ -332,7 +333,7 @@ def test_random_structs_read_what_gcc_wrote():
         expected.append(values)
     Path("log.h").write_text("\n".join(header))
     Path("main.c").write_text('#include <stdio.h>\n#include "log.h"\nint main(void) {' + "\n".join(program) + "}")
-    subprocess.run(["gcc", "-w", "main.c", "-o", "main"], check=True, capture_output=True)
+    compile_c(["gcc", "-w", "main.c", "-o", "main"], check=True, capture_output=True)
     stream = io.BytesIO(subprocess.check_output("./main"))
     for number, values in enumerate(expected):
         spec = sensorio.import_spec("log.h", struct=f"s{number}", layout="x86_64")

@@ -6,6 +6,7 @@ import pytest
 
 import sensorio
 from sensorio.spec.compile.c_header import c_header
+from tests.support import compile_c
 
 SPEC = """
 sensorio: 1
@@ -47,7 +48,7 @@ FLAGS = ["-Wall", "-Wextra", "-Werror", "-Wno-scalar-storage-order"]
 def compile_and_run(folder, spec, program):
     (folder / "log.h").write_text(c_header(spec))
     (folder / "main.c").write_text(program)
-    subprocess.run(["gcc", "-std=c11", *FLAGS, "main.c", "-o", "main"], cwd=folder, check=True)
+    compile_c(["gcc", "-std=c11", *FLAGS, "main.c", "-o", "main"], cwd=folder, check=True)
     return subprocess.check_output(folder / "main")
 
 
@@ -68,7 +69,7 @@ def test_records_written_from_c_read_back(tmp_path, endian, layout):
 def test_a_changed_struct_fails_its_assertions(tmp_path):
     header = c_header(sensorio.parse_spec(SPEC.format(endian="little", layout="arm")))
     (tmp_path / "log.c").write_text(header.replace("bool flag;", "int flag;"))
-    result = subprocess.run(["gcc", "-fsyntax-only", "log.c"], cwd=tmp_path, capture_output=True, text=True)
+    result = compile_c(["gcc", "-fsyntax-only", "log.c"], cwd=tmp_path, capture_output=True, text=True)
     assert "static assertion failed" in result.stderr
 
 
@@ -78,7 +79,7 @@ def test_every_ubx_message_compiles_as_c_and_cpp(tmp_path):
         #include "log.h"
         int main(void) { printf("%zu %zu %d", sizeof(ubx_nav_pvt_t), offsetof(ubx_nav_sat_t, group), UBX_NAV_SAT_ID); }"""
     assert compile_and_run(tmp_path, sensorio.load_spec("ubx"), program) == b"92 8 53"
-    subprocess.run(["g++", "-fsyntax-only", "-xc++", "log.h"], cwd=tmp_path, check=True)
+    compile_c(["g++", "-fsyntax-only", "-xc++", "log.h"], cwd=tmp_path, check=True)
 
 
 @pytest.mark.parametrize("target", ["arm", "msvc-x86", "ppc32"])
@@ -87,4 +88,4 @@ def test_the_structs_of_other_compilers_keep_their_sizes_and_offsets(shared_data
     for name in names:
         spec = sensorio.import_spec(shared_data / "abi/structs.h", struct=name, layout=target)
         (tmp_path / f"{name}.c").write_text(c_header(spec))
-    assert subprocess.run(["gcc", "-fsyntax-only", *(f"{name}.c" for name in names)], cwd=tmp_path).returncode == 0
+    assert compile_c(["gcc", "-fsyntax-only", *(f"{name}.c" for name in names)], cwd=tmp_path).returncode == 0

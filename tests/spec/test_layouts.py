@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import sensorio
-from tests.support import make_spec
+from tests.support import compile_c, make_spec
 
 C_TYPES = ["short", "int", "long", "long long", "float", "double", "pointer", "size_t"]
 TARGETS = {  # size/alignment of each of C_TYPES, and then the size of a small enum
@@ -81,7 +81,7 @@ def test_random_structs_are_placed_as_gcc_places_them(tmp_path):
         prints.append(f'printf("%zu\\n", sizeof({name}));')
     includes = [f"#include <{header}.h>" for header in ("stddef", "stdint", "stdio")]
     (tmp_path / "a.c").write_text("\n".join([*includes, *declarations, "int main(void) {", *prints, "}"]))
-    subprocess.run(["gcc", "a.c", "-o", "a"], cwd=tmp_path, check=True)
+    compile_c(["gcc", "a.c", "-o", "a"], cwd=tmp_path, check=True)
     lines = subprocess.run([tmp_path / "a"], capture_output=True, text=True, check=True).stdout.splitlines()
     head = {"sensorio": 1, "name": "c", "endian": "little", "layout": "x86_64", "types": types}
     dtype = sensorio.parse_spec(json.dumps(head | {"fields": [{name: name} for name in types]})).dtype

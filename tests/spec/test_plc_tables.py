@@ -14,7 +14,7 @@ import sensorio
 from sensorio.spec.compile.c_header import c_header
 from sensorio.spec.schema import json_schema
 from tests.spec.plc_support import modbus, offsets, row, s7, table_text
-from tests.support import make_spec
+from tests.support import compile_c, make_spec
 
 ORDERS = ("ABCD", "CDAB", "BADC", "DCBA")
 AS_SENT = [
@@ -222,14 +222,14 @@ def test_exported_headers_compile(tmp_path):
     specs += [make_spec("fields: [a: BIT, b: BIT, s: STRING, t: LTIME, d: DT]", layout="twincat3")]
     for spec in specs:
         (tmp_path / "plc.c").write_text(c_header(spec))
-        subprocess.run(["gcc", "-Wall", "-Werror", "-fsyntax-only", "plc.c"], cwd=tmp_path, check=True)
+        compile_c(["gcc", "-Wall", "-Werror", "-fsyntax-only", "plc.c"], cwd=tmp_path, check=True)
 
 
 def test_bits_written_from_c_read_back(tmp_path):
     spec = modbus("a: {address: 40001.1, type: BOOL}", "n: {address: 40001.6, type: INT, bits: 5}", MIXED[-1])
     main = "int main(void) { rec_t r = {.a = 1, .n = -3, .coils_9 = 1}; fwrite((char *)&r, sizeof r, 1, stdout); }"
     (tmp_path / "plc.c").write_text(f"{c_header(spec)}#include <stdio.h>\n{main}")
-    subprocess.run(["gcc", "-w", "plc.c", "-o", "plc"], cwd=tmp_path, check=True)
+    compile_c(["gcc", "-w", "plc.c", "-o", "plc"], cwd=tmp_path, check=True)
     assert row(spec, subprocess.check_output(tmp_path / "plc")) == {
         "a": True,
         "n": -3,
