@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from sensorio.formats.ros.bag import open_bag
     from sensorio.formats.trajectories.reader import read_trajectory
     from sensorio.formats.velodyne.reader import read_sweeps
+    from sensorio.formats.writers.output import write
     from sensorio.geometry.camera import Camera
     from sensorio.geometry.cloud import PointCloud
     from sensorio.geometry.frames import FrameTree
@@ -112,6 +113,7 @@ __all__ = [
     "read_trajectory",
     "record",
     "refine_extrinsic",
+    "write",
     "write_cloud",
     "write_labels",
 ]
@@ -125,6 +127,7 @@ _HOMES = {
     "sensorio.formats.ros.bag": "open_bag",
     "sensorio.formats.clouds.api": "read_cloud write_cloud",
     "sensorio.formats.velodyne.reader": "read_sweeps",
+    "sensorio.formats.writers.output": "write",
     "sensorio.geometry.camera": "Camera",
     "sensorio.geometry.cloud": "PointCloud",
     "sensorio.geometry.frames": "FrameTree",

@@ -20,7 +20,7 @@ from sensorio.cache.image_folder.format import load_array
 from sensorio.cli import live_table
 from sensorio.formats.ros.definitions import layouts_of
 from sensorio.formats.ros.storage.base import Channel
-from sensorio.formats.writers.export import file_name
+from sensorio.formats.writers.output import file_name
 from sensorio.importers.draft import Draft
 from sensorio.spec.compile.c_header import c_header
 from tests.cli.conftest import run  # noqa: F401

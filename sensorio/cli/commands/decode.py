@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import enum
+from collections.abc import Generator
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sensorio import __version__
-from sensorio.base.atomic import atomic_output, check_output
-from sensorio.base.errors import UsageError, listing, plural
+from sensorio.base.errors import listing, plural
 from sensorio.base.times import parse_duration
 from sensorio.cli.inputs import (
     FilesArgument,
@@ -32,9 +31,8 @@ if TYPE_CHECKING:
     from sensorio.decode.selection import Between
     from sensorio.files.locations import Location
     from sensorio.formats.job import Job
-    from sensorio.formats.writers.export import Tables
-
-Format = enum.StrEnum("Format", "parquet csv jsonl npz")
+    from sensorio.formats.writers.output import Written
+    from sensorio.table.log import Log
 
 
 def decode(
@@ -59,7 +57,7 @@ def decode(
         list[str] | None, typer.Option("--column", "-c", metavar="NAME", help="Only this column. Repeatable.")
     ] = None,
     chosen: Annotated[
-        Format | None, typer.Option("--format", help="For a folder (parquet) or standard output (csv).")
+        str | None, typer.Option("--format", metavar="FORMAT", help="For a folder (parquet) or standard output (csv).")
     ] = None,
     start: Annotated[
         str | None,
@@ -82,19 +80,11 @@ def decode(
     Several inputs are one stream, with a `file` column.
     """
     from sensorio.decode.selection import Choice
-    from sensorio.files.locations import is_url
     from sensorio.formats.job import Job
-    from sensorio.formats.writers.export import SUFFIXES, Tables, file_name, one_file
+    from sensorio.formats.writers.output import Output, OutputNameError
 
-    path = Path(output)
-    by_suffix = None if output.endswith(("/", "\\")) or path.is_dir() else SUFFIXES.get(path.suffix.lower())
-    in_folder = not by_suffix and output != "-"
-    if by_suffix and chosen not in (None, by_suffix):
-        raise typer.BadParameter(f"{output} would not hold {chosen}; change one of them", param_hint="--format")
     if scheduler is not None and "-" in (*files, output):
         raise typer.BadParameter("a cluster cannot use standard input or output; name files", param_hint="--scheduler")
-    if is_url(output):
-        raise typer.BadParameter("only inputs may be URLs; give a path, and copy the result", param_hint="--output")
     inputs = locate_files(files)
     files = [location.name for location in inputs]
     sources = [Path(location.path) for location in inputs if not location.system] + ([Path(spec)] if spec else [])
@@ -104,44 +94,23 @@ def decode(
     if scheduler is not None:
         from sensorio.dask.decoding import Batch
 
-        fleet = Batch(inputs, job, path, __version__)
+        fleet = Batch(inputs, job, Path(output), __version__)
     force = force or bool(fleet and fleet.made_output())
-    if output != "-":
-        check_output(path, force=force, inputs=sources)
-    if in_folder and (
-        path.is_file() or (path.suffix[1:].isalpha() and not path.is_dir() and not output.endswith(("/", "\\")))
-    ):
-        raise typer.BadParameter(f"end a file in {listing(SUFFIXES)}, and a folder in /", param_hint="--output")
-    kind = by_suffix or str(chosen or ("parquet" if in_folder else "csv"))
-    written: list[Path] = []
-
-    def open_in_folder(table: str) -> IO[bytes]:
-        # A topic's leading slash would become "_", and Parquet tools pass over files that start so.
-        written.append(path / file_name(table.lstrip("/") or table, kind, written))
-        check_output(written[-1], force=True, inputs=sources)
-        scratch.mkdir(exist_ok=True)
-        return (scratch / written[-1].name).open("wb")
-
-    only = messages[0] if messages and len(messages) == 1 and not in_folder else None
+    try:
+        target = Output(data_output() if output == "-" else output, chosen, force=force, protected=sources)
+    except OutputNameError as error:
+        raise typer.BadParameter(str(error), param_hint="--output") from None
     if fleet and scheduler is not None:
         context.with_resource(fleet).run(scheduler, say, strict=strict)
-        if fleet.is_joined(kind):
+        if fleet.is_joined(target.format):
             say(f"{output} is up to date")
             raise typer.Exit(int(fleet.failed))
-    counted = set(fleet.counted() if fleet else ())
-    with contextlib.ExitStack() as stack:
-        scratch = path if output == "-" else stack.enter_context(atomic_output(path, force=force))
-        stream = data_output() if not by_suffix else stack.enter_context(scratch.open("wb"))
-        tables = stack.enter_context(Tables(kind, open_in_folder if in_folder else one_file(stream), files))
-        if fleet:
-            for number in range(len(inputs)):
-                tables.write(number, fleet.parts(number), only)
-        else:
-            counted = _write(inputs, job, tables, only, strict=strict)
-        if not tables.rows:
-            raise UsageError(
-                f"the input has only frames with no fields: {listing(sorted(counted))}; nothing was written"
-            )
+        parts = ((number, part) for number in range(len(inputs)) for part in fleet.parts(number))
+    else:
+        parts = _decoded(inputs, job, strict=strict)
+    with contextlib.closing(parts):
+        tables = target.write(parts, files, messages[0] if messages and len(messages) == 1 else None)
+    counted = tables.counted.union(fleet.counted() if fleet else ())
     if output != "-":
         say(f"Wrote {plural(tables.rows.total(), 'row')} in {plural(len(tables.rows), 'table')} to {output}")
     if not messages and (unknown := sorted(name for name in counted - tables.rows.keys() if ":" in name)):
@@ -151,10 +120,10 @@ def decode(
         say(f"the capture did not poll all of {listing(sorted(tables.uncaptured), 8)}, {advice}", "warning")
     if job.choice.between:
         _remark_on_range(tables)
-    if in_folder and (older := sorted(old.name for old in path.glob(f"*.{kind}") if old not in written)):
+    if older := [file.name for file in tables.older_files]:
         say(f"{output} also holds files that are not from this run: {listing(older, 6)}", "warning")
     if fleet:
-        fleet.note_joined(kind, written if in_folder else [path])
+        fleet.note_joined(target.format, tables.files)
         raise typer.Exit(int(fleet.failed))
 
 
@@ -168,20 +137,16 @@ def _between(start: str | None, stop: str | None, last: str | None) -> Between |
     return (start, stop) if start or stop else None
 
 
-def _write(inputs: list[Location], job: Job, tables: Tables, only: str | None, *, strict: bool) -> set[str]:
-    """Decode the inputs into `tables`, and return the kinds of frame that were found."""
-    counted: set[str] = set()
+def _decoded(inputs: list[Location], job: Job, *, strict: bool) -> Generator[tuple[int, Log], None, None]:
     with open_stream(inputs, twice=job.counts_back, apart=True) as stream:
         for reader in stream.readers(job):
-            tables.write(stream.number, with_progress(reader.parts(), stream), only)
-            counts = reader.report.counts
-            has_data = bool(counts or reader.before.tail or reader.after.tail)
+            for part in with_progress(reader.parts(), stream):
+                yield stream.number, part
+            has_data = bool(reader.report.counts or reader.before.tail or reader.after.tail)
             announce_damage(reader.damage(), reader.source.name, has_data=has_data, strict=strict)
-            counted |= counts.keys()
-    return counted
 
 
-def _remark_on_range(tables: Tables) -> None:
+def _remark_on_range(tables: Written) -> None:
     timed = [rows for name, rows in tables.rows.items() if name not in tables.timeless]
     if timed and not any(timed):
         advice = "sensorio info shows where each table starts"

@@ -8,7 +8,7 @@ import math
 import tempfile
 import zipfile
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,14 +21,6 @@ _ROWS_AT_ONCE = 1 << 15
 _NULLABLE = {pa.int64(): "Int64", pa.uint64(): "UInt64"}
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _HARMLESS = r"^ *[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)? *$"
-
-
-class Writer(Protocol):
-    """Takes the parts of one table in order. It leaves its stream open."""
-
-    def __init__(self, stream: IO[bytes]) -> None: ...
-    def write(self, table: Table) -> None: ...
-    def close(self) -> None: ...
 
 
 class ParquetWriter:
@@ -201,11 +193,3 @@ class NpzWriter:
                         self._spool.seek(offset)
                         data = self._spool.read(own.itemsize * math.prod(own_shape))
                         member.write(np.frombuffer(data, own).astype(dtype, copy=False).view(np.uint8).data)
-
-
-WRITERS: dict[str, type[Writer]] = {
-    "parquet": ParquetWriter,
-    "csv": CsvWriter,
-    "jsonl": JsonLinesWriter,
-    "npz": NpzWriter,
-}

@@ -16,7 +16,7 @@ from sensorio.files import lines as blocks
 from sensorio.formats.tabular import reader as reading
 from sensorio.formats.tabular.options import TextOptions, TimeColumn
 from sensorio.formats.tabular.reader import iter_text_table, read_text_table
-from sensorio.formats.writers.tables import WRITERS
+from sensorio.formats.writers.registry import WRITERS
 
 CLEAN = "t [s],speed [m/s],count\n0.5,1250.25,1200\n1.5,-2.5,7\n"
 MARCH = 1709280000 * 10**9  # 2024-03-01 08:00

@@ -9,8 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import sensorio
-from sensorio.formats.writers.export import Tables, one_file
-from sensorio.formats.writers.tables import WRITERS
+from sensorio.formats.writers.registry import WRITERS
 from tests.spec.plc_support import record
 from tests.support import make_spec
 
@@ -70,6 +69,48 @@ def test_a_failed_write_is_raised_whichever_part_it_is_in(failing):
             return super().write(data)
 
     stream, parts = Full(), sensorio.iter_read(bytes([1, 2, 3]), make_spec("fields: [x: u8]"), chunk_size=1)
-    with pytest.raises(OSError, match="full"), Tables("jsonl", one_file(stream), ["log"]) as tables:
-        tables.write(0, parts)
+    with pytest.raises(OSError, match="full"):
+        sensorio.write(parts, stream, format="jsonl")
     assert [json.loads(line)["x"] for line in stream.getvalue().splitlines()] == list(range(1, failing))
+
+
+def test_write_takes_a_table_a_log_or_parts(tmp_path):
+    spec = make_spec("fields: [x: u8]")
+    log = sensorio.read(bytes([1, 2, 3]), spec)
+    (name,) = log
+    assert sensorio.write(log[name], tmp_path / "table.csv") == {name: 3}
+    sensorio.write(sensorio.iter_read(bytes([1, 2, 3]), spec, chunk_size=1), tmp_path / "parts.csv")
+    sensorio.write({"a": log[name], "b": log[name]}, tmp_path / "folder", format="csv")
+    for file in ("table.csv", "parts.csv", "folder/a.csv", "folder/b.csv"):
+        assert (tmp_path / file).read_text() == '"x"\n1\n2\n3\n'
+
+
+def test_write_replaces_a_file_only_by_force(tmp_path):
+    table = sensorio.Table.from_columns({"x": [1]})
+    path = tmp_path / "out.csv"
+    path.write_text("mine")
+    with pytest.raises(sensorio.FileError, match="force=True"):
+        sensorio.write(table, path)
+    assert path.read_text() == "mine"
+    sensorio.write(table, path, force=True)
+    assert path.read_text() == '"x"\n1\n'
+
+
+def timed(clock):
+    return sensorio.Table.from_columns({"x": [1]}, time=[5], clock=clock)
+
+
+@pytest.mark.parametrize(
+    ("data", "name", "message"),
+    [
+        pytest.param({"a": timed("boot"), "b": timed("boot")}, "out.csv", "several tables", id="two-tables"),
+        pytest.param([timed("boot"), timed("utc")], "out.csv", "other columns, units or clock", id="two-clocks"),
+        pytest.param({"x": [1, 2]}, "out.csv", "Table.from_columns", id="arrays"),
+        pytest.param([], "out.csv", "there is no table", id="nothing"),
+        pytest.param(timed("boot"), "out.xlsx", "end a file in .parquet", id="suffix"),
+    ],
+)
+def test_a_refused_write_leaves_nothing(tmp_path, data, name, message):
+    with pytest.raises(sensorio.UsageError, match=message):
+        sensorio.write(data, tmp_path / name)
+    assert not list(tmp_path.iterdir())

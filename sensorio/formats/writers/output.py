@@ -1,0 +1,279 @@
+"""Send the tables of one or more inputs to one file, or to a folder with a file for each table."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO, TypeAlias
+
+import numpy as np
+
+from sensorio.base.atomic import atomic_output, check_output
+from sensorio.base.errors import UsageError, listing, suggest
+from sensorio.base.threads import thread_count
+from sensorio.files.locations import is_url
+from sensorio.formats.writers.registry import WRITERS, Writer
+from sensorio.spec.model import PARENT
+from sensorio.spec.structs import Meaning
+from sensorio.table.column import Column
+from sensorio.table.log import Log
+from sensorio.table.quality import NOT_CAPTURED
+from sensorio.table.table import Table, columns_of
+
+Part: TypeAlias = Table | Mapping[str, Table]
+Target: TypeAlias = str | os.PathLike[str] | IO[bytes]
+
+_OTHER_SUFFIXES = {"pq": "parquet", "ndjson": "jsonl"}
+
+
+class OutputNameError(UsageError):
+    """An output's name or format that cannot work, whatever is written to it."""
+
+
+def write(
+    data: Part | Iterable[Part],
+    path: Target,
+    *,
+    format: str | None = None,  # noqa: A002
+    force: bool = False,
+) -> dict[str, int]:
+    """Write tables as `sensorio decode` does. The output appears whole or not at all.
+
+    Args:
+        data: A Table, a Log, a dict of Tables, or an iterable of those, such as the parts from `iter_read`.
+        path: A .parquet, .csv, .jsonl or .npz file or an open binary file, for one table; or a folder, which gets a
+            file for each table.
+        format: For a folder (default "parquet") or an open file (default "csv").
+        force: Replace an output that exists.
+
+    Returns:
+        The number of rows written, by table.
+
+    Raises:
+        FileError: The output exists, or cannot be written.
+        UsageError: There is no table, a file would get several, or the parts of a table differ in their columns.
+    """
+    parts = [data] if isinstance(data, Table | Mapping) else data
+    return dict(Output(path, format, force=force).write((0, part) for part in parts).rows)
+
+
+@dataclass
+class Written:
+    """What an output received.
+
+    Attributes:
+        rows: The number of rows, by table.
+        files: The files that hold them.
+        older_files: Other files of the same format in the output folder.
+        timeless: The tables that have no time.
+        uncaptured: The columns with addresses that a capture did not poll.
+        counted: The kinds of frame in the input, with those that made no table.
+    """
+
+    rows: Counter[str] = field(default_factory=Counter)
+    files: list[Path] = field(default_factory=list)
+    older_files: list[Path] = field(default_factory=list)
+    timeless: set[str] = field(default_factory=set)
+    uncaptured: set[str] = field(default_factory=set)
+    counted: set[str] = field(default_factory=set)
+
+    def add(self, name: str, table: Table) -> None:
+        self.rows[name] += len(table)
+        if table.time is None:
+            self.timeless.add(name)
+        for column_name, column in columns_of(table).items():
+            if column.quality is not None and NOT_CAPTURED in column.quality:
+                self.uncaptured.add(column_name)
+
+
+class Output:
+    """A place to write tables to. Making one refuses a bad place, before any input is decoded.
+
+    Args:
+        target: A file, a folder or an open binary file.
+        stated_format: A key of `WRITERS`.
+        force: Replace an output that exists.
+        protected: Files that are never replaced, such as the inputs.
+    """
+
+    def __init__(
+        self, target: Target, stated_format: str | None = None, *, force: bool = False, protected: Sequence[Path] = ()
+    ) -> None:
+        if stated_format is not None and stated_format not in WRITERS:
+            raise OutputNameError(
+                f"there is no output format '{stated_format}'; {suggest(str(stated_format), WRITERS)}"
+            )
+        self._force = force
+        self._protected = protected
+        self._target: Path | IO[bytes]
+        if isinstance(target, str | os.PathLike):
+            check_output(Path(target), force=force, inputs=protected)
+            file_format = _file_format(os.fspath(target))
+            if file_format and stated_format not in (None, file_format):
+                raise OutputNameError(f"{target} would not hold {stated_format}; change its name or --format")
+            self._target = Path(target)
+            self.is_folder = file_format is None
+            self.format = file_format or stated_format or "parquet"
+        else:
+            self._target = target
+            self.is_folder = False
+            self.format = stated_format or "csv"
+
+    def write(self, parts: Iterable[tuple[int, Part]], inputs: Sequence[str] = (), only: str | None = None) -> Written:
+        """Write all parts.
+
+        Args:
+            parts: Each with the index of its input.
+            inputs: The names of the inputs. With several, a `file` column tells their rows apart.
+            only: For a single file, the table that it gets. Its child tables are then left out.
+        """
+        written = Written()
+        with contextlib.ExitStack() as stack:
+            scratch = self._target
+            if isinstance(scratch, Path):
+                scratch = stack.enter_context(atomic_output(scratch, force=self._force))
+
+            def open_writer(table: str) -> Writer:
+                writer = WRITERS[self.format](stack.enter_context(self._open(table, scratch, written)))
+                stack.callback(writer.close)
+                return writer
+
+            _TableWriters(open_writer, inputs, written).write(parts, None if self.is_folder else only)
+            if not written.rows:
+                frames = f"the input has only frames with no fields: {listing(sorted(written.counted))}"
+                raise UsageError(f"{frames if written.counted else 'there is no table'}; nothing was written")
+        if self.is_folder and isinstance(self._target, Path):
+            written.older_files = sorted(set(self._target.glob(f"*.{self.format}")) - set(written.files))
+        return written
+
+    def _open(
+        self, table: str, scratch: Path | IO[bytes], written: Written
+    ) -> contextlib.AbstractContextManager[IO[bytes]]:
+        if written.rows and not self.is_folder:
+            raise UsageError(
+                f"the input has several tables ({next(iter(written.rows))}, {table}...), and a file holds one; "
+                "choose it with --message (log[name] in Python), or give a folder as the output"
+            )
+        if not isinstance(scratch, Path):
+            return contextlib.nullcontext(scratch)
+        assert isinstance(self._target, Path)
+        if not self.is_folder:
+            written.files.append(self._target)
+            return scratch.open("wb")
+        # A topic's leading slash would become "_", and Parquet tools pass over files that start so.
+        name = file_name(table.lstrip("/") or table, self.format, written.files)
+        check_output(self._target / name, force=True, inputs=self._protected)
+        written.files.append(self._target / name)
+        scratch.mkdir(exist_ok=True)
+        return (scratch / name).open("wb")
+
+
+def _file_format(target: str) -> str | None:
+    """Return the format that a file's suffix names, or None for a folder."""
+    if is_url(target):
+        raise OutputNameError(f"the output is {target}, but only inputs may be URLs; give a path, and copy the result")
+    path = Path(target)
+    if path.is_dir() or (target.endswith(("/", "\\")) and not path.is_file()):
+        return None
+    suffix = path.suffix[1:].lower()
+    suffix = _OTHER_SUFFIXES.get(suffix, suffix)
+    if suffix in WRITERS and not target.endswith(("/", "\\")):
+        return suffix
+    if suffix.isalpha() or path.is_file():
+        suffixes = listing(f".{name}" for name in [*WRITERS, *_OTHER_SUFFIXES])
+        raise OutputNameError(f"the output is {target}; end a file in {suffixes}, and a folder in /")
+    return None
+
+
+class _TableWriters:
+    """Opens a writer when a table first appears, and passes it that table's parts."""
+
+    def __init__(self, open_writer: Callable[[str], Writer], inputs: Sequence[str], written: Written) -> None:
+        self._open_writer = open_writer
+        self._inputs = inputs
+        self._written = written
+        self._writers: dict[str, Writer] = {}
+        self._schemas: dict[str, object] = {}
+
+    def write(self, parts: Iterable[tuple[int, Part]], only: str | None) -> None:
+        """Encoding takes far longer than decoding, so a part's tables are written side by side while the next is decoded."""
+        rows_before_input: dict[int, Counter[str]] = {}
+        writes: list[Future[None]] = []
+        with ThreadPoolExecutor(thread_count()) as pool:
+            for number, part in parts:
+                _finish(writes)
+                rows_before = rows_before_input.setdefault(number, self._written.rows.copy())
+                if isinstance(part, Log):
+                    self._written.counted.update(part.report.counts)
+                for name, table in _tables_of(part):
+                    if only not in (None, name) or self._adds_nothing(name, table):
+                        continue
+                    writer = self._writer(name, table, number)
+                    labelled = self._with_file_column(table, number, rows_before) if len(self._inputs) > 1 else table
+                    writes.append(pool.submit(writer.write, labelled))
+                    self._written.add(name, table)
+            _finish(writes)
+
+    def _adds_nothing(self, name: str, table: Table) -> bool:
+        has_no_columns = not table.columns and table.time is None
+        return has_no_columns or (name in self._writers and not len(table))
+
+    def _writer(self, name: str, table: Table, number: int) -> Writer:
+        columns = [(key, column.raw.dtype, column.shape[1:]) for key, column in columns_of(table).items()]
+        schema = (columns, table.time is None, table.clock, table.units)
+        if name not in self._writers:
+            self._writers[name] = self._open_writer(name)
+            self._schemas[name] = schema
+        if self._schemas[name] == schema:
+            return self._writers[name]
+        if not self._inputs:
+            raise UsageError(f"a part of '{name}' has other columns, units or clock than the first; write it by itself")
+        advice = "decode the inputs one by one" if number else "decode it from a file, which can be read twice"
+        raise UsageError(f"'{name}' has other columns in {self._inputs[number]} than before; {advice}")
+
+    def _with_file_column(self, table: Table, number: int, rows_before: Counter[str]) -> Table:
+        columns = dict(columns_of(table))
+        parent_rows = rows_before[table.name.rpartition(".")[0]]
+        if PARENT in columns and parent_rows:
+            columns[PARENT] = replace(columns[PARENT], raw=columns[PARENT].raw + parent_rows)
+        name = "file"
+        while name in columns:
+            name += "_"
+        source = Column(np.full(len(table), number, np.int32), meaning=Meaning(enum=tuple(enumerate(self._inputs))))
+        return Table(table.name, {name: source} | columns, len(table), table.time, table.clock)
+
+
+def _tables_of(part: object) -> Iterator[tuple[str, Table]]:
+    tables = part if isinstance(part, Mapping) else {getattr(part, "name", ""): part}
+    for name, table in tables.items():
+        if not isinstance(table, Table):
+            advice = "give a Table or a Log, or make a table of arrays with Table.from_columns"
+            raise UsageError(f"cannot write a value of type {type(table).__name__}; {advice}")
+        yield name, table
+
+
+def _finish(writes: list[Future[None]]) -> None:
+    while writes:
+        writes.pop(0).result()
+
+
+def file_name(table: str, suffix: str, taken: Iterable[Path]) -> str:
+    """Make a table's name safe as a file name on every system, and distinct even where case is ignored."""
+    stem = re.sub(r"[^\w.@+-]|^\.|^$", "_", table)[:120].encode()[:200].decode(errors="ignore")
+    if re.fullmatch(r"(?i)(con|prn|aux|nul|com[\d¹²³]|lpt[\d¹²³])(\..*)?", stem):
+        stem = f"_{stem}"
+    names = {_folded(path.name) for path in taken}
+    while _folded(f"{stem}.{suffix}") in names:
+        stem += "_"
+    return f"{stem}.{suffix}"
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFD", name).casefold()
