@@ -18,7 +18,7 @@ import sensorio
 from sensorio.base.errors import warn
 from sensorio.cache.image_folder.format import load_array
 from sensorio.cli import live_table
-from sensorio.formats.ros.definitions import layouts_of
+from sensorio.formats.ros.definitions import candidate_layouts
 from sensorio.formats.ros.storage.base import Channel
 from sensorio.formats.writers.output import file_name
 from sensorio.importers.draft import Draft
@@ -198,7 +198,7 @@ def test_the_definitions_in_a_bag_never_become_code(monkeypatch):
     registered, register = [], Typestore.register
     monkeypatch.setattr(Typestore, "register", lambda self, types: (registered.extend(types), register(self, types)))
     text = "string NOTE=x' + str(1 / 0) + '\nuint8 x"
-    assert layouts_of(Channel("/it", "evil/msg/It", "cdr", "ros2msg", text), {})
+    assert candidate_layouts(Channel("/it", "evil/msg/It", "cdr", "ros2msg", text), {})
     assert "evil/msg/It" not in registered
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, UsageError, suggest
 from sensorio.base.optional import require
 from sensorio.files.encoding import read_bytes
+
+if TYPE_CHECKING:
+    from PIL.ImageFile import ImageFile
 
 Mode: TypeAlias = Literal["rgb", "grey", "raw"]
 Orientation: TypeAlias = Literal["exif", "stored", "refuse"]
@@ -57,19 +60,20 @@ def read_image(
     pillow = require("PIL.Image", "vision")
     try:
         with pillow.open(io.BytesIO(data), formats=_FORMATS) as image:
-            tag, is_turned = _orientation(image), image.format == "TIFF"  # Its decoders turn a TIFF unasked.
+            tag = _orientation(image)
+            is_turned = image.format == "TIFF"  # Its decoders turn a TIFF unasked.
             pixels = _pixels(image, data, mode)
     except pillow.UnidentifiedImageError:
         raise DecodeError(f"this is no {', '.join(_FORMATS)} image, or its start is damaged", file=name) from None
     except pillow.DecompressionBombError:
         raise DecodeError(
             f"the image has more than the limit of {2 * pillow.MAX_IMAGE_PIXELS:,} pixels; "
-            "if it is sound, set PIL.Image.MAX_IMAGE_PIXELS higher",
+            "if it is valid, set PIL.Image.MAX_IMAGE_PIXELS higher",
             file=name,
         ) from None
+    except UsageError:
+        raise
     except (OSError, ValueError, SyntaxError, EOFError) as error:
-        if isinstance(error, UsageError):
-            raise
         raise DecodeError(f"the image is cut off or damaged ({error}); get another copy", file=name) from None
     if tag not in _TURNS or orientation == ("exif" if is_turned else "stored"):
         return pixels
@@ -84,13 +88,13 @@ def read_image(
 
 
 def read_size(path: Path) -> tuple[int, int]:
-    """Give the width and height that `read_image` would give, so after any turn that the EXIF data asks for."""
+    """Return the width and height that `read_image` would return, so after any turn that the EXIF data asks for."""
     pillow = require("PIL.Image", "vision")
     try:
         with pillow.open(path, formats=_FORMATS) as image:
             width, height = image.size
             # Pillow reports the size of a TIFF as it is after turning.
-            swap = image.format != "TIFF" and _TURNS.get(_orientation(image) or 0, (0,))[0]
+            swap = image.format != "TIFF" and _orientation(image) in (5, 6, 7, 8)
     except (OSError, ValueError, SyntaxError, EOFError, pillow.DecompressionBombError) as error:
         raise DecodeError(f"this is no image, or it is damaged ({type(error).__name__})", file=str(path)) from None
     return (height, width) if swap else (width, height)
@@ -111,14 +115,14 @@ def in_mode(pixels: Array, mode: Mode | None) -> Array:
     return np.ascontiguousarray(pixels[..., :3])
 
 
-def _orientation(image: Any) -> int | None:
+def _orientation(image: ImageFile) -> int | None:
     if image.format == "PNG" and "exif" not in image.info:  # Pillow would decode it to look behind the pixels.
         return None
     tag: int | None = image.getexif().get(_ORIENTATION_TAG)
     return tag
 
 
-def _pixels(image: Any, data: bytes, mode: Mode | None) -> Array:
+def _pixels(image: ImageFile, data: bytes, mode: Mode | None) -> Array:
     if image.format == "PNG":  # The decoders skip or only log the checksums.
         with require("PIL.Image", "vision").open(io.BytesIO(data), formats=["PNG"]) as twin:
             twin.verify()
@@ -142,7 +146,7 @@ def _pixels(image: Any, data: bytes, mode: Mode | None) -> Array:
     return np.array(image if image.mode == wanted else image.convert(wanted))
 
 
-def _is_narrowed(image: Any) -> bool:
+def _is_narrowed(image: ImageFile) -> bool:
     """Tell whether Pillow would cut 16-bit colours to 8 bits, or stretch the values of a PGM to fill their type."""
     layout = image.tile[0].args if image.tile else ""
     if image.format == "PPM":

@@ -69,7 +69,8 @@ class Resize:
             raise UsageError(f"fit is {fit!r}; {suggest(str(fit), FITS)}")
         if fit == "stretch":
             return cls(source, target, target)
-        factor = (min if fit == "letterbox" else max)(target[0] / source[0], target[1] / source[1])
+        factors = target[0] / source[0], target[1] / source[1]
+        factor = min(factors) if fit == "letterbox" else max(factors)
         return cls(source, (max(round(source[0] * factor), 1), max(round(source[1] * factor), 1)), target)
 
     @property
@@ -79,11 +80,12 @@ class Resize:
     @property
     def matrix(self) -> Array:
         """The 3x3 matrix from a pixel of the source to the same spot of the result."""
-        (across, down), (left, top) = np.divide(self.scaled, self.source), self._corner
+        across, down = np.divide(self.scaled, self.source)
+        left, top = self._corner
         return np.array([[across, 0, (across - 1) / 2 + left], [0, down, (down - 1) / 2 + top], [0, 0, 1]])
 
     def apply(self, image: Array, *, blend: bool = True) -> Array:
-        """Give the resized image. Without `blend`, each pixel is one of the source's, as depths and masks need."""
+        """Return the resized image. Without `blend`, each pixel is one of the source's, as depths and masks need."""
         if self.scaled != self.source:
             cv2 = require("cv2", "vision")
             if not blend:
@@ -98,7 +100,8 @@ class Resize:
             image = np.atleast_3d(image)
         if self.scaled == self.target:
             return image
-        (left, top), (width, height) = self._corner, self.target
+        left, top = self._corner
+        width, height = self.target
         kept = image[max(-top, 0) : height - top, max(-left, 0) : width - left]
         result = np.zeros((height, width, image.shape[2]), image.dtype)
         result[max(top, 0) :, max(left, 0) :][: kept.shape[0], : kept.shape[1]] = kept
@@ -111,7 +114,7 @@ def distorts(camera: Camera) -> bool:
 
 
 def undistort_image(image: Array, camera: Camera, *, blend: bool = True) -> Array:
-    """Give what a pinhole camera with the same matrix would have seen. Pixels that the lens did not see are zero."""
+    """Return what a pinhole camera with the same matrix would have seen. Pixels that the lens did not see are zero."""
     cv2 = require("cv2", "vision")
     columns, rows = _lookup(camera, image.shape[:2])
     return np.atleast_3d(cv2.remap(image, columns, rows, cv2.INTER_LINEAR if blend else cv2.INTER_NEAREST))
@@ -119,7 +122,7 @@ def undistort_image(image: Array, camera: Camera, *, blend: bool = True) -> Arra
 
 @functools.lru_cache(16)
 def _lookup(camera: Camera, shape: tuple[int, int]) -> tuple[Array, Array]:
-    """Give each pinhole pixel's place in the distorted image. OpenCV's own map would mirror what is past the fold."""
+    """Return each pinhole pixel's place in the distorted image. OpenCV's own map would mirror what is past the fold."""
     (fx, skew, cx), (_, fy, cy), _ = camera.matrix
     rows, columns = np.indices(shape, np.float64)
     y = (rows - cy) / fy

@@ -83,7 +83,7 @@ def read_calibration(
 
 
 def _recognise(path: Path, family: str | None) -> str:
-    """Give the only format that fits."""
+    """Return the only format that fits."""
     if path.is_dir():
         fits = {
             "kitti-raw": any((path / name).exists() for name in kitti.RAW_FILES),

@@ -38,7 +38,7 @@ class Calibration:
     tree: FrameTree
 
     def transform(self, source: str, target: str, time: int | None = None) -> Transform:
-        """Give the transform that maps points in `source` into `target`. Across `poses`, it needs a `time` in ns."""
+        """Return the transform that maps points in `source` into `target`. Across `poses`, it needs a `time` in ns."""
         return self.tree.transform(source, target, time)
 
     def __repr__(self) -> str:
@@ -59,7 +59,7 @@ class Rig:
     _groups: dict[str, set[str]] = field(default_factory=dict)
 
     def name(self, frame: str) -> str:
-        """Give the user's name for a frame."""
+        """Return the user's name for a frame."""
         name = self.renames.get(frame, frame)
         if self._originals.setdefault(name, frame) != frame:
             raise UsageError(f"frames would call both '{self._originals[name]}' and '{frame}' '{name}'; rename one")

@@ -35,7 +35,7 @@ class Entries:
         return iter(self.pairs.values)
 
     def find(self, *keys: str) -> str | None:
-        """Give the one that is present of several spellings of a key."""
+        """Return the one that is present of several spellings of a key."""
         found = [key for key in keys if key in self]
         if len(found) > 1:
             raise self.error(found[1], f"'{found[0]}' and '{found[1]}' name the same thing; keep one")
@@ -51,7 +51,7 @@ class Entries:
 
     @contextlib.contextmanager
     def blaming(self, key: str) -> Iterator[None]:
-        """Give a GeometryError that is raised in the block the place of `key`."""
+        """Yield a GeometryError that is raised in the block the place of `key`."""
         try:
             yield
         except GeometryError as error:
@@ -61,7 +61,7 @@ class Entries:
         return Entries(reader.mapping(self._node(key), f"'{key}'"))
 
     def text(self, key: str, default: str | None = None) -> str:
-        """Give a word. With a `default`, the key may be absent or empty."""
+        """Return a word. With a `default`, the key may be absent or empty."""
         node = self.pairs.values.get(key)
         if default is not None and (node is None or (isinstance(node, Text) and not node.text)):
             return default
@@ -71,7 +71,7 @@ class Entries:
         return float(self.numbers(key, 1)[0])
 
     def numbers(self, key: str, *counts: int) -> NDArray[np.float64]:
-        """Give the values of a list, a list of rows or a `rows`, `cols`, `data` matrix, row after row.
+        """Return the values of a list, a list of rows or a `rows`, `cols`, `data` matrix, row after row.
 
         Args:
             key: The key.
@@ -84,7 +84,7 @@ class Entries:
         return values
 
     def matrix(self, key: str, columns: int, *rows: int) -> NDArray[np.float64]:
-        """Give a matrix of `columns` columns and one of the counts of `rows`."""
+        """Return a matrix of `columns` columns and one of the counts of `rows`."""
         shape = self._array(key).shape
         values = self.numbers(key, *(count * columns for count in rows)).reshape(-1, columns)
         if len(shape) == 2 and 1 not in shape and shape != values.shape:
@@ -92,7 +92,7 @@ class Entries:
         return values
 
     def size(self, *keys: str) -> tuple[int, int]:
-        """Give an image's width and height in pixels, from one key or from two."""
+        """Return an image's width and height in pixels, from one key or from two."""
         width, height = np.concatenate([self.numbers(key, 2 // len(keys)) for key in keys])
         if min(width, height) < 1 or width % 1 or height % 1:
             raise self.error(keys[0], f"the image size is {width:g} x {height:g}; write whole numbers of pixels")

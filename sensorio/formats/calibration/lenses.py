@@ -22,7 +22,7 @@ _COUNTS = {"pinhole": (0,), "radial-tangential": (4, 5), "rational": (8,), "fish
 
 
 def camera_matrix(intrinsics: Iterable[float]) -> NDArray[np.float64]:
-    """Give the 3x3 matrix of fx, fy, cx and cy."""
+    """Return the 3x3 matrix of fx, fy, cx and cy."""
     fx, fy, cx, cy = intrinsics
     return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]], np.float64)
 
@@ -35,7 +35,7 @@ def named_model(entries: Entries, key: str) -> str:
 
 
 def lens(model: str, terms: NDArray[np.float64]) -> dict[str, Any]:
-    """Give a Camera's `model` and `distortion`. Tools pad the terms with zeros, which are dropped."""
+    """Return a Camera's `model` and `distortion`. Tools pad the terms with zeros, which are dropped."""
     counts = _COUNTS[model]
     if len(terms) < counts[0] or terms[counts[-1] :].any():
         raise GeometryError(
@@ -46,7 +46,7 @@ def lens(model: str, terms: NDArray[np.float64]) -> dict[str, Any]:
 
 
 def stated_lens(entries: Entries, *keys: str) -> dict[str, Any]:
-    """Give the lens of a mapping that has `distortion_model`, and the terms under one of `keys`."""
+    """Return the lens of a mapping that has `distortion_model`, and the terms under one of `keys`."""
     key = entries.find(*keys)
     terms = entries.numbers(key) if key else np.zeros(0)
     if key and not terms.any() and not entries.text("distortion_model", ""):

@@ -42,7 +42,7 @@ class _Tables:
         return read_text(self.path(table), _LIMIT)
 
     def read(self, table: str, keep: Callable[[Record], bool] = bool) -> dict[str, Record]:
-        """Give records by token. They are sifted as they are parsed, since a table can hold millions."""
+        """Return records by token. They are sifted as they are parsed, since a table can hold millions."""
         fields = [("token", str), *_FIELDS[table].items()]
         records: dict[str, Record] = {}
 
@@ -75,7 +75,7 @@ class _Tables:
         return SpecError.at(place, message)
 
     def follow(self, table: str, record: Record, other: str, records: dict[str, Record]) -> Record:
-        """Give the record of the `other` table that `record` points to."""
+        """Return the record of the `other` table that `record` points to."""
         token = record[f"{other}_token"]
         if token not in records:
             raise self.error(table, record, f"{other}.json has no record {token!r}; are the tables of one release?")
@@ -154,7 +154,7 @@ def _named(tables: _Tables, table: str, key: str, name: str) -> set[str]:
 
 
 def _by_channel(tables: _Tables, calibrations: list[Record]) -> dict[str, Record]:
-    """Give each sensor's calibration. Records of one sensor must hold the same numbers."""
+    """Return each sensor's calibration. Records of one sensor must hold the same numbers."""
     if not calibrations:
         raise SpecError.at(Place(str(tables.path("calibrated_sensor"))), "this table has no records; is it whole?")
     sensors = tables.read("sensor")

@@ -17,7 +17,7 @@ from sensorio.base.errors import DecodeError, EncodeError, FileError, UsageError
 from sensorio.files.encoding import ascii_only, decode_text
 from sensorio.files.input import Source, SourceLike, open_source
 from sensorio.formats.clouds import las, pcd, ply
-from sensorio.formats.clouds.notes import take_apart
+from sensorio.formats.clouds.notes import columns_and_notes
 from sensorio.formats.clouds.properties import flattened, has_nan_payload
 from sensorio.formats.pcap.reader import is_pcap
 from sensorio.geometry.cloud import PointCloud
@@ -52,22 +52,23 @@ def write_cloud(
     if encoding not in encodings:
         raise UsageError(f"{suffix[1:].upper()} has no encoding '{encoding}'; {suggest(str(encoding), encodings)}")
     check_output(path, force=force)
-    columns, notes = take_apart(cloud)
+    columns, notes = columns_and_notes(cloud)
     if not columns:
         raise EncodeError("the cloud has no fields, and a file needs one; add x, y and z")
     # Opaque colours can be NaNs, which text would make all alike. PCL too prints their bits as an integer.
+    text_colours = pcd.float_colours(columns) if encoding == "ascii" else []
     as_bits = [
         name
-        for name in (pcd.float_colours(columns) if encoding == "ascii" else ())
+        for name in text_colours
         if has_nan_payload(columns[name]) or (suffix == ".pcd" and pcd.may_be_integers(columns[name]))
     ]
     columns |= {name: columns[name].view(np.uint32) for name in as_bits}
     # A file shows neither a second axis of length 1, nor in PLY that of no rows.
-    widths = {name: own.shape[1] for name, own in columns.items() if own.ndim == 2 and own.size <= len(own)}
+    widths = {name: array.shape[1] for name, array in columns.items() if array.ndim == 2 and array.size <= len(array)}
     notes |= {"float_bits": as_bits or None, "widths": widths or None}
-    for element, own in [("vertex", columns), *cloud.elements.items()]:
+    for element, element_columns in [("vertex", columns), *cloud.elements.items()]:
         _check_name(element)
-        for name, column in own.items():
+        for name, column in element_columns.items():
             _check_name(name)
             _check_values(name, column, encoding)
     with atomic_output(path, force=force) as scratch, scratch.open("wb") as stream:
@@ -76,7 +77,9 @@ def write_cloud(
 
 def _check_name(name: str) -> None:
     if name.split() != [name] or not name.isprintable() or name == PADDING:
-        raise EncodeError(f"{name!r} cannot be a name in a header, where spaces part names and _ is padding; rename it")
+        raise EncodeError(
+            f"{name!r} cannot be a name in a header, where spaces separate names and _ is padding; rename it"
+        )
 
 
 def _check_values(name: str, column: Array, encoding: str) -> None:
@@ -92,7 +95,7 @@ def _check_values(name: str, column: Array, encoding: str) -> None:
             f"convert it first, as in cloud.with_fields({{'{name}': cloud['{name}'].astype(...)}})"
         )
     if encoding == "ascii" and has_nan_payload(values):
-        raise EncodeError(f"'{name}' has NaNs with bits of their own, which text cannot hold; use encoding='binary'")
+        raise EncodeError(f"'{name}' has NaNs with payload bits, which text cannot hold; use encoding='binary'")
 
 
 BAGS = {
@@ -154,7 +157,7 @@ def _read(source: Source, spec: Spec | None) -> PointCloud:
 
 
 def _contents(source: Source, wide: bool = False) -> Array:
-    """Give all the bytes, as UTF-8 if they are `wide` text."""
+    """Return all the bytes, as UTF-8 if they are `wide` text."""
     data = source.everything()
     if source.cut_off:
         raise DecodeError(f"{source.cut_off}; get another copy", len(data))

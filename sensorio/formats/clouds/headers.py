@@ -15,7 +15,7 @@ _LINE = re.compile(rb"([^\r\n]*)(\r*\n|\r|\Z)")
 _CR_LINE = re.compile(rb"([^\r]*)(\r|\Z)")
 
 
-class Line(NamedTuple):
+class HeaderLine(NamedTuple):
     """A line without the space around it. `end` is the byte after its one line ending."""
 
     number: int
@@ -25,19 +25,22 @@ class Line(NamedTuple):
     def error(self, problem: str) -> DecodeError:
         return DecodeError(f"line {self.number}: {problem}, in {self.text[:80]!r}; correct the header")
 
-    def whole(self, word: str) -> int:
+    def integer(self, word: str) -> int:
         if not (word.isascii() and word.isdecimal() and len(word) < 40):
             raise self.error(f"{word[:40]!r} is not a whole number from 0")
         return int(word)
 
 
-def header_lines(data: Array) -> Iterator[Line]:
-    """Give the lines that are not blank."""
-    view, pattern, number = data.data[:_LIMIT], _LINE, 0
+def header_lines(data: Array) -> Iterator[HeaderLine]:
+    """Yield the lines that are not blank."""
+    view = data.data[:_LIMIT]
+    pattern = _LINE
+    number = 0
     at = 3 if bytes(view[:3]) == codecs.BOM_UTF8 else 0
     while at < len(view) and (match := pattern.match(view, at)):
-        number, at = number + 1, match.end()
+        number += 1
+        at = match.end()
         if number == 1 and match[2] == b"\r":  # Then an LF after the last CR is data.
             pattern = _CR_LINE
         if text := match[1].replace(b"\0", b" ").decode(errors="replace").strip():
-            yield Line(number, text, at)
+            yield HeaderLine(number, text, at)

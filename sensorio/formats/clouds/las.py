@@ -1,9 +1,10 @@
-"""Read LAS and LAZ through laspy, which trusts a header's counts, after holding them against the file's size."""
+"""Read LAS and LAZ through laspy, which trusts a header's counts, after checking them against the file's size."""
 
 from __future__ import annotations
 
 import io
 import struct
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, SensorioError, plural, warn
 from sensorio.base.limits import check_unpacked
 from sensorio.base.optional import require
-from sensorio.formats.clouds.properties import free_name, too_short
+from sensorio.formats.clouds.properties import truncation_error, unused_name
 from sensorio.geometry.cloud import PointCloud
 
 MAGIC = b"LASF"
@@ -37,20 +38,24 @@ def read_las(data: Array, file: str) -> PointCloud:
         # Lower case is in the file's units, as float64; upper case is as stored.
         fields = {name: np.array(points[name]) for name in "xyz"}
         for name in points.point_format.dimension_names:
-            fields[free_name(name, fields)] = np.array(points.array[name] if name in ("x", "y", "z") else points[name])
+            fields[unused_name(name, fields)] = np.array(
+                points.array[name] if name in ("x", "y", "z") else points[name]
+            )
         _mark_no_data(header, points.array, fields)
-        facts = _facts(header)
+        metadata = _metadata(header)
     except (SensorioError, Warning, MemoryError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # laspy raises whatever damage leads to, and a panic in lazrs is no Exception.
         raise DecodeError(f"this LAS file is damaged ({type(error).__name__}: {error}); get another copy") from error
-    return PointCloud(fields, xyz=("x", "y", "z"), header=facts)
+    return PointCloud(fields, xyz=("x", "y", "z"), header=metadata)
 
 
-def _read_points(laspy: Any, data: Array, file: str) -> tuple[Any, Any]:
+def _read_points(laspy: ModuleType, data: Array, file: str) -> tuple[Any, Any]:
     start, records, old_count = _COUNTS.unpack_from(data.data)
     if not records * _RECORD_HEAD <= start <= len(data):
-        raise too_short(records, "variable-length record", f"{len(data):,} bytes, with points from byte {start:,}")
+        raise truncation_error(
+            records, "variable-length record", f"{len(data):,} bytes, with points from byte {start:,}"
+        )
     stream = io.BytesIO(data.data)
     # The parallel backend keeps a pool of threads, which would hang forked DataLoader workers.
     reader = laspy.LasReader(stream, laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False)
@@ -61,11 +66,12 @@ def _read_points(laspy: Any, data: Array, file: str) -> tuple[Any, Any]:
         _check_extended(data, header.start_of_first_evlr, extended)
         reader.read_evlrs()
     followers = (header.start_of_first_evlr if extended else 0, header.start_of_waveform_data_packet_record)
-    end, size = min([len(data), *(own for own in followers if own >= start)]), header.point_format.size
+    end = min([len(data), *(offset for offset in followers if offset >= start)])
+    size = header.point_format.size
     if not header.are_points_compressed:
         held = (end - start) // size
         if count > held:
-            raise too_short(count, "point", f"{held:,}", end)
+            raise truncation_error(count, "point", f"{held:,}", end)
         if count < held:
             warn(
                 f"{file}: the header claims {plural(count, 'point')}, so the room for {held - count:,} more is not read"
@@ -77,13 +83,14 @@ def _read_points(laspy: Any, data: Array, file: str) -> tuple[Any, Any]:
     end = _check_chunks(lazrs, data, stream, header)
     source = reader.point_source  # Opening it reads the chunk table, which must then not be taken for more points.
     stream.truncate(end)
-    block, step = bytearray(), max(1, _BATCH // size)
+    block = bytearray()
+    step = max(1, _BATCH // size)
     try:
         for first in range(0, count, step):
             block += source.read_n_points(min(step, count - first))
             check_unpacked("the cloud", len(block), len(data))
     except lazrs.LazrsError as error:
-        raise too_short(count, "point", f"fewer that can be unpacked ({error})") from None
+        raise truncation_error(count, "point", f"fewer that can be unpacked ({error})") from None
     array = np.frombuffer(block, header.point_format.dtype())
     return header, laspy.ScaleAwarePointRecord(array, header.point_format, header.scales, header.offsets)
 
@@ -129,11 +136,11 @@ def _check_extended(data: Array, at: int, count: int) -> None:
     for whole in range(count):
         at += _EXTENDED_RECORD_HEAD + int.from_bytes(data[at + 20 : at + 28].tobytes(), "little")
         if at > len(data):
-            raise too_short(count, "extended record", f"{whole:,}", len(data))
+            raise truncation_error(count, "extended record", f"{whole:,}", len(data))
 
 
-def _check_chunks(lazrs: Any, data: Array, stream: io.BytesIO, header: Any) -> int:
-    """Hold the number of points against a LAZ file's table of chunks, and give where the chunks end."""
+def _check_chunks(lazrs: ModuleType, data: Array, stream: io.BytesIO, header: Any) -> int:
+    """Check the number of points against a LAZ file's chunk table, and return where the chunks end."""
     described = header.vlrs.get("LasZipVlr")[0].record_data
     start, count = header.offset_to_point_data, header.point_count
     if described[0] == _POINTWISE:  # The first LASzip had no chunks.
@@ -143,7 +150,7 @@ def _check_chunks(lazrs: Any, data: Array, stream: io.BytesIO, header: Any) -> i
         (table,) = struct.unpack_from("<q", data.data, len(data) - 8)
     # Each chunk starts with one point as it is.
     if not start < table <= len(data) - 8 or struct.unpack_from("<I", data.data, table + 4)[0] > table - start:
-        raise too_short(count, "point", "no table of their compressed chunks", len(data))
+        raise truncation_error(count, "point", "no table of their compressed chunks", len(data))
     chunks = lazrs.read_chunk_table(stream, lazrs.LazVlr(described))
     stream.seek(start)
     if described[0] == _LAYERED:
@@ -154,7 +161,7 @@ def _check_chunks(lazrs: Any, data: Array, stream: io.BytesIO, header: Any) -> i
         last = start + 8 + sum(size for _, size in chunks[:-1])
         held += struct.unpack_from("<I", data.data, last + header.point_format.size)[0] - chunks[-1][0]
     if count > held:
-        raise too_short(count, "point", f"chunks for at most {held:,}", table)
+        raise truncation_error(count, "point", f"chunks for at most {held:,}", table)
     return int(table)
 
 
@@ -162,20 +169,21 @@ def _check_layers(data: Array, at: int, chunks: int, described: bytes) -> None:
     """Lazrs sets aside the size that a chunk states for each layer, and ends the process if it cannot."""
     items = list(struct.iter_unpack("<HH2x", described[34 : 34 + 6 * int.from_bytes(described[32:34], "little")]))
     # A chunk has its first point, its number of points, the sizes of its layers, and the layers.
-    sizes = struct.Struct(
-        f"<{sum(size for _, size in items) + 4}x{sum(_LAYERS.get(kind, size) for kind, size in items)}I"
-    )
+    point_size = sum(size for _, size in items)
+    layer_count = sum(_LAYERS.get(kind, size) for kind, size in items)
+    sizes = struct.Struct(f"<{point_size + 4}x{layer_count}I")
     for _ in range(chunks):
         if at + sizes.size > len(data):
             return
-        stated, at = sum(sizes.unpack_from(data.data, at)), at + sizes.size
+        stated = sum(sizes.unpack_from(data.data, at))
+        at += sizes.size
         if stated > len(data) - at:
-            raise too_short(stated, "compressed byte", f"{len(data) - at:,}", at)
+            raise truncation_error(stated, "compressed byte", f"{len(data) - at:,}", at)
         at += stated
 
 
-def _facts(header: Any) -> dict[str, Any]:
-    facts = {
+def _metadata(header: Any) -> dict[str, Any]:
+    metadata = {
         "version": str(header.version),
         "point_format": header.point_format.id,
         "record_length": header.point_format.size,
@@ -185,7 +193,9 @@ def _facts(header: Any) -> dict[str, Any]:
     }
     for record in [*header.vlrs, *(header.evlrs or ())]:
         if type(record).__name__ == "WktCoordinateSystemVlr":
-            facts["wkt"] = record.string
+            metadata["wkt"] = record.string
         elif type(record).__name__ == "GeoKeyDirectoryVlr":
-            facts["geo_keys"] = {str(key.id): key.value_offset for key in record.geo_keys if not key.tiff_tag_location}
-    return facts
+            metadata["geo_keys"] = {
+                str(key.id): key.value_offset for key in record.geo_keys if not key.tiff_tag_location
+            }
+    return metadata

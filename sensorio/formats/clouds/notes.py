@@ -14,7 +14,7 @@ import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, EncodeError, warn
-from sensorio.formats.clouds.properties import free_name
+from sensorio.formats.clouds.properties import unused_name
 from sensorio.geometry.cloud import PointCloud
 from sensorio.geometry.transform import Transform
 
@@ -25,26 +25,27 @@ _PIECE = 200
 Notes = dict[str, Any]
 
 
-def take_apart(cloud: PointCloud) -> tuple[dict[str, Array], Notes]:
-    """Give the columns to store, point times among them, and the notes that make them this cloud again."""
+def columns_and_notes(cloud: PointCloud) -> tuple[dict[str, Array], Notes]:
+    """Return the columns to store, point times among them, and the notes that make them this cloud again."""
     columns = {name: cloud[name] for name in cloud.fields}
     plain = PointCloud(columns)
     notes: Notes = {"frame": cloud.frame, "time": cloud.time, "header": cloud.header or None}
     notes["xyz"] = None if cloud.xyz_fields == plain.xyz_fields else cloud.xyz_fields
     notes["vectors"] = None if cloud.vectors == plain.vectors else cloud.vectors
-    notes["transforms"] = [[own.source, own.target, own.matrix] for own in cloud.transforms] or None
+    notes["transforms"] = [[link.source, link.target, link.matrix] for link in cloud.transforms] or None
     if cloud.point_times is not None:
-        notes["point_times"] = free_name("point_time_ns", columns)
+        notes["point_times"] = unused_name("point_time_ns", columns)
         columns[notes["point_times"]] = cloud.point_times
     return columns, notes
 
 
 def note_lines(notes: Notes) -> list[str]:
-    """Give the comments for the notes that are not None."""
-    if not (notes := {key: value for key, value in notes.items() if value is not None}):
+    """Return the comments for the notes that are not None."""
+    notes = {key: value for key, value in notes.items() if value is not None}
+    if not notes:
         return []
     try:
-        text = json.dumps(notes, separators=(",", ":"), default=_plain).replace(" ", "\\u0020")
+        text = json.dumps(notes, separators=(",", ":"), default=_json_value).replace(" ", "\\u0020")
     except (TypeError, ValueError) as error:
         raise EncodeError(
             f"the cloud's header cannot be stored ({error}); leave it out with cloud.replace(header=None)"
@@ -52,14 +53,14 @@ def note_lines(notes: Notes) -> list[str]:
     return [f"sensorio {VERSION} {text[start : start + _PIECE]}" for start in range(0, len(text), _PIECE)]
 
 
-def _plain(value: object) -> Any:
+def _json_value(value: object) -> object:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     raise TypeError(f"JSON has no {type(value).__name__}")
 
 
 def read_notes(comments: Sequence[str]) -> tuple[Notes, list[str]]:
-    """Give the notes, and the other comments."""
+    """Return the notes, and the other comments."""
     matches = [_NOTE.fullmatch(comment) for comment in comments]
     pieces = [match for match in matches if match]
     if not pieces or not pieces[0][2].startswith("{"):
@@ -75,53 +76,55 @@ def read_notes(comments: Sequence[str]) -> tuple[Notes, list[str]]:
     return notes, [comment for comment, match in zip(comments, matches, strict=True) if not match]
 
 
-def split_words(columns: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, list[str]]]:
+def split_64_bit(columns: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, list[str]]]:
     """Turn each 64-bit integer column into two of 32 bits, and say which. The high half keeps the sign."""
     stored: dict[str, Array] = {}
     halves = {}
     for name, column in columns.items():
         if column.dtype.kind in "iu" and column.itemsize == 8:
-            high, low = halves[name] = [free_name(f"{name}_{half}", [*columns, *stored]) for half in ("high", "low")]
-            stored[high], stored[low] = (column >> 32).astype(f"{column.dtype.kind}4"), column.astype(np.uint32)
+            high, low = (unused_name(f"{name}_{half}", [*columns, *stored]) for half in ("high", "low"))
+            halves[name] = [high, low]
+            stored[high] = (column >> 32).astype(f"{column.dtype.kind}4")
+            stored[low] = column.astype(np.uint32)
         else:
             stored[name] = column
     return stored, halves
 
 
-def put_together(columns: dict[str, Array], notes: Notes, file: str, **facts: Any) -> PointCloud:
-    """Make the cloud. `facts` are the keywords that the format itself gives."""
+def build_cloud(columns: dict[str, Array], notes: Notes, file: str, **metadata: Any) -> PointCloud:
+    """Make the cloud. `metadata` are the keywords that the format itself gives."""
     if notes:
         try:
-            return _noted(dict(columns), notes, facts)
+            return _apply_notes(dict(columns), notes, metadata)
         except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
             # Other programs copy comments while they change the points.
             warn(f"{file}: its 'sensorio' comments do not fit its points ({error}), so they are ignored")
-    return PointCloud(columns, **facts)
+    return PointCloud(columns, **metadata)
 
 
-def _noted(columns: dict[str, Array], notes: Notes, facts: dict[str, Any]) -> PointCloud:
+def _apply_notes(columns: dict[str, Array], notes: Notes, metadata: dict[str, Any]) -> PointCloud:
     for name, (high, low) in notes.get("halves", {}).items():
         wide = f"{columns[high].dtype.kind}8"
         columns[high] = columns[high].astype(wide) << 32 | columns.pop(low).astype(wide, casting="safe")
-        columns = {name if own == high else own: column for own, column in columns.items()}
+        columns = {name if key == high else key: column for key, column in columns.items()}
     for name in notes.get("float_bits", ()):
         columns[name] = columns[name].view(np.float32)
     for name, width in notes.get("widths", {}).items():
         columns[name] = columns[name].reshape(len(columns[name]), width)
-    facts = facts | {key: notes[key] for key in ("frame", "time", "viewpoint") if key in notes}
+    metadata = metadata | {key: notes[key] for key in ("frame", "time", "viewpoint") if key in notes}
     if "xyz" in notes:
-        facts["xyz"] = tuple(notes["xyz"])
+        metadata["xyz"] = tuple(notes["xyz"])
     if "vectors" in notes:
-        facts["vectors"] = [own if isinstance(own, str) else tuple(own) for own in notes["vectors"]]
+        metadata["vectors"] = [vector if isinstance(vector, str) else tuple(vector) for vector in notes["vectors"]]
     if "grid" in notes:
-        facts["height"], width = notes["grid"]
-        if facts["height"] * width != len(next(iter(columns.values()))):
-            raise ValueError(f"they are no grid of {facts['height']} by {width}")
+        metadata["height"], width = notes["grid"]
+        if metadata["height"] * width != len(next(iter(columns.values()))):
+            raise ValueError(f"they are no grid of {metadata['height']} by {width}")
     if "point_times" in notes:
-        facts["point_times"] = columns.pop(notes["point_times"])
-    facts["header"] = notes.get("header", {}) | (facts.get("header") or {})
-    facts["transforms"] = [
+        metadata["point_times"] = columns.pop(notes["point_times"])
+    metadata["header"] = notes.get("header", {}) | (metadata.get("header") or {})
+    metadata["transforms"] = [
         Transform.from_matrix(matrix, source=source, target=target)
         for source, target, matrix in notes.get("transforms", ())
     ]
-    return PointCloud(columns, **facts)
+    return PointCloud(columns, **metadata)

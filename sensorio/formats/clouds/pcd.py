@@ -7,16 +7,23 @@ import re
 import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, EncodeError, UsageError, listing, plural, warn
-from sensorio.formats.clouds.headers import Line, header_lines
+from sensorio.formats.clouds.headers import HeaderLine, header_lines
 from sensorio.formats.clouds.kernels import lzf
-from sensorio.formats.clouds.notes import Notes, note_lines, put_together, read_notes
-from sensorio.formats.clouds.properties import Property, binary_rows, distinct, no_rows, read_binary, too_short
+from sensorio.formats.clouds.notes import Notes, build_cloud, note_lines, read_notes
+from sensorio.formats.clouds.properties import (
+    Property,
+    binary_rows,
+    empty_columns,
+    read_binary,
+    rename_repeats,
+    row_size,
+    truncation_error,
+)
 from sensorio.geometry.cloud import PointCloud
 from sensorio.spec.model import Spec
 from sensorio.spec.placement import MAX_SIZE
@@ -49,7 +56,7 @@ class _Header:
 
 
 def _read_header(data: Array, file: str) -> _Header:
-    lines: dict[str, Line] = {}
+    lines: dict[str, HeaderLine] = {}
     comments = []
     for line in header_lines(data):
         if line.text.startswith("#"):
@@ -67,26 +74,28 @@ def _read_header(data: Array, file: str) -> _Header:
     encoding = " ".join(_words(lines["DATA"])[:1]).lower()
     if encoding not in ENCODINGS.values():
         raise lines["DATA"].error(f"the encoding is none of {listing(ENCODINGS.values())}")
-    properties = distinct(_properties(lines, encoding), file)
+    properties = rename_repeats(_properties(lines, encoding), file)
     comments = [comment for comment in comments if comment and not comment.startswith(_TITLE)]
     return _Header(properties, *_grid(lines), _viewpoint(lines), encoding, comments, lines["DATA"].end)
 
 
-def _words(line: Line) -> list[str]:
+def _words(line: HeaderLine) -> list[str]:
     return line.text.split()[1:]
 
 
-def _properties(lines: dict[str, Line], encoding: str) -> list[Property]:
+def _integers(line: HeaderLine) -> list[int]:
+    return [line.integer(word) for word in _words(line)]
+
+
+def _properties(lines: dict[str, HeaderLine], encoding: str) -> list[Property]:
     names = _words(lines["FIELDS"])
     for key in ("SIZE", "TYPE", "COUNT"):
         if key in lines and len(_words(lines[key])) != len(names):
             raise lines[key].error(f"there must be one value for each of {plural(len(names), 'field')}")
         if key not in lines and key != "COUNT" and encoding != "ascii":  # The oldest files are text, and all floats.
             raise DecodeError(f"the PCD header has no {key} line, so its bytes cannot be read; add one")
-    sizes, counts = (
-        [lines[key].whole(word) for word in _words(lines[key])] if key in lines else [default] * len(names)
-        for key, default in (("SIZE", 4), ("COUNT", 1))
-    )
+    sizes = _integers(lines["SIZE"]) if "SIZE" in lines else [4] * len(names)
+    counts = _integers(lines["COUNT"]) if "COUNT" in lines else [1] * len(names)
     kinds = _words(lines["TYPE"]) if "TYPE" in lines else ["F"] * len(names)
     properties = []
     for name, kind, size, count in zip(names, kinds, sizes, counts, strict=True):
@@ -98,17 +107,17 @@ def _properties(lines: dict[str, Line], encoding: str) -> list[Property]:
             )
         if count and size:
             properties.append(Property(name, _TYPES[kind.upper(), size], count))
-    if all(own.name == PADDING for own in properties):
+    if all(prop.name == PADDING for prop in properties):
         raise lines["FIELDS"].error("there is no field with values")
-    if sum(own.size for own in properties) > MAX_SIZE:
+    if row_size(properties) > MAX_SIZE:
         raise lines.get("COUNT", lines["FIELDS"]).error(f"a point would be larger than {MAX_SIZE:,} bytes")
     return properties
 
 
-def _grid(lines: dict[str, Line]) -> tuple[int, int]:
-    """Give the points and the rows. Writers of plain clouds sometimes leave WIDTH or HEIGHT at 0."""
+def _grid(lines: dict[str, HeaderLine]) -> tuple[int, int]:
+    """Return the points and the rows. Writers of plain clouds sometimes leave WIDTH or HEIGHT at 0."""
     given = {
-        key: lines[key].whole(" ".join(_words(lines[key]))) for key in ("WIDTH", "HEIGHT", "POINTS") if key in lines
+        key: lines[key].integer(" ".join(_words(lines[key]))) for key in ("WIDTH", "HEIGHT", "POINTS") if key in lines
     }
     grid = given.get("WIDTH", 0) * given.get("HEIGHT", 1)
     count = given.get("POINTS", grid)
@@ -117,7 +126,7 @@ def _grid(lines: dict[str, Line]) -> tuple[int, int]:
     return count, given.get("HEIGHT", 1) if grid else 1
 
 
-def _viewpoint(lines: dict[str, Line]) -> tuple[float, ...] | None:
+def _viewpoint(lines: dict[str, HeaderLine]) -> tuple[float, ...] | None:
     if not (line := lines.get("VIEWPOINT")):
         return None
     try:
@@ -149,20 +158,20 @@ def read_pcd(data: Array, file: str, spec: Spec | None = None) -> PointCloud:
     else:
         columns = _read_compressed(data, header)
     notes, comments = read_notes(header.comments)
-    facts = {"comments": comments} if comments else None
-    return put_together(columns, notes, file, height=header.height, viewpoint=header.viewpoint, header=facts)
+    metadata = {"comments": comments} if comments else None
+    return build_cloud(columns, notes, file, height=header.height, viewpoint=header.viewpoint, header=metadata)
 
 
 def _warn_of_more_points(rest: Array, header: _Header, file: str) -> None:
     """PCL pads a binary file with zeros, and those are no points."""
-    if len(rest) >= sum(field.size for field in header.properties) and rest.any():
+    if len(rest) >= row_size(header.properties) and rest.any():
         claim = plural(header.count, "point")
         warn(f"{file}: the header claims {claim}, so the last {plural(len(rest), 'byte')} are not read")
 
 
 def float_colours(columns: Mapping[str, Array]) -> list[str]:
     """Name the fields whose floats stand for the bits of a packed colour."""
-    return [name for name, own in columns.items() if name.lower() in ("rgb", "rgba") and own.dtype == np.float32]
+    return [name for name, array in columns.items() if name.lower() in ("rgb", "rgba") and array.dtype == np.float32]
 
 
 def may_be_integers(colours: Array) -> bool:
@@ -180,9 +189,12 @@ def _colours_from_integers(data: Array, header: _Header, columns: dict[str, Arra
     from sensorio.formats.clouds.ascii import read_text
 
     found = {}
-    for name in (own for own in float_colours(columns) if may_be_integers(columns[own])):
+    for name in float_colours(columns):
+        if not may_be_integers(columns[name]):
+            continue
         alone = [
-            Property(name if own.name == name else PADDING, np.dtype(np.int64), own.repeat) for own in header.properties
+            Property(name if prop.name == name else PADDING, np.dtype(np.int64), prop.repeat)
+            for prop in header.properties
         ]
         try:
             integers = read_text(data, header.end, header.count, alone, "point", strict=True)[0][name]
@@ -206,9 +218,10 @@ def _read_by_spec(data: Array, header: _Header, spec: Spec, file: str) -> PointC
         raise UsageError(
             f"{file} is a PCD in {header.encoding}, and a spec describes only binary records; leave it out"
         )
-    body, stated = data[header.end :], sum(own.size for own in header.properties)
+    body = data[header.end :]
+    stated = row_size(header.properties)
     if header.count * spec.size > len(body):
-        raise too_short(header.count, "point", f"{len(body) // spec.size:,} records of '{spec.name}'", len(data))
+        raise truncation_error(header.count, "point", f"{len(body) // spec.size:,} records of '{spec.name}'", len(data))
     if header.count * spec.size < header.count * stated <= len(body):
         warn(
             f"{file}: a point has {stated} bytes by its header, but only {spec.size} in '{spec.name}'; is it the right spec?"
@@ -220,27 +233,30 @@ def _read_by_spec(data: Array, header: _Header, spec: Spec, file: str) -> PointC
 
 def _read_compressed(data: Array, header: _Header) -> dict[str, Array]:
     """The unpacked data has one block for each field, with a point's COUNT values together."""
-    count, start = header.count, header.end + _SIZES.size
+    count = header.count
+    start = header.end + _SIZES.size
     if not count:
-        return no_rows(header.properties)
+        return empty_columns(header.properties)
     if start > len(data):
-        raise too_short(count, "point", "none", len(data))
+        raise truncation_error(count, "point", "none", len(data))
     packed_size, size = _SIZES.unpack_from(data.data, header.end)
     if start + packed_size > len(data):
-        raise too_short(
+        raise truncation_error(
             count, "point", f"only {len(data) - start:,} of their {packed_size:,} compressed bytes", len(data)
         )
     stored = header.properties  # PCL leaves padding out, and others keep it.
-    if size != count * sum(own.size for own in stored):
-        stored = tuple(own for own in stored if own.name != PADDING)
-    if size != count * (point := sum(own.size for own in stored)):
-        raise too_short(count, "point", f"{size:,} unpacked bytes, at {point} a point", header.end)
-    block, columns, at = _unpacked(data[start : start + packed_size], size, start), {}, 0
-    for own in stored:
-        if own.name != PADDING:
-            column = np.ndarray((count, *own.shape), own.dtype, block, at)
-            columns[own.name] = column.copy() if at % own.dtype.itemsize else column
-        at += count * own.size
+    if size != count * row_size(stored):
+        stored = tuple(prop for prop in stored if prop.name != PADDING)
+    if size != count * row_size(stored):
+        raise truncation_error(count, "point", f"{size:,} unpacked bytes, at {row_size(stored)} a point", header.end)
+    block = _unpacked(data[start : start + packed_size], size, start)
+    columns = {}
+    at = 0
+    for prop in stored:
+        if prop.name != PADDING:
+            column = np.ndarray((count, *prop.shape), prop.dtype, block, at)
+            columns[prop.name] = column.copy() if at % prop.dtype.itemsize else column
+        at += count * prop.size
     return columns
 
 
@@ -256,9 +272,9 @@ def _unpacked(packed: Array, size: int, offset: int) -> Array:
     )
 
 
-def pcd_blocks(cloud: PointCloud, columns: dict[str, Array], notes: Notes, encoding: str) -> Iterator[Any]:
-    """Give the bytes of a file, in pieces."""
-    if filled := [name for name, own in cloud.elements.items() if any(map(len, own.values()))]:
+def pcd_blocks(cloud: PointCloud, columns: dict[str, Array], notes: Notes, encoding: str) -> Iterator[bytes | Array]:
+    """Yield the bytes of a file, in pieces."""
+    if filled := [name for name, element in cloud.elements.items() if any(map(len, element.values()))]:
         raise EncodeError(
             f"PCD holds only points, and the cloud also has the elements {listing(filled)}; "
             "write a .ply file, or leave them out with cloud.replace(elements=None)"
@@ -269,19 +285,19 @@ def pcd_blocks(cloud: PointCloud, columns: dict[str, Array], notes: Notes, encod
                 f"the field '{name}' has lists that are empty or vary in length, which PCD cannot hold; write a .ply file"
             )
     properties = [
-        Property(name, own.dtype.newbyteorder("<"), math.prod(own.shape[1:])) for name, own in columns.items()
+        Property(name, array.dtype.newbyteorder("<"), math.prod(array.shape[1:])) for name, array in columns.items()
     ]
-    count, (width, height) = len(cloud), (len(cloud) // cloud.height, cloud.height)
+    count = len(cloud)
     viewpoint = (0, 0, 0, 1, 0, 0, 0) if cloud.viewpoint is None else cloud.viewpoint
     lines = [
         f"# {_TITLE}0.7 - Point Cloud Data file format",
         *(f"# {line}" for line in note_lines(notes)),
         "VERSION 0.7",
         "FIELDS " + " ".join(columns),
-        "SIZE " + " ".join(str(own.dtype.itemsize) for own in properties),
-        "TYPE " + " ".join(own.dtype.kind.upper() for own in properties),
-        "COUNT " + " ".join(str(own.repeat) for own in properties),
-        f"WIDTH {width}\nHEIGHT {height}",
+        "SIZE " + " ".join(str(prop.dtype.itemsize) for prop in properties),
+        "TYPE " + " ".join(prop.dtype.kind.upper() for prop in properties),
+        "COUNT " + " ".join(str(prop.repeat) for prop in properties),
+        f"WIDTH {count // cloud.height}\nHEIGHT {cloud.height}",
         "VIEWPOINT " + " ".join(np.format_float_positional(float(number), trim="-") for number in viewpoint),
         f"POINTS {count}\nDATA {ENCODINGS[encoding]}\n",
     ]
@@ -296,14 +312,14 @@ def pcd_blocks(cloud: PointCloud, columns: dict[str, Array], notes: Notes, encod
         yield from _compressed(columns, properties, count)
 
 
-def _compressed(columns: dict[str, Array], properties: list[Property], count: int) -> Iterator[Any]:
-    size = count * sum(own.size for own in properties)
+def _compressed(columns: dict[str, Array], properties: list[Property], count: int) -> Iterator[bytes | Array]:
+    size = count * row_size(properties)
     if (room := size + size // lzf.LONGEST_RUN + 1) >= 2**32:
         raise EncodeError(
             f"compressed PCD holds less than 4 GiB, and the points take {size:,} bytes; use encoding='binary'"
         )
     block = np.concatenate(
-        [np.ascontiguousarray(columns[own.name], own.dtype).ravel().view(np.uint8) for own in properties]
+        [np.ascontiguousarray(columns[prop.name], prop.dtype).ravel().view(np.uint8) for prop in properties]
     )
     packed = np.empty(room, np.uint8)
     used = lzf.pack(block, np.zeros(lzf.HASH_SIZE, np.int64), packed)

@@ -5,19 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, EncodeError, listing, plural, suggest, warn
-from sensorio.formats.clouds.headers import Line, header_lines
-from sensorio.formats.clouds.notes import Notes, note_lines, put_together, read_notes, split_words
-from sensorio.formats.clouds.properties import Property, binary_rows, distinct, flattened, read_binary
+from sensorio.formats.clouds.headers import HeaderLine, header_lines
+from sensorio.formats.clouds.notes import Notes, build_cloud, note_lines, read_notes, split_64_bit
+from sensorio.formats.clouds.properties import Property, binary_rows, flattened, read_binary, rename_repeats
 from sensorio.geometry.cloud import PointCloud
 
 ENCODINGS = {"ascii": "ascii", "binary": "binary_little_endian"}
-_FORMATS = (*ENCODINGS.values(), "binary_big_endian")
+_BIG_ENDIAN = "binary_big_endian"
+_FORMATS = (*ENCODINGS.values(), _BIG_ENDIAN)
 _START = re.compile(rb"(?:\xef\xbb\xbf)?\s*ply[ \t]*[\r\n]", re.IGNORECASE)
 _NAMES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint", "f4": "float", "f8": "double"}  # fmt: skip
 _TYPES = {name: np.dtype(code) for code, name in _NAMES.items()}
@@ -54,8 +54,8 @@ def _read_header(data: Array) -> _Header:
             header.format = words[0].lower()
         elif key == "element":
             if len(words) != 2 or words[0] in header.elements:
-                raise line.error("an element needs a name of its own and a count")
-            header.elements[words[0]] = line.whole(words[1]), []
+                raise line.error("an element needs a unique name and a count")
+            header.elements[words[0]] = line.integer(words[1]), []
         elif key == "property" and header.elements:
             next(reversed(header.elements.values()))[1].append(_property(line, words))
         elif key == "end_header" and header.format and not words:
@@ -66,9 +66,10 @@ def _read_header(data: Array) -> _Header:
     raise DecodeError("the PLY header has no end_header line; if the file is cut off, get another copy")
 
 
-def _property(line: Line, words: list[str]) -> Property:
+def _property(line: HeaderLine, words: list[str]) -> Property:
     is_list = words[:1] == ["list"]
-    kinds, name = words[is_list : 1 + 2 * is_list], " ".join(words[1 + 2 * is_list :])
+    kinds, name_words = (words[1:3], words[3:]) if is_list else (words[:1], words[1:])
+    name = " ".join(name_words)
     if not name:
         raise line.error("expected 'property TYPE NAME' or 'property list LENGTH_TYPE TYPE NAME'")
     for kind in kinds:
@@ -90,51 +91,57 @@ def read_ply(data: Array, file: str) -> PointCloud:
         )
     elements, at = {}, header.end
     for name, (count, listed) in header.elements.items():
-        properties, noun = distinct(listed, file), "point" if name == vertex else f"'{name}' row"
+        properties = rename_repeats(listed, file)
+        noun = "point" if name == vertex else f"'{name}' row"
         if header.format == "ascii":
             from sensorio.formats.clouds.ascii import read_text
 
             elements[name], at = read_text(data, at, count, properties, noun)
         else:
-            elements[name], at = read_binary(data, at, count, properties, noun, header.format == _FORMATS[-1])
+            elements[name], at = read_binary(data, at, count, properties, noun, header.format == _BIG_ENDIAN)
     if data[at:].tobytes().strip(b"\0\r\n \x1a"):
         warn(
             f"{file}: {plural(len(data) - at, 'byte')} after the last element are not read; are the header's counts and types right?"
         )
     notes, header.remarks["comments"] = read_notes(header.remarks["comments"])
     remarks = {key: texts for key, texts in header.remarks.items() if texts}
-    return put_together(elements.pop(vertex), notes, file, header=remarks, elements=elements)
+    return build_cloud(elements.pop(vertex), notes, file, header=remarks, elements=elements)
 
 
-def ply_blocks(cloud: PointCloud, columns: dict[str, Array], notes: Notes, encoding: str) -> Iterator[Any]:
-    """Give the bytes of a file, in pieces."""
-    columns, halves = split_words(columns)
-    facts, lines = dict(notes["header"] or {}), ["ply", f"format {ENCODINGS[encoding]} 1.0"]
+def ply_blocks(cloud: PointCloud, columns: dict[str, Array], notes: Notes, encoding: str) -> Iterator[bytes | Array]:
+    """Yield the bytes of a file, in pieces."""
+    columns, halves = split_64_bit(columns)
+    metadata = dict(notes["header"] or {})
+    lines = ["ply", f"format {ENCODINGS[encoding]} 1.0"]
     for keyword, key in _REMARKS.items():  # As themselves, since other programs act on some, such as TextureFile.
-        texts = facts.get(key)
+        texts = metadata.get(key)
         if texts and isinstance(texts, list) and all(isinstance(text, str) and text.isprintable() for text in texts):
-            lines += [f"{keyword} {text}" for text in facts.pop(key)]
-    notes = notes | {"header": facts or None, "halves": halves or None, "viewpoint": cloud.viewpoint}
+            lines += [f"{keyword} {text}" for text in metadata.pop(key)]
+    notes = notes | {"header": metadata or None, "halves": halves or None, "viewpoint": cloud.viewpoint}
     notes["grid"] = [cloud.height, len(cloud) // cloud.height] if cloud.height > 1 else None
     lines += [f"comment {line}" for line in note_lines(notes)]
     if _VERTEX in cloud.elements:
         raise EncodeError("the points are the element 'vertex', so no other can have that name; rename it")
     parts = []
-    for name, own in {_VERTEX: columns, **cloud.elements}.items():
-        if len(counts := set(map(len, own.values())) or {0}) > 1:
+    for name, element in {_VERTEX: columns, **cloud.elements}.items():
+        counts = {len(column) for column in element.values()} or {0}
+        if len(counts) > 1:
             raise EncodeError(f"the properties of the element '{name}' differ in length; give each one value a row")
-        count, properties = counts.pop(), [_describe(*pair) for pair in own.items()]
+        count = counts.pop()
+        properties = [_describe(key, column) for key, column in element.items()]
         lines.append(f"element {name} {count}")
-        for each in properties:
-            kinds = [] if each.length is None else ["list", _NAMES[each.length.str[1:]]]
-            lines.append(" ".join(["property", *kinds, _NAMES[each.dtype.str[1:]], each.name]))
-        parts.append((own, properties, count))
+        for prop in properties:
+            kinds = [] if prop.length is None else ["list", _NAMES[prop.length.str[1:]]]
+            lines.append(" ".join(["property", *kinds, _NAMES[prop.dtype.str[1:]], prop.name]))
+        parts.append((element, properties, count))
     yield "\n".join([*lines, "end_header\n"]).encode()
     for part in parts:
         yield from _rows(*part, encoding)
 
 
-def _rows(columns: Mapping[str, Array], properties: list[Property], count: int, encoding: str) -> Iterator[Any]:
+def _rows(
+    columns: Mapping[str, Array], properties: list[Property], count: int, encoding: str
+) -> Iterator[bytes | Array]:
     if encoding == "ascii":
         from sensorio.formats.clouds.ascii import text_rows
 
@@ -150,7 +157,8 @@ def _describe(name: str, column: Array) -> Property:
         length = np.dtype(np.uint8 if lengths.max(initial=0) < 256 else np.uint32)
     dtype = values.dtype.newbyteorder("<")
     if dtype.str[1:] not in _NAMES:  # Face indices come from numpy as int64, and no reader would join their halves.
-        dtype = next((own for own in map(np.dtype, ("i4", "u4")) if (values.astype(own) == values).all()), dtype)
+        fitting = [code for code in ("i4", "u4") if (values.astype(code) == values).all()]
+        dtype = np.dtype(fitting[0]) if fitting else dtype
     if dtype.str[1:] not in _NAMES:
         raise EncodeError(
             f"'{name}' has values beyond 32 bits, which PLY cannot hold in an element or a varying list; split them in two"

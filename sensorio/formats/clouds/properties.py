@@ -37,25 +37,33 @@ class Property(NamedTuple):
         return self.dtype.itemsize * self.repeat if self.length is None else self.length.itemsize
 
 
-def free_name(name: str, taken: Iterable[str]) -> str:
+def row_size(properties: Iterable[Property]) -> int:
+    return sum(prop.size for prop in properties)
+
+
+def unused_name(name: str, taken: Iterable[str]) -> str:
     taken = set(taken)
-    return next(own for own in itertools.chain([name], (f"{name}_{n}" for n in itertools.count(2))) if own not in taken)
+    candidates = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
+    return next(candidate for candidate in candidates if candidate not in taken)
 
 
-def distinct(properties: Sequence[Property], file: str) -> tuple[Property, ...]:
+def rename_repeats(properties: Sequence[Property], file: str) -> tuple[Property, ...]:
     """Rename those that repeat a name, so that none is lost."""
-    names, seen, result = {own.name for own in properties}, set(), []
-    for own in properties:
-        if own.name in seen and own.name != PADDING:
-            names.add(name := free_name(own.name, names))
-            warn(f"{file}: the header repeats the name '{own.name}'; the later field is called '{name}'")
-            own = own._replace(name=name)
-        seen.add(own.name)
-        result.append(own)
+    names = {prop.name for prop in properties}
+    seen = set()
+    result = []
+    for prop in properties:
+        if prop.name in seen and prop.name != PADDING:
+            name = unused_name(prop.name, names)
+            names.add(name)
+            warn(f"{file}: the header repeats the name '{prop.name}'; the later field is called '{name}'")
+            prop = prop._replace(name=name)
+        seen.add(prop.name)
+        result.append(prop)
     return tuple(result)
 
 
-def too_short(claim: int, noun: str, held: str, offset: int | None = None) -> DecodeError:
+def truncation_error(claim: int, noun: str, held: str, offset: int | None = None) -> DecodeError:
     return DecodeError(
         f"the header claims {plural(claim, noun)}, but the file holds {held}. It is cut off or its header is wrong; "
         "get another copy, or correct the header",
@@ -63,16 +71,16 @@ def too_short(claim: int, noun: str, held: str, offset: int | None = None) -> De
     )
 
 
-def no_rows(properties: Sequence[Property]) -> dict[str, Array]:
+def empty_columns(properties: Sequence[Property]) -> dict[str, Array]:
     return {
-        own.name: np.empty((0, *own.shape) if own.length is None else (0, 0), own.dtype)
-        for own in properties
-        if own.name != PADDING
+        prop.name: np.empty((0, *prop.shape) if prop.length is None else (0, 0), prop.dtype)
+        for prop in properties
+        if prop.name != PADDING
     }
 
 
 def as_lists(values: Array, lengths: Array) -> Array:
-    """Give an (N, k) array if all the lists are equally long, and otherwise an object array of arrays."""
+    """Return an (N, k) array if all the lists are equally long, and otherwise an object array of arrays."""
     if (lengths == lengths[0]).all():
         return values.reshape(len(lengths), int(lengths[0]))
     bounds = itertools.pairwise([0, *np.cumsum(lengths).tolist()])
@@ -80,16 +88,19 @@ def as_lists(values: Array, lengths: Array) -> Array:
 
 
 def flattened(column: Array) -> tuple[Array, Array]:
-    """Give all the numbers of a column, and how many each row has."""
+    """Return all the numbers of a column, and how many each row has."""
     if column.dtype != object:
         return column.reshape(-1), np.full(len(column), column.shape[1] if column.ndim > 1 else 1)
     # An empty list has no type of its own, and must not turn the others into floats.
-    filled = [row for row in column if len(row)] or [np.empty(0, getattr(next(iter(column), 0), "dtype", np.int32))]
+    filled = [row for row in column if len(row)]
+    if not filled:
+        first_row = column[0] if len(column) else []
+        filled = [np.empty(0, getattr(first_row, "dtype", np.int32))]
     return np.concatenate(filled), np.fromiter(map(len, column), np.int64, len(column))
 
 
 def has_nan_payload(values: Array) -> bool:
-    """Tell whether some NaN has bits that the words nan and -nan do not give back."""
+    """Tell whether some NaN has bits that the words nan and -nan do not preserve."""
     if values.dtype.kind != "f":
         return False
     nans = np.abs(values[np.isnan(values)])
@@ -100,12 +111,12 @@ def has_nan_payload(values: Array) -> bool:
 def _plan(properties: tuple[Property, ...], big: bool) -> TablePlan:
     """Fields are named by number, since a file's own names need not be valid in a spec."""
     fields = []
-    for number, own in enumerate(properties):
-        scalar = TYPES[f"{own.dtype.kind}{8 * own.dtype.itemsize}"]
-        if own.length is None:
-            fields.append(Field(PADDING if own.name == PADDING else f"v{number}", scalar, big, own.shape))
+    for number, prop in enumerate(properties):
+        scalar = TYPES[f"{prop.dtype.kind}{8 * prop.dtype.itemsize}"]
+        if prop.length is None:
+            fields.append(Field(PADDING if prop.name == PADDING else f"v{number}", scalar, big, prop.shape))
         else:
-            fields.append(Field(f"n{number}", TYPES[f"{own.length.kind}{8 * own.length.itemsize}"], big))
+            fields.append(Field(f"n{number}", TYPES[f"{prop.length.kind}{8 * prop.length.itemsize}"], big))
             fields.append(Field(f"v{number}", scalar, big, count=f"n{number}"))
     return TablePlan("points", packed_struct("points", fields))
 
@@ -113,46 +124,47 @@ def _plan(properties: tuple[Property, ...], big: bool) -> TablePlan:
 def read_binary(
     data: Array, start: int, count: int, properties: tuple[Property, ...], noun: str, big: bool = False
 ) -> tuple[dict[str, Array], int]:
-    """Give the columns of `count` rows that begin at byte `start`, and the byte after them."""
-    size = sum(own.size for own in properties)
+    """Return the columns of `count` rows that begin at byte `start`, and the byte after them."""
+    size = row_size(properties)
     if count * size > len(data) - start:
-        raise too_short(count, noun, f"at most {(len(data) - start) // size:,}", len(data))
+        raise truncation_error(count, noun, f"at most {(len(data) - start) // size:,}", len(data))
     if not count or not size:
-        return no_rows(properties), start
+        return empty_columns(properties), start
     end = start + count * size
     if not big and (views := _aligned_views(data[start:end], count, properties)) is not None:
         return views, end
-    plan, rows = _plan(properties, big), Rows(count, base=start, stride=size)
+    plan = _plan(properties, big)
+    rows = Rows(count, base=start, stride=size)
     if not plan.varies:
         columns = dict(zip(plan.leaves, read_leaves(data, rows, list(plan.leaves.values())), strict=True))
     else:
         rows, _ = plan.rows_in(data, np.array([start]), np.array([len(data)]))
         if rows.count < count:
-            raise too_short(count, noun, f"{rows.count:,}", len(data))
+            raise truncation_error(count, noun, f"{rows.count:,}", len(data))
         rows = Rows.at(rows.starts[:count], rows.sizes[:count])
-        columns, end = _read_with_lists(data, plan, rows), int(rows.starts[-1] + rows.sizes[-1])
-    return {own.name: columns[f"v{number}"] for number, own in enumerate(properties) if own.name != PADDING}, end
+        columns = _read_with_lists(data, plan, rows)
+        end = int(rows.starts[-1] + rows.sizes[-1])
+    return {prop.name: columns[f"v{number}"] for number, prop in enumerate(properties) if prop.name != PADDING}, end
 
 
 def _aligned_views(data: Array, count: int, properties: Sequence[Property]) -> dict[str, Array] | None:
     """Copy the rows as they are, which is twice as fast as splitting them, if that leaves every field aligned."""
-    *offsets, size = itertools.accumulate((own.size for own in properties), initial=0)
+    *offsets, size = itertools.accumulate((prop.size for prop in properties), initial=0)
     if any(
-        own.length is not None or offset % own.dtype.itemsize or size % own.dtype.itemsize
-        for own, offset in zip(properties, offsets, strict=True)
+        prop.length is not None or offset % prop.dtype.itemsize or size % prop.dtype.itemsize
+        for prop, offset in zip(properties, offsets, strict=True)
     ):
         return None
     block = np.empty(len(data), np.uint8)
     threads.run(
         lambda span: np.copyto(block[slice(*span)], data[slice(*span)]), threads.split(len(data), len(data) // 2)
     )
-    return {
-        own.name: np.ndarray(
-            (count, *own.shape), own.dtype, block, offset, (size, own.dtype.itemsize)[: 1 + len(own.shape)]
-        )
-        for own, offset in zip(properties, offsets, strict=True)
-        if own.name != PADDING
-    }
+    views = {}
+    for prop, offset in zip(properties, offsets, strict=True):
+        if prop.name != PADDING:
+            strides = (size, prop.dtype.itemsize) if prop.shape else (size,)
+            views[prop.name] = np.ndarray((count, *prop.shape), prop.dtype, block, offset, strides)
+    return views
 
 
 def _read_with_lists(data: Array, plan: TablePlan, rows: Rows) -> dict[str, Array]:
@@ -165,20 +177,21 @@ def _read_with_lists(data: Array, plan: TablePlan, rows: Rows) -> dict[str, Arra
 
 
 def binary_rows(columns: Mapping[str, Array], properties: Sequence[Property], count: int) -> Array:
-    """Give the little-endian bytes of the rows."""
-    if all(own.length is None for own in properties):
-        records = np.empty(count, [(own.name, own.dtype, own.shape) for own in properties])
-        for own in properties:
-            records[own.name] = columns[own.name].reshape(count, *own.shape)
+    """Return the little-endian bytes of the rows."""
+    if all(prop.length is None for prop in properties):
+        records = np.empty(count, [(prop.name, prop.dtype, prop.shape) for prop in properties])
+        for prop in properties:
+            records[prop.name] = columns[prop.name].reshape(count, *prop.shape)
         return records.view(np.uint8)
     pieces = []
-    for own in properties:
-        values, lengths = flattened(columns[own.name])
-        if own.length is not None:
-            pieces.append((lengths.astype(own.length), np.full(count, own.length.itemsize)))
-        pieces.append((np.ascontiguousarray(values, own.dtype), lengths * own.dtype.itemsize))
+    for prop in properties:
+        values, lengths = flattened(columns[prop.name])
+        if prop.length is not None:
+            pieces.append((lengths.astype(prop.length), np.full(count, prop.length.itemsize)))
+        pieces.append((np.ascontiguousarray(values, prop.dtype), lengths * prop.dtype.itemsize))
     row_sizes = np.sum([sizes for _, sizes in pieces], axis=0)
-    out, targets = np.empty(row_sizes.sum(), np.uint8), starts_of(row_sizes)
+    out = np.empty(row_sizes.sum(), np.uint8)
+    targets = starts_of(row_sizes)
     for values, sizes in pieces:
         copy_spans(values.view(np.uint8), starts_of(sizes), sizes, targets, out)
         targets += sizes

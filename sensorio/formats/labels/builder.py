@@ -107,7 +107,7 @@ class Gathered:
             self.files.append(path)
 
     def lines(self, file: Path) -> Iterator[tuple[int, list[str]]]:
-        """Give the number and the words of each line that is neither empty nor a comment."""
+        """Yield the number and the words of each line that is neither empty nor a comment."""
         self.files.append(file)
         text, filler = read_padded_text(file)
         lines = text.split("\n")
@@ -121,7 +121,7 @@ class Gathered:
     def add_image(
         self, name: str, file: Path, line: int, path: Path | None, stated: Size | None = None, measure: bool = True
     ) -> int | None:
-        """Give the number of a new image, or None if its name is taken."""
+        """Return the number of a new image, or None if its name is taken."""
         if name in self._owners:
             self.report(file, line, f"the image {name} already has labels in {self._owners[name]}; these are left out")
             return None
@@ -181,7 +181,7 @@ def bounds(flat: Sequence[float]) -> tuple[float, float, float, float]:
 
 
 def turned(box: Sequence[float], angle: float) -> list[float]:
-    """Give the corners of a box that is turned about its centre, clockwise on the screen by `angle` radians."""
+    """Return the corners of a box that is turned about its centre, clockwise on the screen by `angle` radians."""
     left, top, right, bottom = box
     centre, turn = complex(left + right, top + bottom) / 2, complex(math.cos(angle), math.sin(angle))
     corners = [complex(*own) for own in ((left, top), (right, top), (right, bottom), (left, bottom))]

@@ -298,7 +298,7 @@ def _mask(stated: Any, size: Size | None) -> list[list[float]] | str | None:
 
 
 def _expand(counts: str) -> Any:
-    """Give the run lengths, which pycocotools does not show: signed groups of 5 bits, each relative to two before."""
+    """Return the run lengths, which pycocotools does not show: signed groups of 5 bits, each relative to two before."""
     if not re.fullmatch(r"(?:[P-o]{0,6}[0-O])++", counts):
         raise BadObjectError("its run lengths are damaged")
     codes = np.frombuffer(counts.encode(), np.uint8).astype(np.int64) - 48

@@ -26,7 +26,7 @@ _NO_LABELS = re.compile(
 
 
 def walk(folder: Path) -> Iterator[Path]:
-    """Give the files at any depth, without hidden ones. Links are followed, but not in circles."""
+    """Yield the files at any depth, without hidden ones. Links are followed, but not in circles."""
 
     def refuse(error: OSError) -> None:
         raise FileError(f"cannot open {error.filename}: {error.strerror}")
@@ -62,7 +62,7 @@ class Tree:
         return list(walk(self.source)) if self.is_folder else [self.source]
 
     def label_files(self, *suffixes: str) -> list[Path]:
-        """Give those in folders such as `labels`, if there are any, and else all but the class and split lists."""
+        """Return those in folders such as `labels`, if there are any, and else all but the class and split lists."""
         if not self.is_folder:
             return [self.source]
         found = [path for path in self.files if path.suffix.lower() in suffixes]
@@ -79,7 +79,7 @@ class Tree:
         )
 
     def class_files(self, labels: Iterable[Path]) -> list[Path]:
-        """Give the class lists beside the label files or above them, up to the dataset's own folder."""
+        """Return the class lists beside the label files or above them, up to the dataset's own folder."""
         root = self.root.absolute()
         near = [root, *root.parents][:3]
         top = next((index + 1 for index, own in enumerate(near) if LABEL_FOLDER.fullmatch(own.name)), 0)
@@ -101,7 +101,7 @@ class Tree:
         )
 
     def listing(self, folder: Path) -> dict[str, list[Path]]:
-        """Give the images that lie directly in a folder, by stem."""
+        """Return the images that lie directly in a folder, by stem."""
         if folder not in self._listings:
             found = self._listings[folder] = {}
             for path in sorted(folder.iterdir()) if os.path.isdir(folder) else ():  # noqa: PTH112 - it never raises.
@@ -110,7 +110,7 @@ class Tree:
         return self._listings[folder]
 
     def homes(self, folder: Path) -> list[Path]:
-        """Give the folders of images that a folder of labels may belong to, the likeliest first."""
+        """Return the folders of images that a folder of labels may belong to, the likeliest first."""
         if folder not in self._homes:
             inner = folder.relative_to(self.root).parts
             if self.images:
@@ -131,7 +131,7 @@ class Tree:
         return self._homes[folder]
 
     def images_of(self, label: Path, stem: str | None = None) -> list[Path]:
-        """Give the images that a label file may be for. More than one leaves that in doubt."""
+        """Return the images that a label file may be for. More than one leaves that in doubt."""
         stem = stem_of(f"{stem or label.stem}.png")
         for home in self.homes(label.parent):
             if found := self.listing(home).get(stem):

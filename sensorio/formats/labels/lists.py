@@ -96,7 +96,7 @@ def _read_table(found: Gathered, file: Path) -> None:
 
 
 def _columns(found: Gathered, file: Path, rows: list[Cells]) -> tuple[int, list[str], int, int]:
-    """Give the first row of data, any headings, and the columns of the path and the label."""
+    """Return the first row of data, any headings, and the columns of the path and the label."""
     first = next((index for index, (_, cells) in enumerate(rows) if any(map(is_image, cells))), None)
     above = [
         index for index, (_, cells) in enumerate(rows[: 20 if first is None else first]) if sum(map(bool, cells)) > 1

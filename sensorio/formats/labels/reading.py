@@ -139,7 +139,7 @@ def _recognise(tree: Tree) -> str:
 
 
 def _text_formats(files: list[Path], in_folder: bool) -> list[str]:
-    """Give the formats that most lines of some file have. A few faulty lines decide nothing."""
+    """Return the formats that most lines of some file have. A few faulty lines decide nothing."""
     formats = set()
     filled = [file for file in files if file.is_file() and file.stat().st_size]
     for file in filled[:: len(filled) // _SAMPLED_FILES + 1]:

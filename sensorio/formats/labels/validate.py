@@ -75,7 +75,7 @@ def _report(found: Gathered, row: Row, what: str) -> None:
 def _check_boxes(
     found: Gathered, rows: list[Row], boxes: Array, corners: Array | None, sizes: Array
 ) -> tuple[Array, Array]:
-    """Give the boxes that stand, clipped to their images, and their rows."""
+    """Return the boxes that stand, clipped to their images, and their rows."""
     limits = np.tile(sizes[np.array([row.image for row in rows], np.intp)], 2)
     clipped = boxes.clip(0, np.where(limits > 0, limits, np.inf))
     flat: Any = (boxes[:, 2:] <= boxes[:, :2]).any(axis=1)

@@ -88,7 +88,7 @@ def voc_text(name: str, labels: Labels, classes: Sequence[str], format: str, not
 
 
 def coco_text(source: LabelSet, notes: Counter[str]) -> Iterator[str]:
-    """Give the file in pieces, an entry a line. Annotations count from 1, since COCO's evaluation takes 0 for none."""
+    """Yield the file in pieces, an entry a line. Annotations count from 1, since COCO's evaluation takes 0 for none."""
     ids = range(1, len(source) + 1) if source.image_ids is None else source.image_ids.tolist()
     annotations = ((ids[index], own) for index in range(len(source)) for own in _annotations(source.at(index), notes))
     lists = {

@@ -112,7 +112,7 @@ def _write_folder(labels: LabelSet, target: Path, format: str, force: bool, note
 
 
 def _file_names(labels: LabelSet, suffix: str, notes: Counter[str]) -> list[str]:
-    """Give each image's label file as a path that stays within the output, whatever the name in the source."""
+    """Return each image's label file as a path that stays within the output, whatever the name in the source."""
     owners: dict[str, str] = {}
     names = []
     for image in labels:
@@ -167,7 +167,7 @@ def _class_map(labels: LabelSet) -> str:
 
 
 def _description(labels: LabelSet, names: list[str]) -> str:
-    """Give a data.yaml for images that are put in `images`, beside `labels`."""
+    """Return a data.yaml for images that are put in `images`, beside `labels`."""
     folders = sorted({name.partition("/")[0] for name in names if "/" in name})
     splits = {_SPLITS[key]: f"images/{own}" for own in folders if (key := own.rstrip("0123456789")) in _SPLITS}
     if len(splits) < len({name.partition("/")[0] if "/" in name else "" for name in names}) or not splits:

@@ -123,7 +123,7 @@ def _label_files(found: Gathered) -> list[Path]:
 
 
 def _splits(folder: Path, content: object) -> tuple[Path, list[Path]]:
-    """Give the dataset's folder, and its folders of images if the description names only folders."""
+    """Return the dataset's folder, and its folders of images if the description names only folders."""
     entries = content if isinstance(content, dict) else {}
     root = Path(os.path.normpath(folder / str(entries.get("path", ""))))
     root = root if root.is_dir() else folder  # It is often a path on another computer.

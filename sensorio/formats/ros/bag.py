@@ -21,14 +21,14 @@ from sensorio.formats.ros.files import BagFiles
 from sensorio.formats.ros.layout import CLOUD, COMPRESSED_IMAGE, IMAGE, STAMP
 from sensorio.formats.ros.messages import MessageValues
 from sensorio.formats.ros.sensor_msgs.camera_info import CameraInfo
-from sensorio.formats.ros.sensor_msgs.image import image_of
-from sensorio.formats.ros.sensor_msgs.pointcloud2 import cloud_of
+from sensorio.formats.ros.sensor_msgs.image import decode_image
+from sensorio.formats.ros.sensor_msgs.pointcloud2 import decode_cloud
 from sensorio.formats.ros.sensor_msgs.series import TopicSeries
-from sensorio.formats.ros.sensor_msgs.tf import tree_of
+from sensorio.formats.ros.sensor_msgs.tf import build_frame_tree
 from sensorio.formats.ros.storage.base import Span
 from sensorio.formats.ros.tables import BATCH_SIZE, TopicTables, joined
-from sensorio.formats.ros.time_choice import HEADER, RECORDING, TimeChoice, Timing, known_times, undecided
-from sensorio.formats.ros.topics import FILE, NUMBER, TIME, Batch, Topic, Topics
+from sensorio.formats.ros.time_choice import HEADER, RECORDING, TimeChoice, Timing, known_times, time_not_chosen
+from sensorio.formats.ros.topics import FILE, NUMBER, TIME, MessageBatch, Topic, Topics
 from sensorio.geometry.camera import Camera
 from sensorio.geometry.cloud import PointCloud
 from sensorio.geometry.frames import FrameTree
@@ -97,8 +97,8 @@ class Bag:
             name: TopicInfo(topic.type, self.report.counts.get(name, 0)) for name, topic in sorted(topics.known.items())
         }
 
-    def _index(self, batch: Batch) -> None:
-        places, layout = batch.rows[:, FILE:NUMBER], batch.topic.readable()
+    def _index(self, batch: MessageBatch) -> None:
+        places, layout = batch.rows[:, FILE:NUMBER], batch.topic.checked_layout()
         firsts = np.append(True, places[1:, 1] != places[:-1, 1])
         self._spans[batch.topic.name].update(map(tuple, places[firsts].tolist()))
         if layout.payload is not None and layout.plan.stamped:
@@ -107,21 +107,21 @@ class Bag:
             )
 
     def table(self, topic: str) -> Table:
-        """Give a topic's table, or a child table such as "/scan.ranges"."""
+        """Return a topic's table, or a child table such as "/scan.ranges"."""
         return self._read(topic, self._timing)[topic]
 
     def clouds(self, topic: str) -> TopicSeries[PointCloud]:
-        """Give the clouds of a PointCloud2 topic, with all their fields."""
+        """Return the clouds of a PointCloud2 topic, with all their fields."""
         found = self._topic(topic, [CLOUD])
-        return TopicSeries(self._topics.files, found, *self._timed(found), cloud_of)
+        return TopicSeries(self._topics.files, found, *self._timed(found), decode_cloud)
 
     def images(self, topic: str) -> TopicSeries[Array]:
-        """Give the arrays of an Image or CompressedImage topic: colour as RGB or RGBA, depth with its stored values."""
+        """Return the arrays of an Image or CompressedImage topic: colour as RGB or RGBA, depth with its stored values."""
         found = self._topic(topic, [IMAGE, COMPRESSED_IMAGE])
         return TopicSeries(self._topics.files, found, *self._timed(found), _image)
 
     def camera(self, topic: str, *, rectified: bool = False, index: int | None = None) -> Camera:
-        """Give the camera of a CameraInfo topic.
+        """Return the camera of a CameraInfo topic.
 
         Args:
             topic: The topic.
@@ -132,7 +132,7 @@ class Bag:
         return info.rectified()[0] if rectified else info.raw()
 
     def rectification(self, topic: str, *, first: str | None = None, index: int | None = None) -> Transform:
-        """Give the transform into the frame of `camera(topic, rectified=True)`, from R and P's last column.
+        """Return the transform into the frame of `camera(topic, rectified=True)`, from R and P's last column.
 
         Args:
             topic: A CameraInfo topic. The transform starts from its frame, unless `first` is given.
@@ -142,7 +142,7 @@ class Bag:
         return self._camera_info(topic, index).rectification(self._camera_info(first, index) if first else None)
 
     def frame_tree(self, topics: Collection[str] | None = None, *, max_gap: Duration = "1s") -> FrameTree:
-        """Give the frames of tf. A topic whose name ends in `tf_static` holds fixed transforms; others need `time`.
+        """Return the frames of tf. A topic whose name ends in `tf_static` holds fixed transforms; others need `time`.
 
         Args:
             topics: The tf topics to use. The default is all.
@@ -159,10 +159,10 @@ class Bag:
             if name.partition("@")[0].endswith("tf_static"):
                 fixed.append(table)
             elif table.time is None:
-                raise undecided(name)
+                raise time_not_chosen(name)
             else:
                 moving.append(table)
-        return tree_of(fixed, moving, max_gap)
+        return build_frame_tree(fixed, moving, max_gap)
 
     def _topic(self, name: str, types: Collection[str] = ()) -> Topic:
         if name not in self.topics:
@@ -172,7 +172,7 @@ class Bag:
             others = [other for other, info in self.topics.items() if info.type in types]
             advice = f"choose from {listing(others)}" if others else "the bag has no such topic"
             raise UsageError(f"{name} holds {topic.type}, not {' or '.join(types)}; {advice}")
-        topic.readable()
+        topic.checked_layout()
         return topic
 
     def _read(self, table: str, timing: Timing) -> Log:
@@ -183,7 +183,7 @@ class Bag:
         return joined(TopicTables(self._topics, Choice(table, None), timing).parts(only=only))
 
     def _timed(self, topic: Topic) -> tuple[Array, Array | None]:
-        pieces = self._indexes[topic.name] or [(Batch.empty(topic).rows, np.empty(0, np.int64))]
+        pieces = self._indexes[topic.name] or [(MessageBatch.empty(topic).rows, np.empty(0, np.int64))]
         rows, stamps = map(np.concatenate, zip(*pieces, strict=True))
         times = {HEADER: stamps, RECORDING: rows[:, TIME]}.get(self._timing.of(topic.name) or "")
         return rows, None if times is None else known_times(times)
@@ -211,4 +211,4 @@ class Bag:
 
 
 def _image(message: dict[str, Any], data: Array, _: int | None) -> Array:
-    return image_of(message, data)
+    return decode_image(message, data)

@@ -11,17 +11,12 @@ from typing import Any
 from sensorio.base.errors import DecodeError, UsageError
 from sensorio.base.optional import require
 from sensorio.files.encoding import read_text
-from sensorio.formats.ros.layout import Layout, compile_layout
+from sensorio.formats.ros.layout import MessageLayout, compile_layout
 from sensorio.formats.ros.msg_syntax import full_name, parse_msg
 from sensorio.formats.ros.storage.base import Channel
 
 _RELEASES = {"ros1": ("ROS1_NOETIC",), "cdr": ("ROS2_HUMBLE", "ROS2_FOXY", "LATEST")}
 """Bags hold definitions from Iron on, so one without them is most likely Humble's."""
-
-
-def type_name(channel: Channel) -> str:
-    """Spell a type as ROS 2 does: `package/msg/Name`."""
-    return full_name(channel.type)
 
 
 def is_defined(channel: Channel) -> bool:
@@ -39,11 +34,11 @@ def message_files(folder: object) -> dict[str, Path]:
     return {f"{path.parent.parent.name}/msg/{path.stem}": path for path in found}
 
 
-def layouts_of(channel: Channel, files: dict[str, Path]) -> list[Layout]:
-    """Give the layouts that a channel's messages may have, the likeliest first. A DecodeError says why there is none."""
+def candidate_layouts(channel: Channel, files: dict[str, Path]) -> list[MessageLayout]:
+    """Return the layouts that a channel's messages may have, the likeliest first. A DecodeError says why there is none."""
     if channel.encoding not in _RELEASES:
         raise DecodeError(f"its encoding is {channel.encoding!r}, and only ros1 and cdr are read")
-    name, cdr = type_name(channel), channel.encoding == "cdr"
+    name, cdr = full_name(channel.type), channel.encoding == "cdr"
     in_bag = _parse(channel.definition, name, "idl" in channel.syntax) if is_defined(channel) else {}
 
     def fields(release: str, kind: str) -> list[tuple[str, Any]]:
@@ -59,8 +54,9 @@ def layouts_of(channel: Channel, files: dict[str, Path]) -> list[Layout]:
             )
         return list(known[kind])
 
+    releases = _RELEASES[channel.encoding]
     layouts, errors = [], []
-    for release in _RELEASES[channel.encoding][: 1 if in_bag else None]:
+    for release in releases[:1] if in_bag else releases:
         try:
             layouts.append(compile_layout(name, functools.partial(fields, release), cdr=cdr))
         except DecodeError as error:

@@ -61,7 +61,7 @@ class BagFiles:
         with path.open("rb") as stream:
             if stream.read(len(ZSTD)) == ZSTD:
                 stream.seek(0)
-                path = self._scratch(lambda target: _unpack(stream, target, name))
+                path = self._temporary_file(lambda target: _unpack(stream, target, name))
         with open_source(path) as source:
             data = source.everything()
         self.maps.append(data)
@@ -76,12 +76,12 @@ class BagFiles:
             # SQLite would fill a cut-off page with zeros, and give those as values.
             whole = data[: len(data) - len(data) % page_size(data[:32].tobytes())]
             if path is None or len(whole) < len(data):
-                path = self._scratch(lambda target: target.write(whole.data))
+                path = self._temporary_file(lambda target: target.write(whole.data))
             return Database(path, name)
         return McapFile(data) if head.startswith(McapFile.MAGIC) else BagFile(data, name)
 
-    def _scratch(self, write: Callable[[IO[bytes]], object]) -> Path:
-        """Make a file that lasts as long as this object."""
+    def _temporary_file(self, write: Callable[[IO[bytes]], object]) -> Path:
+        """Make a file that is_duration as long as this object."""
         folder = tempfile.mkdtemp(prefix="sensorio-")
         weakref.finalize(self, _remove, folder, os.getpid())
         with Path(folder, "unpacked").open("wb") as target:

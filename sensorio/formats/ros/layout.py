@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
@@ -18,9 +18,9 @@ from sensorio.spec.model import PARENT
 from sensorio.spec.structs import Field, Leaf
 
 Fields: TypeAlias = Callable[[str], list[tuple[str, Any]]]
-"""Gives the fields of a type, as rosbags describes them."""
+"""Returns the fields of a type, as rosbags describes them."""
 Kind: TypeAlias = Literal["number", "text", "time", "duration"]
-Path: TypeAlias = tuple[tuple[str, tuple[int, ...]], ...]
+FieldPath: TypeAlias = tuple[tuple[str, tuple[int, ...]], ...]
 
 STAMP = "header.stamp"
 CLOUD, IMAGE, COMPRESSED_IMAGE = (f"sensor_msgs/msg/{name}" for name in ("PointCloud2", "Image", "CompressedImage"))
@@ -32,10 +32,10 @@ _DEEPEST, _MOST_FIELDS, _LONGEST = 32, 20_000, 1 << 27
 
 
 @dataclass(frozen=True)
-class Value:
+class ColumnLayout:
     """A column: `leaf` at each mark of `step`. Fixed arrays around it leave `axes` marks for each row."""
 
-    path: Path
+    path: FieldPath
     kind: Kind
     step: int
     axes: tuple[int, ...]
@@ -43,7 +43,7 @@ class Value:
 
 
 @dataclass
-class Plan:
+class TableLayout:
     """A table. `step` counts the rows that each row of its parent has, and `suffix` follows the topic in its name.
 
     `types` has the message types in a row, outside fixed arrays, each with the prefix of its columns' names.
@@ -51,8 +51,8 @@ class Plan:
 
     suffix: str = ""
     step: int = -1
-    values: dict[str, Value] = field(default_factory=dict)
-    children: list[Plan] = field(default_factory=list)
+    values: dict[str, ColumnLayout] = field(default_factory=dict)
+    children: list[TableLayout] = field(default_factory=list)
     types: list[tuple[str, str]] = field(default_factory=list, compare=False)
 
     @property
@@ -60,27 +60,28 @@ class Plan:
         stamp = self.values.get(STAMP)
         return stamp is not None and stamp.kind == "time" and not any(lower for _, lower in stamp.path)
 
-    def family(self) -> Iterator[Plan]:
+    def descendants(self) -> Iterator[TableLayout]:
+        """Yield this table and all below it."""
         yield self
         for child in self.children:
-            yield from child.family()
+            yield from child.descendants()
 
-    def add(self, value: Value) -> None:
+    def add(self, value: ColumnLayout) -> None:
         name = ".".join(part for part, _ in value.path)
         if name == (PARENT if self.suffix else RECEIVED) or name in self.values:
-            (last, lower), before = value.path[-1], value.path[:-1]
-            self.add(Value((*before, (f"{last}_", lower)), value.kind, value.step, value.axes, value.leaf))
+            *before, (last, lower) = value.path
+            self.add(replace(value, path=(*before, (f"{last}_", lower))))
         else:
             self.values[name] = value
 
 
 @dataclass
-class Layout:
+class MessageLayout:
     """Layouts are equal when their messages read alike. `payload` is the step of a cloud's or an image's data."""
 
     cdr: bool
     steps: list[list[int]]
-    plan: Plan
+    plan: TableLayout
     payload: int | None
 
     @cached_property
@@ -88,14 +89,14 @@ class Layout:
         return np.array(self.steps, np.int64).reshape(-1, STEP_COLUMNS)
 
 
-def compile_layout(name: str, fields: Fields, *, cdr: bool) -> Layout:
-    compiler, plan = _Compiler(fields, cdr), Plan()
+def compile_layout(name: str, fields: Fields, *, cdr: bool) -> MessageLayout:
+    compiler, plan = _Compiler(fields, cdr), TableLayout()
     compiler.members(name, plan, (), (), 0)
     payload = None
     if name in (CLOUD, IMAGE, COMPRESSED_IMAGE):
         payload = next((child.step for child in plan.children if child.suffix == ".data"), None)
         plan.children = [child for child in plan.children if child.step != payload]
-    return Layout(cdr, compiler.steps, plan, payload)
+    return MessageLayout(cdr, compiler.steps, plan, payload)
 
 
 class _Compiler:
@@ -103,7 +104,7 @@ class _Compiler:
         self.steps: list[list[int]] = []
         self._fields, self._cdr, self._count = fields, cdr, 0
 
-    def members(self, name: str, plan: Plan, path: Path, axes: tuple[int, ...], depth: int) -> None:
+    def members(self, name: str, plan: TableLayout, path: FieldPath, axes: tuple[int, ...], depth: int) -> None:
         fields = [pair for pair in self._members_of(name, depth) if pair[0] != _FILLER]
         if not axes:
             plan.types.append((name, "".join(f"{part}." for part, _ in path)))
@@ -113,7 +114,8 @@ class _Compiler:
             if node.name in ("BASE", "NAME"):
                 self._item(detail, plan, (*path, (member, ())), axes, (), depth)
                 continue
-            item, length = detail[0][1], detail[1] if node.name == "ARRAY" else -1
+            item = detail[0][1]
+            length = detail[1] if node.name == "ARRAY" else -1
             if length > _LONGEST:
                 raise DecodeError(f"'{member}' has {length:,} elements")
             if length < 0 or (length and self._varies(item, depth)):
@@ -146,12 +148,12 @@ class _Compiler:
             return None
         return "i8" if item[0] == "byte" and not self._cdr else _SCALARS.get(item[0])
 
-    def _child(self, item: Any, plan: Plan, path: Path, member: str, length: int, depth: int) -> None:
-        child = Plan(".".join((plan.suffix, *(part for part, _ in path), member)), len(self.steps))
+    def _child(self, item: Any, plan: TableLayout, path: FieldPath, member: str, length: int, depth: int) -> None:
+        child = TableLayout(".".join((plan.suffix, *(part for part, _ in path), member)), len(self.steps))
         plan.children.append(child)
         if scalar := self._scalar(item):
             size = TYPES[scalar].size
-            child.add(Value(((member, ()),), "number", self._step(SKIP, size, size), (), _leaf(scalar, 0, ())))
+            child.add(ColumnLayout(((member, ()),), "number", self._step(SKIP, size, size), (), _leaf(scalar, 0, ())))
             return
         self._step(LOOP, 1, length)
         named = not isinstance(item, str) or item in _TIMES
@@ -159,23 +161,23 @@ class _Compiler:
         self._close(child.step)
 
     def _item(
-        self, item: Any, plan: Plan, path: Path, axes: tuple[int, ...], shape: tuple[int, ...], depth: int
+        self, item: Any, plan: TableLayout, path: FieldPath, axes: tuple[int, ...], shape: tuple[int, ...], depth: int
     ) -> None:
         if isinstance(item, str) and item not in _TIMES:
             self.members(item, plan, path, axes, depth + 1)
         elif isinstance(item, str):
             step, at = self._place(4, 8)
-            plan.add(Value(path, _TIMES[item], step, axes, _leaf("u32", at, (2,))))
+            plan.add(ColumnLayout(path, _TIMES[item], step, axes, _leaf("u32", at, (2,))))
         elif scalar := self._scalar(item):
             step, at = self._place(TYPES[scalar].size, TYPES[scalar].size * (shape[0] if shape else 1))
-            plan.add(Value(path, "number", step, axes, _leaf(scalar, at, shape)))
+            plan.add(ColumnLayout(path, "number", step, axes, _leaf(scalar, at, shape)))
         elif item[0] == "string":
-            plan.add(Value(path, "text", self._step(SKIP, 1, 1), axes, None))
+            plan.add(ColumnLayout(path, "text", self._step(SKIP, 1, 1), axes, None))
         else:
             raise DecodeError(f"'{path[-1][0]}' is a {item[0]}, which middlewares store in different ways")
 
     def _place(self, align: int, size: int) -> tuple[int, int]:
-        """Give the step and offset of a fixed value. It joins the run before it if that fixes its alignment."""
+        """Return the step and offset of a fixed value. It joins the run before it if that fixes its alignment."""
         align = align if self._cdr else 1
         if not self.steps or self.steps[-1][0] != RUN or self.steps[-1][ALIGN] < align:
             self._step(RUN, align, 0)

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sensorio.base.arrays import Array
-from sensorio.formats.ros.layout import Plan
+from sensorio.formats.ros.layout import TableLayout
 from sensorio.formats.ros.messages import Messages
 from sensorio.table.column import Column
 
 
 @dataclass(frozen=True)
-class Marker:
+class MissingRule:
     """The fields in `targets` have no value in the rows where `test` holds for the fields in `sources`."""
 
     targets: tuple[str, ...]
@@ -36,13 +36,13 @@ def _out_of_range(distance: Array, least: Array, most: Array) -> Array:
     return np.asarray(((distance < least) | (distance > most)) & np.isfinite(distance) & (least < most))
 
 
-def _unknown_if_zero(name: str) -> Marker:
-    return Marker((name,), (name,), _all_zero)
+def _unknown_if_zero(name: str) -> MissingRule:
+    return MissingRule((name,), (name,), _all_zero)
 
 
-def _imu_markers(name: str) -> list[Marker]:
+def _imu_markers(name: str) -> list[MissingRule]:
     covariance = f"{name}_covariance"
-    return [Marker((name,), (covariance,), _no_estimate), _unknown_if_zero(covariance)]
+    return [MissingRule((name,), (covariance,), _no_estimate), _unknown_if_zero(covariance)]
 
 
 _POSITION = ("latitude", "longitude", "altitude", "position_covariance")
@@ -53,12 +53,12 @@ _MARKERS = {
         *_imu_markers("linear_acceleration"),
     ],
     "sensor_msgs/msg/NavSatFix": [
-        Marker(_POSITION, ("status.status",), lambda status: status < 0),
+        MissingRule(_POSITION, ("status.status",), lambda status: status < 0),
         _unknown_if_zero("position_covariance"),
     ],
     "sensor_msgs/msg/MagneticField": [_unknown_if_zero("magnetic_field_covariance")],
     "sensor_msgs/msg/Range": [
-        Marker(("range",), ("range", "min_range", "max_range"), _out_of_range),
+        MissingRule(("range",), ("range", "min_range", "max_range"), _out_of_range),
         _unknown_if_zero("variance"),
     ],
     "sensor_msgs/msg/FluidPressure": [_unknown_if_zero("variance")],
@@ -70,7 +70,9 @@ _SCAN = "sensor_msgs/msg/LaserScan"
 _SCAN_LIMITS = ("range_min", "range_max")
 
 
-def marked_columns(messages: Messages, plan: Plan, names: list[str], parent: Plan | None) -> dict[str, Column]:
+def marked_columns(
+    messages: Messages, plan: TableLayout, names: list[str], parent: TableLayout | None
+) -> dict[str, Column]:
     """Read the named columns of a table. `parent` is the table that it is a child of."""
     columns = messages.columns(plan, names)
     for kind, prefix in plan.types:
@@ -90,7 +92,7 @@ def marked_columns(messages: Messages, plan: Plan, names: list[str], parent: Pla
     return columns
 
 
-def _numbers(messages: Messages, plan: Plan, names: list[str], known: dict[str, Column]) -> list[Array] | None:
+def _numbers(messages: Messages, plan: TableLayout, names: list[str], known: dict[str, Column]) -> list[Array] | None:
     """Return stored values, or None if there are none: a bag is free to define a standard type otherwise."""
     if not all(name in plan.values and plan.values[name].kind == "number" for name in names):
         return None

@@ -15,7 +15,7 @@ from sensorio.base.errors import DecodeError
 from sensorio.base.times import SECOND
 from sensorio.decode.rows import Rows, read_leaves
 from sensorio.formats.ros.kernels import ACTION, SIZE, SKIP, walk_messages
-from sensorio.formats.ros.layout import Layout, Plan, Value
+from sensorio.formats.ros.layout import ColumnLayout, MessageLayout, TableLayout
 from sensorio.formats.self_describing import TYPES
 from sensorio.spec.structs import Field, Leaf, Meaning
 from sensorio.table.column import Column
@@ -24,13 +24,13 @@ _TEXT = np.dtypes.StringDType()
 _LONG_TEXT, _FEW_TEXTS = 256, 64
 
 
-def spare_bytes(layout: Layout, data: Array, starts: Array, stops: Array) -> Array:
-    """Give the bytes that each message has after its fields and CDR's padding, or -1 if it does not hold them."""
+def extra_bytes(layout: MessageLayout, data: Array, starts: Array, stops: Array) -> Array:
+    """Return the bytes that each message has after its fields and CDR's padding, or -1 if it does not hold them."""
     rest = _walk(layout, data, starts, stops, np.zeros(len(layout.steps), np.int64), np.empty((2, 0), np.int64))
     return np.where((rest > 0) & (rest < 4), 0, rest) if layout.cdr else rest
 
 
-def _walk(layout: Layout, data: Array, starts: Array, stops: Array, cursors: Array, marks: Array) -> Array:
+def _walk(layout: MessageLayout, data: Array, starts: Array, stops: Array, cursors: Array, marks: Array) -> Array:
     rest = np.empty(len(starts), np.int64)
     starts, stops = np.ascontiguousarray(starts), np.ascontiguousarray(stops)
     walk_messages(data, starts, stops, layout.cdr, layout.program, np.empty_like(cursors), cursors, marks, rest)
@@ -52,7 +52,7 @@ class MessageValues(dict[str, Any]):
 class Messages:
     """Messages, in the order of their starts, that are known to hold their fields."""
 
-    def __init__(self, layout: Layout, data: Array, starts: Array, stops: Array) -> None:
+    def __init__(self, layout: MessageLayout, data: Array, starts: Array, stops: Array) -> None:
         self._layout, self._data, self._starts = layout, data, starts
         totals = np.zeros(len(layout.steps), np.int64)
         _walk(layout, data, starts, stops, totals, np.empty((2, 0), np.int64))
@@ -62,11 +62,11 @@ class Messages:
         self._big = data[starts + 1] == 0 if layout.cdr else np.zeros(0, bool)
 
     def marks(self, step: int) -> tuple[Array, Array]:
-        """Give where a step's bytes start, and its count, each time that it was taken."""
+        """Return where a step's bytes start, and its count, each time that it was taken."""
         positions, counts = self._marks[:, self._firsts[step] : self._ends[step]]
         return positions, counts
 
-    def columns(self, plan: Plan, names: Iterable[str]) -> dict[str, Column]:
+    def columns(self, plan: TableLayout, names: Iterable[str]) -> dict[str, Column]:
         values = {name: plan.values[name] for name in names}
         by_step: dict[int, dict[str, Leaf]] = defaultdict(dict)
         stored: dict[str, Array] = {}
@@ -83,9 +83,8 @@ class Messages:
         positions, counts = self.marks(step)
         if self._layout.steps[step][ACTION] == SKIP:
             size = self._layout.steps[step][SIZE]
-            positions = np.repeat(positions - size * starts_of(counts), counts) + np.arange(
-                0, size * counts.sum(), size
-            )
+            positions = np.repeat(positions - size * starts_of(counts), counts)
+            positions += np.arange(0, size * counts.sum(), size)
         arrays = read_leaves(self._data, Rows.at(positions), leaves)
         if self._big.any():  # Each message states its own byte order.
             big = self._big[np.searchsorted(self._starts, positions, "right") - 1]
@@ -101,26 +100,29 @@ class Messages:
         width = int(sizes.clip(1, _LONG_TEXT).max(initial=1))
         leaf = Leaf((), Field("text", TYPES["u8"]), TYPES["u8"], 0, 0, (width,), (8,))
         [letters] = read_leaves(self._data, Rows.at(positions, np.minimum(sizes, width)), [leaf])
-        odd = (sizes > width) | ((sizes > 0) & (self._data[positions + sizes - 1] == 0))
+        irregular = (sizes > width) | ((sizes > 0) & (self._data[positions + sizes - 1] == 0))
         if letters.max(initial=0) > 127:
-            odd |= letters.max(axis=1) > 127
-        letters[odd] = 0
+            irregular |= letters.max(axis=1) > 127
+        letters[irregular] = 0
         texts: Array = letters.view(f"S{width}")[:, 0].astype(_TEXT)
-        texts[odd] = self._each_text(positions[odd], sizes[odd])
+        texts[irregular] = self._each_text(positions[irregular], sizes[irregular])
         return texts
 
     def _each_text(self, positions: Array, sizes: Array) -> Array:
         data, spans = self._data.data, zip(positions.tolist(), sizes.tolist(), strict=True)
         return np.array([str(data[at : at + size], "utf-8", "backslashreplace") for at, size in spans], _TEXT)
 
-    def _column(self, value: Value, stored: Array) -> Column:
+    def _column(self, value: ColumnLayout, stored: Array) -> Column:
         stored = stored.reshape(len(stored) // math.prod(value.axes), *value.axes, *stored.shape[1:])
         if value.leaf is None:
             return Column(stored, "text", path=value.path)
         if value.kind == "number":
             return Column(stored, "bool" if value.leaf.scalar.kind == "bool" else "number", path=value.path)
         # ROS 1 has unsigned times and signed durations. ROS 2 has signed seconds and unsigned nanoseconds in both.
-        cdr, lasts = self._layout.cdr, value.kind == "duration"
-        seconds = (stored.view(np.int32) if cdr or lasts else stored)[..., 0].astype(np.int64)
-        times = seconds * SECOND + (stored.view(np.int32) if lasts and not cdr else stored)[..., 1]
-        return replace(Column(times, meaning=Meaning(unit="ns")) if lasts else instants(times), path=value.path)
+        is_duration = value.kind == "duration"
+        signed = stored.view(np.int32)
+        seconds = signed[..., 0] if self._layout.cdr or is_duration else stored[..., 0]
+        nanoseconds = signed[..., 1] if is_duration and not self._layout.cdr else stored[..., 1]
+        times = seconds.astype(np.int64) * SECOND + nanoseconds
+        column = Column(times, meaning=Meaning(unit="ns")) if is_duration else instants(times)
+        return replace(column, path=value.path)

@@ -18,12 +18,12 @@ from sensorio.files.input import Source
 from sensorio.files.mapping import guard_each
 from sensorio.formats.ros.definitions import message_files
 from sensorio.formats.ros.files import BagFiles
-from sensorio.formats.ros.layout import STAMP, Plan
+from sensorio.formats.ros.layout import STAMP, TableLayout
 from sensorio.formats.ros.markers import marked_columns
 from sensorio.formats.ros.messages import Messages, instants
 from sensorio.formats.ros.storage.base import Span
-from sensorio.formats.ros.time_choice import HEADER, TimeChoice, Timing, clock_of, known_times, undecided
-from sensorio.formats.ros.topics import TIME, Batch, Topics
+from sensorio.formats.ros.time_choice import HEADER, TimeChoice, Timing, clock_of, known_times, time_not_chosen
+from sensorio.formats.ros.topics import TIME, MessageBatch, Topics
 from sensorio.spec.model import PARENT
 from sensorio.table.column import Column
 from sensorio.table.concat import stack_tables
@@ -44,7 +44,7 @@ class BagDecoder:
         self._definitions = {} if definitions is None else message_files(definitions)
 
     def parts(self, size: int = BATCH_SIZE) -> Iterator[Log]:
-        """Give a Log for about every `size` bytes of messages. There is always at least one."""
+        """Yield a Log for about every `size` bytes of messages. There is always at least one."""
         topics, source = Topics(BagFiles(self._source), self._definitions), self._source
         if source.cut_off:
             topics.ledger.skip(0, 0, source.cut_off)
@@ -78,7 +78,7 @@ class TopicTables:
         return named is None or any(name == topic or name.startswith((f"{topic}.", f"{topic}@")) for name in named)
 
     def _finish(self) -> dict[str, Table]:
-        """Check the names that were asked for, and give the tables of those that never occurred."""
+        """Check the names that were asked for, and return the tables of those that never occurred."""
         topics, declared = self._topics, self._topics.declared()
         tables: dict[str, Table] = {}
         self._timing.check({*topics.known, *(channel.topic for channel in declared)})
@@ -88,37 +88,39 @@ class TopicTables:
         for topic in {topics.topic_of(channel) for channel in declared if self._wanted(channel.topic)}:
             if topic.layout is None and self._choice.named is None:
                 continue
-            known |= {topic.name + plan.suffix: [*plan.values, RECEIVED] for plan in topic.readable().plan.family()}
+            known |= {
+                topic.name + plan.suffix: [*plan.values, RECEIVED] for plan in topic.checked_layout().plan.descendants()
+            }
             if self._choice.named is not None and topic.name not in self._seen:
-                tables |= {table.name: table for table in self._tables(Batch.empty(topic))}
+                tables |= {table.name: table for table in self._tables(MessageBatch.empty(topic))}
         self._choice.check(known)
         return tables
 
-    def _tables(self, batch: Batch) -> Iterator[Table]:
-        name, plan = batch.topic.name, batch.topic.readable().plan
+    def _tables(self, batch: MessageBatch) -> Iterator[Table]:
+        name, plan = batch.topic.name, batch.topic.checked_layout().plan
         self._seen.add(name)
-        if self._timing.choices.get(name) == HEADER and not any(member.stamped for member in plan.family()):
+        if self._timing.choices.get(name) == HEADER and not any(member.stamped for member in plan.descendants()):
             raise UsageError(f"{name} has no header, so it has only recording times; choose 'recording' for it")
         messages = batch.messages()
         time = self._time(name, plan, messages, known_times(batch.rows[:, TIME]))
         if between := self._choice.between:
             if time is None:
-                raise undecided(name)
+                raise time_not_chosen(name)
             kept = between.keeps(time, self._clocks.get(name) or clock_of(time))
             batch, time = replace(batch, rows=batch.rows[kept]), time[kept]
             messages = batch.messages()
         received = {RECEIVED: instants(batch.rows[:, TIME].copy())} if self._choice.has(name, RECEIVED) else {}
-        yield from self._family(name, plan, messages, len(batch.rows), time, received, plan.stamped)
+        yield from self._nested_tables(name, plan, messages, len(batch.rows), time, received, plan.stamped)
 
-    def _time(self, topic: str, plan: Plan, messages: Messages, recorded: Array | None) -> Array | None:
+    def _time(self, topic: str, plan: TableLayout, messages: Messages, recorded: Array | None) -> Array | None:
         choice = self._timing.of(topic)
         if plan.stamped and choice == HEADER:
             return known_times(messages.columns(plan, [STAMP])[STAMP].raw)
         return None if plan.stamped and choice is None else recorded
 
-    def _family(
-        self, topic: str, plan: Plan, messages: Messages, count: int, time: Array | None, lead: dict[str, Column],
-        settled: bool, parent: Plan | None = None,
+    def _nested_tables(
+        self, topic: str, plan: TableLayout, messages: Messages, count: int, time: Array | None, lead: dict[str, Column],
+        settled: bool, parent: TableLayout | None = None,
     ) -> Iterator[Table]:  # fmt: skip
         """The outermost header settles the time, so the items of a message with none, such as tf's, use their own."""
         name, choice = topic + plan.suffix, self._choice
@@ -132,14 +134,14 @@ class TopicTables:
             columns = lead | marked_columns(messages, plan, names, parent)
             yield Table(name, columns, count, time, self._clocks.get(name), first)
         for child in plan.children:
-            if not any(choice.includes(topic + member.suffix) for member in child.family()):
+            if not any(choice.includes(topic + member.suffix) for member in child.descendants()):
                 continue
             counts = messages.marks(child.step)[1]
             times = None if time is None else np.repeat(time, counts)
             times = times if settled else self._time(topic, child, messages, times)
             link = {PARENT: Column(np.repeat(np.arange(first, first + count), counts))}
             rows = int(counts.sum())
-            yield from self._family(topic, child, messages, rows, times, link, settled or child.stamped, plan)
+            yield from self._nested_tables(topic, child, messages, rows, times, link, settled or child.stamped, plan)
 
 
 def joined(parts: Iterable[Log]) -> Log:

@@ -20,7 +20,9 @@ class Timing:
     """The choice for each topic. The key `*` stands for all that are not named."""
 
     def __init__(self, time: TimeChoice) -> None:
-        self.choices = dict(time) if isinstance(time, Mapping) else {} if time is None else {OTHERS: time}
+        self.choices: dict[str, str] = {}
+        if time is not None:
+            self.choices = dict(time) if isinstance(time, Mapping) else {OTHERS: time}
         for choice in self.choices.values():
             if choice not in (HEADER, RECORDING):
                 raise UsageError(f"time is {choice!r}; use 'header' or 'recording', or a mapping from topics to those")
@@ -35,7 +37,7 @@ class Timing:
                 raise UnknownNameError(f"time is chosen for '{name}', which is no topic; {suggest(str(name), known)}")
 
 
-def undecided(topic: str) -> UsageError:
+def time_not_chosen(topic: str) -> UsageError:
     return UsageError(
         f"{topic} has header stamps and recording times, which can be far apart; "
         'pass time="header" or time="recording" (--time on the command line)'

@@ -14,11 +14,12 @@ from sensorio.base import threads
 from sensorio.base.arrays import Array, starts_of
 from sensorio.base.errors import DecodeError
 from sensorio.decode.ledger import Ledger
-from sensorio.formats.ros.definitions import is_defined, layouts_of, type_name
+from sensorio.formats.ros.definitions import candidate_layouts, is_defined
 from sensorio.formats.ros.files import BagFiles
-from sensorio.formats.ros.layout import Layout
-from sensorio.formats.ros.messages import Messages, spare_bytes
-from sensorio.formats.ros.storage.base import Block, Channel, Span
+from sensorio.formats.ros.layout import MessageLayout
+from sensorio.formats.ros.messages import Messages, extra_bytes
+from sensorio.formats.ros.msg_syntax import full_name
+from sensorio.formats.ros.storage.base import Channel, MessageBlock, Span
 from sensorio.table.log import Report
 
 TIME, START, STOP, FILE, FIRST, LAST, NUMBER, ROW_COLUMNS = range(8)
@@ -32,18 +33,18 @@ class Topic:
 
     name: str
     type: str
-    layout: Layout | None = None
+    layout: MessageLayout | None = None
     problem: str = ""
 
-    def readable(self) -> Layout:
+    def checked_layout(self) -> MessageLayout:
         if self.layout is None:
             raise DecodeError(f"the topic {self.name} cannot be read: {self.problem}")
         return self.layout
 
 
 @dataclass(frozen=True)
-class Batch:
-    """Sound messages of one topic.
+class MessageBatch:
+    """Valid messages of one topic.
 
     Attributes:
         rows: For each: its recording time in ns, its start and stop in `data`, and its place in the bag, which is a
@@ -55,11 +56,11 @@ class Batch:
     rows: Array
 
     @classmethod
-    def empty(cls, topic: Topic) -> Batch:
+    def empty(cls, topic: Topic) -> MessageBatch:
         return cls(topic, _NOTHING, np.empty((0, ROW_COLUMNS), np.int64))
 
     def messages(self) -> Messages:
-        return Messages(self.topic.readable(), self.data, self.rows[:, START], self.rows[:, STOP])
+        return Messages(self.topic.checked_layout(), self.data, self.rows[:, START], self.rows[:, STOP])
 
 
 class Topics:
@@ -75,11 +76,11 @@ class Topics:
         self.files, self.ledger, self.done = files, Ledger(), 0
         self.known: dict[str, Topic] = {}
         self._definitions = definitions
-        self._of: dict[Channel, Topic] = {}
+        self._by_channel: dict[Channel, Topic] = {}
         self._channels: dict[int, dict[int, Channel]] = {}
 
     def report(self) -> Report:
-        """Give what has been counted since the last report."""
+        """Return what has been counted since the last report."""
         report = self.ledger.close(0, final=True)
         report.total_bytes = report.decoded_bytes = None
         return report
@@ -89,37 +90,37 @@ class Topics:
 
     def batches(
         self, size: int, wanted: Callable[[str], bool], only: dict[int, list[Span]] | None = None
-    ) -> Iterator[list[Batch]]:
-        """Give the wanted topics' messages for about every `size` bytes. After a whole pass, `only` may name spans."""
+    ) -> Iterator[list[MessageBatch]]:
+        """Yield the wanted topics' messages for about every `size` bytes. After a whole pass, `only` may name spans."""
         for name in self.files.missing:
             self.ledger.skip(0, 0, f"the file {name} is listed in metadata.yaml, but is not there")
         for file in range(len(self.files.paths)) if only is None else only:
-            waiting: list[tuple[Span, Block]] = []
+            waiting: list[tuple[Span, MessageBlock]] = []
             held = 0
-            for span, block in self._blocks(file, self._survey(file) if only is None else only[file]):
+            for span, block in self._blocks(file, self._find_spans(file) if only is None else only[file]):
                 waiting.append((span, block))
                 held += int(block.rows[-1, 3] - block.rows[0, 2]) + 1
                 if held >= size:
-                    yield list(self._sorted(file, waiting, wanted))
+                    yield list(self._by_topic(file, waiting, wanted))
                     waiting, held = [], 0
             if waiting:
-                yield list(self._sorted(file, waiting, wanted))
+                yield list(self._by_topic(file, waiting, wanted))
 
-    def _survey(self, file: int) -> list[Span]:
+    def _find_spans(self, file: int) -> list[Span]:
         try:
             storage = self.files[file]
             spans = storage.spans()
         except DecodeError as error:
             if len(self.files.paths) == 1:
                 raise
-            self._gap(file, 0, error.message)
+            self._report_gap(file, 0, error.message)
             return []
         self._channels[file] = storage.channels
         for offset, reason in storage.damage:
-            self._gap(file, offset, reason)
+            self._report_gap(file, offset, reason)
         return spans
 
-    def _blocks(self, file: int, spans: list[Span]) -> Iterator[tuple[Span, Block]]:
+    def _blocks(self, file: int, spans: list[Span]) -> Iterator[tuple[Span, MessageBlock]]:
         for first in range(0, len(spans), _AT_ONCE):
             storage, group = self.files[file], spans[first : first + _AT_ONCE]
             stored = sum(last - start for start, last in group)
@@ -129,77 +130,82 @@ class Topics:
                 for record in block.declarations:
                     storage.declare(record)
                 if block.damage:
-                    self._gap(file, storage.offset(span), block.damage)
+                    self._report_gap(file, storage.offset(span), block.damage)
                 if len(block.rows):
                     yield span, block
 
-    def _gap(self, file: int, offset: int, reason: str) -> None:
+    def _report_gap(self, file: int, offset: int, reason: str) -> None:
         self.ledger.skip(offset, 0, f"{self.files.paths[file].name}: {reason}" if self.files.in_folder else reason)
 
-    def _sorted(self, file: int, blocks: list[tuple[Span, Block]], wanted: Callable[[str], bool]) -> Iterator[Batch]:
+    def _by_topic(
+        self, file: int, blocks: list[tuple[Span, MessageBlock]], wanted: Callable[[str], bool]
+    ) -> Iterator[MessageBatch]:
         data, channels, rows = _joined(file, blocks)
         order = np.argsort(channels, kind="stable")
         cuts = [0, *(np.flatnonzero(np.diff(channels[order])) + 1).tolist(), len(order)]
         found: dict[Topic, list[Array]] = defaultdict(list)
         for first, last in itertools.pairwise(cuts):
-            number, own = int(channels[order[first]]), order[first:last]
-            if (channel := self._channels[file].get(number)) is None:
-                self._lost(rows[own], f"channel {number}", "the file does not declare its topic")
+            number = int(channels[order[first]])
+            indices = order[first:last]
+            channel = self._channels[file].get(number)
+            if channel is None:
+                self._report_lost(rows[indices], f"channel {number}", "the file does not declare its topic")
             elif not wanted(channel.topic):
-                self.ledger.counts[channel.topic] += len(own)
-            elif (topic := self.topic_of(channel, data, rows[own[:64]])).layout is None:
-                self.ledger.counts[topic.name] += len(own)
-                self.ledger.warnings[f"{topic.name} gives no table: {topic.problem}"] += len(own)
+                self.ledger.counts[channel.topic] += len(indices)
+            elif (topic := self.topic_of(channel, data, rows[indices[:64]])).layout is None:
+                self.ledger.counts[topic.name] += len(indices)
+                self.ledger.warnings[f"{topic.name} gives no table: {topic.problem}"] += len(indices)
             else:
-                found[topic].append(own[self._sound(topic, channel, data, rows[own])])
+                found[topic].append(indices[self._valid(topic, channel, data, rows[indices])])
         for topic, pieces in found.items():
-            if len(own := pieces[0] if len(pieces) == 1 else np.sort(np.concatenate(pieces))):
-                self.ledger.counts[topic.name] += len(own)
-                yield Batch(topic, data, rows[own])
+            indices = pieces[0] if len(pieces) == 1 else np.sort(np.concatenate(pieces))
+            if len(indices):
+                self.ledger.counts[topic.name] += len(indices)
+                yield MessageBatch(topic, data, rows[indices])
 
-    def _sound(self, topic: Topic, channel: Channel, data: Array, rows: Array) -> Array:
-        spare = spare_bytes(topic.readable(), data, rows[:, START], rows[:, STOP])
-        if channel.encoding == "cdr" and len(short := np.flatnonzero((spare > 0) & (spare < 8))):
-            # Some middlewares pad with zeros to eight bytes.
-            tails = data[
-                np.maximum(rows[short, STOP, None] - spare[short, None], rows[short, STOP, None] - np.arange(1, 8))
-            ]
-            spare[short[~tails.any(axis=1)]] = 0
-        # Bytes to spare show that a definition from elsewhere is not the recorder's.
-        sound: Array = spare >= 0 if is_defined(channel) else spare == 0
-        self.ledger.notes[f"{topic.name}: the message is longer than its definition"] += int((spare[sound] > 0).sum())
-        if not sound.all():
-            self._lost(rows[~sound], topic.name, f"the message does not fit the definition of {topic.type}")
-        return sound
+    def _valid(self, topic: Topic, channel: Channel, data: Array, rows: Array) -> Array:
+        extra = extra_bytes(topic.checked_layout(), data, rows[:, START], rows[:, STOP])
+        if channel.encoding == "cdr":  # Some middlewares pad with zeros to eight bytes.
+            short = np.flatnonzero((extra > 0) & (extra < 8))
+            tails = data[rows[short, STOP, None] - np.minimum(extra[short, None], np.arange(1, 8))]
+            extra[short[~tails.any(axis=1)]] = 0
+        # Extra bytes show that a definition from elsewhere is not the recorder's.
+        valid: Array = extra >= 0 if is_defined(channel) else extra == 0
+        self.ledger.notes[f"{topic.name}: the message is longer than its definition"] += int((extra[valid] > 0).sum())
+        if not valid.all():
+            self._report_lost(rows[~valid], topic.name, f"the message does not fit the definition of {topic.type}")
+        return valid
 
-    def _lost(self, rows: Array, name: str, reason: str) -> None:
+    def _report_lost(self, rows: Array, name: str, reason: str) -> None:
         self.ledger.warnings[f"{name}: {reason}, and gives no row"] += len(rows)
         for file, first, last in np.unique(rows[:, FILE:NUMBER], axis=0).tolist():
-            self._gap(file, self.files[file].offset((first, last)), f"{name}: {reason}")
+            self._report_gap(file, self.files[file].offset((first, last)), f"{name}: {reason}")
 
     def topic_of(self, channel: Channel, data: Array = _NOTHING, rows: Array | None = None) -> Topic:
         """`rows` are some of its messages, which choose among the releases' layouts of a type with no definition."""
-        if channel not in self._of:
-            made = Topic(channel.topic, type_name(channel))
+        if channel not in self._by_channel:
+            candidate = Topic(channel.topic, full_name(channel.type))
             try:
-                layouts = layouts_of(channel, self._definitions)
+                layouts = candidate_layouts(channel, self._definitions)
             except DecodeError as error:
-                made.problem = error.message
+                candidate.problem = error.message
             else:
                 ends = np.empty((2, 0), np.int64) if rows is None else rows[:, [START, STOP]].T
-                made.layout = max(layouts, key=lambda layout: int((spare_bytes(layout, data, *ends) == 0).sum()))
+                candidate.layout = max(layouts, key=lambda layout: int((extra_bytes(layout, data, *ends) == 0).sum()))
             for number in itertools.count(2):
-                if (topic := self.known.setdefault(made.name, made)).layout == made.layout:
+                topic = self.known.setdefault(candidate.name, candidate)
+                if topic.layout == candidate.layout:
                     break
-                made.name = f"{channel.topic}@{number}"
-            self._of[channel] = topic
-        return self._of[channel]
+                candidate.name = f"{channel.topic}@{number}"
+            self._by_channel[channel] = topic
+        return self._by_channel[channel]
 
 
-def _joined(file: int, blocks: Sequence[tuple[Span, Block]]) -> tuple[Array, Array, Array]:
-    """Give one buffer, and each message's channel and row. Blocks that lie in the mapped file are not copied."""
+def _joined(file: int, blocks: Sequence[tuple[Span, MessageBlock]]) -> tuple[Array, Array, Array]:
+    """Return one buffer, and each message's channel and row. Blocks that lie in the mapped file are not copied."""
     unpacked = [block.unpacked() for _, block in blocks]
-    listed, counts = np.concatenate([block.rows for block in unpacked]), np.array([len(b.rows) for b in unpacked])
+    listed = np.concatenate([block.rows for block in unpacked])
+    counts = np.array([len(block.rows) for block in unpacked])
     rows = np.empty((len(listed), ROW_COLUMNS), np.int64)
     rows[:, TIME:FILE], rows[:, FILE] = listed[:, 1:], file
     rows[:, FIRST:NUMBER] = np.repeat([span for span, _ in blocks], counts, axis=0)

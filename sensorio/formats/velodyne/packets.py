@@ -36,7 +36,7 @@ _RMC = re.compile(rb"\$(G\wRMC,(\d{6}(?:\.\d+)?),A,(?:[^,]*,){6}(\d\d)(\d\d)(\d\
 
 @dataclass(frozen=True)
 class Packets:
-    """The sound data packets of one lidar, in the order of the file.
+    """The valid data packets of one lidar, in the order of the file.
 
     Attributes:
         starts: Where each is in the file.
@@ -55,7 +55,7 @@ class Packets:
 
 
 def read_fields(data: Array, starts: Array, *names: str) -> list[Array]:
-    """Give stored values of the packets at `starts`."""
+    """Return stored values of the packets at `starts`."""
     leaves = load_spec("velodyne").record.struct.leaves
     return read_leaves(data, Rows.at(np.ascontiguousarray(starts)), [leaves[name] for name in names])
 
@@ -75,16 +75,16 @@ def find_packets(data: Array, port: int | None, sender: str | None, ledger: Ledg
     )
     flagged = flags == _UPPER_BANK
     if not flagged[:, 0].any():
-        why = (
-            LOSSES[k.SNAPPED] if (kinds == k.SNAPPED).any() else f"its UDP ports are: {name_ports(port_counts(items))}"
-        )
+        why = f"its UDP ports are: {name_ports(port_counts(items))}"
+        if (kinds == k.SNAPPED).any():
+            why = LOSSES[k.SNAPPED]
         raise DecodeError(f"the capture has no Velodyne data packet (1206 bytes from ff ee); {why}", file=file)
     candidates = whole[flagged[:, 0]]
     route = _choose(data, routes[candidates], items[candidates, k.IP], port, sender, file)
-    own = routes[whole] == route
-    if (flags[own, 1] == _LOWER_BANK).mean() > 0.5:
+    on_route = routes[whole] == route
+    if (flags[on_route, 1] == _LOWER_BANK).mean() > 0.5:
         raise DecodeError("the sensor has 64 or 128 lasers, and only the VLP-16 and HDL-32E are read", file=file)
-    keep = own & flagged.all(axis=1) & (azimuths <= TURN).all(axis=1)
+    keep = on_route & flagged.all(axis=1) & (azimuths <= TURN).all(axis=1)
     if not keep.any():
         raise DecodeError("every data packet has a wrong flag or azimuth, so this is no VLP-16 or HDL-32E", file=file)
     positions = (senders == route >> 16) & (kinds == k.DATAGRAM) & (sizes == _POSITION_SIZE)

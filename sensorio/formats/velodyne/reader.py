@@ -20,11 +20,13 @@ from sensorio.files.mapping import guard
 from sensorio.formats.damage import OnDamage, announce, describe
 from sensorio.formats.pcap.reader import is_pcap
 from sensorio.formats.velodyne.kernels import BLOCKS, TURN, place
-from sensorio.formats.velodyne.models import Model, channels_of, circle, identify, named_model
+from sensorio.formats.velodyne.models import LidarModel, azimuth_table, channel_table, identify, named_model
 from sensorio.formats.velodyne.packets import Packets, find_packets, gps_fix, read_fields
-from sensorio.formats.velodyne.sweeps import Timeline, device_times, steps_of, timeline
+from sensorio.formats.velodyne.sweeps import SweepIndex, azimuth_steps, device_times, index_sweeps
 from sensorio.geometry.cloud import PointCloud
 from sensorio.table.log import Report
+
+_FIELDS = ("x", "y", "z", "intensity", "ring", "echo")
 
 
 class Sweeps(Sequence[PointCloud]):
@@ -44,17 +46,17 @@ class Sweeps(Sequence[PointCloud]):
         data: Array,
         path: Path | None,
         packets: Packets,
-        line: Timeline,
-        model: Model,
+        index: SweepIndex,
+        model: LidarModel,
         clock: str,
         frame: str,
         report: Report,
     ) -> None:
-        self.model, self.clock, self.lost_packets, self.report = model.name, clock, line.lost, report
+        self.model, self.clock, self.lost_packets, self.report = model.name, clock, index.lost, report
         self._data: Array | None = data
         self._path, self._size, self._model, self._frame = path, len(data), model, frame
-        self._starts, self._dual, self._times = packets.starts[line.order], packets.dual[line.order], line.times
-        self._sweeps, self._has_echoes = line.sweeps, bool(packets.dual.any())
+        self._starts, self._dual, self._times = packets.starts[index.order], packets.dual[index.order], index.times
+        self._sweeps, self._has_echoes = index.sweeps, bool(packets.dual.any())
 
     @property
     def time(self) -> Array:
@@ -94,16 +96,14 @@ class Sweeps(Sequence[PointCloud]):
             raise self._changed()
         first, stop = first - BLOCKS * packets.start, stop - BLOCKS * packets.start
         most = np.count_nonzero(distances.reshape(BLOCKS * len(times), -1)[first:stop])
-        xyz, labels, point_times = (
-            np.empty((3, most), np.float32),
-            np.empty((3, most), np.uint8),
-            np.empty(most, np.int64),
+        xyz = np.empty((3, most), np.float32)
+        labels = np.empty((3, most), np.uint8)
+        point_times = np.empty(most, np.int64)
+        firings = (azimuths, distances, reflectivities, times + shift, dual, azimuth_steps(azimuths, dual, model))
+        count = place(
+            *firings, first, stop, model.block_time, channel_table(model), azimuth_table(), xyz, labels, point_times
         )
-        firings = (azimuths, distances, reflectivities, times + shift, dual, steps_of(azimuths, dual, model))
-        count = place(*firings, first, stop, model.block_time, channels_of(model), circle(), xyz, labels, point_times)
-        fields = dict(
-            zip(("x", "y", "z", "intensity", "ring", "echo"), (*xyz[:, :count], *labels[:, :count]), strict=True)
-        )
+        fields = dict(zip(_FIELDS, (*xyz[:, :count], *labels[:, :count]), strict=True))
         if not self._has_echoes:
             del fields["echo"]
         return PointCloud(fields, frame=self._frame, time=time, point_times=point_times[:count])
@@ -124,7 +124,7 @@ class Sweeps(Sequence[PointCloud]):
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | ({"_data": None} if self._path else {})
+        return self.__dict__ | {"_data": None} if self._path else self.__dict__
 
     def __repr__(self) -> str:
         return f"<Sweeps of a {self.model}: {plural(len(self), 'sweep')}, {self.complete.sum():,} complete; time on clock {self.clock}>"
@@ -171,25 +171,27 @@ def read_sweeps(
         packets = find_packets(data, port, sender, ledger, opened.name)
         fix = gps_fix(data, packets) if time == "device" else None
     chosen = identify(given, packets.stamps, packets.dual, packets.products, opened.name)
-    line = timeline(packets, device_times(packets, fix), chosen, round(cut_angle % 360 * 100) % TURN, time == "capture")
+    index = index_sweeps(
+        packets, device_times(packets, fix), chosen, round(cut_angle % 360 * 100) % TURN, time == "capture"
+    )
     if opened.cut_off:
         ledger.skip(len(data), 0, opened.cut_off)
-    ledger.notes["repeated packets, which are read once"] = len(packets.starts) - len(line.order)
+    ledger.notes["repeated packets, which are read once"] = len(packets.starts) - len(index.order)
     report = ledger.close(len(data), True)
     if on_damage != "ignore":
         if error := describe(report, None, opened):
             announce(error, on_damage, "sweeps.report.gaps")
-        if error := _interruptions(line, opened.name):
+        if error := _interruptions(index, opened.name):
             announce(error, on_damage, "sweeps.complete")
-    if line.overlaps:
+    if index.overlaps:
         other = "device" if time == "capture" else "capture"
         warn(f"{opened.name}: the {time} clock stalls or steps back, so sweeps overlap in time; try time={other!r}")
     path = Path(source).absolute() if isinstance(source, str | os.PathLike) and opened.size is not None else None
-    return Sweeps(data, path, packets, line, chosen, "utc" if fix or time == "capture" else "velodyne", frame, report)
+    return Sweeps(data, path, packets, index, chosen, "utc" if fix or time == "capture" else "velodyne", frame, report)
 
 
-def _interruptions(line: Timeline, file: str) -> DecodeError | None:
-    problems = [f"the capture lacks {plural(line.lost, 'data packet')}"] if line.lost else []
-    if line.jumps:
-        problems.append(f"the sensor's clock or azimuth jumps {plural(line.jumps, 'time')}, which ends a sweep")
+def _interruptions(index: SweepIndex, file: str) -> DecodeError | None:
+    problems = [f"the capture lacks {plural(index.lost, 'data packet')}"] if index.lost else []
+    if index.jumps:
+        problems.append(f"the sensor's clock or azimuth jumps {plural(index.jumps, 'time')}, which ends a sweep")
     return DecodeError(f"{', and '.join(problems)}.", file=file) if problems else None

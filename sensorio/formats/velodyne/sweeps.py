@@ -13,7 +13,7 @@ import numpy as np
 from sensorio.base.arrays import Array
 from sensorio.base.times import SECOND
 from sensorio.formats.velodyne.kernels import BLOCKS, TURN, mean_steps
-from sensorio.formats.velodyne.models import Model
+from sensorio.formats.velodyne.models import LidarModel
 from sensorio.formats.velodyne.packets import Packets
 
 HOUR = 3600 * SECOND
@@ -22,7 +22,7 @@ SWEEP = np.dtype([("first", "i8"), ("stop", "i8"), ("time", "i8"), ("shift", "i8
 
 
 @dataclass(frozen=True)
-class Timeline:
+class SweepIndex:
     """The packets in order of firing, without repeats.
 
     Attributes:
@@ -43,7 +43,7 @@ class Timeline:
 
 
 def _nearest(value: Array | int, period: int) -> Array:
-    """Give the multiple of `period` that is nearest to `value`."""
+    """Return the multiple of `period` that is nearest to `value`."""
     return np.asarray((value + period // 2) // period * period)
 
 
@@ -63,17 +63,17 @@ def device_times(packets: Packets, fix: tuple[int, int] | None) -> Array:
     return times
 
 
-def steps_of(azimuths: Array, dual: Array, model: Model) -> Array:
-    """Give the angle that the sensor turns in one block, for each packet."""
+def azimuth_steps(azimuths: Array, dual: Array, model: LidarModel) -> Array:
+    """Return the angle that the sensor turns in one block, for each packet."""
     steps = np.empty(len(azimuths))
     mean_steps(azimuths, dual, model.largest_step, steps)
     return steps
 
 
-def timeline(packets: Packets, times: Array, model: Model, cut: int, on_capture_clock: bool) -> Timeline:
+def index_sweeps(packets: Packets, times: Array, model: LidarModel, cut: int, on_capture_clock: bool) -> SweepIndex:
     """Cut wherever the azimuth passes `cut`, and between runs."""
-    speeds = steps_of(packets.azimuths, packets.dual, model) / model.block_time
-    angles, runs = _unwound(packets.azimuths[:, 0].astype(np.int64), times, speeds)
+    speeds = azimuth_steps(packets.azimuths, packets.dual, model) / model.block_time
+    angles, runs = _unwrap_azimuths(packets.azimuths[:, 0].astype(np.int64), times, speeds)
     order = np.lexsort((times, runs))
     repeated = (np.diff(times[order]) == 0) & (np.diff(angles[order]) == 0)
     order = order[np.append(True, ~repeated)]
@@ -88,18 +88,19 @@ def timeline(packets: Packets, times: Array, model: Model, cut: int, on_capture_
         # A packet leaves after its last firing, and the one that was delayed least shows the clocks' difference best.
         sweeps["shift"] = np.minimum.reduceat(packets.captured[order] - times - durations, packet)
     sweeps["time"] = times[packet] + (block >> dual[packet]) * model.block_time + sweeps["shift"]
-    missing = np.maximum(0, np.rint(np.diff(times) / durations[:-1]).astype(np.int64) - 1) * (np.diff(runs) == 0)
-    missing[_blind(missing, angles, len(firsts))] = 0
+    missing = np.maximum(0, np.rint(np.diff(times) / durations[:-1]).astype(np.int64) - 1)
+    missing[jumps - 1] = 0
+    missing[_blind_gaps(missing, angles, len(firsts))] = 0
     holes = BLOCKS * np.concatenate([[0, len(order)], jumps, np.flatnonzero(missing) + 1])
     holes.sort()
     sweeps["complete"] = np.searchsorted(holes, firsts) == np.searchsorted(holes, sweeps["stop"], side="right")
     ends = times[(firsts[1:] - 1) // BLOCKS] + sweeps["shift"][:-1]
     overlaps = bool((sweeps["time"][1:] < ends - SECOND // 50).any())
-    return Timeline(order, times, sweeps, int(missing.sum()), len(jumps), overlaps)
+    return SweepIndex(order, times, sweeps, int(missing.sum()), len(jumps), overlaps)
 
 
-def _unwound(azimuths: Array, times: Array, speeds: Array) -> tuple[Array, Array]:
-    """Give each packet's azimuth with the whole turns before it, and the number of its run."""
+def _unwrap_azimuths(azimuths: Array, times: Array, speeds: Array) -> tuple[Array, Array]:
+    """Return each packet's azimuth with the whole turns before it, and the number of its run."""
     waits, moves = np.diff(times), np.diff(azimuths)
     expected = np.rint(np.clip(waits, -SECOND, SECOND) * speeds[:-1]).astype(np.int64)
     moves += _nearest(expected - moves, TURN)
@@ -109,11 +110,11 @@ def _unwound(azimuths: Array, times: Array, speeds: Array) -> tuple[Array, Array
 
 
 def _crossings(azimuths: Array, order: Array, angles: Array) -> Array:
-    """Give the blocks with which a new turn begins. A rotor at rest may tremble, so each turn begins only once."""
+    """Return the blocks with which a new turn begins. A rotor at rest may tremble, so each turn begins only once."""
 
     def turns(packets: Array | slice, blocks: slice) -> Array:
-        own = azimuths[:, blocks][order[packets]].astype(np.int64)
-        ahead = (own - azimuths[order[packets], :1] + 100) % TURN - 100
+        block_azimuths = azimuths[:, blocks][order[packets]].astype(np.int64)
+        ahead = (block_azimuths - azimuths[order[packets], :1] + 100) % TURN - 100
         return np.asarray((angles[packets, None] + ahead) // TURN)
 
     reached = np.maximum.accumulate(turns(slice(None), slice(BLOCKS - 1, None))[:, 0])
@@ -122,7 +123,7 @@ def _crossings(azimuths: Array, order: Array, angles: Array) -> Array:
     return np.asarray(packets * BLOCKS + (turns(packets, slice(None)) > before[packets, None]).argmax(axis=1))
 
 
-def _blind(missing: Array, angles: Array, sweep_count: int) -> Array:
+def _blind_gaps(missing: Array, angles: Array, sweep_count: int) -> Array:
     """Find the gaps of a sensor that is set to a limited field of view: they span the same angles in every turn."""
     gaps = np.flatnonzero(missing > 1)
     if len(gaps) < 2:

@@ -18,7 +18,7 @@ from sensorio.decode.table_builder import RECEIVED
 from sensorio.formats.ros.bag import Bag, open_bag
 from sensorio.formats.ros.layout import CLOUD, COMPRESSED_IMAGE, IMAGE, STAMP
 from sensorio.formats.ros.messages import instants
-from sensorio.formats.ros.sensor_msgs.tf import links_of as tf_pairs
+from sensorio.formats.ros.sensor_msgs.tf import frame_pairs as tf_pairs
 from sensorio.formats.ros.time_choice import HEADER
 from sensorio.geometry.camera import Camera
 from sensorio.geometry.trajectory import Trajectory

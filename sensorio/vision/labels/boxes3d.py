@@ -45,16 +45,16 @@ class Boxes3D:
         return yaws
 
     def as_rows(self) -> Array:
-        """Give (n, 7): the centre, the length, width and height, and the yaw. That leaves out any roll and pitch."""
+        """Return (n, 7): the centre, the length, width and height, and the yaw. That leaves out any roll and pitch."""
         return np.column_stack([self.centres, self.sizes, self.yaws])
 
     def corners(self) -> Array:
-        """Give (n, 8, 3). Bits 2, 1 and 0 of a corner's number say whether it is at the front, left and top."""
+        """Return (n, 8, 3). Bits 2, 1 and 0 of a corner's number say whether it is at the front, left and top."""
         corners: Array = self.centres[:, None] + (_SIGNS * self.sizes[:, None]) @ self.rotations.swapaxes(1, 2)
         return corners
 
     def contains(self, points: Any) -> Array:
-        """Give (n, points) bool for (points, 3) positions. The faces count as inside."""
+        """Return (n, points) bool for (points, 3) positions. The faces count as inside."""
         points, inside = np.asarray(points, np.float64), []
         for centre, size, rotation in zip(self.centres, self.sizes, self.rotations, strict=True):
             inside.append((abs((points - centre) @ np.linalg.inv(rotation).T) <= size / 2).all(axis=1))

@@ -84,7 +84,7 @@ def read_names(path: Path) -> list[str] | dict[Any, Any]:
 
 
 def declared_in(path: Path) -> list[SourceClass]:
-    """Give the classes of a dataset's own list."""
+    """Return the classes of a dataset's own list."""
     names = read_names(path)
     if isinstance(names, list):
         return [SourceClass(*own) for own in enumerate(names)]

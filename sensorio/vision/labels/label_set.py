@@ -126,7 +126,7 @@ class LabelSet(Mapping[str, Labels]):
         return self.at(self._index(name))
 
     def at(self, index: int) -> Labels:
-        """Give the labels of an image by its place in the set."""
+        """Return the labels of an image by its place in the set."""
         own, size = self.objects, self.sizes[index].tolist()
         start, stop = own.starts[:-1][index], own.starts[1:][index]
         parts: dict[str, Any] = {
@@ -144,12 +144,12 @@ class LabelSet(Mapping[str, Labels]):
         )
 
     def find(self, image: str | os.PathLike[str]) -> Labels | None:
-        """Give the labels for a path, a file name or a stem, or None. See `locate`."""
+        """Return the labels for a path, a file name or a stem, or None. See `locate`."""
         index = self.locate(image)
         return None if index is None else self.at(index)
 
     def locate(self, image: str | os.PathLike[str]) -> int | None:
-        """Give an image's place in the set, or None. Of equal stems, the folders and then the extension decide.
+        """Return an image's place in the set, or None. Of equal stems, the folders and then the extension decide.
 
         Raises:
             UsageError: Several images fit equally well.
@@ -174,12 +174,12 @@ class LabelSet(Mapping[str, Labels]):
         return None
 
     def image_path(self, name: str) -> Path | None:
-        """Give the image's file, if it was found."""
+        """Return the image's file, if it was found."""
         path = _text(self._images[self._index(name)])
         return Path(path) if path else None
 
     def files(self) -> list[Path]:
-        """Give the label and class files that were read."""
+        """Return the label and class files that were read."""
         return [Path(_text(own)) for own in self._files]
 
     def _index(self, name: str) -> int:
@@ -200,7 +200,7 @@ class LabelSet(Mapping[str, Labels]):
 
 
 def _split(name: str) -> tuple[list[str], str, str]:
-    """Give the folders that tell images apart, the stem and the extension."""
+    """Return the folders that tell images apart, the stem and the extension."""
     *folders, last = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
     return [folder for folder in folders if folder not in ("", ".", "images")], *posixpath.splitext(last)
 

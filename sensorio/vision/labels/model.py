@@ -76,7 +76,7 @@ class Labels:
         return len(self.classes)
 
     def __getitem__(self, chosen: Any) -> Labels:
-        """Give the objects of a slice, a mask or some numbers."""
+        """Return the objects of a slice, a mask or some numbers."""
         rows = np.atleast_1d(np.arange(len(self))[chosen])
         parts = {
             name: [part[row] for row in rows] if name == "masks" else part[rows] for name, part in self._parts().items()
@@ -86,7 +86,7 @@ class Labels:
         )
 
     def replace(self, **changes: Any) -> Labels:
-        """Give labels with other values for some arguments of the constructor."""
+        """Return labels with other values for some arguments of the constructor."""
         return Labels(**(vars(self) | changes))
 
     @classmethod
@@ -121,7 +121,7 @@ class Labels:
         )
 
     def dense_masks(self) -> Array:
-        """Give (n, height, width) bool. An object with no mask is all False."""
+        """Return (n, height, width) bool. An object with no mask is all False."""
         if self.size is None:
             raise GeometryError("masks need the image's size; give it with labels.replace(size=(width, height))")
         result = np.zeros((len(self), self.size[1], self.size[0]), bool)
@@ -206,7 +206,7 @@ class Labels:
 
 
 def dense(mask: Any, size: Size | None) -> Array:
-    """Give one object's mask as a bool image. Polygons are filled as pycocotools fills them."""
+    """Return one object's mask as a bool image. Polygons are filled as pycocotools fills them."""
     if not isinstance(mask, np.ndarray):
         if size is None:
             raise GeometryError("masks need the image's size; give it with labels.replace(size=(width, height))")
@@ -244,7 +244,7 @@ def _bounds(points: Array) -> Array:
 
 
 def _outline(boxes: Array) -> Array:
-    """Give points along each box's edges, since a lens bends them."""
+    """Return points along each box's edges, since a lens bends them."""
     corners = boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 1, 2)
     return np.reshape(corners + (np.roll(corners, -1, axis=1) - corners) * _ALONG, (-1, 16, 2))
 

@@ -13,7 +13,7 @@ from sensorio.vision.labels.model import Labels, dense
 
 
 def corners_of(labels: Labels, row: int, notes: Counter[str]) -> Array:
-    """Give (4, 2): the rotated box, a mask that is a quadrangle, or else the upright box."""
+    """Return (4, 2): the rotated box, a mask that is a quadrangle, or else the upright box."""
     mask = labels.masks[row] if labels.masks else None
     if labels.corners is None and isinstance(mask, list) and len(mask) == 1 and len(mask[0]) == 4:
         return np.asarray(mask[0])
@@ -23,7 +23,7 @@ def corners_of(labels: Labels, row: int, notes: Counter[str]) -> Array:
 
 
 def polygon_of(labels: Labels, row: int, notes: Counter[str]) -> Array:
-    """Give (k, 2). Separate parts are joined by lines that run there and back, and so add no area."""
+    """Return (k, 2). Separate parts are joined by lines that run there and back, and so add no area."""
     mask = labels.masks[row] if labels.masks else None
     if isinstance(mask, Mapping | np.ndarray):
         notes["a mask of pixels is traced as a polygon, which cuts its inner corners and closes gaps of one pixel"] += 1

@@ -110,7 +110,7 @@ REFUSED = {
     "long-line": (pcd(b"1 2 3 4"), "line 9: it has more values"),
     "word": (pcd(b"1 2 3\n4 five 6\n7 8 9", points=3), "line 10: the field 'y' is float32.*'five'"),
     "not-text": (pcd(b"\xff\xfe", **BYTES), "line 9: the field 'v'"),
-    "decimal-comma": (pcd(b"1,5 2 3"), "decimals by a point"),
+    "decimal-comma": (pcd(b"1,5 2 3"), "use a decimal point"),
     "float-overflow": (pcd(b"1 inf 1e39"), "'z' is float32, which cannot hold '1e39'"),
     "integer-overflow": (pcd(b"256", **BYTES), "uint8, which cannot hold '256'"),
     "fraction": (pcd(b"1.5", **BYTES), "cannot hold '1.5'"),

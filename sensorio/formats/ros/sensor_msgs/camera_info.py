@@ -42,7 +42,7 @@ class CameraInfo:
         if terms[count:].any() or (not count and name.lower() not in ("", "none", "pinhole")):
             raise GeometryError(
                 f"{self.topic} has {len(terms)} terms of the distortion model {name!r}, which is not supported; "
-                f"those that are: {listing(f'{known} with {own[1]}' for known, own in _MODELS.items())}"
+                f"those that are: {listing(f'{known} with {length}' for known, (_, length) in _MODELS.items())}"
             )
         if model != "fisheye" and not terms.any():  # A fisheye with no terms is still no pinhole.
             model, count = "pinhole", 0
@@ -52,21 +52,22 @@ class CameraInfo:
         )
 
     def rectified(self) -> tuple[Camera, Transform]:
-        """Give the camera, and the shift to it from the rectified frame of its pair's first camera."""
+        """Return the camera, and the shift to it from the rectified frame of its pair's first camera."""
         matrix, size = self._window("p")
         same = not matrix[:, 3].any() and np.array_equal(self.rotation, np.eye(3))
         frame = self.frame if same else f"{self._namespace}_rectified"
         return Camera.from_projection(matrix, source=self.frame, frame=frame, size=size)
 
     def rectification(self, first: CameraInfo | None) -> Transform:
-        shift, own = self.rectified()[1], first or self
+        shift = self.rectified()[1]
+        reference = first or self
         if first is None and shift.matrix[:3, 3].any() and not np.array_equal(self.rotation, np.eye(3)):
             raise GeometryError(
                 f"{self.topic} is the second camera of a stereo pair, so its P starts from the first camera's rectified "
                 "frame; pass that camera's topic as first="
             )
         return Transform.from_parts(
-            source=own.frame, target=shift.target, rotation=own.rotation, translation=shift.matrix[:3, 3]
+            source=reference.frame, target=shift.target, rotation=reference.rotation, translation=shift.matrix[:3, 3]
         )
 
     @property
@@ -75,8 +76,9 @@ class CameraInfo:
         return rotation if rotation.any() else np.eye(3)  # Drivers of single cameras often leave it empty.
 
     def _window(self, key: str) -> tuple[Array, tuple[int, int] | None]:
-        """Give K or P for the image as published, which is the region of interest, binned."""
-        values, matrix = self.values, np.reshape(self.values[key], (3, -1))
+        """Return K or P for the image as published, which is the region of interest, binned."""
+        values = self.values
+        matrix = np.reshape(values[key], (3, -1))
         if not matrix[0, 0]:
             raise GeometryError(f"{self.topic} has an empty {key.upper()}, so the camera was not calibrated")
         across, down = max(values["binning_x"], 1), max(values["binning_y"], 1)

@@ -20,8 +20,8 @@ _PNG = b"\x89PNG"
 _DEPTH_HEADER = struct.Struct("<iff")
 
 
-def image_of(message: dict[str, Any], data: Array) -> Array:
-    """Give (height, width), or (height, width, channels). `data` is the message's payload."""
+def decode_image(message: dict[str, Any], data: Array) -> Array:
+    """Return (height, width), or (height, width, channels). `data` is the message's payload."""
     if "format" in message:
         return _decompressed(message["format"], data)
     encoding, height = message["encoding"].lower(), message["height"]
@@ -39,7 +39,8 @@ def image_of(message: dict[str, Any], data: Array) -> Array:
 
 
 def _pixels(message: dict[str, Any], data: Array, kind: str, channels: int, height: int) -> Array:
-    dtype, width = np.dtype((">" if message["is_bigendian"] else "<") + kind), message["width"]
+    dtype = np.dtype(kind).newbyteorder(">" if message["is_bigendian"] else "<")
+    width = message["width"]
     row = width * channels * dtype.itemsize
     # Where the rows fill the data exactly, there is no padding, whatever a careless driver put in `step`.
     step = row if len(data) == row * height else message["step"]
@@ -58,7 +59,8 @@ def _in_colour(pixels: Array, order: str) -> Array:
         return _converted(pixels, f"Bayer{order[6:10].upper()}2RGB")
     if order.startswith("bgr"):
         blue = pixels[..., 0].copy()
-        pixels[..., 0], pixels[..., 2] = pixels[..., 2], blue
+        pixels[..., 0] = pixels[..., 2]
+        pixels[..., 2] = blue
     return pixels
 
 

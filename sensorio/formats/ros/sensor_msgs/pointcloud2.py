@@ -18,7 +18,7 @@ _DATATYPES = dict(enumerate(["i8", "u8", "i16", "u16", "i32", "u32", "f32", "f64
 _MOST_OVERLAP = 8
 
 
-def cloud_of(message: dict[str, Any], data: Array, time: int | None) -> PointCloud:
+def decode_cloud(message: dict[str, Any], data: Array, time: int | None) -> PointCloud:
     """`message` has the values of the message's fields, and `data` its payload."""
     width, height, step = message["width"], message["height"], message["point_step"]
     listed = zip(*(message[f"fields.{key}"] for key in ("name", "offset", "datatype", "count")), strict=True)
@@ -30,7 +30,8 @@ def cloud_of(message: dict[str, Any], data: Array, time: int | None) -> PointClo
         name: array != 0 if leaf.scalar.kind == "bool" else array
         for (name, leaf), array in zip(struct.leaves.items(), arrays, strict=True)
     }
-    frame, header = message["header.frame_id"].lstrip("/") or None, {"is_dense": bool(message["is_dense"])}
+    frame = message["header.frame_id"].lstrip("/") or None
+    header = {"is_dense": bool(message["is_dense"])}
     return PointCloud(fields, frame=frame, time=time, height=height if count else 1, header=header)
 
 

@@ -13,9 +13,9 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, FileError, plural
 from sensorio.base.times import NO_TIME
 from sensorio.formats.ros.files import BagFiles
-from sensorio.formats.ros.messages import Messages, MessageValues, spare_bytes
-from sensorio.formats.ros.storage.base import Block
-from sensorio.formats.ros.time_choice import clock_of, known_times, undecided
+from sensorio.formats.ros.messages import Messages, MessageValues, extra_bytes
+from sensorio.formats.ros.storage.base import MessageBlock
+from sensorio.formats.ros.time_choice import clock_of, known_times, time_not_chosen
 from sensorio.formats.ros.topics import FILE, TIME, Topic
 
 Item = TypeVar("Item")
@@ -36,13 +36,13 @@ class TopicSeries(Sequence[Item]):
     ) -> None:  # fmt: skip
         self.received = known_times(rows[:, TIME])
         self._files, self._topic, self._places, self._time, self._convert = files, topic, rows[:, FILE:], time, convert
-        self._last: tuple[list[int], Block] | None = None
+        self._last: tuple[list[int], MessageBlock] | None = None
 
     @property
     def time(self) -> Array:
         """int64 nanoseconds for each item, as chosen when the bag was opened."""
         if self._time is None:
-            raise undecided(self._topic.name)
+            raise time_not_chosen(self._topic.name)
         return self._time
 
     @property
@@ -74,7 +74,7 @@ class TopicSeries(Sequence[Item]):
 
     def _item(self, index: int) -> Item:
         messages, data = self._message(index)
-        layout = self._topic.readable()
+        layout = self._topic.checked_layout()
         columns = messages.columns(layout.plan, layout.plan.values)
         values = MessageValues({name: column.raw.tolist()[0] for name, column in columns.items()})
         for child in layout.plan.children:
@@ -93,9 +93,9 @@ class TopicSeries(Sequence[Item]):
         *place, number = self._places[index].tolist()
         if (last := self._last) is None or last[0] != place:  # Small messages share a chunk.
             self._last = last = place, self._files[place[0]].load((place[1], place[2]))
-        block = Block(last[1].data, last[1].rows[number : number + 1]).unpacked()
-        found = self._topic.readable(), block.data, block.rows[:, 2], block.rows[:, 3]
-        if known_times(block.rows[:, 1]).tolist() != [self.received[index]] or spare_bytes(*found)[0] < 0:
+        block = MessageBlock(last[1].data, last[1].rows[number : number + 1]).unpacked()
+        found = self._topic.checked_layout(), block.data, block.rows[:, 2], block.rows[:, 3]
+        if known_times(block.rows[:, 1]).tolist() != [self.received[index]] or extra_bytes(*found)[0] < 0:
             raise FileError(f"{self._files.name} has changed since it was opened; open it again")
         return Messages(*found), block.data
 

@@ -18,16 +18,16 @@ _NORM_TOLERANCE = 1e-2
 """What tf2 allows before it normalises a quaternion."""
 
 
-def tree_of(fixed: Sequence[Table], moving: Sequence[Table], max_gap: Duration) -> FrameTree:
+def build_frame_tree(fixed: Sequence[Table], moving: Sequence[Table], max_gap: Duration) -> FrameTree:
     """Take tables of TransformStamped items. Of links that close a cycle, the moving one with fewest poses is left out."""
     links: list[Transform | Trajectory] = []
-    for child, parent, _, poses in links_of(fixed, timed=False):
+    for child, parent, _, poses in frame_pairs(fixed, timed=False):
         if not np.allclose(poses, poses[-1], rtol=0, atol=1e-9):
             warn(f"the static transform from '{child}' to '{parent}' changes during the bag; the last one is used")
         links.append(
             Transform.from_parts(source=child, target=parent, translation=poses[-1, :3], quaternion_xyzw=poses[-1, 3:])
         )
-    for child, parent, time, poses in sorted(links_of(moving, timed=True), key=lambda link: -len(link[2])):
+    for child, parent, time, poses in sorted(frame_pairs(moving, timed=True), key=lambda link: -len(link[2])):
         links.append(
             Trajectory.from_parts(
                 time, poses[:, :3], source=child, target=parent, quaternions_xyzw=poses[:, 3:], max_gap=max_gap
@@ -42,8 +42,8 @@ def tree_of(fixed: Sequence[Table], moving: Sequence[Table], max_gap: Duration) 
     return tree
 
 
-def links_of(tables: Sequence[Table], *, timed: bool) -> Iterator[tuple[str, str, Array, Array]]:
-    """Give each pair's child, parent, times and rows of x y z qx qy qz qw."""
+def frame_pairs(tables: Sequence[Table], *, timed: bool) -> Iterator[tuple[str, str, Array, Array]]:
+    """Yield each pair's child, parent, times and rows of x y z qx qy qz qw."""
     if not tables:
         return
 
@@ -56,18 +56,21 @@ def links_of(tables: Sequence[Table], *, timed: bool) -> Iterator[tuple[str, str
     with np.errstate(all="ignore"):
         norms = np.linalg.norm(poses[:, 3:], axis=1)
         poses[:, 3:] /= norms[:, None]
-    sound = np.isfinite(poses).all(axis=1) & (np.abs(norms - 1) <= _NORM_TOLERANCE) & ((time != NO_TIME) | (not timed))
+    valid = np.isfinite(poses).all(axis=1) & (np.abs(norms - 1) <= _NORM_TOLERANCE)
+    if timed:
+        valid &= time != NO_TIME
     numbers: dict[tuple[str, str], int] = {}
     pairs = zip(
         *(np.strings.lstrip(column(name), "/").tolist() for name in ("child_frame_id", "header.frame_id")), strict=True
     )
     codes = np.array([numbers.setdefault(pair, len(numbers)) for pair in pairs], np.int64)
     for (child, parent), number in numbers.items():
-        own = np.flatnonzero(codes == number)
-        kept = own[sound[own] & bool(child and parent and child != parent)]
-        if len(kept) < len(own):
+        rows = np.flatnonzero(codes == number)
+        has_two_frames = child and parent and child != parent
+        kept = rows[valid[rows]] if has_two_frames else rows[:0]
+        if len(kept) < len(rows):
             warn(
-                f"left out {plural(len(own) - len(kept), 'transform')} from '{child}' to '{parent}' "
+                f"left out {plural(len(rows) - len(kept), 'transform')} from '{child}' to '{parent}' "
                 "that had no time, no two frames, a NaN, or no unit quaternion"
             )
         if len(kept):

@@ -1,7 +1,4 @@
-"""What the containers of ROS messages share. Each is a list of spans, any of which can be loaded alone.
-
-Decompress the chunks and messages of bags, no further than they may go.
-"""
+"""What the containers of ROS messages share. Each is a list of spans, any of which can be loaded alone."""
 
 from __future__ import annotations
 
@@ -16,9 +13,13 @@ from sensorio.base.errors import DecodeError
 from sensorio.base.limits import check_unpacked
 from sensorio.base.optional import require
 
+Span: TypeAlias = tuple[int, int]
+ZSTD = b"\x28\xb5\x2f\xfd"
+_PIECE = 1 << 16
+
 
 def unpack(compression: str, data: memoryview, most: int) -> bytes:
-    """Give up to `most` bytes. These codecs work on streams, so they give the start of data that is cut off."""
+    """Return up to `most` bytes. These codecs work on streams, so they return the start of data that is cut off."""
     if compression == "zstd":
         reader = require("zstandard", "ros").ZstdDecompressor().stream_reader(data, read_across_frames=True)
         return bytes(reader.read(most))
@@ -26,11 +27,6 @@ def unpack(compression: str, data: memoryview, most: int) -> bytes:
         raise DecodeError(f"its compression is {compression!r}, and only bz2, lz4 and zstd are read")
     codec: Any = require("lz4.frame", "ros").LZ4FrameDecompressor() if compression == "lz4" else bz2.BZ2Decompressor()
     return bytes(codec.decompress(data, most))
-
-
-Span: TypeAlias = tuple[int, int]
-ZSTD = b"\x28\xb5\x2f\xfd"
-_PIECE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -45,7 +41,7 @@ class Channel:
 
 
 @dataclass
-class Block:
+class MessageBlock:
     """The messages of one span.
 
     Attributes:
@@ -60,30 +56,31 @@ class Block:
     damage: str = ""
 
     @classmethod
-    def of(cls, channels: Array, times: Array, messages: list[bytes]) -> Block:
+    def of(cls, channels: Array, times: Array, messages: list[bytes]) -> MessageBlock:
         sizes = np.fromiter(map(len, messages), np.int64, len(messages))
         starts = starts_of(sizes)
         return cls(
             np.frombuffer(b"".join(messages), np.uint8), np.column_stack([channels, times, starts, starts + sizes])
         )
 
-    def unpacked(self) -> Block:
+    def unpacked(self) -> MessageBlock:
         """Undo rosbag2's compression of single messages, which applies to all or none. No CDR starts as zstd does."""
         if not len(self.rows) or self.data[self.rows[0, 2] : self.rows[0, 3]][:4].tobytes() != ZSTD:
             return self
         zstandard = require("zstandard", "ros")
-        unpacker, messages = zstandard.ZstdDecompressor(), []
+        decompressor, messages = zstandard.ZstdDecompressor(), []
         size, packed = 0, int((self.rows[:, 3] - self.rows[:, 2]).sum())
         for start, stop in self.rows[:, 2:].tolist():
             try:
-                reader, pieces = unpacker.stream_reader(self.data[start:stop].data), []
+                reader, pieces = decompressor.stream_reader(self.data[start:stop].data), []
                 while piece := reader.read(_PIECE):
                     pieces.append(piece)
-                    check_unpacked("a run of compressed messages", size := size + len(piece), packed)
+                    size += len(piece)
+                    check_unpacked("a run of compressed messages", size, packed)
                 messages.append(b"".join(pieces))
             except zstandard.ZstdError:  # As it is, it will be reported unless it fits its definition.
                 messages.append(self.data[start:stop].tobytes())
-        block = Block.of(self.rows[:, 0], self.rows[:, 1], messages)
+        block = MessageBlock.of(self.rows[:, 0], self.rows[:, 1], messages)
         block.declarations, block.damage = self.declarations, self.damage
         return block
 
@@ -100,13 +97,13 @@ class Storage(Protocol):
     damage: list[tuple[int, str]]
 
     def spans(self) -> list[Span]:
-        """Survey the file."""
+        """Find the file's spans."""
 
-    def load(self, span: Span) -> Block:
-        """Give a span's messages, decompressed and checked."""
+    def load(self, span: Span) -> MessageBlock:
+        """Return a span's messages, decompressed and checked."""
 
     def declare(self, record: bytes) -> None:
         """Take in one of a block's declarations."""
 
     def offset(self, span: Span) -> int:
-        """Give the byte at which a span starts, or 0 if it has no one place."""
+        """Return the byte at which a span starts, or 0 if it has no one place."""

@@ -20,7 +20,7 @@ from sensorio.base.limits import check_unpacked, most_unpacked
 from sensorio.base.optional import require
 from sensorio.formats.ros import kernels
 from sensorio.formats.ros.kernels import BEGIN, BODY, CHANNEL, END, OP, TIME
-from sensorio.formats.ros.storage.base import Block, Channel, Span, unpack
+from sensorio.formats.ros.storage.base import Channel, MessageBlock, Span, unpack
 
 _LOOSE = 1 << 20
 """Bytes in a span of messages that are in no chunk."""
@@ -54,7 +54,8 @@ class _RecordFile:
 
     def spans(self) -> list[Span]:
         spans: list[Span] = []
-        at, stop, self.damage = self.FIRST, self._stop(), []
+        at, stop = self.FIRST, self._stop()
+        self.damage = []
         while True:
             records, at = self._records(self.data, at, stop)
             spans += self._spans_of(records)
@@ -76,11 +77,15 @@ class _RecordFile:
             self.damage.append((len(self.data), "the file ends without its index, so the recording may be cut off"))
         return spans
 
-    def load(self, span: Span) -> Block:
-        data, (start, stop), whole = self.data, span, True
+    def load(self, span: Span) -> MessageBlock:
+        data = self.data
+        start, stop = span
+        whole = True
         if chunk := self._chunk(start):
             whole = chunk.stop == stop
-            start, stop = chunk.start, stop if not chunk.size else min(chunk.stop, stop)
+            start = chunk.start
+            if chunk.size:
+                stop = min(chunk.stop, stop)
             if chunk.compression not in ("", "none"):
                 try:
                     # Only a whole chunk can be held to the size that it states.
@@ -91,16 +96,16 @@ class _RecordFile:
                 except (MissingExtraError, UsageError):
                     raise
                 except Exception as error:  # Each codec has errors of its own.
-                    return Block(damage=f"the chunk cannot be decompressed ({error})")
+                    return MessageBlock(damage=f"the chunk cannot be decompressed ({error})")
                 start, stop = 0, len(data)
             if whole and (stop - start != chunk.size or (chunk.crc and zlib.crc32(data[start:stop].data) != chunk.crc)):
-                return Block(damage="the chunk does not have the size or the checksum that it states")
+                return MessageBlock(damage="the chunk does not have the size or the checksum that it states")
         records, at = self._records(data, start, stop)
         damage = "the chunk's records are damaged, and the rest of it is lost" if whole and at < stop else ""
         if chunk is None and len(records) and records[0, OP] == self.CHUNK:
             damage = "the chunk's header is damaged"
         rows = records[records[:, OP] == self.MESSAGE][:, [CHANNEL, TIME, BODY, END]]
-        return Block(data, rows, self._declarations(data, records), damage)
+        return MessageBlock(data, rows, self._declarations(data, records), damage)
 
     def _records(self, data: Array, at: int, stop: int) -> tuple[Array, int]:
         found = []
@@ -118,9 +123,9 @@ class _RecordFile:
             return []
         chunks, region = kept[:, OP] == self.CHUNK, kept[:, BEGIN] // _LOOSE
         cuts = chunks[1:] | chunks[:-1] | (region[1:] != region[:-1])
-        return list(
-            zip(kept[np.append(True, cuts), BEGIN].tolist(), kept[np.append(cuts, True), END].tolist(), strict=True)
-        )
+        starts = kept[np.append(True, cuts), BEGIN].tolist()
+        stops = kept[np.append(cuts, True), END].tolist()
+        return list(zip(starts, stops, strict=True))
 
     def _declarations(self, data: Array, records: Array) -> list[bytes]:
         chosen = records[np.isin(records[:, OP], self.DECLARATIONS)]
@@ -179,10 +184,10 @@ class BagFile(_RecordFile):
         fields, stored = self._fields(stream), stream.read(4)
         if fields.get("op") != bytes([self.CHUNK]) or not {"compression", "size"} <= fields.keys() or len(stored) < 4:
             return None
-        start, size = at + stream.tell(), int.from_bytes(fields["size"], "little")
-        return _Chunk(
-            fields["compression"].decode(errors="replace"), size, start, start + int.from_bytes(stored, "little")
-        )
+        start = at + stream.tell()
+        stop = start + int.from_bytes(stored, "little")
+        size = int.from_bytes(fields["size"], "little")
+        return _Chunk(fields["compression"].decode(errors="replace"), size, start, stop)
 
     def _closed(self, records: Array) -> bool:
         index, chunks = (int.from_bytes(self._header.get(key, b""), "little") for key in ("index_pos", "chunk_count"))
@@ -225,23 +230,24 @@ class McapFile(_RecordFile):
         head, fixed = self.data[at : at + 128].tobytes(), self._CHUNK_HEAD.size
         if len(head) < fixed:
             return None
-        op, _, size, crc, letters = self._CHUNK_HEAD.unpack_from(head)
-        if op != self.CHUNK or len(head) < (start := fixed + letters + 8):
+        op, _, size, crc, name_length = self._CHUNK_HEAD.unpack_from(head)
+        start = fixed + name_length + 8
+        if op != self.CHUNK or len(head) < start:
             return None
         stored = int.from_bytes(head[start - 8 : start], "little")
         return _Chunk(head[fixed : start - 8].decode(errors="replace"), size, at + start, at + start + stored, crc)
 
-    def load(self, span: Span) -> Block:
+    def load(self, span: Span) -> MessageBlock:
         chunk = self._chunk(span[0])
         if chunk and chunk.stop < span[1] and chunk.size:  # Later versions may add fields after the records.
             span = (span[0], chunk.stop)
         elif chunk and chunk.stop > span[1] != len(self.data):
-            return Block(damage="the chunk's header is damaged")
+            return MessageBlock(damage="the chunk's header is damaged")
         return super().load(span)
 
     def _stop(self) -> int:
         ended = len(self.data) >= 2 * self.FIRST and self.data[-self.FIRST :].tobytes() == self.MAGIC
-        return len(self.data) - self.FIRST * ended
+        return len(self.data) - self.FIRST if ended else len(self.data)
 
     def _closed(self, records: Array) -> bool:
         return bool(len(records)) and records[-1, OP] == self._FOOTER

@@ -11,7 +11,7 @@ import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError
-from sensorio.formats.ros.storage.base import Block, Channel, Span
+from sensorio.formats.ros.storage.base import Channel, MessageBlock, Span
 
 _SPAN_BYTES = 1 << 20
 _SPAN_ROWS = 1 << 13
@@ -50,11 +50,15 @@ class Database:
             problem = f"this SQLite file is no ROS 2 bag, or its start is damaged ({error}); try sqlite3's .recover"
             raise DecodeError(problem, file=self._name) from None
         spans: list[Span] = []
-        first, last, size, self.damage = None, 0, 0, []
+        self.damage = []
+        first = None
+        last = size = 0
         try:
             with self._connect() as connection:
                 for last, length in connection.execute("SELECT id, length(data) FROM messages ORDER BY id"):
-                    first, size = last if first is None else first, size + (length or 0)
+                    if first is None:
+                        first = last
+                    size += length or 0
                     if size >= _SPAN_BYTES or last - first >= _SPAN_ROWS:
                         spans.append((first, last))
                         first, size = None, 0
@@ -79,7 +83,7 @@ class Database:
                 topic, kind, encoding = map(str, texts)
                 self.channels[number] = Channel(topic, kind, encoding, *definitions.get(kind, ()))
 
-    def load(self, span: Span) -> Block:
+    def load(self, span: Span) -> MessageBlock:
         query = (
             "SELECT CAST(topic_id AS INTEGER), CAST(timestamp AS INTEGER), CAST(data AS BLOB) FROM messages "
             "WHERE id BETWEEN ? AND ? ORDER BY id"
@@ -92,7 +96,9 @@ class Database:
         except sqlite3.Error as error:
             damage = f"the database is damaged among messages {span[0]} to {span[1]} ({error})"
         channels: Array = np.array([row[0] or 0 for row in rows], np.int64)
-        block = Block.of(channels, np.array([row[1] or 0 for row in rows], np.int64), [row[2] or b"" for row in rows])
+        block = MessageBlock.of(
+            channels, np.array([row[1] or 0 for row in rows], np.int64), [row[2] or b"" for row in rows]
+        )
         block.damage = damage
         return block
 
