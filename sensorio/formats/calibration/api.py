@@ -1,4 +1,4 @@
-"""`read_calibration`: tell a calibration's format, and hand it to that format's reader."""
+"""`read_calibration`: detect a calibration's format, and hand it to that format's reader."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sensorio.base.errors import UsageError, listing, suggest
 from sensorio.formats.calibration import kalibr, kitti, nuscenes, opencv, ros
-from sensorio.formats.calibration.builder import Calibration, Rig
+from sensorio.formats.calibration.builder import Calibration, CalibrationBuilder
 from sensorio.formats.calibration.entries import read_entries
 from sensorio.formats.calibration.lenses import MODELS
 
@@ -48,6 +48,9 @@ def read_calibration(
         distortion: For `opencv`: `radial-tangential` or `fisheye`, where four terms could be either.
         length_unit: For `opencv`: `m`, `cm` or `mm`, the unit of a stereo pair's `T`. It is converted to metres.
 
+    Returns:
+        The cameras, and the transforms between the frames.
+
     Raises:
         SpecError: A value is missing or wrong. The error has its file and line.
         UsageError: The format or the calibration has to be chosen.
@@ -67,19 +70,19 @@ def read_calibration(
     ):
         if kind != owner and (given := [name for name, value in options.items() if value is not None]):
             raise UsageError(f"{given[0]} is for the format {owner}, but {path} is {kind}; leave it out")
-    rig = Rig(frames or {}, image_size)
+    builder = CalibrationBuilder(frames or {}, image_size)
     if kind == "nuscenes":
-        nuscenes.read_nuscenes(path, rig, scene, log, sample)
+        nuscenes.read_nuscenes(path, builder, scene, log, sample)
     elif kind == "kitti-raw":
-        kitti.read_raw(path, rig)
+        kitti.read_raw(path, builder)
     elif kind == "euroc":
-        kalibr.read_euroc(path, rig)
+        kalibr.read_euroc(path, builder)
     elif kind == "opencv":
         entries = opencv.read_folder(path) if path.is_dir() else read_entries(path)
-        opencv.read_opencv(entries, rig, MODELS.get(distortion or ""), length_unit)
+        opencv.read_opencv(entries, builder, MODELS.get(distortion or ""), length_unit)
     else:
-        _OF_ONE_FILE[kind](read_entries(path), rig)
-    return rig.finish()
+        _OF_ONE_FILE[kind](read_entries(path), builder)
+    return builder.finish()
 
 
 def _recognise(path: Path, family: str | None) -> str:

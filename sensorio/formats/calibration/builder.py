@@ -1,4 +1,4 @@
-"""A calibration, and the rig in which a reader collects its cameras and links."""
+"""A calibration, and the builder in which a reader collects its cameras and links."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class Calibration:
 
 
 @dataclass
-class Rig:
+class CalibrationBuilder:
     """Takes frames by a format's names, and keeps them by the user's. Its methods raise GeometryError."""
 
     renames: Mapping[str, str]

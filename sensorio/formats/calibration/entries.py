@@ -50,8 +50,8 @@ class Entries:
         return SpecError.at(self.pairs.places[key], message)
 
     @contextlib.contextmanager
-    def blaming(self, key: str) -> Iterator[None]:
-        """Yield a GeometryError that is raised in the block the place of `key`."""
+    def errors_at(self, key: str) -> Iterator[None]:
+        """Report a GeometryError that is raised in the block at the place of `key`."""
         try:
             yield
         except GeometryError as error:
@@ -107,7 +107,8 @@ class Entries:
             inner = Entries(node)
             if "rows" not in inner or "cols" not in inner:
                 return inner._array("data")
-            rows, columns, values = inner.number("rows"), inner.number("cols"), inner.numbers("data")
+            rows, columns = inner.number("rows"), inner.number("cols")
+            values = inner.numbers("data")
             if rows * columns != len(values) or rows % 1 or columns % 1 or min(rows, columns) < 0:
                 raise self.error(key, f"'{key}' is {rows:g}x{columns:g}, but has {len(values)} numbers; correct it")
             return values.reshape(int(rows), -1) if len(values) else values
@@ -139,7 +140,7 @@ def read_entries(path: Path) -> Entries:
 
 
 def _standard_yaml(line: str) -> str:
-    """OpenCV writes a directive and tags of its own, and reads a key that has no space after its colon."""
+    """OpenCV writes a non-standard directive and tags, and reads a key that has no space after its colon."""
     if line.lstrip().startswith("%YAML"):
         return ""
     if line.lstrip().startswith("#"):  # YAML refuses a tab before it, and OpenCV's files are edited by hand.
@@ -161,7 +162,8 @@ def _kitti_lines(lines: list[str], file: str) -> Entries:
                 raise SpecError.at(
                     place, f"'{key}' is already given on line {entries.pairs.places[key].line}; keep one"
                 )
-            entries.pairs.values[key], entries.pairs.places[key] = Items(place, tuple(words[1:])), place
+            entries.pairs.values[key] = Items(place, tuple(words[1:]))
+            entries.pairs.places[key] = place
     return entries
 
 

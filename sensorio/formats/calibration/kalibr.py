@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from sensorio.base.errors import FileError, warn
-from sensorio.formats.calibration.builder import Rig
+from sensorio.formats.calibration.builder import CalibrationBuilder
 from sensorio.formats.calibration.entries import Entries, read_entries
 from sensorio.formats.calibration.lenses import camera_matrix, stated_lens
 from sensorio.formats.trajectories.time_lists import parse_counts
@@ -14,11 +14,11 @@ from sensorio.formats.trajectories.time_lists import parse_counts
 CAMERA_NAME = re.compile(r"cam\d{1,4}")
 
 
-def read_kalibr(entries: Entries, rig: Rig) -> None:
+def read_kalibr(entries: Entries, builder: CalibrationBuilder) -> None:
     names = sorted(filter(CAMERA_NAME.fullmatch, entries), key=lambda name: int(name[3:]))
     for name in names or ["cam0"]:
         camera = entries.section(name)
-        _camera(camera, name, rig)
+        _camera(camera, name, builder)
         ends = {
             "T_cam_imu": ("imu", name),
             "T_imu_cam": (name, "imu"),
@@ -30,15 +30,16 @@ def read_kalibr(entries: Entries, rig: Rig) -> None:
             del ends["T_cn_cnm1"]
         for key in ends:
             if key in camera:
-                with camera.blaming(key):
-                    rig.link(*ends[key], camera.matrix(key, 4, 3, 4))
+                with camera.errors_at(key):
+                    builder.link(*ends[key], camera.matrix(key, 4, 3, 4))
         for key in camera:
             if key.startswith("T_") and key not in ends:
                 warn(f"{camera.pairs.places[key]}: '{key}' is left out, as it is not known which frames it links")
-        if (key := "timeshift_cam_imu") in camera:
+        key = "timeshift_cam_imu"
+        if key in camera:
             if abs(camera.number(key)) > 9e9:
                 raise camera.error(key, f"'{key}' is over 285 years; write it in seconds")
-            rig.time_shifts[rig.name(name)] = int(parse_counts([repr(camera.number(key))], "s")[0])
+            builder.time_shifts[builder.name(name)] = int(parse_counts([repr(camera.number(key))], "s")[0])
 
 
 def sensor_files(folder: Path) -> list[Path]:
@@ -47,7 +48,7 @@ def sensor_files(folder: Path) -> list[Path]:
     return next(filter(None, found), [])
 
 
-def read_euroc(path: Path, rig: Rig) -> None:
+def read_euroc(path: Path, builder: CalibrationBuilder) -> None:
     files = sensor_files(path) if path.is_dir() else [path]
     if not files:
         raise FileError(f"{path} has no files such as cam0/sensor.yaml; give the mav0 folder, or one sensor's file")
@@ -60,13 +61,13 @@ def read_euroc(path: Path, rig: Rig) -> None:
         if len(files) == 1 and kind in ("camera", "imu") and not re.fullmatch(rf"{kind[:3]}\d+", name):
             name = f"{kind[:3]}0"
         name = "imu" if name == "imu0" else name
-        with entries.blaming("T_BS"):
-            rig.link(name, "body", entries.matrix("T_BS", 4, 3, 4))
+        with entries.errors_at("T_BS"):
+            builder.link(name, "body", entries.matrix("T_BS", 4, 3, 4))
         if kind == "camera":
-            _camera(entries, name, rig)
+            _camera(entries, name, builder)
 
 
-def _camera(entries: Entries, name: str, rig: Rig) -> None:
+def _camera(entries: Entries, name: str, builder: CalibrationBuilder) -> None:
     model = entries.text("camera_model", "pinhole")
     if model.lower() != "pinhole":
         raise entries.error(
@@ -74,5 +75,5 @@ def _camera(entries: Entries, name: str, rig: Rig) -> None:
             f"{name} has the camera model '{model}', which is not supported; calibrate it as pinhole-radtan or pinhole-equi",
         )
     lens = stated_lens(entries, "distortion_coeffs", "distortion_coefficients")
-    with entries.blaming("intrinsics"):
-        rig.camera(name, camera_matrix(entries.numbers("intrinsics", 4)), entries.size("resolution"), **lens)
+    with entries.errors_at("intrinsics"):
+        builder.camera(name, camera_matrix(entries.numbers("intrinsics", 4)), entries.size("resolution"), **lens)

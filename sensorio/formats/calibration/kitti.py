@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 
 from sensorio.base.errors import FileError, SpecError, listing
-from sensorio.formats.calibration.builder import Rig
+from sensorio.formats.calibration.builder import CalibrationBuilder
 from sensorio.formats.calibration.entries import Entries, read_entries
 from sensorio.formats.calibration.lenses import lens
 
@@ -29,25 +29,25 @@ def kind_of(entries: Entries) -> str | None:
     return "kitti-odometry" if set(entries) <= {"P0", "P1", "P2", "P3", "Tr"} and "P0" in entries else None
 
 
-def read_object(entries: Entries, rig: Rig) -> None:
-    _projections(entries, rig)
+def read_object(entries: Entries, builder: CalibrationBuilder) -> None:
+    _projections(entries, builder)
     key = entries.need(*_RECTIFICATION)
-    with entries.blaming(key):
-        rig.link("cam0_raw", "rect", rotation=entries.matrix(key, 3, 3))
-    _link(entries, entries.need(*_LIDAR), rig, "lidar", "cam0_raw")
+    with entries.errors_at(key):
+        builder.link("cam0_raw", "rect", rotation=entries.matrix(key, 3, 3))
+    _link(entries, entries.need(*_LIDAR), builder, "lidar", "cam0_raw")
     if (imu := entries.find("Tr_imu_to_velo", "Tr_imu_velo")) and entries.numbers(imu).any():
-        _link(entries, imu, rig, "imu", "lidar")
+        _link(entries, imu, builder, "imu", "lidar")
 
 
-def read_odometry(entries: Entries, rig: Rig) -> None:
+def read_odometry(entries: Entries, builder: CalibrationBuilder) -> None:
     if key := entries.find(*_RECTIFICATION):
         raise entries.error(key, f"an odometry file has no '{key}'; read this one as kitti-object")
-    _projections(entries, rig)
+    _projections(entries, builder)
     if "Tr" in entries:  # The files that come with the images have only the cameras.
-        _link(entries, "Tr", rig, "lidar", "rect")
+        _link(entries, "Tr", builder, "lidar", "rect")
 
 
-def read_raw(path: Path, rig: Rig) -> None:
+def read_raw(path: Path, builder: CalibrationBuilder) -> None:
     """Read whichever of a day's three files there are. A file that has been renamed is read alone."""
     files = [path]
     if path.is_dir() or path.name in RAW_FILES:
@@ -58,11 +58,11 @@ def read_raw(path: Path, rig: Rig) -> None:
     for file in files:
         entries = read_entries(file)
         if "R" not in entries:
-            _raw_cameras(entries, rig)
+            _raw_cameras(entries, builder)
         elif "imu_to_velo" in file.name:
-            _parts(entries, "", rig, "imu", "lidar")
+            _parts(entries, "", builder, "imu", "lidar")
         elif "velo_to_cam" in file.name:
-            _parts(entries, "", rig, "lidar", "cam0_raw")
+            _parts(entries, "", builder, "lidar", "cam0_raw")
         else:
             raise entries.error(
                 "R", f"only its name tells which frames this file links; call it {' or '.join(RAW_FILES[1:])}"
@@ -73,37 +73,37 @@ def _numbers(entries: Entries, pattern: str) -> list[int]:
     return sorted({int(match[1]) for key in entries if (match := re.fullmatch(pattern, key))})
 
 
-def _projections(entries: Entries, rig: Rig) -> None:
+def _projections(entries: Entries, builder: CalibrationBuilder) -> None:
     # Data sets that are converted to this layout fill in zeros for the sensors that they lack.
     numbers = [number for number in _numbers(entries, r"P(\d)") if entries.numbers(f"P{number}").any()]
     if not numbers:
         raise SpecError.at(entries.pairs.place, "none of P0 to P3 is here; is the file whole, and the format right?")
     for number in numbers:
-        with entries.blaming(f"P{number}"):
-            rig.rectified(f"cam{number}", entries.matrix(f"P{number}", 4, 3), None)
+        with entries.errors_at(f"P{number}"):
+            builder.rectified(f"cam{number}", entries.matrix(f"P{number}", 4, 3), None)
 
 
-def _link(entries: Entries, key: str, rig: Rig, source: str, target: str) -> None:
-    with entries.blaming(key):
-        rig.link(source, target, entries.matrix(key, 4, 3, 4))
+def _link(entries: Entries, key: str, builder: CalibrationBuilder, source: str, target: str) -> None:
+    with entries.errors_at(key):
+        builder.link(source, target, entries.matrix(key, 4, 3, 4))
 
 
-def _parts(entries: Entries, suffix: str, rig: Rig, source: str, target: str) -> None:
-    with entries.blaming(f"R{suffix}"):
-        rig.link(
+def _parts(entries: Entries, suffix: str, builder: CalibrationBuilder, source: str, target: str) -> None:
+    with entries.errors_at(f"R{suffix}"):
+        builder.link(
             source, target, rotation=entries.matrix(f"R{suffix}", 3, 3), translation=entries.numbers(f"T{suffix}", 3)
         )
 
 
-def _raw_cameras(entries: Entries, rig: Rig) -> None:
-    with entries.blaming("R_rect_00"):  # It rectifies for every camera; the others' R_rect only warp their images.
-        rig.link("cam0_raw", "rect", rotation=entries.matrix("R_rect_00", 3, 3))
+def _raw_cameras(entries: Entries, builder: CalibrationBuilder) -> None:
+    with entries.errors_at("R_rect_00"):  # It rectifies for every camera; the others' R_rect only warp their images.
+        builder.link("cam0_raw", "rect", rotation=entries.matrix("R_rect_00", 3, 3))
     for number in _numbers(entries, r"[SKDRTP](?:_rect)?_0(\d)"):
         suffix = f"_0{number}"
-        with entries.blaming(f"P_rect{suffix}"):
-            rig.rectified(f"cam{number}", entries.matrix(f"P_rect{suffix}", 4, 3), entries.size(f"S_rect{suffix}"))
-        with entries.blaming(f"K{suffix}"):
+        with entries.errors_at(f"P_rect{suffix}"):
+            builder.rectified(f"cam{number}", entries.matrix(f"P_rect{suffix}", 4, 3), entries.size(f"S_rect{suffix}"))
+        with entries.errors_at(f"K{suffix}"):
             terms = lens("radial-tangential", entries.numbers(f"D{suffix}", 5))
-            rig.camera(f"cam{number}_raw", entries.matrix(f"K{suffix}", 3, 3), entries.size(f"S{suffix}"), **terms)
+            builder.camera(f"cam{number}_raw", entries.matrix(f"K{suffix}", 3, 3), entries.size(f"S{suffix}"), **terms)
         if number:
-            _parts(entries, suffix, rig, "cam0_raw", f"cam{number}_raw")
+            _parts(entries, suffix, builder, "cam0_raw", f"cam{number}_raw")

@@ -59,5 +59,5 @@ def stated_lens(entries: Entries, *keys: str) -> dict[str, Any]:
     # Simulators and rectifying drivers name a model and leave its terms empty. A fisheye with none is still no pinhole.
     if key and model != "fisheye" and len(terms) < _COUNTS[model][0] and not terms.any():
         return {}
-    with entries.blaming(entries.need(*keys)):
+    with entries.errors_at(entries.need(*keys)):
         return lens(model, terms)

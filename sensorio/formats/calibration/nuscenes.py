@@ -13,7 +13,7 @@ import numpy as np
 
 from sensorio.base.errors import FileError, Place, SensorioError, SpecError, UsageError, listing, suggest
 from sensorio.files.encoding import read_text
-from sensorio.formats.calibration.builder import Rig
+from sensorio.formats.calibration.builder import CalibrationBuilder
 from sensorio.formats.trajectories.time_lists import parse_counts
 from sensorio.geometry.trajectory import Trajectory
 
@@ -42,11 +42,11 @@ class _Tables:
         return read_text(self.path(table), _LIMIT)
 
     def read(self, table: str, keep: Callable[[Record], bool] = bool) -> dict[str, Record]:
-        """Return records by token. They are sifted as they are parsed, since a table can hold millions."""
+        """Return records by token. They are filtered as they are parsed, since a table can hold millions."""
         fields = [("token", str), *_FIELDS[table].items()]
         records: dict[str, Record] = {}
 
-        def sift(record: Record) -> Record | None:
+        def collect(record: Record) -> Record | None:
             if "token" not in record and not record.keys() & _FIELDS[table]:
                 return record  # An object inside a record.
             for key, kind in fields:
@@ -57,7 +57,7 @@ class _Tables:
             return None
 
         try:
-            json.loads(self.text(table), object_hook=sift)
+            json.loads(self.text(table), object_hook=collect)
         except json.JSONDecodeError as error:
             place = Place(str(self.path(table)), error.lineno, error.colno)
             raise SpecError.at(place, f"not valid JSON ({error.msg}); is the file whole?") from None
@@ -82,7 +82,7 @@ class _Tables:
         return records[token]
 
     @contextlib.contextmanager
-    def blaming(self, table: str, record: Record) -> Iterator[None]:
+    def errors_at(self, table: str, record: Record) -> Iterator[None]:
         try:
             yield
         except UsageError:
@@ -97,7 +97,9 @@ def table_folders(path: Path) -> list[Path]:
     return [file.parent for file in found]
 
 
-def read_nuscenes(path: Path, rig: Rig, scene: str | None, log: str | None, sample: str | None) -> None:
+def read_nuscenes(
+    path: Path, builder: CalibrationBuilder, scene: str | None, log: str | None, sample: str | None
+) -> None:
     folders = table_folders(path if path.is_dir() else path.parent) if path.exists() else []
     if len(folders) != 1:
         advice = listing(map(str, folders)) or "the one that holds calibrated_sensor.json, such as v1.0-mini"
@@ -123,13 +125,15 @@ def read_nuscenes(path: Path, rig: Rig, scene: str | None, log: str | None, samp
             sensor = tables.follow("sample_data", row, "calibrated_sensor", calibrations)["sensor_token"]
             sizes.setdefault(sensor, set()).add((row["width"], row["height"]))
     for channel, record in sorted(chosen.items()):
-        with tables.blaming("calibrated_sensor", record):
-            rig.link(channel, "ego", translation=record["translation"], quaternion_wxyz=record["rotation"])
+        with tables.errors_at("calibrated_sensor", record):
+            builder.link(channel, "ego", translation=record["translation"], quaternion_wxyz=record["rotation"])
             if record.get("camera_intrinsic"):
                 size = sizes.get(record["sensor_token"], set())
-                rig.camera(channel, np.array(record["camera_intrinsic"], float), size.pop() if len(size) == 1 else None)
+                builder.camera(
+                    channel, np.array(record["camera_intrinsic"], float), size.pop() if len(size) == 1 else None
+                )
     if data and tables.path("ego_pose").exists():
-        rig.poses = _poses(tables, data, rig.name("ego"), rig.name("world"))
+        builder.poses = _poses(tables, data, builder.name("ego"), builder.name("world"))
 
 
 def _chosen_samples(tables: _Tables, scene: str | None, log: str | None, sample: str | None) -> set[str] | None:
@@ -193,8 +197,8 @@ def _poses(tables: _Tables, data: list[Record], source: str, target: str) -> Tra
         return build(data, poses)
     except (ValueError, TypeError, OverflowError):
         for row, pose in zip(data, poses, strict=True):
-            with tables.blaming("sample_data", row):
+            with tables.errors_at("sample_data", row):
                 parse_counts([str(row["timestamp"])], "us")
-            with tables.blaming("ego_pose", pose):
+            with tables.errors_at("ego_pose", pose):
                 build([row], [pose])
         raise

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sensorio.base.errors import warn
-from sensorio.formats.calibration.builder import Rig
+from sensorio.formats.calibration.builder import CalibrationBuilder
 from sensorio.formats.calibration.entries import Entries, read_entries
 from sensorio.formats.calibration.lenses import camera_matrix, lens, named_model
 
@@ -40,22 +40,23 @@ def read_folder(folder: Path) -> Entries:
     return Entries(second | first)
 
 
-def read_opencv(entries: Entries, rig: Rig, distortion: str | None, length_unit: str | None) -> None:
+def read_opencv(entries: Entries, builder: CalibrationBuilder, distortion: str | None, length_unit: str | None) -> None:
     if "LEFT.K" in entries:
-        _orb_rectification(entries, rig)
+        _orb_rectification(entries, builder)
     elif entries.find("Camera.fx", "Camera1.fx"):
-        _orb_cameras(entries, rig)
+        _orb_cameras(entries, builder)
     elif entries.find(*_sided(_MATRIX, 0)):
         for side in (0, 1):
-            _camera(entries, rig, f"cam{side}", _sided(_MATRIX, side), _sided(_TERMS, side), distortion)
-        _stereo(entries, rig, length_unit)
+            _camera(entries, builder, f"cam{side}", _sided(_MATRIX, side), _sided(_TERMS, side), distortion)
+        _stereo(entries, builder, length_unit)
     else:
-        _camera(entries, rig, "cam0", _MATRIX, _TERMS, distortion)
+        _camera(entries, builder, "cam0", _MATRIX, _TERMS, distortion)
     for keys, source, target in ((("Tlr", "Stereo.T_c1_c2"), "cam1", "cam0"), (("Tbc", "IMU.T_b_c1"), "cam0", "imu")):
         if key := entries.find(*keys):
-            with entries.blaming(key):
-                rig.link(source, target, entries.matrix(key, 4, 3, 4))
-    if (key := "CameraExtrinsicMat") in entries:
+            with entries.errors_at(key):
+                builder.link(source, target, entries.matrix(key, 4, 3, 4))
+    key = "CameraExtrinsicMat"
+    if key in entries:
         warn(
             f"{entries.pairs.places[key]}: '{key}' is left out, as its writers differ on its direction; "
             "add it to the tree with Transform.from_matrix"
@@ -71,11 +72,16 @@ def _size(entries: Entries, *choices: tuple[str, ...]) -> tuple[int, int] | None
 
 
 def _camera(
-    entries: Entries, rig: Rig, frame: str, matrix: tuple[str, ...], terms: tuple[str, ...], model: str | None
+    entries: Entries,
+    builder: CalibrationBuilder,
+    frame: str,
+    matrix: tuple[str, ...],
+    terms: tuple[str, ...],
+    model: str | None,
 ) -> None:
     key = entries.need(*matrix)
-    with entries.blaming(key):
-        rig.camera(
+    with entries.errors_at(key):
+        builder.camera(
             frame, entries.matrix(key, 3, 3), _size(entries, *_SIZES), **_lens(entries, entries.need(*terms), model)
         )
 
@@ -94,12 +100,12 @@ def _lens(entries: Entries, key: str, model: str | None) -> dict[str, Any]:
         raise entries.error(
             key, "OpenCV has two models of four terms; pass distortion='radial-tangential' or distortion='fisheye'"
         )
-    # Only the fisheye model is in doubt: other counts come from calibrateCamera, whose models extend each other.
-    with entries.blaming(key):
+    # Only the fisheye model is ambiguous: other counts come from calibrateCamera, whose models extend each other.
+    with entries.errors_at(key):
         return lens(model or ("rational" if len(terms) > 5 else "radial-tangential"), terms)
 
 
-def _stereo(entries: Entries, rig: Rig, length_unit: str | None) -> None:
+def _stereo(entries: Entries, builder: CalibrationBuilder, length_unit: str | None) -> None:
     metres = METRES[length_unit or "m"]
     if "R" in entries or "T" in entries:
         translation = entries.numbers("T", 3) * metres
@@ -111,56 +117,62 @@ def _stereo(entries: Entries, rig: Rig, length_unit: str | None) -> None:
             )
         rotation = entries.numbers("R", 3, 9)
         parts = {"rotation_vector": rotation} if len(rotation) == 3 else {"rotation": rotation.reshape(3, 3)}
-        with entries.blaming("R"):
-            rig.link("cam0", "cam1", None, translation=translation, **parts)
+        with entries.errors_at("R"):
+            builder.link("cam0", "cam1", None, translation=translation, **parts)
     for side in (0, 1):
         if f"P{side + 1}" in entries:
-            _rectified(entries, rig, side, f"R{side + 1}", f"P{side + 1}", _size(entries, *_SIZES), metres)
+            _rectified(entries, builder, side, f"R{side + 1}", f"P{side + 1}", _size(entries, *_SIZES), metres)
 
 
 def _rectified(
-    entries: Entries, rig: Rig, side: int, rotation: str, projection: str, size: tuple[int, int] | None, metres: float
+    entries: Entries,
+    builder: CalibrationBuilder,
+    side: int,
+    rotation: str,
+    projection: str,
+    size: tuple[int, int] | None,
+    metres: float,
 ) -> None:
-    with entries.blaming(projection):
-        rig.rectified(f"cam{side}_rect", entries.matrix(projection, 4, 3) * [1, 1, 1, metres], size)
-    with entries.blaming(rotation):
-        rig.link(f"cam{side}", f"cam{side}_rect", rotation=entries.matrix(rotation, 3, 3))
+    with entries.errors_at(projection):
+        builder.rectified(f"cam{side}_rect", entries.matrix(projection, 4, 3) * [1, 1, 1, metres], size)
+    with entries.errors_at(rotation):
+        builder.link(f"cam{side}", f"cam{side}_rect", rotation=entries.matrix(rotation, 3, 3))
 
 
-def _orb_rectification(entries: Entries, rig: Rig) -> None:
+def _orb_rectification(entries: Entries, builder: CalibrationBuilder) -> None:
     """Here `Camera.fx` and the like only repeat LEFT.P."""
     for side, name in enumerate(("LEFT", "RIGHT")):
         size = _size(entries, (f"{name}.width", f"{name}.height"), ("Camera.width", "Camera.height"))
         terms = entries.numbers(f"{name}.D")
-        with entries.blaming(f"{name}.D"):
+        with entries.errors_at(f"{name}.D"):
             model = lens("rational" if len(terms) > 5 else "radial-tangential", terms)
-        with entries.blaming(f"{name}.K"):
-            rig.camera(f"cam{side}", entries.matrix(f"{name}.K", 3, 3), size, **model)
-        _rectified(entries, rig, side, f"{name}.R", f"{name}.P", size, 1.0)
+        with entries.errors_at(f"{name}.K"):
+            builder.camera(f"cam{side}", entries.matrix(f"{name}.K", 3, 3), size, **model)
+        _rectified(entries, builder, side, f"{name}.R", f"{name}.P", size, 1.0)
 
 
-def _orb_cameras(entries: Entries, rig: Rig) -> None:
+def _orb_cameras(entries: Entries, builder: CalibrationBuilder) -> None:
     kind = entries.text("Camera.type", "PinHole")
     if kind.lower() not in ("pinhole", "rectified", "kannalabrandt8"):
         raise entries.error(
             "Camera.type", f"the camera type '{kind}' is not supported; use PinHole, Rectified or KannalaBrandt8"
         )
     first = "Camera" if "Camera.fx" in entries else "Camera1"
-    _orb_camera(entries, rig, "cam0", first, kind.lower())
+    _orb_camera(entries, builder, "cam0", first, kind.lower())
     if "Camera2.fx" in entries:
-        _orb_camera(entries, rig, "cam1", "Camera2", kind.lower())
+        _orb_camera(entries, builder, "cam1", "Camera2", kind.lower())
     # With a depth camera, the baseline is that of a second camera that ORB-SLAM only imagines.
     if any(key in entries for key in ("Tlr", "Stereo.T_c1_c2", "DepthMapFactor", "RGBD.DepthMapFactor")):
         return
     key = "Stereo.b" if "Stereo.b" in entries else "Camera.bf"
     if key in entries and entries.number(key):
         if "Camera2.fx" not in entries:
-            _orb_camera(entries, rig, "cam1", first, kind.lower())
+            _orb_camera(entries, builder, "cam1", first, kind.lower())
         baseline = entries.number(key) / (entries.number(f"{first}.fx") if key == "Camera.bf" else 1)
-        rig.link("cam1", "cam0", translation=(baseline, 0, 0))
+        builder.link("cam1", "cam0", translation=(baseline, 0, 0))
 
 
-def _orb_camera(entries: Entries, rig: Rig, frame: str, prefix: str, kind: str) -> None:
+def _orb_camera(entries: Entries, builder: CalibrationBuilder, frame: str, prefix: str, kind: str) -> None:
     def numbers(names: str) -> list[float]:
         return [entries.number(f"{prefix}.{name}") for name in names.split()]
 
@@ -174,5 +186,5 @@ def _orb_camera(entries: Entries, rig: Rig, frame: str, prefix: str, kind: str) 
         else:
             model = lens("radial-tangential", np.array(numbers(names)))
     size = _size(entries, ("Camera.width", "Camera.height"), ("Camera.cols", "Camera.rows"))
-    with entries.blaming(f"{prefix}.fx"):
-        rig.camera(frame, camera_matrix(numbers("fx fy cx cy")), size, **model)
+    with entries.errors_at(f"{prefix}.fx"):
+        builder.camera(frame, camera_matrix(numbers("fx fy cx cy")), size, **model)

@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-from sensorio.formats.calibration.builder import Rig
+from sensorio.formats.calibration.builder import CalibrationBuilder
 from sensorio.formats.calibration.entries import Entries
 from sensorio.formats.calibration.lenses import stated_lens
 
 
-def read_ros(entries: Entries, rig: Rig) -> None:
+def read_ros(entries: Entries, builder: CalibrationBuilder) -> None:
     size = entries.size(entries.need("image_width", "width"), entries.need("image_height", "height"))
     _refuse_subimages(entries, size)
     key = entries.need("camera_matrix", "K", "k")
     matrix = entries.matrix(key, 3, 3)
     if not matrix.any():
         raise entries.error(key, f"'{key}' is all zeros, which marks an uncalibrated camera; calibrate it")
-    with entries.blaming(key):
-        rig.camera("cam0", matrix, size, **stated_lens(entries, "distortion_coefficients", "D", "d"))
+    with entries.errors_at(key):
+        builder.camera("cam0", matrix, size, **stated_lens(entries, "distortion_coefficients", "D", "d"))
     projection = entries.find("projection_matrix", "P", "p")
     if projection and entries.numbers(projection).any():
-        with entries.blaming(projection):
-            rig.rectified("cam0_rect", entries.matrix(projection, 4, 3), size)
+        with entries.errors_at(projection):
+            builder.rectified("cam0_rect", entries.matrix(projection, 4, 3), size)
         rotation = entries.find("rectification_matrix", "R", "r")
         if rotation and entries.numbers(rotation).any():  # Some drivers leave it at zeros.
-            with entries.blaming(rotation):
-                rig.link("cam0", "cam0_rect", rotation=entries.matrix(rotation, 3, 3))
+            with entries.errors_at(rotation):
+                builder.link("cam0", "cam0_rect", rotation=entries.matrix(rotation, 3, 3))
 
 
 def _refuse_subimages(entries: Entries, size: tuple[int, int]) -> None:

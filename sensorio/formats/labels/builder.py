@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sensorio.base.errors import DecodeError, Place, SpecError, listing
+from sensorio.base.errors import DecodeError, Place, SpecError, listing, plural
 from sensorio.files.cut_lines import CELLS_COMPARED, describe_end, is_cut, is_filled
 from sensorio.files.order import natural_order
-from sensorio.formats.labels.discovery import Tree
+from sensorio.formats.labels.discovery import DatasetTree
 from sensorio.vision.images import read_size
 from sensorio.vision.labels.classes import Rules, SourceClass, declared_in, read_padded_text
 from sensorio.vision.labels.label_set import LabelProblem
@@ -25,7 +25,7 @@ def _ends_in_cut_number(lines: list[str]) -> bool:
     return is_cut(last[-1], [words[-1] for words in above if len(words) == len(last)])
 
 
-def _plain(name: object) -> str:
+def _sortable_name(name: object) -> str:
     """Make a class name fit to be sorted as a file's name."""
     return f"_{name}".replace("/", " ").replace("\\", " ")
 
@@ -34,8 +34,8 @@ class BadObjectError(ValueError):
     """An object that cannot be read. Readers turn it into a problem."""
 
 
-class Image(NamedTuple):
-    """An image, with the label file that names it and its own path if it was found."""
+class LabelledImage(NamedTuple):
+    """An image, with the label file that names it and its path if it was found."""
 
     name: str
     file: str
@@ -43,7 +43,7 @@ class Image(NamedTuple):
     path: Path | None
 
 
-class Row(NamedTuple):
+class LabelObject(NamedTuple):
     """One object, in pixels. `mask` is flat polygons or compressed run lengths, and `box3d` KITTI's seven numbers."""
 
     image: int
@@ -56,7 +56,7 @@ class Row(NamedTuple):
     fields: dict[str, Any] | None = None
 
 
-class Gathered:
+class LabelBuilder:
     """A source while it is being read.
 
     Attributes:
@@ -67,18 +67,20 @@ class Gathered:
         notes: How often each remark applied.
     """
 
-    def __init__(self, tree: Tree, size: Size | None, rules: Rules | None, *, measure: bool = True) -> None:
+    def __init__(self, tree: DatasetTree, size: Size | None, rules: Rules | None, *, measure: bool = True) -> None:
         self.tree, self.size, self.rules = tree, size, rules
         self._measure = measure
-        self.images: list[Image] = []
-        self.rows: list[Row] = []
+        self.images: list[LabelledImage] = []
+        self.rows: list[LabelObject] = []
         self.files: list[Path] = []
         self.problems: list[LabelProblem] = []
         self.notes: Counter[str] = Counter()
         self.declared: list[SourceClass] | None = None
         self.shared: list[SourceClass] | None = None
-        self.counted, self.has_boxes, self.has_boxes3d = False, True, False
-        self.image_ids: list[Any] = []
+        self.counted = False
+        self.has_boxes = True
+        self.has_boxes3d = False
+        self.image_ids: list[int | str] = []
         self.locators: dict[str, Callable[[int], tuple[int, int, str]]] = {}
         self._owners: dict[str, str] = {}
 
@@ -93,17 +95,20 @@ class Gathered:
         if self.declared is not None:
             return self.declared
         used = {row.source for row in self.rows}
-        order = {path.name: index for index, path in enumerate(natural_order(Path(_plain(source)) for source in used))}
-        return sorted(used, key=lambda source: (order[_plain(source)], str(source)))
+        order = {
+            path.name: index
+            for index, path in enumerate(natural_order(Path(_sortable_name(source)) for source in used))
+        }
+        return sorted(used, key=lambda source: (order[_sortable_name(source)], str(source)))
 
     def read_class_list(self, labels: Iterable[Path]) -> None:
-        """Take the classes from the dataset's own list, if it has one."""
+        """Take the classes from the dataset's class list, if it has one."""
         for path in self.tree.class_files(labels):
-            own = declared_in(path)
-            if self.declared not in (None, own):
+            declared = declared_in(path)
+            if self.declared not in (None, declared):
                 message = f"these classes differ from those of {self.files[-1]}; read the two folders one by one"
                 raise SpecError.at(Place(str(path)), message)
-            self.declared = own
+            self.declared = declared
             self.files.append(path)
 
     def lines(self, file: Path) -> Iterator[tuple[int, list[str]]]:
@@ -111,10 +116,10 @@ class Gathered:
         self.files.append(file)
         text, filler = read_padded_text(file)
         lines = text.split("\n")
-        torn = lines[-1] if is_filled(filler) or _ends_in_cut_number(lines) else ""
-        if damage := describe_end(torn, filler):
+        cut_line = lines[-1] if is_filled(filler) or _ends_in_cut_number(lines) else ""
+        if damage := describe_end(cut_line, filler):
             self.report(file, len(lines), f"{damage}; left out")
-        for number, line in enumerate(lines[:-1] if torn else lines, 1):
+        for number, line in enumerate(lines[:-1] if cut_line else lines, 1):
             if (words := line.split()) and not words[0].startswith("#"):
                 yield number, words
 
@@ -134,9 +139,9 @@ class Gathered:
         if size and stated and size != stated:
             hint = ", so they may ignore its EXIF orientation" if size == stated[::-1] else ""
             sizes = f"{stated[0]}x{stated[1]}, but {path} is {size[0]}x{size[1]}"
-            self.report(file, line, f"the labels are for {sizes}{hint}; they keep their own size")
+            self.report(file, line, f"the labels are for {sizes}{hint}; they keep their stated size")
         self._owners[name] = str(file)
-        self.images.append(Image(name, str(file), stated or size or self.size, path))
+        self.images.append(LabelledImage(name, str(file), stated or size or self.size, path))
         return len(self.images) - 1
 
     def add_image_of(
@@ -147,10 +152,14 @@ class Gathered:
         if len(found) > 1:
             self.report(file, 1, f"these labels fit {listing(map(str, found), 4)}; left out until only one is there")
             return None
-        if not found and (self.tree.images or self.tree.homes(file.parent)):
+        if not found and (self.tree.images or self.tree.image_folders(file.parent)):
             self.report(file, 1, f"there is no image called {file.stem}; the labels are kept")
         name = self.tree.name(file.parent, found[0] if found else Path(file.stem + suffix))
         return self.add_image(name, file, 1, found[0] if found else None, stated)
+
+
+def counted_notes(notes: Counter[str]) -> list[str]:
+    return [f"{text} ({plural(count, 'time')})" if count else text for text, count in notes.items()]
 
 
 def numbers(words: Iterable[Any]) -> list[float]:
@@ -167,7 +176,7 @@ def numbers(words: Iterable[Any]) -> list[float]:
 
 def _number(word: Any) -> float:
     try:
-        # Values are set apart by spaces or tags, so a comma can only be the decimal mark of the writer's language.
+        # Values are separated by spaces or tags, so a comma can only be the decimal mark of the writer's language.
         value = float(word.replace(",", ".").replace("−", "-") if isinstance(word, str) else word)
     except (ValueError, TypeError, OverflowError):
         raise BadObjectError(f"{word!r:.40} is not a number") from None
@@ -176,15 +185,25 @@ def _number(word: Any) -> float:
     return value
 
 
+def valid_size(width: object, height: object) -> Size | None:
+    try:
+        sides = numbers([width, height])
+    except BadObjectError:
+        return None
+    return (int(sides[0]), int(sides[1])) if all(1 <= side < 1 << 31 for side in sides) else None
+
+
 def bounds(flat: Sequence[float]) -> tuple[float, float, float, float]:
     return min(flat[::2]), min(flat[1::2]), max(flat[::2]), max(flat[1::2])
 
 
-def turned(box: Sequence[float], angle: float) -> list[float]:
-    """Return the corners of a box that is turned about its centre, clockwise on the screen by `angle` radians."""
+def rotated_corners(box: Sequence[float], angle: float) -> list[float]:
+    """Return the corners of a box that is rotated about its centre, clockwise on the screen by `angle` radians."""
     left, top, right, bottom = box
-    centre, turn = complex(left + right, top + bottom) / 2, complex(math.cos(angle), math.sin(angle))
-    corners = [complex(*own) for own in ((left, top), (right, top), (right, bottom), (left, bottom))]
-    return [
-        value for own in corners for point in [centre + (own - centre) * turn] for value in (point.real, point.imag)
-    ]
+    centre = complex(left + right, top + bottom) / 2
+    rotation = complex(math.cos(angle), math.sin(angle))
+    corners = []
+    for x, y in ((left, top), (right, top), (right, bottom), (left, bottom)):
+        point = centre + (complex(x, y) - centre) * rotation
+        corners += [point.real, point.imag]
+    return corners

@@ -13,12 +13,21 @@ from typing import Any
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import FileError, Place, SpecError, listing
 from sensorio.base.optional import require
 from sensorio.files.encoding import ascii_only, read_text
 from sensorio.files.order import natural_order
-from sensorio.formats.labels.builder import BadObjectError, Gathered, Row, bounds, numbers, turned
-from sensorio.formats.labels.discovery import LABEL_FOLDER, Tree, stem_of
+from sensorio.formats.labels.builder import (
+    BadObjectError,
+    LabelBuilder,
+    LabelObject,
+    bounds,
+    numbers,
+    rotated_corners,
+    valid_size,
+)
+from sensorio.formats.labels.discovery import LABEL_FOLDER, DatasetTree, stem_of
 from sensorio.vision.labels.classes import SourceClass, clean
 from sensorio.vision.resize import Size
 
@@ -30,7 +39,7 @@ _GAP = re.compile(r"[\s,:]*")
 _LARGEST = 1 << 32
 
 
-def coco_files(tree: Tree) -> list[Path]:
+def coco_files(tree: DatasetTree) -> list[Path]:
     def is_coco(path: Path) -> bool:
         try:
             with path.open("rb") as stream:
@@ -45,20 +54,20 @@ def coco_files(tree: Tree) -> list[Path]:
     )
 
 
-def read_coco(found: Gathered, _: str) -> None:
-    found.declared = []
-    for file in coco_files(found.tree):
-        found.files.append(file)
+def read_coco(builder: LabelBuilder, _: str) -> None:
+    builder.declared = []
+    for file in coco_files(builder.tree):
+        builder.files.append(file)
         document = _Document(file)
-        found.locators[str(file)] = document.locate
-        categories, images = _categories(found, document), _images(found, document)
-        found.declared += [own for own in categories.values() if own not in found.declared]
-        _annotations(found, document, categories, images)
+        builder.locators[str(file)] = document.locate
+        categories, images = _categories(builder, document), _images(builder, document)
+        builder.declared += [category for category in categories.values() if category not in builder.declared]
+        _annotations(builder, document, categories, images)
         for key, read in (("images", {"id", "file_name", "width", "height"}), ("categories", {"id", "name"})):
             if unread := {name for entry in document.lists[key] for name in entry.keys() - read if entry[name]}:
-                found.notes[f"not read from the {key}: {listing(sorted(unread), 8)}"] = 0
-    if len({own.name for own in found.declared}) < len(found.declared):
-        found.notes["categories of the same name became one class"] = 0
+                builder.notes[f"not read from the {key}: {listing(sorted(unread), 8)}"] = 0
+    if len({category.name for category in builder.declared}) < len(builder.declared):
+        builder.notes["categories of the same name became one class"] = 0
 
 
 def listed_categories(file: Path) -> list[SourceClass]:
@@ -102,7 +111,8 @@ class _Document:
 
     @cached_property
     def _places(self) -> dict[str, list[tuple[int, int]]]:
-        text, places = self.text, {}
+        text = self.text
+        places: dict[str, list[tuple[int, int]]] = {}
         scan = json.JSONDecoder(parse_float=len, parse_int=len).raw_decode
         line, line_start, counted = 1, 0, 0
 
@@ -112,16 +122,18 @@ class _Document:
         at = skip(text.index("{") + 1)
         while text[at] != "}":
             key, at = scan(text, at)
-            if text[at := skip(at)] != "[":
+            at = skip(at)
+            if text[at] != "[":
                 at = skip(scan(text, at)[1])
                 continue
-            own: list[tuple[int, int]] = []
-            places[key], at = own, skip(at + 1)
+            places[key] = []
+            at = skip(at + 1)
             while text[at] != "]":
                 if ends := text.count("\n", counted, at):
                     line, line_start = line + ends, text.rfind("\n", counted, at) + 1
-                own.append((line, at - line_start + 1))
-                counted, at = at, skip(scan(text, at)[1])
+                places[key].append((line, at - line_start + 1))
+                counted = at
+                at = skip(scan(text, at)[1])
             at = skip(at + 1)
         return places
 
@@ -130,7 +142,7 @@ class _Document:
         return SpecError.at(Place(str(self.file), line, column), title + message)
 
 
-def _key(value: Any) -> int | str:
+def _key(value: object) -> int | str:
     """Some tools write an id as 7 in one list, and as "7" or 7.0 in another."""
     if type(value) is int:
         return value
@@ -142,38 +154,39 @@ def _category(entry: dict[str, Any]) -> SourceClass:
     return SourceClass(key, clean("" if entry.get("name") is None else entry["name"]) or str(key))
 
 
-def _categories(found: Gathered, document: _Document) -> dict[int | str, SourceClass]:
+def _categories(builder: LabelBuilder, document: _Document) -> dict[int | str, SourceClass]:
     categories: dict[int | str, SourceClass] = {}
     for place, entry in document.entries("categories"):
         if "id" not in entry:
             raise document.refuse(place, "it has no id; give it one")
-        key, own = _key(entry["id"]), _category(entry)
-        if categories.get(key, own) != own:
-            raise document.refuse(place, f"this id is both '{categories[key]}' and '{own}'; give each its own")
+        key, category = _key(entry["id"]), _category(entry)
+        if categories.get(key, category) != category:
+            raise document.refuse(
+                place, f"this id is both '{categories[key]}' and '{category}'; give each a different id"
+            )
         if key in categories:
-            found.report(document.file, place, "it is listed twice; kept once")
-        categories[key] = own
+            builder.report(document.file, place, "it is listed twice; kept once")
+        categories[key] = category
     if not categories:
         keys = {_key(entry.get("category_id")) for entry in document.lists["annotations"]} - {"None"}
         categories = {key: SourceClass(key, None) for key in keys}
     return dict(sorted(categories.items(), key=lambda item: (isinstance(item[0], str), item[0])))
 
 
-def _images(found: Gathered, document: _Document) -> dict[int | str, int]:
-    tree, file = found.tree, document.file
+def _images(builder: LabelBuilder, document: _Document) -> dict[int | str, int]:
+    tree, file = builder.tree, document.file
     inner = [part for part in file.parent.relative_to(tree.root).parts if not LABEL_FOLDER.fullmatch(part)]
-    split, folder = file.stem.rpartition("_")[2], file.absolute().parent
+    split = file.stem.rpartition("_")[2]
+    folder = file.absolute().parent
     bases = [tree.images.joinpath(*inner), tree.images] if tree.images else [folder]
-    bases += [folder.parent] if not tree.images and LABEL_FOLDER.fullmatch(folder.name) else []
-    homes = [
-        home
-        for base in bases
-        for own in (f"images/{split}", split, "images", "data", "")
-        if (home := base / own).is_dir()
-    ]
+    if not tree.images and LABEL_FOLDER.fullmatch(folder.name):
+        bases.append(folder.parent)
+    candidates = [base / name for base in bases for name in (f"images/{split}", split, "images", "data", "")]
+    image_folders = [candidate for candidate in candidates if candidate.is_dir()]
     images: dict[int | str, int] = {}
     names: dict[str, int] = {}
-    taken, missing = {image.name: image.file for image in found.images}, []
+    taken = {image.name: image.file for image in builder.images}
+    missing = []
     for place, entry in document.entries("images"):
         stated = entry.get("file_name") or "/".join(str(entry.get("coco_url", "")).split("/")[-2:])
         if "id" not in entry or not stated or not isinstance(stated, str):
@@ -182,71 +195,68 @@ def _images(found: Gathered, document: _Document) -> dict[int | str, int]:
         key, name = _key(entry["id"]), posixpath.join(*inner, stated)
         if name in taken:
             raise document.refuse(place, f"{name} is also in {taken[name]}; read one of the two files")
-        if key in images and found.images[images[key]].name != name:
+        if key in images and builder.images[images[key]].name != name:
             raise document.refuse(
-                place, f"this id is both {found.images[images[key]].name} and {name}; give each its own"
+                place, f"this id is both {builder.images[images[key]].name} and {name}; give each a different id"
             )
         if name in names:
-            found.report(file, place, f"{name} is listed twice; it is kept once, with the objects of both")
+            builder.report(file, place, f"{name} is listed twice; it is kept once, with the objects of both")
             images[key] = names[name]
             continue
-        path = _find(tree, homes, stated)
-        missing += [] if path else [(place, stated)]
-        found.add_image(name, file, place, path, size := _size(entry))
-        images[key] = names[name] = len(found.images) - 1
-        found.image_ids.append(key)
-        if not (size or path or found.size):
-            found.report(file, place, "it has no valid width and height; its boxes are kept unchecked")
-    for place, stated in missing if tree.images or len(missing) < len(names) else ():
-        found.report(file, place, f"there is no image {stated}; the labels are kept")
+        path = _find(tree, image_folders, stated)
+        if not path:
+            missing.append((place, stated))
+        size = valid_size(entry.get("width"), entry.get("height"))
+        builder.add_image(name, file, place, path, size)
+        images[key] = names[name] = len(builder.images) - 1
+        builder.image_ids.append(key)
+        if not (size or path or builder.size):
+            builder.report(file, place, "it has no valid width and height; its boxes are kept unchecked")
+    if tree.images or len(missing) < len(names):
+        for place, stated in missing:
+            builder.report(file, place, f"there is no image {stated}; the labels are kept")
     return images
 
 
-def _find(tree: Tree, homes: list[Path], name: str) -> Path | None:
+def _find(tree: DatasetTree, image_folders: list[Path], name: str) -> Path | None:
     folder, _, last = name.rpartition("/")
     stem, suffix = stem_of(last), PureWindowsPath(last).suffix.lower()
     for inner in dict.fromkeys([folder, ""]):
-        for home in homes:
+        for home in image_folders:
             for path in tree.listing(home / inner if inner else home).get(stem, ()):
                 if path.suffix.lower() == suffix or stem == last:
                     return path
-    others = tree.anywhere(folder.split("/") if folder else [], stem)
+    others = tree.search_images(folder.split("/") if folder else [], stem)
     return others[0] if len(others) == 1 else None
 
 
-def _size(entry: dict[str, Any]) -> Size | None:
-    try:
-        width, height = numbers([entry.get("width"), entry.get("height")])
-    except BadObjectError:
-        return None
-    return (int(width), int(height)) if 1 <= min(width, height) <= max(width, height) < 1 << 31 else None
-
-
 def _annotations(
-    found: Gathered, document: _Document, categories: dict[int | str, SourceClass], images: dict[int | str, int]
+    builder: LabelBuilder, document: _Document, categories: dict[int | str, SourceClass], images: dict[int | str, int]
 ) -> None:
     seen = set()
     for place, entry in document.entries("annotations"):
         if "id" in entry:
             if (key := _key(entry["id"])) in seen:
-                found.report(document.file, place, "an earlier annotation has the same id; both are kept")
+                builder.report(document.file, place, "an earlier annotation has the same id; both are kept")
             seen.add(key)
         try:
             if (image := images.get(_key(entry.get("image_id")))) is None:
                 raise BadObjectError(f"there is no image with the id {entry.get('image_id')!r:.40}")
             key = _key(entry.get("category_id"))
-            found.rows.append(_row(found, image, place, categories.get(key) or SourceClass(key, None), entry))
+            builder.rows.append(_row(builder, image, place, categories.get(key) or SourceClass(key, None), entry))
         except BadObjectError as error:
-            found.report(document.file, place, f"{error}; left out")
+            builder.report(document.file, place, f"{error}; left out")
 
 
-def _row(found: Gathered, image: int, place: int, source: SourceClass, entry: dict[str, Any]) -> Row:
-    own, mask, corners = found.images[image], None, None
+def _row(builder: LabelBuilder, image: int, place: int, source: SourceClass, entry: dict[str, Any]) -> LabelObject:
+    labelled = builder.images[image]
+    mask = corners = None
     try:
-        mask = _mask(entry["segmentation"], own.size) if entry.get("segmentation") else None
+        mask = _mask(entry["segmentation"], labelled.size) if entry.get("segmentation") else None
     except BadObjectError as error:
-        found.report(own.file, place, f"its mask is left out: {error}")
-    if (stated := entry.get("bbox")) or not mask:
+        builder.report(labelled.file, place, f"its mask is left out: {error}")
+    stated = entry.get("bbox")
+    if stated or not mask:
         if not isinstance(stated, list) or len(stated) != 4:
             raise BadObjectError(f"bbox is {stated!r:.60}, not x, y, width and height")
         x, y, width, height = numbers(stated)
@@ -256,39 +266,42 @@ def _row(found: Gathered, image: int, place: int, source: SourceClass, entry: di
     elif isinstance(mask, list):
         box = bounds([value for polygon in mask for value in polygon])
     else:
-        encoded = {"size": list(own.size or ())[::-1], "counts": mask}
+        encoded = {"size": list(labelled.size or ())[::-1], "counts": mask}
         x, y, width, height = require("pycocotools.mask", "vision").toBbox(encoded)
         box = x, y, x + width, y + height
     fields: dict[str, Any] = {"crowd": entry.get("iscrowd") in (1, "1")}
     if entry.get("score") is not None:
         fields["score"] = numbers([entry["score"]])[0]
-    for key in sorted(entry.keys() - _READ) if not entry.keys() <= _READ else ():
-        found.notes[f"'{key}' of an annotation is not read"] += 1
-    for key, value in attributes.items() if isinstance(attributes := entry.get("attributes"), dict) else ():
+    if not entry.keys() <= _READ:
+        for key in sorted(entry.keys() - _READ):
+            builder.notes[f"'{key}' of an annotation is not read"] += 1
+    attributes = entry["attributes"] if isinstance(entry.get("attributes"), dict) else {}
+    for key, value in attributes.items():
         if key == "rotation":
-            corners = turned(box, math.radians(angle)) if (angle := numbers([value])[0]) else None
+            [angle] = numbers([value])
+            corners = rotated_corners(box, math.radians(angle)) if angle else None
         elif key in _FLAGS and isinstance(value, int | float) and abs(value) < 256:
             fields[key] = value
         else:
-            found.notes[f"the attribute '{key}' is not read"] += 1
-    return Row(image, place, source, bounds(corners) if corners else box, corners, mask, None, fields)
+            builder.notes[f"the attribute '{key}' is not read"] += 1
+    return LabelObject(image, place, source, bounds(corners) if corners else box, corners, mask, None, fields)
 
 
-def _mask(stated: Any, size: Size | None) -> list[list[float]] | str | None:
+def _mask(stated: object, size: Size | None) -> list[list[float]] | str | None:
     """Pycocotools trusts what it is given, so everything is checked here."""
     if isinstance(stated, list):
-        lists = stated if all(isinstance(own, list) for own in stated) else [stated]
-        polygons = [numbers(own) for own in lists if own]
-        if any(len(own) % 2 for own in polygons) or (polygons and max(map(len, polygons)) < 6):
+        lists = stated if all(isinstance(item, list) for item in stated) else [stated]
+        polygons = [numbers(polygon) for polygon in lists if polygon]
+        if any(len(polygon) % 2 for polygon in polygons) or (polygons and max(map(len, polygons)) < 6):
             raise BadObjectError("a polygon needs three or more pairs of x and y")
-        if any(math.hypot(*own) > 1e7 for own in polygons):
+        if any(math.hypot(*polygon) > 1e7 for polygon in polygons):
             raise BadObjectError("a polygon reaches millions of pixels away")
-        return [own for own in polygons if len(own) >= 6] or None
+        return [polygon for polygon in polygons if len(polygon) >= 6] or None
     if not isinstance(stated, dict) or not isinstance(counts := stated.get("counts"), str | list):
         raise BadObjectError("segmentation is neither polygons nor run lengths")
     if not size or stated.get("size") != [size[1], size[0]]:
         raise BadObjectError(f"its size {stated.get('size')!r:.40} is not the height and width of the image")
-    runs = _expand(counts) if isinstance(counts, str) else np.array(numbers(counts))
+    runs = _run_lengths(counts) if isinstance(counts, str) else np.array(numbers(counts))
     if runs.sum() != size[0] * size[1] or runs.min() < 0 or (runs % 1).any() or runs.sum() >= 1 << 32:
         raise BadObjectError("its run lengths do not add up to the image")
     if isinstance(counts, str):
@@ -297,7 +310,7 @@ def _mask(stated: Any, size: Size | None) -> list[list[float]] | str | None:
     return str(require("pycocotools.mask", "vision").frPyObjects(plain, size[1], size[0])["counts"].decode())
 
 
-def _expand(counts: str) -> Any:
+def _run_lengths(counts: str) -> Array:
     """Return the run lengths, which pycocotools does not show: signed groups of 5 bits, each relative to two before."""
     if not re.fullmatch(r"(?:[P-o]{0,6}[0-O])++", counts):
         raise BadObjectError("its run lengths are damaged")

@@ -33,7 +33,7 @@ def walk(folder: Path) -> Iterator[Path]:
 
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         here = Path(parent)
-        above = {here.resolve(), *(own.resolve() for own in here.parents)} if folders else set()
+        above = {here.resolve(), *(ancestor.resolve() for ancestor in here.parents)} if folders else set()
         folders[:] = [
             name for name in folders if not name.startswith((".", "__MACOSX")) and (here / name).resolve() not in above
         ]
@@ -48,14 +48,14 @@ def stem_of(name: str) -> str:
     return unicodedata.normalize("NFC", name.rpartition(".")[0] if is_image(name) else name)
 
 
-class Tree:
+class DatasetTree:
     """A label file or a folder of them, with the folder of images if the user named one."""
 
     def __init__(self, source: Path, images: Path | None) -> None:
         self.source, self.images, self.is_folder = source, images, source.is_dir()
         self.root = source if self.is_folder else source.parent
         self._listings: dict[Path, dict[str, list[Path]]] = {}
-        self._homes: dict[Path, list[Path]] = {}
+        self._image_folders: dict[Path, list[Path]] = {}
 
     @cached_property
     def files(self) -> list[Path]:
@@ -79,75 +79,72 @@ class Tree:
         )
 
     def class_files(self, labels: Iterable[Path]) -> list[Path]:
-        """Return the class lists beside the label files or above them, up to the dataset's own folder."""
+        """Return the class lists beside the label files or above them, up to the dataset's top folder."""
         root = self.root.absolute()
         near = [root, *root.parents][:3]
-        top = next((index + 1 for index, own in enumerate(near) if LABEL_FOLDER.fullmatch(own.name)), 0)
-        top += top < len(near) and bool(re.fullmatch(r"train|val|valid|test|obj(_\w+_data)?", near[top].name))
+        top = next((index + 1 for index, folder in enumerate(near) if LABEL_FOLDER.fullmatch(folder.name)), 0)
+        if top < len(near) and re.fullmatch(r"train|val|valid|test|obj(_\w+_data)?", near[top].name):
+            top += 1
         for folder in [root, *root.parents][: top + 1]:
             if found := [folder / name for name in CLASS_FILES if (folder / name).is_file()]:
                 return found[:1]
             others = sorted([*folder.glob("[!.]*.yaml"), *folder.glob("[!.]*.names")])
-            others = [own for own in others if own.suffix == ".names" or re.search(r"(?m)^names *:", read_text(own))]
+            others = [
+                path for path in others if path.suffix == ".names" or re.search(r"(?m)^names *:", read_text(path))
+            ]
             if len(others) == 1:
                 return others
-        below = dict.fromkeys(own for folder in {path.parent for path in labels} for own in (folder, folder.parent))
-        return sorted(
-            own / name
-            for own in below
-            if own.is_relative_to(self.root)
-            for name in CLASS_FILES
-            if (own / name).is_file()
-        )
+        folders = {path.parent for path in labels}
+        folders |= {folder.parent for folder in folders}
+        candidates = [folder / name for folder in folders if folder.is_relative_to(self.root) for name in CLASS_FILES]
+        return sorted(path for path in candidates if path.is_file())
 
     def listing(self, folder: Path) -> dict[str, list[Path]]:
         """Return the images that lie directly in a folder, by stem."""
         if folder not in self._listings:
             found = self._listings[folder] = {}
-            for path in sorted(folder.iterdir()) if os.path.isdir(folder) else ():  # noqa: PTH112 - it never raises.
+            paths = sorted(folder.iterdir()) if os.path.isdir(folder) else []  # noqa: PTH112 - it never raises.
+            for path in paths:
                 if is_image(path.name) and not path.name.startswith("."):
                     found.setdefault(stem_of(path.name), []).append(path)
         return self._listings[folder]
 
-    def homes(self, folder: Path) -> list[Path]:
+    def image_folders(self, folder: Path) -> list[Path]:
         """Return the folders of images that a folder of labels may belong to, the likeliest first."""
-        if folder not in self._homes:
-            inner = folder.relative_to(self.root).parts
-            if self.images:
-                homes = [
-                    self.images.joinpath(
-                        *(own for part in inner for own in (new if LABEL_FOLDER.fullmatch(part) else [part]))
-                    )
-                    for new in ([], *([name] for name in IMAGE_FOLDERS))
-                ]
-                homes += [self.images.joinpath(*inner[:-1], "images")] if inner and inner[0] != "labels" else []
-            else:
-                parts = Path(os.path.abspath(folder)).parts  # noqa: PTH100 - links must stay as they are.
-                marks = [index for index, part in enumerate(parts) if LABEL_FOLDER.fullmatch(part)][-1:]
-                homes = [Path(*parts[:at], name, *parts[at + 1 :]) for at in marks for name in IMAGE_FOLDERS]
-                homes += [folder, *(folder / name for name in IMAGE_FOLDERS)]
-                homes += [Path(*parts[:-1])] if marks == [len(parts) - 1] else []
-            self._homes[folder] = [home for home in dict.fromkeys(homes) if self.listing(home)]
-        return self._homes[folder]
+        if folder not in self._image_folders:
+            candidates = self._folders_within(self.images, folder) if self.images else _folders_near(folder)
+            self._image_folders[folder] = [path for path in dict.fromkeys(candidates) if self.listing(path)]
+        return self._image_folders[folder]
+
+    def _folders_within(self, images: Path, labels: Path) -> list[Path]:
+        """Mirror a folder of labels in `images`, with a part such as `labels` left out or replaced."""
+        inner = labels.relative_to(self.root).parts
+        folders = [
+            images.joinpath(*(name if LABEL_FOLDER.fullmatch(part) else part for part in inner))
+            for name in ("", *IMAGE_FOLDERS)
+        ]
+        if inner and inner[0] != "labels":
+            folders.append(images.joinpath(*inner[:-1], "images"))
+        return folders
 
     def images_of(self, label: Path, stem: str | None = None) -> list[Path]:
-        """Return the images that a label file may be for. More than one leaves that in doubt."""
+        """Return the images that a label file may be for. More than one makes that ambiguous."""
         stem = stem_of(f"{stem or label.stem}.png")
-        for home in self.homes(label.parent):
+        for home in self.image_folders(label.parent):
             if found := self.listing(home).get(stem):
                 return found
-        return self.anywhere(label.parent.relative_to(self.root).parts, stem)
+        return self.search_images(label.parent.relative_to(self.root).parts, stem)
 
-    def anywhere(self, folders: Iterable[str], stem: str) -> list[Path]:
+    def search_images(self, folders: Iterable[str], stem: str) -> list[Path]:
         """Search the named folder of images at any depth. One of the two paths must end in the other."""
-        wanted = _telling(folders)
+        wanted = _distinguishing(folders)
         named = _splits(self.images.absolute().parts[-2:]) if self.images else set()
         if named and _splits(wanted) - named:  # Both splits may have a `0001.jpg`.
             return []
         return [
             path
-            for own, path in self._by_stem.get(stem, ())
-            if all(one == other for one, other in zip(own, wanted, strict=False))
+            for parts, path in self._by_stem.get(stem, ())
+            if all(one == other for one, other in zip(parts, wanted, strict=False))
         ]
 
     @cached_property
@@ -156,7 +153,7 @@ class Tree:
         if self.images:
             for path in sorted(walk(self.images)):
                 if is_image(path.name):
-                    found[stem_of(path.name)].append((_telling(path.relative_to(self.images).parts[:-1]), path))
+                    found[stem_of(path.name)].append((_distinguishing(path.relative_to(self.images).parts[:-1]), path))
         return found
 
     def name(self, folder: Path, image: Path) -> str:
@@ -169,9 +166,20 @@ class Tree:
         return "/".join([*(home if LABEL_FOLDER.fullmatch(part) else part for part in parts), image.name])
 
 
+def _folders_near(labels: Path) -> list[Path]:
+    parts = Path(os.path.abspath(labels)).parts  # noqa: PTH100 - links must stay as they are.
+    marks = [index for index, part in enumerate(parts) if LABEL_FOLDER.fullmatch(part)][-1:]
+    folders = [Path(*parts[:at], name, *parts[at + 1 :]) for at in marks for name in IMAGE_FOLDERS]
+    folders += [labels, *(labels / name for name in IMAGE_FOLDERS)]
+    if marks == [len(parts) - 1]:
+        folders.append(Path(*parts[:-1]))
+    return folders
+
+
 def _splits(folders: Iterable[str]) -> set[str]:
-    return {split[1] for own in folders if (split := re.fullmatch(r"(train|val|test)(?:id|idation|ing|\d{4})?", own))}
+    matches = (re.fullmatch(r"(train|val|test)(?:id|idation|ing|\d{4})?", folder) for folder in folders)
+    return {match[1] for match in matches if match}
 
 
-def _telling(folders: Iterable[str]) -> list[str]:
-    return [own for own in folders if own not in IMAGE_FOLDERS and not LABEL_FOLDER.fullmatch(own)][::-1]
+def _distinguishing(folders: Iterable[str]) -> list[str]:
+    return [folder for folder in folders if folder not in IMAGE_FOLDERS and not LABEL_FOLDER.fullmatch(folder)][::-1]

@@ -7,45 +7,45 @@ from collections.abc import Callable
 from typing import Any
 
 from sensorio.base.errors import plural
-from sensorio.formats.labels.builder import BadObjectError, Gathered, Row, bounds, numbers
+from sensorio.formats.labels.builder import BadObjectError, LabelBuilder, LabelObject, bounds, numbers
 from sensorio.vision.labels.classes import SourceClass, clean
 
 DOTA_HEADER = re.compile(r"['\"]?(imagesource|gsd|acquisition dates?)['\"]?\s*:", re.IGNORECASE)
 
 
-def read_dota(found: Gathered, _: str) -> None:
-    _read(found, _dota)
+def read_dota(builder: LabelBuilder, _: str) -> None:
+    _read(builder, _dota)
 
 
-def read_kitti(found: Gathered, _: str) -> None:
-    _read(found, _kitti)
-    found.has_boxes3d = not found.rows or any(row.box3d for row in found.rows)
-    for row in found.rows if found.has_boxes3d else ():
-        if not row.box3d and row.source.name != "DontCare":
+def read_kitti(builder: LabelBuilder, _: str) -> None:
+    _read(builder, _kitti)
+    builder.has_boxes3d = not builder.rows or any(row.box3d for row in builder.rows)
+    for row in builder.rows:
+        if builder.has_boxes3d and not row.box3d and row.source.name != "DontCare":
             what = "the 3D box has no volume; the object is kept, with a 3D box of size 0"
-            found.report(found.images[row.image].file, row.line, what)
+            builder.report(builder.images[row.image].file, row.line, what)
 
 
-def _read(found: Gathered, parse: Callable[[Gathered, int, int, list[str]], Row | None]) -> None:
-    files = found.tree.label_files(".txt")
-    found.read_class_list(files)
+def _read(builder: LabelBuilder, parse: Callable[[LabelBuilder, int, int, list[str]], LabelObject | None]) -> None:
+    files = builder.tree.label_files(".txt")
+    builder.read_class_list(files)
     # A name with a space cannot stand in these formats, so the class list may spell it in another way.
-    declared = {str(own).replace(" ", "-"): SourceClass(None, own.name) for own in found.declared or ()}
-    found.declared = list(declared.values()) or None
+    declared = {str(source).replace(" ", "-"): SourceClass(None, source.name) for source in builder.declared or ()}
+    builder.declared = list(declared.values()) or None
     for file in files:
-        if (image := found.add_image_of(file, ".png")) is None:
+        if (image := builder.add_image_of(file, ".png")) is None:
             continue
-        for line, words in found.lines(file):
+        for line, words in builder.lines(file):
             try:
-                if row := parse(found, image, line, words):
-                    found.rows.append(row._replace(source=declared.get(str(row.source), row.source)))
+                if row := parse(builder, image, line, words):
+                    builder.rows.append(row._replace(source=declared.get(str(row.source), row.source)))
             except BadObjectError as error:
-                found.report(file, line, f"{error}; left out")
+                builder.report(file, line, f"{error}; left out")
 
 
-def _dota(found: Gathered, image: int, line: int, words: list[str]) -> Row | None:
+def _dota(builder: LabelBuilder, image: int, line: int, words: list[str]) -> LabelObject | None:
     if DOTA_HEADER.match(" ".join(words)):
-        found.notes["header lines such as imagesource and gsd are not kept"] = 0
+        builder.notes["header lines such as imagesource and gsd are not kept"] = 0
         return None
     if len(words) < 9:
         raise BadObjectError(f"this line has {plural(len(words), 'value')}, not four corners and then a class")
@@ -53,17 +53,17 @@ def _dota(found: Gathered, image: int, line: int, words: list[str]) -> Row | Non
         words = [word.rstrip(",") for word in words]
     corners = numbers(words[:8])
     flagged = len(words) > 9 and words[-1].isdecimal()
-    name = clean(" ".join(words[8 : -1 if flagged else None]))
+    name = clean(" ".join(words[8:-1] if flagged else words[8:]))
     fields = {"difficult": flagged and words[-1] != "0"}
-    return Row(image, line, SourceClass(None, name), bounds(corners), corners, fields=fields)
+    return LabelObject(image, line, SourceClass(None, name), bounds(corners), corners, fields=fields)
 
 
-def _kitti(found: Gathered, image: int, line: int, words: list[str]) -> Row | None:
+def _kitti(builder: LabelBuilder, image: int, line: int, words: list[str]) -> LabelObject | None:
     if len(words) not in (15, 16):
         raise BadObjectError(f"this line has {plural(len(words), 'value')}, but KITTI has 15, or 16 with a score")
     name, values = clean(words[0]), numbers(words[1:])
-    if name == "DontCare" and not dict(found.rules or ()).get(name):
-        found.notes["a DontCare region is no object, and was left out; name it among the classes to keep it"] += 1
+    if name == "DontCare" and not dict(builder.rules or ()).get(name):
+        builder.notes["a DontCare region is no object, and was left out; name it among the classes to keep it"] += 1
         return None
     if abs(values[1]) > 255:
         raise BadObjectError(f"{words[2]} is no state of occlusion")
@@ -71,4 +71,4 @@ def _kitti(found: Gathered, image: int, line: int, words: list[str]) -> Row | No
     if len(values) == 15:
         fields["score"] = values[14]
     box3d = values[7:14] if min(values[7:10]) > 0 else None
-    return Row(image, line, SourceClass(None, name), values[3:7], box3d=box3d, fields=fields)
+    return LabelObject(image, line, SourceClass(None, name), values[3:7], box3d=box3d, fields=fields)

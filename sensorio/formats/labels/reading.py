@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Literal
 
 from sensorio.base.errors import FileError, Place, Problem, SpecError, UsageError, listing, plural, suggest, warn
-from sensorio.formats.labels.builder import Gathered
+from sensorio.formats.labels.builder import LabelBuilder
 from sensorio.formats.labels.coco import coco_files, read_coco
-from sensorio.formats.labels.discovery import IMAGE_FOLDERS, Tree, is_image
+from sensorio.formats.labels.discovery import IMAGE_FOLDERS, DatasetTree, is_image
 from sensorio.formats.labels.dota_kitti import DOTA_HEADER, read_dota, read_kitti
 from sensorio.formats.labels.lists import list_files, read_folders, read_list
 from sensorio.formats.labels.siblings import share_classes
@@ -47,7 +47,7 @@ _SAMPLED_FILES, _SHOWN = 50, 5
 
 
 @contextlib.contextmanager
-def _uncollected() -> Iterator[None]:
+def _gc_paused() -> Iterator[None]:
     """Reading makes millions of lists and no cycles. Searching them again and again would take half the time."""
     was_on = gc.isenabled()
     gc.disable()
@@ -79,6 +79,9 @@ def read_labels(
         size: The width and height in pixels, for images that are not there.
         on_problem: Whether faults give one warning, an error or neither. They are in `.problems` in any case.
 
+    Returns:
+        The labels, by the name of their image.
+
     Raises:
         SpecError: A file cannot be read as a whole, or there are problems and `on_problem` is "raise".
     """
@@ -86,48 +89,51 @@ def read_labels(
         raise UsageError(f"there is no label format {format!r}; {suggest(str(format), READERS)}")
     if on_problem not in ON_PROBLEM:
         raise UsageError(f"on_problem is {on_problem!r}; {suggest(str(on_problem), ON_PROBLEM)}")
-    if size is not None and (len(size) != 2 or not all(isinstance(own, int) and 0 < own < 1 << 31 for own in size)):
+    if size is not None and (len(size) != 2 or not all(isinstance(side, int) and 0 < side < 1 << 31 for side in size)):
         raise UsageError(f"size is {size!r}; give the width and the height in pixels")
     if not Path(path).exists():
         raise FileError(f"cannot open {path}: No such file or directory")
     if images is not None and not Path(images).is_dir():
         raise FileError(f"{images} is no folder; name the one that holds the images")
-    tree = Tree(Path(path), None if images is None else Path(images))
-    found = Gathered(tree, size and (size[0], size[1]), None if classes is None else parse_rules(classes))
+    tree = DatasetTree(Path(path), None if images is None else Path(images))
+    builder = LabelBuilder(tree, size and (size[0], size[1]), None if classes is None else parse_rules(classes))
     format = format or _recognise(tree)  # noqa: A001
-    with _uncollected():
-        READERS[format](found, format)
-        if keeps_others(found.rules):
-            share_classes(found, Path(path), format, READERS[format])
-        found.files += filter(None, [class_file(classes)])
-        result = finish(found, format)
-    if not (found.images or found.problems or found.locators):
+    with _gc_paused():
+        READERS[format](builder, format)
+        if keeps_others(builder.rules):
+            share_classes(builder, Path(path), format, READERS[format])
+        if file := class_file(classes):
+            builder.files.append(file)
+        result = finish(builder, format)
+    if not (builder.images or builder.problems or builder.locators):
         raise FileError(f"found no {format} labels in {path}; name their folder, or another format")
     if result.problems and on_problem == "raise":
         raise SpecError(
-            [Problem(Place(own.file, own.line, own.column or 1), own.what) for own in result.problems[:100]]
+            [
+                Problem(Place(problem.file, problem.line, problem.column or 1), problem.what)
+                for problem in result.problems[:100]
+            ]
         )
     if result.problems and on_problem == "warn":
-        shown = "".join(f"\n  {own}" for own in result.problems[:_SHOWN])
+        shown = "".join(f"\n  {problem}" for problem in result.problems[:_SHOWN])
         warn(f"{plural(len(result.problems), 'problem')} in {path}; `sensorio labels` lists them all:{shown}")
     return result
 
 
-def _recognise(tree: Tree) -> str:
+def _recognise(tree: DatasetTree) -> str:
     if not tree.is_folder and (known := _SUFFIXES.get(tree.source.suffix.lower())):
         return known
     texts = tree.label_files(".txt")
     formats = _text_formats(texts, tree.is_folder)
     if tree.is_folder:
-        formats += ["coco"] * bool(coco_files(tree))
-        formats += ["voc"] * any(
-            re.search(r"<annotation[\s>]", read_text(own)) for own in tree.label_files(".xml")[:20]
-        )
-        if not formats and texts and not any(read_text(own).strip() for own in texts):
-            named = {"labels": "yolo", "labelTxt": "dota", "label_2": "kitti"}
-            formats = [named[own] for own in named if own in texts[0].absolute().parts[-3:]][:1]
-            formats = formats or ["yolo"] * bool(tree.class_files(texts))
-        formats = formats or ["list"] * bool(list_files(tree))
+        if coco_files(tree):
+            formats.append("coco")
+        if any(re.search(r"<annotation[\s>]", read_text(path)) for path in tree.label_files(".xml")[:20]):
+            formats.append("voc")
+        if not formats and texts and not any(read_text(path).strip() for path in texts):
+            formats = _formats_of_empty_files(tree, texts)
+        if not formats and list_files(tree):
+            return "list"
         if not formats and not texts and _has_class_folders(tree):
             return "folders"
     if len(formats) == 1:
@@ -136,6 +142,13 @@ def _recognise(tree: Tree) -> str:
     raise UsageError(
         f"{tree.source}: {what}; state one of {listing(formats or READERS)} with --from, or format= in Python"
     )
+
+
+def _formats_of_empty_files(tree: DatasetTree, files: list[Path]) -> list[str]:
+    for folder, name in (("labels", "yolo"), ("labelTxt", "dota"), ("label_2", "kitti")):
+        if folder in files[0].absolute().parts[-3:]:
+            return [name]
+    return ["yolo"] if tree.class_files(files) else []
 
 
 def _text_formats(files: list[Path], in_folder: bool) -> list[str]:
@@ -147,14 +160,15 @@ def _text_formats(files: list[Path], in_folder: bool) -> list[str]:
         for line in read_text(file).split("\n", 200)[:200]:
             shape = "".join("n" if _NUMBER.fullmatch(word) else "w" for word in line.split())
             votes.update(name for name, pattern in _SHAPES.items() if re.fullmatch(pattern, shape))
-            votes.update(["dota"] * bool(DOTA_HEADER.match(line)))
+            if DOTA_HEADER.match(line):
+                votes["dota"] += 1
             if not in_folder and any(map(is_image, re.split(r"[\s,;|\"]", line)[:-1])):
                 votes["list"] += 1
         formats |= {name for name, count in votes.items() if count == max(votes.values())}
     return sorted(formats)
 
 
-def _has_class_folders(tree: Tree) -> bool:
+def _has_class_folders(tree: DatasetTree) -> bool:
     folders = {path.parent for path in tree.files if is_image(path.name)}
     names = {folder.name for folder in folders}
     plain = {*IMAGE_FOLDERS, "masks", "train", "val", "valid", "test"}

@@ -12,16 +12,16 @@ from pathlib import Path
 
 from sensorio.base.errors import Place, SensorioError, SpecError, listing
 from sensorio.files.split_names import SPLIT_OF_WORD
-from sensorio.formats.labels.builder import Gathered
+from sensorio.formats.labels.builder import LabelBuilder
 from sensorio.formats.labels.coco import coco_files, listed_categories
-from sensorio.formats.labels.discovery import Tree, walk
+from sensorio.formats.labels.discovery import DatasetTree, walk
 from sensorio.vision.labels.classes import SourceClass
 
 _WORDS = (*SPLIT_OF_WORD, "trainval", "dev", "eval")
 _WORD = re.compile(rf"(?<![a-z])({'|'.join(_WORDS)})(?=set|data|[^a-z]|$)", re.IGNORECASE)
 _NEAREST_PARTS = 3
 
-LabelReader = Callable[[Gathered, str], None]
+LabelReader = Callable[[LabelBuilder, str], None]
 
 
 def sets_beside(path: Path) -> list[Path]:
@@ -43,29 +43,30 @@ def sets_beside(path: Path) -> list[Path]:
     return found
 
 
-def share_classes(found: Gathered, path: Path, format: str, read: LabelReader) -> None:  # noqa: A002
-    """Set `found.shared`. Where the sets have class lists of their own, refuse those that differ."""
+def share_classes(builder: LabelBuilder, path: Path, format: str, read: LabelReader) -> None:  # noqa: A002
+    """Set `builder.shared`. Where each set has a class list, refuse those that differ."""
     sets = sets_beside(path)
     siblings = [other for other in sets if not other.samefile(path)]
-    if format != "coco" and found.declared is not None:
-        for sibling in siblings if any(source.name for source in found.declared) else ():
-            _check_class_list(found, sibling)
+    if format != "coco" and builder.declared is not None:
+        if any(source.name for source in builder.declared):
+            for sibling in siblings:
+                _check_class_list(builder, sibling)
         return
-    theirs = {sibling: _classes_of(sibling, found, format, read) for sibling in siblings}
+    theirs = {sibling: _classes_of(sibling, builder, format, read) for sibling in siblings}
     if not any(theirs.values()):
         return
-    ours = found.classes()
+    ours = builder.classes()
     names = dict.fromkeys(str(source) for other in sets for source in theirs.get(other, ours))
     order = {name: index for index, name in enumerate(names)}
     our_names = set(map(str, ours))
     lacking = {str(source): source for classes in theirs.values() for source in classes if str(source) not in our_names}
-    found.shared = sorted([*ours, *lacking.values()], key=lambda source: order[str(source)])
-    if found.shared != ours:
-        found.notes[f"the class ids are shared with {listing(str(other) for other in siblings if theirs[other])}"] = 0
+    builder.shared = sorted([*ours, *lacking.values()], key=lambda source: order[str(source)])
+    if builder.shared != ours:
+        builder.notes[f"the class ids are shared with {listing(str(other) for other in siblings if theirs[other])}"] = 0
 
 
-def _classes_of(path: Path, found: Gathered, format: str, read: LabelReader) -> list[SourceClass]:  # noqa: A002
-    sibling = Gathered(Tree(path, None), found.size, found.rules, measure=False)
+def _classes_of(path: Path, builder: LabelBuilder, format: str, read: LabelReader) -> list[SourceClass]:  # noqa: A002
+    sibling = LabelBuilder(DatasetTree(path, None), builder.size, builder.rules, measure=False)
     try:
         if format == "coco":
             listed = [category for file in coco_files(sibling.tree) for category in listed_categories(file)]
@@ -77,13 +78,13 @@ def _classes_of(path: Path, found: Gathered, format: str, read: LabelReader) -> 
     return sibling.classes()
 
 
-def _check_class_list(found: Gathered, path: Path) -> None:
-    sibling = Gathered(Tree(path, None), None, None)
+def _check_class_list(builder: LabelBuilder, path: Path) -> None:
+    sibling = LabelBuilder(DatasetTree(path, None), None, None)
     sibling.read_class_list(walk(path) if path.is_dir() else [])
-    for ours, theirs in zip(found.declared or (), sibling.declared or (), strict=False):
+    for ours, theirs in zip(builder.declared or (), sibling.declared or (), strict=False):
         if ours.name != theirs.name:
             raise SpecError.at(
                 Place(str(sibling.files[0])),
-                f"class {theirs.id} is '{theirs.name}' here, but '{ours.name}' in {found.tree.source}; "
+                f"class {theirs.id} is '{theirs.name}' here, but '{ours.name}' in {builder.tree.source}; "
                 "give both sets the same classes, with --classes or classes=",
             )

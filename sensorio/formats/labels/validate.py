@@ -1,4 +1,4 @@
-"""Check the objects that were read, whatever their format, and pack those that stand into a `LabelSet`."""
+"""Check the objects that were read, whatever their format, and pack the valid ones into a `LabelSet`."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from sensorio.base.arrays import Array
-from sensorio.base.errors import listing, plural
-from sensorio.formats.labels.builder import Gathered, Row
+from sensorio.base.errors import listing
+from sensorio.formats.labels.builder import LabelBuilder, LabelObject, counted_notes
 from sensorio.vision.labels.boxes3d import Boxes3D
 from sensorio.vision.labels.classes import DROPPED, UNKNOWN, ClassMap, keeps_others
 from sensorio.vision.labels.label_set import LabelSet, Objects
@@ -20,86 +20,90 @@ _ROUNDING_PIXELS, _ROUNDING_SHARE = 0.02, 1e-4
 _TO_CORNERS = [0, 1, 2, 1, 2, 3, 0, 3]
 
 
-def finish(found: Gathered, format: str) -> LabelSet:  # noqa: A002
-    rows = sorted(found.rows, key=lambda row: row.image)
+def finish(builder: LabelBuilder, format: str) -> LabelSet:  # noqa: A002
+    rows = sorted(builder.rows, key=lambda row: row.image)
     used = Counter(row.source for row in rows)
-    known = found.classes()
-    classes = ClassMap(found.shared or known, found.rules, found.counted)
+    known = builder.classes()
+    classes = ClassMap(builder.shared or known, builder.rules, builder.counted)
     spellings = Counter(name.casefold() for name in classes.ids)
     if alike := [name for name in classes.ids if spellings[name.casefold()] > 1]:
-        found.notes[f"the classes {listing(alike)} differ only in case; a class map such as Cat=cat,* merges them"] = 0
-    ids = {own: classes.id_of(own) for own in used}
-    reasons = {own: classes.explain(own, found.counted) for own in used if ids[own] == UNKNOWN}
-    for row in rows if reasons else ():
+        builder.notes[
+            f"the classes {listing(alike)} differ only in case; a class map such as Cat=cat,* merges them"
+        ] = 0
+    ids = {source: classes.id_of(source) for source in used}
+    reasons = {source: classes.explain(source, builder.counted) for source in used if ids[source] == UNKNOWN}
+    for row in rows:
         if row.source in reasons:
-            _report(found, row, f"{reasons[row.source]}; left out")
-    for own, count in used.items():
-        if ids[own] == DROPPED:
-            found.notes[f"objects of the class '{own}' were dropped, as asked"] = count
+            _report(builder, row, f"{reasons[row.source]}; left out")
+    for source, count in used.items():
+        if ids[source] == DROPPED:
+            builder.notes[f"objects of the class '{source}' were dropped, as asked"] = count
     rows = [row for row in rows if ids[row.source] >= 0]
-    sizes = np.array([image.size or (0, 0) for image in found.images], np.int64).reshape(-1, 2)
+    sizes = np.array([image.size or (0, 0) for image in builder.images], np.int64).reshape(-1, 2)
     boxes = corners = None
-    if found.has_boxes:
+    if builder.has_boxes:
         boxes = np.array([row.box for row in rows], np.float64).reshape(-1, 4)
-        if turned := [index for index, row in enumerate(rows) if row.corners]:
+        if rotated := [index for index, row in enumerate(rows) if row.corners]:
             corners = boxes[:, _TO_CORNERS]
-            corners[turned] = [rows[index].corners for index in turned]
+            corners[rotated] = [rows[index].corners for index in rotated]
             corners = corners.reshape(-1, 4, 2)
-        boxes, kept = _check_boxes(found, rows, boxes, corners, sizes)
-        rows, corners = [rows[index] for index in kept.tolist()], None if corners is None else corners[kept]
+        boxes, kept = _check_boxes(builder, rows, boxes, corners, sizes)
+        rows = [rows[index] for index in kept.tolist()]
+        corners = None if corners is None else corners[kept]
     starts = np.searchsorted([row.image for row in rows], np.arange(len(sizes) + 1))
     objects = Objects(starts, np.array([ids[row.source] for row in rows], np.int64), boxes, corners)
-    _add_parts(objects, rows, found.has_boxes3d)
-    whole = all(type(own) is int and abs(own) < 1 << 63 for own in found.image_ids)
-    places = {str(file): index for index, file in enumerate(found.files)}
+    _add_parts(objects, rows, builder.has_boxes3d)
+    integer_ids = all(type(key) is int and abs(key) < 1 << 63 for key in builder.image_ids)
+    places = {str(file): index for index, file in enumerate(builder.files)}
     return LabelSet(
-        [image.name for image in found.images],
+        [image.name for image in builder.images],
         sizes,
         objects,
         list(classes.ids),
         format=format,
         source_ids=classes.source_ids([*known, *used]),
-        images=[str(image.path.absolute()) if image.path else "" for image in found.images],
-        files=[str(file.absolute()) for file in found.files],
-        problems=sorted(found.problems, key=lambda own: (places.get(own.file, 0), own.line, own.column or 0)),
-        notes=[f"{text} ({plural(count, 'time')})" if count else text for text, count in found.notes.items()],
-        image_ids=np.array(found.image_ids) if whole and len(set(found.image_ids)) == len(sizes) else None,
-        classes_listed=found.declared is not None or found.shared is not None or not keeps_others(found.rules),
+        images=[str(image.path.absolute()) if image.path else "" for image in builder.images],
+        files=[str(file.absolute()) for file in builder.files],
+        problems=sorted(builder.problems, key=lambda fault: (places.get(fault.file, 0), fault.line, fault.column or 0)),
+        notes=counted_notes(builder.notes),
+        image_ids=np.array(builder.image_ids) if integer_ids and len(set(builder.image_ids)) == len(sizes) else None,
+        classes_listed=builder.declared is not None or builder.shared is not None or not keeps_others(builder.rules),
     )
 
 
-def _report(found: Gathered, row: Row, what: str) -> None:
-    found.report(found.images[row.image].file, row.line, what)
+def _report(builder: LabelBuilder, row: LabelObject, what: str) -> None:
+    builder.report(builder.images[row.image].file, row.line, what)
 
 
 def _check_boxes(
-    found: Gathered, rows: list[Row], boxes: Array, corners: Array | None, sizes: Array
+    builder: LabelBuilder, rows: list[LabelObject], boxes: Array, corners: Array | None, sizes: Array
 ) -> tuple[Array, Array]:
-    """Return the boxes that stand, clipped to their images, and their rows."""
+    """Return the valid boxes, clipped to their images, and their rows."""
     limits = np.tile(sizes[np.array([row.image for row in rows], np.intp)], 2)
     clipped = boxes.clip(0, np.where(limits > 0, limits, np.inf))
-    flat: Any = (boxes[:, 2:] <= boxes[:, :2]).any(axis=1)
+    flat = np.any(boxes[:, 2:] <= boxes[:, :2], axis=1)
     if corners is not None:
         sides = corners[:, 1:] - corners[:, :1]
         spans = sides[:, [0, 0, 1], 0] * sides[:, [1, 2, 2], 1] - sides[:, [0, 0, 1], 1] * sides[:, [1, 2, 2], 0]
         flat |= abs(spans).max(axis=1) < 1e-9
-    gone: Any = (clipped[:, 2:] <= clipped[:, :2]).any(axis=1)
+    gone = np.any(clipped[:, 2:] <= clipped[:, :2], axis=1)
     over = (abs(clipped - boxes) > _ROUNDING_PIXELS + _ROUNDING_SHARE * limits).any(axis=1)
     for index in np.flatnonzero(flat | gone | over):
         row, (width, height) = rows[index], limits[index, :2]
         box = "the box from ({:g}, {:g}) to ({:g}, {:g})".format(*boxes[index])
         image = f"the {width}x{height} image" if width else "the image"
         if flat[index]:
-            _report(found, row, f"{box} has no area; left out")
+            _report(builder, row, f"{box} has no area; left out")
         elif gone[index]:
-            _report(found, row, f"{box} lies outside {image}; left out")
+            _report(builder, row, f"{box} lies outside {image}; left out")
         else:
-            _report(found, row, f"{box} reaches outside {image}; clipped{', but not its corners' * bool(row.corners)}")
+            action = "clipped, but not its corners" if row.corners else "clipped"
+            _report(builder, row, f"{box} reaches outside {image}; {action}")
     kept = np.flatnonzero(~(flat | gone))
     return clipped[kept], kept
 
 
-def _add_parts(objects: Objects, rows: list[Row], has_boxes3d: bool) -> None:
+def _add_parts(objects: Objects, rows: list[LabelObject], has_boxes3d: bool) -> None:
     if any(row.mask for row in rows):
         polygons = [row.mask or None if isinstance(row.mask, list) else None for row in rows]
         objects.polygons = pa.array(polygons, pa.large_list(pa.large_list(pa.float64())))
@@ -111,7 +115,9 @@ def _add_parts(objects: Objects, rows: list[Row], has_boxes3d: bool) -> None:
     for row in rows:
         examples.update(row.fields or ())
     for name, example in examples.items():
-        absent = np.nan if isinstance(example, float) else -1 if name == "track" else type(example)()
+        absent = np.nan if isinstance(example, float) else type(example)()
+        if name == "track":
+            absent = -1
         objects.fields[name] = np.array([row.fields.get(name, absent) if row.fields else absent for row in rows])
 
 

@@ -15,8 +15,9 @@ import numpy as np
 from sensorio.base.optional import require
 from sensorio.vision.labels.label_set import LabelSet
 from sensorio.vision.labels.model import Labels
-from sensorio.vision.labels.outlines import corners_of, is_turned, polygon_of
+from sensorio.vision.labels.outlines import corners_of, is_rotated, polygon_of
 
+_NOT_IN_XML = re.compile(r"[\0-\x1f\ud800-\udfff\ufffe\uffff]")
 _FLAGS = ("truncated", "difficult", "occluded")
 
 
@@ -31,43 +32,46 @@ def yolo_text(_: str, labels: Labels, classes: Sequence[str], format: str, notes
         if format == "yolo":
             _note_shapes(labels, row, notes, "yolo-seg", "yolo-obb")
             points = np.array([(box[:2] + box[2:]) / 2, box[2:] - box[:2]])
+        elif format == "yolo-obb":
+            points = corners_of(labels, row, notes)
         else:
-            points = (corners_of if format == "yolo-obb" else polygon_of)(labels, row, notes)
+            points = polygon_of(labels, row, notes)
         fractions = points / labels.size
         if fractions.min() < -0.01 or fractions.max() > 1.01:
             notes["an outline reaches outside its image, which trainers may refuse"] += 1
-        lines.append(f"{labels.classes[row]} {' '.join(f'{own:.8f}' for own in fractions.ravel().tolist())}\n")
+        lines.append(f"{labels.classes[row]} {' '.join(f'{value:.8f}' for value in fractions.ravel().tolist())}\n")
     return "".join(lines)
 
 
 def dota_text(_: str, labels: Labels, classes: Sequence[str], format: str, notes: Counter[str]) -> str:  # noqa: A002
     _note_fields(labels, notes, "crowd", "difficult")
     lines = []
-    for row, own in enumerate(labels.classes):
-        if (name := classes[own].replace(" ", "-")) != classes[own]:
-            notes[f"the class '{classes[own]}' is written as '{name}'"] = 0
+    for row, class_id in enumerate(labels.classes):
+        name = classes[class_id].replace(" ", "-")
+        if name != classes[class_id]:
+            notes[f"the class '{classes[class_id]}' is written as '{name}'"] = 0
         corners = " ".join(map(_pixels, corners_of(labels, row, notes).ravel().tolist()))
         lines.append(f"{corners} {name} {_difficult(labels, row, notes)}\n")
     return "".join(lines)
 
 
 def voc_text(name: str, labels: Labels, classes: Sequence[str], format: str, notes: Counter[str]) -> str:  # noqa: A002
-    def add(parent: ElementTree.Element, tag: str, content: Any) -> None:
+    def add(parent: ElementTree.Element, tag: str, content: object) -> None:
         element = ElementTree.SubElement(parent, tag)
         if isinstance(content, dict):
             for key, value in content.items():
                 add(element, key, value)
         else:
-            element.text = re.sub(
-                r"[\0-\x1f\ud800-\udfff\ufffe\uffff]", "\ufffd", str(content)
-            )  # XML cannot hold these.
+            element.text = _NOT_IN_XML.sub("\ufffd", str(content))
 
     assert labels.boxes is not None
     assert labels.size is not None
     _note_fields(labels, notes, "crowd", "pose", *_FLAGS)
     if any(not np.isin(labels.fields[flag], (0, 1)).all() for flag in _FLAGS if flag in labels.fields):
         notes["degrees of truncation and occlusion become 0 or 1"] = 0
-    root, path, first = ElementTree.Element("annotation"), PurePosixPath(name), int(format == "voc")
+    root = ElementTree.Element("annotation")
+    path = PurePosixPath(name)
+    first = 1 if format == "voc" else 0
     add(root, "folder", path.parent.name)
     add(root, "filename", path.name)
     add(root, "size", {"width": labels.size[0], "height": labels.size[1], "depth": 3})
@@ -79,9 +83,10 @@ def voc_text(name: str, labels: Labels, classes: Sequence[str], format: str, not
             "pose": (labels.fields["pose"][row] if "pose" in labels.fields else "") or "Unspecified",
             "truncated": _flag(labels, "truncated", row),
             "difficult": _difficult(labels, row, notes),
-            **({"occluded": _flag(labels, "occluded", row)} if "occluded" in labels.fields else {}),
-            "bndbox": dict(zip(("xmin", "ymin", "xmax", "ymax"), map(_pixels, box), strict=True)),
         }
+        if "occluded" in labels.fields:
+            content["occluded"] = _flag(labels, "occluded", row)
+        content["bndbox"] = dict(zip(("xmin", "ymin", "xmax", "ymax"), map(_pixels, box), strict=True))
         add(root, "object", content)
     ElementTree.indent(root)
     return ElementTree.tostring(root, "unicode") + "\n"
@@ -90,19 +95,24 @@ def voc_text(name: str, labels: Labels, classes: Sequence[str], format: str, not
 def coco_text(source: LabelSet, notes: Counter[str]) -> Iterator[str]:
     """Yield the file in pieces, an entry a line. Annotations count from 1, since COCO's evaluation takes 0 for none."""
     ids = range(1, len(source) + 1) if source.image_ids is None else source.image_ids.tolist()
-    annotations = ((ids[index], own) for index in range(len(source)) for own in _annotations(source.at(index), notes))
+    annotations = (
+        (ids[index], entry) for index in range(len(source)) for entry in _annotations(source.at(index), notes)
+    )
     lists = {
         "categories": ({"id": index, "name": name} for index, name in enumerate(source.classes)),
         "images": (
-            {"id": own, "file_name": name, "width": width, "height": height}
-            for own, name, (width, height) in zip(ids, source, source.sizes.tolist(), strict=True)
+            {"id": image, "file_name": name, "width": width, "height": height}
+            for image, name, (width, height) in zip(ids, source, source.sizes.tolist(), strict=True)
         ),
-        "annotations": ({"id": index, "image_id": image} | own for index, (image, own) in enumerate(annotations, 1)),
+        "annotations": (
+            {"id": index, "image_id": image} | entry for index, (image, entry) in enumerate(annotations, 1)
+        ),
     }
     yield '{"info": {}, "licenses": []'
     for key, entries in lists.items():
         yield f',\n"{key}": ['
-        yield from (f"{',' * bool(index)}\n{json.dumps(entry)}" for index, entry in enumerate(entries))
+        for index, entry in enumerate(entries):
+            yield (",\n" if index else "\n") + json.dumps(entry)
         yield "\n]"
     yield "}\n"
 
@@ -116,26 +126,31 @@ def _annotations(labels: Labels, notes: Counter[str]) -> Iterator[dict[str, Any]
         if labels.corners is not None and mask is None:
             mask = [labels.corners[row]]
             notes["rotated boxes are written as polygons, with their upright bounds as bbox"] = 0
-        elif is_turned(labels, row):
+        elif is_rotated(labels, row):
             notes["the rotation of a box that has a mask is left out"] += 1
         if isinstance(mask, Mapping):
             area = float(require("pycocotools.mask", "vision").area(mask))
         elif mask:
-            area = sum(abs(own[:, 0] @ (np.roll(own[:, 1], 1) - np.roll(own[:, 1], -1))) / 2 for own in mask)
-            mask = [own.ravel().round(6).tolist() for own in mask]
+            area = sum(abs(x @ (np.roll(y, 1) - np.roll(y, -1))) / 2 for x, y in map(np.transpose, mask))
+            mask = [polygon.ravel().round(6).tolist() for polygon in mask]
         else:
             area = (right - left) * (bottom - top)
         entry = {
             "category_id": int(labels.classes[row]),
-            "bbox": [round(own, 6) for own in (left, top, right - left, bottom - top)],
+            "bbox": [round(value, 6) for value in (left, top, right - left, bottom - top)],
             "area": round(float(area), 6),
             "iscrowd": _flag(labels, "crowd", row),
             "segmentation": mask or [],
         }
         # NaN, which marks an absent value and is not JSON, differs from itself.
-        others = {name: own[row] for name, own in fields.items() if name != "crowd" and own[row] == own[row]}
-        entry |= {"score": others.pop("score")} if "score" in others else {}
-        yield entry | ({"attributes": others} if others else {})
+        others = {
+            name: values[row] for name, values in fields.items() if name != "crowd" and values[row] == values[row]
+        }
+        if "score" in others:
+            entry["score"] = others.pop("score")
+        if others:
+            entry["attributes"] = others
+        yield entry
 
 
 def _pixels(value: float) -> str:
@@ -162,5 +177,5 @@ def _note_fields(labels: Labels, notes: Counter[str], *held: str) -> None:
 def _note_shapes(labels: Labels, row: int, notes: Counter[str], for_masks: str, for_corners: str) -> None:
     if labels.masks and labels.masks[row] is not None:
         notes[f"a mask is left out, and its box written; the format {for_masks} keeps it"] += 1
-    if is_turned(labels, row):
+    if is_rotated(labels, row):
         notes[f"a rotated box is written as its upright bounds; the format {for_corners} keeps it"] += 1

@@ -15,7 +15,8 @@ from pathlib import Path
 import yaml
 
 from sensorio.base.atomic import atomic_output, check_output
-from sensorio.base.errors import EncodeError, FileError, UsageError, listing, plural, suggest, warn
+from sensorio.base.errors import EncodeError, FileError, UsageError, listing, suggest, warn
+from sensorio.formats.labels.builder import counted_notes
 from sensorio.formats.labels.discovery import is_image
 from sensorio.formats.labels.writers import coco_text, dota_text, voc_text, yolo_text
 from sensorio.vision.labels.label_set import LabelSet
@@ -50,7 +51,8 @@ def write_labels(labels: LabelSet, path: str | os.PathLike[str], format: str, *,
         raise UsageError(f"labels must be a LabelSet, as read_labels gives, not {type(labels).__name__}")
     if labels.objects.boxes is None:
         raise EncodeError(f"these labels are classes of whole images, and {format} holds only boxes and outlines")
-    if format != "dota" and (unsized := [name for name, size in zip(labels, labels.sizes, strict=True) if not size[0]]):
+    unsized = [name for name, size in zip(labels, labels.sizes, strict=True) if not size[0]]
+    if unsized and format != "dota":
         raise EncodeError(
             f"{format} needs the size of every image, and that of {listing(unsized, 3)} is unknown; "
             "give their folder with --images or their size with --size, or images= or size= to read_labels"
@@ -66,20 +68,20 @@ def write_labels(labels: LabelSet, path: str | os.PathLike[str], format: str, *,
     else:
         _write_folder(labels, target, format, force, notes)
     if notes:
-        lines = (f"\n  {text}" + f" ({plural(count, 'time')})" * bool(count) for text, count in notes.items())
+        lines = (f"\n  {note}" for note in counted_notes(notes))
         warn(f"{format} cannot hold these labels as they are:{''.join(lines)}")
 
 
 def _write_file(labels: LabelSet, target: Path, force: bool, notes: Counter[str]) -> None:
     beside = target.with_suffix(".class_map.json")
-    for own in (target, beside):
-        if own.is_dir():
-            raise FileError(f"{own} is a folder; choose another output")
-        check_output(own, force=force, inputs=labels.files())
+    for path in (target, beside):
+        if path.is_dir():
+            raise FileError(f"{path} is a folder; choose another output")
+        check_output(path, force=force, inputs=labels.files())
     with atomic_output(target, force=force) as scratch, atomic_output(beside, force=force) as scratch_map:
         with scratch.open("w", encoding="utf-8", newline="\n") as stream:
             stream.writelines(coco_text(labels, notes))
-        _put(scratch_map, _class_map(labels))
+        _write_text(scratch_map, _class_map(labels))
 
 
 def _write_folder(labels: LabelSet, target: Path, format: str, force: bool, notes: Counter[str]) -> None:  # noqa: A002
@@ -92,7 +94,7 @@ def _write_folder(labels: LabelSet, target: Path, format: str, force: bool, note
         texts["annotations.json"] = "".join(coco_text(labels, notes))
         with atomic_output(target, force=force) as scratch:
             for name, text in texts.items():
-                _put(scratch / name, text)
+                _write_text(scratch / name, text)
         return
     if format == "dota" and len({name.replace(" ", "-") for name in labels.classes}) < len(labels.classes):
         raise EncodeError("two classes differ only by a space and a hyphen, and DOTA has no spaces; rename one")
@@ -104,15 +106,18 @@ def _write_folder(labels: LabelSet, target: Path, format: str, force: bool, note
     with contextlib.ExitStack() as after, atomic_output(target, force=force) as scratch:
         (scratch / folder).mkdir(parents=True)
         for name, text in texts.items():
-            _put(scratch / name, text)
+            _write_text(scratch / name, text)
         for index, (image, name) in enumerate(zip(labels, names, strict=True)):
-            _put(scratch / folder / name, to_text(image, labels.at(index), labels.classes, format, notes))
+            _write_text(scratch / folder / name, to_text(image, labels.at(index), labels.classes, format, notes))
         if (target / folder).exists():
             after.enter_context(_set_aside(target / folder))
 
 
 def _file_names(labels: LabelSet, suffix: str, notes: Counter[str]) -> list[str]:
     """Return each image's label file as a path that stays within the output, whatever the name in the source."""
+    forbidden = r"^\.|[\0-\x1f]"
+    if os.name == "nt":
+        forbidden += _NOT_ON_WINDOWS
     owners: dict[str, str] = {}
     names = []
     for image in labels:
@@ -121,7 +126,7 @@ def _file_names(labels: LabelSet, suffix: str, notes: Counter[str]) -> list[str]
             parts = parts[-1:]
             notes["an image's path is absolute or leads upwards, so only its last part names the label file"] += 1
         parts[-1] = (parts[-1].rpartition(".")[0] if is_image(parts[-1]) else parts[-1]) + suffix
-        name = "/".join(re.sub(r"^\.|[\0-\x1f]" + _NOT_ON_WINDOWS * (os.name == "nt"), "_", part) for part in parts)
+        name = "/".join(re.sub(forbidden, "_", part) for part in parts)
         # Windows and macOS tell neither cases nor the spellings of an accent apart.
         if (other := owners.setdefault(unicodedata.normalize("NFC", name).casefold(), image)) != image:
             raise EncodeError(f"the images {other} and {image} would share the label file {name}; rename one")
@@ -133,12 +138,12 @@ def _check_replaceable(labels: LabelSet, target: Path, names: list[str], suffix:
     """Even with `force`, neither the source nor anything but labels may be lost."""
     present = [target / name for name in names if (target / name).exists()]
     inputs = {file.resolve() for file in labels.files()} if present else set()
-    for own in present:
-        for file in own.rglob("*") if own.is_dir() else [own]:
+    for path in present:
+        for file in path.rglob("*") if path.is_dir() else [path]:
             if file.resolve() in inputs:
                 raise FileError(f"{target}: the output would replace the input {file}; choose another output")
-            if file != own and file.is_file() and file.suffix not in (suffix, ".cache") and file.name[0] != ".":
-                raise FileError(f"{target}: replacing {own.name} would delete {file}; choose another output")
+            if file != path and file.is_file() and file.suffix not in (suffix, ".cache") and file.name[0] != ".":
+                raise FileError(f"{target}: replacing {path.name} would delete {file}; choose another output")
 
 
 @contextlib.contextmanager
@@ -156,7 +161,7 @@ def _set_aside(folder: Path) -> Iterator[None]:
             old.unlink()
 
 
-def _put(path: Path, text: str) -> None:
+def _write_text(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8", newline="\n")
 
@@ -169,7 +174,7 @@ def _class_map(labels: LabelSet) -> str:
 def _description(labels: LabelSet, names: list[str]) -> str:
     """Return a data.yaml for images that are put in `images`, beside `labels`."""
     folders = sorted({name.partition("/")[0] for name in names if "/" in name})
-    splits = {_SPLITS[key]: f"images/{own}" for own in folders if (key := own.rstrip("0123456789")) in _SPLITS}
+    splits = {_SPLITS[key]: f"images/{folder}" for folder in folders if (key := folder.rstrip("0123456789")) in _SPLITS}
     if len(splits) < len({name.partition("/")[0] if "/" in name else "" for name in names}) or not splits:
         splits = {"train": "images", "val": "images"}
     content = splits | {"nc": len(labels.classes), "names": dict(enumerate(labels.classes))}

@@ -6,16 +6,17 @@ import itertools
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from sensorio.base import rotations as turning
 from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError
+from sensorio.base.rotations import TOLERANCE, from_rotation_vector, numbers
 
 _SIGNS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
 
 
 class Boxes3D:
-    """Boxes in float64. A box's own axes are x along its length, y along its width and z up.
+    """Boxes in float64. A box's axes are x along its length, y along its width and z up.
 
     Args:
         centres: (n, 3).
@@ -24,18 +25,16 @@ class Boxes3D:
     """
 
     def __init__(self, centres: Any, sizes: Any, rotations: Any) -> None:
-        self.centres = turning.numbers(
-            centres if len(centres) else np.empty((0, 3)), "the centres of the boxes", (-1, 3)
-        )
+        self.centres = numbers(centres if len(centres) else np.empty((0, 3)), "the centres of the boxes", (-1, 3))
         count = len(self.centres)
-        self.sizes = turning.numbers(sizes if len(sizes) else np.empty((0, 3)), "the sizes of the boxes", (count, 3))
-        turns = turning.numbers(rotations, "the rotations of the boxes", (count, 3, 3), (count,))
-        self.rotations = turns if turns.ndim == 3 else turning.from_rotation_vector(turns[:, None] * (0, 0, 1))
+        self.sizes = numbers(sizes if len(sizes) else np.empty((0, 3)), "the sizes of the boxes", (count, 3))
+        turns = numbers(rotations, "the rotations of the boxes", (count, 3, 3), (count,))
+        self.rotations = turns if turns.ndim == 3 else from_rotation_vector(turns[:, None] * (0, 0, 1))
 
     def __len__(self) -> int:
         return len(self.centres)
 
-    def __getitem__(self, rows: Any) -> Boxes3D:
+    def __getitem__(self, rows: slice | Array) -> Boxes3D:
         return Boxes3D(self.centres[rows], self.sizes[rows], self.rotations[rows])
 
     @property
@@ -53,18 +52,20 @@ class Boxes3D:
         corners: Array = self.centres[:, None] + (_SIGNS * self.sizes[:, None]) @ self.rotations.swapaxes(1, 2)
         return corners
 
-    def contains(self, points: Any) -> Array:
+    def contains(self, points: ArrayLike) -> Array:
         """Return (n, points) bool for (points, 3) positions. The faces count as inside."""
-        points, inside = np.asarray(points, np.float64), []
+        points = np.asarray(points, np.float64)
+        inside = []
         for centre, size, rotation in zip(self.centres, self.sizes, self.rotations, strict=True):
             inside.append((abs((points - centre) @ np.linalg.inv(rotation).T) <= size / 2).all(axis=1))
         return np.array(inside, bool).reshape(len(self), len(points))
 
     def transformed(self, matrix: Array) -> Boxes3D:
         """Follow a 4x4 rotation, translation, even scale or mirror. A mirrored box keeps its front and its top."""
-        linear, determinant = matrix[:3, :3], float(np.linalg.det(matrix[:3, :3]))
+        linear = matrix[:3, :3]
+        determinant = float(np.linalg.det(linear))
         scale = abs(determinant) ** (1 / 3)
-        if not scale or abs(linear @ linear.T / scale**2 - np.eye(3)).max() > turning.TOLERANCE:
+        if not scale or abs(linear @ linear.T / scale**2 - np.eye(3)).max() > TOLERANCE:
             raise GeometryError(
                 "this matrix shears or scales unevenly, which would leave no boxes; scale all axes alike"
             )

@@ -70,24 +70,24 @@ def read_names(path: Path) -> list[str] | dict[Any, Any]:
     if path.suffix.lower() not in (".yaml", ".yml", ".json"):
         names = [clean(line) for line in read_text(path).rstrip().split("\n")]
         if "" in names:
-            message = "an empty line leaves the ids of the classes in doubt; remove it, or give it a name"
+            message = "an empty line leaves the ids of the classes ambiguous; remove it, or give it a name"
             raise SpecError.at(Place(str(path), names.index("") + 1), message)
         return names
     content = read_yaml(path)
     found = content.get("names", content) if isinstance(content, dict) else content
     values = found.values() if isinstance(found, dict) else found
-    if not isinstance(found, list | dict) or any(isinstance(own, list | dict) for own in values):
+    if not isinstance(found, list | dict) or any(isinstance(value, list | dict) for value in values):
         raise SpecError.at(Place(str(path)), "found no class names; list them as in names: [cat, dog]")
     if isinstance(found, dict):
-        return {key: None if own in ("null", "~") and not key.isdecimal() else own for key, own in found.items()}
+        return {key: None if value in ("null", "~") and not key.isdecimal() else value for key, value in found.items()}
     return list(map(clean, found))
 
 
 def declared_in(path: Path) -> list[SourceClass]:
-    """Return the classes of a dataset's own list."""
+    """Return the classes of a dataset's class list."""
     names = read_names(path)
     if isinstance(names, list):
-        return [SourceClass(*own) for own in enumerate(names)]
+        return [SourceClass(index, name) for index, name in enumerate(names)]
     if not all(key.isdecimal() for key in names):
         raise SpecError.at(Place(str(path)), "the keys of names must be class ids, as in names: {0: cat, 1: dog}")
     return sorted(SourceClass(int(key), clean(name)) for key, name in names.items())
@@ -117,7 +117,8 @@ def parse_rules(classes: Classes) -> Rules:
     names = {int(new): old for old, new in reversed(rules) if new}
     if sorted(names) != list(range(len(names))):
         raise UsageError(f"classes gives the ids {sorted(names)}; they must count from 0 without gaps")
-    return [(names[own],) * 2 for own in sorted(names)] + [(old, new and names[int(new)]) for old, new in rules]
+    in_id_order: Rules = [(name, name) for _, name in sorted(names.items())]
+    return in_id_order + [(old, new and names[int(new)]) for old, new in rules]
 
 
 def keeps_others(rules: Rules | None) -> bool:
@@ -126,7 +127,7 @@ def keeps_others(rules: Rules | None) -> bool:
 
 
 class ClassMap:
-    """Gives each class of a source its id, or DROPPED or UNKNOWN.
+    """Maps each class of a source to its id, or DROPPED or UNKNOWN.
 
     Args:
         known: The source's classes, in order.
@@ -138,37 +139,41 @@ class ClassMap:
         self.known = set(known)
         rules = [("*", "*")] if rules is None else rules
         plain = all(old == new != "*" for old, new in rules)
-        if counted and plain and not {own.name for own in known} & {old for old, _ in rules}:
+        if counted and plain and not {source.name for source in known} & {old for old, _ in rules}:
             rules = [(str(index), new) for index, (_, new) in enumerate(rules)]
             self.rules = dict(rules)
         else:
             self.rules = {new: new for _, new in rules if new and new != "*"} | dict(rules)
         names: list[str] = []
         for _, new in rules:
-            names += [str(own) for own in known if self._rule(own) == "*"] if new == "*" else [new] if new else []
+            if new == "*":
+                names += [str(source) for source in known if self._rule(source) == "*"]
+            elif new:
+                names.append(new)
         self.ids = {name: index for index, name in enumerate(dict.fromkeys(names))}
 
-    def _rule(self, own: SourceClass) -> str | None:
-        keys = [own.name, None if own.id is None else str(own.id), "*" if own in self.known else None]
+    def _rule(self, source: SourceClass) -> str | None:
+        keys = [source.name, None if source.id is None else str(source.id), "*" if source in self.known else None]
         return next((self.rules[key] for key in keys if key is not None and key in self.rules), "")
 
-    def id_of(self, own: SourceClass) -> int:
-        new = self._rule(own)
-        return DROPPED if new is None else self.ids.get(str(own) if new == "*" else new, UNKNOWN)
+    def id_of(self, source: SourceClass) -> int:
+        new = self._rule(source)
+        return DROPPED if new is None else self.ids.get(str(source) if new == "*" else new, UNKNOWN)
 
-    def explain(self, own: SourceClass, counted: bool) -> str:
+    def explain(self, source: SourceClass, counted: bool) -> str:
         """Say why a class is unknown."""
-        if own.name is not None and not (counted and own.name.isdecimal()):
-            return f"unknown class '{own.name}' ({suggest(own.name, self.ids)})"
+        if source.name is not None and not (counted and source.name.isdecimal()):
+            return f"unknown class '{source.name}' ({suggest(source.name, self.ids)})"
         if not counted:
-            return f"unknown class id {own.id}, which is not among the categories"
-        count = len(self.ids) if own in self.known else len(self.known)
-        hint = "; do these labels count from 1?" if str(own) == str(count) else ""
-        return f"unknown class id {own} (there {'is 1 class' if count == 1 else f'are {count} classes'}, counted from 0{hint})"
+            return f"unknown class id {source.id}, which is not among the categories"
+        count = len(self.ids) if source in self.known else len(self.known)
+        hint = "; do these labels count from 1?" if str(source) == str(count) else ""
+        known = "is 1 class" if count == 1 else f"are {count} classes"
+        return f"unknown class id {source} (there {known}, counted from 0{hint})"
 
     def source_ids(self, sources: Iterable[SourceClass]) -> list[Any]:
         found: list[dict[Any, None]] = [{} for _ in self.ids]
-        for own in sources:
-            if (index := self.id_of(own)) >= 0:
-                found[index][own.name if own.id is None else own.id] = None
-        return [tuple(own) if len(own) > 1 else next(iter(own), None) for own in found]
+        for source in sources:
+            if (index := self.id_of(source)) >= 0:
+                found[index][source.name if source.id is None else source.id] = None
+        return [tuple(ids) if len(ids) > 1 else next(iter(ids), None) for ids in found]

@@ -48,8 +48,8 @@ class Objects:
     classes: Array
     boxes: Array | None = None
     corners: Array | None = None
-    polygons: Any = None
-    runs: Any = None
+    polygons: pa.Array = None
+    runs: pa.Array = None
     boxes3d: Boxes3D | None = None
     frame: str | None = None
     fields: dict[str, Array] = field(default_factory=dict)
@@ -103,7 +103,7 @@ class LabelSet(Mapping[str, Labels]):
         self.classes_listed = classes_listed
         self.problems, self.notes = tuple(problems), tuple(notes)
         self._names, self._images, self._files = (
-            pa.array([own.encode(errors="surrogatepass") for own in texts], pa.large_binary())
+            pa.array([text.encode(errors="surrogatepass") for text in texts], pa.large_binary())
             for texts in (names, images, files)
         )
         split = [_split(name) for name in names]
@@ -127,19 +127,20 @@ class LabelSet(Mapping[str, Labels]):
 
     def at(self, index: int) -> Labels:
         """Return the labels of an image by its place in the set."""
-        own, size = self.objects, self.sizes[index].tolist()
-        start, stop = own.starts[:-1][index], own.starts[1:][index]
+        objects = self.objects
+        size = self.sizes[index].tolist()
+        start, stop = objects.starts[:-1][index], objects.starts[1:][index]
         parts: dict[str, Any] = {
             name: part[start:stop]
             for name in ("boxes", "corners", "boxes3d")
-            if (part := getattr(own, name)) is not None
+            if (part := getattr(objects, name)) is not None
         }
         return Labels(
-            own.classes[start:stop],
-            masks=own.masks(start, stop, size),
+            objects.classes[start:stop],
+            masks=objects.masks(start, stop, size),
             size=size if all(size) else None,
-            frame=own.frame,
-            fields={name: values[start:stop].copy() for name, values in own.fields.items()},
+            frame=objects.frame,
+            fields={name: values[start:stop].copy() for name, values in objects.fields.items()},
             **parts,
         )
 
@@ -157,19 +158,21 @@ class LabelSet(Mapping[str, Labels]):
         folders, stem, suffix = _split(os.fspath(image))
         folder = folders[-1:] if self._folders.intersection(folders[-1:]) else []
         for wanted in dict.fromkeys([stem + suffix, stem]):  # The stem `1.175` seems to have an extension.
-            merits = {}
-            for index in self._alike(folder, wanted) or self._alike([], wanted):
-                own_folders, own_stem, own_suffix = _split(_text(self._names[index]))
-                if own_stem == wanted and not (folder and own_folders and own_folders[-1:] != folder):
-                    shared = len(list(takewhile(bool, map(operator.eq, folders[::-1], own_folders[::-1]))))
-                    whole = bool(suffix) and shared == len(own_folders)
-                    merits[index] = shared, whole, own_suffix.lower() == suffix.lower()
-            if merits:
-                most = max(merits.values())
-                best = [index for index, merit in merits.items() if merit == most]
+            scores = {}
+            for index in self._candidates(folder, wanted) or self._candidates([], wanted):
+                name_folders, name_stem, name_suffix = _split(_text(self._names[index]))
+                if name_stem == wanted and not (folder and name_folders and name_folders[-1:] != folder):
+                    shared = len(list(takewhile(bool, map(operator.eq, folders[::-1], name_folders[::-1]))))
+                    whole = bool(suffix) and shared == len(name_folders)
+                    scores[index] = shared, whole, name_suffix.lower() == suffix.lower()
+            if scores:
+                most = max(scores.values())
+                best = [index for index, score in scores.items() if score == most]
                 if len(best) > 1:
                     names = listing((_text(self._names[index]) for index in best), 4)
-                    raise UsageError(f"'{image}' fits the labels of {names}; read only the labels of its own folder")
+                    raise UsageError(
+                        f"'{image}' fits the labels of {names}; read only the labels of that image's folder"
+                    )
                 return best[0]
         return None
 
@@ -180,16 +183,16 @@ class LabelSet(Mapping[str, Labels]):
 
     def files(self) -> list[Path]:
         """Return the label and class files that were read."""
-        return [Path(_text(own)) for own in self._files]
+        return [Path(_text(file)) for file in self._files]
 
     def _index(self, name: str) -> int:
         folders, stem, _ = _split(str(name))
-        for index in self._alike(folders[-1:], stem):
+        for index in self._candidates(folders[-1:], stem):
             if _text(self._names[index]) == name:
                 return index
         raise UnknownNameError(f"there are no labels for '{name}'; find() also takes a path or a stem")
 
-    def _alike(self, folder: list[str], stem: str) -> list[int]:
+    def _candidates(self, folder: list[str], stem: str) -> list[int]:
         hashes, order = (self._near_hashes, self._near_order) if folder else (self._hashes, self._order)
         key = np.uint32(_hash("/".join([*folder, stem])))
         return list(order[hashes.searchsorted(key) : hashes.searchsorted(key, "right")].tolist())
@@ -209,5 +212,5 @@ def _hash(text: str) -> int:
     return zlib.crc32(text.encode(errors="surrogatepass"))
 
 
-def _text(value: Any) -> str:
+def _text(value: pa.Scalar) -> str:
     return str(value.as_py().decode(errors="surrogatepass"))

@@ -82,7 +82,7 @@ class Labels:
             name: [part[row] for row in rows] if name == "masks" else part[rows] for name, part in self._parts().items()
         }
         return self.replace(
-            classes=self.classes[rows], fields={name: own[rows] for name, own in self.fields.items()}, **parts
+            classes=self.classes[rows], fields={name: values[rows] for name, values in self.fields.items()}, **parts
         )
 
     def replace(self, **changes: Any) -> Labels:
@@ -92,32 +92,31 @@ class Labels:
     @classmethod
     def join(cls, several: Sequence[Labels]) -> Labels:
         """Put together labels of one image. Only the `fields` that all have are kept."""
-        filled = [own for own in several if len(own)]
+        filled = [labels for labels in several if len(labels)]
         if len(filled) < 2:
             return (filled or several)[0]
         first = filled[0]
-        if any(own._parts().keys() - {"masks"} != first._parts().keys() - {"masks"} for own in filled):
+        if any(labels._parts().keys() - {"masks"} != first._parts().keys() - {"masks"} for labels in filled):
             raise UsageError(
                 f"some of these labels have {listing(first._parts()) or 'only classes'}, and others do not"
             )
 
-        def joined(part: Callable[[Any], Any]) -> Any:
-            return None if part(first) is None else np.concatenate([part(own) for own in filled])
+        def joined(parts: Sequence[object], name: str) -> Array | None:
+            arrays = [getattr(part, name) for part in parts]
+            return None if arrays[0] is None else np.concatenate(arrays)
 
-        spatial = first.boxes3d is not None and [
-            joined(lambda own, name=name: getattr(own.boxes3d, name))  # type: ignore[misc]
-            for name in ("centres", "sizes", "rotations")
-        ]
-        shared = [name for name in first.fields if all(name in own.fields for own in filled)]
+        masks = boxes3d = None
+        if any(labels.masks for labels in filled):
+            masks = [mask for labels in filled for mask in labels.masks or [None] * len(labels)]
+        if first.boxes3d is not None:
+            all_boxes = [labels.boxes3d for labels in filled]
+            boxes3d = Boxes3D(*(joined(all_boxes, name) for name in ("centres", "sizes", "rotations")))
+        shared = [name for name in first.fields if all(name in labels.fields for labels in filled)]
         return first.replace(
-            classes=joined(lambda own: own.classes),
-            boxes=joined(lambda own: own.boxes),
-            corners=joined(lambda own: own.corners),
-            masks=[mask for own in filled for mask in own.masks or [None] * len(own)]
-            if any(own.masks for own in filled)
-            else None,
-            boxes3d=Boxes3D(*spatial) if spatial else None,
-            fields={name: np.concatenate([own.fields[name] for own in filled]) for name in shared},
+            **{name: joined(filled, name) for name in ("classes", "boxes", "corners")},
+            masks=masks,
+            boxes3d=boxes3d,
+            fields={name: np.concatenate([labels.fields[name] for labels in filled]) for name in shared},
         )
 
     def dense_masks(self) -> Array:

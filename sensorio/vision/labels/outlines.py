@@ -42,7 +42,7 @@ def polygon_of(labels: Labels, row: int, notes: Counter[str]) -> Array:
     return joined
 
 
-def is_turned(labels: Labels, row: int) -> bool:
+def is_rotated(labels: Labels, row: int) -> bool:
     """Tell whether the upright box says less than the corners do."""
     return labels.corners is not None and any(len(set(axis)) > 2 for axis in labels.corners[row].T.round(6).tolist())
 
@@ -54,7 +54,8 @@ def _upright(labels: Labels, row: int) -> Array:
 
 def _trace(mask: Array) -> list[Array]:
     """Follow the corners of the pixels. A line through their centres would lose half a pixel all round."""
-    cv2, padded = require("cv2", "vision"), np.pad(mask, 1)
+    cv2 = require("cv2", "vision")
+    padded = np.pad(mask, 1)
     corners = padded[1:, 1:] | padded[:-1, 1:] | padded[1:, :-1] | padded[:-1, :-1]
     contours, _ = cv2.findContours(corners.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
     return [contour.reshape(-1, 2).astype(np.float64) for contour in contours]
