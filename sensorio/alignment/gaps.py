@@ -21,7 +21,7 @@ _FEWEST_STEPS = 3
 _STRETCHES, _STRETCH_ROWS = 16, 4096
 
 
-class Limits(NamedTuple):
+class GapLimits(NamedTuple):
     """The longest steps that are no gap, in nanoseconds."""
 
     in_file: int
@@ -44,7 +44,7 @@ def is_steady(times: Array) -> bool:
 def rows_after_gaps(times: Array, file_starts: Array, max_gap: int | None, *, live: bool) -> Array:
     """Return the rising rows that follow a gap. `file_starts` has the first row of each file after the first."""
     if max_gap is not None:
-        return _rows_after(times, file_starts, Limits(max_gap, max_gap))
+        return _rows_after(times, file_starts, GapLimits(max_gap, max_gap))
     if not live:
         return _rows_after(times, file_starts, _limits(times, file_starts))
     found = [np.empty(0, np.int64)]
@@ -63,18 +63,18 @@ def _judged_rows(count: int) -> Array:
     return (firsts[:, None] + np.arange(_STRETCH_ROWS)).ravel()
 
 
-def _limits(times: Array, file_starts: Array) -> Limits:
+def _limits(times: Array, file_starts: Array) -> GapLimits:
     rows = _judged_rows(len(times))
     if len(file_starts) and len(inner := np.setdiff1d(rows, file_starts)) >= _FEWEST_STEPS:
         rows = inner
     steps = times[rows] - times[rows - 1]
     steps = np.sort(steps[steps > 0])
     if len(steps) < _FEWEST_STEPS:
-        return Limits(NEVER, NEVER)
+        return GapLimits(NEVER, NEVER)
     period, long, longest = (_quantile(steps, share) for share in (0.5, 0.9, 0.99))
     if _are_alike(steps):
-        return Limits(max(5 * period, 3 * long), long + period // 2)
-    return Limits(min(100 * longest, NEVER), min(2 * longest, NEVER))
+        return GapLimits(max(5 * period, 3 * long), long + period // 2)
+    return GapLimits(min(100 * longest, NEVER), min(2 * longest, NEVER))
 
 
 def _quantile(steps: Array, share: float) -> int:
@@ -86,7 +86,7 @@ def _are_alike(steps: Array) -> bool:
     return _quantile(steps, 0.9) <= 4 * _quantile(steps, 0.1)
 
 
-def _rows_after(times: Array, file_starts: Array, limits: Limits) -> Array:
+def _rows_after(times: Array, file_starts: Array, limits: GapLimits) -> Array:
     firsts = file_starts[file_starts < len(times)]
     found = [firsts[times[firsts] - times[firsts - 1] > limits.between_files]]
     for part in blocks(max(0, len(times) - 1)):

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from sensorio.alignment.clocks.file_overlap import Files
-from sensorio.alignment.clocks.timeline import Unplaced, timeline
+from sensorio.alignment.clocks.file_overlap import FileStarts
+from sensorio.alignment.clocks.timeline import RawStream, timeline
 from sensorio.alignment.matching import Stream
 from sensorio.base.arrays import Array
 from sensorio.base.times import NO_TIME
@@ -130,11 +130,11 @@ def _matches(plan: Plan) -> dict[str, set[str]]:
     return matches
 
 
-def _unplaced(plan: Plan, name: str, opened: Opened) -> Unplaced:
+def _unplaced(plan: Plan, name: str, opened: Opened) -> RawStream:
     source, clock = plan.sources[name], plan.clocks[name]
     if opened.kind == "images" and (shift := plan.rig.time_shifts.get(opened.frame or name)):
         clock = replace(clock, shift=clock.shift + shift)
-    unplaced = Unplaced(opened.table, clock, opened.wrap, str(source.path), _files(opened))
+    unplaced = RawStream(opened.table, clock, opened.wrap, str(source.path), _files(opened))
     if isinstance(source.times, SteadyTimes) or _matches(plan).get(name) == {"index"}:
         return replace(unplaced, counts="stated")
     if source.text or source.times or source.format in TRAJECTORIES:
@@ -142,11 +142,11 @@ def _unplaced(plan: Plan, name: str, opened: Opened) -> Unplaced:
     return replace(unplaced, counts="device")
 
 
-def _files(opened: Opened) -> Files:
+def _files(opened: Opened) -> FileStarts:
     """Where every row is a file, its folder takes the place of a file."""
     files = opened.files
     if not files.one_each:
-        return Files(files.starts, lambda row: files.path(int(files.places_of(row))))
+        return FileStarts(files.starts, lambda row: files.path(int(files.places_of(row))))
     folders = np.array([os.path.dirname(path) for path in files.paths[files.places]])  # noqa: PTH120 - a Path is slow.
     starts = np.append(0, 1 + np.flatnonzero(folders[1:] != folders[:-1]))
-    return Files(starts, lambda row: os.fsdecode(folders[row]))
+    return FileStarts(starts, lambda row: os.fsdecode(folders[row]))

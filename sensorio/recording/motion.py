@@ -97,7 +97,7 @@ def timed(steps: list[Step]) -> list[Trajectory]:
     return [link for link, _ in steps if isinstance(link, Trajectory)]
 
 
-class Route:
+class FrameRoute:
     """From `source` at one instant to `target` at another, for points that stand still in `fixed`.
 
     Args:

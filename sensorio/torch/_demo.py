@@ -33,7 +33,7 @@ def _features(batch: Sample) -> torch.Tensor:
     return torch.cat([part.flatten(1) for part in (batch["wheels"], batch["imu"], *moments, *thumbnails)], dim=1)
 
 
-class Model:
+class PositionModel:
     """A network with one hidden layer, fitted when it is made. The same seed gives the same start and the same batches."""
 
     @_one_thread()

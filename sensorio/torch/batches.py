@@ -32,7 +32,7 @@ class BatchIndex(NamedTuple):
 
 
 @dataclass
-class Progress:
+class PassProgress:
     """All that decides a pass, and how many of its batches are `done`. `drawn` has the indices from the user's sampler."""
 
     epoch: int
@@ -67,8 +67,8 @@ class Batches(DistributedSampler[BatchIndex]):
         self._batch_size, self.drop_last, self.shuffle = batch_size, drop_last, shuffle
         self._sampler, self._seed, self._generator = sampler, seed, generator
         self._distributed = distributed and not isinstance(sampler, DistributedSampler)
-        self._progress: Progress | None = None
-        self._resumed: Progress | None = None
+        self._progress: PassProgress | None = None
+        self._resumed: PassProgress | None = None
         self._length = 0
 
     def _process_group(self) -> tuple[int, int]:
@@ -103,21 +103,21 @@ class Batches(DistributedSampler[BatchIndex]):
         if self._progress.done == self._length:
             self._epochs.deal = self._progress.deal + 1
 
-    def _begin_pass(self, ranks: int) -> Progress:
+    def _begin_pass(self, ranks: int) -> PassProgress:
         epoch = self._epochs.begin_pass()
         resumed, self._resumed = self._resumed, None
-        progress = resumed if resumed and resumed.epoch == epoch else Progress(epoch, self._epochs.deal)
+        progress = resumed if resumed and resumed.epoch == epoch else PassProgress(epoch, self._epochs.deal)
         if progress.seed is None and self.shuffle and self._seed is None and ranks == 1:
             progress.seed = int(torch.empty((), dtype=torch.int64).random_(generator=self._generator))
         if progress.drawn is None and self._sampler is not None:
             progress.drawn = self._draw(progress, ranks)
         return progress
 
-    def _random(self, progress: Progress) -> np.random.Generator:
+    def _random(self, progress: PassProgress) -> np.random.Generator:
         seed = next(seed for seed in (self._seed, progress.seed, self._dataset_seed) if seed is not None)
         return np.random.default_rng([seed % 2**64, progress.epoch])
 
-    def _draw(self, progress: Progress, ranks: int) -> Array:
+    def _draw(self, progress: PassProgress, ranks: int) -> Array:
         """Return the indices of the user's sampler."""
         if hasattr(self._sampler, "set_epoch"):
             self._sampler.set_epoch(progress.epoch)
@@ -130,7 +130,7 @@ class Batches(DistributedSampler[BatchIndex]):
             raise UsageError("the sampler must yield as many single indices as its len(); batch_size makes the batches")
         return drawn.astype(np.int64)
 
-    def _order(self, progress: Progress, rank: int, ranks: int) -> Array | None:
+    def _order(self, progress: PassProgress, rank: int, ranks: int) -> Array | None:
         """Return the samples of a pass, of which every `ranks`-th from `rank` on is ours. None means all, in order."""
         drawn = progress.drawn
         if (drawn is None and not self.shuffle) or (drawn is not None and ranks == 1):
@@ -155,7 +155,7 @@ class Batches(DistributedSampler[BatchIndex]):
     def state_dict(self) -> dict[str, Any]:
         progress = self._resumed or self._progress
         if progress is None or progress.done == len(self):
-            progress = Progress(self._epochs.upcoming, self._epochs.deal)
+            progress = PassProgress(self._epochs.upcoming, self._epochs.deal)
         is_repeatable = progress.drawn is None or isinstance(self._sampler, DistributedSampler)
         drawn = None if is_repeatable else torch.from_numpy(np.array(progress.drawn))
         return {"version": STATE_VERSION} | self._shape() | vars(progress) | {"drawn": drawn}
@@ -172,7 +172,7 @@ class Batches(DistributedSampler[BatchIndex]):
                 f"Make it as it was, or start the epoch again with dataset.set_epoch({state['epoch']})"
             )
         drawn = None if state["drawn"] is None else state["drawn"].cpu().numpy()
-        self._resumed = Progress(state["epoch"], state["deal"], state["seed"], drawn, state["done"])
+        self._resumed = PassProgress(state["epoch"], state["deal"], state["seed"], drawn, state["done"])
         self._epochs.set(state["epoch"])
         self._epochs.deal = state["deal"]
 

@@ -25,7 +25,7 @@ from sensorio.recording.samples.collate import MASK, OFFSETS, Sample, mapped, st
 from sensorio.recording.samples.normalizing import StatisticsLike
 from sensorio.recording.samples.samples import Samples
 from sensorio.recording.samples.selection import LEFT_OUT
-from sensorio.recording.samples.tracing import Trace
+from sensorio.recording.samples.tracing import SampleTrace
 from sensorio.torch.batches import Batches, BatchIndex
 from sensorio.torch.epochs import Epochs
 from sensorio.torch.loader import Loader
@@ -150,7 +150,7 @@ class SampleDataset(Dataset[Sample]):
             raise IndexError(f"the dataset has {count:,} samples, and an index is outside them")
         return np.asarray(indices % count)
 
-    def trace(self, index: int) -> Trace:
+    def trace(self, index: int) -> SampleTrace:
         """Return the `recording`, the `time` and each stream's file in `files` that a sample came from."""
         return self._samples.trace(int(self._indices(operator.index(index))))
 

@@ -11,7 +11,7 @@ from fractions import Fraction
 import numpy as np
 
 from sensorio.alignment.clocks.arrivals import column_times
-from sensorio.alignment.clocks.file_overlap import Files, refuse_overlap, runs_of_files
+from sensorio.alignment.clocks.file_overlap import FileStarts, refuse_overlap, runs_of_files
 from sensorio.alignment.clocks.fit import MAX_PAIRS, fit_line
 from sensorio.alignment.clocks.plan import ClockPlan
 from sensorio.alignment.clocks.scales import (
@@ -36,7 +36,7 @@ from sensorio.table.table import Table
 
 
 @dataclass(frozen=True)
-class Counted:
+class SegmentedStream:
     """A stream's times in file order, unwrapped and cut at reboots, with the plan that is still to be applied.
 
     Attributes:
@@ -96,8 +96,8 @@ class Counted:
 
 
 def counted(
-    name: str, table: Table, plan: ClockPlan, wrap: int | None, files: Files, notes: list[str], *, live: bool
-) -> Counted:
+    name: str, table: Table, plan: ClockPlan, wrap: int | None, files: FileStarts, notes: list[str], *, live: bool
+) -> SegmentedStream:
     """Do all that needs no other stream. `wrap` is the period that the table's spec has already unwrapped."""
     times = table.time
     if times is None or times.dtype != np.int64 or times.shape != (len(table),):
@@ -123,7 +123,7 @@ def counted(
             segments = runs_of_files(times, segments, files, wrap)
     if len(segments) > 1:
         notes.append(f"'{name}': {plural(len(segments) - 1, 'reboot')}, first {describe_reboot(times, segments[1])}")
-    stream = Counted(name, table, plan, times, clock, tuple(segments))
+    stream = SegmentedStream(name, table, plan, times, clock, tuple(segments))
     kept = _kept(stream, live=live)
     refuse_overlap(name, times, _chosen(stream, kept), files, plan)
     if plan.fit:
@@ -157,19 +157,19 @@ def _on_named_clock(name: str, times: Array, clock: str | None, plan: ClockPlan)
     return times, plan.name or clock
 
 
-def _kept(stream: Counted, *, live: bool) -> list[int]:
+def _kept(stream: SegmentedStream, *, live: bool) -> list[int]:
     wanted, count = stream.plan.segment, len(stream.segments)
     if wanted and wanted > count and not live:
         raise stream.plan.misfit("segment", f"'{stream.name}' has only {plural(count, 'segment')}, counted from 1")
     return [wanted - 1] if wanted else list(range(count))
 
 
-def _chosen(stream: Counted, kept: list[int]) -> tuple[Segment, ...]:
+def _chosen(stream: SegmentedStream, kept: list[int]) -> tuple[Segment, ...]:
     """Give the kept segments. One that a live stream has not reached yet is empty."""
     return tuple(stream.segments[index] if index < len(stream.segments) else Segment(0, 0) for index in kept)
 
 
-def _each(stream: Counted, key: str, kept: list[int], *, live: bool) -> tuple[float, ...]:
+def _each(stream: SegmentedStream, key: str, kept: list[int], *, live: bool) -> tuple[float, ...]:
     """Give the value of `zero` or `drift` for each kept segment."""
     values: tuple[float, ...] = getattr(stream.plan, key)
     count = len(stream.segments)
@@ -184,7 +184,7 @@ def _each(stream: Counted, key: str, kept: list[int], *, live: bool) -> tuple[fl
     )
 
 
-def unplaced(stream: Counted, index: int, key: str = "zero") -> AlignError:
+def unplaced(stream: SegmentedStream, index: int, key: str = "zero") -> AlignError:
     """Make the error for a segment that nothing relates to the other streams."""
     return stream.plan.misfit(
         key,
@@ -194,7 +194,7 @@ def unplaced(stream: Counted, index: int, key: str = "zero") -> AlignError:
     )
 
 
-def _fitted(stream: Counted, kept: list[int], notes: list[str], *, absolute: bool) -> Counted:
+def _fitted(stream: SegmentedStream, kept: list[int], notes: list[str], *, absolute: bool) -> SegmentedStream:
     plan, name = stream.plan, stream.name
     assert plan.fit
     segments, fits, dates = _chosen(stream, kept), [], False
@@ -217,7 +217,7 @@ def _fitted(stream: Counted, kept: list[int], notes: list[str], *, absolute: boo
     return replace(stream, plan=plan, clock=clock, segments=segments)
 
 
-def _pairs(stream: Counted, segment: Segment, index: int) -> tuple[Array, Array]:
+def _pairs(stream: SegmentedStream, segment: Segment, index: int) -> tuple[Array, Array]:
     """Give the device and host times of one segment."""
     plan = stream.plan
     assert plan.fit

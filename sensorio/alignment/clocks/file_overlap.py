@@ -21,7 +21,7 @@ _EDGE_ROWS = 2
 
 
 @dataclass(frozen=True)
-class Files:
+class FileStarts:
     """The first row of each file of a stream, and a way to name the file of a row."""
 
     starts: Array = field(default_factory=lambda: np.zeros(1, np.int64))
@@ -65,7 +65,7 @@ def describe_overlap(first: object, second: object) -> str:
     )
 
 
-def runs_of_files(times: Array, segments: Sequence[Segment], files: Files, wrap: int | None) -> list[Segment]:
+def runs_of_files(times: Array, segments: Sequence[Segment], files: FileStarts, wrap: int | None) -> list[Segment]:
     """On a counter, begin a new segment with each file that goes over the time of those before it again."""
     runs = []
     for segment in segments:
@@ -81,7 +81,7 @@ def runs_of_files(times: Array, segments: Sequence[Segment], files: Files, wrap:
     return runs
 
 
-def refuse_overlap(name: str, times: Array, segments: Sequence[Segment], files: Files, plan: ClockPlan) -> None:
+def refuse_overlap(name: str, times: Array, segments: Sequence[Segment], files: FileStarts, plan: ClockPlan) -> None:
     """Raise an AlignError if two files of one segment overlap, unless the plan says what to do with rows out of order."""
     if "unsorted" in plan.places:
         return
@@ -96,7 +96,7 @@ def refuse_overlap(name: str, times: Array, segments: Sequence[Segment], files: 
             )
 
 
-def _spans(times: Array, segment: Segment, files: Files) -> list[tuple[int, Span]]:
+def _spans(times: Array, segment: Segment, files: FileStarts) -> list[tuple[int, Span]]:
     """Return the first row and the span of each file's part of a segment."""
     inside = files.starts[(files.starts > segment.start) & (files.starts < segment.stop)]
     edges = itertools.pairwise([segment.start, *inside.tolist(), segment.stop]) if len(inside) else ()

@@ -11,8 +11,8 @@ from typing import Literal
 import numpy as np
 
 from sensorio.alignment.clocks.arrivals import with_arrivals
-from sensorio.alignment.clocks.correct import Counted, counted, unplaced
-from sensorio.alignment.clocks.file_overlap import Files
+from sensorio.alignment.clocks.correct import SegmentedStream, counted, unplaced
+from sensorio.alignment.clocks.file_overlap import FileStarts
 from sensorio.alignment.clocks.plan import ClockPlan
 from sensorio.alignment.clocks.scales import ABSOLUTE, converted, drifted, first_timed, is_dated
 from sensorio.alignment.clocks.sort import in_order
@@ -33,7 +33,7 @@ _PER_DEVICE = ("boot", "velodyne")
 
 
 @dataclass(frozen=True)
-class Unplaced:
+class RawStream:
     """A stream as its file gives it.
 
     Attributes:
@@ -48,7 +48,7 @@ class Unplaced:
     plan: ClockPlan = field(default_factory=ClockPlan)
     wrap: int | None = None
     file: Path | str | None = None
-    files: Files = field(default_factory=Files)
+    files: FileStarts = field(default_factory=FileStarts)
     counts: Literal["device", "unknown", "stated"] = "unknown"
 
 
@@ -85,7 +85,7 @@ def counter_times(times: Array) -> Array:
     return np.where(times == NO_TIME, NO_TIME, (times + SPACING // 4) % SPACING - SPACING // 4)
 
 
-def timeline(sources: Mapping[str, Unplaced], *, causal: bool, live: bool = False) -> Timeline:
+def timeline(sources: Mapping[str, RawStream], *, causal: bool, live: bool = False) -> Timeline:
     """Apply each stream's clock plan.
 
     Args:
@@ -139,7 +139,7 @@ def timeline(sources: Mapping[str, Unplaced], *, causal: bool, live: bool = Fals
     return Timeline(placed, clock, notes, spacing)
 
 
-def _inherited(name: str, sources: Mapping[str, Unplaced]) -> ClockPlan:
+def _inherited(name: str, sources: Mapping[str, RawStream]) -> ClockPlan:
     """Give a stream's plan, with how the stream of its `same_as` reads their clock."""
     plan = sources[name].plan
     if plan.same_as is None:
@@ -153,7 +153,7 @@ def _inherited(name: str, sources: Mapping[str, Unplaced]) -> ClockPlan:
     return replace(plan, zone=leader.zone, week=leader.week, segment=plan.segment or leader.segment)
 
 
-def _following(stream: Counted, streams: Mapping[str, Counted]) -> Counted:
+def _following(stream: SegmentedStream, streams: Mapping[str, SegmentedStream]) -> SegmentedStream:
     """Apply the correction of a stream's `same_as` to it, so that equal readings give equal times."""
     if (plan := stream.plan).same_as is None:
         return stream
@@ -181,7 +181,7 @@ def _live(name: str, plan: ClockPlan) -> ClockPlan:
     return replace(plan, unsorted=plan.unsorted or "drop")
 
 
-def _estimate(name: str, streams: dict[str, Counted], notes: list[str], waiting: tuple[str, ...]) -> None:
+def _estimate(name: str, streams: dict[str, SegmentedStream], notes: list[str], waiting: tuple[str, ...]) -> None:
     """Replace a stream's `like` by the constants that it finds, after doing so for the stream that it names."""
     stream = streams[name]
     plan, like = stream.plan, stream.plan.like
@@ -229,18 +229,18 @@ def _estimate(name: str, streams: dict[str, Counted], notes: list[str], waiting:
     )
 
 
-def _retimed(stream: Counted) -> Table:
+def _retimed(stream: SegmentedStream) -> Table:
     times = np.array(stream.corrected())
     times[: stream.segments[0].start] = times[stream.segments[-1].stop :] = NO_TIME
     return Table(stream.name, columns_of(stream.table), len(times), times, stream.clock)
 
 
-def _file(name: str, sources: Mapping[str, Unplaced]) -> tuple[str, str]:
+def _file(name: str, sources: Mapping[str, RawStream]) -> tuple[str, str]:
     file = sources[name].file
     return ("stream", name) if file is None else ("file", str(file))
 
 
-def _common_clock(streams: Mapping[str, Counted], sources: Mapping[str, Unplaced]) -> str | None:
+def _common_clock(streams: Mapping[str, SegmentedStream], sources: Mapping[str, RawStream]) -> str | None:
     """Return the one clock. Whether a stream with no named clock is on it is left to `_check_counters`."""
     clocks = {name: stream.clock for name, stream in streams.items() if stream.clock}
     named = set(clocks.values())
@@ -272,7 +272,7 @@ def _common_clock(streams: Mapping[str, Counted], sources: Mapping[str, Unplaced
 
 
 def _check_counters(
-    placed: Mapping[str, Stream], streams: Mapping[str, Counted], sources: Mapping[str, Unplaced]
+    placed: Mapping[str, Stream], streams: Mapping[str, SegmentedStream], sources: Mapping[str, RawStream]
 ) -> None:
     """Refuse counters of different files that nothing relates, if they seem to be those of different devices."""
     loose = [
@@ -313,7 +313,9 @@ def _unrelated(first: str, second: str, why: str, clock: str | None) -> str:
     )
 
 
-def _spacing(streams: Mapping[str, Counted], sources: Mapping[str, Unplaced], notes: list[str], *, live: bool) -> int:
+def _spacing(
+    streams: Mapping[str, SegmentedStream], sources: Mapping[str, RawStream], notes: list[str], *, live: bool
+) -> int:
     """Decide whether to lay segments end to end, which is sound only if every stream saw the same reboots."""
     loose = [stream for stream in streams.values() if len(stream.segments) > 1 and not stream.plan.zero]
     if not loose:

@@ -14,7 +14,7 @@ import numpy as np
 
 from sensorio.alignment.clocks.scales import ABSOLUTE, exact_duration
 from sensorio.alignment.estimate.lag_search import MAX_RATE, search
-from sensorio.alignment.estimate.motion import MIN_ROWS, Grid, Motion, whitening
+from sensorio.alignment.estimate.motion import MIN_ROWS, Grid, MotionSignals, whitening
 from sensorio.base.arrays import Array
 from sensorio.base.errors import AlignError
 from sensorio.base.times import Duration, format_duration, parse_duration
@@ -97,7 +97,7 @@ def estimate_clock(
     limit = None if max_shift is None else abs(parse_duration(max_shift, "max_shift"))
     to_utc = {getattr(one, "clock", None) for one in (table, reference)} == {"gps", "utc"}
     own, other = (
-        Motion.of(one, [names] if isinstance(names, str) else list(names), what, to_utc=to_utc)
+        MotionSignals.of(one, [names] if isinstance(names, str) else list(names), what, to_utc=to_utc)
         for one, names, what in (
             (table, columns, "the table"),
             (reference, columns if reference_columns is None else reference_columns, "the reference"),
@@ -139,7 +139,9 @@ def _beyond(shift: float) -> AlignError:
     )
 
 
-def _candidates(own: Motion, other: Motion, period: float, limit: int | None, *, drift: bool) -> list[_Match]:
+def _candidates(
+    own: MotionSignals, other: MotionSignals, period: float, limit: int | None, *, drift: bool
+) -> list[_Match]:
     found, apart = search(own, other, period, drift=drift), other.start - own.start
     step = float(np.diff(found.lags[:2]).sum())
     inside = abs(found.lags + apart) <= (math.inf if limit is None else limit + step)
@@ -155,7 +157,7 @@ def _candidates(own: Motion, other: Motion, period: float, limit: int | None, *,
 
 
 def _best_two(
-    own: Motion, other: Motion, candidates: list[_Match], period: float, *, drift: bool
+    own: MotionSignals, other: MotionSignals, candidates: list[_Match], period: float, *, drift: bool
 ) -> tuple[_Match, _Match]:
     """Refine the candidates with more and more smoothing, for as long as that makes the best one more certain."""
     middle = own.times[0] + own.span / 2

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sensorio.alignment.estimate.motion import Grid, Motion, whitening
+from sensorio.alignment.estimate.motion import Grid, MotionSignals, whitening
 from sensorio.base.arrays import Array
 
 MAX_RATE = 1e-3
@@ -37,7 +37,7 @@ class Search:
         return found
 
 
-def search(own: Motion, reference: Motion, period: float, *, drift: bool) -> Search:
+def search(own: MotionSignals, reference: MotionSignals, period: float, *, drift: bool) -> Search:
     step = max(period / 2, max(own.span, reference.span) / _MAX_STEPS)
     a, b = own.averaged(step), reference.averaged(step)
     count, other = len(a.times), len(b.times)

@@ -41,7 +41,7 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Motion:
+class MotionSignals:
     """Signals of unit variance. Times are float nanoseconds since `start`, the time of the table's first timed row.
 
     Attributes:
@@ -56,7 +56,7 @@ class Motion:
     gap: float
 
     @classmethod
-    def of(cls, table: Table, columns: Sequence[str], what: str, *, to_utc: bool) -> Motion:
+    def of(cls, table: Table, columns: Sequence[str], what: str, *, to_utc: bool) -> MotionSignals:
         if not isinstance(table, Table) or table.time is None:
             raise UsageError(f"{what} must be a Table with a time; add 'time' to its spec, or use Table.from_columns")
         values = np.concatenate([np.empty((0, len(table))), *(_channels(table, name) for name in columns)])

@@ -27,9 +27,8 @@ from sensorio.base.times import NO_TIME, format_duration
 from sensorio.recording.inputs.scene.cloud import CloudInput
 from sensorio.recording.inputs.scene.image import ImageInput
 from sensorio.recording.recording import Recording
-from sensorio.recording.samples.counts import count_samples
 from sensorio.recording.samples.sampler import Sampler
-from sensorio.recording.samples.samples import sampler_of
+from sensorio.recording.samples.samples import count_samples, sampler_of
 from sensorio.recording.samples.selection import incomplete_in
 from sensorio.spec.structs import Meaning
 from sensorio.table.log import Gaps, Log, Report
@@ -101,7 +100,7 @@ def _parts(tables: Mapping[str, Table]) -> Iterator[Log]:
 def _add_counts(page: Page, sampler: Sampler, counts: dict[str, int]) -> None:
     rows = (("usable, before any split" if what == "all" else what, f"{count:,}") for what, count in counts.items())
     page.add("Samples", table(("samples", ">count"), rows))
-    total = -(-sampler.moments.count // sampler.stride)
+    total = -(-sampler.instants.count // sampler.stride)
     for own in sampler.inputs:
         for fate in ("dropped", "masked"):
             if count := counts.get(f"{fate}: {incomplete_in(own.name)}"):
@@ -116,13 +115,13 @@ def _spatial(sampler: Sampler) -> list[CloudInput | ImageInput]:
 def _ages(sampler: Sampler) -> dict[str, tuple[Trace, float]]:
     """Give the age in nanoseconds of each input's row at each instant, dropped or not, and the sum of those ages."""
     found: dict[str, tuple[Trace, float]] = {}
-    for part in blocks(-(-sampler.moments.count // sampler.stride), _BLOCK):
-        query = sampler.moments.query(np.arange(part.start, part.stop) * sampler.stride)
+    for part in blocks(-(-sampler.instants.count // sampler.stride), _BLOCK):
+        query = sampler.instants.query(np.arange(part.start, part.stop) * sampler.stride)
         times = sampler.shown(query.time) if sampler.shown and sampler.timed else query.number
         ages = {own.name: own.matcher.find(query)[1] for own in sampler.signals}
         for own in _spatial(sampler):
-            for feed in own.feeds:
-                ages[f"{own.name}: {feed.name}" if len(own.feeds) > 1 else own.name] = feed.last(query, 1).ages
+            for finder in own.finders:
+                ages[f"{own.name}: {finder.name}" if len(own.finders) > 1 else own.name] = finder.last(query, 1).ages
         for name, age in ages.items():
             trace, total = found.get(name) or (Trace(), 0.0)
             trace.add(times, np.where(age == NO_TIME, np.nan, age))
@@ -150,7 +149,7 @@ def _add_ages(page: Page, sampler: Sampler, clock: str | None) -> None:
 
 def _add_samples(page: Page, sampler: Sampler, recording: Recording) -> set[str]:
     """Draw some samples with their overlays, and give the streams that they show."""
-    streams = {feed.name for own in _spatial(sampler) for feed in own.feeds}
+    streams = {finder.name for own in _spatial(sampler) for finder in own.finders}
     count = min(_SAMPLES_DRAWN, max(1, _MOST_PICTURES // max(len(streams), 1)))
     for title, tiles in drawn_samples(recording, count, augment=False) if streams else ():
         captions = [shortened(f"{title}: {caption}", 200) for caption, _ in tiles]

@@ -106,7 +106,7 @@ def _align(path: Path, *, camera: bool) -> tuple[Recording, Recording]:
 
 
 def _train(stamped: Recording, corrected: Recording) -> None:
-    from sensorio.torch._demo import STEPS, Model, error
+    from sensorio.torch._demo import STEPS, PositionModel, error
 
     dataset = sensorio.torch.SampleDataset(corrected, split="train")
     _step(
@@ -120,7 +120,7 @@ def _train(stamped: Recording, corrected: Recording) -> None:
     for name, recording in (("without clock correction", stamped), ("with clock correction", corrected)):
         train, held_out = (sensorio.torch.SampleDataset(recording, split=split)[:] for split in ("train", "val"))
         errors.setdefault("always the training mean", error(train["position"].mean(), held_out))
-        errors[name] = error(Model(train)(held_out), held_out)
+        errors[name] = error(PositionModel(train)(held_out), held_out)
     _step(
         "4. A small network is trained twice, and only the clock differs",
         f"The same seed and {STEPS:,} steps on {len(train['time'])} samples; the last {len(held_out['time'])} are held out.",

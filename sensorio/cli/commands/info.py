@@ -25,7 +25,7 @@ from sensorio.cli.inputs import (
 )
 from sensorio.cli.terminal import show, show_table, timing_cells
 from sensorio.recording.recording import Recording
-from sensorio.recording.samples.counts import count_samples
+from sensorio.recording.samples.samples import count_samples
 
 if TYPE_CHECKING:
     from sensorio.analysis.summary import TableSummary

@@ -16,7 +16,7 @@ from sensorio.recording.augment.binding import Part, bind
 from sensorio.recording.augment.draws import sample_keys, whole
 from sensorio.recording.augment.scenes import SceneAugmenter
 from sensorio.recording.augment.steps import MIXES, StepsLike, steps_of
-from sensorio.recording.inputs.scene.cloud import Points
+from sensorio.recording.inputs.scene.cloud import CloudView
 from sensorio.recording.inputs.scene.image import View
 from sensorio.recording.inputs.scene.labels import Annotations
 from sensorio.recording.inputs.scene.scene import Scene
@@ -76,7 +76,7 @@ def _scene(sample: Mapping[str, Any]) -> Scene:
     images = {key: [View(_image(sample[key], key), True, 0, None, None)] for key in _IMAGES if key in sample}
     scene, first, there = Scene({}, images), next(iter(images), None), (np.ones(1, bool), np.zeros(1, np.int64))
     if "cloud" in sample:
-        scene.clouds["cloud"] = Points(_cloud(sample["cloud"]), *there, None)
+        scene.clouds["cloud"] = CloudView(_cloud(sample["cloud"]), *there, None)
     if "lidar_to_image" in sample:
         if first is None:
             raise UsageError("the sample has 'lidar_to_image' and no image; add the image")

@@ -13,7 +13,7 @@ from sensorio.base.optional import require
 from sensorio.recording.augment.binding import Parts
 from sensorio.recording.augment.draws import between
 from sensorio.recording.augment.steps import Step
-from sensorio.recording.augment.warps import Limits, resampled, resizer, size_of, translation
+from sensorio.recording.augment.warps import BoxLimits, resampled, resizer, size_of, translation
 from sensorio.recording.inputs.scene.scene import Scene
 from sensorio.vision.labels.model import Labels
 from sensorio.vision.resize import Resize, Size
@@ -55,7 +55,7 @@ def _blender(other: Array, share: float) -> Callable[[Array], Array]:
 
 
 def mosaic(
-    scene: Scene, others: Sequence[Scene], step: Step, shares: Sequence[float], parts: Parts, limits: Limits
+    scene: Scene, others: Sequence[Scene], step: Step, shares: Sequence[float], parts: Parts, limits: BoxLimits
 ) -> None:
     """Cut the image in four at a random point, and fill each part with the middle of one scene's, scaled to cover it."""
     if any(min(size_of(scene, name)) < 2 for name in scene.images):
@@ -89,7 +89,7 @@ def mosaic(
         scene.labels[name] = replace(labels, views=[Labels.join(views) for views in zip(*placed, strict=True)])
 
 
-def _tile_labels(labels: Labels, size: Size, window: Window, resize: Resize, limits: Limits) -> Labels:
+def _tile_labels(labels: Labels, size: Size, window: Window, resize: Resize, limits: BoxLimits) -> Labels:
     """A class for the whole image counts as much as its part of the mosaic."""
     share = np.prod(resize.target) / np.prod(size) if labels.boxes is None and labels.masks is None else 1
     return weighted(labels, float(share)).warped(

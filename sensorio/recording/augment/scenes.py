@@ -61,7 +61,7 @@ class SceneAugmenter:
             _hand_over_weights(scene)
         return scene
 
-    def _changed(self, scene: Scene, key: Array, steps: Sequence[Step], limits: warps.Limits) -> Scene:
+    def _changed(self, scene: Scene, key: Array, steps: Sequence[Step], limits: warps.BoxLimits) -> Scene:
         scene = replace(scene, clouds=dict(scene.clouds), images=dict(scene.images), labels=dict(scene.labels))
         drawn = drawn_steps(steps, key)
         # Steps for clouds and for images do not affect one another, so neither need break a run of the other.
@@ -77,7 +77,9 @@ class SceneAugmenter:
                     self._apply(scene, (step, shares), branch(key, step.number), earlier, limits)
         return scene
 
-    def _apply(self, scene: Scene, drawn: warps.Drawn, key: Array, earlier: list[Step], limits: warps.Limits) -> None:
+    def _apply(
+        self, scene: Scene, drawn: warps.Drawn, key: Array, earlier: list[Step], limits: warps.BoxLimits
+    ) -> None:
         step, shares = drawn
         if step.name == "letterbox":
             warps.letterbox(scene, step, self.parts, limits)

@@ -11,16 +11,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sensorio.alignment.signal import Input
 from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError, SpecError, listing
 from sensorio.base.mapped import blocks
 from sensorio.geometry.frames import matrices
 from sensorio.recording.augment.binding import Parts
 from sensorio.recording.augment.clouds import AXES, linear, mirror
-from sensorio.recording.augment.follows import HEADINGS, KINDS, WIDTHS, Follows, Quantity, is_code
 from sensorio.recording.augment.scenes import drawn_steps
 from sensorio.recording.augment.steps import CLOUD_MOVES, GEOMETRIC, Step
+from sensorio.recording.inputs.signals.follows import HEADINGS, KINDS, WIDTHS, Follows, Quantity, is_code
+from sensorio.recording.inputs.signals.signal import SignalInput
 from sensorio.recording.samples.sampler import Sampler
 
 _ORIENTED = {*WIDTHS, *HEADINGS}
@@ -70,7 +70,7 @@ class SignalMover:
                 matrix[:3, :3] = _linear(step, shares[0]) @ matrix[:3, :3]
         return result
 
-    def move(self, signal: Input, values: Array, exact: Array, scenes: Array) -> None:
+    def move(self, signal: SignalInput, values: Array, exact: Array, scenes: Array) -> None:
         """Change a batch's `values` in place. `exact` has the same in float64, before they were normalised."""
         mount = self._mounts[signal.name]
         moves = np.linalg.inv(mount) @ scenes @ mount
@@ -153,7 +153,7 @@ class SignalMover:
                 )
 
 
-def _check_headings(signal: Input, follows: Follows) -> None:
+def _check_headings(signal: SignalInput, follows: Follows) -> None:
     """A moved heading is wrapped, so it must be into the range that the others have."""
     headings = [quantity for quantity in follows.quantities if quantity.kind in HEADINGS]
     for part in blocks(len(signal.matcher.stream.table)) if headings else ():

@@ -10,23 +10,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sensorio.alignment.instants import Instants
 from sensorio.alignment.matching import Matcher, Query, Rule
-from sensorio.alignment.signal import Input
 from sensorio.base.arrays import Array
 from sensorio.base.times import NO_TIME
 from sensorio.recording.augment.binding import Parts
 from sensorio.recording.augment.draws import branch, normals, uniforms
-from sensorio.recording.augment.follows import is_code
 from sensorio.recording.augment.scenes import dropped
 from sensorio.recording.augment.signal_moves import SignalMover
 from sensorio.recording.augment.steps import Step
+from sensorio.recording.inputs.signals.follows import is_code
+from sensorio.recording.inputs.signals.signal import SignalInput
 from sensorio.recording.samples.collate import Sample
-from sensorio.recording.samples.instants import Moments
 from sensorio.recording.samples.sampler import Sampler
 from sensorio.recording.samples.selection import excluded, survey
 
 
-def measured(signal: Input) -> Array:
+def measured(signal: SignalInput) -> Array:
     """Give True for each channel that noise means something to: no code, flag or class."""
     source = signal.source
     own = [
@@ -41,15 +41,15 @@ def measured(signal: Input) -> Array:
 class _Shifted(Matcher):
     """Matches at other instants than the samples', among the rows that the samples themselves may use."""
 
-    moments: Moments | None = None
+    instants: Instants | None = None
 
     @property
     def searches(self) -> bool:
         return True
 
     def bounds(self, query: Query) -> Array:
-        assert self.moments is not None
-        return super().bounds(self.moments.query(query.number))
+        assert self.instants is not None
+        return super().bounds(self.instants.query(query.number))
 
 
 class SignalAugmenter:
@@ -76,7 +76,7 @@ class SignalAugmenter:
             np.multiply(step["std"], measured(signal)) / spread, np.promote_types(signal.source.dtype, "f4")
         )
 
-    def _shiftable(self, name: str) -> Input:
+    def _shiftable(self, name: str) -> SignalInput:
         signal = copy.copy(self._signals[name])
         matcher, rule = signal.matcher, signal.matcher.rule
         if not matcher.searches and signal.window.first is None:
@@ -91,7 +91,7 @@ class SignalAugmenter:
             None,
             matcher.causal,
             matcher.limits,
-            self._sampler.moments,
+            self._sampler.instants,
             target=matcher.target,
         )
         return signal

@@ -20,7 +20,7 @@ from sensorio.vision.resize import Resize, Size
 
 Drawn = tuple[Step, Sequence[float]]
 """A step that applies to a sample, and its random numbers from 0 up to 1."""
-Limits = Mapping[str, float]
+BoxLimits = Mapping[str, float]
 """The arguments of `Labels.warped` that say which boxes are dropped."""
 
 _RESAMPLED = ("uint8", "uint16", "int16", "float32", "float64")
@@ -42,7 +42,7 @@ def resampled(image: Array, resample: Callable[[Array], Array]) -> Array:
     return np.atleast_3d(resample(image.astype(np.float64))).astype(image.dtype)
 
 
-def warp(scene: Scene, run: Sequence[Drawn], parts: Parts, limits: Limits) -> None:
+def warp(scene: Scene, run: Sequence[Drawn], parts: Parts, limits: BoxLimits) -> None:
     """Apply steps that follow one another with one resampling of each image."""
     sizes = {name: size_of(scene, name) for name in scene.images}
     matrices: dict[str, Array] = {}
@@ -59,7 +59,7 @@ def warp(scene: Scene, run: Sequence[Drawn], parts: Parts, limits: Limits) -> No
         _follow(scene, name, matrix, sizes[name], _warper(matrix, sizes[name], parts[name].blends), limits)
 
 
-def letterbox(scene: Scene, step: Step, parts: Parts, limits: Limits) -> None:
+def letterbox(scene: Scene, step: Step, parts: Parts, limits: BoxLimits) -> None:
     sizes = {name: size_of(scene, name) for name in step.inputs}
     for name, size in sizes.items():
         resize = replace(Resize.fitting(sizes[_lead(step, name, parts)], step["size"], "letterbox"), source=size)
@@ -80,7 +80,7 @@ def _lead(step: Step, name: str, parts: Parts) -> str:
 
 
 def _follow(
-    scene: Scene, name: str, matrix: Array, size: Size, resample: Callable[[Array], Array], limits: Limits
+    scene: Scene, name: str, matrix: Array, size: Size, resample: Callable[[Array], Array], limits: BoxLimits
 ) -> None:
     scene.images[name] = [
         replace(

@@ -18,7 +18,7 @@ from sensorio.recording.config.labels import LABEL_KEYS
 from sensorio.recording.inputs.base import COMMON_KEYS, InputPlan
 from sensorio.recording.inputs.interval import INTERVAL_INPUT_KEYS
 from sensorio.recording.inputs.scene.scene import CLOUD_KEYS, IMAGE_KEYS
-from sensorio.recording.inputs.signal import SIGNAL_KEYS
+from sensorio.recording.inputs.signals.build import SIGNAL_KEYS
 from sensorio.recording.intervals import IntervalsPlan, load_intervals
 
 KEYS = ("on", "every", "stride", "inputs", "targets", "within", "exclude", "incomplete", "causal", "deadline")

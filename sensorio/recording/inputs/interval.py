@@ -12,7 +12,7 @@ from sensorio.base.errors import SpecError, warn
 from sensorio.base.times import NO_TIME, format_time
 from sensorio.config import convert as read
 from sensorio.recording.config.labels import NO_CLASS
-from sensorio.recording.inputs.signal import load_window
+from sensorio.recording.inputs.signals.build import load_window
 from sensorio.recording.streams.intervals import Periods
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from sensorio.formats.sio.descriptions import find_descriptions
 from sensorio.recording.config.file import Plan, load_recording
 from sensorio.recording.config.stream import check_keys
 from sensorio.recording.live.deadlines import TEXT, Deadline, read_deadlines
-from sensorio.recording.live.feed import Feed
+from sensorio.recording.live.feed import CaptureFeed
 from sensorio.recording.live.sampler import LiveSampler
 from sensorio.recording.samples.collate import Sample
 from sensorio.recording.samples.normalizing import StatisticsLike
@@ -50,7 +50,7 @@ class LiveRun(contextlib.ExitStack):
         self.path = captured[0].path
         self.capture = Capture(spec, url, self.path, duration, 0)
         earlier = find_descriptions(partial(open_input, self.path)) if append else []
-        self._feed = Feed(captured, self.capture.description(), earlier)
+        self._feed = CaptureFeed(captured, self.capture.description(), earlier)
         for source in captured:
             if self._feed.empty[source.name].time is None:
                 raise source.error(

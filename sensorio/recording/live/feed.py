@@ -27,7 +27,7 @@ from sensorio.table.table import Table
 _CHUNK = 1 << 18
 
 
-class Feed:
+class CaptureFeed:
     """The new rows of the streams that come from one capture.
 
     Args:
@@ -42,7 +42,7 @@ class Feed:
     def __init__(self, sources: Sequence[Source], description: bytes, earlier: list[Description]) -> None:
         specs = dict.fromkeys(source.spec for source in sources)
         self._passes = [
-            _Pass([source for source in sources if source.spec == spec], description, earlier) for spec in specs
+            _SpecDecoder([source for source in sources if source.spec == spec], description, earlier) for spec in specs
         ]
         self.empty = {name: table for own in self._passes for name, table in own.empty.items()}
 
@@ -61,7 +61,7 @@ class Feed:
         return {name: table for part in parts for name, table in part.items() if len(table)}, drained
 
 
-class _Pass:
+class _SpecDecoder:
     """Decodes for the streams that have the same `spec`."""
 
     def __init__(self, sources: Sequence[Source], description: bytes, earlier: list[Description]) -> None:

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from sensorio.alignment.instants import Instants
 from sensorio.base.arrays import Array
 from sensorio.base.errors import AlignError, UsageError, listing
 from sensorio.base.times import NO_TIME, SECOND
@@ -17,7 +18,6 @@ from sensorio.recording.config.file import Plan
 from sensorio.recording.live.buffers import Reach, Tails, reaches_of
 from sensorio.recording.live.deadlines import NO_ROWS, Deadline, extent_of, latest_of, limits_of
 from sensorio.recording.samples.collate import Sample, unstack
-from sensorio.recording.samples.instants import Moments
 from sensorio.recording.samples.normalizing import StatisticsLike, prepare
 from sensorio.recording.samples.sampler import Sampler
 from sensorio.recording.samples.selection import survey
@@ -111,13 +111,13 @@ class LiveSampler:
             return None
         passed = {name: self._passed(name) for name in self._growing}
         ready = _EVER if ended else self._ready(passed, clock)
-        moments, stride = self._moments(None if ended else ready), self._sample.stride
+        instants, stride = self._moments(None if ended else ready), self._sample.stride
         first = -(-self._next // stride) * stride - self._removed
-        numbers = np.arange(first, min(_count_until(moments, ready), first + self._block * stride), stride)
+        numbers = np.arange(first, min(_count_until(instants, ready), first + self._block * stride), stride)
         if not len(numbers):
             self._trim()
             return None
-        times = moments.query(numbers).time
+        times = instants.query(numbers).time
         lost = {name: floor for name in self._growing if (floor := self._tails.floors[name]) > times[0]}
         if lost:
             numbers, times = (values[times < min(lost.values())] for values in (numbers, times))
@@ -133,7 +133,7 @@ class LiveSampler:
         kept = survey(sampler, numbers, self.dropped, self.masked)[0]
         if not ended:
             self._warn()
-        return unstack(sampler.dense(sampler.moments.query(kept)))
+        return unstack(sampler.dense(sampler.instants.query(kept)))
 
     @property
     def _removed(self) -> int:
@@ -154,12 +154,12 @@ class LiveSampler:
         ends = [max(time, now - self._deadline - self._reaches[name].beyond) for name, time in passed.items()]
         return min(ends + [self._last(name) for name in self._reaches if name not in passed and not self._sample.on])
 
-    def _moments(self, until: int | None) -> Moments:
+    def _moments(self, until: int | None) -> Instants:
         streams = self._tails.assembly.streams
         if self._sample.on:
-            return Moments(len(streams[self._sample.on].times), streams[self._sample.on].times)
+            return Instants(len(streams[self._sample.on].times), streams[self._sample.on].times)
         until = max((time for time in (until, latest_of(self._previous)) if time is not None), default=None)
-        return Moments.grid((streams[name] for name in self._reaches), self._sample.every, until)
+        return Instants.grid((streams[name] for name in self._reaches), self._sample.every, until)
 
     def _late(self, times: Array, passed: Mapping[str, int], lost: Mapping[str, int]) -> list[Deadline]:
         """Samples of one time share one deadline. One that comes after a stream's rows are gone does without that stream."""
@@ -183,8 +183,8 @@ class LiveSampler:
                 self._tails.trim(name, max(self._time, last - self._memory), self._reaches.get(name, Reach()))
 
 
-def _count_until(moments: Moments, time: int) -> int:
-    return bisect.bisect_right(range(moments.count), time, key=lambda n: int(moments.query(np.array([n])).time[0]))
+def _count_until(instants: Instants, time: int) -> int:
+    return bisect.bisect_right(range(instants.count), time, key=lambda n: int(instants.query(np.array([n])).time[0]))
 
 
 def _saved(model: Sampler, statistics: StatisticsLike) -> Statistics:

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 
 from sensorio.alignment.aligned import Aligned, instants_of, matched
 from sensorio.alignment.clocks.timeline import counter_times
+from sensorio.alignment.instants import Instants
 from sensorio.alignment.matching import Matcher, Rule
 from sensorio.base.errors import SpecError, UsageError
 from sensorio.config.nodes import from_keys
 from sensorio.geometry.frames import FrameTree
 from sensorio.recording.config.arguments import PLACE, SampleArguments
 from sensorio.recording.inputs.base import COMMON_KEYS, Context, InputPlan
-from sensorio.recording.inputs.signal import SIGNAL_KEYS, signal_input
+from sensorio.recording.inputs.signals.build import SIGNAL_KEYS, signal_input
 from sensorio.recording.rig import Rig
-from sensorio.recording.samples.instants import Moments
 from sensorio.recording.samples.sampler import Sampler
 
 
@@ -50,7 +50,7 @@ def _sampler(aligned: Aligned, arguments: SampleArguments) -> Sampler:
     streams = {name: match.stream for name, match in matches.items()}
     context = _AlignedContext({}, streams, Rig(FrameTree(), {}, {}), False, lead, plans, aligned=aligned)
     instants = instants_of(aligned)
-    sampler = Sampler("", Moments(len(aligned), instants), [], sample.incomplete, declared=tuple(plans))
+    sampler = Sampler("", Instants(len(aligned), instants), [], sample.incomplete, declared=tuple(plans))
     sampler.shown = None if instants is aligned.time else counter_times
     sampler.targets = frozenset(name for name, plan in plans.items() if plan.target)
     for name, plan in plans.items():

@@ -46,7 +46,7 @@ class Run:
 
 
 @dataclass(eq=False)
-class _Stream:
+class _RunStream:
     """A stream that a run's samples read.
 
     Attributes:
@@ -97,7 +97,7 @@ def check_apart(runs: Sequence[Run]) -> None:
                 raise UsageError(_explain(first, second, ours, theirs, splits))
 
 
-def _explain(first: Run, second: Run, ours: _Stream, theirs: _Stream, splits: tuple[str, str]) -> str:
+def _explain(first: Run, second: Run, ours: _RunStream, theirs: _RunStream, splits: tuple[str, str]) -> str:
     their_files = {content: theirs.files[place] for place, content in theirs.shared.items()}
     place = next(place for place, content in ours.shared.items() if content in their_files)
     our_file, their_file = ours.files[place], their_files[ours.shared[place]]
@@ -116,7 +116,7 @@ def _input_streams(run: Run, *, targets: bool) -> set[str]:
     return {name for item in inputs for name in item.streams if not plan.sources[name].labelling}
 
 
-def _streams_of(run: Run) -> list[_Stream]:
+def _streams_of(run: Run) -> list[_RunStream]:
     streams = []
     for name in sorted(_input_streams(run, targets=True)):
         opened = run.recording.opened[name]
@@ -125,11 +125,11 @@ def _streams_of(run: Run) -> list[_Stream]:
         else:
             paths = map(opened.files.path, np.unique(opened.files.places).tolist())
             files = [file for path in paths for file in (list_tree(path) if path.is_dir() else [path])]
-        streams.append(_Stream(run, run.recording.plan.sources[name], files, opened.files.one_each))
+        streams.append(_RunStream(run, run.recording.plan.sources[name], files, opened.files.one_each))
     return streams
 
 
-def _is_main(stream: _Stream, shared: list[_Stream]) -> bool:
+def _is_main(stream: _RunStream, shared: list[_RunStream]) -> bool:
     """Tell whether sharing this stream, among the `shared` ones of its run, makes two runs the same data."""
     sample, inputs = stream.run.recording.plan.sample, _input_streams(stream.run, targets=False)
     assert sample
@@ -137,7 +137,7 @@ def _is_main(stream: _Stream, shared: list[_Stream]) -> bool:
     return name == sample.on or (name in inputs and inputs <= {other.source.name for other in shared})
 
 
-def _sharing(streams: list[_Stream]) -> dict[tuple[Run, Run], list[tuple[_Stream, _Stream]]]:
+def _sharing(streams: list[_RunStream]) -> dict[tuple[Run, Run], list[tuple[_RunStream, _RunStream]]]:
     """Fill in `shared`, and return the streams with common content for each two runs that may be in different splits."""
     readers = defaultdict(list)
     for stream in streams:
@@ -183,7 +183,7 @@ def _choose_other_rows(ours: Source, theirs: Source) -> bool:
     )
 
 
-def _mixed_splits(ours: _Stream, theirs: _Stream) -> tuple[str, str] | None:
+def _mixed_splits(ours: _RunStream, theirs: _RunStream) -> tuple[str, str] | None:
     """Return two different splits that have a row in common, if there are any."""
     comparable = ours.of_items or _timing(ours) == _timing(theirs)
     for our_split, their_split in itertools.product(ours.rows, theirs.rows):
@@ -195,7 +195,7 @@ def _mixed_splits(ours: _Stream, theirs: _Stream) -> tuple[str, str] | None:
     return None
 
 
-def _timing(stream: _Stream) -> object:
+def _timing(stream: _RunStream) -> object:
     """Return what must be equal for a row to have one key in two streams. Without times, that includes all the files."""
     source = stream.source
     if stream.run.recording.opened[source.name].table.time is not None and source.times is None:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from sensorio.alignment.signal import Input
 from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError, listing
 from sensorio.base.mapped import blocks
+from sensorio.recording.inputs.signals.signal import SignalInput
 from sensorio.recording.samples.sampler import Sampler
 from sensorio.recording.samples.statistics import FLOAT32_ROUNDING, Statistics, measure, scaling
 from sensorio.table.column import Column
@@ -45,7 +45,7 @@ def measure_training(model: Sampler, training: list[tuple[Sampler, Array]]) -> S
             if share < 1 and len(numbers):
                 numbers = numbers[np.sort(random.integers(0, len(numbers), 1 + int(share * len(numbers))))]
             for part in blocks(len(numbers), 1 + _BLOCK_STEPS // own.steps):
-                yield own.exact(sampler.moments.query(numbers[part]))
+                yield own.exact(sampler.instants.query(numbers[part]))
 
     entries, signals = {}, {signal.name: signal for signal in model.signals}
     for name, method in measured_inputs(model).items():
@@ -57,7 +57,7 @@ def measure_training(model: Sampler, training: list[tuple[Sampler, Array]]) -> S
     return Statistics(entries)
 
 
-def _columns(signal: Input) -> list[Column]:
+def _columns(signal: SignalInput) -> list[Column]:
     """Return the column of each channel. An aggregate has every column once for each of its kinds."""
     columns = [column for column in signal.source.columns.values() for _ in range(math.prod(column.shape[1:]))]
     return columns * (len(signal.channels) // len(columns))
@@ -70,7 +70,7 @@ def prepare(sampler: Sampler, statistics: Statistics, *, quiet: bool = False) ->
         own.prepare(scaling(_entry(own, stated, statistics)) if isinstance(stated, str) else stated, quiet=quiet)
 
 
-def _entry(own: Input, method: str, statistics: Statistics) -> dict[str, Any]:
+def _entry(own: SignalInput, method: str, statistics: Statistics) -> dict[str, Any]:
     if own.name not in statistics or statistics[own.name]["channels"] != own.channels:
         found = (
             f"are of {listing(statistics[own.name]['channels'])}" if own.name in statistics else "have nothing on it"

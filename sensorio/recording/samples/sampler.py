@@ -7,21 +7,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sensorio.alignment.instants import Instants
 from sensorio.alignment.matching import Query
-from sensorio.alignment.signal import Input
 from sensorio.base.arrays import Array
 from sensorio.base.errors import AlignError, SpecError, listing, plural
-from sensorio.recording.augment.follows import Follows, load_follows
 from sensorio.recording.config.labels import LABEL_KEYS
 from sensorio.recording.inputs.base import COMMON_KEYS, Context, InputPlan, Surveyed
 from sensorio.recording.inputs.interval import INTERVAL_INPUT_KEYS, IntervalInput
 from sensorio.recording.inputs.scene.labels import LabelInput, frames_of
 from sensorio.recording.inputs.scene.scene import CLOUD_KEYS, IMAGE_KEYS, SceneInputs, scene_inputs
-from sensorio.recording.inputs.signal import SIGNAL_KEYS, signal_input
+from sensorio.recording.inputs.signals.build import SIGNAL_KEYS, signal_input
+from sensorio.recording.inputs.signals.follows import Follows, load_follows
+from sensorio.recording.inputs.signals.signal import SignalInput
 from sensorio.recording.samples.collate import Sample
-from sensorio.recording.samples.instants import Moments
 from sensorio.recording.samples.statistics import Normalization
-from sensorio.recording.samples.tracing import Trace, TracedStream, traced_streams
+from sensorio.recording.samples.tracing import SampleTrace, TracedStream, traced_streams
 from sensorio.recording.streams.model import RowFiles
 
 if TYPE_CHECKING:
@@ -55,8 +55,8 @@ class Sampler:
     """
 
     name: str
-    moments: Moments
-    signals: list[Input]
+    instants: Instants
+    signals: list[SignalInput]
     incomplete: str
     stride: int = 1
     scenes: SceneInputs | None = None
@@ -82,7 +82,7 @@ class Sampler:
         *,
         quiet: bool = False,
     ) -> Sampler:
-        """`limits` and `quiet` are as in `Context`, and `until` is as in `Moments.grid`."""
+        """`limits` and `quiet` are as in `Context`, and `until` is as in `Instants.grid`."""
         plan, streams = assembly.plan, assembly.streams
         if (sample := plan.sample) is None:
             raise SpecError.at(
@@ -113,10 +113,10 @@ class Sampler:
         if sample.on is None and not timed:
             raise SpecError.at(sample.place, "intervals alone do not say how long the recording is; add another input")
         if sample.on is not None:
-            moments = Moments(len(streams[sample.on].times), streams[sample.on].times)
+            instants = Instants(len(streams[sample.on].times), streams[sample.on].times)
         else:
-            moments = Moments.grid((streams[name] for name in timed), sample.every, until)
-        sampler = cls(plan.title, moments, [], sample.incomplete, sample.stride, shown=assembly.shown)
+            instants = Instants.grid((streams[name] for name in timed), sample.every, until)
+        sampler = cls(plan.title, instants, [], sample.incomplete, sample.stride, shown=assembly.shown)
         spatial = [own for own in sample.inputs.values() if kinds[own.name] in ("clouds", "images", "labels")]
         for own in (own for own in sample.inputs.values() if own not in spatial):
             with reader.collecting():
@@ -154,17 +154,17 @@ class Sampler:
         """The inputs whose channels are classes."""
         return [*(self.scenes.labels.values() if self.scenes else ()), *self.intervals]
 
-    def trace(self, query: Query) -> Trace:
+    def trace(self, query: Query) -> SampleTrace:
         """Return where the one sample of `query` came from."""
         [time] = query.time if self.shown is None else self.shown(query.time)
         files = {name: file for name, stream in self.traced.items() if (file := stream.file_at(query))}
-        return Trace(self.path, int(time), files)
+        return SampleTrace(self.path, int(time), files)
 
     def dense(self, query: Query) -> Sample:
         """Give the times and the signals of a batch."""
         batch: Sample = {"time": query.time if self.shown is None else self.shown(query.time)}
         valid, age = {}, {}
-        fetched: list[Input | IntervalInput] = [*self.signals, *self.intervals]
+        fetched: list[SignalInput | IntervalInput] = [*self.signals, *self.intervals]
         for own in fetched:
             batch[own.name], valid[own.name], age[own.name] = own.fetch(query)
         return batch | {"valid": valid, "age": age}
@@ -211,7 +211,7 @@ def _check(plan: InputPlan, context: Context, assembly: Assembly) -> None:
             section.need("within", lambda *_: None, "50ms, the furthest that a frame may be from the sample")
 
 
-def _refuse_lacking(plan: InputPlan, made: Input, assembly: Assembly) -> None:
+def _refuse_lacking(plan: InputPlan, made: SignalInput, assembly: Assembly) -> None:
     """A column that one file lacks would drop all that file's samples."""
     files = assembly.opened[plan.streams[0]].files
     for column in made.source.columns:

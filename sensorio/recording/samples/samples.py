@@ -24,10 +24,10 @@ from sensorio.recording.samples.aligned import aligned_sampler
 from sensorio.recording.samples.collate import Sample, merged, stack, unstack
 from sensorio.recording.samples.leaks import Run, check_apart
 from sensorio.recording.samples.normalizing import StatisticsLike, measure_training, measured_inputs, prepare
-from sensorio.recording.samples.sampler import Sampler
+from sensorio.recording.samples.sampler import Sampler, no_samples
 from sensorio.recording.samples.selection import Selection, select
 from sensorio.recording.samples.statistics import Statistics
-from sensorio.recording.samples.tracing import Trace
+from sensorio.recording.samples.tracing import SampleTrace
 
 _NONE = np.empty(0, np.int64)
 _SHOWN = 5
@@ -87,7 +87,7 @@ class Samples:
         self.skipped = [(run.name, selection.why_empty) for run, _, selection in chosen if selection.why_empty]
         if not self._parts:
             first = runs[0]
-            if isinstance(first, EmptyRun) or first.name or first.moments.count:
+            if isinstance(first, EmptyRun) or first.name or first.instants.count:
                 raise AlignError(_why_no_samples(split, splits[0], chosen))
             self._parts, self._firsts = [(first, _NONE)], np.zeros(2, np.int64)  # An aligned result may be empty.
         model = self._parts[0][0]
@@ -199,9 +199,9 @@ class Samples:
 
     def _locate(self, index: int) -> tuple[Sampler, Query]:
         sampler, numbers = self._parts[owner := self._owner(index)]
-        return sampler, sampler.moments.query(numbers[[index - self._firsts[owner]]])
+        return sampler, sampler.instants.query(numbers[[index - self._firsts[owner]]])
 
-    def trace(self, index: int) -> Trace:
+    def trace(self, index: int) -> SampleTrace:
         sampler, query = self._locate(index)
         return sampler.trace(query)
 
@@ -212,7 +212,7 @@ class Samples:
     def _fetch_part(self, owner: int, indices: Array, epoch: int) -> tuple[Sample, list[Sample]]:
         sampler, numbers = self._parts[owner]
         query, inputs = (
-            sampler.moments.query(numbers[indices - self._firsts[owner] if owner else indices]),
+            sampler.instants.query(numbers[indices - self._firsts[owner] if owner else indices]),
             sampler.scenes,
         )
         augmenter = self._augmenters[owner] if self.augmented else None
@@ -242,7 +242,7 @@ class Samples:
     def shapes(self) -> dict[str, str]:
         """Give each input's shape in one sample, in the declared order. Labels by frame have none."""
         sampler = self._parts[0][0]
-        empty = sampler.dense(sampler.moments.query(_NONE))
+        empty = sampler.dense(sampler.instants.query(_NONE))
         shapes = {name: str(empty[name].shape[1:]) for name in self.channels if name in empty}
         if scenes := sampler.scenes:
             shapes |= {name: f"(points, {len(own.channels)})" for name, own in scenes.clouds.items()}
@@ -333,3 +333,15 @@ def _joined(batches: list[Any], places: list[Array]) -> Any:
     for batch, own in zip(batches, places, strict=True):
         whole[own] = batch
     return whole
+
+
+def count_samples(recording: Recording) -> dict[str, int]:
+    """Give the number of complete or masked samples, of each split, and of those dropped or masked for each reason."""
+    sampler = sampler_of(recording)
+    selection = select(sampler, recording.plan.split)
+    if selection.why_empty and sampler.instants.count:
+        raise no_samples(sampler, selection.why_empty)
+    counts = {name or "all": len(numbers) for name, numbers in selection.numbers.items()}
+    for what, reasons in (("dropped", selection.dropped), ("masked", selection.masked)):
+        counts |= {f"{what}: {why}": count for why, count in reasons.items()}
+    return counts

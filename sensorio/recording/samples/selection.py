@@ -31,7 +31,7 @@ class Selection:
     """The outcome for one recording.
 
     Attributes:
-        numbers: The rising numbers of the samples among the sampler's moments: all of them under None, and those of each split.
+        numbers: The rising numbers of the samples among the sampler's instants: all of them under None, and those of each split.
         dropped: How many were left out: by reason. An incomplete one counts for the first input that lacks a value.
         masked: How many were kept although they are incomplete, by input.
         why_empty: The cause, if there is no sample at all.
@@ -49,7 +49,7 @@ def incomplete_in(name: str) -> str:
 
 def survey(sampler: Sampler, numbers: Array, dropped: Counter[str], masked: Counter[str]) -> tuple[Array, Array, Array]:
     """Give the numbers that become samples, and the earliest and latest time that each reads."""
-    query = sampler.moments.query(numbers)
+    query = sampler.instants.query(numbers)
     earliest, latest, keep = query.time, query.time, np.ones(len(numbers), bool)
     lacking = {}
     for own in sampler.inputs:
@@ -83,13 +83,13 @@ def _touches(starts: Array, stops: Array, earliest: Array, latest: Array) -> Arr
 
 def _candidates(sampler: Sampler) -> Iterator[Array]:
     size = 1 + _BLOCK_STEPS // max(own.steps for own in sampler.inputs)
-    for part in blocks(-(-sampler.moments.count // sampler.stride), size):
+    for part in blocks(-(-sampler.instants.count // sampler.stride), size):
         yield np.arange(part.start, part.stop) * sampler.stride
 
 
 def select(sampler: Sampler, split: SplitPlan | None) -> Selection:
     """Work block by block, since a cached recording may have more samples than memory holds."""
-    count, total = 0, -(-sampler.moments.count // sampler.stride)
+    count, total = 0, -(-sampler.instants.count // sampler.stride)
     dropped, masked = Counter[str](), Counter[str]()
     timed = split is not None and split.by == "time"
     columns = [allocate(total, np.int64) for _ in range(3 if timed else 1)]
@@ -117,7 +117,7 @@ def _deal(sampler: Sampler, split: SplitPlan, numbers: Array) -> Array:
     if sampler.lead_files is None:
         if split.by == "folder":
             raise SpecError.at(split.place, "by: folder needs samples on image or cloud files; use by: recording")
-        return np.asarray(by_number(split, sampler.moments.count)[numbers])
+        return np.asarray(by_number(split, sampler.instants.count)[numbers])
     pattern, row_files = sampler.lead_files
     files = row_files.paths_of(numbers)
     names = names_within(pattern, files)
@@ -146,7 +146,7 @@ def _split(
     sampler: Sampler, split: SplitPlan, numbers: Array, earliest: Array, latest: Array
 ) -> dict[str | None, Array]:
     firsts = np.minimum(split.cuts(len(numbers))[1:-1], len(numbers) - 1).astype(np.int64)
-    borders = sampler.moments.query(numbers[firsts]).time.tolist()
+    borders = sampler.instants.query(numbers[firsts]).time.tolist()
     result, count = allocate(len(numbers), np.int64), 0
     chosen: dict[str | None, Array] = {}
     for name in split.names:

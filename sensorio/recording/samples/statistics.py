@@ -10,11 +10,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sensorio.alignment.channels import Scaling
 from sensorio.base.arrays import Array
 from sensorio.base.atomic import atomic_output
 from sensorio.base.errors import FileError, UsageError, listing
 from sensorio.files.encoding import read_text
+from sensorio.recording.inputs.signals.channels import Scaling
 
 Normalization: TypeAlias = str | Scaling
 """One of `METHODS`, or stated numbers."""

@@ -12,7 +12,7 @@ from sensorio.recording.streams.model import RowFiles
 
 
 @dataclass(frozen=True)
-class Trace:
+class SampleTrace:
     """Where a sample came from.
 
     Attributes:

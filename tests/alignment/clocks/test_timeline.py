@@ -11,7 +11,7 @@ from sensorio.alignment.clocks import arrivals, segments, zones
 from sensorio.alignment.clocks import correct as placing
 from sensorio.alignment.clocks import scales as clocks
 from sensorio.alignment.clocks import sort as ordering
-from sensorio.alignment.clocks.timeline import Unplaced, timeline
+from sensorio.alignment.clocks.timeline import RawStream, timeline
 from sensorio.base import mapped
 from sensorio.base.times import NO_TIME
 from sensorio.config.convert import Reader
@@ -45,7 +45,7 @@ def source(times, keys="{}", clock=None, *, unit=S, wrap=None, file=None, receiv
     table = Table.from_columns(columns, time=time, clock=clock)
     if received is not None:
         columns_of(table)["received"] = Column.of_instants(np.array(received))
-    return Unplaced(table, plan(keys), wrap, file)
+    return RawStream(table, plan(keys), wrap, file)
 
 
 def placed(one, **options):
@@ -157,7 +157,7 @@ def test_a_shuffled_table_is_sorted_or_refused_but_never_cut():
 def test_a_mapped_time_passes_through(tmp_path):
     np.save(tmp_path / "t.npy", np.arange(100))
     time = np.load(tmp_path / "t.npy", mmap_mode="r")
-    stream = placed(Unplaced(Table("a", {}, 100, time, "boot")))
+    stream = placed(RawStream(Table("a", {}, 100, time, "boot")))
     assert stream.times is time
     assert stream.order is stream.received is None
 
@@ -209,7 +209,7 @@ def test_fit_follows_the_least_delayed_pairs_of_each_segment(seed):
 def test_fit_reads_a_file_of_pairs(tmp_path):
     (tmp_path / "sync.csv").write_text("ms;host\n0;1772352000,000000001\n10000;1772352010,001000001\n")
     keys = "{fit: {path: sync.csv, device: {column: ms, unit: ms}, host: {column: host, unit: s}}}"
-    line = timeline({"a": Unplaced(source([5], clock="boot").table, plan(keys, tmp_path))}, causal=False)
+    line = timeline({"a": RawStream(source([5], clock="boot").table, plan(keys, tmp_path))}, causal=False)
     assert (line.clock, line.streams["a"].times.tolist()) == ("utc", [T0 + 5 * S + MS // 2 + 1])
 
 

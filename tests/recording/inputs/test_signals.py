@@ -5,7 +5,7 @@ import torch
 from scipy.spatial.transform import Rotation, Slerp
 
 import sensorio
-from sensorio.alignment import channels
+from sensorio.recording.inputs.signals import channels
 from tests.recording.signal_support import MS, dataset_of, write_csv
 
 

@@ -12,7 +12,7 @@ from sensorio.formats.sio import layout as sio
 from sensorio.recording.config.file import load_recording
 from sensorio.recording.live import buffers as live_tails
 from sensorio.recording.live.deadlines import TEXT, read_deadlines
-from sensorio.recording.live.feed import Feed
+from sensorio.recording.live.feed import CaptureFeed
 from sensorio.recording.live.sampler import LiveSampler
 from sensorio.recording.recording import Recording
 from sensorio.recording.samples.collate import stack
@@ -58,7 +58,7 @@ class Script:
         """Look at the capture every `step` ms. Give the samples, and the clock at which each came."""
         plan, rows, made = load_recording(self.path), sorted(rows, key=lambda row: row[0])[::-1], []
         positions = dict.fromkeys("ab", 0)
-        feed = Feed([plan.sources[name] for name in "ab"], self.head, [])
+        feed = CaptureFeed([plan.sources[name] for name in "ab"], self.head, [])
         fixed = {name: open_source(source) for name, source in plan.sources.items() if name not in "ab"}
         self.sampler, self.most = LiveSampler(plan, feed.empty, fixed, statistics), 0
         with self.capture.open("ab", buffering=0) as out, self.capture.open("rb") as file:

@@ -27,16 +27,16 @@ from sensorio.recording.inputs.scene.cloud_columns import (
     narrowing_loss,
     offered,
 )
-from sensorio.recording.inputs.scene.frames import Feed, Found, combine, lacking
+from sensorio.recording.inputs.scene.frames import FoundFrames, FrameFinder, combine, lacking
 from sensorio.recording.inputs.target_columns import target_columns
-from sensorio.recording.motion import Route
+from sensorio.recording.motion import FrameRoute
 
 if TYPE_CHECKING:
     from sensorio.alignment.matching import Query
 
 
 @dataclass
-class Points:
+class CloudView:
     """One sample of a cloud input.
 
     Attributes:
@@ -58,14 +58,14 @@ class CloudInput:
     Attributes:
         frame: The frame that the points are delivered in.
         fixed: The frame in which they stand still. None if nothing is corrected for motion.
-        hold: As in `Route`.
+        hold: As in `FrameRoute`.
         vectors: As in `PointCloud`, those of its streams, whether or not they are among its columns.
     """
 
     def __init__(self, plan: InputPlan, context: Context) -> None:
         section = self._section = plan.section
         self.name, self.at, self.target, self._stacked = plan.name, plan.at, plan.target, "streams" in section
-        self._feeds = [Feed(plan, context, name) for name in plan.streams]
+        self.finders = [FrameFinder(plan, context, name) for name in plan.streams]
         self._rig, self._causal = context.rig, context.causal and not plan.target
         self._sweeps = section.get("sweeps", read.between(1, 1000), 1)
         self._max_gap = section.get("max_gap", read_max_gap, SECOND)
@@ -73,28 +73,24 @@ class CloudInput:
         self._min_range = section.get("min_range", functools.partial(option.positive, zero=True), 0.0)
         self._packed = section.get("collate", read.choice("padded", "packed"), "padded") == "packed"
         self._dtype = section.get("dtype", read.choice("float32", "float64"), "float32")
-        self.frame = section.get("to_frame", read.text, self._feeds[0].frame)
+        self.frame = section.get("to_frame", read.text, self.finders[0].frame)
         self.hold = section.get("pose_within", read.time_span, 0) if self._causal else None
         self._tracks = {
             key: replace(track, limits=context.limits.get(track.name)) for key, track in context.rig.tracks.items()
         }
         self._warned: set[str] = set()
         self.fixed = self._fixed_frame()
-        self._routes = [self._route(feed.frame, self.frame, feed.blame, "to_frame") for feed in self._feeds]
+        self._routes = [self._route(finder.frame, self.frame, finder.blame, "to_frame") for finder in self.finders]
         self._to_fixed = self._route(self.frame, self.fixed, "", "fixed") if self.fixed else None
         self._check_motion()
-        firsts = {feed.name: feed.items[0] for feed in self._feeds}
+        firsts = {finder.name: finder.items[0] for finder in self.finders}
         with option.blaming(option.place_of(section, "stream", "streams")):
             targets = [name for stream in plan.streams for name in target_columns(plan, context, stream)]
             self._columns = choose_columns(section, firsts, targets, lag=self._sweeps > 1)
-        self._spans = [self._span(feed, firsts[feed.name]) for feed in self._feeds]
+        self._spans = [self._span(finder, firsts[finder.name]) for finder in self.finders]
         self.channels = channel_names(self._columns)
         self.vectors = tuple(dict.fromkeys(vector for first in firsts.values() for vector in first.vectors))
-        self.steps = self._sweeps * len(self._feeds) * 32  # A pose takes about as much room as 32 rows.
-
-    @property
-    def feeds(self) -> list[Feed]:
-        return self._feeds
+        self.steps = self._sweeps * len(self.finders) * 32  # A pose takes about as much room as 32 rows.
 
     def _fixed_frame(self) -> str | None:
         section, frames = self._section, [*self._rig.tree.frames, self.frame]
@@ -102,7 +98,7 @@ class CloudInput:
         if word is None:
             with option.blaming(section.pairs.place):
                 try:
-                    return world_of(self._rig.tree, self._feeds[0].frame)
+                    return world_of(self._rig.tree, self.finders[0].frame)
                 except GeometryError as error:
                     raise GeometryError(str(error).replace("fixed=", "the key 'fixed'")) from None
         if word not in frames and word.lower() not in ("true", "yes"):
@@ -112,13 +108,13 @@ class CloudInput:
             )
         return word if word in frames else self.frame
 
-    def _route(self, source: str, target: str, lead: str, key: str) -> Route:
+    def _route(self, source: str, target: str, lead: str, key: str) -> FrameRoute:
         """Join two frames by this input's rules for motion. A failure is blamed on `key`, in words after `lead`."""
         with option.blaming(option.place_of(self._section, key), lead):
             return self.join(source, target)
 
-    def join(self, source: str, target: str) -> Route:
-        route = Route(self._rig.tree, self._tracks, source, target, self.fixed, self.hold)
+    def join(self, source: str, target: str) -> FrameRoute:
+        route = FrameRoute(self._rig.tree, self._tracks, source, target, self.fixed, self.hold)
         if self._causal and route.trajectories and "pose_within" not in self._section:
             raise SpecError.at(
                 self._section.pairs.place,
@@ -131,41 +127,41 @@ class CloudInput:
         section = self._section
         if "fixed" in section or not (self._sweeps > 1 or self._deskew):
             return
-        for feed in self._feeds:
-            if not self.fixed or not self.join(feed.frame, self.fixed).trajectories:
+        for finder in self.finders:
+            if not self.fixed or not self.join(finder.frame, self.fixed).trajectories:
                 key = "sweeps" if self._sweeps > 1 else "deskew"
                 raise SpecError.at(
                     section[key].place,
-                    f"'{key}' needs the motion of '{feed.frame}', and no poses move that frame; add a stream with "
-                    f"pose: {{from: ..., to: ...}} that is joined to it, or if it stands still add fixed: {feed.frame}",
+                    f"'{key}' needs the motion of '{finder.frame}', and no poses move that frame; add a stream with "
+                    f"pose: {{from: ..., to: ...}} that is joined to it, or if it stands still add fixed: {finder.frame}",
                 )
 
-    def _span(self, feed: Feed, first: PointCloud) -> tuple[int, int]:
+    def _span(self, finder: FrameFinder, first: PointCloud) -> tuple[int, int]:
         """Give how far a sweep's points lie before and after its stamp. The first sweep is often a partial one."""
         if not self._deskew:
             return 0, 0
         if first.point_times is None or first.time is None:
             raise SpecError.at(
                 self._section["deskew"].place,
-                f"the clouds of '{feed.name}' have no time for each point; say which field holds it with the "
+                f"the clouds of '{finder.name}' have no time for each point; say which field holds it with the "
                 "stream's point_time: {field: t, unit: ns, origin: stamp}",
             )
         offsets = [
-            _offsets(cloud) for cloud in [first, *(feed.items[row] for row in range(1, min(len(feed.items), 2)))]
+            _offsets(cloud) for cloud in [first, *(finder.items[row] for row in range(1, min(len(finder.items), 2)))]
         ]
         known = np.concatenate([own[own != NO_TIME] for own in offsets])
-        if self._causal and feed.leads and known.max(initial=0) > 0:
+        if self._causal and finder.leads and known.max(initial=0) > 0:
             raise SpecError.at(
                 self._section["deskew"].place,
-                f"the points of '{feed.name}' run {format_duration(int(known.max()))} past their stamp, and a causal "
+                f"the points of '{finder.name}' run {format_duration(int(known.max()))} past their stamp, and a causal "
                 "sample may not read poses that late; remove 'deskew', or sample with 'every' and give the stream "
                 "that latency",
             )
         return int(known.min(initial=0)), int(known.max(initial=0))
 
-    def _find(self, query: Query, index: int) -> Found:
-        feed, route = self._feeds[index], self._routes[index]
-        found = feed.last(query, self._sweeps)
+    def _find(self, query: Query, index: int) -> FoundFrames:
+        finder, route = self.finders[index], self._routes[index]
+        found = finder.last(query, self._sweeps)
         found.valid &= (np.diff(found.times, axis=1) <= self._max_gap).all(axis=1)
         now = np.repeat(query.time, self._sweeps)
         for offset in set(self._spans[index]):
@@ -176,10 +172,10 @@ class CloudInput:
         return found
 
     def survey(self, query: Query) -> tuple[Array, Array, Array]:
-        return combine(query, [self._find(query, index) for index in range(len(self._feeds))], self._spans)
+        return combine(query, [self._find(query, index) for index in range(len(self.finders))], self._spans)
 
     def why_incomplete(self) -> str:
-        causes = [cause for feed in self._feeds for cause in feed.why_not()]
+        causes = [cause for finder in self.finders for cause in finder.why_not()]
         if self._sweeps > 1:
             causes.append(
                 f"there are not {self._sweeps} sweeps in a row at most max_gap ({format_duration(self._max_gap)}) apart "
@@ -187,11 +183,13 @@ class CloudInput:
             )
         return ", or ".join(causes + lacking([*self._routes, *filter(None, [self._to_fixed])], self.hold))
 
-    def load(self, query: Query) -> list[Points]:
-        found = [self._find(query, index) for index in range(len(self._feeds))]
+    def load(self, query: Query) -> list[CloudView]:
+        found = [self._find(query, index) for index in range(len(self.finders))]
         instants = query.time + self.at
         poses = self._to_fixed.matrices(instants, instants, query.time) if self._to_fixed else None
-        read_cloud = functools.lru_cache(self._sweeps * len(self._feeds) + 1)(self._returns)  # Neighbours share sweeps.
+        read_cloud = functools.lru_cache(self._sweeps * len(self.finders) + 1)(
+            self._returns
+        )  # Neighbours share sweeps.
         samples = []
         for sample, now in enumerate(query.time.tolist()):
             parts = [
@@ -206,29 +204,29 @@ class CloudInput:
             }
             valid, age = np.array([own.valid[sample] for own in found]), np.array([own.age(sample) for own in found])
             pose = None if poses is None else poses[sample] if parts else np.full((4, 4), np.nan)
-            samples.append(Points(PointCloud(fields, frame=self.frame, time=now + self.at), valid, age, pose))
+            samples.append(CloudView(PointCloud(fields, frame=self.frame, time=now + self.at), valid, age, pose))
         return samples
 
     def _returns(self, index: int, row: int) -> PointCloud:
-        feed = self._feeds[index]
-        cloud: PointCloud = feed.items[row]
+        finder = self.finders[index]
+        cloud: PointCloud = finder.items[row]
         fields = offered(cloud)
         for name, shape in self._columns.items():
             if name != LAG and (name not in fields or fields[name].shape[1:] != shape):
                 raise GeometryError(
-                    f"cloud {row} of stream '{feed.name}' lacks the field '{name}' as its first cloud has it; "
+                    f"cloud {row} of stream '{finder.name}' lacks the field '{name}' as its first cloud has it; "
                     f"give input '{self.name}' columns that all have, among {listing(fields)}"
                 )
         if self._deskew and cloud.point_times is None:
             raise GeometryError(
-                f"cloud {row} of stream '{feed.name}' has no time for each point; remove it or 'deskew'"
+                f"cloud {row} of stream '{finder.name}' has no time for each point; remove it or 'deskew'"
             )
         return cloud.drop_non_returns(self._min_range).replace(viewpoint=None)
 
     def _placed(self, index: int, cloud: PointCloud, stamp: int, now: int) -> dict[str, Array]:
         """Move one sweep, whose `stamp` is on the recording's clock, into the input's frame at the sample's time."""
         route, wanted, known = self._routes[index], np.array([now + self.at]), np.array([now])
-        if self._causal and not self._feeds[index].leads and cloud.point_times is not None and cloud.time is not None:
+        if self._causal and not self.finders[index].leads and cloud.point_times is not None and cloud.time is not None:
             cloud = self._keep(
                 index,
                 cloud,
@@ -249,7 +247,7 @@ class CloudInput:
     def _keep(self, index: int, cloud: PointCloud, kept: Array, why: str) -> PointCloud:
         if kept.all():
             return cloud
-        self._warn_once(why, f"left out {plural(int((~kept).sum()), 'point')} of '{self._feeds[index].name}': {why}")
+        self._warn_once(why, f"left out {plural(int((~kept).sum()), 'point')} of '{self.finders[index].name}': {why}")
         return cloud[kept]
 
     def _warn_once(self, kind: str, message: str) -> None:
@@ -257,7 +255,7 @@ class CloudInput:
             self._warned.add(kind)
             warn(f"input '{self.name}': {message}")
 
-    def arrays(self, points: Points) -> tuple[dict[str, Array], Array, Array, dict[str, Array]]:
+    def arrays(self, points: CloudView) -> tuple[dict[str, Array], Array, Array, dict[str, Array]]:
         """Give the input's own keys of a sample, and its `valid`, `age` and `calibration`."""
         cloud, pick = points.cloud, slice(None) if self._stacked else (0, ...)
         for name in self._columns if self._dtype == "float32" else ():

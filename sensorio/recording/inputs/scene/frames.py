@@ -12,7 +12,7 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import SpecError, listing
 from sensorio.base.times import NO_TIME, format_duration
 from sensorio.recording.inputs.scene.options import place_of
-from sensorio.recording.motion import Route
+from sensorio.recording.motion import FrameRoute
 
 if TYPE_CHECKING:
     from sensorio.alignment.matching import Query
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Found:
+class FoundFrames:
     """Some items for each sample, oldest first. Only the samples that are `valid` have meaningful ones.
 
     Attributes:
@@ -40,7 +40,7 @@ class Found:
         return int(self.ages[sample]) if self.valid[sample] else NO_TIME
 
 
-class Feed:
+class FrameFinder:
     """One stream of an input.
 
     Attributes:
@@ -67,14 +67,14 @@ class Feed:
         """The opening words of an error about the stream's frame."""
         return f"stream '{self.name}'{'' if self.names_frame else ' names no frame, so its name stands for one'}: "
 
-    def last(self, query: Query, count: int) -> Found:
+    def last(self, query: Query, count: int) -> FoundFrames:
         """Give the matched item and those before it. Items with no time count as taken at the sample's."""
         matcher = self._matcher
         rows, ages = matcher.last(query, count) if count > 1 else (own[:, None] for own in matcher.find(query))
         valid, rows = rows.min(axis=1) >= 0, np.maximum(rows, 0)
         times = np.where(valid[:, None] & self._timed, matcher.stream.times[rows], (query.time + matcher.at)[:, None])
         places = times if matcher.given is None else matcher.row_times[rows]
-        return Found(matcher.stream.table_rows(rows), times, ages[:, -1], valid, places)
+        return FoundFrames(matcher.stream.table_rows(rows), times, ages[:, -1], valid, places)
 
     def why_not(self) -> list[str]:
         matcher = self._matcher
@@ -83,7 +83,7 @@ class Feed:
         return [] if self.leads else [f"'{self.name}' has no item of that number"]
 
 
-def combine(query: Query, found: Sequence[Found], spans: Sequence[tuple[int, int]]) -> tuple[Array, Array, Array]:
+def combine(query: Query, found: Sequence[FoundFrames], spans: Sequence[tuple[int, int]]) -> tuple[Array, Array, Array]:
     """Give an input's survey from that of its streams. A span is how far an item reaches before and after its time."""
     pairs = list(zip(found, spans, strict=True))
     return (
@@ -93,7 +93,7 @@ def combine(query: Query, found: Sequence[Found], spans: Sequence[tuple[int, int
     )
 
 
-def lacking(routes: Sequence[Route], hold: int | None) -> list[str]:
+def lacking(routes: Sequence[FrameRoute], hold: int | None) -> list[str]:
     """Say how the poses of some routes can be lacking, if they need any."""
     names = dict.fromkeys(f"'{own.source}' in '{own.target}'" for route in routes for own in route.trajectories)
     end = (

@@ -15,10 +15,10 @@ from sensorio.config import convert as read
 from sensorio.geometry.camera import Camera
 from sensorio.recording.inputs.scene import options as option
 from sensorio.recording.inputs.scene.cloud import CloudInput, named_points
-from sensorio.recording.inputs.scene.frames import Feed, Found, combine, lacking
+from sensorio.recording.inputs.scene.frames import FoundFrames, FrameFinder, combine, lacking
 from sensorio.recording.inputs.scene.image_source import PictureSource
 from sensorio.recording.inputs.scene.pixels import Pixels
-from sensorio.recording.motion import Route
+from sensorio.recording.motion import FrameRoute
 from sensorio.table.take import picked
 from sensorio.vision.resize import FITS, Resize, Size, distorts
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from sensorio.recording.inputs.base import Context, InputPlan
 
 _MOST_TERMS = 8
-Parts = tuple[dict[str, Array], Array, Array, dict[str, Array]]
+InputArrays = tuple[dict[str, Array], Array, Array, dict[str, Array]]
 """An input's own key of a sample or a batch, and its `valid`, `age` and `calibration`."""
 
 
@@ -64,14 +64,14 @@ class ImageInput:
     def __init__(self, plan: InputPlan, context: Context, clouds: Mapping[str, CloudInput]) -> None:
         section = self._section = plan.section
         self.name, self._stacked = plan.name, "streams" in section
-        self._feeds = [Feed(plan, context, name) for name in plan.streams]
+        self.finders = [FrameFinder(plan, context, name) for name in plan.streams]
         self._place = option.place_of(section, "stream", "streams")
         size = section.get("size", option.size, None)
         fit = section.get("fit", read.choice(*FITS), "stretch")
         if "size" not in section:
             section.refuse(["fit"], "it has no 'size' to fit the images to")
         self._undistort = section.get("undistort", read.flag, True)
-        firsts = [np.atleast_3d(feed.items[0]) for feed in self._feeds]
+        firsts = [np.atleast_3d(finder.items[0]) for finder in self.finders]
         self._size = size or (firsts[0].shape[1], firsts[0].shape[0])
         self._pixels = Pixels.load(section, firsts[0])
         self._cameras = self._calibrated(context, firsts)
@@ -81,21 +81,21 @@ class ImageInput:
         self._sources = [
             PictureSource(
                 self.name,
-                feed,
+                finder,
                 blank,
                 fit if size else None,
                 self._cameras[index] if self._cameras else None,
                 undistort=self._undistort,
                 blend=self._pixels.scale is None,
             )
-            for index, feed in enumerate(self._feeds)
+            for index, finder in enumerate(self.finders)
         ]
         with option.blaming(self._place):
             for source, first in zip(self._sources, firsts, strict=True):
                 source.check(0, first)
         self.points = self._choose_points(clouds, causal=context.causal and not plan.target, target=plan.target)
         self._routes = [self._route(self.points, camera) for camera in self._cameras] if self.points else []
-        self.channels, self.steps = self._pixels.channels, len(self._feeds) * 32
+        self.channels, self.steps = self._pixels.channels, len(self.finders) * 32
         for source in self._sources:
             source.use_cache()
 
@@ -103,18 +103,18 @@ class ImageInput:
         """Give a camera for every stream, or none at all. One with no size takes that of its first image."""
         section, known = self._section, context.rig.cameras
         stated = section.get("calibrated", read.flag, None)
-        framed = any(feed.names_frame or feed.frame in known for feed in self._feeds)
+        framed = any(finder.names_frame or finder.frame in known for finder in self.finders)
         asked = "undistort" in section or section.get("points", read.text, "none") != "none"
         if not (stated if stated is not None else asked or (framed and bool(known))):
             return []
-        for feed in self._feeds:
-            if feed.frame not in known:
+        for finder in self.finders:
+            if finder.frame not in known:
                 raise SpecError.at(
                     self._place,
-                    f"{feed.blame}no camera is calibrated in the frame '{feed.frame}'; {suggest(feed.frame, known)}. Give "
+                    f"{finder.blame}no camera is calibrated in the frame '{finder.frame}'; {suggest(finder.frame, known)}. Give "
                     f"the stream its camera's 'frame', or add calibrated: false to {section.what}",
                 )
-        cameras = [known[feed.frame] for feed in self._feeds]
+        cameras = [known[finder.frame] for finder in self.finders]
         return [own.replace(size=own.size or first.shape[1::-1]) for own, first in zip(cameras, firsts, strict=True)]
 
     def _choose_points(self, clouds: Mapping[str, CloudInput], *, causal: bool, target: bool) -> CloudInput | None:
@@ -133,7 +133,7 @@ class ImageInput:
             return choices[0] if choices else None
         return named_points(section, name, clouds, causal=causal)
 
-    def _route(self, points: CloudInput, camera: Camera) -> Route:
+    def _route(self, points: CloudInput, camera: Camera) -> FrameRoute:
         try:
             return points.join(points.frame, camera.frame)
         except GeometryError as error:
@@ -151,36 +151,32 @@ class ImageInput:
     @property
     def shape(self) -> tuple[int, ...]:
         """Of one sample: the cameras if they are stacked, the channels, the height and the width."""
-        return (*[len(self._feeds)] * self._stacked, len(self.channels), *self._size[::-1])
-
-    @property
-    def feeds(self) -> list[Feed]:
-        return self._feeds
+        return (*[len(self.finders)] * self._stacked, len(self.channels), *self._size[::-1])
 
     def lens(self, index: int) -> Camera | None:
         """Give a stream's camera, if its distortion is taken out of the pictures."""
         return self._sources[index].lens
 
-    def find(self, query: Query, index: int) -> Found:
-        found = self._feeds[index].last(query, 1)
+    def find(self, query: Query, index: int) -> FoundFrames:
+        found = self.finders[index].last(query, 1)
         if self.points:
             found.valid &= self._routes[index].covers(query.time + self.points.at, found.times[:, 0], query.time)
         return found
 
     def survey(self, query: Query) -> tuple[Array, Array, Array]:
-        found = [self.find(query, index) for index in range(len(self._feeds))]
+        found = [self.find(query, index) for index in range(len(self.finders))]
         return combine(query, found, [(0, 0)] * len(found))
 
     def why_incomplete(self) -> str:
         poses = lacking(self._routes, self.points.hold) if self.points else []
-        return ", or ".join([cause for feed in self._feeds for cause in feed.why_not()] + poses)
+        return ", or ".join([cause for finder in self.finders for cause in finder.why_not()] + poses)
 
     def load(self, query: Query, *, pixels: bool = True) -> list[list[View]]:
         """Give each sample's views. Without `pixels` their images are blank, for a caller that has them from `batch`."""
-        cameras = [self._views(query, index, pixels=pixels) for index in range(len(self._feeds))]
+        cameras = [self._views(query, index, pixels=pixels) for index in range(len(self.finders))]
         return [list(views) for views in zip(*cameras, strict=True)]
 
-    def _match(self, query: Query, index: int) -> tuple[Found, Array, Array | None]:
+    def _match(self, query: Query, index: int) -> tuple[FoundFrames, Array, Array | None]:
         """Give what was found, its rows with -1 for none, and `lidar_to_camera`."""
         found, chains = self.find(query, index), None
         if self.points:
@@ -206,7 +202,7 @@ class ImageInput:
     def _intrinsics(self, index: int, resize: Resize | None) -> Array:
         return np.full((3, 3), np.nan) if resize is None else resize.matrix @ self._cameras[index].matrix
 
-    def arrays(self, views: list[View]) -> Parts:
+    def arrays(self, views: list[View]) -> InputArrays:
         """Give one sample."""
         valid = np.array([view.valid for view in views])
         calibration = self._calibration(
@@ -221,11 +217,11 @@ class ImageInput:
         if any(source.cached is None for source in self._sources):
             return None
         matrices = bool(self._cameras), bool(self.points), self._undistort
-        return self._size, self._stacked, len(self._feeds), self._pixels.dtype, *matrices
+        return self._size, self._stacked, len(self.finders), self._pixels.dtype, *matrices
 
-    def batch(self, query: Query) -> Parts:
+    def batch(self, query: Query) -> InputArrays:
         """Give what `arrays` would for all samples, stacked, and copy each image once. The input must be cached."""
-        matches = [self._match(query, index) for index in range(len(self._feeds))]
+        matches = [self._match(query, index) for index in range(len(self.finders))]
         rows = np.stack([own for _, own, _ in matches], axis=1)
         valid, ages = rows >= 0, np.stack([found.ages for found, _, _ in matches], axis=1)
         stored = [source.planes(own) for source, own in zip(self._sources, rows.T, strict=True)]
@@ -263,7 +259,7 @@ class ImageInput:
             matrices[..., :3, :] = calibration["intrinsics"] @ matrices[..., :3, :]
         return calibration
 
-    def _parts(self, images: Array, valid: Array, ages: Array, calibration: dict[str, Array]) -> Parts:
+    def _parts(self, images: Array, valid: Array, ages: Array, calibration: dict[str, Array]) -> InputArrays:
         """An input of one `stream` has no axis of cameras."""
         pick: Any = ... if self._stacked else (*[slice(None)] * (valid.ndim - 1), 0, ...)
         return {self.name: images[pick]}, valid[pick], ages[pick], {key: own[pick] for key, own in calibration.items()}

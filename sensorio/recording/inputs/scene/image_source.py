@@ -9,7 +9,7 @@ from sensorio.base.errors import FileError, GeometryError
 from sensorio.base.optional import require
 from sensorio.cache.codecs.images import KeptImages, Pictures, Recipe
 from sensorio.geometry.camera import Camera
-from sensorio.recording.inputs.scene.frames import Feed
+from sensorio.recording.inputs.scene.frames import FrameFinder
 from sensorio.vision.resize import Resize, Size, distorts, undistort_image
 
 
@@ -18,7 +18,7 @@ class PictureSource:
 
     Args:
         name: The input's.
-        feed: The stream.
+        finder: The stream.
         blank: Zeros of the (height, width, channel) and the type that every picture has.
         fit: None if the images must have that size already.
         camera: Their calibration, if any.
@@ -29,7 +29,7 @@ class PictureSource:
     def __init__(
         self,
         name: str,
-        feed: Feed,
+        finder: FrameFinder,
         blank: Array,
         fit: str | None,
         camera: Camera | None,
@@ -37,14 +37,14 @@ class PictureSource:
         undistort: bool,
         blend: bool,
     ) -> None:
-        self._name, self._feed, self._blank, self._fit, self._camera = name, feed, blank, fit, camera
+        self._name, self._finder, self._blank, self._fit, self._camera = name, finder, blank, fit, camera
         self.lens = camera if camera and undistort and distorts(camera) else None
         self._size, self._blend = (blank.shape[1], blank.shape[0]), blend
         self.cached: Pictures | None = None
 
     def use_cache(self) -> None:
         """Map the pictures, if the recording has a cache. They are built if need be."""
-        if isinstance(items := self._feed.items, KeptImages):
+        if isinstance(items := self._finder.items, KeptImages):
             lens = self.lens
             settings = {
                 "size": self._size,
@@ -60,7 +60,7 @@ class PictureSource:
 
     def check(self, row: int, image: Array) -> None:
         height, width, channels = image.shape
-        found, blank, camera = f"image {row} of stream '{self._feed.name}'", self._blank, self._camera
+        found, blank, camera = f"image {row} of stream '{self._finder.name}'", self._blank, self._camera
         if (channels, image.dtype) != (blank.shape[2], blank.dtype):
             raise GeometryError(
                 f"{found} has {channels} x {image.dtype} in a pixel, and the first of input '{self._name}' has "
@@ -91,7 +91,7 @@ class PictureSource:
         if row < 0:
             return self._blank, None
         if self.cached is None:
-            image = self._feed.items[row]
+            image = self._finder.items[row]
             return self._prepare(row, image), self.resize((image.shape[1], image.shape[0]))
         width, height = self.cached.sizes[row].tolist()
         if not width:
@@ -108,8 +108,8 @@ class PictureSource:
 
     def _fail(self, row: int) -> None:
         """Raise the error that kept an image out of the cache."""
-        self._prepare(row, self._feed.items[row])
+        self._prepare(row, self._finder.items[row])
         raise FileError(
-            f"image {row} of stream '{self._feed.name}' could not be read when it was cached, and now can; "
+            f"image {row} of stream '{self._finder.name}' could not be read when it was cached, and now can; "
             "run `sensorio cache --force` on the recording"
         )

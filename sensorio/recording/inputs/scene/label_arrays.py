@@ -28,7 +28,7 @@ _OF_OBJECTS = (*_FLAT, "box_format", "normalized", "boxes3d", "rotations", "fiel
 
 
 @dataclass(frozen=True)
-class Layout:
+class LabelLayout:
     """A label input's keys.
 
     Attributes:
@@ -50,7 +50,7 @@ class Layout:
     @classmethod
     def load(
         cls, section: Section, streams: Sequence[LabelRows], *, stacked: bool, has_points: bool, of_images: bool
-    ) -> Layout:
+    ) -> LabelLayout:
         there = {part for rows in streams for part in rows.parts}
         multi_hot, weights = (section.get(key, read.flag, False) for key in ("multi_hot", "weights"))
         if multi_hot or not there:

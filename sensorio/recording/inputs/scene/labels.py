@@ -22,9 +22,9 @@ from sensorio.geometry.distortion import undistort
 from sensorio.recording.config.labels import NO_CLASS
 from sensorio.recording.inputs.scene import options as option
 from sensorio.recording.inputs.scene.cloud import CloudInput, named_points
-from sensorio.recording.inputs.scene.frames import Feed, Found, combine, lacking
-from sensorio.recording.inputs.scene.label_arrays import Layout
-from sensorio.recording.motion import Route
+from sensorio.recording.inputs.scene.frames import FoundFrames, FrameFinder, combine, lacking
+from sensorio.recording.inputs.scene.label_arrays import LabelLayout
+from sensorio.recording.motion import FrameRoute
 from sensorio.recording.streams.labels import LabelRows
 from sensorio.vision.labels.model import Labels
 from sensorio.vision.resize import Resize, undistort_image
@@ -32,7 +32,7 @@ from sensorio.vision.resize import Resize, undistort_image
 if TYPE_CHECKING:
     from sensorio.alignment.matching import Query
     from sensorio.recording.inputs.base import Context, InputPlan
-    from sensorio.recording.inputs.scene.image import ImageInput, Parts, View
+    from sensorio.recording.inputs.scene.image import ImageInput, InputArrays, View
 
 
 def onto_picture(labels: Labels, resize: Resize, lens: Camera | None, name: str) -> Labels:
@@ -160,12 +160,12 @@ class LabelInput:
         section = self._section = plan.section
         matched, partner = frames_of(plan, context)
         self.name, self._rows = plan.name, [_rows_of(context, name) for name in plan.streams]
-        self._feeds = [Feed(matched, context, name) for name in matched.streams]
+        self.finders = [FrameFinder(matched, context, name) for name in matched.streams]
         self.image = images.get(partner.name) if partner else None
         cameras = partner if partner and self.image else matched
         self._places = [cameras.streams.index(name) for name in matched.streams]
         self._count = len(cameras.streams)
-        self.channels, self.steps = self._rows[0].classes, 32 * len(self._feeds)
+        self.channels, self.steps = self._rows[0].classes, 32 * len(self.finders)
         for name, rows in zip(plan.streams, self._rows, strict=True):
             if rows.classes != self.channels:
                 raise SpecError.at(
@@ -175,7 +175,7 @@ class LabelInput:
                 )
         stacked = "streams" in cameras.section
         points = self._choose_points(plan, context, clouds, partner)
-        self.layout = Layout.load(
+        self.layout = LabelLayout.load(
             section,
             self._rows,
             stacked=stacked,
@@ -186,13 +186,13 @@ class LabelInput:
             raise SpecError.at(section["masks"].place, "masks take the size of their images; add an input of those")
         self.points = points if "boxes3d" in self.layout.parts else None
         self._routes = [
-            self._route(self.points, *pair) for pair in zip(self._rows, self._feeds, strict=True) if self.points
+            self._route(self.points, *pair) for pair in zip(self._rows, self.finders, strict=True) if self.points
         ]
         self._warned = "rotations" in self.layout.parts
         self._nothing = self.layout.nothing(self.points.frame if self.points else None)
 
     @property
-    def form(self) -> Layout:
+    def form(self) -> LabelLayout:
         """What must be equal in the recordings of one dataset."""
         return self.layout
 
@@ -215,8 +215,8 @@ class LabelInput:
             return choices[0] if choices else None
         return named_points(section, name, clouds, causal=context.causal and not plan.target)
 
-    def _route(self, points: CloudInput, rows: LabelRows, feed: Feed) -> Route:
-        frame = rows.frame or feed.frame
+    def _route(self, points: CloudInput, rows: LabelRows, finder: FrameFinder) -> FrameRoute:
+        frame = rows.frame or finder.frame
         try:
             return points.join(frame, points.frame)
         except GeometryError as error:
@@ -226,20 +226,20 @@ class LabelInput:
                 "calibration, give the labels' stream another 'frame', or go without by adding boxes3d: false",
             ) from None
 
-    def _find(self, query: Query, index: int) -> Found:
-        found = self.image.find(query, self._places[index]) if self.image else self._feeds[index].last(query, 1)
+    def _find(self, query: Query, index: int) -> FoundFrames:
+        found = self.image.find(query, self._places[index]) if self.image else self.finders[index].last(query, 1)
         found.valid &= self._rows[index].known[found.rows[:, 0]]
         if self.points:
             found.valid &= self._routes[index].covers(found.times[:, 0], query.time + self.points.at, query.time)
         return found
 
     def survey(self, query: Query) -> tuple[Array, Array, Array]:
-        found = [self._find(query, index) for index in range(len(self._feeds))]
+        found = [self._find(query, index) for index in range(len(self.finders))]
         return combine(query, found, [(0, 0)] * len(found))
 
     def why_incomplete(self) -> str:
         causes = [f"the frame of '{rows.of}' has no labels" for rows in self._rows if not rows.known.all()]
-        causes += [cause for feed in self._feeds for cause in feed.why_not()]
+        causes += [cause for finder in self.finders for cause in finder.why_not()]
         return ", or ".join(causes + (lacking(self._routes, self.points.hold) if self.points else []))
 
     def load(self, query: Query, images: Mapping[str, list[list[View]]]) -> list[Annotations]:
@@ -272,7 +272,7 @@ class LabelInput:
     def is_one_class(self) -> bool:
         return self.layout.whole and not (self.layout.multi_hot or self.layout.weights)
 
-    def batch(self, query: Query) -> Parts:
+    def batch(self, query: Query) -> InputArrays:
         """Give what `arrays` would for all samples, stacked, with no scenes in between. It must be `is_one_class`."""
         ids, ages = (np.full((len(query.time), self._count), fill) for fill in (NO_CLASS, NO_TIME))
         for index, (place, rows) in enumerate(zip(self._places, self._rows, strict=True)):

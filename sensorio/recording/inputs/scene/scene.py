@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from sensorio.recording.inputs.scene.cloud import CloudInput, Points
+from sensorio.recording.inputs.scene.cloud import CloudInput, CloudView
 from sensorio.recording.inputs.scene.image import ImageInput, View
 from sensorio.recording.inputs.scene.labels import Annotations, LabelInput
 from sensorio.recording.inputs.scene.options import CLOUD_KEYS, IMAGE_KEYS
@@ -26,7 +26,7 @@ __all__ = ["CLOUD_KEYS", "IMAGE_KEYS", "Scene", "SceneInputs", "scene_inputs"]
 class Scene:
     """One sample's clouds, images and labels, by the name of their input. An image input has a view for each camera."""
 
-    clouds: dict[str, Points]
+    clouds: dict[str, CloudView]
     images: dict[str, list[View]]
     labels: dict[str, Annotations] = field(default_factory=dict)
 

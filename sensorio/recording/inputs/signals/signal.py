@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from sensorio.alignment.channels import Channels, Scaling, has_all_values
 from sensorio.alignment.matching import Matcher, Query
 from sensorio.alignment.windows import Window
 from sensorio.base.arrays import Array
 from sensorio.base.errors import AlignError, listing
+from sensorio.recording.inputs.signals.channels import Channels, Scaling, has_all_values
 
 
-class Input:
+class SignalInput:
     """Gathers (sample, channel) or (sample, step, channel) arrays, with a validity and an age for each step.
 
     Attributes:

@@ -19,7 +19,7 @@ Spans = list[tuple[int, int]]
 
 
 @dataclass(frozen=True)
-class Moments:
+class Instants:
     """`count` instants: `times` themselves, or with a `step`, runs of a grid that begin at `times` and at the numbers `firsts`."""
 
     count: int
@@ -28,7 +28,7 @@ class Moments:
     firsts: Array | None = None
 
     @classmethod
-    def grid(cls, streams: Iterable[Stream], step: Fraction, until: int | None = None) -> Moments:
+    def grid(cls, streams: Iterable[Stream], step: Fraction, until: int | None = None) -> Instants:
         """Cover each stretch in which all streams run, from its latest first row to its earliest last one, or `until`."""
         spans = functools.reduce(_common, (_segments(stream, until) for stream in streams))
         counts = [grid_count(last - first, step) for first, last in spans]

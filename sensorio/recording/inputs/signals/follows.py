@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sensorio.alignment.channels import Channels
 from sensorio.alignment.interpolate import full_turn
 from sensorio.base.errors import Place, SpecError, listing, suggest
 from sensorio.config import convert as read
 from sensorio.config.nodes import Items, Node, Pairs, Text
 from sensorio.geometry.frames import FrameTree
 from sensorio.recording.inputs.base import Context, InputPlan
+from sensorio.recording.inputs.signals.channels import Channels
 from sensorio.table.column import Column
 
 WIDTHS = {"point": (2, 3), "vector": (2, 3), "direction": (2, 3), "axial": (3,)}

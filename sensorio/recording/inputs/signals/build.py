@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from sensorio.alignment.aggregates import AGGREGATES, Aggregate
-from sensorio.alignment.channels import DTYPES, Channels, Scaling
 from sensorio.alignment.clocks.plan import ClockPlan, TimeSource
-from sensorio.alignment.default_columns import default_columns
 from sensorio.alignment.interpolate import blends
-from sensorio.alignment.signal import Input
 from sensorio.alignment.windows import Window
 from sensorio.base.errors import SensorioError, SpecError, UsageError, listing, warn
 from sensorio.config import convert as read
 from sensorio.config.convert import Section
 from sensorio.config.nodes import Node, Pairs, Text, to_python
 from sensorio.recording.inputs.base import Context, InputPlan
+from sensorio.recording.inputs.signals.aggregates import AGGREGATES, Aggregate
+from sensorio.recording.inputs.signals.channels import DTYPES, Channels, Scaling
+from sensorio.recording.inputs.signals.default_columns import default_columns
+from sensorio.recording.inputs.signals.signal import SignalInput
 from sensorio.recording.inputs.target_columns import without_targets
 from sensorio.recording.samples.statistics import METHODS, Normalization
 from sensorio.table.column import Column
@@ -29,7 +29,7 @@ from sensorio.table.table import Table, columns_of
 SIGNAL_KEYS = ("columns", "window", "max_gap", "aggregate", "dtype", "normalize", "classes")
 
 
-def signal_input(plan: InputPlan, context: Context) -> tuple[Input, Normalization | None]:
+def signal_input(plan: InputPlan, context: Context) -> tuple[SignalInput, Normalization | None]:
     section, name = plan.section, plan.name
     section.refuse(["streams"], "only clouds and images can be stacked; give each table an input of its own")
     kinds = section.get(
@@ -55,7 +55,7 @@ def signal_input(plan: InputPlan, context: Context) -> tuple[Input, Normalizatio
     try:
         table = _as_measurements(matcher.stream.table) if blended or "mean" in kinds else matcher.stream.table
         source = Channels(name, table, columns, dtype, labels=plan.target, classes=classes or ())
-        made = Aggregate(name, matcher, source, window, kinds) if kinds else Input(name, matcher, source, window)
+        made = Aggregate(name, matcher, source, window, kinds) if kinds else SignalInput(name, matcher, source, window)
     except SensorioError as error:
         raise SpecError.at(section.pairs.values.get("columns", section.pairs).place, str(error)) from None
     doubtful = [own for own, column in source.columns.items() if blended and _looks_coded(column)]
@@ -115,7 +115,7 @@ def load_window(name: str, node: Node, aggregated: bool) -> Window:
         raise SpecError.at(node.place, str(error)) from None
 
 
-def _normalization(section: Section, node: Node, what: str, made: Input) -> Normalization:
+def _normalization(section: Section, node: Node, what: str, made: SignalInput) -> Normalization:
     if not isinstance(node, Pairs):
         return read.choice(*METHODS)(node, what)
 

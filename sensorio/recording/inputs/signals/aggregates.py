@@ -7,22 +7,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sensorio.alignment.channels import Channels, Scaling, has_all_values
 from sensorio.alignment.interpolate import full_turn, mean_rotations, quaternions
 from sensorio.alignment.kernels.match import CUTOFF, HIGH, LOW
 from sensorio.alignment.matching import Matcher, Query
-from sensorio.alignment.signal import Input
 from sensorio.alignment.windows import Window
 from sensorio.base.arrays import Array, starts_of
 from sensorio.base.errors import UsageError, listing
 from sensorio.base.mapped import blocks
 from sensorio.base.times import NO_TIME
+from sensorio.recording.inputs.signals.channels import Channels, Scaling, has_all_values
+from sensorio.recording.inputs.signals.signal import SignalInput
 
 AGGREGATES = ("mean", "min", "max", "rms")
 _BLOCK_VALUES = 1 << 20
 
 
-class Aggregate(Input):
+class Aggregate(SignalInput):
     """A bin holds the rows after its start, up to and including its end. With a step, one ends at each instant of the grid.
 
     Rows that lack a value are left out. A bin is valid if no stretch of it longer than `within` is without a row, so that

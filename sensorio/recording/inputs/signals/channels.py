@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sensorio.alignment.default_columns import default_columns
 from sensorio.alignment.interpolate import blend
 from sensorio.alignment.kernels.take import take_rows, take_windows
 from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError, listing, suggest, warn
 from sensorio.base.mapped import allocate, blocks
+from sensorio.recording.inputs.signals.default_columns import default_columns
 from sensorio.spec.structs import Meaning
 from sensorio.table.column import Column
 from sensorio.table.table import Table, column_of, columns_of

@@ -1,0 +1,1 @@
+"""Inputs that are columns of a table."""
