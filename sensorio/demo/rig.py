@@ -78,7 +78,7 @@ _WIDTH, _HEIGHT, _FOCAL = 64, 48, 48
 
 
 def recording_text(*, camera: bool, clock: str = "") -> str:
-    """Give the recording file, with the printed estimate `clock` for the IMU, which the cart's other streams follow."""
+    """Return the recording file, with the printed estimate `clock` for the IMU, which the cart's other streams follow."""
     lines = [
         line for line in _RECORDING.splitlines(keepends=True) if camera or not re.search("camera|^transforms", line)
     ]
@@ -126,7 +126,9 @@ def _write_imu(folder: Path, cart: Cart, random: np.random.Generator, stamps: Ar
 def _write_lidar(folder: Path, cart: Cart, random: np.random.Generator, shots: dict[int, float]) -> None:
     """A flash lidar, which takes all its points at once. A few of them give no echo."""
     folder.mkdir()
-    around, up = (own.ravel() for own in np.radians(np.meshgrid(np.linspace(-45, 45, 40), np.linspace(-16, 12, 8))))
+    around, up = (
+        angles.ravel() for angles in np.radians(np.meshgrid(np.linspace(-45, 45, 40), np.linspace(-16, 12, 8)))
+    )
     rays = np.column_stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)])
     for stamp, time in shots.items():
         lengths, colours = cart.look(time, _LIDAR, rays)
@@ -136,7 +138,7 @@ def _write_lidar(folder: Path, cart: Cart, random: np.random.Generator, shots: d
 
 def _write_camera(folder: Path, cart: Cart, shots: dict[int, float]) -> None:
     folder.mkdir()
-    right, down = (own.ravel() - own.mean() for own in np.meshgrid(np.arange(_WIDTH), np.arange(_HEIGHT)))
+    right, down = (grid.ravel() - grid.mean() for grid in np.meshgrid(np.arange(_WIDTH), np.arange(_HEIGHT)))
     rays = np.column_stack([np.full(len(right), _FOCAL), -right, -down])
     rays /= np.linalg.norm(rays, axis=1, keepdims=True)
     for stamp, time in shots.items():

@@ -57,7 +57,7 @@ class Cart:
         return Motion(*(np.interp(times, self._times, column) for column in self._columns))
 
     def look(self, time: float, mount: Array, rays: Array) -> tuple[Array, Array]:
-        """Give the length and the RGB colour of (N, 3) unit rays from `mount`, both in the cart's axes."""
+        """Return the length and the RGB colour of (N, 3) unit rays from `mount`, both in the cart's axes."""
         now = self.at(np.asarray(time))
         cos, sin = np.cos(now.heading), np.sin(now.heading)
         turn = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])

@@ -1,4 +1,4 @@
-"""Hold a log against what its spec promises. Works part by part, with the same findings for any chunking."""
+"""Check a log against its spec. Works part by part, with the same findings for any chunking."""
 
 from __future__ import annotations
 
@@ -66,10 +66,11 @@ class Finding:
         if self.kind == "damage":
             return f"byte {row}: {plural(int(value), 'byte')}"
         if self.kind in ("backwards", "jump"):
-            return f"row {row}: {'+' * (value > 0)}{format_duration(value)}"
+            return f"row {row}: {'+' if value > 0 else ''}{format_duration(value)}"
         if self.kind == "stall":
             return f"row {row}: {plural(int(value), 'row')}"
-        return f"row {row}: {f'{element} = ' if element else ''}{value if isinstance(value, int) else f'{value:.10g}'}"
+        text = str(value) if isinstance(value, int) else f"{value:.10g}"
+        return f"row {row}: {element} = {text}" if element else f"row {row}: {text}"
 
 
 @dataclass(frozen=True)
@@ -137,8 +138,8 @@ def check_parts(
         losses.update(part.report.warnings)
         gaps = gaps_of(part.report)
         for code in np.unique(gaps.rows[:, 2]).tolist():
-            own = gaps.rows[gaps.rows[:, 2] == code]
-            damage.setdefault(gaps.reasons[code], Tally()).add(own[:, 0], own[:, 1])
+            rows_of_reason = gaps.rows[gaps.rows[:, 2] == code]
+            damage.setdefault(gaps.reasons[code], Tally()).add(rows_of_reason[:, 0], rows_of_reason[:, 1])
         for name, table in part.items():
             if len(table):
                 if name not in tables:
@@ -167,7 +168,7 @@ def _scope(tables: dict[str, _TableCheck], size: int, limit: int | None) -> str:
     rows = plural(sum(table.rows for table in tables.values()), "row")
     scanned = plural(size, "byte") if size else "the file"  # python-can counts no bytes.
     text = f"Checked {scanned} for damage, and {rows} in {plural(len(tables), 'table')}: {rules}."
-    if failed := [f"{own.failed:,} of {own.rows:,} in {name}" for name, own in tables.items() if own.failed]:
+    if failed := [f"{table.failed:,} of {table.rows:,} in {name}" for name, table in tables.items() if table.failed]:
         text += f" Polls failed, and their missing values are no findings: {listing(failed, 6)}."
     if limit is None and (loose := [name for name, cadence in clocks.items() if not cadence.regular]):
         text += f" No steady rate shows in {listing(loose, 6)}, so jumps there count only with a maximum gap."
@@ -176,10 +177,10 @@ def _scope(tables: dict[str, _TableCheck], size: int, limit: int | None) -> str:
 
 class _TableCheck:
     def __init__(self, name: str, spec: Spec | None, table: Table, max_gap: int | None) -> None:
-        self.name, self.rows, self.failed = name, 0, 0
-        self._time: Time | None = (
-            None if table.time is None or PARENT in table else Time(())
-        )  # With no spec, its fields are not known.
+        self.name = name
+        self.rows = self.failed = 0
+        # With no spec, the fields of its time are not known.
+        self._time: Time | None = None if table.time is None or PARENT in table else Time(())
         shared = set()
         if spec:
             message = spec.message(table.name)
@@ -218,19 +219,19 @@ class _TableCheck:
         if self._time and self.cadence and table.time is not None:
             self.cadence.add(table.time, table.first_row, _tick(self._time, columns, table.time != NO_TIME))
             lost = table.time == NO_TIME
-            for name, _ in self._time.terms if lost.any() else ():
-                lost &= columns[name].valid() & np.isfinite(columns[name].raw)
-            for name, _ in self._time.terms[:1]:
-                self._note(table, name, "range", "too large to be a time", lost)
+            fields = [name for name, _ in self._time.terms]
+            if fields and lost.any():
+                for name in fields:
+                    lost &= columns[name].valid() & np.isfinite(columns[name].raw)
+                self._note(table, fields[0], "range", "too large to be a time", lost)
 
     def _note(self, table: Table, name: str, kind: Kind, detail: str, bad: Array) -> None:
         if not bad.any():
             return
         before = self._found.get((name, kind, detail)) or Finding(self.name, name, kind, 0, detail, ())
         examples = list(before.examples)
-        for row, *index in (
-            np.unravel_index(flat, bad.shape) for flat in np.flatnonzero(bad)[: MOST_EXAMPLES - len(examples)]
-        ):
+        for position in np.flatnonzero(bad)[: MOST_EXAMPLES - len(examples)]:
+            row, *index = np.unravel_index(position, bad.shape)
             column = columns_of(table)[name].take(slice(row, row + 1))
             element = next(flat for flat, at in column.elements(name) if list(at[1:]) == index) if index else None
             examples.append(Example(table.first_row + int(row), column.unmasked()[(0, *index)].item(), element))
@@ -245,10 +246,12 @@ class _TableCheck:
 
 
 def _tick(time: Time, columns: Mapping[str, Column], known: Array) -> float:
-    """Give the clock's resolution in nanoseconds, which for a float gets coarser as it grows."""
+    """Return the clock's resolution in nanoseconds, which for a float gets coarser as it grows."""
     if not time.terms:
         return 1
     name, step = time.terms[-1]
     raw = columns[name].raw
+    if raw.dtype.kind != "f":
+        return float(step)
     with np.errstate(over="ignore"):
-        return float(step) * (float(np.spacing(np.abs(raw[known]).max(initial=0))) if raw.dtype.kind == "f" else 1)
+        return float(step) * float(np.spacing(np.abs(raw[known]).max(initial=0)))

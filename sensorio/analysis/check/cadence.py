@@ -7,7 +7,7 @@ the rows are split into parts.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -40,7 +40,8 @@ class Tally:
             self.merge(Tally(len(rows), sizes.sum(dtype=float), int(sizes.min()), int(sizes.max()), first))
 
     def merge(self, other: Tally) -> None:
-        self.count, self.total = self.count + other.count, self.total + other.total
+        self.count += other.count
+        self.total += other.total
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
         self.first = sorted(self.first + other.first)[:MOST_EXAMPLES]
 
@@ -53,10 +54,12 @@ class _Histogram:
         self.count = 0
 
     def add(self, rows: Array, sizes: Array) -> None:
+        if not len(sizes):
+            return
         mantissas, exponents = np.frexp(sizes.astype(float))
         keys = ((exponents + 2 * mantissas) * _BINS_AN_OCTAVE).astype(np.uint16)
         order = np.argsort(keys, kind="stable")
-        for members in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else ():
+        for members in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
             self.bins.setdefault(int(keys[members[0]]), Tally()).add(rows[members], sizes[members])
         self.count += len(keys)
 
@@ -69,18 +72,17 @@ class _Histogram:
         return 0
 
     def above(self, limit: float) -> Tally:
-        found = Tally()
-        for tally in self.bins.values():
-            if tally.low > limit:
-                found.merge(tally)
-        return found
+        return _merged(tally for tally in self.bins.values() if tally.low > limit)
 
     def up_to(self, limit: float) -> Tally:
-        found = Tally()
-        for tally in self.bins.values():
-            if tally.low <= limit:
-                found.merge(tally)
-        return found
+        return _merged(tally for tally in self.bins.values() if tally.low <= limit)
+
+
+def _merged(tallies: Iterable[Tally]) -> Tally:
+    total = Tally()
+    for tally in tallies:
+        total.merge(tally)
+    return total
 
 
 class Cadence:
@@ -99,7 +101,8 @@ class Cadence:
         rows = np.flatnonzero(times != NO_TIME)
         if not len(rows):
             return
-        times, rows, self._tick = times[rows], rows + first_row, max(self._tick, tick)
+        times, rows = times[rows], rows + first_row
+        self._tick = max(self._tick, tick)
         if self._last is None:
             self._run = (int(rows[0]), 1)
         else:
@@ -107,7 +110,8 @@ class Cadence:
         self._last = (int(rows[-1]), int(times[-1]))
         rising, falling = times[1:] > times[:-1], times[1:] < times[:-1]
         steps = np.diff(times.view(np.uint64))  # Unsigned, since two wild times can be more than 2^63 apart.
-        spans, rows = np.diff(rows).astype(np.uint64), rows[1:]
+        spans = np.diff(rows).astype(np.uint64)
+        rows = rows[1:]
         self._backwards.add(rows[falling], -steps[falling])
         # Rows whose time is missing still took their turn.
         self._steps.add(rows[rising], np.maximum(steps[rising] // spans[rising], 1))
@@ -158,7 +162,7 @@ class Cadence:
         return _WILD_FACTOR * self._steps.quantile((count - few - 0.5) / count)
 
     def finish(self) -> Iterator[tuple[str, int, str, list[tuple[int, int]]]]:
-        """Give each kind of fault with its count, a description, and its first rows with their values."""
+        """Yield each kind of fault with its count, a description, and its first rows with their values."""
         if self._last is None:
             return
         self._runs.add(*(np.array([part]) for part in self._run))
@@ -178,7 +182,7 @@ class Cadence:
             yield "jump", jumps.count, f"time jumps by up to {format_duration(jumps.high)}; {against}", jumps.first
 
     def _longest_run(self) -> int:
-        """Give how many rows may share a time, as they do on a coarse clock or when events come together."""
+        """Return how many rows may share a time, as they do on a coarse clock or when events come together."""
         if self._runs.count == 1:
             return 2
         usual = self._runs.quantile(0.9 if self._runs.count >= 20 else 0.5)

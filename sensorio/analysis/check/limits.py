@@ -23,9 +23,8 @@ def outside_range(column: Column) -> Array:
             ends = np.array([float(min(max(end, -1e308), 1e308)) for end in (low, high)]).astype(raw.dtype)
             outside = np.isfinite(raw) & ((raw < ends[0]) | (raw > ends[1]))
     else:
-        outside = (raw < math.ceil(min(max(low, -(2**65)), 2**65))) | (
-            raw > math.floor(min(max(high, -(2**65)), 2**65))
-        )
+        low, high = (min(max(end, -(2**65)), 2**65) for end in (low, high))  # An infinity cannot be rounded.
+        outside = (raw < math.ceil(low)) | (raw > math.floor(high))
     return present(column, outside)
 
 
@@ -42,7 +41,8 @@ def present(column: Column, mask: Array) -> Array:
 
 def _stored_bounds(meaning: Meaning) -> list[Fraction | float]:
     assert meaning.range
-    scale, bounds = meaning.scale or Fraction(1), list[Fraction | float]()
+    scale = meaning.scale or Fraction(1)
+    bounds: list[Fraction | float] = []
     for bound, outwards in zip(meaning.range, (-1, 1), strict=True):
         if math.isinf(bound):
             bounds.append(bound if scale > 0 else -bound)

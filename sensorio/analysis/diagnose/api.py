@@ -13,8 +13,8 @@ from typing import Any, Literal
 from sensorio.analysis.diagnose.candidates import Trial
 from sensorio.analysis.diagnose.edits import dotted, edited, yaml_lines
 from sensorio.analysis.diagnose.evidence import SCRAMBLED, SCRAMBLED_A_ROW
-from sensorio.analysis.diagnose.record_trials import FEWEST_ROWS, WITNESSES, RecordTrials
-from sensorio.analysis.diagnose.sampling import Sample
+from sensorio.analysis.diagnose.record_trials import EFFECTIVE_ROWS, FEWEST_ROWS, RecordTrials
+from sensorio.analysis.diagnose.sampling import InputSample
 from sensorio.analysis.diagnose.slips import Slip, first_slip
 from sensorio.analysis.diagnose.stream_trials import stream_trials
 from sensorio.base.errors import DecodeError, UsageError, listing, plural
@@ -28,7 +28,7 @@ from sensorio.spec.model import Spec
 Verdict = Literal["fits", "change", "unclear", "no-fit", "out-of-step"]
 
 # Leads in bits. To call a plausible spec wrong takes more than one odd field, such as a word of flags, can give.
-_LEAD_OVER_A_PLAUSIBLE_SPEC = SCRAMBLED + SCRAMBLED_A_ROW * WITNESSES
+_LEAD_OVER_A_PLAUSIBLE_SPEC = SCRAMBLED + SCRAMBLED_A_ROW * EFFECTIVE_ROWS
 _STRUCTURE = 24.0
 _LEAD = 8.0
 _MOST_CANDIDATES = 5
@@ -103,14 +103,16 @@ def diagnose_source(source: Source, spec: Spec) -> Diagnosis:
         raise UsageError(
             f"{source.name} is {container}, not bare frames or records; try sensorio info or sensorio check"
         )
-    sample = Sample.of(source)
+    sample = InputSample.of(source)
     if not len(sample.data):
         raise DecodeError("there is no data in it; check that the recording ran", file=source.name)
-    diagnosis = _weigh(spec, sample, source.head)
+    diagnosis = _score(spec, sample, source.head)
     if _has_one_size(spec):
         for size in dict.fromkeys([spec.size, diagnosis.candidates[0].spec.size]):
             if slip := first_slip(sample.data, size):
-                return _out_of_step(slip, size, _weigh(spec, Sample(sample.data[: slip.offset], False), source.head))
+                return _out_of_step(
+                    slip, size, _score(spec, InputSample(sample.data[: slip.offset], False), source.head)
+                )
     return diagnosis
 
 
@@ -130,7 +132,7 @@ def _out_of_step(slip: Slip, size: int, before: Diagnosis) -> Diagnosis:
     return Diagnosis("out-of-step", summary, candidates)
 
 
-def _weigh(spec: Spec, sample: Sample, head: bytes) -> Diagnosis:
+def _score(spec: Spec, sample: InputSample, head: bytes) -> Diagnosis:
     records = RecordTrials(spec, sample) if _has_one_size(spec) else None
     trials = sorted(records.run() if records else stream_trials(spec, sample), key=lambda trial: -trial.score)
     given = next(trial for trial in trials if not trial.edits)
@@ -160,8 +162,8 @@ def _weigh(spec: Spec, sample: Sample, head: bytes) -> Diagnosis:
 
 def _candidate(trial: Trial, spec: Spec, changed: Spec, given: Trial) -> Candidate:
     evidence = trial.evidence.sentences()
-    if trial.twins:
-        evidence.append(f"These layouts place every field in the same way: {listing(trial.twins)}.")
+    if trial.same_layouts:
+        evidence.append(f"These layouts place every field in the same way: {listing(trial.same_layouts)}.")
     changes = {dotted(path): value for path, value in trial.edits.items()}
     score = round(float(trial.score - given.score), 1)
     return Candidate(changes, changed, score, tuple(evidence), tuple(yaml_lines(spec, trial.edits)))
@@ -171,7 +173,7 @@ def _reading(trial: Trial) -> tuple[int, int]:
     return trial.evidence.digest, trial.evidence.rows
 
 
-def _is_blank(sample: Sample) -> bool:
+def _is_blank(sample: InputSample) -> bool:
     return all((sample.data[first:end] == sample.data[0]).all() for first, end in sample.stretches(0, 1 << 20))
 
 
@@ -182,7 +184,7 @@ def _rests_on_one_field(best: Trial, given: Trial) -> bool:
     return alone and old.plausible and new.broken == old.broken
 
 
-def _judge(trials: list[Trial], given: Trial, sample: Sample) -> tuple[Verdict, str]:
+def _judge(trials: list[Trial], given: Trial, sample: InputSample) -> tuple[Verdict, str]:
     best, unclear = trials[0], "The evidence does not separate the candidates"
     if _is_blank(sample):
         return "unclear", f"{unclear}: every sampled byte is {sample.data[0]:#04x}."

@@ -25,23 +25,23 @@ _MOST_TYPES = 8
 
 
 @dataclass(frozen=True)
-class Shape:
-    """A changed spec. `twins` are other layouts that place every field as it does."""
+class Variant:
+    """A changed spec. `same_layouts` are other layouts that place every field as it does."""
 
     spec: Spec
     edits: Edits
     price: float = 0.0
-    twins: list[str] = field(default_factory=list)
+    same_layouts: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Trial:
-    """A change that was weighed. `price` is the prior against it."""
+    """A change that was scored. `price` is the prior against it."""
 
     edits: Edits
     price: float
     evidence: Evidence
-    twins: tuple[str, ...] = ()
+    same_layouts: tuple[str, ...] = ()
 
     @property
     def score(self) -> float:
@@ -49,7 +49,7 @@ class Trial:
 
 
 def placement(struct: Struct) -> object:
-    """Give what decides the values that a struct's bytes give, apart from its size."""
+    """Return what decides the values that a struct's bytes give, apart from its size."""
     return tuple(
         (name, leaf.segment, leaf.field.width, leaf.strides, *_place(leaf.position, leaf.field.width, leaf.field.big))
         for name, leaf in struct.leaves.items()
@@ -64,7 +64,7 @@ def _place(position: int, width: int, big: bool) -> tuple[int, bool]:
 
 
 def payloads(spec: Spec) -> object:
-    """Give the placement and the size of every table."""
+    """Return the placement and the size of every table."""
     structs = [struct for name, message in spec.messages.items() for _, struct in tables_of(name, message.struct)]
     return tuple((placement(struct), struct.sizes) for struct in structs)
 
@@ -75,8 +75,8 @@ def _identity(spec: Spec) -> object:
     return payloads(spec), tuple(frames), header
 
 
-def shapes(spec: Spec) -> list[Shape]:
-    """Give the spec itself, then each distinct combination of a byte order, a layout or packing, and a bit order."""
+def variants(spec: Spec) -> list[Variant]:
+    """Return the spec itself, then each distinct combination of a byte order, a layout or packing, and a bit order."""
     layouts = _distinct(spec, _layouts(spec))
     combined = (
         ({**order, **layout.edits, **bits}, order_price + layout.price + bits_price, layout)
@@ -84,20 +84,20 @@ def shapes(spec: Spec) -> list[Shape]:
             _byte_orders(spec), layouts, _bit_orders(spec)
         )
     )
-    found: dict[object, Shape] = {}
+    found: dict[object, Variant] = {}
     for edits, price, layout in sorted(combined, key=lambda option: (option[1], ("endian",) in option[0])):
         if changed := layout.spec if edits == layout.edits else edited(spec, edits):
-            found.setdefault(_identity(changed), Shape(changed, edits, price, layout.twins))
+            found.setdefault(_identity(changed), Variant(changed, edits, price, layout.same_layouts))
     return list(found.values())
 
 
-def _distinct(spec: Spec, options: Iterable[tuple[Edits, float]]) -> list[Shape]:
-    found = {_identity(spec): Shape(spec, {})}
+def _distinct(spec: Spec, options: Iterable[tuple[Edits, float]]) -> list[Variant]:
+    found = {_identity(spec): Variant(spec, {})}
     for wanted, price in options:
         if (edits := effective(spec, wanted)) and (changed := edited(spec, edits)):
-            first = found.setdefault(_identity(changed), Shape(changed, edits, price))
+            first = found.setdefault(_identity(changed), Variant(changed, edits, price))
             if first.spec is not changed and list(first.edits) == list(edits) == [("layout",)]:
-                first.twins.append(changed.layout.name)
+                first.same_layouts.append(changed.layout.name)
     return list(found.values())
 
 
@@ -114,7 +114,7 @@ def _layouts(spec: Spec) -> Iterator[tuple[Edits, float]]:
     groups = [structs, *([path] for path in structs[:_MOST_TYPES])] if len(structs) > 1 and not target else [structs]
     for number, group in enumerate(groups):
         cleared: Edits = {(*path, key): None for path in group for key in ("pack", "packed")}
-        price = PACKING + bool(number)
+        price = PACKING + 1 if number else PACKING
         yield cleared, price
         for key, value in (("packed", "true"), ("pack", 1), ("pack", 2), ("pack", 4)):
             yield {**target, **cleared, **{(*path, key): value for path in group}}, price + len(target)
@@ -128,7 +128,9 @@ def other_order(big: bool) -> str:
 
 def framing_paths(spec: Spec) -> list[KeyPath]:
     node = find(spec.document, ("framing",))
-    return [("framing", n) for n in range(len(node.items))] if isinstance(node, Items) else [("framing",)] * bool(node)
+    if isinstance(node, Items):
+        return [("framing", index) for index in range(len(node.items))]
+    return [("framing",)] if node else []
 
 
 def _byte_orders(spec: Spec) -> Iterator[tuple[Edits, float]]:

@@ -3,7 +3,7 @@
 Numbers that are read rightly are predictable, and so they are cheap. A miss costs its own length in bits, plus the
 entropy of that length. Rows run along the first axis, and each column is a series of its own.
 
-Rows are not independent witnesses: a quirk of one signal repeats in all of them. So their bits count with a `weight` of
+Rows are not independent samples: a quirk of one signal repeats in all of them. So their bits count with a `weight` of
 at most 1, while a model's parameters count in full.
 """
 
@@ -24,7 +24,7 @@ def bit_lengths(values: Array) -> Array:
 
 
 def savings(values: Array, widths: Array | int, weight: float, follows: Array | None = None) -> Array:
-    """Give the bits that the best predictor saves on each column, against storing it as it is. It may be negative.
+    """Return the bits that the best predictor saves on each column, against storing it as it is. It may be negative.
 
     Args:
         values: int64, of which the low `widths` bits count.
@@ -70,7 +70,7 @@ def savings(values: Array, widths: Array | int, weight: float, follows: Array | 
 
 
 def byte_savings(table: Array, weight: float) -> Array:
-    """Give the bits saved on each column of bytes, with no knowledge of the fields."""
+    """Return the bits saved on each column of bytes, with no knowledge of the fields."""
     count, columns = table.shape
     # Flags, and the signs and exponents of floats, keep to a few values that need not be close.
     counts = np.bincount((table + 256 * np.arange(columns)).ravel(), minlength=256 * columns).reshape(columns, 256)
@@ -87,7 +87,7 @@ def length_counts(lengths: Array) -> Array:
 
 
 def _state_bits(states: Array, weight: float) -> float:
-    """Give the bits for a narrow field as a state machine, since the size of its steps means little."""
+    """Return the bits for a narrow field as a state machine, since the size of its steps means little."""
     pairs, counts = np.unique(states[:-1] << 8 | states[1:], return_counts=True)
     totals = np.bincount(pairs >> 8, counts)[pairs >> 8]
     return float(weight * (counts * np.log2(totals / counts)).sum() + (1 + bit_lengths(pairs & 255) / 2).sum())
@@ -105,6 +105,6 @@ def _middle(values: Array) -> Array:
 
 
 def _miss_bits(misses: Array) -> tuple[Array, Array]:
-    """Give each column's bits, and how many different lengths it has."""
+    """Return each column's bits, and how many different lengths it has."""
     counts = length_counts(bit_lengths(misses))
     return _entropy(counts, len(misses)) + counts @ np.arange(_LENGTHS), np.count_nonzero(counts, axis=1)

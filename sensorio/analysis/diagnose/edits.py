@@ -31,7 +31,7 @@ def find(node: Node | None, path: KeyPath) -> Node | None:
 
 
 def plain(node: Node | None) -> Any:
-    """Give a node as dicts, lists and text."""
+    """Return a node as dicts, lists and text."""
     if isinstance(node, Pairs):
         return {key: plain(value) for key, value in node.values.items()}
     if isinstance(node, Items):
@@ -50,7 +50,7 @@ def effective(spec: Spec, edits: Edits) -> Edits:
 
 
 def edited(spec: Spec, edits: Edits) -> Spec | None:
-    """Compile a changed copy. Gives None if that is no valid spec."""
+    """Compile a changed copy. Return None if that is no valid spec."""
     if not edits:
         return spec
     document: Node = spec.document
@@ -75,7 +75,7 @@ def _with(node: Node, path: KeyPath, value: Any) -> Node:
 
 
 def mappings(node: Node, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Pairs]]:
-    """Give the top level, and every type, message and field that is written as a mapping."""
+    """Yield the top level, and every type, message and field that is written as a mapping."""
     if not isinstance(node, Pairs):
         return
     yield path, node
@@ -94,7 +94,7 @@ def dotted(path: KeyPath) -> str:
 
 
 def yaml_lines(spec: Spec, edits: Edits) -> list[str]:
-    """Give a line for each edit, with a comment that says where it goes."""
+    """Return a line for each edit, with a comment that says where it goes."""
     lines = []
     for path, value in edits.items():
         owner, old, key = find(spec.document, path[:-1]), find(spec.document, path), str(path[-1])

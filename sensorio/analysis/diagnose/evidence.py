@@ -1,8 +1,8 @@
-"""Weigh one way of reading some rows: how many bits it saves on their bytes, and what speaks for and against it.
+"""Score one way of reading some rows: how many bits it saves on their bytes, and what speaks for and against it.
 
 Every byte of a row is accounted for, as a field or as padding, so that readings of the same bytes can be compared. A
 field that is no smooth number may fall back on its single bytes, at a price. That bounds what one odd field can cost
-the right reading. Each broken promise of the spec has a price too.
+the right reading. Each broken rule of the spec has a price too.
 """
 
 from __future__ import annotations
@@ -82,19 +82,19 @@ class Evidence:
         )
 
     def sentences(self) -> list[str]:
-        said = list(self.remarks)
+        sentences = list(self.remarks)
         for rule, (kept, broken) in _RULES.items():
             if bad := {name: share for name, share in self.broken.get(rule, {}).items() if share}:
                 text = broken.format(share=percent(sum(bad.values()) / len(bad)), names=listing(bad, 4))
-                said.append(f"{text[0].upper()}{text[1:]}.")
+                sentences.append(f"{text[0].upper()}{text[1:]}.")
             elif rule in self.broken and kept:
-                said.append(f"{kept}.")
+                sentences.append(f"{kept}.")
         if total := self.looks.total():
             odd = f"; the bytes of {listing(self.scrambled, 4)} look scrambled" if self.scrambled else ""
-            said.append(f"Smooth or small: {self.looks['smooth']:,} of {total:,} varying numbers{odd}.")
+            sentences.append(f"Smooth or small: {self.looks['smooth']:,} of {total:,} varying numbers{odd}.")
         if self.padding:
-            said.append("The padding is not all zeros." if self.padding[False] else "The padding is all zeros.")
-        return said
+            sentences.append("The padding is not all zeros." if self.padding[False] else "The padding is all zeros.")
+        return sentences
 
 
 def percent(share: float) -> str:
@@ -102,22 +102,23 @@ def percent(share: float) -> str:
 
 
 def as_integers(raw: Array) -> Array:
-    """Give int64 in the same order as the values. Floats that are close get integers that are close."""
+    """Return int64 in the same order as the values. Floats that are close get integers that are close."""
     if raw.dtype.kind != "f":
         return raw.astype(np.int64)
     bits = raw.view(f"i{raw.itemsize}").astype(np.int64)
     return np.where(bits < 0, bits ^ ((1 << 8 * raw.itemsize - 1) - 1), bits)
 
 
-def absurd(raw: Array) -> Array:
+def implausible_floats(raw: Array) -> Array:
     """Find floats that no sensor gives. NaN is a common way to say "no value", so it is not among them."""
     with np.errstate(invalid="ignore"):
-        size, limit = np.abs(raw.astype(np.float64)), 1e20 if raw.itemsize == 8 else 1e12
+        size = np.abs(raw.astype(np.float64))
+        limit = 1e20 if raw.itemsize == 8 else 1e12
         result: Array = (size > limit) | ((size > 0) & (size < 1 / limit**1.5))
     return result
 
 
-class Scales:
+class Scorer:
     """Adds the rows of one reading to its evidence, a table or a segment at a time."""
 
     def __init__(self, data: Array, weight: float) -> None:
@@ -128,7 +129,7 @@ class Scales:
         self, starts: Array, size: int, leaves: list[Leaf], message: Message | None = None, *,
         listed: range | None = None, prefix: str = "",
     ) -> None:  # fmt: skip
-        """Weigh rows of `size` bytes. Bytes in `listed` that no leaf covers are padding; the rest are unknown fields."""
+        """Score rows of `size` bytes. Bytes in `listed` that no leaf covers are padding; the rest are unknown fields."""
         if not (len(starts) and size):
             return
         table = self._data[starts[:, None] + np.arange(size)]
@@ -149,7 +150,7 @@ class Scales:
                     self.evidence.bits += self._weight * leaf.field.width * np.count_nonzero(~wrong)
                     continue
             if not leaf.shared:
-                self._promises(leaf, column, name)
+                self._check_rules(leaf, column, name)
             if leaf.name == timed and message and message.time:
                 self._time(column, name, len(message.time.terms) > 1)
             numbers.append((name, leaf, as_integers(raw).reshape(len(raw), -1)))
@@ -161,7 +162,7 @@ class Scales:
             self.evidence.broken.setdefault(rule, {})[name] = float(broken.mean())
             self.evidence.bits -= self._weight * price * np.count_nonzero(broken)
 
-    def _promises(self, leaf: Leaf, column: Column, name: str) -> None:
+    def _check_rules(self, leaf: Leaf, column: Column, name: str) -> None:
         raw, kind = column.raw, leaf.scalar.kind
         if leaf.field.const is not None:
             self._rule("const", name, ~holds_constant(leaf, raw), 8)
@@ -172,7 +173,7 @@ class Scales:
         elif kind == "bool":
             self._rule("bool", name, present(column, (raw > 1) & (raw < 255)))
         elif kind == "f" and raw.itemsize > 2:
-            self._rule("float", name, present(column, absurd(raw)))
+            self._rule("float", name, present(column, implausible_floats(raw)))
         if column.meaning.range:
             self._rule("range", name, outside_range(column))
         if column.meaning.enum:
@@ -196,16 +197,18 @@ class Scales:
         # Converters often put their bits at the top of a word.
         used = np.bitwise_or.reduce(values, axis=0)
         unused = np.bitwise_count((used & -used) - 1).astype(np.int64)
-        unused *= (used != 0) & (widths > 8) & (unused < widths - 8) & (values != values[0]).any(axis=0)
+        varies = (values != values[0]).any(axis=0)
+        unused = np.where(varies & (used != 0) & (widths > 8) & (unused < widths - 8), unused, 0)
         whole = savings(values >> unused, widths - unused, self._weight, np.diff(owners, prepend=-1) == 0)
-        whole = np.maximum(whole + unused * rows - SCRAMBLED * (unused > 0), 0)
+        whole = np.maximum(whole + unused * rows - np.where(unused > 0, SCRAMBLED, 0), 0)
         evidence.digest = zlib.crc32(np.ascontiguousarray(values).data, evidence.digest)
         several = (widths > 8) & (widths % 8 == 0) & (positions % 8 == 0)
         # A float's exponent and mantissa are often best predicted apart, so only its size speaks against it.
-        apart = sums[(positions + widths) // 8] - sums[positions // 8] - SCRAMBLED - SCRAMBLED_A_ROW * rows * ~floats
+        apart = sums[(positions + widths) // 8] - sums[positions // 8] - SCRAMBLED
+        apart -= np.where(floats, 0, SCRAMBLED_A_ROW * rows)
         scrambled = several & (apart > whole)
         evidence.bits += float(np.where(scrambled, apart, whole).sum())
-        judged = several & ~floats & (values != values[0]).any(axis=0)
+        judged = several & ~floats & varies
         smooth = judged & ~scrambled & (whole > rows)
         evidence.looks.update(smooth=int(smooth.sum()), scrambled=int((judged & scrambled).sum()))
         evidence.looks.update(noise=int((judged & ~scrambled & ~smooth).sum()))
@@ -225,28 +228,23 @@ class Scales:
         values, saved = table[:, spare] & masks, alone[spare]
         if (partial := masks != 255).any():
             lowest = masks[partial] & -masks[partial]
-            saved[partial] = np.maximum(
-                savings(
-                    (values[:, partial] // lowest).astype(np.int64), np.bitwise_count(masks[partial]), self._weight
-                ),
-                0,
-            )
+            shifted = (values[:, partial] // lowest).astype(np.int64)
+            saved[partial] = savings(shifted, np.bitwise_count(masks[partial]), self._weight).clip(0)
         padding = (spare >= listed.start) & (spare < listed.stop)
         filled = padding & values.any(axis=0)
         # Garbage is constant or noise. What varies and can still be predicted is more likely a field.
         signal = filled & (values != values[0]).any(axis=0)
-        price = _FILLED_PADDING * filled + signal * np.minimum(
-            saved, np.where(partial, 1, _SIGNAL_IN_PADDING_A_ROW) * rows
-        )
+        signal_price = np.minimum(saved, np.where(partial, 1, _SIGNAL_IN_PADDING_A_ROW) * rows)
+        price = np.where(filled, _FILLED_PADDING, 0) + np.where(signal, signal_price, 0)
         evidence.bits += float((saved - price).sum())
         evidence.padding += Counter({True: int((padding & ~filled).sum()), False: int(filled.sum())})
 
 
 def _without_overlaps(leaves: list[Leaf], size: int) -> tuple[list[Leaf], Array]:
-    """Keep one member of each union, and give a mask of the bits in each byte that no kept leaf covers."""
+    """Keep one member of each union, and return a mask of the bits in each byte that no kept leaf covers."""
     used, kept = np.zeros(8 * size, bool), []
     for leaf in leaves:
-        bits = (leaf.positions()[:, None] + np.arange(leaf.field.width)).ravel() ^ (7 * leaf.field.big)
+        bits = (leaf.positions()[:, None] + np.arange(leaf.field.width)).ravel() ^ (7 if leaf.field.big else 0)
         if not (leaf.shared and used[bits].any()):
             used[bits] = True
             kept.append(leaf)

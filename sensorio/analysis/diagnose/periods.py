@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sensorio.analysis.diagnose.code_length import bit_lengths, length_counts
-from sensorio.analysis.diagnose.sampling import Sample
+from sensorio.analysis.diagnose.sampling import InputSample
 from sensorio.base.arrays import Array
 
 LONGEST_HEADER = 4096
@@ -15,8 +15,8 @@ DISTANCE = bit_lengths(np.arange(256).astype(np.int8)).astype(np.uint8)
 """The bits in the difference between two bytes."""
 
 
-def periods(sample: Sample, size: int) -> list[int]:
-    """Give likely record sizes, the likeliest first, for a spec whose records have `size` bytes."""
+def periods(sample: InputSample, size: int) -> list[int]:
+    """Return likely record sizes, the likeliest first, for a spec whose records have `size` bytes."""
     longest = min(max(512, 2 * size + 64), len(sample.data) // 6, _WINDOW)
     if longest < 2:
         return []
@@ -38,7 +38,7 @@ def periods(sample: Sample, size: int) -> list[int]:
     return [*close[:2], *[lag for lag, depth in reversed(divisors) if 0.4 < depth / depths.max() <= 0.85][:2]]
 
 
-class Opening:
+class FileStart:
     """The first records of a file, cut every `stride` bytes from `phase`, held against the records after them.
 
     Attributes:
@@ -73,13 +73,13 @@ class Opening:
             self.start = phase + (int(totals.argmax()) + 1) * stride
 
     def _surprise(self, rows: Array, after: Array) -> Array:
-        """Give how many more bits each byte takes as part of a record than as an arbitrary byte."""
+        """Return how many more bits each byte takes as part of a record than as an arbitrary byte."""
         assert self._bits is not None
         surprise: Array = self._bits[np.arange(self._stride), DISTANCE.take(after - rows)]
         return surprise
 
     def against_a_header(self) -> float:
-        """Give the bits that say that the bytes before `phase` are no header, but the end of a record."""
+        """Return the bits that say that the bytes before `phase` are no header, but the end of a record."""
         if self._bits is None or not self._phase:
             return 0
         row = self._rows[0].copy()
@@ -88,20 +88,20 @@ class Opening:
         return float(np.clip(bits, 0, _STARTS_IN_MID_RECORD))
 
     def against(self, start: int) -> float:
-        """Give the bits that speak against the records starting at this byte, and not at `self.start`."""
-        own, found = ((position - self._phase) // self._stride for position in (start, self.start))
-        if self._bits is None or own == found or own >= len(self._rows):
+        """Return the bits that speak against the records starting at this byte, and not at `self.start`."""
+        row, found = ((position - self._phase) // self._stride for position in (start, self.start))
+        if self._bits is None or row == found or row >= len(self._rows):
             return 0
         rows = self._rows
-        if own > found:  # Records would be skipped.
-            surprise = self._surprise(rows[found:own], rows[found + 1 : own + 1])
-            return max(0, -float(_but_for_zeros(surprise, rows[found:own]).sum()))
-        surprise = self._surprise(rows[own], rows[found]).clip(0)
+        if row > found:  # Records would be skipped.
+            surprise = self._surprise(rows[found:row], rows[found + 1 : row + 1])
+            return max(0, -float(_but_for_zeros(surprise, rows[found:row]).sum()))
+        surprise = self._surprise(rows[row], rows[found]).clip(0)
         bits = float(surprise.sum()) - self._usual
         # A device that starts up may well write zeros or all ones, but hardly text.
-        written = float(surprise[(rows[own] != 0) & (rows[own] != 255)].sum())
-        text = bytes(rows[own][:4]).isalnum() and self._stride >= 4 and written > 6
-        return min(bits, 12 + 2 * written) + 16 * text
+        written = float(surprise[(rows[row] != 0) & (rows[row] != 255)].sum())
+        text = bytes(rows[row][:4]).isalnum() and self._stride >= 4 and written > 6
+        return min(bits, 12 + 2 * written) + (16 if text else 0)
 
 
 def _but_for_zeros(surprise: Array, rows: Array) -> Array:

@@ -14,7 +14,7 @@ _STRETCHES = 4
 
 
 @dataclass(frozen=True)
-class Sample:
+class InputSample:
     """`data` is the mapped input, of which only what is touched gets read; or the start of one that cannot be mapped.
 
     Attributes:
@@ -25,7 +25,7 @@ class Sample:
     whole: bool
 
     @classmethod
-    def of(cls, source: Source) -> Sample:
+    def of(cls, source: Source) -> InputSample:
         if source._whole is not None:
             return cls(source.everything(), True)
         buffer = np.empty(LONGEST_STREAM, np.uint8)
@@ -33,7 +33,7 @@ class Sample:
         return cls(buffer[:filled], filled < len(buffer) and not source.cut_off)
 
     def stretches(self, start: int, size: int) -> list[tuple[int, int]]:
-        """Give the bounds of about `size` bytes from `start` on. A log often begins at rest, so they are spread."""
+        """Return the bounds of about `size` bytes from `start` on. A log often begins at rest, so they are spread."""
         length, each = len(self.data) - start, size // _STRETCHES
         if length <= size:
             return [(start, start + max(0, length))]
@@ -41,7 +41,7 @@ class Sample:
         return [(first, first + each) for first in firsts]
 
     def row_starts(self, start: int, stride: int, size: int) -> Array:
-        """Give the starts of the whole records in those stretches."""
+        """Return the starts of the whole records in those stretches."""
         return np.concatenate(
             [
                 np.arange(first + (start - first) % stride, end - stride + 1, stride)

@@ -1,7 +1,7 @@
 """Find where records of one size go out of step, because bytes were lost or inserted. No spec is needed but the size.
 
-Each byte of a record has its habits: how large it is, and how much it changes from record to record. After a slip,
-the habits are those of before, moved by some bytes. Only short windows across the input are read.
+Each byte of a record has its statistics: how large it is, and how much it changes from record to record. After a slip,
+the statistics are those of before, moved by some bytes. Only short windows across the input are read.
 """
 
 from __future__ import annotations
@@ -65,7 +65,7 @@ class _Windows:
                 before = middle
             else:
                 after = middle
-        # Fields may also trade habits slowly. A slip shows between the windows right beside it.
+        # Fields may also trade statistics slowly. A slip shows between the windows right beside it.
         offset = self._largest_leap(before, after + self._height)
         before = max(0, offset // self._size - self._height)
         after = min(offset // self._size + 2, len(self._rows) - self._height)
@@ -74,13 +74,13 @@ class _Windows:
             return Slip(offset, shift)
         return None
 
-    def _habits(self, start: int) -> Array:
+    def _statistics(self, start: int) -> Array:
         rows = self._rows[start : start + self._height]
         return np.stack([DISTANCE.take(rows).mean(axis=0), DISTANCE.take(rows[1:] - rows[:-1]).mean(axis=0)])
 
     def _mismatches(self, before: int, after: int) -> Array:
-        """Return the squared difference between the habits of two windows, for each shift of the second."""
-        old, new = self._habits(before), self._habits(after)
+        """Return the squared difference between the statistics of two windows, for each shift of the second."""
+        old, new = self._statistics(before), self._statistics(after)
         products = np.fft.irfft(np.fft.rfft(old).conj() * np.fft.rfft(new), self._size).sum(axis=0)
         mismatches: Array = (old**2).sum() + (new**2).sum() - 2 * products
         return mismatches

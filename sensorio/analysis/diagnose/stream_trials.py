@@ -1,21 +1,20 @@
 """Try changes to a spec whose rows must be found by scanning: frames, or records with counted repeats.
 
-Bytes in no row save nothing, so a change that makes frames sound wins by the frames that it gains.
+Bytes in no row save nothing, so a change that makes frames valid wins by the frames that it gains.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from sensorio.analysis.diagnose import candidates
-from sensorio.analysis.diagnose.candidates import Shape, Trial, framing_paths, other_order
+from sensorio.analysis.diagnose.candidates import Trial, Variant, framing_paths, other_order
 from sensorio.analysis.diagnose.edits import Edits, edited, effective, find, plain
-from sensorio.analysis.diagnose.evidence import Evidence, Scales, percent
-from sensorio.analysis.diagnose.record_trials import WITNESSES, header_edits, header_size, weigh_header
-from sensorio.analysis.diagnose.sampling import Sample
+from sensorio.analysis.diagnose.evidence import Evidence, Scorer, percent
+from sensorio.analysis.diagnose.record_trials import EFFECTIVE_ROWS, header_edits, header_size, score_header
+from sensorio.analysis.diagnose.sampling import InputSample
 from sensorio.base.arrays import Array
 from sensorio.base.errors import listing, plural
 from sensorio.config.nodes import Pairs, Text
@@ -31,69 +30,74 @@ from sensorio.table.log import gaps_of
 
 _BYTES = 1 << 16
 _PROBE = 1 << 13
-_MOST_REPAIRS = 3
+_MOST_FIXES = 3
 _HEADERS = (*range(33), 48, 64, 128, 256, 512, 1024, 4096)
 _LONGER_PAYLOAD = 4.0
 _CUT_OFF = 8.0
 
 
-def stream_trials(spec: Spec, sample: Sample) -> list[Trial]:
+def stream_trials(spec: Spec, sample: InputSample) -> list[Trial]:
     data = sample.data[: header_size(spec) + max(_BYTES, 16 * max((m.size for m in spec.messages.values()), default=0))]
     whole = sample.whole and len(data) == len(sample.data)
-    options: list[tuple[Shape, int]] = []
-    for base in [Shape(spec, {}), *_repairs(spec, data)]:
-        for shape in candidates.shapes(_narrowed(base.spec, data)):
-            edits = effective(spec, {**base.edits, **shape.edits})
+    options: list[tuple[Variant, int]] = []
+    for base in [Variant(spec, {}), *_framing_fixes(spec, data)]:
+        for variant in candidates.variants(_narrowed(base.spec, data)):
+            edits = effective(spec, {**base.edits, **variant.edits})
             if edits or not base.edits:  # Two swaps make none.
-                options.append((replace(shape, edits=edits, price=base.price + shape.price), header_size(shape.spec)))
-    for shape, stated in list(options):
+                options.append(
+                    (replace(variant, edits=edits, price=base.price + variant.price), header_size(variant.spec))
+                )
+    for variant, stated in list(options):
         if spec.framings:
-            starts = [0] if shape.price < 2 * candidates.ENDIAN else []
+            starts = [0] if variant.price < 2 * candidates.ENDIAN else []
         else:
-            starts = list(_HEADERS) if shape.price <= candidates.ENDIAN else [0]
+            starts = list(_HEADERS) if variant.price <= candidates.ENDIAN else [0]
         for start in starts:
             if start != stated and start < len(data):
-                edits = {**shape.edits, **header_edits(shape.spec, start)}
-                options.append((replace(shape, edits=edits, price=shape.price + candidates.HEADER), start))
+                edits = {**variant.edits, **header_edits(variant.spec, start)}
+                options.append((replace(variant, edits=edits, price=variant.price + candidates.HEADER), start))
     # One weight for all, so that finding more rows counts.
     most = max(
-        sum(parts.rows.count for parts in _cut(shape.spec, data, start, whole)[0].values()) for shape, start in options
+        sum(parts.rows.count for parts in _cut(variant.spec, data, start, whole)[0].values())
+        for variant, start in options
     )
-    weight = min(1, WITNESSES * (4 if spec.framings else 8) / max(1, most))
+    weight = min(1, EFFECTIVE_ROWS * (4 if spec.framings else 8) / max(1, most))
     found: dict[object, Trial] = {}
-    for shape, start in sorted(options, key=lambda option: option[0].price):
-        evidence = _weigh(shape.spec, data, start, whole, weight)
+    for variant, start in sorted(options, key=lambda option: option[0].price):
+        evidence = _score(variant.spec, data, start, whole, weight)
         # Changes that find the same frames and place their fields alike are one candidate.
-        key = (candidates.payloads(shape.spec), evidence.rows, evidence.bits)
-        found.setdefault(key, Trial(shape.edits, shape.price, evidence, tuple(shape.twins)))
+        key = (candidates.payloads(variant.spec), evidence.rows, evidence.bits)
+        found.setdefault(key, Trial(variant.edits, variant.price, evidence, tuple(variant.same_layouts)))
     return list(found.values())
 
 
-def _repairs(spec: Spec, data: Array) -> list[Shape]:
-    """Give the changes to the framing that make clearly more frames sound."""
+def _framing_fixes(spec: Spec, data: Array) -> list[Variant]:
+    """Return the changes to the framing that make clearly more frames valid."""
     probe = bytes(data[: header_size(spec) + _PROBE])
     if not spec.framings or (share := sound_share(spec, probe)) > 0.8:
         return []
     swap: Edits = {("endian",): other_order(spec.big)}
-    bases = [Shape(spec, {})]
+    bases = [Variant(spec, {})]
     if swapped := edited(spec, swap):
-        bases.append(Shape(swapped, swap, candidates.ENDIAN))
+        bases.append(Variant(swapped, swap, candidates.ENDIAN))
     found: list[tuple[float, Edits, float]] = []
     for base in bases:
-        if base.edits and (own := sound_share(base.spec, probe)) > share + 0.1:
-            found.append((own, base.edits, base.price))
+        if base.edits and (new_share := sound_share(base.spec, probe)) > share + 0.1:
+            found.append((new_share, base.edits, base.price))
             continue
         for path, framing in zip(framing_paths(spec), base.spec.framings, strict=True):
             if framing.sync not in probe and framing.sync[::-1] not in probe:
                 continue
             for miss in near_misses(base.spec, framing):
-                if (own := sound_share(miss.spec, probe)) > share + 0.1:
+                if (new_share := sound_share(miss.spec, probe)) > share + 0.1:
                     edits = {(*path, *key.split(".")): value for key, value in miss.keys.items()}
-                    found.append((own, {**base.edits, **_spelled_out(spec, edits)}, base.price + candidates.FRAMING))
-        if any(own > 0.8 for own, _, _ in found):
+                    found.append(
+                        (new_share, {**base.edits, **_spelled_out(spec, edits)}, base.price + candidates.FRAMING)
+                    )
+        if any(new_share > 0.8 for new_share, _, _ in found):
             break
-    best = sorted(found, key=lambda option: (-round(option[0], 1), option[2]))[:_MOST_REPAIRS]
-    return [Shape(changed, edits, price) for _, edits, price in best if (changed := edited(spec, edits))]
+    best = sorted(found, key=lambda option: (-round(option[0], 1), option[2]))[:_MOST_FIXES]
+    return [Variant(changed, edits, price) for _, edits, price in best if (changed := edited(spec, edits))]
 
 
 def _spelled_out(spec: Spec, edits: Edits) -> Edits:
@@ -127,17 +131,18 @@ def _narrowed(spec: Spec, data: Array) -> Spec:
 
 def _cut(spec: Spec, data: Array, start: int, whole: bool) -> tuple[dict[str, Parts], Ledger, int]:
     ledger = Ledger()
-    found, end = (FrameCutter if spec.framings else RecordCutter)(spec, ledger).cut(data, min(start, len(data)), whole)
+    cutter = FrameCutter if spec.framings else RecordCutter
+    found, end = cutter(spec, ledger).cut(data, min(start, len(data)), whole)
     return found, ledger, end
 
 
-def _weigh(spec: Spec, data: Array, start: int, whole: bool, weight: float) -> Evidence:
+def _score(spec: Spec, data: Array, start: int, whole: bool, weight: float) -> Evidence:
     found, ledger, end = _cut(spec, data, start, whole)
     report = ledger.close(end, True)
-    scales = Scales(data, weight)
-    evidence = scales.evidence
+    scorer = Scorer(data, weight)
+    evidence = scorer.evidence
     for name, parts in found.items():
-        _add_table(scales, data, plan_of(spec.messages[name]), parts, spec.messages[name])
+        _add_table(scorer, data, plan_of(spec.messages[name]), parts, spec.messages[name])
     evidence.rows = sum(report.counts.values())
     lost = gaps_of(report).size + (len(data) - end if spec.framings or not evidence.rows or end < len(data) / 2 else 0)
     share = 1 - lost / (len(data) - start) if len(data) > start else 0
@@ -145,35 +150,32 @@ def _weigh(spec: Spec, data: Array, start: int, whole: bool, weight: float) -> E
     if spec.framings:
         proof = min(len(f.sync) + f.tail for f in spec.framings)
         evidence.bits += weight * 8 * proof * evidence.rows
-        rows = plural(evidence.rows, "sound frame")
+        rows = plural(evidence.rows, "valid frame")
     else:
-        evidence.bits -= _CUT_OFF * bool(lost)
+        if lost:
+            evidence.bits -= _CUT_OFF
         rows = plural(evidence.rows, "whole record")
     evidence.remarks.append(f"{percent(share).capitalize()} of the sampled bytes are in {rows}.")
     if longer := [note.partition(": the payload is")[0] for note in report.notes if "longer than its fields" in note]:
         evidence.bits -= _LONGER_PAYLOAD * len(longer)
         evidence.remarks.append(f"The payload of {listing(longer, 4)} is longer than its fields.")
     if any("the payload of" in gaps_of(report).reasons[code] for code in np.unique(gaps_of(report).rows[:, 2])):
-        evidence.remarks.append("Some frames are sound, but their payload is too short for its fields.")
-    weigh_header(spec, data, start, evidence)
+        evidence.remarks.append("Some frames are valid, but their payload is too short for its fields.")
+    score_header(spec, data, start, evidence)
     return evidence
 
 
-def _add_table(scales: Scales, data: Array, plan: TablePlan, parts: Parts, message: Message | None) -> None:
+def _add_table(scorer: Scorer, data: Array, plan: TablePlan, parts: Parts, message: Message | None) -> None:
     if not parts.rows.count:
         return
     for segment, size in enumerate(plan.sizes):
         rows = parts.segment(segment).listed()
-        # Bytes that every payload has beyond its fields are weighed too, or a layout would gain by covering them.
+        # Bytes that every payload has beyond its fields are scored too, or a layout would gain by covering them.
         last = segment == len(plan.sizes) - 1 and len(rows.sizes)
-        own = min(int(rows.sizes.min()), size + 256) if last else size
+        row_size = min(int(rows.sizes.min()), size + 256) if last else size
         leaves = [leaf for leaf in plan.leaves.values() if leaf.segment == segment]
         listed = range(0 if segment else plan.head, size)
-        scales.add(rows.starts, own, leaves, message, listed=listed, prefix=f"{plan.name}.")
-    for child, rows_of_child in _children(data, plan, parts):
-        _add_table(scales, data, child, rows_of_child, None)
-
-
-def _children(data: Array, plan: TablePlan, parts: Parts) -> Iterator[tuple[TablePlan, Parts]]:
+        scorer.add(rows.starts, row_size, leaves, message, listed=listed, prefix=f"{plan.name}.")
     for repeat, child in plan.elements:
-        yield child, child.measure(data, child.rows_in(data, *plan.span(parts, repeat))[0])[0]
+        child_rows = child.rows_in(data, *plan.span(parts, repeat))[0]
+        _add_table(scorer, data, child, child.measure(data, child_rows)[0], None)

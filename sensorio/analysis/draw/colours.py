@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError
 from sensorio.base.optional import require
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+    from PIL.ImageDraw import ImageDraw
 
 INK = (225, 228, 232)
 PAPER = (18, 20, 26)
@@ -49,27 +53,26 @@ class Scale:
         return cls(low, high, origin, logarithmic and low > 0 and not origin)
 
     def colors(self, values: Array) -> Array:
-        """Give (N, 3) uint8 RGB, with grey for NaN."""
+        """Return (N, 3) uint8 RGB, with grey for NaN."""
         numbers = _counted_from(self.origin, values)
         if self.low < self.high:
-            spread: Any = np.log if self.logarithmic else np.asarray
-            low, high = spread([self.low, self.high])
-            share = (spread(numbers.clip(self.low, self.high)) - low) / (high - low)
+            ends, clipped = np.array([self.low, self.high]), numbers.clip(self.low, self.high)
+            if self.logarithmic:
+                ends, clipped = np.log(ends), np.log(clipped)
+            share = (clipped - ends[0]) / (ends[1] - ends[0])
         else:
             share = np.full(len(numbers), 0.5)
         colors = _ramp(np.nan_to_num(share))
         colors[np.isnan(numbers)] = _UNKNOWN
         return colors
 
-    def legend(self, label: str) -> Any:
+    def legend(self, label: str) -> Image:
         """Draw a Pillow image of `LEGEND_SIZE`."""
         picture, pen = blank(*LEGEND_SIZE)
         left, right = 8, LEGEND_SIZE[0] - 8
-        pen.text(
-            (left, 3),
-            f"{label} - {self.origin}" if self.origin > 0 else f"{label} + {-self.origin}" if self.origin else label,
-            INK,
-        )
+        if self.origin:
+            label += f" - {self.origin}" if self.origin > 0 else f" + {-self.origin}"
+        pen.text((left, 3), label, INK)
         if math.isnan(self.low):
             pen.text((left, 20), "no values", INK)
             return picture
@@ -82,7 +85,7 @@ class Scale:
         return picture
 
 
-def blank(width: int, height: int) -> tuple[Any, Any]:
+def blank(width: int, height: int) -> tuple[Image, ImageDraw]:
     """Make an empty Pillow image and the pen for it."""
     picture = require("PIL.Image", "vision").new("RGB", (width, height), PAPER)
     pen = require("PIL.ImageDraw", "vision").Draw(picture)

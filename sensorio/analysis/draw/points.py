@@ -1,16 +1,19 @@
-"""Draw points. Each function takes arrays and gives a new (height, width, 3) uint8 RGB array. This module does no I/O."""
+"""Draw points. Each function takes arrays and returns a new (height, width, 3) uint8 RGB array. This module does no I/O."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sensorio.analysis.draw.colours import HUGE, INK, LEGEND_SIZE, PAPER, Scale, blank
 from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError, plural
+
+if TYPE_CHECKING:
+    from PIL.ImageDraw import ImageDraw
 
 _LEFT, _TOP, _RIGHT, _BOTTOM = 88, 58, 36, 52 + LEGEND_SIZE[1]
 _GRID, _AXIS = (44, 48, 58), (92, 98, 112)
@@ -38,11 +41,7 @@ def birds_eye(
         title: A first line.
         size: Pixels along the longer side of the plot, without its margins.
     """
-    if (
-        xyz.ndim != 2
-        or xyz.shape[1] != 3
-        or any(each is not None and len(each) != len(xyz) for each in (values, colors))
-    ):
+    if xyz.shape[1:] != (3,) or any(array is not None and len(array) != len(xyz) for array in (values, colors)):
         raise UsageError(f"give (N, 3) points, and one value or colour for each; the points have shape {xyz.shape}")
     if size < 16:
         raise UsageError(f"size is the plot's longer side in pixels, and must be 16 or more, not {size}")
@@ -77,7 +76,7 @@ def birds_eye(
 
 
 def from_above(xyz: Array, size: int) -> tuple[Array, Callable[[Array], Array], float]:
-    """Draw a bare square view with x to the right, coloured by z. Also give the map from x and y to pixels, and its width."""
+    """Draw a bare square view with x to the right, coloured by z. Also return the map from x and y to pixels, and its width."""
     points = xyz[(np.abs(xyz) < HUGE).all(axis=1)].astype(np.float64)
     corner, step, sides = _window(points[:, :2], size)
     corner = corner + (np.array(sides) - size) * step / 2
@@ -87,10 +86,10 @@ def from_above(xyz: Array, size: int) -> tuple[Array, Callable[[Array], Array], 
 
     column, row = np.floor(to_pixels(points[:, :2])).T
     inside = (column >= 0) & (column < size) & (row >= 0) & (row < size)
-    picture, heights = np.full((size, size, 3), _GRID, np.uint8) // 2, points[inside, 2]
-    _draw_dots(
-        picture, column[inside], row[inside], heights, Scale.of(heights).colors(heights), 1 + (len(points) < 20 * size)
-    )
+    picture = np.full((size, size, 3), _GRID, np.uint8) // 2
+    heights = points[inside, 2]
+    dot = 2 if len(points) < 20 * size else 1
+    _draw_dots(picture, column[inside], row[inside], heights, Scale.of(heights).colors(heights), dot)
     return picture, to_pixels, size * step
 
 
@@ -113,9 +112,8 @@ def depth_overlay(image: Array, pixels: Array, depth: Array, *, legend: bool = T
     seen = (depth > 0) & np.isfinite(depth) & (column >= 0) & (column < width) & (row >= 0) & (row < height)
     depth = depth[seen]
     scale = Scale.of(depth, logarithmic=True)
-    _draw_dots(
-        result, column[seen], row[seen], -depth.astype(np.float64), scale.colors(depth), max(2, round(width / 600))
-    )
+    dot = max(2, round(width / 600))
+    _draw_dots(result, column[seen], row[seen], -depth.astype(np.float64), scale.colors(depth), dot)
     if legend and width >= 2 * LEGEND_SIZE[0] and height >= 4 * LEGEND_SIZE[1]:
         result[: LEGEND_SIZE[1], : LEGEND_SIZE[0]] = scale.legend("depth (m)")
     return result
@@ -135,15 +133,16 @@ def _window(xy: Array, size: int) -> tuple[Array, float, tuple[int, int]]:
     return (low + high - sides * step) / 2, step, (int(sides[0]), int(sides[1]))
 
 
-def _draw_grid(pen: Any, corner: Array, step: float, width: int, height: int) -> float:
-    """Draw lines at round coordinates, with their numbers, and give their spacing."""
+def _draw_grid(pen: ImageDraw, corner: Array, step: float, width: int, height: int) -> float:
+    """Draw lines at round coordinates, with their numbers, and return their spacing."""
     power = math.floor(math.log10(80 * step))
     spacing = next(each * 10.0**power for each in (1, 2, 5, 10) if each * 10.0**power >= 80 * step)
     decimals = max(0, -math.floor(math.log10(spacing) + 1e-9))
     right, bottom = _LEFT + width, _TOP + height
     for axis, length in enumerate((width, height)):
         for count in range(math.ceil(corner[axis] / spacing), math.ceil((corner[axis] + length * step) / spacing)):
-            at, text = int((count * spacing - corner[axis]) / step), f"{count * spacing:.{decimals}f}"
+            at = int((count * spacing - corner[axis]) / step)
+            text = f"{count * spacing:.{decimals}f}"
             color = _GRID if count else _AXIS
             if axis == 0:
                 pen.line((_LEFT + at, _TOP, _LEFT + at, bottom), color)
@@ -163,9 +162,8 @@ def _draw_dots(canvas: Array, column: Array, row: Array, priority: Array, colors
     order = np.argsort(priority, kind="stable")
     # Ranks go through a maximum, because numpy does not say which of several writes to one place stays.
     ranks = np.full((height + side, width + side), -1)
-    np.maximum.at(
-        ranks, (row[order].astype(int) + side // 2, column[order].astype(int) + side // 2), np.arange(len(order))
-    )
+    centres = (row[order].astype(int) + side // 2, column[order].astype(int) + side // 2)
+    np.maximum.at(ranks, centres, np.arange(len(order)))
     top = np.full((height, width), -1)
     for down, along in np.ndindex(side, side):
         np.maximum(top, ranks[down : down + height, along : along + width], out=top)

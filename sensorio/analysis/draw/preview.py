@@ -44,12 +44,13 @@ def drawn_samples(
         [sampler], [splits], split, None, chosen_steps([recording], None if augment else False), plan.seed
     )
     indices = np.linspace(0, len(samples) - 1, min(count, len(samples))).astype(np.int64).tolist()
-    points_of = {name: own.points.name if own.points else None for name, own in sampler.scenes.images.items()}
+    points_of = {name: image.points.name if image.points else None for name, image in sampler.scenes.images.items()}
     drawn = []
     for number in range(count if samples.augmented else len(indices)):
-        index, own_epoch = indices[number % len(indices)], epoch + number // len(indices)
-        (scene,) = samples.scenes(np.array([index]), own_epoch)
-        title = f"sample {index}" + f", epoch {own_epoch}" * samples.augmented
+        index = indices[number % len(indices)]
+        sample_epoch = epoch + number // len(indices)
+        (scene,) = samples.scenes(np.array([index]), sample_epoch)
+        title = f"sample {index}, epoch {sample_epoch}" if samples.augmented else f"sample {index}"
         drawn.append((title, scene_tiles(scene, samples.classes, points_of)))
     return drawn
 
@@ -59,30 +60,35 @@ def scene_tiles(scene: Scene, classes: Mapping[str, Sequence[str]], points_of: M
     tiles = []
     for name, views in scene.images.items():
         for index, view in enumerate(views):
-            picture, zoom = shown(view.image)
-            matrix, points = _to_image(view, zoom), points_of.get(name)
+            picture, zoom = displayable(view.image)
+            matrix = _to_image(view, zoom)
+            points = points_of.get(name)
             if matrix is not None and points is not None:
                 projected = scene.clouds[points].cloud.xyz @ matrix[:, :3].T + matrix[:, 3]
                 ahead = projected[projected[:, 2] > 0]
                 dotted = depth_overlay(picture, ahead[:, :2] / ahead[:, 2:], ahead[:, 2], legend=False)
                 picture = ((dotted.astype(np.uint16) * 2 + picture) // 3).astype(np.uint8)
-            for own, labels in scene.labels.items():
+            for label_input, labels in scene.labels.items():
                 if labels.image == name:
                     zoomed = labels.views[index].warped(zoom, (picture.shape[1], picture.shape[0]))
-                    picture = with_labels(picture, zoomed, classes[own], matrix if labels.points == points else None)
-            tiles.append((f"{name}{f'[{index}]' * (len(views) > 1)}{'' if view.valid else ', not valid'}", picture))
+                    picture = with_labels(
+                        picture, zoomed, classes[label_input], matrix if labels.points == points else None
+                    )
+            caption = f"{name}[{index}]" if len(views) > 1 else name
+            tiles.append((caption if view.valid else f"{caption}, not valid", picture))
     height = max((len(picture) for _, picture in tiles), default=_LARGEST)
-    for name, own_points in scene.clouds.items():
-        picture, to_pixels, width = from_above(own_points.cloud.xyz, height)
+    for name, lidar in scene.clouds.items():
+        picture, to_pixels, width = from_above(lidar.cloud.xyz, height)
         for labels in scene.labels.values():
-            for view_labels in labels.views if labels.points == name else ():
-                picture = with_footprints(picture, view_labels, to_pixels)
-        tiles.append((f"{name}: {len(own_points.cloud):,} points, {width:.3g} m across", picture))
+            if labels.points == name:
+                for view_labels in labels.views:
+                    picture = with_footprints(picture, view_labels, to_pixels)
+        tiles.append((f"{name}: {len(lidar.cloud):,} points, {width:.3g} m across", picture))
     return tiles
 
 
-def shown(image: Array) -> tuple[Array, Array]:
-    """Give RGB of a size fit for a sheet, and the matrix of that resizing. Depths and other measurements get colours."""
+def displayable(image: Array) -> tuple[Array, Array]:
+    """Return RGB of a size fit for a sheet, and the matrix of that resizing. Depths and other measurements get colours."""
     height, width, channels = image.shape
     factor = min(float(np.clip(height, _SMALLEST, _LARGEST)) / height, 1400 / width)
     resize = Resize.fitting((width, height), (max(1, round(width * factor)), max(1, round(height * factor))), "stretch")
@@ -103,7 +109,8 @@ def _to_image(view: View, zoom: Array) -> Array | None:
 
 def sheet(samples: Sequence[tuple[str, Sequence[Tile]]]) -> Array:
     """Lay out titled samples in rows. One that is wider than the sheet runs on."""
-    places, left, top, bottom = [], _GAP, _GAP, 0
+    places = []
+    left, top, bottom = _GAP, _GAP, 0
     for title, tiles in samples:
         together = sum(picture.shape[1] + _GAP for _, picture in tiles)
         for index, (caption, picture) in enumerate(tiles):

@@ -37,9 +37,8 @@ def layout_lines(struct: Struct, big: bool, base: int = 0, prefix: str = "", ski
     after = ""
     for segment, size in enumerate(struct.sizes):
         end = 0 if segment else skip
-        for field in sorted(
-            (f for f in struct.fields if f.segment == segment and f.width), key=lambda f: f.span[0] // 8
-        ):
+        fields = [field for field in struct.fields if field.segment == segment and field.width]
+        for field in sorted(fields, key=lambda field: field.span[0] // 8):
             start, stop = field.span[0] // 8, (field.span[1] + 7) // 8
             if start > end:
                 yield Line(base + end, start - end, "(padding)", after=after, hole=True)
@@ -53,17 +52,16 @@ def layout_lines(struct: Struct, big: bool, base: int = 0, prefix: str = "", ski
 
 def _field_lines(field: Field, big: bool, start: int, size: int, prefix: str) -> Iterator[Line]:
     item, name = field.type, prefix + field.name
-    axes = [
-        f"{low}..{low + count - 1}" if low else count
-        for low, count in zip(field.lower or (0,) * len(field.shape), field.shape, strict=True)
-    ]
-    axes = axes[:-1] if isinstance(item, Scalar) and item.length else axes
+    lower = field.lower or (0,) * len(field.shape)
+    axes = [f"{low}..{low + count - 1}" if low else count for low, count in zip(lower, field.shape, strict=True)]
+    if isinstance(item, Scalar) and item.length:
+        axes = axes[:-1]
     shape = "".join(f"[{axis}]" for axis in ([field.count, *axes] if field.count else axes))
     if isinstance(item, Struct):
         kind = "union" if item.union else "struct" if item.name in (field.name, "_") else item.name
         shown = f"{prefix}(anonymous)" if field.inline else name
         yield Line(start, None if field.count else size, shown, kind + shape, detail=_detail(field))
-        firsts = "[0]" * bool(field.count) + "".join(f"[{low}]" for low in field.lower or (0,) * len(field.shape))
+        firsts = "".join(f"[{low}]" for low in ((0, *lower) if field.count else lower))
         inner = prefix if field.inline else f"{name}{firsts}."
         yield from layout_lines(item, big, start, inner)
         yield from _case_lines(item, big, start + item.size, prefix)
@@ -134,7 +132,8 @@ def framing_lines(framing: Framing, big: bool) -> Iterator[Line]:
         yield replace(line, detail="; ".join(filter(None, (roles.get(line.name), line.detail))))
     size = "the size of the message's fields"
     if length:
-        scale, add = f" x {length.scale}" if length.scale != 1 else "", f" {length.add:+}" if length.add else ""
+        scale = f" x {length.scale}" if length.scale != 1 else ""
+        add = f" {length.add:+}" if length.add else ""
         size = f"{length.leaf.name}{scale}{add} bytes" if length.leaf else "text"
     yield Line(framing.header.size, None, "(payload)", detail=size)
     start = 0
@@ -150,8 +149,9 @@ def _coverage(framing: Framing) -> str:
 
 
 def tail_parts(framing: Framing) -> list[tuple[str, int, str]]:
-    """Give the name, the bytes and a detail of each part that follows the payload."""
+    """Return the name, the bytes and a detail of each part that follows the payload."""
     parts = [("(end of text)", len(framing.until), framing.until.hex())]
-    parts += [("(checksum)", framing.checksum.size, _coverage(framing))] if framing.checksum else []
-    parts.append(("(suffix)", framing.suffix, ""))
-    return [part for part in (*parts, ("(trailer)", len(framing.trailer), framing.trailer.hex(" "))) if part[1]]
+    if framing.checksum:
+        parts.append(("(checksum)", framing.checksum.size, _coverage(framing)))
+    parts += [("(suffix)", framing.suffix, ""), ("(trailer)", len(framing.trailer), framing.trailer.hex(" "))]
+    return [(name, size, detail) for name, size, detail in parts if size]

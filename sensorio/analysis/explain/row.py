@@ -37,37 +37,36 @@ class Value:
 
 
 def find_row(spec: Spec, data: Array, name: str | None, number: int) -> tuple[Message, int, bytes]:
-    """Give the message, the offset and the bytes of a row. Records of one size are taken sound or not."""
+    """Return the message, the offset and the bytes of a row. Records of one size are taken valid or not."""
     start = spec.header.size if spec.header else 0
     first = min(start, len(data))
     if not spec.framings and not spec.record.struct.repeats:
-        message, rows = spec.record, Rows(max(0, len(data) - start) // spec.size, base=start, stride=spec.size)
+        message = spec.record
+        rows = Rows(max(0, len(data) - start) // spec.size, base=start, stride=spec.size)
     else:
-        found, _ = (FrameCutter if spec.framings else RecordCutter)(spec, Ledger()).cut(data, first, True)
-        present = {own: parts.rows for own, parts in found.items() if parts.rows.count}
+        cutter = FrameCutter if spec.framings else RecordCutter
+        found, _ = cutter(spec, Ledger()).cut(data, first, True)
+        present = {table: parts.rows for table, parts in found.items() if parts.rows.count}
         if not present:
             raise UsageError(f"the file has no whole frame or record of '{spec.name}'; sensorio info says why")
-        message = spec.message(name or min(present, key=lambda own: int(present[own].starts[0])))
+        message = spec.message(name or min(present, key=lambda table: int(present[table].starts[0])))
         rows = present.get(message.name, Rows())
     if not -rows.count <= number < rows.count:
         raise UsageError(f"there is no record {number}: the file has {rows.count:,} of {message.name}, counted from 0")
     number %= rows.count
-    start, size = (
-        (start + number * rows.stride, rows.stride)
-        if rows.stride
-        else (int(rows.starts[number]), int(rows.sizes[number]))
-    )
+    if rows.stride:
+        start, size = start + number * rows.stride, rows.stride
+    else:
+        start, size = int(rows.starts[number]), int(rows.sizes[number])
     if message.other_framings:  # Its rows start at the payload, so find the frame around this one.
         plan = compiled(spec, ScanPlan)
-        routes = [(plan.routes.get(kind), own) for kind, own in find_frames(plan, data, first, True)[0].items()]
+        routes = [(plan.routes.get(kind), frames) for kind, frames in find_frames(plan, data, first, True)[0].items()]
         framing = next(
-            route.framing for route, own in routes if route and start - route.framing.header.size in own.starts
+            route.framing for route, frames in routes if route and start - route.framing.header.size in frames.starts
         )
-        message, start, size = (
-            replace(message, framing=framing),
-            start - framing.header.size,
-            size + framing.header.size,
-        )
+        message = replace(message, framing=framing)
+        start -= framing.header.size
+        size += framing.header.size
     return message, start, bytes(data[start : start + size + (message.framing.tail if message.framing else 0)])
 
 
@@ -75,20 +74,17 @@ def row_values(message: Message, row: bytes) -> list[Value]:
     """Decode one row into its values, in the order of their bytes."""
     data, framing = np.frombuffer(row, np.uint8), message.framing
     end = len(row) - (framing.tail if framing else 0)
-    plan = (
-        TablePlan(message.name, message.struct, framing.header.size, framing.header.leaves)
-        if framing
-        else plan_of(message)
-    )
-    plan.needs = (plan.head,) if framing and framing.trimmed else plan.needs
+    if framing:
+        plan = TablePlan(message.name, message.struct, framing.header.size, framing.header.leaves)
+        if framing.trimmed:
+            plan.needs = (plan.head,)
+    else:
+        plan = plan_of(message)
     found = _values(data, plan, plan.measure(data, Rows.at(np.array([0]), np.array([end])))[0], "")
     values = [replace(value, positions=tuple(at for at in value.positions if at < end)) for value in found]
     if framing:
-        values += (
-            [Value("(sync)", tuple(range(framing.sync_at, framing.sync_at + len(framing.sync))))]
-            if framing.sync
-            else []
-        )
+        if framing.sync:
+            values.append(Value("(sync)", tuple(range(framing.sync_at, framing.sync_at + len(framing.sync)))))
         for name, size, _ in tail_parts(framing):
             values.append(Value(name, tuple(range(end, end + size))))
             end += size
@@ -98,9 +94,8 @@ def row_values(message: Message, row: bytes) -> list[Value]:
 def _values(data: Array, plan: TablePlan, parts: Parts, prefix: str) -> Iterator[Value]:
     columns = read_columns(data, plan, parts, plan.columns)
     for name, leaf in plan.leaves.items():
-        yield from _leaf_values(
-            prefix + name, leaf, columns[name], int(parts.segment(leaf.segment).listed().starts[0]), prefix
-        )
+        base = int(parts.segment(leaf.segment).listed().starts[0])
+        yield from _leaf_values(prefix + name, leaf, columns[name], base, prefix)
     for name, repeat in plan.texts.items():
         begins, stops = plan.span(parts, repeat)
         yield Value(prefix + name, tuple(range(begins[0], stops[0])), "", repr(str(columns[name].values[0])))
@@ -112,9 +107,9 @@ def _values(data: Array, plan: TablePlan, parts: Parts, prefix: str) -> Iterator
                 yield Value(f"{prefix}{repeat.name}[{index}...{rows.count - 1}]", tuple(range(start, stops[0])))
                 break
             one = child.measure(data, Rows.at(np.array([start]), stops - start), strides[index : index + 1])[0]
-            own = f"{prefix}{repeat.name}[{index}]."
-            yield from _values(data, child, one, own)
-            yield from _case_values(data, child, one, own)
+            element_prefix = f"{prefix}{repeat.name}[{index}]."
+            yield from _values(data, child, one, element_prefix)
+            yield from _case_values(data, child, one, element_prefix)
 
 
 def _case_values(data: Array, element: TablePlan, parts: Parts, prefix: str) -> Iterator[Value]:
@@ -135,8 +130,8 @@ def _leaf_values(name: str, leaf: Leaf, column: Column, base: int, prefix: str) 
     each = len(spans) // len(elements)
     physical, absent = column.unmasked(), column.absent()
     for number, (flat, index) in enumerate(elements):
-        own = spans[number * each : None if number == 4 * MOST_ELEMENTS else (number + 1) * each]
-        positions = tuple(sorted({byte for span in own for byte in span}))
+        element_spans = spans[number * each : None if number == 4 * MOST_ELEMENTS else (number + 1) * each]
+        positions = tuple(sorted({byte for span in element_spans for byte in span}))
         if number == 4 * MOST_ELEMENTS:
             yield Value(f"{name} ({len(elements) - number:,} more)", positions)
             return
@@ -145,9 +140,8 @@ def _leaf_values(name: str, leaf: Leaf, column: Column, base: int, prefix: str) 
             continue
         stored = "" if leaf.field.is_text else str(column.raw[index][0])
         missing = absent is not None and absent[index][0]
-        yield Value(
-            prefix + flat, positions, stored, "missing" if missing else _physical(physical[index][0], column.meaning)
-        )
+        text = "missing" if missing else _physical(physical[index][0], column.meaning)
+        yield Value(prefix + flat, positions, stored, text)
 
 
 def _physical(value: np.generic, meaning: Meaning) -> str:

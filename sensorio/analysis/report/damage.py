@@ -19,7 +19,7 @@ MOST_PLACED = 200
 
 
 @dataclass
-class Placed:
+class PlacedGap:
     """A gap, with the times in nanoseconds of one table's rows on either side, where it has any."""
 
     gap: Gap
@@ -37,7 +37,7 @@ class Damage:
     """The gaps of one file.
 
     Attributes:
-        error: The words for all of them.
+        error: The summary of all of them.
         file: Its name, on a page about several files.
         lane: The lane of the timeline that shows them.
         beside: The table by whose rows they are placed, on the clock `clock`.
@@ -53,30 +53,33 @@ class Damage:
     def __post_init__(self) -> None:
         self.placed = spread(gaps_of(self.report))
 
-    def when(self, placed: Placed) -> str:
+    def when(self, placed: PlacedGap) -> str:
         sides = (("after", placed.before), ("before", placed.after))
         return " and ".join(f"{word} {format_time(time, self.clock)}" for word, time in sides if time is not None)
 
     def __str__(self) -> str:
         first = self.when(self.placed[0]) if self.placed[0].gap.offset == self.error.offset else ""
-        where = f"{self.file and f' in {self.file}'} at byte {self.error.offset:,}{first and f', {first}'}"
-        return f"Damage{where}: {self.error.message}"
+        where = f" in {self.file}" if self.file else ""
+        when = f", {first}" if first else ""
+        return f"Damage{where} at byte {self.error.offset:,}{when}: {self.error.message}"
 
 
-def spread(gaps: Gaps) -> list[Placed]:
-    """Give all the gaps, or of very many, the largest in each stretch of the input."""
+def spread(gaps: Gaps) -> list[PlacedGap]:
+    """Return all the gaps, or of very many, the largest in each stretch of the input."""
     rows = gaps.rows
     if len(rows) > MOST_PLACED:
         stretches = rows[:, 0] // (rows[:, 0].max() // MOST_PLACED + 1)
         order = np.lexsort((-rows[:, 1], stretches))
         rows = rows[order[np.unique(stretches[order], return_index=True)[1]]]
-    return [Placed(gap) for gap in sorted(Gaps(rows, gaps.reasons).first(), key=lambda gap: gap.offset)]
+    return [PlacedGap(gap) for gap in sorted(Gaps(rows, gaps.reasons).first(), key=lambda gap: gap.offset)]
 
 
-def place(source: Source, decoder: Feedable, times_in: Callable[[Log], Array | None], damage: list[Placed]) -> None:
+def place(source: Source, decoder: Feedable, times_in: Callable[[Log], Array | None], damage: list[PlacedGap]) -> None:
     """Fill in the times around each gap, from those that `times_in` finds in each part. The source is at its start."""
-    ahead, waiting, last = sorted(damage, key=lambda own: -own.end), list[Placed](), None
-    for position, part in _parts(source, decoder, [own.end for own in ahead]):
+    ahead = sorted(damage, key=lambda placed: -placed.end)
+    waiting: list[PlacedGap] = []
+    last = None
+    for position, part in _parts(source, decoder, [placed.end for placed in ahead]):
         times = times_in(part)
         if times is not None and len(times := times[times != NO_TIME]):
             while waiting:
@@ -90,14 +93,16 @@ def place(source: Source, decoder: Feedable, times_in: Callable[[Log], Array | N
 
 
 def _parts(source: Source, decoder: Feedable, cuts: list[int]) -> Iterator[tuple[int, Log]]:
-    """Give each part with the offset that was read up to. `cuts` fall, and are used up."""
+    """Yield each part with the offset that was read up to. `cuts` fall, and are used up."""
     tail: Array = np.empty(0, np.uint8)
     position, final = 0, False
     while not final:
         size = max(CHUNK_SIZE, len(tail))
         chunk = np.empty(cuts.pop() - position if cuts and cuts[-1] - position <= size else size, np.uint8)
         filled = source.fill(chunk)
-        data, final, position = np.concatenate([tail, chunk[:filled]]), filled < len(chunk), position + filled
+        data = np.concatenate([tail, chunk[:filled]])
+        final = filled < len(chunk)
+        position += filled
         part, used = decoder.feed(data, final)
         tail = data[used:]
         yield position, part

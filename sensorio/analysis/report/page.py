@@ -20,8 +20,8 @@ h3 { font-size: 16px; margin: 22px 0 6px } nav a { margin-right: 16px } a { colo
 table { border-collapse: collapse; margin: 8px 0; font-size: 14px }
 th, td { text-align: left; padding: 2px 18px 2px 0; border-bottom: 1px solid #eceef1; vertical-align: top }
 .number { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums }
-.wrong, .sound { padding: 8px 16px; border-left: 5px solid #d62728; background: #fdf3f3 }
-.sound { border-color: #1b9e77; background: #f1faf6 } li { white-space: pre-line; margin: 4px 0 }
+.wrong, .ok { padding: 8px 16px; border-left: 5px solid #d62728; background: #fdf3f3 }
+.ok { border-color: #1b9e77; background: #f1faf6 } li { white-space: pre-line; margin: 4px 0 }
 ul { padding-left: 20px; margin: 4px 0 } summary { cursor: pointer; color: #1f6fb2 } small, footer { color: #59636e }
 figure { display: inline-block; vertical-align: bottom; margin: 6px 12px 6px 0; max-width: 100% }
 figcaption { font-size: 14px; width: 0; min-width: 100% } img { max-width: 100%; height: auto; display: block }
@@ -58,7 +58,8 @@ class Page:
 
     def html(self) -> str:
         sections = {"What is wrong": [self._problems(), tag("p", tag("small", self.checked))]} | self.sections
-        sections |= {"Left out": [bullets(self.left_out)]} if self.left_out else {}
+        if self.left_out:
+            sections["Left out"] = [bullets(self.left_out)]
         anchors = {title: title.lower().replace(" ", "-") for title in sections}
         digest = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
         policy = f"default-src 'none'; img-src data:; style-src 'sha256-{digest}'; base-uri 'none'; form-action 'none'"
@@ -76,16 +77,18 @@ class Page:
             tag("h1", self.title),
             tag("p", self.subject),
             tag("nav", *(tag("a", title, href=f"#{anchor}") for title, anchor in anchors.items())),
-            *(tag("section", tag("h2", title), *own, id=anchors[title]) for title, own in sections.items()),
+            *(tag("section", tag("h2", title), *content, id=anchors[title]) for title, content in sections.items()),
             tag("footer", f"Made by sensorio {sensorio.__version__}."),
         )
         return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
 
     def _problems(self) -> Html:
         if not self.problems:
-            return tag("div", "Nothing wrong was found.", class_="sound")
+            return tag("div", "Nothing wrong was found.", class_="ok")
         first, rest = self.problems[:_PROBLEMS_IN_VIEW], self.problems[_PROBLEMS_IN_VIEW:]
-        listed = rest[:_MOST_PROBLEMS] + ["And more, which sensorio check lists."] * (len(rest) > _MOST_PROBLEMS)
+        listed = rest[:_MOST_PROBLEMS]
+        if len(rest) > _MOST_PROBLEMS:
+            listed.append("And more, which sensorio check lists.")
         more = tag("details", tag("summary", f"{len(rest):,} more"), bullets(listed)) if rest else ""
         return tag("div", bullets(first), more, class_="wrong")
 

@@ -9,18 +9,21 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sensorio.analysis.report.rhythm import between, without_strays
 from sensorio.analysis.report.thinning import Trace
+from sensorio.analysis.report.time_steps import time_difference, without_strays
 from sensorio.base.arrays import Array
 from sensorio.base.errors import printable
 from sensorio.base.markup import Html, shortened, tag
 from sensorio.base.optional import require
 from sensorio.base.times import NO_TIME, SECOND, format_time
 from sensorio.spec.structs import Meaning
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 COLORS = ("#1f6fb2", "#e08214", "#1b9e77", "#7b4fa3", "#8c564b", "#d159a8", "#6b6b6b", "#17a5b8")
 RED = "#d62728"
@@ -57,15 +60,15 @@ class Axis:
         origin = low // SECOND * SECOND if clock == "utc" or abs(low) > 10**5 * SECOND else 0
         origin = max(origin, NO_TIME)
         name, unit = ("hours", 3600 * SECOND) if high - low > 10**4 * SECOND else ("seconds", SECOND)
-        since = f" after {format_time(origin, clock)}" * bool(origin)
+        since = f" after {format_time(origin, clock)}" if origin else ""
         return cls(low, high, origin, unit, f"{name}{since}{f' ({shortened(clock, 30)})' if clock else ''}")
 
     def __call__(self, times: Array | int) -> Array:
-        return np.where(np.equal(times, NO_TIME), np.nan, between(self.origin, times) / self.unit)
+        return np.where(np.equal(times, NO_TIME), np.nan, time_difference(self.origin, times) / self.unit)
 
 
 def picture(pixels: Array, alt: str, *, photo: bool = False) -> Html:
-    """Give an `img` of RGB pixels."""
+    """Return an `img` of RGB pixels."""
     pillow, data = require("PIL.Image", "plot"), io.BytesIO()
     image = pillow.fromarray(pixels)
     if photo:
@@ -81,7 +84,7 @@ def label(text: str, most: int) -> str:
 
 
 @contextlib.contextmanager
-def axes_for(axis: Axis, size: tuple[int, int], left: int, top: int = 16, *, reuse: bool = False) -> Iterator[Any]:
+def axes_for(axis: Axis, size: tuple[int, int], left: int, top: int = 16, *, reuse: bool = False) -> Iterator[Axes]:
     """Yield axes on a figure of `size` pixels, with margins in pixels. Call `rendered` inside the block.
 
     Making axes and their ticks takes longer than drawing them. With `reuse`, those of the last such call come again
@@ -90,7 +93,7 @@ def axes_for(axis: Axis, size: tuple[int, int], left: int, top: int = 16, *, reu
     with require("matplotlib.style", "plot").context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # The page has each name as text too.
         width, height = size
-        axes = (_kept_axes if reuse else _new_axes)(size)
+        axes = _cached_axes(size) if reuse else _new_axes(size)
         for line in list(axes.lines):
             line.remove()
         axes.set_position((left / width, 40 / height, 1 - (left + _RIGHT) / width, 1 - (40 + top) / height))
@@ -103,32 +106,32 @@ def axes_for(axis: Axis, size: tuple[int, int], left: int, top: int = 16, *, reu
         yield axes
 
 
-def _new_axes(size: tuple[int, int]) -> Any:
+def _new_axes(size: tuple[int, int]) -> Axes:
     figures, backend = (require(f"matplotlib.{name}", "plot") for name in ("figure", "backends.backend_agg"))
     figure = figures.Figure((size[0] / 100, size[1] / 100), 100)
     backend.FigureCanvasAgg(figure)
-    axes = figure.add_axes((0, 0, 1, 1))
+    axes: Axes = figure.add_axes((0, 0, 1, 1))
     axes.grid(True)
     return axes
 
 
-_kept_axes = functools.cache(_new_axes)
+_cached_axes = functools.cache(_new_axes)
 
 
 def _ticks(low: float, high: float, most: int, *, whole: bool = False) -> tuple[list[float], list[str]]:
-    """Give round numbers, each written in full: with an offset and a factor, a latitude could not be read."""
+    """Return round numbers, each written in full: with an offset and a factor, a latitude could not be read."""
     locator = require("matplotlib.ticker", "plot").MaxNLocator(most, steps=[1, 2, 5, 10], integer=whole)
     ticks = locator.tick_values(low, high).tolist()
     digits = 1 - int(np.floor(np.log10(ticks[1] - ticks[0])))
-    ticks = [round(own, digits) + 0.0 for own in ticks if low <= own <= high]
-    return ticks, [f"{own:,.15g}" for own in ticks]
+    ticks = [round(tick, digits) + 0.0 for tick in ticks if low <= tick <= high]
+    return ticks, [f"{tick:,.15g}" for tick in ticks]
 
 
 def _ticks_across(low: float, high: float, pixels: float, *, whole: bool) -> tuple[list[float], list[str]]:
-    """Give as many as fit side by side, and none whose label the edge of the picture would cut."""
+    """Return as many as fit side by side, and none whose label the edge of the picture would cut."""
     room = _LETTER * max(map(len, _ticks(low, high, 10, whole=whole)[1]), default=0)
     ticks, texts = _ticks(low, high, max(2, int(pixels // max(room + 20, 70))), whole=whole)
-    fit = sum((high - own) / (high - low) * pixels + _RIGHT >= room / 2 for own in ticks)
+    fit = sum((high - tick) / (high - low) * pixels + _RIGHT >= room / 2 for tick in ticks)
     return ticks[:fit], texts[:fit]
 
 
@@ -138,13 +141,14 @@ def _limits(values: Array) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def rendered(axes: Any, alt: str) -> Html:
-    axes.figure.canvas.draw()
-    return picture(np.array(axes.figure.canvas.buffer_rgba())[..., :3], alt)
+def rendered(axes: Axes, alt: str) -> Html:
+    canvas = axes.figure.canvas
+    canvas.draw()
+    return picture(np.array(canvas.buffer_rgba())[..., :3], alt)  # type: ignore[attr-defined]
 
 
 def line_of(trace: Trace, axis: Axis, breaks: Array | None = None) -> tuple[Array, Array]:
-    """Give x and y, with a NaN before each of the rows `breaks`."""
+    """Return x and y, with a NaN before each of the rows `breaks`."""
     places = np.unique(np.searchsorted(trace.rows, [] if breaks is None else breaks))
     x, y = axis(trace.times), np.clip(trace.values, -_HUGE, _HUGE)
     return np.insert(x, places, np.nan), np.insert(np.where(np.isnan(x), np.nan, y), places, np.nan)
@@ -167,7 +171,8 @@ def signal_plot(lines: Sequence[tuple[Array, Array]], axis: Axis, meaning: Meani
             known = np.pad(~np.isnan(y), 1)
             outside = known[1:-1] & _outside(y, meaning) if flag else None
             y = np.where(known[1:-1], np.searchsorted(seen, y), np.nan) if named else y
-            style, alpha = "steps-post" if names else "default", 0.7 if len(lines) > 1 else 1
+            style = "steps-post" if names else "default"
+            alpha = 0.7 if len(lines) > 1 else 1
             axes.plot(x, y, color=color, linewidth=0.9, drawstyle=style, alpha=alpha)
             # A line does not show a point with no neighbour, and that may be the spike.
             dots = known[1:-1] & (~(known[:-2] | known[2:]) | (len(y) < 40))
@@ -175,9 +180,10 @@ def signal_plot(lines: Sequence[tuple[Array, Array]], axis: Axis, meaning: Meani
                 axes.plot(x[dots], y[dots], ".", color=color, markersize=3)
             if outside is not None:
                 axes.plot(x[outside], y[outside], "o", color=RED, markersize=3.5)
-        for bound in meaning.range if flag and meaning.range and not named else ():
-            if abs(bound) < _HUGE:
-                axes.axhline(bound, color=RED, linewidth=0.8, linestyle="--")
+        if flag and meaning.range and not named:
+            for bound in meaning.range:
+                if abs(bound) < _HUGE:
+                    axes.axhline(bound, color=RED, linewidth=0.8, linestyle="--")
         axes.set_yticks(ticks, texts)
         axes.set_ylim(limits)
         axes.set_ylabel("" if named else label(meaning.unit or "", 24))

@@ -34,22 +34,22 @@ from sensorio.table.log import Log
 
 
 def damage_in(page: Page, recording: Recording) -> list[Damage]:
-    """Give that of each log, whatever its `on_damage` says, and add it to the problems."""
+    """Return the damage of each log, whatever its `on_damage` says, and add it to the problems."""
     # Of the streams that share their files, the one with the most rows comes last, and stays.
     names = sorted(recording, key=lambda name: (name in recording.timeline.streams, len(recording.opened[name].table)))
     sources = (recording.plan.sources[name] for name in names)
     found: list[Damage] = []
-    for source in {pass_key(own)[:-1]: own for own in sources if not own.labelling}.values():
+    for source in {pass_key(source)[:-1]: source for source in sources if not source.labelling}.values():
         try:
             form, paths = locate(source)
             if form == "log":
                 found += _in_files(recording, source, paths)
             elif source.on_damage == "ignore":
-                page.left_out.append(f"Any damage in {source.pattern} is not told, because of on_damage: ignore.")
+                page.left_out.append(f"Any damage in {source.pattern} is not reported, because of on_damage: ignore.")
         except SensorioError as error:
             page.left_out.append(f"The damage of {source.name} is not on the timeline: {error}")
     page.problems += map(str, found)
-    page.told += [str(DecodeError(" ", own.error.offset, Path(own.file).name)).strip() for own in found]
+    page.told += [str(DecodeError(" ", damage.error.offset, Path(damage.file).name)).strip() for damage in found]
     return found
 
 
@@ -81,11 +81,13 @@ class _Rows:
     """Follows one stream through the parts of its files."""
 
     def __init__(self, recording: Recording, source: Source) -> None:
-        self._recording, self._source, self.seen = recording, source, 0
+        self._recording = recording
+        self._source = source
+        self.seen = 0
         self._times: Array | None = None
 
     def count(self, part: Log) -> slice:
-        """Give the stream's rows that the next part holds."""
+        """Return the stream's rows that the next part holds."""
         first = self.seen
         # With no message stated, the log has one table, beside those of its repeats.
         if table := part.get(self._source.message or min(part, key=len, default="")):
@@ -94,7 +96,7 @@ class _Rows:
         return slice(first, self.seen)
 
     def times(self, part: Log) -> Array:
-        """Give their corrected times. Rows that the recording left out have none."""
+        """Return their corrected times. Rows that the recording left out have none."""
         timeline = self._recording.timeline
         if self._times is None:
             stream = timeline.streams[self._source.name]

@@ -1,4 +1,4 @@
-"""Part the rows of several senders or sensors. Mixed, their rate would double and each signal would zigzag."""
+"""Separate the rows of several senders or sensors. Mixed, their rate would double and each signal would zigzag."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sensorio.base.arrays import Array
 from sensorio.spec.model import PARENT
 from sensorio.table.table import Table, columns_of
 
@@ -15,19 +14,22 @@ MOST_SENDERS = 16
 
 
 class Senders:
-    """Those of one table. Beyond the first few, they share a table again."""
+    """The senders of one table. Beyond the first few, they share a table again."""
 
     def __init__(self, name: str) -> None:
-        self._name, self._rows = name, Counter[str]()
+        self._name = name
+        self._rows: Counter[str] = Counter()
         self._ids: dict[str, list[object]] = {}
 
     def split(self, table: Table) -> Iterator[tuple[str, Table]]:
-        """Give each sender's rows, under a name such as `BARO (I=1)`."""
-        ids = {name: own.raw for name, own in columns_of(table).items() if own.meaning.instance and own.raw.ndim == 1}
+        """Yield each sender's rows, under a name such as `BARO (I=1)`."""
+        columns = columns_of(table)
+        ids = {name: column.raw for name, column in columns.items() if column.meaning.instance and column.raw.ndim == 1}
         if not ids or PARENT in table:
             yield self._name, table
             return
-        left, known = np.ones(len(table), bool), list(self._ids)
+        left = np.ones(len(table), bool)
+        known = list(self._ids)
         while left.any() and (known or len(self._ids) < MOST_SENDERS):
             if known:
                 label = known.pop()
@@ -37,7 +39,7 @@ class Senders:
                 if label in self._ids:  # A NaN equals nothing.
                     break
                 self._ids[label] = values
-            same: Array = np.all([raw == own for raw, own in zip(ids.values(), self._ids[label], strict=True)], axis=0)
+            same = np.all([raw == value for raw, value in zip(ids.values(), self._ids[label], strict=True)], axis=0)
             if same.any():
                 yield self._counted(label, table if same.all() else table[same])
                 left &= ~same
@@ -47,6 +49,5 @@ class Senders:
     def _counted(self, label: str, table: Table) -> tuple[str, Table]:
         first = self._rows[label]
         self._rows[label] += len(table)
-        return f"{self._name} ({label})", Table(
-            table.name, columns_of(table), len(table), table.time, table.clock, first
-        )
+        renumbered = Table(table.name, columns_of(table), len(table), table.time, table.clock, first)
+        return f"{self._name} ({label})", renumbered

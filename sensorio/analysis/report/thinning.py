@@ -1,4 +1,4 @@
-"""Thin a series of any length to a few thousand of its own points, without losing a spike or a dropout.
+"""Thin a series of any length to a few thousand of its points, without losing a spike or a dropout.
 
 Rows fall into buckets, whose width doubles as rows come. A bucket keeps its first, last, lowest and highest point, and
 its first missing one. So the result is the same however the rows are split into parts. Buckets count rows and not time,
@@ -27,7 +27,9 @@ class Trace:
     """
 
     def __init__(self) -> None:
-        self.rows, self.times, self.values = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
+        self.rows = np.empty(0, np.int64)
+        self.times = np.empty(0, np.int64)
+        self.values = np.empty(0)
         self.count = self.missing = 0
 
     def add(self, times: Array, values: Array) -> None:
@@ -38,14 +40,15 @@ class Trace:
         with np.errstate(invalid="ignore"):  # A signalling NaN trips the conversion.
             values = np.where(finite, values.astype(np.float64, copy=False), np.nan)
         rows = np.concatenate([self.rows, np.arange(self.count, self.count + len(values))])
-        self.count, self.missing = self.count + len(values), self.missing + int(np.count_nonzero(~finite))
+        self.count += len(values)
+        self.missing += int(np.count_nonzero(~finite))
         times, values = np.concatenate([self.times, times]), np.concatenate([self.values, values])
         width = 1 << ((self.count - 1) // BUCKETS).bit_length()
         kept = _kept(values, np.searchsorted(rows, np.arange(0, self.count, width)))
         self.rows, self.times, self.values = rows[kept], times[kept], values[kept]
 
     def along_rows(self) -> Trace:
-        """Give the same points with row numbers for times."""
+        """Return the same points with row numbers for times."""
         other = copy.copy(self)
         other.times = self.rows
         return other

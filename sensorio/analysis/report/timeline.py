@@ -1,20 +1,23 @@
-"""Draw when each stream ran, with its gaps, failed polls and steps back, and where the damage lies."""
+"""Draw when each table ran, with its gaps, failed polls and steps back, and where the damage lies."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sensorio.analysis.report.damage import Placed
+from sensorio.analysis.report.collector import TableStats
+from sensorio.analysis.report.damage import PlacedGap
 from sensorio.analysis.report.plots import COLORS, RED, Axis, axes_for, label, rendered
-from sensorio.analysis.report.rhythm import between
-from sensorio.analysis.report.survey import Stream
+from sensorio.analysis.report.time_steps import time_difference
 from sensorio.base.arrays import Array
 from sensorio.base.errors import plural
 from sensorio.base.markup import Html
 from sensorio.table.log import Gaps
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MOST_LANES = 150
 _WIDTH, _LEFT, _LANE, _LANES_IN_VIEW = 1180, 230, 20, 25
@@ -27,69 +30,72 @@ _MARKS = {
 }
 
 
-def faults(stream: Stream) -> tuple[Array, Array]:
-    """Tell which of the long steps the checks call gaps, and which steps back. Gaps are the longest of all."""
-    steps = between(*stream.rhythm.long_steps()[1:])
+def faults(stats: TableStats) -> tuple[Array, Array]:
+    """Return a mask of the long steps that the checks call gaps, and one of the steps back. Gaps are the longest of all."""
+    steps = time_difference(*stats.timing.long_steps()[1:])
     gaps = np.zeros(len(steps), bool)
-    gaps[np.argsort(-steps, kind="stable")[: stream.count("jump")]] = True
-    return gaps & (steps > 0), (steps < 0) & bool(stream.count("backwards"))
+    gaps[np.argsort(-steps, kind="stable")[: stats.count("jump")]] = True
+    return gaps & (steps > 0), (steps < 0) & bool(stats.count("backwards"))
 
 
-def strays(stream: Stream) -> Array:
-    """Tell which of the long steps lead to a row whose time is astray: the next step undoes them."""
-    rows, before, after = stream.rhythm.long_steps()
-    steps, (gaps, back) = between(before, after), faults(stream)
+def strays(stats: TableStats) -> Array:
+    """Return a mask of the long steps that lead to a stray time: the next step undoes them."""
+    rows, before, after = stats.timing.long_steps()
+    steps = time_difference(before, after)
+    gaps, back = faults(stats)
     undone = (np.diff(rows) == 1) & (np.abs(steps[:-1] + steps[1:]) < np.abs(steps[:-1]) / 2)
     found: Array = np.append(undone & (back[:-1] | back[1:]) & (gaps | back)[:-1], False)[: len(rows)]
     return found
 
 
-def timeline(streams: Sequence[Stream], axis: Axis, damage: Mapping[str, Sequence[Placed]]) -> Html:
-    """Draw a lane for each stream, and the lanes of damage, which must have a time."""
-    names = [label(name, 34) for name in (*(stream.name for stream in streams), *damage)]
-    ruler = _LANE * (len(names) > _LANES_IN_VIEW)
+def timeline(tables: Sequence[TableStats], axis: Axis, damage: Mapping[str, Sequence[PlacedGap]]) -> Html:
+    """Draw a lane for each table, and the lanes of damage, which must have a time."""
+    names = [label(name, 34) for name in (*(stats.name for stats in tables), *damage)]
+    ruler = _LANE if len(names) > _LANES_IN_VIEW else 0
     with axes_for(axis, (_WIDTH, 80 + ruler + _LANE * len(names)), _LEFT, 30 + ruler) as axes:
         axes.tick_params(axis="x", top=bool(ruler), labeltop=bool(ruler))
         marks: dict[str, list[Array]] = {kind: [] for kind in _MARKS}
-        for lane, stream in enumerate(streams):
-            for kind, (starts, stops, heights) in zip(_MARKS, _lane(stream, axis), strict=False):
+        for lane, stats in enumerate(tables):
+            for kind, (starts, stops, heights) in zip(_MARKS, _lane(stats, axis), strict=False):
                 marks[kind].append(np.column_stack(np.broadcast_arrays(axis(starts), axis(stops), lane + heights)))
-            _point_beyond(axes, stream, axis, lane)
-        for lane, placed in enumerate(damage.values(), len(streams)):
-            for own in placed:
-                known = axis(np.array([time for time in (own.before, own.after) if time is not None]))
+            _point_beyond(axes, stats, axis, lane)
+        for lane, gaps in enumerate(damage.values(), len(tables)):
+            for gap in gaps:
+                known = axis(np.array([time for time in (gap.before, gap.after) if time is not None]))
                 # Across a reboot, the two times do not enclose it.
                 marks["damage"].append(np.array([[known[0], known.max(), lane]]))
         for kind, spans in marks.items():
-            if spans and len(own_spans := np.concatenate(spans)):
-                _draw(axes, kind, own_spans)
+            if any(map(len, spans)):
+                _draw(axes, kind, np.concatenate(spans))
         axes.set_yticks(range(len(names)), names)
         axes.set_ylim(len(names) - 0.4, -0.6)
         corner = (0, 1 + ruler / axes.bbox.height)
         axes.legend(loc="lower left", bbox_to_anchor=corner, ncols=len(_MARKS), frameon=False, borderaxespad=0)
-        return rendered(axes, f"Timeline of {plural(len(streams), 'stream')}")
+        return rendered(axes, f"Timeline of {plural(len(tables), 'stream')}")
 
 
-def _point_beyond(axes: Any, stream: Stream, axis: Axis, lane: int) -> None:
-    assert stream.summary.start is not None
-    assert stream.summary.end is not None
-    beyond = stream.summary.start < axis.low, stream.summary.end > axis.high
+def _point_beyond(axes: Axes, stats: TableStats, axis: Axis, lane: int) -> None:
+    assert stats.summary.start is not None
+    assert stats.summary.end is not None
+    beyond = stats.summary.start < axis.low, stats.summary.end > axis.high
     for edge, arrow, needed in zip(axes.get_xlim(), "←→", beyond, strict=True):
         if needed:
             axes.text(edge, lane, arrow, va="center", ha="left")
 
 
-def _lane(stream: Stream, axis: Axis) -> list[tuple[Array, Array, Any]]:
-    """Give the starts, stops and heights of each kind of mark. After a step back, rows move to the lane's other half."""
-    assert stream.rhythm.ends
-    _, before, after = stream.rhythm.long_steps()
-    (gaps, back), away = faults(stream), strays(stream)
+def _lane(stats: TableStats, axis: Axis) -> list[tuple[Array, Array, Array | int]]:
+    """Return the starts, stops and heights of each kind of mark. After a step back, rows move to the lane's other half."""
+    assert stats.timing.ends
+    _, before, after = stats.timing.long_steps()
+    gaps, back = faults(stats)
+    away = strays(stats)
     usual = ~(away | np.roll(away, 1))
     gaps, back = gaps & usual, back & usual
-    cuts = gaps | back | (usual & (np.abs(between(before, after)) > (axis.high - axis.low) / 300))
-    heights = np.where(np.cumsum(np.append(False, back)) % 2, 0.22, -0.22) * back.any()
-    first, last = stream.rhythm.ends
-    times, failed = stream.polls.times, stream.polls.values > 0
+    cuts = gaps | back | (usual & (np.abs(time_difference(before, after)) > (axis.high - axis.low) / 300))
+    offset = 0.22 if back.any() else 0
+    heights = np.where(np.cumsum(np.append(False, back)) % 2, offset, -offset)
+    first, last = stats.timing.ends
+    times, failed = stats.polls.times, stats.polls.values > 0
     runs_on = np.append(failed[1:], False)
     return [
         (np.append(first, after[cuts]), np.append(before[cuts], last), heights[np.append(True, cuts)]),
@@ -99,7 +105,7 @@ def _lane(stream: Stream, axis: Axis) -> list[tuple[Array, Array, Any]]:
     ]
 
 
-def _draw(axes: Any, kind: str, spans: Array) -> None:
+def _draw(axes: Axes, kind: str, spans: Array) -> None:
     color, marker = _MARKS[kind]
     starts, stops, lanes = spans.T
     axes.plot([], [], marker, color=color, label=kind)

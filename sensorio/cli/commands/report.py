@@ -26,8 +26,8 @@ from sensorio.cli.inputs import (
 from sensorio.cli.terminal import say
 
 if TYPE_CHECKING:
+    from sensorio.analysis.report.collector import Collector
     from sensorio.analysis.report.page import Page
-    from sensorio.analysis.report.survey import Survey
     from sensorio.files.input import Source
     from sensorio.formats.streams import Stream
 
@@ -58,31 +58,31 @@ def report(
     times = time_choice(time)
     check_output(output, force=force, inputs=[Path(name) for name in (file, spec) if name])
     require("matplotlib", "plot")
-    from sensorio.analysis.report.of_clouds import add_cloud
-    from sensorio.analysis.report.of_recording import add_recording
+    from sensorio.analysis.report.collector import Collector
     from sensorio.analysis.report.page import Page
-    from sensorio.analysis.report.survey import Survey
+    from sensorio.analysis.report.recording import add_recording
+    from sensorio.analysis.report.sections.clouds import add_cloud
     from sensorio.formats.clouds.api import read_cloud
     from sensorio.formats.pcap.reader import is_pcap
     from sensorio.formats.registry import is_recording
     from sensorio.recording.recording import Recording
 
-    survey = Survey(messages, columns)
+    collector = Collector(messages, columns)
     with open_stream(locate_files([file])) as stream, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", SensorioWarning)
         page, source = Page(stream.name), stream.source
         if not stream.is_one_file:
-            _add_log(page, survey, stream, spec, port, times)
+            _add_log(page, collector, stream, spec, port, times)
         elif source.path and is_recording(source.head):
             _refuse(file, "a recording, which states how its files are read", spec=spec, port=port, time=time)
-            add_recording(page, survey, Recording(file))
+            add_recording(page, collector, Recording(file))
         elif _is_cloud(source, spec):
             _refuse(file, "a single cloud", port=port, time=time, message=messages, column=columns)
             add_cloud(page, read_cloud(file if source.path else source.everything().data, spec))
-        elif spec is None and source.path and is_pcap(source.head) and _add_sweeps(page, survey, file, port):
+        elif spec is None and source.path and is_pcap(source.head) and _add_sweeps(page, collector, file, port):
             _refuse(file, "a pcap", time=time)
         else:
-            _add_log(page, survey, stream, spec, port, times)
+            _add_log(page, collector, stream, spec, port, times)
     ours = (own for own in caught if issubclass(own.category, SensorioWarning))
     heard = {_PYTHON_ADVICE.sub("", str(own.message)): own.category for own in ours}
     page.problems[:0] = [
@@ -108,10 +108,10 @@ def _is_cloud(source: Source, spec: str | None) -> bool:
     return not (spec is None or is_bag(source, spec) or container_of(source.head)) and bool(any_spec(spec or "").points)
 
 
-def _add_sweeps(page: Page, survey: Survey, file: str, port: int | None) -> bool:
+def _add_sweeps(page: Page, collector: Collector, file: str, port: int | None) -> bool:
     """Report a Velodyne's sweeps, if that is what a pcap holds. For any other, reading it as a log says what to do."""
-    from sensorio.analysis.report.of_clouds import add_series
-    from sensorio.analysis.report.of_recording import add_tables
+    from sensorio.analysis.report.recording import add_tables
+    from sensorio.analysis.report.sections.clouds import add_series
     from sensorio.formats.velodyne.reader import read_sweeps
     from sensorio.table.table import Table
 
@@ -126,17 +126,17 @@ def _add_sweeps(page: Page, survey: Survey, file: str, port: int | None) -> bool
     # The first sweep starts when the capture does, which says nothing of the rate.
     times = sweeps.time[1:] if len(sweeps) > 2 and not sweeps.complete[0] else sweeps.time
     name = "sweeps" if len(times) == len(sweeps) else "sweeps after the first"
-    add_tables(page, survey, {name: Table.from_columns({}, time=times, clock=sweeps.clock)})
+    add_tables(page, collector, {name: Table.from_columns({}, time=times, clock=sweeps.clock)})
     add_series(page, "sweeps", sweeps)
     return True
 
 
 def _add_log(
-    page: Page, survey: Survey, stream: Stream, spec: str | None, port: int | None, times: dict[str, str] | None
+    page: Page, collector: Collector, stream: Stream, spec: str | None, port: int | None, times: dict[str, str] | None
 ) -> None:
     from sensorio.analysis.check.api import check_parts
     from sensorio.analysis.report.damage import Damage, place
-    from sensorio.analysis.report.of_log import add_log, landmark
+    from sensorio.analysis.report.log import add_log, reference_table
     from sensorio.decode.selection import Choice
     from sensorio.formats.registry import is_bag, open_decoder
     from sensorio.formats.ros.tables import BagDecoder
@@ -145,14 +145,14 @@ def _add_log(
     if bag := is_bag(source, spec):
         times = {"*": "recording"} | (times or {})
     reading = Reading(stream, spec, port, times)
-    outcome = check_parts(survey.watch(reading.parts(), reading.spec), reading.spec, file=stream.name)
+    outcome = check_parts(collector.watch(reading.parts(), reading.spec), reading.spec, file=stream.name)
     account = reading.report
     if not account.counts:
         reading.announce_damage()
-    survey.finish(outcome.findings)
+    collector.finish(outcome.findings)
     size = "" if account.total_bytes is None else f"{plural(account.total_bytes, 'byte')} of "
-    page.subject, page.checked = f"{size}{reading.name}, in {plural(len(survey.tables), 'table')}.", outcome.checked
-    if split := [name for name, count in survey.tables.items() if count > 1]:
+    page.subject, page.checked = f"{size}{reading.name}, in {plural(len(collector.senders), 'table')}.", outcome.checked
+    if split := [name for name, count in collector.senders.items() if count > 1]:
         page.subject += f" Each sender or sensor is shown as a table of its own in {listing(split, 6)}."
     if times:
         page.subject += (
@@ -160,7 +160,7 @@ def _add_log(
         )
     damage = [Damage(account, error)] if (error := stream.damage()) else []
     again = stream.is_one_file and account.total_bytes and not bag and (source.path or Path(source.name).is_dir())
-    if damage and again and (beside := landmark(survey)):
+    if damage and again and (beside := reference_table(collector)):
         name = damage[0].beside = beside.origin
         damage[0].clock = beside.summary.clock
         with open_file(source.name) as opened:
@@ -168,17 +168,17 @@ def _add_log(
             assert not isinstance(decoder, BagDecoder)
             place(opened, decoder, lambda part: part[name].time if name in part else None, damage[0].placed)
     page.problems += map(str, damage)
-    if reading.name == "ulog" and (dropouts := survey.streams.get("dropouts")) and dropouts.summary.rows:
+    if reading.name == "ulog" and (dropouts := collector.stats.get("dropouts")) and dropouts.summary.rows:
         page.problems.append(
             f"The logger fell behind and lost data {plural(dropouts.summary.rows, 'time')}; see dropouts."
         )
-    add_log(page, survey, account, damage)
+    add_log(page, collector, account, damage)
     if bag and source.path:
         _add_cloud_topics(page, source.path)
 
 
 def _add_cloud_topics(page: Page, path: Path) -> None:
-    from sensorio.analysis.report.of_clouds import add_series
+    from sensorio.analysis.report.sections.clouds import add_series
     from sensorio.formats.ros.bag import open_bag
     from sensorio.formats.ros.layout import CLOUD
 

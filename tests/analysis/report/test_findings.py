@@ -7,13 +7,14 @@ import pytest
 
 import sensorio
 from sensorio.analysis.check.api import check_parts
-from sensorio.analysis.report import plots, timeline, timing
-from sensorio.analysis.report.of_log import add_log
+from sensorio.analysis.report import plots, timeline
+from sensorio.analysis.report.collector import Collector
+from sensorio.analysis.report.log import add_log
 from sensorio.analysis.report.page import Page
-from sensorio.analysis.report.problems import add_problems
 from sensorio.analysis.report.recorded_damage import damage_in
+from sensorio.analysis.report.sections import timing
+from sensorio.analysis.report.sections.problems import add_problems
 from sensorio.analysis.report.senders import MOST_SENDERS
-from sensorio.analysis.report.survey import Survey
 from sensorio.table.log import Gaps, Log, Report
 
 MS = 10**6
@@ -32,10 +33,10 @@ time: {field: t, clock: boot}
 
 
 def surveyed(parts, spec=None):
-    survey, page = Survey(), Page("")
-    survey.finish(check_parts(survey.watch(parts), spec).findings)
-    add_problems(page, survey)
-    return survey, page.problems
+    collector, page = Collector(), Page("")
+    collector.finish(check_parts(collector.watch(parts), spec).findings)
+    add_problems(page, collector)
+    return collector, page.problems
 
 
 def timed(clock="boot", value=0.0, **tables):
@@ -48,7 +49,7 @@ def timed(clock="boot", value=0.0, **tables):
 
 def records(times, ids, damaged=()):
     rows = enumerate(zip(times, ids, strict=True))
-    return b"".join(struct.pack("<IBB", time, own, 7 * (row not in damaged)) for row, (time, own) in rows)
+    return b"".join(struct.pack("<IBB", time, sender, 7 * (row not in damaged)) for row, (time, sender) in rows)
 
 
 @pytest.mark.parametrize(
@@ -72,13 +73,13 @@ def test_problems(tables, endings):
 
 
 def test_a_stray_row_is_no_gap_on_the_timeline():
-    stream = timed(a=np.where(STEADY == 500, 10**7, STEADY))[0].streams["a"]
+    stream = timed(a=np.where(STEADY == 500, 10**7, STEADY))[0].stats["a"]
     rows, gaps, _, marks = timeline._lane(stream, timing.axis_of(stream))
     assert (rows[0].tolist(), rows[1].tolist(), len(gaps[0]), marks[0].tolist()) == ([0], [3990 * MS], 0, [490 * MS])
 
 
 def test_a_gap_does_not_flatten_the_jitter():
-    assert timing._uneven_steps(timed(a=PAUSED + PAUSED // 10 % 2)[0].streams["a"]).bounds == (9 * MS, 11 * MS)
+    assert timing._uneven_steps(timed(a=PAUSED + PAUSED // 10 % 2)[0].stats["a"]).bounds == (9 * MS, 11 * MS)
 
 
 @pytest.mark.parametrize(
@@ -87,14 +88,16 @@ def test_a_gap_does_not_flatten_the_jitter():
         pytest.param([3] * 40, {"rig": 40}, id="one"),
         pytest.param([0] * 20 + [0, 1] * 10, {"rig (id=0)": 30, "rig (id=1)": 10}, id="a-second-comes-late"),
         pytest.param(
-            [*range(20)] * 2, {f"rig (id={own})": 2 for own in range(MOST_SENDERS)} | {"rig (others)": 8}, id="many"
+            [*range(20)] * 2,
+            {f"rig (id={sender})": 2 for sender in range(MOST_SENDERS)} | {"rig (others)": 8},
+            id="many",
         ),
     ],
 )
 def test_senders_are_timed_apart(tmp_path, ids, rows):
     (tmp_path / "rig.yaml").write_text(SPEC)
-    survey, _ = surveyed(sensorio.iter_read(records(range(40), ids), tmp_path / "rig.yaml", chunk_size=60))
-    assert {name: own.summary.rows for name, own in survey.streams.items()} == rows
+    collector, _ = surveyed(sensorio.iter_read(records(range(40), ids), tmp_path / "rig.yaml", chunk_size=60))
+    assert {name: stats.summary.rows for name, stats in collector.stats.items()} == rows
 
 
 @pytest.mark.parametrize(
@@ -139,5 +142,5 @@ def test_notebooks_show_repeats_and_notes():
 
 def test_a_warning_of_the_reader_is_a_problem_and_a_note_is_none():
     page = Page("")
-    add_log(page, Survey(), Report(0, Gaps(), {}, {"a is longer": 1}, {"b has no table": 3}), [])
+    add_log(page, Collector(), Report(0, Gaps(), {}, {"a is longer": 1}, {"b has no table": 3}), [])
     assert page.problems == ["b has no table (3 times)"]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from sensorio.analysis.report.damage import MOST_PLACED, spread
-from sensorio.analysis.report.rhythm import Rhythm
 from sensorio.analysis.report.thinning import BUCKETS, Trace
+from sensorio.analysis.report.time_steps import TimeSteps
 from sensorio.base.times import NO_TIME
 from sensorio.table.log import Gaps
 
@@ -38,19 +38,19 @@ def test_rate_and_jitter_leave_out_gaps_and_reboots(size):
     steps = np.random.default_rng(0).integers(9_990_000, 10_010_000, 9000)
     wild = steps.copy()
     wild[[2000, 5000]] = 3 * 10**9, -(20 * 10**9)
-    times, rhythm = np.cumsum([1_772_352_000 * 10**9, *wild]), Rhythm()
+    times, timing = np.cumsum([1_772_352_000 * 10**9, *wild]), TimeSteps()
     for start in range(0, len(times), size):
-        rhythm.add(times[start : start + size], start)
+        timing.add(times[start : start + size], start)
     usual = np.delete(steps, [2000, 5000])
-    assert rhythm.ordinary(1) == pytest.approx((usual.mean(), usual.std()))
-    found = {row: after - before for row, before, after in zip(*rhythm.long_steps(), strict=True)}
+    assert timing.ordinary(1) == pytest.approx((usual.mean(), usual.std()))
+    found = {row: after - before for row, before, after in zip(*timing.long_steps(), strict=True)}
     assert (found[2001], found[5001]) == (3 * 10**9, -20 * 10**9)
 
 
 def test_the_wildest_times_do_not_overflow():
-    rhythm = Rhythm()
-    rhythm.add(np.array([NO_TIME + 1, NO_TIME, 2**63 - 1, NO_TIME + 1]), 0)
-    assert rhythm.steps.values.tolist() == [2.0**64, -(2.0**64)]
+    timing = TimeSteps()
+    timing.add(np.array([NO_TIME + 1, NO_TIME, 2**63 - 1, NO_TIME + 1]), 0)
+    assert timing.steps.values.tolist() == [2.0**64, -(2.0**64)]
 
 
 def test_of_very_many_gaps_the_largest_of_each_stretch_are_placed():

@@ -21,8 +21,12 @@ def add_damage(page: Page, damage: Sequence[Damage]) -> None:
             page.add("Damage", tag("h3", shortened(file.file, 200)))
         if file.report.total_bytes:
             page.add("Damage", byte_map(gaps, file.report.total_bytes))
-        rows = [(f"{own.gap.offset:,}", f"{own.gap.length:,}", file.when(own), own.gap.reason) for own in file.placed]
-        titles, rest = (">at byte", ">bytes", "when", "reason"), rows[_GAPS_IN_VIEW:]
+        rows = [
+            (f"{placed.gap.offset:,}", f"{placed.gap.length:,}", file.when(placed), placed.gap.reason)
+            for placed in file.placed
+        ]
+        titles = (">at byte", ">bytes", "when", "reason")
+        rest = rows[_GAPS_IN_VIEW:]
         page.add("Damage", table(titles, rows[:_GAPS_IN_VIEW]))
         if rest:
             page.add("Damage", tag("details", tag("summary", f"{len(rest):,} more"), table(titles, rest, len(rest))))

@@ -1,4 +1,4 @@
-"""The reports of a file of points and of a lidar's network capture."""
+"""The sections of a report that show point clouds."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def add_cloud(page: Page, cloud: PointCloud) -> None:
         page.problems.append("The cloud has no fields x, y and z, so it cannot be drawn.")
     else:
         if lost := int(np.count_nonzero(~np.isfinite(cloud.xyz).all(axis=1))):
-            cause = " In an organised cloud, that marks a beam with no return." * (cloud.height > 1)
+            cause = " In an organised cloud, that marks a beam with no return." if cloud.height > 1 else ""
             page.problems.append(f"{lost:,} of {plural(len(cloud), 'point')} have no finite position.{cause}")
         page.add("Pictures", cloud_figure(cloud, "From above", 900))
     page.add("Fields", table(("field", "type", ">lowest", ">highest", ">not finite"), _fields(cloud)))

@@ -13,7 +13,7 @@ _BINS_AN_OCTAVE = 32
 _BINS = 67 * _BINS_AN_OCTAVE
 
 
-class Rhythm:
+class TimeSteps:
     """All times are in nanoseconds. Rows with no time are passed over.
 
     Attributes:
@@ -34,32 +34,40 @@ class Rhythm:
         if not len(rows):
             return
         times, rows = times[rows], rows + first_row
-        times, rows = (np.append(self.ends[1], times), rows) if self.ends else (times, rows[1:])
-        self.ends = (self.ends[0] if self.ends else int(times[0]), int(times[-1]))
-        steps = between(times[:-1], times[1:])
+        if self.ends:
+            first, last = self.ends
+            times = np.append(last, times)
+        else:
+            first = int(times[0])
+            rows = rows[1:]
+        self.ends = (first, int(times[-1]))
+        steps = time_difference(times[:-1], times[1:])
         self.steps.add(times[1:], steps)
-        found = _most(np.abs(steps)), _most(-steps[back := np.flatnonzero(steps < 0)])
-        chosen = np.union1d(found[0], back[found[1]])
+        back = np.flatnonzero(steps < 0)
+        chosen = np.union1d(_largest(np.abs(steps)), back[_largest(-steps[back])])
         longest = np.concatenate([self._longest, np.column_stack([rows[chosen], times[chosen], times[chosen + 1]])])
-        sizes = between(longest[:, 1], longest[:, 2])
-        self._longest = longest[np.union1d(_most(sizes), _most(-sizes))]
-        if len(steps := steps[steps >= 0]):
-            self._centre = float(np.median(steps)) if self._centre is None else self._centre
+        sizes = time_difference(longest[:, 1], longest[:, 2])
+        self._longest = longest[np.union1d(_largest(sizes), _largest(-sizes))]
+        steps = steps[steps >= 0]
+        if len(steps):
+            if self._centre is None:
+                self._centre = float(np.median(steps))
             mantissas, exponents = np.frexp(steps)
-            bins, offsets = ((exponents + 2 * mantissas) * _BINS_AN_OCTAVE).astype(np.int64), steps - self._centre
+            bins = ((exponents + 2 * mantissas) * _BINS_AN_OCTAVE).astype(np.int64)
+            offsets = steps - self._centre
             self._moments += [np.bincount(bins, weights, _BINS) for weights in (None, offsets, offsets**2)]
 
     @property
     def coarse(self) -> bool:
-        """Tell whether most rows have the time of the row before, as when a clock counts only whole seconds."""
+        """Return whether most rows have the time of the row before, as when a clock counts only whole seconds."""
         return bool(self._moments[0, 0] > self.steps.count / 2)
 
     def long_steps(self) -> tuple[Array, Array, Array]:
-        """Give the longest steps forwards and back, in the order of the rows: the row, the time before it, and its own."""
+        """Return the longest steps forwards and back, in the order of the rows: the row, and the times before and at it."""
         return self._longest[:, 0], self._longest[:, 1], self._longest[:, 2]
 
     def ordinary(self, gaps: int) -> tuple[float, float] | None:
-        """Give the mean and the standard deviation of the steps, without those back and the `gaps` longest."""
+        """Return the mean and the standard deviation of the steps, without those back and the `gaps` longest."""
         counts = self._moments[0]
         count, total, squares = self._moments[:, counts.cumsum() - counts < counts.sum() - gaps].sum(axis=1).tolist()
         if not count or self._centre is None:
@@ -67,8 +75,8 @@ class Rhythm:
         return self._centre + total / count, max(squares / count - (total / count) ** 2, 0) ** 0.5
 
 
-def between(before: Array | int, after: Array | int) -> Array:
-    """Give `after` minus `before` as float64: exact for near times, and with no overflow for wild ones."""
+def time_difference(before: Array | int, after: Array | int) -> Array:
+    """Return `after` minus `before` as float64: exact for near times, and with no overflow for wild ones."""
     rough = np.subtract(after, before, dtype=np.float64)
     return np.where(np.abs(rough) < 2.0**62, np.subtract(after, before, dtype=np.int64), rough)
 
@@ -77,9 +85,9 @@ def without_strays(times: Array, share: float, factor: int) -> Array:
     """Keep the times within `factor` spans of the middle ones, which are all but a `share` at each end."""
     first, last = np.quantile(times, [share, 1 - share], method="nearest").tolist()
     reach = float(factor * (last - first)) or np.inf
-    near: Array = times[(between(first, times) >= -reach) & (between(last, times) <= reach)]
+    near: Array = times[(time_difference(first, times) >= -reach) & (time_difference(last, times) <= reach)]
     return near
 
 
-def _most(sizes: Array) -> Array:
+def _largest(sizes: Array) -> Array:
     return np.argpartition(sizes, -MOST_STEPS)[-MOST_STEPS:] if len(sizes) > MOST_STEPS else np.arange(len(sizes))

@@ -1,0 +1,1 @@
+"""The sections of a report. Each module adds its own to a page."""
