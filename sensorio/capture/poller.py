@@ -22,9 +22,8 @@ from sensorio.capture.protocol import Link
 from sensorio.capture.row import Row, Source
 from sensorio.capture.session import Group, Part, Unit
 from sensorio.capture.urls import Url, parse_url
-from sensorio.formats.registry import any_spec
 from sensorio.formats.sio.layout import Layout, poll_frame, spec_payload
-from sensorio.spec.load.api import SpecLike
+from sensorio.spec.load.api import SpecLike, load_spec
 from sensorio.spec.plant import Device, load_plant
 from sensorio.spec.plc import Block, Plc, Tag
 
@@ -34,11 +33,11 @@ _NAP = SECOND // 10
 
 def devices_of(spec: SpecLike, url: str | None) -> list[Device]:
     """Give the devices of a plant file, or the one that a spec and a URL describe."""
-    if plant := load_plant(spec, any_spec):
+    if plant := load_plant(spec):
         if url is not None:
             raise UsageError("a plant file has the URL of each device; leave out the URL")
         return plant
-    loaded = any_spec(spec)
+    loaded = load_spec(spec)
     if url is None:
         raise UsageError(f"give the URL of the device after the spec '{loaded.name}', such as modbus://192.168.0.10")
     return [Device(loaded.name, loaded, url)]

@@ -20,8 +20,8 @@ from sensorio.base.errors import FileError, UsageError
 from sensorio.base.locks import try_lock
 from sensorio.base.times import Duration, parse_duration
 from sensorio.capture.row import Row, Source, stored
-from sensorio.files.input import capture_files
 from sensorio.formats.sio import layout as sio
+from sensorio.formats.sio.format import capture_files
 from sensorio.formats.sio.reader import last_time
 
 SYNC_EVERY = 0.5

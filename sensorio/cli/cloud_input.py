@@ -19,7 +19,7 @@ def choose_cloud(
 ) -> tuple[PointCloud, str]:
     """Give the cloud and, if the file holds a series, words for which one it is."""
     from sensorio.formats.clouds.api import BAGS, read_cloud
-    from sensorio.formats.pcap.reader import is_pcap
+    from sensorio.formats.pcap.magic import is_pcap
 
     source: str | memoryview = file
     head, folder = b"", os.path.isdir(file)  # noqa: PTH112 - Path.is_dir raises on a long name.

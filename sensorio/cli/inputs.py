@@ -15,9 +15,9 @@ from sensorio.base.errors import DecodeError, UsageError, printable
 from sensorio.cli.terminal import say
 
 if TYPE_CHECKING:
-    from sensorio.files.input import Source
+    from sensorio.files.input import Input
     from sensorio.files.locations import Location
-    from sensorio.formats.streams import Stream
+    from sensorio.formats.streams import FileStream
     from sensorio.table.log import Log, Report
 
 FileArgument = Annotated[str, typer.Argument(metavar="FILE", help="A log, gzipped or not, or - for standard input.")]
@@ -56,21 +56,17 @@ SchedulerOption = Annotated[
 _PATIENCE = 0.5
 
 
-def open_file(file: str) -> contextlib.AbstractContextManager[Source]:
-    from sensorio.files.input import open_source
-    from sensorio.files.locations import is_url, locate
+def open_file(file: str) -> contextlib.AbstractContextManager[Input]:
+    from sensorio.formats.registry import open_file
 
-    if is_url(file):
-        if len(found := locate(file)) > 1:
-            raise UsageError(f"{file} matches {len(found):,} files; name one")
-        return found[0].open()
-    return open_source(sys.stdin.buffer if file == "-" else file)
+    return open_file(sys.stdin.buffer if file == "-" else file)
 
 
 def locate_files(files: list[str]) -> list[Location]:
     """List the inputs. A shell expands `log*.bin` with log10 before log2, so names in its order get the natural one."""
-    from sensorio.files.locations import Location, locate_logs
+    from sensorio.files.locations import Location
     from sensorio.files.order import live_name, natural_order
+    from sensorio.formats.streams import locate_logs
 
     is_series = len({re.sub(r"\d+", "0", live_name(name)) for name in files}) == 1
     is_alphabetical = files in (sorted(set(files)), sorted(set(files), key=lambda name: re.sub(r"[\W_]", "", name)))
@@ -78,17 +74,14 @@ def locate_files(files: list[str]) -> list[Location]:
     return [found for name in names for found in ([Location(name, name)] if name == "-" else locate_logs(name))]
 
 
-def open_stream(inputs: list[Location], *, twice: bool = False, apart: bool = False) -> Stream:
+def open_stream(inputs: list[Location], *, twice: bool = False, apart: bool = False) -> FileStream:
     """Open inputs as one stream. With `apart`, each stays a file of its own, though it is a capture."""
-    from sensorio.formats.streams import Stream, openers_at, openers_of
+    from sensorio.formats.streams import FileStream
 
     names = [location.name for location in inputs]
     if twice and "-" in names and len(names) > 1:
         raise UsageError("counting back from the last row reads the inputs twice; save standard input to a file")
-    if not apart and "-" not in names:
-        return Stream(openers_at(inputs))
-    standard_input = openers_of(sys.stdin.buffer, twice=twice)[0] if "-" in names else None
-    return Stream([standard_input if standard_input and one.name == "-" else one.open for one in inputs])
+    return FileStream([sys.stdin.buffer if one.name == "-" else one for one in inputs], twice=twice, apart=apart)
 
 
 def time_choice(given: list[str] | None) -> dict[str, str] | None:
@@ -103,12 +96,12 @@ class Reading:
     """One pass over an open input."""
 
     def __init__(
-        self, stream: Stream, spec: str | None, port: int | None = None, time: dict[str, str] | None = None
+        self, stream: FileStream, spec: str | None, port: int | None = None, time: dict[str, str] | None = None
     ) -> None:
-        from sensorio.formats.registry import open_decoder
+        from sensorio.formats.registry import open_reader
 
         self._stream, self.file = stream, stream.name
-        decoder = open_decoder(stream.source, spec, None, port, time)
+        decoder = open_reader(stream.source, spec, None, {"port": port, "time": time})
         self.name, self.spec = decoder.name, decoder.spec
         self._given = decoder.spec if decoder.spec and self._stream.is_one_file else spec
         self._port, self._time = port, time
@@ -117,7 +110,7 @@ class Reading:
         from sensorio.decode.selection import Choice
         from sensorio.formats.job import Job
 
-        job = Job(self._given, Choice(messages, columns), self._port, self._time)
+        job = Job(self._given, Choice(messages, columns), {"port": self._port, "time": self._time})
         return with_progress(self._stream.parts(job), self._stream)
 
     @property
@@ -138,7 +131,7 @@ def announce_damage(error: DecodeError | None, file: str, *, has_data: bool, str
         say(str(error), "warning")
 
 
-def with_progress(parts: Iterator[Log], stream: Stream) -> Iterator[Log]:
+def with_progress(parts: Iterator[Log], stream: FileStream) -> Iterator[Log]:
     """Show a progress bar on a terminal once decoding has taken a while."""
     with contextlib.ExitStack() as stack:
         show, started = None, time.monotonic()
@@ -151,7 +144,7 @@ def with_progress(parts: Iterator[Log], stream: Stream) -> Iterator[Log]:
 
 
 @contextlib.contextmanager
-def _progress() -> Iterator[Callable[[Source], None]]:
+def _progress() -> Iterator[Callable[[Input], None]]:
     from rich import console, markup, progress
 
     columns = (progress.TextColumn("{task.description}"), progress.BarColumn(), progress.DownloadColumn())
@@ -161,7 +154,7 @@ def _progress() -> Iterator[Callable[[Source], None]]:
     ) as bar:
         task = bar.add_task("", total=None)
 
-        def show(source: Source) -> None:
+        def show(source: Input) -> None:
             name = markup.escape(printable(source.name[-40:]))
             bar.update(task, description=name, total=source.size, completed=source.position)
 

@@ -141,7 +141,7 @@ class Batch(contextlib.ExitStack):
         else:
             described = Location(str(spec), str(spec)).stamp() if isinstance(spec, Path) else spec
         return digest_of(
-            [VERSION, self._release, repr([described, vars(job.choice), job.port, job.time, job.descriptions])]
+            [VERSION, self._release, repr([described, vars(job.choice), job.options, job.format, job.surveys])]
         )
 
     def _origin(self, kind: str) -> str:

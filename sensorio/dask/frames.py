@@ -28,12 +28,11 @@ from sensorio.base.errors import (
 from sensorio.dask.links import constant, links_of, with_ends
 from sensorio.dask.pieces import BLOCKSIZE, Verdict, Whole, block_bytes, split
 from sensorio.decode.selection import Between, Choice, Names
-from sensorio.files.locations import Location, locate_logs
+from sensorio.files.locations import Location
 from sensorio.formats.api import check_on_damage
-from sensorio.formats.chunks import parts_of
 from sensorio.formats.damage import OnDamage, announce
 from sensorio.formats.job import Job
-from sensorio.formats.ros.time_choice import TimeChoice
+from sensorio.formats.streams import locate_logs
 from sensorio.spec.load.api import SpecLike
 from sensorio.spec.model import Spec
 from sensorio.table.log import Log, gaps_of
@@ -51,10 +50,10 @@ def read(
     blocksize: int | str | None = BLOCKSIZE,
     on_damage: OnDamage = "warn",
     between: Between | None = None,
-    port: int | None = None,
-    time: TimeChoice = None,
+    format: str | None = None,
     storage_options: Mapping[str, Any] | None = None,
     report: bool = False,
+    **options: Any,
 ) -> Any:
     """Give one table of the inputs as a lazy Dask DataFrame, with the rows and columns of `Table.to_pandas`.
 
@@ -70,17 +69,17 @@ def read(
         on_damage: With "raise", skipped bytes and bad files are errors. Otherwise a bad file gives a DamageWarning
             and no rows, and with "warn" skipped bytes give one too.
         between: Keep only the rows from a start to a stop.
-        port: For pcaps, the UDP port.
-        time: For ROS bags, the kind of time.
+        format: As for `sensorio.read`.
         storage_options: Arguments for the file system of the URLs.
         report: Give a pair: the frame, and a lazy frame of `file`, `offset`, `length` and `reason`, with a row for
             each gap and one with no length for each bad file.
+        **options: Those of the format.
     """
     check_on_damage(on_damage)
     if not isinstance(message, str | None):
         raise UsageError(f"message is {message!r}; give one name, and call read again for another table")
     step, locations = block_bytes(blocksize), locate_logs(paths, storage_options)
-    job = Job(spec, Choice(message, columns, between), port, time).portable().with_descriptions(locations)
+    job = Job(spec, Choice(message, columns, between), options, format).portable().with_surveys(locations)
     name, sample = _sample(locations, job, message)
     job = with_ends(locations, replace(job, choice=Choice(name, columns, between)))
     names = list(dict.fromkeys(location.name for location in locations))
@@ -119,11 +118,11 @@ def _sample(locations: list[Location], job: Job, message: str | None) -> tuple[s
 def _tables_in(whole: Whole, message: str | None) -> dict[str, pd.DataFrame]:
     """Read as far as it takes to meet the named table, or else to know that there is only one."""
     found: dict[str, pd.DataFrame] = {}
-    with whole.opened() as (source, decoder):
-        for part in parts_of(source, decoder, _SAMPLE):
+    with whole.opened() as reader:
+        for part in reader.parts(whole.job.choice, _SAMPLE):
             new = [name for name in part if message in (None, name) and name not in found]
-            found |= {name: _empty(part[name], decoder.spec) for name in new}
-            is_settled = message or (decoder.spec and len(decoder.spec.messages) == 1)
+            found |= {name: _empty(part[name], reader.spec) for name in new}
+            is_settled = message or (reader.spec and len(reader.spec.messages) == 1)
             if (found and is_settled) or len({name.partition(".")[0] for name in found}) > 1:
                 break
     if not found:

@@ -19,10 +19,11 @@ from dask.delayed import Delayed, delayed
 from dask.task_spec import DataNode
 
 from sensorio.base.errors import COLLECTED, SensorioError
-from sensorio.files.input import Source
+from sensorio.files.input import Input
 from sensorio.files.locations import Location
 from sensorio.formats.file_reader import FileReader, Handover
 from sensorio.formats.job import Job
+from sensorio.formats.registry import open_file
 from sensorio.table.log import Log
 
 _START = 1 << 18
@@ -63,13 +64,13 @@ class Link:
     def reader(self, location: Location, job: Job) -> Iterator[FileReader]:
         with contextlib.ExitStack() as stack:
 
-            def open_following() -> Source | None:
+            def open_following() -> Input | None:
                 with contextlib.suppress(SensorioError):  # Its own task reports a bad file.
-                    opened = (stack.enter_context(later.open()) for later in self.following)
+                    opened = (stack.enter_context(open_file(later)) for later in self.following)
                     return next((source for source in opened if not source.is_empty), None)
                 return None
 
-            yield FileReader(stack.enter_context(location.open()), job, self.before, open_following)
+            yield FileReader(stack.enter_context(open_file(location)), job, self.before, open_following)
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class _Input:
         return Link(before if goes_on else None, self.following if after.tail else (), after)
 
     def is_empty(self) -> bool:
-        with _quietly(), self.location.open() as source:
+        with _quietly(), open_file(self.location) as source:
             return source.is_empty
         return False
 

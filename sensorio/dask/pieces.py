@@ -13,13 +13,13 @@ from dask.utils import parse_bytes
 
 from sensorio.base.errors import COLLECTED, DecodeError, SensorioError, UsageError
 from sensorio.dask.links import Link, constant
-from sensorio.decode.decoder import Decoder
 from sensorio.decode.ranges import Carry, Ranges, Survey
 from sensorio.files.locations import Location
-from sensorio.formats.chunks import CHUNK_SIZE
+from sensorio.formats.base import CHUNK_SIZE, Reader
 from sensorio.formats.damage import describe
 from sensorio.formats.job import Job
 from sensorio.formats.joining import with_gaps
+from sensorio.formats.registry import open_file
 from sensorio.table.log import Gaps, Log, Report, gaps_of
 
 BLOCKSIZE = 64 << 20
@@ -65,10 +65,9 @@ class Whole:
     job: Job
 
     @contextlib.contextmanager
-    def opened(self) -> Iterator[tuple[Any, Any]]:
-        """Give the source and its decoder."""
-        with self.location.open() as source:
-            yield source, self.job.decoder(source)
+    def opened(self) -> Iterator[Reader]:
+        with open_file(self.location) as source:
+            yield self.job.open(source)
 
     def decode(self, make: Callable[[int, Iterator[Log]], Made], link: Link) -> tuple[Made | None, Verdict]:
         heard: list[str] = []
@@ -91,11 +90,10 @@ class Whole:
         """Only plain records and frames can be cut. What is wrong with a file is for its task to report."""
         with contextlib.suppress(SensorioError):
             if step and (size := self.location.size()) > step and self.location.has_ranges():
-                with self.opened() as (source, decoder):
-                    mark = self.location.fetch(0, min(size, 16)).tobytes()
-                    if type(decoder) is Decoder and source.head.startswith(mark):  # Or else it is compressed.
-                        ranges = Ranges(decoder.spec, self.job.choice, size, step, self.location.fetch)
-                        return Cut(self.location, ranges)
+                with self.opened() as reader:
+                    if not reader.source.is_compressed:
+                        ranges = reader.split(self.job.choice, size, step, self.location.fetch)
+                        return Cut(self.location, ranges) if ranges else None
         return None
 
 
@@ -115,7 +113,7 @@ class Cut:
         if not link.stands_alone:
             return None, Verdict()
         try:
-            with _named(self.location), self.location.open() as source:
+            with _named(self.location), open_file(self.location) as source:
                 carries, report = self.ranges.reconcile(surveys)
                 return carries, Verdict(report, describe(report, self.ranges.spec, source), warnings=self._growth())
         except SensorioError as error:

@@ -29,14 +29,6 @@ CUT_HEADER = "the file header is cut off"
 class Feedable(Protocol):
     """What reading needs of any format's decoder."""
 
-    @property
-    def name(self) -> str:
-        """The format or spec, for messages."""
-
-    @property
-    def spec(self) -> Spec | None:
-        """The spec that describes the input's bytes and all its tables, if one does."""
-
     def feed(self, data: Array, final: bool, cut_off: str = "") -> tuple[Log, int]:
         """Decode a uint8 array, and give how many bytes were used. The rest must come again, before the next chunk.
 
@@ -58,6 +50,7 @@ class Decoder:
             choice.check(compiled(spec, _all_columns))
         self.name, self.spec, self.ledger = spec.name, spec, Ledger()
         self.tabulator = Tabulator(choice, self.ledger)
+        self.unwrappers = self.tabulator.unwrappers
         self.restart()
         self._header: dict[str, Any] | None = None if spec.header else {}
         self._asked = {spec.message(name).name for name in choice.named or ()} | (

@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from sensorio.files.order import natural_order
+from sensorio.files.order import natural_order, without_compression
 
 _WILD = re.compile(r"[*?\[]")
 
@@ -18,6 +18,18 @@ def list_folder(folder: Path) -> list[Path]:
     """Give the files that lie directly in a folder. A broken link counts, so that it is reported and not passed over."""
     with os.scandir(folder) as entries:
         return natural_order(Path(own.path) for own in entries if not (own.name.startswith(".") or own.is_dir()))
+
+
+def data_names(folder: Path) -> list[str]:
+    """Return the names of a folder's files, as `distinct_names` lists them."""
+    return distinct_names(file.name for file in list_folder(folder))
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """Sort the names of a folder's files, and drop hidden ones. A file stands for its compressed twin."""
+    visible = {name for name in names if not name.startswith(".")}
+    twins = {name for name in visible if without_compression(name) != name and without_compression(name) in visible}
+    return natural_order(visible - twins)
 
 
 def files_in(paths: list[Path]) -> list[Path]:

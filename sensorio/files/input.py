@@ -7,9 +7,11 @@ import io
 import itertools
 import mmap
 import os
+import re
 import stat
 from collections.abc import Callable, Generator, Iterator, Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -18,13 +20,13 @@ import numpy as np
 from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, FileError, UsageError
 from sensorio.base.limits import check_unpacked
-from sensorio.files.bag_folders import bag_files
 from sensorio.files.gunzip import Gunzip, is_gzip
+from sensorio.files.locations import Location, is_url, locate
 from sensorio.files.mapping import guard, map_input, shrunk
-from sensorio.files.order import natural_order, without_gz
+from sensorio.files.order import live_name
+from sensorio.files.remote import without_secrets
 
-SourceLike: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
-Opener: TypeAlias = Callable[[], contextlib.AbstractContextManager["Source"]]
+Opener: TypeAlias = Callable[[], contextlib.AbstractContextManager["Input"]]
 
 CUT_GZIP = "the gzip stream is cut off"
 _REPEATED_GZIP = "the gzip stream is cut off and then written again from its start; the repeated part is read once"
@@ -34,14 +36,14 @@ _HEAD = 1 << 18
 _OTHER_COMPRESSIONS = {b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip", b"BZh91AY&": "bzip2"}
 
 
-class Source(contextlib.ExitStack):
+class Input(contextlib.ExitStack):
     """An open input. Its bytes end at a cut in its gzip stream, and `resume` goes on to any that were appended.
 
     Attributes:
         name: For messages.
         head: The first bytes, after decompression, for recognising the content.
         size: Bytes as stored, if known.
-        path: The regular file, or the folder of bag files, if it is one.
+        path: The regular file, or the folder that a format claims, if it is one.
         cut_off: Once all is read, why the input ended too soon, if it is known to have.
         reopen: Opens the same input again, from its start. None for a pipe.
         length: Bytes after decompression, up to any cut. For a large gzip stream or a pipe, None until all are read.
@@ -73,7 +75,27 @@ class Source(contextlib.ExitStack):
 
     @property
     def is_empty(self) -> bool:
-        return not (self.head or self.cut_off or (self.path and self.path.is_dir()))
+        return not (self.head or self.cut_off or self.is_folder)
+
+    @property
+    def is_folder(self) -> bool:
+        """A folder has no bytes. Its format opens the files in `path`."""
+        return not self.head and self.path is not None and self.path.is_dir()
+
+    @property
+    def is_compressed(self) -> bool:
+        return self._gunzip is not None
+
+    @cached_property
+    def file_name(self) -> str:
+        """The last part of the path or URL, without the endings of compression and rotation."""
+        name = re.sub(r"\?.*|(?<=[^:])::[^\]]*$", "", self.name) if is_url(self.name) else self.name
+        return live_name(Path(name).name)
+
+    @cached_property
+    def suffix(self) -> str:
+        """That of `file_name`, in lower case."""
+        return Path(self.file_name).suffix.lower()
 
     @property
     def warnings(self) -> dict[str, int]:
@@ -181,48 +203,61 @@ def _file_size(stream: Any) -> int:
     return 0
 
 
+@dataclass(frozen=True)
+class FolderFiles:
+    """The files that make a folder one input. If `concatenated`, its bytes are theirs, one after another."""
+
+    names: Sequence[str]
+    companions: Sequence[str]
+    concatenated: bool
+
+
+@dataclass(frozen=True)
+class Concatenation:
+    """Files whose bytes follow one another."""
+
+    files: Sequence[InputLike]
+    name: str
+    size: int
+
+
+InputLike: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Location | Concatenation
+Claim: TypeAlias = Callable[[Sequence[str]], FolderFiles | None]
+
+
 @contextlib.contextmanager
-def open_source(source: SourceLike) -> Iterator[Source]:
-    """Open an input. A file object is read from where it stands, and is left open."""
-    if isinstance(source, str | os.PathLike) and os.path.isdir(source):  # noqa: PTH112 - Path.is_dir raises on a long name.
-        if files := capture_files(Path(source)):
-            with CaptureChain(files, os.fspath(source)) as chain:
-                yield chain
-        elif files := bag_files(Path(source)):  # They make no one stream, so their decoder opens them.
-            size = sum(file.stat().st_size for file in files)
-            opened = Source(io.BytesIO(), os.fspath(source), None, size, Path(source))
-            opened.reopen = partial(open_source, source)
-            yield opened
-        else:
-            raise FileError(
-                f"{os.fspath(source)} is a folder with no .sio captures or ROS bag files in it, nor logs of just one "
-                "kind; name a file, or a pattern such as *.bin"
-            )
+def open_input(source: InputLike, claim: Claim | None = None) -> Iterator[Input]:
+    """Open a path, a URL, bytes or a binary file. A file object is read from where it stands, and is left open.
+
+    A folder is refused, unless `claim` finds one input among the names of its files.
+    """
+    if isinstance(source, str) and is_url(source):
+        found = locate(source)
+        if len(found) > 1:
+            raise UsageError(f"{without_secrets(source)} matches {len(found):,} files; name one")
+        source = found[0]
     elif isinstance(source, str | os.PathLike):
-        try:
-            stream = Path(source).open("rb", buffering=0)  # noqa: SIM115
-        except (OSError, ValueError) as error:
-            raise FileError(f"cannot open {os.fspath(source)}: {getattr(error, 'strerror', error)}") from error
-        with stream:
-            status = os.fstat(stream.fileno())
-            regular = (stream.fileno(), status.st_size, Path(source)) if stat.S_ISREG(status.st_mode) else ()
-            with Source(stream, os.fspath(source), *regular) as opened:
-                opened.reopen = partial(open_source, Path(source).absolute()) if regular else None
-                yield opened
+        source = Location(os.fspath(source), str(Path(source).absolute()))
+    if isinstance(source, Location):
+        with _open_location(source, claim) as opened:
+            yield opened
+    elif isinstance(source, Concatenation):
+        with _ConcatenatedInput(source) as opened:
+            yield opened
     elif isinstance(source, bytes | bytearray | memoryview | mmap.mmap | np.ndarray):
         if isinstance(source, np.ndarray) and source.dtype.kind in "OTMm":
             raise UsageError(f"the source is an array of {source.dtype}; give one of uint8, or bytes")
         view = memoryview(source)
         view = view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
-        opened = Source(_ViewReader(view), "<bytes>", view, len(view))
-        opened.reopen = partial(open_source, view)
+        opened = Input(_ViewReader(view), "<bytes>", view, len(view))
+        opened.reopen = partial(open_input, view)
         yield opened
     elif hasattr(source, "read") and not isinstance(source, io.TextIOBase):
         name = getattr(source, "name", None)
         start = (
             source.tell() if isinstance(source, _PLAIN_STREAMS) and not source.closed and source.seekable() else None
         )
-        opened = Source(source, name if isinstance(name, str) else "<stream>")
+        opened = Input(source, name if isinstance(name, str) else "<stream>")
         opened.reopen = None if start is None else partial(_reread, source, start)
         yield opened
     else:
@@ -230,38 +265,82 @@ def open_source(source: SourceLike) -> Iterator[Source]:
 
 
 @contextlib.contextmanager
-def _reread(stream: IO[bytes], start: int) -> Iterator[Source]:
+def _reread(stream: IO[bytes], start: int) -> Iterator[Input]:
     position = stream.tell()
     stream.seek(start)
     try:
-        with open_source(stream) as source:
+        with open_input(stream) as source:
             yield source
     finally:
         stream.seek(position)
 
 
-def is_capture_name(name: str) -> bool:
-    return without_gz(name).lower().endswith(".sio")
+def _open_location(location: Location, claim: Claim | None) -> contextlib.AbstractContextManager[Input]:
+    if location.is_folder():
+        return _open_folder(location, claim)
+    return _open_local(location) if location.is_local else _open_remote(location)
 
 
-def folder_files(folder: Path) -> list[Path]:
-    """List a folder's files in natural order, but for hidden ones. A file stands for its gzipped twin."""
-    names = {file.name for file in folder.iterdir() if not file.name.startswith(".") and not file.is_dir()}
-    return natural_order(folder / name for name in names - {f"{name}.gz" for name in names})
+@contextlib.contextmanager
+def _open_local(location: Location) -> Iterator[Input]:
+    path = Path(location.path)
+    try:
+        stream = path.open("rb", buffering=0)
+    except (OSError, ValueError) as error:
+        raise FileError(f"cannot open {location.name}: {getattr(error, 'strerror', error)}") from error
+    with stream:
+        status = os.fstat(stream.fileno())
+        if stat.S_ISREG(status.st_mode):
+            opened = Input(stream, location.name, stream.fileno(), status.st_size, path)
+            opened.reopen = partial(open_input, location)
+        else:
+            opened = Input(stream, location.name)
+        with opened:
+            yield opened
 
 
-def capture_files(folder: Path) -> list[Path]:
-    """List a folder's captures, gzipped or not, in natural order."""
-    return [file for file in folder_files(folder) if is_capture_name(file.name)]
+@contextlib.contextmanager
+def _open_remote(location: Location) -> Iterator[Input]:
+    with location.stream() as stream, Input(stream, location.name, size=stream.size) as opened:
+        if stream.is_web and re.match(rb"(?i)\s*<(!doctype html|html)", opened.head):
+            raise FileError(
+                f"{location.name} is a web page, not a log; give the file's own address, and any credentials"
+            )
+        opened.reopen = partial(open_input, location)
+        yield opened
 
 
-class CaptureChain(Source):
-    """Capture files as one input. Their frames have checksums, so their bytes can simply follow one another."""
+@contextlib.contextmanager
+def _open_folder(location: Location, claim: Claim | None) -> Iterator[Input]:
+    if claim is None:
+        raise FileError(f"{location.name} is a folder; name a file")
+    files = location.files()
+    claimed = claim(list(files))
+    if claimed is None:
+        raise FileError(
+            f"{location.name} is a folder with no .sio captures or ROS bag files in it, nor logs of just one kind; "
+            "name a file, or a pattern such as *.bin"
+        )
+    data = [files[name] for name in claimed.names]
+    size = sum(file.size() for file in data)
+    with contextlib.ExitStack() as stack:
+        if claimed.concatenated:
+            yield stack.enter_context(open_input(Concatenation(data, location.name, size)))
+            return
+        folder = Path(location.path)
+        if not location.is_local:  # Copy nothing else that it may hold.
+            wanted = {name: files[name] for name in (*claimed.names, *claimed.companions) if name in files}
+            folder = stack.enter_context(location.copied(wanted))
+        opened = Input(io.BytesIO(), location.name, None, size, folder)
+        opened.reopen = partial(open_input, Location(location.name, str(folder)), claim)
+        yield opened
 
-    def __init__(self, files: Sequence[Path], name: str) -> None:
-        self._files = files
-        super().__init__(None, name, size=sum(file.stat().st_size for file in files))
-        self.reopen = partial(CaptureChain, files, name)
+
+class _ConcatenatedInput(Input):
+    def __init__(self, concatenation: Concatenation) -> None:
+        self._files = concatenation.files
+        super().__init__(None, concatenation.name, size=concatenation.size)
+        self.reopen = partial(open_input, concatenation)
 
     def _stored_blocks(self) -> Iterator[bytes]:
         return self.enter_context(contextlib.closing(self._file_blocks()))
@@ -269,7 +348,7 @@ class CaptureChain(Source):
     def _file_blocks(self) -> Generator[bytes, None, None]:
         for file in self._files:
             before = self.position
-            with open_source(file) as source:
+            with open_input(file) as source:
                 while True:
                     for block in filter(None, itertools.chain([source.head], source._blocks)):
                         self.position = before + source.position

@@ -13,7 +13,7 @@ import numpy as np
 from sensorio.base.errors import DecodeError, Place
 from sensorio.files.cut_lines import describe_end, is_filled
 from sensorio.files.encoding import FILLER, NOT_ASCII, detect_encoding, encoding_error
-from sensorio.files.input import Source, open_source
+from sensorio.files.input import Input, open_input
 
 FIRST_BYTES = 1 << 17
 """The first block is read line by line, to learn the layout and the types from."""
@@ -62,7 +62,7 @@ class TextFile:
 
     def blocks(self, quotes: bool) -> Iterator[Block]:
         """Yield at least one block. With `quotes`, no block ends inside a quoted cell."""
-        with open_source(self._path) as source:
+        with open_input(self._path) as source:
             block = yield from self._blocks_to_cut(source, 1, quotes)
             while source.resume():  # A gzip stream was cut, and then appended to.
                 if block.data:
@@ -76,7 +76,7 @@ class TextFile:
             self.damage.append((Place(self.name, block.line + block.data.count(b"\n")), damage))
         return Block(block.data, block.line, True)
 
-    def _blocks_to_cut(self, source: Source, line: int, quotes: bool) -> Generator[Block, None, Block]:
+    def _blocks_to_cut(self, source: Input, line: int, quotes: bool) -> Generator[Block, None, Block]:
         """Yield all blocks but the last, and return that one."""
         rest, ready = b"", b""
         try:
@@ -113,7 +113,7 @@ class TextFile:
                 self.damage.append((Place(self.name, first_line + index), damage))
         return b"\n".join(lines)
 
-    def _utf8_pieces(self, source: Source) -> Iterator[bytes]:
+    def _utf8_pieces(self, source: Input) -> Iterator[bytes]:
         """The codec is chosen at the first piece that is not ASCII, since the earlier ones read alike in all."""
         decoder = None
         held: list[bytes] = []
@@ -153,7 +153,7 @@ class TextFile:
         return len("ab".encode(self._encoding)) - len("a".encode(self._encoding))
 
 
-def _stored_pieces(source: Source) -> Iterator[bytes]:
+def _stored_pieces(source: Input) -> Iterator[bytes]:
     buffer, size = np.empty(max(FIRST_BYTES, BLOCK_BYTES), np.uint8), FIRST_BYTES
     total = unended = 0
     while count := source.fill(buffer[:size]):

@@ -17,16 +17,12 @@ import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import FileError, SensorioError, UsageError
-from sensorio.files.bag_folders import bag_files
-from sensorio.files.input import Source, capture_files, folder_files, open_source
-from sensorio.files.order import live_name, natural_order
-from sensorio.files.remote import Remote, reason_of, without_secrets
+from sensorio.files.discovery import distinct_names, list_folder
+from sensorio.files.order import natural_order
+from sensorio.files.remote import Remote, RemoteStream, reason_of, without_secrets
 
 _IN_LOCAL_ARCHIVE = re.compile(r"(.*)::(?![\w:]*\]|.*://)(.+)")
 """As in `zip://a.bin::logs.zip`. The colons of an IPv6 host are no such link."""
-
-_NO_LOGS = (".yaml", ".yml", ".dbc", ".xml", ".h", ".json", ".md", ".csv", ".parquet", ".npz", ".jsonl", ".html")
-"""What describes a log or is made from one, and so may lie beside it."""
 
 
 def is_url(name: str) -> bool:
@@ -46,28 +42,43 @@ class Location:
     problem: str = ""
 
     @contextlib.contextmanager
-    def open(self) -> Iterator[Source]:
+    def stream(self) -> Iterator[RemoteStream]:
+        """Open a remote file."""
         with contextlib.ExitStack() as stack:
             with self._blamed():
-                if not self.system:
-                    Path(self.path).stat()  # So that a missing file is called by its name.
-                    source = stack.enter_context(open_source(self.path))
-                elif (info := self._remote.info())["type"] == "directory":
-                    source = stack.enter_context(open_source(self._copy_log(stack.enter_context(_scratch()))))
-                else:
-                    stream = stack.enter_context(self._remote.stream(info.get("size") or 0))
-                    source = Source(stream, self.name, size=info.get("size"))
-                    if self._remote.is_web and re.match(rb"(?i)\s*<(!doctype html|html)", source.head):
-                        raise FileError(
-                            f"{self.name} is a web page, not a log; give the file's own address, and any credentials"
-                        )
-            source.name = self.name
-            source.reopen = self.open if self.system else source.reopen
-            yield source
+                stream = stack.enter_context(self._remote.stream())
+            yield stream
+
+    @property
+    def is_local(self) -> bool:
+        return not (self.system or self.problem)
+
+    def files(self) -> dict[str, Location]:
+        """Return the files that lie directly in a folder, by name and in order."""
+        with self._blamed():
+            if self.system:
+                paths = {name: path for name, path in self._remote.files(depth=1).items() if "/" not in name}
+            else:
+                paths = {file.name: str(file) for file in list_folder(Path(self.path))}
+        folder, separator, archive = (self.name, "", "") if self.is_local else self.name.partition("::")
+        return {
+            name: Location(f"{folder.rstrip('/')}/{name}{separator}{archive}", paths[name], self.system)
+            for name in distinct_names(paths)
+        }
+
+    @contextlib.contextmanager
+    def copied(self, files: Mapping[str, Location]) -> Iterator[Path]:
+        """Return a folder with copies of some of a remote folder's `files`, which lasts as long as the context."""
+        with _scratch() as scratch:
+            with self._blamed():
+                self._remote.copy((file.path, scratch / name) for name, file in files.items())
+            yield scratch
 
     def is_folder(self) -> bool:
+        if self.is_local:
+            return os.path.isdir(self.path)  # noqa: PTH112 - Path.is_dir raises on a long name.
         with self._blamed(), contextlib.suppress(FileNotFoundError):
-            return self._remote.info()["type"] == "directory" if self.system else Path(self.path).is_dir()
+            return bool(self._remote.info()["type"] == "directory")
         return False
 
     def size(self) -> int:
@@ -132,21 +143,6 @@ class Location:
     def _remote(self) -> Remote:
         return Remote(self.system, self.path)
 
-    def _copy_log(self, scratch: Path) -> Path:
-        """Copy the captures or the bag in a remote folder, and nothing else that it may hold."""
-        files = {scratch / name: path for name, path in self._remote.files(depth=1).items() if "/" not in name}
-        for file in files:
-            file.touch()
-        if not (wanted := capture_files(scratch) or bag_files(scratch)):
-            raise FileError(
-                f"{self.name} is a folder with no .sio captures or ROS bag files in it; name a file, or a pattern"
-            )
-        kept = {*wanted, scratch / "metadata.yaml"} & set(files)
-        for file in files:
-            file.unlink()
-        self._remote.copy((files[file], file) for file in kept)
-        return scratch
-
     @contextlib.contextmanager
     def _blamed(self) -> Iterator[None]:
         if self.problem:
@@ -176,27 +172,6 @@ def locate(names: Any, storage_options: Mapping[str, Any] | None = None) -> list
     if not isinstance(storage_options, Mapping | None):
         raise UsageError(f"storage_options is a {type(storage_options).__name__}; give a dict, as fsspec takes it")
     return [found for name in listed for found in _matches(os.fspath(name), dict(storage_options or {}))]
-
-
-def locate_logs(names: Any, storage_options: Mapping[str, Any] | None = None) -> list[Location]:
-    """As `locate`, but a local folder of rotated logs stands for its files. One of captures or bags stays one input."""
-    found: list[Location] = []
-    for location in locate(names, storage_options):
-        is_folder = not (location.system or location.problem) and os.path.isdir(location.path)  # noqa: PTH112
-        files = log_files(Path(location.path)) if is_folder else []
-        found += [Location(f"{location.name.rstrip('/')}/{file.name}", str(file)) for file in files] or [location]
-    return found
-
-
-def log_files(folder: Path) -> list[Path]:
-    """List a folder's logs, if they have one extension and are no captures or bags. Specs and notes are left out."""
-    if capture_files(folder) or bag_files(folder):
-        return []
-    extensions = {file: Path(live_name(file.name)).suffix.lower() for file in folder_files(folder)}
-    logs = [
-        file for file, extension in extensions.items() if extension not in _NO_LOGS and file.stem.lower() != "readme"
-    ]
-    return logs if len({extensions[file] for file in logs}) == 1 else []
 
 
 def _matches(name: str, options: dict[str, Any]) -> list[Location]:

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 Name = TypeVar("Name", str, Path)
 
+_COMPRESSED = re.compile(r"\.(?:gz|xz|bz2|zstd?)\Z", re.IGNORECASE)
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
 _AGED = re.compile(r"(.+)\.(0|[1-9]\d{0,2})")
 _DATED = re.compile(r"(.+?)[-._](\d{4}-?\d\d-?\d\d[-_T\d]*)")
@@ -22,7 +23,7 @@ def natural_order(paths: Iterable[Name]) -> list[Name]:
     logrotate's numbers count down to the live file: `app.log.2.gz`, `app.log.1`, `app.log`. Its dated files, such as
     `app.log-20260131`, also come before the live one.
     """
-    names = {path: without_gz(str(path)) for path in paths}
+    names = {path: without_compression(str(path)) for path in paths}
     listed = set(names.values())
 
     def key(path: Name) -> tuple[list[str | Decimal], int, list[str | Decimal], str]:
@@ -36,13 +37,13 @@ def natural_order(paths: Iterable[Name]) -> list[Name]:
     return sorted(names, key=key)
 
 
-def without_gz(name: str) -> str:
-    return name[:-3] if name.lower().endswith(".gz") else name
+def without_compression(name: str) -> str:
+    return _COMPRESSED.sub("", name)
 
 
 def live_name(name: str) -> str:
     """Return the name that a file had before it was rotated and gzipped."""
-    name = without_gz(name)
+    name = without_compression(name)
     rotated = _DATED.fullmatch(name) or re.fullmatch(r"(.+)\.\d+", name)
     return rotated[1] if rotated else name
 

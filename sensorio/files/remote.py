@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from urllib.parse import unquote
 
 from sensorio.base.optional import require
@@ -102,13 +102,14 @@ class Remote:
         return False
 
     @contextlib.contextmanager
-    def stream(self, size: int) -> Iterator[_Stream]:
-        """Read from the start to the end, which is not before `size` bytes. On the web that is one plain request."""
+    def stream(self) -> Iterator[RemoteStream]:
+        """Read from the start to the end. On the web that is one plain request."""
+        size = self.info().get("size")
         lock = _ONE_MEMBER if self.is_archived else contextlib.nullcontext()
         with lock:
             file = self.system.open(self.path, "rb", **({"block_size": 0} if self.is_web else {}))
         with file:
-            yield _Stream(file, size, lock)
+            yield RemoteStream(file, size, self.is_web, lock)
 
     def files(self, depth: int | None = None) -> dict[str, str]:
         """Give the paths of a folder's files, by their names within it."""
@@ -129,10 +130,14 @@ class Remote:
 
 
 @dataclass
-class _Stream:
-    file: Any
-    missing: int
+class RemoteStream:
+    """An open remote file. It is an error if it ends before its stated `size`."""
+
+    file: IO[bytes]
+    size: int | None
+    is_web: bool
     lock: contextlib.AbstractContextManager[object]
+    position: int = 0
 
     def read(self, size: int) -> bytes:
         try:
@@ -140,7 +145,8 @@ class _Stream:
                 block: bytes = self.file.read(size)
         except Exception as error:  # Each file system has errors of its own.
             raise OSError(reason_of(error)) from error
-        self.missing -= len(block)
-        if not block and self.missing > 0:
-            raise OSError(f"it ends {self.missing:,} bytes before its stated size; try again")
+        self.position += len(block)
+        missing = (self.size or 0) - self.position
+        if not block and missing > 0:
+            raise OSError(f"it ends {missing:,} bytes before its stated size; try again")
         return block

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
 from sensorio.base.errors import UsageError, listing
 from sensorio.decode.selection import Between, Choice, Columns, Names
-from sensorio.formats.chunks import CHUNK_SIZE
+from sensorio.formats.base import CHUNK_SIZE
 from sensorio.formats.damage import OnDamage, announce
 from sensorio.formats.job import Job
 from sensorio.formats.joining import join_parts
-from sensorio.formats.ros.time_choice import TimeChoice
-from sensorio.formats.streams import Stream, StreamLike, openers_of
+from sensorio.formats.streams import FileStream, StreamLike
 from sensorio.spec.load.api import SpecLike
 from sensorio.table.log import Log
 from sensorio.table.table import Table, set_file
@@ -30,13 +30,14 @@ def read(
     columns: Columns | None = None,
     on_damage: OnDamage = "warn",
     between: Between | None = None,
-    port: int | None = None,
-    time: TimeChoice = None,
+    format: str | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> Log:
     """Decode a whole input.
 
     Args:
-        source: A path, bytes or a binary file. gzip and captures are recognised by their content. The files of a
+        source: A path, a URL, bytes or a binary file, compressed with gzip, xz, bz2 or zstd or not. The files of a
             pattern, a list or a folder read as one log.
         spec: A Spec, a built-in name, or the path of a YAML, DBC or MAVLink XML file. Self-describing files need
             none; for others, the built-in specs are tried. A ROS bag may take a folder of .msg files.
@@ -47,12 +48,22 @@ def read(
         between: Keep only the rows whose time is from a start to a stop, both included. Each is nanoseconds, an ISO
             time, a duration before the last row such as "-1h", or None. On a clock without dates it may also be a
             duration from the clock's zero, such as "10s". Tables with no time are kept whole.
-        port: For a pcap, the UDP port that the data is sent to.
-        time: For a ROS bag, "header" or "recording", or a mapping from topics to those, with "*" for all others.
-            Without a choice, a topic with a header has both as columns, and no `time`.
+        format: The name of a format, such as "ulog". By default it is recognised from the content and the name.
+        storage_options: Arguments for the file system of the URLs, as fsspec takes them.
+        **options: Those of the format. A pcap has `port`, the UDP port that the data is sent to. A ROS bag has `time`:
+            "header" or "recording", or a mapping from topics to those, with "*" for all others. Without it, a topic
+            with a header has both as columns, and no `time`.
+
+    Returns:
+        The tables by name, with a report that accounts for every byte.
+
+    Raises:
+        FileError: An input cannot be opened.
+        DecodeError: It fits no format, or it is damaged and `on_damage` is "raise".
+        UsageError: An option does not apply to it.
     """
-    job = Job(spec, Choice(messages, columns, between), port, time)
-    log = join_parts(part for _, part in read_job(source, job, on_damage))
+    job = Job(spec, Choice(messages, columns, between), options, format)
+    log = join_parts(part for _, part in read_job(source, job, on_damage, storage_options))
     if isinstance(source, str | os.PathLike):
         path = os.path.realpath(source)
         for table in log.values():
@@ -60,10 +71,12 @@ def read(
     return log
 
 
-def read_job(source: StreamLike, job: Job, on_damage: OnDamage) -> Iterator[tuple[int, Log]]:
+def read_job(
+    source: StreamLike, job: Job, on_damage: OnDamage, storage_options: Mapping[str, Any] | None = None
+) -> Iterator[tuple[int, Log]]:
     """Yield each file whole, with its place among the files. Damage is announced once, at the end."""
     check_on_damage(on_damage)
-    with Stream(openers_of(source, twice=job.counts_back)) as stream:
+    with FileStream(source, storage_options, twice=job.counts_back) as stream:
         for part in stream.parts(job, None, keep_reports=on_damage != "ignore"):
             yield stream.number, part
     if on_damage != "ignore" and (error := stream.damage()):
@@ -78,14 +91,23 @@ def read_table(
     columns: Names | None = None,
     on_damage: OnDamage = "warn",
     between: Between | None = None,
-    port: int | None = None,
-    time: TimeChoice = None,
+    format: str | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> Table:
     """Decode the only table of an input, or the one named `message`. The other arguments are those of `read`."""
     if not isinstance(message, str | None):
         raise UsageError(f"message is {message!r}; give one name, or use read(messages=...) for several tables")
     log = read(
-        source, spec, messages=message, columns=columns, on_damage=on_damage, between=between, port=port, time=time
+        source,
+        spec,
+        messages=message,
+        columns=columns,
+        on_damage=on_damage,
+        between=between,
+        format=format,
+        storage_options=storage_options,
+        **options,
     )
     if message is not None:
         return log[message]
@@ -104,9 +126,10 @@ def iter_read(
     columns: Columns | None = None,
     on_damage: OnDamage = "warn",
     between: Between | None = None,
-    port: int | None = None,
     chunk_size: int = CHUNK_SIZE,
-    time: TimeChoice = None,
+    format: str | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> Iterator[Log]:
     """Decode an input of any size in bounded memory, as a Log for about every `chunk_size` bytes.
 
@@ -115,17 +138,21 @@ def iter_read(
     """
     if not isinstance(chunk_size, int | np.integer) or chunk_size < 1:
         raise UsageError(f"chunk_size is {chunk_size!r}; give a whole number of bytes from 1")
-    job = Job(spec, Choice(messages, columns, between), port, time)
-    for _, part in iter_job(source, job, on_damage, min(int(chunk_size), _LARGEST_CHUNK)):
+    job = Job(spec, Choice(messages, columns, between), options, format)
+    for _, part in iter_job(source, job, on_damage, min(int(chunk_size), _LARGEST_CHUNK), storage_options):
         yield part
 
 
 def iter_job(
-    source: StreamLike, job: Job, on_damage: OnDamage, chunk_size: int = CHUNK_SIZE
+    source: StreamLike,
+    job: Job,
+    on_damage: OnDamage,
+    chunk_size: int = CHUNK_SIZE,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Iterator[tuple[int, Log]]:
     """Yield parts of bounded size, each with the place of its file among the files."""
     check_on_damage(on_damage)
-    with Stream(openers_of(source, twice=job.counts_back)) as stream:
+    with FileStream(source, storage_options, twice=job.counts_back) as stream:
         for part in stream.parts(job, chunk_size, keep_reports=False):
             if on_damage != "ignore" and (error := stream.reader.damage(whole=False)):
                 announce(error, on_damage, "report.gaps of this and later parts")

@@ -1,67 +1,99 @@
-"""Feed a source's bytes to a decoder, at once or chunk by chunk."""
+"""Feed an input's bytes to a decoder, at once or chunk by chunk."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError
-from sensorio.decode.decoder import Feedable
-from sensorio.files.input import Source
+from sensorio.files.input import Input
 from sensorio.files.mapping import guard
-from sensorio.formats.ros.tables import BagDecoder, joined
+from sensorio.formats.base import Reader
 from sensorio.table.log import Log, gaps_of
 
-CHUNK_SIZE = 8 << 20
+if TYPE_CHECKING:
+    from sensorio.decode.decoder import Feedable
+    from sensorio.decode.selection import Choice
+    from sensorio.decode.wraps import Unwrapper
 
 
-def parts_of(source: Source, decoder: Feedable | BagDecoder, chunk_size: int = CHUNK_SIZE) -> Iterator[Log]:
-    """Decode chunk after chunk. There is always at least one part."""
-    return (part for part, _ in marked_parts(source, decoder, chunk_size))
+class FeedReader(Reader):
+    """Reads an input of any size in bounded memory, with a decoder that takes it chunk by chunk.
 
+    A decoder has one method, `feed(data, final, cut_off)`. It takes a uint8 array, and returns a Log and the number of
+    bytes that it used. The others come again, in front of the next chunk.
 
-def marked_parts(source: Source, decoder: Feedable | BagDecoder, chunk_size: int | None) -> Iterator[tuple[Log, bool]]:
-    """Yield each part, and whether it is from the final chunk. With no `chunk_size`, all the bytes are one chunk."""
-    if isinstance(decoder, BagDecoder):
-        for part in decoder.parts(chunk_size) if chunk_size else [joined(decoder.parts())]:
-            yield part, False
-    elif chunk_size is None:
-        data = source.everything()
+    Attributes:
+        new_decoder: Makes a decoder for the tables, columns and times that were asked for.
+        unwrappers: The state of each wrapping clock: before the pass as the previous file left it, and then at the end.
+        is_done: The part that was yielded last is from the final chunk.
+    """
+
+    def __init__(self, source: Input, new_decoder: Callable[[Choice], Feedable], name: str = "") -> None:
+        super().__init__(source)
+        self.new_decoder = new_decoder
+        self.name = name
+        self.unwrappers: dict[object, Unwrapper] = {}
+        self.is_done = False
+
+    def parts(self, select: Choice, chunk_size: int | None) -> Iterator[Log]:
+        self.decoder = self.new_decoder(select)
+        unwrappers = getattr(self.decoder, "unwrappers", {})
+        unwrappers.update(self.unwrappers)
+        self.unwrappers = unwrappers
+        if chunk_size is not None:
+            yield from self._chunked(chunk_size)
+            return
+        data = self.source.everything()
         with guard([data]):
-            part, _ = _feed(decoder, source, data, final=True)
-        yield part, True
-    else:
-        yield from _chunked(source, decoder, chunk_size)
+            part, _ = self._feed(data, final=True)
+        yield part
 
+    def row_counts(self) -> Mapping[str, int]:
+        """Return the rows so far of tables that were not asked for, where a child table's `parent` counts them."""
+        return {}
 
-def _chunked(source: Source, decoder: Feedable, chunk_size: int) -> Iterator[tuple[Log, bool]]:
-    buffer, waiting, final, yielded = np.empty(0, np.uint8), 0, False, False
-    while not final:
-        # Growing with the tail keeps a long frame from taking quadratic time.
-        size = waiting + max(chunk_size, waiting // 2)
-        if len(buffer) < size:
-            tail, buffer = buffer[:waiting], np.empty(size + size // 16, np.uint8)
-            buffer[:waiting] = tail
-        filled = waiting + source.fill(buffer[waiting:size])
-        final = filled < size
-        part, used = _feed(decoder, source, buffer[:filled], final)
-        waiting = filled - used
-        buffer[:waiting] = buffer[used:filled]
-        # In a container, rows and gaps can be settled after the bytes around them were counted.
-        report = part.report
-        if report.total_bytes or report.counts or report.notes or len(gaps_of(report)) or (final and not yielded):
-            yielded = True
-            yield part, final
+    def may_hand_over(self, lead: int) -> bool:
+        """Return False if, unread, the file is known to leave nothing to the next. `lead` bytes were put before it."""
+        return False
 
+    def unfinished_tail(self, gap_length: int, following: Callable[[], Input | None]) -> bytes:
+        """Return the bytes of the gap at the file's end that begin a record which the `following` file finishes."""
+        return b""
 
-def _feed(decoder: Feedable, source: Source, data: Array, final: bool) -> tuple[Log, int]:
-    try:
-        part, used = decoder.feed(data, final, source.cut_off if final else "")
-    except DecodeError as error:
-        raise DecodeError(error.message, error.offset, source.name) from None
-    if final and not source.cut_off:
-        part.report.warnings |= source.warnings
-        part.report.notes |= source.warnings
-    return part, used
+    def _chunked(self, chunk_size: int) -> Iterator[Log]:
+        buffer = np.empty(0, np.uint8)
+        waiting = 0
+        has_yielded = False
+        while not self.is_done:
+            # Growing with the tail keeps a long frame from taking quadratic time.
+            size = waiting + max(chunk_size, waiting // 2)
+            if len(buffer) < size:
+                tail = buffer[:waiting]
+                buffer = np.empty(size + size // 16, np.uint8)
+                buffer[:waiting] = tail
+            filled = waiting + self.source.fill(buffer[waiting:size])
+            part, used = self._feed(buffer[:filled], final=filled < size)
+            waiting = filled - used
+            buffer[:waiting] = buffer[used:filled]
+            # In a container, rows and gaps can be settled after the bytes around them were counted.
+            report = part.report
+            has_news = report.total_bytes or report.counts or report.notes or len(gaps_of(report))
+            if has_news or (self.is_done and not has_yielded):
+                has_yielded = True
+                yield part
+
+    def _feed(self, data: Array, final: bool) -> tuple[Log, int]:
+        source = self.source
+        self.is_done = final
+        try:
+            part, used = self.decoder.feed(data, final, source.cut_off if final else "")
+        except DecodeError as error:
+            raise DecodeError(error.message, error.offset, source.name) from None
+        if final and not source.cut_off:
+            part.report.warnings |= source.warnings
+            part.report.notes |= source.warnings
+        return part, used

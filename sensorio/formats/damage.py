@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 from sensorio.base.errors import DamageWarning, DecodeError, listing, plural, warn
 from sensorio.decode.filler import FILLER_REASONS
 from sensorio.decode.splitter import CUT_RECORD
-from sensorio.files.input import Source
+from sensorio.files.input import Input
 from sensorio.formats.hints import why_no_frames, why_no_whole_records
 from sensorio.formats.raw.plain_text import HEX_TEXT, PLAIN_TEXT
 from sensorio.spec.model import Spec
@@ -20,7 +20,7 @@ _WARNINGS_SHOWN = 3
 
 
 def describe(
-    report: Report, spec: Spec | None, source: Source, *, whole: bool = True, expected: Collection[str] = ()
+    report: Report, spec: Spec | None, source: Input, *, whole: bool = True, expected: Collection[str] = ()
 ) -> DecodeError | None:
     """Describe a report's gaps, and its warnings that are not `expected`. `whole` is False for the report of a part."""
     gaps = gaps_of(report)
@@ -43,7 +43,7 @@ def describe_no_table(counted: Collection[str], file: str | None) -> DecodeError
     return DecodeError(f"{found}; use a spec that describes them.", file=file)
 
 
-def _describe_gaps(report: Report, spec: Spec | None, source: Source, whole: bool) -> str:
+def _describe_gaps(report: Report, spec: Spec | None, source: Input, whole: bool) -> str:
     """Say what the first gap is, how much was skipped and why."""
     gaps = gaps_of(report)
     [gap] = gaps.first(1)

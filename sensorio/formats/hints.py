@@ -7,22 +7,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from sensorio.base.errors import listing, plural
-from sensorio.decode.frames import find_frames
-from sensorio.decode.scan_plan import ScanPlan
-from sensorio.files.encoding import FILLER
+from sensorio.formats.raw.recognition import recognise, sound_share
 from sensorio.spec.algorithms import catalogue
-from sensorio.spec.load.api import load_spec, variant
-from sensorio.spec.model import Framing, Spec, compiled
+from sensorio.spec.load.api import variant
+from sensorio.spec.model import Framing, Spec
 from sensorio.spec.scalars import LAYOUTS
 
-RECOGNISED = ("ubx", "sbf", "sio", "xsens", "ccsds")
-"""The built-in specs that content can point to, the commonest first. Bare records have no mark to tell them by."""
 _SAMPLE = 1 << 16
-_FILLER_KEPT = 16
-"""Unwritten space says nothing about the format, but the last frame may end in such bytes."""
 _PARAMETERS = ("width", "poly", "init", "refin", "refout", "xorout", "negate")
 
 
@@ -37,49 +29,6 @@ class NearMiss(NamedTuple):
     advice: str
     keys: dict[str, Any]
     spec: Spec
-
-
-def recognise(head: bytes) -> str | None:
-    """Give the built-in spec whose frames fill much of these first bytes, if there is one."""
-    head = head[: len(head.rstrip(FILLER)) + _FILLER_KEPT]
-    shares = {}
-    for name in RECOGNISED:  # Loading one takes a while, so stop early.
-        if name != "ccsds":
-            shares[name] = sound_share(load_spec(name), head, own_only=True)
-            if shares[name] > 0.6:
-                return name
-    best = max(shares, key=shares.__getitem__)
-    if shares[best] and sound_share(load_spec(best), head) > 0.2:
-        return best
-    if sound_share(load_spec("ubx"), head) > 0.2:  # Nothing but NMEA or RTCM, which it counts.
-        return "ubx"
-    return "ccsds" if _is_ccsds(head) else None
-
-
-def _is_ccsds(head: bytes) -> bool:
-    """With no sync, lengths lead through almost any bytes. Only true packets also count upwards within each APID."""
-    plan, data = compiled(load_spec("ccsds"), ScanPlan), np.frombuffer(head, np.uint8)
-    found, _ = find_frames(plan, data, 0, True)
-    packets = next((rows for kind, rows in found.items() if kind in plan.routes), None)
-    if packets is None or packets.count < 8 or packets.sizes.sum() < len(head.rstrip(FILLER)) // 2:
-        return False
-    runs = np.count_nonzero(~np.isin(packets.starts, packets.starts + packets.sizes))
-    if packets.count < 4 * runs:  # A few imagined packets with huge lengths fill anything, but they do not touch.
-        return False
-    words = data[packets.starts[:, None] + np.arange(4)].view(">u2").astype(np.int64)
-    apids, counts = words[np.argsort(words[:, 0] & 0x7FF, kind="stable")].T
-    steps = np.diff(counts)[np.diff(apids) == 0] % 0x4000
-    return bool(np.count_nonzero((steps > 0) & (steps <= 100)) > packets.count // 3)
-
-
-def sound_share(spec: Spec, head: bytes, *, own_only: bool = False) -> float:
-    """Give the part of the bytes that lies in sound frames. `own_only` leaves out other protocols in the stream."""
-    plan, start = compiled(spec, ScanPlan), min(len(head), spec.header.size if spec.header else 0)
-    found, _ = find_frames(plan, np.frombuffer(head, np.uint8), start, True)
-    framings = {kind: route.framing for kind, route in plan.routes.items() if kind in found}
-    own = [kind for kind, framing in framings.items() if not own_only or framing.name == spec.framings[0].name]
-    sound = sum(int(found[kind].sizes.sum()) + found[kind].count * framings[kind].tail for kind in own)
-    return (start + sound) / len(head) if found else 0
 
 
 def other_content(spec: Spec, head: bytes) -> str | None:

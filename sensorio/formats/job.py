@@ -5,53 +5,52 @@ from __future__ import annotations
 import copy
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from sensorio.base.errors import COLLECTED
 from sensorio.base.times import NO_TIME
-from sensorio.decode.decoder import Feedable
 from sensorio.decode.selection import Choice
 from sensorio.decode.time_range import end_of
-from sensorio.files.input import Source, is_capture_name
+from sensorio.files.input import Input
 from sensorio.files.locations import Location
-from sensorio.formats.registry import any_spec, open_decoder
-from sensorio.formats.ros.tables import BagDecoder
-from sensorio.formats.ros.time_choice import TimeChoice
-from sensorio.formats.sio.descriptions import Description, find_descriptions
-from sensorio.formats.sio.reader import CaptureDecoder
+from sensorio.formats.base import Reader
+from sensorio.formats.registry import claim_names, open_reader
 from sensorio.spec.load.api import SpecLike, builtin_specs, load_spec
 from sensorio.table.log import Log
 
 
 @dataclass(frozen=True)
 class Job:
-    """How to decode each input. The first four attributes are the arguments of `open_decoder`."""
+    """How to decode each input."""
 
     spec: SpecLike | None
     choice: Choice
-    port: int | None = None
-    time: TimeChoice = None
-    descriptions: tuple[Description, ...] = ()
-    """Those of all the captures in the stream, so that each gives the same columns."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Those of the format, as the user gave them. None stands for one that was not given."""
+    format: str | None = None
+    """By default it is recognised for each file."""
+    surveys: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """By format, what `Format.survey` found in all of its files."""
     expected: tuple[str, ...] = ()
     """Warnings that the caller deals with, and need not hear of."""
     same_columns: bool = True
     """Refuse a file whose tables cannot be stacked on those of the first. False if the caller joins them itself."""
 
-    def decoder(self, source: Source) -> Feedable | BagDecoder:
-        decoder = open_decoder(source, self.spec, self.choice, self.port, self.time)
-        if self.descriptions and isinstance(decoder, CaptureDecoder):
-            decoder.foresee(list(self.descriptions))
-        return decoder
+    def open(self, source: Input) -> Reader:
+        return open_reader(source, self.spec, self.format, self.options, self.surveys)
 
-    def with_descriptions(self, locations: Sequence[Location]) -> Job:
-        """Return the job for inputs that are decoded apart, of which some may be captures."""
-        captures = [one for one in locations if is_capture_name(one.name) and (one.system or Path(one.path).is_file())]
-        found = (description for one in captures for description in find_descriptions(one.open))
-        return replace(self, descriptions=tuple(dict.fromkeys(found))) if len(captures) > 1 else self
+    def with_surveys(self, locations: Sequence[Location]) -> Job:
+        """Return the job for inputs that are decoded apart, though their format would read them as one."""
+        files = [location for location in locations if location.system or Path(location.path).is_file()]
+        claim = claim_names([file.name for file in files])
+        if claim is None or len(claim[1]) < 2:
+            return self
+        format, names = claim[0], set(claim[1])
+        return replace(self, surveys={format.name: format.survey([file for file in files if file.name in names])})
 
     @property
     def counts_back(self) -> bool:
@@ -87,5 +86,5 @@ class Job:
             return self
         if isinstance(self.spec, str | os.PathLike) and Path(self.spec).is_dir():
             return replace(self, spec=Path(self.spec).absolute())
-        spec = any_spec(self.spec)
+        spec = load_spec(self.spec)
         return replace(self, spec="sio" if spec is load_spec("sio") else spec)  # That one is known by its identity.

@@ -36,9 +36,6 @@ def boot_time(field: str, unit: str) -> Time:
 class DefinedFormat:
     """A `Feedable` whose subclass locates rows. Tables are made in the same way as for any spec."""
 
-    name: str
-    spec = None
-
     def __init__(self, choice: Choice) -> None:
         self.choice, self.ledger = choice, Ledger()
         self.header: dict[str, Any] = {}

@@ -9,87 +9,127 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from sensorio.base.errors import DecodeError, UsageError, listing, plural
-from sensorio.files.input import CaptureChain, Opener, Source, SourceLike, is_capture_name, open_source
-from sensorio.files.locations import Location, locate_logs
-from sensorio.formats.chunks import CHUNK_SIZE
+from sensorio.base.errors import DecodeError, FileError, UsageError, listing, plural
+from sensorio.files.input import Concatenation, Input, InputLike
+from sensorio.files.locations import Location, is_url, locate
+from sensorio.files.order import live_name
+from sensorio.formats.base import CHUNK_SIZE
 from sensorio.formats.damage import describe_no_table
 from sensorio.formats.file_reader import FileReader, Handover
 from sensorio.formats.job import Job
 from sensorio.formats.joining import Numbering
+from sensorio.formats.registry import claim_names, open_file
 from sensorio.table.log import Log, Report, sum_reports
 
-StreamLike: TypeAlias = SourceLike | list[Any] | tuple[Any, ...]
+StreamLike: TypeAlias = InputLike | list[Any] | tuple[Any, ...]
+
+_NO_DATA = (".yaml", ".yml", ".dbc", ".xml", ".h", ".json", ".md", ".html")
+"""What describes a log, and so may lie beside it."""
+_EXPORTS = (".csv", ".parquet", ".npz", ".jsonl")
+"""What may be made from a log. These are a folder's data only if it has no other."""
 
 
-def openers_of(source: StreamLike, *, twice: bool = False) -> list[Opener]:
-    """Return a way to open each file of a stream, in order. With `twice`, a file object is copied so that it can be."""
-    if isinstance(source, list | tuple):
-        return openers_at(locate_logs(source))
+def locate_logs(names: Any, storage_options: Mapping[str, Any] | None = None) -> list[Location]:
+    """As `locate`, but a folder of rotated logs stands for its files. One that a format claims stays one input."""
+    found: list[Location] = []
+    for location in locate(names, storage_options):
+        files: dict[str, Location] = {}
+        with contextlib.suppress(FileError):  # Opening it raises this again, and then it costs this input alone.
+            files = location.files() if location.is_folder() else {}
+        found += [files[name] for name in log_names(list(files))] or [location]
+    return found
+
+
+def log_names(names: Sequence[str]) -> list[str]:
+    """Pick out a folder's logs, if they have one suffix and no format claims the folder. Specs and notes are left out."""
+    if not names or claim_names(names):
+        return []
+    suffixes = {name: Path(live_name(name)).suffix.lower() for name in names}
+    data = [name for name in names if suffixes[name] not in _NO_DATA and Path(name).stem.lower() != "readme"]
+    logs = [name for name in data if suffixes[name] not in _EXPORTS] or data
+    return logs if len({suffixes[name] for name in logs}) == 1 else []
+
+
+def _inputs_of(source: StreamLike, storage_options: Mapping[str, Any] | None) -> list[InputLike]:
     if isinstance(source, str | os.PathLike):
-        is_pattern = re.search(r"[*?[]", os.fspath(source)) and not os.path.lexists(source)
-        if is_pattern or os.path.isdir(source):  # noqa: PTH112 - Path.is_dir raises on a long name.
-            return openers_at(locate_logs(source))
-    elif twice and isinstance(source, io.RawIOBase | io.BufferedIOBase):
-        return [partial(_open_copy, source)]
-    return [partial(open_source, source)]
+        name = os.fspath(source)
+        is_pattern = re.search(r"[*?[]", name) and not os.path.lexists(name)
+        if is_pattern or is_url(name) or os.path.isdir(name):  # noqa: PTH112 - Path.is_dir raises on a long name.
+            return list(locate_logs(name, storage_options))
+    if not isinstance(source, list | tuple):
+        return [source]
+    if not source:
+        raise UsageError(f"give a path, a pattern, a URL or a list of those, not {source!r}")
+    inputs: list[InputLike] = []
+    for entry in source:
+        is_open = isinstance(entry, Location) or hasattr(entry, "read")
+        inputs += [entry] if is_open else locate_logs([entry], storage_options)
+    return inputs
 
 
-@contextlib.contextmanager
-def _open_copy(file: Any) -> Iterator[Source]:
-    with tempfile.TemporaryFile() as scratch:
-        shutil.copyfileobj(file, scratch)
-        scratch.seek(0)
-        with open_source(scratch) as source:
-            yield source
+def _concatenated(inputs: list[InputLike]) -> list[InputLike]:
+    """Make one input of files that are one in a folder too, since later ones may change the columns of earlier ones."""
+    files = [file for file in inputs if isinstance(file, Location)]
+    if len(files) < len(inputs) or len(files) < 2:
+        return inputs
+    names = [file.name for file in files]
+    claim = claim_names(names)
+    if not (claim and claim[0].concatenates and claim[1] == names):
+        return inputs
+    if not all(Path(file.path).is_file() if file.is_local else not file.is_folder() for file in files):
+        return inputs
+    return [Concatenation(files, listing(names, 2), sum(file.size() for file in files))]
 
 
-def openers_at(locations: Sequence[Location]) -> list[Opener]:
-    """Local capture files become one input, as in a folder, since later ones may change the columns of earlier ones."""
-    paths = [Path(location.path) for location in locations if not location.system]
-    if len(paths) == len(locations) > 1 and all(is_capture_name(path.name) and path.is_file() for path in paths):
-        return [partial(CaptureChain, paths, listing([location.name for location in locations], 2))]
-    return [location.open for location in locations]
-
-
-class Stream(contextlib.ExitStack):
+class FileStream(contextlib.ExitStack):
     """One pass over files, each of which goes on from the one before. Empty ones, as rotation leaves, are passed over.
 
     Attributes:
         name: For messages.
         source: The file that is being read. At first, the one that will be.
-        number: Its place among the openers.
+        number: Its place among the inputs.
         reader: That of the file that is being read.
     """
 
-    def __init__(self, openers: Sequence[Opener]) -> None:
+    def __init__(
+        self,
+        source: StreamLike,
+        storage_options: Mapping[str, Any] | None = None,
+        *,
+        twice: bool = False,
+        apart: bool = False,
+    ) -> None:
+        """With `twice`, file objects are copied, so that they can be read again. With `apart`, no files are joined."""
         super().__init__()
-        self._openers = openers
-        self._files: dict[int, tuple[Source, contextlib.ExitStack]] = {}
+        inputs = _inputs_of(source, storage_options)
+        self._inputs = inputs if apart else _concatenated(inputs)
+        self._twice = twice
+        self._files: dict[int, tuple[Input, contextlib.ExitStack]] = {}
         self._reports: list[Report] = []
         self._damages: list[DecodeError] = []
         self._counted: set[str] = set()
         self._has_table = False
         self.callback(self._close_all)
 
-    def __enter__(self) -> Stream:
+    def __enter__(self) -> FileStream:
+        if self._twice:
+            self._inputs = [self._rereadable(source) for source in self._inputs]
         first = self._next_filled(0)
-        self.number = len(self._openers) - 1 if first is None else first
+        self.number = len(self._inputs) - 1 if first is None else first
         self.source = self._open(self.number)
         self.name = self.source.name
         if not self.is_one_file:
-            self.name += f" and {plural(len(self._openers) - 1, 'more file')}"
+            self.name += f" and {plural(len(self._inputs) - 1, 'more file')}"
         return self
 
     @property
     def is_one_file(self) -> bool:
-        return len(self._openers) == 1
+        return len(self._inputs) == 1
 
     def readers(self, job: Job) -> Iterator[FileReader]:
         """Yield a reader for each file. Use up its parts before asking for the next."""
@@ -141,21 +181,21 @@ class Stream(contextlib.ExitStack):
         first, others = self._damages[0], listing([str(error.file) for error in self._damages[1:]], 4)
         return DecodeError(f"{first.message} There is also damage in {others}.", first.offset, first.file)
 
-    def _following(self) -> Source | None:
+    def _following(self) -> Input | None:
         number = self._next_filled(self.number + 1)
         return None if number is None else self._open(number)
 
     def _next_filled(self, start: int) -> int | None:
-        for number in range(start, len(self._openers)):
+        for number in range(start, len(self._inputs)):
             if self.is_one_file or not self._open(number).is_empty:
                 return number
             self._close(number)
         return None
 
-    def _open(self, number: int) -> Source:
+    def _open(self, number: int) -> Input:
         if number not in self._files:
             stack = contextlib.ExitStack()
-            self._files[number] = stack.enter_context(self._openers[number]()), stack
+            self._files[number] = stack.enter_context(open_file(self._inputs[number])), stack
         return self._files[number][0]
 
     def _close(self, number: int) -> None:
@@ -165,16 +205,25 @@ class Stream(contextlib.ExitStack):
         for number in list(self._files):
             self._close(number)
 
+    def _rereadable(self, source: InputLike) -> InputLike:
+        if not isinstance(source, io.RawIOBase | io.BufferedIOBase):
+            return source
+        folder = self.enter_context(tempfile.TemporaryDirectory(prefix="sensorio-", ignore_cleanup_errors=True))
+        with Path(folder, "copy").open("wb") as copied:
+            shutil.copyfileobj(source, copied)
+        name = getattr(source, "name", None)
+        return Location(name if isinstance(name, str) else "<stream>", copied.name)
+
     def _first_pass(self, job: Job) -> Iterator[Log]:
-        openers = [self.source.reopen or self._openers[self.number], *self._openers[self.number + 1 :]]
         _check_rereadable(self.source)
-        with Stream(openers) as again:
+        inputs = self._inputs[self.number :]
+        with FileStream(inputs if len(inputs) > 1 else inputs[0], apart=True) as again:
             for reader in again.readers(job.times_only()):
                 _check_rereadable(reader.source)
                 yield from reader.parts(keep_reports=False)
 
 
-def _check_rereadable(source: Source) -> None:
+def _check_rereadable(source: Input) -> None:
     if not source.reopen:
         raise UsageError(
             f"counting back from the last row reads {source.name} twice, and it is a pipe; save it to a file"

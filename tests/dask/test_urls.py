@@ -18,6 +18,7 @@ import pytest
 import sensorio
 import sensorio.dask
 from sensorio.files.locations import locate
+from sensorio.formats.registry import open_file
 
 ROOT = Path(__file__).parents[2]
 IMU, SPEC = (ROOT / "samples/imu.bin").read_bytes(), ROOT / "samples/imu.yaml"
@@ -143,7 +144,7 @@ def test_an_archive_is_found_from_another_working_directory(tmp_path, monkeypatc
 
 
 def test_folders_on_the_web_are_copied(web):
-    with locate(f"http://{web}/day/run")[0].open() as source:
+    with open_file(f"http://{web}/day/run") as source:
         assert source.everything().tobytes() == CAPTURE.read_bytes()
     with locate(f"http://{web}/day/a%20b.bin")[0].local() as path:
         assert path.read_bytes() == IMU

@@ -50,9 +50,9 @@ def _cloud(found):
 
 @functools.lru_cache(maxsize=64)
 def _loaded(name, _content):
-    from sensorio.formats.registry import any_spec
+    from sensorio.spec.load.api import load_spec
 
-    return any_spec(Path(name))
+    return load_spec(Path(name))
 
 
 def log(path, spec=None):

@@ -31,6 +31,9 @@ def test_which_poses_count(track, hold, seen, now, expected):
     places, turns = [[time**2, 0, 0] for time in TIMES], [[0, 0, 0, 1]] * 5
     poses = Trajectory.from_parts(TIMES, places, quaternions_xyzw=turns, source="base", target="world")
     tracks = {("base", "world"): Track(poses, **{"times": poses.time} | track)}
-    route, instants = FrameRoute(FrameTree([poses]), tracks, "base", "base", "world", hold), np.array([[seen], [now], [now]])
+    route, instants = (
+        FrameRoute(FrameTree([poses]), tracks, "base", "base", "world", hold),
+        np.array([[seen], [now], [now]]),
+    )
     assert route.matrices(*instants)[0, 0, 3] == pytest.approx(expected, nan_ok=True)
     assert route.covers(*instants)[0] != np.isnan(expected)

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 import sensorio
-from sensorio.formats.hints import RECOGNISED
+from sensorio.formats.raw.recognition import RECOGNISED
 from sensorio.spec.load.api import builtin_specs
 from sensorio.spec.schema import json_schema
 from tests.support import FRAMING, make_spec, spec_text

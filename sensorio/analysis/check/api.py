@@ -18,8 +18,8 @@ from sensorio.decode.selection import Choice, plan_of
 from sensorio.decode.wraps import REBOOTED, STRAYED
 from sensorio.formats.damage import describe_no_table
 from sensorio.formats.job import Job
-from sensorio.formats.registry import open_decoder
-from sensorio.formats.streams import Stream, StreamLike, openers_of
+from sensorio.formats.registry import open_reader
+from sensorio.formats.streams import FileStream, StreamLike
 from sensorio.spec.load.api import SpecLike
 from sensorio.spec.model import PARENT, Spec, Time
 from sensorio.table.column import Column
@@ -110,9 +110,9 @@ def check(source: StreamLike, spec: SpecLike | None = None, *, max_gap: Duration
     Raises:
         DecodeError: The input gives no table, which must not pass for valid data.
     """
-    with Stream(openers_of(source)) as stream:
+    with FileStream(source) as stream:
         parts = stream.parts(Job(spec, Choice(None, None)), keep_reports=False)
-        return check_parts(parts, open_decoder(stream.source, spec).spec, max_gap, stream.name)
+        return check_parts(parts, open_reader(stream.source, spec).spec, max_gap, stream.name)
 
 
 def parse_gap(max_gap: Duration | None, what: str = "max_gap") -> int | None:

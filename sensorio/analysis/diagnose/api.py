@@ -18,11 +18,12 @@ from sensorio.analysis.diagnose.sampling import InputSample
 from sensorio.analysis.diagnose.slips import Slip, first_slip
 from sensorio.analysis.diagnose.stream_trials import stream_trials
 from sensorio.base.errors import DecodeError, UsageError, listing, plural
-from sensorio.files.input import Source, SourceLike, open_source
+from sensorio.files.input import Input, InputLike
 from sensorio.formats.hints import other_content
-from sensorio.formats.registry import any_spec, choose_spec, container_of
-from sensorio.formats.sio.reader import is_capture
-from sensorio.spec.load.api import SpecLike
+from sensorio.formats.raw.recognition import choose_spec
+from sensorio.formats.registry import format_of, open_file
+from sensorio.formats.sio.layout import is_capture
+from sensorio.spec.load.api import SpecLike, load_spec
 from sensorio.spec.model import Spec
 
 Verdict = Literal["fits", "change", "unclear", "no-fit", "out-of-step"]
@@ -79,7 +80,7 @@ class Diagnosis:
         return "\n\n".join([self.summary, *(str(c) for c in self.candidates if c in shown or not c.changes)])
 
 
-def diagnose(source: SourceLike, spec: SpecLike) -> Diagnosis:
+def diagnose(source: InputLike, spec: SpecLike) -> Diagnosis:
     """Try other byte orders, layouts, packings, headers, record sizes, bit orders and framings on a sample of a log.
 
     Args:
@@ -89,17 +90,19 @@ def diagnose(source: SourceLike, spec: SpecLike) -> Diagnosis:
     Raises:
         DecodeError: The input is empty.
     """
-    spec = any_spec(spec)
-    with open_source(source) as opened:
+    spec = load_spec(spec)
+    with open_file(source) as opened:
         return diagnose_source(opened, spec)
 
 
-def diagnose_source(source: Source, spec: Spec) -> Diagnosis:
+def diagnose_source(source: Input, spec: Spec) -> Diagnosis:
     if is_capture(source.head):
         raise UsageError(
             f"{source.name} is a capture, whose layout is known; for a tag's type and order use sensorio probe"
         )
-    if container := container_of(source.head) or ("a tlog" if choose_spec(source, spec) is not spec else None):
+    format = format_of(source)
+    if format.name != "raw" or choose_spec(source, spec) is not spec:
+        container = "a tlog" if format.name == "raw" else format.title
         raise UsageError(
             f"{source.name} is {container}, not bare frames or records; try sensorio info or sensorio check"
         )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sensorio.base.arrays import Array
-from sensorio.files.input import Source
+from sensorio.files.input import Input
 
 LONGEST_STREAM = 32 << 20
 _STRETCHES = 4
@@ -25,7 +25,7 @@ class InputSample:
     whole: bool
 
     @classmethod
-    def of(cls, source: Source) -> InputSample:
+    def of(cls, source: Input) -> InputSample:
         if source._whole is not None:
             return cls(source.everything(), True)
         buffer = np.empty(LONGEST_STREAM, np.uint8)

@@ -24,7 +24,8 @@ from sensorio.decode.scan_plan import ScanPlan
 from sensorio.decode.selection import plan_of
 from sensorio.decode.splitter import FrameCutter, RecordCutter
 from sensorio.decode.table_plan import Parts, TablePlan
-from sensorio.formats.hints import near_misses, sound_share
+from sensorio.formats.hints import near_misses
+from sensorio.formats.raw.recognition import sound_share
 from sensorio.spec.model import Message, Spec, compiled
 from sensorio.table.log import gaps_of
 

@@ -11,8 +11,8 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError
 from sensorio.base.times import NO_TIME, format_time
 from sensorio.decode.decoder import Feedable
-from sensorio.files.input import Source
-from sensorio.formats.chunks import CHUNK_SIZE
+from sensorio.files.input import Input
+from sensorio.formats.base import CHUNK_SIZE
 from sensorio.table.log import Gap, Gaps, Log, Report, gaps_of
 
 MOST_PLACED = 200
@@ -74,7 +74,7 @@ def spread(gaps: Gaps) -> list[PlacedGap]:
     return [PlacedGap(gap) for gap in sorted(Gaps(rows, gaps.reasons).first(), key=lambda gap: gap.offset)]
 
 
-def place(source: Source, decoder: Feedable, times_in: Callable[[Log], Array | None], damage: list[PlacedGap]) -> None:
+def place(source: Input, decoder: Feedable, times_in: Callable[[Log], Array | None], damage: list[PlacedGap]) -> None:
     """Fill in the times around each gap, from those that `times_in` finds in each part. The source is at its start."""
     ahead = sorted(damage, key=lambda placed: -placed.end)
     waiting: list[PlacedGap] = []
@@ -92,7 +92,7 @@ def place(source: Source, decoder: Feedable, times_in: Callable[[Log], Array | N
             return
 
 
-def _parts(source: Source, decoder: Feedable, cuts: list[int]) -> Iterator[tuple[int, Log]]:
+def _parts(source: Input, decoder: Feedable, cuts: list[int]) -> Iterator[tuple[int, Log]]:
     """Yield each part with the offset that was read up to. `cuts` fall, and are used up."""
     tail: Array = np.empty(0, np.uint8)
     position, final = 0, False

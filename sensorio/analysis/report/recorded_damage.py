@@ -7,7 +7,6 @@ rows of a stream, and takes their corrected times. That holds across files, wrap
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,11 +19,11 @@ from sensorio.base.mapped import allocate, blocks
 from sensorio.base.times import NO_TIME
 from sensorio.decode.selection import Choice
 from sensorio.decode.wraps import REBOOTED
-from sensorio.files.input import open_source
+from sensorio.formats.chunks import FeedReader
 from sensorio.formats.file_reader import FileReader
 from sensorio.formats.job import Job
-from sensorio.formats.ros.tables import BagDecoder
-from sensorio.formats.streams import Stream
+from sensorio.formats.registry import open_file
+from sensorio.formats.streams import FileStream
 from sensorio.recording.recording import Recording
 from sensorio.recording.streams.files import locate
 from sensorio.recording.streams.model import Source
@@ -55,9 +54,9 @@ def damage_in(page: Page, recording: Recording) -> list[Damage]:
 
 def _in_files(recording: Recording, source: Source, paths: list[Path]) -> Iterator[Damage]:
     rows = _Rows(recording, source)
-    job = Job(source.spec, Choice(None, None), source.port, expected=(REBOOTED,))
+    job = Job(source.spec, Choice(None, None), {"port": source.port}, expected=(REBOOTED,))
     lane = f"damage in {Path(source.pattern).name}"
-    with Stream([partial(open_source, path) for path in paths]) as stream:
+    with FileStream(paths, apart=True) as stream:
         for reader in stream.readers(job):
             first = rows.seen
             for part in reader.parts():
@@ -69,10 +68,10 @@ def _in_files(recording: Recording, source: Source, paths: list[Path]) -> Iterat
             damage = Damage(reader.report, error, str(file), lane, source.name, recording.clock)
             if reader.report.total_bytes and source.name in recording.timeline.streams:
                 last, rows.seen = rows.seen, first
-                with open_source(path) as opened:
-                    decoder = FileReader(opened, job, reader.before).decoder
-                    assert not isinstance(decoder, BagDecoder)
-                    place(opened, decoder, rows.times, damage.placed)
+                with open_file(path) as opened:
+                    again = FileReader(opened, job, reader.before).reader
+                    if isinstance(again, FeedReader):
+                        place(opened, again.new_decoder(job.choice), rows.times, damage.placed)
                 rows.seen = last
             yield damage
 

@@ -88,8 +88,8 @@ def decode(
     inputs = locate_files(files)
     files = [location.name for location in inputs]
     sources = [Path(location.path) for location in inputs if not location.system] + ([Path(spec)] if spec else [])
-    job = Job(spec, Choice(messages, columns, _between(start, stop, last)), port, time_choice(time))
-    job = job.with_descriptions(inputs)
+    job = Job(spec, Choice(messages, columns, _between(start, stop, last)), {"port": port, "time": time_choice(time)})
+    job = job.with_surveys(inputs)
     fleet = None
     if scheduler is not None:
         from sensorio.dask.decoding import Batch

@@ -18,9 +18,9 @@ def diagnose(
 ) -> None:
     """Try the usual mistakes in a spec, such as byte order and packing, and show the change that fits the data."""
     from sensorio.analysis.diagnose.api import diagnose_source
-    from sensorio.formats.registry import any_spec
+    from sensorio.spec.load.api import load_spec
 
-    loaded = any_spec(spec)
+    loaded = load_spec(spec)
     with open_file(file) as source:
         diagnosis = diagnose_source(source, loaded)
     if not as_json:

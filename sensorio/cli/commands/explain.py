@@ -36,10 +36,12 @@ def explain(
 ) -> None:
     """Show a spec's byte layout, or with a file, one record as annotated hex."""
     from sensorio.analysis.explain.row import find_row, row_values
-    from sensorio.formats.registry import any_spec, choose_spec, container_of
-    from sensorio.formats.sio.reader import is_capture
+    from sensorio.formats.raw.recognition import choose_spec
+    from sensorio.formats.registry import format_of
+    from sensorio.formats.sio.layout import is_capture
+    from sensorio.spec.load.api import load_spec
 
-    loaded = any_spec(spec)
+    loaded = load_spec(spec)
     if file is None and loaded.plc:
         _show_plc(loaded.name, loaded.plc)
         return
@@ -49,8 +51,10 @@ def explain(
     with open_file(file) as source:
         if is_capture(source.head):
             raise UsageError(f"{source.name} is a capture, not a dump; see it with sensorio info or sensorio decode")
-        if container := container_of(source.head):
-            raise UsageError(f"{source.name} is {container}, not bare frames or records; see it with sensorio decode")
+        if (format := format_of(source)).name != "raw":
+            raise UsageError(
+                f"{source.name} is {format.title}, not bare frames or records; see it with sensorio decode"
+            )
         found, offset, row = find_row(choose_spec(source, loaded), source.everything(), message, record)
     show(
         f"{source.name}: record {record} of {found.name}, {plural(len(row), 'byte')} from byte {offset:,} ({offset:#x})",

@@ -16,8 +16,8 @@ def export(
     force: ForceOption = False,
 ) -> None:
     """Write a spec as a C header that asserts every size and offset."""
-    from sensorio.formats.registry import any_spec
     from sensorio.spec.compile.c_header import c_header
+    from sensorio.spec.load.api import load_spec
 
-    loaded = any_spec(spec)
+    loaded = load_spec(spec)
     write_text(c_header(loaded), output, force=force, source=spec, summary=f"the structs of {loaded.name}")

@@ -76,7 +76,8 @@ def info(
 ) -> None:
     """Show a log's tables, counts, rates and damage; or a recording's streams and samples."""
     from sensorio.analysis.summary import summarise
-    from sensorio.formats.registry import is_bag, is_recording
+    from sensorio.formats.raw.recognition import is_recording
+    from sensorio.formats.registry import format_of
 
     with open_stream(locate_files([file])) as stream:
         source = stream.source
@@ -84,7 +85,7 @@ def info(
             show_recording(file, as_json=as_json)
             return
         times = time_choice(time)
-        if is_bag(source, spec):  # An overview needs some time, and says which it shows.
+        if format_of(source, spec).name == "ros":  # An overview needs some time, and says which it shows.
             times = {"*": "recording"} | (times or {})
         reading = Reading(stream, spec, port, times)
         tables = summarise(reading.parts(columns=["time"]), reading.spec)

@@ -28,8 +28,8 @@ from sensorio.cli.terminal import say
 if TYPE_CHECKING:
     from sensorio.analysis.report.collector import Collector
     from sensorio.analysis.report.page import Page
-    from sensorio.files.input import Source
-    from sensorio.formats.streams import Stream
+    from sensorio.files.input import Input
+    from sensorio.formats.streams import FileStream
 
 _MOST_CLOUD_TOPICS = 6
 _PYTHON_ADVICE = re.compile(r" See [\w.]+\.gaps\.$")
@@ -63,8 +63,8 @@ def report(
     from sensorio.analysis.report.recording import add_recording
     from sensorio.analysis.report.sections.clouds import add_cloud
     from sensorio.formats.clouds.api import read_cloud
-    from sensorio.formats.pcap.reader import is_pcap
-    from sensorio.formats.registry import is_recording
+    from sensorio.formats.pcap.magic import is_pcap
+    from sensorio.formats.raw.recognition import is_recording
     from sensorio.recording.recording import Recording
 
     collector = Collector(messages, columns)
@@ -99,13 +99,14 @@ def _refuse(file: str, kind: str, **options: object) -> None:
         raise UsageError(f"{file} is {kind}; leave out --{given[0]}")
 
 
-def _is_cloud(source: Source, spec: str | None) -> bool:
+def _is_cloud(source: Input, spec: str | None) -> bool:
     from sensorio.formats.clouds import las, pcd, ply
-    from sensorio.formats.registry import any_spec, container_of, is_bag
+    from sensorio.formats.registry import format_of
+    from sensorio.spec.load.api import load_spec
 
     if pcd.is_pcd(source.head) or ply.is_ply(source.head) or source.head.startswith(las.MAGIC):
         return True
-    return not (spec is None or is_bag(source, spec) or container_of(source.head)) and bool(any_spec(spec or "").points)
+    return spec is not None and format_of(source).name == "raw" and bool(load_spec(spec).points)
 
 
 def _add_sweeps(page: Page, collector: Collector, file: str, port: int | None) -> bool:
@@ -132,17 +133,17 @@ def _add_sweeps(page: Page, collector: Collector, file: str, port: int | None) -
 
 
 def _add_log(
-    page: Page, collector: Collector, stream: Stream, spec: str | None, port: int | None, times: dict[str, str] | None
+    page: Page, collector: Collector, stream: FileStream, spec: str | None, port: int | None, times: dict[str, str] | None
 ) -> None:
     from sensorio.analysis.check.api import check_parts
     from sensorio.analysis.report.damage import Damage, place
     from sensorio.analysis.report.log import add_log, reference_table
     from sensorio.decode.selection import Choice
-    from sensorio.formats.registry import is_bag, open_decoder
-    from sensorio.formats.ros.tables import BagDecoder
+    from sensorio.formats.chunks import FeedReader
+    from sensorio.formats.registry import format_of, open_reader
 
     source = stream.source
-    if bag := is_bag(source, spec):
+    if bag := format_of(source, spec).name == "ros":
         times = {"*": "recording"} | (times or {})
     reading = Reading(stream, spec, port, times)
     outcome = check_parts(collector.watch(reading.parts(), reading.spec), reading.spec, file=stream.name)
@@ -164,9 +165,10 @@ def _add_log(
         name = damage[0].beside = beside.origin
         damage[0].clock = beside.summary.clock
         with open_file(source.name) as opened:
-            decoder = open_decoder(opened, reading.spec or spec, Choice([name], ["time"]), port)
-            assert not isinstance(decoder, BagDecoder)
-            place(opened, decoder, lambda part: part[name].time if name in part else None, damage[0].placed)
+            reader = open_reader(opened, reading.spec or spec, None, {"port": port})
+            if isinstance(reader, FeedReader):
+                decoder = reader.new_decoder(Choice([name], ["time"]))
+                place(opened, decoder, lambda part: part[name].time if name in part else None, damage[0].placed)
     page.problems += map(str, damage)
     if reading.name == "ulog" and (dropouts := collector.stats.get("dropouts")) and dropouts.summary.rows:
         page.problems.append(

@@ -25,7 +25,7 @@ _OF_ONE_FILE = {
 
 def read_calibration(
     path: str | os.PathLike[str],
-    format: str | None = None,  # noqa: A002
+    format: str | None = None,
     *,
     frames: Mapping[str, str] | None = None,
     image_size: tuple[int, int] | None = None,

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,19 +14,31 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError
 from sensorio.decode.ledger import Ledger
 from sensorio.decode.selection import Choice
+from sensorio.files.input import Input
 from sensorio.formats.can.frames import EPOCH_STAMPS, CanTables
 from sensorio.formats.can.kernels import HEAD, parse
+from sensorio.formats.chunks import FeedReader
+from sensorio.formats.raw.seams import Seam
 from sensorio.spec.model import Spec
 from sensorio.table.log import Log
 
 BAD_LINE = "the line is no candump frame"
-_LINE = re.compile(rb"^[ \t]*\(\d+\.\d+\)[ \t]+\S+[ \t]+(?:[0-9A-Fa-f]{3}|[0-9A-Fa-f]{8})#", re.MULTILINE)
 _BLOCK = 1 << 20
 _MOST_CHANNELS = 1024
 
 
-def is_candump(head: bytes) -> bool:
-    return _LINE.search(head, 0, 1 << 14) is not None
+class CandumpReader(FeedReader):
+    """A log that was rotated at a byte count may have a line that runs on into the next file."""
+
+    def __init__(self, source: Input, database: Spec) -> None:
+        super().__init__(source, partial(CandumpDecoder, database))
+
+    def may_hand_over(self, lead: int) -> bool:
+        return True
+
+    def unfinished_tail(self, gap_length: int, following: Callable[[], Input | None]) -> bytes:
+        seam = Seam.after_gap(self.source, gap_length, following)
+        return seam.tail if seam and seam.lines_run_on(partial(self.new_decoder, Choice([], None))) else b""
 
 
 @dataclass
@@ -39,9 +53,6 @@ class _Block:
 
 class CandumpDecoder:
     """An interface's channel is the number at the end of its name, unless an earlier interface took that."""
-
-    name = "candump"
-    spec = None
 
     def __init__(self, spec: Spec, choice: Choice) -> None:
         self._ledger = Ledger()

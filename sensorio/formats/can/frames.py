@@ -16,28 +16,15 @@ from sensorio.decode.rows import Rows
 from sensorio.decode.selection import Choice, plan_of
 from sensorio.decode.table_builder import Tabulator, columns_by_table, no_rows
 from sensorio.decode.table_plan import Parts
+from sensorio.formats.can.database import ID_BITS, LOG_TIME
 from sensorio.formats.can.kernels import ERROR, EXTENDED, HEAD, REMOTE
 from sensorio.spec.model import Message, Spec, compiled
 from sensorio.table.table import Table
 
 EPOCH_STAMPS = 10**18
 """Times from here on, 2001 or 31 years of running, are taken for dates."""
-_ID_BITS = range(32, 64)
-_LOG_TIME = "log_time"
 _CLASSIC_SIZE = 8
 _DATA_PAGE = 1 << 24
-
-
-def describes_can(spec: Spec) -> bool:
-    """Tell whether the frames of a spec are the records that CAN logs are turned into, as an imported DBC's are."""
-    return bool(spec.framings) and all(
-        framing.header.size == HEAD
-        and _LOG_TIME in framing.header.leaves
-        and framing.header.leaves[_LOG_TIME].position == 64
-        and framing.key
-        and all(leaf.position in _ID_BITS and not leaf.field.big for leaf in framing.key)
-        for framing in spec.framings
-    )
 
 
 class _Routes:
@@ -70,9 +57,9 @@ def _pattern(message: Message) -> tuple[int, int]:
     constants = [(leaf, leaf.field.const) for leaf in message.framing.header.constants]
     mask, value = REMOTE | ERROR, 0
     for leaf, wanted in (*zip(message.framing.key, message.key, strict=False), *constants):
-        if leaf.position in _ID_BITS and isinstance(wanted, int):
-            mask |= (1 << leaf.field.width) - 1 << leaf.position - _ID_BITS.start
-            value |= wanted << leaf.position - _ID_BITS.start
+        if leaf.position in ID_BITS and isinstance(wanted, int):
+            mask |= (1 << leaf.field.width) - 1 << leaf.position - ID_BITS.start
+            value |= wanted << leaf.position - ID_BITS.start
     return mask & 0xFFFFFFFF, value & 0xFFFFFFFF
 
 
@@ -130,7 +117,7 @@ class CanTables:
         tables = self._tabulator.tables(records, found)
         for message, _ in found:
             if (table := tables.get(message.name)) is not None:
-                if message.time and message.time.terms[0][0] == _LOG_TIME:
+                if message.time and message.time.terms[0][0] == LOG_TIME:
                     table.clock = table.clock or clock
                 if channels and (column := table._columns.get("channel")) and not column.meaning.enum:
                     meaning = replace(column.meaning, enum=tuple(sorted(channels.items())))

@@ -24,18 +24,9 @@ from sensorio.formats.can.kernels import ERROR, EXTENDED, REMOTE
 from sensorio.spec.model import Spec
 from sensorio.table.log import Log
 
-_MARKS = {
-    "BLF": re.compile(rb"\ALOGG[\x48-\xff]\0\0\0"),
-    "ASC": re.compile(rb"^base +(?:hex|dec)\b", re.MULTILINE | re.IGNORECASE),
-    "TRC": re.compile(rb"\A(?:\xef\xbb\xbf)?;(?:\$FILEVERSION=|#{10}.*PCAN)", re.DOTALL),
-}
 _RECORD = struct.Struct("<?BHIq")
 _EVENT = re.compile(r"\s*\d")
 _ASC_FRAME = re.compile(r"\s*[\d.]+\s+(?:\d+\s+\S+\s+[RT]x\s|CANFD\s)")
-
-
-def reader_format(head: bytes) -> str | None:
-    return next((name for name, mark in _MARKS.items() if mark.search(head, 0, 2048)), None)
 
 
 class _Lines(io.TextIOBase):
@@ -46,10 +37,8 @@ class _Lines(io.TextIOBase):
         return next(self._lines, "")
 
 
-class ReaderDecoder:
+class PythonCanDecoder:
     """It waits for the whole input. Its gaps have no length, since python-can does not say what it passes over."""
-
-    spec = None
 
     def __init__(self, name: str, spec: Spec, choice: Choice) -> None:
         self.name, self._can, self._ledger = name, require("can", "can"), Ledger()

@@ -15,11 +15,11 @@ from sensorio.base.arrays import Array
 from sensorio.base.atomic import atomic_output, check_output
 from sensorio.base.errors import DecodeError, EncodeError, FileError, UsageError, suggest
 from sensorio.files.encoding import ascii_only, decode_text
-from sensorio.files.input import Source, SourceLike, open_source
+from sensorio.files.input import Input, InputLike, open_input
 from sensorio.formats.clouds import las, pcd, ply
 from sensorio.formats.clouds.notes import columns_and_notes
 from sensorio.formats.clouds.properties import flattened, has_nan_payload
-from sensorio.formats.pcap.reader import is_pcap
+from sensorio.formats.pcap.magic import is_pcap
 from sensorio.geometry.cloud import PointCloud
 from sensorio.spec.load.api import SpecLike, load_spec
 from sensorio.spec.model import Spec
@@ -109,7 +109,7 @@ _HEADERLESS = (
 )
 
 
-def read_cloud(source: SourceLike, spec: SpecLike | None = None, *, frame: str | None = None) -> PointCloud:
+def read_cloud(source: InputLike, spec: SpecLike | None = None, *, frame: str | None = None) -> PointCloud:
     """Read a PCD, PLY, LAS or LAZ file, or bare records. Every field keeps its name and type.
 
     Args:
@@ -123,7 +123,7 @@ def read_cloud(source: SourceLike, spec: SpecLike | None = None, *, frame: str |
     if isinstance(source, str | os.PathLike) and os.path.isdir(source):  # noqa: PTH112 - Path.is_dir raises on a long name.
         raise FileError(f"{source} is a folder; name one file of points, or open a ROS 2 bag with sensorio.open_bag")
     layout = None if spec is None else load_spec(spec)
-    with open_source(source) as opened:
+    with open_input(source) as opened:
         try:
             cloud = _read(opened, layout)
         except DecodeError as error:
@@ -131,7 +131,7 @@ def read_cloud(source: SourceLike, spec: SpecLike | None = None, *, frame: str |
     return cloud if frame is None else cloud.replace(frame=frame)
 
 
-def _read(source: Source, spec: Spec | None) -> PointCloud:
+def _read(source: Input, spec: Spec | None) -> PointCloud:
     head, name = source.head, source.name
     if is_pcap(head):
         raise DecodeError("this is a network capture, which holds many sweeps; read it with sensorio.read_sweeps")
@@ -156,7 +156,7 @@ def _read(source: Source, spec: Spec | None) -> PointCloud:
     return cloud_from_records(_contents(source), spec, name)
 
 
-def _contents(source: Source, wide: bool = False) -> Array:
+def _contents(source: Input, wide: bool = False) -> Array:
     """Return all the bytes, as UTF-8 if they are `wide` text."""
     data = source.everything()
     if source.cut_off:

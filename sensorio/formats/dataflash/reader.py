@@ -32,15 +32,6 @@ _UNITS_WITHIN = 1 << 20
 """ArduPilot writes the parameters, and the first rows, between a FMT record and its units."""
 
 
-def is_dataflash(head: bytes) -> bool:
-    """Look for two FMT records in a row near the start, which may itself be damaged."""
-    mark, at = SYNC + bytes([FMT]), -1
-    while 0 <= (at := head.find(mark, at + 1, 4096)) <= len(head) - FMT_SIZE:
-        if Format.parse(head[at : at + FMT_SIZE]) and SYNC.startswith(head[at + FMT_SIZE : at + FMT_SIZE + 2]):
-            return True
-    return False
-
-
 def _is_whole(record: bytes) -> bool:
     """A FMT record that agrees with itself counts even with damage after it, which would else cost all its rows."""
     found = Format.parse(record)
@@ -50,8 +41,6 @@ def _is_whole(record: bytes) -> bool:
 
 class DataFlashDecoder(DefinedFormat):
     """Each message name is a table. If joined logs give one name other columns, those rows are in `NAME#2`."""
-
-    name = "dataflash"
 
     def __init__(self, choice: Choice) -> None:
         super().__init__(choice)

@@ -60,7 +60,7 @@ def _gc_paused() -> Iterator[None]:
 
 def read_labels(
     path: str | os.PathLike[str],
-    format: str | None = None,  # noqa: A002
+    format: str | None = None,
     *,
     classes: Classes | None = None,
     images: str | os.PathLike[str] | None = None,
@@ -97,7 +97,7 @@ def read_labels(
         raise FileError(f"{images} is no folder; name the one that holds the images")
     tree = DatasetTree(Path(path), None if images is None else Path(images))
     builder = LabelBuilder(tree, size and (size[0], size[1]), None if classes is None else parse_rules(classes))
-    format = format or _recognise(tree)  # noqa: A001
+    format = format or _recognise(tree)
     with _gc_paused():
         READERS[format](builder, format)
         if keeps_others(builder.rules):

@@ -43,7 +43,7 @@ def sets_beside(path: Path) -> list[Path]:
     return found
 
 
-def share_classes(builder: LabelBuilder, path: Path, format: str, read: LabelReader) -> None:  # noqa: A002
+def share_classes(builder: LabelBuilder, path: Path, format: str, read: LabelReader) -> None:
     """Set `builder.shared`. Where each set has a class list, refuse those that differ."""
     sets = sets_beside(path)
     siblings = [other for other in sets if not other.samefile(path)]
@@ -65,7 +65,7 @@ def share_classes(builder: LabelBuilder, path: Path, format: str, read: LabelRea
         builder.notes[f"the class ids are shared with {listing(str(other) for other in siblings if theirs[other])}"] = 0
 
 
-def _classes_of(path: Path, builder: LabelBuilder, format: str, read: LabelReader) -> list[SourceClass]:  # noqa: A002
+def _classes_of(path: Path, builder: LabelBuilder, format: str, read: LabelReader) -> list[SourceClass]:
     sibling = LabelBuilder(DatasetTree(path, None), builder.size, builder.rules, measure=False)
     try:
         if format == "coco":

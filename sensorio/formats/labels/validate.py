@@ -20,7 +20,7 @@ _ROUNDING_PIXELS, _ROUNDING_SHARE = 0.02, 1e-4
 _TO_CORNERS = [0, 1, 2, 1, 2, 3, 0, 3]
 
 
-def finish(builder: LabelBuilder, format: str) -> LabelSet:  # noqa: A002
+def finish(builder: LabelBuilder, format: str) -> LabelSet:
     rows = sorted(builder.rows, key=lambda row: row.image)
     used = Counter(row.source for row in rows)
     known = builder.classes()

@@ -33,7 +33,7 @@ _CORNERS = [f"{axis}_{corner}" for corner in ("left_top", "right_top", "right_bo
 _READ = {"name", "bndbox", "robndbox", "polygon", "type", "pose", "truncated", "difficult", "occluded", "angle"}
 
 
-def read_voc(builder: LabelBuilder, format: str) -> None:  # noqa: A002
+def read_voc(builder: LabelBuilder, format: str) -> None:
     files = builder.tree.label_files(".xml")
     builder.read_class_list(files)
     builder.declared = builder.declared and [SourceClass(None, source.name) for source in builder.declared]

@@ -21,7 +21,7 @@ _NOT_IN_XML = re.compile(r"[\0-\x1f\ud800-\udfff\ufffe\uffff]")
 _FLAGS = ("truncated", "difficult", "occluded")
 
 
-def yolo_text(_: str, labels: Labels, classes: Sequence[str], format: str, notes: Counter[str]) -> str:  # noqa: A002
+def yolo_text(_: str, labels: Labels, classes: Sequence[str], format: str, notes: Counter[str]) -> str:
     assert labels.boxes is not None
     _note_fields(labels, notes, "crowd")
     lines = []
@@ -43,7 +43,7 @@ def yolo_text(_: str, labels: Labels, classes: Sequence[str], format: str, notes
     return "".join(lines)
 
 
-def dota_text(_: str, labels: Labels, classes: Sequence[str], format: str, notes: Counter[str]) -> str:  # noqa: A002
+def dota_text(_: str, labels: Labels, classes: Sequence[str], format: str, notes: Counter[str]) -> str:
     _note_fields(labels, notes, "crowd", "difficult")
     lines = []
     for row, class_id in enumerate(labels.classes):
@@ -55,7 +55,7 @@ def dota_text(_: str, labels: Labels, classes: Sequence[str], format: str, notes
     return "".join(lines)
 
 
-def voc_text(name: str, labels: Labels, classes: Sequence[str], format: str, notes: Counter[str]) -> str:  # noqa: A002
+def voc_text(name: str, labels: Labels, classes: Sequence[str], format: str, notes: Counter[str]) -> str:
     def add(parent: ElementTree.Element, tag: str, content: object) -> None:
         element = ElementTree.SubElement(parent, tag)
         if isinstance(content, dict):

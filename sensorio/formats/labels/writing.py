@@ -33,7 +33,7 @@ _NOT_ON_WINDOWS = r'|[:<>"|?*]|[. ]$|^(?=(?i:con|prn|aux|nul|com[\d¹²³]|lpt[\
 _SPLITS = {"train": "train", "val": "val", "valid": "val", "test": "test"}
 
 
-def write_labels(labels: LabelSet, path: str | os.PathLike[str], format: str, *, force: bool = False) -> None:  # noqa: A002
+def write_labels(labels: LabelSet, path: str | os.PathLike[str], format: str, *, force: bool = False) -> None:
     """Write labels and their class map, and warn of whatever the format cannot hold. Images are not copied.
 
     Args:
@@ -84,7 +84,7 @@ def _write_file(labels: LabelSet, target: Path, force: bool, notes: Counter[str]
         _write_text(scratch_map, _class_map(labels))
 
 
-def _write_folder(labels: LabelSet, target: Path, format: str, force: bool, notes: Counter[str]) -> None:  # noqa: A002
+def _write_folder(labels: LabelSet, target: Path, format: str, force: bool, notes: Counter[str]) -> None:
     if target.exists() and not target.is_dir():
         raise FileError(f"{target} is a file, but {format} labels go in a folder; choose another output")
     check_output(target, force=force)

@@ -17,7 +17,7 @@ _LARGEST_FRACTION = 1.5
 _MOST_UNNAMED = 100_000
 
 
-def read_yolo(builder: LabelBuilder, format: str) -> None:  # noqa: A002
+def read_yolo(builder: LabelBuilder, format: str) -> None:
     whole = builder.tree.is_folder or builder.tree.source.suffix.lower() in DESCRIPTIONS
     files = _label_files(builder)
     tree = builder.tree
@@ -73,7 +73,7 @@ def read_yolo(builder: LabelBuilder, format: str) -> None:  # noqa: A002
     ]
 
 
-def _row(builder: LabelBuilder, image: int, line: int, words: list[str], format: str) -> LabelObject:  # noqa: A002
+def _row(builder: LabelBuilder, image: int, line: int, words: list[str], format: str) -> LabelObject:
     if not (size := builder.images[image].size):
         raise BadObjectError("the size of the image is unknown")
     if len(words) < 5 or (format == "yolo-obb" and len(words) not in (9, 10)):

@@ -16,21 +16,18 @@ from sensorio.base.errors import DecodeError, listing
 from sensorio.base.times import SECOND
 from sensorio.decode.row_times import ticks_to_nanoseconds
 from sensorio.decode.selection import Choice
-from sensorio.files.input import Source
+from sensorio.files.input import Input
+from sensorio.formats.chunks import FeedReader
 from sensorio.formats.packets import PacketStream
 from sensorio.formats.pcap.datagrams import Reassembler
 from sensorio.formats.pcap.kernels import packets as k
+from sensorio.formats.pcap.magic import BIG_ENDIAN, CLASSIC, SECTION_MARK
 from sensorio.formats.pcap.senders import SenderStreams, Survey, feed_datagrams
 from sensorio.formats.sio.sensors import OrderedLedger
+from sensorio.spec.load.api import SpecLike, load_spec
 from sensorio.spec.model import Spec
 from sensorio.table.log import Log
 
-_CLASSIC = {
-    magic.to_bytes(4, order): (order == "big", rate)
-    for magic, rate in ((0xA1B2C3D4, 10**6), (0xA1B23C4D, 10**9))
-    for order in ("little", "big")
-}
-_BYTE_ORDER_MARKS = (b"\x4d\x3c\x2b\x1a", b"\x1a\x2b\x3c\x4d")
 _INCOMPLETE = "some of this datagram's IP fragments are missing from the capture, or cut short"
 LOSSES = {
     k.DAMAGE: "the capture's record is damaged or cut off",
@@ -42,10 +39,6 @@ _COPIES = "packets that were captured twice are read once"
 _LIKELY_COPIES = "a packet repeats an earlier one and its IP identification, so it is taken for a copy and read once"
 _MOST_ITEMS = 1 << 17
 _SURVEY_CHUNK = 2 << 20
-
-
-def is_pcap(head: bytes) -> bool:
-    return head[:4] in _CLASSIC or (head[:4] == k.SECTION.to_bytes(4) and head[8:12] in _BYTE_ORDER_MARKS)
 
 
 class Records:
@@ -82,10 +75,10 @@ class Records:
         return found[1] if len(found) == 2 else np.concatenate(found), at
 
     def _open(self, head: bytes) -> int:
-        if head[:4] not in _CLASSIC:
+        if head[:4] not in CLASSIC:
             self._state[k.BLOCKS] = 1
             return 0
-        big, rate = _CLASSIC[head[:4]]
+        big, rate = CLASSIC[head[:4]]
         self._state[[k.BIG, k.RATE]] = big, rate
         self._interfaces = [
             (int.from_bytes(head[20:24], "big" if big else "little") & 0xFFFF, Fraction(SECOND, rate), 0)
@@ -93,8 +86,8 @@ class Records:
         return 24
 
     def _describe(self, block: bytes) -> None:
-        if block[:4] == k.SECTION.to_bytes(4):
-            self._state[k.BIG], self._interfaces = block[8:12] == _BYTE_ORDER_MARKS[1], []
+        if block[:4] == SECTION_MARK:
+            self._state[k.BIG], self._interfaces = block[8:12] == BIG_ENDIAN, []
             return
         order, tick, zero, at = "<>"[int(self._state[k.BIG])], Fraction(1000), 0, 16
         while at + 12 <= len(block):
@@ -121,7 +114,7 @@ def ports_in(head: bytes) -> str:
     return name_ports(port_counts(Records().find(np.frombuffer(head, np.uint8), False)[0]))
 
 
-def _items_of(source: Source) -> Iterator[Array]:
+def _items_of(source: Input) -> Iterator[Array]:
     """Walk a capture in bounded memory."""
     records, data, waiting, final = Records(), np.empty(_SURVEY_CHUNK, np.uint8), 0, False
     while not final:
@@ -135,6 +128,21 @@ def _items_of(source: Source) -> Iterator[Array]:
         yield items
 
 
+class PcapReader(FeedReader):
+    """Reads the UDP payloads that go to a port, with a spec."""
+
+    def __init__(self, source: Input, given: SpecLike | None, port: int | None) -> None:
+        if given is None:
+            advice = "pass the spec of its UDP payloads (--spec), and their port (--port) if there are several"
+            problem = f"this is a network capture, with datagrams to {ports_in(source.head)}"
+            raise DecodeError(f"{problem}; {advice}", file=source.name)
+        spec = load_spec(given)
+        super().__init__(source, lambda select: PcapDecoder(spec, select, port, source), f"{spec.name} in a pcap")
+
+    def may_hand_over(self, lead: int) -> bool:
+        return True
+
+
 class PcapDecoder:
     """A `Feedable`. Without a `port`, all the datagrams must go to one. Other packets are counted, and are no damage.
 
@@ -144,8 +152,7 @@ class PcapDecoder:
         unwrappers: The wrapping clocks, to carry into the next file. Each of several senders has a dict, under its name.
     """
 
-    def __init__(self, spec: Spec, choice: Choice, port: int | None, source: Source) -> None:
-        self.name, self.spec = f"{spec.name} in a pcap", None
+    def __init__(self, spec: Spec, choice: Choice, port: int | None, source: Input) -> None:
         self._payload_spec, self._choice, self._port, self._source = spec, choice, port, source
         self._records, self._reassembler, self._ledger = Records(), Reassembler(), OrderedLedger()
         self._seen: Counter[int] = Counter()

@@ -16,7 +16,7 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError
 from sensorio.decode.decoder import Decoder, Feedable
 from sensorio.decode.selection import Choice, plan_of
-from sensorio.files.input import Source
+from sensorio.files.input import Input
 from sensorio.spec.model import Spec
 from sensorio.table.log import Report, gaps_of
 
@@ -33,9 +33,15 @@ _MOST_BYTES = 512
 class Seam:
     """`before` is read to its end, and its last bytes, `tail`, gave no row. `after` is at its start."""
 
-    before: Source
+    before: Input
     tail: bytes
-    after: Source
+    after: Input
+
+    @classmethod
+    def after_gap(cls, before: Input, length: int, following: Callable[[], Input | None]) -> Seam | None:
+        """Return the seam after the last `length` bytes of a file, if there are any and a file follows."""
+        after = following() if length else None
+        return cls(before, before.recent[-length:], after) if after else None
 
     def runs_on(self, spec: Spec) -> bool:
         """Tell whether the tail and the start of the next file are one record or frame."""

@@ -13,9 +13,9 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import UnknownNameError, UsageError, listing, plural, suggest, warn
 from sensorio.base.times import Duration
 from sensorio.decode.selection import Choice
-from sensorio.files.input import open_source
 from sensorio.formats.api import check_on_damage
 from sensorio.formats.damage import OnDamage, announce, describe
+from sensorio.formats.registry import open_file
 from sensorio.formats.ros.definitions import message_files
 from sensorio.formats.ros.files import BagFiles
 from sensorio.formats.ros.layout import CLOUD, COMPRESSED_IMAGE, IMAGE, STAMP
@@ -67,7 +67,7 @@ def open_bag(
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"open_bag takes a path, not {type(path).__name__}; sensorio.read takes bytes and files too")
     timing = Timing(time)
-    with open_source(path) as source:
+    with open_file(path) as source:
         bag = Bag(Topics(BagFiles(source), {} if definitions is None else message_files(definitions)), timing)
         if on_damage != "ignore" and (error := describe(bag.report, None, source)):
             announce(error, on_damage, "bag.report.gaps")

@@ -18,9 +18,9 @@ from sensorio.base.errors import DecodeError, FileError, SpecError, listing, war
 from sensorio.base.limits import check_unpacked
 from sensorio.base.optional import require
 from sensorio.config.nodes import check_yaml
-from sensorio.files.bag_folders import bag_files, bag_kind
 from sensorio.files.encoding import read_text
-from sensorio.files.input import Source, open_source
+from sensorio.files.input import Input, open_input
+from sensorio.formats.ros.magic import bag_files, bag_kind
 from sensorio.formats.ros.storage.base import ZSTD, Storage
 from sensorio.formats.ros.storage.records import BagFile, McapFile
 from sensorio.formats.ros.storage.sqlite import Database, page_size
@@ -34,7 +34,7 @@ class BagFiles:
         maps: The bytes of the open files. Touch them only inside `input_maps.guard`.
     """
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Input) -> None:
         self.name, self.missing = source.name, list[str]()
         self.in_folder = source.path is not None and source.path.is_dir()
         self.paths = [source.path.absolute() if source.path else Path(source.name)]
@@ -62,7 +62,7 @@ class BagFiles:
             if stream.read(len(ZSTD)) == ZSTD:
                 stream.seek(0)
                 path = self._temporary_file(lambda target: _unpack(stream, target, name))
-        with open_source(path) as source:
+        with open_input(path) as source:
             data = source.everything()
         self.maps.append(data)
         mapped = isinstance(getattr(data.base, "obj", data.base), mmap.mmap)

@@ -12,9 +12,9 @@ import numpy as np
 from sensorio.base.errors import DecodeError
 from sensorio.decode.ledger import Ledger
 from sensorio.decode.splitter import FrameCutter
-from sensorio.files.input import open_source
+from sensorio.files.input import open_input
 from sensorio.formats.sio import layout as sio
-from sensorio.formats.sio.reader import is_capture
+from sensorio.formats.sio.layout import is_capture
 from sensorio.spec.load.api import load_spec
 
 _CHUNK = 8 << 20
@@ -22,7 +22,7 @@ _CHUNK = 8 << 20
 
 def read_events(path: Path, text: str) -> Iterator[dict[str, Any]]:
     """Give the keys of each event that has this text. A file that is no capture has none."""
-    with open_source(path) as source:
+    with open_input(path) as source:
         frames, waiting, final = load_spec("sio"), np.empty(0, np.uint8), not is_capture(source.head)
         while not final:
             chunk = np.empty(_CHUNK, np.uint8)

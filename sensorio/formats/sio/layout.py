@@ -151,3 +151,9 @@ def poll_frame(layout: Layout, time: int, sent: int, replies: list[Reply]) -> by
     last = max((index for index, reply in enumerate(replies) if reply.data), default=-1)
     parts += [reply.data or bytes(block.size) for block, reply in zip(layout.blocks[: last + 1], replies, strict=False)]
     return frame(POLL, b"".join(parts), layout.identity)
+
+
+def is_capture(head: bytes) -> bool:
+    """Recognise a capture by its start frame, or by one of that frame's repeats if the first is damaged."""
+    at = head.find(START_FRAME[HEAD:].partition(b",")[0], HEAD)
+    return START_FRAME in head or (at > 0 and head[at - HEAD :].startswith(START_FRAME[:3]))

@@ -20,7 +20,7 @@ from sensorio.decode.splitter import FrameCutter
 from sensorio.files.input import Opener
 from sensorio.formats.sio import layout as sio
 from sensorio.formats.sio.descriptions import Description, find_descriptions
-from sensorio.formats.sio.layout import Layout
+from sensorio.formats.sio.layout import Layout, is_capture
 from sensorio.formats.sio.polls import PollReader, PollTable, fixed_leaf
 from sensorio.formats.sio.sensors import OrderedLedger, Sensors
 from sensorio.formats.sio.spec_overrides import Corrections
@@ -43,7 +43,6 @@ class CaptureDecoder:
     """
 
     def __init__(self, corrected: SpecLike | None, choice: Choice, reopen: Opener | None = None) -> None:
-        self.name, self.spec = "sio", None
         self._frames = load_spec("sio")
         self._choice, self._ledger = choice, OrderedLedger()
         self._sensors = Sensors(choice, self._ledger)
@@ -220,12 +219,6 @@ def _by_layout(data: Array, rows: Rows) -> dict[int, Rows]:
 
 def _on_wire(tags: list[Tag], layout: Layout) -> list[Tag]:
     return tags if layout.unit is None else [replace(tag, unit=layout.unit) for tag in tags]
-
-
-def is_capture(head: bytes) -> bool:
-    """Recognise a capture by its start frame, or by one of that frame's repeats if the first is damaged."""
-    at = head.find(sio.START_FRAME[sio.HEAD :].partition(b",")[0], sio.HEAD)
-    return sio.START_FRAME in head or (at > 0 and head[at - sio.HEAD :].startswith(sio.START_FRAME[:3]))
 
 
 def last_time(path: Path) -> int:

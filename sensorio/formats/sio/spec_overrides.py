@@ -14,16 +14,14 @@ class Corrections:
     """A plant file's specs go by device. A lone spec also fits by its own name, or if only one device is of its kind."""
 
     def __init__(self, given: SpecLike | None) -> None:
-        from sensorio.formats.registry import any_spec  # That module opens captures.
-
         self._specs: dict[str, Spec] = {}
         self._lone = self._used = False
         if given is None or given == "sio" or given is load_spec("sio"):
             return
-        if devices := load_plant(given, any_spec):
+        if devices := load_plant(given):
             self._specs = {device.name: device.spec for device in devices}
         else:
-            spec = any_spec(given)
+            spec = load_spec(given)
             self._specs, self._lone = {spec.name: spec}, True
 
     def spec_for(self, device: str, embedded: Spec | None, peers: Collection[str], *, plc: bool) -> Spec | None:

@@ -26,7 +26,7 @@ _AXIS = re.compile(r"(?:\w*[_.])?[tpq]?([wxyz])")
 
 def read_trajectory(
     path: str | os.PathLike[str],
-    format: str,  # noqa: A002
+    format: str,
     *,
     source: str,
     target: str,

@@ -32,7 +32,6 @@ from sensorio.spec.model import Message
 from sensorio.table.log import Log
 from sensorio.table.table import Table
 
-MAGIC = b"ULog\x01\x12\x35"
 _HEADER = 16
 _ITEMS = 1 << 18
 _TEACHES = np.isin(np.arange(k.FIRST_STREAM), [k.FIRST_LETTER + letter for letter in b"AFIM"])
@@ -40,8 +39,6 @@ _TEACHES = np.isin(np.arange(k.FIRST_STREAM), [k.FIRST_LETTER + letter for lette
 
 class UlogDecoder(DefinedFormat):
     """`header` gets the start time and the info messages."""
-
-    name = "ulog"
 
     def __init__(self, choice: Choice) -> None:
         super().__init__(StoredChoice(choice))

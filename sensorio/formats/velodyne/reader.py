@@ -15,10 +15,10 @@ import numpy as np
 from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, UsageError, plural, warn
 from sensorio.decode.ledger import Ledger
-from sensorio.files.input import SourceLike, open_source
+from sensorio.files.input import InputLike, open_input
 from sensorio.files.mapping import guard
 from sensorio.formats.damage import OnDamage, announce, describe
-from sensorio.formats.pcap.reader import is_pcap
+from sensorio.formats.pcap.magic import is_pcap
 from sensorio.formats.velodyne.kernels import BLOCKS, TURN, place
 from sensorio.formats.velodyne.models import LidarModel, azimuth_table, channel_table, identify, named_model
 from sensorio.formats.velodyne.packets import Packets, find_packets, gps_fix, read_fields
@@ -111,7 +111,7 @@ class Sweeps(Sequence[PointCloud]):
     def _bytes(self) -> Array:
         if self._data is None:
             assert self._path
-            with open_source(self._path) as opened:
+            with open_input(self._path) as opened:
                 data = opened.everything()
             if len(data) < self._size:
                 raise self._changed()
@@ -131,7 +131,7 @@ class Sweeps(Sequence[PointCloud]):
 
 
 def read_sweeps(
-    source: SourceLike,
+    source: InputLike,
     model: str | None = None,
     *,
     cut_angle: float = 0,
@@ -164,7 +164,7 @@ def read_sweeps(
     if not isinstance(cut_angle, numbers.Real) or not math.isfinite(cut_angle):
         raise UsageError(f"cut_angle is {cut_angle!r}; give degrees, such as 180 to cut behind the sensor")
     given, ledger = None if model is None else named_model(model), Ledger()
-    with open_source(source) as opened:
+    with open_input(source) as opened:
         if not is_pcap(opened.head):
             raise DecodeError("this is no pcap or pcapng; for a file of points use read_cloud", file=opened.name)
         data = opened.everything()

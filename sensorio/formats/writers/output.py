@@ -41,7 +41,7 @@ def write(
     data: Part | Iterable[Part],
     path: Target,
     *,
-    format: str | None = None,  # noqa: A002
+    format: str | None = None,
     force: bool = False,
 ) -> dict[str, int]:
     """Write tables as `sensorio decode` does. The output appears whole or not at all.

@@ -25,7 +25,7 @@ _COLUMN_KEYS = ("column", "columns", "field", "fields")
 _SIGNS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": ".", "dot": "."}
 
 
-def is_text_table(folder: Path, pattern: str, format: str | None) -> bool:  # noqa: A002
+def is_text_table(folder: Path, pattern: str, format: str | None) -> bool:
     """Tell by the stream's `format`, by the pattern's suffix, or else by those of all the files that it names."""
     if format_of(folder / pattern, format):
         return True

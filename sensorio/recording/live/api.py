@@ -12,7 +12,7 @@ from pathlib import Path
 from sensorio.base.errors import SpecError, listing
 from sensorio.base.times import SECOND, Duration
 from sensorio.capture.api import Capture
-from sensorio.files.input import open_source as open_input
+from sensorio.files.input import open_input
 from sensorio.formats.sio.descriptions import find_descriptions
 from sensorio.recording.config.file import Plan, load_recording
 from sensorio.recording.config.stream import check_keys

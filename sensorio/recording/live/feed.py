@@ -13,8 +13,7 @@ import numpy as np
 from sensorio.base.arrays import Array
 from sensorio.base.errors import listing, suggest
 from sensorio.decode.selection import Choice
-from sensorio.files.input import Source as Input
-from sensorio.files.input import open_source
+from sensorio.files.input import Input, open_input
 from sensorio.formats.damage import announce, describe
 from sensorio.formats.sio.descriptions import Description, find_descriptions
 from sensorio.formats.sio.layout import TIMES_GO_BACK
@@ -73,7 +72,7 @@ class _SpecDecoder:
         choice = Choice([message for _, message in self._streams], None)
         self._decoder, self._waiting, self._warned = CaptureDecoder(first.spec, choice), b"", False
         self._senders: dict[str, dict[str, Array]] = {source.name: {} for source in sources}
-        descriptions = earlier + find_descriptions(partial(open_source, description))
+        descriptions = earlier + find_descriptions(partial(open_input, description))
         blank = CaptureDecoder(first.spec, choice)
         for decoder in (self._decoder, blank):
             decoder.foresee(descriptions)

@@ -8,15 +8,15 @@ from typing import Literal, TypeAlias
 
 from sensorio.base.errors import listing, suggest
 from sensorio.config.nodes import Pairs, Text, parse_yaml
-from sensorio.files.bag_folders import bag_files, bag_kind
-from sensorio.files.discovery import files_in, find_paths, has_extension, list_folder
+from sensorio.files.discovery import data_names, files_in, find_paths, has_extension, list_folder
 from sensorio.files.encoding import read_text
-from sensorio.files.input import capture_files, open_source
-from sensorio.files.locations import log_files
-from sensorio.formats.registry import any_spec
+from sensorio.files.input import open_input
+from sensorio.formats.ros.magic import bag_files, bag_kind
+from sensorio.formats.sio.format import capture_files
+from sensorio.formats.streams import log_names
 from sensorio.formats.trajectories.reader import FORMATS as TRAJECTORIES
 from sensorio.recording.streams.model import ListedTimes, Source
-from sensorio.spec.load.api import MAX_SPEC_BYTES, builtin_specs
+from sensorio.spec.load.api import MAX_SPEC_BYTES, builtin_specs, load_spec
 from sensorio.spec.model import Spec
 from sensorio.vision import images
 
@@ -45,7 +45,7 @@ def spec_of(source: Source) -> Spec | None:
     if source.spec is None or os.path.isdir(source.spec):  # noqa: PTH112 - Path.is_dir raises on a long name.
         return None
     with source.blaming("spec"):
-        return any_spec(source.spec)
+        return load_spec(source.spec)
 
 
 def locate(source: Source) -> tuple[Form, list[Path]]:
@@ -73,9 +73,13 @@ def locate(source: Source) -> tuple[Form, list[Path]]:
                 f"{first} has no images, clouds, captures or bags, but holds {inside}; name a file, a folder within "
                 "it or a pattern such as *.csv. Raw scans need a spec, such as kitti-lidar",
             )
-        with open_source(first) as opened:
+        with open_input(first) as opened:
             is_bag = bag_kind(opened.head) and (source.spec is None or Path(source.spec).is_dir())
     return "bag" if is_bag else "log", files
+
+
+def log_files(folder: Path) -> list[Path]:
+    return [folder / name for name in log_names(data_names(folder))]
 
 
 def data_files(form: Form, paths: list[Path]) -> list[Path]:

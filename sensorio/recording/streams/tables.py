@@ -9,10 +9,10 @@ from typing import Any
 from sensorio.base.errors import SpecError, UnknownNameError, listing
 from sensorio.decode.selection import Choice, Names
 from sensorio.decode.wraps import REBOOTED
-from sensorio.files.input import is_capture_name, open_source
 from sensorio.formats.api import iter_job, read_job
 from sensorio.formats.job import Job
-from sensorio.formats.registry import open_decoder
+from sensorio.formats.registry import open_file, open_reader
+from sensorio.formats.sio.format import is_capture_name
 from sensorio.recording.config import table as load_text
 from sensorio.recording.streams.joining import Part
 from sensorio.recording.streams.model import Source
@@ -116,15 +116,21 @@ def text_parts(source: Source, path: Path) -> Iterator[Table]:
 
 def wrap_of(source: Source, path: Path, table: str) -> int | None:
     """Give the nanoseconds after which the counter behind a table's time wraps, if its spec says that it does."""
-    with open_source(path) as opened:
-        spec = open_decoder(opened, source.spec, None, source.port).spec
+    with open_file(path) as opened:
+        spec = open_reader(opened, source.spec, None, {"port": source.port}).spec
     message = spec and spec.messages.get(table, spec.messages.get(table.partition(".")[0]))
     return round(message.time.period) if message and message.time and message.time.period else None
 
 
 def _job(source: Source, messages: Names | None) -> Job:
     """A recording has its own rule for reboots, and its own words for them."""
-    return Job(source.spec, Choice(messages, None), source.port, source.time, expected=(REBOOTED,), same_columns=False)
+    return Job(
+        source.spec,
+        Choice(messages, None),
+        {"port": source.port, "time": source.time},
+        expected=(REBOOTED,),
+        same_columns=False,
+    )
 
 
 def _only_name(source: Source, names: dict[str, None]) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import pkgutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -34,10 +35,14 @@ SpecLike: TypeAlias = "Spec | str | os.PathLike[str]"
 
 MAX_SPEC_BYTES = 16 << 20
 MAX_FRAMINGS = 16
+IMPORTED = (".dbc", ".xml")
+"""Descriptions that need no options to import, and so serve as specs."""
+_IMPORTER = "sensorio.importers.api:import_spec"
+"""Importers build on this package, so this one is named and loaded on use, like a part in a registry."""
 
 
 def load_spec(source: SpecLike) -> Spec:
-    """Compile the spec at a path, or the built-in one of that name, such as `ubx`.
+    """Compile the spec at a path, or the built-in one of that name, such as `ubx`. A DBC or MAVLink dialect is imported.
 
     Raises:
         SpecError: With every mistake in the spec.
@@ -50,11 +55,13 @@ def load_spec(source: SpecLike) -> Spec:
     if isinstance(source, str) and source in builtin_specs():
         return _load_builtin(source)
     path = _find(os.fspath(source), Path())
+    if path.suffix.lower() in IMPORTED:
+        return _load_imported(path)
     text = _read(path)
     if "sensorio" not in text and path.suffix.lower() not in ("", ".yaml", ".yml", ".json"):
         raise SpecError.at(
             Place(str(path)),
-            "this is no YAML spec; if it is a C header, a DBC, a PLC source or the like, make a spec of it with "
+            "this is no YAML spec; if it is a C header, a PLC source or the like, make a spec of it with "
             "`sensorio import`, or with import_spec in Python",
         )
     return compile_text(text, str(path), path.parent)
@@ -92,6 +99,19 @@ def compile_keys(keys: dict[str, Any], place: Place) -> Spec:
 @functools.cache
 def _load_builtin(name: str) -> Spec:
     return load_spec(builtin_specs()[name])
+
+
+def _load_imported(path: Path) -> Spec:
+    """An import is kept for as long as its file, and those beside it that it may include, are unchanged."""
+    files = [file for file in path.parent.glob(f"*{path.suffix}") if file.is_file()]
+    state = tuple((file.name, file.stat().st_mtime_ns, file.stat().st_size) for file in files)
+    return _import(path, path.resolve(), state)
+
+
+@functools.lru_cache(maxsize=8)
+def _import(path: Path, *_cache_key: object) -> Spec:
+    spec: Spec = pkgutil.resolve_name(_IMPORTER)(path)
+    return spec
 
 
 def _find(name: str, folder: Path) -> Path:
@@ -143,6 +163,8 @@ def _document(text: str, file: str, folder: Path, reader: Reader, chain: tuple[P
         return pairs
     try:
         path = _find(section.need("extends", read.text, "ubx"), folder)
+        if path.suffix.lower() in IMPORTED:
+            return extend(_load_imported(path).document, pairs)
         base_text = _read(path)
     except (FileError, UsageError) as error:
         raise SpecError.at(section["extends"].place, str(error)) from None

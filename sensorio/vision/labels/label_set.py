@@ -89,7 +89,7 @@ class LabelSet(Mapping[str, Labels]):
         objects: Objects,
         classes: Sequence[str],
         *,
-        format: str,  # noqa: A002
+        format: str,
         source_ids: Sequence[Any],
         images: Sequence[str],
         files: Sequence[str],

@@ -8,8 +8,8 @@ from pymavlink.dialects.v10 import ardupilotmega as v1
 from pymavlink.dialects.v20 import ardupilotmega as v2
 
 import sensorio
-from sensorio.formats.registry import any_spec
 from sensorio.importers.api import import_text
+from sensorio.spec.load.api import load_spec
 from sensorio.table.table import column_of
 from tests.formats.support import check_commands, check_damage, check_stream, expected_streams, in_every_way, read
 
@@ -67,7 +67,7 @@ def test_real_logs_give_the_values_of_pymavlink(shared_data, name):
 
 
 def test_every_checksum_seed_is_that_of_pymavlink(shared_data):
-    spec = any_spec(shared_data / "logs" / "mavlink" / "dialect" / "ardupilotmega.xml")
+    spec = load_spec(shared_data / "logs" / "mavlink" / "dialect" / "ardupilotmega.xml")
     known = [message for message in spec.messages.values() if message.key[0] in v2.mavlink_map]
     assert len(known) > 250
     assert [m.name for m in known if m.checksum_extra != v2.mavlink_map[m.key[0]].crc_extra] == []
@@ -114,7 +114,7 @@ def test_invalid_values_and_multipliers(tmp_path, attributes, layout, sent, expe
         '<mavlink><enums><enum name="E"><entry name="E_ON" value="1"/><entry name="E_UNKNOWN" value="7"/></enum></enums>'
         f'<messages><message id="1" name="M"><field name="v" {attributes}/></message></messages></mavlink>'
     )
-    spec, data = any_spec(path), b""
+    spec, data = load_spec(path), b""
     for value in sent:
         payload = struct.pack(f"<{layout}", *np.atleast_1d(value).tolist())
         body = bytes([len(payload), 0, 1, 1, 1]) + payload

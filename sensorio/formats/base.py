@@ -1,0 +1,299 @@
+"""What a format is made of. `sensorio.plugins` makes these names public.
+
+Every format's module imports this one, and all of them are imported to recognise a file. So it must stay light.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import numbers
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeAlias
+
+from sensorio.base.errors import UnknownNameError, UsageError, listing
+
+if TYPE_CHECKING:
+    from sensorio.base.arrays import Array
+    from sensorio.decode.ranges import Ranges
+    from sensorio.decode.selection import Choice
+    from sensorio.files.input import Input, InputLike
+    from sensorio.spec.load.api import SpecLike
+    from sensorio.spec.model import Spec
+    from sensorio.table.log import Log
+    from sensorio.table.table import Table
+
+Kind: TypeAlias = Literal["table", "clouds", "images"]
+
+CHUNK_SIZE = 8 << 20
+_JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
+_NOUNS = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
+
+
+class Match(enum.IntEnum):
+    """How sure a format is that an input is its own. The highest wins."""
+
+    NONE = 0
+    SUFFIX = 1
+    CONTENT = 2
+    MAGIC = 3
+
+
+@dataclass(frozen=True)
+class Option:
+    """A setting of a format. It becomes a keyword of `read`, a key of a recording's stream and a command-line flag.
+
+    Attributes:
+        help: One sentence for `--help` and the schema.
+        type: `str`, `int`, `float` or `bool`; `list` for several texts; `dict` for texts by name, where a value with no
+            name has the key "*"; or `object` for a value that the format checks itself.
+        choices: The only texts that are valid.
+        metavar: What stands for the value in `--help`.
+        minimum: The lowest valid number.
+        maximum: The highest valid number.
+        json_schema: The schema, if it does not follow from the type.
+    """
+
+    help: str
+    type: type = str
+    choices: tuple[str, ...] = ()
+    metavar: str | None = None
+    minimum: float | None = None
+    maximum: float | None = None
+    json_schema: Mapping[str, Any] | None = None
+
+    def convert(self, name: str, value: Any) -> Any:
+        """Return the option's value from a Python value, from text, or from the texts of a repeated flag.
+
+        Raises:
+            UsageError: The value is not valid.
+        """
+        if self.type is object:
+            return value
+        if self.type is dict and isinstance(value, Mapping):
+            return {key: self._scalar(name, entry, str) for key, entry in value.items()}
+        values = list(value) if isinstance(value, list | tuple) else [value]
+        if self.type is dict:
+            pairs = (str(text).rpartition("=") for text in values)
+            return {key or "*": self._scalar(name, entry, str) for key, _, entry in pairs}
+        if self.type is list:
+            return [self._scalar(name, entry, str) for entry in values]
+        if len(values) != 1:
+            raise UsageError(f"{name} is {value!r}; give one value")
+        return self._scalar(name, values[0], self.type)
+
+    def schema(self) -> dict[str, Any]:
+        """Return the JSON Schema of the option as a key of a recording."""
+        if self.json_schema is not None or self.type is object:
+            return {"description": self.help, **(self.json_schema or {})}
+        keys = {
+            "type": _JSON_TYPES.get(self.type, "string"),
+            "enum": list(self.choices) or None,
+            "minimum": self.minimum,
+            "maximum": self.maximum,
+        }
+        scalar = {key: value for key, value in keys.items() if value is not None}
+        if self.type is list:
+            return {"description": self.help, "anyOf": [scalar, {"type": "array", "items": scalar}]}
+        if self.type is dict:
+            return {"description": self.help, "anyOf": [scalar, {"type": "object", "additionalProperties": scalar}]}
+        return {"description": self.help, **scalar}
+
+    def _scalar(self, name: str, given: Any, wanted: Any) -> Any:
+        value = _as_type(given, wanted)
+        if self.choices and value not in self.choices:
+            raise UsageError(f"{name} is {given!r}; use {' or '.join(map(repr, self.choices))}")
+        if value is None:
+            raise UsageError(f"{name} is {given!r}; give {_NOUNS[wanted]}")
+        if self.minimum is not None and not value >= self.minimum:
+            raise UsageError(f"{name} is {given!r}; give at least {self.minimum}")
+        if self.maximum is not None and not value <= self.maximum:
+            raise UsageError(f"{name} is {given!r}; give at most {self.maximum}")
+        return value
+
+
+def _as_type(value: Any, wanted: Any) -> Any:
+    """Return None if the value is not of that type, nor text that spells one."""
+    if wanted is bool:
+        return {"true": True, "false": False}.get(str(value).lower())
+    accepted = {str: str, int: str | numbers.Integral, float: str | numbers.Real}[wanted]
+    if isinstance(value, accepted) and not isinstance(value, bool):
+        with contextlib.suppress(ValueError, OverflowError):
+            return wanted(value)
+    return None
+
+
+@dataclass(frozen=True)
+class StreamInfo:
+    """What one stream of an input holds, the clock of its times, and the coordinate frame of its clouds or images."""
+
+    kind: Kind = "table"
+    clock: str | None = None
+    frame: str | None = None
+
+
+class Series(Protocol):
+    """Clouds or images, each loaded when it is asked for."""
+
+    @property
+    def time(self) -> Array | None:
+        """int64 nanoseconds for each item, if the input has times."""
+
+    @property
+    def clock(self) -> str | None:
+        """What `time` counts from."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Any: ...
+
+
+class Reader:
+    """One pass over an open input. Override `decode` to read it whole, or `parts` to read it in bounded memory.
+
+    Attributes:
+        source: The input. Making a reader uses no more of it than its `head`.
+        format: The format that opened it.
+        name: The format or spec, for messages. By default the name of the format.
+        spec: The spec that describes the input's bytes and all its tables, if one does.
+    """
+
+    format: Format
+    name: str = ""
+    spec: Spec | None = None
+
+    def __init__(self, source: Input) -> None:
+        self.source = source
+        self._skipped: list[tuple[int, int, str]] = []
+
+    def decode(self, data: bytes) -> Mapping[str, Table]:
+        """Return the tables in all the bytes of the input, by name. Call `skip` for bytes that give no values."""
+        return {}
+
+    def skip(self, offset: int, length: int, reason: str) -> None:
+        """Report damaged bytes, from within `decode`. The user's `on_damage` decides what follows from it."""
+        self._skipped.append((offset, length, reason))
+
+    def parts(self, select: Choice, chunk_size: int | None) -> Iterator[Log]:
+        """Yield a Log for about every `chunk_size` bytes, and at least one. With no `chunk_size`, yield exactly one."""
+        from sensorio.decode.ledger import Ledger
+        from sensorio.table.log import Log
+
+        data = self.source.everything().tobytes()
+        tables = self.decode(data)
+        ledger = Ledger()
+        for gap in self._skipped:
+            ledger.skip(*gap)
+        if self.source.cut_off:
+            ledger.skip(len(data), 0, self.source.cut_off)
+        ledger.counts.update({name: len(table) for name, table in tables.items()})
+        ledger.warnings.update(self.source.warnings)
+        yield Log(select_tables(tables, select), ledger.close(len(data), True))
+
+    def streams(self) -> Mapping[str, StreamInfo]:
+        """Describe the input's tables and series, by name. By default this takes the pass, to read the tables' times."""
+        from sensorio.decode.selection import Choice
+
+        parts = self.parts(Choice(None, ["time"]), CHUNK_SIZE)
+        return {name: StreamInfo("table", table.clock) for part in parts for name, table in part.items()}
+
+    def series(self, name: str) -> Series:
+        """Return a stream of clouds or images.
+
+        Raises:
+            UnknownNameError: The input has no such stream.
+        """
+        raise UnknownNameError(f"{self.source.name} has no clouds or images named '{name}'")
+
+    def split(self, select: Choice, size: int, step: int, fetch: Callable[[int, int], Array]) -> Ranges | None:
+        """Return ranges of `step` bytes that Dask can decode apart, or None. `fetch` reads any of the `size` bytes."""
+        return None
+
+
+class Format:
+    """A kind of file. Set the attributes that apply, and override `open`.
+
+    Attributes:
+        name: Its key in the registry, or the name of its entry point. This is what `format=` takes.
+        title: How a message ends "this file is ...", such as "a ULog".
+        magic: The bytes that its files may start with.
+        suffixes: The endings of its files' names, in lower case and with the dot.
+        options: Its settings, by name.
+        kinds: What its files can hold.
+        takes_spec: It is still recognised when the user gives a spec. Otherwise that spec describes the bytes.
+        extra: The extra of sensorio that brings the libraries which it needs.
+        concatenates: The bytes of several files can simply follow one another, and are read as one input.
+        companions: Names of files that belong to a folder which it claims, though they hold no data.
+    """
+
+    title: str = ""
+    magic: tuple[bytes, ...] = ()
+    suffixes: tuple[str, ...] = ()
+    options: ClassVar[Mapping[str, Option]] = {}
+    kinds: tuple[Kind, ...] = ("table",)
+    takes_spec: bool = False
+    extra: str | None = None
+    concatenates: bool = False
+    companions: tuple[str, ...] = ()
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.title = self.title or f"a {name} file"
+
+    def sniff(self, source: Input, spec: SpecLike | None) -> Match:
+        """Judge an input by its `head` and its name. This runs for every file, so it must be quick."""
+        if spec is not None and not self.takes_spec:
+            return Match.NONE
+        if source.head.startswith(self.magic):
+            return Match.MAGIC
+        return Match.SUFFIX if source.suffix in self.suffixes else Match.NONE
+
+    def open(self, source: Input, spec: SpecLike | None, *args: Any, **options: Any) -> Reader:
+        """Return a reader. `spec` is as the user gave it, and `options` has those of `self.options` that were given."""
+        raise NotImplementedError(f"the format '{self.name}' does not override open")
+
+    def folder_files(self, names: Sequence[str]) -> list[str]:
+        """Claim a folder as one input, by returning those of its files that hold the data."""
+        return []
+
+    def survey(self, inputs: Sequence[InputLike]) -> dict[str, Any]:
+        """Return further keywords for `open`, with what must be known of all the files before any is decoded apart."""
+        return {}
+
+    def overview(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the options with what `info` and `report` assume, where reading the data would make the user choose."""
+        return dict(options)
+
+    def convert(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the options that were given, each as its declared type.
+
+        Raises:
+            UsageError: The format has no such option, or a value is not valid.
+        """
+        given = {name: value for name, value in options.items() if value is not None}
+        if unknown := [name for name in given if name not in self.options]:
+            raise UsageError(f"{self.title} has no option {listing(map(repr, unknown))}; leave it out")
+        return {name: self.options[name].convert(name, value) for name, value in given.items()}
+
+
+def select_tables(tables: Mapping[str, Table], select: Choice) -> dict[str, Table]:
+    """Keep the tables, columns and rows that were asked for, for a reader that makes all of them.
+
+    Raises:
+        UnknownNameError: A name that was asked for is not there.
+    """
+    from sensorio.table.table import Table, columns_of
+
+    if select.names_something:
+        select.check({name: table.columns for name, table in tables.items()})
+    selected = {}
+    for name, table in tables.items():
+        columns = {key: column for key, column in columns_of(table).items() if select.has(name, key)}
+        is_wanted = columns or name in (select.named or ()) or not select.names_something
+        if not (select.includes(name) and is_wanted):
+            continue
+        selected[name] = Table(name, columns, len(table), table.time, table.clock, table.first_row)
+        if select.between and table.time is not None:
+            selected[name] = selected[name][select.between.keeps(table.time, table.clock)]
+    return selected

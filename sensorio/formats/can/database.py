@@ -1,0 +1,21 @@
+"""What makes a spec the description of a CAN bus."""
+
+from __future__ import annotations
+
+from sensorio.spec.model import Spec
+
+LOG_TIME = "log_time"
+ID_BITS = range(32, 64)
+_HEADER_SIZE = 16
+
+
+def describes_can(spec: Spec) -> bool:
+    """Tell whether the frames of a spec are the records that CAN logs are turned into, as an imported DBC's are."""
+    return bool(spec.framings) and all(
+        framing.header.size == _HEADER_SIZE
+        and LOG_TIME in framing.header.leaves
+        and framing.header.leaves[LOG_TIME].position == 64
+        and framing.key
+        and all(leaf.position in ID_BITS and not leaf.field.big for leaf in framing.key)
+        for framing in spec.framings
+    )

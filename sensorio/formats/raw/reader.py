@@ -1,0 +1,55 @@
+"""Read the frames or records of a spec."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from sensorio.base.arrays import Array
+from sensorio.decode.decoder import Decoder
+from sensorio.decode.ranges import Ranges
+from sensorio.decode.selection import Choice
+from sensorio.files.input import Input
+from sensorio.formats.chunks import FeedReader
+from sensorio.formats.raw.plain_text import TextRefuser, text_problem
+from sensorio.formats.raw.seams import Seam
+from sensorio.spec.model import Spec
+
+
+class SpecReader(FeedReader):
+    """The reader for an input whose bytes a spec describes."""
+
+    spec: Spec
+    decoder: Decoder
+
+    def __init__(self, source: Input, spec: Spec) -> None:
+        super().__init__(source, self._new_decoder, spec.name)
+        self.spec = spec
+        self._text_problem = text_problem(spec, source.head)
+        self._has_fixed_records = not (spec.framings or spec.record.struct.repeats)
+
+    def _new_decoder(self, select: Choice) -> Decoder:
+        if self._text_problem:
+            return TextRefuser(self.spec, select, self._text_problem)
+        return Decoder(self.spec, select)
+
+    def split(self, select: Choice, size: int, step: int, fetch: Callable[[int, int], Array]) -> Ranges | None:
+        return None if self._text_problem else Ranges(self.spec, select, size, step, fetch)
+
+    def row_counts(self) -> Mapping[str, int]:
+        return self.decoder.tabulator.rows_before
+
+    def may_hand_over(self, lead: int) -> bool:
+        spec = self.spec
+        if any(message.time and message.time.period for message in spec.messages.values()):
+            return True
+        if spec.header:
+            return False
+        if not self._has_fixed_records or self.source.length is None:
+            return True
+        return (lead + self.source.length) % spec.size > 0
+
+    def unfinished_tail(self, gap_length: int, following: Callable[[], Input | None]) -> bytes:
+        # Damaged whole records before the cut one stay where they are.
+        length = gap_length % self.spec.size if self._has_fixed_records else gap_length
+        seam = Seam.after_gap(self.source, length, following)
+        return seam.tail if seam and seam.runs_on(self.spec) else b""

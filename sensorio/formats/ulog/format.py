@@ -1,0 +1,24 @@
+"""Recognise PX4's ULog."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from sensorio.formats.base import Format, Reader
+from sensorio.formats.chunks import FeedReader
+
+if TYPE_CHECKING:
+    from sensorio.files.input import Input
+    from sensorio.spec.load.api import SpecLike
+
+
+class Ulog(Format):
+    """A flight log that defines its own messages."""
+
+    title = "a ULog"
+    magic = (b"ULog\x01\x12\x35",)
+
+    def open(self, source: Input, spec: SpecLike | None) -> Reader:
+        from sensorio.formats.ulog.reader import UlogDecoder
+
+        return FeedReader(source, UlogDecoder)
