@@ -133,7 +133,12 @@ def _add_sweeps(page: Page, collector: Collector, file: str, port: int | None) -
 
 
 def _add_log(
-    page: Page, collector: Collector, stream: FileStream, spec: str | None, port: int | None, times: dict[str, str] | None
+    page: Page,
+    collector: Collector,
+    stream: FileStream,
+    spec: str | None,
+    port: int | None,
+    times: dict[str, str] | None,
 ) -> None:
     from sensorio.analysis.check.api import check_parts
     from sensorio.analysis.report.damage import Damage, place

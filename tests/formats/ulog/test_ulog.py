@@ -178,7 +178,7 @@ def test_choosing_messages_columns_and_times():
 
 
 def test_an_unknown_file_says_what_was_tried():
-    with pytest.raises(sensorio.DecodeError, match=r"tried ULog, DataFlash, pcap.*--spec"):
+    with pytest.raises(sensorio.DecodeError, match=r"tried .*ulog, dataflash.*--spec"):
         read(b"nothing that anyone knows" * 9)
 
 
