@@ -51,12 +51,14 @@ class TextFile:
 
     Attributes:
         damage: Once all is read, where the file is cut off or filled up, and how.
+        torn: A last line was left out.
     """
 
     def __init__(self, path: Path, encoding: str | None, option: str | None = "encoding:") -> None:
         self.name = str(path)
         self.damage: list[tuple[Place, str]] = []
         self._path, self._encoding, self._option = path, encoding, option
+        self.torn = False
         self._filler = 0
         self._cut_off = ""
 
@@ -70,8 +72,14 @@ class TextFile:
                 block = yield from self._blocks_to_cut(source, block.line + block.data.count(b"\n"), quotes)
         yield block
 
+    def whole(self) -> Block:
+        """Return all lines as one block."""
+        blocks = list(self.blocks(quotes=False))
+        return Block(b"".join(block.data for block in blocks), 1, True, blocks[-1].unended)
+
     def without_last_line(self, block: Block) -> Block:
         """Leave out the unended line of the last block as torn, and note the damage."""
+        self.torn = self.torn or bool(block.unended)
         if damage := self._cut_off or describe_end(block.unended.decode(), self._filler):
             self.damage.append((Place(self.name, block.line + block.data.count(b"\n")), damage))
         return Block(block.data, block.line, True)

@@ -116,7 +116,7 @@ class _File:
         return Written(Intervals(starts, stops, table), clocks, lines.error, any(lasting), self.zone)
 
     def _columns(self, cells: Cells) -> tuple[list[TimeColumn], bool]:
-        from sensorio.formats.tabular.time_column import own_unit
+        from sensorio.formats.tabular.headings import heading_unit
 
         start = self.named[0] or _usual("from", cells)
         stop = self.named[1] or (() if self.named[2] else _usual("to", cells))
@@ -129,7 +129,7 @@ class _File:
             )
         if stop:
             return [replace(self.time, columns=start), replace(self.time, columns=stop)], False
-        unit = None if own_unit(cells.find(duration[0], "duration"), cells) else self.time.unit
+        unit = None if heading_unit(cells.find(duration[0], "duration"), cells.units) else self.time.unit
         return [replace(self.time, columns=start), TimeColumn(duration, unit)], True
 
 
@@ -215,7 +215,8 @@ def _instant(moment: Text) -> tuple[int, str | None]:
 
 def _usual(key: str, cells: Cells) -> tuple[str, ...]:
     """Find an end by its usual names, with the column of its date if that stands apart."""
-    from sensorio.formats.tabular.time_column import holds_dates, stem
+    from sensorio.formats.tabular.headings import stem
+    from sensorio.formats.tabular.time_column import holds_dates
 
     def called(*affixes: str) -> list[str]:
         names = {name for word in _USUAL[key] for affix in affixes for name in (word + affix, affix + word)}

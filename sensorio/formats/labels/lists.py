@@ -8,14 +8,13 @@ from pathlib import Path
 
 from sensorio.base.errors import Place, SpecError, listing, plural
 from sensorio.files.cut_lines import is_cut
+from sensorio.files.delimited import Row as Cells
+from sensorio.files.delimited import find_delimiter, split_rows
 from sensorio.files.lines import TextFile
 from sensorio.files.order import natural_order
 from sensorio.files.split_names import SPLIT_OF_WORD
 from sensorio.formats.labels.builder import LabelBuilder, LabelObject
 from sensorio.formats.labels.discovery import DatasetTree, is_image, stem_of
-from sensorio.formats.tabular.csv_sniffer import Row as Cells
-from sensorio.formats.tabular.csv_sniffer import find_layout, split_rows
-from sensorio.formats.tabular.options import TextOptions
 from sensorio.vision.labels.classes import SourceClass, clean
 
 _PATH = re.compile(r"(image|img|file)?[ _-]?(path|file|name|file[ _]?name|id)?s?(?<=..)", re.IGNORECASE)
@@ -46,14 +45,14 @@ def _read_table(builder: LabelBuilder, file: Path) -> None:
     source = TextFile(file, None, option=None)
     blocks = list(source.blocks(quotes=True))
     text = b"".join(block.with_last_line().data for block in blocks).decode()
-    delimiter = find_layout(text, str(file), TextOptions(names=("path", "label"))).delimiter
+    delimiter = find_delimiter(text)
     if not any(map(is_image, re.split(r'[\n\t,;|"]', text[:10_000]))) and any(map(is_image, text[:10_000].split())):
         # Spaces within names hide that spaces also separate the columns.
         delimiter = delimiter if delimiter in text[:10_000] else " "
     rows = [
         (line, cells)
         for line, cells in split_rows(text, delimiter, 1, str(file))
-        if not cells[0].startswith(("#", "sep=")) or is_image(cells[0])
+        if not cells[0].startswith("#") or is_image(cells[0])
     ]
     if blocks[-1].unended and len(rows) > 1 and _ends_in_cut_name(rows):
         source.without_last_line(blocks[-1])

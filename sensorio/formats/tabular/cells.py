@@ -1,9 +1,7 @@
-"""A run of rows on its way from a file to a table, and the headings of its columns."""
+"""A run of rows on its way from a file to a table."""
 
 from __future__ import annotations
 
-import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,12 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sensorio.base.errors import DecodeError, Place, SpecError, suggest
-
-MISSING: tuple[str, ...] = ("", "-", "--", "---", "–", "—", "?", "\\n")
-MISSING += ("na", "n/a", "n.a.", "#n/a", "#nv", "<na>", "nan", "-nan", "nat", "null", "none", "nil")
-"""Cells that stand for no value, in lower case. In a column of text only the empty one does."""
-
-_WITH_UNIT = re.compile(r"(.*\S)\s*(?:\[(?!-?\d+\])([^\[\]]*)\]|\((?!\d+\))([^()]*)\)|\s\[(1)\])", re.DOTALL)
+from sensorio.formats.tabular.headings import split_heading
 
 
 class NotPlainError(Exception):
@@ -82,17 +75,3 @@ def without(words: Any, blanks: Sequence[str]) -> Any:
     words = pc.utf8_trim_whitespace(words)
     blank = pc.is_in(pc.ascii_lower(words), pa.array(blanks, pa.string()))
     return pc.if_else(blank, None, words) if blank.true_count else words
-
-
-def split_heading(heading: str) -> tuple[str, str]:
-    """Give the name and the unit in `speed [m/s]` or `speed (m/s)`. In `accel[0]` there is no unit."""
-    found = _WITH_UNIT.fullmatch(heading)
-    return (found[1], (found[2] or found[3] or found[4] or "").strip()) if found else (heading, "")
-
-
-def named(headings: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """Give column names and their units. Headings that differ only in their unit stay whole."""
-    parts = [split_heading(heading) for heading in headings]
-    counts = Counter(name for name, _ in parts)
-    names = [name if counts[name] == 1 else heading for heading, (name, _) in zip(headings, parts, strict=True)]
-    return names, {name: unit for name, (_, unit) in zip(names, parts, strict=True) if unit not in ("", "-")}

@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sensorio.base.threads import thread_count
-from sensorio.formats.tabular.cells import MISSING, Cells, NotPlainError, mask, matches, without
+from sensorio.formats.tabular.cells import Cells, NotPlainError, mask, matches, without
 from sensorio.formats.tabular.dates import DateReader
 from sensorio.formats.tabular.numbers import WHOLE, marks_shown, plain_digits, to_numbers, written_with
-from sensorio.formats.tabular.options import TextOptions, TimeColumn
+from sensorio.formats.tabular.options import MISSING, TextOptions, TimeColumn
 from sensorio.formats.tabular.time_column import TimeReader
 
 _TRUE, _FALSE = "(?i:true|wahr|vrai)", "(?i:false|falsch|faux)"

@@ -14,9 +14,10 @@ import pyarrow.json
 
 from sensorio.base.errors import Place, SpecError
 from sensorio.files.lines import Block, TextFile
-from sensorio.formats.tabular.cells import Cells, NotPlainError, named
+from sensorio.formats.tabular.cells import Cells, NotPlainError
 from sensorio.formats.tabular.column_types import Converter
 from sensorio.formats.tabular.flatten import check_filled, flattened
+from sensorio.formats.tabular.headings import names_and_units
 
 
 class _Number(str):
@@ -66,7 +67,7 @@ def _in_bulk(block: Block, file: str, converter: Converter) -> Cells:
         parsing = pyarrow.json.ParseOptions(explicit_schema=schema)
         table = pyarrow.json.read_json(pa.BufferReader(text[0].as_buffer()), reading, parsing)
     pairs = [pair for name in table.column_names for pair in flattened(name, table[name].combine_chunks(), file)]
-    names, units = named([name for name, _ in pairs])
+    names, units = names_and_units([name for name, _ in pairs])
     columns = {name: values for name, (_, values) in zip(names, pairs, strict=True)}
     if len(columns) < len(pairs):
         raise NotPlainError
@@ -101,7 +102,7 @@ def _by_row(block: Block, file: str) -> Cells:
         lines.append(number)
     keys = list({key: None for row in rows for key in row})
     check_filled("the table", len(rows), len(keys), 8 * len(keys), 8 * sum(map(len, rows)), file)
-    names, units = named(keys)
+    names, units = names_and_units(keys)
     values = {name: [row.get(key) for row in rows] for name, key in zip(names, keys, strict=True)}
     typed = frozenset(name for name, cells in values.items() if _Number not in set(map(type, cells)))
     typed -= {name for name in typed if any(isinstance(cell, bool) for cell in values[name])}

@@ -1,4 +1,4 @@
-"""Numbers as people and spreadsheets write them, a column at a time."""
+"""Read the numbers of `base.numbers` a column at a time."""
 
 from __future__ import annotations
 
@@ -8,22 +8,15 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sensorio.base.numbers import GROUPING, IP_ADDRESS, NUMBER
 from sensorio.formats.tabular.cells import matches
 
-_GAPS = " '’\xa0\u202f\u2009"
-_OTHER = {".": ",", ",": "."}
-_IP_ADDRESS = r"[12]\d\d(?:\.[12]\d\d){3}"
 WHOLE = r"-?\d+"
 
 
 def written_with(words: Any, mark: str) -> Any:
     """Give True for each word that is a number if `mark` is the decimal mark."""
-    group = f"[{_OTHER[mark]}{_GAPS}]"
-    whole = rf"\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}"
-    number = rf"(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+−]?\d+)?"
-    return matches(words, rf"[-+−]?(?:{number}|(?i:inf|infinity))|0[xX][0-9a-fA-F]{{1,15}}") & ~matches(
-        words, _IP_ADDRESS
-    )
+    return matches(words, NUMBER[mark]) & ~matches(words, IP_ADDRESS)
 
 
 def marks_shown(words: Any) -> set[str]:
@@ -36,7 +29,7 @@ def marks_shown(words: Any) -> set[str]:
 
 def plain_digits(words: Any, mark: str) -> Any:
     """Rewrite numbers with a point and no grouping."""
-    words = pc.replace_substring_regex(words, rf"^\+|[{_OTHER[mark]}{_GAPS}]", "")
+    words = pc.replace_substring_regex(words, rf"^\+|{GROUPING[mark]}", "")
     return pc.replace_substring(pc.replace_substring(words, mark, "."), "−", "-")
 
 

@@ -18,6 +18,10 @@ FORMATS = {
 }
 """The reader for each format name and file suffix."""
 
+MISSING: tuple[str, ...] = ("", "-", "--", "---", "–", "—", "?", "\\n")
+MISSING += ("na", "n/a", "n.a.", "#n/a", "#nv", "<na>", "nan", "-nan", "nat", "null", "none", "nil")
+"""Cells that stand for no value, in lower case. In a column of text only the empty one does."""
+
 
 @dataclass(frozen=True)
 class TimeColumn:

@@ -11,9 +11,10 @@ import pyarrow.parquet as pq
 
 from sensorio.base.errors import DecodeError, FileError
 from sensorio.base.limits import check_unpacked
-from sensorio.formats.tabular.cells import Cells, named
+from sensorio.formats.tabular.cells import Cells
 from sensorio.formats.tabular.column_types import Converter
 from sensorio.formats.tabular.flatten import flattened
+from sensorio.formats.tabular.headings import names_and_units
 
 _VALUES_AT_ONCE = 1 << 21
 
@@ -27,7 +28,7 @@ def read_parquet(path: Path, converter: Converter) -> Iterator[Cells]:
             for field, column in zip(batch.schema, batch.columns, strict=True)
             for name, values in _flattened(field.name, column, str(path))
         ]
-        names, units = named([name for name, _, _ in found])
+        names, units = names_and_units([name for name, _, _ in found])
         cells = Cells(str(path), {}, len(batch), range(first, first + len(batch)), units, frozenset(names), binary=True)
         for name, (_, values, facts) in zip(names, found, strict=True):
             if name in cells.columns:

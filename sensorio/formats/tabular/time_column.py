@@ -16,24 +16,14 @@ import pyarrow.compute as pc
 from sensorio.base.dates import DATE_LIKE
 from sensorio.base.errors import listing
 from sensorio.base.times import NO_TIME, UNIT_NAMES, tick
-from sensorio.formats.tabular.cells import MISSING, Cells, mask, matches, without
+from sensorio.formats.tabular.cells import Cells, mask, matches, without
 from sensorio.formats.tabular.dates import DateReader
-from sensorio.formats.tabular.options import TimeColumn
+from sensorio.formats.tabular.headings import TIME_NAME, heading_unit, stem
+from sensorio.formats.tabular.options import MISSING, TimeColumn
 from sensorio.formats.trajectories.time_lists import parse_counts, past_midnight
 
-TIME_NAME = re.compile(
-    r"(?:unix|epoch|utc|elapsed)?(?:t|ts|time|timestamp|stamp|datetime|date|zeit|uhrzeit|datum|zeitstempel)(?:utc)?"
-)
-_SUFFIX = re.compile(r"(.*)[_ /.](ns|us|µs|ms|s|sec|seconds)", re.IGNORECASE)
-_UNIT_WORDS = {"secs": "s", "nsec": "ns", "nsecs": "ns", "nanosec": "ns", "millis": "ms", "micros": "us"}
 _ISO_TIME = r"\d{4}-\d\d-\d\d[T ].*"
 _SHORTENED = r"\d[.,]\d{1,5}E\+(?:09|1\d)"
-
-
-def stem(name: str) -> str:
-    """Give the letters of a name in lower case, without a unit such as the end of `time_ms`."""
-    suffixed = _SUFFIX.fullmatch(name)
-    return re.sub(r"[\W_]", "", (suffixed[1] if suffixed else name).lower())
 
 
 def choose_time(time: TimeColumn | None, cells: Cells) -> list[TimeColumn]:
@@ -41,7 +31,9 @@ def choose_time(time: TimeColumn | None, cells: Cells) -> list[TimeColumn]:
     if time is None or time.columns:
         return [time] if time else []
     names = list(cells.clocks) or [name for name in cells.columns if TIME_NAME.fullmatch(stem(name))]
-    evident = [name for name in names if holds_dates(cells.columns[name]) or tick(own_unit(name, cells) or "")]
+    evident = [
+        name for name in names if holds_dates(cells.columns[name]) or tick(heading_unit(name, cells.units) or "")
+    ]
     first = next(iter(cells.columns), "")
     if first in ("time", "time_ns") and (
         (time.unit or cells.units.get(first)) == "ns" or holds_dates(cells.columns[first], _ISO_TIME)
@@ -65,16 +57,6 @@ def holds_dates(values: Any, pattern: str = DATE_LIKE) -> bool:
         return bool(pa.types.is_temporal(values.type)) and not pattern.startswith(r"\d\d?")
     words = without(values[:1000], MISSING).drop_null()
     return bool(2 * matches(words, pattern).sum() > len(words))
-
-
-def own_unit(name: str, cells: Cells) -> str | None:
-    suffixed = _SUFFIX.fullmatch(name)
-    last = name.rpartition(".")[2].lower()
-    unit = cells.units.get(name) or (
-        suffixed[2].lower() if suffixed else last if len(last) > 2 and tick(last) else None
-    )
-    unit = unit.lower() if unit and (unit.isupper() or unit.istitle()) and name != "T" else unit
-    return _UNIT_WORDS.get(unit or last, unit)
 
 
 class TimeReader:
@@ -164,11 +146,13 @@ class TimeReader:
         return _exact(values.cast(pa.string()), unit)
 
     def _unit(self, name: str, values: Any, sizes: Any, cells: Cells) -> str:
-        own, stated = own_unit(name, cells), self._time.unit
-        own = own if own and (tick(own) or 0) > 0 else None
-        if own and stated and tick(own) != tick(stated) and len(self.names) == 1:
-            raise cells.error(0, f"the time is said to be in {stated}, but '{name}' is in {own}; keep one unit")
-        if unit := own or stated:
+        stated = self._time.unit
+        headed = heading_unit(name, cells.units)
+        if headed and (tick(headed) or 0) <= 0:
+            headed = None
+        if headed and stated and tick(headed) != tick(stated) and len(self.names) == 1:
+            raise cells.error(0, f"the time is said to be in {stated}, but '{name}' is in {headed}; keep one unit")
+        if unit := headed or stated:
             return unit
         row = int(np.argmax(mask(values.is_valid())))
         since = [unit for unit in ("s", "ms", "us", "ns") if 6e17 < sizes[row] * float(tick(unit) or 0) < 4.1e18]

@@ -94,7 +94,8 @@ def _poses(rows: Rows, name: str, times: Times | None, time_unit: str | None, li
 
 def _check_heading(rows: Rows, name: str, order: str) -> None:
     """A quaternion in the wrong order is still valid, so only the column names can give it away."""
-    words = re.split(r"[\s,;]+", re.sub(r"\[.*?\]|\(.*?\)", "", rows.header.lower()))
+    heading = " ".join(rows.headings) or rows.comment
+    words = re.split(r"[\s,;]+", re.sub(r"\[.*?\]|\(.*?\)", "", heading.lower()))
     axes = "".join(match[1] for match in map(_AXIS.fullmatch, words) if match)[:7]
     if sorted(axes) == sorted("xyz" + order) and axes != "xyz" + order:
         raise rows.error(
@@ -138,7 +139,7 @@ def _kitti(rows: Rows, times: Times | None, unit: str | None) -> tuple[NDArray[n
     time = _given_times(times, unit, rows.file)
     if not leading:
         return _one_each(time, rows), matrices
-    words = rows.first_column()
+    words = rows.column(0)
     for row, word in enumerate(words):
         if not word.isdecimal() or len(word) > 18 or int(word) >= len(time):
             raise rows.error(

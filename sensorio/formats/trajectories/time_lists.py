@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 from sensorio.base.dates import DATE_LIKE, order_advice, parse_date, shown_order
 from sensorio.base.errors import UsageError
 from sensorio.base.times import NO_TIME, SECOND, UNIT_NAMES, tick
-from sensorio.formats.trajectories.rows import DATE_SPACE, Rows, read_rows
+from sensorio.formats.tabular.headings import heading_unit
+from sensorio.formats.trajectories.rows import Rows, read_rows
 
-_HEADING_UNIT = re.compile(r"(?:[^,;\[(]*?(?:time|stamp|zeit)\w*|ts?)?\s*[\[(_](ns|us|µs|ms|s)\b", re.IGNORECASE)
+_COMMENT_UNIT = re.compile(r"(?:[^,;\[(]*?(?:time|stamp|zeit)\w*|ts?)?\s*[\[(_](ns|us|µs|ms|s)\b", re.IGNORECASE)
 _DECIMAL = re.compile(r"[-+]?\d*[.eE][-+]?\d")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?(?:\s|$)")
-_COMMA_MILLISECONDS = re.compile(r"[^,]*:\d\d:\d\d,(?:\d{3}){1,3}(?:[\s,]|$)")
+_COMMA_MILLISECONDS = re.compile(r".*:\d\d:\d\d,(?:\d{3}){1,3}(?:[\s,]|$)")
 _DAY = 86400 * SECOND
 _LONGEST_PAUSE = _DAY // 4
 _ONLY_NANOSECONDS = 17
@@ -32,41 +33,59 @@ def read_times(path: str | os.PathLike[str], unit: str | None = None) -> NDArray
 
     Args:
         path: One time a line: a number, or a date such as `2011-09-26 13:02:25.964389445`, which is UTC unless it names
-            a zone. Comments, a heading, empty lines and further columns are skipped.
+            a zone. Titles, comments, headings, empty lines and further columns are skipped.
         unit: What the numbers count, such as `s` or `us`. It may be left out if the heading gives it, as in
             `timestamp [ns]`, for decimals (seconds), and for whole numbers of 17 digits or more (nanoseconds).
     """
     return times_of(read_rows(Path(path)), unit)
 
 
-def times_of(rows: Rows, unit: str | None, usual: str | None = None, spelling: str | None = None) -> NDArray[np.int64]:
-    """Return the first column in nanoseconds.
+def times_of(
+    rows: Rows, unit: str | None, usual: str | None = None, spelling: str | None = None, column: int = 0
+) -> NDArray[np.int64]:
+    """Return a column in nanoseconds.
 
     `usual` is the unit of whole numbers in this format, if it has one, and `spelling` the stated format of dates.
     """
-    words = rows.first_column()
-    if spelling or re.fullmatch(DATE_LIKE, _spaced(words[0])):
-        if rows.separator == "," and "," not in rows.header and all(map(_COMMA_MILLISECONDS.match, rows.lines)):
+    words = [word.replace("\xa0", " ") for word in rows.column(column)]
+    if spelling or re.fullmatch(DATE_LIKE, words[0]):
+        written = _with_next_cell(rows, column, len(rows))
+        if written and all(map(_COMMA_MILLISECONDS.match, written)):
             advice = "write times with a point, or add a heading that names both columns"
             raise rows.error(0, f"the comma after this time may be a decimal comma; {advice}")
-        times, clock = parse_dates([_spaced(word) for word in words], spelling, rows.error)
+        times, clock = parse_dates(words, spelling, rows.error)
         return times if clock else past_midnight(times)
-    if not re.match(r"[-+.]*\d|nan$", words[0], re.IGNORECASE):
-        raise rows.error(0, f"{words[0][:60]!r} is no time; keep one heading, and put # before other lines of text")
-    if unit is None:
-        named = _HEADING_UNIT.match(rows.header)
-        unit = named[1].lower() if named else _evident_unit(rows, words, usual)
+    words = rows.digits(words)
+    if not re.match(r"[-+.]*\d", words[0]):
+        raise rows.error(0, f"{words[0][:60]!r} is no time; put # before lines of text")
+    unit = unit or _heading_unit(rows, column) or _evident_unit(rows, words, usual)
     size = tick(unit)
     if size is None or size <= 0:
         raise UsageError(f"the unit of time is {unit!r}; choose from {UNIT_NAMES}")
-    if size >= SECOND and rows.separator == "," and any(map(_DECIMAL_COMMA.match, rows.lines[:10])):
+    if size >= SECOND and any(map(_DECIMAL_COMMA.match, _with_next_cell(rows, column, 10))):
         raise rows.error(0, "the comma after this time may be a decimal comma; write times with a point, such as 12.0")
     return rows.convert(lambda part: parse_counts(words[part], unit))
 
 
-def clock_of(rows: Rows, spelling: str | None = None) -> str | None:
-    """Name the clock of the first column: "utc" for dates with a zone, "local" for those without, and else None."""
-    word = _spaced(rows.lines[0].split(rows.separator, 1)[0].strip())
+def _with_next_cell(rows: Rows, column: int, count: int) -> list[str]:
+    """Return the first times as written with the cell after them, unless it is certain that these are two columns."""
+    if rows.layout.delimiter != "," or len(rows.headings) > column + 1:
+        return []
+    return [",".join(cells[column : column + 2]) for cells in rows.cells[:count]]
+
+
+def _heading_unit(rows: Rows, column: int) -> str | None:
+    if column < len(rows.headings):
+        unit = heading_unit(rows.headings[column], rows.layout.units)
+        if unit and tick(unit):
+            return unit
+    commented = _COMMENT_UNIT.match(rows.comment) if column == 0 else None
+    return commented[1].lower() if commented else None
+
+
+def clock_of(rows: Rows, spelling: str | None = None, column: int = 0) -> str | None:
+    """Name the clock of a column: "utc" for dates with a zone, "local" for those without, and else None."""
+    word = rows.cells[0][column].replace("\xa0", " ")
     if not spelling and not re.fullmatch(DATE_LIKE, word):
         return None
     date = parse_date(word, spelling, day_first=True) or parse_date(word, spelling, day_first=False)
@@ -108,10 +127,6 @@ def past_midnight(times: NDArray[np.int64], before: int = NO_TIME) -> NDArray[np
     result = times.copy()
     result[known] = found + (days + np.cumsum(steps < _LONGEST_PAUSE - _DAY)) * _DAY
     return result
-
-
-def _spaced(word: str) -> str:
-    return word.replace(DATE_SPACE, " ")
 
 
 def parse_counts(words: Sequence[str], unit: str) -> NDArray[np.int64]:

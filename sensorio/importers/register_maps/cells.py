@@ -7,12 +7,9 @@ each row keeps the number that an editor or a spreadsheet shows for it.
 from __future__ import annotations
 
 import io
-import itertools
 import re
 import unicodedata
 import zipfile
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +17,7 @@ from typing import Any
 
 from sensorio.base.errors import FileError
 from sensorio.base.optional import require
+from sensorio.files.delimited import INVISIBLE, find_delimiter, untrimmed_rows
 from sensorio.files.encoding import decode_text, read_bytes
 from sensorio.importers.register_maps.extents import ods_extent, xlsx_extent
 
@@ -29,10 +27,8 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 _MAX_BYTES = 32 << 20
 _MAX_UNPACKED = 256 << 20
 _MAX_CELLS = 5_000_000
-_DELIMITERS = "\t;,|"
 _ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _UNCALCULATED = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>([^<]*)</f>(?:<v ?/>|<v></v>)?</c>')
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\xad\x1a\0"))
 
 
 @dataclass(frozen=True)
@@ -69,45 +65,20 @@ def read_sheets(path: Path, encoding: str | None = None) -> list[Sheet]:
     text = re.sub(r"\r+\n|\r", "\n", decode_text(data, str(path), encoding, "--encoding")).rstrip("\0")
     if text.count("\0") > len(text) // 4 or len(re.findall("[\x01-\x08]", text)) > len(text) // 100:
         raise FileError(f"{path} is neither text nor a workbook; save the table as CSV or xlsx")
-    if stated := re.match(r'(?i)"?sep=(.)"?[,;\t ]*(?=\n)', text):
-        delimiter, text = stated[1], text[stated.end() :]
-    else:
-        delimiter = _delimiter(text)
-    return [Sheet("", list(_rows(text, delimiter)), delimiter)]
+    delimiter = find_delimiter(text, spaces=False)
+    rows = [_row(line, cells) for line, cells in untrimmed_rows(text, delimiter)]
+    return [Sheet("", [row for row in rows if row.filled], delimiter)]
+
+
+def _row(line: int, cells: list[str]) -> Row:
+    spaced = frozenset(column for column, cell in enumerate(cells) if cell.startswith(" ") and cell.strip())
+    return Row(line, tuple(map(_tidy, cells)), spaced)
 
 
 def _tidy(text: str) -> str:
-    text = " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+    text = " ".join(unicodedata.normalize("NFC", text).translate(INVISIBLE).split())
     kept_as_text = re.fullmatch(r"""="([^"]*)"|'([\d>].*)(?<!')""", text)  # How spreadsheets keep leading zeros.
     return kept_as_text[1] or kept_as_text[2] or "" if kept_as_text else text
-
-
-def _rows(text: str, delimiter: str) -> Iterator[Row]:
-    """Unlike the csv module, take a quote that is never closed as a character: it would swallow the rows below."""
-    mark = re.escape(delimiter)
-    pattern = re.compile(rf'(?: *"((?:[^"]++|"")*+)" *|([^{mark}\n]*))({mark}|\n|\Z)')
-    line = first = 1
-    cells: list[str] = []
-    for found in pattern.finditer(text):
-        cells.append(found[2] if found[1] is None else found[1].replace('""', '"').lstrip())
-        line += found[0].count("\n")
-        if found[3] != delimiter:
-            spaced = frozenset(column for column, cell in enumerate(cells) if cell[:1] == " " and cell.strip())
-            if (row := Row(first, tuple(map(_tidy, cells)), spaced)).filled:
-                yield row
-            first, cells = line, []
-
-
-def _delimiter(text: str) -> str:
-    """Choose the one that nearly every line has most of, outside quotes."""
-    bare = re.sub(r'"[^"]*"', "", text[:200_000])
-    lines = list(itertools.islice((line for line in bare.split("\n") if set(line) & set(_DELIMITERS)), 500))
-
-    def merit(delimiter: str) -> tuple[int, int]:
-        counts = sorted(line.count(delimiter) for line in lines) or [0]
-        return counts[len(counts) // 3], max(Counter(filter(None, counts)).values(), default=0)
-
-    return max(_DELIMITERS, key=merit)
 
 
 def _workbook(data: bytes, path: Path) -> list[Sheet]:

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from decimal import Decimal
 from fractions import Fraction
 
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
-_DECIMAL = re.compile(r"[-+]?(?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30})(?:[eE][-+]?\d{1,2})?")
+from sensorio.base.numbers import exact_number, shown_marks
+
 _NOTHING = {"", "-", "--", "---", "/", "\\", "n/a", "na", "n.a.", "none", "null", "nan", "无", "brak", "keine"}
 _YES = {"1", "x", "y", "yes", "true", "on", "ja", "wahr", "oui", "vrai", "si", "sí", "sì", "tak", "是"}
 _NO = {"0", "n", "no", "false", "off", "nein", "falsch", "non", "faux", "nie", "否"}
@@ -32,29 +32,16 @@ def flag(text: str) -> bool | None:
 
 def decimal_mark(cells: Iterable[str], default: str = "") -> str:
     """Give the mark that these cells use where it cannot group thousands, or "" if they use both."""
-    marks = {
-        found[1]
-        for cell in cells
-        if (found := re.fullmatch(r"[-+]?\d+([.,])\d+", cell)) and not _GROUPED.fullmatch(cell)
-    }
-    return default if not marks else marks.pop() if len(marks) == 1 else ""
+    marks = shown_marks(cell for cell in cells if re.fullmatch(r"[-+]?\d+[.,]\d+", cell)) or {default}
+    return marks.pop() if len(marks) == 1 else ""
 
 
 def number(text: str, mark: str = "") -> Fraction | None:
     """Read a number. One such as 1,000 or 1.000 is read only if the decimal `mark` is known."""
     text = plain(text)
-    if re.fullmatch(r"0[xX][0-9a-fA-F]{1,16}", text):
-        return Fraction(int(text, 16))
     if power := re.fullmatch(r"(10|2) ?(?:\^|\*\*) ?\(?([-+]?\d{1,2})\)?", text):
         return Fraction(power[1]) ** int(power[2])
-    if grouped := _GROUPED.fullmatch(text):
-        doubtful = len(re.findall(r"[.,' ]", text)) == 1 and grouped[1] in ".,"
-        if doubtful and not mark:
-            return None
-        if not doubtful or grouped[1] != mark:
-            text = text.replace(grouped[1], "")
-    text = text.replace(",", ".")
-    return Fraction(text) if _DECIMAL.fullmatch(text) else None
+    return exact_number(text, mark)
 
 
 def whole(text: str) -> int | None:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -48,20 +47,18 @@ def steady(times: SteadyTimes, places: Array) -> Array:
 def listed(source: Source, times: ListedTimes, rows: Rows | None = None, usual: int = 0) -> tuple[Array, str | None]:
     """Give all the times of a list, and their clock. They stand in the column `usual`, unless a heading knows better."""
     rows = rows or _rows(source, times)
-    width = len(rows.lines[0].split(rows.separator))
-    headings = [word.strip() for word in re.split(rows.separator or r"\s+(?![\[(])", rows.header.strip())]
-    headings = headings if len(headings) == width else []
+    width = len(rows.cells[0])
+    headings = rows.headings
     timely = [index for index, word in enumerate(headings) if re.search(r"time|stamp", word, re.IGNORECASE)]
     column = timely[0] if timely and usual not in timely else usual
     if times.column is not None:
         choices = {str(index + 1): index for index in range(width)} | {word: at for at, word in enumerate(headings)}
+        choices |= {word: at for at, word in enumerate(rows.layout.headings)}
         if times.column not in choices:
             raise source.error("times", f"{rows.file} has no column '{times.column}'; choose from {listing(choices)}")
         column = choices[times.column]
-    if column:
-        rows = replace(rows, lines=_cells(rows, column), header=headings[column] if headings else "")
     with source.blaming("times"):
-        return times_of(rows, times.unit, spelling=times.format), clock_of(rows, times.format)
+        return times_of(rows, times.unit, spelling=times.format, column=column), clock_of(rows, times.format, column)
 
 
 def _rows(source: Source, times: ListedTimes) -> Rows:
@@ -69,23 +66,16 @@ def _rows(source: Source, times: ListedTimes) -> Rows:
         return read_rows(times.path, source.on_damage)
 
 
-def _cells(rows: Rows, column: int) -> list[str]:
-    cells = [line.split(rows.separator)[column : column + 1] for line in rows.lines]
-    if [] in cells:
-        raise rows.error(cells.index([]), f"this row has no value in column {column + 1}; complete it or remove it")
-    return [cell.strip() for (cell,) in cells]
-
-
 def _from_list(source: Source, times: ListedTimes, paths: list[Path]) -> tuple[list[Path], Array, str | None]:
     rows = _rows(source, times)
-    words = [word.strip() for word in rows.lines[0].split(rows.separator)]
+    words = rows.cells[0]
     columns = [index for index, word in enumerate(words) if _FILE_NAME.fullmatch(word)]
     if not columns:
         time, clock = listed(source, times, rows)
         if rows.torn and times.first is None and len(paths) == len(rows) + 1:
             paths = paths[:-1]
         return paths, time[_lines(source, times, rows, paths)], clock
-    found = {column: _named_files(times.path.parent, _cells(rows, column), paths) for column in columns}
+    found = {column: _named_files(times.path.parent, rows.column(column), paths) for column in columns}
     column = max(columns, key=lambda own: sum(path is not None for path in found[own]))
     kept = [row for row, path in enumerate(found[column]) if path]
     if not kept:
@@ -94,7 +84,7 @@ def _from_list(source: Source, times: ListedTimes, paths: list[Path]) -> tuple[l
         )
     if len(kept) < len(rows):
         row = found[column].index(None)
-        where = f"the first is {_cells(rows, column)[row]} on line {rows.line_numbers[row]}"
+        where = f"the first is {rows.column(column)[row]} on line {rows.line_numbers[row]}"
         _lacking(source, f"{len(rows) - len(kept):,} of the files that {rows.file} names are not there; {where}")
     # In TUM's associations, each of a row's files comes after its own time.
     time, clock = listed(

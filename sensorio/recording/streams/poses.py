@@ -44,7 +44,7 @@ def open_trajectory(source: Source, paths: list[Path]) -> Opened:
     with source.blaming("path"):
         rows = read_rows(path / "data.csv" if source.format == "euroc" and path.is_dir() else path, "ignore")
     time, clock = None, clock_of(rows)
-    if source.format == "kitti" and (source.times or len(rows.lines[0].split(rows.separator)) % 4 == 0):
+    if source.format == "kitti" and (source.times or len(rows.cells[0]) % 4 == 0):
         time, clock = _row_times(source, len(rows))
     return pose_stream(source, _read(source, path, time), clock)
 

@@ -40,6 +40,12 @@ def read(path, kind, **options):
         pytest.param("1970-01-02 00:00:01.000000009\n\n1970-01-01 00:00:00\n", None, [86401000000009, 0], id="dates"),
         pytest.param("1970-01-01T01:00:01+01:00 a.png\n", None, [10**9], id="zone"),
         pytest.param("1970-01-01-00-01-02-068\n", None, [62068000000], id="dashed"),
+        pytest.param('"1,403,715",a.png\n', "ns", [1403715], id="thousands"),
+        pytest.param("Drive 7\nFront camera\n\ntime [ms]\n5\n6\n", None, [5_000_000, 6_000_000], id="titles"),
+        pytest.param("sep=;\nZeit;Datei\n0,5;a.png\n1,25;b.png\n", None, [5 * 10**8, 125 * 10**7], id="german"),
+        pytest.param("t,n\nus,-\n5,1\nt,n\n6,2\nTotal,3\n", None, [5000, 6000], id="units-row-and-total"),
+        pytest.param("0.5 # first\n1.5\n", None, [5 * 10**8, 15 * 10**8], id="end-comment"),
+        pytest.param("2 Jan 1970 12:00:01 AM a.png\n", None, [86401 * 10**9], id="date-with-spaces"),
     ],
 )
 def test_times_are_exact(tmp_path, text, unit, expected):
@@ -57,8 +63,8 @@ def test_times_are_exact(tmp_path, text, unit, expected):
         pytest.param("1.5\n1403636579763555584.0\n", None, 2, "292 years", id="wrong-unit"),
         pytest.param("1.5\n1e999999999\n", None, 2, "292 years", id="huge-exponent"),
         pytest.param("NaN\n1.5\n", None, 1, "'NaN' is no time", id="nan-is-no-heading"),
-        pytest.param("1.5\n#N/A\n2.5\n", None, 2, "spreadsheet error", id="failed-cell-is-no-comment"),
-        pytest.param('"1,403,715",a.png\n', "ns", 1, "is no time", id="thousands"),
+        pytest.param("1.5\n#N/A\n2.5\n", None, 2, "'#N/A' is no time", id="failed-cell-is-no-comment"),
+        pytest.param("1,403;a.png\n", "ms", 1, "'1,403' is no time", id="thousands-or-decimals"),
         pytest.param("12,5\n", "s", 1, "decimal comma", id="decimal-comma"),
         pytest.param("2011-09-26 13:02:25\n2011-09-31 13:02:25\n", None, 2, "no date", id="bad-date"),
     ],
@@ -79,6 +85,7 @@ def test_real_dates_match_numpy(shared_data):
     [
         pytest.param("tum", f"# t\n1305031102.000000001\t{TUM} \n", {}, 1305031102000000001, id="tum"),
         pytest.param("tum", f"t,x,y,z,qx,qy,qz,qw\n7,{TUM.replace(' ', ', ')}\n", {}, 7 * 10**9, id="tum-csv"),
+        pytest.param("tum", f"7,5 {TUM}\n".replace(" ", ";").replace(".", ","), {}, 75 * 10**8, id="tum-german"),
         pytest.param("tum", f"1403636579763555584.000 {TUM}", {"time_unit": "ns"}, 1403636579763555584, id="tum-ns"),
         pytest.param("euroc", f"{EUROC_HEADING}\n9,{EUROC}{',0' * 9}\n", {}, 9, id="euroc"),
         pytest.param("kitti", POSE, {"times": [4]}, 4, id="kitti-array"),
