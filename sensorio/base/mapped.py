@@ -7,6 +7,7 @@ What a killed process left behind is removed by the next one that puts scratch f
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import errno
 import io
 import math
@@ -25,11 +26,11 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import FileError
 from sensorio.base.locks import IN_USE, Claim, remove_unclaimed
-
-_Array = np.ndarray[Any, Any]
 
 BLOCK = 1 << 20
 SCRATCH = ".sensorio-scratch-"
@@ -43,16 +44,50 @@ HUGE = 1 << 30
 _WORTH_SHARING = 16 << 10
 _preferred: list[Path] = []
 _folders: weakref.WeakValueDictionary[tuple[int, Path], Claim] = weakref.WeakValueDictionary()
-_received: weakref.WeakValueDictionary[tuple[Path, int], _Map] = weakref.WeakValueDictionary()
+_received: weakref.WeakValueDictionary[tuple[Path, int], Array] = weakref.WeakValueDictionary()
 
 
-class _Map(mmap.mmap):
-    """A whole file. `keeps` is whatever must live for the file to stay at its path."""
+if sys.platform != "win32":
+    _libc = ctypes.CDLL(None, use_errno=True)
+    _libc.mmap.restype = ctypes.c_void_p
 
-    path: Path
-    inode: int
-    address: int
-    keeps: object
+
+class _FileMap:
+    """A whole file that is not empty, which `np.asarray` takes as uint8. It can be written if `file` can.
+
+    Python's mmap holds a descriptor, and the columns of a few dozen recordings would pass the usual limit of open files.
+    The system needs none, so it is called directly. Windows has no such limit.
+
+    Attributes:
+        keeps: Whatever must live for the file to stay at its path.
+    """
+
+    def __init__(self, file: IO[bytes], path: Path, keeps: object) -> None:
+        status = os.fstat(file.fileno())
+        self.path = path
+        self.inode = status.st_ino
+        self.keeps = keeps
+        if sys.platform == "win32":
+            self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_WRITE if file.writable() else mmap.ACCESS_READ)
+            self.address = np.frombuffer(self._map, np.uint8).ctypes.data
+        else:
+            size = ctypes.c_size_t(status.st_size)
+            protection = mmap.PROT_READ | mmap.PROT_WRITE if file.writable() else mmap.PROT_READ
+            self.address = _libc.mmap(None, size, protection, mmap.MAP_SHARED, file.fileno(), ctypes.c_long(0))
+            if self.address == ctypes.c_void_p(-1).value:
+                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(path))
+            weakref.finalize(self, _libc.munmap, ctypes.c_void_p(self.address), size).atexit = False
+        data = (self.address, not file.writable())
+        self.__array_interface__ = {"version": 3, "shape": (status.st_size,), "typestr": "|u1", "data": data}
+
+
+def has_spare_descriptors() -> bool:
+    """Tell whether less than a quarter of the limit of open files is in use."""
+    if sys.platform == "win32":
+        return True
+    lowest_free = os.open(os.devnull, os.O_RDONLY)
+    os.close(lowest_free)
+    return lowest_free < os.sysconf("SC_OPEN_MAX") // 4
 
 
 def blocks(count: int, size: int = BLOCK) -> Iterator[slice]:
@@ -61,21 +96,13 @@ def blocks(count: int, size: int = BLOCK) -> Iterator[slice]:
     return (slice(first, min(first + size, count)) for first in range(0, count, size))
 
 
-def keep_freed_memory() -> None:
-    """Spare each image or batch the page faults of fresh memory, which cost as much as copying it.
-
-    glibc hands freed memory back once there is twice as much as the largest block, of up to 32 MiB, that it has freed.
-    """
-    np.empty(31 << 20, np.uint8)
-
-
 def prefer_scratch(folder: Path) -> None:
     """Put scratch files in this folder from now on, if it can be written. The system's own may be held in memory."""
     _preferred[:] = [folder.absolute()]
 
 
-def allocate(shape: int | tuple[int, ...], dtype: Any) -> _Array:
-    """Give an uninitialised array: in memory if it is small, and otherwise in a scratch file."""
+def allocate(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Return an uninitialised array: in memory if it is small, and otherwise in a scratch file."""
     dtype = np.dtype(dtype)
     size = math.prod(map(int, shape if isinstance(shape, tuple) else (shape,))) * dtype.itemsize
     if dtype.hasobject or size < (LARGE if _preferred else HUGE):
@@ -83,34 +110,18 @@ def allocate(shape: int | tuple[int, ...], dtype: Any) -> _Array:
     return np.ndarray(shape, dtype, _scratch(size))
 
 
-def map_bytes(path: Path, keeps: object = None) -> _Array:
+def map_bytes(path: Path, keeps: object = None) -> Array:
     """Map a file that is not empty as read-only uint8. `keeps` lives as long as any view of it does."""
     with path.open("rb") as file:
-        return np.frombuffer(_map(file, path.absolute(), mmap.ACCESS_READ, keeps), np.uint8)
-
-
-def _map(file: IO[bytes], path: Path, access: int, keeps: object) -> _Map:
-    _allow_descriptors(file.fileno())
-    made = _Map(file.fileno(), 0, access=access)
-    made.path, made.inode, made.keeps = path, os.fstat(file.fileno()).st_ino, keeps
-    made.address = np.frombuffer(made, np.uint8).ctypes.data
-    return made
-
-
-def _allow_descriptors(used: int) -> None:
-    """Each map holds a descriptor, and the columns of a few dozen recordings pass the usual soft limit."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 < soft < 2 * used:
-            with contextlib.suppress(OSError, ValueError):
-                resource.setrlimit(resource.RLIMIT_NOFILE, (4 * used if hard < 0 else min(4 * used, hard), hard))
+        return np.asarray(_FileMap(file, path.absolute(), keeps))
 
 
 def _scratch_folder(parent: Path) -> Claim:
-    if claim := _folders.get((os.getpid(), parent)):
-        return claim
+    claims = {folder: claim for (process, folder), claim in _folders.items() if process == os.getpid()}
+    if parent in claims:
+        return claims[parent]
+    if claims and not has_spare_descriptors() and parent in _preferred:  # Hundreds of caches cannot each have one.
+        return next(iter(claims.values()))
     for other in parent.glob(f"{SCRATCH}*"):
         remove_unclaimed(other)
     folder = Path(tempfile.mkdtemp(prefix=SCRATCH, dir=parent))
@@ -124,7 +135,7 @@ def _scratch_folder(parent: Path) -> Claim:
     return claim
 
 
-def _scratch(size: int) -> _Map:
+def _scratch(size: int) -> Array:
     for parent in (*_preferred, Path(tempfile.gettempdir())):
         try:
             return _scratch_in(_scratch_folder(parent), size)
@@ -133,18 +144,18 @@ def _scratch(size: int) -> _Map:
     raise FileError(f"cannot make a scratch file of {size:,} bytes in {parent}: {reason}; set TMPDIR to another folder")
 
 
-def _scratch_in(claim: Claim, size: int) -> _Map:
+def _scratch_in(claim: Claim, size: int) -> Array:
     path = claim.folder / os.urandom(8).hex()
     try:
         with path.open("x+b") as file:
             file.truncate(size)
             _reserve(file, size)
-            made = _map(file, path, mmap.ACCESS_WRITE, claim)
+            file_map = _FileMap(file, path, claim)
     except OSError:
         _unlink(path)
         raise
-    Finalize(made, _unlink, (path,))
-    return made
+    Finalize(file_map, _unlink, (path,))
+    return np.asarray(file_map)
 
 
 def _reserve(file: IO[bytes], size: int) -> None:
@@ -162,30 +173,31 @@ def _unlink(path: Path) -> None:
         path.unlink()
 
 
-def _map_under(array: _Array) -> _Map | None:
+def _map_under(array: Array) -> _FileMap | None:
     base: Any = array
-    while base is not None and not isinstance(base, _Map):
+    while base is not None and not isinstance(base, _FileMap):
         base = base.obj if isinstance(base, memoryview) else getattr(base, "base", None)
     return base
 
 
-_copies: dict[int, _Array] = {}
+_copies: dict[int, Array] = {}
 """The mapped copy of each array in memory that was shared, by the array's id."""
 
 
-def _same(array: _Array, copy: _Array) -> bool:
+def _same(array: Array, copy: Array) -> bool:
     if (array.shape, array.dtype) != (copy.shape, copy.dtype):
         return False
     rows = BLOCK * len(array) // array.nbytes
     return all(array[part].tobytes() == copy[part].tobytes() for part in blocks(len(array), rows))
 
 
-def _copy_to_scratch(arrays: list[_Array]) -> None:
+def _copy_to_scratch(arrays: list[Array]) -> None:
     """Copy those that are new or have changed, all into one file."""
     arrays = [array for array in arrays if id(array) not in _copies or not _same(array, _copies[id(array)])]
     if not arrays:
         return
-    starts = np.cumsum([0, *(-(-array.nbytes // 64) * 64 for array in arrays)]).tolist()
+    padded_sizes = [array.nbytes + -array.nbytes % 64 for array in arrays]
+    starts = np.cumsum([0, *padded_sizes]).tolist()
     file = _scratch(starts[-1])
     for array, start in zip(arrays, starts, strict=False):
         copy = np.ndarray(array.shape, array.dtype, file, start)
@@ -199,7 +211,7 @@ class _Sharer(ForkingPickler):
 
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file)
-        self.arrays: list[_Array] = []
+        self.arrays: list[Array] = []
         self._numbers: dict[int, int] = {}
 
     def persistent_id(self, value: Any) -> int | None:
@@ -218,7 +230,8 @@ def share(value: object) -> bytes:
 
     Arrays of Python objects or of strings of any length cannot be mapped, and go as data.
     """
-    sharer = _Sharer(body := io.BytesIO())
+    body = io.BytesIO()
+    sharer = _Sharer(body)
     sharer.dump(value)
     _copy_to_scratch([array for array in sharer.arrays if _map_under(array) is None])
     views = [_copies[id(array)] if _map_under(array) is None else array for array in sharer.arrays]
@@ -233,7 +246,7 @@ def share(value: object) -> bytes:
 
 
 def unshare(data: bytes) -> Any:
-    """Give the value that the parent process passed to `share`."""
+    """Return the value that the parent process passed to `share`."""
     places, body = pickle.loads(data)
     arrays = [
         np.ndarray(shape, dtype, _receive(path, inode), offset, strides)
@@ -250,11 +263,12 @@ def unshare(data: bytes) -> Any:
         arrays.clear()  # A class is only freed by the cycle collector.
 
 
-def _receive(path: Path, inode: int) -> _Map:
-    if (made := _received.get((path, inode))) is None:
+def _receive(path: Path, inode: int) -> Array:
+    data = _received.get((path, inode))
+    if data is None:
         with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
-            made = _map(file, path, mmap.ACCESS_READ, None)
-        if made is None or made.inode != inode:
-            raise FileError(f"{path} was removed or replaced while a dataset was using it; make the dataset again")
-        _received[path, inode] = made
-    return made
+            if os.fstat(file.fileno()).st_ino == inode:
+                data = _received[path, inode] = np.asarray(_FileMap(file, path, None))
+    if data is None:
+        raise FileError(f"{path} was removed or replaced while a dataset was using it; make the dataset again")
+    return data

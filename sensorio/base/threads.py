@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from sensorio.base.errors import UsageError
@@ -18,6 +19,9 @@ Result = TypeVar("Result")
 
 SHARE = 1 << 20
 """The bytes of work that repay starting a thread."""
+
+_GROUP = 8
+"""Tasks that a thread of `in_order` takes at a time. Waking the caller for each one would stall the others."""
 
 
 def thread_count() -> int:
@@ -43,3 +47,20 @@ def run(work: Callable[[Task], Result], tasks: Sequence[Task], cost: int | None 
         return [work(task) for task in tasks]
     with ThreadPoolExecutor(workers) as pool:
         return list(pool.map(work, tasks))
+
+
+def in_order(work: Callable[[Task], Result], tasks: Iterable[Task]) -> Generator[Result, None, None]:
+    """Yield `work(task)` for each task, from several threads that run only a little ahead of the caller."""
+    workers = thread_count()
+    pool = ThreadPoolExecutor(workers)
+    waiting: deque[Future[list[Result]]] = deque()
+    try:
+        rest = iter(tasks)
+        while group := list(itertools.islice(rest, _GROUP)):
+            waiting.append(pool.submit(list, map(work, group)))
+            if len(waiting) > 2 * workers:
+                yield from waiting.popleft().result()
+        while waiting:
+            yield from waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -8,25 +8,18 @@ import re
 import time
 import zlib
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from sensorio.base.arrays import Array
-from sensorio.base.locks import Claim
 from sensorio.base.mapped import map_bytes
-
-Json = dict[str, Any]
+from sensorio.cache.store import Json, StaleError
 
 HEADER = 256
 """The bytes before the data. The size is fixed, so that the row count can be filled in last."""
 
 SMALL = 64 << 10
 """Files up to this size are read and checked at every opening, which costs no more than mapping them."""
-
-
-class StaleError(Exception):
-    """An entry cannot be used. The message says why, as in "its manifest is damaged"."""
 
 
 def _header(record: Json) -> bytes:
@@ -39,12 +32,13 @@ def _data_size(record: Json) -> int:
 
 
 def _crc(path: Path, size: int) -> int | None:
-    """Give the CRC-32 of so many bytes after the header, or None if the file is shorter."""
+    """Return the CRC-32 of so many bytes after the header, or None if the file is shorter."""
     crc = 0
     with path.open("rb") as file:
         file.seek(HEADER)
         while size and (data := file.read(min(size, 1 << 20))):
-            crc, size = zlib.crc32(data, crc), size - len(data)
+            crc = zlib.crc32(data, crc)
+            size -= len(data)
     return None if size else crc
 
 
@@ -58,7 +52,7 @@ class ArrayWriter:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.records: dict[str, Json] = {}
-        self._files: dict[tuple[Any, ...], str] = {}
+        self._files: dict[tuple[str | int, ...], str] = {}
 
     def restart(self, records: dict[str, Json]) -> None:
         """Go back to an earlier state of `records`, and drop all that was written since."""
@@ -66,19 +60,23 @@ class ArrayWriter:
             if not (self.folder / name).is_file() or _crc(self.folder / name, _data_size(record)) != record["crc32"]:
                 raise StaleError(f"{name} is damaged")
         for file in self.folder.glob("*.npy"):
-            os.truncate(file, HEADER + _data_size(records[file.name])) if file.name in records else file.unlink()
+            if file.name in records:
+                os.truncate(file, HEADER + _data_size(records[file.name]))
+            else:
+                file.unlink()
         self.records = records
-        self._files = {(own["holds"], own["dtype"], *own["shape"][1:]): name for name, own in records.items()}
+        self._files = {(file["holds"], file["dtype"], *file["shape"][1:]): name for name, file in records.items()}
 
     def append(self, holds: str, array: Array) -> tuple[str, int, int]:
-        """Give the file that the rows went to, and where they start and stop in it."""
+        """Return the file that the rows went to, and where they start and stop in it."""
         key = (holds, array.dtype.str, *array.shape[1:])
         if key not in self._files:
             name = self._files[key] = f"{len(self._files)}-{re.sub('[^A-Za-z0-9_.]+', '_', holds)[:40]}.npy"
             self.records[name] = {"holds": holds, "dtype": array.dtype.str, "shape": [0, *array.shape[1:]], "crc32": 0}
             (self.folder / name).write_bytes(bytes(HEADER))
         name = self._files[key]
-        record, data = self.records[name], array.ravel().view(np.uint8).data
+        record = self.records[name]
+        data = array.ravel().view(np.uint8).data
         with (self.folder / name).open("ab") as file:  # A wide table has more columns than may be open at once.
             file.write(data)
         record["crc32"] = zlib.crc32(data, record["crc32"])
@@ -98,23 +96,25 @@ class ArrayWriter:
         return self.records
 
 
-def open_arrays(claim: Claim, records: dict[str, Json]) -> dict[str, Array]:
-    """Give each file as a read-only array that keeps the claim alive. Bring the `modified` of sound ones up to date."""
-    return {name: _open_array(claim, name, record) for name, record in records.items()}
+def open_arrays(folder: Path, records: dict[str, Json], keeps: object = None) -> dict[str, Array]:
+    """Return each file as a read-only array, and bring its record's `modified` up to date. Maps keep `keeps` alive."""
+    return {name: _open_array(folder, name, record, keeps) for name, record in records.items()}
 
 
-def _open_array(claim: Claim, name: str, record: Json) -> Array:
-    path, size, dtype = claim.folder / name, _data_size(record), np.dtype(record["dtype"])
-    if path.parent != claim.folder or not path.is_file():
+def _open_array(folder: Path, name: str, record: Json, keeps: object) -> Array:
+    path = folder / name
+    size = _data_size(record)
+    dtype = np.dtype(record["dtype"])
+    if path.parent != folder or not path.is_file():
         raise StaleError(f"{name} is missing")
     status = path.stat()
     if status.st_size != HEADER + size:
         raise StaleError(f"{name} has {status.st_size:,} bytes, not {HEADER + size:,}")
-    data = np.frombuffer(path.read_bytes(), np.uint8) if size <= SMALL else map_bytes(path, claim)
-    trusted = size > SMALL and status.st_mtime_ns == record["modified"]
+    data = np.frombuffer(path.read_bytes(), np.uint8) if size <= SMALL else map_bytes(path, keeps)
     if dtype.hasobject or data[:HEADER].tobytes() != _header(record):
         raise StaleError(f"{name} is damaged")
-    if not trusted and zlib.crc32(data[HEADER:].data) != record["crc32"]:
+    is_trusted = size > SMALL and status.st_mtime_ns == record["modified"]
+    if not is_trusted and zlib.crc32(data[HEADER:].data) != record["crc32"]:
         raise StaleError(f"{name} is damaged")
     record["modified"] = status.st_mtime_ns
     return data[HEADER:].view(dtype).reshape(record["shape"])

@@ -15,7 +15,7 @@ from dask.utils import parse_timedelta
 from distributed import Client, Security, rpc
 
 from sensorio.base.errors import DecodeError, FileError, SensorioError, SensorioWarning, warn
-from sensorio.recording.cache.building import Progress, Show
+from sensorio.cache.store import Progress, Show
 
 Built = TypeVar("Built")
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 
-from sensorio.files.fingerprint import Inputs
+from sensorio.files.fingerprint import describe_files
 
 _HEAD_BYTES = 4096
 
@@ -32,7 +32,7 @@ def equal_files(files: Iterable[Path], wanted: Callable[[list[Path]], bool]) -> 
     links = [group for group in groups if all(map(group[0].samefile, group))]
     groups = divided([group for group in groups if not all(map(group[0].samefile, group))], _head)
     unsure = [file for group in groups for file in group]
-    records = Inputs({}, unsure, {}).describe()["files"]
+    records = describe_files(unsure, {})
     digests = {file: record["sha256"] for file, record in zip(unsure, records, strict=True)}
     return links + divided(groups, digests.__getitem__)
 

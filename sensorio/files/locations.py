@@ -18,6 +18,7 @@ import numpy as np
 from sensorio.base.arrays import Array
 from sensorio.base.errors import FileError, SensorioError, UsageError
 from sensorio.files.discovery import distinct_names, list_folder
+from sensorio.files.fingerprint import stamp_of
 from sensorio.files.order import natural_order
 from sensorio.files.remote import Remote, RemoteStream, reason_of, without_secrets
 
@@ -117,8 +118,8 @@ class Location:
                 marks = sorted((key, str(value)) for key, value in info.items() if telling.search(key) and value)
                 return repr([info.get("size"), marks]) if marks and info["type"] != "directory" else None
             root = Path(self.path)
-            stats = [(str(path), path.stat()) for path in (sorted(root.rglob("*")) if root.is_dir() else [root])]
-            return repr([(path, own.st_size, own.st_mtime_ns, own.st_ctime_ns) for path, own in stats])
+            paths = sorted(root.rglob("*")) if root.is_dir() else [root]
+            return repr([(str(path), stamp_of(path)) for path in paths])
 
     @contextlib.contextmanager
     def local(self) -> Iterator[Path]:

@@ -16,7 +16,7 @@ from sensorio.alignment.aligned import Aligned
 from sensorio.base import markup
 from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError, listing
-from sensorio.base.mapped import keep_freed_memory, share, unshare
+from sensorio.base.mapped import share, unshare
 from sensorio.recording.augment.draws import whole
 from sensorio.recording.augment.training import AugmentLike
 from sensorio.recording.config.arguments import SampleArguments
@@ -211,7 +211,6 @@ class SampleDataset(Dataset[Sample]):
             generator=options.get("generator"),
             distributed=distributed is not False,
         )
-        keep_freed_memory()
         return Loader(self, batch_size=None, sampler=batches, **options)
 
     def __getstate__(self) -> dict[str, Any]:

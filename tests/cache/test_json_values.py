@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import pickle
 from fractions import Fraction
@@ -6,10 +7,11 @@ import numpy as np
 import pytest
 
 import sensorio
-from sensorio.base.locks import IN_USE, Claim
 from sensorio.cache.arrays import ArrayWriter, open_arrays
-from sensorio.cache.codecs.tables import UnevenPartsError, map_table, write_table
-from sensorio.cache.json_values import from_json, to_json
+from sensorio.cache.codecs.tables import COLUMN_ARRAYS, COLUMN_FIELDS, UnevenPartsError, map_table, write_table
+from sensorio.cache.json_values import STORED_TYPES, from_json, to_json
+from sensorio.recording.cache.building import ROW_FILES_FIELDS, STREAM_FIELDS
+from sensorio.recording.streams.model import Opened, RowFiles
 from sensorio.spec.structs import Meaning
 from sensorio.table.column import Column
 from sensorio.table.table import Table, columns_of
@@ -23,10 +25,9 @@ def stored(tmp_path):
     """Write something, pass its description through strict JSON, and read it back."""
 
     def through(write, read, value):
-        (tmp_path / IN_USE).touch()
         writer = ArrayWriter(tmp_path)
         described, records = json.loads(json.dumps([write(value, writer), writer.finish()], allow_nan=False))
-        arrays = open_arrays(Claim(tmp_path), records)
+        arrays = open_arrays(tmp_path, records)
         for name, array in arrays.items():
             np.testing.assert_array_equal(np.load(tmp_path / name, allow_pickle=False), array, strict=True)
         return read(described, arrays)
@@ -126,6 +127,19 @@ def test_a_cloud_keeps_all_that_it_carries(stored):
     got = stored(to_json, from_json, cloud)
     assert repr(vars(got)) == repr(vars(cloud))
     assert got.transforms[0].matrix.tolist() == link.matrix.tolist()
+
+
+@pytest.mark.parametrize(
+    ("kind", "names", "others"),
+    [
+        *((*STORED_TYPES[name], ()) for name in ("Marker", "Meaning", "Scalar")),
+        (Column, COLUMN_FIELDS | COLUMN_ARRAYS, ()),
+        (Opened, STREAM_FIELDS, ("table", "items", "labels", "files")),
+        (RowFiles, ROW_FILES_FIELDS, ("paths",)),
+    ],
+)
+def test_every_field_has_a_stored_name(kind, names, others):
+    assert {field.name for field in dataclasses.fields(kind)} == {*names.values(), *others}
 
 
 def test_a_type_that_is_not_listed_is_refused(stored):

@@ -71,9 +71,20 @@ def test_indexing_is_that_of_an_array(cache, form, index):
     cache(*form)
     images = pickle.loads(pickle.dumps(open_images("out")))
     np.testing.assert_array_equal(images[index], expected(NAMES)[index], strict=True)
-    for wrong in (4, [4], [0.5], "img2.png"):
+    for wrong in (4, [4], [-5], [0.5], "img2.png"):
         with pytest.raises(IndexError):
             images[wrong]
+
+
+def test_a_batch_that_is_still_in_use_is_never_overwritten(cache):
+    cache()
+    images = open_images("out")
+    view = images[[0, 1]][1].T
+    address = images[[2, 3]].ctypes.data
+    batch = images[[3, 2]]
+    assert batch.ctypes.data == address
+    np.testing.assert_array_equal(batch, expected(NAMES)[[3, 2]])
+    np.testing.assert_array_equal(view.T, expected(NAMES)[1])
 
 
 def test_letterbox_and_float32(cache):
@@ -147,7 +158,7 @@ def flip_a_stored_bit():
         pytest.param(flip_a_stored_bit, "1 damaged: img1.JPG", NAMES, id="damaged"),
     ],
 )
-def test_differences_are_found_and_mended(cache, form, change, said, names):
+def test_differences_are_found_and_fixed(cache, form, change, said, names):
     cache(*form)
     sent = pickle.dumps(open_images("out"))
     change()
@@ -166,8 +177,8 @@ def test_differences_are_found_and_mended(cache, form, change, said, names):
 @pytest.mark.parametrize(("meanwhile", "most"), [(lambda: None, 2), (edit_in_secret, 3)], ids=["same", "edited"])
 @pytest.mark.usefixtures("cache")
 def test_a_stopped_build_goes_on(per_file, meanwhile, most):
-    def stop(_, done, __):
-        if done == 3:
+    def stop(step):
+        if step.done == 3:
             raise KeyboardInterrupt
 
     arguments = Path("in"), Path("out"), Settings((8, 6), per_file=per_file)

@@ -90,7 +90,7 @@ def test_a_bad_file_is_reported_and_a_rerun_does_only_what_is_new(run, address):
     assert "late.bin" not in set(pd.read_csv("out.csv")["file"])
 
     Path("late.bin").write_bytes(IMU[::-1][:-3])
-    next(Path(".out.csv.sensorio").glob("*-0.npz")).write_bytes(b"damaged")
+    next(Path(".out.csv.sensorio").glob("*-0/*.npy")).write_bytes(b"damaged")
     assert "Skipped 3" not in decode().err
     assert_equals_one_process()
     Path("imu.yaml").write_text(Path("imu.yaml").read_text().replace("0.005", "0.004"))

@@ -8,7 +8,8 @@ from pathlib import Path
 from PIL import Image
 
 import sensorio
-from sensorio.cache.store import MANIFEST, MARKER
+from sensorio.cache.entries import MARKER
+from sensorio.cache.store import MANIFEST
 from sensorio.files.fingerprint import digest_of
 from tests.formats.calibration import test_calibration as rigs
 from tests.formats.labels import test_reading as marks

@@ -11,7 +11,7 @@ import pytest
 
 import sensorio
 from sensorio.cache.codecs.clouds import MappedClouds
-from sensorio.cache.store import MANIFEST, read_document, write_document
+from sensorio.cache.store import MANIFEST, read_manifest, write_manifest
 from sensorio.files.encoding import read_bytes
 from sensorio.formats.tabular.reader import read_text_table
 from sensorio.importers.register_maps.cells import Row
@@ -67,7 +67,7 @@ def test_a_wrong_manifest_with_a_right_checksum_is_rebuilt(tmp_path, caplog, old
     (drive := tmp_path / "drive.yaml").write_text("sensorio: 1\nstreams: {speed: {path: speed.csv}}\n")
     sensorio.Recording(drive, cache=True)
     [path] = tmp_path.rglob(MANIFEST)
-    write_document(path, json.loads(json.dumps(read_document(path)).replace(old, new)))
+    write_manifest(path, json.loads(json.dumps(read_manifest(path)).replace(old, new)))
     assert sensorio.Recording(drive, cache=True)["speed"]["v"].tolist() == [1, 2]
     assert "its manifest is damaged" in caplog.text
 

@@ -1,31 +1,36 @@
-"""Clouds in a cache entry. Each field's points are laid end to end, and each cloud has a line of JSON that finds its own."""
+"""Clouds in a cache entry. Each field's points lie end to end, and each cloud has a line of JSON that finds them."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, GeometryError, SensorioError, warn
-from sensorio.cache.arrays import ArrayWriter, Json
+from sensorio.cache.arrays import ArrayWriter
 from sensorio.cache.json_values import from_json, to_json
+from sensorio.cache.store import Json
 from sensorio.geometry.cloud import PointCloud
 
-_LINES, _OFFSETS = "cloud lines", "cloud offsets"
+_LINES = "cloud lines"
+_OFFSETS = "cloud offsets"
+_ERRORS = {"DecodeError": DecodeError, "GeometryError": GeometryError}
 
 
-def write_cloud(clouds: Sequence[PointCloud], number: int, arrays: ArrayWriter) -> None:
-    """Append a cloud. One that cannot be read stays an error for whoever asks for it, as it is without a cache."""
-    try:
-        stored = to_json(clouds[number], arrays)
-    except (DecodeError, GeometryError) as error:
-        stored = {type(error).__name__: [*error.args]}
-        warn(f"cloud {number:,} cannot be read, so a sample that needs it will fail: {error}")
-    _, start, stop = arrays.append(_LINES, np.frombuffer(json.dumps(stored).encode() + b"\n", np.uint8))
-    arrays.append(_OFFSETS, np.array([stop] if number else [start, stop], np.int64))
+def write_clouds(clouds: Sequence[PointCloud], arrays: ArrayWriter, first: int) -> Iterator[None]:
+    """Append the clouds from `first` on, and yield after each. An unreadable one stays an error for whoever wants it."""
+    for number in range(first, len(clouds)):
+        try:
+            stored = to_json(clouds[number], arrays)
+        except (DecodeError, GeometryError) as error:
+            stored = {name: error.args for name, kind in _ERRORS.items() if isinstance(error, kind)}
+            warn(f"cloud {number:,} cannot be read, so a sample that needs it will fail: {error}")
+        _, start, stop = arrays.append(_LINES, np.frombuffer(json.dumps(stored).encode() + b"\n", np.uint8))
+        arrays.append(_OFFSETS, np.array([stop] if number else [start, stop], np.int64))
+        yield
 
 
 def describe_clouds(arrays: ArrayWriter) -> Json:
@@ -39,7 +44,9 @@ class MappedClouds(Sequence[PointCloud]):
     """Each cloud is copied out of the files when it is asked for, so the caller may change it."""
 
     def __init__(self, described: Json, arrays: Mapping[str, Array]) -> None:
-        self._lines, self._offsets, self._arrays = arrays[described["lines"]], arrays[described["offsets"]], arrays
+        self._lines = arrays[described["lines"]]
+        self._offsets = arrays[described["offsets"]]
+        self._arrays = arrays
 
     def __len__(self) -> int:
         return max(0, len(self._offsets) - 1)
@@ -47,12 +54,12 @@ class MappedClouds(Sequence[PointCloud]):
     def __getitem__(self, key: Any) -> Any:
         number = range(len(self))[key]
         if isinstance(number, range):
-            return [self[own] for own in number]
+            return [self[index] for index in number]
         try:
             stored = json.loads(self._lines[self._offsets[number] : self._offsets[number + 1]].tobytes())
-            for error in (DecodeError, GeometryError):
-                if error.__name__ in stored:
-                    raise error(*stored[error.__name__])
+            for name, error in _ERRORS.items():
+                if name in stored:
+                    raise error(*stored[name])
             return from_json(stored, self._arrays, copy=True)
         except SensorioError:
             raise

@@ -15,9 +15,9 @@ import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, FileError, GeometryError, UsageError, warn
-from sensorio.base.mapped import keep_freed_memory
-from sensorio.cache.arrays import ArrayWriter, Json
-from sensorio.cache.image_folder.sources import in_order
+from sensorio.base.threads import in_order
+from sensorio.cache.arrays import ArrayWriter
+from sensorio.cache.store import Json
 
 
 class Recipe(NamedTuple):
@@ -25,7 +25,7 @@ class Recipe(NamedTuple):
 
     Attributes:
         settings: All that decides the result, as JSON values.
-        prepare: Takes a row and its image, and gives (height, width, channel).
+        prepare: Takes a row and its image, and returns (height, width, channel).
         blank: Zeros of that shape and type.
     """
 
@@ -47,7 +47,7 @@ class KeptImages(Sequence[Array]):
     """The images of a stream whose recording has a cache. Items still come from the source, as its files have them.
 
     Attributes:
-        pictures: Finds or builds the entry for a recipe. It gives None if the cache cannot hold it.
+        pictures: Finds or builds the entry for a recipe. It returns None if the cache cannot hold it.
     """
 
     items: Sequence[Array]
@@ -59,7 +59,7 @@ class KeptImages(Sequence[Array]):
     def __getitem__(self, index: Any) -> Any:
         return self.items[index]
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return KeptImages, (self.items, _no_pictures)  # Workers get their pictures mapped, and build nothing.
 
 
@@ -71,19 +71,19 @@ def write_images(
     items: Sequence[Array], recipe: Recipe, arrays: ArrayWriter, first: int, *, share_a_file: bool
 ) -> Iterator[None]:
     """Append the images from `first` on, and yield after each. Images that `share_a_file` are read one at a time."""
-    turn = threading.Lock() if share_a_file else contextlib.nullcontext()
+    lock = threading.Lock() if share_a_file else contextlib.nullcontext()
 
-    def make(row: int) -> tuple[Array, tuple[int, ...], str]:
+    def prepare(row: int) -> tuple[Array, tuple[int, ...], str]:
         try:
-            with turn:
+            with lock:
                 image = items[row]
-            pixels, size, failure = recipe.prepare(row, image), image.shape[1::-1], ""
+            pixels = recipe.prepare(row, image)
         except (DecodeError, FileError, GeometryError, UsageError) as error:
-            pixels, size = recipe.blank, (0, 0)
             failure = f"image {row:,} cannot be used, so a sample that needs it will fail: {error}"
-        return np.ascontiguousarray(pixels.transpose(2, 0, 1)), size, failure
+            return recipe.blank.transpose(2, 0, 1), (0, 0), failure
+        return np.ascontiguousarray(pixels.transpose(2, 0, 1)), (image.shape[1], image.shape[0]), ""
 
-    with contextlib.closing(in_order(make, range(first, len(items)))) as results:
+    with contextlib.closing(in_order(prepare, range(first, len(items)))) as results:
         for pixels, size, failure in results:
             if failure:
                 warn(failure)
@@ -98,5 +98,4 @@ def describe_images(arrays: ArrayWriter, recipe: Recipe) -> Json:
 
 
 def map_images(described: Json, arrays: Mapping[str, Array]) -> Pictures:
-    keep_freed_memory()
     return Pictures(arrays[described["pixels"]], arrays[described["sizes"]])

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import codecs
-import dataclasses
+import itertools
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.mapped import blocks
-from sensorio.cache.arrays import ArrayWriter, Json
-from sensorio.cache.json_values import from_json, to_json
+from sensorio.cache.arrays import ArrayWriter
+from sensorio.cache.json_values import fields_from_json, fields_to_json, stored_names
+from sensorio.cache.store import Json
 from sensorio.table.column import Column, LazyColumn
 from sensorio.table.table import Table, columns_of
 
-_ARRAYS = ("raw", "present", "quality")
-_FACTS = tuple(field.name for field in dataclasses.fields(Column) if field.name not in _ARRAYS)
+COLUMN_ARRAYS = stored_names("raw", "present", "quality")
+COLUMN_FIELDS = stored_names("kind", "meaning", "path", "code", "converted", "bookkeeping")
 
 
 class UnevenPartsError(Exception):
@@ -27,7 +27,7 @@ class UnevenPartsError(Exception):
 
 
 def write_table(parts: Iterable[Table], arrays: ArrayWriter) -> Json:
-    """Append the parts to an entry's files, and give the table's description."""
+    """Append the parts to an entry's files, and return the table's description."""
     whole: Json | None = None
     masks: dict[str, tuple[str, tuple[int, ...]]] = {}
     rows = 0
@@ -42,7 +42,8 @@ def write_table(parts: Iterable[Table], arrays: ArrayWriter) -> Json:
             raise UnevenPartsError
         for name, column in columns_of(part).items():
             _write_mask(name, column.present, rows, len(part), masks, arrays)
-        whole, rows = described, rows + len(part)
+        whole = described
+        rows += len(part)
     if whole is None:
         raise UnevenPartsError
     for name, column in whole["columns"].items():
@@ -51,7 +52,7 @@ def write_table(parts: Iterable[Table], arrays: ArrayWriter) -> Json:
 
 
 def _write_column(name: str, column: Column, arrays: ArrayWriter) -> Json:
-    described = {fact: to_json(getattr(column, fact), arrays) for fact in _FACTS}
+    described = fields_to_json(column, COLUMN_FIELDS, arrays)
     described["quality"] = None if column.quality is None else arrays.append(f"quality {name}", column.quality)[0]
     if not column.raw.dtype.hasobject:
         return described | {"raw": arrays.append(f"raw {name}", column.raw)[0]}
@@ -75,14 +76,17 @@ def _write_mask(
 ) -> None:
     """A part that misses no value may have no mask. Once any part has one, every row needs it."""
     holds = f"present {name}"
-    if present is not None and name not in masks:
-        masks[name] = arrays.append(holds, present[:0])[0], present.shape[1:]
-        for block in blocks(first):
-            arrays.append(holds, np.ones((block.stop - block.start, *present.shape[1:]), bool))
     if name in masks:
-        file, shape = masks[name]
-        if arrays.append(holds, np.ones((count, *shape), bool) if present is None else present)[0] != file:
-            raise UnevenPartsError
+        shape = masks[name][1]
+    elif present is None:
+        return
+    else:
+        shape = present.shape[1:]
+        for block in blocks(first):
+            arrays.append(holds, np.ones((block.stop - block.start, *shape), bool))
+    file = arrays.append(holds, np.ones((count, *shape), bool) if present is None else present)[0]
+    if masks.setdefault(name, (file, shape))[0] != file:
+        raise UnevenPartsError
 
 
 class _TextColumn(LazyColumn):
@@ -94,62 +98,64 @@ class _TextColumn(LazyColumn):
 
     @cached_property
     def raw(self) -> Array:
-        data, lengths, form = self.data, self.lengths, self.form
-        raw, done = np.empty(lengths.size, object if form == "bytes" else np.dtypes.StringDType()), 0
-        for block in blocks(lengths.size, 1 << 16):
-            ends = np.cumsum(lengths.ravel()[block]).tolist()
-            joined = data[done : done + ends[-1]].tobytes()
-            pieces = [joined[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-            raw[block] = pieces if form == "bytes" else [piece.decode() for piece in pieces]
+        lengths = self.lengths.ravel()
+        raw = np.empty(len(lengths), object if self.form == "bytes" else np.dtypes.StringDType())
+        done = 0
+        for block in blocks(len(lengths), 1 << 16):
+            ends = np.cumsum(lengths[block]).tolist()
+            joined = self.data[done : done + ends[-1]].tobytes()
+            pieces = [joined[start:end] for start, end in itertools.pairwise([0, *ends])]
+            raw[block] = pieces if self.form == "bytes" else [piece.decode() for piece in pieces]
             done += ends[-1]
-        return raw.reshape(lengths.shape)
+        return raw.reshape(self.lengths.shape)
 
 
-def _check_description(column: Column, text: Any) -> None:
+def _check_description(column: Column, form: object) -> None:
     """Raise now what using a column that we did not write would raise later, so that its entry is rebuilt."""
     meaning = column.meaning
-    pairs = [
-        *((own, Fraction | None) for own in (meaning.scale, meaning.bias)),
-        *((bound, int | float) for marker in meaning.markers for bound in (marker.low, marker.high)),
-        *((bound, int | float) for bound in meaning.range or ()),
-        *(pair for code, label in meaning.enum for pair in ((code, int), (label, str))),
-        *(pair for name, lows in column.path for pair in ((name, str), *((low, int) for low in lows))),
-        *((own, np.ndarray | None) for own in (column.present, column.quality)),
-        (meaning.unit, str | None),
-        (column.raw, np.ndarray),
-    ]
-    if not all(isinstance(own, kind) for own, kind in pairs) or text not in (None, "bytes", "utf-8"):
+    bounds = [bound for marker in meaning.markers for bound in (marker.low, marker.high)]
+    has_right_types = (
+        isinstance(meaning.scale, Fraction | None)
+        and isinstance(meaning.bias, Fraction | None)
+        and isinstance(meaning.unit, str | None)
+        and all(isinstance(bound, int | float) for bound in [*bounds, *(meaning.range or ())])
+        and all(isinstance(code, int) and isinstance(label, str) for code, label in meaning.enum)
+        and all(isinstance(name, str) and all(isinstance(low, int) for low in lows) for name, lows in column.path)
+    )
+    if form is None:
+        has_known_kind = column.kind in ("number", "bool", "text", "time")
+    else:
+        has_known_kind = form in ("bytes", "utf-8") and column.kind == "text" and column.converted is None
+    if not has_right_types or not has_known_kind:
         raise TypeError("this describes no column")
-    if column.kind not in (("text",) if text else ("number", "bool", "text", "time")) or (
-        text and column.converted is not None
-    ):
-        raise ValueError("this is no kind of column")
     codecs.lookup(meaning.encoding)
-    if text is None:
+    if form is None:
         first = column.take(slice(1))
         np.broadcast_shapes(first.values.shape, first.valid().shape)
 
 
-def _map_column(described: Json, arrays: Mapping[str, Array]) -> Column:
-    parts = {fact: from_json(described[fact], arrays) for fact in _FACTS}
-    parts |= {name: None if described[name] is None else arrays[described[name]] for name in _ARRAYS}
-    column, form = Column(**parts), described.get("text")
+def _map_column(described: Json, arrays: Mapping[str, Array], rows: int) -> Column:
+    fields = fields_from_json({name: described[name] for name in COLUMN_FIELDS}, COLUMN_FIELDS, arrays)
+    for name, attribute in COLUMN_ARRAYS.items():
+        if described[name] is not None:
+            fields[attribute] = arrays[described[name]]
+    column = Column(**fields)
+    form = described.get("text")
     _check_description(column, form)
-    if form is None:
-        return column
-    return _TextColumn.without_raw(column, data=column.raw, lengths=arrays[described["lengths"]], form=form)
+    one_a_row = column.raw if form is None else arrays[described["lengths"]]
+    if len(one_a_row) != rows:
+        raise ValueError("the columns differ in length")
+    return column if form is None else _TextColumn.without_raw(column, data=column.raw, lengths=one_a_row, form=form)
 
 
 def map_table(described: Json, arrays: Mapping[str, Array]) -> Table:
-    columns = {name: _map_column(column, arrays) for name, column in described["columns"].items()}
+    rows = described["rows"]
+    columns = {name: _map_column(column, arrays, rows) for name, column in described["columns"].items()}
     time = None if described["time"] is None else arrays[described["time"]]
-    mapped = [own.lengths if isinstance(own, _TextColumn) else own.raw for own in columns.values()]
-    if any(len(own) != described["rows"] for own in (*mapped, *([] if time is None else [time]))):
-        raise ValueError("the columns differ in length")
+    if time is not None and len(time) != rows:
+        raise ValueError("the time has another length than the columns")
     if not (
-        isinstance(described["rows"], int)
-        and isinstance(described["name"], str)
-        and isinstance(described["clock"], str | None)
+        isinstance(rows, int) and isinstance(described["name"], str) and isinstance(described["clock"], str | None)
     ):
         raise TypeError("this describes no table")
-    return Table(described["name"], columns, described["rows"], time, described["clock"])
+    return Table(described["name"], columns, rows, time, described["clock"])

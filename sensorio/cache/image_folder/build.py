@@ -6,315 +6,295 @@ journal lists what an unfinished build has done, so it may be killed at any mome
 
 from __future__ import annotations
 
-import itertools
 import json
-import os
 from collections import Counter
-from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterable
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from sensorio.base.arrays import Array
-from sensorio.base.atomic import atomic
-from sensorio.base.errors import FileError, SensorioError, UsageError, listing
+from sensorio.base.errors import FileError, UsageError, listing
 from sensorio.base.locks import locked
-from sensorio.cache.image_folder.format import (
-    ARRAY,
-    COLUMNS,
-    JOURNAL,
-    MANIFEST,
-    MARK,
-    VERSION,
-    Json,
-    file_of,
-    finished_manifest,
-    read_manifest,
-    records_of,
-)
-from sensorio.cache.image_folder.sources import (
-    Made,
-    Settings,
-    confirmed,
-    find_images,
-    in_order,
-    make,
-    refuse_collisions,
-)
-from sensorio.cache.image_folder.stores import PARTIAL, GrowingArray, Store, remove_files, write_file
-from sensorio.cache.revision import DECODER_REVISION
+from sensorio.base.threads import in_order
+from sensorio.cache import store
+from sensorio.cache.image_folder import manifest as manifests
+from sensorio.cache.image_folder.manifest import ARRAY, JOURNAL, file_of, records_of
+from sensorio.cache.image_folder.pixels import PARTIAL, GrowingArray, StoredPixels, remove_files, write_file
+from sensorio.cache.image_folder.sources import Settings, decode, find_images, refuse_collisions, unchanged_record
+from sensorio.cache.store import MANIFEST, Json, Progress, Show
 from sensorio.vision.images import EXTENSIONS
 
-Advance = Callable[[str, int, int], object]
-"""Takes what is being done, how many images are through, and their total."""
-
-_ORDERS = {(): "grey", (2,): "grey, alpha", (3,): "RGB", (4,): "RGBA"}
+_CHANNEL_ORDERS = {(): "grey", (2,): "grey, alpha", (3,): "RGB", (4,): "RGBA"}
 
 
 @dataclass
-class Outcome:
-    """What a run found.
+class ImageCacheReport:
+    """What a build or a comparison found.
 
     Attributes:
+        others: How many files are no images, by extension.
         count: The images in the cache.
         decoded: How many of those this run decoded.
         differences: Names, by how the cache differed from the sources: "changed", "added", "removed" or "damaged".
         unreadable: The files that are left out, each with the reason.
-        others: How many files are no images, by extension.
     """
 
+    others: Counter[str]
     count: int = 0
     decoded: int = 0
     differences: dict[str, list[str]] = field(default_factory=dict)
     unreadable: dict[str, str] = field(default_factory=dict)
-    others: Counter[str] = field(default_factory=Counter)
 
-    def note(self, how: str, name: str) -> None:
-        self.differences.setdefault(how, []).append(name)
-
-
-def _silent(*_: object) -> None:
-    """Show no progress."""
-
-
-def _ways_to(folder: Path, output: Path) -> list[str]:
-    """Return the source's path from the cache, which holds if both move, and its absolute one, if the cache moves alone."""
-    ways = [str(folder.resolve())]
-    with suppress(ValueError):  # On Windows there is none between drives.
-        ways.insert(0, os.path.relpath(folder.resolve(), output.resolve()))
-    return [Path(way).as_posix() for way in ways]
+    def note(self, how: str, names: Iterable[str]) -> None:
+        for name in names:
+            self.differences.setdefault(how, []).append(name)
 
 
 def cache_images(
-    folder: Path, output: Path, settings: Settings, advance: Advance = _silent, *, force: bool = False
-) -> Outcome:
-    """Make `output` the cache of the images in `folder` and below. With `force`, nothing in it is used again."""
+    folder: Path, output: Path, settings: Settings, show: Show = lambda _: None, *, force: bool = False
+) -> ImageCacheReport:
+    """Make `output` the cache of the images in `folder` and below. With `force`, nothing in it is used again.
+
+    Raises:
+        FileError: There is no readable image, names collide, or `output` cannot be written or holds other files.
+        UsageError: The images do not fit one array.
+    """
     names, others = find_images(folder)
     if not names:
         raise FileError(f"{folder} has no images; they are the files that end in {listing(EXTENSIONS)}")
     refuse_collisions(folder, names)
-    try:
-        output.mkdir(parents=True, exist_ok=True)
-        is_used = any(not own.name.startswith(".") and own.name != "lost+found" for own in output.iterdir())
-        if is_used and not (output / JOURNAL).exists() and not _manifest_in(output):
-            raise FileError(f"{output} holds other files and is no image cache; choose a new or empty folder")
-        with locked(output / ".lock", lambda: advance("waiting for another build", 0, len(names))):
-            return _Build(folder, output, settings, names, Outcome(others=others), force=force).run(advance)
-    except SensorioError:
-        raise
-    except OSError as error:
-        reason = "it is a file" if output.is_file() else error.strerror or error
-        raise FileError(
-            f"cannot write the cache {output}: {reason}; choose a folder that can be written and has room"
-        ) from error
+    with store.writing(f"the cache {output}"):
+        store.make_folder(output, JOURNAL, MANIFEST)
+        _manifest_in(output)  # Another program's manifest is refused before its folder gets a lock file.
+        with locked(output / ".lock", lambda: show(Progress(folder.name, "waiting for another build"))):
+            return _Build(folder, output, settings, names, ImageCacheReport(others), show, force).run()
 
 
-def _manifest_in(output: Path) -> Json | None:
-    return read_manifest(output) if (output / MANIFEST).exists() else None
+def _manifest_in(output: Path) -> Json:
+    return manifests.load_manifest(output) if (output / MANIFEST).exists() else {}
 
 
 def _read_journal(path: Path) -> list[Json]:
-    """Give the heading and the records, up to a line that was cut off."""
+    """Return the heading and the records, up to a line that was cut off."""
     lines: list[Json] = []
     with suppress(FileNotFoundError, ValueError), path.open("rb") as file:
         for line in file:
             lines.append(json.loads(line))
-    return lines
+    return lines or [{}]
 
 
+@dataclass
 class _Build:
-    def __init__(
-        self, folder: Path, output: Path, settings: Settings, names: list[str], outcome: Outcome, *, force: bool
-    ) -> None:
-        self._folder, self._output, self._settings, self._names, self._outcome = (
-            folder,
-            output,
-            settings,
-            names,
-            outcome,
-        )
-        manifest = self._manifest = _manifest_in(output)
-        heading, *begun = _read_journal(output / JOURNAL) or [{}]
-        wanted = {MARK: VERSION, "decoder": DECODER_REVISION, "settings": settings.as_json()}
-        self._old = records_of(manifest) if manifest and not force and wanted.items() <= manifest.items() else {}
-        if manifest and manifest.get("decoder") != DECODER_REVISION:
-            outcome.differences["decoded by another release"] = manifest["names"]
-        for key, value in settings.as_json().items():
-            if manifest and manifest["settings"].get(key) != value:
-                outcome.note("changed in the settings", key)
-        self._begun = begun if not force and wanted.items() <= heading.items() else []
-        self._store = Store(output, manifest, per_file=settings.per_file)
+    folder: Path
+    output: Path
+    settings: Settings
+    names: list[str]
+    report: ImageCacheReport
+    show: Show
+    force: bool
+
+    def __post_init__(self) -> None:
+        self._manifest = _manifest_in(self.output)
+        self._stored = StoredPixels(self.output, self._manifest, per_file=self.settings.per_file)
+        self._forms: set[tuple[tuple[int, ...], str]] = set()
+        self._recipe: Json = {
+            manifests.VERSION_KEY: manifests.VERSION,
+            "decoder": store.DECODER_REVISION,
+            "settings": self.settings.as_json(),
+        }
+        heading, *journal = _read_journal(self.output / JOURNAL)
+        self._finished = records_of(self._manifest) if self._can_reuse(self._manifest) else {}
+        self._journal = journal if self._can_reuse(heading) else []
         # Every file that a build may have written is listed first, so that only those are ever removed.
-        files = {*heading.get("files", ()), *(_files(manifest["settings"], manifest["names"]) if manifest else ())}
-        self._heading: Json = wanted | {"files": sorted(files | _files(settings.as_json(), names))}
-        self._kinds: set[tuple[tuple[int, ...], str]] = set()
+        self._files = {*heading.get("files", ()), *_files(self.settings.as_json(), self.names)}
+        if self._manifest:
+            self._files |= _files(self._manifest["settings"], self._manifest["names"])
 
-    def run(self, advance: Advance) -> Outcome:
-        kept = self._survey(advance)
-        was_finished = not (self._output / JOURNAL).exists()
-        is_same = was_finished and list(kept) == list(self._old)
-        rest = (make(self._folder, name, self._settings) for name in self._names if name not in kept)
-        failed = [
-            made.record for made in itertools.takewhile(lambda made: made.pixels is None, rest if is_same else ())
-        ]
-        if kept and is_same and len(kept) + len(failed) == len(self._names):
-            self._finish([*kept.values(), *failed])
-        else:
+    def _can_reuse(self, heading: Json) -> bool:
+        return not self.force and self._recipe.items() <= heading.items()
+
+    def run(self) -> ImageCacheReport:
+        if self._manifest:
+            if not store.is_current(self._manifest):
+                self.report.note("decoded by another release", self._manifest["names"])
+            before = self._manifest["settings"]
+            changed = [key for key, value in self.settings.as_json().items() if before.get(key) != value]
+            self.report.note("changed in the settings", changed)
+        kept = self._survey()
+        was_finished = not (self.output / JOURNAL).exists()
+        records = self._records_if_up_to_date(kept) if was_finished else None
+        if records is None and self.settings.per_file:
+            records = self._fill(list(kept.values()), kept, None)
+        elif records is None:
             try:
-                with ExitStack() as stack:
-                    array = (
-                        None if self._settings.per_file else stack.enter_context(closing(GrowingArray(self._output)))
-                    )
-                    self._finish(self._fill(kept, array, advance))
+                with closing(GrowingArray(self.output)) as array:
+                    records = self._fill(self._resume(array), kept, array)
+                    self._stored.close()
+                    self._forms = {array.finish()}
             except UsageError:  # The images do not fit one array. A cache that was there has not been touched.
-                remove_files(self._output, [PARTIAL, JOURNAL] if was_finished else [])
+                if was_finished:
+                    remove_files(self.output, [PARTIAL, JOURNAL])
                 raise
-        for name in self._names if self._old else ():
-            if name not in self._old and name not in self._outcome.unreadable:
-                self._outcome.note("added", name)
-        for name in sorted(self._old.keys() - set(self._names)):
-            self._outcome.note("removed", name)
-        return self._outcome
+        self._finish(records)
+        return self.report
 
-    def _survey(self, advance: Advance) -> dict[str, Json]:
-        """Give the records of the images whose stored pixels still serve."""
-        known = self._old | ({own["name"]: own for own in self._begun} if self._settings.per_file else {})
-        records = [known[name] for name in self._names if "crc32" in known.get(name, ())]
+    def _survey(self) -> dict[str, Json]:
+        """Return the records of the images whose stored pixels still serve."""
+        known = dict(self._finished)
+        if self.settings.per_file:
+            known |= {record["name"]: record for record in self._journal}
+        records = [known[name] for name in self.names if "crc32" in known.get(name, ())]
 
-        def check(record: Json) -> tuple[Json | None, Array | None]:
-            now = confirmed(self._folder, record)
-            return now, None if now is None else self._store.get(now)
+        def check(record: Json) -> tuple[str, Json | None, Array | None]:
+            current = unchanged_record(self.folder, record)
+            return record["name"], current, self._stored.get(current) if current else None
 
         kept = {}
-        for done, (record, (now, pixels)) in enumerate(zip(records, in_order(check, records), strict=True), 1):
-            if now is None or pixels is None:
-                self._outcome.note("changed" if now is None else "damaged", record["name"])
+        for done, (name, current, pixels) in enumerate(in_order(check, records), 1):
+            if current is None:
+                self.report.note("changed", [name])
+            elif pixels is None:
+                self.report.note("damaged", [name])
             else:
-                kept[record["name"]] = now
-                self._kinds.add((pixels.shape, pixels.dtype.name))
-            advance("checking", done, len(records))
+                kept[name] = current
+                self._forms.add((pixels.shape, pixels.dtype.name))
+            self.show(Progress(self.folder.name, "checking", "image", done, len(records)))
         return kept
 
+    def _still_unreadable(self, name: str) -> Json | None:
+        record, pixels = decode(self.folder, name, self.settings)
+        return record if pixels is None else None
+
+    def _records_if_up_to_date(self, kept: dict[str, Json]) -> list[Json] | None:
+        if not kept or list(kept) != list(self._finished):
+            return None
+        records = []
+        for name in self.names:
+            record = kept.get(name) or self._still_unreadable(name)
+            if record is None:
+                return None
+            records.append(record)
+        return records
+
     def _resume(self, array: GrowingArray) -> list[Json]:
-        """Give the first records of the journal, as far as the sources and the array still agree with them."""
+        """Return the first records of the journal, as far as the sources and the array still agree with them."""
         records: list[Json] = []
-        for name, record in zip(self._names, self._begun, strict=False):
+        for name, record in zip(self.names, self._journal, strict=False):
             if record["name"] != name:
                 break
-            if "error" in record:
-                again = make(self._folder, name, self._settings)
-                now = again.record if again.pixels is None else None
-            else:
-                now = confirmed(self._folder, record)
-            if now is None:
+            current = self._still_unreadable(name) if "error" in record else unchanged_record(self.folder, record)
+            if current is None:
                 break
-            records.append(now)
-        places = [place for place, record in enumerate(records) if "error" not in record]
-        return records[: [*places, len(records)][array.resume([records[place] for place in places])]]
+            records.append(current)
+        images = [record for record in records if "error" not in record]
+        intact = array.resume(images)
+        return records if intact == len(images) else records[: records.index(images[intact])]
 
-    def _fill(self, kept: dict[str, Json], array: GrowingArray | None, advance: Advance) -> list[Json]:
-        records = self._resume(array) if array else list(kept.values())
-        done = {record["name"] for record in records}
-        with atomic(self._output / JOURNAL) as scratch:
-            scratch.write_text("".join(f"{json.dumps(line)}\n" for line in [self._heading, *records]), "ascii")
+    def _fill(self, records: list[Json], kept: dict[str, Json], array: GrowingArray | None) -> list[Json]:
+        """Store the images that `records` lacks, in the array or else in a file each, and add their records."""
+        heading = self._recipe | {"files": sorted(self._files)}
+        store.write_text(self.output / JOURNAL, "".join(f"{json.dumps(line)}\n" for line in [heading, *records]))
         if array is None:  # First, since `A.npy` may be the same file as the new `a.npy`.
-            remove_files(self._output, set(self._heading["files"]) - set(map(file_of, self._names)))
+            remove_files(self.output, self._files - set(map(file_of, self.names)))
 
-        def fetch(name: str) -> tuple[Made, bool]:
-            if name in kept and (pixels := self._store.get(kept[name])) is not None:
-                return Made(kept[name], pixels), False
-            made = make(self._folder, name, self._settings)
-            if array is None and made.pixels is not None:
-                write_file(self._output, name, made.pixels)
-            return made, made.pixels is not None
+        def fetch(name: str) -> tuple[Json, Array | None]:
+            if name in kept and (pixels := self._stored.get(kept[name])) is not None:
+                return kept[name], pixels
+            record, pixels = decode(self.folder, name, self.settings)
+            if array is None and pixels is not None:
+                write_file(self.output, name, pixels)
+            return record, pixels
 
-        results = in_order(fetch, (name for name in self._names if name not in done))
-        with (self._output / JOURNAL).open("ab", buffering=0) as journal, closing(results):
-            for (record, pixels), is_decoded in results:
+        done = {record["name"] for record in records}
+        results = in_order(fetch, (name for name in self.names if name not in done))
+        with (self.output / JOURNAL).open("ab", buffering=0) as journal, closing(results):
+            for record, pixels in results:
                 if pixels is not None:
-                    self._kinds.add((pixels.shape, pixels.dtype.name))
+                    self._forms.add((pixels.shape, pixels.dtype.name))
                     if array:
                         array.append(record["name"], pixels)
+                    if record is not kept.get(record["name"]):
+                        self.report.decoded += 1
                 journal.write(f"{json.dumps(record)}\n".encode())
                 records.append(record)
-                self._outcome.decoded += is_decoded
-                advance("caching", len(records), len(self._names))
+                self.show(Progress(self.folder.name, "caching", "image", len(records), len(self.names)))
         if all("error" in record for record in records):
             first = records[0]
-            raise FileError(f"no image in {self._folder} can be read. The first is {first['name']}: {first['error']}")
-        self._store.close()
-        if array:
-            self._kinds = {array.finish()}
+            raise FileError(f"no image in {self.folder} can be read. The first is {first['name']}: {first['error']}")
         return records
 
     def _finish(self, records: list[Json]) -> None:
-        by_name = {record["name"]: record for record in records}
-        images = [by_name[name] for name in self._names if "error" not in by_name[name]]
-        self._outcome.count = len(images)
-        self._outcome.unreadable = {record["name"]: record["error"] for record in records if "error" in record}
-        manifest: Json = _describe(self._settings, self._kinds) | {"unreadable": self._outcome.unreadable}
-        manifest["source"] = _ways_to(self._folder, self._output)
-        manifest |= {plural: [record[key] for record in images] for key, plural in COLUMNS.items()}
+        readable = {record["name"]: record for record in records if "error" not in record}
+        names = [name for name in self.names if name in readable]
+        self.report.count = len(names)
+        self.report.unreadable = {record["name"]: record["error"] for record in records if "error" in record}
+        if self._finished:
+            self.report.note("added", (name for name in names if name not in self._finished))
+            self.report.note("removed", sorted(self._finished.keys() - set(self.names)))
+        manifest = self._recipe | _describe_pixels(self.settings, self._forms)
+        manifest["unreadable"] = self.report.unreadable
+        # The first path holds if the cache and its source move together, and the second if the cache moves alone.
+        manifest["source"] = [store.relative_path(self.folder, self.output), self.folder.resolve().as_posix()]
+        manifest |= manifests.lists_of([readable[name] for name in names])
         if manifest != self._manifest:
-            with atomic(self._output / MANIFEST) as scratch:
-                lines = ",\n".join(f' "{key}": {json.dumps(value)}' for key, value in manifest.items())
-                scratch.write_text(f"{{\n{lines}\n}}\n", "ascii")
-        spare = set(self._heading["files"]) - _files(manifest["settings"], manifest["names"])
-        remove_files(self._output, [*spare, PARTIAL, JOURNAL])
+            manifests.save_manifest(self.output, manifest)
+        remove_files(self.output, [*self._files - _files(manifest["settings"], names), PARTIAL, JOURNAL])
 
 
 def _files(settings: Json, names: list[str]) -> set[str]:
     return set(map(file_of, names)) if settings["per_file"] else {ARRAY}
 
 
-def _describe(settings: Settings, kinds: set[tuple[tuple[int, ...], str]]) -> Json:
-    """What differs from image to image, as it may with one file each, is None."""
-
-    def common(fact: Callable[[tuple[int, ...], str], Any]) -> Any:
-        first, *others = itertools.starmap(fact, kinds)
-        return first if all(other == first for other in others) else None
-
-    return {
-        MARK: VERSION,
-        "decoder": DECODER_REVISION,
-        "settings": settings.as_json(),
-        "size": common(lambda shape, _: [shape[1], shape[0]]),
-        "fit": settings.fit if settings.size else None,
-        "channel_order": common(lambda shape, _: "stored" if settings.mode == "raw" else _ORDERS[shape[2:]]),
-        "layout": common(lambda shape, _: "N" * (not settings.per_file) + "HWC"[: len(shape)]),
-        "shape": common(lambda shape, _: list(shape)),
-        "dtype": common(lambda _, dtype: dtype),
-    }
+def _describe_pixels(settings: Settings, forms: set[tuple[tuple[int, ...], str]]) -> Json:
+    """`forms` has each shape and dtype. What differs from image to image, as it may with one file each, is None."""
+    first, *others = (
+        {
+            "size": [shape[1], shape[0]],
+            "fit": settings.fit if settings.size else None,
+            "channel_order": "stored" if settings.mode == "raw" else _CHANNEL_ORDERS[shape[2:]],
+            "layout": ("" if settings.per_file else "N") + "HWC"[: len(shape)],
+            "shape": list(shape),
+            "dtype": dtype,
+        }
+        for shape, dtype in forms
+    )
+    return {key: value if all(other[key] == value for other in others) else None for key, value in first.items()}
 
 
-def verify_images(folder: Path, output: Path, asked: Json, advance: Advance = _silent) -> Outcome:
-    """Decode every source again, and compare. `asked` has the settings that the cache must have. Nothing is written."""
-    manifest = finished_manifest(output)
-    settings, records = Settings.from_json(manifest["settings"]), records_of(manifest)
-    stored = vars(settings)
-    if wrong := [f"{key} {stored[key]}, not {value}" for key, value in asked.items() if stored[key] != value]:
+def verify_images(folder: Path, output: Path, wanted: Json, show: Show) -> ImageCacheReport:
+    """Decode every image in `folder` again, and compare it with the cache `output`. Nothing is written.
+
+    Raises:
+        FileError: The cache is missing, unfinished or damaged.
+        UsageError: It was made with other settings than those in `wanted`.
+    """
+    manifest = manifests.finished_manifest(output)
+    settings = Settings.from_json(manifest["settings"])
+    used = vars(settings)
+    if wrong := [f"{key} {used[key]}, not {value}" for key, value in wanted.items() if used[key] != value]:
         raise UsageError(f"the cache {output} has {listing(wrong)}; build it again, or leave that option out")
+    records = records_of(manifest)
+    stored = StoredPixels(output, manifest, per_file=settings.per_file)
     names, others = find_images(folder)
-    store, outcome = Store(output, manifest, per_file=settings.per_file), Outcome(len(records), others=others)
+    report = ImageCacheReport(others, len(records))
 
     def compare(name: str) -> tuple[str, Json]:
-        record, pixels = make(folder, name, settings)
+        record, pixels = decode(folder, name, settings)
         if name not in records:
             return "" if pixels is None else "added", record
-        if (found := store.get(records[name])) is None:
+        if (found := stored.get(records[name])) is None:
             return "damaged", record
         is_same = pixels is not None and found.dtype == pixels.dtype and np.array_equal(found, pixels, equal_nan=True)
         return "" if is_same and record["size"] == records[name]["size"] else "changed", record
 
     for done, (how, record) in enumerate(in_order(compare, names), 1):
         if how:
-            outcome.note(how, record["name"])
+            report.note(how, [record["name"]])
         if "error" in record:
-            outcome.unreadable[record["name"]] = record["error"]
-        advance("comparing", done, len(names))
-    for name in sorted(records.keys() - set(names)):
-        outcome.note("removed", name)
-    return outcome
+            report.unreadable[record["name"]] = record["error"]
+        show(Progress(folder.name, "comparing", "image", done, len(names)))
+    report.note("removed", sorted(records.keys() - set(names)))
+    return report

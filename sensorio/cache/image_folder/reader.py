@@ -10,10 +10,13 @@ from typing import Any
 import numpy as np
 
 from sensorio.base.arrays import Array
-from sensorio.base.errors import FileError, UsageError, listing, plural
-from sensorio.base.mapped import keep_freed_memory
-from sensorio.cache.image_folder.format import ARRAY, REBUILD, checksum, file_of, finished_manifest, load_array
-from sensorio.cache.image_folder.refresh import refresh
+from sensorio.base.errors import FileError, UsageError, listing, plural, warn
+from sensorio.cache.buffers import BatchBuffers
+from sensorio.cache.image_folder.build import cache_images
+from sensorio.cache.image_folder.manifest import ARRAY, REBUILD, file_of, finished_manifest, records_of
+from sensorio.cache.image_folder.pixels import checksum, load_array, map_array
+from sensorio.cache.image_folder.sources import Settings, decode, find_images, unchanged_record
+from sensorio.cache.store import OTHER_REVISION, Json, is_current
 from sensorio.vision.resize import Resize
 
 
@@ -22,16 +25,70 @@ def open_images(path: str | os.PathLike[str]) -> CachedImages:
 
     The source images are not needed. If they are there and have changed, the cache is first brought up to date.
 
+    Args:
+        path: The cache's folder.
+
+    Returns:
+        The images, as a sequence of arrays that also takes slices, masks and lists of numbers.
+
     Raises:
         FileError: The cache is missing, unfinished or damaged, or is out of date and cannot be updated.
     """
     folder = Path(path).absolute()
-    refresh(folder)
+    _refresh(folder)
     return CachedImages(folder)
 
 
+def _refresh(cache: Path) -> None:
+    """Decode again what has changed in the source folder. The cache may be the only copy, so no image is dropped."""
+    manifest = finished_manifest(cache)
+    records = records_of(manifest)
+    for source in _source_folders(cache, manifest):
+        names = find_images(source)[0]
+        if not records.keys().isdisjoint(names):
+            break
+    else:
+        return
+    settings = Settings.from_json(manifest["settings"])
+
+    def is_readable(name: str) -> bool:
+        return decode(source, name, settings)[1] is not None
+
+    changed = [name for name in names if name in records and not unchanged_record(source, records[name])]
+    if changed:
+        reason = f"{listing(changed, 3)} changed in {source}"
+    elif not is_current(manifest):
+        reason = OTHER_REVISION
+    elif any(is_readable(name) for name in names if name not in records):
+        reason = f"{source} has new images"
+    else:
+        reason = ""
+    out_of_date = f"the cache {cache} is out of date, as {reason}"
+    gone = sorted(records.keys() - set(names))
+    if gone or not all(map(is_readable, changed)):
+        lost = f"{plural(len(gone), 'image')} of it, such as {gone[0]}" if gone else "a readable file for each image"
+        if changed:
+            raise FileError(f"{out_of_date}, which no longer has {lost}; {REBUILD}")
+        warn(f"the cache {cache} is opened as it is, but {source} no longer has {lost}; to match them, {REBUILD}")
+    elif reason:
+        try:
+            cache_images(source, cache, settings)
+        except FileError as error:
+            raise FileError(f"{out_of_date}, and updating it failed: {error}") from error
+        warn(f"the cache {cache} was brought up to date, as {reason}")
+
+
+def _source_folders(cache: Path, manifest: Json) -> list[Path]:
+    """Return the places of the source folder that exist."""
+    places = manifest.get("source")
+    if not isinstance(places, list):
+        return []
+    folders = [cache.resolve() / place for place in places if isinstance(place, str)]
+    return [folder.resolve() for folder in folders if os.path.isdir(folder)]  # noqa: PTH112 - Path.is_dir raises without access.
+
+
 class CachedImages(Sequence[Array]):
-    """`images[i]` is (height, width, channel), and a slice, a mask or a list of numbers gives a batch. Both are copies.
+    """`images[i]` is (height, width, channel), and a slice, a mask or a list of numbers takes a batch. Both are copies.
 
     It pickles as its path, so workers map the same file.
 
@@ -43,19 +100,17 @@ class CachedImages(Sequence[Array]):
 
     def __init__(self, folder: Path) -> None:
         manifest = finished_manifest(folder)
-        keep_freed_memory()
-        self._folder, self._settings = folder, manifest["settings"]
+        self._folder = folder
+        self._settings = manifest["settings"]
+        self._buffers = BatchBuffers()
         self.names: list[str] = manifest["names"]
         self.original_sizes = np.array(manifest["original_sizes"], np.int64).reshape(-1, 2)
         self.unreadable: dict[str, str] = manifest["unreadable"]
-        self._checksums, self._array = np.array(manifest["crc32"], np.uint32), None
+        self._checksums = np.array(manifest["crc32"], np.uint32)
+        self._array = None
         if not self._settings["per_file"]:
-            array = self._array = load_array(folder / ARRAY, mapped=True)
-            if (
-                array is None
-                or (array.shape, array.dtype.name) != ((len(self), *manifest["shape"]), manifest["dtype"])
-                or any(checksum(array[end]) != self._checksums[end] for end in (0, -1))
-            ):
+            array = self._array = map_array(folder, manifest)
+            if array is None or any(checksum(array[end]) != self._checksums[end] for end in (0, -1)):
                 raise FileError(f"{folder / ARRAY} is missing, damaged or not the manifest's; {REBUILD}")
 
     def __len__(self) -> int:
@@ -64,7 +119,7 @@ class CachedImages(Sequence[Array]):
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, int | np.integer):
             return self._load(range(len(self))[index]) if self._array is None else self._array[index].copy()
-        rows = np.asarray(index) if not isinstance(index, slice) else np.arange(*index.indices(len(self)))
+        rows = np.arange(*index.indices(len(self))) if isinstance(index, slice) else np.asarray(index)
         if rows.dtype == bool and rows.shape == (len(self),):
             rows = np.flatnonzero(rows)
         if rows.size and (rows.dtype.kind not in "iu" or rows.ndim > 1):
@@ -72,9 +127,11 @@ class CachedImages(Sequence[Array]):
         if not rows.ndim:
             return self[int(rows)]
         if self._array is not None:
-            return self._array.take(rows.astype(np.intp, copy=False), axis=0)
+            if rows.size and not -len(self) <= int(rows.min()) <= int(rows.max()) < len(self):
+                raise IndexError(f"an index is out of range for {plural(len(self), 'image')}")
+            return self._buffers.take(self._array, rows.astype(np.intp, copy=False))
         images = [self[row] for row in rows.tolist()]
-        if len(kinds := {f"{own.shape} {own.dtype}" for own in images}) > 1:
+        if len(kinds := {f"{image.shape} {image.dtype}" for image in images}) > 1:
             raise UsageError(f"a batch cannot hold images of {listing(sorted(kinds), 3)}; take them one by one")
         return np.stack(images) if images else self[0][None][:0]
 
@@ -86,7 +143,7 @@ class CachedImages(Sequence[Array]):
         return pixels
 
     def matrix(self, index: int) -> Array:
-        """Give the 3x3 matrix from a pixel of the source to the same spot of the cached image."""
+        """Return the 3x3 matrix from a pixel of the source to the same spot of the cached image."""
         width, height = self.original_sizes[index].tolist()
         target = self._settings["size"] or (width, height)
         return Resize.fitting((width, height), (target[0], target[1]), self._settings["fit"]).matrix

@@ -1,78 +1,26 @@
-"""`sensorio cache`.
-
-`sensorio cache` for a folder of images.
-"""
+"""`sensorio cache`."""
 
 from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 from sensorio.base.errors import SensorioError, UsageError, listing, plural, printable
-from sensorio.cache.image_folder.build import Outcome, cache_images, verify_images
-from sensorio.cache.image_folder.sources import Settings
 from sensorio.cli.inputs import SchedulerOption
-from sensorio.cli.running import running
 from sensorio.cli.terminal import say
-from sensorio.files.locations import Location, is_url
-from sensorio.recording.cache.building import Progress, Show
-from sensorio.vision.resize import parse_size
 
 if TYPE_CHECKING:
-    from sensorio.recording.cache.building import Progress
+    from sensorio.cache.image_folder.build import ImageCacheReport
+    from sensorio.cache.store import Progress, Show
+    from sensorio.files.locations import Location
 
-
-def cache_folder(
-    images: Location,
-    output: Path,
-    given: dict[str, Any],
-    show: Show,
-    *,
-    force: bool,
-    verify: bool,
-    scheduler: str | None,
-) -> None:
-    """`given` has the options of `Settings` that were typed."""
-    if force and verify:
-        raise UsageError("--verify builds nothing, so it cannot go with --force; run one after the other")
-    if "size" in given:
-        given["size"] = parse_size(given["size"], "--size")
-    folder, target = images.name, output if scheduler is None else output.absolute()
-
-    def build(path: Path, show: Show) -> Outcome:
-        def advance(text: str, done: int, total: int) -> None:
-            show(Progress(folder, text, "image", done, total))
-
-        if verify:
-            return verify_images(path, target, given, advance)
-        return cache_images(path, target, Settings(**given), advance, force=force)
-
-    with running(scheduler, [(build, images)]) as [result]:
-        outcome = result(show)
-    if others := outcome.others:
-        say(f"Passed over as no images: {listing((f'{count:,} {kind}' for kind, count in others.most_common()), 8)}")
-    for name, reason in outcome.unreadable.items():
-        where = f"{folder.rstrip('/')}/{name}" if is_url(folder) else Path(folder, name)
-        say(f"{where} cannot be read: {reason}", "warning")
-    for how, names in outcome.differences.items():
-        say(f"{len(names):,} {how}: {listing(names, 20 if verify else 5)}", "error" if verify else "")
-    held = plural(outcome.count, "image")
-    if outcome.unreadable:
-        held += f", without {plural(len(outcome.unreadable), 'unreadable file')}"
-    if not verify:
-        work = f"{outcome.decoded:,} decoded now" if outcome.decoded or outcome.differences else "up to date"
-        say(f"The cache of {folder} is ready in {output}: {held}; {work}")
-    elif outcome.differences:
-        say(f"The cache {output} differs from {folder}; build it again with the options that it was made with", "error")
-        raise typer.Exit(1)
-    else:
-        say(f"The cache {output} matches {folder}: {held}")
+Built = TypeVar("Built")
 
 
 def _for_folders(flag: str, text: str, metavar: str | None = None) -> Any:
@@ -109,51 +57,51 @@ def cache(
     verify: Annotated[bool, _for_folders("--verify", "Only compare the cache with the images.")] = False,
 ) -> None:
     """Decode a recording or a folder of images once, into files that datasets map in place of decoding."""
-    from sensorio.cli.running import running
     from sensorio.files.locations import Location, is_url, locate
-    from sensorio.recording.cache.entries import default_folder
-    from sensorio.recording.samples.prebuild import cache_recording
 
-    def shared(path: Path) -> Path:
-        """A worker has a working directory of its own."""
-        return path if scheduler is None else path.absolute()
-
-    inputs = [
-        own if is_url(own.name) else Location(str(Path(own.name)), str(shared(Path(own.name))))
-        for own in locate(recordings)
-    ]
-    paths = [Path(own.path if is_url(own.name) else own.name) for own in inputs]
-    if output is None and (remote := [own.name for own in inputs if own.system or own.problem]):
+    inputs = locate(recordings)
+    for number, location in enumerate(inputs):
+        if not is_url(location.name):
+            path = Path(location.name)
+            inputs[number] = Location(str(path), str(_for_workers(path, scheduler)))
+    if output is None and (remote := [location.name for location in inputs if location.system or location.problem]):
         raise UsageError(f"a cache is made of files to map, so it cannot lie beside {remote[0]}; give a folder with -o")
-    given = {"size": size, "fit": fit, "dtype": dtype, "mode": mode, "per_file": per_file or None}
-    given = {key: value for key, value in given.items() if value is not None}
-    if any(own.is_folder() for own in inputs):
+    options = {"size": size, "fit": fit, "dtype": dtype, "mode": mode, "per_file": per_file, "verify": verify}
+    options = {key: value for key, value in options.items() if value not in (None, False)}
+    first = inputs[0]
+    if any(location.is_folder() for location in inputs):
         if len(inputs) > 1 or output is None or data:
             raise UsageError(
                 "a folder of images is cached by itself and without --folder: sensorio cache FOLDER -o OUT"
             )
-        with _showing() as show:
-            cache_folder(inputs[0], output, given, show, force=force, verify=verify, scheduler=scheduler)
-        return
-    if flags := [f"--{key.replace('_', '-')}" for key in [*given, *["verify"] * verify]]:
-        raise UsageError(
-            f"{listing(flags)} can only go with a folder of images, and {inputs[0].name} is "
-            + (
-                "a file. A recording states 'size' and 'fit' in its inputs"
-                if inputs[0].system or paths[0].exists()
-                else "not there"
-            )
-        )
-    folders = [output or default_folder(path) for path in paths]
-    builds = [partial(cache_recording, data=data and shared(data), folder=shared(own), force=force) for own in folders]
+        _cache_folder(first, output, options, scheduler, force=force)
+    elif options:
+        flags = listing(f"--{key.replace('_', '-')}" for key in options)
+        exists = first.system or Path(first.path).exists()
+        found = "a file. A recording states 'size' and 'fit' in its inputs" if exists else "not there"
+        raise UsageError(f"{flags} can only go with a folder of images, and {first.name} is {found}")
+    else:
+        _cache_recordings(inputs, output, data, scheduler, force=force)
+
+
+def _cache_recordings(
+    inputs: list[Location], output: Path | None, data: Path | None, scheduler: str | None, *, force: bool
+) -> None:
+    from sensorio.files.locations import is_url
+    from sensorio.recording.cache.entries import default_folder
+    from sensorio.recording.samples.prebuild import cache_recording
+
+    folders = [output or default_folder(Path(file.path if is_url(file.name) else file.name)) for file in inputs]
+    build = partial(cache_recording, data=data and _for_workers(data, scheduler), force=force)
+    builds = [partial(build, folder=_for_workers(folder, scheduler)) for folder in folders]
     failed = False
-    with running(scheduler, list(zip(builds, inputs, strict=True))) as results:
-        for own, folder, result in zip(inputs, folders, results, strict=True):
+    with _started(builds, inputs, scheduler) as finishers:
+        for location, folder, finish in zip(inputs, folders, finishers, strict=True):
             try:
                 with _showing() as show:
-                    result(show)
+                    finish(show)
                 advice = f"; use it with cache={str(folder)!r}" if output else ""
-                say(f"The cache of {own.name} is ready in {folder}{advice}")
+                say(f"The cache of {location.name} is ready in {folder}{advice}")
             except SensorioError as error:
                 if len(inputs) == 1:
                     raise
@@ -163,34 +111,105 @@ def cache(
         raise typer.Exit(1)
 
 
+def _cache_folder(
+    images: Location, output: Path, options: dict[str, Any], scheduler: str | None, *, force: bool
+) -> None:
+    from sensorio.cache.image_folder.build import cache_images, verify_images
+    from sensorio.cache.image_folder.sources import Settings
+    from sensorio.vision.resize import parse_size
+
+    verify = options.pop("verify", False)
+    if force and verify:
+        raise UsageError("--verify builds nothing, so it cannot go with --force; run one after the other")
+    if "size" in options:
+        options["size"] = parse_size(options["size"], "--size")
+    target = _for_workers(output, scheduler)
+    if verify:
+        build = partial(verify_images, output=target, wanted=options)
+    else:
+        build = partial(cache_images, output=target, settings=Settings(**options), force=force)
+    with _started([build], [images], scheduler) as [finish], _showing() as show:
+        report = finish(show)
+    _print_report(report, images.name, output, verify=verify)
+
+
+def _print_report(report: ImageCacheReport, folder: str, output: Path, *, verify: bool) -> None:
+    from sensorio.files.locations import is_url
+
+    if report.others:
+        counts = (f"{count:,} {extension}" for extension, count in report.others.most_common())
+        say(f"Skipped files that are no images: {listing(counts, 8)}")
+    for name, reason in report.unreadable.items():
+        where = f"{folder.rstrip('/')}/{name}" if is_url(folder) else Path(folder, name)
+        say(f"{where} cannot be read: {reason}", "warning")
+    for how, names in report.differences.items():
+        say(f"{len(names):,} {how}: {listing(names, 20 if verify else 5)}", "error" if verify else "")
+    held = plural(report.count, "image")
+    if report.unreadable:
+        held += f", without {plural(len(report.unreadable), 'unreadable file')}"
+    if not verify:
+        work = f"{report.decoded:,} decoded now" if report.decoded or report.differences else "up to date"
+        say(f"The cache of {folder} is ready in {output}: {held}; {work}")
+    elif report.differences:
+        say(f"The cache {output} differs from {folder}; build it again with the options that it was made with", "error")
+        raise typer.Exit(1)
+    else:
+        say(f"The cache {output} matches {folder}: {held}")
+
+
+def _for_workers(path: Path, scheduler: str | None) -> Path:
+    """A worker has another working directory."""
+    return path if scheduler is None else path.absolute()
+
+
 @contextlib.contextmanager
-def _showing() -> Iterator[Callable[[Progress], None]]:
-    """Give a function that shows a bar on a terminal, and says what became of each stream."""
+def _started(
+    builds: Sequence[Callable[..., Built]], inputs: list[Location], scheduler: str | None
+) -> Iterator[list[Callable[[Show], Built]]]:
+    """Yield for each build a function that finishes it, here or on a cluster, and returns its result."""
+    tasks = [partial(_build_locally, build, location) for build, location in zip(builds, inputs, strict=True)]
+    if scheduler is None:
+        yield list(tasks)
+        return
+    from sensorio.dask.cluster import connect, submit
+
+    with connect(scheduler) as client:
+        yield [submit(client, task, location.name) for task, location in zip(tasks, inputs, strict=True)]
+
+
+def _build_locally(build: Callable[..., Built], location: Location, show: Show) -> Built:
+    with location.local() as path:
+        return build(path, show=show)
+
+
+@contextlib.contextmanager
+def _showing() -> Iterator[Show]:
+    """Yield a function that shows a bar on a terminal, and says what became of each stream."""
     from rich import console, markup, progress
 
-    columns = (
+    with progress.Progress(
         progress.TextColumn("{task.description}"),
         progress.BarColumn(),
         progress.TextColumn("{task.fields[count]}"),
-    )
-    terminal = console.Console(stderr=True)
-    with progress.Progress(
-        *columns, progress.TimeElapsedColumn(), console=terminal, transient=True, redirect_stdout=False,
+        progress.TimeElapsedColumn(),
+        console=console.Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
         disable=not sys.stderr.isatty(),
-    ) as bar:  # fmt: skip
-        shown: dict[tuple[str, str, str], progress.TaskID] = {}
+    ) as bar:
+        shown: dict[tuple[str, str], progress.TaskID] = {}
 
         def show(step: Progress) -> None:
-            if (key := (step.stream, step.text, step.unit)) not in shown:
+            text = f"{step.name}: {step.text}"
+            key = (text, step.unit)
+            if key not in shown:
                 while shown:
                     bar.remove_task(shown.popitem()[1])
             if not step.unit:
-                say(f"{step.stream}: {step.text}")
+                say(text)
                 return
             if key not in shown:
-                shown[key] = bar.add_task(
-                    markup.escape(printable(f"{step.stream}: {step.text}")), total=step.total, count=""
-                )
+                shown[key] = bar.add_task(markup.escape(printable(text)), total=step.total, count="")
             bar.update(shown[key], completed=step.done, count=plural(step.done, step.unit))
 
         yield show

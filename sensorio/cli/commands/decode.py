@@ -92,9 +92,9 @@ def decode(
     job = job.with_surveys(inputs)
     fleet = None
     if scheduler is not None:
-        from sensorio.dask.decoding import Batch
+        from sensorio.dask.decoding import ClusterDecode
 
-        fleet = Batch(inputs, job, Path(output), __version__)
+        fleet = ClusterDecode(inputs, job, Path(output), __version__)
     force = force or bool(fleet and fleet.made_output())
     try:
         target = Output(data_output() if output == "-" else output, chosen, force=force, protected=sources)

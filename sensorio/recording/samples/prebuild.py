@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from sensorio.cache.store import Progress, Show
 from sensorio.recording.assembly import Assembly
-from sensorio.recording.cache.building import Progress, Show
 from sensorio.recording.cache.entries import open_cached
 from sensorio.recording.config.file import load_recording
 from sensorio.recording.samples.sampler import Sampler

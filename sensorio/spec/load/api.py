@@ -14,6 +14,7 @@ from sensorio.config import convert as read
 from sensorio.config.convert import Reader, Section
 from sensorio.config.nodes import Items, Node, Pairs, Text, from_keys, parse_yaml
 from sensorio.files.encoding import read_text
+from sensorio.files.fingerprint import stamp_of
 from sensorio.spec import schema
 from sensorio.spec.iec import ALL_LAYOUTS
 from sensorio.spec.load.ambiguities import ambiguities
@@ -104,7 +105,7 @@ def _load_builtin(name: str) -> Spec:
 def _load_imported(path: Path) -> Spec:
     """An import is kept for as long as its file, and those beside it that it may include, are unchanged."""
     files = [file for file in path.parent.glob(f"*{path.suffix}") if file.is_file()]
-    state = tuple((file.name, file.stat().st_mtime_ns, file.stat().st_size) for file in files)
+    state = tuple((file.name, *stamp_of(file)) for file in files)
     return _import(path, path.resolve(), state)
 
 

@@ -4,6 +4,7 @@ import itertools
 import json
 import multiprocessing
 import os
+import resource
 import shutil
 import signal
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from sensorio.base import mapped
 from sensorio.base.errors import DamageWarning, DecodeError, FileError, SensorioWarning
 from sensorio.base.mapped import share, unshare
 from sensorio.recording.cache import building as cache_building
@@ -287,8 +289,8 @@ def test_a_read_only_cache_of_another_release_gives_way_to_its_sources(drive, mo
     def refusing(*_):
         raise OSError(errno.EROFS, "Read-only file system")
 
-    monkeypatch.setattr("sensorio.recording.cache.entries.DECODER_REVISION", 10**6)
-    monkeypatch.setattr("sensorio.cache.store.locked", refusing)
+    monkeypatch.setattr("sensorio.cache.store.DECODER_REVISION", 10**6)
+    monkeypatch.setattr("sensorio.cache.entries.locked", refusing)
     with pytest.warns(UserWarning, match="read from its source.*another release"):
         drive.check(open_cached(drive.sources, drive.cache))
 
@@ -302,6 +304,28 @@ def test_a_reader_and_its_later_workers_outlast_a_rebuild(drive):
     gc.collect()
     drive.open()
     assert len(list(drive.cache.glob("imu*/[!.]*"))) == 1
+
+
+def test_hundreds_of_caches_open_under_a_low_limit_of_open_files(drive, monkeypatch):
+    drive.open()
+    caches = [drive.folder / f"{number}.cache" for number in range(200)]
+    for cache in caches:
+        shutil.copytree(drive.cache, cache)
+    monkeypatch.setattr(mapped, "LARGE", 1000)
+    sources = drive.sources
+
+    def open_all():
+        limits = (len(list(Path("/dev/fd").iterdir())) + 100, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        held = [(open_cached(sources, cache), mapped.allocate(ROWS, np.int64)) for cache in caches]
+        for opened, _ in unshare(share(held)):
+            drive.check(opened)
+        assert resource.getrlimit(resource.RLIMIT_NOFILE) == limits
+
+    child = FORK.Process(target=open_all)
+    child.start()
+    child.join()
+    assert child.exitcode == 0
 
 
 def test_of_processes_that_start_together_one_builds(drive):

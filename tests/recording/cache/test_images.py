@@ -115,7 +115,7 @@ def test_a_stopped_build_goes_on(folder, reads, monkeypatch):
     path = describe(folder, {"eye": EYE})
     with monkeypatch.context() as patch:
         patch.setattr(cache_building, "CHECKPOINT_EVERY", 0)
-        patch.setattr(cache._Keeper, "_step", stop)
+        patch.setattr(cache.StreamEntries, "_step", stop)
         with pytest.raises(KeyboardInterrupt):
             samples(path)
     reads.clear()

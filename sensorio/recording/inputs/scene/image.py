@@ -11,6 +11,7 @@ import numpy as np
 from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError, SpecError, listing, suggest
 from sensorio.base.times import NO_TIME
+from sensorio.cache.buffers import BatchBuffers
 from sensorio.config import convert as read
 from sensorio.geometry.camera import Camera
 from sensorio.recording.inputs.scene import options as option
@@ -19,7 +20,6 @@ from sensorio.recording.inputs.scene.frames import FoundFrames, FrameFinder, com
 from sensorio.recording.inputs.scene.image_source import PictureSource
 from sensorio.recording.inputs.scene.pixels import Pixels
 from sensorio.recording.motion import FrameRoute
-from sensorio.table.take import picked
 from sensorio.vision.resize import FITS, Resize, Size, distorts
 
 if TYPE_CHECKING:
@@ -73,6 +73,7 @@ class ImageInput:
         self._undistort = section.get("undistort", read.flag, True)
         firsts = [np.atleast_3d(finder.items[0]) for finder in self.finders]
         self._size = size or (firsts[0].shape[1], firsts[0].shape[0])
+        self._buffers = BatchBuffers()
         self._pixels = Pixels.load(section, firsts[0])
         self._cameras = self._calibrated(context, firsts)
         self.frames, self.pictures = tuple(own.frame for own in self._cameras), self._pixels.scale is None
@@ -226,7 +227,8 @@ class ImageInput:
         valid, ages = rows >= 0, np.stack([found.ages for found, _, _ in matches], axis=1)
         stored = [source.planes(own) for source, own in zip(self._sources, rows.T, strict=True)]
         if len(stored) == 1 and self._pixels.dtype == "uint8":
-            images = picked(stored[0], rows[:, 0], valid[:, 0], 0)[:, None]
+            images = self._buffers.take(stored[0], rows[:, 0])[:, None]
+            images[~valid] = 0
         else:
             flat = [
                 own[row].transpose(1, 2, 0) for each in rows.tolist() for own, row in zip(stored, each, strict=True)

@@ -1,6 +1,6 @@
 """Where the pixels of an image cache go: into one array, or into one file an image.
 
-A store is told nothing that it must trust. Whatever it finds from an earlier run is held against the record's checksum.
+Whatever an earlier run left is compared with its record's checksum before it is used.
 """
 
 from __future__ import annotations
@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+import zlib
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -16,7 +17,8 @@ import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError
-from sensorio.cache.image_folder.format import ARRAY, Json, checksum, file_of, load_array
+from sensorio.cache.image_folder.manifest import ARRAY, file_of
+from sensorio.cache.store import Json
 
 PARTIAL = ".images.part"
 _HEADER = 128
@@ -24,26 +26,41 @@ _FLUSH_EVERY = 128
 """Images. The disk takes them while others are decoded, so that little is left to wait for at the end."""
 
 
-def _sound(pixels: Array | None, record: Json) -> Array | None:
-    return pixels if pixels is not None and checksum(pixels) == record["crc32"] else None
+def checksum(pixels: Array) -> int:
+    return zlib.crc32(np.ascontiguousarray(pixels).data)
 
 
-class Store:
-    """The finished array or files of a cache, as far as they are sound."""
+def load_array(path: Path, *, mapped: bool = False) -> Array | None:
+    """Return None for a file that is missing or damaged."""
+    try:
+        return np.asarray(np.load(path, mmap_mode="r" if mapped else None))
+    except Exception:  # numpy parses the header as Python, so damage may raise anything.
+        return None
 
-    def __init__(self, folder: Path, manifest: Json | None, *, per_file: bool) -> None:
-        self._folder, self._per_file = folder, per_file
-        self._rows = {name: row for row, name in enumerate(manifest["names"] if manifest else ())}
-        self._array = None if per_file else load_array(folder / ARRAY, mapped=True)
-        if manifest and self._array is not None:
-            stated = [len(self._rows), *(manifest["shape"] or ())], manifest["dtype"]
-            self._array = self._array if (list(self._array.shape), self._array.dtype.name) == stated else None
+
+def map_array(folder: Path, manifest: Json) -> Array | None:
+    """Return the one array of a cache, if it has the shape and type that the manifest states."""
+    array = load_array(folder / ARRAY, mapped=True)
+    shape = (len(manifest["names"]), *(manifest["shape"] or ()))
+    return array if array is not None and (array.shape, array.dtype.name) == (shape, manifest["dtype"]) else None
+
+
+class StoredPixels:
+    """The finished array or files of a cache, as far as they are intact."""
+
+    def __init__(self, folder: Path, manifest: Json, *, per_file: bool) -> None:
+        self._folder = folder
+        self._per_file = per_file
+        self._rows = {name: row for row, name in enumerate(manifest.get("names", ()))}
+        self._array = map_array(folder, manifest) if manifest and not per_file else None
 
     def get(self, record: Json) -> Array | None:
+        pixels = None
         if self._per_file:
-            return _sound(load_array(self._folder / file_of(record["name"])), record)
-        row = self._rows.get(record["name"])
-        return None if self._array is None or row is None else _sound(self._array[row].copy(), record)
+            pixels = load_array(self._folder / file_of(record["name"]))
+        elif self._array is not None and record["name"] in self._rows:
+            pixels = self._array[self._rows[record["name"]]].copy()
+        return pixels if pixels is not None and checksum(pixels) == record["crc32"] else None
 
     def close(self) -> None:
         """Windows does not replace a file that is mapped."""
@@ -77,17 +94,19 @@ class GrowingArray:
         self._file = self._path.open("r+b")
         self._flusher = ThreadPoolExecutor(1)
         self._flush: Future[None] | None = None
-        self._first, self._count = "", 0
+        self._first = ""
+        self._count = 0
         self._shape: tuple[int, ...] = ()
         self._dtype = np.dtype(np.uint8)
 
     def resume(self, records: Sequence[Json]) -> int:
-        """Keep the images of an earlier run up to the first that is not sound, and give their number."""
+        """Keep the images of an earlier run up to the first that is damaged, and return their number."""
         if records and (empty := load_array(self._path)) is not None:
-            self._first, self._shape, self._dtype = records[0]["name"], empty.shape[1:], empty.dtype
+            self._first = records[0]["name"]
+            self._shape, self._dtype = empty.shape[1:], empty.dtype
             self._file.seek(_HEADER)
             for record in records:
-                if _sound(np.frombuffer(self._file.read(self._row_size), np.uint8), record) is None:
+                if zlib.crc32(self._file.read(self._row_size)) != record["crc32"]:
                     break
                 self._count += 1
         self._file.truncate(self._file.seek(_HEADER + self._count * self._row_size))
@@ -105,7 +124,8 @@ class GrowingArray:
 
     def append(self, name: str, pixels: Array) -> None:
         if not self._count:
-            self._first, self._shape, self._dtype = name, pixels.shape, pixels.dtype
+            self._first = name
+            self._shape, self._dtype = pixels.shape, pixels.dtype
             self._write_header(0)
         if (pixels.shape, pixels.dtype) != (self._shape, self._dtype):
             alike = (pixels.shape[2:], pixels.dtype) == (self._shape[2:], self._dtype)
@@ -125,7 +145,7 @@ class GrowingArray:
             self._flush.result()
 
     def finish(self) -> tuple[tuple[int, ...], str]:
-        """Give the shape and the type of an image."""
+        """Return the shape and the type of an image."""
         self._write_header(self._count)
         self._wait()
         os.fsync(self._file.fileno())
