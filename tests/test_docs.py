@@ -20,7 +20,7 @@ import yaml
 from markdown_it import MarkdownIt
 
 import sensorio
-from sensorio.capture.simulate.server import simulating
+from sensorio.capture.simulator import simulating
 from sensorio.recording.config.file import parse_recording
 from tests import reference
 from tests.cli.conftest import run  # noqa: F401

@@ -1,1 +1,1 @@
-"""Live capture: request planning, links to devices, the poller, the writer and the simulator."""
+"""Live capture: request planning, the poller, the listener and the writer. Each polled protocol is in `protocols/`."""

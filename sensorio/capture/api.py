@@ -20,13 +20,13 @@ from sensorio.capture.listener import Listener
 from sensorio.capture.poller import Poller, devices_of
 from sensorio.capture.row import Row
 from sensorio.capture.urls import is_sensor
-from sensorio.capture.writer import Writer, description
-from sensorio.formats.sio.layout import Stream
+from sensorio.capture.writer import CaptureWriter, description
+from sensorio.formats.sio.layout import SensorStream
 from sensorio.spec.load.api import SpecLike
 from sensorio.spec.plant import Device
 
 _BACKLOG = 10_000
-_GLANCE = 0.05
+_CHECK_EVERY = 0.05
 
 
 def _nanoseconds(duration: Duration | None) -> int | None:
@@ -63,6 +63,11 @@ def record(
 
     Returns:
         For each table, the number of rows of each quality. For each sensor, the number of "bytes".
+
+    Raises:
+        SpecError: The spec or the plant file has mistakes.
+        UsageError: The URL does not suit the spec, or an argument is invalid.
+        FileError: The output exists, or cannot be written.
     """
     return run_capture(spec, url, Path(output), duration, append, force, rotate, margin, lambda *_: True)
 
@@ -71,13 +76,13 @@ def run_capture(
     spec: SpecLike, url: str | None, output: Path, duration: Duration | None, append: bool, force: bool,
     rotate: Duration | None, margin: int, watch: Callable[[dict[str, Row], dict[str, Counter[str]]], bool],
 ) -> dict[str, dict[str, int]]:  # fmt: skip
-    """Record, and now and then show `watch` each table's latest row and its counts. It ends the capture by giving False."""
+    """Record, and now and then show `watch` each table's latest row and its counts. It ends the capture by returning False."""
     capture = Capture(spec, url, output, duration, margin)
     with capture.writer(append, force, rotate) as writer:
         try:
             capture.start(writer)
             while capture.running and watch(capture.latest, capture.counts):
-                time.sleep(_GLANCE)
+                time.sleep(_CHECK_EVERY)
         finally:
             capture.stop()
         capture.check()
@@ -85,7 +90,7 @@ def run_capture(
 
 
 class Capture:
-    """Moves data from devices to a writer, in threads of its own. Making one checks its arguments, and writes nothing.
+    """Moves data from devices to a writer, in background threads. Making one checks its arguments, and writes nothing.
 
     Attributes:
         latest: Each table's latest row.
@@ -94,34 +99,37 @@ class Capture:
     """
 
     def __init__(self, spec: SpecLike, url: str | None, output: Path, duration: Duration | None, margin: int) -> None:
-        devices, self._length, self._output = devices_of(spec, url), _nanoseconds(duration), output
+        devices = devices_of(spec, url)
+        self._length = _nanoseconds(duration)
+        self._output = output
         self._poller = Poller([device for device in devices if not is_sensor(device.url)], margin)
         self._listener = Listener([device for device in devices if is_sensor(device.url)])
         self._sources = self._poller.sources()
-        specs = [Path(device.spec.document.place.file) for device in devices] + (
-            [Path(spec)] if isinstance(spec, str | os.PathLike) else []
-        )
+        specs = [Path(device.spec.document.place.file) for device in devices]
+        if isinstance(spec, str | os.PathLike):
+            specs.append(Path(spec))
         check_output(output, force=True, inputs=specs)
         self.latest: dict[str, Row] = {}
         self.counts: dict[str, Counter[str]] = {source.layout.table: Counter() for source in self._sources}
         self.counts |= {stream.device: Counter(bytes=0) for stream in self._listener.streams}
-        self.written, self._stopping = threading.Event(), threading.Lock()
+        self.written = threading.Event()
+        self._stopping = threading.Lock()
 
     def description(self) -> bytes:
         return description(self._sources, self._listener.streams)
 
-    def writer(self, append: bool, force: bool, rotate: Duration | None = None) -> Writer:
+    def writer(self, append: bool, force: bool, rotate: Duration | None = None) -> CaptureWriter:
         streams = self._listener.streams
-        return Writer(self._output, self._sources, append=append, force=force, rotate=rotate, streams=streams)
+        return CaptureWriter(self._output, self._sources, append=append, force=force, rotate=rotate, streams=streams)
 
-    def start(self, writer: Writer) -> None:
+    def start(self, writer: CaptureWriter) -> None:
         def deliver(row: Row) -> None:
             writer.write(row)
             self.latest[row.table] = row
             self.counts[row.table][row.quality()] += 1
             self.written.set()
 
-        def deliver_piece(stream: Stream, size: int, frame: bytes) -> None:
+        def deliver_piece(stream: SensorStream, size: int, frame: bytes) -> None:
             writer.write_piece(stream, frame)
             self.counts[stream.device]["bytes"] += size
             self.written.set()
@@ -150,10 +158,18 @@ class Capture:
 
 
 def connect(spec: SpecLike, url: str | None = None) -> Connection:
-    """Give a connection to a device, or to all those of a plant file, for `with` or `async with`.
+    """Return a connection to a device, or to all those of a plant file, for `with` or `async with`.
 
     It connects at the first poll, and again whenever it must. A device that cannot be reached gives rows of missing
     values, not an error.
+
+    Args:
+        spec: A PLC table, or the path of a plant file, which needs no `url`.
+        url: Such as `modbus://192.168.0.10`.
+
+    Raises:
+        SpecError: The spec or the plant file has mistakes.
+        UsageError: The URL does not suit the spec.
     """
     return Connection(devices_of(spec, url))
 
@@ -167,9 +183,10 @@ class Connection:
         self._polls: Polls | None = None
 
     def poll(self, duration: Duration | None = None) -> Polls:
-        """Give a Row for each poll of each table, for `for` or `async for`. This ends any earlier `poll`."""
+        """Return a Row for each poll of each table, for `for` or `async for`. This ends any earlier `poll`."""
         self.close()
-        poller, self._next = self._next or Poller(self._devices), None
+        poller = self._next or Poller(self._devices)
+        self._next = None
         self._polls = Polls(poller, _nanoseconds(duration))
         return self._polls
 
@@ -194,7 +211,8 @@ class Polls:
     """Rows as they come. Polling keeps its schedule while the loop's body runs, until 10,000 rows are waiting."""
 
     def __init__(self, poller: Poller, duration: int | None) -> None:
-        self._poller, self._closed = poller, False
+        self._poller = poller
+        self._closed = False
         self._rows: queue.Queue[Row] = queue.Queue(_BACKLOG)
         self._ahead: list[Row] = []
         self._waiting = threading.Lock()
@@ -203,7 +221,7 @@ class Polls:
     def _put(self, row: Row) -> None:
         while not self._closed:
             with contextlib.suppress(queue.Full):
-                return self._rows.put(row, timeout=_GLANCE)
+                return self._rows.put(row, timeout=_CHECK_EVERY)
         return None
 
     def _wait(self) -> bool:
@@ -214,7 +232,7 @@ class Polls:
     def _fetch(self) -> bool:
         running = self._poller.running
         try:
-            self._ahead.append(self._rows.get(timeout=_GLANCE))
+            self._ahead.append(self._rows.get(timeout=_CHECK_EVERY))
         except queue.Empty:
             if not running:
                 self.close()

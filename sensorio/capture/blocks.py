@@ -4,67 +4,68 @@ from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from sensorio.spec.addresses import address_count, unit_bits
-from sensorio.spec.plc import Block, Plc, Tag
+from sensorio.base.arrays import Array
+from sensorio.spec.placement import MAX_SIZE
+from sensorio.spec.plc import Area, Block, Tag
 
-SMALLEST_PDU = 240
-_S7_ITEMS = 20
+_SHORTER_GAPS = (64, 16, 4)
 
 
 @dataclass(frozen=True)
-class Limits:
-    """What a device takes in one request. `pdu` is the size that an S7 agreed to."""
+class RequestLimits:
+    """What a device takes in one request. A named value is never cut.
 
-    plc: Plc
-    pdu: int = SMALLEST_PDU
+    Attributes:
+        max_length: The most addresses in a block of memory, if that is limited.
+        max_blocks: The most blocks or named values in a request.
+    """
 
-    def longest(self, area: str) -> int:
-        return {1: self.plc.max_bits, 16: self.plc.max_registers, 8: self.pdu - 18}[unit_bits(area)]
+    max_length: int | None = None
+    max_blocks: int = 1
+
+    def longest(self, area: Area) -> int:
+        """Return the most addresses in one block of an area."""
+        return self.max_length or area.addresses
 
     def requests(self, blocks: Sequence[Block], alone: Callable[[Block], bool] = lambda _: False) -> list[list[Block]]:
-        """Group blocks into requests. Only S7 can ask for several at once, as long as both messages fit its PDU."""
-        if self.plc.protocol != "s7":
-            return [[block] for block in blocks]
+        """Group blocks into requests. A block for which `alone` holds has failed, and shares with no other."""
         requests: list[list[Block]] = []
-        for block in sorted(blocks, key=lambda block: -block.length):
-            for request in () if alone(block) else requests:
-                reply = 14 + sum(4 + member.length + member.length % 2 for member in (*request, block))
-                if reply <= self.pdu and len(request) < min(_S7_ITEMS, (self.pdu - 12) // 12) and not alone(request[0]):
-                    request.append(block)
-                    break
+        for block in blocks:
+            if requests and len(requests[-1]) < self.max_blocks and not (alone(block) or alone(requests[-1][0])):
+                requests[-1].append(block)
             else:
                 requests.append([block])
-        return sorted(sorted(request) for request in requests)
+        return requests
 
 
-class Plan:
+class BlockPlan:
     """The blocks that cover some tags. They never overlap, and only a text too long for one request is ever cut."""
 
-    def __init__(self, tags: Sequence[Tag], limits: Limits, margin: int = 0) -> None:
+    def __init__(self, tags: Sequence[Tag], limits: RequestLimits, max_gap: int | None, margin: int = 0) -> None:
         self.limits, self._tags = limits, tags
-        self._values: dict[tuple[int, str], list[tuple[int, int]]] = {}
+        self._values: dict[tuple[int, Area], list[tuple[int, int]]] = {}
         self._margins: set[Block] = set()
-        spans: dict[tuple[int, str], list[np.ndarray[tuple[int, ...], np.dtype[np.int64]]]] = {}
+        spans_by_area: dict[tuple[int, Area], list[Array]] = {}
         for tag in tags:
-            spans.setdefault((tag.unit, tag.area), []).append(tag.spans())
-        for (unit, area), own in sorted(spans.items()):
-            values = _uncuttable(np.concatenate(own).tolist(), limits.longest(area))
-            extra = _around(values, margin, address_count(area))
+            spans_by_area.setdefault((tag.unit, tag.area), []).append(tag.spans())
+        for (unit, area), spans in sorted(spans_by_area.items()):
+            longest = MAX_SIZE if area.is_named_value else limits.longest(area)
+            values = _uncuttable(np.concatenate(spans).tolist(), longest)
+            extra = _around(values, margin, area.addresses)
             self._margins.update(Block(unit, area, address, 1) for address in extra)
             self._values[unit, area] = sorted(values + [(address, address + 1) for address in extra])
-        gap = limits.plc.max_gap
-        self.blocks = self._joined(gap)
-        if limits.plc.protocol == "s7":  # Several short blocks may share a request where long ones cannot.
-            shorter = (self._joined(most) for most in (64, 16, 4) if gap is None or most < gap)
+        self.blocks = self._joined(max_gap)
+        if limits.max_blocks > 1:  # Several short blocks may share a request where long ones cannot.
+            shorter = (self._joined(gap) for gap in _SHORTER_GAPS if max_gap is None or gap < max_gap)
             self.blocks = min((self.blocks, *shorter), key=lambda blocks: len(limits.requests(blocks)))
 
     def halves(self, block: Block) -> tuple[Block, ...]:
-        """Give two blocks to try in place of a rejected one, or none if it is a single value."""
+        """Return two blocks to try in place of a rejected one, or none if it is a single value."""
         values = self._values[block.unit, block.area]
         inside = values[bisect.bisect_left(values, (block.start,)) : bisect.bisect_left(values, (block.stop,))]
         if len(inside) < 2:
@@ -79,22 +80,19 @@ class Plan:
             block._replace(start=part[0][0], length=part[-1][1] - part[0][0]) for part in (inside[:cut], inside[cut:])
         )
 
-    def tags_in(self, block: Block) -> list[str]:
-        step = unit_bits(block.area)
-        near = (
-            tag
-            for tag in self._tags
-            if (tag.unit, tag.area) == block[:2] and tag.address < block.stop and tag.field.span[1] > block.start * step
-        )
-        return [
-            tag.name for tag in near if ((spans := tag.spans())[:, 0] < block.stop)[spans[:, 1] > block.start].any()
-        ]
+    def tags_in(self, block: Block) -> Iterator[str]:
+        for tag in self._tags:
+            if (tag.unit, tag.area) == (block.unit, block.area) and tag.address < block.stop and tag.stop > block.start:
+                starts, stops = tag.spans().T
+                if ((starts < block.stop) & (stops > block.start)).any():
+                    yield tag.name
 
     def _joined(self, gap: int | None) -> tuple[Block, ...]:
         """Taking as much as fits, from the lowest address up, gives the fewest blocks."""
         blocks = []
         for (unit, area), values in self._values.items():
-            longest, (first, last) = self.limits.longest(area), values[0]
+            longest = self.limits.longest(area)
+            first, last = values[0]
             for start, stop in values[1:]:
                 if stop - first > longest or (gap is not None and start - last > gap):
                     blocks.append(Block(unit, area, first, last - first))
@@ -117,9 +115,10 @@ def _uncuttable(spans: list[list[int]], longest: int) -> list[tuple[int, int]]:
 
 def _around(values: list[tuple[int, int]], margin: int, end: int) -> list[int]:
     """List the unused addresses within `margin` of a value."""
+    if not margin:
+        return []
     extra = []
-    holes = itertools.pairwise([(0, -margin), *values, (end + margin, 0)]) if margin else ()
-    for (_, low), (high, _) in holes:
+    for (_, low), (high, _) in itertools.pairwise([(0, -margin), *values, (end + margin, 0)]):
         near = {*range(low, min(high, low + margin)), *range(max(low, high - margin), high)}
         extra += sorted(address for address in near if 0 <= address < end)
     return extra

@@ -23,7 +23,8 @@ class Clock:
     """
 
     def __init__(self, announce: Callable[[str], None], floor: int = 0) -> None:
-        self._announce, self._lock = announce, threading.Lock()
+        self._announce = announce
+        self._lock = threading.Lock()
         self._checked, self._wall = _reading()
         lead = floor + 1 - self._checked - self._wall
         self._offset = self._wall + lead if 0 < lead <= _LARGEST_LEAD else self._wall
@@ -33,7 +34,8 @@ class Clock:
     def utc(self, instant: int) -> int:
         with self._lock:
             now, wall = _reading()
-            step, lead = wall - self._wall, self._offset - wall
+            step = wall - self._wall
+            lead = self._offset - wall
             if lead > _LARGEST_LEAD:
                 self._offset = wall
             elif abs(lead) > SECOND // 1000:

@@ -1,4 +1,4 @@
-"""Listen to sensors, each in its own thread, and hand on their bytes as they came. Nothing is decoded here."""
+"""Listen to sensors, with a thread for each, and pass on their bytes as they came. Nothing is decoded here."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from sensorio.base.errors import FileError, SpecError, UsageError
+from sensorio.base.errors import FileError, UsageError
 from sensorio.base.optional import require
 from sensorio.capture.clock import Clock
 from sensorio.capture.poller import LOG
-from sensorio.capture.protocols.ports import SerialPort, UdpPort, open_port
+from sensorio.capture.ports import SerialPort, UdpPort, open_port
 from sensorio.capture.senders import SenderNames
-from sensorio.capture.urls import Url, parse_url
-from sensorio.formats.sio.layout import Stream, piece_frame, spec_payload
+from sensorio.capture.urls import SENSOR_SCHEMES, Url, parse_url, scheme_of
+from sensorio.formats.sio.layout import SensorStream, piece_frame, spec_payload
 from sensorio.spec.plant import Device
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
@@ -26,28 +26,27 @@ _DRAIN = 5 * 10**9
 
 
 @dataclass
-class _Sensor:
-    stream: Stream
+class _ListenedSensor:
+    stream: SensorStream
     url: Url
     senders: SenderNames
     last: int = 0
 
 
 def _checked(device: Device, taken: Sequence[Url]) -> Url:
-    try:
-        spec, url = device.spec, parse_url(device.url, sensor=True)
+    spec = device.spec
+    with device.locating_errors():
+        url = parse_url(device.url, SENSOR_SCHEMES[scheme_of(device.url)])
         if spec.plc:
             raise UsageError(f"{device.url} only listens, but '{spec.name}' is a PLC table; use a URL of its protocol")
         if spec.header:
             raise UsageError(f"'{spec.name}' has a file header, which a live stream lacks; leave out 'header'")
         if url in taken:
-            raise UsageError(f"two sensors are on {url}, and their bytes cannot be told apart; give each its own")
+            raise UsageError(f"two sensors are on {url}, and their bytes cannot be told apart; use a port for each")
         if url.scheme == "serial" and not spec.framings and spec.record.struct.repeats:
             raise UsageError(f"on a serial line nothing shows where a record of '{spec.name}' starts; add 'framing'")
-        if url.scheme == "serial":
-            require("serial", "serial")
-    except UsageError as error:
-        raise SpecError.at(device.place, str(error)) if device.place else error from None
+    if url.scheme == "serial":
+        require("serial", "serial")
     if url.scheme == "udp":
         try:
             open_port(url).close()
@@ -67,21 +66,23 @@ class Listener:
     def __init__(self, devices: Sequence[Device]) -> None:
         self.on_event: Callable[[str], None] = lambda text: None
         self.error: BaseException | None = None
-        self.streams: dict[Stream, bytes] = {}
-        self._sensors: list[_Sensor] = []
-        self._unframed: list[_Sensor] = []
+        self.streams: dict[SensorStream, bytes] = {}
+        self._sensors: list[_ListenedSensor] = []
+        self._unframed: list[_ListenedSensor] = []
         self._threads: list[threading.Thread] = []
-        self._stopping, self._end = threading.Event(), math.inf
+        self._stopping = threading.Event()
+        self._end = math.inf
         for device in devices:
-            url, spec = _checked(device, [sensor.url for sensor in self._sensors]), spec_payload(device.spec)
-            stream = Stream(
-                device.name, f"{device.name}/" if device.place else "", zlib.crc32(spec), url.scheme == "udp"
-            )
+            url = _checked(device, [sensor.url for sensor in self._sensors])
+            spec = spec_payload(device.spec)
+            prefix = f"{device.name}/" if device.place else ""
+            stream = SensorStream(device.name, prefix, zlib.crc32(spec), datagrams=url.scheme == "udp")
             self.streams[stream] = spec
-            self._sensors.append(_Sensor(stream, url, SenderNames(stream)))
-            self._unframed += [] if stream.datagrams or device.spec.framings else self._sensors[-1:]
+            self._sensors.append(_ListenedSensor(stream, url, SenderNames(stream)))
+            if not (stream.datagrams or device.spec.framings):
+                self._unframed.append(self._sensors[-1])
 
-    def start(self, deliver: Callable[[Stream, int, bytes], None], clock: Clock, duration: int | None) -> None:
+    def start(self, deliver: Callable[[SensorStream, int, bytes], None], clock: Clock, duration: int | None) -> None:
         """`deliver` gets the stream, the number of bytes and their frame. Ports that can be are open on return."""
         self._deliver, self._clock = deliver, clock
         self._end = time.monotonic_ns() + (duration or math.inf)
@@ -106,14 +107,15 @@ class Listener:
         for thread in self._threads:
             thread.join()
 
-    def _announce(self, sensor: _Sensor, text: str) -> None:
+    def _announce(self, sensor: _ListenedSensor, text: str) -> None:
         message = f"{sensor.stream.device} ({sensor.url}): {text}"
         LOG.warning("%s", message)
         self.on_event(message)
 
-    def _run(self, sensor: _Sensor, tried: threading.Event) -> None:
+    def _run(self, sensor: _ListenedSensor, tried: threading.Event) -> None:
         try:
-            pause, is_out = _FIRST_PAUSE, False
+            pause = _FIRST_PAUSE
+            is_out = False
             while True:
                 try:
                     port = open_port(sensor.url)
@@ -126,18 +128,21 @@ class Listener:
                         tried.set()
                         if is_out:
                             self._announce(sensor, "the port is open")
-                        pause = _FIRST_PAUSE if self._listen(sensor, port) else pause
+                        if self._listen(sensor, port):
+                            pause = _FIRST_PAUSE
                 if self._stopping.wait(pause) or not self.running:
                     return
-                pause, is_out = min(2 * pause, _LONGEST_PAUSE), True
+                pause = min(2 * pause, _LONGEST_PAUSE)
+                is_out = True
         except BaseException as error:
             self.error = self.error or error
             self._stopping.set()
             tried.set()
 
-    def _listen(self, sensor: _Sensor, port: UdpPort | SerialPort) -> int:
-        """Read until the port is lost or the capture ends, and give the number of bytes."""
-        run, position = secrets.randbits(32), 0
+    def _listen(self, sensor: _ListenedSensor, port: UdpPort | SerialPort) -> int:
+        """Read until the port is lost or the capture ends, and return the number of bytes."""
+        run = secrets.randbits(32)
+        position = 0
         while (asked := time.monotonic_ns()) < self._end + _DRAIN:
             try:
                 data, arrived = port.read()

@@ -1,8 +1,8 @@
 """Poll devices on a drift-free schedule.
 
-Poll n of a table is due at the start plus n periods, whatever came before. Each unit has its own thread and, unless it
-is on a bus, its own connection, so a dead one delays no other. A table's row is complete when all its units have
-reported on that poll. Every poll that was due gives a row: one whose time passed unused is an overrun.
+Poll n of a table is due at the start plus n periods, whatever came before. Each unit has a thread and, unless it
+is on a bus, a connection to itself, so a dead one delays no other. A table's row is complete when all its units have
+reported on that poll. Every poll that was due makes a row: one whose time passed unused is an overrun.
 """
 
 from __future__ import annotations
@@ -15,14 +15,15 @@ import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from sensorio.base.errors import SpecError, UsageError
+from sensorio.base.errors import UsageError
 from sensorio.base.times import SECOND
 from sensorio.capture.clock import Clock
-from sensorio.capture.protocol import Link
-from sensorio.capture.row import Row, Source
-from sensorio.capture.session import Group, Part, Unit
-from sensorio.capture.urls import Url, parse_url
-from sensorio.formats.sio.layout import Layout, poll_frame, spec_payload
+from sensorio.capture.link import Link
+from sensorio.capture.protocol import parse_device_url, protocol_named
+from sensorio.capture.row import PollSource, Row
+from sensorio.capture.session import PolledUnit, TagGroup, UnitPoll
+from sensorio.capture.urls import Url
+from sensorio.formats.sio.layout import PollLayout, poll_frame, spec_payload
 from sensorio.spec.load.api import SpecLike, load_spec
 from sensorio.spec.plant import Device, load_plant
 from sensorio.spec.plc import Block, Plc, Tag
@@ -32,7 +33,7 @@ _NAP = SECOND // 10
 
 
 def devices_of(spec: SpecLike, url: str | None) -> list[Device]:
-    """Give the devices of a plant file, or the one that a spec and a URL describe."""
+    """Return the devices of a plant file, or the one that a spec and a URL describe."""
     if plant := load_plant(spec):
         if url is not None:
             raise UsageError("a plant file has the URL of each device; leave out the URL")
@@ -43,49 +44,32 @@ def devices_of(spec: SpecLike, url: str | None) -> list[Device]:
     return [Device(loaded.name, loaded, url)]
 
 
-def open_link(url: Url, rack: int = 0, slot: int = 1) -> Link:
-    if url.protocol == "s7":
-        from sensorio.capture.protocols.s7.link import S7Link
-
-        return S7Link(url, rack, slot)
-    from sensorio.capture.protocols.modbus.link import RtuLink, TcpLink
-
-    return RtuLink(url) if url.is_bus else TcpLink(url)
-
-
 def _checked(device: Device) -> tuple[Plc, Url]:
-    try:
-        plc, url = device.spec.plc, parse_url(device.url)
-        if plc is None or plc.protocol != url.protocol:
-            kind = f"a {plc.protocol} table" if plc else "no PLC table, which has 'plc' and 'tags'"
-            raise UsageError(f"{device.url} speaks {url.protocol}, but '{device.spec.name}' is {kind}")
-        units = {tag.unit for tag in plc.tags}
-        if "unit" in url.options and len(units) > 1:
-            raise UsageError(
-                f"'{device.spec.name}' has tags of several units, so the URL cannot name one; remove unit="
-            )
-        if url.is_bus and "unit" not in url.options and 0 in units:
-            raise UsageError("on a serial line unit 0 is a broadcast, which nothing answers; give the device's unit_id")
-    except UsageError as error:
-        raise SpecError.at(device.place, str(error)) if device.place else error from None
+    plc = device.spec.plc
+    protocol, url = parse_device_url(device.url, plc.protocol if plc else None)
+    if plc is None or plc.protocol != protocol:
+        kind = f"a {plc.protocol} table" if plc else "no PLC table, which has 'plc' and 'tags'"
+        raise UsageError(f"{device.url} speaks {protocol}, but '{device.spec.name}' is {kind}")
+    if "unit" in url.options and len({tag.unit for tag in plc.tags}) > 1:
+        raise UsageError(f"'{device.spec.name}' has tags of several units, so the URL cannot name one; remove unit=")
     return plc, url
 
 
 class _Table:
     """Puts the parts of each poll together, in order."""
 
-    def __init__(self, template: Layout, spec: bytes, tags: Sequence[Tag]) -> None:
+    def __init__(self, template: PollLayout, spec: bytes, tags: Sequence[Tag]) -> None:
         self.template, self._spec, self._tags = template, spec, tags
-        self.members: list[tuple[Unit, Group]] = []
+        self.members: list[tuple[PolledUnit, TagGroup]] = []
         self.lock = threading.Lock()
-        self.parts: dict[int, dict[int, Part]] = {}
+        self.parts: dict[int, dict[int, UnitPoll]] = {}
         self.last = 0
         self.source = functools.lru_cache(8)(self._source)
 
-    def _source(self, blocks: tuple[Block, ...]) -> Source:
-        return Source(replace(self.template, blocks=blocks), self._spec, self._tags)
+    def _source(self, blocks: tuple[Block, ...]) -> PollSource:
+        return PollSource(replace(self.template, blocks=blocks), self._spec, self._tags)
 
-    def row(self, parts: list[Part], due: int, clock: Clock) -> Row:
+    def row(self, parts: list[UnitPoll], due: int, clock: Clock) -> Row:
         source = self.source(tuple(block for part in parts for block in part.blocks))
         sent = min((part.sent for part in parts if part.sent is not None), default=due)
         replies = [reply for part in parts for reply in part.replies]
@@ -112,7 +96,7 @@ class Poller:
         self.error: BaseException | None = None
         self._tables: list[_Table] = []
         self._lanes: list[list[_Slot]] = []
-        self._links: list[Link] = []
+        self._links: set[Link] = set()
         self._buses: dict[Url, tuple[Link, dict[str, int | str]]] = {}
         self._threads: list[threading.Thread] = []
         self._stopping = threading.Event()
@@ -120,42 +104,39 @@ class Poller:
             self._add(device, margin)
 
     def _add(self, device: Device, margin: int) -> None:
-        plc, url = _checked(device)
-        override = url.number("unit", 0) if "unit" in url.options else None
+        with device.locating_errors():
+            plc, url = _checked(device)
+            protocol = protocol_named(plc.protocol)
+            override = url.number("unit", 0) if "unit" in url.options else None
+            numbers = {tag.unit for tag in plc.tags} if override is None else {override}
+            links = {number: protocol.link(url, plc) for number in sorted(numbers)}
+        units = {}
+        for number, link in links.items():
+            title = f"{device.name} ({url}, unit {number})" if protocol.has_units else f"{device.name} ({url})"
+            units[number] = PolledUnit(plc, self._shared(url, link), margin, functools.partial(self._announce, title))
+        lanes: dict[int, list[_Slot]] = {number: [] for number in units}
         spec = spec_payload(device.spec)
-        units: dict[int, tuple[Unit, list[_Slot]]] = {}
         for every, tags in plc.by_rate().items():
-            tags = tags if override is None else [replace(tag, unit=override) for tag in tags]
-            table = _Table(
-                Layout(device.name, plc.table_name(device.name, every), zlib.crc32(spec), every, override, ()),
-                spec,
-                tags,
-            )
+            if override is not None:
+                tags = [replace(tag, unit=override) for tag in tags]
+            layout = PollLayout(device.name, plc.table_name(device.name, every), zlib.crc32(spec), every, override, ())
+            table = _Table(layout, spec, tags)
             for number in sorted({tag.unit for tag in tags}):
-                if number not in units:
-                    title = f"{device.name} ({url}{f', unit {number}' * (plc.protocol == 'modbus')})"
-                    units[number] = (
-                        Unit(plc, self._link(url, plc), margin, functools.partial(self._announce, title)),
-                        [],
-                    )
-                unit, slots = units[number]
-                slots.append(_Slot(table, len(table.members)))
+                unit = units[number]
+                lanes[number].append(_Slot(table, len(table.members)))
                 table.members.append((unit, unit.group([tag for tag in tags if tag.unit == number])))
             self._tables.append(table)
-        self._lanes += [slots for _, slots in units.values()]
+        self._lanes += lanes.values()
 
-    def _link(self, url: Url, plc: Plc) -> Link:
-        settings = {name: value for name, value in url.options.items() if name != "unit"}
-        if url in self._buses:
-            if self._buses[url][1] != settings:
-                raise UsageError(
-                    f"the devices on {url} give it different settings; a line has one baud rate and parity"
-                )
-            return self._buses[url][0]
-        self._links.append(open_link(url, plc.rack, plc.slot))
-        if url.is_bus:
-            self._buses[url] = (self._links[-1], settings)
-        return self._links[-1]
+    def _shared(self, url: Url, link: Link) -> Link:
+        """Return the link to use in place of `link`: on a bus, that of its first unit."""
+        if url.rules.is_bus:
+            settings = {name: value for name, value in url.options.items() if name != "unit"}
+            link, bus_settings = self._buses.setdefault(url, (link, settings))
+            if settings != bus_settings:
+                raise UsageError(f"the devices on {url} have different settings; a line has one baud rate and parity")
+        self._links.add(link)
+        return link
 
     def _announce(self, title: str, text: str, lasting: bool) -> None:
         """Log it. What a later reader should know as well, and no quality shows, goes into the capture."""
@@ -164,8 +145,8 @@ class Poller:
         if lasting:
             self.on_event(message)
 
-    def sources(self) -> list[Source]:
-        """Give what each table's next poll will hold."""
+    def sources(self) -> list[PollSource]:
+        """Return what each table's next poll will hold."""
         return [
             table.source(tuple(block for _, group in table.members for block in group.blocks)) for table in self._tables
         ]
@@ -191,11 +172,14 @@ class Poller:
         for thread in self._threads:
             thread.join()
         for link in self._links:
-            link.close()
-        for table in self._tables if self.error is None else ():
+            link.disconnect()
+        if self.error:
+            return
+        for table in self._tables:
             for number in sorted(table.parts):
+                reported = set(table.parts[number])
                 for member, (unit, group) in enumerate(table.members):
-                    if member not in table.parts.get(number, [member]):
+                    if member not in reported:
                         self._report(_Slot(table, member, number), unit.skipped(group))
 
     def _due(self, slot: _Slot) -> int:
@@ -218,7 +202,7 @@ class Poller:
             self.error = self.error or error
             self._stopping.set()
 
-    def _report(self, slot: _Slot, part: Part) -> None:
+    def _report(self, slot: _Slot, part: UnitPoll) -> None:
         table = slot.table
         with table.lock:
             parts = table.parts.setdefault(slot.number, {})

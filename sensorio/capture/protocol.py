@@ -1,91 +1,74 @@
-"""What every link to a device has in common. A link can only read."""
+"""What a polled protocol provides. Scheduling, reconnection, qualities and the capture file are the same for all."""
 
 from __future__ import annotations
 
 import abc
-import collections
-import contextlib
-import threading
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import ClassVar, NamedTuple, cast
 
-from sensorio.capture.blocks import SMALLEST_PDU
-from sensorio.spec.plc import Block
-from sensorio.table.quality import NO_CONNECTION
-
-
-class RequestError(Exception):
-    """A request that gave no data. It never leaves the capture package: it becomes the quality of a poll."""
-
-    def __init__(self, quality: int, detail: str = "") -> None:
-        super().__init__(detail)
-        self.quality, self.detail = quality, detail
+from sensorio.base.errors import UsageError
+from sensorio.capture.blocks import RequestLimits
+from sensorio.capture.link import Link
+from sensorio.capture.urls import SENSOR_SCHEMES, Url, UrlRules, parse_url, scheme_of
+from sensorio.spec.model import Spec
+from sensorio.spec.plc import Plc
+from sensorio.spec.protocols import PROTOCOLS, TagRules
 
 
-class Link(abc.ABC):
-    """One connection or serial port. Those who share it take turns, in the order in which they asked.
+class ProbeSection(NamedTuple):
+    """A part of what `sensorio probe` prints: a line of text and a table. A header that starts with `>` aligns right."""
+
+    title: str
+    header: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+
+
+class PolledProtocol(TagRules, abc.ABC):
+    """A way to poll devices. The entry-point group `sensorio.protocols` names a subclass.
 
     Attributes:
-        sent: When the last request went out, in monotonic nanoseconds.
-        pdu: The message size that an S7 agreed to.
+        schemes: The rules for each scheme of its URLs.
+        has_units: Several devices can be behind one URL, so their unit numbers are shown.
+        plan_note: What `sensorio explain` says below the requests.
     """
 
-    def __init__(self) -> None:
-        self.sent, self.pdu, self.is_open = 0, SMALLEST_PDU, False
-        self._guard = threading.Lock()
-        self._queue: collections.deque[threading.Lock] = collections.deque()
-
-    @contextlib.contextmanager
-    def turn(self) -> Iterator[None]:
-        """Hold the line. A plain lock would let one busy device starve the others."""
-        mine = threading.Lock()
-        with self._guard:
-            if self._queue:
-                mine.acquire()
-            self._queue.append(mine)
-        mine.acquire()
-        try:
-            yield
-        finally:
-            with self._guard:
-                self._queue.popleft()
-                if self._queue:
-                    self._queue[0].release()
-
-    def connect(self, timeout: float) -> None:
-        """Connect, unless that is done."""
-        if not self.is_open:
-            try:
-                self._connect(timeout)
-            except OSError as error:
-                self._disconnect()
-                raise RequestError(NO_CONNECTION, error.strerror or str(error)) from None
-            self.is_open = True
-
-    def read(self, request: Sequence[Block], timeout: float) -> list[bytes]:
-        """Give exactly the bytes of each block, or raise `RequestError`. `timeout` is in seconds."""
-        while True:
-            reused = self.is_open
-            self.connect(timeout)
-            self.sent = time.monotonic_ns()
-            try:
-                return self._exchange(request, timeout)
-            except OSError as error:
-                self.close()
-                if not reused:  # Devices close idle connections, so an old one gets a second try.
-                    raise RequestError(NO_CONNECTION, error.strerror or str(error)) from None
-
-    def close(self) -> None:
-        self.is_open = False
-        with contextlib.suppress(OSError):
-            self._disconnect()
+    schemes: ClassVar[Mapping[str, UrlRules]]
+    has_units: ClassVar[bool] = False
+    plan_note: ClassVar[str] = ""
 
     @abc.abstractmethod
-    def _connect(self, timeout: float) -> None: ...
+    def link(self, url: Url, plc: Plc) -> Link:
+        """Return a link that is not yet open. Raise `UsageError` if the URL does not suit the table."""
 
-    @abc.abstractmethod
-    def _disconnect(self) -> None: ...
+    def limits(self, plc: Plc, link: Link | None) -> RequestLimits:
+        """Return what fits one request. This is asked before each poll, and by `explain` with no link."""
+        return RequestLimits()
 
-    @abc.abstractmethod
-    def _exchange(self, request: Sequence[Block], timeout: float) -> list[bytes]:
-        """Raise `OSError` if the connection is lost."""
+    def simulate(self, spec: Spec, host: str, port: int) -> AbstractContextManager[str]:
+        """Return a context that serves a table in the background, and yields its URL. Port 0 takes a free one."""
+        raise UsageError(f"{self.title} has no simulator")
+
+    def probe(self, url: str, address: str, timeout: str, count: int | None, **settings: str) -> list[ProbeSection]:
+        """Read around an address once. `settings` has the options `area` and `addressing`, if they were given."""
+        raise UsageError(f"{self.title} cannot be probed; write a table with this address, and capture that")
+
+
+def protocol_named(name: str) -> PolledProtocol:
+    return cast(PolledProtocol, PROTOCOLS[name]())
+
+
+def parse_device_url(text: str, likely: str | None = None) -> tuple[str, Url]:
+    """Return the name of a URL's protocol, and the URL. Only if it is not the `likely` one are all others loaded."""
+    scheme = scheme_of(text)
+    if scheme in SENSOR_SCHEMES:
+        raise UsageError(f"{text} is a sensor, which cannot be polled; record it with `sensorio capture` or record()")
+    names = [likely] if likely and scheme in protocol_named(likely).schemes else PROTOCOLS
+    forms = []
+    for name in names:
+        schemes = protocol_named(name).schemes
+        if scheme in schemes:
+            return name, parse_url(text, schemes[scheme])
+        forms += [rules.form for rules in schemes.values()]
+    sensors = " or ".join(rules.form for rules in SENSOR_SCHEMES.values())
+    raise UsageError(f"'{text}' is no device URL; write {', '.join(forms)} for a PLC, and {sensors} for a sensor")

@@ -13,7 +13,7 @@ import numpy as np
 from sensorio.base.errors import UnknownNameError, listing, suggest
 from sensorio.base.times import format_time
 from sensorio.decode.rows import Rows
-from sensorio.formats.sio.layout import REPLIES, REPLY_SIZE, Layout
+from sensorio.formats.sio.layout import REPLIES, REPLY_SIZE, PollLayout
 from sensorio.formats.sio.polls import PollReader
 from sensorio.spec.plc import Tag
 from sensorio.table.column import Column
@@ -21,10 +21,10 @@ from sensorio.table.quality import label
 
 
 @dataclass(frozen=True)
-class Source:
+class PollSource:
     """What the polls of one layout share. `spec` is the payload that embeds the spec."""
 
-    layout: Layout
+    layout: PollLayout
     spec: bytes
     tags: Sequence[Tag]
 
@@ -39,11 +39,11 @@ class Row(Mapping[str, Any]):
     A missing value is None. An array is a numpy array, with NaN for missing elements.
 
     Attributes:
-        table: The table that it is a row of: the device's name, with `@1s` for tags with their own rate.
+        table: The table that it is a row of: the device's name, with `@1s` for tags with another rate.
         time: When its first request was sent, in nanoseconds of UTC.
     """
 
-    def __init__(self, source: Source, time: int, frame: bytes) -> None:
+    def __init__(self, source: PollSource, time: int, frame: bytes) -> None:
         self.table, self.time = source.layout.table, time
         self._source, self._frame = source, frame
 
@@ -64,7 +64,7 @@ class Row(Mapping[str, Any]):
         return _value(self._column(name))
 
     def quality(self, name: str | None = None) -> str:
-        """Give "good", or why a value is missing. Without a name, the worst of the row."""
+        """Return "good", or why a value is missing. Without a name, the worst of the row."""
         if name is not None and (codes := self._column(name).quality) is not None:
             return label(int(codes[0]))
         return label(max(self._frame[REPLIES + REPLY_SIZE * block] for block in self._source.reader.needed))
@@ -89,16 +89,13 @@ def _value(column: Column) -> Any:
 
 
 def glance(row: Row, count: int) -> Iterator[tuple[str, Any, str, str]]:
-    """Give the name, value, unit and quality of the first tags, without decoding the others."""
+    """Yield the name, value, unit and quality of the first tags, without decoding the others."""
     for name, column in row._decode(set(itertools.islice(row, max(0, count)))).items():
-        value, quality = _value(column), "" if column.quality is None else label(int(column.quality[0]))
-        yield (
-            name,
-            dict(column.meaning.enum).get(value, value) if isinstance(value, int) else value,
-            column.meaning.unit or "",
-            quality,
-        )
+        value = _value(column)
+        if isinstance(value, int):
+            value = dict(column.meaning.enum).get(value, value)
+        yield name, value, column.meaning.unit or "", "" if column.quality is None else label(int(column.quality[0]))
 
 
-def stored(row: Row) -> tuple[Source, bytes]:
+def stored(row: Row) -> tuple[PollSource, bytes]:
     return row._source, row._frame

@@ -6,23 +6,23 @@ from collections import defaultdict
 from dataclasses import replace
 
 from sensorio.formats.pcap.senders import MOST_PORTS
-from sensorio.formats.sio.layout import Stream
+from sensorio.formats.sio.layout import SensorStream
 
 
 class SenderNames:
-    """Gives each source address and port a stream of its own.
+    """Makes a stream for each source address and port.
 
     A port that only follows another is one sender's restart. Ports that take turns are several senders, and their
     streams say so with `shared`.
     """
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: SensorStream) -> None:
         self._stream = stream
         self._ports: dict[str, list[int]] = defaultdict(list)  # By address, in the order of their first datagrams.
         self._shared: set[str] = set()
-        self._streams: dict[tuple[str, int, bool], Stream] = {}
+        self._streams: dict[tuple[str, int, bool], SensorStream] = {}
 
-    def stream_of(self, address: str, port: int) -> Stream:
+    def stream_of(self, address: str, port: int) -> SensorStream:
         ports = self._ports[address]
         if port not in ports and len(ports) <= MOST_PORTS:
             ports.append(port)

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from sensorio.base.errors import listing
 from sensorio.base.times import SECOND
-from sensorio.capture.blocks import Limits, Plan
-from sensorio.capture.protocol import Link, RequestError
-from sensorio.capture.request_splitting import LONGEST_REST, REJECTIONS, Region, Trouble
+from sensorio.capture.blocks import BlockPlan, RequestLimits
+from sensorio.capture.link import Link, RequestError
+from sensorio.capture.protocol import protocol_named
+from sensorio.capture.request_splitting import LONGEST_REST, REJECTIONS, Backoff, Region
 from sensorio.formats.sio.layout import Reply
 from sensorio.spec.plc import Block, Plc, Tag
 from sensorio.table.quality import EXCEPTION, GOOD, NO_CONNECTION, OVERRUN, REFUSED, label
@@ -21,7 +22,7 @@ LONGEST_PAUSE = 5 * SECOND
 _GATEWAY_FAILURES = (EXCEPTION + 10, EXCEPTION + 11)
 
 
-class Part(NamedTuple):
+class UnitPoll(NamedTuple):
     """One unit's share of a poll. `sent` is in monotonic nanoseconds, and None if no request went out."""
 
     sent: int | None
@@ -30,28 +31,28 @@ class Part(NamedTuple):
 
 
 @dataclass
-class _Silence(Trouble):
+class _Silence(Backoff):
     """A block that got no answer. `answers` is how many the unit had given by then."""
 
     answers: int = -1
 
 
-class Group:
+class TagGroup:
     """The tags of one unit that are polled at one rate.
 
     Attributes:
         blocks: What a poll stores.
         requests: What a poll sends. Blocks that got no answer go last, so that they cannot starve the others.
-        rejections: The quality of each of `blocks` that the device does not give.
+        rejections: The quality of each of `blocks` that the device does not serve.
     """
 
-    def __init__(self, tags: Sequence[Tag], limits: Limits, margin: int) -> None:
-        self.tags, self._margin = tags, margin
+    def __init__(self, tags: Sequence[Tag], limits: RequestLimits, max_gap: int | None, margin: int) -> None:
+        self.tags, self._max_gap, self._margin = tags, max_gap, margin
         self.rejects_all = False
         self.replan(limits)
 
-    def replan(self, limits: Limits) -> None:
-        self.plan = Plan(self.tags, limits, self._margin)
+    def replan(self, limits: RequestLimits) -> None:
+        self.plan = BlockPlan(self.tags, limits, self._max_gap, self._margin)
         self.regions = [Region(self.plan, block) for block in self.plan.blocks]
         self.silent: dict[Block, _Silence] = {}
         self.arrange()
@@ -71,36 +72,38 @@ class Group:
 class _Poll:
     """One poll under way. `lost` is the failure that ended it early, and `changed` says that its group must be arranged."""
 
-    group: Group
+    group: TagGroup
     replies: dict[Block, Reply] = field(default_factory=dict)
     rejected: dict[Block, RequestError] = field(default_factory=dict)
     failure: RequestError | None = None
     sent: int | None = None
     lost: int = GOOD
-    heard: bool = False
+    answered: bool = False
     changed: bool = False
 
 
-class Unit:
+class PolledUnit:
     """Only one thread uses a unit at a time."""
 
     def __init__(self, plc: Plc, link: Link, margin: int, announce: Callable[[str, bool], None]) -> None:
         self._plc, self._link, self._margin, self._announce = plc, link, margin, announce
         self._timeout = plc.timeout / SECOND
-        self._trouble, self._answers = Trouble(), 0
+        self._protocol = protocol_named(plc.protocol)
+        self._backoff = Backoff()
+        self._answers = 0
         self._named: set[Block] = set()
-        self._unnamed: list[tuple[Plan, Block, str]] = []
-        self._naming = Trouble(count=4)
+        self._unnamed: list[tuple[BlockPlan, Block, str]] = []
+        self._naming = Backoff(count=4)
 
-    def group(self, tags: Sequence[Tag]) -> Group:
-        return Group(tags, Limits(self._plc, self._link.pdu), self._margin)
+    def group(self, tags: Sequence[Tag]) -> TagGroup:
+        return TagGroup(tags, self._protocol.limits(self._plc, self._link), self._plc.max_gap, self._margin)
 
-    def skipped(self, group: Group) -> Part:
-        """Give the part of a poll whose time has passed. If a silent device took that time, that is the reason."""
-        return Part(None, group.blocks, [Reply(self._trouble.quality or OVERRUN)] * len(group.blocks))
+    def skipped(self, group: TagGroup) -> UnitPoll:
+        """Return the part of a poll whose time has passed. If a silent device took that time, that is the reason."""
+        return UnitPoll(None, group.blocks, [Reply(self._backoff.quality or OVERRUN)] * len(group.blocks))
 
-    def poll(self, group: Group) -> Part:
-        if self._trouble.resting():
+    def poll(self, group: TagGroup) -> UnitPoll:
+        if self._backoff.resting():
             return self.skipped(group)
         try:
             if not self._link.is_open:
@@ -109,8 +112,9 @@ class Unit:
         except RequestError as error:
             self._unit_failed(error)
             return self.skipped(group)
-        if group.plan.limits.pdu != self._link.pdu:
-            group.replan(Limits(self._plc, self._link.pdu))
+        limits = self._protocol.limits(self._plc, self._link)
+        if limits != group.plan.limits:
+            group.replan(limits)
         poll = _Poll(group)
         self._read(poll)
         for region in group.regions:
@@ -119,15 +123,16 @@ class Unit:
             group.arrange()
         self._name_rejected(poll)
         replies = [poll.replies.get(block) or Reply(poll.lost or group.rejections[block]) for block in group.blocks]
-        return Part(poll.sent, group.blocks, replies)
+        return UnitPoll(poll.sent, group.blocks, replies)
 
     def _read(self, poll: _Poll) -> None:
         group = poll.group
         waiting = group.requests[::-1]
         while waiting and not poll.lost:
             request = waiting.pop()
-            block, region = request[0], group.region_of[request[0]]
-            if not region.good and region.trouble.resting():
+            block = request[0]
+            region = group.region_of[block]
+            if not region.good and region.backoff.resting():
                 continue
             if (silence := group.silent.get(block)) and silence.resting():
                 poll.replies[block] = Reply(silence.quality)
@@ -159,23 +164,26 @@ class Unit:
 
     def _send(self, poll: _Poll, request: list[Block]) -> RequestError | None:
         """Send one request, and enter its outcome in the poll."""
-        failure, data = None, [b""] * len(request)
+        failure = None
+        replies = [b""] * len(request)
         with self._link.turn():
             try:
-                data = self._link.read(request, self._timeout)
+                replies = self._link.read(request, self._timeout)
             except RequestError as error:
                 failure = error
-            arrived, quality = time.monotonic_ns(), failure.quality if failure else GOOD
+            arrived = time.monotonic_ns()
+            quality = failure.quality if failure else GOOD
             if poll.sent is None and quality != NO_CONNECTION:
                 poll.sent = self._link.sent
         came = quality == GOOD or quality >= REFUSED
-        for block, own in zip(request, data, strict=True):
-            poll.replies[block] = Reply(quality, arrived if came else None, own)
+        for block, data in zip(request, replies, strict=True):
+            poll.replies[block] = Reply(quality, arrived if came else None, data)
         if came and quality not in _GATEWAY_FAILURES:
-            poll.heard, self._answers = True, self._answers + 1
-            if self._trouble.count:
+            poll.answered = True
+            self._answers += 1
+            if self._backoff.count:
                 self._announce("answers again", False)
-                self._trouble = Trouble()
+                self._backoff = Backoff()
         else:
             poll.lost = quality
         return failure
@@ -185,24 +193,27 @@ class Unit:
         if region.failed(block, failure.quality):
             poll.rejected[block] = failure
         poll.changed |= before != (region.pieces(), region.good)
-        poll.failure = failure if failure.quality in REJECTIONS else poll.failure
+        if failure.quality in REJECTIONS:
+            poll.failure = failure
 
     def _unanswered(self, poll: _Poll, request: list[Block], failure: RequestError) -> None:
         """If the unit has answered since these blocks last failed, they rest. Otherwise the unit is down, and it does."""
-        own = False
+        unit_is_up = False
         for block in request:
             silence = poll.group.silent.setdefault(block, _Silence())
-            own = failure.quality != NO_CONNECTION and 0 <= silence.answers < self._answers
-            silence.count, silence.answers = silence.count if own else min(silence.count, 1), self._answers
-            silence.fail(failure.quality, LONGEST_REST if own else 0)
+            unit_is_up = failure.quality != NO_CONNECTION and 0 <= silence.answers < self._answers
+            silence.answers = self._answers
+            if not unit_is_up:
+                silence.count = min(silence.count, 1)
+            silence.fail(failure.quality, LONGEST_REST if unit_is_up else 0)
         poll.changed = True
-        if not (own or poll.heard):
+        if not (unit_is_up or poll.answered):
             self._unit_failed(failure)
 
     def _unit_failed(self, error: RequestError) -> None:
-        if self._trouble.quality != error.quality:
+        if self._backoff.quality != error.quality:
             self._announce(f"{_reason(error)}; trying again", False)
-        self._trouble.fail(error.quality, LONGEST_PAUSE)
+        self._backoff.fail(error.quality, LONGEST_PAUSE)
 
     def _name_rejected(self, poll: _Poll) -> None:
         """Name each rejected value once, in ever rarer messages. A device that rejects everything gets one message."""

@@ -7,6 +7,7 @@ second, which bounds what a power cut can take. Nothing that was written is ever
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import re
 import stat
@@ -19,7 +20,7 @@ from typing import IO
 from sensorio.base.errors import FileError, UsageError
 from sensorio.base.locks import try_lock
 from sensorio.base.times import Duration, parse_duration
-from sensorio.capture.row import Row, Source, stored
+from sensorio.capture.row import PollSource, Row, stored
 from sensorio.formats.sio import layout as sio
 from sensorio.formats.sio.format import capture_files
 from sensorio.formats.sio.reader import last_time
@@ -30,31 +31,28 @@ _SIZES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "
 
 
 def parse_rotation(rotate: Duration | None) -> tuple[float, float]:
-    """Give the most bytes and the most nanoseconds of one file."""
+    """Return the most bytes and the most nanoseconds of one file."""
     if rotate is None:
-        return float("inf"), float("inf")
+        return math.inf, math.inf
     size = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([kmg]i?|)b", str(rotate).strip().lower())
-    try:
-        limits = (float(size[1]) * _SIZES[size[2]], float("inf")) if size else (float("inf"), parse_duration(rotate))
-    except UsageError:
-        limits = (0, 0)
-    if min(limits) <= 0:
-        raise UsageError(f"rotate is {rotate!r}; give a size such as 100MB, or a duration such as 1h")
-    return limits
+    if size and float(size[1]):
+        return float(size[1]) * _SIZES[size[2]], math.inf
+    with contextlib.suppress(UsageError):
+        if (longest := parse_duration(rotate)) > 0:
+            return math.inf, longest
+    raise UsageError(f"rotate is {rotate!r}; give a size such as 100MB, or a duration such as 1h")
 
 
-def description(sources: Collection[Source], streams: Mapping[sio.Stream, bytes]) -> bytes:
-    """Give the frames that a capture starts with. They are a capture with no rows."""
+def description(sources: Collection[PollSource], streams: Mapping[sio.SensorStream, bytes]) -> bytes:
+    """Return the frames that a capture starts with. They are a capture with no rows."""
     specs = dict.fromkeys([*(source.spec for source in sources), *streams.values()])
-    frames = [
-        sio.START_FRAME,
-        *(sio.frame(sio.SPEC, spec) for spec in specs),
-        *(sio.frame(sio.STREAM, stream.payload) for stream in streams),
-    ]
-    return b"".join(frames + [sio.frame(sio.LAYOUT, source.layout.payload) for source in sources])
+    frames = [sio.frame(sio.SPEC, spec) for spec in specs]
+    frames += [sio.frame(sio.STREAM, stream.payload) for stream in streams]
+    frames += [sio.frame(sio.LAYOUT, source.layout.payload) for source in sources]
+    return sio.START_FRAME + b"".join(frames)
 
 
-class Writer(contextlib.ExitStack):
+class CaptureWriter(contextlib.ExitStack):
     """Safe to call from several threads. After a failed write, every call raises.
 
     Attributes:
@@ -62,17 +60,19 @@ class Writer(contextlib.ExitStack):
     """
 
     def __init__(
-        self, path: Path, sources: Sequence[Source], *, append: bool, force: bool, rotate: Duration | None,
-        streams: Mapping[sio.Stream, bytes] | None = None,
+        self, path: Path, sources: Sequence[PollSource], *, append: bool, force: bool, rotate: Duration | None,
+        streams: Mapping[sio.SensorStream, bytes] | None = None,
     ) -> None:  # fmt: skip
         """`streams` has the payload of each sensor's spec."""
         super().__init__()
         self._streams = dict(streams or {})
         self._specs = {stream.spec: spec for stream, spec in self._streams.items()}
         self._most_bytes, self._longest = parse_rotation(rotate)
-        self._path, self._in_folder = path, rotate is not None or path.is_dir()
+        self._path = path
+        self._in_folder = rotate is not None or path.is_dir()
         self._sources = {source.layout.table: source for source in sources}
-        self._lock, self._closing = threading.Lock(), threading.Event()
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
         self._retired: list[IO[bytes]] = []
         self._failure: FileError | None = None
         self._known: set[int] = set()
@@ -101,9 +101,14 @@ class Writer(contextlib.ExitStack):
         if self._in_folder and path.is_file():
             raise UsageError(f"rotated files go into a folder, and {path} is a file; choose another output")
         (path if self._in_folder else path.parent).mkdir(parents=True, exist_ok=True)
-        self._files.append(first := (path / ".lock" if self._in_folder else path).open("ab", buffering=0))
+        first = (path / ".lock" if self._in_folder else path).open("ab", buffering=0)
+        self._files.append(first)
         _lock(first, path)
-        older = capture_files(path) if self._in_folder else [path] if os.fstat(first.fileno()).st_size else []
+        older = []
+        if self._in_folder:
+            older = capture_files(path)
+        elif os.fstat(first.fileno()).st_size:
+            older = [path]
         if older and not append and (self._in_folder or not force):
             replacing = "" if self._in_folder else ", or --force (force=True) to replace it"
             raise FileError(f"{path} exists; pass --append to add to it (append=True in Python){replacing}")
@@ -120,8 +125,11 @@ class Writer(contextlib.ExitStack):
             name = f"{self._number:06}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}.sio"
             self._files.append((self._path / name).open("xb", buffering=0))
             _lock(self._files[-1], self._path / name)
-            self._retired += [self._files.pop(1)] if len(self._files) > 2 else []
-        self._size, self._born, self._has_rows = 0, time.monotonic_ns(), False
+            if len(self._files) > 2:
+                self._retired.append(self._files.pop(1))
+        self._size = 0
+        self._born = time.monotonic_ns()
+        self._has_rows = False
         self._describe(2)
         _sync_folder(self._path if self._in_folder else self._path.parent)
 
@@ -144,7 +152,7 @@ class Writer(contextlib.ExitStack):
             self._append(frame)
             self._has_rows = True
 
-    def write_piece(self, stream: sio.Stream, frame: bytes) -> None:
+    def write_piece(self, stream: sio.SensorStream, frame: bytes) -> None:
         with self._lock, self._failing():
             self._make_room(len(frame))
             if stream not in self._streams:  # A new sender. Readers find it ahead of time by the start frame.
@@ -186,7 +194,8 @@ class Writer(contextlib.ExitStack):
 
     def _sync(self) -> None:
         with self._lock:
-            retired, self._retired, current = self._retired, [], self._files[-1]
+            retired, self._retired = self._retired, []
+            current = self._files[-1]
         with self._failing():
             for file in retired:
                 with file:

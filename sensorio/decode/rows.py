@@ -53,7 +53,7 @@ class Rows:
         return Rows(count, self.starts[:count], self.sizes[:count], self.base, self.stride)
 
 
-def read_leaves(data: Array, rows: Rows, leaves: Sequence[Leaf], positions: Sequence[Array] = ()) -> list[Array]:
+def read_leaves(data: Array, rows: Rows, leaves: Sequence[Leaf], positions: Sequence[Array | None] = ()) -> list[Array]:
     """Give the stored values of leaves of one segment, in native byte order. Bytes past a row's size read as zeros.
 
     `positions`, if given, has the first bit of each element of each leaf, in place of the leaf's own.

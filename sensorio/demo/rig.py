@@ -18,7 +18,7 @@ from sensorio.base.optional import require
 from sensorio.base.times import SECOND
 from sensorio.capture.poller import Poller, devices_of
 from sensorio.capture.row import Row
-from sensorio.capture.writer import Writer
+from sensorio.capture.writer import CaptureWriter
 from sensorio.decode.encode.encoder import encode
 from sensorio.demo.data import IMU_HEAD, write_yaml
 from sensorio.demo.world import Cart
@@ -108,7 +108,7 @@ def _write_plc(folder: Path, cart: Cart, random: np.random.Generator, seconds: i
     motion = cart.at(times / SECOND)
     swing = motion.turn_rate * _TRACK / 2
     tags = random.normal(np.column_stack([motion.speed - swing, motion.speed + swing, motion.x]), [0.005, 0.005, 0.002])
-    with Writer(folder / "plc.sio", [source], append=False, force=False, rotate=None) as writer:
+    with CaptureWriter(folder / "plc.sio", [source], append=False, force=False, rotate=None) as writer:
         for time, values in zip((_START + times).tolist(), tags, strict=True):
             reply = Reply(0, SECOND // 500, struct.pack(">3f", *values))
             writer.write(Row(source, time, poll_frame(source.layout, time, 0, [reply])))

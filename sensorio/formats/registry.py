@@ -23,7 +23,7 @@ FORMATS: Registry[type[Format]] = Registry(
     {
         # Of formats that match equally well, the earlier one wins.
         "pcap": "sensorio.formats.pcap.format:Pcap",
-        "sio": "sensorio.formats.sio.format:Capture",
+        "sio": "sensorio.formats.sio.format:CaptureFormat",
         "ros": "sensorio.formats.ros.format:RosBag",
         "ulog": "sensorio.formats.ulog.format:Ulog",
         "dataflash": "sensorio.formats.dataflash.format:DataFlash",

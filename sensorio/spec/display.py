@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from sensorio.base.errors import listing
 from sensorio.base.markup import Html, table
 from sensorio.base.times import format_duration
-from sensorio.spec.addresses import show_address
 from sensorio.spec.structs import Field, Struct
 
 if TYPE_CHECKING:
@@ -19,7 +18,7 @@ _MOST_ROWS = 100
 def spec_html(spec: Spec) -> Html:
     if spec.plc:
         tags = (
-            (tag.name, show_address(tag.area, tag.address), format_duration(tag.every), *_facts(tag.field))
+            (tag.name, tag.area.show(tag.address), format_duration(tag.every), *_facts(tag.field))
             for tag in spec.plc.tags
         )
         return table(("tag", "wire address", "every", "type", "unit", "meaning"), tags, _MOST_ROWS)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import os
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,49 +14,59 @@ from sensorio.config import convert as read
 from sensorio.config.convert import Reader
 from sensorio.config.nodes import Pairs, parse_yaml
 from sensorio.files.encoding import read_text
+from sensorio.spec import schema
 from sensorio.spec.load.api import MAX_SPEC_BYTES, SpecLike, builtin_specs, load_spec
 from sensorio.spec.model import FORMAT_VERSION, Spec
 
 
 @dataclass(frozen=True)
 class Device:
-    """`place` locates its URL, if a plant file gave it."""
+    """`place` locates its URL, if it is from a plant file."""
 
     name: str
     spec: Spec
     url: str
     place: Place | None = None
 
+    @contextlib.contextmanager
+    def locating_errors(self) -> Iterator[None]:
+        """Point a `UsageError` at the URL in the plant file."""
+        try:
+            yield
+        except UsageError as error:
+            if self.place is None:
+                raise
+            raise SpecError.at(self.place, str(error)) from None
 
-def load_plant(source: SpecLike, load: Callable[[SpecLike], Spec] = load_spec) -> list[Device] | None:
-    """Give the devices of a plant file, or None if this is anything else. Paths are relative to the file."""
+
+def load_plant(source: SpecLike) -> list[Device] | None:
+    """Return the devices of a plant file, or None if this is anything else. Paths are relative to the file."""
     if isinstance(source, Spec) or not os.path.isfile(source):  # noqa: PTH113 - Path.is_file raises on a long name.
         return None
-    path, reader = Path(source), Reader()
+    path = Path(source)
     if path.suffix.lower() == ".xml":
         return None
+    reader = Reader()
     document = parse_yaml(read_text(path, MAX_SPEC_BYTES), str(path), reader.problems)
     if not isinstance(document, Pairs) or "devices" not in document.values:
         return None
-    section = reader.section(document, "the plant", ("sensorio", "name", "description", "devices"))
+    section = reader.section(document, "the plant", schema.PLANT)
     section.get("sensorio", read.between(1, FORMAT_VERSION), None)
     listed = section.get("devices", read.mapping, Pairs(document.place))
-    devices: list[Device] = []
-    specs: dict[str, Spec] = {}
+    load_once = functools.cache(load_spec)
+    devices = []
     for name, node in listed.values.items():
         with reader.collecting():
             if not name.strip() or not name.isprintable() or set(name) & set("@#"):
                 raise SpecError.at(listed.places[name], f"{name!r} cannot name a device; leave out @ and #")
-            entry = reader.section(node, f"device '{name}'", ("spec", "url", "description"))
-            url, file = (
-                entry.need("url", read.text, "modbus://192.168.0.10"),
-                entry.need("spec", read.text, "press.yaml"),
-            )
+            entry = reader.section(node, f"device '{name}'", schema.DEVICE)
+            url = entry.need("url", read.text, "modbus://192.168.0.10")
+            file = entry.need("spec", read.text, "press.yaml")
             try:
-                specs[file] = specs.get(file) or load(file if file in builtin_specs() else path.parent / file)
+                spec = load_once(file if file in builtin_specs() else path.parent / file)
             except (FileError, UsageError) as error:
                 raise SpecError.at(entry["spec"].place, str(error)) from None
-            devices.append(Device(name, specs[file], url, entry["url"].place))
+            devices.append(Device(name, spec, url, entry["url"].place))
     if not listed.values and not reader.problems:
         reader.report(listed.place, "list at least one device: name: {spec: press.yaml, url: modbus://192.168.0.10}")
     reader.finish()

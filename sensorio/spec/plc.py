@@ -1,26 +1,75 @@
 """The frozen model of a PLC table.
 
-Its record is an image of the PLC's memory: each area in use, one after another, with its bytes as they are sent. Coils
-are packed from the lowest bit. A Modbus area starts at its first tag; a data block starts at byte 0, as a dump of it does.
+Its record is an image of the PLC's memory: each area in use, one after another, with its bytes as they are sent. Single
+bits are packed from the lowest. A value that is read by name is an area of its own.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sensorio.spec.addresses import show_address, unit_bits
+from sensorio.base.arrays import Array
 from sensorio.spec.structs import Field, Leaf, Struct
+
+MAX_ADDRESSES = 1 << 32
+
+
+class Area(NamedTuple):
+    """A range of a device's memory. With only a `name`, it is one value that is read whole, by that name.
+
+    Attributes:
+        name: What capture files call it, so it must never change.
+        addresses: How many it has, up to 2^32.
+        bits: The bits from one address to the next.
+        prefix: What is shown before an address's number.
+        dump_align: If set, a dump of it starts at address 0 and has a multiple of this many addresses.
+    """
+
+    name: str
+    addresses: int = 0
+    bits: int = 8
+    prefix: str = ""
+    dump_align: int = 0
+
+    @property
+    def is_named_value(self) -> bool:
+        return not self.addresses
+
+    def show(self, number: int, bit: int | None = None) -> str:
+        """Spell one of its wire addresses."""
+        if self.is_named_value:
+            return self.name
+        start = f"{self.prefix or self.name}{number}"
+        return start if bit is None else f"{start}.{bit}"
+
+
+class Address(NamedTuple):
+    """Where a tag is.
+
+    Attributes:
+        number: The wire address within the area, from 0.
+        bit: The first bit within that address.
+        size: The bytes of the value, if the address says so.
+        unit: The device, where several are behind one URL.
+    """
+
+    area: Area
+    number: int = 0
+    bit: int | None = None
+    size: int | None = None
+    unit: int = 1
 
 
 class Block(NamedTuple):
-    """`count` coils, registers or bytes from the wire address `start`."""
+    """`length` addresses of an area, from the wire address `start`. For a named value, it is all its bytes."""
 
     unit: int
-    area: str
+    area: Area
     start: int
     length: int
 
@@ -31,10 +80,11 @@ class Block(NamedTuple):
     @property
     def size(self) -> int:
         """Bytes in a reply."""
-        return (self.length * unit_bits(self.area) + 7) // 8
+        return (self.length * self.area.bits + 7) // 8
 
     def __str__(self) -> str:
-        return show_address(self.area, self.start) + (f" to {self.stop - 1}" if self.length > 1 else "")
+        first = self.area.show(self.start)
+        return first if self.length == 1 or self.area.is_named_value else f"{first} to {self.stop - 1}"
 
 
 @dataclass(frozen=True)
@@ -43,7 +93,7 @@ class Tag:
 
     field: Field
     unit: int
-    area: str
+    area: Area
     address: int
     bit: int | None
     every: int
@@ -52,13 +102,21 @@ class Tag:
     def name(self) -> str:
         return self.field.name
 
+    @property
+    def stop(self) -> int:
+        """The address after its last."""
+        return -(-self.field.span[1] // self.area.bits)
+
     @cached_property
     def leaves(self) -> list[Leaf]:
         return list(Struct(self.name, (self.field,)).walk())
 
-    def spans(self) -> np.ndarray[Any, Any]:
-        """Give the first address, and the one after the last, of each value. A text is one value."""
-        step, spans = unit_bits(self.area), []
+    def spans(self) -> Array:
+        """Return the first address, and the one after the last, of each value. A text is one value."""
+        if self.area.is_named_value:
+            return np.array([[0, self.stop]])
+        step = self.area.bits
+        spans = []
         for leaf in self.leaves:
             each = leaf.field.shape[-1] if leaf.field.is_text and leaf.field.shape else 1
             positions = leaf.positions()[::each]
@@ -73,6 +131,7 @@ class Plc:
     Attributes:
         image: The part of each area that the record holds, in order.
         max_gap: The most unused addresses that one request may read across, if that is limited.
+        settings: The value of each setting that the protocol declares.
     """
 
     protocol: str
@@ -80,11 +139,8 @@ class Plc:
     image: tuple[Block, ...]
     every: int
     timeout: int
-    max_registers: int = 125
-    max_bits: int = 2000
-    max_gap: int | None = None
-    rack: int = 0
-    slot: int = 1
+    max_gap: int | None
+    settings: Mapping[str, Any] = field(hash=False)
 
     def by_rate(self) -> dict[int, list[Tag]]:
         """Group the tags by how often they are polled. Each group is a table."""

@@ -1,14 +1,14 @@
-"""Every key of the spec language, as JSON Schema. The loader takes its lists of allowed keys from here.
+"""Every key of a spec and of a plant file, as JSON Schema. The loader takes its lists of allowed keys from here.
 
-`specs/sensorio.schema.json` is this module's `json_schema()`, written out for editors by `make schema`.
+`make schema` writes `json_schema()` and `plant_schema()` to `specs/`, for editors.
 """
 
 from __future__ import annotations
 
 from typing import Any
 
-from sensorio.spec.addresses import ADDRESSINGS, MODBUS_AREAS
 from sensorio.spec.iec import ALL_LAYOUTS
+from sensorio.spec.protocols import PROTOCOLS
 from sensorio.spec.scalars import LAYOUTS, scalars
 
 Schema = dict[str, Any]
@@ -164,21 +164,12 @@ MESSAGE |= _keys(
     framing=(_TEXT, "The name of its framing. The default is the first."),
     length=(_INTEGER, "Match only payloads of exactly this many bytes."),
 )
-_SHARED = _keys(
-    area=({"enum": list(MODBUS_AREAS)}, "The Modbus area, unless the address is a Modicon reference."),
-    unit_id=(_INTEGER, "The Modbus unit. The default is 1."),
-    every=(_TEXT, "How often to poll, such as 100ms. The default is 1s."),
-)
-PLC = _SHARED | _LETTERS
+_EVERY = _keys(every=(_TEXT, "How often to poll, such as 100ms. The default is 1s."))
+PLC = _EVERY | _LETTERS
 PLC |= _keys(
-    protocol=({"enum": ["modbus", "s7"]}, "How to talk to the device."),
-    addressing=({"enum": list(ADDRESSINGS)}, "What a Modbus address means. Required."),
+    protocol=({"enum": list(PROTOCOLS.built_in)}, "How to talk to the device."),
     timeout=(_TEXT, "How long to wait for a reply. The default is 1s."),
-    max_registers=(_INTEGER, "The most registers in a request. The default is 125."),
-    max_bits=(_INTEGER, "The most coils or discrete inputs in a request. The default is 2000."),
     max_gap=(_INTEGER, "The most unused addresses that a request may read across. The default is any number."),
-    rack=(_INTEGER, "The S7 rack. The default is 0."),
-    slot=(_INTEGER, "The S7 slot: 1 on S7-1200 and 1500 (the default), 2 on S7-300."),
 )
 TAG_VALUE = {
     key: value
@@ -186,7 +177,7 @@ TAG_VALUE = {
     if key
     not in ("at", "bit", "when", "valid_when", "stride", "key", "cases", "const", "optional", *_ALIGNMENT, *ORDER)
 }
-TAG = TAG_VALUE | _SHARED
+TAG = TAG_VALUE | _EVERY
 TAG |= _keys(
     address=(_TEXT, "Such as 40001, 40001.3, DB1.DBD4 or MW10."),
     bit=(_INTEGER, "The first bit within the register, 0 being the lowest."),
@@ -229,20 +220,51 @@ SPEC |= _keys(
     ),
     framing=(_some(_object(FRAMING)), "The frames around messages. Several framings may share a stream."),
     messages=(_named(_object(MESSAGE)), "Payloads, by name."),
-    plc=(_object(PLC), "How to reach a PLC."),
-    tags=(_list(_named(_object(TAG, "address"))), "The values of a PLC."),
+    plc=({}, "How to reach a PLC."),
+    tags=({}, "The values of a PLC."),
     points=(_object(POINTS, "xyz"), "Makes each record a point of a cloud."),
     transforms=(_some(_object(TRANSFORM, "from", "to")), "A cloud's extrinsics."),
 )
+DEVICE = _DESCRIPTION | _keys(
+    spec=(_TEXT, "A built-in name, or a path relative to this file."),
+    url=(_TEXT, "Where the device is, such as modbus://192.168.0.10."),
+)
+PLANT = _DESCRIPTION | _keys(
+    sensorio=({"const": 1}, "Version of the plant file."),
+    name=(_TEXT, "Names the plant."),
+    devices=(_named(_object(DEVICE, "spec", "url")) | {"minProperties": 1}, "The devices, by name."),
+)
+_DRAFT = {"$schema": "http://json-schema.org/draft-07/schema#"}
+
+
+def plant_schema() -> Schema:
+    """Return the schema of a plant file."""
+    return {**_DRAFT, "title": "sensorio plant", **_object(PLANT, "devices")}
+
+
+def _table_keys() -> Schema:
+    """Return `plc` and `tags`, with the settings of the built-in protocols."""
+    plc, tag = dict(PLC), dict(TAG)
+    for name in PROTOCOLS.built_in:
+        for key, setting in PROTOCOLS[name].settings.items():
+            values: Schema = _TEXT
+            if isinstance(setting.values, range):
+                values = _INTEGER
+            elif setting.values:
+                values = {"enum": list(setting.values)}
+            plc[key] = {"description": setting.description, **values}
+            if setting.per_tag:
+                tag[key] = plc[key]
+    return {"plc": SPEC["plc"] | _object(plc), "tags": SPEC["tags"] | _list(_named(_object(tag, "address")))}
 
 
 def json_schema() -> Schema:
     """Give the schema of a spec file. It checks keys and shapes; only the loader checks how the parts fit together."""
     field = _named(_either(_ref("typeName"), _ref("definition"))) | {"minProperties": 1, "maxProperties": 1}
     return {
-        "$schema": "http://json-schema.org/draft-07/schema#",
+        **_DRAFT,
         "title": "sensorio spec",
-        **_object(SPEC, "sensorio", "name"),
+        **_object(SPEC | _table_keys(), "sensorio", "name"),
         "anyOf": [{"required": ["extends"]}, {"required": ["plc", "tags"]}, {"required": ["endian", "layout"]}],
         "definitions": {
             "typeName": {"type": "string", "examples": list(scalars(LAYOUTS["packed"]))},

@@ -1,7 +1,7 @@
 import pytest
 
 import sensorio
-from sensorio.capture.simulate.server import simulating
+from sensorio.capture.simulator import simulating
 from tests.formats.sio.test_capture import GOOD, RUN, SIMPLE, TIMEOUT
 
 SPEC = """

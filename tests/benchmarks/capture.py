@@ -15,7 +15,7 @@ from pymodbus.simulator import DataType, SimData, SimDevice
 import sensorio
 from sensorio.capture.poller import Poller, devices_of
 from sensorio.capture.row import Row
-from sensorio.capture.writer import Writer
+from sensorio.capture.writer import CaptureWriter
 from sensorio.formats.sio.layout import Reply, poll_frame
 from sensorio.table.quality import GOOD
 from tests.benchmarks import frames
@@ -60,7 +60,7 @@ def poll_cost(folder, port):
     [(unit, group)], times = slot.table.members, []
     with (
         ModbusTcpClient("127.0.0.1", port=port) as client,
-        Writer(folder / "cost.sio", [source], append=False, force=True, rotate=None) as writer,
+        CaptureWriter(folder / "cost.sio", [source], append=False, force=True, rotate=None) as writer,
     ):
         poller.start(writer.write, duration=0)
         for _ in range(1000):
@@ -91,7 +91,7 @@ def million_polls(folder):
         Poller(devices_of(sensorio.parse_spec(table(50, "10ms")), "modbus://127.0.0.1")).sources(),
     )
     values = np.random.default_rng(0).normal(size=(MILLION, 50)).astype(">f4")
-    with Writer(path, [source], append=False, force=False, rotate=None) as writer:
+    with CaptureWriter(path, [source], append=False, force=False, rotate=None) as writer:
         for number, own in enumerate(values):
             writer.write(
                 Row(source, 0, poll_frame(source.layout, number * 10**7, 0, [Reply(GOOD, 10**6, own.tobytes())]))

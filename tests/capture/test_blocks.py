@@ -3,15 +3,19 @@ import random
 
 import pytest
 
-from sensorio.capture.blocks import Limits, Plan
+from sensorio.capture.blocks import BlockPlan
+from sensorio.capture.protocol import parse_device_url, protocol_named
+from sensorio.capture.protocols.s7.link import S7Link
 from tests.capture.rig import table
 
 REGISTERS = {"INT": 1, "REAL": 2, "LREAL": 4}
 
 
 def planned(spec, margin=0, pdu=240):
-    limits = Limits(spec.plc, pdu)
-    return limits.requests(Plan(spec.plc.tags, limits, margin).blocks)
+    link = S7Link(parse_device_url("s7://127.0.0.1")[1], 0, 1)  # It is never opened.
+    link.pdu = pdu
+    limits = protocol_named(spec.plc.protocol).limits(spec.plc, link)
+    return limits.requests(BlockPlan(spec.plc.tags, limits, spec.plc.max_gap, margin).blocks)
 
 
 def fewest(spans, longest, gap):
@@ -57,7 +61,7 @@ def test_s7_requests_fit_the_pdu_both_ways(pdu):
             assert 14 + sum(4 + block.length + block.length % 2 for block in request) <= pdu
         blocks = list(itertools.chain(*requests))
         for number, at, size in values:
-            assert any(b.area == f"DB{number}" and b.start <= at and at + size <= b.stop for b in blocks)
+            assert any(b.area.name == f"DB{number}" and b.start <= at and at + size <= b.stop for b in blocks)
 
 
 def test_s7_skips_holes_where_that_saves_a_request():

@@ -8,11 +8,16 @@ import pytest
 
 import sensorio
 from sensorio.capture.api import run_capture
-from sensorio.capture.poller import open_link
-from sensorio.capture.protocol import RequestError
-from sensorio.capture.urls import parse_url
+from sensorio.capture.link import RequestError
+from sensorio.capture.protocol import parse_device_url, protocol_named
+from sensorio.capture.protocols.modbus.addresses import AREAS
 from sensorio.spec.plc import Block
 from tests.capture.rig import HOST, device, is_good, rtu_frame, table, until, wait_for
+
+
+def open_link(text):
+    name, url = parse_device_url(text)
+    return protocol_named(name).link(url, table("a 0 INT").plc)
 
 
 def with_pdu(reply, pdu):
@@ -99,7 +104,7 @@ def test_s7_failure(rig, name):
 
 def read(link, start, timeout=0.05):
     try:
-        return int.from_bytes(link.read([Block(1, "holding", start, 2)], timeout)[0][:2])
+        return int.from_bytes(link.read([Block(1, AREAS["holding"], start, 2)], timeout)[0][:2])
     except RequestError:
         return None
 
@@ -107,7 +112,7 @@ def read(link, start, timeout=0.05):
 @pytest.mark.parametrize("kind", ["tcp", "rtu", "serial"])
 def test_a_late_reply_is_never_taken_for_the_next_of_the_same_shape(rig, kind):
     _, proxy = rig.line(kind)
-    link, addresses = rig.keep(open_link(parse_url(proxy.url))), itertools.cycle(range(500))
+    link, addresses = rig.keep(open_link(proxy.url)), itertools.cycle(range(500))
     for delay, repeats in [*((delay, 1) for delay in (0.045, 0.05, 0.055, 0.08, 0.105, 0.16, 0.3)), (0.07, 5)]:
         delays = [delay] * repeats
         proxy.fault = lambda _, reply, delays=delays: [delays.pop(), reply] if delays else [reply]
@@ -132,21 +137,21 @@ def test_a_late_reply_is_never_taken_for_the_next_of_the_same_shape(rig, kind):
 )
 def test_rtu_reads_through_a_noisy_line(rig, kind, fault):
     _, proxy = rig.line(kind)
-    proxy.fault, link = fault, rig.keep(open_link(parse_url(proxy.url)))
+    proxy.fault, link = fault, rig.keep(open_link(proxy.url))
     assert [read(link, address, 10) for address in range(10)] == list(range(1000, 1010))
 
 
 @pytest.mark.parametrize("kind", ["tcp", "rtu", "serial"])
 def test_a_reply_that_is_repeated_after_the_next_request_is_not_its_answer(rig, kind):
     _, proxy = rig.line(kind)
-    link = rig.keep(open_link(parse_url(proxy.url)))
+    link = rig.keep(open_link(proxy.url))
     proxy.fault = lambda _, reply: [proxy.exchanges[0][1], 0.02, reply] if len(proxy.exchanges) == 2 else [reply]
     assert [read(link, address, 10) for address in range(4)] == [1000, 1001, 1002, 1003]
 
 
 def test_rtu_blocks_that_hold_the_same_values_are_checked_only_once(rig):
     _, proxy = rig.line("rtu", device(1, {0: [0] * 10}))
-    link = rig.keep(open_link(parse_url(proxy.url)))
+    link = rig.keep(open_link(proxy.url))
     assert [read(link, address, 10) for address in (0, 5) * 5] == [0] * 10
     assert len(proxy.exchanges) == 10 + 2
 
@@ -155,12 +160,12 @@ def test_an_echo_that_looks_like_a_reply_is_no_value(rig):
     _, proxy = rig.line("serial")
     proxy.fault = lambda request, reply: [request]
     with pytest.raises(RequestError):
-        rig.keep(open_link(parse_url(proxy.url))).read([Block(1, "coil", 0x0300, 24)], 0.2)
+        rig.keep(open_link(proxy.url)).read([Block(1, AREAS["coil"], 0x0300, 24)], 0.2)
 
 
 def test_rtu_rejections_are_still_heard_after_a_lost_reply(rig):
     _, proxy = rig.line("serial")
-    link, missing = rig.keep(open_link(parse_url(proxy.url))), [Block(1, "holding", 900, 2)]
+    link, missing = rig.keep(open_link(proxy.url)), [Block(1, AREAS["holding"], 900, 2)]
     proxy.fault = lambda request, reply: [reply] * (len(proxy.exchanges) > 1)
     qualities = []
     for timeout in (0.05, 5, 5, 5):
@@ -172,7 +177,7 @@ def test_rtu_rejections_are_still_heard_after_a_lost_reply(rig):
 
 def test_a_connection_that_the_device_closes_when_idle_costs_nothing(rig):
     _, proxy = rig.line("tcp")
-    link = rig.keep(open_link(parse_url(proxy.url)))
+    link = rig.keep(open_link(proxy.url))
     proxy.fault = lambda _, reply: ["reset"] if len(proxy.exchanges) == 2 else [reply]
     assert [read(link, address, 10) for address in range(3)] == [1000, 1001, 1002]
 

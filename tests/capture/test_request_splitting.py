@@ -6,9 +6,9 @@ import types
 
 import pytest
 
-from sensorio.capture import request_splitting as mending
-from sensorio.capture.protocol import Link, RequestError
-from sensorio.capture.session import Unit
+from sensorio.capture import request_splitting
+from sensorio.capture.link import Link, RequestError
+from sensorio.capture.session import PolledUnit
 from tests.capture.rig import device, first_polled, is_good, table, until
 
 BAD_ADDRESS = "exception 2: bad address"
@@ -40,15 +40,15 @@ class Bench(Link):
     def __init__(self, monkeypatch, spec, margin=0):
         super().__init__()
         self.now, self.asked, self.messages, self.layouts, self.rejects = 1, [], [], set(), lambda block: 0
-        monkeypatch.setattr(mending, "time", types.SimpleNamespace(monotonic_ns=lambda: self.now))
-        self._unit = Unit(spec.plc, self, margin, lambda text, _: self.messages.append(text))
+        monkeypatch.setattr(request_splitting, "time", types.SimpleNamespace(monotonic_ns=lambda: self.now))
+        self._unit = PolledUnit(spec.plc, self, margin, lambda text, _: self.messages.append(text))
         self._group = self._unit.group(spec.plc.tags)
 
-    def _connect(self, timeout): ...
+    def open(self, timeout): ...
 
-    def _disconnect(self): ...
+    def close(self): ...
 
-    def _exchange(self, request, timeout):
+    def exchange(self, request, timeout):
         [block] = request
         self.asked.append(block)
         if code := self.rejects(block):

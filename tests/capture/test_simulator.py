@@ -10,7 +10,7 @@ import snap7
 from pymodbus.client import ModbusTcpClient
 
 import sensorio
-from sensorio.capture.simulate.server import simulating
+from sensorio.capture.simulator import simulating
 
 MODBUS = """
 sensorio: 1

@@ -40,7 +40,11 @@ def test_repeated_options(run):
         "import", "map.csv", *columns, "--addressing", "one-based", "--area", "input", "--area", "coil", "--unit-id", 3
     )
     tags = sensorio.parse_spec(result.out).plc.tags
-    assert [(tag.unit, tag.area, tag.address) for tag in tags] == [(3, "input", 4), (3, "input", 5), (3, "coil", 6)]
+    assert [(tag.unit, tag.area.name, tag.address) for tag in tags] == [
+        (3, "input", 4),
+        (3, "input", 5),
+        (3, "coil", 6),
+    ]
 
 
 def test_an_option_of_another_kind_of_source_is_refused(run):

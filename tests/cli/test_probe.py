@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import sensorio
-from sensorio.capture.simulate.server import simulating
+from sensorio.capture.simulator import simulating
 
 
 def lines(text):

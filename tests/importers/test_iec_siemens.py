@@ -129,11 +129,11 @@ def test_a_data_block_becomes_a_table(imported, encoding, newline):
 
 def test_step_7_states_its_numbers(imported):
     spec = imported(STEP7, struct="db 12")
-    assert (spec.description, {tag.area for tag in spec.plc.tags}) == ("Tank's values More about it", {"DB12"})
+    assert (spec.description, {tag.area.name for tag in spec.plc.tags}) == ("Tank's values More about it", {"DB12"})
     assert offsets(spec) == {"w[1]": 0, "w[2]": 2, "w[3]": 4, "u.a": 6, "s": 8, "t": 12}
-    assert [(tag.name, tag.area) for tag in imported(STEP7, struct="DB13").plc.tags] == [("a", "DB13")]
+    assert [(tag.name, tag.area.name) for tag in imported(STEP7, struct="DB13").plc.tags] == [("a", "DB13")]
     with pytest.warns(SensorioWarning, match="declares DB13, but the addresses are in DB4"):
-        assert imported(STEP7, struct="DB13", db=4).plc.tags[0].area == "DB4"
+        assert imported(STEP7, struct="DB13", db=4).plc.tags[0].area.name == "DB4"
 
 
 def test_a_type_is_a_record_unless_it_gets_a_number(imported):

@@ -75,7 +75,7 @@ def test_tags_are_as_expected(shared_data, name):
         title = " ".join(re.sub(r"^com\.victronenergy\.\w+/", "", key).split()).translate(str.maketrans(".[]", "_()"))
         address = want.get("address", want.get("offset"))
         tag = tags.get(title) or tags[f"{title}_{address}"]
-        assert (tag.area, tag.address, tag.bit) == (want.get("area", tag.area), address, want.get("bit")), key
+        assert (tag.area.name, tag.address, tag.bit) == (want.get("area", tag.area.name), address, want.get("bit")), key
         assert "type" not in want or tag.field.type.name == type_name(want["type"]), key
 
 

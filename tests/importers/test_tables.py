@@ -307,7 +307,11 @@ def test_word_order_alone_is_a_question():
     with pytest.raises(sensorio.SensorioError, match=r"which word order.*--order.*sensorio probe"):
         sensorio.import_spec(SAMPLE, addressing="one-based", factor="divide")
     spec = sensorio.import_spec(SAMPLE, addressing="one-based", factor="divide", order="CDAB")
-    assert [(tag.area, tag.address) for tag in spec.plc.tags[-3:]] == [("holding", 100), ("holding", 101), ("coil", 0)]
+    assert [(tag.area.name, tag.address) for tag in spec.plc.tags[-3:]] == [
+        ("holding", 100),
+        ("holding", 101),
+        ("coil", 0),
+    ]
 
 
 def test_damaged_tables_raise_only_sensorio_errors(tmp_path):

@@ -83,7 +83,11 @@ def commands():
 
 def keys():
     yield from (f"builtin spec {name}" for name in builtin_specs())
-    for name, section in vars(schema).items():
+    spec_keys = schema.json_schema()["properties"]  # It has the settings of the protocols too.
+    plc_keys = spec_keys["plc"]["properties"]
+    tag_keys = spec_keys["tags"]["items"]["additionalProperties"]["properties"]
+    with_protocols = {"PLC": plc_keys, "TAG": tag_keys, "MODBUS_AREAS": dict.fromkeys(plc_keys["area"]["enum"])}
+    for name, section in (vars(schema) | with_protocols).items():
         if re.fullmatch("[A-Z][A-Z_]*", name) and isinstance(section, dict):
             yield from (f"spec key {name.lower()}: {key}" for key in section)
     sections = {

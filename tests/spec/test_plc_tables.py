@@ -126,7 +126,7 @@ def test_an_alias_brings_its_order_to_bits():
 def test_modbus_addresses(settings, keys, area, wire):
     name = "BOOL" if area in ("coil", "discrete") else "INT"
     [tag] = modbus(f"v: {{type: {name}, address: {keys}}}", settings=f"addressing: {settings}").plc.tags
-    assert (tag.area, tag.address) == (area, wire)
+    assert (tag.area.name, tag.address) == (area, wire)
 
 
 def test_the_image_has_each_area_of_each_unit_from_its_first_tag():
@@ -178,7 +178,7 @@ def test_a_field_of_a_record_takes_an_order():
 )
 def test_s7_addresses(address, name, place):
     [tag] = s7(f'v: {{address: "{address}", type: {name}}}').plc.tags
-    assert (tag.area, tag.address, tag.bit) == place
+    assert (tag.area.name, tag.address, tag.bit) == place
 
 
 def test_a_data_block_starts_at_byte_0_and_memory_at_its_first_tag():

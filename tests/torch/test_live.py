@@ -10,7 +10,7 @@ import torch
 
 import sensorio
 from sensorio.base.errors import FileError, UsageError
-from sensorio.capture.simulate.server import simulating
+from sensorio.capture.simulator import simulating
 from sensorio.torch import LiveSamples, SampleDataset, collate
 from tests.capture.rig import HOST, Rig, table, table_text, until, wait_for
 from tests.formats.sio.test_sensors import FRAMED, level

@@ -1,1 +1,1 @@
-"""The links to devices. Each polled protocol has a folder."""
+"""The built-in polled protocols. Each is one folder, and one line in `PROTOCOLS` (spec/protocols.py)."""

@@ -143,7 +143,7 @@ def _show_batch(batch: Sample) -> None:
 
 def _write_drive(folder: Path) -> None:
     """Add single files to try the other commands on, with a second of live capture from a simulated PLC."""
-    from sensorio.capture.simulate.server import simulating
+    from sensorio.capture.simulator import simulating
     from sensorio.demo.data import write_drive
 
     write_drive(folder, seconds=60)

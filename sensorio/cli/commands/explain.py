@@ -64,7 +64,7 @@ def explain(
 
 
 def _show_plc(name: str, plc: Plc) -> None:
-    from sensorio.analysis.explain.plc import request_rows, tag_rows
+    from sensorio.analysis.explain.plc import plan_note, request_rows, tag_rows
 
     show(f"{name}: {plural(len(plc.tags), 'tag')} over {plc.protocol}", bold=True)
     show()
@@ -76,8 +76,8 @@ def _show_plc(name: str, plc: Plc) -> None:
             bold=True,
         )
         show_table((">request", ">unit", "reads", ">bytes"), rows)
-    if plc.protocol == "s7":
-        show("\nThis plan is for the smallest message size, 240 bytes. A PLC that allows more gets fewer requests.")
+    if note := plan_note(plc):
+        show(f"\n{note}")
 
 
 def _show_spec(spec: Spec, name: str | None) -> None:

@@ -22,7 +22,7 @@ def simulate(
     ] = None,
 ) -> None:
     """Serve moving values for a PLC table, over Modbus TCP or S7. Prints the URL."""
-    from sensorio.capture.simulate.server import simulating
+    from sensorio.capture.simulator import simulating
     from sensorio.spec.load.api import load_spec
 
     loaded, seconds = load_spec(spec), parse_duration(duration) / SECOND if duration else float("inf")

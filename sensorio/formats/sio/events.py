@@ -14,33 +14,32 @@ from sensorio.decode.ledger import Ledger
 from sensorio.decode.splitter import FrameCutter
 from sensorio.files.input import open_input
 from sensorio.formats.sio import layout as sio
-from sensorio.formats.sio.layout import is_capture
 from sensorio.spec.load.api import load_spec
 
 _CHUNK = 8 << 20
 
 
 def read_events(path: Path, text: str) -> Iterator[dict[str, Any]]:
-    """Give the keys of each event that has this text. A file that is no capture has none."""
+    """Yield the keys of each event that has this text. A file that is no capture has none."""
     with open_input(path) as source:
-        frames, waiting, final = load_spec("sio"), np.empty(0, np.uint8), not is_capture(source.head)
+        waiting = np.empty(0, np.uint8)
+        final = not sio.is_capture(source.head)
         while not final:
             chunk = np.empty(_CHUNK, np.uint8)
             filled = source.fill(chunk)
-            data, final = np.concatenate([waiting, chunk[:filled]]), filled < _CHUNK
-            found, used = FrameCutter(frames, Ledger()).cut(data, 0, final)
+            data = np.concatenate([waiting, chunk[:filled]])
+            final = filled < _CHUNK
+            found, used = FrameCutter(load_spec("sio"), Ledger()).cut(data, 0, final)
             waiting = data[used:]
             if "event" not in found:
                 continue
-            for start, size in zip(
-                found["event"].rows.starts.tolist(), found["event"].rows.sizes.tolist(), strict=True
-            ):
+            rows = found["event"].rows
+            for start, size in zip(rows.starts.tolist(), rows.sizes.tolist(), strict=True):
                 try:
                     keys = json.loads(bytes(data[start + sio.HEAD : start + size]))
                     wanted = keys["text"] == text
                 except (ValueError, KeyError, TypeError, RecursionError) as error:
-                    raise DecodeError(
-                        f"an event frame is sound but makes no sense ({error})", file=source.name
-                    ) from None
+                    problem = f"an event frame has a valid checksum but makes no sense ({error})"
+                    raise DecodeError(problem, file=source.name) from None
                 if wanted:
                     yield keys

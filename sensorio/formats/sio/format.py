@@ -1,4 +1,4 @@
-"""Recognise sensorio's own captures."""
+"""Recognise sensorio's captures."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def capture_files(folder: Path) -> list[Path]:
     return [folder / name for name in data_names(folder) if is_capture_name(name)]
 
 
-class Capture(Format):
+class CaptureFormat(Format):
     """A spec or a plant file takes the place of the specs that the capture embeds."""
 
     title = "a capture"
@@ -65,6 +65,6 @@ class Capture(Format):
         return [name for name in names if is_capture_name(name)]
 
     def survey(self, inputs: Sequence[InputLike]) -> dict[str, Any]:
-        """Find the descriptions of all the captures, so that each gives the same columns."""
+        """Find the descriptions of all the captures, so that each returns the same columns."""
         found = [description for file in inputs for description in find_descriptions(partial(open_input, file))]
         return {"descriptions": tuple(dict.fromkeys(found))}

@@ -9,13 +9,15 @@ from __future__ import annotations
 import json
 import struct
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from sensorio.config.nodes import to_python
 from sensorio.spec.model import Spec
-from sensorio.spec.plc import Block
+from sensorio.spec.placement import MAX_SIZE
+from sensorio.spec.plc import MAX_ADDRESSES, Area, Block
+from sensorio.spec.protocols import PROTOCOLS
 
 VERSION = 1
 FORMAT = "sensorio capture"
@@ -72,7 +74,7 @@ class _Declared:
 
 
 @dataclass(frozen=True)
-class Layout(_Declared):
+class PollLayout(_Declared):
     """What the polls of one table hold.
 
     Attributes:
@@ -88,19 +90,28 @@ class Layout(_Declared):
     unit: int | None
     blocks: tuple[Block, ...]
 
+    def _keys(self) -> dict[str, Any]:
+        keys = {field.name: getattr(self, field.name) for field in fields(self)}
+        return keys | {"blocks": [(unit, area.name, start, length) for unit, area, start, length in self.blocks]}
+
     @classmethod
-    def parse(cls, keys: dict[str, Any]) -> Layout:
+    def parse(cls, keys: dict[str, Any]) -> PollLayout:
+        """Only the names of areas are stored, so the sizes of blocks are not known before `for_protocol`."""
         blocks = tuple(
-            Block(int(unit), str(area), int(start), int(length)) for unit, area, start, length in keys["blocks"]
+            Block(int(unit), Area(str(area)), int(start), int(length)) for unit, area, start, length in keys["blocks"]
         )
-        if not blocks or not all(0 <= block.start < block.stop <= 1 << 22 for block in blocks):
+        if not blocks or not all(0 <= b.start < b.stop <= MAX_ADDRESSES and b.length <= MAX_SIZE for b in blocks):
             raise ValueError("its blocks are out of range")
         unit = None if keys["unit"] is None else int(keys["unit"])
         return cls(str(keys["device"]), str(keys["table"]), int(keys["spec"]), int(keys["every"]), unit, blocks)
 
+    def for_protocol(self, name: str) -> PollLayout:
+        area = PROTOCOLS[name]().area
+        return replace(self, blocks=tuple(block._replace(area=area(block.area.name)) for block in self.blocks))
+
 
 @dataclass(frozen=True)
-class Stream(_Declared):
+class SensorStream(_Declared):
     """What the pieces of one sensor hold.
 
     Attributes:
@@ -123,12 +134,12 @@ class Stream(_Declared):
         return {name: value for name, value in asdict(self).items() if name not in left_out}
 
     @classmethod
-    def parse(cls, keys: dict[str, Any]) -> Stream:
+    def parse(cls, keys: dict[str, Any]) -> SensorStream:
         sender = str(keys.get("address", "")), int(keys.get("port", 0)), bool(keys.get("shared"))
         return cls(str(keys["device"]), str(keys["prefix"]), int(keys["spec"]), bool(keys["datagrams"]), *sender)
 
 
-def piece_frame(stream: Stream, time: int, run: int, position: int, data: bytes) -> bytes:
+def piece_frame(stream: SensorStream, time: int, run: int, position: int, data: bytes) -> bytes:
     """`run` names one opening of the port, and `position` counts the bytes since. They show a reader every break."""
     return frame(PIECE, _PIECE.pack(time, run, position) + data, stream.identity)
 
@@ -141,13 +152,12 @@ class Reply(NamedTuple):
     data: bytes = b""
 
 
-def poll_frame(layout: Layout, time: int, sent: int, replies: list[Reply]) -> bytes:
+def poll_frame(layout: PollLayout, time: int, sent: int, replies: list[Reply]) -> bytes:
     """`time` is the UTC time of the monotonic instant `sent`. Zeros stand in for failed blocks, except at the end."""
     parts = [time.to_bytes(8, "little", signed=True)]
     for quality, arrived, _ in replies:
-        parts.append(
-            _REPLY.pack(quality, NO_REPLY if arrived is None else min(NO_REPLY - 1, (arrived - sent + 999) // 1000))
-        )
+        delay = NO_REPLY if arrived is None else min(NO_REPLY - 1, (arrived - sent + 999) // 1000)
+        parts.append(_REPLY.pack(quality, delay))
     last = max((index for index, reply in enumerate(replies) if reply.data), default=-1)
     parts += [reply.data or bytes(block.size) for block, reply in zip(layout.blocks[: last + 1], replies, strict=False)]
     return frame(POLL, b"".join(parts), layout.identity)

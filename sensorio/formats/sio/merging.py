@@ -1,6 +1,6 @@
 """Merge the columns that one table has under several versions of its spec.
 
-Each row keeps the values that its own spec gives it, and is missing in the columns that this spec lacks. Columns of
+Each row keeps the values that its spec gives it, and is missing in the columns that this spec lacks. Columns of
 one name become one, unless their values would not be comparable. Then the later one is called `name#2`.
 """
 
@@ -46,7 +46,7 @@ class MergedColumns:
         versions: The columns, with no rows, under each version of the spec. The oldest comes first.
     """
 
-    def __init__(self, versions: Mapping[Any, Mapping[str, Column]]) -> None:
+    def __init__(self, versions: Mapping[Hashable, Mapping[str, Column]]) -> None:
         groups: dict[str, list[dict[Hashable, Column]]] = {}
         for version, columns in versions.items():
             for name, column in columns.items():

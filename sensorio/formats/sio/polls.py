@@ -14,10 +14,9 @@ from sensorio.base.errors import listing
 from sensorio.decode.ledger import Ledger
 from sensorio.decode.rows import Rows, read_leaves
 from sensorio.decode.selection import Choice
-from sensorio.formats.sio.layout import HEAD, NO_REPLY, REPLIES, REPLY_SIZE, Layout
+from sensorio.formats.sio.layout import HEAD, NO_REPLY, REPLIES, REPLY_SIZE, PollLayout
 from sensorio.formats.sio.merging import MergedColumns
-from sensorio.spec.addresses import unit_bits
-from sensorio.spec.plc import Tag
+from sensorio.spec.plc import Area, Tag
 from sensorio.spec.scalars import Scalar
 from sensorio.spec.structs import Field, Leaf, Meaning
 from sensorio.table.column import Column
@@ -33,11 +32,12 @@ POLL_COLUMNS = ("quality", "received")
 def fixed_leaf(kind: str, size: int, byte: int, count: int = 0) -> Leaf:
     """Describe a little-endian integer of the frame itself, or one for each of `count` requests."""
     scalar = Scalar("i" if kind == "i" else "u", size)
-    return Leaf((), Field("", scalar), scalar, 0, 8 * byte, (count,) * bool(count), (8 * REPLY_SIZE,) * bool(count))
+    leaf = Leaf((), Field("", scalar), scalar, 0, 8 * byte, (), ())
+    return replace(leaf, shape=(count,), strides=(8 * REPLY_SIZE,)) if count else leaf
 
 
 @dataclass(frozen=True)
-class _Source:
+class _ColumnSource:
     """Where a column comes from.
 
     Attributes:
@@ -54,16 +54,14 @@ class _Source:
 class PollReader:
     """Reads some tags from the frames of one layout."""
 
-    def __init__(self, layout: Layout, tags: Sequence[Tag]) -> None:
+    def __init__(self, layout: PollLayout, tags: Sequence[Tag]) -> None:
         self.layout = layout
-        self._areas: dict[tuple[int, str], list[tuple[int, int, int, int]]] = {}
+        self._areas: dict[tuple[int, Area], list[tuple[int, int, int, int]]] = {}
         at = REPLIES + REPLY_SIZE * len(layout.blocks)
         self._ends = []
         for index, block in enumerate(layout.blocks):
-            step = unit_bits(block.area)
-            self._areas.setdefault((block.unit, block.area), []).append(
-                (block.start * step, block.stop * step, 8 * at, index)
-            )
+            span = (block.start * block.area.bits, block.stop * block.area.bits, 8 * at, index)
+            self._areas.setdefault((block.unit, block.area), []).append(span)
             at += block.size
             self._ends.append(at)
         for spans in self._areas.values():
@@ -86,12 +84,15 @@ class PollReader:
         """Name the columns with a value whose parts came in different replies."""
         return [name for name, source in self.sources.items() if (source.blocks[0] != source.blocks[1]).any()]
 
-    def _locate(self, tag: Tag, leaf: Leaf) -> _Source:
+    def _locate(self, tag: Tag, leaf: Leaf) -> _ColumnSource:
         spans = self._areas.get((tag.unit, tag.area), [])
         first, last = tag.field.span
-        for start, stop, at, index in spans[max(0, bisect.bisect_left(spans, (first + 1,)) - 1) :][:1]:
+        if tag.area.is_named_value:  # Bytes of another size are of another type.
+            spans = [span for span in spans if span[1] == 8 * tag.stop]
+        if spans:
+            start, stop, at, index = spans[max(0, bisect.bisect_left(spans, (first + 1,)) - 1)]
             if start <= first and last <= stop:
-                return _Source(replace(leaf, position=leaf.position - start + at), np.full((2, 1), index))
+                return _ColumnSource(replace(leaf, position=leaf.position - start + at), np.full((2, 1), index))
         starts, stops, ats, indices = np.array([*spans, (1 << 40, 1 << 40, 0, len(self._ends))]).T
         bits, width = leaf.positions(), leaf.field.width
         low, high = (np.searchsorted(stops, ends, side="right") for ends in (bits, bits + width - 1))
@@ -103,7 +104,7 @@ class PollReader:
         each = leaf.field.shape[-1] if leaf.field.is_text and leaf.field.shape else 1
         low, high, whole = (array.reshape(-1, each) for array in (low, high, whole))
         blocks = np.where(whole.all(axis=1), [indices[low[:, 0]], indices[high[:, -1]]], len(self._ends))
-        return _Source(leaf, blocks, np.where(whole.reshape(-1), positions, 0))
+        return _ColumnSource(leaf, blocks, np.where(whole.reshape(-1), positions, 0))
 
     def read(
         self, data: Array, rows: Rows, wanted: Callable[[str], bool]
@@ -111,9 +112,10 @@ class PollReader:
         """Return the polls' times, the wanted tags, and those of `POLL_COLUMNS` that are wanted."""
         count = len(self._ends)
         sources = {name: source for name, source in self.sources.items() if wanted(name)}
-        own = [fixed_leaf("i", 8, HEAD), fixed_leaf("u", 1, REPLIES, count), fixed_leaf("u", 4, REPLIES + 1, count)]
-        leaves, positions = ([getattr(source, part) for source in sources.values()] for part in ("leaf", "positions"))
-        *raws, time, stored, delays = read_leaves(data, rows, [*leaves, *own], positions)
+        head = [fixed_leaf("i", 8, HEAD), fixed_leaf("u", 1, REPLIES, count), fixed_leaf("u", 4, REPLIES + 1, count)]
+        leaves = [source.leaf for source in sources.values()]
+        positions = [source.positions for source in sources.values()]
+        *raws, time, stored, delays = read_leaves(data, rows, [*leaves, *head], positions)
         qualities = np.empty((count + 1, rows.count), np.uint8)
         qualities[:count], qualities[count] = stored.T, NOT_CAPTURED
         if rows.count and rows.sizes.min() < self._ends[-1]:  # No writer of ours leaves out a good block.
@@ -179,7 +181,8 @@ class PollTable:
     def read(self, data: Array, polls: dict[int, Rows]) -> Table | None:
         """Return the polls, which go by their layout, in the order of the file. None if the table is not chosen."""
         self.polled = True
-        parts, starts = [], []
+        parts = []
+        starts = []
         for identity, rows in polls.items():
             reader = self._readers[identity]
             self._ledger.counts[self._name] += rows.count
@@ -195,7 +198,8 @@ class PollTable:
             return None
         table = parts[0]
         if len(parts) > 1:
-            table, offsets = stack_tables(self._name, parts, "utc"), np.concatenate(starts)
+            table = stack_tables(self._name, parts, "utc")
+            offsets = np.concatenate(starts)
             if (offsets[1:] < offsets[:-1]).any():
                 table = table[np.argsort(offsets, kind="stable")]
         table.first_row = self._rows_before
@@ -238,7 +242,7 @@ class PollTable:
 
 
 def _validity(qualities: Array, blocks: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
-    """Give which values are there, and each row's worst quality."""
+    """Return which values are there, and each row's worst quality."""
     distinct, which = np.unique(blocks, axis=1, return_inverse=True)
     worst = np.stack([qualities[first : last + 1].max(axis=0) for first, last in distinct.T.tolist()], axis=1)
     if len(distinct.T) == 1:

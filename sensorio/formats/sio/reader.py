@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,20 +21,21 @@ from sensorio.decode.splitter import FrameCutter
 from sensorio.files.input import Opener
 from sensorio.formats.sio import layout as sio
 from sensorio.formats.sio.descriptions import Description, find_descriptions
-from sensorio.formats.sio.layout import Layout, is_capture
+from sensorio.formats.sio.layout import PollLayout, is_capture
 from sensorio.formats.sio.polls import PollReader, PollTable, fixed_leaf
 from sensorio.formats.sio.sensors import OrderedLedger, Sensors
-from sensorio.formats.sio.spec_overrides import Corrections
+from sensorio.formats.sio.spec_overrides import SpecOverrides
 from sensorio.spec.load.api import SpecLike, compile_keys, load_spec
 from sensorio.spec.model import Spec
 from sensorio.spec.plc import Tag
+from sensorio.spec.protocols import PROTOCOLS
 from sensorio.table.log import Log
 from sensorio.table.table import Table
 
 _IDENTITY = fixed_leaf("u", 4, 3)
 _LOOK_BACK = 4 << 20
 _LOOK_AHEAD = 32 << 20
-_UNDESCRIBED = "the {} is sound, but the frames that describe it are lost"
+_UNDESCRIBED = "the {} is valid, but the frames that describe it are lost"
 
 
 class CaptureDecoder:
@@ -44,15 +46,17 @@ class CaptureDecoder:
 
     def __init__(self, corrected: SpecLike | None, choice: Choice, reopen: Opener | None = None) -> None:
         self._frames = load_spec("sio")
-        self._choice, self._ledger = choice, OrderedLedger()
+        self._choice = choice
+        self._ledger = OrderedLedger()
         self._sensors = Sensors(choice, self._ledger)
-        self._corrected = Corrections(corrected)
+        self._overrides = SpecOverrides(corrected)
         self._payloads: dict[tuple[str, int], bytes] = {}
         self._specs: dict[int, Spec] = {}
-        self._layouts: dict[int, Layout] = {}
+        self._layouts: dict[int, PollLayout] = {}
         self._tables: dict[str, PollTable] = {}
         self._given_up: set[int] = set()
-        self._reopen, self._surveyed = reopen, False
+        self._reopen = reopen
+        self._surveyed = False
 
     def foresee(self, descriptions: Iterable[Description]) -> None:
         """Learn all the capture's descriptions before its rows, so that every part has the same columns."""
@@ -64,8 +68,9 @@ class CaptureDecoder:
     def feed(self, data: Array, final: bool, cut_off: str = "") -> tuple[Log, int]:
         if self._reopen and not self._surveyed and not final:
             self.foresee(find_descriptions(self._reopen))
-        ledger, untouched = self._ledger, copy.deepcopy(self._ledger)
-        # The last part ends the sensors' streams, so it must have bytes of its own to be a part at all.
+        ledger = self._ledger
+        untouched = copy.deepcopy(ledger)
+        # The last part ends the sensors' streams, so it must have some bytes to be a part at all.
         found, used = FrameCutter(self._frames, ledger).cut(data if final else data[:-1], 0, final)
         for name in self._frames.messages:
             ledger.counts.pop(name, None)
@@ -114,11 +119,12 @@ class CaptureDecoder:
                 advice = f"this sensorio reads version {sio.VERSION}; upgrade it"
                 raise DecodeError(f"the capture is of format version {keys['version']}, and {advice}", offset)
             if kind == "spec":
+                _check_protocol(keys, offset)
                 self._specs[identity] = compile_keys(keys, Place("<the capture's spec>"))
             elif kind == "layout":
-                self._layouts[identity] = Layout.parse(keys)
+                self._layouts[identity] = PollLayout.parse(keys)
             elif kind == "stream":
-                self._sensors.streams[identity] = sio.Stream.parse(keys)
+                self._sensors.streams[identity] = sio.SensorStream.parse(keys)
             elif kind == "event":
                 text = str(keys["text"])
                 counter = self._ledger.warnings if text.startswith(sio.CLOCK_EVENT) else self._ledger.notes
@@ -128,13 +134,13 @@ class CaptureDecoder:
         except DecodeError:
             raise
         except (SensorioError, ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError) as error:
-            raise DecodeError(f"this {kind} frame is sound but makes no sense ({error})", offset) from None
+            raise DecodeError(f"this {kind} frame has a valid checksum but makes no sense ({error})", offset) from None
 
     def _is_described(self, identity: int) -> bool:
         return identity in self._layouts and self._spec_for(self._layouts[identity]) is not None
 
-    def _spec_for(self, layout: Layout) -> Spec | None:
-        return self._corrected.spec_for(layout.device, self._embedded(layout.spec, plc=True), self._plcs(), plc=True)
+    def _spec_for(self, layout: PollLayout) -> Spec | None:
+        return self._overrides.spec_for(layout.device, self._embedded(layout.spec, plc=True), self._plcs(), plc=True)
 
     def _embedded(self, identity: int, *, plc: bool) -> Spec | None:
         spec = self._specs.get(identity)
@@ -147,17 +153,23 @@ class CaptureDecoder:
         if not (stream := self._sensors.streams.get(identity)):
             return None
         embedded = self._embedded(stream.spec, plc=False)
-        return self._corrected.spec_for(stream.device, embedded, self._sensors.devices, plc=False)
+        return self._overrides.spec_for(stream.device, embedded, self._sensors.devices, plc=False)
 
     def _add_layout(self, identity: int) -> None:
         layout = self._layouts[identity]
         if layout.table not in self._tables:
             self._tables[layout.table] = PollTable(layout.table, self._choice, self._ledger)
         if identity not in self._tables[layout.table]:
-            self._tables[layout.table].add(identity, PollReader(layout, self._tags(layout)))
+            self._tables[layout.table].add(identity, self._poll_reader(layout, self._tags(layout)))
 
-    def _tags(self, layout: Layout) -> list[Tag]:
-        """Each tag goes to the table of its own rate, unless only another table of the device has its bytes."""
+    def _poll_reader(self, layout: PollLayout, tags: list[Tag]) -> PollReader:
+        spec = self._embedded(layout.spec, plc=True) or self._spec_for(layout)
+        assert spec
+        assert spec.plc
+        return PollReader(layout.for_protocol(spec.plc.protocol), tags)
+
+    def _tags(self, layout: PollLayout) -> list[Tag]:
+        """Each tag goes to the table of its rate, unless only another table of the device has its bytes."""
         spec = self._spec_for(layout)
         assert spec
         assert spec.plc
@@ -169,13 +181,13 @@ class CaptureDecoder:
             tags = _on_wire(tags, layout)
         elif embedded and embedded.plc and layout.unit is not None:  # The URL's unit stood for only one of these.
             tags = [replace(tag, unit=layout.unit) if tag.unit == embedded.plc.tags[0].unit else tag for tag in tags]
-        siblings: dict[str, Layout] = {}
+        siblings: dict[str, PollLayout] = {}
         for other in self._layouts.values():
             if (other.device, other.spec) == (layout.device, layout.spec):
                 siblings.setdefault(other.table, other)
         if len(siblings) == 1:
             return tags
-        lacking = {table: set(PollReader(other, tags).uncaptured) for table, other in siblings.items()}
+        lacking = {table: set(self._poll_reader(other, tags).uncaptured) for table, other in siblings.items()}
 
         def home(tag: Tag) -> str:
             names = {leaf.name for leaf in tag.leaves}
@@ -204,7 +216,15 @@ class CaptureDecoder:
         if not columns:
             return
         self._choice.check(columns)
-        self._corrected.check(self._plcs(), self._sensors.devices)
+        self._overrides.check(self._plcs(), self._sensors.devices)
+
+
+def _check_protocol(spec: dict[str, Any], offset: int) -> None:
+    if "plc" in spec and (name := spec["plc"]["protocol"].strip().lower()) not in PROTOCOLS:
+        advice = "install the plug-in that adds it to the entry-point group sensorio.protocols"
+        raise DecodeError(
+            f"the capture was polled over the protocol '{name}', which is not installed; {advice}", offset
+        )
 
 
 def _by_layout(data: Array, rows: Rows) -> dict[int, Rows]:
@@ -217,12 +237,12 @@ def _by_layout(data: Array, rows: Rows) -> dict[int, Rows]:
     return {int(identities[part[0]]): rows[part] for part in sorted(parts, key=lambda part: int(part[0]))}
 
 
-def _on_wire(tags: list[Tag], layout: Layout) -> list[Tag]:
+def _on_wire(tags: list[Tag], layout: PollLayout) -> list[Tag]:
     return tags if layout.unit is None else [replace(tag, unit=layout.unit) for tag in tags]
 
 
 def last_time(path: Path) -> int:
-    """Give the latest time near the end of a capture file, or 0. Raise if the file is something else, or too new."""
+    """Return the latest time near the end of a capture file, or 0. Raise if the file is something else, or too new."""
     with path.open("rb") as stream:
         head = stream.read(_LOOK_BACK)
         stream.seek(max(0, stream.seek(0, 2) - _LOOK_BACK))
@@ -231,9 +251,8 @@ def last_time(path: Path) -> int:
     if not (found or is_capture(head) or sio.START_FRAME.startswith(head.rstrip(b"\0"))):  # A power cut leaves zeros.
         raise FileError(f"{path} is no capture, so nothing can be appended to it; choose another output")
     if is_capture(head) and len(head) >= len(sio.START_FRAME) and not head.startswith(sio.START_FRAME):
-        CaptureDecoder(None, Choice([], None)).feed(
-            np.frombuffer(head + b"\0", np.uint8), False
-        )  # The last byte waits.
+        padded = np.frombuffer(head + b"\0", np.uint8)  # The decoder holds back the last byte.
+        CaptureDecoder(None, Choice([], None)).feed(padded, False)
     timed = [found[kind].rows for kind in ("poll", "piece") if kind in found]
     times = [read_leaves(tail, rows, [fixed_leaf("i", 8, sio.HEAD)])[0] for rows in timed]
-    return max((int(own.max(initial=0)) for own in times), default=0)
+    return max((int(column.max(initial=0)) for column in times), default=0)

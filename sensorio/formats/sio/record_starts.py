@@ -24,10 +24,14 @@ class RecordStarts:
     def phases(self, times: Array, runs: Array, positions: Array) -> Array:
         """Return for each of the next pieces the position of its records' starts, modulo their size."""
         phases = np.empty(len(times), np.int64)
+        if not len(times):
+            return phases
         paused = np.diff(times, prepend=self._time) >= _PAUSE
-        for pieces in np.split(np.arange(len(runs)), np.flatnonzero(np.diff(runs)) + 1) if len(runs) else ():
+        for pieces in np.split(np.arange(len(runs)), np.flatnonzero(np.diff(runs)) + 1):
             if runs[pieces[0]] != self._run:
-                self._run, self._phase, self._pauses = int(runs[pieces[0]]), 0, self._pauses[:0]
+                self._run = int(runs[pieces[0]])
+                self._phase = 0
+                self._pauses = self._pauses[:0]
             after_pause = pieces[paused[pieces]]
             pauses = np.append(self._pauses, positions[after_pause] % self._size)
             numbers = np.arange(len(pauses))
@@ -35,5 +39,7 @@ class RecordStarts:
             settled = (numbers - streak_starts + 1 >= PAUSES_NEEDED)[len(self._pauses) :]
             found = np.append(self._phase, pauses[len(self._pauses) :][settled])
             phases[pieces] = found[np.searchsorted(after_pause[settled], pieces, side="right")]
-            self._phase, self._pauses, self._time = int(found[-1]), pauses[-PAUSES_NEEDED:], int(times[pieces[-1]])
+            self._phase = int(found[-1])
+            self._pauses = pauses[-PAUSES_NEEDED:]
+            self._time = int(times[pieces[-1]])
         return phases

@@ -35,7 +35,7 @@ _OUT_OF_STEP = (
 
 
 @dataclass(frozen=True)
-class Version:
+class SpecVersion:
     """One way to decode a sensor's bytes.
 
     Attributes:
@@ -57,7 +57,7 @@ class Version:
         reader = PieceReader(self, "", Choice(list(self.columns), None), Ledger(), SensorState())
         return next(reader.feed(np.empty(0, np.uint8), Rows(), np.empty(0, np.int64), final=True))
 
-    def has_same_clocks(self, other: Version) -> bool:
+    def has_same_clocks(self, other: SpecVersion) -> bool:
         theirs = other.empty_tables
         return all(table.clock == theirs[name].clock for name, table in self.empty_tables.items() if name in theirs)
 
@@ -84,16 +84,18 @@ class SensorState:
 class PieceReader:
     """Turns pieces into tables. `prefix` goes before its counts and notes."""
 
-    def __init__(self, version: Version, prefix: str, choice: Choice, ledger: Ledger, state: SensorState) -> None:
+    def __init__(self, version: SpecVersion, prefix: str, choice: Choice, ledger: Ledger, state: SensorState) -> None:
         spec, datagrams = version.spec, version.datagrams
         varying = not spec.framings and bool(spec.record.struct.repeats)
         if spec.header or (varying and not datagrams):
             raise UsageError(f"'{spec.name}' has a file header or records of varying size, so it fits no live stream")
-        self.choice, self._ledger, self._each_alone = choice, ledger, varying
+        self.choice, self._ledger = choice, ledger
+        self._each_alone = varying
         self._name = prefix + spec.name
         self._record_size = 0 if spec.framings or datagrams else spec.size
         self._record_starts = RecordStarts(self._record_size)
-        self._run, self._next, self._phase, self._first_whole = -1, -1, 0, 0
+        self._run = self._next = -1
+        self._phase = self._first_whole = 0
         self._stream: PacketStream | SenderStreams
         if version.by_sender:
             self._stream = SenderStreams(spec, choice, ledger, [], prefix=prefix, names=state.senders)

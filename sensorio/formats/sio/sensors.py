@@ -19,7 +19,7 @@ from sensorio.decode.table_plan import TablePlan
 from sensorio.formats.pcap.senders import SENDER, sender_name
 from sensorio.formats.sio import layout as sio
 from sensorio.formats.sio.merging import MergedColumns
-from sensorio.formats.sio.sensor_pieces import PieceReader, SensorState, Version
+from sensorio.formats.sio.sensor_pieces import PieceReader, SensorState, SpecVersion
 from sensorio.spec.model import PARENT, Spec
 from sensorio.table.concat import stack_tables
 from sensorio.table.table import Table, columns_of
@@ -50,7 +50,7 @@ class OrderedLedger(Ledger):
                 self._held.append((offsets[~due], sizes[~due], reason))
 
 
-class _Share(Choice):
+class _SensorChoice(Choice):
     """The part of a choice that concerns one sensor. The capture checks the names, as only it knows them all.
 
     Attributes:
@@ -86,9 +86,9 @@ class _Sensor:
 
     def __init__(self, choice: Choice, ledger: Ledger) -> None:
         self.prefix: str | None = None
-        self.versions: list[Version] = []
+        self.versions: list[SpecVersion] = []
         self._choice, self._ledger = choice, ledger
-        self._readers: dict[Version, PieceReader] = {}
+        self._readers: dict[SpecVersion, PieceReader] = {}
         self._merged: dict[str, MergedColumns] = {}
         self.state = SensorState()
 
@@ -106,7 +106,7 @@ class _Sensor:
         """The offset in the file of the first piece that waits for more bytes."""
         return min((reader.horizon for reader in self._readers.values()), default=math.inf)
 
-    def add(self, version: Version) -> None:
+    def add(self, version: SpecVersion) -> None:
         self.versions.append(version)
         if len(self.versions) == 1:
             return
@@ -115,15 +115,16 @@ class _Sensor:
             if len(tables) > 1:
                 self._merged[name] = MergedColumns({other: columns_of(table) for other, table in tables.items()})
 
-    def end(self, version: Version) -> Iterator[Table]:
+    def end(self, version: SpecVersion) -> Iterator[Table]:
         """Yield the rows that were waiting for more bytes."""
         return self.feed(version, np.empty(0, np.uint8), Rows(), np.empty(0, np.int64), final=True)
 
-    def feed(self, version: Version, data: Array, rows: Rows, senders: Array, *, final: bool) -> Iterator[Table]:
+    def feed(self, version: SpecVersion, data: Array, rows: Rows, senders: Array, *, final: bool) -> Iterator[Table]:
         reader = self._reader(version)
         for tables in reader.feed(data, rows, senders, final=final):
             for name, table in tables.items():
-                shown, columns = f"{self.prefix}{name}", columns_of(table)
+                shown = f"{self.prefix}{name}"
+                columns = columns_of(table)
                 if merged := self._merged.get(name):
                     wanted = partial(_is_wanted, reader.choice, name)
                     columns = merged.conform(version, columns, len(table), wanted)
@@ -131,11 +132,11 @@ class _Sensor:
                     merged.report(version, shown, len(table), wanted, self._ledger)
                 yield Table(shown, columns, len(table), table.time, table.clock, table.first_row)
 
-    def _reader(self, version: Version) -> PieceReader:
+    def _reader(self, version: SpecVersion) -> PieceReader:
         if version not in self._readers:
             assert self.prefix is not None
-            share = _Share(self._choice, self.prefix, list(version.columns), self._merged)
-            self._readers[version] = PieceReader(version, self.prefix, share, self._ledger, self.state)
+            choice = _SensorChoice(self._choice, self.prefix, list(version.columns), self._merged)
+            self._readers[version] = PieceReader(version, self.prefix, choice, self._ledger, self.state)
         return self._readers[version]
 
 
@@ -147,14 +148,14 @@ class _Route(NamedTuple):
     """Where the pieces of a stream are decoded."""
 
     sensor: _Sensor
-    version: Version
+    version: SpecVersion
 
 
 class Sensors:
     """All those of a capture. If an edit put a sensor's rows on another clock, the later tables are in `device#2/`."""
 
     def __init__(self, choice: Choice, ledger: Ledger) -> None:
-        self.streams: dict[int, sio.Stream] = {}
+        self.streams: dict[int, sio.SensorStream] = {}
         self._choice, self._ledger = choice, ledger
         self._by_prefix: dict[str, list[_Sensor]] = {}
         self._routes: dict[int, _Route] = {}  # These two go by the identity of the stream.
@@ -212,10 +213,12 @@ class Sensors:
         for identity, spec in specs.items():
             stream = self.streams[identity]
             by_sender = stream.datagrams and len(senders[stream.prefix]) > 1
-            route = self._routes[identity] = self._route(stream, Version(id(spec), stream.datagrams, by_sender, spec))
+            route = self._routes[identity] = self._route(
+                stream, SpecVersion(id(spec), stream.datagrams, by_sender, spec)
+            )
             self._senders[identity] = route.sensor.state.sender_number(names.get(identity, "unknown"))
 
-    def _route(self, stream: sio.Stream, version: Version) -> _Route:
+    def _route(self, stream: sio.SensorStream, version: SpecVersion) -> _Route:
         group = self._by_prefix.setdefault(stream.prefix, [])
         for known in group:
             if version in known.versions:
@@ -242,7 +245,9 @@ class Sensors:
         self._ledger.skip(starts[short], sizes[short] + sio.TAIL, "the piece is too short")
         order = np.argsort(starts, kind="stable")
         order = order[~short[order]]
-        for turn in np.split(order, np.flatnonzero(np.diff(routes[order])) + 1) if len(order) else ():
+        if not len(order):
+            return
+        for turn in np.split(order, np.flatnonzero(np.diff(routes[order])) + 1):
             yield int(routes[turn[0]]), Rows.at(starts[turn], sizes[turn]), senders[turn]
 
     def _name_tables(self, identity: int, piece_count: int) -> None:
@@ -256,7 +261,7 @@ class Sensors:
             self._ledger.warnings[f"{stream.device}: {problem}; read with one spec to join them"] += piece_count
 
 
-def _sender_names(streams: Mapping[int, sio.Stream]) -> dict[int, str]:
+def _sender_names(streams: Mapping[int, sio.SensorStream]) -> dict[int, str]:
     """Name the sender of each stream that has one: by its address, and by its port too if it shares the address."""
     shared = {(stream.prefix, stream.address) for stream in streams.values() if stream.shared}
     return {

@@ -10,7 +10,7 @@ from sensorio.spec.model import Spec
 from sensorio.spec.plant import load_plant
 
 
-class Corrections:
+class SpecOverrides:
     """A plant file's specs go by device. A lone spec also fits by its own name, or if only one device is of its kind."""
 
     def __init__(self, given: SpecLike | None) -> None:

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, replace
 
+from sensorio.importers.register_maps.areas import MODBUS_AREAS, unit_bits
 from sensorio.importers.register_maps.columns import is_hex
 from sensorio.importers.register_maps.entries import Entry
 from sensorio.importers.register_maps.findings import Findings, UnfaithfulError
@@ -14,7 +15,6 @@ from sensorio.importers.register_maps.numbers import whole
 from sensorio.importers.register_maps.options import Options, quoted
 from sensorio.importers.register_maps.tables import Table
 from sensorio.importers.register_maps.vocabulary import area_named, function_areas, normal
-from sensorio.spec.addresses import MODBUS_AREAS, unit_bits
 
 _BY_DIGIT = {digit: area for area, digit in MODBUS_AREAS.items()}
 _BASES = {

@@ -9,6 +9,7 @@ from typing import Any
 from sensorio.base.errors import listing
 from sensorio.importers.register_maps import kepware
 from sensorio.importers.register_maps.addressing import Point, choose_addressing, locate, place, unit_of
+from sensorio.importers.register_maps.areas import MODBUS_AREAS
 from sensorio.importers.register_maps.datatypes import DataType
 from sensorio.importers.register_maps.entries import Entry
 from sensorio.importers.register_maps.findings import Findings, UnfaithfulError
@@ -17,7 +18,6 @@ from sensorio.importers.register_maps.options import Options
 from sensorio.importers.register_maps.orders import stated_order
 from sensorio.importers.register_maps.shapes import Shapes, written_type
 from sensorio.importers.register_maps.tables import Table
-from sensorio.spec.addresses import MODBUS_AREAS
 
 
 def modbus_tags(

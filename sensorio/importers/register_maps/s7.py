@@ -14,8 +14,8 @@ from sensorio.importers.register_maps.findings import Findings, UnfaithfulError
 from sensorio.importers.register_maps.locations import is_plc_address
 from sensorio.importers.register_maps.meaning import Meanings
 from sensorio.importers.register_maps.options import SKIP, Options
-from sensorio.spec.addresses import s7_address
 from sensorio.spec.iec import ARRAY_PATTERN, PLC_LAYOUTS, plc_scalar
+from sensorio.spec.protocols import PROTOCOLS
 
 _ONLY_SIEMENS = re.compile(r"(?i)%?(DB ?\d|[EA][BWD]? ?\d|[IQM] ?\d+\.[0-7]$)")
 _TYPED = re.compile(r"(?i)(DB\d+)[,.](?:DB)?(BYTE|CHAR|C|WORD|INT|I|DWORD|DINT|DI|REAL|STRING|S)(\d+)(?:\.(\d+))?")
@@ -85,7 +85,7 @@ def _keys(entry: Entry, options: Options, findings: Findings) -> tuple[DataType,
             name or {"I": "INT", "DI": "DINT", "C": "CHAR"}.get(typed[2], typed[2]) if letter else f"String[{typed[4]}]"
         )
     try:
-        parsed = s7_address(address)
+        parsed = PROTOCOLS["s7"]().address(address, {}, {})
     except UsageError:
         raise UnfaithfulError("only addresses in I, Q, M and data blocks can be read") from None
     mapped = mapped or (None if name else DataType("bool", 1) if parsed.bit is not None else options.type)

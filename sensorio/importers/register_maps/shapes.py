@@ -10,6 +10,7 @@ from typing import Any
 
 from sensorio.importers.register_maps import kepware
 from sensorio.importers.register_maps.addressing import Point
+from sensorio.importers.register_maps.areas import unit_bits
 from sensorio.importers.register_maps.datatypes import DataType, data_type, is_signed
 from sensorio.importers.register_maps.entries import Entry
 from sensorio.importers.register_maps.findings import Findings, UnfaithfulError
@@ -18,7 +19,6 @@ from sensorio.importers.register_maps.numbers import plain
 from sensorio.importers.register_maps.options import SKIP, Options, quoted
 from sensorio.importers.register_maps.spacing import Spacing
 from sensorio.importers.register_maps.vocabulary import area_named
-from sensorio.spec.addresses import unit_bits
 
 _FLAG, _WORD = DataType("bool", 1), DataType("u", 16)
 

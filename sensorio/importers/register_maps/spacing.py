@@ -7,9 +7,9 @@ import re
 from collections import defaultdict
 
 from sensorio.importers.register_maps.addressing import Point
+from sensorio.importers.register_maps.areas import unit_bits
 from sensorio.importers.register_maps.columns import SIZE
 from sensorio.importers.register_maps.datatypes import DataType
-from sensorio.spec.addresses import unit_bits
 
 
 class Spacing:

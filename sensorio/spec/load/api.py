@@ -23,7 +23,7 @@ from sensorio.spec.load.fields import Types
 from sensorio.spec.load.framing import load_framing
 from sensorio.spec.load.messages import load_messages, load_record
 from sensorio.spec.load.orders import Order
-from sensorio.spec.load.plc import load_settings, load_table
+from sensorio.spec.load.plc import TableLoader
 from sensorio.spec.load.points import check_frame, load_points
 from sensorio.spec.load.selectors import check_selectors
 from sensorio.spec.load.transforms import load_transforms
@@ -249,13 +249,14 @@ def _pack(node: Node, what: str) -> int:
 
 def _plc_table(section: Section, name: str) -> Spec:
     with section.reader.collecting():
-        settings = load_settings(section.reader, section)
-        types = _types(section, settings.layout)
-        record, plc = load_table(types, name, section, settings)
-        types.check_unused(replace(settings.order, needs_letters=False))
+        loader = TableLoader(section)
+        types = _types(section, loader.layout)
+        record, plc = loader.load(types, name)
+        types.check_unused(replace(loader.order, needs_letters=False))
     description = section.get("description", read.text, "")
     section.reader.finish()
-    return Spec(name, True, types.layout, {name: record}, (), None, description, section.pairs, plc)
+    big = loader.rules.endian == "big"
+    return Spec(name, big, types.layout, {name: record}, (), None, description, section.pairs, plc)
 
 
 def _framings(types: Types, section: Section, order: Order, name: str) -> list[Framing]:

@@ -1,116 +1,148 @@
-"""Read a PLC table: its `plc` settings and its `tags`."""
+"""Read a PLC table: its `plc` entry and its `tags`. The protocol parses the addresses and places the values."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import replace
 
-from sensorio.base.errors import Place, SpecError, UsageError
+from sensorio.base.errors import Place, SpecError, UsageError, suggest
 from sensorio.base.times import SECOND
 from sensorio.config import convert as read
 from sensorio.config.convert import AlreadyReportedError, Reader, Section
 from sensorio.config.nodes import Items, Node, Pairs
 from sensorio.spec import schema
-from sensorio.spec.addresses import (
-    ADDRESSINGS,
-    MODBUS_AREAS,
-    modbus_address,
-    s7_address,
-    unit_bits,
-)
-from sensorio.spec.iec import PLC_LAYOUTS, REGISTERS
 from sensorio.spec.load.field_checks import check_columns
 from sensorio.spec.load.fields import Types, split_field
 from sensorio.spec.load.orders import Order
 from sensorio.spec.model import Message
 from sensorio.spec.placement import MAX_SIZE
-from sensorio.spec.plc import Block, Plc, Tag
+from sensorio.spec.plc import MAX_ADDRESSES, Address, Area, Block, Plc, Tag
+from sensorio.spec.protocols import PROTOCOLS, TagRules
 from sensorio.spec.scalars import Layout
-from sensorio.spec.structs import PADDING, Struct
-from sensorio.spec.tag_placement import place_tag
-
-_MODBUS_ONLY = ("addressing", "area", "order", "unit_id", "max_registers", "max_bits")
+from sensorio.spec.structs import PADDING, Field, Struct
 
 
-@dataclass(frozen=True)
-class Settings:
-    """The `plc` entry, as far as it is needed before the tags."""
+class TableLoader:
+    """Making one reads the `plc` entry, whose `layout` and `order` are needed before the types and the tags."""
 
-    section: Section
-    protocol: str
-    layout: Layout
-    order: Order
+    def __init__(self, spec: Section) -> None:
+        self._spec, self._reader = spec, spec.reader
+        entry = spec.need("plc", read.mapping, "{protocol: modbus, addressing: modicon}")
+        self._protocol = Section(self._reader, entry, "'plc'").need(
+            "protocol", _protocol, " or ".join(PROTOCOLS.built_in)
+        )
+        self.rules = PROTOCOLS[self._protocol]()
+        self._plc = self._section(entry, "'plc'", schema.PLC, per_tag=False)
+        spec.refuse(
+            ("fields", "union", "framing", "messages", "header", "checksum", "size", "time"),
+            "a PLC table has 'tags', and the time of each poll",
+        )
+        spec.refuse(("packed", "aligned", "bit_order"), "a tag's place is its address; put that on a type")
+        self.layout, self.order = self.rules.encoding(spec, self._plc)
+        self._every = self._plc.get("every", _duration, SECOND)
+        self._settings: dict[str, int | str | None] = {}
+        for key, setting in self.rules.settings.items():
+            with self._reader.collecting():
+                if setting.required:
+                    self._settings[key] = self._plc.need(key, setting.convert, setting.required)
+                else:
+                    self._settings[key] = self._plc.get(key, setting.convert, setting.default)
+
+    def _section(self, node: Node, what: str, common: Collection[str], *, per_tag: bool) -> Section:
+        """Open a mapping that may have the protocol's settings too. Those of another protocol are named as such."""
+
+        def keys_of(rules: type[TagRules]) -> list[str]:
+            return [key for key, setting in rules.settings.items() if setting.per_tag or not per_tag]
+
+        allowed = [*common, *keys_of(type(self.rules))]
+        others = [PROTOCOLS[name] for name in PROTOCOLS.built_in]
+        foreign = {key: rules.title for rules in others for key in keys_of(rules) if key not in allowed}
+        pairs = read.mapping(node, what)
+        for key, title in foreign.items():
+            Section(self._reader, pairs, what).refuse([key], f"that is for {title}")
+        return self._reader.section(pairs.without(*foreign), what, allowed)
+
+    def load(self, types: Types, name: str) -> tuple[Message, Plc]:
+        timeout = self._plc.get("timeout", _duration, SECOND)
+        max_gap = self._plc.get("max_gap", read.between(0, 65535), None)
+        listed = self._spec.need("tags", read.node, "[speed: {address: ..., type: INT}]")
+        if not isinstance(listed, Items) or not listed.items:
+            raise SpecError.at(listed.place, "tags are a list of at least one; start each with '- '")
+        tags = []
+        for item in listed.items:
+            with self._reader.collecting():
+                tags.append(self._tag(types, *split_field(item)))
+        check_columns(Struct(name, tuple(tag.field for tag in tags)), listed.place)
+        if len(tags) < len(listed.items):
+            raise AlreadyReportedError
+        image = _image(tags)
+        origins = {}
+        size = 0
+        for block in image:
+            origins[block.unit, block.area] = 8 * size - block.start * block.area.bits
+            size += block.size
+        if size > MAX_SIZE:
+            raise SpecError.at(listed.place, f"the tags span more than {MAX_SIZE >> 20} MiB; check their addresses")
+        fields = tuple(replace(tag.field, position=tag.field.position + origins[tag.unit, tag.area]) for tag in tags)
+        record = Message(name, Struct(name, fields, sizes=(size,)), place=self._spec.pairs.place)
+        return record, Plc(self._protocol, tuple(tags), image, self._every, timeout, max_gap, self._settings)
+
+    def _tag(self, types: Types, name: str, where: Place, value: Node) -> Tag:
+        if name == PADDING or not isinstance(value, Pairs):
+            raise SpecError.at(where, "a tag has a name, an address and a type: speed: {address: ..., type: INT}")
+        section = self._section(value, f"tag '{name}'", schema.TAG, per_tag=True)
+        field = None
+        with self._reader.collecting():
+            definition = value.without(*(value.values.keys() - schema.TAG_VALUE.keys()))
+            field = types.field(name, where, definition, self.order)
+        every = section.get("every", _duration, self._every)
+        address = self._address(section)
+        if field is None:
+            raise AlreadyReportedError
+        order = self.order.within(Section(Reader(), value, name))  # Its mistakes were reported with the field.
+        placed = self._place(field, address, types.layout, order)
+        return Tag(placed, address.unit, address.area, address.number, address.bit, every)
+
+    def _address(self, tag: Section) -> Address:
+        tag_settings = {}
+        for key, setting in self.rules.settings.items():
+            if setting.per_tag and (value := tag.get(key, setting.convert, None)) is not None:
+                tag_settings[key] = value
+        text = tag.need("address", read.text, self.rules.example_address)
+        if len(self._settings) < len(self.rules.settings):  # A required one is missing.
+            raise AlreadyReportedError
+        try:
+            address = self.rules.address(text, self._settings, tag_settings)
+        except UsageError as error:
+            raise SpecError.at(tag["address"].place, str(error)) from None
+        if address.bit is not None:
+            tag.refuse(["bit"], "its address has one")
+        return address._replace(bit=tag.get("bit", read.between(0, max(7, address.area.bits - 1)), address.bit))
+
+    def _place(self, field: Field, address: Address, layout: Layout, order: Order) -> Field:
+        """Return the field with its position in bits from address 0 of the area."""
+        name, area = field.name, address.area
+        constant = field.const is not None or (isinstance(field.type, Struct) and field.type.constants)
+        if field.count or field.optional or constant:
+            problem = "must have a fixed size and no constants; give it a number as its count"
+            raise SpecError.at(field.place, f"'{name}' {problem}")
+        if field.at is not None:
+            raise SpecError.at(field.place, f"'{name}' has an address, so its type cannot have 'at'; remove that")
+        field = self.rules.place(field, address, layout, order, self._settings)
+        field = replace(field, position=field.position + address.number * area.bits)
+        if not area.is_named_value and field.span[1] > min(area.addresses, MAX_ADDRESSES) * area.bits:
+            problem = "runs past the last address of its area; check its address and count"
+            raise SpecError.at(field.place, f"'{name}' {problem}")
+        return field
 
 
-def load_settings(reader: Reader, spec: Section) -> Settings:
-    section = reader.section(
-        spec.need("plc", read.node, "{protocol: modbus, addressing: modicon}"), "'plc'", schema.PLC
-    )
-    protocol = section.need("protocol", read.choice("modbus", "s7"), "modbus (or s7)")
-    spec.refuse(
-        ("fields", "union", "framing", "messages", "header", "checksum", "size", "time"),
-        "a PLC table has 'tags', and the time of each poll",
-    )
-    spec.refuse(("packed", "aligned", "bit_order"), "a tag's place is its address; put that on a type")
-    if protocol == "s7":
-        spec.refuse(["pack"], "S7 has only one way to pack a struct")
-        section.refuse(_MODBUS_ONLY, "that is for Modbus")
-        spec.get("endian", read.choice("big"), None)
-        return Settings(section, protocol, PLC_LAYOUTS[spec.get("layout", read.choice("s7"), "s7")], Order(True))
-    section.refuse(("rack", "slot"), "that is for S7")
-    spec.refuse(["endian"], "registers have four orders; write order: ABCD, CDAB, BADC or DCBA under 'plc'")
-    layout = PLC_LAYOUTS.get(spec.get("layout", read.choice(*PLC_LAYOUTS), ""), REGISTERS)
-    if layout.plc != "codesys":
-        spec.refuse(["pack"], "that is for TwinCAT and CODESYS; name the layout, or put it on a type")
-    return Settings(section, protocol, layout, Order(True, needs_letters=True).within(section))
-
-
-def load_table(types: Types, name: str, spec: Section, settings: Settings) -> tuple[Message, Plc]:
-    reader, section = types.reader, settings.section
-    addressing = None if settings.protocol == "modbus" else "s7"
-    if settings.protocol == "modbus":
-        why = "modicon (40001 is the first holding register), zero-based (wire addresses) or one-based"
-        with reader.collecting():
-            addressing = section.need("addressing", read.choice(*ADDRESSINGS), why)
-    plc = Plc(
-        settings.protocol,
-        (),
-        (),
-        section.get("every", _duration, SECOND),
-        section.get("timeout", _duration, SECOND),
-        section.get("max_registers", read.between(1, 125), 125),
-        section.get("max_bits", read.between(1, 2000), 2000),
-        section.get("max_gap", read.between(0, 65535), None),
-        section.get("rack", read.between(0, 7), 0),
-        section.get("slot", read.between(0, 31), 1),
-    )
-    listed = spec.need("tags", read.node, "[speed: {address: ..., type: INT}]")
-    if not isinstance(listed, Items) or not listed.items:
-        raise SpecError.at(listed.place, "tags are a list of at least one; start each with '- '")
-    tags = []
-    for item in listed.items:
-        with reader.collecting():
-            tags.append(_tag(types, *split_field(item), settings, addressing))
-    for tag in tags:
-        numbers = [leaf.field.width // 16 for leaf in tag.leaves if not leaf.field.is_text]
-        if unit_bits(tag.area) == 16 and max(numbers, default=0) > plc.max_registers:
-            reader.report(
-                tag.field.place,
-                f"'{tag.name}' does not fit one request of max_registers: {plc.max_registers}; raise that",
-            )
-    check_columns(Struct(name, tuple(tag.field for tag in tags)), listed.place)
-    if len(tags) < len(listed.items):
-        raise AlreadyReportedError
-    image = _image(tags)
-    origins, size = {}, 0
-    for block in image:
-        origins[block.unit, block.area] = 8 * size - block.start * unit_bits(block.area)
-        size += block.size
-    if size > MAX_SIZE:
-        raise SpecError.at(listed.place, f"the tags span more than {MAX_SIZE >> 20} MiB; check their addresses")
-    fields = tuple(replace(tag.field, position=tag.field.position + origins[tag.unit, tag.area]) for tag in tags)
-    return Message(name, Struct(name, fields, sizes=(size,)), place=spec.pairs.place), replace(
-        plc, tags=tuple(tags), image=image
-    )
+def _protocol(node: Node, what: str) -> str:
+    word = read.text(node, what)
+    if word.lower() not in PROTOCOLS:
+        raise SpecError.at(
+            node.place, f"{what} is '{word}', which no installed plug-in adds; {suggest(word, PROTOCOLS)}"
+        )
+    return word.lower()
 
 
 def _duration(node: Node, what: str) -> int:
@@ -120,48 +152,16 @@ def _duration(node: Node, what: str) -> int:
     return duration
 
 
-def _tag(types: Types, name: str, where: Place, value: Node, settings: Settings, addressing: str | None) -> Tag:
-    if name == PADDING or not isinstance(value, Pairs):
-        raise SpecError.at(where, "a tag has a name, an address and a type: speed: {address: ..., type: INT}")
-    section, table = types.reader.section(value, f"tag '{name}'", schema.TAG), settings.section
-    field = None
-    with types.reader.collecting():
-        field = types.field(
-            name, where, value.without(*(value.values.keys() - schema.TAG_VALUE.keys())), settings.order
-        )
-    unit = section.get("unit_id", read.between(0, 255), table.get("unit_id", read.between(0, 255), 1))
-    every = section.get("every", _duration, table.get("every", _duration, SECOND))
-    text = section.need("address", read.text, "40001" if settings.protocol == "modbus" else "DB1.DBD0")
-    area = section.get("area", read.choice(*MODBUS_AREAS), None)
-    default_area = table.get("area", read.choice(*MODBUS_AREAS), None)
-    if addressing is None:
-        raise AlreadyReportedError
-    if addressing != "modicon":
-        area = area or default_area
-    try:
-        address = modbus_address(text, addressing, area) if settings.protocol == "modbus" else s7_address(text)
-    except UsageError as error:
-        raise SpecError.at(section["address"].place, str(error)) from None
-    if settings.protocol == "s7":
-        section.refuse(("area", "unit_id"), "that is for Modbus")
-    if address.bit is not None:
-        section.refuse(["bit"], "its address has one")
-    address = replace(
-        address, bit=section.get("bit", read.between(0, max(7, unit_bits(address.area) - 1)), address.bit)
-    )
-    if field is None:
-        raise AlreadyReportedError
-    order = settings.order.within(Section(Reader(), value, name))  # Its mistakes were reported with the field.
-    placed = place_tag(field, address, types.layout, order.letters)
-    return Tag(placed, unit, address.area, address.number, address.bit, every)
-
-
 def _image(tags: list[Tag]) -> tuple[Block, ...]:
-    bounds: dict[tuple[int, str], tuple[int, int]] = {}
+    bounds: dict[tuple[int, Area], tuple[int, int]] = {}
     for tag in tags:
-        step, in_block = unit_bits(tag.area), tag.area.startswith("DB")
-        first, last = 0 if in_block else tag.address, -(-tag.field.span[1] // step)
-        last += last % 2 * in_block
-        low, high = bounds.get((tag.unit, tag.area), (first, last))
-        bounds[tag.unit, tag.area] = (min(low, first), max(high, last))
+        start, stop = tag.address, tag.stop
+        if tag.area.dump_align:
+            start = 0
+            stop += -stop % tag.area.dump_align
+        low, high = bounds.get((tag.unit, tag.area), (start, stop))
+        if tag.area.is_named_value and stop != high:
+            problem = f"has {stop} bytes, but an earlier tag reads {tag.area.name} as {high}; correct one of the types"
+            raise SpecError.at(tag.field.place, f"'{tag.name}' {problem}")
+        bounds[tag.unit, tag.area] = (min(low, start), max(high, stop))
     return tuple(Block(unit, area, low, high - low) for (unit, area), (low, high) in bounds.items())

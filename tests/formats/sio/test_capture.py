@@ -126,7 +126,7 @@ def test_polls_that_nothing_describes_are_reported():
     whole = read_in_every_way(data, None)
     assert whole["tables"]["press"]["a"] == [101, 201, 401]
     assert whole["gaps"] == [
-        (len(SIMPLE), len(SPLIT.poll(3)), "the poll is sound, but the frames that describe it are lost")
+        (len(SIMPLE), len(SPLIT.poll(3)), "the poll is valid, but the frames that describe it are lost")
     ]
     with pytest.warns(sensorio.SensorioWarning):
         sensorio.read(data)

@@ -29,7 +29,7 @@ def level(a, b=0):
 
 def frames(text, *pieces, run=1, prefix="", datagrams=False):
     spec = sio.spec_payload(sensorio.parse_spec(text))
-    stream = sio.Stream(prefix[:-1] or "it", prefix, zlib.crc32(spec), datagrams)
+    stream = sio.SensorStream(prefix[:-1] or "it", prefix, zlib.crc32(spec), datagrams)
     made, position = [sio.START_FRAME + sio.frame(sio.SPEC, spec) + sio.frame(sio.STREAM, stream.payload)], 0
     for number, piece in enumerate(pieces):
         made.append(sio.piece_frame(stream, 1000 * run + number, run, position, piece))
@@ -137,7 +137,7 @@ def from_senders(text, *datagrams):
     """Each datagram is (address, port, bytes)."""
     parts = frames(text, datagrams=True)
     names, position = (
-        SenderNames(sio.Stream("it", "", zlib.crc32(sio.spec_payload(sensorio.parse_spec(text))), True)),
+        SenderNames(sio.SensorStream("it", "", zlib.crc32(sio.spec_payload(sensorio.parse_spec(text))), True)),
         0,
     )
     for number, (address, port, data) in enumerate(datagrams):
@@ -172,7 +172,7 @@ def test_the_bytes_of_two_senders_are_not_joined():
 
 def test_pauses_bring_records_back_into_step():
     head, *_ = frames(RECORDS)
-    stream = sio.Stream("it", "", zlib.crc32(sio.spec_payload(sensorio.parse_spec(RECORDS))), False)
+    stream = sio.SensorStream("it", "", zlib.crc32(sio.spec_payload(sensorio.parse_spec(RECORDS))), False)
     pieces = [struct.pack("<HH", number, 7) for number in range(30)]
     pieces[3] = pieces[3][1:]
     positions = np.cumsum([0, *map(len, pieces)]).tolist()

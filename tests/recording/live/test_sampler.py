@@ -50,7 +50,7 @@ class Script:
         streams = "".join(f"  {n}: {{path: run.sio, message: {n}/it, {keys}}}\n" for n, keys in (("a", a), ("b", b)))
         self.path.write_text(f"sensorio: 1\nstreams:\n{streams}{more}sample: {{deadline: 50ms, {sample}}}\n")
         spec = sio.spec_payload(sensorio.parse_spec(SPEC.replace("CLOCK", clock)))
-        self.streams = {name: sio.Stream(name, f"{name}/", zlib.crc32(spec), True) for name in "ab"}
+        self.streams = {name: sio.SensorStream(name, f"{name}/", zlib.crc32(spec), True) for name in "ab"}
         self.head = sio.START_FRAME + sio.frame(sio.SPEC, spec)
         self.head += b"".join(sio.frame(sio.STREAM, own.payload) for own in self.streams.values())
 

@@ -11,19 +11,19 @@ import socket
 import struct
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pymodbus.framer import FramerRTU, FramerSocket
 from pymodbus.pdu import DecodePDU
 
 from sensorio.base.optional import require
-from sensorio.capture.protocol import Link, RequestError
+from sensorio.capture.link import Link, RequestError
+from sensorio.capture.ports import open_serial, serial_errors
+from sensorio.capture.protocols.modbus.addresses import FUNCTIONS
 from sensorio.capture.urls import Url
-from sensorio.spec.addresses import unit_bits
 from sensorio.spec.plc import Block
 from sensorio.table.quality import BAD_REPLY, EXCEPTION, TIMEOUT
 
-FUNCTIONS = {"coil": 1, "discrete": 2, "holding": 3, "input": 4}
 LATEST_REPLY = 30.0
 """Seconds, on top of the timeout, after which an unanswered RTU request is taken never to be answered."""
 
@@ -32,11 +32,11 @@ _REQUEST = struct.Struct(">BHH")
 
 
 def _question(block: Block) -> bytes:
-    return _REQUEST.pack(FUNCTIONS[block.area], block.start, block.length)
+    return _REQUEST.pack(FUNCTIONS[block.area.name], block.start, block.length)
 
 
 def _answer(block: Block, reply: bytes) -> bytes:
-    function = FUNCTIONS[block.area]
+    function = FUNCTIONS[block.area.name]
     if len(reply) == 2 and reply[0] == function | 0x80:
         raise RequestError(EXCEPTION + min(reply[1], 0x7F))
     if len(reply) != 2 + block.size or reply[0] != function or reply[1] != block.size:
@@ -49,21 +49,22 @@ def _answer(block: Block, reply: bytes) -> bytes:
 class _Socket:
     """A TCP connection with the few methods that a link needs."""
 
+    byte_time = 0.0
+
     def __init__(self, url: Url, timeout: float) -> None:
         self._socket = socket.create_connection((url.host, url.port), timeout)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.close, self.byte_time = self._socket.close, 0.0
-        # Each system call hands the GIL round all the devices' threads. A socket's own timeout would double their number.
+        # Each system call hands the GIL round all the devices' threads. A socket timeout would double their number.
         self._socket.setblocking(False)
         self._selector = (selectors.PollSelector if hasattr(selectors, "PollSelector") else selectors.SelectSelector)()
         self._selector.register(self._socket, selectors.EVENT_READ)
 
-    def send(self, data: bytes, timeout: float) -> None:
+    def send(self, data: bytes) -> None:
         """A request is a few bytes, so it cannot block unless the device has long stopped reading. That raises."""
         self._socket.sendall(data)
 
     def receive(self, timeout: float) -> bytes:
-        """Give what arrives within `timeout` seconds, which may be nothing."""
+        """Return what arrives within `timeout` seconds, which may be nothing."""
         if not self._selector.select(timeout):
             return b""
         try:
@@ -74,54 +75,42 @@ class _Socket:
             raise ConnectionError("the device closed the connection")
         return data
 
+    def close(self) -> None:
+        self._socket.close()
 
-class _SerialPort:
+
+class _SerialLine:
     def __init__(self, url: Url, timeout: float) -> None:
-        baud = url.number("baud", 9600)
-        settings = {
-            "parity": url.options.get("parity", "N"),
-            "stopbits": url.number("stopbits", 1),
-            "bytesize": url.number("bytesize", 8),
-        }
-        self.byte_time = 11 / baud
-        port = require("serial", "serial").Serial
-        self._port = self._call(
-            lambda: port(url.host, baud, timeout=0.01, write_timeout=timeout, exclusive=True, **settings)
-        )
-        self.close = self._port.close
+        self._port = open_serial(url, timeout=0.01, write_timeout=timeout)
+        self.byte_time = 11 / self._port.baudrate
 
-    def send(self, data: bytes, timeout: float) -> None:
-        self._call(lambda: self._port.write(data))
+    def send(self, data: bytes) -> None:
+        with serial_errors():
+            self._port.write(data)
 
     def receive(self, timeout: float) -> bytes:
-        data: bytes = self._call(lambda: self._port.read(self._port.in_waiting or int(timeout > 0)))
-        return data
+        with serial_errors():
+            return bytes(self._port.read(self._port.in_waiting or int(timeout > 0)))
 
-    @staticmethod
-    def _call(action: Any) -> Any:
-        try:
-            return action()
-        except OSError:
-            raise
-        except Exception as error:  # pyserial lets termios and settings errors through, which are no OSError.
-            raise OSError(str(error)) from error
+    def close(self) -> None:
+        self._port.close()
 
 
 class _ModbusLink(Link):
+    _wire: _Socket | _SerialLine
+
     def __init__(self, url: Url) -> None:
         super().__init__()
         self._url = url
-        self._wire: Any = None
-        if url.scheme == "modbus+serial":
+        if url.rules.is_serial:
             require("serial", "serial")
 
-    def _connect(self, timeout: float) -> None:
-        self._wire = (_SerialPort if self._url.scheme == "modbus+serial" else _Socket)(self._url, timeout)
+    def open(self, timeout: float) -> None:
+        self._wire = _SerialLine(self._url, timeout) if self._url.rules.is_serial else _Socket(self._url, timeout)
 
-    def _disconnect(self) -> None:
-        wire, self._wire = self._wire, None
-        if wire:
-            wire.close()
+    def close(self) -> None:
+        if hasattr(self, "_wire"):
+            self._wire.close()
 
 
 class TcpLink(_ModbusLink):
@@ -129,21 +118,23 @@ class TcpLink(_ModbusLink):
 
     def __init__(self, url: Url) -> None:
         super().__init__(url)
-        self._framer, self._number = FramerSocket(DecodePDU(False)), 0
+        self._framer = FramerSocket(DecodePDU(False))
+        self._number = 0
 
-    def _exchange(self, request: Sequence[Block], timeout: float) -> list[bytes]:
+    def exchange(self, request: Sequence[Block], timeout: float) -> list[bytes]:
         [block] = request
         self._number = self._number % 0xFFFF + 1
-        self._wire.send(self._framer.encode(_question(block), block.unit, self._number), timeout)
+        self._wire.send(self._framer.encode(_question(block), block.unit, self._number))
         try:
             return [_answer(block, self._reply(block.unit, time.monotonic() + timeout))]
         except RequestError as error:
             if error.quality < EXCEPTION:
-                self.close()
+                self.disconnect()
             raise
 
     def _reply(self, unit: int, deadline: float) -> bytes:
-        data, heard = b"", False
+        data = b""
+        stray = False
         while (left := deadline - time.monotonic()) > 0:
             data += self._wire.receive(left)
             while len(data) >= 6 and len(data) >= (size := 6 + int.from_bytes(data[4:6])):
@@ -156,15 +147,14 @@ class TcpLink(_ModbusLink):
                     raise RequestError(
                         BAD_REPLY, f"unit {sender} answered" if sender != unit else "bytes follow the reply"
                     )
-                data, heard = data[size:], True
-        raise (
-            RequestError(BAD_REPLY, "the reply is cut off, or answers another request")
-            if data or heard
-            else RequestError(TIMEOUT)
-        )
+                data = data[size:]
+                stray = True
+        if data or stray:
+            raise RequestError(BAD_REPLY, "the reply is cut off, or answers another request")
+        raise RequestError(TIMEOUT)
 
 
-class _Asked(NamedTuple):
+class _Pending(NamedTuple):
     function: int
     size: int
     expires: float
@@ -180,17 +170,17 @@ class RtuLink(_ModbusLink):
     def __init__(self, url: Url) -> None:
         super().__init__(url)
         self._framer = FramerRTU(DecodePDU(False))
-        self._unanswered: dict[int, list[_Asked]] = {}
+        self._unanswered: dict[int, list[_Pending]] = {}
         self._data = b""
         self._last_of_unit: dict[int, bytes] = {}
         self._last_of_block: dict[Block, bytes] = {}
 
-    def _exchange(self, request: Sequence[Block], timeout: float) -> list[bytes]:
+    def exchange(self, request: Sequence[Block], timeout: float) -> list[bytes]:
         [block] = request
         data = self._fetch(block, timeout)
         if data == self._last_of_unit.get(block.unit) and data != self._last_of_block.get(block):
             # This may be the last reply again, as a radio link can repeat one. Ask once more, with a probe first.
-            self._distrust(block.unit, FUNCTIONS[block.area], block.size)
+            self._distrust(block.unit, FUNCTIONS[block.area.name], block.size)
             data = self._fetch(block, timeout)
         if len(self._last_of_block) > _MOST_REMEMBERED:
             self._last_of_block.clear()
@@ -198,16 +188,16 @@ class RtuLink(_ModbusLink):
         return [data]
 
     def _distrust(self, unit: int, function: int, size: int) -> None:
-        self._unanswered[unit].append(_Asked(function, size, time.monotonic() + LATEST_REPLY))
+        self._unanswered[unit].append(_Pending(function, size, time.monotonic() + LATEST_REPLY))
 
     def _fetch(self, block: Block, timeout: float) -> bytes:
         self._drain()
-        now, function = time.monotonic(), FUNCTIONS[block.area]
-        waiting = self._unanswered[block.unit] = [
-            old for old in self._unanswered.get(block.unit, []) if old.expires > now
-        ]
-        if block.size in (sizes := {old.size for old in waiting if old.function == function}):
-            step = 8 if unit_bits(block.area) == 1 else 1
+        function = FUNCTIONS[block.area.name]
+        waiting = [old for old in self._unanswered.get(block.unit, []) if old.expires > time.monotonic()]
+        self._unanswered[block.unit] = waiting
+        sizes = {old.size for old in waiting if old.function == function}
+        if block.size in sizes:
+            step = 8 if block.area.bits == 1 else 1
             lengths = sorted(range(1, 126), key=lambda length: (length * step > block.length, length % 2, length))
             probes = (block._replace(length=length * step) for length in lengths)
             try:
@@ -221,7 +211,7 @@ class RtuLink(_ModbusLink):
         return _answer(block, self._ask(block, timeout))
 
     def _drain(self) -> None:
-        """Keep the silence that parts RTU frames, and take what has come unasked."""
+        """Keep the silence that separates RTU frames, and take what has come unasked."""
         if self._wire.byte_time:
             time.sleep(max(3.5 * self._wire.byte_time, 0.00175))
         self._data += self._wire.receive(0)
@@ -232,30 +222,29 @@ class RtuLink(_ModbusLink):
 
     def _ask(self, block: Block, timeout: float) -> bytes:
         deadline = time.monotonic() + timeout + (block.size + 17) * self._wire.byte_time
-        mine = _Asked(FUNCTIONS[block.area], block.size, deadline + LATEST_REPLY)
-        self._unanswered[block.unit].append(mine)
-        self._data, heard = b"", False
+        current = _Pending(FUNCTIONS[block.area.name], block.size, deadline + LATEST_REPLY)
+        self._unanswered[block.unit].append(current)
+        self._data = b""
+        stray = False
         question = self._framer.encode(_question(block), block.unit, 0)
-        self._wire.send(question, timeout)
+        self._wire.send(question)
         while (left := deadline - time.monotonic()) > 0:
             # Some RS-485 adapters echo the request, which can look like a reply.
             self._data = (self._data + self._wire.receive(left)).removeprefix(question)
             while found := self._next_reply():
                 asked, unit, reply = found
-                # An exception fits any request, and holds no value that could be wrong. Mine stays unanswered if in doubt.
-                if asked is mine or (unit, reply[0]) == (block.unit, mine.function | 0x80):
+                # An exception fits any request, and holds no value that could be wrong. This one may stay unanswered.
+                if asked is current or (unit, reply[0]) == (block.unit, current.function | 0x80):
                     return reply
-                heard |= asked is None
+                stray |= asked is None
         if self._url.port:
-            self.close()  # The connection may be dead without a word.
-        raise (
-            RequestError(BAD_REPLY, "what came is damaged, or fits no request")
-            if heard or self._data
-            else RequestError(TIMEOUT)
-        )
+            self.disconnect()  # The connection may be dead without a word.
+        if stray or self._data:
+            raise RequestError(BAD_REPLY, "what came is damaged, or fits no request")
+        raise RequestError(TIMEOUT)
 
-    def _next_reply(self) -> tuple[_Asked | None, int, bytes] | None:
-        """Take the next sound frame from the input, and give the request that it answers, if any, its unit and its content."""
+    def _next_reply(self) -> tuple[_Pending | None, int, bytes] | None:
+        """Take the next valid frame from the input. Return the request that it answers, if any, its unit and its content."""
         data = self._data = self._data[-1024:]
         for start in range(len(data) - 4):
             unit, function, size = data[start : start + 3]
@@ -271,7 +260,10 @@ class RtuLink(_ModbusLink):
             if end > len(data) and fitting:
                 return None  # It is still arriving, and its data must not be searched for frames.
             if end <= len(data) and FramerRTU.check_CRC(data[start : end - 2], int.from_bytes(data[end - 2 : end])):
-                self._data, asked = data[end:], waiting[fitting[0]] if fitting else None
-                del waiting[: fitting[0] + 1 if fitting else 0]
+                self._data = data[end:]
+                asked = None
+                if fitting:
+                    asked = waiting[fitting[0]]
+                    del waiting[: fitting[0] + 1]
                 return asked, unit, data[start + 1 : end - 2]
         return None

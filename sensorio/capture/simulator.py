@@ -1,31 +1,55 @@
-"""Plausible moving values for every tag of a PLC table, as the bytes of its memory."""
+"""Stand in for a PLC: plausible moving values for every tag of a table, which its protocol serves."""
 
 from __future__ import annotations
 
 import math
+import socket
 import time
+from contextlib import AbstractContextManager
 
 import numpy as np
 
 from sensorio.base.arrays import Array
+from sensorio.base.errors import UsageError
+from sensorio.capture.protocol import protocol_named
 from sensorio.decode.encode.stored_values import put, stored_values
 from sensorio.spec.model import Spec
 from sensorio.spec.plc import Block
 from sensorio.spec.structs import Leaf, integer_limits
 from sensorio.table.conversions import time_dtype
 
+LOOPBACK = "127.0.0.1"
 
-class Memory:
-    """Numbers swing within their `range`, or from 0 to 100. Flags toggle, enums take turns, and dates tell the time."""
+
+def simulating(spec: Spec, port: int = 0, host: str = LOOPBACK) -> AbstractContextManager[str]:
+    """Return a context that serves a table in the background, and yields its URL. Port 0 takes a free one."""
+    if not spec.plc:
+        raise UsageError(f"'{spec.name}' is no PLC table, which has 'plc' and 'tags'")
+    try:
+        address = socket.gethostbyname(host or LOOPBACK)
+        with socket.create_server((address, port)):  # Server libraries hide why they cannot listen.
+            pass
+    except (OSError, OverflowError, UnicodeError) as error:
+        raise UsageError(f"cannot listen on {host}:{port} ({error}); choose another --port or --host") from None
+    return protocol_named(spec.plc.protocol).simulate(spec, address, port)
+
+
+class SimulatedMemory:
+    """Moving values for the tags of a PLC table.
+
+    Numbers swing within their `range`, or from 0 to 100. Flags toggle, enums take turns, and dates tell the time.
+    """
 
     def __init__(self, spec: Spec) -> None:
         assert spec.plc
-        self._image, self._struct = spec.plc.image, spec.record.struct
-        self._began, self._fresh_until = time.monotonic(), 0.0
+        self._image = spec.plc.image
+        self._struct = spec.record.struct
+        self._began = time.monotonic()
+        self._fresh_until = 0.0
         self._areas: dict[Block, bytes] = {}
 
     def areas(self) -> dict[Block, bytes]:
-        """Give the bytes of each area. They are made anew at most 100 times a second, and less often if that is slow."""
+        """Return the bytes of each area, from its first tag to its last. They change up to 100 times a second."""
         now = time.monotonic()
         if now >= self._fresh_until:
             record = np.zeros((1, self._struct.size), np.uint8)

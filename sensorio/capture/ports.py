@@ -1,4 +1,4 @@
-"""Serial ports and UDP sockets that a sensor sends to. They can only be read, and raise `OSError` when they are lost."""
+"""Serial ports, and the UDP sockets that sensors send to. They raise `OSError` when they are lost."""
 
 from __future__ import annotations
 
@@ -6,10 +6,13 @@ import contextlib
 import select
 import socket
 import time
+from collections.abc import Iterator
+from typing import Any
 
+from sensorio.base.optional import require
 from sensorio.capture.urls import Url
 
-_PATIENCE = 0.05
+_READ_TIMEOUT = 0.05
 _BUFFERS = (64 << 20, 16 << 20, 4 << 20, 1 << 20)
 _LARGEST_DATAGRAM = 1 << 16
 
@@ -33,11 +36,11 @@ class UdpPort:
         except OSError:
             self._socket.close()
             raise
-        self._socket.settimeout(_PATIENCE)
+        self._socket.settimeout(_READ_TIMEOUT)
         self.sender = ("", 0)
 
     def read(self) -> tuple[bytes, int]:
-        """Wait briefly. Give what came, if anything, and the monotonic time at which it did."""
+        """Wait briefly. Return what came, if anything, and the monotonic time at which it did."""
         try:
             data, sender = self._socket.recvfrom(_LARGEST_DATAGRAM)
         except TimeoutError:
@@ -52,30 +55,46 @@ class UdpPort:
         self._socket.close()
 
 
+@contextlib.contextmanager
+def serial_errors() -> Iterator[None]:
+    """Raise only `OSError`. pyserial lets the errors of termios and of bad settings through."""
+    try:
+        yield
+    except OSError:
+        raise
+    except Exception as error:
+        raise OSError(str(error)) from error
+
+
+def open_serial(url: Url, timeout: float, write_timeout: float | None = None) -> Any:
+    """Open a `serial.Serial`. This drops the bytes that came before."""
+    serial = require("serial", "serial")
+    with serial_errors():
+        return serial.Serial(
+            url.host,
+            url.number("baud", 9600),
+            url.number("bytesize", 8),
+            url.options.get("parity", "N"),
+            url.number("stopbits", 1),
+            timeout=timeout,
+            write_timeout=write_timeout,
+            exclusive=True,  # Two readers would each get some of the bytes.
+        )
+
+
 class SerialPort:
-    """Opening it drops the bytes that came before."""
+    """The serial port of a sensor."""
 
     def __init__(self, url: Url) -> None:
-        import serial
-
-        try:
-            self._port = serial.Serial(
-                url.host,
-                url.number("baud", 9600),
-                url.number("bytesize", 8),
-                str(url.options.get("parity", "N")),
-                url.number("stopbits", 1),
-                timeout=_PATIENCE,
-                exclusive=True,  # Two readers would each get some of the bytes.
-            )
-        except Exception as error:  # A port that vanishes while it is set up raises the errors of termios, too.
-            raise OSError(getattr(error, "strerror", None) or str(error)) from None
+        self._port = open_serial(url, _READ_TIMEOUT)
 
     def read(self) -> tuple[bytes, int]:
-        """Wait briefly. Give what came, if anything, and the monotonic time at which it began to."""
-        data, arrived = self._port.read(1), time.monotonic_ns()
-        with contextlib.suppress(OSError):  # Keep the first byte. The next read fails as well.
-            data += self._port.read(self._port.in_waiting) if data else b""
+        """Wait briefly. Return what came, if anything, and the monotonic time at which it began to."""
+        data = self._port.read(1)
+        arrived = time.monotonic_ns()
+        if data:
+            with contextlib.suppress(OSError):  # Keep the first byte. The next read fails as well.
+                data += self._port.read(self._port.in_waiting)
         return data, arrived
 
     def has_more(self) -> bool:

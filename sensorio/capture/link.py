@@ -1,0 +1,106 @@
+"""What every link to a device has in common. A link can only read."""
+
+from __future__ import annotations
+
+import abc
+import collections
+import contextlib
+import threading
+import time
+from collections.abc import Iterator, Sequence
+
+from sensorio.spec.plc import Block
+from sensorio.table.quality import BAD_REPLY, NO_CONNECTION, TIMEOUT
+
+
+class RequestError(Exception):
+    """A request that returned no data. It becomes the quality of a poll, and `detail` is logged."""
+
+    def __init__(self, quality: int, detail: str = "") -> None:
+        super().__init__(detail)
+        self.quality, self.detail = quality, detail
+
+
+class Link(abc.ABC):
+    """One connection or serial port. A protocol implements `open`, `exchange` and `close`. Timeouts are in seconds.
+
+    Attributes:
+        sent: When the last request went out, in monotonic nanoseconds.
+    """
+
+    def __init__(self) -> None:
+        self.sent = 0
+        self.is_open = False
+        self._guard = threading.Lock()
+        self._queue: collections.deque[threading.Lock] = collections.deque()
+
+    @abc.abstractmethod
+    def open(self, timeout: float) -> None:
+        """Connect, or raise `OSError`."""
+
+    @abc.abstractmethod
+    def exchange(self, request: Sequence[Block], timeout: float) -> list[bytes]:
+        """Send one request, and return the bytes of each of its blocks.
+
+        Raises:
+            RequestError: The device refused, or its reply is invalid.
+            OSError: The connection is lost, or timed out. It is closed, and later opened again.
+        """
+
+    @abc.abstractmethod
+    def close(self) -> None:
+        """Free whatever `open` took. This is also called if that failed, or was never called."""
+
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        """Hold the line, in the order of asking. A plain lock would let one busy device starve the others."""
+        ticket = threading.Lock()
+        with self._guard:
+            if self._queue:
+                ticket.acquire()
+            self._queue.append(ticket)
+        ticket.acquire()
+        try:
+            yield
+        finally:
+            with self._guard:
+                self._queue.popleft()
+                if self._queue:
+                    self._queue[0].release()
+
+    def connect(self, timeout: float) -> None:
+        """Open the link, unless it is open."""
+        if not self.is_open:
+            try:
+                self.open(timeout)
+            except OSError as error:
+                self.disconnect()
+                raise RequestError(NO_CONNECTION, error.strerror or str(error)) from None
+            self.is_open = True
+
+    def disconnect(self) -> None:
+        """Close the link. The next request opens it again."""
+        self.is_open = False
+        with contextlib.suppress(OSError):
+            self.close()
+
+    def read(self, request: Sequence[Block], timeout: float) -> list[bytes]:
+        """Return exactly the bytes of each block, or raise `RequestError`."""
+        reused = self.is_open
+        self.connect(timeout)
+        self.sent = time.monotonic_ns()
+        try:
+            replies = self.exchange(request, timeout)
+        except OSError as error:
+            self.disconnect()
+            if isinstance(error, TimeoutError):
+                raise RequestError(TIMEOUT) from None
+            if reused:  # Devices close idle connections, so an old one gets a second try.
+                return self.read(request, timeout)
+            raise RequestError(NO_CONNECTION, error.strerror or str(error)) from None
+        sizes = [len(reply) for reply in replies]
+        expected = [block.size for block in request]
+        if sizes != expected:
+            self.disconnect()
+            raise RequestError(BAD_REPLY, f"asked for {expected} bytes from {request[0]}, and got {sizes}")
+        return replies
