@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from sensorio.formats.clouds.api import read_cloud, write_cloud
     from sensorio.formats.labels.reading import read_labels
     from sensorio.formats.labels.writing import write_labels
-    from sensorio.formats.ros.bag import open_bag
+    from sensorio.formats.ros.reader import open_bag
     from sensorio.formats.trajectories.reader import read_trajectory
     from sensorio.formats.velodyne.reader import read_sweeps
     from sensorio.formats.writers.output import write
@@ -124,7 +124,7 @@ _HOMES = {
     "sensorio.analysis.diagnose.api": "diagnose",
     "sensorio.importers.api": "import_spec",
     "sensorio.capture.api": "connect record",
-    "sensorio.formats.ros.bag": "open_bag",
+    "sensorio.formats.ros.reader": "open_bag",
     "sensorio.formats.clouds.api": "read_cloud write_cloud",
     "sensorio.formats.velodyne.reader": "read_sweeps",
     "sensorio.formats.writers.output": "write",

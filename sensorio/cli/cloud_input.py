@@ -18,8 +18,9 @@ def choose_cloud(
     file: str, spec: str | None, *, topic: str | None, index: int | None, port: int | None
 ) -> tuple[PointCloud, str]:
     """Give the cloud and, if the file holds a series, words for which one it is."""
-    from sensorio.formats.clouds.api import BAGS, read_cloud
+    from sensorio.formats.clouds.api import read_cloud
     from sensorio.formats.pcap.magic import is_pcap
+    from sensorio.formats.ros.format import bag_kind
 
     source: str | memoryview = file
     head, folder = b"", os.path.isdir(file)  # noqa: PTH112 - Path.is_dir raises on a long name.
@@ -31,7 +32,7 @@ def choose_cloud(
                 if opened.cut_off:
                     raise DecodeError(f"{opened.cut_off}; get another copy", file=opened.name)
 
-    if folder or head.startswith(tuple(BAGS)):
+    if folder or bag_kind(head):
         _refuse(file, "a bag", spec=spec, port=port)
         if source is not file:
             raise UsageError(f"{file} is a bag, which cannot be viewed from a pipe; name its file")
@@ -51,8 +52,8 @@ def choose_cloud(
 
 
 def _from_bag(file: str, topic: str | None, index: int | None) -> tuple[PointCloud, str]:
-    from sensorio.formats.ros.bag import open_bag
     from sensorio.formats.ros.layout import CLOUD
+    from sensorio.formats.ros.reader import open_bag
 
     bag = open_bag(file)
     if topic is None:

@@ -9,22 +9,27 @@ import contextlib
 import enum
 import numbers
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeAlias
 
 from sensorio.base.errors import UnknownNameError, UsageError, listing
+from sensorio.files.input import open_input
 
 if TYPE_CHECKING:
     from sensorio.base.arrays import Array
     from sensorio.decode.ranges import Ranges
     from sensorio.decode.selection import Choice
     from sensorio.files.input import Input, InputLike
+    from sensorio.geometry.camera import Camera
+    from sensorio.geometry.transform import Transform
     from sensorio.spec.load.api import SpecLike
     from sensorio.spec.model import Spec
+    from sensorio.table.column import Column
     from sensorio.table.log import Log
     from sensorio.table.table import Table
 
-Kind: TypeAlias = Literal["table", "clouds", "images"]
+OnDamage: TypeAlias = Literal["warn", "raise", "ignore"]
+Kind: TypeAlias = Literal["table", "clouds", "images", "poses"]
 
 CHUNK_SIZE = 8 << 20
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
@@ -144,9 +149,29 @@ class Series(Protocol):
     def clock(self) -> str | None:
         """What `time` counts from."""
 
+    @property
+    def columns(self) -> Mapping[str, Column]:
+        """What else is known of each item without loading it."""
+
     def __len__(self) -> int: ...
 
     def __getitem__(self, index: int, /) -> Any: ...
+
+
+@dataclass(frozen=True)
+class LoadedSeries:
+    """A `Series` of items that are in memory."""
+
+    items: Sequence[Any]
+    time: Array | None = None
+    clock: str | None = None
+    columns: Mapping[str, Column] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, index: int, /) -> Any:
+        return self.items[index]
 
 
 class Reader:
@@ -206,6 +231,27 @@ class Reader:
         """
         raise UnknownNameError(f"{self.source.name} has no clouds or images named '{name}'")
 
+    def table(self, name: str) -> Table:
+        """Return one table with its times, if the format is `indexed`."""
+        raise UnknownNameError(f"{self.source.name} has no table named '{name}'")
+
+    def table_parts(self, name: str) -> Iterator[Table]:
+        """Yield that table in pieces of bounded size, where the format can."""
+        yield self.table(name)
+
+    def poses(self, name: str) -> Table:
+        """The same for a stream that holds poses, with the columns that `formats.poses` names."""
+        raise UsageError(f"{name} holds no poses")
+
+    def camera(
+        self, name: str, calibration: str, rectified: bool | None = None, first: str | None = None
+    ) -> tuple[Camera, tuple[Transform, ...]]:
+        """Return the camera of a stream of images, and the links into its frame, from the stream `calibration`."""
+        raise UnknownNameError(f"{self.source.name} has no calibration named '{calibration}'")
+
+    def announce_damage(self, on_damage: OnDamage) -> None:
+        """Warn or raise for what `streams` found to be lost, if the format is `indexed`."""
+
     def split(self, select: Choice, size: int, step: int, fetch: Callable[[int, int], Array]) -> Ranges | None:
         """Return ranges of `step` bytes that Dask can decode apart, or None. `fetch` reads any of the `size` bytes."""
         return None
@@ -224,6 +270,8 @@ class Format:
         takes_spec: It is still recognised when the user gives a spec. Otherwise that spec describes the bytes.
         extra: The extra of sensorio that brings the libraries which it needs.
         concatenates: The bytes of several files can simply follow one another, and are read as one input.
+        one_item: A file is one cloud or image, so that a folder of them is a stream.
+        indexed: After `streams`, a reader serves any number of streams, even once its input is closed.
         companions: Names of files that belong to a folder which it claims, though they hold no data.
     """
 
@@ -235,6 +283,8 @@ class Format:
     takes_spec: bool = False
     extra: str | None = None
     concatenates: bool = False
+    one_item: bool = False
+    indexed: bool = False
     companions: tuple[str, ...] = ()
 
     def __init__(self, name: str) -> None:
@@ -252,6 +302,17 @@ class Format:
     def open(self, source: Input, spec: SpecLike | None, *args: Any, **options: Any) -> Reader:
         """Return a reader. `spec` is as the user gave it, and `options` has those of `self.options` that were given."""
         raise NotImplementedError(f"the format '{self.name}' does not override open")
+
+    def load(self, file: InputLike, spec: SpecLike | None = None, **options: Any) -> Any:
+        """Return the cloud or image in a file, if the format has `one_item`."""
+        with open_input(file) as source:
+            reader = self.open(source, spec, **options)
+            [name] = reader.streams()
+            return reader.series(name)[0]
+
+    def item_suffixes(self, spec: Spec | None) -> tuple[str, ...]:
+        """Return the endings of the files that a folder gives to a stream, if the format has `one_item`."""
+        return self.suffixes
 
     def folder_files(self, names: Sequence[str]) -> list[str]:
         """Claim a folder as one input, by returning those of its files that hold the data."""

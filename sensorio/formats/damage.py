@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Literal, TypeAlias
 
 from sensorio.base.errors import DamageWarning, DecodeError, listing, plural, warn
 from sensorio.decode.filler import FILLER_REASONS
 from sensorio.decode.splitter import CUT_RECORD
 from sensorio.files.input import Input
+from sensorio.formats.base import OnDamage as OnDamage
 from sensorio.formats.hints import why_no_frames, why_no_whole_records
 from sensorio.formats.raw.plain_text import HEX_TEXT, PLAIN_TEXT
 from sensorio.spec.model import Spec
 from sensorio.table.log import Report, gaps_of
-
-OnDamage: TypeAlias = Literal["warn", "raise", "ignore"]
 
 _WARNINGS_SHOWN = 3
 

@@ -22,11 +22,14 @@ FORMATS: Registry[type[Format]] = Registry(
     "sensorio.formats",
     {
         # Of formats that match equally well, the earlier one wins.
+        "velodyne": "sensorio.formats.velodyne.format:Velodyne",
         "pcap": "sensorio.formats.pcap.format:Pcap",
         "sio": "sensorio.formats.sio.format:CaptureFormat",
         "ros": "sensorio.formats.ros.format:RosBag",
         "ulog": "sensorio.formats.ulog.format:Ulog",
         "dataflash": "sensorio.formats.dataflash.format:DataFlash",
+        "clouds": "sensorio.formats.clouds.format:CloudFile",
+        "images": "sensorio.formats.images.format:ImageFile",
         "blf": "sensorio.formats.can.format:Blf",
         "asc": "sensorio.formats.can.format:Asc",
         "trc": "sensorio.formats.can.format:Trc",

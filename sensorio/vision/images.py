@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import io
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
 from sensorio.base.arrays import Array
-from sensorio.base.errors import DecodeError, UsageError, suggest
+from sensorio.base.errors import DecodeError, FileError, UsageError, suggest
 from sensorio.base.optional import require
-from sensorio.files.encoding import read_bytes
+from sensorio.files.input import Input, InputLike, open_input
 
 if TYPE_CHECKING:
     from PIL.ImageFile import ImageFile
@@ -31,18 +30,19 @@ _TURNS = {2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1), 5: (1, 1, 1), 6: (1, 1, 
 """For each EXIF orientation: whether to swap the axes, and then the step along the rows and along the columns."""
 
 
-def read_image(
-    source: str | os.PathLike[str] | bytes, *, mode: Mode | None = None, orientation: Orientation = "exif"
-) -> Array:
+def read_image(source: InputLike, *, mode: Mode | None = None, orientation: Orientation = "exif") -> Array:
     """Read a JPEG, PNG, BMP, TIFF, WebP, PGM or PPM image. The content decides the format, not the name.
 
     Args:
-        source: A path, or the bytes of a file.
+        source: A path, a URL, bytes or a binary file. It may be compressed.
         mode: "rgb" gives uint8 of (height, width, 3), without any alpha. "grey" gives uint8 of (height, width). "raw"
             gives the stored values and channels, and a palette's indices. The default is "rgb" for files of up to
             8 bits a channel, and "raw" for deeper ones, such as depth images.
         orientation: For a file whose EXIF data says to turn or mirror it: "exif" does so, "stored" leaves the pixels
             as the sensor saw them, and "refuse" raises. A calibration fits only one of the two.
+
+    Returns:
+        The pixels, with rows from the top.
 
     Raises:
         DecodeError: The file is cut off, damaged or no image.
@@ -51,12 +51,23 @@ def read_image(
         raise UsageError(f"mode is {mode!r}; {suggest(str(mode), MODES)}")
     if orientation not in ORIENTATIONS:
         raise UsageError(f"orientation is {orientation!r}; {suggest(str(orientation), ORIENTATIONS)}")
-    if isinstance(source, str | os.PathLike):
-        name, data = os.fspath(source), read_bytes(Path(source), LARGEST)
-    elif isinstance(source, bytes | bytearray | memoryview):
-        name, data = "<bytes>", bytes(source)
-    else:
-        raise UsageError(f"an image is read from a path or bytes, not {type(source).__name__}")
+    with open_input(source) as opened:
+        return decode_image(image_bytes(opened), opened.name, mode, orientation)
+
+
+def image_bytes(source: Input) -> bytes:
+    """Read all of an input, within the limit for an image."""
+    buffer = np.empty(min(source.length or LARGEST, LARGEST) + 1, np.uint8)
+    size = 0 if (source.length or 0) > LARGEST else source.fill(buffer)
+    if max(size, source.length or 0) > LARGEST:
+        raise FileError(
+            f"{source.name} is larger than {LARGEST >> 20} MiB, the limit for an image; is it the right one?"
+        )
+    return buffer[:size].tobytes()
+
+
+def decode_image(data: bytes, name: str, mode: Mode | None = None, orientation: Orientation = "exif") -> Array:
+    """Do what `read_image` does, for the bytes of the file `name`."""
     pillow = require("PIL.Image", "vision")
     try:
         with pillow.open(io.BytesIO(data), formats=_FORMATS) as image:

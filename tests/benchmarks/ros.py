@@ -6,7 +6,7 @@ import numpy as np
 from rosbags.highlevel import AnyReader
 
 import sensorio
-from sensorio.formats.ros.bag import open_bag
+from sensorio.formats.ros.reader import open_bag
 from tests.benchmarks.harness import MB, best_times, compare
 from tests.formats.ros.support import header, serialise, write_bag
 

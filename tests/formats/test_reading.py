@@ -55,8 +55,6 @@ def test_choosing_tables_and_columns_leaves_time_and_report_alone(options, expec
         pytest.param(lambda: sensorio.read(A, SPEC, on_damage="skip"), "use 'warn', 'raise' or 'ignore'", id="on-damage"),
         pytest.param(lambda: sensorio.read(A, SPEC, messages="B")["A"], "not asked for", id="table-left-out"),
         pytest.param(lambda: sensorio.read(A), "fits no known format", id="no-spec"),
-        pytest.param(lambda: sensorio.read(b"LASF" + bytes(8)), "read_cloud", id="a-cloud"),
-        pytest.param(lambda: sensorio.read(b"\x89PNG\r\n\x1a\n"), "read_image", id="an-image"),
         pytest.param(lambda: sensorio.read_table(A + B, SPEC), "pass message= one of A, B", id="several-tables"),
         pytest.param(lambda: sensorio.read_table(A, SPEC, message=["A"]), "give one name", id="list-for-one-table"),
         pytest.param(lambda: next(sensorio.iter_read(A, SPEC, chunk_size=0)), "from 1", id="no-chunk"),

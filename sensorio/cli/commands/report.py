@@ -100,11 +100,11 @@ def _refuse(file: str, kind: str, **options: object) -> None:
 
 
 def _is_cloud(source: Input, spec: str | None) -> bool:
-    from sensorio.formats.clouds import las, pcd, ply
+    from sensorio.formats.clouds.format import cloud_kind
     from sensorio.formats.registry import format_of
     from sensorio.spec.load.api import load_spec
 
-    if pcd.is_pcd(source.head) or ply.is_ply(source.head) or source.head.startswith(las.MAGIC):
+    if cloud_kind(source.head):
         return True
     return spec is not None and format_of(source).name == "raw" and bool(load_spec(spec).points)
 
@@ -186,8 +186,8 @@ def _add_log(
 
 def _add_cloud_topics(page: Page, path: Path) -> None:
     from sensorio.analysis.report.sections.clouds import add_series
-    from sensorio.formats.ros.bag import open_bag
     from sensorio.formats.ros.layout import CLOUD
+    from sensorio.formats.ros.reader import open_bag
 
     try:
         with warnings.catch_warnings(action="ignore", category=SensorioWarning):  # Its damage is on the page already.

@@ -1,11 +1,7 @@
-"""Read a file of points, whose format is told from its content.
-
-Write a cloud as PCD or PLY, so that `read_cloud` gives it back bit for bit.
-"""
+"""Read a file of points, and write a cloud as PCD or PLY so that it reads back bit for bit."""
 
 from __future__ import annotations
 
-import codecs
 import os
 from pathlib import Path
 
@@ -14,17 +10,23 @@ import numpy as np
 from sensorio.base.arrays import Array
 from sensorio.base.atomic import atomic_output, check_output
 from sensorio.base.errors import DecodeError, EncodeError, FileError, UsageError, suggest
-from sensorio.files.encoding import ascii_only, decode_text
+from sensorio.files.encoding import decode_text
 from sensorio.files.input import Input, InputLike, open_input
 from sensorio.formats.clouds import las, pcd, ply
+from sensorio.formats.clouds.format import UTF16_MARKS, cloud_kind
 from sensorio.formats.clouds.notes import columns_and_notes
 from sensorio.formats.clouds.properties import flattened, has_nan_payload
 from sensorio.formats.pcap.magic import is_pcap
+from sensorio.formats.ros.format import bag_kind
 from sensorio.geometry.cloud import PointCloud
 from sensorio.spec.load.api import SpecLike, load_spec
 from sensorio.spec.model import Spec
 from sensorio.spec.structs import PADDING
 
+_HEADERLESS = (
+    "this is not PCD, PLY or LAS. For bare records, name their layout, which the size cannot tell: spec='kitti-lidar' or "
+    "--spec kitti-lidar (x y z reflectance), 'nuscenes-lidar' (x y z intensity ring), or a spec of your own"
+)
 _FORMATS = {".pcd": (pcd.ENCODINGS, pcd.pcd_blocks), ".ply": (ply.ENCODINGS, ply.ply_blocks)}
 
 
@@ -98,24 +100,16 @@ def _check_values(name: str, column: Array, encoding: str) -> None:
         raise EncodeError(f"'{name}' has NaNs with payload bits, which text cannot hold; use encoding='binary'")
 
 
-BAGS = {
-    b"#ROSBAG V": "a ROS 1 bag",
-    b"\x89MCAP": "an MCAP file",
-    b"SQLite format 3\0": "a database, as a ROS 2 bag is",
-}
-_HEADERLESS = (
-    "this is not PCD, PLY or LAS. For bare records, name their layout, which the size cannot tell: "
-    "spec='kitti-lidar' (x y z reflectance), spec='nuscenes-lidar' (x y z intensity ring), or a spec of your own"
-)
-
-
 def read_cloud(source: InputLike, spec: SpecLike | None = None, *, frame: str | None = None) -> PointCloud:
     """Read a PCD, PLY, LAS or LAZ file, or bare records. Every field keeps its name and type.
 
     Args:
-        source: A path, bytes or a binary file. It may be gzipped.
+        source: A path, a URL, bytes or a binary file. It may be compressed.
         spec: The layout of bare records, such as `kitti-lidar`. For a binary PCD, it takes the place of the header's.
         frame: The name of the points' frame, in place of any that the file or spec gives.
+
+    Returns:
+        The cloud.
 
     Raises:
         DecodeError: The file is damaged, or holds fewer points than its header claims.
@@ -124,41 +118,41 @@ def read_cloud(source: InputLike, spec: SpecLike | None = None, *, frame: str | 
         raise FileError(f"{source} is a folder; name one file of points, or open a ROS 2 bag with sensorio.open_bag")
     layout = None if spec is None else load_spec(spec)
     with open_input(source) as opened:
-        try:
-            cloud = _read(opened, layout)
-        except DecodeError as error:
-            raise DecodeError(error.message, error.offset, error.file or opened.name) from error.__cause__
+        cloud = decode_cloud(opened, layout)
     return cloud if frame is None else cloud.replace(frame=frame)
 
 
-def _read(source: Input, spec: Spec | None) -> PointCloud:
-    head, name = source.head, source.name
-    if is_pcap(head):
-        raise DecodeError("this is a network capture, which holds many sweeps; read it with sensorio.read_sweeps")
-    for mark, kind in BAGS.items():
-        if head.startswith(mark):
-            raise DecodeError(f"this is {kind}, which holds many messages; open it with sensorio.open_bag")
-    wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    start = ascii_only(head).encode() if wide else head
-    if pcd.is_pcd(start):
-        return pcd.read_pcd(_contents(source, wide), name, spec)
-    is_ply = ply.is_ply(start)
-    if is_ply or head.startswith(las.MAGIC):
+def decode_cloud(source: Input, spec: Spec | None, data: Array | None = None) -> PointCloud:
+    """Return the cloud in an input. `data` is all its bytes, if they have been read."""
+    try:
+        kind = _checked_kind(source, spec)
+        data = source.everything() if data is None else data
+        if source.cut_off:
+            raise DecodeError(f"{source.cut_off}; get another copy", len(data))
+        if kind and source.head.startswith(UTF16_MARKS):
+            data = np.frombuffer(decode_text(data.tobytes(), source.name).encode(), np.uint8)
+        if kind == "PCD":
+            return pcd.read_pcd(data, source.name, spec)
         if spec is not None:
-            raise UsageError(
-                f"{name} is a {'PLY' if is_ply else 'LAS'} file, which describes itself; leave out the spec"
-            )
-        return (ply.read_ply if is_ply else las.read_las)(_contents(source, wide), name)
-    if spec is None:
-        raise DecodeError(_HEADERLESS if head else "the file is empty; get another copy")
-    from sensorio.formats.raw.points import cloud_from_records
+            from sensorio.formats.raw.points import cloud_from_records
 
-    return cloud_from_records(_contents(source), spec, name)
+            return cloud_from_records(data, spec, source.name)
+        return ply.read_ply(data, source.name) if kind == "PLY" else las.read_las(data, source.name)
+    except DecodeError as error:
+        raise DecodeError(error.message, error.offset, error.file or source.name) from error.__cause__
 
 
-def _contents(source: Input, wide: bool = False) -> Array:
-    """Return all the bytes, as UTF-8 if they are `wide` text."""
-    data = source.everything()
-    if source.cut_off:
-        raise DecodeError(f"{source.cut_off}; get another copy", len(data))
-    return np.frombuffer(decode_text(data.tobytes(), source.name).encode(), np.uint8) if wide else data
+def _checked_kind(source: Input, spec: Spec | None) -> str | None:
+    """Return PCD, PLY or LAS, or None for bare records. Refuse anything else."""
+    if is_pcap(source.head):
+        raise DecodeError("this is a network capture, which holds many sweeps; read it with sensorio.read_sweeps")
+    if container := bag_kind(source.head):
+        raise DecodeError(
+            f"this is a recording ({container}), which holds many messages; open it with sensorio.open_bag"
+        )
+    kind = cloud_kind(source.head)
+    if kind is None and spec is None:
+        raise DecodeError(_HEADERLESS if source.head else "the file is empty; get another copy")
+    if kind in ("PLY", "LAS") and spec is not None:
+        raise UsageError(f"{source.name} is a {kind} file, which describes itself; leave out the spec")
+    return kind

@@ -16,7 +16,6 @@ from sensorio.base.optional import require
 from sensorio.formats.clouds.properties import truncation_error, unused_name
 from sensorio.geometry.cloud import PointCloud
 
-MAGIC = b"LASF"
 _COUNTS = struct.Struct("<96xII3xI")
 """The offset of the points, the number of variable-length records, and the 32-bit number of points."""
 _RECORD_HEAD, _EXTENDED_RECORD_HEAD = 54, 60

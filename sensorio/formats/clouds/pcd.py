@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, EncodeError, UsageError, listing, plural, warn
+from sensorio.formats.clouds.format import PCD_KEYS
 from sensorio.formats.clouds.headers import HeaderLine, header_lines
 from sensorio.formats.clouds.kernels import lzf
 from sensorio.formats.clouds.notes import Notes, build_cloud, note_lines, read_notes
@@ -30,18 +30,12 @@ from sensorio.spec.placement import MAX_SIZE
 from sensorio.spec.structs import PADDING
 
 ENCODINGS = {"ascii": "ascii", "binary": "binary", "compressed": "binary_compressed"}
-_KEYS = ("VERSION", "FIELDS", "COLUMNS", "SIZE", "TYPE", "COUNT", "WIDTH", "HEIGHT", "VIEWPOINT", "POINTS", "DATA")
-_START = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\r\n]*[\r\n])*(?:%b)[ \t]" % "|".join(_KEYS).encode(), re.IGNORECASE)
 _TYPES = {(kind.upper(), size): np.dtype(f"{kind}{size}") for kind in "iuf" for size in (2, 4, 8)}
 _TYPES |= {("I", 1): np.dtype("i1"), ("U", 1): np.dtype("u1")}
 _SIZES = struct.Struct("<II")
 _TITLE = ".PCD v"
 _PLAUSIBLE_RATIO = 4
 """Data that claims to unpack to more than this many times its size is measured first."""
-
-
-def is_pcd(head: bytes) -> bool:
-    return bool(_START.match(head))
 
 
 @dataclass(frozen=True)
@@ -63,8 +57,8 @@ def _read_header(data: Array, file: str) -> _Header:
             comments.append(line.text[1:].strip())
             continue
         key = line.text.split()[0].upper().replace("COLUMNS", "FIELDS")
-        if key not in _KEYS or key in lines:
-            raise line.error("the key is repeated" if key in lines else f"the key is none of {listing(_KEYS)}")
+        if key not in PCD_KEYS or key in lines:
+            raise line.error("the key is repeated" if key in lines else f"the key is none of {listing(PCD_KEYS)}")
         lines[key] = line
         if key == "DATA":
             break

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -18,7 +17,6 @@ from sensorio.geometry.cloud import PointCloud
 ENCODINGS = {"ascii": "ascii", "binary": "binary_little_endian"}
 _BIG_ENDIAN = "binary_big_endian"
 _FORMATS = (*ENCODINGS.values(), _BIG_ENDIAN)
-_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*ply[ \t]*[\r\n]", re.IGNORECASE)
 _NAMES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint", "f4": "float", "f8": "double"}  # fmt: skip
 _TYPES = {name: np.dtype(code) for code, name in _NAMES.items()}
 # The format has no 64-bit integers or halves, but some writers extend its names to them.
@@ -26,10 +24,6 @@ _TYPES |= {np.dtype(code).name: np.dtype(code) for code in (*_NAMES, "i8", "u8",
 _REMARKS = {"comment": "comments", "obj_info": "obj_info"}
 """The keywords of free text, with their keys in a cloud's header."""
 _VERTEX = "vertex"
-
-
-def is_ply(head: bytes) -> bool:
-    return bool(_START.match(head))
 
 
 @dataclass

@@ -1,10 +1,10 @@
-"""`open_bag`: the tables, clouds, images, cameras and frames of a ROS bag or an MCAP file."""
+"""The tables, clouds, images, cameras and frames of a ROS bag or an MCAP file."""
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,31 +13,39 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import UnknownNameError, UsageError, listing, plural, suggest, warn
 from sensorio.base.times import Duration
 from sensorio.decode.selection import Choice
-from sensorio.formats.api import check_on_damage
-from sensorio.formats.damage import OnDamage, announce, describe
-from sensorio.formats.registry import open_file
-from sensorio.formats.ros.definitions import message_files
-from sensorio.formats.ros.files import BagFiles
+from sensorio.decode.table_builder import RECEIVED
+from sensorio.formats.base import Kind, StreamInfo
 from sensorio.formats.ros.layout import CLOUD, COMPRESSED_IMAGE, IMAGE, STAMP
-from sensorio.formats.ros.messages import MessageValues
+from sensorio.formats.ros.messages import MessageValues, instants
 from sensorio.formats.ros.sensor_msgs.camera_info import CameraInfo
 from sensorio.formats.ros.sensor_msgs.image import decode_image
 from sensorio.formats.ros.sensor_msgs.pointcloud2 import decode_cloud
 from sensorio.formats.ros.sensor_msgs.series import TopicSeries
-from sensorio.formats.ros.sensor_msgs.tf import build_frame_tree
+from sensorio.formats.ros.sensor_msgs.tf import build_frame_tree, valid_poses
 from sensorio.formats.ros.storage.base import Span
 from sensorio.formats.ros.tables import BATCH_SIZE, TopicTables, joined
-from sensorio.formats.ros.time_choice import HEADER, RECORDING, TimeChoice, Timing, known_times, time_not_chosen
+from sensorio.formats.ros.time_choice import (
+    HEADER,
+    RECORDING,
+    Timing,
+    clock_of,
+    known_times,
+    time_not_chosen,
+)
 from sensorio.formats.ros.topics import FILE, NUMBER, TIME, MessageBatch, Topic, Topics
 from sensorio.geometry.camera import Camera
 from sensorio.geometry.cloud import PointCloud
 from sensorio.geometry.frames import FrameTree
 from sensorio.geometry.transform import Transform
+from sensorio.spec.model import PARENT
 from sensorio.table.log import Log
 from sensorio.table.table import Table
 
 _CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
-_TF = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
+TF = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
+_KINDS: dict[str, Kind] = {CLOUD: "clouds", IMAGE: "images", COMPRESSED_IMAGE: "images", **dict.fromkeys(TF, "poses")}
+_FRAME = "header.frame_id"
+_SAMPLED = 64
 
 
 class TopicInfo(NamedTuple):
@@ -45,33 +53,6 @@ class TopicInfo(NamedTuple):
 
     type: str
     messages: int
-
-
-def open_bag(
-    path: str | os.PathLike[str],
-    *,
-    time: TimeChoice = None,
-    definitions: str | os.PathLike[str] | None = None,
-    on_damage: OnDamage = "warn",
-) -> Bag:
-    """Open a ROS 1 bag, a ROS 2 bag or an MCAP file. This reads it once, to check it and to index its messages.
-
-    Args:
-        path: A file, or a folder of them.
-        time: "header" for the stamps in the messages, "recording" for when they were recorded, or a mapping from topics
-            to those, with "*" for all others. Without a choice, a topic with a header has no times.
-        definitions: A folder with `package/msg/Name.msg` files, for types that the bag does not define.
-        on_damage: What to do about lost messages: "warn" once, "raise" a DecodeError, or "ignore".
-    """
-    check_on_damage(on_damage)
-    if not isinstance(path, str | os.PathLike):
-        raise UsageError(f"open_bag takes a path, not {type(path).__name__}; sensorio.read takes bytes and files too")
-    timing = Timing(time)
-    with open_file(path) as source:
-        bag = Bag(Topics(BagFiles(source), {} if definitions is None else message_files(definitions)), timing)
-        if on_damage != "ignore" and (error := describe(bag.report, None, source)):
-            announce(error, on_damage, "bag.report.gaps")
-    return bag
 
 
 class Bag:
@@ -86,6 +67,7 @@ class Bag:
         self._topics, self._timing = topics, timing
         self._spans: dict[str, set[tuple[int, ...]]] = defaultdict(set)
         self._indexes: dict[str, list[tuple[Array, Array]]] = defaultdict(list)
+        self._clocks_and_frames: dict[str, tuple[str | None, str | None]] = {}
         for batches in topics.batches(BATCH_SIZE, lambda _: True):
             for batch in batches:
                 self._index(batch)
@@ -98,17 +80,29 @@ class Bag:
         }
 
     def _index(self, batch: MessageBatch) -> None:
-        places, layout = batch.rows[:, FILE:NUMBER], batch.topic.checked_layout()
+        name = batch.topic.name
+        if name not in self._clocks_and_frames:
+            self._clocks_and_frames[name] = self._clock_and_frame(replace(batch, rows=batch.rows[:_SAMPLED]))
+        places = batch.rows[:, FILE:NUMBER]
         firsts = np.append(True, places[1:, 1] != places[:-1, 1])
-        self._spans[batch.topic.name].update(map(tuple, places[firsts].tolist()))
+        self._spans[name].update(map(tuple, places[firsts].tolist()))
+        layout = batch.topic.checked_layout()
         if layout.payload is not None and layout.plan.stamped:
-            self._indexes[batch.topic.name].append(
-                (batch.rows, batch.messages().columns(layout.plan, [STAMP])[STAMP].raw)
-            )
+            stamps = batch.messages().columns(layout.plan, [STAMP])[STAMP].raw
+            self._indexes[name].append((batch.rows, stamps))
+
+    def _clock_and_frame(self, batch: MessageBatch) -> tuple[str | None, str | None]:
+        plan = batch.topic.checked_layout().plan
+        recorded_clock = clock_of(known_times(batch.rows[:, TIME]))
+        if not (plan.stamped and _FRAME in plan.values):
+            return recorded_clock, None
+        header = batch.messages().columns(plan, [STAMP, _FRAME])
+        clocks = {HEADER: clock_of(known_times(header[STAMP].raw)), RECORDING: recorded_clock}
+        return clocks.get(self._timing.of(batch.topic.name) or ""), str(header[_FRAME].raw[0]).lstrip("/") or None
 
     def table(self, topic: str) -> Table:
         """Return a topic's table, or a child table such as "/scan.ranges"."""
-        return self._read(topic, self._timing)[topic]
+        return joined(self.parts(topic))[topic]
 
     def clouds(self, topic: str) -> TopicSeries[PointCloud]:
         """Return the clouds of a PointCloud2 topic, with all their fields."""
@@ -149,20 +143,33 @@ class Bag:
             max_gap: The longest time between two poses across which to interpolate.
         """
         if topics is None:
-            topics = [name for name, info in self.topics.items() if info.type in _TF and info.messages]
+            topics = [name for name, info in self.topics.items() if info.type in TF and info.messages]
         if not topics:
             raise UsageError(f"{self._topics.files.name} has no tf messages; get the frames from a calibration file")
-        fixed, moving = [], []
-        for name in [topics] if isinstance(topics, str) else topics:
-            self._topic(name, _TF)
-            table = self.table(f"{name}.transforms")
-            if name.partition("@")[0].endswith("tf_static"):
-                fixed.append(table)
-            elif table.time is None:
-                raise time_not_chosen(name)
-            else:
-                moving.append(table)
-        return build_frame_tree(fixed, moving, max_gap)
+        names = [topics] if isinstance(topics, str) else topics
+        return build_frame_tree([self.transform_table(name) for name in names], max_gap)
+
+    def transform_table(self, topic: str) -> Table:
+        """Return the valid poses of a tf topic. Those of `tf_static` have no times."""
+        self._topic(topic, TF)
+        log = joined(self.parts(topic))
+        transforms = log[f"{topic}.transforms"]
+        is_static = topic.partition("@")[0].endswith("tf_static")
+        if transforms.time is None and not is_static:
+            raise time_not_chosen(topic)
+        received = log[topic].raw(RECEIVED)[transforms.raw(PARENT)]
+        return valid_poses(transforms, instants(received), timed=not is_static)
+
+    def stream_infos(self) -> dict[str, StreamInfo]:
+        """Describe each topic and its child tables, by its first messages."""
+        streams = {}
+        for name, topic in sorted(self._topics.known.items()):
+            clock, frame = self._clocks_and_frames.get(name, (None, None))
+            streams[name] = StreamInfo(_KINDS.get(topic.type, "table"), clock, frame)
+            if topic.layout:
+                _, *children = topic.layout.plan.descendants()
+                streams |= {name + child.suffix: StreamInfo("table", clock, frame) for child in children}
+        return streams
 
     def _topic(self, name: str, types: Collection[str] = ()) -> Topic:
         if name not in self.topics:
@@ -175,12 +182,13 @@ class Bag:
         topic.checked_layout()
         return topic
 
-    def _read(self, table: str, timing: Timing) -> Log:
+    def parts(self, table: str, timing: Timing | None = None) -> Iterator[Log]:
+        """Yield a table and its children in bounded memory, reading only the spans that hold its topic."""
         topic = self._topic(table if table in self.topics else str(table).partition(".")[0])
         only: dict[int, list[Span]] = defaultdict(list)
         for file, first, last in sorted(self._spans[topic.name]):
             only[file].append((first, last))
-        return joined(TopicTables(self._topics, Choice(table, None), timing).parts(only=only))
+        return TopicTables(self._topics, Choice(table, None), timing or self._timing).parts(only=only)
 
     def _timed(self, topic: Topic) -> tuple[Array, Array | None]:
         pieces = self._indexes[topic.name] or [(MessageBatch.empty(topic).rows, np.empty(0, np.int64))]
@@ -190,7 +198,7 @@ class Bag:
 
     def _camera_info(self, topic: str, index: int | None) -> CameraInfo:
         self._topic(topic, [_CAMERA_INFO])
-        log = self._read(topic, Timing(None))
+        log = joined(self.parts(topic, Timing(None)))
         table, terms = log[topic], log[f"{topic}.D" if f"{topic}.D" in log else f"{topic}.d"]
         if not -len(table) <= (index or 0) < len(table):
             raise UsageError(f"{topic} has {plural(len(table), 'message')}, so there is no number {index or 0}")

@@ -20,6 +20,7 @@ from sensorio.base.optional import require
 from sensorio.config.nodes import check_yaml
 from sensorio.files.encoding import read_text
 from sensorio.files.input import Input, open_input
+from sensorio.files.locations import is_url
 from sensorio.formats.ros.magic import bag_files, bag_kind
 from sensorio.formats.ros.storage.base import ZSTD, Storage
 from sensorio.formats.ros.storage.records import BagFile, McapFile
@@ -40,16 +41,22 @@ class BagFiles:
         self.paths = [source.path.absolute() if source.path else Path(source.name)]
         self.maps: list[Array] = []
         self._open: dict[int, Storage] = {}
+        self._data = source.everything() if source.path is None else None
         if self.in_folder:
-            self.paths, self.missing = _listed(self.paths[0])
-        elif source.path is None:
-            self._open[0] = self._storage(source.everything(), None, source.name)
+            folder = self.paths[0]
+            if is_url(source.name) and not source.name.startswith(
+                "file:"
+            ):  # The input deletes its copy when it closes.
+                folder = shutil.copytree(folder, self._temporary_folder() / "bag", copy_function=os.link)
+            self.paths, self.missing = _listed(folder)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_open": {}, "maps": []}
 
     def __getitem__(self, number: int) -> Storage:
-        if number not in self._open:
+        if number not in self._open and self._data is not None:
+            self._open[number] = self._storage(self._data, None, self.name)
+        elif number not in self._open:
             path = self.paths[number]
             try:
                 self._open[number] = self._stored(path, str(path) if self.in_folder else self.name)
@@ -81,12 +88,16 @@ class BagFiles:
         return McapFile(data) if head.startswith(McapFile.MAGIC) else BagFile(data, name)
 
     def _temporary_file(self, write: Callable[[IO[bytes]], object]) -> Path:
-        """Make a file that is_duration as long as this object."""
+        path = self._temporary_folder() / "unpacked"
+        with path.open("wb") as target:
+            write(target)
+        return path
+
+    def _temporary_folder(self) -> Path:
+        """Make a folder that lasts as long as this object."""
         folder = tempfile.mkdtemp(prefix="sensorio-")
         weakref.finalize(self, _remove, folder, os.getpid())
-        with Path(folder, "unpacked").open("wb") as target:
-            write(target)
-        return Path(folder, "unpacked")
+        return Path(folder)
 
 
 def _remove(folder: str, owner: int) -> None:

@@ -23,7 +23,9 @@ class RosBag(Format):
 
     title = "a ROS recording"
     options: ClassVar = {"time": _TIME}
+    kinds = ("table", "clouds", "images", "poses")
     extra = "ros"
+    indexed = True
     companions = ("metadata.yaml",)
 
     def sniff(self, source: Input, spec: SpecLike | None) -> Match:
@@ -31,7 +33,7 @@ class RosBag(Format):
         return Match.MAGIC if bag_kind(source.head) and (spec is None or has_definitions) else Match.NONE
 
     def open(self, source: Input, spec: SpecLike | None, time: dict[str, str] | None = None) -> Reader:
-        from sensorio.formats.ros.tables import BagReader
+        from sensorio.formats.ros.reader import BagReader
 
         return BagReader(source, spec, time)
 

@@ -13,17 +13,11 @@ from sensorio.base.errors import UsageError
 from sensorio.base.times import NO_TIME
 from sensorio.decode.selection import Choice
 from sensorio.decode.table_builder import RECEIVED
-from sensorio.files.input import Input
-from sensorio.files.mapping import guard_each
-from sensorio.formats.base import Reader
-from sensorio.formats.ros.definitions import message_files
-from sensorio.formats.ros.files import BagFiles
 from sensorio.formats.ros.layout import STAMP, TableLayout
-from sensorio.formats.ros.magic import bag_kind
 from sensorio.formats.ros.markers import marked_columns
 from sensorio.formats.ros.messages import Messages, instants
 from sensorio.formats.ros.storage.base import Span
-from sensorio.formats.ros.time_choice import HEADER, TimeChoice, Timing, clock_of, known_times, time_not_chosen
+from sensorio.formats.ros.time_choice import HEADER, Timing, clock_of, known_times, time_not_chosen
 from sensorio.formats.ros.topics import TIME, MessageBatch, Topics
 from sensorio.spec.model import PARENT
 from sensorio.table.column import Column
@@ -32,28 +26,6 @@ from sensorio.table.log import Log, sum_reports
 from sensorio.table.table import Table
 
 BATCH_SIZE = 16 << 20
-
-
-class BagReader(Reader):
-    """Reads its source by itself, since a bag may be a folder or a database. Its gaps have no length."""
-
-    def __init__(self, source: Input, definitions: object, time: TimeChoice) -> None:
-        super().__init__(source)
-        self.name = bag_kind(source.head) or "ROS bag"
-        self._timing = Timing(time)
-        self._definitions = {} if definitions is None else message_files(definitions)
-
-    def parts(self, select: Choice, chunk_size: int | None) -> Iterator[Log]:
-        return self._parts(select, chunk_size) if chunk_size else iter([joined(self._parts(select, BATCH_SIZE))])
-
-    def _parts(self, select: Choice, size: int) -> Iterator[Log]:
-        topics, source = Topics(BagFiles(self.source), self._definitions), self.source
-        if source.cut_off:
-            topics.ledger.skip(0, 0, source.cut_off)
-        parts = TopicTables(topics, select, self._timing).parts(size)
-        for part in guard_each(parts, topics.files.maps):
-            source.position = topics.done
-            yield part
 
 
 class TopicTables:

@@ -40,7 +40,7 @@ class Timing:
 def time_not_chosen(topic: str) -> UsageError:
     return UsageError(
         f"{topic} has header stamps and recording times, which can be far apart; "
-        'pass time="header" or time="recording" (--time on the command line)'
+        'pass time="header" or time="recording" (--time on the command line; in a recording, add time: header)'
     )
 
 

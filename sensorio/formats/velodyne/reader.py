@@ -5,8 +5,8 @@ from __future__ import annotations
 import copy
 import math
 import numbers
-import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, overload
 
@@ -15,8 +15,11 @@ import numpy as np
 from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, UsageError, plural, warn
 from sensorio.decode.ledger import Ledger
-from sensorio.files.input import InputLike, open_input
+from sensorio.decode.selection import Choice
+from sensorio.files.input import Input, InputLike, open_input
 from sensorio.files.mapping import guard
+from sensorio.formats.api import check_on_damage
+from sensorio.formats.base import Reader, Series, StreamInfo, select_tables
 from sensorio.formats.damage import OnDamage, announce, describe
 from sensorio.formats.pcap.magic import is_pcap
 from sensorio.formats.velodyne.kernels import BLOCKS, TURN, place
@@ -24,8 +27,12 @@ from sensorio.formats.velodyne.models import LidarModel, azimuth_table, channel_
 from sensorio.formats.velodyne.packets import Packets, find_packets, gps_fix, read_fields
 from sensorio.formats.velodyne.sweeps import SweepIndex, azimuth_steps, device_times, index_sweeps
 from sensorio.geometry.cloud import PointCloud
-from sensorio.table.log import Report
+from sensorio.table.column import Column
+from sensorio.table.log import Log, Report
+from sensorio.table.table import Table
 
+SWEEPS = "sweeps"
+_JUMPS = "the sensor's clock or azimuth jumps"
 _FIELDS = ("x", "y", "z", "intensity", "ring", "echo")
 
 
@@ -38,6 +45,7 @@ class Sweeps(Sequence[PointCloud]):
         model: "VLP-16" or "HDL-32E".
         clock: "utc", or "velodyne" for the clock of a sensor with no GPS fix.
         lost_packets: How many data packets are missing from the capture, or damaged in it.
+        jumps: How often the sensor's clock or azimuth jumps.
         report: The bytes that were skipped.
     """
 
@@ -52,7 +60,8 @@ class Sweeps(Sequence[PointCloud]):
         frame: str,
         report: Report,
     ) -> None:
-        self.model, self.clock, self.lost_packets, self.report = model.name, clock, index.lost, report
+        self.model, self.clock, self.report = model.name, clock, report
+        self.lost_packets, self.jumps = index.lost, index.jumps
         self._data: Array | None = data
         self._path, self._size, self._model, self._frame = path, len(data), model, frame
         self._starts, self._dual, self._times = packets.starts[index.order], packets.dual[index.order], index.times
@@ -67,6 +76,10 @@ class Sweeps(Sequence[PointCloud]):
     def complete(self) -> Array:
         """True for each sweep that is a whole turn with no packet missing. The first and the last are not."""
         return self._sweeps["complete"].copy()
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        return {"complete": Column(self.complete, "bool")}
 
     def __len__(self) -> int:
         return len(self._sweeps)
@@ -147,7 +160,7 @@ def read_sweeps(
     point. With dual returns it also has echo: 0 for the last return, and 1 for the strongest other one.
 
     Args:
-        source: A path, bytes or a binary file. A plain file is mapped; anything else, gzip too, is held in memory.
+        source: A path, a URL, bytes or a binary file. A plain local file is mapped; anything else is held in memory.
         model: "VLP-16" or "HDL-32E". By default the packets tell.
         cut_angle: Where a sweep begins, in degrees clockwise from the front, as the sensor counts them.
         port: The UDP port that the lidar sends to, if the capture holds several.
@@ -156,42 +169,86 @@ def read_sweeps(
             within a sweep are spaced by the sensor.
         frame: The name of the clouds' frame.
         on_damage: What to do about skipped bytes and lost packets: "warn", "raise" a DecodeError, or "ignore".
+
+    Returns:
+        The sweeps, each decoded when it is asked for.
+
+    Raises:
+        DecodeError: The capture holds no such lidar, or several that fit.
     """
-    if on_damage not in ("warn", "raise", "ignore"):
-        raise UsageError(f"on_damage is {on_damage!r}; use 'warn', 'raise' or 'ignore'")
+    check_on_damage(on_damage)
     if time not in ("capture", "device"):
         raise UsageError(f"time is {time!r}; use 'capture' for the recording computer's clock, or 'device'")
-    if not isinstance(cut_angle, numbers.Real) or not math.isfinite(cut_angle):
-        raise UsageError(f"cut_angle is {cut_angle!r}; give degrees, such as 180 to cut behind the sensor")
-    given, ledger = None if model is None else named_model(model), Ledger()
     with open_input(source) as opened:
-        if not is_pcap(opened.head):
-            raise DecodeError("this is no pcap or pcapng; for a file of points use read_cloud", file=opened.name)
-        data = opened.everything()
-        packets = find_packets(data, port, sender, ledger, opened.name)
-        fix = gps_fix(data, packets) if time == "device" else None
-    chosen = identify(given, packets.stamps, packets.dual, packets.products, opened.name)
-    index = index_sweeps(
-        packets, device_times(packets, fix), chosen, round(cut_angle % 360 * 100) % TURN, time == "capture"
-    )
-    if opened.cut_off:
-        ledger.skip(len(data), 0, opened.cut_off)
-    ledger.notes["repeated packets, which are read once"] = len(packets.starts) - len(index.order)
-    report = ledger.close(len(data), True)
-    if on_damage != "ignore":
-        if error := describe(report, None, opened):
+        reader = VelodyneReader(opened, model, cut_angle, port, sender, time, frame)
+        reader.announce_damage(on_damage)
+        return reader.sweeps
+
+
+class VelodyneReader(Reader):
+    """One stream of clouds, and a table with a row for each. The arguments are those of `read_sweeps`."""
+
+    def __init__(
+        self,
+        source: Input,
+        model: str | None = None,
+        cut_angle: float = 0,
+        port: int | None = None,
+        sender: str | None = None,
+        time: str = "capture",
+        frame: str = "lidar",
+    ) -> None:
+        super().__init__(source)
+        if not isinstance(cut_angle, numbers.Real) or not math.isfinite(cut_angle):
+            raise UsageError(f"cut_angle is {cut_angle!r}; give degrees, such as 180 to cut behind the sensor")
+        self._model = None if model is None else named_model(model)
+        self._cut = round(cut_angle % 360 * 100) % TURN
+        self._port, self._sender, self._time, self._frame = port, sender, time, frame
+
+    @cached_property
+    def sweeps(self) -> Sweeps:
+        source = self.source
+        if not is_pcap(source.head):
+            raise DecodeError("this is no pcap or pcapng; for a file of points use read_cloud", file=source.name)
+        ledger = Ledger()
+        data = source.everything()
+        packets = find_packets(data, self._port, self._sender, ledger, source.name)
+        fix = gps_fix(data, packets) if self._time == "device" else None
+        model = identify(self._model, packets.stamps, packets.dual, packets.products, source.name)
+        index = index_sweeps(packets, device_times(packets, fix), model, self._cut, self._time == "capture")
+        if source.cut_off:
+            ledger.skip(len(data), 0, source.cut_off)
+        ledger.notes["repeated packets, which are read once"] = len(packets.starts) - len(index.order)
+        if index.overlaps:
+            other = "device" if self._time == "capture" else "capture"
+            problem = f"the {self._time} clock stalls or steps back, so sweeps overlap in time"
+            warn(f"{source.name}: {problem}; try time={other!r}")
+        clock = "utc" if fix or self._time == "capture" else "velodyne"
+        return Sweeps(data, source.path, packets, index, model, clock, self._frame, ledger.close(len(data), True))
+
+    def streams(self) -> Mapping[str, StreamInfo]:
+        return {SWEEPS: StreamInfo("clouds", self.sweeps.clock, self._frame)}
+
+    def series(self, name: str) -> Series:
+        return self.sweeps if name == SWEEPS else super().series(name)
+
+    def parts(self, select: Choice, chunk_size: int | None) -> Iterator[Log]:
+        sweeps = self.sweeps
+        table = Table(SWEEPS, sweeps.columns, len(sweeps), sweeps.time, sweeps.clock)
+        report = copy.copy(sweeps.report)
+        report.counts = {SWEEPS: len(sweeps)}
+        losses = {"the capture lacks a data packet": sweeps.lost_packets, f"{_JUMPS}, which ends a sweep": sweeps.jumps}
+        report.warnings = {text: count for text, count in losses.items() if count}
+        yield Log(select_tables({SWEEPS: table}, select), report)
+
+    def announce_damage(self, on_damage: OnDamage) -> None:
+        sweeps = self.sweeps
+        if on_damage == "ignore":
+            return
+        if error := describe(sweeps.report, None, self.source):
             announce(error, on_damage, "sweeps.report.gaps")
-        if error := _interruptions(index, opened.name):
-            announce(error, on_damage, "sweeps.complete")
-    if index.overlaps:
-        other = "device" if time == "capture" else "capture"
-        warn(f"{opened.name}: the {time} clock stalls or steps back, so sweeps overlap in time; try time={other!r}")
-    path = Path(source).absolute() if isinstance(source, str | os.PathLike) and opened.size is not None else None
-    return Sweeps(data, path, packets, index, chosen, "utc" if fix or time == "capture" else "velodyne", frame, report)
-
-
-def _interruptions(index: SweepIndex, file: str) -> DecodeError | None:
-    problems = [f"the capture lacks {plural(index.lost, 'data packet')}"] if index.lost else []
-    if index.jumps:
-        problems.append(f"the sensor's clock or azimuth jumps {plural(index.jumps, 'time')}, which ends a sweep")
-    return DecodeError(f"{', and '.join(problems)}.", file=file) if problems else None
+        problems = [f"the capture lacks {plural(sweeps.lost_packets, 'data packet')}"] if sweeps.lost_packets else []
+        if sweeps.jumps:
+            problems.append(f"{_JUMPS} {plural(sweeps.jumps, 'time')}, which ends a sweep")
+        if problems:
+            announce(DecodeError(f"{', and '.join(problems)}.", file=self.source.name), on_damage, "sweeps.complete")

@@ -19,7 +19,7 @@ from sensorio.recording.streams.items import Series, open_clouds, open_images, o
 from sensorio.recording.streams.joining import Part, join_files
 from sensorio.recording.streams.model import Kind, Opened, Source
 from sensorio.recording.streams.poses import open_trajectory
-from sensorio.recording.streams.ros import Topic, check_time
+from sensorio.recording.streams.ros import Topic
 from sensorio.recording.streams.row_steps import check_senders, described, kept_rows, shape_table
 from sensorio.recording.streams.tables import by_file, in_sequence, log_parts, pass_key, text_parts, whole_log, wrap_of
 from sensorio.table.table import Table
@@ -104,10 +104,7 @@ def table_parts(source: Source, memo: dict[Any, Any] | None = None) -> Iterator[
         yield from _shaped_parts(source, paths, in_sequence(source, paths, partial(text_parts, source)))
     elif form == "bag":
         topic = Topic(source, paths, {} if memo is None else memo)
-        parts = in_sequence(source, paths, lambda path: (part.table for part in log_parts(source, [path])))
-        for part in _shaped_parts(source, paths, topic.parts(topic.name) if topic.item_names else parts):
-            check_time(source, part.table)
-            yield part
+        yield from _shaped_parts(source, paths, in_sequence(source, paths, topic.bounded_parts))
     else:
         yield from _shaped_parts(source, paths, by_file(source, paths, log_parts(source, paths)))
 

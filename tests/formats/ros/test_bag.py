@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from sensorio.base.errors import DamageWarning, DecodeError, FileError, GeometryError, SensorioWarning, UsageError
-from sensorio.formats.ros.bag import open_bag
+from sensorio.formats.ros.reader import open_bag
 from tests.formats.ros.support import EARLIER, START, header, write_bag
 
 CLOUD, IMAGE, PACKED, INFO = (

@@ -12,11 +12,13 @@ import numpy as np
 from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, FileError, plural
 from sensorio.base.times import NO_TIME
+from sensorio.decode.table_builder import RECEIVED
 from sensorio.formats.ros.files import BagFiles
-from sensorio.formats.ros.messages import Messages, MessageValues, extra_bytes
+from sensorio.formats.ros.messages import Messages, MessageValues, extra_bytes, instants
 from sensorio.formats.ros.storage.base import MessageBlock
 from sensorio.formats.ros.time_choice import clock_of, known_times, time_not_chosen
 from sensorio.formats.ros.topics import FILE, TIME, Topic
+from sensorio.table.column import Column
 
 Item = TypeVar("Item")
 
@@ -49,6 +51,10 @@ class TopicSeries(Sequence[Item]):
     def clock(self) -> str | None:
         """Either "utc", or None for times that are no dates."""
         return clock_of(self.time)
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        return {RECEIVED: instants(self.received.copy())}
 
     def __len__(self) -> int:
         return len(self.received)

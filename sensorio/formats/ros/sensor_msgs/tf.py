@@ -2,37 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError, plural, warn
 from sensorio.base.times import NO_TIME, Duration
+from sensorio.decode.table_builder import RECEIVED
+from sensorio.formats.poses import FROM, POSE, TO, fixed_link, frame_pairs, is_moving
 from sensorio.geometry.frames import FrameTree
 from sensorio.geometry.trajectory import Trajectory
 from sensorio.geometry.transform import Transform
+from sensorio.table.column import Column
+from sensorio.table.concat import stack_tables
 from sensorio.table.table import Table
 
 _NORM_TOLERANCE = 1e-2
 """What tf2 allows before it normalises a quaternion."""
 
 
-def build_frame_tree(fixed: Sequence[Table], moving: Sequence[Table], max_gap: Duration) -> FrameTree:
-    """Take tables of TransformStamped items. Of links that close a cycle, the moving one with fewest poses is left out."""
+def build_frame_tree(tables: Sequence[Table], max_gap: Duration) -> FrameTree:
+    """Join tables from `valid_poses`. Of links that close a cycle, the moving one with fewest poses is left out."""
     links: list[Transform | Trajectory] = []
-    for child, parent, _, poses in frame_pairs(fixed, timed=False):
-        if not np.allclose(poses, poses[-1], rtol=0, atol=1e-9):
-            warn(f"the static transform from '{child}' to '{parent}' changes during the bag; the last one is used")
-        links.append(
-            Transform.from_parts(source=child, target=parent, translation=poses[-1, :3], quaternion_xyzw=poses[-1, 3:])
-        )
-    for child, parent, time, poses in sorted(frame_pairs(moving, timed=True), key=lambda link: -len(link[2])):
-        links.append(
-            Trajectory.from_parts(
-                time, poses[:, :3], source=child, target=parent, quaternions_xyzw=poses[:, 3:], max_gap=max_gap
+    if fixed := [table for table in tables if table.time is None]:
+        table = stack_tables("tf", fixed, None)
+        for (child, parent), rows in frame_pairs(table).items():
+            poses = table.raw(POSE)[rows]
+            if is_moving(poses):
+                warn(f"the static transform from '{child}' to '{parent}' changes during the bag; the last one is used")
+            links.append(fixed_link((child, parent), poses[-1]))
+    if moving := [table for table in tables if table.time is not None]:
+        table = stack_tables("tf", moving, None)
+        assert table.time is not None
+        for (child, parent), rows in sorted(frame_pairs(table).items(), key=lambda link: -len(link[1])):
+            positions, quaternions = np.hsplit(table.raw(POSE)[rows], [3])
+            trajectory = Trajectory.from_parts(
+                table.time[rows], positions, source=child, target=parent, quaternions_xyzw=quaternions, max_gap=max_gap
             )
-        )
+            links.append(trajectory)
     tree = FrameTree()
     for link in links:
         try:
@@ -42,36 +50,28 @@ def build_frame_tree(fixed: Sequence[Table], moving: Sequence[Table], max_gap: D
     return tree
 
 
-def frame_pairs(tables: Sequence[Table], *, timed: bool) -> Iterator[tuple[str, str, Array, Array]]:
-    """Yield each pair's child, parent, times and rows of x y z qx qy qz qw."""
-    if not tables:
-        return
+def pose_array(table: Table, position: str, orientation: str) -> Array:
+    names = [f"{position}.{axis}" for axis in "xyz"] + [f"{orientation}.{axis}" for axis in "xyzw"]
+    return np.column_stack([table[name] for name in names])
 
-    def column(name: str) -> Array:
-        return np.concatenate([table[name] for table in tables])
 
-    parts = [*(f"translation.{axis}" for axis in "xyz"), *(f"rotation.{axis}" for axis in "xyzw")]
-    poses = np.column_stack([column(f"transform.{part}") for part in parts])
-    time = np.concatenate([np.zeros(len(table), np.int64) if table.time is None else table.time for table in tables])
+def valid_poses(transforms: Table, received: Column, *, timed: bool) -> Table:
+    """Turn TransformStamped items into a table of poses, and warn of those that are left out."""
+    poses = pose_array(transforms, "transform.translation", "transform.rotation")
     with np.errstate(all="ignore"):
         norms = np.linalg.norm(poses[:, 3:], axis=1)
         poses[:, 3:] /= norms[:, None]
+    children = np.strings.lstrip(transforms["child_frame_id"], "/")
+    parents = np.strings.lstrip(transforms["header.frame_id"], "/")
     valid = np.isfinite(poses).all(axis=1) & (np.abs(norms - 1) <= _NORM_TOLERANCE)
+    valid &= (children != "") & (parents != "") & (children != parents)
     if timed:
-        valid &= time != NO_TIME
-    numbers: dict[tuple[str, str], int] = {}
-    pairs = zip(
-        *(np.strings.lstrip(column(name), "/").tolist() for name in ("child_frame_id", "header.frame_id")), strict=True
-    )
-    codes = np.array([numbers.setdefault(pair, len(numbers)) for pair in pairs], np.int64)
-    for (child, parent), number in numbers.items():
-        rows = np.flatnonzero(codes == number)
-        has_two_frames = child and parent and child != parent
-        kept = rows[valid[rows]] if has_two_frames else rows[:0]
-        if len(kept) < len(rows):
-            warn(
-                f"left out {plural(len(rows) - len(kept), 'transform')} from '{child}' to '{parent}' "
-                "that had no time, no two frames, a NaN, or no unit quaternion"
-            )
-        if len(kept):
-            yield child, parent, time[kept], poses[kept]
+        valid &= transforms.time != NO_TIME
+    columns = {POSE: Column(poses), FROM: Column(children, "text"), TO: Column(parents, "text"), RECEIVED: received}
+    table = Table(transforms.name, columns, len(poses), transforms.time if timed else None, transforms.clock)
+    for (child, parent), rows in frame_pairs(table[~valid]).items():
+        warn(
+            f"left out {plural(len(rows), 'transform')} from '{child}' to '{parent}' "
+            "that had no time, no two frames, a NaN, or no unit quaternion"
+        )
+    return table[valid]
