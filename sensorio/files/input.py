@@ -68,7 +68,7 @@ class Input(contextlib.ExitStack):
             while not self.head and self.resume():  # A member that was cut before its first byte.
                 pass
         for mark, kind in _OTHER_COMPRESSIONS.items():
-            if self.head.startswith(mark):
+            if self.head.startswith(mark) and b".npy" not in self.head[:400]:  # An npz file is a zip of such members.
                 raise DecodeError(
                     f"this is a {kind} archive, and only gzip is read directly; unpack it first", file=name
                 )
@@ -91,6 +91,11 @@ class Input(contextlib.ExitStack):
         """The last part of the path or URL, without the endings of compression and rotation."""
         name = re.sub(r"\?.*|(?<=[^:])::[^\]]*$", "", self.name) if is_url(self.name) else self.name
         return live_name(Path(name).name)
+
+    @cached_property
+    def stem(self) -> str:
+        """The name for a table that the file does not name: `file_name` without its suffix, unless a caller sets it."""
+        return "table" if self.name.startswith("<") else Path(self.file_name).stem
 
     @cached_property
     def suffix(self) -> str:

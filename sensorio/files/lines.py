@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import re
 from collections.abc import Generator, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,7 +24,7 @@ _QUOTED = re.compile(rb'(?:^|(?<=[,;\t| ]))"(?:[^"]++|"")*+("?)', re.MULTILINE)
 _ZEROS = re.compile(rb"\0{8,}")
 """What a file system leaves in place of lines that a power loss kept from the disk."""
 _DOS_END = b"\x1a"
-_NOT_TEXT = "this is not text; save the table as CSV, or give the stream a spec"
+_NOT_TEXT = "this is not text; save the table as CSV, or give a spec"
 
 
 @dataclass(frozen=True)
@@ -52,19 +53,26 @@ class TextFile:
     Attributes:
         damage: Once all is read, where the file is cut off or filled up, and how.
         torn: A last line was left out.
+        size: The bytes read so far, after decompression.
+        lost_bytes: Those at the end that are filler, or belong to a torn line.
     """
 
-    def __init__(self, path: Path, encoding: str | None, option: str | None = "encoding:") -> None:
-        self.name = str(path)
+    def __init__(self, source: Path | Input, encoding: str | None, option: str | None = "encoding:") -> None:
+        self.name = source.name if isinstance(source, Input) else str(source)
         self.damage: list[tuple[Place, str]] = []
-        self._path, self._encoding, self._option = path, encoding, option
+        self.size = 0
+        self.lost_bytes = 0
+        self._source = source
+        self._encoding = encoding
+        self._option = option
         self.torn = False
         self._filler = 0
         self._cut_off = ""
 
     def blocks(self, quotes: bool) -> Iterator[Block]:
         """Yield at least one block. With `quotes`, no block ends inside a quoted cell."""
-        with open_input(self._path) as source:
+        opened = nullcontext(self._source) if isinstance(self._source, Input) else open_input(self._source)
+        with opened as source:
             block = yield from self._blocks_to_cut(source, 1, quotes)
             while source.resume():  # A gzip stream was cut, and then appended to.
                 if block.data:
@@ -80,6 +88,10 @@ class TextFile:
     def without_last_line(self, block: Block) -> Block:
         """Leave out the unended line of the last block as torn, and note the damage."""
         self.torn = self.torn or bool(block.unended)
+        if block.unended or is_filled(self._filler):
+            line = block.unended.decode()
+            size = len(line.encode(self._encoding or "utf-8", "replace")) - len("".encode(self._encoding or "utf-8"))
+            self.lost_bytes = max(self.lost_bytes, size + self._filler)
         if damage := self._cut_off or describe_end(block.unended.decode(), self._filler):
             self.damage.append((Place(self.name, block.line + block.data.count(b"\n")), damage))
         return Block(block.data, block.line, True)
@@ -104,6 +116,7 @@ class TextFile:
             rest = rest.rstrip(b"\r" + _DOS_END)
             rest += b"\n" if rest else b""
         end = rest.rfind(b"\n") + 1
+        self.lost_bytes = 0
         block = Block(ready + rest[:end], line, True, rest[end:] if rest[end:].strip() else b"")
         return self.without_last_line(block) if self._cut_off or is_filled(self._filler) else block
 
@@ -126,6 +139,7 @@ class TextFile:
         decoder = None
         held: list[bytes] = []
         for number, stored in enumerate(_stored_pieces(source)):
+            self.size += len(stored)
             # The last bytes wait: they may be filler, or half of the only character that shows the encoding.
             size = len(stored.rstrip(NOT_ASCII))
             if not size:

@@ -262,6 +262,7 @@ class Format:
 
     Attributes:
         name: Its key in the registry, or the name of its entry point. This is what `format=` takes.
+        aliases: Other names that `format=` takes.
         title: How a message ends "this file is ...", such as "a ULog".
         magic: The bytes that its files may start with.
         suffixes: The endings of its files' names, in lower case and with the dot.
@@ -272,10 +273,12 @@ class Format:
         concatenates: The bytes of several files can simply follow one another, and are read as one input.
         one_item: A file is one cloud or image, so that a folder of them is a stream.
         indexed: After `streams`, a reader serves any number of streams, even once its input is closed.
+        stated_times: Its times and units are as a person or a program wrote them down, not a device's counters.
         companions: Names of files that belong to a folder which it claims, though they hold no data.
     """
 
     title: str = ""
+    aliases: tuple[str, ...] = ()
     magic: tuple[bytes, ...] = ()
     suffixes: tuple[str, ...] = ()
     options: ClassVar[Mapping[str, Option]] = {}
@@ -285,6 +288,7 @@ class Format:
     concatenates: bool = False
     one_item: bool = False
     indexed: bool = False
+    stated_times: bool = False
     companions: tuple[str, ...] = ()
 
     def __init__(self, name: str) -> None:

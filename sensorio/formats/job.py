@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,7 @@ from sensorio.decode.selection import Choice
 from sensorio.decode.time_range import end_of
 from sensorio.files.input import Input
 from sensorio.files.locations import Location
+from sensorio.files.order import live_name
 from sensorio.formats.base import Reader
 from sensorio.formats.registry import claim_names, open_reader
 from sensorio.spec.load.api import SpecLike, builtin_specs, load_spec
@@ -39,16 +41,29 @@ class Job:
     """Warnings that the caller deals with, and need not hear of."""
     same_columns: bool = True
     """Refuse a file whose tables cannot be stacked on those of the first. False if the caller joins them itself."""
+    table_name: str | None = None
+    """For tables that would otherwise be named after their files, so that they are one."""
 
     def open(self, source: Input) -> Reader:
+        if self.table_name:
+            source.stem = self.table_name
         return open_reader(source, self.spec, self.format, self.options, self.surveys)
+
+    def for_series(self, names: Sequence[str]) -> Job:
+        """Return the job for files that are pieces of one log, if their names differ only in numbers or endings."""
+        stems = {re.sub(r"\d+", "0", Path(live_name(Path(name).name)).stem) for name in names}
+        if self.table_name or len(names) < 2 or len(stems) > 1:
+            return self
+        first, *others = (Path(live_name(Path(name).name)).stem for name in names)
+        shared = first if set(others) == {first} else re.sub(r"[-_. T]*\d[-_. T\dZ]*", "_", first).strip("_")
+        return replace(self, table_name=shared or "table")
 
     def with_surveys(self, locations: Sequence[Location]) -> Job:
         """Return the job for inputs that are decoded apart, though their format would read them as one."""
         files = [location for location in locations if location.system or Path(location.path).is_file()]
         claim = claim_names([file.name for file in files])
         if claim is None or len(claim[1]) < 2:
-            return self
+            return self.for_series([location.name for location in locations])
         format, names = claim[0], set(claim[1])
         return replace(self, surveys={format.name: format.survey([file for file in files if file.name in names])})
 

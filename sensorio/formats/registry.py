@@ -34,6 +34,10 @@ FORMATS: Registry[type[Format]] = Registry(
         "asc": "sensorio.formats.can.format:Asc",
         "trc": "sensorio.formats.can.format:Trc",
         "candump": "sensorio.formats.can.format:Candump",
+        "parquet": "sensorio.formats.tabular.format:Parquet",
+        "npz": "sensorio.formats.tabular.format:Npz",
+        "jsonl": "sensorio.formats.tabular.format:JsonLines",
+        "csv": "sensorio.formats.tabular.format:Csv",
         "raw": "sensorio.formats.raw.format:Raw",
     },
 )
@@ -41,8 +45,13 @@ FORMATS: Registry[type[Format]] = Registry(
 
 @functools.cache
 def format_named(name: str) -> Format:
-    """Return a format. Raise UnknownNameError if there is none of that name."""
-    return FORMATS[name](name)
+    """Return a format by its name or an alias. Raise UnknownNameError if there is none."""
+    if name in FORMATS:
+        return FORMATS[name](name)
+    for format in all_formats():
+        if name in format.aliases:
+            return format
+    raise UnknownNameError(f"there is no format {name!r}; {suggest(name, FORMATS)}")
 
 
 def all_formats() -> Iterator[Format]:
@@ -103,9 +112,7 @@ def format_of(source: Input, spec: SpecLike | None = None, stated: str | None = 
 
 def _match(source: Input, spec: SpecLike | None, stated: str | None) -> Format | None:
     if stated is not None:
-        if not isinstance(stated, str) or stated.lower() not in FORMATS:
-            raise UnknownNameError(f"there is no format {stated!r}; {suggest(str(stated), FORMATS)}")
-        return format_named(stated.lower())
+        return format_named(str(stated).lower())
     if source.path and source.is_folder and (claim := claim_folder(source.path)):
         return claim[0]
     best, best_match = None, Match.NONE

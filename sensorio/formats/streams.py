@@ -133,6 +133,7 @@ class FileStream(contextlib.ExitStack):
 
     def readers(self, job: Job) -> Iterator[FileReader]:
         """Yield a reader for each file. Use up its parts before asking for the next."""
+        job = job.for_series([file.name for file in self._inputs if isinstance(file, Location)])
         if job.counts_back:
             job = job.with_ends(self._first_pass(job))
         handover = Handover()

@@ -16,9 +16,9 @@ from sensorio.base.times import NO_TIME, UNIT_NAMES, format_duration, format_tim
 from sensorio.config import convert as read
 from sensorio.config.convert import Reader, Section
 from sensorio.config.nodes import Node, Pairs, Text
-from sensorio.formats.tabular.options import FORMATS, TextOptions, TimeColumn
+from sensorio.formats.tabular.options import COUNT_KEYS, FORMATS, TextOptions, TimeColumn
 from sensorio.recording.config.clock import load_zone
-from sensorio.recording.config.table import COUNT_KEYS, LAYOUT_KEYS, load_counting, load_text_options, words
+from sensorio.recording.config.table import LAYOUT_KEYS, load_counting, load_text_options, words
 from sensorio.table.table import Table
 
 if TYPE_CHECKING:

@@ -6,8 +6,10 @@ import sensorio
 from sensorio.base.errors import DamageWarning, SpecError
 from sensorio.files.cut_lines import is_cut
 from sensorio.formats.tabular import reader as reading
-from sensorio.formats.tabular.reader import iter_text_table, read_text_table
+from sensorio.formats.tabular.options import TextOptions
+from sensorio.formats.tabular.reader import iter_text_table
 from sensorio.formats.trajectories.time_lists import read_times
+from tests.formats.support import read_text_table
 
 CSV = b"t [s],p\n1,1013.25\n2,1013.50\n"
 JSON = b'{"t_s":1,"p":1013.25}\n{"t_s":2,"p":1013.5}\n'
@@ -89,7 +91,7 @@ def test_a_table_that_is_read_twice_warns_once(tmp_path, monkeypatch):
     monkeypatch.setattr(reading, "KEPT_BYTES", 0)
     (tmp_path / "a.csv").write_bytes(CSV + b"3,10")
     with pytest.warns(DamageWarning) as warnings:
-        assert sum(map(len, iter_text_table(tmp_path / "a.csv"))) == 2
+        assert sum(map(len, iter_text_table(tmp_path / "a.csv", TextOptions()))) == 2
     assert len(warnings) == 1
 
 

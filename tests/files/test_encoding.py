@@ -4,7 +4,7 @@ from sensorio.base.errors import SpecError, UsageError
 from sensorio.files.encoding import decode_text
 from sensorio.files.lines import FIRST_BYTES
 from sensorio.formats.tabular.options import TextOptions
-from sensorio.formats.tabular.reader import read_text_table
+from tests.formats.support import read_text_table
 
 NUMBERS = "".join(f"{row},{row * 0.37:.4f}\n" for row in range(20_000))
 WORDS = [

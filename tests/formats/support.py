@@ -10,6 +10,8 @@ import pytest
 
 import sensorio
 from sensorio.cli.app import main
+from sensorio.formats.tabular.options import TextOptions
+from sensorio.formats.tabular.reader import iter_text_table
 from tests.support import summary
 
 
@@ -72,3 +74,9 @@ def check_commands(monkeypatch, capfd, folder, data, table, *options):
         assert not ended.value.code, (command, err)
         assert command != "info" or table in out
     assert list((folder / "tables").iterdir())
+
+
+def read_text_table(path, options=None):
+    """Read a table with no front door, so that errors and warnings are those of the tabular reader."""
+    (table,) = iter_text_table(path, options or TextOptions(), whole=True)
+    return table

@@ -13,9 +13,9 @@ import sensorio
 from sensorio.cache.codecs.clouds import MappedClouds
 from sensorio.cache.store import MANIFEST, read_manifest, write_manifest
 from sensorio.files.encoding import read_bytes
-from sensorio.formats.tabular.reader import read_text_table
 from sensorio.importers.register_maps.cells import Row
 from sensorio.vision.labels.model import dense
+from tests.formats.support import read_text_table
 from tests.fuzz.seeds_libraries import blf_file, blf_object, las_file
 from tests.fuzz.seeds_logs import DBC
 

@@ -113,7 +113,7 @@ def bag(path):
 
 
 def text_table(path):
-    from sensorio.formats.tabular.reader import read_text_table
+    from tests.formats.support import read_text_table
 
     _table(read_text_table(path))
 

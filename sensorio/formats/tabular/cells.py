@@ -58,7 +58,11 @@ class Cells:
         for name in (wanted, split_heading(wanted)[0]):
             if name in self.columns:
                 return name
-        raise self.error(0, f"'{key}' names the column '{wanted}', which is not here; {suggest(wanted, self.columns)}")
+        error = self.error(
+            0, f"'{key}' names the column '{wanted}', which is not here; {suggest(wanted, self.columns)}"
+        )
+        vars(error)["option"] = key  # A recording points at that key too.
+        raise error
 
 
 def mask(flags: Any) -> Any:

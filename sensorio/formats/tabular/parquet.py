@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sensorio.base.errors import DecodeError, FileError
+from sensorio.base.errors import DecodeError
 from sensorio.base.limits import check_unpacked
+from sensorio.files.input import Input
 from sensorio.formats.tabular.cells import Cells
 from sensorio.formats.tabular.column_types import Converter
 from sensorio.formats.tabular.flatten import flattened
@@ -19,42 +19,57 @@ from sensorio.formats.tabular.headings import names_and_units
 _VALUES_AT_ONCE = 1 << 21
 
 
-def read_parquet(path: Path, converter: Converter) -> Iterator[Cells]:
+TypedColumn: TypeAlias = tuple[str, Any, Mapping[str, str]]
+"""A heading, an Arrow array, and metadata that may have a `unit` and a `clock`."""
+
+
+def read_parquet(source: Input, converter: Converter) -> Iterator[Cells]:
     first = 1
     converter.usual_mark = "."
-    for batch in _batches(path, converter.threaded):
-        found = [
-            (name, values, field.metadata or {})
+    for batch in _batches(source, converter.threaded):
+        columns = [
+            (name, values, _metadata(field))
             for field, column in zip(batch.schema, batch.columns, strict=True)
-            for name, values in _flattened(field.name, column, str(path))
+            for name, values in _flattened(field.name, column, source.name)
         ]
-        names, units = names_and_units([name for name, _, _ in found])
-        cells = Cells(str(path), {}, len(batch), range(first, first + len(batch)), units, frozenset(names), binary=True)
-        for name, (_, values, facts) in zip(names, found, strict=True):
-            if name in cells.columns:
-                raise cells.error(0, f"two columns are called '{name}'; rename one")
-            cells.columns[name] = _plain(name, values, cells)
-            for key, known in ((b"unit", cells.units), (b"clock", cells.clocks)):
-                if key in facts:
-                    known[name] = facts[key].decode(errors="replace")
+        yield converter.typed(typed_cells(source.name, columns, range(first, first + len(batch))))
         first += len(batch)
-        yield converter.typed(cells)
 
 
-def _batches(path: Path, threaded: bool) -> Iterator[Any]:
+def typed_cells(file: str, columns: Sequence[TypedColumn], rows: range) -> Cells:
+    """Gather columns whose types the file states."""
+    names, units = names_and_units([heading for heading, _, _ in columns])
+    cells = Cells(file, {}, len(rows), rows, units, frozenset(names), binary=True)
+    for name, (_, values, metadata) in zip(names, columns, strict=True):
+        if name in cells.columns:
+            raise cells.error(0, f"two columns are called '{name}'; rename one")
+        cells.columns[name] = _plain(name, values, cells)
+        if "unit" in metadata:
+            cells.units[name] = metadata["unit"]
+        if "clock" in metadata:
+            cells.clocks[name] = metadata["clock"]
+    return cells
+
+
+def _metadata(field: pa.Field) -> dict[str, str]:
+    return {key.decode(errors="replace"): text.decode(errors="replace") for key, text in (field.metadata or {}).items()}
+
+
+def _batches(source: Input, threaded: bool) -> Iterator[pa.RecordBatch]:
+    # The format has its index at the end, so whatever cannot seek is read whole.
+    data = None if source.path and not source.is_compressed else source.everything().tobytes()
     try:
-        stream = path.open("rb")
-    except OSError as error:
-        raise FileError(f"cannot open {path}: {error.strerror}") from error
-    try:
-        with stream, pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False) as file:
-            check_unpacked("the table", _least_size(file), path.stat().st_size, str(path))
+        with (
+            source.path.open("rb") if data is None and source.path else pa.BufferReader(data) as stream,
+            pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False) as file,
+        ):
+            check_unpacked("the table", _least_size(file), source.size or source.position, source.name)
             if not file.metadata.num_rows:
                 yield pa.RecordBatch.from_pylist([], file.schema_arrow)
             yield from file.iter_batches(_VALUES_AT_ONCE // max(16, file.metadata.num_columns), use_threads=threaded)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise DecodeError(
-            f"cannot read this as Parquet ({error}); was it written to its end?", file=str(path)
+            f"cannot read this as Parquet ({error}); was it written to its end?", file=source.name
         ) from None
 
 

@@ -31,7 +31,7 @@ class _Seen:
     high: int = 0
 
 
-class Survey:
+class Schema:
     """What all parts of a file hold. Add every part before asking for columns."""
 
     def __init__(self) -> None:

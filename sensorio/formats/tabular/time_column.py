@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,39 +22,56 @@ from sensorio.formats.tabular.headings import TIME_NAME, heading_unit, stem
 from sensorio.formats.tabular.options import MISSING, TimeColumn
 from sensorio.formats.trajectories.time_lists import parse_counts, past_midnight
 
+TIME_OF_DAY = r"\d\d?:\d\d.*"
 _ISO_TIME = r"\d{4}-\d\d-\d\d[T ].*"
 _SHORTENED = r"\d[.,]\d{1,5}E\+(?:09|1\d)"
 
 
-def choose_time(time: TimeColumn | None, cells: Cells) -> list[TimeColumn]:
-    """Fill in the column of a time that names none. A table with no evident one has no time."""
+def time_candidates(names: Iterable[str]) -> list[str]:
+    """Return the columns that are named like a time. `T` and `Ts` are usually temperatures."""
+    return [name for name in names if TIME_NAME.fullmatch(stem(name)) and name not in ("T", "Ts")]
+
+
+def choose_time(time: TimeColumn | None, cells: Cells, *, required: bool = True) -> list[TimeColumn]:
+    """Fill in the column of a time that names none. A table with no candidate has no time.
+
+    Unless the time is `required`, so has one with several candidates, or with one that does not say what it counts.
+    """
     if time is None or time.columns:
         return [time] if time else []
-    names = list(cells.clocks) or [name for name in cells.columns if TIME_NAME.fullmatch(stem(name))]
-    evident = [
-        name for name in names if holds_dates(cells.columns[name]) or tick(heading_unit(name, cells.units) or "")
-    ]
-    first = next(iter(cells.columns), "")
-    if first in ("time", "time_ns") and (
-        (time.unit or cells.units.get(first)) == "ns" or holds_dates(cells.columns[first], _ISO_TIME)
-    ):
-        evident = [first]  # As `sensorio decode` writes it, before the fields that it was computed from.
-    names = evident or [name for name in names if name not in ("T", "Ts") and (name[1:] or name not in cells.units)]
-    names = names or [name for name, values in cells.columns.items() if holds_dates(values, _ISO_TIME)][:2]
+    names = _evident_times(time, cells)
+    if not names and required:
+        # A single letter with a unit that is none of time, such as `t [°C]`, is something else.
+        names = [name for name in time_candidates(cells.columns) if len(name) > 1 or name not in cells.units]
+    if not names:
+        names = [name for name, values in cells.columns.items() if holds_dates(values, _ISO_TIME)][:2]
     dates = [name for name in names if stem(name) in ("date", "datum")]
     if len(names) == 2 and len(dates) == 1:
         (other,) = set(names) - set(dates)
-        joined = holds_dates(cells.columns[other], r"\d\d?:\d\d.*")
-        return [replace(time, columns=(dates[0], other) if joined else (other,))]
-    if len(names) > 1 or (not names and time != TimeColumn()):
+        is_time_of_day = holds_dates(cells.columns[other], TIME_OF_DAY)
+        return [replace(time, columns=(dates[0], other) if is_time_of_day else (other,))]
+    if len(names) == 1:
+        return [replace(time, columns=(names[0],))]
+    if required and (names or time != TimeColumn()):
         found = f"{listing(names)} may each be the time" if names else "no column is evidently the time"
         raise cells.error(0, f"{found}; name it, as in time: {{column: {(names or ['t'])[0]}}}, or write time: none")
-    return [replace(time, columns=(names[0],))] if names else []
+    return []
+
+
+def _evident_times(time: TimeColumn, cells: Cells) -> list[str]:
+    """Return the columns that are named like a time, and hold dates or have a unit of time."""
+    first = next(iter(cells.columns), "")
+    if first in ("time", "time_ns"):  # `sensorio decode` writes it before the fields that it was computed from.
+        in_nanoseconds = (time.unit or heading_unit(first, cells.units)) == "ns"
+        if in_nanoseconds or holds_dates(cells.columns[first], _ISO_TIME):
+            return [first]
+    names = list(cells.clocks) or [name for name in cells.columns if TIME_NAME.fullmatch(stem(name))]
+    return [name for name in names if holds_dates(cells.columns[name]) or tick(heading_unit(name, cells.units) or "")]
 
 
 def holds_dates(values: Any, pattern: str = DATE_LIKE) -> bool:
     if values.type != pa.string():
-        return bool(pa.types.is_temporal(values.type)) and not pattern.startswith(r"\d\d?")
+        return bool(pa.types.is_temporal(values.type)) and pattern != TIME_OF_DAY
     words = without(values[:1000], MISSING).drop_null()
     return bool(2 * matches(words, pattern).sum() > len(words))
 

@@ -161,13 +161,14 @@ def _json_values(column: Any) -> Any:
 class NpzWriter:
     """An array a column, as `table[name]` gives it. A 64-bit integer that can be missing comes with `valid.name`.
 
-    A zip file takes one member at a time, so the parts wait in a temporary file.
+    A member's comment has its unit and clock as JSON. A zip file takes one member at a time, so the parts wait in a temporary file.
     """
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
         beside = Path(str(getattr(stream, "name", ""))).parent  # The system's temporary folder may be in memory.
         self._spool = tempfile.TemporaryFile(dir=beside)  # noqa: SIM115
+        self._metadata: dict[str, dict[str, str]] = {}
         self._parts: dict[str, list[tuple[int, np.dtype[Any], tuple[int, ...]]]] = {}
 
     def write(self, table: Table) -> None:
@@ -176,6 +177,8 @@ class NpzWriter:
             arrays = {name: np.array(values.tolist(), str) if values.dtype.kind == "T" else values}
             if column.stays_integer and column.nullable and column.meaning is not TIME:
                 arrays[f"valid.{name}"] = column.valid()
+            metadata = {"unit": column.meaning.unit, "clock": table.clock if column.meaning is TIME else None}
+            self._metadata[name] = {key: text for key, text in metadata.items() if text}
             for key, array in arrays.items():
                 self._parts.setdefault(key, []).append((self._spool.tell(), array.dtype, array.shape))
                 self._spool.write(array.tobytes())
@@ -185,11 +188,14 @@ class NpzWriter:
             for key, parts in self._parts.items():
                 dtype = np.result_type(*(dtype for _, dtype, _ in parts))
                 shape = (sum(shape[0] for _, _, shape in parts), *parts[0][2][1:])
-                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                entry = zipfile.ZipInfo(f"{key}.npy")
+                if self._metadata.get(key):
+                    entry.comment = json.dumps(self._metadata[key]).encode()
+                with archive.open(entry, "w", force_zip64=True) as member:
                     np.lib.format.write_array_header_1_0(
                         member, {"descr": dtype.str, "fortran_order": False, "shape": shape}
                     )
-                    for offset, own, own_shape in parts:
+                    for offset, part_dtype, part_shape in parts:
                         self._spool.seek(offset)
-                        data = self._spool.read(own.itemsize * math.prod(own_shape))
-                        member.write(np.frombuffer(data, own).astype(dtype, copy=False).view(np.uint8).data)
+                        data = self._spool.read(part_dtype.itemsize * math.prod(part_shape))
+                        member.write(np.frombuffer(data, part_dtype).astype(dtype, copy=False).view(np.uint8).data)

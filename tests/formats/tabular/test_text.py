@@ -15,8 +15,9 @@ from sensorio.base.times import NO_TIME
 from sensorio.files import lines as blocks
 from sensorio.formats.tabular import reader as reading
 from sensorio.formats.tabular.options import TextOptions, TimeColumn
-from sensorio.formats.tabular.reader import iter_text_table, read_text_table
+from sensorio.formats.tabular.reader import iter_text_table
 from sensorio.formats.writers.registry import WRITERS
+from tests.formats.support import read_text_table
 
 CLEAN = "t [s],speed [m/s],count\n0.5,1250.25,1200\n1.5,-2.5,7\n"
 MARCH = 1709280000 * 10**9  # 2024-03-01 08:00
@@ -216,7 +217,7 @@ def as_json(rows):
 def test_parts_have_the_same_types(tmp_path, name, write):
     rows = long_rows()
     (tmp_path / name).write_bytes(write(rows))
-    parts = list(iter_text_table(tmp_path / name))
+    parts = list(iter_text_table(tmp_path / name, TextOptions()))
     assert len(parts) > 5
     assert parts[-1].first_row + len(parts[-1]) == 200
     whole = pa.concat_tables(part.to_arrow() for part in parts)

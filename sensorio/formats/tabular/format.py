@@ -1,0 +1,80 @@
+"""CSV, JSON Lines, Parquet and npz as formats."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from sensorio.files.encoding import ascii_only
+from sensorio.formats.base import Format, Match, Reader
+from sensorio.formats.tabular.options import OPTIONS, text_options
+
+if TYPE_CHECKING:
+    from sensorio.files.input import Input
+    from sensorio.spec.load.api import SpecLike
+
+_CONTROL = re.compile(r"[\x01-\x08\x0e-\x19\x1c\x1d]")
+_JSON_OBJECTS = re.compile(r'\{\s*"[^\n]*\}\r?\n\{\s*"')
+_NPY_MEMBER = re.compile(rb"(?s)PK\x03\x04.{26}[^\0]{0,300}?\.npy")
+
+
+class _TableFormat(Format):
+    options = OPTIONS
+    stated_times = True
+
+    def open(self, source: Input, spec: SpecLike | None, **options: Any) -> Reader:
+        from sensorio.formats.tabular.reader import TableReader
+
+        return TableReader(source, text_options(self.name, options), needs_time="time" in options)
+
+
+class Csv(_TableFormat):
+    """CSV and its kin."""
+
+    title = "a text table"
+    suffixes = (".csv", ".tsv", ".txt")
+    aliases = ("tsv", "txt")
+
+    def sniff(self, source: Input, spec: SpecLike | None) -> Match:
+        match = super().sniff(source, spec)
+        return match if match and _is_text(source) else Match.NONE
+
+
+class JsonLines(_TableFormat):
+    """A JSON object on each line."""
+
+    title = "a JSON Lines table"
+    suffixes = (".jsonl", ".ndjson")
+    aliases = ("ndjson",)
+
+    def sniff(self, source: Input, spec: SpecLike | None) -> Match:
+        if spec is None and _JSON_OBJECTS.match(ascii_only(source.head[:16384])):
+            return Match.CONTENT
+        return super().sniff(source, spec)
+
+
+class Parquet(_TableFormat):
+    """Apache Parquet."""
+
+    title = "a Parquet table"
+    magic = (b"PAR1",)
+    suffixes = (".parquet", ".pq")
+    aliases = ("pq",)
+
+
+class Npz(_TableFormat):
+    """What `numpy.savez` writes."""
+
+    title = "a numpy archive"
+    suffixes = (".npz",)
+
+    def sniff(self, source: Input, spec: SpecLike | None) -> Match:
+        if spec is None and _NPY_MEMBER.match(source.head):
+            return Match.MAGIC
+        return super().sniff(source, spec)
+
+
+def _is_text(source: Input) -> bool:
+    """Terminal programs save binary logs as .txt."""
+    head = ascii_only(source.head[:16384])
+    return len(_CONTROL.findall(head)) <= len(head) // 200
