@@ -1,4 +1,4 @@
-"""Reach a `distributed` cluster, and bring its tasks' errors, warnings and news back to the caller."""
+"""Reach a `distributed` cluster, and bring its tasks' errors, warnings and progress back to the caller."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _ONE_LISTENER = threading.Lock()
 
 
 @contextlib.contextmanager
-def connect(address: str) -> Iterator[Any]:
+def connect(address: str) -> Iterator[Client]:
     try:
         if not address.strip():  # An unset shell variable must not start a cluster.
             raise ValueError("the address is empty")
@@ -67,15 +67,15 @@ def result_of(future: Any, name: str) -> Any:
         raise DecodeError(problem, file=name) from error
 
 
-def submit(client: Any, build: Callable[[Show], Built], name: str) -> Callable[[Show], Built]:
-    """Start a build, and give a function that waits for it and then repeats what it said."""
-    future = client.submit(_listened_to, build, pure=False)
+def submit(client: Client, build: Callable[[Show], Built], name: str) -> Callable[[Show], Built]:
+    """Start a build, and return a function that waits for it and then repeats its progress and warnings."""
+    future = client.submit(_run_recording_messages, build, pure=False)
 
     def finish(show: Show) -> Built:
-        news, heard, result = result_of(future, name)
-        for step in news:
+        progress, caught, result = result_of(future, name)
+        for step in progress:
             show(step)
-        for text, category in heard:
+        for text, category in caught:
             warn(text, category)
         if isinstance(result, SensorioError):
             raise result
@@ -85,15 +85,21 @@ def submit(client: Any, build: Callable[[Show], Built], name: str) -> Callable[[
     return finish
 
 
-def _listened_to(build: Callable[[Show], object]) -> tuple[list[Progress], list[tuple[str, type[Warning]]], object]:
-    news: list[Progress] = []
-    with _ONE_LISTENER, warnings.catch_warnings(record=True, action="always", category=SensorioWarning) as heard:
+def _run_recording_messages(
+    build: Callable[[Show], object],
+) -> tuple[list[Progress], list[tuple[str, type[Warning]]], object]:
+    progress: list[Progress] = []
+    with _ONE_LISTENER, warnings.catch_warnings(record=True, action="always", category=SensorioWarning) as caught:
         try:
-            result = build(lambda step: None if step.unit else news.append(step))
+            result = build(lambda step: None if step.unit else progress.append(step))
         except SensorioError as error:
             result = error
     return (
-        news,
-        [(str(own.message), own.category) for own in heard if issubclass(own.category, SensorioWarning)],
+        progress,
+        [
+            (str(warning.message), warning.category)
+            for warning in caught
+            if issubclass(warning.category, SensorioWarning)
+        ],
         result,
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,11 +26,10 @@ from sensorio.base.errors import (
     listing,
 )
 from sensorio.dask.links import constant, links_of, with_ends
-from sensorio.dask.pieces import BLOCKSIZE, Verdict, Whole, block_bytes, split
+from sensorio.dask.pieces import BLOCKSIZE, Verdict, WholeInput, block_bytes, split
 from sensorio.decode.selection import Between, Choice, Names
 from sensorio.files.locations import Location
-from sensorio.formats.api import check_on_damage
-from sensorio.formats.damage import OnDamage, announce
+from sensorio.formats.damage import OnDamage, announce, check_on_damage
 from sensorio.formats.job import Job
 from sensorio.formats.streams import locate_logs
 from sensorio.spec.load.api import SpecLike
@@ -55,7 +54,7 @@ def read(
     report: bool = False,
     **options: Any,
 ) -> Any:
-    """Give one table of the inputs as a lazy Dask DataFrame, with the rows and columns of `Table.to_pandas`.
+    """Return one table of the inputs as a lazy Dask DataFrame, with the rows and columns of `Table.to_pandas`.
 
     The index, like `parent`, counts the rows of each file. With several files, a `file` column tells them apart.
     The arguments that are not listed are those of `sensorio.read_table`.
@@ -71,7 +70,7 @@ def read(
         between: Keep only the rows from a start to a stop.
         format: As for `sensorio.read`.
         storage_options: Arguments for the file system of the URLs.
-        report: Give a pair: the frame, and a lazy frame of `file`, `offset`, `length` and `reason`, with a row for
+        report: Return a pair: the frame, and a lazy frame of `file`, `offset`, `length` and `reason`, with a row for
             each gap and one with no length for each bad file.
         **options: Those of the format.
     """
@@ -84,26 +83,29 @@ def read(
     job = with_ends(locations, replace(job, choice=Choice(name, columns, between)))
     names = list(dict.fromkeys(location.name for location in locations))
     files = pd.CategoricalDtype(names) if len(locations) > 1 else None
-    shared = constant(shape := _Shape(name, sample, files))
+    schema = _FrameSchema(name, sample, files)
+    shared = constant(schema)
     partitions, problems = [], []
     for location, link in zip(locations, links_of(locations, job), strict=True):
-        pieces, verdict = split(location, job, step, _Shape(name, sample, None).frame, link)
-        told = delayed(_tell)(verdict, on_damage)
-        partitions += [delayed(_Shape.finish)(shared, piece, constant(location.name), told) for piece in pieces]
+        pieces, verdict = split(location, job, step, _FrameSchema(name, sample, None).frame, link)
+        announced = delayed(_announce)(verdict, on_damage)
+        partitions += [
+            delayed(_FrameSchema.finish)(shared, piece, constant(location.name), announced) for piece in pieces
+        ]
         problems.append(delayed(_problems)(constant(location.name), verdict))
     with dask.config.set({"dataframe.convert-string": False}):  # Text keeps the type that `to_pandas` gives it.
-        meta = shape.finish(None, names[0])
+        meta = schema.finish(None, names[0])
         meta = clear_known_categories(meta, list(sample.select_dtypes("category")))
         frame = dd.from_delayed(partitions, meta, prefix="sensorio-read", verify_meta=False)
         return (frame, dd.from_delayed(problems, _problems("", Verdict()), verify_meta=False)) if report else frame
 
 
 def _sample(locations: list[Location], job: Job, message: str | None) -> tuple[str, pd.DataFrame]:
-    """Give the table's name and an empty frame of its types, from the first input that has it."""
+    """Return the table's name and an empty frame of its types, from the first input that has it."""
     errors: list[SensorioError] = []
     for location in locations:
         try:
-            found = _tables_in(Whole(location, job), message)
+            found = _tables_in(WholeInput(location, job), message)
         except SensorioError as error:
             errors.append(error)
             continue
@@ -115,7 +117,7 @@ def _sample(locations: list[Location], job: Job, message: str | None) -> tuple[s
     raise next((error for error in errors if isinstance(error, UsageError | UnknownNameError)), errors[0])
 
 
-def _tables_in(whole: Whole, message: str | None) -> dict[str, pd.DataFrame]:
+def _tables_in(whole: WholeInput, message: str | None) -> dict[str, pd.DataFrame]:
     """Read as far as it takes to meet the named table, or else to know that there is only one."""
     found: dict[str, pd.DataFrame] = {}
     with whole.opened() as reader:
@@ -143,7 +145,7 @@ def _empty(table: Table, spec: Spec | None) -> pd.DataFrame:
 
 
 @dataclass(frozen=True, eq=False)
-class _Shape:
+class _FrameSchema:
     """What all partitions share: the table's name, its types, and the names of the files if there are several."""
 
     name: str
@@ -159,7 +161,7 @@ class _Shape:
         return frame.set_axis(pd.RangeIndex(tables[0].first_row, tables[0].first_row + len(frame)))
 
     def _typed(self, frame: pd.DataFrame) -> pd.DataFrame:
-        found, wanted = ([(name, _kind(kind)) for name, kind in own.dtypes.items()] for own in (frame, self.sample))
+        found, wanted = _column_kinds(frame), _column_kinds(self.sample)
         if found != wanted:
             other = (
                 listing(dict.fromkeys(str(name) for name, _ in sorted(set(found) ^ set(wanted))), 6) or "their order"
@@ -176,7 +178,7 @@ class _Shape:
         }
         return frame.astype(changes) if changes else frame
 
-    def finish(self, frame: pd.DataFrame | None, file: str, _told: None = None) -> pd.DataFrame:
+    def finish(self, frame: pd.DataFrame | None, file: str, _announced: None = None) -> pd.DataFrame:
         frame = (self.sample if frame is None else frame).copy(deep=False)
         if self.files is not None:
             name = "file"
@@ -187,11 +189,12 @@ class _Shape:
         return frame
 
 
-def _kind(dtype: Any) -> str:
-    return str(getattr(dtype, "numpy_dtype", dtype))
+def _column_kinds(frame: pd.DataFrame) -> list[tuple[Hashable, str]]:
+    """A nullable type counts as the numpy type behind it."""
+    return [(name, str(getattr(dtype, "numpy_dtype", dtype))) for name, dtype in frame.dtypes.items()]
 
 
-def _tell(verdict: Verdict, on_damage: OnDamage) -> None:
+def _announce(verdict: Verdict, on_damage: OnDamage) -> None:
     """On a worker, `distributed.warn` hands the warning to the client. Anywhere else it just warns."""
     for text in verdict.warnings:
         distributed.warn(text, SensorioWarning)

@@ -74,27 +74,27 @@ class Link:
 
 
 @dataclass(frozen=True)
-class _Survey:
+class _InputEnd:
     after: Handover
     clocks: set[str | None]
 
 
 @dataclass(frozen=True)
-class _Input:
+class _LinkedInput:
     location: Location
     job: Job
     following: Sequence[Location]
 
-    def survey(self, before: Handover | None = None) -> _Survey | None:
+    def survey(self, before: Handover | None = None) -> _InputEnd | None:
         """Return None for an input that cannot be read."""
         with _quietly(), Link(before, self.following).reader(self.location, self.job) as reader:
             if not reader.may_hand_over:
-                return _Survey(Handover(), set())
+                return _InputEnd(Handover(), set())
             clocks = {table.clock for part in reader.parts(keep_reports=False) for table in part.values()}
-            return _Survey(reader.after, clocks)
+            return _InputEnd(reader.after, clocks)
         return None
 
-    def link(self, alone: _Survey | None, previous: Link) -> Link:
+    def link(self, alone: _InputEnd | None, previous: Link) -> Link:
         before = previous.after
         if before.tail and self.is_empty():
             return Link(after=before)
@@ -109,7 +109,7 @@ class _Input:
             return source.is_empty
         return False
 
-    def _times_change(self, before: Handover, alone: _Survey) -> bool:
+    def _times_change(self, before: Handover, alone: _InputEnd) -> bool:
         """A clock that does not show at the start may change too."""
         with _quietly():
             first, second = self._start(None), self._start(before)
@@ -134,9 +134,9 @@ def _quietly() -> Iterator[None]:
         COLLECTED.reset(token)
 
 
-def _inputs(locations: Sequence[Location], job: Job) -> list[_Input]:
+def _inputs(locations: Sequence[Location], job: Job) -> list[_LinkedInput]:
     return [
-        _Input(location, job.times_only(), locations[number + 1 : number + 2 + _MOST_EMPTY_FILES])
+        _LinkedInput(location, job.times_only(), locations[number + 1 : number + 2 + _MOST_EMPTY_FILES])
         for number, location in enumerate(locations)
     ]
 
@@ -147,7 +147,7 @@ def links_of(locations: Sequence[Location], job: Job) -> list[Any]:
     if len(locations) == 1:
         return links
     for shared in map(constant, _inputs(locations, job)):
-        links.append(delayed(_Input.link)(shared, delayed(_Input.survey)(shared), links[-1]))
+        links.append(delayed(_LinkedInput.link)(shared, delayed(_LinkedInput.survey)(shared), links[-1]))
     return links[1:]
 
 

@@ -11,11 +11,11 @@ import numpy as np
 from dask.delayed import delayed
 from dask.utils import parse_bytes
 
-from sensorio.base.errors import COLLECTED, DecodeError, SensorioError, UsageError
+from sensorio.base.errors import COLLECTED, DecodeError, FileError, SensorioError, UsageError
 from sensorio.dask.links import Link, constant
 from sensorio.decode.ranges import Carry, Ranges, Survey
 from sensorio.files.locations import Location
-from sensorio.formats.base import CHUNK_SIZE, Reader
+from sensorio.formats.base import CHUNK_SIZE, OptionError, Reader
 from sensorio.formats.damage import describe
 from sensorio.formats.job import Job
 from sensorio.formats.joining import with_gaps
@@ -25,7 +25,7 @@ from sensorio.table.log import Gaps, Log, Report, gaps_of
 BLOCKSIZE = 64 << 20
 _LARGEST_BLOCK = 1 << 30
 
-Made = TypeVar("Made")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,13 @@ def _named(location: Location) -> Iterator[None]:
     except DecodeError as error:
         raise DecodeError(error.message, error.offset, location.name) from None
     except SensorioError as error:
-        if location.name in str(error):
+        if isinstance(error, FileError | OptionError):  # These name the input already.
             raise
         raise DecodeError(str(error), file=location.name) from None
 
 
 @dataclass(frozen=True)
-class Whole:
+class WholeInput:
     """An input that one task decodes."""
 
     location: Location
@@ -69,36 +69,37 @@ class Whole:
         with open_file(self.location) as source:
             yield self.job.open(source)
 
-    def decode(self, make: Callable[[int, Iterator[Log]], Made], link: Link) -> tuple[Made | None, Verdict]:
-        heard: list[str] = []
-        token = COLLECTED.set(heard)
+    def decode(self, make: Callable[[int, Iterator[Log]], Result], link: Link) -> tuple[Result | None, Verdict]:
+        warnings: list[str] = []
+        token = COLLECTED.set(warnings)
         try:
             with _named(self.location), link.reader(self.location, self.job) as reader:
-                made, report = make(0, reader.parts(CHUNK_SIZE)), reader.report
+                result = make(0, reader.parts(CHUNK_SIZE))
+                report = reader.report
                 gaps = gaps_of(report)
                 rows = gaps.rows.copy()
                 rows[:, 0] = np.maximum(0, rows[:, 0] - len(reader.before.tail))
-                return made, Verdict(
-                    with_gaps(report, Gaps(rows, gaps.reasons)), reader.damage(), warnings=tuple(heard)
+                return result, Verdict(
+                    with_gaps(report, Gaps(rows, gaps.reasons)), reader.damage(), warnings=tuple(warnings)
                 )
         except SensorioError as error:
             return None, Verdict(failure=error)
         finally:
             COLLECTED.reset(token)
 
-    def cut(self, step: int | None) -> Cut | None:
+    def cut(self, step: int | None) -> SplitInput | None:
         """Only plain records and frames can be cut. What is wrong with a file is for its task to report."""
         with contextlib.suppress(SensorioError):
             if step and (size := self.location.size()) > step and self.location.has_ranges():
                 with self.opened() as reader:
                     if not reader.source.is_compressed:
                         ranges = reader.split(self.job.choice, size, step, self.location.fetch)
-                        return Cut(self.location, ranges) if ranges else None
+                        return SplitInput(self.location, ranges) if ranges else None
         return None
 
 
 @dataclass(frozen=True)
-class Cut:
+class SplitInput:
     """An input whose ranges are surveyed, reconciled by one task, and then decoded."""
 
     location: Location
@@ -127,8 +128,8 @@ class Cut:
         return (f"{self.location.name} {sizes}; read it again for the rest",)
 
     def decode(
-        self, make: Callable[[int, Iterator[Log]], Made], number: int, carries: list[Carry] | None
-    ) -> Made | None:
+        self, make: Callable[[int, Iterator[Log]], Result], number: int, carries: list[Carry] | None
+    ) -> Result | None:
         """An error here is raised, since other ranges of the file may have given their rows already."""
         with _named(self.location):
             return None if carries is None else make(number, iter([self.ranges.decode(number, carries[number])]))
@@ -141,19 +142,21 @@ def split(
 
     `make` runs on a worker. It takes the number of a piece and its parts, and must use them all. `link` is delayed.
     """
-    whole, maker = Whole(location, job), constant(make)
+    whole, maker = WholeInput(location, job), constant(make)
     if (cut := whole.cut(step)) is None:
-        result = delayed(Whole.decode)(constant(whole), maker, link)
+        result = delayed(WholeInput.decode)(constant(whole), maker, link)
         return [result[0]], result[1]
     shared, numbers = constant(cut), range(cut.ranges.count)
-    result = delayed(Cut.reconcile)(shared, link, *(delayed(Cut.survey)(shared, number) for number in numbers))
+    result = delayed(SplitInput.reconcile)(
+        shared, link, *(delayed(SplitInput.survey)(shared, number) for number in numbers)
+    )
     carries = result[0]
-    pieces = [delayed(Cut.decode)(shared, maker, number, carries) for number in numbers]
+    pieces = [delayed(SplitInput.decode)(shared, maker, number, carries) for number in numbers]
     linked = delayed(_decode_if_linked)(constant(whole), maker, link)
     return [delayed(_either)(linked[0], pieces[0]), *pieces[1:]], delayed(_either)(linked[1], result[1])
 
 
-def _decode_if_linked(whole: Whole, make: Callable[[int, Iterator[Log]], Any], link: Link) -> tuple[Any, Any]:
+def _decode_if_linked(whole: WholeInput, make: Callable[[int, Iterator[Log]], Any], link: Link) -> tuple[Any, Any]:
     """Ranges know only their own file, so a file that is tied to another is decoded as its first piece."""
     return (None, None) if link.stands_alone else whole.decode(make, link)
 

@@ -15,9 +15,11 @@ _WILD = re.compile(r"[*?\[]")
 
 
 def list_folder(folder: Path) -> list[Path]:
-    """Give the files that lie directly in a folder. A broken link counts, so that it is reported and not passed over."""
+    """Return the files that lie directly in a folder. A broken link counts, so that it is reported and not passed over."""
     with os.scandir(folder) as entries:
-        return natural_order(Path(own.path) for own in entries if not (own.name.startswith(".") or own.is_dir()))
+        return natural_order(
+            Path(entry.path) for entry in entries if not (entry.name.startswith(".") or entry.is_dir())
+        )
 
 
 def data_names(folder: Path) -> list[str]:
@@ -38,12 +40,12 @@ def files_in(paths: list[Path]) -> list[Path]:
 
 
 def list_tree(folder: Path) -> list[Path]:
-    """Give the files at any depth. Links to folders are followed, but for those that lead back up."""
+    """Return the files at any depth. Links to folders are followed, but for those that lead back up."""
 
     def walk(parent: Path, above: frozenset[Path]) -> Iterator[Path]:
         if (real := parent.resolve()) not in above:
             with os.scandir(parent) as entries:
-                found = [(own.name, own.is_dir()) for own in entries if not own.name.startswith(".")]
+                found = [(entry.name, entry.is_dir()) for entry in entries if not entry.name.startswith(".")]
             for name, is_folder in found:
                 yield from walk(parent / name, above | {real}) if is_folder else [parent / name]
 
@@ -51,7 +53,7 @@ def list_tree(folder: Path) -> list[Path]:
 
 
 def find_paths(folder: Path, pattern: str) -> list[Path]:
-    """Give the file or folder that `pattern` names within `folder`, or else all that it matches as a glob.
+    """Return the file or folder that `pattern` names within `folder`, or else all that it matches as a glob.
 
     Whatever exists under its own name is no pattern, so `run[1]/*.png` works. `**` stands for any depth of folders.
     """
@@ -77,5 +79,5 @@ def names_within(pattern: Path, files: Iterable[Path]) -> list[Path]:
 
 
 def has_extension(path: Path, extensions: tuple[str, ...]) -> bool:
-    """Tell whether a name ends in one of the lower-case `extensions`, before any `.gz`."""
-    return path.name.lower().removesuffix(".gz").endswith(extensions)
+    """Tell whether a name ends in one of the lower-case `extensions`, before any such as `.gz`."""
+    return without_compression(path.name).lower().endswith(extensions)

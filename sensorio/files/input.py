@@ -1,4 +1,4 @@
-"""Turn a path, bytes or a binary file into bytes for the decoder, decompressing gzip on the way."""
+"""Turn a path, a URL, bytes or a binary file into bytes for a format, decompressing them on the way."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Protocol, TypeAlias
 
 import numpy as np
 
 from sensorio.base.arrays import Array
-from sensorio.base.errors import DecodeError, FileError, UsageError
+from sensorio.base.errors import FileError, UsageError
 from sensorio.base.limits import check_unpacked
-from sensorio.files.gunzip import Gunzip, is_gzip
+from sensorio.files.compression import Decompressor, codec_of
 from sensorio.files.locations import Location, is_url, locate
 from sensorio.files.mapping import guard, map_input, shrunk
 from sensorio.files.order import live_name
@@ -28,16 +28,17 @@ from sensorio.files.remote import without_secrets
 
 Opener: TypeAlias = Callable[[], contextlib.AbstractContextManager["Input"]]
 
-CUT_GZIP = "the gzip stream is cut off"
-_REPEATED_GZIP = "the gzip stream is cut off and then written again from its start; the repeated part is read once"
 _PLAIN_STREAMS = (io.BytesIO, io.FileIO, io.BufferedReader, io.BufferedRandom)
 _BLOCK = 1 << 20
 _HEAD = 1 << 18
-_OTHER_COMPRESSIONS = {b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip", b"BZh91AY&": "bzip2"}
+
+
+class _Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
 
 
 class Input(contextlib.ExitStack):
-    """An open input. Its bytes end at a cut in its gzip stream, and `resume` goes on to any that were appended.
+    """An open input. Its bytes end at a cut in its compressed stream, and `resume` goes on to any that were appended.
 
     Attributes:
         name: For messages.
@@ -46,32 +47,37 @@ class Input(contextlib.ExitStack):
         path: The regular file, or the folder that a format claims, if it is one.
         cut_off: Once all is read, why the input ended too soon, if it is known to have.
         reopen: Opens the same input again, from its start. None for a pipe.
-        length: Bytes after decompression, up to any cut. For a large gzip stream or a pipe, None until all are read.
+        length: Bytes after decompression, up to any cut. For a large compressed stream or a pipe, None until all are read.
         recent: The last bytes that were read, up to 256 KiB.
     """
 
     def __init__(
-        self, stream: Any, name: str, whole: Any = None, size: int | None = None, path: Path | None = None
+        self,
+        stream: _Readable,
+        name: str,
+        whole: int | memoryview | None = None,
+        size: int | None = None,
+        path: Path | None = None,
     ) -> None:
+        """`whole` has all the stored bytes without reading: a file descriptor to map, or the buffer that they are in."""
         super().__init__()
+        self.name = name
+        self.size = size
         self.path = path
-        self.name, self.size, self.cut_off, self.position = name, size, "", 0
-        self._stream, self._whole = stream, whole
+        self.cut_off = ""
+        self.position = 0
         self.reopen: Opener | None = None
-        self._gunzip: Gunzip | None = None
-        self.head = b""
+        self._stream = stream
+        self._whole = whole
+        self._decompressor: Decompressor | None = None
         stored = self._stored_blocks()
         self._start(stored, size)
-        if is_gzip(self.head, name):
-            self._gunzip, self._whole = Gunzip(self.head, stored, name), None
-            self._start(self._inflated(self._gunzip), None)
+        if codec := codec_of(self.head, name):
+            self._decompressor = Decompressor(codec, self.head, stored, name)
+            self._whole = None
+            self._start(self._decompressed(self._decompressor), None)
             while not self.head and self.resume():  # A member that was cut before its first byte.
                 pass
-        for mark, kind in _OTHER_COMPRESSIONS.items():
-            if self.head.startswith(mark) and b".npy" not in self.head[:400]:  # An npz file is a zip of such members.
-                raise DecodeError(
-                    f"this is a {kind} archive, and only gzip is read directly; unpack it first", file=name
-                )
 
     @property
     def is_empty(self) -> bool:
@@ -84,7 +90,7 @@ class Input(contextlib.ExitStack):
 
     @property
     def is_compressed(self) -> bool:
-        return self._gunzip is not None
+        return self._decompressor is not None
 
     @cached_property
     def file_name(self) -> str:
@@ -105,25 +111,38 @@ class Input(contextlib.ExitStack):
     @property
     def warnings(self) -> dict[str, int]:
         """Once all is read, what the report should say of the stored bytes."""
-        return {_REPEATED_GZIP: self._gunzip.repeats} if self._gunzip and self._gunzip.repeats else {}
+        if not (self._decompressor and self._decompressor.repeats):
+            return {}
+        repeated = "and then written again from its start; the repeated part is read once"
+        return {f"{self.cut_reason} {repeated}": self._decompressor.repeats}
+
+    @property
+    def cut_reason(self) -> str:
+        """The reason of the gap that marks a cut in the compressed stream."""
+        return f"{self._stream_name} is cut off"
+
+    @property
+    def _stream_name(self) -> str:
+        return f"the {self._decompressor.codec.name} stream" if self._decompressor else "the stream"
 
     def put_back(self, data: bytes) -> None:
         """Before any reading, put bytes in front of the input's own."""
-        self.head, self._whole = data + self.head, None
+        self.head = data + self.head
+        self._whole = None
         self._waiting = memoryview(self.head)
 
     def resume(self) -> bool:
-        """Once all is read, move on to the gzip member after a cut, with its own `head`. Return False if there is none."""
-        if not (self._gunzip and self._gunzip.has_more()):
+        """Once all is read, move on to the member after a cut, with its own `head`. Return False if there is none."""
+        if not (self._decompressor and self._decompressor.has_more()):
             return False
         self.cut_off = ""
-        self._start(self._inflated(self._gunzip), None)
+        self._start(self._decompressed(self._decompressor), None)
         return True
 
     def everything(self) -> Array:
         """Return all the bytes. A plain file is mapped, not copied.
 
-        If it shrinks, closing the source raises FileError. To touch the bytes after that, use `input_maps.guard`.
+        If it shrinks, closing the source raises FileError. To touch the bytes after that, use `mapping.guard`.
         """
         data = self._all_bytes()
         self.recent = data[-_HEAD:].tobytes()
@@ -146,23 +165,25 @@ class Input(contextlib.ExitStack):
 
     def check_unpacked(self, size: int) -> None:
         """Refuse to hold `size` bytes, if they are far more than what was read to get them."""
-        check_unpacked("the gzip stream", size, self.position, self.name)
+        check_unpacked(self._stream_name, size, self.position, self.name)
 
     def fill(self, target: Array) -> int:
-        """Copy the next bytes into `target`, and give their number, which falls short only at the end."""
+        """Copy the next bytes into `target`, and return their number, which falls short only at the end."""
         filled = 0
         while filled < len(target):
-            if not self._waiting and not (block := next(self._blocks, b"")):
+            self._waiting = self._waiting or memoryview(next(self._blocks, b""))
+            if not self._waiting:
                 break
-            self._waiting = self._waiting or memoryview(block)
             count = min(len(self._waiting), len(target) - filled)
             target[filled : filled + count] = np.frombuffer(self._waiting[:count], np.uint8)
-            self._waiting, filled = self._waiting[count:], filled + count
+            self._waiting = self._waiting[count:]
+            filled += count
         self.recent = (self.recent + target[:filled][-_HEAD:].tobytes())[-_HEAD:]
         return filled
 
     def _start(self, blocks: Iterator[bytes], length: int | None) -> None:
-        self.length, self.recent = length, b""
+        self.length = length
+        self.recent = b""
         self._blocks = self._counted(blocks)
         head = bytearray()
         while len(head) < _HEAD and (block := next(self._blocks, b"")):
@@ -186,7 +207,7 @@ class Input(contextlib.ExitStack):
             except Exception as error:  # Each kind of file object has errors of its own.
                 raise FileError(f"cannot read {self.name} after byte {self.position}: {error}") from error
             if not isinstance(block, bytes | bytearray):
-                raise UsageError(f"{self.name} does not give bytes; open it with 'rb', and in blocking mode")
+                raise UsageError(f"{self.name} does not return bytes; open it with 'rb', and in blocking mode")
             if _file_size(self._stream) < largest:
                 raise shrunk(self.name)
             if not block:
@@ -194,12 +215,12 @@ class Input(contextlib.ExitStack):
             self.position += len(block)
             yield bytes(block)
 
-    def _inflated(self, gunzip: Gunzip) -> Iterator[bytes]:
-        yield from gunzip.read()
-        self.cut_off = CUT_GZIP if gunzip.is_cut else ""
+    def _decompressed(self, decompressor: Decompressor) -> Iterator[bytes]:
+        yield from decompressor.read()
+        self.cut_off = self.cut_reason if decompressor.is_cut else ""
 
 
-def _file_size(stream: Any) -> int:
+def _file_size(stream: _Readable) -> int:
     """Return the present size of the regular file that a stream reads, or 0 for any other stream."""
     if isinstance(stream, _PLAIN_STREAMS):
         with contextlib.suppress(OSError, ValueError, AttributeError):
@@ -323,7 +344,7 @@ def _open_folder(location: Location, claim: Claim | None) -> Iterator[Input]:
     claimed = claim(list(files))
     if claimed is None:
         raise FileError(
-            f"{location.name} is a folder with no .sio captures or ROS bag files in it, nor logs of just one kind; "
+            f"{location.name} is a folder with no files that read as one input, such as logs of one kind; "
             "name a file, or a pattern such as *.bin"
         )
     data = [files[name] for name in claimed.names]
@@ -344,7 +365,7 @@ def _open_folder(location: Location, claim: Claim | None) -> Iterator[Input]:
 class _ConcatenatedInput(Input):
     def __init__(self, concatenation: Concatenation) -> None:
         self._files = concatenation.files
-        super().__init__(None, concatenation.name, size=concatenation.size)
+        super().__init__(io.BytesIO(), concatenation.name, size=concatenation.size)
         self.reopen = partial(open_input, concatenation)
 
     def _stored_blocks(self) -> Iterator[bytes]:

@@ -46,7 +46,7 @@ class Location:
     def stream(self) -> Iterator[RemoteStream]:
         """Open a remote file."""
         with contextlib.ExitStack() as stack:
-            with self._blamed():
+            with self._naming_errors():
                 stream = stack.enter_context(self._remote.stream())
             yield stream
 
@@ -56,7 +56,7 @@ class Location:
 
     def files(self) -> dict[str, Location]:
         """Return the files that lie directly in a folder, by name and in order."""
-        with self._blamed():
+        with self._naming_errors():
             if self.system:
                 paths = {name: path for name, path in self._remote.files(depth=1).items() if "/" not in name}
             else:
@@ -71,51 +71,51 @@ class Location:
     def copied(self, files: Mapping[str, Location]) -> Iterator[Path]:
         """Return a folder with copies of some of a remote folder's `files`, which lasts as long as the context."""
         with _scratch() as scratch:
-            with self._blamed():
+            with self._naming_errors():
                 self._remote.copy((file.path, scratch / name) for name, file in files.items())
             yield scratch
 
     def is_folder(self) -> bool:
         if self.is_local:
             return os.path.isdir(self.path)  # noqa: PTH112 - Path.is_dir raises on a long name.
-        with self._blamed(), contextlib.suppress(FileNotFoundError):
+        with self._naming_errors(), contextlib.suppress(FileNotFoundError):
             return bool(self._remote.info()["type"] == "directory")
         return False
 
     def size(self) -> int:
-        """Give the bytes as stored, or 0 for a folder, a pipe or a server that does not say."""
-        with self._blamed():
+        """Return the bytes as stored, or 0 for a folder, a pipe or a server that does not say."""
+        with self._naming_errors():
             if self.system:
                 info = self._remote.info()
                 return 0 if info["type"] == "directory" else int(info.get("size") or 0)
             return Path(self.path).stat().st_size if Path(self.path).is_file() else 0
 
     def has_ranges(self) -> bool:
-        """Tell whether `fetch` costs no more than the bytes that it gives."""
-        with self._blamed():
+        """Tell whether `fetch` costs no more than the bytes that it returns."""
+        with self._naming_errors():
             return not self.system or self._remote.has_ranges()
 
     def fetch(self, start: int, stop: int) -> Array:
-        """Give a range of the stored bytes."""
-        with self._blamed():
+        """Return a range of the stored bytes."""
+        with self._naming_errors():
             if self.system:
                 data = np.frombuffer(self.system.cat_file(self.path, start=start, end=stop), np.uint8)
             else:
                 data = np.fromfile(self.path, np.uint8, stop - start, offset=start)
         if len(data) != stop - start:
             raise FileError(
-                f"{self.name} gave {len(data):,} bytes from byte {start:,}, not {stop - start:,}; it was changed while "
-                "it was read, or its server cannot give ranges. Read it again, or from a copy"
+                f"{self.name} returned {len(data):,} bytes from byte {start:,}, not {stop - start:,}; it was changed while "
+                "it was read, or its server does not serve ranges. Read it again, or from a copy"
             )
         return data
 
     def stamp(self) -> str | None:
-        """Give a text that changes with the content, or None if the storage tells nothing that would."""
-        with self._blamed():
+        """Return a text that changes with the content, or None if the storage tells nothing that would."""
+        with self._naming_errors():
             if self.system:
                 info = self._remote.info()
-                telling = re.compile("(?i)etag|mtime|modif|created|updated|md5|generation|crc")
-                marks = sorted((key, str(value)) for key, value in info.items() if telling.search(key) and value)
+                versioning = re.compile("(?i)etag|mtime|modif|created|updated|md5|generation|crc")
+                marks = sorted((key, str(value)) for key, value in info.items() if versioning.search(key) and value)
                 return repr([info.get("size"), marks]) if marks and info["type"] != "directory" else None
             root = Path(self.path)
             paths = sorted(root.rglob("*")) if root.is_dir() else [root]
@@ -123,12 +123,12 @@ class Location:
 
     @contextlib.contextmanager
     def local(self) -> Iterator[Path]:
-        """Give a folder, or a file among its neighbours, on this computer. What is remote is copied for the while."""
-        if not self.system and not self.problem:
+        """Return a folder, or a file among its neighbours, on this computer. What is remote is copied for the while."""
+        if self.is_local:
             yield Path(self.path)
             return
         with _scratch() as scratch:
-            with self._blamed():
+            with self._naming_errors():
                 is_folder = self._remote.info()["type"] == "directory"
                 folder, _, name = (self.path, "", "") if is_folder else self.path.rpartition("/")
                 name = unquote(name) if self._remote.is_web else name
@@ -137,7 +137,7 @@ class Location:
                     raise FileError(
                         f"cannot list the files beside {self.name}; copy its folder here, and name the copy"
                     )
-                self._remote.copy((path, scratch / own) for own, path in files.items())
+                self._remote.copy((path, scratch / relative) for relative, path in files.items())
             yield scratch / name
 
     @property
@@ -145,7 +145,7 @@ class Location:
         return Remote(self.system, self.path)
 
     @contextlib.contextmanager
-    def _blamed(self) -> Iterator[None]:
+    def _naming_errors(self) -> Iterator[None]:
         if self.problem:
             raise FileError(f"cannot open {self.name}: {self.problem}")
         try:
@@ -182,10 +182,10 @@ def _matches(name: str, options: dict[str, Any]) -> list[Location]:
         path = re.sub(r"^file://(localhost(?=/))?(/(?=[A-Za-z]:/))?", "", name)
         found = _local_matches(path if os.path.lexists(path) else unquote(path))
         is_literal = len(found) == 1 and found[0].name in (path, unquote(path))
-        return [replace(own, name=name if is_literal else f"file://{own.name}") for own in found]
+        return [replace(match, name=name if is_literal else f"file://{match.name}") for match in found]
     if chain := _IN_LOCAL_ARCHIVE.fullmatch(name):  # A worker has a working directory of its own.
         outer, archive = chain.groups()
-        chains = [(f"{outer}::{own.path}", f"{outer}::{own.name}") for own in _local_matches(archive)]
+        chains = [(f"{outer}::{match.path}", f"{outer}::{match.name}") for match in _local_matches(archive)]
         return [found for url, shown in chains for found in _remote_matches(url, shown, options)]
     return _remote_matches(name, name, options)
 
@@ -209,7 +209,7 @@ def _remote_matches(url: str, shown: str, options: dict[str, Any]) -> list[Locat
     # Members of different archives may have the same path.
     within = f"::{shown.partition('::')[2]}" if remote.is_archived and "::" in shown else ""
     named = [(without_secrets(remote.system.unstrip_protocol(path)) + within, path) for path in paths]
-    return [Location(own, path, remote.system) for own, path in named or [(shown, remote.path)]]
+    return [Location(name, path, remote.system) for name, path in named or [(shown, remote.path)]]
 
 
 def _innermost(paths: list[str]) -> list[str]:

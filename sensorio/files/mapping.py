@@ -16,13 +16,13 @@ import sys
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import FileError
 
-_Array = np.ndarray[Any, Any]
 Item = TypeVar("Item")
 
 _MAP_FIXED = 0x10
@@ -42,11 +42,12 @@ class _InputMap(mmap.mmap):
 _maps: weakref.WeakValueDictionary[int, _InputMap] = weakref.WeakValueDictionary()
 
 
-def map_input(descriptor: int, name: str) -> _Array:
+def map_input(descriptor: int, name: str) -> Array:
     """Map a whole file as read-only uint8. Touch the bytes only inside `guard`."""
     mapped = _InputMap(descriptor, 0, access=mmap.ACCESS_READ)
     data = np.frombuffer(mapped, np.uint8)
-    mapped.name, mapped.address = name, data.ctypes.data
+    mapped.name = name
+    mapped.address = data.ctypes.data
     _maps[mapped.address] = mapped
     return data
 
@@ -56,7 +57,7 @@ def shrunk(name: str) -> FileError:
 
 
 @contextlib.contextmanager
-def guard(arrays: Iterable[_Array]) -> Iterator[None]:
+def guard(arrays: Iterable[Array]) -> Iterator[None]:
     """Raise FileError if the file behind one of `arrays` has shrunk by the end of the block.
 
     A list may grow inside the block. Arrays that are not from `map_input` are ignored.
@@ -71,7 +72,7 @@ def guard(arrays: Iterable[_Array]) -> Iterator[None]:
                     raise shrunk(mapped.name) from None
 
 
-def guard_each(items: Iterator[Item], arrays: Iterable[_Array]) -> Iterator[Item]:
+def guard_each(items: Iterator[Item], arrays: Iterable[Array]) -> Iterator[Item]:
     """Guard the making of each item, but not the caller's work in between."""
     while True:
         with guard(arrays):

@@ -18,7 +18,7 @@ _DATED = re.compile(r"(.+?)[-._](\d{4}-?\d\d-?\d\d[-_T\d]*)")
 
 
 def natural_order(paths: Iterable[Name]) -> list[Name]:
-    """Sort so that `img2` comes before `img10`, and the time `1.175` before `1.2`. A final `.gz` does not count.
+    """Sort so that `img2` comes before `img10`, and the time `1.175` before `1.2`. An ending like `.gz` does not count.
 
     logrotate's numbers count down to the live file: `app.log.2.gz`, `app.log.1`, `app.log`. Its dated files, such as
     `app.log-20260131`, also come before the live one.
@@ -42,7 +42,7 @@ def without_compression(name: str) -> str:
 
 
 def live_name(name: str) -> str:
-    """Return the name that a file had before it was rotated and gzipped."""
+    """Return the name that a file had before it was rotated and compressed."""
     name = without_compression(name)
     rotated = _DATED.fullmatch(name) or re.fullmatch(r"(.+)\.\d+", name)
     return rotated[1] if rotated else name

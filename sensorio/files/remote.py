@@ -77,7 +77,7 @@ class Remote:
         return isinstance(self.system, require("fsspec.archive", "dask").AbstractArchiveFileSystem)
 
     def matches(self) -> list[str]:
-        """Give the paths that fit, if this is a pattern. On the web, a question mark starts the query."""
+        """Return the paths that fit, if this is a pattern. On the web, a question mark starts the query."""
         if self.is_web:
             is_pattern = bool(re.search(r"[*[]", self.path.partition("?")[0].split("/", 3)[-1]))
         else:
@@ -112,7 +112,7 @@ class Remote:
             yield RemoteStream(file, size, self.is_web, lock)
 
     def files(self, depth: int | None = None) -> dict[str, str]:
-        """Give the paths of a folder's files, by their names within it."""
+        """Return the paths of a folder's files, by their names within it."""
         folder = f"{self.path.rstrip('/')}/"
         self.system.invalidate_cache()
         found = {path.removeprefix(folder): path for path in self.system.find(folder, maxdepth=depth)}

@@ -11,7 +11,7 @@ import numpy as np
 from sensorio.base.errors import UsageError, listing
 from sensorio.decode.selection import Between, Choice, Columns, Names
 from sensorio.formats.base import CHUNK_SIZE
-from sensorio.formats.damage import OnDamage, announce
+from sensorio.formats.damage import OnDamage, announce, check_on_damage
 from sensorio.formats.job import Job
 from sensorio.formats.joining import join_parts
 from sensorio.formats.streams import FileStream, StreamLike
@@ -160,8 +160,3 @@ def iter_job(
             yield stream.number, part
     if on_damage != "ignore" and (error := stream.damage()):
         announce(error, on_damage, "report.counts")
-
-
-def check_on_damage(on_damage: str) -> None:
-    if on_damage not in ("warn", "raise", "ignore"):
-        raise UsageError(f"on_damage is {on_damage!r}; use 'warn', 'raise' or 'ignore'")

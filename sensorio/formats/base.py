@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeAlias
 
-from sensorio.base.errors import UnknownNameError, UsageError, listing
+from sensorio.base.errors import UnknownNameError, UsageError, without_controls
 from sensorio.files.input import open_input
 
 if TYPE_CHECKING:
@@ -34,6 +34,17 @@ Kind: TypeAlias = Literal["table", "clouds", "images", "poses"]
 CHUNK_SIZE = 8 << 20
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 _NOUNS = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
+
+
+class OptionError(UsageError):
+    """An option that does not apply to an input, or whose value is not valid. `option` is its name."""
+
+    def __init__(self, option: str, message: str) -> None:
+        super().__init__(option, message)
+        self.option = option
+
+    def __str__(self) -> str:
+        return without_controls(self.args[1])
 
 
 class Match(enum.IntEnum):
@@ -72,7 +83,7 @@ class Option:
         """Return the option's value from a Python value, from text, or from the texts of a repeated flag.
 
         Raises:
-            UsageError: The value is not valid.
+            OptionError: The value is not valid.
         """
         if self.type is object:
             return value
@@ -85,7 +96,7 @@ class Option:
         if self.type is list:
             return [self._scalar(name, entry, str) for entry in values]
         if len(values) != 1:
-            raise UsageError(f"{name} is {value!r}; give one value")
+            raise OptionError(name, f"{name} is {value!r}; give one value")
         return self._scalar(name, values[0], self.type)
 
     def schema(self) -> dict[str, Any]:
@@ -108,13 +119,13 @@ class Option:
     def _scalar(self, name: str, given: Any, wanted: Any) -> Any:
         value = _as_type(given, wanted)
         if self.choices and value not in self.choices:
-            raise UsageError(f"{name} is {given!r}; use {' or '.join(map(repr, self.choices))}")
+            raise OptionError(name, f"{name} is {given!r}; use {' or '.join(map(repr, self.choices))}")
         if value is None:
-            raise UsageError(f"{name} is {given!r}; give {_NOUNS[wanted]}")
+            raise OptionError(name, f"{name} is {given!r}; give {_NOUNS[wanted]}")
         if self.minimum is not None and not value >= self.minimum:
-            raise UsageError(f"{name} is {given!r}; give at least {self.minimum}")
+            raise OptionError(name, f"{name} is {given!r}; give at least {self.minimum}")
         if self.maximum is not None and not value <= self.maximum:
-            raise UsageError(f"{name} is {given!r}; give at most {self.maximum}")
+            raise OptionError(name, f"{name} is {given!r}; give at most {self.maximum}")
         return value
 
 
@@ -329,17 +340,6 @@ class Format:
     def overview(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """Return the options with what `info` and `report` assume, where reading the data would make the user choose."""
         return dict(options)
-
-    def convert(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        """Return the options that were given, each as its declared type.
-
-        Raises:
-            UsageError: The format has no such option, or a value is not valid.
-        """
-        given = {name: value for name, value in options.items() if value is not None}
-        if unknown := [name for name in given if name not in self.options]:
-            raise UsageError(f"{self.title} has no option {listing(map(repr, unknown))}; leave it out")
-        return {name: self.options[name].convert(name, value) for name, value in given.items()}
 
 
 def select_tables(tables: Mapping[str, Table], select: Choice) -> dict[str, Table]:

@@ -1,10 +1,10 @@
-"""Tell the caller about skipped bytes and lost rows, in the way that they asked for."""
+"""The one description of skipped bytes and lost rows, and the warning or error that `on_damage` makes of it."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
-from sensorio.base.errors import DamageWarning, DecodeError, listing, plural, warn
+from sensorio.base.errors import DamageWarning, DecodeError, UsageError, listing, plural, warn
 from sensorio.decode.filler import FILLER_REASONS
 from sensorio.decode.splitter import CUT_RECORD
 from sensorio.files.input import Input
@@ -41,46 +41,60 @@ def describe_no_table(counted: Collection[str], file: str | None) -> DecodeError
     return DecodeError(f"{found}; use a spec that describes them.", file=file)
 
 
+def summarise_gaps(report: Report, *, whole: bool = True) -> str:
+    """Say how much was skipped, as in `12 bytes of 4,096 in 2 gaps`. `whole` is False for the report of a part."""
+    gaps = gaps_of(report)
+    if not gaps.size:
+        return plural(len(gaps), "gap")
+    share = f" of {report.total_bytes:,}" if whole else ""
+    return f"{plural(gaps.size, 'byte')}{share} in {plural(len(gaps), 'gap')}"
+
+
 def _describe_gaps(report: Report, spec: Spec | None, source: Input, whole: bool) -> str:
     """Say what the first gap is, how much was skipped and why."""
     gaps = gaps_of(report)
     [gap] = gaps.first(1)
     header = spec.header.size if spec and spec.header else 0
-    last_offset, last_length, last_code = gaps.rows[-1].tolist()
-    text = gap.reason
+    sentences = [f"{gap.reason}."]
     if spec and not spec.framings and not spec.record.struct.repeats and gap.offset >= header:
-        text = f"record {(gap.offset - header) // spec.size}: {text}"
+        sentences.insert(0, f"record {(gap.offset - header) // spec.size}:")
     if gaps.size:
-        share = f" of {report.total_bytes:,}" if whole else ""
-        text += f". Skipped {plural(gaps.size, 'byte')}{share} in {plural(len(gaps), 'gap')}"
-    text += "."
-    # A later part says nothing about the parts before it, which were sound.
-    from_start = whole or gap.offset <= header
-    if spec is None or gap.reason in (HEX_TEXT, PLAIN_TEXT):
-        pass
-    elif gap.reason in FILLER_REASONS.values():
-        text += " If such records are data, add filler: none to the spec." if spec.filler is None else ""
-        if gaps.reasons[last_code] == CUT_RECORD:
-            text += " The file ends in part of a record, so the rows after the filler may be out of step: run sensorio diagnose."
+        sentences.append(f"Skipped {summarise_gaps(report, whole=whole)}.")
+    if spec and gap.reason not in (HEX_TEXT, PLAIN_TEXT):
+        # A later part says nothing about the parts before it, which were valid.
+        sentences += _likely_causes(report, spec, source.head, from_start=whole or gap.offset <= header)
+    cut = source.cut_off or source.cut_reason
+    if gap.reason != cut and cut in gaps.reasons and (gaps.rows[:, 2] == gaps.reasons.index(cut)).any():
+        sentences.append(f"{cut.capitalize()}.")
+    return " ".join(sentences)
+
+
+def _likely_causes(report: Report, spec: Spec, head: bytes, *, from_start: bool) -> Iterator[str]:
+    gaps = gaps_of(report)
+    [gap] = gaps.first(1)
+    header = spec.header.size if spec.header else 0
+    last_offset, last_length, last_code = gaps.rows[-1].tolist()
+    ends_in_cut_record = gaps.reasons[last_code] == CUT_RECORD
+    is_nearly_all = from_start and gaps.size > 10 * (report.decoded_bytes - header)
+    if gap.reason in FILLER_REASONS.values():
+        if spec.filler is None:
+            yield "If such records are data, add filler: none to the spec."
+        if ends_in_cut_record:
+            yield "The file ends in part of a record, so the rows after the filler may be out of step: run sensorio diagnose."
     elif gap.offset < header:
-        text += f" The spec's header has {plural(header, 'byte')}; is this the right file?"
-    elif (
-        spec.framings
-        and from_start
-        and gaps.size > 10 * (report.decoded_bytes - header)
-        and gap.offset <= len(source.head)
-    ):
+        yield f"The spec's header has {plural(header, 'byte')}; is this the right file?"
+    elif spec.framings and is_nearly_all and gap.offset <= len(head):
         found = "Hardly any" if report.counts else "No"
-        text += f" {found} frame of '{spec.name}' was found. {why_no_frames(spec, source.head)}"
-    elif gaps.reasons[last_code] == CUT_RECORD:
-        text += f" {why_no_whole_records(spec, source.head, last_offset + last_length)}"
+        yield f"{found} frame of '{spec.name}' was found. {why_no_frames(spec, head)}"
+    elif ends_in_cut_record:
+        yield why_no_whole_records(spec, head, last_offset + last_length)
     elif not spec.framings and from_start and gaps.size > report.decoded_bytes:
-        text += (
-            " That is most of the file, so the spec, its layout or its header is probably wrong: run sensorio diagnose."
-        )
-    if gaps.reasons[last_code] == source.cut_off != gap.reason:
-        text += f" {source.cut_off.capitalize()}."
-    return text
+        yield "That is most of the file, so the spec, its layout or its header is probably wrong: run sensorio diagnose."
+
+
+def check_on_damage(on_damage: str) -> None:
+    if on_damage not in ("warn", "raise", "ignore"):
+        raise UsageError(f"on_damage is {on_damage!r}; use 'warn', 'raise' or 'ignore'")
 
 
 def announce(error: DecodeError, on_damage: OnDamage, where: str) -> None:

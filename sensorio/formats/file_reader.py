@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from sensorio.base.errors import DecodeError
 from sensorio.decode.wraps import Unwrapper
-from sensorio.files.input import CUT_GZIP, Input
+from sensorio.files.input import Input
 from sensorio.formats.base import CHUNK_SIZE
 from sensorio.formats.chunks import FeedReader
 from sensorio.formats.damage import describe
@@ -59,7 +59,7 @@ class FileReader:
         self.reader = self._job.open(source)
 
     def parts(self, chunk_size: int | None = CHUNK_SIZE, *, keep_reports: bool = True) -> Iterator[Log]:
-        """Decode the file, in one part if there is no `chunk_size`. A gzip member after a cut gets a new reader.
+        """Decode the file, in one part if there is no `chunk_size`. A compressed member after a cut gets a new reader.
 
         Without `keep_reports`, `report` is that of the latest part, and memory stays bounded however many gaps come.
         """
@@ -102,9 +102,7 @@ class FileReader:
         error = describe(self.report, self.reader.spec, self.source, whole=whole, expected=self._job.expected)
         if error is None or error.offset is None:
             return error
-        is_cut = CUT_GZIP in gaps_of(self.report).reasons and CUT_GZIP not in error.message.lower()
-        message = f"{error.message} {CUT_GZIP.capitalize()}." if is_cut and whole else error.message
-        return DecodeError(message, max(0, error.offset - len(self.before.tail)), error.file)
+        return DecodeError(error.message, max(0, error.offset - len(self.before.tail)), error.file)
 
     def _tail_to_hand_over(self, report: Report, size: int) -> bytes:
         """Return the gap at the end of the file's `size` bytes, if the next file goes on with it."""

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from sensorio.base.errors import listing, plural
-from sensorio.formats.raw.recognition import recognise, sound_share
+from sensorio.formats.raw.recognition import recognise, valid_share
 from sensorio.spec.algorithms import catalogue
 from sensorio.spec.load.api import variant
 from sensorio.spec.model import Framing, Spec
@@ -50,11 +50,10 @@ def why_no_whole_records(spec: Spec, head: bytes, total: int) -> str:
     fitting: dict[int, list[str]] = {}
     for name in LAYOUTS:
         changed = variant(spec, layout=name)
-        if (
-            changed
-            and changed.size != spec.size
-            and (total - (changed.header.size if changed.header else 0)) % changed.size == 0
-        ):
+        if changed is None or changed.size == spec.size:
+            continue
+        changed_header = changed.header.size if changed.header else 0
+        if (total - changed_header) % changed.size == 0:
             fitting.setdefault(changed.size, []).append(name)
     causes = [
         f"the layout is wrong (records of {size} bytes fit exactly, with layout: {listing(names, 3)})"
@@ -70,7 +69,7 @@ def why_no_whole_records(spec: Spec, head: bytes, total: int) -> str:
 
 
 def why_no_frames(spec: Spec, head: bytes) -> str:
-    """Explain a file with no or hardly any sound frames."""
+    """Explain a file with no or hardly any valid frames."""
     if other := other_content(spec, head):
         return other
     head, framing = head[:_SAMPLE], spec.framings[0]
@@ -79,20 +78,21 @@ def why_no_frames(spec: Spec, head: bytes) -> str:
             return f"The sync bytes never occur, but do in the other order: try sync: {framing.sync[::-1].hex(' ')}."
         return f"The sync bytes {framing.sync.hex(' ')} do not occur near its start: probably the wrong spec, or the wrong baud rate."
     order = "little" if spec.big else "big"
-    swapped = [NearMiss(f"endian: {order}", {}, turned)] if (turned := variant(spec, endian=order)) else []
+    other_order = variant(spec, endian=order)
+    swapped = [NearMiss(f"endian: {order}", {}, other_order)] if other_order else []
     for advice, _, changed in itertools.chain(swapped, near_misses(spec, framing)):
-        if sound_share(changed, head) > 0.5:
-            return f"The spec is probably wrong in one point: the frames are sound with {advice}."
-    return "Sync bytes occur, but start no sound frame. Check the spec's header fields, what its length counts, and its checksum."
+        if valid_share(changed, head) > 0.5:
+            return f"The spec is probably wrong in one point: the frames are valid with {advice}."
+    return "Sync bytes occur, but start no valid frame. Check the spec's header fields, what its length counts, and its checksum."
 
 
 def near_misses(spec: Spec, framing: Framing) -> Iterator[NearMiss]:
-    """Give the usual mistakes in a framing's sync bytes, length and checksum, undone one at a time."""
+    """Yield the usual mistakes in a framing's sync bytes, length and checksum, undone one at a time."""
     for advice, keys, changed in _other_framings(framing):
         messages = {
-            name: replace(m, framing=changed)
-            for name, m in spec.messages.items()
-            if m.framing is framing and not framing.length
+            name: replace(message, framing=changed)
+            for name, message in spec.messages.items()
+            if message.framing is framing and not framing.length
         }
         yield NearMiss(advice, keys, replace(spec, framings=(changed,), messages=messages))
 
@@ -106,7 +106,8 @@ def _other_framings(framing: Framing) -> Iterator[tuple[str, dict[str, Any], Fra
         for change in sorted(range(-overhead, overhead + 1), key=abs)[1:65]:
             add = length.add + change
             of, stated = ("frame", 0) if add == -overhead else ("payload", add)
-            advice = f"length: {{field: {length.leaf.name}, of: {of}{f', add: {stated}' if stated else ''}}}"
+            addition = f", add: {stated}" if stated else ""
+            advice = f"length: {{field: {length.leaf.name}, of: {of}{addition}}}"
             keys = {"length.of": of, "length.add": stated or None}
             yield advice, keys, replace(framing, length=replace(length, add=add))
     if not checksum:

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sensorio.base.errors import UnknownNameError, UsageError, listing, suggest, warn
+from sensorio.base.errors import DecodeError, UnknownNameError, UsageError, listing, suggest, warn
 from sensorio.base.registry import Registry
 from sensorio.files.discovery import data_names
 from sensorio.files.input import FolderFiles, Input, InputLike, open_input
-from sensorio.formats.base import Format, Match, Option, Reader
+from sensorio.formats.base import Format, Match, Option, OptionError, Reader
 
 if TYPE_CHECKING:
     from sensorio.spec.load.api import SpecLike
@@ -134,6 +134,9 @@ def open_reader(
 ) -> Reader:
     """Return a reader of the `stated` format, or else of the one that fits. `surveys` has `Format.survey` by format."""
     format = _match(source, spec, stated)
+    if format is None and source.head.startswith(b"PK\x03\x04"):
+        advice = f"unpack it first, or name a file in it, as in zip://run.bin::{source.file_name}"
+        raise DecodeError(f"this is a zip archive; {advice}", file=source.name)
     if format is None:  # The spec may still tell, as a DBC does of a CAN log whose first lines are damaged.
         from sensorio.formats.raw.recognition import spec_for
 
@@ -143,16 +146,16 @@ def open_reader(
     for name in given:
         if name not in format.options:
             raise _foreign_option(name, format, source)
-    reader = format.open(source, spec, **format.convert(given), **(surveys or {}).get(format.name, {}))
+    converted = {name: format.options[name].convert(name, value) for name, value in given.items()}
+    reader = format.open(source, spec, **converted, **(surveys or {}).get(format.name, {}))
     reader.format = format
     reader.name = reader.name or format.name
     return reader
 
 
-def _foreign_option(name: str, format: Format, source: Input) -> UsageError:
+def _foreign_option(name: str, format: Format, source: Input) -> OptionError:
     options = all_options()
     if name not in options:
-        return UsageError(f"there is no option '{name}'; {suggest(name, format.options or options)}")
-    return UsageError(
-        f"{source.name} is {format.title}, and '{name}' is only for {listing(options[name])}; leave it out"
-    )
+        return OptionError(name, f"there is no option '{name}'; {suggest(name, format.options or options)}")
+    owners = listing(options[name])
+    return OptionError(name, f"{source.name} is {format.title}, and '{name}' is only for {owners}; leave it out")

@@ -44,7 +44,7 @@ class DefinedFormat:
         self._counted: set[str] = set()
 
     def locate(self, data: Array, final: bool) -> tuple[Sequence[tuple[Message, Parts]], int]:
-        """Give the rows of the messages that `choice` includes, and the bytes used. Counts and gaps go to the ledger."""
+        """Return the rows of the messages that `choice` includes, and the bytes used. Counts and gaps go to the ledger."""
         raise NotImplementedError
 
     def feed(self, data: Array, final: bool, cut_off: str = "") -> tuple[Log, int]:

@@ -111,7 +111,7 @@ def test_a_url_gives_the_rows_of_its_file(web, folder, url, options, partitions)
         pytest.param("http://{web}/imu.bin?cut", "broke off", id="cut"),
         pytest.param("http://{web}/imu.bin?cut-unsized", "14,400 bytes before its stated size", id="cut-quietly"),
         pytest.param("http://{web}/login.bin", "is a web page", id="page"),
-        pytest.param("http://{web}/day", "is a folder with no", id="listing"),
+        pytest.param("http://{web}/", "is a folder with no", id="listing"),
         pytest.param("zip://imu.bin::z.zip", "not a zip file", id="bad-archive"),
     ],
 )

@@ -108,13 +108,13 @@ def test_a_file_object_is_left_open():
     ("make", "message"),
     [
         pytest.param(lambda folder: folder / "none.bin", "cannot open .*none.bin", id="no-file"),
-        pytest.param(lambda folder: folder, "no .sio captures", id="folder"),
+        pytest.param(lambda folder: folder, "a folder with no files that", id="folder"),
         pytest.param(lambda folder: "a\0b", "cannot open", id="impossible-name"),
         pytest.param(lambda folder: io.StringIO("abcd"), "opened with 'rb'", id="text-file"),
         pytest.param(lambda folder: closed(), "cannot read .*closed", id="closed-file"),
         pytest.param(lambda folder: 7, "not int", id="number"),
         pytest.param(lambda folder: np.array([None]), "array of object", id="array-of-objects"),
-        pytest.param(lambda folder: lzma.compress(b"abcd"), "xz archive.*unpack it", id="xz"),
+        pytest.param(lambda folder: b"PK\x03\x04" + bytes(40), "zip archive.*unpack it", id="zip"),
         pytest.param(lambda folder: lzma.LZMAFile(io.BytesIO(DATA)), "cannot read", id="failing-file-object"),  # noqa: SIM115
         pytest.param(lambda folder: PACKED[:-6] + b"??" + PACKED[-4:], "gzip stream is damaged", id="gzip-checksum"),
     ],

@@ -49,13 +49,13 @@ def complaint(data, body, read=sensorio.read):
         pytest.param(FRAMED, UBX * 4, "fits the built-in spec 'ubx'", id="frames-but-ubx"),
         pytest.param(FRAMED, bytes(500), "wrong baud rate", id="no-sync"),
         pytest.param(FRAMED, frames(sync=b"\x55\xaa"), "try sync: 55 aa", id="sync-reversed"),
-        pytest.param(FRAMED, frames(order=">"), "sound with endian: big", id="byte-order"),
+        pytest.param(FRAMED, frames(order=">"), "valid with endian: big", id="byte-order"),
         pytest.param(FRAMED, frames(extra=7), "length: {field: length, of: frame}", id="length-of-frame"),
         pytest.param(FRAMED, frames(extra=2), "of: payload, add: -2", id="length-counts-the-checksum"),
         pytest.param(FRAMED, frames(sum_order=">"), "endian: big in the checksum", id="checksum-order"),
         pytest.param(FRAMED, frames(skip=3), "from: payload", id="checksum-start"),
         pytest.param(FRAMED, frames(init=0xFFFF), "algorithm: crc-16/ibm-3740", id="algorithm"),
-        pytest.param(FRAMED, b"\xaa\x55" + random.Random(0).randbytes(500), "start no sound frame", id="no-idea"),
+        pytest.param(FRAMED, b"\xaa\x55" + random.Random(0).randbytes(500), "start no valid frame", id="no-idea"),
         pytest.param(
             "framing: {sync: 3a, length: {until: 2a}, checksum: {algorithm: sum8, hex: true}}",
             b":abd*67\n" * 9,
@@ -70,7 +70,7 @@ def test_the_cause_is_named(body, data, cause):
 
 def test_a_stream_that_is_read_in_parts_gets_the_same_cause():
     assert "56 bytes are 11 records" in complaint(bytes(56), RECORD, in_parts)
-    assert "sound with endian: big" in complaint(frames(order=">"), FRAMED, in_parts)
+    assert "valid with endian: big" in complaint(frames(order=">"), FRAMED, in_parts)
 
 
 @pytest.mark.parametrize(

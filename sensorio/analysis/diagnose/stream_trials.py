@@ -25,7 +25,7 @@ from sensorio.decode.selection import plan_of
 from sensorio.decode.splitter import FrameCutter, RecordCutter
 from sensorio.decode.table_plan import Parts, TablePlan
 from sensorio.formats.hints import near_misses
-from sensorio.formats.raw.recognition import sound_share
+from sensorio.formats.raw.recognition import valid_share
 from sensorio.spec.model import Message, Spec, compiled
 from sensorio.table.log import gaps_of
 
@@ -75,7 +75,7 @@ def stream_trials(spec: Spec, sample: InputSample) -> list[Trial]:
 def _framing_fixes(spec: Spec, data: Array) -> list[Variant]:
     """Return the changes to the framing that make clearly more frames valid."""
     probe = bytes(data[: header_size(spec) + _PROBE])
-    if not spec.framings or (share := sound_share(spec, probe)) > 0.8:
+    if not spec.framings or (share := valid_share(spec, probe)) > 0.8:
         return []
     swap: Edits = {("endian",): other_order(spec.big)}
     bases = [Variant(spec, {})]
@@ -83,14 +83,14 @@ def _framing_fixes(spec: Spec, data: Array) -> list[Variant]:
         bases.append(Variant(swapped, swap, candidates.ENDIAN))
     found: list[tuple[float, Edits, float]] = []
     for base in bases:
-        if base.edits and (new_share := sound_share(base.spec, probe)) > share + 0.1:
+        if base.edits and (new_share := valid_share(base.spec, probe)) > share + 0.1:
             found.append((new_share, base.edits, base.price))
             continue
         for path, framing in zip(framing_paths(spec), base.spec.framings, strict=True):
             if framing.sync not in probe and framing.sync[::-1] not in probe:
                 continue
             for miss in near_misses(base.spec, framing):
-                if (new_share := sound_share(miss.spec, probe)) > share + 0.1:
+                if (new_share := valid_share(miss.spec, probe)) > share + 0.1:
                     edits = {(*path, *key.split(".")): value for key, value in miss.keys.items()}
                     found.append(
                         (new_share, {**base.edits, **_spelled_out(spec, edits)}, base.price + candidates.FRAMING)

@@ -63,7 +63,7 @@ class Runs:
 
 
 def _whole_objects(data: bytearray) -> tuple[int, bool]:
-    """Give where the last whole object ends, and whether what follows cannot be the start of another."""
+    """Return where the last whole object ends, and whether what follows cannot be the start of another."""
     end = 0
     while end + _MOST_PADDING + _OBJECT.size <= len(data):
         start = data.find(_MARK, end, end + _MOST_PADDING + len(_MARK))

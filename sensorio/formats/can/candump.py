@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -42,7 +43,7 @@ class CandumpReader(FeedReader):
 
 
 @dataclass
-class _Block:
+class _ParsedLines:
     """The frames of some whole lines. The channel in a record is an index into `names`."""
 
     records: Array
@@ -62,12 +63,9 @@ class CandumpDecoder:
 
     def feed(self, data: Array, final: bool, cut_off: str = "") -> tuple[Log, int]:
         used = len(data) if final else _line_start(data, 0, len(data))
-        spans, start = [], 0
-        while start < used:
-            stop = start + _BLOCK
-            while stop < used and (end := _line_start(data, stop - _BLOCK, stop)) == stop - _BLOCK:
-                stop += _BLOCK
-            spans.append((start, start := used if stop >= used else end))
+        cuts = [_line_start(data, stop - _BLOCK, stop) for stop in range(_BLOCK, used, _BLOCK)]
+        line_starts = [cut for cut in cuts if cut and data[cut - 1] == ord("\n")]
+        spans = list(itertools.pairwise(sorted({0, *line_starts, used})))
         records, starts = self._join(threads.run(lambda span: _parse(data, *span), spans, used))
         if self._dated is None and len(starts):
             self._dated = bool(records.view(np.int64)[1] >= EPOCH_STAMPS)
@@ -77,7 +75,7 @@ class CandumpDecoder:
             self._ledger.skip(used, 0, cut_off)
         return Log(tables, self._ledger.close(used, final)), used
 
-    def _join(self, blocks: list[_Block]) -> tuple[Array, Array]:
+    def _join(self, blocks: list[_ParsedLines]) -> tuple[Array, Array]:
         places = np.cumsum([(0, 0), *((len(block.records), len(block.starts)) for block in blocks)], axis=0)
         records, starts = np.empty(places[-1, 0], np.uint8), np.empty(places[-1, 1], np.int64)
         numbers = [[self._channel(name) for name in block.names] for block in blocks]
@@ -85,7 +83,9 @@ class CandumpDecoder:
             self._ledger.skip(block.gaps[:, 0], block.gaps[:, 1], BAD_LINE)
 
         def copy(index: int) -> None:
-            block, (at, first), (end, last) = blocks[index], places[index], places[index + 1]
+            block = blocks[index]
+            at, first = places[index]
+            end, last = places[index + 1]
             if numbers[index] != list(range(len(block.names))):
                 channels, where = block.records.view(np.uint16)[1:], block.starts >> 1
                 channels[where] = np.array(numbers[index], np.uint16)[channels[where]]
@@ -99,25 +99,27 @@ class CandumpDecoder:
         if name not in self._channels:
             if len(self._channels) == _MOST_CHANNELS:
                 raise DecodeError(f"it names more than {_MOST_CHANNELS:,} interfaces; is this a candump log?")
-            own = re.search(r"(?<!\d)\d{1,3}$", name)
-            free = own and int(own[0]) not in self._channels.values()
-            self._channels[name] = int(own[0]) if own and free else max([999, *self._channels.values()]) + 1
+            number = re.search(r"(?<!\d)\d{1,3}$", name)
+            if number and int(number[0]) not in self._channels.values():
+                self._channels[name] = int(number[0])
+            else:
+                self._channels[name] = max([999, *self._channels.values()]) + 1
         return self._channels[name]
 
 
 def _line_start(data: Array, start: int, stop: int) -> int:
-    """Give the position after the last newline of a span, or else its start."""
+    """Return the position after the last newline of a span, or else its start."""
     for first in (max(start, stop - 256), start):
         if (found := data[first:stop].tobytes().rfind(b"\n")) >= 0:
             return first + found + 1
     return start
 
 
-def _parse(data: Array, start: int, stop: int) -> _Block:
+def _parse(data: Array, start: int, stop: int) -> _ParsedLines:
     text, room = data[start:stop], min(stop - start, 2 * _BLOCK)  # Only its first line can make a block longer.
     records, starts = np.empty(2 * room + 4 * (HEAD + 64), np.uint8), np.empty(room // 12 + 3, np.int64)
     gaps, names = np.empty((room // 3 + 3, 2), np.int64), np.empty((_MOST_CHANNELS + 1, 2), np.int64)
     reached, size, count, bad, known = parse(text, records, starts, gaps, names)
     assert reached == len(text) or known > _MOST_CHANNELS
     interfaces = [text[at : at + length].tobytes().decode() for at, length in names[:known].tolist()]
-    return _Block(records[:size], starts[:count], gaps[:bad] + np.array([start, 0]), interfaces)
+    return _ParsedLines(records[:size], starts[:count], gaps[:bad] + np.array([start, 0]), interfaces)

@@ -43,7 +43,7 @@ class _Routes:
         ]
 
     def find(self, ids: Array) -> Array:
-        """Give each id's message, or one more than the last."""
+        """Return each id's message, or one more than the last."""
         found = np.full(len(ids), len(self.messages), np.min_scalar_type(len(self.messages)))
         for mask, values, numbers in self._tables:
             masked = ids & mask
@@ -58,8 +58,9 @@ def _pattern(message: Message) -> tuple[int, int]:
     mask, value = REMOTE | ERROR, 0
     for leaf, wanted in (*zip(message.framing.key, message.key, strict=False), *constants):
         if leaf.position in ID_BITS and isinstance(wanted, int):
-            mask |= (1 << leaf.field.width) - 1 << leaf.position - ID_BITS.start
-            value |= wanted << leaf.position - ID_BITS.start
+            shift = leaf.position - ID_BITS.start
+            mask |= ((1 << leaf.field.width) - 1) << shift
+            value |= wanted << shift
     return mask & 0xFFFFFFFF, value & 0xFFFFFFFF
 
 
@@ -125,7 +126,7 @@ class CanTables:
         return tables
 
     def _sort(self, records: Array, starts: Array) -> tuple[dict[int, tuple[Array, Array]], Counter[str]]:
-        """Give the starts and sizes of each message's records, and the counts of the others."""
+        """Return the starts and sizes of each message's records, and the counts of the others."""
         words = records.view(np.uint32).reshape(-1, 2).take(starts >> 3, axis=0)
         ids, sizes = words[:, 1], ((words[:, 0] >> 8 & 0xFF) + HEAD).view(np.int32)
         numbers = self._routes.find(ids)

@@ -9,7 +9,7 @@ import itertools
 import re
 import struct
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from sensorio.formats.can.frames import EPOCH_STAMPS, CanTables
 from sensorio.formats.can.kernels import ERROR, EXTENDED, REMOTE
 from sensorio.spec.model import Spec
 from sensorio.table.log import Log
+
+if TYPE_CHECKING:
+    import can
 
 _RECORD = struct.Struct("<?BHIq")
 _EVENT = re.compile(r"\s*\d")
@@ -41,7 +44,9 @@ class PythonCanDecoder:
     """It waits for the whole input. Its gaps have no length, since python-can does not say what it passes over."""
 
     def __init__(self, name: str, spec: Spec, choice: Choice) -> None:
-        self.name, self._can, self._ledger = name, require("can", "can"), Ledger()
+        self.name = name
+        self._can = require("can", "can")
+        self._ledger = Ledger()
         self._tables = CanTables(spec, choice, self._ledger)
 
     def feed(self, data: Array, final: bool, cut_off: str = "") -> tuple[Log, int]:
@@ -83,7 +88,8 @@ class PythonCanDecoder:
         header = self._header("".join(lines[:first]))
         if len(lines) > first and _EVENT.match(lines[-1]) and not lines[-1].endswith(("\n", "\r")):
             self._ledger.skip(len(data) - len(lines.pop()), 0, "the last line has no end, so it may be cut off")
-        current, done = first - 1, False
+        current = first - 1
+        done = False
         unread = set()
 
         def rest() -> Iterator[str]:
@@ -103,7 +109,7 @@ class PythonCanDecoder:
                         continue
                     dated = frame.timestamp * 1e9 >= EPOCH_STAMPS  # Then the float is only good for microseconds.
                     time = round(frame.timestamp * 1e6) * 1000 if dated else round(frame.timestamp * 1e9)
-                    yield _record(frame, time, int(self.name == "ASC"))
+                    yield _record(frame, time, 1 if self.name == "ASC" else 0)
                     unread.discard(current)
                 done = True
             except Exception as error:
@@ -132,10 +138,14 @@ def _blf_start(data: bytes) -> int:
     return 0
 
 
-def _record(frame: Any, time: int, first_channel: int) -> bytes:
+def _record(frame: can.Message, time: int, first_channel: int) -> bytes:
     """python-can counts the channels of Vector's files from 0, and the files from 1."""
-    flags = EXTENDED * frame.is_extended_id | REMOTE * frame.is_remote_frame | ERROR * frame.is_error_frame
+    flags = EXTENDED if frame.is_extended_id else 0
+    if frame.is_remote_frame:
+        flags |= REMOTE
+    if frame.is_error_frame:
+        flags |= ERROR
     channel = frame.channel + first_channel if isinstance(frame.channel, int) else 1
-    number = frame.arbitration_id & ERROR - 1 | flags
+    number = (frame.arbitration_id & (ERROR - 1)) | flags
     head = _RECORD.pack(frame.is_fd, len(frame.data), channel & 0xFFFF, number, time)
     return head + bytes(frame.data) + bytes(-len(frame.data) % 8)

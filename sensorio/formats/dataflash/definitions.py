@@ -30,7 +30,7 @@ def text(data: bytes) -> str:
 
 
 @dataclass(frozen=True)
-class Format:
+class FmtRecord:
     """One FMT record. `size` includes the 3 header bytes."""
 
     number: int
@@ -40,14 +40,14 @@ class Format:
     columns: tuple[str, ...]
 
     @classmethod
-    def parse(cls, record: bytes) -> Format | None:
-        """Give None for bytes that only look like the start of one."""
+    def parse(cls, record: bytes) -> FmtRecord | None:
+        """Return None for bytes that only look like the start of one."""
         number, size, name, codes, columns = struct.unpack_from("<BB4s16s64s", record, 3)
         found = cls(
             number, size, text(name), text(codes), tuple(filter(None, map(str.strip, text(columns).split(","))))
         )
-        sound = size >= 3 and re.fullmatch(r"[\w-]+ *", found.name, re.ASCII) and re.fullmatch(r"[!-~]*", found.codes)
-        return found if sound and (number != FMT or size == FMT_SIZE) else None
+        valid = size >= 3 and re.fullmatch(r"[\w-]+ *", found.name, re.ASCII) and re.fullmatch(r"[!-~]*", found.codes)
+        return found if valid and (number != FMT or size == FMT_SIZE) else None
 
     @property
     def fault(self) -> str | None:

@@ -22,7 +22,7 @@ from sensorio.formats.packets import PacketStream
 from sensorio.formats.pcap.datagrams import Reassembler
 from sensorio.formats.pcap.kernels import packets as k
 from sensorio.formats.pcap.magic import BIG_ENDIAN, CLASSIC, SECTION_MARK
-from sensorio.formats.pcap.senders import SenderStreams, Survey, feed_datagrams
+from sensorio.formats.pcap.senders import SenderStreams, SenderSurvey, feed_datagrams
 from sensorio.formats.sio.sensors import OrderedLedger
 from sensorio.spec.load.api import SpecLike, load_spec
 from sensorio.spec.model import Spec
@@ -59,14 +59,16 @@ class Records:
                 damage = np.zeros((1, k.ITEM_COLUMNS), np.int64)
                 damage[0, [k.KIND, k.SIZE, k.PORT]] = k.DAMAGE, len(data), k.NO_PORT
                 return damage, len(data)
-            at, self._opened = self._open(bytes(data[:24])), True
+            at = self._open(bytes(data[:24]))
+            self._opened = True
         while at < len(data):
             items = np.empty((min(_MOST_ITEMS, len(data)), k.ITEM_COLUMNS), np.int64)
             links = np.array([link for link, _, _ in self._interfaces], np.int64)
             count, at = k.walk(data, at, final, links, self._state, items)
             if not count:
                 break
-            found.append(items := items[:count])
+            items = items[:count]
+            found.append(items)
             for number, (_, tick, zero) in enumerate(self._interfaces):
                 rows = items[:, k.INTERFACE] == number if len(self._interfaces) > 1 else slice(None)
                 items[rows, k.TICKS] = ticks_to_nanoseconds(items[rows, k.TICKS], tick) + zero
@@ -87,9 +89,13 @@ class Records:
 
     def _describe(self, block: bytes) -> None:
         if block[:4] == SECTION_MARK:
-            self._state[k.BIG], self._interfaces = block[8:12] == BIG_ENDIAN, []
+            self._state[k.BIG] = block[8:12] == BIG_ENDIAN
+            self._interfaces = []
             return
-        order, tick, zero, at = "<>"[int(self._state[k.BIG])], Fraction(1000), 0, 16
+        order = ">" if self._state[k.BIG] else "<"
+        tick = Fraction(1000)
+        zero = 0
+        at = 16
         while at + 12 <= len(block):
             code, size = struct.unpack_from(f"{order}HH", block, at)
             if code == 9 and size == 1:
@@ -116,7 +122,10 @@ def ports_in(head: bytes) -> str:
 
 def _items_of(source: Input) -> Iterator[Array]:
     """Walk a capture in bounded memory."""
-    records, data, waiting, final = Records(), np.empty(_SURVEY_CHUNK, np.uint8), 0, False
+    records = Records()
+    data = np.empty(_SURVEY_CHUNK, np.uint8)
+    waiting = 0
+    final = False
     while not final:
         if waiting == len(data):
             data = np.resize(data, 2 * len(data))
@@ -165,7 +174,8 @@ class PcapDecoder:
     def feed(self, data: Array, final: bool, cut_off: str = "") -> tuple[Log, int]:
         items, walked = self._records.find(data, final, self._walked)
         if not self._surveyed:
-            self._senders, self._surveyed = self._find_senders(items, final), True
+            self._senders = self._find_senders(items, final)
+            self._surveyed = True
         items, used = self._reassembler.feed(data, items, walked, final)
         self._walked = walked - used
         pieces = self._account(items, final)
@@ -182,7 +192,7 @@ class PcapDecoder:
 
     def _find_senders(self, first_items: Array, final: bool) -> SenderStreams | None:
         """Return the streams for several senders, or None if there is only one."""
-        survey, reopen = Survey(self._port), self._source.reopen
+        survey, reopen = SenderSurvey(self._port), self._source.reopen
         if final:
             survey.add(first_items)
         elif reopen:

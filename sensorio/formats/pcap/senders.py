@@ -40,7 +40,7 @@ def address_at(data: Array, ip: int) -> str:
     return str(ipaddress.ip_address(address.tobytes()))
 
 
-class Survey:
+class SenderSurvey:
     """Finds who sends to a port, or to any port if that is None."""
 
     def __init__(self, port: int | None) -> None:
@@ -203,7 +203,8 @@ class SenderStreams:
     def _merge_message(
         self, plan: TablePlan, senders: list[_Sender], limit: float, timed: bool, tables: dict[str, Table]
     ) -> None:
-        received = RECEIVED + "_" * (RECEIVED in plan.columns and self._choice.has(plan.name, RECEIVED))
+        is_taken = RECEIVED in plan.columns and self._choice.has(plan.name, RECEIVED)
+        received = f"{RECEIVED}_" if is_taken else RECEIVED
         parts, numbers, times = [], [], []
         for sender in senders:
             count = int(np.searchsorted(sender.held[plan.name].raw(received), limit))
@@ -236,7 +237,7 @@ class SenderStreams:
             merged.first_row = first_row
             names = np.repeat(np.array([sender.name for sender in senders]), counts)[order]
             column = Column(names, "text", Meaning(instance=True))
-            columns_of(merged)[SENDER + "_" * (SENDER in merged)] = column
+            columns_of(merged)[f"{SENDER}_" if SENDER in merged else SENDER] = column
         merged_rows = np.full(len(table), -1)
         merged_rows[order] = first_row + np.arange(len(order))
         # A sender's `parent` counts its own rows. Adding its shift gives the row in `table`.

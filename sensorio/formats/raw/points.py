@@ -21,7 +21,7 @@ _OTHER_FORMATS = {b"# .PCD": "PCD", b"VERSION ": "PCD", b"ply\nformat": "PLY", b
 
 
 def cloud_from_records(data: Array, spec: SpecLike, name: str, *, time: int | None = None) -> PointCloud:
-    """Give the cloud in a uint8 array, with physical values. It does not depend on `data` afterwards.
+    """Return the cloud in a uint8 array, with physical values. It does not depend on `data` afterwards.
 
     Args:
         data: The whole file.
@@ -46,8 +46,8 @@ def cloud_from_records(data: Array, spec: SpecLike, name: str, *, time: int | No
         transforms=compiled(spec, _transforms),
         header=header,
     )
-    if (own := points.time) and (time is not None or own.origin == "epoch"):
-        return cloud.with_point_times(own.field, unit=own.unit, origin=own.origin)
+    if points.time and (time is not None or points.time.origin == "epoch"):
+        return cloud.with_point_times(points.time.field, unit=points.time.unit, origin=points.time.origin)
     return cloud
 
 
@@ -79,16 +79,17 @@ def _decoded(data: Array, spec: Spec, name: str) -> tuple[dict[str, Array], dict
         log, _ = Decoder(spec).feed(data, True)
     except DecodeError as error:
         raise DecodeError(error.message, error.offset, name) from None
-    for gap in gaps_of(log.report).first(1):
+    if len(gaps := gaps_of(log.report)):
+        [gap] = gaps.first(1)
         raise DecodeError(
-            f"{gap.reason}. Is this the right spec? read_table gives the sound records.", gap.offset, name
+            f"{gap.reason}. Is this the right spec? read_table returns the valid records.", gap.offset, name
         )
     table = log[spec.name]
     return {column: table[column] for column in table}, dict(log.header or {})
 
 
 def _transforms(spec: Spec) -> tuple[Transform, ...]:
-    return tuple(Transform.from_matrix(own.matrix, source=own.source, target=own.target) for own in spec.transforms)
+    return tuple(Transform.from_matrix(link.matrix, source=link.source, target=link.target) for link in spec.transforms)
 
 
 def _check_fit(data: Array, spec: Spec, name: str) -> None:
@@ -108,14 +109,14 @@ def _check_fit(data: Array, spec: Spec, name: str) -> None:
     if spare:
         raise DecodeError(
             f"{plural(len(data) - header, 'byte')} are {plural(count, 'point')} of {plural(spec.size, 'byte')} and {spare} over, "
-            f"so the file is cut off or '{spec.name}' is the wrong spec. read_table gives the whole records.",
+            f"so the file is cut off or '{spec.name}' is the wrong spec. read_table returns the whole records.",
             len(data) - spare,
             name,
         )
 
 
 def _sample(data: Array, width: int) -> Array | None:
-    """Give rows of `width` floats from all over the file, if it is a whole number of them, and enough to judge."""
+    """Return rows of `width` floats from all over the file, if it is a whole number of them, and enough to judge."""
     count, spare = divmod(len(data), 4 * width)
     if spare or count < _SAMPLE:
         return None

@@ -37,24 +37,24 @@ def choose_spec(source: Input, given: SpecLike | None) -> Spec:
     spec = spec_for(source, given)
     sample = source.head[:_SAMPLE]
     # Read as a tlog, bare frames hardly ever fit; read as bare frames, a tlog leaves 8 bytes between each two.
-    if tlog.takes_tlog(spec) and sound_share(tlog.as_tlog(spec), sample) > sound_share(spec, sample):
+    if tlog.takes_tlog(spec) and valid_share(tlog.as_tlog(spec), sample) > valid_share(spec, sample):
         return tlog.as_tlog(spec, sample)
     return spec
 
 
 def recognise(head: bytes) -> str | None:
-    """Give the built-in spec whose frames fill much of these first bytes, if there is one."""
+    """Return the built-in spec whose frames fill much of these first bytes, if there is one."""
     head = head[: len(head.rstrip(FILLER)) + _FILLER_KEPT]
     shares = {}
     for name in RECOGNISED:  # Loading one takes a while, so stop early.
         if name != "ccsds":
-            shares[name] = sound_share(load_spec(name), head, own_only=True)
+            shares[name] = valid_share(load_spec(name), head, first_only=True)
             if shares[name] > 0.6:
                 return name
     best = max(shares, key=shares.__getitem__)
-    if shares[best] and sound_share(load_spec(best), head) > 0.2:
+    if shares[best] and valid_share(load_spec(best), head) > 0.2:
         return best
-    if sound_share(load_spec("ubx"), head) > 0.2:  # Nothing but NMEA or RTCM, which it counts.
+    if valid_share(load_spec("ubx"), head) > 0.2:  # Nothing but NMEA or RTCM, which it counts.
         return "ubx"
     return "ccsds" if _is_ccsds(head) else None
 
@@ -75,14 +75,14 @@ def _is_ccsds(head: bytes) -> bool:
     return bool(np.count_nonzero((steps > 0) & (steps <= 100)) > packets.count // 3)
 
 
-def sound_share(spec: Spec, head: bytes, *, own_only: bool = False) -> float:
-    """Give the part of the bytes that lies in sound frames. `own_only` leaves out other protocols in the stream."""
+def valid_share(spec: Spec, head: bytes, *, first_only: bool = False) -> float:
+    """Return the share of the bytes that lies in valid frames. `first_only` leaves out other protocols in the stream."""
     plan, start = compiled(spec, ScanPlan), min(len(head), spec.header.size if spec.header else 0)
     found, _ = find_frames(plan, np.frombuffer(head, np.uint8), start, True)
     framings = {kind: route.framing for kind, route in plan.routes.items() if kind in found}
-    own = [kind for kind, framing in framings.items() if not own_only or framing.name == spec.framings[0].name]
-    sound = sum(int(found[kind].sizes.sum()) + found[kind].count * framings[kind].tail for kind in own)
-    return (start + sound) / len(head) if found else 0
+    counted = [kind for kind, framing in framings.items() if not first_only or framing.name == spec.framings[0].name]
+    valid = sum(int(found[kind].sizes.sum()) + found[kind].count * framings[kind].tail for kind in counted)
+    return (start + valid) / len(head) if found else 0
 
 
 def is_recording(head: bytes) -> bool:

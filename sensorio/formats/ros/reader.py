@@ -14,9 +14,8 @@ from sensorio.decode.selection import Choice
 from sensorio.decode.table_builder import RECEIVED
 from sensorio.files.input import Input, InputLike
 from sensorio.files.mapping import guard_each
-from sensorio.formats.api import check_on_damage
 from sensorio.formats.base import OnDamage, Reader, Series, StreamInfo
-from sensorio.formats.damage import announce, describe
+from sensorio.formats.damage import announce, check_on_damage, describe
 from sensorio.formats.poses import POSE
 from sensorio.formats.registry import open_file
 from sensorio.formats.ros.bag import TF, Bag

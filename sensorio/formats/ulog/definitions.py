@@ -28,15 +28,16 @@ _STORED = ("size", "key", "bits")
 _LEVELS = "emergency alert critical error warning notice info debug"
 
 
-_MICROSECONDS, _PLAIN = Meaning(unit="us"), Meaning()
+_MICROSECONDS = Meaning(unit="us")
+_PLAIN = Meaning()
 
 
 @dataclass(frozen=True, eq=False)
-class Format:
+class Definition:
     """One definition, with those of its nested types. Members are (type, count or 0, name)."""
 
     name: str
-    members: tuple[tuple[str | Format, int, str], ...]
+    members: tuple[tuple[str | Definition, int, str], ...]
 
     @functools.cached_property
     def sizes(self) -> tuple[int, int]:
@@ -70,15 +71,16 @@ class Definitions:
 
     def __init__(self) -> None:
         self._texts: dict[str, str] = {}
-        self._current: dict[str, Format] = {}
-        self._distinct: dict[object, Format] = {}
+        self._current: dict[str, Definition] = {}
+        self._distinct: dict[object, Definition] = {}
 
     def add(self, text: str) -> None:
         name, _, members = text.partition(":")
-        self._texts[name], self._current = members, {}
+        self._texts[name] = members
+        self._current = {}
 
-    def resolve(self, name: str, depth: int = 0) -> Format:
-        """Give a format as it is defined now. A joined log may define it differently later."""
+    def resolve(self, name: str, depth: int = 0) -> Definition:
+        """Return a format as it is defined now. A joined log may define it differently later."""
         if name not in self._current:
             found = [_MEMBER.fullmatch(part.strip()) for part in self._texts.get(name, "").split(";") if part.strip()]
             if not found or not all(found) or depth > 16:
@@ -88,7 +90,7 @@ class Definitions:
                 for match in found
                 if match and int(match[2] or 1)
             )
-            self._current[name] = self._distinct.setdefault((name, members), Format(name, members))
+            self._current[name] = self._distinct.setdefault((name, members), Definition(name, members))
         return self._current[name]
 
 
@@ -101,14 +103,15 @@ def _payload(name: str, fields: list[dict[str, Any]], **keys: Any) -> Message:
 
 @functools.cache
 def fixed_messages() -> dict[str, Message]:
-    """Give the messages that every log can have, by their type letter."""
+    """Return the messages that every log can have, by their type letter."""
     level = {
         "level": {
             "type": "u8",
             "enum": {code + digit: name for code, name in enumerate(_LEVELS.split()) for digit in (0x30, 0)},
         }
     }
-    stamp, text = {"timestamp": {"type": "u64", "unit": "us"}}, {"text": {"type": "char", "count": "rest"}}
+    stamp = {"timestamp": {"type": "u64", "unit": "us"}}
+    text = {"text": {"type": "char", "count": "rest"}}
     time = {"field": "timestamp", "clock": "boot"}
     named: list[dict[str, Any]] = [{"size": "u8"}, {"key": {"type": "char", "count": "size"}}, {"bits": "u32"}]
     return {

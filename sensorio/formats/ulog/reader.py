@@ -21,8 +21,8 @@ from sensorio.formats.sio.polls import fixed_leaf
 from sensorio.formats.ulog import kernels as k
 from sensorio.formats.ulog.definitions import (
     PARAMETER_TABLES,
+    Definition,
     Definitions,
-    Format,
     StoredChoice,
     fixed_messages,
     info,
@@ -34,7 +34,7 @@ from sensorio.table.table import Table
 
 _HEADER = 16
 _ITEMS = 1 << 18
-_TEACHES = np.isin(np.arange(k.FIRST_STREAM), [k.FIRST_LETTER + letter for letter in b"AFIM"])
+_DEFINES = np.isin(np.arange(k.FIRST_STREAM), [k.FIRST_LETTER + letter for letter in b"AFIM"])
 
 
 class UlogDecoder(DefinedFormat):
@@ -44,7 +44,7 @@ class UlogDecoder(DefinedFormat):
         super().__init__(StoredChoice(choice))
         self._definitions = Definitions()
         self._streams = np.zeros((1 << 16, 3), np.int64)
-        self._topics: dict[str, Format] = {}
+        self._topics: dict[str, Definition] = {}
         self._messages: dict[str, Message] = {}
         self._unusable: dict[int, tuple[str, str]] = {}
         self._ends: list[int] | None = None
@@ -53,8 +53,8 @@ class UlogDecoder(DefinedFormat):
     def feed(self, data: Array, final: bool, cut_off: str = "") -> tuple[Log, int]:
         log, used = super().feed(data, final, cut_off)
         tables = {
-            name: with_values(t, self.choice) if name in PARAMETER_TABLES and "key" in t else t
-            for name, t in log.items()
+            name: with_values(table, self.choice) if name in PARAMETER_TABLES and "key" in table else table
+            for name, table in log.items()
         }
         if self.header.get("timestamp"):  # In a log that starts at 0, as a simulation's may, 0 is a true time.
             tables = {name: self._without_zero_times(table) for name, table in tables.items()}
@@ -76,13 +76,12 @@ class UlogDecoder(DefinedFormat):
                 return [], 0
             at = self._open(bytes(data[: _HEADER + 43]))
         stretches: list[Stretch] = []
-        for end in [
-            *(end - self.ledger.offset for end in self._ends or () if at < end - self.ledger.offset <= len(data)),
-            None,
-        ]:
+        appended = [offset - self.ledger.offset for offset in self._ends or ()]
+        for end in [offset for offset in appended if at < offset <= len(data)]:
             # Appended data starts at its stated offset, and may cut the message before it short.
-            at = self._scan(data[:end], at, final or end is not None, stretches)
-            self._in_step |= end is not None
+            at = self._scan(data[:end], at, True, stretches)
+            self._in_step = True
+        at = self._scan(data, at, final, stretches)
         found = []
         names, fixed = list(self._topics), fixed_messages()
         for kind, rows in by_kind(k.FIRST_STREAM + len(names), stretches).items():
@@ -97,7 +96,8 @@ class UlogDecoder(DefinedFormat):
                 parts, misfits, _ = plan_of(fixed[letter]).measure(data, Rows.at(rows.starts + 3, rows.sizes - 3))
                 self.ledger.skip(misfits.starts - 3, misfits.sizes + 3, f"a message of type {letter} is too short")
                 self.ledger.counts[fixed[letter].name] += parts.rows.count
-                found += [(fixed[letter], parts)] if self.choice.includes(fixed[letter].name) else []
+                if self.choice.includes(fixed[letter].name):
+                    found.append((fixed[letter], parts))
             elif letter == "D":
                 self._count_unreadable(data, rows)
             elif letter not in "ABFIMRS":
@@ -133,12 +133,14 @@ class UlogDecoder(DefinedFormat):
             count, end = k.scan(data, at, min(len(data), at + (1 << 30)), final, self._in_step, self._streams, items)
             if not count:
                 break
-            own, items = items[:count], items[count:]
-            stretches.append(Stretch(at, own, end))
-            lettered = own[own[:, 2] < k.FIRST_STREAM]
-            for start, size, kind in lettered[_TEACHES[lettered[:, 2]]].tolist():
+            found = items[:count]
+            items = items[count:]
+            stretches.append(Stretch(at, found, end))
+            lettered = found[found[:, 2] < k.FIRST_STREAM]
+            for start, size, kind in lettered[_DEFINES[lettered[:, 2]]].tolist():
                 self._learn(chr(kind - k.FIRST_LETTER), bytes(data[at + start + 3 : at + start + size]))
-            at, self._in_step = end, bool(own[-1, 2] >= GAP_KINDS)
+            at = end
+            self._in_step = bool(found[-1, 2] >= GAP_KINDS)
         return at
 
     def _learn(self, letter: str, payload: bytes) -> None:
@@ -160,7 +162,8 @@ class UlogDecoder(DefinedFormat):
                 self._streams[number] = 0
                 self._unusable[number] = (f"{topic}/{payload[0]}", str(error))
                 return
-            table, version = f"{topic}/{payload[0]}", 1
+            table = f"{topic}/{payload[0]}"
+            version = 1
             while self._topics.setdefault(table, definition) is not definition:
                 version += 1
                 table = f"{topic}/{payload[0]}#{version}"

@@ -18,9 +18,8 @@ from sensorio.decode.ledger import Ledger
 from sensorio.decode.selection import Choice
 from sensorio.files.input import Input, InputLike, open_input
 from sensorio.files.mapping import guard
-from sensorio.formats.api import check_on_damage
 from sensorio.formats.base import Reader, Series, StreamInfo, select_tables
-from sensorio.formats.damage import OnDamage, announce, describe
+from sensorio.formats.damage import OnDamage, announce, check_on_damage, describe
 from sensorio.formats.pcap.magic import is_pcap
 from sensorio.formats.velodyne.kernels import BLOCKS, TURN, place
 from sensorio.formats.velodyne.models import LidarModel, azimuth_table, channel_table, identify, named_model

@@ -145,7 +145,7 @@ def test_bad_choices_say_what_to_pass(tmp_path, options, error, words):
 
 
 def test_other_logs_refuse_a_choice_of_time():
-    with pytest.raises(UsageError, match="'time' is only for .*ros"):
+    with pytest.raises(UsageError, match=r"'time' is only for .*ros"):
         sensorio.read(b"", "ubx", time="header")
 
 
