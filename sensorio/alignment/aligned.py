@@ -1,7 +1,4 @@
-"""`align`: several streams at the same instants.
-
-Matched rows of a column of plain floats, held once and not both as stored and with NaN.
-"""
+"""`align`: several streams at the same instants."""
 
 from __future__ import annotations
 
@@ -13,13 +10,13 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from sensorio.alignment.clocks.reboots import parse_reboot, runs_apart
+from sensorio.alignment.clocks.reboots import parse_reboot, run_starts, runs_apart
 from sensorio.alignment.clocks.scales import check_one_device, common_clock, on_clock
-from sensorio.alignment.clocks.timeline import SPACING, counter_times
+from sensorio.alignment.clocks.timeline import counter_times
+from sensorio.alignment.instants import Instants
 from sensorio.alignment.interpolate import blend
 from sensorio.alignment.matching import Matcher, Query, Rule, Stream
 from sensorio.alignment.overlap import explain_spans
-from sensorio.alignment.windows import grid_count, grid_offsets
 from sensorio.base import markup
 from sensorio.base.arrays import Array
 from sensorio.base.errors import AlignError, UnknownNameError, listing, plural, suggest, warn
@@ -34,7 +31,7 @@ if TYPE_CHECKING:
 
 
 class MatchedFloats(LazyColumn):
-    """Has its `values` from the start, and makes `raw` from them only if that is asked for."""
+    """Matched rows of plain floats. To hold them only once, `raw` is made from `values` when it is asked for."""
 
     @classmethod
     def take_from(cls, column: Column, rows: Array, found: Array) -> Column:
@@ -63,21 +60,20 @@ class MatchedFloats(LazyColumn):
 Value = TypeVar("Value")
 
 RESERVED = ("time", "valid", "age", "calibration")
-MAX_SAMPLES = 2**31
 
 
 @dataclass(frozen=True)
 class Matched:
     """A stream, with its row (or -1) and that row's age for each sample.
 
-    With `own` the samples are its rows, and `rows` is left all zero.
+    With `is_lead` the samples are its rows, and `rows` is left all zero.
     """
 
     stream: Stream
     rule: Rule
     rows: Array
     ages: Array
-    own: bool = False
+    is_lead: bool = False
 
 
 class Aligned:
@@ -91,7 +87,9 @@ class Aligned:
     def __init__(self, time: Array, clock: str | None, matches: dict[str, Matched], *, spaced: bool = False) -> None:
         """With `spaced`, `time` and the streams' times have each run `SPACING` after the one before."""
         self.time = counter_times(time) if spaced else time
-        self.clock, self._matches, self._instants = clock, matches, time
+        self.clock = clock
+        self._matches = matches
+        self._instants = time
         self._tables: dict[str, Table] = {}
 
     def __len__(self) -> int:
@@ -106,20 +104,20 @@ class Aligned:
         return self._tables[name]
 
     def valid(self, name: str) -> Array:
-        """Give True for each sample that the stream has a row for."""
+        """Return True for each sample that the stream has a row for."""
         return matched(self, name).rows >= 0
 
     def age(self, name: str) -> Array:
-        """Give sample time minus row time in nanoseconds; the lowest int64 (NaT) where nothing matched."""
+        """Return sample time minus row time in nanoseconds; the lowest int64 (NaT) where nothing matched."""
         return matched(self, name).ages
 
     def to_pandas(self) -> pd.DataFrame:
-        """Give `time`, each stream's columns as `stream.column`, then `valid.stream` and `age.stream`."""
+        """Return `time`, each stream's columns as `stream.column`, then `valid.stream` and `age.stream`."""
         columns = {"time": Column(self.time, meaning=TIME)}
         for name in self:
-            for own, column in columns_of(self[name]).items():
-                path = ((name, ()), *column.named_path(own))
-                columns[f"{name}.{own}"] = replace(column, path=path)
+            for column_name, column in columns_of(self[name]).items():
+                path = ((name, ()), *column.named_path(column_name))
+                columns[f"{name}.{column_name}"] = replace(column, path=path)
         for name in self:
             columns[f"valid.{name}"] = Column(self.valid(name), "bool")
             columns[f"age.{name}"] = Column(self.age(name), present=self.age(name) != NO_TIME)
@@ -130,15 +128,10 @@ class Aligned:
         return f"<Aligned: {plural(len(self), 'sample')} of {streams}>"
 
     def _repr_html_(self) -> str:
-        rows = (
-            (
-                name,
-                own.rule.match,
-                format_duration(own.rule.within) if own.rule.within else "",
-                listing(own.stream.table, 8),
-            )
-            for name, own in self._matches.items()
-        )
+        rows = []
+        for name, match in self._matches.items():
+            within = format_duration(match.rule.within) if match.rule.within else ""
+            rows.append((name, match.rule.match, within, listing(match.stream.table, 8)))
         return markup.card(self, markup.table(("stream", "match", "within", "columns"), rows, 100))
 
 
@@ -155,7 +148,7 @@ def instants_of(aligned: Aligned) -> Array:
 
 def _columns(match: Matched) -> dict[str, Column]:
     columns = columns_of(match.stream.table)
-    if match.own:
+    if match.is_lead:
         return columns
     if match.rule.match == "linear":
         return blend(columns, columns, match.rows, *match.stream.neighbours(match.rows, match.ages))
@@ -184,45 +177,51 @@ def align(
             mapping by stream. Only "index" needs none.
         reboot: The longest step back in time that is no reboot, or "never". By default, a counter that steps back by
             over a second and goes on from there has rebooted. Nothing is matched across a reboot.
+
+    Returns:
+        Each stream's rows at the samples' instants.
+
+    Raises:
+        AlignError: An argument is wrong, or the streams cannot be brought to one clock, or do not overlap.
     """
     _check_streams(streams, on, every)
-    matches, withins = _by_stream(match, streams, "match", "previous"), _by_stream(within, streams, "within", None)
+    matches = _by_stream(match, streams, "match", "previous")
+    withins = _by_stream(within, streams, "within", None)
     rules = {name: Rule.parse(name, matches[name], withins[name]) for name in streams}
     by_index = [name for name, rule in rules.items() if rule.match == "index" and name != on]
-    clock = common_clock({name: table.clock for name, table in streams.items() if name not in by_index})
-    times = {name: _times(name, table, clock) for name, table in streams.items() if name not in by_index}
-    check_one_device({name: streams[name] for name in times})
+    by_time = {name: table for name, table in streams.items() if name not in by_index}
+    clock = common_clock({name: table.clock for name, table in by_time.items()})
+    times = {name: _times(name, table, clock) for name, table in by_time.items()}
+    check_one_device(by_time)
     if on is None and by_index:
         raise AlignError(f"'{by_index[0]}' is matched by index, which needs on= in place of every=")
     spaced = runs_apart(times, clock, parse_reboot(reboot))
     times = spaced or times
     timed = {name: Stream.in_order(name, streams[name], times[name]) for name in times}
     if spaced:
-        timed = {name: replace(stream, starts=tuple(_run_starts(stream.times))) for name, stream in timed.items()}
-    ordered = {name: stream.times for name, stream in timed.items()}
-    runs = _runs(ordered) if spaced else [ordered]
-    time = ordered[on] if on is not None else _grid(runs, exact_duration(every or 0, "every"), clock)
+        timed = {name: replace(stream, starts=run_starts(stream.times)) for name, stream in timed.items()}
+    time = timed[on].times if on is not None else _grid(timed, exact_duration(every or 0, "every"), clock)
     result = {}
     for name, rule in rules.items():
         if name == on:
-            result[name] = Matched(
-                timed[name], rule, np.zeros(len(time), np.int64), np.zeros(len(time), np.int64), own=True
-            )
+            rows, ages = np.zeros(len(time), np.int64), np.zeros(len(time), np.int64)
+            result[name] = Matched(timed[name], rule, rows, ages, is_lead=True)
         elif on is not None and name in by_index:
             result[name] = _by_index(name, streams[name], streams[on], times[on], rule, clock)
         else:
             rows, ages = Matcher(timed[name], rule).find(Query(time, time[:0]))
             result[name] = Matched(timed[name], rule, rows, ages)
             if len(time) and rows.max() < 0:
-                warn(f"no row of '{name}' is near enough to any sample. {explain_spans(ordered, clock)}")
+                spans = explain_spans({stream.name: stream.times for stream in timed.values()}, clock)
+                warn(f"no row of '{name}' is near enough to any sample. {spans}")
     return Aligned(time, clock, result, spaced=bool(spaced))
 
 
 def _check_streams(streams: Mapping[str, Table], on: str | None, every: Duration | None) -> None:
     if not isinstance(streams, Mapping) or not streams or not all(isinstance(t, Table) for t in streams.values()):
         raise AlignError("give the streams as {name: table}; Table.from_columns makes a table from arrays")
-    for name in streams.keys() & RESERVED:
-        raise AlignError(f"'{name}' is a reserved name ({listing(RESERVED)}); call the stream something else")
+    if reserved := [name for name in streams if name in RESERVED]:
+        raise AlignError(f"'{reserved[0]}' is a reserved name ({listing(RESERVED)}); call the stream something else")
     if (on is None) == (every is None):
         raise AlignError("say where the samples are with either on='a stream' or every='10ms'")
     if on is not None and on not in streams:
@@ -234,8 +233,9 @@ def _by_stream(
 ) -> dict[str, Value]:
     if not isinstance(given, Mapping):
         return dict.fromkeys(streams, given)
-    for name in given.keys() - streams.keys():
-        raise AlignError(f"{what} names '{name}', which is no stream; {suggest(name, streams)}")
+    for name in given:
+        if name not in streams:
+            raise AlignError(f"{what} names '{name}', which is no stream; {suggest(name, streams)}")
     return {name: given.get(name, default) for name in streams}
 
 
@@ -246,11 +246,11 @@ def _times(name: str, table: Table, clock: str | None) -> Array:
         )
     if table.time.dtype != np.int64 or table.time.shape != (len(table),):
         raise AlignError(f"the time of '{name}' must be one int64 of nanoseconds a row, not {table.time.dtype}")
-    for own, column in columns_of(table).items():
+    for column_name, column in columns_of(table).items():
         if column.meaning.instance and len(ids := np.unique(column.raw[column.valid()])) > 1:
             raise AlignError(
-                f"'{name}' mixes the rows of several senders or sensors ({own} is {listing(map(str, ids), 8)}); "
-                f"choose one with table.where({own}={ids[0]})"
+                f"'{name}' mixes the rows of several senders or sensors ({column_name} is {listing(map(str, ids), 8)}); "
+                f"choose one with table.where({column_name}={ids[0]})"
             )
     return on_clock(table.time, table.clock, clock)
 
@@ -271,30 +271,15 @@ def _by_index(name: str, table: Table, lead: Table, lead_times: Array, rule: Rul
     return Matched(Stream(name, table[order], time), rule, np.arange(len(time)), ages)
 
 
-def _run_starts(times: Array) -> list[int]:
-    """Return where each run after the first begins in spaced times."""
-    borders = np.arange(SPACING - SPACING // 4, times[-1] + 1, SPACING)
-    return [int(start) for start in np.searchsorted(times, borders)]
-
-
-def _runs(streams: dict[str, Array]) -> list[dict[str, Array]]:
-    """Cut spaced streams into their times in each run."""
-    pieces = [np.split(times, _run_starts(times)) for times in streams.values()]
-    return [dict(zip(streams, run, strict=True)) for run in zip(*pieces, strict=True)]
-
-
-def _grid(runs: list[dict[str, Array]], step: Fraction, clock: str | None) -> Array:
+def _grid(streams: dict[str, Stream], step: Fraction, clock: str | None) -> Array:
     """Cover each run from its latest first row to its earliest last one."""
     if step < 1:
         raise AlignError("every must be longer than zero, such as '10ms'")
-    spans = [
-        (max(int(times[0]) for times in run.values()), min(int(times[-1]) for times in run.values()))
-        for run in runs
-        if all(map(len, run.values()))
-    ]
-    counts = {first: grid_count(last - first, step) for first, last in spans if first <= last}
-    if not counts:
-        raise AlignError(f"the streams do not overlap. {explain_spans(runs[0], clock)}")
-    if (total := sum(counts.values())) > MAX_SAMPLES:
-        raise AlignError(f"that step gives {total:,} samples; choose a longer one. {explain_spans(runs[0], clock)}")
-    return np.concatenate([first + grid_offsets(np.arange(count), step) for first, count in counts.items()])
+    first_runs = {name: np.split(stream.times, stream.starts)[0] for name, stream in streams.items()}
+    try:
+        grid = Instants.grid(streams.values(), step)
+    except AlignError as error:
+        raise AlignError(f"{error}. {explain_spans(first_runs, clock)}") from None
+    if not grid.count:
+        raise AlignError(f"the streams do not overlap. {explain_spans(first_runs, clock)}")
+    return grid.all_times()

@@ -18,7 +18,8 @@ LIVE_STEPS = (8, 32)
 """A live stream cannot be judged by all its steps. Each is judged by the most of these first steps that have come."""
 
 _FEWEST_STEPS = 3
-_STRETCHES, _STRETCH_ROWS = 16, 4096
+_STRETCHES = 16
+_STRETCH_ROWS = 4096
 
 
 class GapLimits(NamedTuple):
@@ -35,7 +36,7 @@ def typical_period(times: Array) -> int | None:
 
 
 def is_steady(times: Array) -> bool:
-    """Tell whether a stream's first rows show a steady rate. A few rows cannot."""
+    """Return whether a stream's first rows show a steady rate. A few rows cannot."""
     steps = np.diff(times[: LIVE_STEPS[-1] + 1])
     steps = np.sort(steps[steps > 0])
     return len(steps) >= LIVE_STEPS[0] and _are_alike(steps)
@@ -82,7 +83,7 @@ def _quantile(steps: Array, share: float) -> int:
 
 
 def _are_alike(steps: Array) -> bool:
-    """Tell whether most of these sorted steps are of one size."""
+    """Return whether most of these sorted steps are of one size."""
     return _quantile(steps, 0.9) <= 4 * _quantile(steps, 0.1)
 
 

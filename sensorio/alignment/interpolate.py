@@ -27,13 +27,17 @@ _COMPONENTS = (set("wxyz"), set("0123"), set("1234"))
 _UNIT_LENGTH = 0.02
 
 
+def holds_codes(column: Column) -> bool:
+    return bool(column.code or column.meaning.enum)
+
+
 def blends(column: Column) -> bool:
     """Text, flags, codes and 64-bit counters have no values in between, so a linear match takes the row before."""
-    return column.kind == "number" and not (column.code or column.meaning.enum or column.stays_integer)
+    return column.kind == "number" and not holds_codes(column) and not column.stays_integer
 
 
 def full_turn(column: Column) -> float | None:
-    """Give a full turn in the unit of a column of angles, such as 360 or 2 pi."""
+    """Return a full turn in the unit of a column of angles, such as 360 or 2 pi."""
     if not (unit := _ANGLE.fullmatch(column.meaning.unit or "")):
         return None
     parts: int = _PREFIXES[unit["prefix"].lower()] * 10 ** int(unit["power"] or 0)
@@ -41,7 +45,7 @@ def full_turn(column: Column) -> float | None:
 
 
 def quaternions(columns: Mapping[str, Column]) -> list[list[str]]:
-    """Give the names of each group of columns that is called like a quaternion: one that is four wide, or four."""
+    """Return the names of each group of columns that is called like a quaternion: one that is four wide, or four."""
     named = {name: column for name, column in columns.items() if blends(column) and _QUATERNION.search(name)}
     groups: dict[str, list[str]] = defaultdict(list)
     for name, column in named.items():
@@ -54,7 +58,7 @@ def quaternions(columns: Mapping[str, Column]) -> list[list[str]]:
 def blend(
     columns: Mapping[str, Column], wanted: Collection[str], rows: Array, after: Array, weights: Array
 ) -> dict[str, Column]:
-    """Give the wanted columns at `weights` of the way from `rows` to `after`. Row -1 gives a missing value."""
+    """Return the wanted columns at `weights` of the way from `rows` to `after`. Row -1 gives a missing value."""
     found = rows >= 0
     values: dict[str, Array] = {}
 

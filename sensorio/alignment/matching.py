@@ -7,23 +7,24 @@ a match that looks back takes the last and one that looks ahead takes the first.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from sensorio.alignment.gaps import LIVE_STEPS, rows_after_gaps, typical_period
-from sensorio.alignment.kernels import match as k
+from sensorio.alignment.gaps import LIVE_STEPS, rows_after_gaps
+from sensorio.alignment.kernels import match as kernels
 from sensorio.base import threads
 from sensorio.base.arrays import Array
 from sensorio.base.errors import AlignError, suggest
 from sensorio.base.times import NO_TIME, Duration, exact_duration
 from sensorio.table.table import Table
 
-MODES = {"previous": k.PREVIOUS, "nearest": k.NEAREST, "linear": k.LINEAR}
+MODES = {"previous": kernels.PREVIOUS, "nearest": kernels.NEAREST, "linear": kernels.LINEAR}
 NOW = np.zeros(1, np.int64)
-_NOTHING, _UNBOUNDED = np.empty(0, np.int64), np.empty((0, 3), np.int64)
+_NOTHING = np.empty(0, np.int64)
+_UNBOUNDED = np.empty((0, 3), np.int64)
 
 
 @dataclass(frozen=True)
@@ -73,13 +74,8 @@ class Stream:
             table, times = table[order], times[order]
         return cls(name, table, np.ascontiguousarray(times, np.int64))
 
-    @cached_property
-    def period(self) -> int | None:
-        """The median nanoseconds between rows of different times, or None if there are no two."""
-        return typical_period(self.times)
-
     def table_rows(self, rows: Array) -> Array:
-        """Give the rows of `table` for indices in `times`. -1 stays -1."""
+        """Return the rows of `table` for indices in `times`. -1 stays -1."""
         return rows if self.order is None or not len(self.order) else np.where(rows < 0, -1, self.order[rows])
 
     def neighbours(self, rows: Array, ages: Array) -> tuple[Array, Array]:
@@ -98,19 +94,30 @@ class Query(NamedTuple):
     number: Array
 
 
+class RowLimits(NamedTuple):
+    """The rising times of live samples that were made at a deadline, and how many rows a stream had for each."""
+
+    times: Array
+    counts: Array
+
+    def applied(self, times: Array, counts: Array) -> Array:
+        """Return the `counts` of rows that samples at `times` may read, lowered where a deadline limited them."""
+        nearest = np.searchsorted(self.times, times).clip(max=len(self.times) - 1)
+        return np.where(self.times[nearest] == times, np.minimum(counts, self.counts[nearest]), counts)
+
+
 @dataclass(frozen=True)
 class Matcher:
-    """Finds the rows of one stream that samples may use. It gives indices in `stream.times` or -1, and ages or NO_TIME.
+    """Finds the rows of one stream that samples may use. It returns indices in `stream.times` or -1, and ages or NO_TIME.
 
     A sample sees only the segment that is running at its time.
 
     Attributes:
         at: Nanoseconds from a sample's time to the instant that is matched.
-        own: The samples are this stream's rows.
-        given: The row and age for each sample number, where they are not found by time.
-        causal: Leave out rows that had not arrived by the sample's time, or for its own stream, by its own row's arrival.
-            Of its own stream, the rows after its own are left out too, even if they have the same time.
-        limits: The rising times of samples that were made at a deadline, and how many rows the stream had for each.
+        is_lead: The samples are this stream's rows.
+        paired: The row and age for each sample number, where they are not found by time.
+        causal: Leave out rows that had not arrived by the sample's time, or in the lead stream, by its row's arrival.
+            In the lead stream, the rows after the sample's are left out too, even if they have the same time.
         target: An instant after the sample's time takes only rows after that time, which no input can have had.
         max_gap: The longest step within a window of rows. None leaves it to the stream's own steps.
     """
@@ -118,17 +125,18 @@ class Matcher:
     stream: Stream
     rule: Rule
     at: int = 0
-    own: bool = False
-    given: tuple[Array, Array] | None = None
+    _: KW_ONLY
+    is_lead: bool = False
+    paired: tuple[Array, Array] | None = None
     causal: bool = False
-    limits: tuple[Array, Array] | None = None
-    target: bool = field(default=False, kw_only=True)
-    max_gap: int | None = field(default=None, kw_only=True)
+    limits: RowLimits | None = None
+    target: bool = False
+    max_gap: int | None = None
 
     @property
     def searches(self) -> bool:
         """Whether `find` goes by time."""
-        return self.given is None and not (self.own and not self.at)
+        return self.paired is None and (not self.is_lead or self.at != 0)
 
     @property
     def within(self) -> int:
@@ -146,9 +154,10 @@ class Matcher:
     @cached_property
     def row_times(self) -> Array:
         """Where each row lies among the samples. One that is paired by index lies at its sample, whatever its own clock says."""
-        if self.given is None:
+        if self.paired is None:
             return self.stream.times
-        (rows, ages), times = self.given, self.stream.times.copy()
+        rows, ages = self.paired
+        times = self.stream.times.copy()
         paired = (rows >= 0) & (ages != NO_TIME)
         times[rows[paired]] += ages[paired]
         return times
@@ -162,21 +171,20 @@ class Matcher:
         return rows_after_gaps(stream.times, stream.file_starts, self.max_gap, live=stream.live)
 
     def bounds(self, query: Query) -> Array:
-        """Give each sample's first usable row, the row after its last, and the latest arrival. Empty if all are usable."""
-        stream, ends_at_own = self.stream, self.causal and self.own
-        if not (stream.starts or self.limits or len(self.arrivals) or ends_at_own):
+        """Return each sample's first usable row, the row after its last, and the latest arrival. Empty if all are usable."""
+        stream = self.stream
+        ends_at_sample = self.causal and self.is_lead
+        if not (stream.starts or self.limits or len(self.arrivals) or ends_at_sample):
             return _UNBOUNDED
         edges = np.array([0, *stream.starts, len(stream.times)])
         segments = np.searchsorted(stream.times[edges[1:-1]], query.time, side="right")
         bounds = np.stack([edges[segments], edges[segments + 1], query.time], axis=1)
-        if ends_at_own:
-            bounds[:, k.HIGH] = query.number + 1
-        if self.own and len(self.arrivals):
-            bounds[:, k.CUTOFF] = np.maximum(query.time, self.arrivals[query.number])
-        if self.limits and len(self.limits[0]):
-            which = np.searchsorted(self.limits[0], query.time).clip(max=len(self.limits[0]) - 1)
-            limited = self.limits[0][which] == query.time
-            bounds[limited, k.HIGH] = np.minimum(bounds[:, k.HIGH], self.limits[1][which])[limited]
+        if ends_at_sample:
+            bounds[:, kernels.HIGH] = query.number + 1
+        if self.is_lead and len(self.arrivals):
+            bounds[:, kernels.CUTOFF] = np.maximum(query.time, self.arrivals[query.number])
+        if self.limits:
+            bounds[:, kernels.HIGH] = self.limits.applied(query.time, bounds[:, kernels.HIGH])
         return bounds
 
     def bounds_at(self, query: Query, offset: int) -> Array:
@@ -187,7 +195,7 @@ class Matcher:
         later = np.searchsorted(self.stream.times, query.time, side="right")
         if not len(bounds):
             return np.stack([later, np.full_like(later, len(self.stream.times)), query.time], axis=1)
-        bounds[:, k.LOW] = later.clip(bounds[:, k.LOW], bounds[:, k.HIGH])
+        bounds[:, kernels.LOW] = later.clip(bounds[:, kernels.LOW], bounds[:, kernels.HIGH])
         return bounds
 
     def _window_bounds(self, query: Query, anchors: Array) -> Array:
@@ -201,20 +209,20 @@ class Matcher:
             firsts[anchors < LIVE_STEPS[0]] = 0  # These samples were made before any gap could be told.
         if not len(bounds):
             return np.stack([firsts, anchors + 1, query.time], axis=1)
-        bounds[:, k.LOW] = np.maximum(bounds[:, k.LOW], firsts)
+        bounds[:, kernels.LOW] = np.maximum(bounds[:, kernels.LOW], firsts)
         return bounds
 
     def find(self, query: Query) -> tuple[Array, Array]:
-        """Give one row for each sample."""
-        if self.given is not None:
-            return self.given[0][query.number], self.given[1][query.number]
+        """Return one row for each sample."""
+        if self.paired is not None:
+            return self.paired[0][query.number], self.paired[1][query.number]
         if not self.searches:
             return query.number, np.zeros(len(query.number), np.int64)
         rows, ages = self.on_grid(query, NOW)
         return rows[:, 0], ages[:, 0]
 
     def on_grid(self, query: Query, offsets: Array) -> tuple[Array, Array]:
-        """Give a row for each sample and each of the rising offsets from its instant."""
+        """Return a row for each sample and each of the rising offsets from its instant."""
         future = offsets + self.at > 0
         if self.target and future[-1] and not future[0]:
             rows, ages = zip(self.on_grid(query, offsets[~future]), self.on_grid(query, offsets[future]), strict=True)
@@ -222,13 +230,17 @@ class Matcher:
         return self._search(query, offsets)
 
     def _search(self, query: Query, offsets: Array) -> tuple[Array, Array]:
-        mode, within, bounds = MODES[self.rule.match], self.within, self.bounds_at(query, offsets[0])
-        times, instants, offsets = self.stream.times, np.ascontiguousarray(query.time), offsets + self.at
+        times, mode, within = self.stream.times, MODES[self.rule.match], self.within
+        bounds = self.bounds_at(query, offsets[0])
+        instants = np.ascontiguousarray(query.time)
+        offsets = offsets + self.at
         rows, ages = (np.empty((len(instants), len(offsets)), np.int64) for _ in range(2))
 
         def search(span: tuple[int, int]) -> None:
             part = slice(*span)
-            k.match(times, instants[part], offsets, mode, within, bounds[part], self.arrivals, rows[part], ages[part])
+            kernels.match(
+                times, instants[part], offsets, mode, within, bounds[part], self.arrivals, rows[part], ages[part]
+            )
 
         if rows.nbytes < 2 * threads.SHARE:
             search((0, len(instants)))
@@ -237,17 +249,17 @@ class Matcher:
         return rows, ages
 
     def last(self, query: Query, count: int) -> tuple[Array, Array]:
-        """Give `count` rows for each sample, oldest first, that end at the matched one."""
+        """Return `count` rows for each sample, oldest first, that end at the matched one."""
         anchors = np.ascontiguousarray(self.find(query)[0])
         rows, ages = (np.empty((len(anchors), count), np.int64) for _ in range(2))
         bounds = self._window_bounds(query, anchors)
-        k.last_rows(self.stream.times, query.time + self.at, anchors, bounds, self.arrivals, rows, ages)
+        kernels.last_rows(self.stream.times, query.time + self.at, anchors, bounds, self.arrivals, rows, ages)
         return rows, ages
 
     def run_ends(self, query: Query, count: int) -> Array | None:
-        """Give the last of each sample's `count` rows, if for all they are rows of the table that follow one another."""
+        """Return the last of each sample's `count` rows, if for all they are rows of the table that follow one another."""
         if self.stream.order is not None or len(self.arrivals):
             return None
         lasts = np.ascontiguousarray(self.find(query)[0])
         bounds = self._window_bounds(query, lasts)
-        return None if len(bounds) and (lasts + 1 - count < bounds[:, k.LOW]).any() else lasts
+        return None if len(bounds) and (lasts + 1 - count < bounds[:, kernels.LOW]).any() else lasts

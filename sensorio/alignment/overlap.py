@@ -1,4 +1,4 @@
-"""Say why streams do not overlap, from their spans alone."""
+"""Explain why streams do not overlap, from their spans alone."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from sensorio.alignment.clocks.scales import DATES, HOUR, exact_duration
+from sensorio.alignment.clocks.scales import DATES, HOUR, format_exact_duration
 from sensorio.base.arrays import Array
 from sensorio.base.gps_time import GPS_EPOCH
 from sensorio.base.times import SECOND, format_duration, format_time
@@ -21,7 +21,7 @@ _EPOCHS = {
 
 
 def explain_spans(streams: Mapping[str, Array], clock: str | None, shown: Callable[[Array], Array] = np.asarray) -> str:
-    """Give the span of each stream's rising times, and the likely cause if two of them do not meet."""
+    """Return the span of each stream's rising times, and the likely cause if two of them do not meet."""
     spans = {name: (int(times[0]), int(times[-1])) for name, times in streams.items() if len(times)}
     lines = []
     for name in streams:
@@ -35,7 +35,8 @@ def explain_spans(streams: Mapping[str, Array], clock: str | None, shown: Callab
     if len(spans) < len(streams):
         cause = "Check its 'where', its 'message' and its time column."
     elif spans:
-        early, late = min(spans, key=lambda name: spans[name][1]), max(spans, key=lambda name: spans[name][0])
+        early = min(spans, key=lambda name: spans[name][1])
+        late = max(spans, key=lambda name: spans[name][0])
         if spans[early][1] < spans[late][0]:
             cause = _cause(early, spans[early], late, spans[late])
     return f"{'; '.join(lines)}. {cause}"
@@ -54,8 +55,8 @@ def _cause(early: str, first: Span, late: str, second: Span) -> str:
                 "Correct the 'unit' of the one that is wrong."
             )
     for epoch, advice in _EPOCHS.items():
-        name, own, other = (early, first, second) if epoch > 0 else (late, second, first)
-        if _meet(own, other, epoch, 20 * SECOND) and own[1] > DATES // 10:
+        name, span, other = (early, first, second) if epoch > 0 else (late, second, first)
+        if _meet(span, other, epoch, 20 * SECOND) and span[1] > DATES // 10:
             return f"The likely cause is the epoch: '{name}' seems to be {advice}."
     if abs(first[1]) < DATES <= second[0]:
         return (
@@ -66,12 +67,8 @@ def _cause(early: str, first: Span, late: str, second: Span) -> str:
     apart = (second[0] + second[1] - first[0] - first[1]) // 2
     for step in (HOUR, HOUR // 2, HOUR // 4):
         zone = round(apart / step) * step
-        if (
-            first[0] >= DATES
-            and 0 < zone <= 26 * HOUR
-            and _meet(first, second, zone)
-            and (step == HOUR or zone > 3 * HOUR)
-        ):
+        is_zone = 0 < zone <= 26 * HOUR and (step == HOUR or zone > 3 * HOUR)
+        if is_zone and first[0] >= DATES and _meet(first, second, zone):
             offset = f"{zone // HOUR:02}:{zone % HOUR // (60 * SECOND):02}"
             return (
                 f"The likely cause is a time zone: they are about {offset} hours apart. Give the one in local time its "
@@ -81,5 +78,5 @@ def _cause(early: str, first: Span, late: str, second: Span) -> str:
     return (
         f"'{late}' starts {format_duration(second[0] - first[1])} after '{early}' ends, which no usual mistake of "
         f"unit, epoch or zone explains. Check that the files belong together; if both began together, give '{early}' "
-        f"clock: {{shift: {exact_duration(second[0] - first[0])}}}."
+        f"clock: {{shift: {format_exact_duration(second[0] - first[0])}}}."
     )

@@ -52,16 +52,11 @@ class Window:
     exact: tuple[Fraction, Fraction] = (Fraction(0), Fraction(0))
 
     @classmethod
-    def parse(cls, name: str, window: Any, *, aggregated: bool = False) -> Window:
-        if window is None:
-            return cls()
-        if isinstance(window, int | np.integer) and 1 <= window <= MAX_STEPS:
+    def parse(cls, name: str, window: Any, *, aggregated: bool) -> Window:
+        if isinstance(window, int) and 1 <= window <= MAX_STEPS:
             return cls(int(window))
-        if not isinstance(window, Mapping) or set(window) | ({"step"} if aggregated else set()) != {
-            "from",
-            "to",
-            "step",
-        }:
+        keys = set(window) if isinstance(window, Mapping) else set()
+        if keys != {"from", "to", "step"} and not (aggregated and keys == {"from", "to"}):
             example = "{'from': '-490ms', 'to': '0ms', 'step': '10ms'}"
             raise UsageError(f"the window of '{name}' is {window!r}; give a number of rows, or {example}")
         spans = {key: exact_duration(value, f"'{key}' of the window of '{name}'") for key, value in window.items()}

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sensorio.alignment.matching import Stream
+from sensorio.alignment.matching import RowLimits, Stream
 from sensorio.base import rotations
 from sensorio.base.arrays import Array
 from sensorio.geometry.frames import FrameTree, Step, path
@@ -21,7 +21,7 @@ from sensorio.geometry.transform import Transform
 
 @dataclass(frozen=True)
 class Track:
-    """The matrices of `poses` at the times of a `Stream`, whose attributes it has. `limits` are those of a `Matcher`."""
+    """The matrices of `poses` at the times of a `Stream`, whose attributes it has."""
 
     poses: Trajectory
     times: Array
@@ -29,7 +29,7 @@ class Track:
     received: Array | None = None
     starts: tuple[int, ...] = ()
     name: str = ""
-    limits: tuple[Array, Array] | None = None
+    limits: RowLimits | None = None
 
     @classmethod
     def of_stream(cls, poses: Trajectory, stream: Stream) -> Track:
@@ -43,7 +43,7 @@ class Track:
         return self.poses.matrices[rows if self.order is None else self.order[rows]]
 
     def neighbours(self, instants: Array, now: Array, hold: int | None) -> tuple[Array, Array, Array]:
-        """Give the rows before and after each instant, and the segment that they are in, which is -1 for no pose.
+        """Return the rows before and after each instant, and the segment that they are in, which is -1 for no pose.
 
         Args:
             instants: Nanoseconds.
@@ -71,17 +71,14 @@ class Track:
     def _known(self, now: Array, *, causal: bool) -> Array:
         """Count the rows that a sample may look at."""
         counts = np.searchsorted(self.times, now, side="right") if causal else np.full(len(now), len(self.times))
-        if self.limits and len(self.limits[0]):
-            made, had = self.limits
-            which = np.searchsorted(made, now).clip(max=len(made) - 1)
-            counts = np.where(made[which] == now, np.minimum(counts, had[which]), counts)
-        return counts
+        return self.limits.applied(now, counts) if self.limits else counts
 
     def _arrived(self, rows: Array, step: int, ends: Array, now: Array | None) -> Array:
         """Move each row by `step` until its pose has arrived, or it has passed its end."""
         if now is None or self.received is None:
             return rows
-        rows, waiting = rows.copy(), np.arange(len(rows))
+        rows = rows.copy()
+        waiting = np.arange(len(rows))
         while len(waiting):
             waiting = waiting[(ends[waiting] - rows[waiting]) * step >= 0]
             waiting = waiting[self.received[rows[waiting]] > now[waiting]]
@@ -89,11 +86,11 @@ class Track:
         return rows
 
     def blend(self, instants: Array, before: Array, after: Array) -> Array:
-        """Give (n, 4, 4) between the rows that `neighbours` found."""
+        """Return (n, 4, 4) between the rows that `neighbours` found."""
         return blend(self.times, self._stored, instants, before, after)
 
 
-def timed(steps: list[Step]) -> list[Trajectory]:
+def _trajectories(steps: list[Step]) -> list[Trajectory]:
     return [link for link, _ in steps if isinstance(link, Trajectory)]
 
 
@@ -121,19 +118,23 @@ class FrameRoute:
         fixed: str | None,
         hold: int | None,
     ) -> None:
-        self._tracks, self._hold, self._direct = tracks, hold, path(tree, source, target)
-        self._there, self._back = path(tree, source, fixed or target), path(tree, fixed or target, target)
-        self.trajectories = timed(self._there + self._back)
+        self._tracks, self._hold = tracks, hold
+        self._direct = path(tree, source, target)
+        self._there = path(tree, source, fixed or target)
+        self._back = path(tree, fixed or target, target)
+        self.trajectories = _trajectories(self._there + self._back)
 
     def covers(self, seen: Array, wanted: Array, now: Array) -> Array:
-        """Say for which pairs of instants there are poses. `now` is the time of each one's sample."""
+        """Return True for each pair of instants that has poses. `now` is the time of each one's sample."""
         return self._follow(seen, wanted, now, compose=False)[0]
 
     def matrices(self, seen: Array, wanted: Array, now: Array) -> Array:
-        """Give (n, 4, 4). `wanted` and `now` may hold one instant for all of `seen`."""
+        """Return (n, 4, 4). `wanted` and `now` may hold one instant for all of `seen`."""
         covered, result = self._follow(seen, wanted, now, compose=True)
         result = np.array(np.broadcast_to(result, (len(seen), 4, 4)))
-        if self.trajectories and not timed(self._direct):  # Going by way of a far origin would only add rounding.
+        if self.trajectories and not _trajectories(
+            self._direct
+        ):  # Going by way of a far origin would only add rounding.
             result[seen == wanted] = self._fixed_chain()
         result[~covered] = np.nan
         return result
@@ -149,17 +150,18 @@ class FrameRoute:
         covered = np.ones(len(seen), bool)
         if not self.trajectories:
             return covered, self._fixed_chain()
-        result, segments = np.eye(4), dict[Trajectory, Array]()
+        result = np.eye(4)
+        segments: dict[Trajectory, Array] = {}
         for steps, instants in ((self._there, seen), (self._back, wanted)):
             known = np.broadcast_to(now, instants.shape)
             for link, forward in steps:
                 if isinstance(link, Transform):
-                    own = link.matrix
+                    matrix = link.matrix
                 else:
                     track = self._tracks[link.source, link.target]
                     before, after, segment = track.neighbours(instants, known, self._hold)
                     covered &= (segment >= 0) & (segment == segments.setdefault(link, segment))
-                    own = track.blend(instants, before, after) if compose else result
+                    matrix = track.blend(instants, before, after) if compose else result
                 if compose:
-                    result = (own if forward else rotations.invert(own)) @ result
+                    result = (matrix if forward else rotations.invert(matrix)) @ result
         return covered, result

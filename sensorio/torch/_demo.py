@@ -62,5 +62,5 @@ class PositionModel:
 
 
 def error(predicted: torch.Tensor, samples: Sample) -> float:
-    """Give the root mean square error, in metres."""
+    """Return the root mean square error, in metres."""
     return float((predicted - samples["position"]).square().mean().sqrt())

@@ -18,7 +18,7 @@ from torch.utils.data import DistributedSampler
 from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError, listing, warn
 from sensorio.base.mapped import allocate, blocks
-from sensorio.recording.augment.draws import whole
+from sensorio.recording.augment.draws import whole_number
 from sensorio.torch.epochs import Epochs
 
 STATE_VERSION = 1
@@ -63,9 +63,11 @@ class Batches(DistributedSampler[BatchIndex]):
         generator: torch.Generator | None,
         distributed: bool,
     ) -> None:
-        self._count, self._epochs, self._dataset_seed = count, epochs, dataset_seed
-        self._batch_size, self.drop_last, self.shuffle = batch_size, drop_last, shuffle
-        self._sampler, self._seed, self._generator = sampler, seed, generator
+        self._count = count
+        self._epochs = epochs
+        self._batch_size, self.drop_last = batch_size, drop_last
+        self._sampler, self.shuffle = sampler, shuffle
+        self._seed, self._dataset_seed, self._generator = seed, dataset_seed, generator
         self._distributed = distributed and not isinstance(sampler, DistributedSampler)
         self._progress: PassProgress | None = None
         self._resumed: PassProgress | None = None
@@ -85,7 +87,7 @@ class Batches(DistributedSampler[BatchIndex]):
         return batch_count(self._pass_size, self._batch_size, self._process_group()[1], self.drop_last)
 
     def set_epoch(self, epoch: int) -> None:
-        self._epochs.set(whole(epoch, "epoch"))
+        self._epochs.set(whole_number(epoch, "epoch"))
 
     def __iter__(self) -> Iterator[BatchIndex]:
         rank, ranks = self._process_group()

@@ -17,7 +17,7 @@ from sensorio.base import markup
 from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError, listing
 from sensorio.base.mapped import share, unshare
-from sensorio.recording.augment.draws import whole
+from sensorio.recording.augment.draws import whole_number
 from sensorio.recording.augment.training import AugmentLike
 from sensorio.recording.config.arguments import SampleArguments
 from sensorio.recording.recording import Cache, Recording, with_arguments
@@ -92,15 +92,16 @@ class SampleDataset(Dataset[Sample]):
             raise UsageError(f"incomplete is {incomplete!r}; use 'drop' or 'mask'")
         arguments = SampleArguments(inputs, targets, window, dtype, incomplete, shares)
         if isinstance(source, Aligned):
-            self.seed = whole(0 if seed is None else seed, "seed")
+            self.seed = whole_number(0 if seed is None else seed, "seed")
             self._samples = Samples.of_aligned(source, arguments, split, statistics, augment, self.seed)
         else:
             recordings = [with_arguments(recording, arguments) for recording in _recordings(source, cache)]
-            self.seed = whole(recordings[0].plan.seed if seed is None else seed, "seed")
+            self.seed = whole_number(recordings[0].plan.seed if seed is None else seed, "seed")
             self._samples = Samples.of(recordings, split, statistics, augment, self.seed)
         if augment and split is None and not self._samples.training:
             raise UsageError("augment is for training, and this dataset holds other splits too; pass split='train'")
-        self.channels, self.statistics = self._samples.channels, self._samples.statistics
+        self.channels = self._samples.channels
+        self.statistics = self._samples.statistics
         self.classes = self._samples.classes
         self.counts = self._samples.counts
         self.dropped = sum(count for why, count in self._samples.dropped.items() if why not in LEFT_OUT)
@@ -161,7 +162,7 @@ class SampleDataset(Dataset[Sample]):
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass, from which later ones count on."""
-        self._epochs.set(whole(epoch, "epoch"))
+        self._epochs.set(whole_number(epoch, "epoch"))
 
     def loader(
         self,
@@ -185,6 +186,9 @@ class SampleDataset(Dataset[Sample]):
             distributed: False gives every process of torch.distributed all samples, in place of its share.
             sampler: The indices of each epoch, such as a WeightedRandomSampler. Processes share them out.
             options: For the DataLoader, such as `num_workers`.
+
+        Raises:
+            UsageError: The arguments contradict each other, or the inputs lack the statistics of a training split.
         """
         self._samples.check_ready()
         if not isinstance(batch_size, int | np.integer) or batch_size < 1:
@@ -231,7 +235,9 @@ class SampleDataset(Dataset[Sample]):
 
     def _repr_html_(self) -> str:
         inputs = ((name, shape, listing(self.channels[name], 12)) for name, shape in self._samples.shapes().items())
-        counts = [(f"{what}: {why}", f"{count:,}") for what, own in self.counts.items() for why, count in own.items()]
+        counts = [
+            (f"{what}: {why}", f"{count:,}") for what, reasons in self.counts.items() for why, count in reasons.items()
+        ]
         losses = markup.table(("samples", ">count"), counts, 100) if counts else ""
         return markup.card(self, markup.table(("input", "shape", "channels"), inputs, 100), losses)
 

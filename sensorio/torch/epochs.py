@@ -65,7 +65,8 @@ class Epochs:
         counts, worker = self._counts, get_worker_info()
         next_epochs = counts[1 + worker.id :: worker.num_workers] if worker else counts[1:]
         epoch = int(max(counts[0], next_epochs.max()))
-        counts[0], next_epochs[:] = epoch, epoch + 1
+        counts[0] = epoch
+        next_epochs[:] = epoch + 1
         return epoch
 
     def of_caller(self) -> int:

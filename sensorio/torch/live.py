@@ -49,7 +49,8 @@ class LiveSamples:
         folder: str | os.PathLike[str] | None = None,
     ) -> None:
         self._run = LiveRun(recording, folder, spec, url, duration, statistics, append=append)
-        self._force, self._used = force, False
+        self._force = force
+        self._used = False
         self._samples: Iterator[Sample] | None = None
         self.channels = self._run.sampler.channels
 

@@ -25,7 +25,7 @@ class Loader(DataLoader[Any]):
         return self.sampler
 
     def __iter__(self) -> Any:
-        return _Pass(self._start, self._batches)
+        return _EpochIterator(self._start, self._batches)
 
     def _start(self) -> Iterator[Any]:
         """With no workers and no pinning, skip the stock iterator, which costs as much as a batch."""
@@ -44,14 +44,14 @@ class Loader(DataLoader[Any]):
         self._batches.load_state_dict(state)
 
 
-class _Pass:
+class _EpochIterator:
     """Starts only when the first batch is asked for, since Lightning sets the epoch after it calls `iter`."""
 
     def __init__(self, start: Callable[[], Iterator[Any]], batches: Batches) -> None:
         self._start, self._batches = start, batches
         self._loaded: Iterator[Any] | None = None
 
-    def __iter__(self) -> _Pass:
+    def __iter__(self) -> _EpochIterator:
         return self
 
     def __next__(self) -> Any:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from sensorio import FrameTree, Trajectory
+from sensorio.alignment.matching import RowLimits
 from sensorio.recording.motion import FrameRoute, Track
 
 TIMES = [0, 10, 20, 30, 40]
@@ -23,7 +24,7 @@ NAN = float("nan")
         pytest.param({"received": np.array([6, 16, 26, 36, 46])}, 15, 5, 25, 50 - 100, id="not-yet-arrived"),
         pytest.param({"received": np.array([0, 26, 20, 30, 40])}, 5, 5, 25, 100 - 400, id="overtaken"),
         pytest.param({"received": np.array([99] * 5)}, 99, 5, 25, NAN, id="none-arrived"),
-        pytest.param({"limits": (np.array([25]), np.array([2]))}, 15, 5, 25, 50 - 100, id="at-a-deadline"),
+        pytest.param({"limits": RowLimits(np.array([25]), np.array([2]))}, 15, 5, 25, 50 - 100, id="at-a-deadline"),
     ],
 )
 def test_which_poses_count(track, hold, seen, now, expected):

@@ -95,7 +95,7 @@ def keys():
         "stream": load_streams.SOURCE_KEYS,
         "clock": load_clock.CLOCK_KEYS,
         "sample": load_sample.KEYS,
-        "input": load_sample._INPUT_KEYS,
+        "input": load_sample.INPUT_KEYS,
         "augment": steps._OPTIONS,
         **{f"augment {step}": options for step, options in steps._OPTIONS.items()},
     }

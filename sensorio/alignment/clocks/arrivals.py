@@ -22,18 +22,19 @@ _SAME_CLOCK = 60 * SECOND
 
 
 def column_times(table: Table, source: TimeSource, rows: Array, plan: ClockPlan, key: str) -> Array:
-    """Give some rows of a column of dates or counts as nanoseconds, for the `key` of the plan that names it."""
+    """Return some rows of a column of dates or counts as nanoseconds, for the `key` of the plan that names it."""
     try:
         column = column_of(table, source.column)
     except UnknownNameError as error:
-        raise plan.mistake(key, str(error)) from None
+        raise plan.spec_error(key, str(error)) from None
     if len(column.shape) != 1 or column.kind == "bool":
-        raise plan.mistake(key, f"'{source.column}' does not hold one time a row; name a column of dates or numbers")
+        raise plan.spec_error(key, f"'{source.column}' does not hold one time a row; name a column of dates or numbers")
     column = column.take(rows)
     if column.kind == "time":
         return np.where(column.valid(), column.unmasked().view(np.int64), NO_TIME)
     if column.kind == "text":
-        times, words = np.full(len(rows), NO_TIME), column.unmasked()
+        times = np.full(len(rows), NO_TIME)
+        words = column.unmasked()
         for index in np.flatnonzero(column.valid() & (words != "")):
             word = str(words[index])
             if (instant := parse_instant(word.strip())) is None or abs(instant) >= 2**63:
@@ -42,7 +43,7 @@ def column_times(table: Table, source: TimeSource, rows: Array, plan: ClockPlan,
         return times
     unit = source.unit or tick(column.meaning.unit or "")
     if not unit:
-        raise plan.mistake(
+        raise plan.spec_error(
             key, f"'{source.column}' has no unit; write {key}: {{column: {source.column}, unit: s}} with {UNIT_NAMES}"
         )
     time = Time((("", unit * (column.meaning.scale or 1)),), round(unit * (column.meaning.bias or 0)), None, None)
@@ -53,26 +54,27 @@ def with_arrivals(stream: Stream, plan: ClockPlan, notes: list[str], *, live: bo
     """Add when each row arrived: at its `received` time, but no sooner than `latency` after its own."""
     table, times = stream.table, stream.times
     source = plan.received if isinstance(plan.received, TimeSource) else None
-    own = RECEIVED + "_" * (RECEIVED + "_" in table)
-    if plan.received is True and own in table and columns_of(table)[own].kind == "time":
-        source = TimeSource(own)
-    received, moves = None, None
+    default = f"{RECEIVED}_" if f"{RECEIVED}_" in table else RECEIVED
+    if plan.received is True and default in table and columns_of(table)[default].kind == "time":
+        source = TimeSource(default)
+    received, shares_clock = None, None
     if source:
         assert table.time is not None
         received = allocate(len(times), np.int64)
         for part in blocks(len(times)):
             rows = np.arange(part.start, part.stop) if stream.order is None else stream.order[part]
-            stated, raw = column_times(table, source, rows, plan, "received"), table.time[rows]
+            stated = column_times(table, source, rows, plan, "received")
+            raw = table.time[rows]
             known = stated != NO_TIME
-            if moves is None and known.any():
+            if shares_clock is None and known.any():
                 first = int(known.argmax())
                 before, after = (int(stated[first]) - int(time[first]) for time in (raw, times[part]))
                 # Arrivals that were read from the stream's own clock share its error, and so its correction.
-                moves = not plan.fit and (abs(before) < abs(after) or (abs(before) < _SAME_CLOCK and not live))
-                if not _plausible(stream.name, before if moves else after, plan, notes):
+                shares_clock = not plan.fit and (abs(before) < abs(after) or (abs(before) < _SAME_CLOCK and not live))
+                if not _plausible(stream.name, before if shares_clock else after, plan, notes):
                     received = None
                     break
-            arrived = stated + (times[part] - raw) if moves else stated
+            arrived = stated + (times[part] - raw) if shares_clock else stated
             received[part] = np.maximum(np.where(known, arrived, NO_TIME), times[part] + plan.latency)
     if received is None and plan.latency:
         received = converted(times, lambda block: block + plan.latency)
@@ -80,7 +82,7 @@ def with_arrivals(stream: Stream, plan: ClockPlan, notes: list[str], *, live: bo
 
 
 def _plausible(name: str, delay: int, plan: ClockPlan, notes: list[str]) -> bool:
-    """Tell from the first row's delay whether the arrival times are on the stream's clock."""
+    """Judge by the first row's delay whether the arrival times are on the stream's clock."""
     named = plan.received is not True
     if -_SAME_CLOCK < delay < (DATES // 10 if named else _SAME_CLOCK):
         return True

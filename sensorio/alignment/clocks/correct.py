@@ -20,8 +20,8 @@ from sensorio.alignment.clocks.scales import (
     WEEK,
     converted,
     drifted,
-    exact_duration,
     first_timed,
+    format_exact_duration,
     is_dated,
 )
 from sensorio.alignment.clocks.segments import Segment, describe_reboot, find_segments, rewrapped, unwrapped
@@ -52,7 +52,7 @@ class SegmentedStream:
     segments: tuple[Segment, ...]
 
     def origin(self, segment: Segment) -> int:
-        """Give the reading from which drift counts: 0 with `zero`, and otherwise that of the first row."""
+        """Return the reading from which drift counts: 0 with `zero`, and otherwise that of the first row."""
         row = first_timed(self.times, segment.start, segment.stop)
         return segment.base if self.plan.zero or row is None else int(self.times[row])
 
@@ -81,10 +81,10 @@ class SegmentedStream:
     def constants(self) -> str:
         """Spell the keys that take the place of a fit or an estimate."""
         plan = self.plan
-        zeros = [f'"{format_time(z, "utc")}"' if self.clock == "utc" else exact_duration(z) for z in plan.zero]
+        zeros = [f'"{format_time(z, "utc")}"' if self.clock == "utc" else format_exact_duration(z) for z in plan.zero]
         keys = {
             "zero": zeros,
-            "shift": [exact_duration(plan.shift)] if plan.shift else [],
+            "shift": [format_exact_duration(plan.shift)] if plan.shift else [],
             "drift": [f"{drift:.6f}".rstrip("0").rstrip(".") for drift in plan.drift],
             "name": [self.clock] if self.clock and plan.name and not (zeros and self.clock == "utc") else [],
         }
@@ -95,7 +95,7 @@ class SegmentedStream:
         )
 
 
-def counted(
+def segment_stream(
     name: str, table: Table, plan: ClockPlan, wrap: int | None, files: FileStarts, notes: list[str], *, live: bool
 ) -> SegmentedStream:
     """Do all that needs no other stream. `wrap` is the period that the table's spec has already unwrapped."""
@@ -105,17 +105,21 @@ def counted(
             f"'{name}' needs a time of one int64 of nanoseconds a row; give it 'time', or match it by index"
         )
     if plan.wrap and wrap:
-        raise plan.mistake("wrap", f"the spec of '{name}' already unwraps its time; remove one 'wrap'")
+        raise plan.spec_error("wrap", f"the spec of '{name}' already unwraps its time; remove one 'wrap'")
     weekly = plan.week is not None or "gps-week" in (table.clock, plan.name)
-    if period := plan.wrap or (Fraction(WEEK) if weekly and not wrap else None):
+    period = plan.wrap or (Fraction(WEEK) if weekly and not wrap else None)
+    if period:
         longest_gap = NEVER if weekly or plan.zone or table.clock in ABSOLUTE else plan.reboot
-        times, wrap = unwrapped(times, Wrap((period,), longest_gap)), round(period)
+        times = unwrapped(times, Wrap((period,), longest_gap))
+        wrap = round(period)
     elif wrap and plan.reboot is not None:
         times = rewrapped(times, wrap, plan.reboot)
     times, clock = _on_named_clock(name, times, table.clock, plan)
     dated = weekly or plan.zone or is_dated(times, table.clock)
     if plan.zero and (table.clock in ABSOLUTE or weekly):
-        raise plan.mistake("zero", f"'{name}' is on {table.clock or 'gps'}, not on a counter; correct it with 'shift'")
+        raise plan.spec_error(
+            "zero", f"'{name}' is on {table.clock or 'gps'}, not on a counter; correct it with 'shift'"
+        )
     segments = [Segment(0, len(times))]
     if plan.reboot != NEVER and (plan.reboot is not None or not dated):
         segments = find_segments(name, times, plan, wrap, live=live)
@@ -128,7 +132,7 @@ def counted(
     refuse_overlap(name, times, _chosen(stream, kept), files, plan)
     if plan.fit:
         return _fitted(stream, kept, notes, absolute=bool(dated) and len(segments) == 1)
-    zero, drift = (_each(stream, key, kept, live=live) for key in ("zero", "drift"))
+    zero, drift = (_per_segment(stream, key, kept, live=live) for key in ("zero", "drift"))
     plan = replace(plan, zero=tuple(map(int, zero)), drift=drift)
     return replace(stream, plan=plan, segments=_chosen(stream, kept))
 
@@ -136,20 +140,20 @@ def counted(
 def _on_named_clock(name: str, times: Array, clock: str | None, plan: ClockPlan) -> tuple[Array, str | None]:
     if plan.zone:
         if clock not in (None, "local"):
-            raise plan.mistake("zone", f"'{name}' is on {clock}, not in local time; remove 'zone', or use 'shift'")
+            raise plan.spec_error("zone", f"'{name}' is on {clock}, not in local time; remove 'zone', or use 'shift'")
         try:
             return local_to_utc(times, plan.zone), "utc"
         except AlignError as error:
             raise plan.misfit("zone", f"'{name}': {error}") from None
     if plan.week is not None:
         if clock in ("utc", "gps", "local"):
-            raise plan.mistake("week", f"'{name}' is on {clock}, not on gps-week; remove 'week'")
+            raise plan.spec_error("week", f"'{name}' is on {clock}, not on gps-week; remove 'week'")
         start = plan.week * WEEK
         times, clock = converted(times, lambda block: block + start), "gps"
         if plan.name != "utc":
             return times, clock
     if clock == "gps-week" and plan.name in ("gps", "utc") and not (plan.shift or plan.fit or plan.like):
-        raise plan.mistake("name", f"'{name}' counts from the start of a GPS week; say which with 'week'")
+        raise plan.spec_error("name", f"'{name}' counts from the start of a GPS week; say which with 'week'")
     if plan.name == "gps" and clock in ("utc", "local"):  # Dates that were written without the leap seconds.
         return converted(times, lambda block: block - GPS_EPOCH), "gps"
     if (clock, plan.name) == ("gps", "utc") and not plan.fit and abs(plan.shift) < DATES // 2:
@@ -165,12 +169,12 @@ def _kept(stream: SegmentedStream, *, live: bool) -> list[int]:
 
 
 def _chosen(stream: SegmentedStream, kept: list[int]) -> tuple[Segment, ...]:
-    """Give the kept segments. One that a live stream has not reached yet is empty."""
+    """Return the kept segments. One that a live stream has not reached yet is empty."""
     return tuple(stream.segments[index] if index < len(stream.segments) else Segment(0, 0) for index in kept)
 
 
-def _each(stream: SegmentedStream, key: str, kept: list[int], *, live: bool) -> tuple[float, ...]:
-    """Give the value of `zero` or `drift` for each kept segment."""
+def _per_segment(stream: SegmentedStream, key: str, kept: list[int], *, live: bool) -> tuple[float, ...]:
+    """Return the value of `zero` or `drift` for each kept segment."""
     values: tuple[float, ...] = getattr(stream.plan, key)
     count = len(stream.segments)
     if not values or (len(values) == 1 and (key == "drift" or len(kept) == 1)):
@@ -178,13 +182,13 @@ def _each(stream: SegmentedStream, key: str, kept: list[int], *, live: bool) -> 
     if len(values) == count or (live and len(values) > max(kept)):
         return tuple(values[index] for index in kept)
     if len(values) < count:
-        raise unplaced(stream, len(values), key)
+        raise reboot_error(stream, len(values), key)
     raise stream.plan.misfit(
         key, f"'{key}' has {len(values)} values, but '{stream.name}' has {plural(count, 'segment')}; give one for each"
     )
 
 
-def unplaced(stream: SegmentedStream, index: int, key: str = "zero") -> AlignError:
+def reboot_error(stream: SegmentedStream, index: int, key: str = "zero") -> AlignError:
     """Make the error for a segment that nothing relates to the other streams."""
     return stream.plan.misfit(
         key,
@@ -197,7 +201,9 @@ def unplaced(stream: SegmentedStream, index: int, key: str = "zero") -> AlignErr
 def _fitted(stream: SegmentedStream, kept: list[int], notes: list[str], *, absolute: bool) -> SegmentedStream:
     plan, name = stream.plan, stream.name
     assert plan.fit
-    segments, fits, dates = _chosen(stream, kept), [], False
+    segments = _chosen(stream, kept)
+    fits = []
+    dates = False
     for index, segment in zip(kept, segments, strict=True):
         device, host = _pairs(stream, segment, index)
         which = f"segment {index + 1} of '{name}'" if len(stream.segments) > 1 else f"'{name}'"
@@ -218,7 +224,7 @@ def _fitted(stream: SegmentedStream, kept: list[int], notes: list[str], *, absol
 
 
 def _pairs(stream: SegmentedStream, segment: Segment, index: int) -> tuple[Array, Array]:
-    """Give the device and host times of one segment."""
+    """Return the device and host times of one segment."""
     plan = stream.plan
     assert plan.fit
     if plan.fit.host:

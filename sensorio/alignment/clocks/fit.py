@@ -34,11 +34,12 @@ def fit_line(device: Array, host: Array, origin: int, plan: FitPlan) -> Fit:
         raise AlignError("no row has both times; check the column")
     order = np.argsort(device, kind="stable")
     device, offsets = device[order], (host - device)[order]
-    start, base = int(device[0]), int(offsets[len(offsets) // 2])
+    start = int(device[0])
+    base = int(offsets[len(offsets) // 2])
     x, y = (device - start).astype(np.float64), (offsets - base).astype(np.float64)
     tolerance = _SINGLE_TOLERANCE
     if len(x) >= 4 * _BIN_PAIRS:
-        x, y, jitter = _one_a_bin(x, y, late=plan.late)
+        x, y, jitter = _one_per_bin(x, y, late=plan.late)
         tolerance = max(_BINNED_TOLERANCE, 2 * jitter)
     rate, level = _median_line(x, y)
     if abs(rate) > _MAX_RATE:
@@ -60,8 +61,8 @@ def fit_line(device: Array, host: Array, origin: int, plan: FitPlan) -> Fit:
     return Fit(offset, drift, float(np.median(abs(residuals))))
 
 
-def _one_a_bin(x: Array, y: Array, *, late: bool) -> tuple[Array, Array, float]:
-    """Stand for each stretch of pairs by its least delayed or its middle one, and give the usual jitter."""
+def _one_per_bin(x: Array, y: Array, *, late: bool) -> tuple[Array, Array, float]:
+    """Stand for each stretch of pairs by its least delayed or its middle one, and return the usual jitter."""
     step = -(-len(x) // 256)
     residuals = y - _median_line(x[::step], y[::step])[0] * x
     chosen, spreads = [], []
@@ -75,7 +76,7 @@ def _one_a_bin(x: Array, y: Array, *, late: bool) -> tuple[Array, Array, float]:
 
 
 def _median_line(x: Array, y: Array) -> tuple[float, float]:
-    """Give the slope and intercept by repeated medians, which up to half of the points cannot spoil."""
+    """Return the slope and intercept by repeated medians, which up to half of the points cannot distort."""
     slopes = [np.median((y - y[i])[apart] / (x - x[i])[apart]) for i in range(len(x)) if (apart := x != x[i]).any()]
     slope = float(np.median(slopes)) if slopes else 0.0
     return slope, float(np.median(y - slope * x))

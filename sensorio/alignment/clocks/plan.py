@@ -84,7 +84,7 @@ class ClockPlan:
             self.name or self.zero or self.fit or self.like or self.same_as or self.shift or "shift" in self.places
         )
 
-    def mistake(self, key: str, message: str) -> SensorioError:
+    def spec_error(self, key: str, message: str) -> SensorioError:
         """Make the error for a key that cannot be used, whatever the rows hold."""
         place = self.places.get(key, self.place)
         return SpecError.at(place, message) if place else AlignError(message)

@@ -47,6 +47,12 @@ def runs_apart(times: Mapping[str, Array], clock: str | None, reboot: int | None
     return {name: _spaced(stream, segments[name]) for name, stream in times.items()}
 
 
+def run_starts(times: Array) -> tuple[int, ...]:
+    """Return where each run after the first begins in the sorted times from `runs_apart`."""
+    borders = np.arange(SPACING - SPACING // 4, times[-1] + 1, SPACING)
+    return tuple(np.searchsorted(times, borders).tolist())
+
+
 def _segments(name: str, times: Array, clock: str | None, reboot: int | None) -> list[Segment]:
     whole = [Segment(0, len(times))]
     if reboot == NEVER or (reboot is None and is_dated(times, clock)) or not (times[1:] < times[:-1]).any():

@@ -25,7 +25,7 @@ DATES = 10 * 365 * 24 * HOUR
 
 
 def common_clock(clocks: Mapping[str, str | None]) -> str | None:
-    """Give the clock that all streams can be brought to. A stream with no named clock is taken to be on it."""
+    """Return the clock that all streams can be brought to. A stream with no named clock is taken to be on it."""
     named = {clock for clock in clocks.values() if clock}
     if named == {"gps", "utc"}:
         return "utc"
@@ -58,8 +58,8 @@ def check_one_device(tables: Mapping[str, Table]) -> None:
         )
 
 
-def on_clock(times: Array, own: str | None, common: str | None) -> Array:
-    return gps_to_utc(times) if (own, common) == ("gps", "utc") else times
+def on_clock(times: Array, clock: str | None, common: str | None) -> Array:
+    return gps_to_utc(times) if (clock, common) == ("gps", "utc") else times
 
 
 def converted(times: Array, convert: Callable[[Array], Array]) -> Array:
@@ -71,13 +71,13 @@ def converted(times: Array, convert: Callable[[Array], Array]) -> Array:
 
 
 def is_dated(times: Array, clock: str | None) -> bool:
-    """Tell a clock that runs on from a counter that a reboot restarts."""
+    """Return True for a clock that runs on, and False for a counter that a reboot restarts."""
     first = first_timed(times)
     return clock in ABSOLUTE or (first is not None and bool(times[first] >= DATES))
 
 
 def first_timed(times: Array, start: int = 0, stop: int | None = None) -> int | None:
-    """Give the first row of a range that has a time."""
+    """Return the first row of a range that has a time."""
     times = times[start:stop]
     for part in blocks(len(times), 1 << 14):
         if len(known := np.flatnonzero(times[part] != NO_TIME)):
@@ -86,14 +86,15 @@ def first_timed(times: Array, start: int = 0, stop: int | None = None) -> int | 
 
 
 def drifted(elapsed: Array, ppm: float) -> Array:
-    """Give what a drift adds. Only this small correction is a float, never the time itself."""
+    """Return what a drift adds. Only this small correction is a float, never the time itself."""
     return np.rint(elapsed * (ppm * 1e-6)).astype(np.int64)
 
 
-def exact_duration(nanoseconds: int) -> str:
+def format_exact_duration(nanoseconds: int) -> str:
     """Spell a duration so that a recording file reads it back exactly."""
     whole, part = divmod(abs(nanoseconds), SECOND)
-    return f"{'-' * (nanoseconds < 0)}{whole}{f'.{part:09}'.rstrip('0').rstrip('.')}s"
+    sign = "-" if nanoseconds < 0 else ""
+    return sign + f"{whole}.{part:09}".rstrip("0").rstrip(".") + "s"
 
 
 def find_zone(name: str) -> datetime.tzinfo | None:

@@ -37,7 +37,8 @@ class ShuffledError(AlignError):
 
 def unwrapped(times: Array, wrap: Wrap) -> Array:
     """Add a period after each wrap, as reading does for a spec's `wrap`."""
-    result, unwrapper = allocate(len(times), np.int64), Unwrapper(wrap)
+    result = allocate(len(times), np.int64)
+    unwrapper = Unwrapper(wrap)
     for part in blocks(len(times)):
         block = np.array(times[part])
         unwrapper.apply([Stamps(block)])
@@ -76,14 +77,14 @@ def find_segments(name: str, times: Array, plan: ClockPlan, wrap: int | None, *,
 
 
 def _timed_blocks(times: Array) -> Iterator[tuple[Array, Array, slice]]:
-    """Give the rows that have a time and those times, with some context on both sides of the slice that is new."""
+    """Yield the rows that have a time and those times, with some context on both sides of the slice that is new."""
     before = np.empty(0, np.int64)
     for part in blocks(len(times)):
-        own = part.start + np.flatnonzero(times[part] != NO_TIME)
-        after = first_timed(times, part.stop) if len(own) else None
-        rows = np.concatenate([before, own, np.array([] if after is None else [after], np.int64)])
-        yield rows, times[rows], slice(len(before), len(before) + len(own))
-        before = rows[: len(before) + len(own)][-_CONTEXT:]
+        timed = part.start + np.flatnonzero(times[part] != NO_TIME)
+        after = first_timed(times, part.stop) if len(timed) else None
+        rows = np.concatenate([before, timed, np.array([] if after is None else [after], np.int64)])
+        yield rows, times[rows], slice(len(before), len(before) + len(timed))
+        before = rows[: len(before) + len(timed)][-_CONTEXT:]
 
 
 def _lasting(name: str, plan: ClockPlan, rows: Array, times: Array, back: Array, *, live: bool) -> Array:
@@ -113,7 +114,8 @@ def _check(name: str, times: Array, plan: ClockPlan, segments: list[Segment], *,
     firsts = np.array([times[first_timed(times, segment.start) or 0] for segment in segments])
     for index, segment in enumerate(segments[1:], 1):
         tail = times[max(segment.start, segment.stop - _CONTEXT) : segment.stop]
-        if len(tail := tail[tail != NO_TIME]) > 3:
+        tail = tail[tail != NO_TIME]
+        if len(tail) > 3:
             ahead = firsts[:index] - tail[-1]
             if ((ahead > 0) & (ahead < 1.5 * np.median(np.diff(tail)))).any():
                 raise _shuffled(name, plan, f"steps back at row {segment.start:,}, then runs up to an earlier row")
@@ -125,9 +127,10 @@ def _shuffled(name: str, plan: ClockPlan, what: str) -> AlignError:
 
 
 def describe_reboot(times: Array, segment: Segment) -> str:
-    """Say where a segment after the first begins."""
+    """Describe where a segment after the first begins."""
     earlier = times[: segment.start][::-1]
-    before, after = int(earlier[first_timed(earlier) or 0]), int(times[segment.start]) - segment.base
+    before = int(earlier[first_timed(earlier) or 0])
+    after = int(times[segment.start]) - segment.base
     return (
         f"at row {segment.start:,}, where its time goes from {format_time(before, None)} to {format_time(after, None)}"
     )

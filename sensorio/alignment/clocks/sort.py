@@ -17,37 +17,43 @@ from sensorio.base.times import NO_TIME, format_duration
 def in_order(
     name: str, times: Array, segments: Sequence[Segment], plan: ClockPlan, notes: list[str]
 ) -> tuple[Array, Array | None, tuple[int, ...]]:
-    """Give the times that are kept, their rows (None for all, as they are), and where later segments start in them."""
+    """Return the times that are kept, their rows (None for all, as they are), and where later segments start in them."""
     untimed = late = repeats = 0
     disordered = set()
     for segment in segments:
-        for rows, own, latest in _with_latest(times, segment):
-            missing = own == NO_TIME
-            behind = (own < latest) & ~missing
+        for rows, block, latest in _with_latest(times, segment):
+            missing = block == NO_TIME
+            behind = (block < latest) & ~missing
             untimed += int(np.count_nonzero(missing))
-            repeats += int(np.count_nonzero((own == latest) & ~missing))
+            repeats += int(np.count_nonzero((block == latest) & ~missing))
             if behind.any():
                 if plan.unsorted == "error":
                     at = int(behind.argmax())
                     raise plan.misfit(
                         "unsorted",
-                        f"row {rows.start + at:,} of '{name}' is {format_duration(int(latest[at] - own[at]))} before "
+                        f"row {rows.start + at:,} of '{name}' is {format_duration(int(latest[at] - block[at]))} before "
                         "an earlier row; write unsorted: sort or unsorted: drop to accept that",
                     )
                 late += int(np.count_nonzero(behind))
                 disordered.add(segment)
-    order, starts = None, [segment.start for segment in segments]
+    order = None
+    starts = [segment.start for segment in segments]
     whole = sum(segment.stop - segment.start for segment in segments) == len(times)
     if untimed or late or not whole or (repeats and plan.duplicates != "keep"):
-        order, filled, repeats, starts = allocate(len(times), np.int64), 0, 0, []
+        order = allocate(len(times), np.int64)
+        starts = []
+        filled = repeats = 0
         for segment in segments:
             starts.append(filled)
             count = _fill(order[filled:], times, segment, sort=segment in disordered and plan.unsorted != "drop")
-            count, repeated = _thin(name, order[filled : filled + count], times, plan)
-            filled, repeats = filled + count, repeats + repeated
-        order, source, times = order[:filled], times, allocate(filled, np.int64)
+            count, repeated = _drop_duplicates(name, order[filled : filled + count], times, plan)
+            filled += count
+            repeats += repeated
+        order = order[:filled]
+        ordered = allocate(filled, np.int64)
         for part in blocks(filled):
-            times[part] = source[order[part]]
+            ordered[part] = times[order[part]]
+        times = ordered
     for count, what in (
         (untimed, "with no time left out"),
         (late, f"out of order {'dropped' if plan.unsorted == 'drop' else 'sorted'}"),
@@ -59,23 +65,23 @@ def in_order(
 
 
 def _with_latest(times: Array, segment: Segment) -> Iterator[tuple[slice, Array, Array]]:
-    """Give blocks of rows, their times, and for each the latest time before it in the segment."""
+    """Yield blocks of rows, their times, and for each the latest time before it in the segment."""
     last = NO_TIME
     for part in blocks(segment.stop - segment.start):
         rows = slice(segment.start + part.start, segment.start + part.stop)
-        own = times[rows]
-        latest = np.concatenate([[last], own])
+        block = times[rows]
+        latest = np.concatenate([[last], block])
         if (latest[1:] < latest[:-1]).any():
             np.maximum.accumulate(latest, out=latest)
         last = int(latest[-1])
-        yield rows, own, latest[:-1]
+        yield rows, block, latest[:-1]
 
 
 def _fill(order: Array, times: Array, segment: Segment, *, sort: bool) -> int:
     """Write the timed rows of a segment, sorted or without the late ones, and count them."""
     count = 0
-    for rows, own, latest in _with_latest(times, segment):
-        kept = rows.start + np.flatnonzero((own != NO_TIME) & (sort | (own >= latest)))
+    for rows, block, latest in _with_latest(times, segment):
+        kept = rows.start + np.flatnonzero((block != NO_TIME) & (sort | (block >= latest)))
         order[count : count + len(kept)] = kept
         count += len(kept)
     if sort:
@@ -83,22 +89,24 @@ def _fill(order: Array, times: Array, segment: Segment, *, sort: bool) -> int:
         # Big-endian bytes with the sign flipped compare as the numbers do, and far faster than fields.
         keys = allocate((count, 2), ">u8")
         for part in blocks(count):
-            keys[part, 0], keys[part, 1] = (times[order[part]] ^ NO_TIME).view(np.uint64), order[part]
+            keys[part, 0] = (times[order[part]] ^ NO_TIME).view(np.uint64)
+            keys[part, 1] = order[part]
         keys.view("S16").sort(axis=0)
         for part in blocks(count):
             order[part] = keys[part, 1]
     return count
 
 
-def _thin(name: str, order: Array, times: Array, plan: ClockPlan) -> tuple[int, int]:
-    """Move the rows that the rule for duplicates keeps to the front. Give their number and that of the duplicates."""
+def _drop_duplicates(name: str, order: Array, times: Array, plan: ClockPlan) -> tuple[int, int]:
+    """Move the rows that the rule for duplicates keeps to the front. Return their number and that of the duplicates."""
     count = repeats = 0
     last = NO_TIME
     for part in blocks(len(order)):
         rows = np.array(order[part])
         following = times[order[part.stop]] if part.stop < len(order) else NO_TIME
-        own = np.concatenate([[last], times[rows], [following]])
-        same, last = own[1:] == own[:-1], int(own[-2])
+        padded = np.concatenate([[last], times[rows], [following]])
+        same = padded[1:] == padded[:-1]
+        last = int(padded[-2])
         if plan.duplicates == "error" and same[:-1].any():
             raise plan.misfit(
                 "duplicates",

@@ -11,11 +11,12 @@ from typing import Literal
 import numpy as np
 
 from sensorio.alignment.clocks.arrivals import with_arrivals
-from sensorio.alignment.clocks.correct import SegmentedStream, counted, unplaced
+from sensorio.alignment.clocks.correct import SegmentedStream, reboot_error, segment_stream
 from sensorio.alignment.clocks.file_overlap import FileStarts
 from sensorio.alignment.clocks.plan import ClockPlan
 from sensorio.alignment.clocks.scales import ABSOLUTE, converted, drifted, first_timed, is_dated
 from sensorio.alignment.clocks.sort import in_order
+from sensorio.alignment.estimate.api import estimate_clock
 from sensorio.alignment.gaps import is_steady, typical_period
 from sensorio.alignment.matching import Stream
 from sensorio.alignment.overlap import explain_spans
@@ -67,16 +68,16 @@ class Timeline:
     spacing: int = 0
 
     def shown(self, times: Array) -> Array:
-        """Give the times to report: for segments that were laid end to end, those of their own counter."""
+        """Return the times to report: for segments that were laid end to end, those of their own counter."""
         return counter_times(times) if self.spacing else times
 
     def check_overlap(self, names: Iterable[str], slack: int = 0) -> None:
         """Raise an AlignError, with their spans and the likely cause, unless these streams come within `slack` of one instant."""
         times = {name: self.streams[name].times for name in names}
-        if times and not (
-            all(map(len, times.values()))
-            and max(int(t[0]) for t in times.values()) - slack <= min(t[-1] for t in times.values())
-        ):
+        if not times:
+            return
+        has_rows = all(map(len, times.values()))
+        if not has_rows or max(int(t[0]) for t in times.values()) - slack > min(t[-1] for t in times.values()):
             raise AlignError(f"the streams do not overlap: {explain_spans(times, self.clock, self.shown)}")
 
 
@@ -95,23 +96,16 @@ def timeline(sources: Mapping[str, RawStream], *, causal: bool, live: bool = Fal
     """
     notes: list[str] = []
     sources = {name: replace(source, plan=_inherited(name, sources)) for name, source in sources.items()}
-    streams = {
-        name: counted(
-            name,
-            source.table,
-            _live(name, source.plan) if live else source.plan,
-            source.wrap,
-            source.files,
-            notes,
-            live=live,
-        )
-        for name, source in sources.items()
-    }
+    streams = {}
+    for name, source in sources.items():
+        plan = _live(name, source.plan) if live else source.plan
+        streams[name] = segment_stream(name, source.table, plan, source.wrap, source.files, notes, live=live)
     for name in sources:
         _estimate(name, streams, notes, ())
     for name, stream in streams.items():
-        if (causal or live) and (key := "fit" if stream.plan.fit else "like" if sources[name].plan.like else None):
-            raise stream.plan.mistake(
+        if (causal or live) and (stream.plan.fit or sources[name].plan.like):
+            key = "fit" if stream.plan.fit else "like"
+            raise stream.plan.spec_error(
                 key,
                 f"'{key}' corrects each row of '{name}' by the whole file, later rows too, which a causal or live sample "
                 f"cannot know. Take the constants from a calibration run; for this file, replace it with {stream.constants()}",
@@ -132,21 +126,23 @@ def timeline(sources: Mapping[str, RawStream], *, causal: bool, live: bool = Fal
                     f"segment {number} of '{name}' would start {format_duration(int(times[start - 1] - times[start]))} "
                     "before the one before it ends; check its zero, or write reboot: never if it is no reboot",
                 )
-        ordered = Stream(name, stream.table, times if times.flags.c_contiguous else converted(times, np.asarray), order)
-        ordered = replace(ordered, starts=starts, file_starts=sources[name].files.starts_in(order), live=live)
+        if not times.flags.c_contiguous:
+            times = converted(times, np.asarray)
+        file_starts = sources[name].files.starts_in(order)
+        ordered = Stream(name, stream.table, times, order, starts=starts, file_starts=file_starts, live=live)
         placed[name] = with_arrivals(ordered, stream.plan, notes, live=live)
     _check_counters(placed, streams, sources)
     return Timeline(placed, clock, notes, spacing)
 
 
 def _inherited(name: str, sources: Mapping[str, RawStream]) -> ClockPlan:
-    """Give a stream's plan, with how the stream of its `same_as` reads their clock."""
+    """Return a stream's plan, with how the stream of its `same_as` reads their clock."""
     plan = sources[name].plan
     if plan.same_as is None:
         return plan
     leaders = [other for other, source in sources.items() if source.plan.same_as is None]
     if plan.same_as not in leaders:
-        raise plan.mistake(
+        raise plan.spec_error(
             "same_as", f"'{plan.same_as}' is no stream with a clock of its own; {suggest(plan.same_as, leaders)}"
         )
     leader = sources[plan.same_as].plan
@@ -155,10 +151,12 @@ def _inherited(name: str, sources: Mapping[str, RawStream]) -> ClockPlan:
 
 def _following(stream: SegmentedStream, streams: Mapping[str, SegmentedStream]) -> SegmentedStream:
     """Apply the correction of a stream's `same_as` to it, so that equal readings give equal times."""
-    if (plan := stream.plan).same_as is None:
+    plan = stream.plan
+    if plan.same_as is None:
         return stream
     leader = streams[plan.same_as]
-    given, count = leader.plan, len(leader.segments)
+    given = leader.plan
+    count = len(leader.segments)
     if len(stream.segments) != count or (count > 1 and any(given.drift) and not given.zero):
         raise plan.misfit(
             "same_as",
@@ -174,7 +172,7 @@ def _following(stream: SegmentedStream, streams: Mapping[str, SegmentedStream]) 
 def _live(name: str, plan: ClockPlan) -> ClockPlan:
     for key, barred, instead in (("unsorted", "sort", "drop"), ("duplicates", "last", "first")):
         if getattr(plan, key) == barred:
-            raise plan.mistake(
+            raise plan.spec_error(
                 key,
                 f"a live sample cannot wait for later rows of '{name}' to change earlier ones; write {key}: {instead}",
             )
@@ -187,12 +185,10 @@ def _estimate(name: str, streams: dict[str, SegmentedStream], notes: list[str], 
     plan, like = stream.plan, stream.plan.like
     if like is None:
         return
-    from sensorio.alignment.estimate.api import estimate_clock
-
     if like.stream in (name, *waiting):
-        raise plan.mistake("like", f"the clock of '{name}' would depend on itself; leave one stream without 'like'")
+        raise plan.spec_error("like", f"the clock of '{name}' would depend on itself; leave one stream without 'like'")
     if like.stream not in streams:
-        raise plan.mistake("like", f"'{like.stream}' is no stream with a time; {suggest(like.stream, streams)}")
+        raise plan.spec_error("like", f"'{like.stream}' is no stream with a time; {suggest(like.stream, streams)}")
     _estimate(like.stream, streams, notes, (*waiting, name))
     reference = streams[like.stream]
     for one in (stream, reference):
@@ -246,20 +242,20 @@ def _common_clock(streams: Mapping[str, SegmentedStream], sources: Mapping[str, 
     named = set(clocks.values())
     common = next((clock for clock in ABSOLUTE if clock in named), next(iter(clocks.values()), None))
     if odd := [name for name, clock in clocks.items() if clock != common and (clock, common) != ("gps", "utc")]:
-        name, found = odd[0], listing(f"'{name}' is on {clock}" for name, clock in clocks.items())
-        keys = {
-            "local": "zone: Europe/Berlin (or whichever zone its times are in)",
-            "gps-week": "week: the GPS week of its first row",
-        }.get(
-            clocks[name],
-            'zero: "2026-03-01T08:00:00Z" (when its counter read 0), or fit: a column of host times, or like: a '
-            f"stream that saw the same motion, or name: {common} with the shift that puts it on that clock",
-        )
-        if common == "local":
-            name, keys = (
-                next(n for n in clocks if clocks[n] == "local"),
-                f"zone: its time zone; and for '{name}', {keys}",
+        name = odd[0]
+        if clocks[name] == "local":
+            keys = "zone: Europe/Berlin (or whichever zone its times are in)"
+        elif clocks[name] == "gps-week":
+            keys = "week: the GPS week of its first row"
+        else:
+            keys = (
+                'zero: "2026-03-01T08:00:00Z" (when its counter read 0), or fit: a column of host times, or like: a '
+                f"stream that saw the same motion, or name: {common} with the shift that puts it on that clock"
             )
+        if common == "local":
+            keys = f"zone: its time zone; and for '{name}', {keys}"
+            name = next(name for name, clock in clocks.items() if clock == "local")
+        found = listing(f"'{name}' is on {clock}" for name, clock in clocks.items())
         raise streams[name].plan.misfit(
             "name", f"the streams are on different clocks ({found}). In the clock of '{name}', write {keys}"
         )
@@ -316,7 +312,7 @@ def _unrelated(first: str, second: str, why: str, clock: str | None) -> str:
 def _spacing(
     streams: Mapping[str, SegmentedStream], sources: Mapping[str, RawStream], notes: list[str], *, live: bool
 ) -> int:
-    """Decide whether to lay segments end to end, which is sound only if every stream saw the same reboots."""
+    """Decide whether to lay segments end to end, which is valid only if every stream saw the same reboots."""
     loose = [stream for stream in streams.values() if len(stream.segments) > 1 and not stream.plan.zero]
     if not loose:
         return 0
@@ -329,7 +325,7 @@ def _spacing(
         or not all(near_zero(stream.times[part]) for part in blocks(len(stream.times)))
         for stream in streams.values()
     ):
-        raise unplaced(loose[0], 1)
+        raise reboot_error(loose[0], 1)
     notes.append("nothing says when the reboots were, so each segment keeps the times of its own counter")
     return SPACING
 

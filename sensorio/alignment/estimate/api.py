@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sensorio.alignment.clocks.scales import ABSOLUTE, exact_duration
+from sensorio.alignment.clocks.scales import ABSOLUTE, format_exact_duration
 from sensorio.alignment.estimate.lag_search import MAX_RATE, search
 from sensorio.alignment.estimate.motion import MIN_ROWS, Grid, MotionSignals, whitening
 from sensorio.base.arrays import Array
@@ -34,7 +34,7 @@ _FLOOR = 1e-3
 class ClockEstimate:
     """reference time = time + shift + drift x 1e-6 x (time - time of the table's first row).
 
-    Printing it gives the line for the stream in a recording file.
+    Printing it shows the line for the stream in a recording file.
 
     Attributes:
         shift: Nanoseconds.
@@ -54,7 +54,7 @@ class ClockEstimate:
         drift = f", drift: {self.drift:.6f}".rstrip("0").rstrip(".") if self.drift else ""
         name = f", name: {self.clock}" if self.clock else ""
         remark = f"to within {format_duration(self.uncertainty)}, confidence {self.confidence:.2f}"
-        return f"clock: {{shift: {exact_duration(self.shift)}{drift}{name}}}  # {remark}"
+        return f"clock: {{shift: {format_exact_duration(self.shift)}{drift}{name}}}  # {remark}"
 
 
 @dataclass(frozen=True)
@@ -91,21 +91,21 @@ def estimate_clock(
         drift: False to find only a shift. Drift is searched up to 1,000 ppm.
         tolerance: The largest uncertainty to accept. By default, a tenth of the slower stream's period.
 
+    Returns:
+        The shift and the drift, with their uncertainty.
+
     Raises:
         AlignError: The signals are flat, unrelated, periodic or too noisy, or agree best beyond `max_shift`.
     """
     limit = None if max_shift is None else abs(parse_duration(max_shift, "max_shift"))
     to_utc = {getattr(one, "clock", None) for one in (table, reference)} == {"gps", "utc"}
-    own, other = (
-        MotionSignals.of(one, [names] if isinstance(names, str) else list(names), what, to_utc=to_utc)
-        for one, names, what in (
-            (table, columns, "the table"),
-            (reference, columns if reference_columns is None else reference_columns, "the reference"),
-        )
-    )
-    period, middle, apart = max(own.period, other.period), own.times[0] + own.span / 2, other.start - own.start
+    reference_columns = columns if reference_columns is None else reference_columns
+    motion = MotionSignals.of(table, columns, "the table", to_utc=to_utc)
+    other = MotionSignals.of(reference, reference_columns, "the reference", to_utc=to_utc)
+    period = max(motion.period, other.period)
+    apart = other.start - motion.start
     allowed = period / 10 if tolerance is None else parse_duration(tolerance, "tolerance")
-    best, rival = _best_two(own, other, _candidates(own, other, period, limit, drift=drift), period, drift=drift)
+    best, rival = _best_two(motion, other, _candidates(motion, other, period, limit, drift=drift), period, drift=drift)
     confidence = 1 - best.unexplained / rival.unexplained
     if rival.correlation > 0.8 and confidence < _MIN_LEAD:
         shifts = " and ".join(format_duration(apart + match.lag) for match in (best, rival))
@@ -123,12 +123,12 @@ def estimate_clock(
     if best.uncertainty > allowed:
         raise AlignError(
             f"the best shift, {format_duration(apart + best.lag)}, is uncertain by {format_duration(best.uncertainty)}, "
-            f"and the tolerance is {format_duration(allowed)}. Give a larger tolerance{', find no drift' * drift}, or "
+            f"and the tolerance is {format_duration(allowed)}. Give a larger tolerance{', find no drift' if drift else ''}, or "
             "record a longer or sharper motion"
         )
     ppm = round(best.rate * 1e6, 6) + 0.0
     declared = not to_utc and (table.clock != reference.clock or table.clock not in ABSOLUTE)
-    shift = apart + round(best.lag - ppm * 1e-6 * middle)
+    shift = apart + round(best.lag - ppm * 1e-6 * motion.middle)
     return ClockEstimate(shift, ppm, confidence, math.ceil(best.uncertainty), reference.clock if declared else None)
 
 
@@ -140,12 +140,14 @@ def _beyond(shift: float) -> AlignError:
 
 
 def _candidates(
-    own: MotionSignals, other: MotionSignals, period: float, limit: int | None, *, drift: bool
+    motion: MotionSignals, other: MotionSignals, period: float, limit: int | None, *, drift: bool
 ) -> list[_Match]:
-    found, apart = search(own, other, period, drift=drift), other.start - own.start
+    found = search(motion, other, period, drift=drift)
+    apart = other.start - motion.start
     step = float(np.diff(found.lags[:2]).sum())
     inside = abs(found.lags + apart) <= (math.inf if limit is None else limit + step)
-    peaks, top = found.peaks(inside, _CANDIDATES), int(found.scores.argmax())
+    peaks = found.peaks(inside, _CANDIDATES)
+    top = int(found.scores.argmax())
     if found.scores[top] > 0 and not peaks:
         raise AlignError(
             f"no shift within max_shift makes the streams overlap by half: they start {format_duration(abs(apart))} "
@@ -157,32 +159,34 @@ def _candidates(
 
 
 def _best_two(
-    own: MotionSignals, other: MotionSignals, candidates: list[_Match], period: float, *, drift: bool
+    motion: MotionSignals, other: MotionSignals, candidates: list[_Match], period: float, *, drift: bool
 ) -> tuple[_Match, _Match]:
     """Refine the candidates with more and more smoothing, for as long as that makes the best one more certain."""
-    middle = own.times[0] + own.span / 2
-    sigma = max(period, max(own.span, other.span) / (1 << 19))
+    sigma = max(period, max(motion.span, other.span) / (1 << 19))
     result = _Match(0, 0), _Match(0, 0)
-    while candidates and sigma * MIN_ROWS / 2 <= min(own.span, other.span):
-        grids = own.smoothed(sigma), other.smoothed(sigma)
-        candidates = [_refine(*grids, match, middle, drift=drift) for match in candidates]
+    while candidates and sigma * MIN_ROWS / 2 <= min(motion.span, other.span):
+        grids = motion.smoothed(sigma), other.smoothed(sigma)
+        candidates = [_refine(*grids, match, motion.middle, drift=drift) for match in candidates]
         candidates.sort(key=lambda match: match.unexplained)
         best = candidates[0]
         if math.isfinite(result[0].uncertainty) and best.uncertainty > 0.8 * result[0].uncertainty:
             break
         rivals = [match for match in candidates[1:] if abs(match.lag - best.lag) > sigma]
-        result, candidates, sigma = (best, [*rivals, _Match(0, 0)][0]), [best, *rivals], sigma * 3
+        result = best, rivals[0] if rivals else _Match(0, 0)
+        candidates = [best, *rivals]
+        sigma *= 3
         if best.uncertainty < period / 50:
             break
     return result
 
 
-def _refine(own: Grid, other: Grid, start: _Match, middle: float, *, drift: bool) -> _Match:
+def _refine(grid: Grid, other: Grid, start: _Match, middle: float, *, drift: bool) -> _Match:
     """Move to the nearest best agreement by Newton's method."""
-    step = own.times[1] - own.times[0]
-    times = own.times[:: max(3, len(own.times) // _MAX_POINTS)]
-    signals, slopes, known = own.at(times)
-    lag, rate, failed = start.lag, start.rate, _Match(start.lag, start.rate)
+    step = grid.times[1] - grid.times[0]
+    times = grid.times[:: max(3, len(grid.times) // _MAX_POINTS)]
+    signals, slopes, known = grid.at(times)
+    lag, rate = start.lag, start.rate
+    failed = _Match(lag, rate)
     for _ in range(15):
         others, other_slopes, shared = other.at(times + lag + rate * (times - middle))
         shared &= known
@@ -195,13 +199,15 @@ def _refine(own: Grid, other: Grid, start: _Match, middle: float, *, drift: bool
             return failed
         left, correlations, right = np.linalg.svd(to_a @ (a @ b.T) @ to_b.T / a.shape[1], full_matrices=False)
         useful = correlations >= min(0.3, correlations[0])
-        to_a, to_b, correlations = (left.T @ to_a)[useful], (right @ to_b)[useful], correlations[useful]
-        a, b, da, db = to_a @ a, to_b @ b, to_a @ slopes[:, shared], to_b @ other_slopes[:, shared]
+        correlations = correlations[useful]
+        to_a, to_b = (left.T @ to_a)[useful], (right @ to_b)[useful]
+        a, b = to_a @ a, to_b @ b
+        da, db = to_a @ slopes[:, shared], to_b @ other_slopes[:, shared]
         rest = np.maximum(1 - correlations**2, 0)
         weights = correlations / (rest + _FLOOR / 100)
         residuals = a - correlations[:, None] * b
         elapsed = (times[shared] - middle) / (times[-1] - times[0])
-        basis = np.array([np.ones(len(elapsed)), elapsed][: 1 + drift])
+        basis = np.array([np.ones(len(elapsed)), elapsed] if drift else [np.ones(len(elapsed))])
         pulls = basis * (weights @ (residuals * db))
         # The product of both slopes, since the square of either would count its noise as curvature.
         curvature = basis * (weights @ (da * db)) @ basis.T
@@ -212,14 +218,16 @@ def _refine(own: Grid, other: Grid, start: _Match, middle: float, *, drift: bool
         ends = basis[:, [0, -1]]
         distance = float(abs(move @ ends).max())
         move *= min(1.0, 6 * step / max(distance, 1e-9))
-        lag, rate = lag + move[0], rate + (move[1] / (times[-1] - times[0]) if drift else 0)
+        lag += move[0]
+        if drift:
+            rate += move[1] / (times[-1] - times[0])
         if distance < step / 300:
             break
     # Scatter between blocks of time allows for any kind of noise, but says little if the motion is one short event.
     sums = np.array([part.sum(axis=1) for part in np.array_split(pulls, _BLOCKS, axis=1)])
     noise = sum(
-        weight**2 * own_rest * _redundancy(residual, slope) * (basis * slope**2) @ basis.T
-        for weight, own_rest, residual, slope in zip(weights, rest, residuals, db, strict=True)
+        weight**2 * share * _redundancy(residual, slope) * (basis * slope**2) @ basis.T
+        for weight, share, residual, slope in zip(weights, rest, residuals, db, strict=True)
     )
     variance = max(np.diag(ends.T @ inverse @ spread @ inverse @ ends).max() for spread in (sums.T @ sums, noise))
     independent = len(elapsed) / max(1.0, _redundancy(residuals[0], b[0])) - len(signals) - len(others)
@@ -234,7 +242,7 @@ def _refine(own: Grid, other: Grid, start: _Match, middle: float, *, drift: bool
 
 
 def _redundancy(one: Array, other: Array) -> float:
-    """Give how many samples of the product of two signals are worth one independent sample (Bartlett's formula)."""
+    """Return how many samples of the product of two signals are worth one independent sample (Bartlett's formula)."""
     size = 1 << (len(one) - 1).bit_length()
     first, second = (abs(np.fft.rfft(signal, size)) ** 2 for signal in (one, other))
     # A fit empties the residual at the very frequencies that it used, so each power is spread over its neighbours.

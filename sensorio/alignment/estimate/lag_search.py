@@ -26,7 +26,7 @@ class Search:
     scores: Array
 
     def peaks(self, allowed: Array, most: int) -> list[int]:
-        """Give the best lag that is allowed, and its strongest rivals beyond the valleys on either side."""
+        """Return the best lag that is allowed, and its strongest rivals beyond the valleys on either side."""
         scores = np.where(allowed, self.scores, 0)
         found: list[int] = []
         while len(found) < most and scores[best := int(scores.argmax())] > 0.5 * self.scores[found[:1]].sum():
@@ -37,9 +37,9 @@ class Search:
         return found
 
 
-def search(own: MotionSignals, reference: MotionSignals, period: float, *, drift: bool) -> Search:
-    step = max(period / 2, max(own.span, reference.span) / _MAX_STEPS)
-    a, b = own.averaged(step), reference.averaged(step)
+def search(motion: MotionSignals, reference: MotionSignals, period: float, *, drift: bool) -> Search:
+    step = max(period / 2, max(motion.span, reference.span) / _MAX_STEPS)
+    a, b = motion.averaged(step), reference.averaged(step)
     count, other = len(a.times), len(b.times)
     if min(a.known.sum(), b.known.sum()) < 16:
         return Search(np.zeros(1), np.zeros(1), np.zeros(1))
@@ -78,24 +78,24 @@ def _stretches(grid: Grid) -> list[slice]:
 
 
 def _spectra(grid: Grid, part: slice, size: int) -> list[Array]:
-    """Give the spectra of where the signals are known, of the whitened signals, and of their squares."""
+    """Return the spectra of where the signals are known, of the whitened signals, and of their squares."""
     known, values = grid.known[part], grid.values[:, part]
     values = values - values[:, known].mean(axis=1, keepdims=True)
     values = whitening(values[:, known]) @ values * known
     return [np.fft.rfft(each, size) for each in (known.astype(np.float64), values, values**2)]
 
 
-def _agreement(own: list[Array], other: list[Array]) -> tuple[Array, Array]:
+def _agreement(spectra: list[Array], other: list[Array]) -> tuple[Array, Array]:
     """For each lag, give the steps that overlap times the squared correlations of all channels, and those steps."""
     inverse = np.fft.irfft
-    shared = np.rint(inverse(own[0] * other[0]))
+    shared = np.rint(inverse(spectra[0] * other[0]))
     count = np.maximum(shared, 1)
-    sums, other_sums = inverse(own[1] * other[0]), inverse(own[0] * other[1])
+    sums, other_sums = inverse(spectra[1] * other[0]), inverse(spectra[0] * other[1])
     # The floor keeps a quiet overlap from scoring as if it had seen the motion.
-    spreads = np.maximum(inverse(own[2] * other[0]) - sums**2 / count, 0.1 * count)
-    other_spreads = np.maximum(inverse(own[0] * other[2]) - other_sums**2 / count, 0.1 * count)
+    spreads = np.maximum(inverse(spectra[2] * other[0]) - sums**2 / count, 0.1 * count)
+    other_spreads = np.maximum(inverse(spectra[0] * other[2]) - other_sums**2 / count, 0.1 * count)
     score = np.zeros(len(count))
-    for spectrum, total, spread in zip(own[1], sums, spreads, strict=True):
+    for spectrum, total, spread in zip(spectra[1], sums, spreads, strict=True):
         covariances = inverse(spectrum * other[1]) - total * other_sums / count
         score += np.minimum((covariances**2 / other_spreads).sum(axis=0) / spread, 1)
     return score * shared, shared

@@ -15,7 +15,7 @@ from sensorio.table.table import Table, column_of
 
 MIN_ROWS = 32
 MAX_CHANNELS = 12
-TAPS_A_SIGMA = 3
+TAPS_PER_SIGMA = 3
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Grid:
     known: Array
 
     def at(self, times: Array) -> tuple[Array, Array, Array]:
-        """Give the values and their slopes at any times, and where they are known."""
+        """Return the values and their slopes at any times, and where they are known."""
         step = self.times[1] - self.times[0]
         position = (times - self.times[0]) / step
         index = np.clip(np.floor(position).astype(np.int64), 1, len(self.times) - 3)
@@ -56,9 +56,10 @@ class MotionSignals:
     gap: float
 
     @classmethod
-    def of(cls, table: Table, columns: Sequence[str], what: str, *, to_utc: bool) -> MotionSignals:
+    def of(cls, table: Table, columns: str | Sequence[str], what: str, *, to_utc: bool) -> MotionSignals:
         if not isinstance(table, Table) or table.time is None:
             raise UsageError(f"{what} must be a Table with a time; add 'time' to its spec, or use Table.from_columns")
+        columns = [columns] if isinstance(columns, str) else list(columns)
         values = np.concatenate([np.empty((0, len(table))), *(_channels(table, name) for name in columns)])
         if not 0 < len(values) <= MAX_CHANNELS:
             raise UsageError(f"the columns of {what} hold {len(values)} values a row; choose 1 to {MAX_CHANNELS}")
@@ -67,7 +68,8 @@ class MotionSignals:
         instants, index = np.unique(time[rows], return_index=True)
         if len(instants) < MIN_ROWS:
             raise AlignError(f"{what} has {len(instants)} rows with a time and values; an estimate needs {MIN_ROWS}")
-        start, values = int(time[(time != NO_TIME).argmax()]), values.take(rows[index], axis=1)
+        start = int(time[(time != NO_TIME).argmax()])
+        values = values.take(rows[index], axis=1)
         if len(values) > 1:
             values = np.vstack([values, np.linalg.norm(values, axis=0)])
         spread = values.std(axis=1)
@@ -83,8 +85,12 @@ class MotionSignals:
     def span(self) -> float:
         return float(self.times[-1] - self.times[0])
 
+    @property
+    def middle(self) -> float:
+        return float(self.times[0] + self.span / 2)
+
     def averaged(self, step: float) -> Grid:
-        """Give the mean over each step, so that a fast stream does not alias."""
+        """Return the mean over each step, so that a fast stream does not alias."""
         edges = self.times[0] + step * np.arange(int(self.span // step) + 1)
         steps = np.diff(self.times)
         row = np.minimum(np.searchsorted(self.times, edges, side="right") - 1, len(steps) - 1)
@@ -99,9 +105,9 @@ class MotionSignals:
         return Grid(edges[:-1] + step / 2, np.diff(total, axis=1) / step, known)
 
     def smoothed(self, sigma: float) -> Grid:
-        """Give the signals through a Gaussian filter, which delays nothing."""
-        grid = self.averaged(sigma / TAPS_A_SIGMA)
-        taps = np.exp(-0.5 * (np.arange(-3 * TAPS_A_SIGMA, 3 * TAPS_A_SIGMA + 1) / TAPS_A_SIGMA) ** 2)
+        """Return the signals through a Gaussian filter, which delays nothing."""
+        grid = self.averaged(sigma / TAPS_PER_SIGMA)
+        taps = np.exp(-0.5 * (np.arange(-3 * TAPS_PER_SIGMA, 3 * TAPS_PER_SIGMA + 1) / TAPS_PER_SIGMA) ** 2)
         taps /= taps.sum()
         values = np.array([np.convolve(channel, taps, "same") for channel in grid.values])
         return Grid(grid.times, values, np.convolve(grid.known, taps, "same") > 0.99)
@@ -116,7 +122,7 @@ def _channels(table: Table, name: str) -> Array:
 
 
 def whitening(values: Array) -> Array:
-    """Give the matrix that makes centred channels uncorrelated and of unit variance, without redundant ones."""
+    """Return the matrix that makes centred channels uncorrelated and of unit variance, without redundant ones."""
     powers, axes = np.linalg.eigh(values @ values.T / values.shape[1])
     kept = powers > max(1e-6 * powers[-1], 1e-18)
     matrix: Array = (axes[:, kept] / np.sqrt(powers[kept])).T

@@ -39,7 +39,8 @@ def drawn_samples(
         )
     splits = None if plan.split and plan.split.by == "recording" else plan.split  # One recording cannot be shared out.
     split = split or (TRAIN if splits and TRAIN in splits.names else None)
-    sampler.normalizations = {}  # Signals are not drawn, so they need no statistics.
+    for signal in sampler.signals:  # Signals are not drawn, so they need no statistics.
+        signal.normalization = None
     samples = Samples(
         [sampler], [splits], split, None, chosen_steps([recording], None if augment else False), plan.seed
     )

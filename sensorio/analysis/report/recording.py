@@ -101,7 +101,7 @@ def _parts(tables: Mapping[str, Table]) -> Iterator[Log]:
 def _add_counts(page: Page, sampler: Sampler, counts: dict[str, int]) -> None:
     rows = (("usable, before any split" if what == "all" else what, f"{count:,}") for what, count in counts.items())
     page.add("Samples", table(("samples", ">count"), rows))
-    total = -(-sampler.instants.count // sampler.stride)
+    total = sampler.candidate_count
     for input_ in sampler.inputs:
         for outcome in ("dropped", "masked"):
             if count := counts.get(f"{outcome}: {incomplete_in(input_.name)}"):
@@ -116,9 +116,9 @@ def _spatial(sampler: Sampler) -> list[CloudInput | ImageInput]:
 def _ages(sampler: Sampler) -> dict[str, tuple[Trace, float]]:
     """Return the age in nanoseconds of each input's row at each instant, dropped or not, and the sum of those ages."""
     found: dict[str, tuple[Trace, float]] = {}
-    for part in blocks(-(-sampler.instants.count // sampler.stride), _BLOCK):
+    for part in blocks(sampler.candidate_count, _BLOCK):
         query = sampler.instants.query(np.arange(part.start, part.stop) * sampler.stride)
-        times = sampler.shown(query.time) if sampler.shown and sampler.timed else query.number
+        times = sampler.shown(query.time) if sampler.timed else query.number
         ages = {input_.name: input_.matcher.find(query)[1] for input_ in sampler.signals}
         for input_ in _spatial(sampler):
             for finder in input_.finders:

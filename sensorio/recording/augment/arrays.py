@@ -12,13 +12,14 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError, suggest
 from sensorio.base.rotations import numbers
 from sensorio.geometry.cloud import PointCloud
-from sensorio.recording.augment.binding import Part, bind
-from sensorio.recording.augment.draws import sample_keys, whole
+from sensorio.recording.augment.binding import bind
+from sensorio.recording.augment.draws import sample_keys, whole_number
 from sensorio.recording.augment.scenes import SceneAugmenter
 from sensorio.recording.augment.steps import MIXES, StepsLike, steps_of
+from sensorio.recording.inputs.info import InputInfo
 from sensorio.recording.inputs.scene.cloud import CloudView
 from sensorio.recording.inputs.scene.image import View
-from sensorio.recording.inputs.scene.labels import Annotations
+from sensorio.recording.inputs.scene.label_arrays import Annotations
 from sensorio.recording.inputs.scene.scene import Scene
 from sensorio.vision.labels.model import Labels
 
@@ -36,12 +37,12 @@ class Augment:
     """
 
     def __init__(self, steps: StepsLike, seed: int = 0) -> None:
-        self._steps, self._seed = steps_of(steps), whole(seed, "seed")
+        self._steps, self._seed = steps_of(steps), whole_number(seed, "seed")
 
     def __call__(
         self, sample: Mapping[str, Any], index: int, epoch: int = 0, *, others: Sequence[Mapping[str, Any]] = ()
     ) -> dict[str, Any]:
-        """Give the sample with the same keys. With mosaic or mixup, `weights` has one for each label.
+        """Augment one sample.
 
         Args:
             sample: Any of `image`, `depth` and `mask`, which show one camera and are (height, width) or (height, width,
@@ -50,33 +51,45 @@ class Augment:
             index: The sample's number. Another one gives other changes.
             epoch: So does this, and it switches the steps that have `epochs`.
             others: The training samples that mosaic and mixup draw from. Only those drawn are read.
+
+        Returns:
+            The sample with the same keys. With mosaic or mixup, `weights` has one for each label.
+
+        Raises:
+            UsageError: The sample has an unknown key, or a value of the wrong shape or type.
+            SpecError: A step does not suit the sample.
         """
         scene = _scene(sample)
-        parts = _parts(scene)
-        steps = bind(self._steps, parts)
-        for step in (step for step in steps if step.name in MIXES and not len(others)):
-            raise step.refusal("needs samples to draw from; pass them as others=")
+        infos = _infos(scene)
+        steps = bind(self._steps, infos)
+        for step in steps:
+            if step.name in MIXES and not len(others):
+                raise step.refusal("needs samples to draw from; pass them as others=")
 
         def load(number: int) -> Scene:
-            if _form(other := _scene(others[number])) != _form(scene):
+            other = _scene(others[number])
+            if _form(other) != _form(scene):
                 raise UsageError(
                     f"others[{number}] differs from the sample in its keys, types or channels; make them alike"
                 )
             return other
 
-        augment = SceneAugmenter(steps, parts, whole(epoch, "epoch"), load, len(others))
-        return _sample(augment(scene, sample_keys(self._seed, epoch, np.array([whole(index, "index")]))), sample)
+        augment = SceneAugmenter(steps, infos, whole_number(epoch, "epoch"), load, len(others))
+        return _sample(augment(scene, sample_keys(self._seed, epoch, np.array([whole_number(index, "index")]))), sample)
 
 
 def _scene(sample: Mapping[str, Any]) -> Scene:
     if not isinstance(sample, Mapping):
         raise UsageError(f"a sample is a dict, such as {{'image': image}}, not a {type(sample).__name__}")
-    for key in (key for key in sample if key not in _KEYS):
-        raise UsageError(f"the sample has the unknown key {key!r}; {suggest(str(key), _KEYS)}")
+    for key in sample:
+        if key not in _KEYS:
+            raise UsageError(f"the sample has the unknown key {key!r}; {suggest(str(key), _KEYS)}")
     images = {key: [View(_image(sample[key], key), True, 0, None, None)] for key in _IMAGES if key in sample}
-    scene, first, there = Scene({}, images), next(iter(images), None), (np.ones(1, bool), np.zeros(1, np.int64))
+    scene = Scene({}, images)
+    first = next(iter(images), None)
+    valid, age = np.ones(1, bool), np.zeros(1, np.int64)
     if "cloud" in sample:
-        scene.clouds["cloud"] = CloudView(_cloud(sample["cloud"]), *there, None)
+        scene.clouds["cloud"] = CloudView(_cloud(sample["cloud"]), valid, age, None)
     if "lidar_to_image" in sample:
         if first is None:
             raise UsageError("the sample has 'lidar_to_image' and no image; add the image")
@@ -85,7 +98,7 @@ def _scene(sample: Mapping[str, Any]) -> Scene:
         images[first] = [replace(images[first][0], intrinsics=np.eye(3), lidar_to_camera=matrix)]
     if "labels" in sample:
         labels = _labels(sample["labels"], images[first][0].image if first else None)
-        scene.labels["labels"] = Annotations([labels], *there, first, next(iter(scene.clouds), None))
+        scene.labels["labels"] = Annotations([labels], valid, age, first, next(iter(scene.clouds), None))
     return scene
 
 
@@ -116,7 +129,8 @@ def _labels(given: Any, image: Array | None) -> Labels:
         raise UsageError(f"'labels' is a {type(given).__name__}; give sensorio.Labels(classes, boxes=...)")
     if image is None:
         return given
-    if given.size not in (None, size := (image.shape[1], image.shape[0])):
+    size = image.shape[1], image.shape[0]
+    if given.size not in (None, size):
         raise UsageError(f"the labels are for an image of {given.size}, and this one is {size}; resize both alike")
     return given.replace(size=size)
 
@@ -128,16 +142,16 @@ def _form(scene: Scene) -> object:
     return images, list(scene.clouds), list(scene.labels)
 
 
-def _parts(scene: Scene) -> dict[str, Part]:
-    parts = {
-        name: Part("cloud", vectors=points.cloud.vectors, channels=tuple(points.cloud))
+def _infos(scene: Scene) -> dict[str, InputInfo]:
+    infos = {
+        name: InputInfo("cloud", vectors=points.cloud.vectors, channels=tuple(points.cloud))
         for name, points in scene.clouds.items()
     }
     for name, (view,) in scene.images.items():
         colours = name == "image" and view.image.dtype == np.uint8 and view.image.shape[2] in (1, 3)
         frames = () if view.intrinsics is None else ("camera",)
-        parts[name] = Part("image", name == "mask", frames, name == "image", colours)
-    return parts
+        infos[name] = InputInfo("image", target=name == "mask", frames=frames, blends=name == "image", colours=colours)
+    return infos
 
 
 def _sample(scene: Scene, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -153,5 +167,6 @@ def _sample(scene: Scene, given: Mapping[str, Any]) -> dict[str, Any]:
             result[name] = np.hstack([cloud.xyz, cloud["rest"]], dtype=cloud["rest"].dtype, casting="same_kind")
     for name, labels in scene.labels.items():
         result[name] = labels.views[0]
-        result |= {} if labels.weights is None else {"weights": labels.weights[0]}
+        if labels.weights is not None:
+            result["weights"] = labels.weights[0]
     return result

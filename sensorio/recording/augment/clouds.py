@@ -11,10 +11,10 @@ import numpy as np
 from sensorio.base.arrays import Array
 from sensorio.base.rotations import from_rotation_vector
 from sensorio.geometry.cloud import PointCloud, moved
-from sensorio.recording.augment.binding import Parts
 from sensorio.recording.augment.draws import between, branch, uniforms
 from sensorio.recording.augment.steps import Step
 from sensorio.recording.augment.warps import Drawn
+from sensorio.recording.inputs.info import InputInfos
 from sensorio.recording.inputs.scene.scene import Scene
 
 AXES = dict(zip("xyz", np.eye(3), strict=True))
@@ -23,14 +23,14 @@ _RADIAL = re.compile(
 )
 
 
-def move(scene: Scene, run: Sequence[Drawn], parts: Parts) -> None:
+def move(scene: Scene, run: Sequence[Drawn], infos: InputInfos) -> None:
     """Apply steps that follow one another to all clouds, which are in one frame, about its origin."""
     matrix = np.eye(4)
     for step, shares in run:
         matrix[:3, :3] = linear(step, shares[0]) @ matrix[:3, :3]
     back = np.linalg.inv(matrix)
     for name, points in scene.clouds.items():
-        cloud = _moved(points.cloud.replace(vectors=parts[name].vectors), matrix)
+        cloud = _moved(points.cloud.replace(vectors=infos[name].vectors), matrix)
         scene.clouds[name] = replace(points, cloud=cloud, pose=None if points.pose is None else points.pose @ back)
     for name, views in scene.images.items():
         scene.images[name] = [
@@ -56,7 +56,8 @@ def mirror(axis: str) -> Array:
 
 def _moved(cloud: PointCloud, matrix: Array) -> PointCloud:
     """Velocities and ranges grow with the scene, and normals keep their length."""
-    result, scale = moved(cloud, matrix, "float64"), float(np.linalg.norm(matrix[:3, 0]))
+    result = moved(cloud, matrix, "float64")
+    scale = float(np.linalg.norm(matrix[:3, 0]))
     vectors = ([vector] if isinstance(vector, str) else vector for vector in cloud.vectors)
     normals = [name for names in vectors if _is_normal(names[0].lower()) for name in names]
     fields = {name: result[name] / scale for name in normals}

@@ -16,7 +16,8 @@ _HUES = 180
 
 
 def hsv(image: Array, step: Step, shares: Sequence[float]) -> Array:
-    cv2, levels = require("cv2", "vision"), np.arange(256)
+    cv2 = require("cv2", "vision")
+    levels = np.arange(256)
     hue, saturation, value = (
         (2 * share - 1) * step[key] for key, share in zip(("hue", "saturation", "value"), shares, strict=False)
     )

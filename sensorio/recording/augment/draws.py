@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import zlib
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ _STRIDE = np.uint64(0x9E3779B97F4A7C15)
 _ROUNDS = ((np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)), (np.uint64(27), np.uint64(0x94D049BB133111EB)))
 
 
-def whole(value: Any, what: str) -> int:
+def whole_number(value: object, what: str) -> int:
     """Check a seed, an epoch or an index."""
     if not isinstance(value, int | np.integer) or not 0 <= value < 2**63:
         raise UsageError(f"{what} is {value!r}; give a whole number from 0")
@@ -31,7 +30,7 @@ def _mixed(values: Array) -> Array:
 
 
 def branch(keys: Array, part: int | str | Array) -> Array:
-    """Give other keys for each `part`, whose numbers are unrelated to those of `keys`."""
+    """Return other keys for each `part`, whose numbers are unrelated to those of `keys`."""
     part = zlib.crc32(part.encode(errors="replace")) if isinstance(part, str) else part
     return _mixed(_mixed(keys + _STRIDE) ^ np.asarray(part).astype(np.uint64))
 
@@ -45,12 +44,12 @@ def _bits(keys: Array, count: int) -> Array:
 
 
 def uniforms(keys: Array, count: int) -> Array:
-    """Give (key, count) from 0 up to 1."""
+    """Return (key, count) from 0 up to 1."""
     return np.asarray((_bits(keys, count) >> np.uint64(11)) * 2.0**-53)
 
 
 def normals(keys: Array, count: int) -> Array:
-    """Give (key, count) float32 of mean 0 and deviation 1, by Box and Muller's method."""
+    """Return (key, count) float32 of mean 0 and deviation 1, by Box and Muller's method."""
     halves = _bits(keys, (count + 1) // 2).view(np.uint32)
     radii = np.sqrt(-2 * np.log((halves[:, ::2].astype(np.float32) + 0.5) * np.float32(2.0**-32)))
     angles = halves[:, 1::2].astype(np.float32) * np.float32(2 * np.pi / 2**32)

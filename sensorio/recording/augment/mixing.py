@@ -10,10 +10,10 @@ import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.optional import require
-from sensorio.recording.augment.binding import Parts
 from sensorio.recording.augment.draws import between
 from sensorio.recording.augment.steps import Step
 from sensorio.recording.augment.warps import BoxLimits, resampled, resizer, size_of, translation
+from sensorio.recording.inputs.info import InputInfos
 from sensorio.recording.inputs.scene.scene import Scene
 from sensorio.vision.labels.model import Labels
 from sensorio.vision.resize import Resize, Size
@@ -55,14 +55,16 @@ def _blender(other: Array, share: float) -> Callable[[Array], Array]:
 
 
 def mosaic(
-    scene: Scene, others: Sequence[Scene], step: Step, shares: Sequence[float], parts: Parts, limits: BoxLimits
+    scene: Scene, others: Sequence[Scene], step: Step, shares: Sequence[float], infos: InputInfos, limits: BoxLimits
 ) -> None:
     """Cut the image in four at a random point, and fill each part with the middle of one scene's, scaled to cover it."""
     if any(min(size_of(scene, name)) < 2 for name in scene.images):
         raise step.refusal("cannot cut an image in four that is one pixel wide or high; remove the step")
-    tiles, turn = [replace(scene, images=dict(scene.images), labels=dict(scene.labels)), *others], int(shares[2] * 4)
+    tiles = [replace(scene, images=dict(scene.images), labels=dict(scene.labels)), *others]
+    turn = int(shares[2] * 4)
     tiles = tiles[turn:] + tiles[:turn]
-    centre, first = [between(step["centre"], share) for share in shares[:2]], next(iter(scene.images))
+    centre = [between(step["centre"], share) for share in shares[:2]]
+    first = next(iter(scene.images))
     lead = size_of(scene, first)
     fits = [
         Resize.fitting(size_of(tile, first), _sides(window), "crop")
@@ -70,7 +72,8 @@ def mosaic(
     ]
     layouts = {}
     for name, views in scene.images.items():
-        size, windows = size_of(scene, name), _quarters(size_of(scene, name), centre)
+        size = size_of(scene, name)
+        windows = _quarters(size, centre)
         resizes = [
             Resize(size_of(tile, name), _covering(fit, _sides(window)), _sides(window))
             for tile, fit, window in zip(tiles, fits, windows, strict=True)
@@ -78,8 +81,8 @@ def mosaic(
         layouts[name] = size, windows, resizes
         scene.images[name] = [replace(view, image=np.empty_like(view.image, order="C")) for view in views]
         for tile, (left, top, right, bottom), resize in zip(tiles, windows, resizes, strict=True):
-            for view, own in zip(scene.images[name], tile.images[name], strict=True):
-                view.image[top:bottom, left:right] = resampled(own.image, resizer(resize, parts[name].blends))
+            for view, source in zip(scene.images[name], tile.images[name], strict=True):
+                view.image[top:bottom, left:right] = resampled(source.image, resizer(resize, infos[name].blends))
     for name, labels in scene.labels.items():
         size, windows, resizes = layouts[labels.image or first]
         placed = [
@@ -110,5 +113,5 @@ def _sides(window: Window) -> Size:
 
 
 def _covering(fit: Resize, target: Size) -> Size:
-    """Give the scaled size at which a part of another size shows what `fit` shows."""
+    """Return the scaled size at which a part of another size shows what `fit` shows."""
     return round(fit.scaled[0] * target[0] / fit.target[0]), round(fit.scaled[1] * target[1] / fit.target[1])

@@ -14,9 +14,9 @@ import numpy as np
 from sensorio.base.arrays import Array
 from sensorio.base.times import NO_TIME
 from sensorio.recording.augment import clouds, colours, mixing, warps
-from sensorio.recording.augment.binding import Parts
 from sensorio.recording.augment.draws import branch, uniforms
 from sensorio.recording.augment.steps import BOX_LIMITS, CLOUD_MOVES, MIXES, WARPS, Step
+from sensorio.recording.inputs.info import InputInfos
 from sensorio.recording.inputs.scene.scene import Scene
 
 _SHARES = 4
@@ -25,7 +25,7 @@ _ON_CLOUDS = (*CLOUD_MOVES, "cloud_crop", "point_dropout")
 
 
 def dropped(step: Step, keys: Array, name: str, count: int = 1) -> Array:
-    """Give (sample, count) True for each sensor of an input that a `sensor_dropout` takes away."""
+    """Return (sample, count) True for each sensor of an input that a `sensor_dropout` takes away."""
     return np.asarray(uniforms(branch(branch(keys, step.number), name), count) < step.p)
 
 
@@ -44,7 +44,7 @@ class SceneAugmenter:
     """
 
     steps: Sequence[Step]
-    parts: Parts
+    infos: InputInfos
     epoch: int
     load: Callable[[int], Scene]
     count: int
@@ -65,15 +65,15 @@ class SceneAugmenter:
         scene = replace(scene, clouds=dict(scene.clouds), images=dict(scene.images), labels=dict(scene.labels))
         drawn = drawn_steps(steps, key)
         # Steps for clouds and for images do not affect one another, so neither need break a run of the other.
-        drawn.sort(key=lambda own: own[0].name in _ON_CLOUDS)
-        for group, run in itertools.groupby(drawn, lambda own: _group(own[0])):
+        drawn.sort(key=lambda pair: pair[0].name in _ON_CLOUDS)
+        for group, run in itertools.groupby(drawn, lambda pair: _group(pair[0])):
             if group is WARPS:
-                warps.warp(scene, list(run), self.parts, limits)
+                warps.warp(scene, list(run), self.infos, limits)
             elif group is CLOUD_MOVES:
-                clouds.move(scene, list(run), self.parts)
+                clouds.move(scene, list(run), self.infos)
             else:
                 for step, shares in run:
-                    earlier = [own for own in steps if own.number < step.number]
+                    earlier = [other for other in steps if other.number < step.number]
                     self._apply(scene, (step, shares), branch(key, step.number), earlier, limits)
         return scene
 
@@ -82,7 +82,7 @@ class SceneAugmenter:
     ) -> None:
         step, shares = drawn
         if step.name == "letterbox":
-            warps.letterbox(scene, step, self.parts, limits)
+            warps.letterbox(scene, step, self.infos, limits)
         elif step.name == "cloud_crop":
             clouds.crop(scene, step)
         elif step.name == "point_dropout":
@@ -97,7 +97,7 @@ class SceneAugmenter:
             if not all(map(mixing.can_mix, [scene, *others])):
                 return
             if step.name == "mosaic":
-                mixing.mosaic(scene, others, step, shares, self.parts, limits)
+                mixing.mosaic(scene, others, step, shares, self.infos, limits)
             else:
                 mixing.mixup(scene, others[0], step, random)
         else:

@@ -15,10 +15,10 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError, SpecError, listing
 from sensorio.base.mapped import blocks
 from sensorio.geometry.frames import matrices
-from sensorio.recording.augment.binding import Parts
 from sensorio.recording.augment.clouds import AXES, linear, mirror
 from sensorio.recording.augment.scenes import drawn_steps
 from sensorio.recording.augment.steps import CLOUD_MOVES, GEOMETRIC, Step
+from sensorio.recording.inputs.info import InputInfos
 from sensorio.recording.inputs.signals.follows import HEADINGS, KINDS, WIDTHS, Follows, Quantity, is_code
 from sensorio.recording.inputs.signals.signal import SignalInput
 from sensorio.recording.samples.sampler import Sampler
@@ -37,10 +37,12 @@ class SignalMover:
         names: The signals that some step moves.
     """
 
-    def __init__(self, steps: Sequence[Step], sampler: Sampler, parts: Parts) -> None:
-        self._parts = parts
-        self._follows = {name: follows for name, follows in sampler.follows.items() if follows.quantities}
-        self._cloud_frame = next((part.frames[0] for part in parts.values() if part.kind == "cloud"), None)
+    def __init__(self, steps: Sequence[Step], sampler: Sampler, infos: InputInfos) -> None:
+        self._infos = infos
+        self._follows = {
+            signal.name: signal.follows for signal in sampler.signals if signal.follows and signal.follows.quantities
+        }
+        self._cloud_frame = next((info.frames[0] for info in infos.values() if info.kind == "cloud"), None)
         spatial = [step for step in steps if step.name in (*CLOUD_MOVES, *GEOMETRIC)]
         moving = ("flip",) if self._cloud_frame is None else CLOUD_MOVES
         self._steps = [step for step in spatial if step.name in moving]
@@ -99,12 +101,11 @@ class SignalMover:
     def _check_declared(self, step: Step, sampler: Sampler) -> None:
         """Targets always say how they follow. Inputs do once any signal moves, as they could contradict it."""
         for signal in sampler.signals:
-            is_target = signal.name in sampler.targets
-            if signal.name in sampler.follows or all(map(is_code, signal.source.columns.values())):
+            if signal.follows or all(map(is_code, signal.source.columns.values())):
                 continue
-            if is_target or (self.names and step in self._steps):
+            if signal.target or (self.names and step in self._steps):
                 raise step.refusal(
-                    f"moves the scene, and {'target' if is_target else 'input'} '{signal.name}' does not say how it "
+                    f"moves the scene, and {'target' if signal.target else 'input'} '{signal.name}' does not say how it "
                     f"follows; give it follows: {', '.join(KINDS[:-1])}, or none if it stays as it is"
                 )
 
@@ -112,10 +113,12 @@ class SignalMover:
         if "pixel" in kinds:
             raise step.refusal(f"cannot move the pixel positions in '{name}'; remove the step")
         oriented = kinds & _ORIENTED
-        if not ((step.name == "flip" and kinds != {"length"}) or (step.name == "rotate" and oriented)):
+        mirrors = step.name == "flip" and kinds != {"length"}
+        turns = step.name == "rotate" and oriented
+        if not (mirrors or turns):
             return
-        images = {image: part for image, part in self._parts.items() if part.kind == "image"}
-        cameras = {frame for part in images.values() for frame in part.frames}
+        images = {image: info for image, info in self._infos.items() if info.kind == "image"}
+        cameras = {frame for info in images.values() for frame in info.frames}
         if self._cloud_frame is not None:
             if loose := [image for image in step.inputs if not images[image].projects]:
                 raise step.refusal(
@@ -156,10 +159,13 @@ class SignalMover:
 def _check_headings(signal: SignalInput, follows: Follows) -> None:
     """A moved heading is wrapped, so it must be into the range that the others have."""
     headings = [quantity for quantity in follows.quantities if quantity.kind in HEADINGS]
-    for part in blocks(len(signal.matcher.stream.table)) if headings else ():
+    if not headings:
+        return
+    for part in blocks(len(signal.matcher.stream.table)):
         values = signal.source.exact(np.arange(part.start, part.stop))
         for heading in headings:
-            (channel,), start = heading.channels, HEADINGS[heading.kind]
+            (channel,) = heading.channels
+            start = HEADINGS[heading.kind]
             outside = abs(values[:, channel] / heading.turn - start - 0.5) > 0.501
             if outside.any():
                 raise SpecError.at(
@@ -193,7 +199,8 @@ def _moved(quantity: Quantity, values: Array, moves: Array) -> Array:
     if kind in HEADINGS:
         radians = values * (math.tau / quantity.turn)
         ahead = _times(turns, np.concatenate([np.cos(radians), np.sin(radians)], axis=-1))
-        start, share = HEADINGS[kind], np.arctan2(ahead[..., 1:], ahead[..., :1]) / math.tau
+        start = HEADINGS[kind]
+        share = np.arctan2(ahead[..., 1:], ahead[..., :1]) / math.tau
         return np.asarray(((share - start) % 1 + start) * quantity.turn)
     return values * scales if kind == "length" else values
 

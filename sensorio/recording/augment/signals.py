@@ -14,50 +14,38 @@ from sensorio.alignment.instants import Instants
 from sensorio.alignment.matching import Matcher, Query, Rule
 from sensorio.base.arrays import Array
 from sensorio.base.times import NO_TIME
-from sensorio.recording.augment.binding import Parts
 from sensorio.recording.augment.draws import branch, normals, uniforms
 from sensorio.recording.augment.scenes import dropped
 from sensorio.recording.augment.signal_moves import SignalMover
 from sensorio.recording.augment.steps import Step
-from sensorio.recording.inputs.signals.follows import is_code
+from sensorio.recording.inputs.info import InputInfos
 from sensorio.recording.inputs.signals.signal import SignalInput
 from sensorio.recording.samples.collate import Sample
 from sensorio.recording.samples.sampler import Sampler
 from sensorio.recording.samples.selection import excluded, survey
 
 
-def measured(signal: SignalInput) -> Array:
-    """Give True for each channel that noise means something to: no code, flag or class."""
-    source = signal.source
-    own = [
-        source.dtype != "int64" and not is_code(column)
-        for column in source.columns.values()
-        for _ in range(math.prod(column.shape[1:]))
-    ]
-    return np.resize(own, len(signal.channels))  # An aggregate repeats the columns for each of its kinds.
-
-
-@dataclass(frozen=True)
-class _Shifted(Matcher):
+@dataclass(frozen=True, kw_only=True)
+class _ShiftedMatcher(Matcher):
     """Matches at other instants than the samples', among the rows that the samples themselves may use."""
 
-    instants: Instants | None = None
+    instants: Instants
 
     @property
     def searches(self) -> bool:
         return True
 
     def bounds(self, query: Query) -> Array:
-        assert self.instants is not None
         return super().bounds(self.instants.query(query.number))
 
 
 class SignalAugmenter:
     """Applies bound steps to the samples that one recording gives to a split, whose `numbers` rise."""
 
-    def __init__(self, steps: Sequence[Step], sampler: Sampler, numbers: Array, parts: Parts) -> None:
-        self._mover = SignalMover(steps, sampler, parts)
-        self._sampler, self._signals = sampler, {own.name: own for own in sampler.signals}
+    def __init__(self, steps: Sequence[Step], sampler: Sampler, numbers: Array, infos: InputInfos) -> None:
+        self._mover = SignalMover(steps, sampler, infos)
+        self._sampler = sampler
+        self._signals = {signal.name: signal for signal in sampler.signals}
         self._shifts = [_directed(step, sampler.causal) for step in steps if step.name == "time_shift"]
         self._noises = [
             (step, name, self._deviations(step, name)) for step in steps if step.name == "noise" for name in step.inputs
@@ -65,15 +53,17 @@ class SignalAugmenter:
         self._dropouts = [(step, name) for step in steps if step.name == "sensor_dropout" for name in step.inputs]
         self._shifted = {name: self._shiftable(name) for step in self._shifts for name in step.inputs}
         # What the split's first and last samples read is on its side of each border, and so is all between.
-        ends = numbers[[0, -1]] if self._shifts and len(numbers) else numbers[:0]
-        _, earliest, latest = survey(sampler, ends, Counter(), Counter()) if len(ends) else (ends, ends, ends)
-        self._span = (earliest.min(), latest.max()) if len(earliest) else (0, 0)
+        self._span = (0, 0)
+        if self._shifts and len(numbers):
+            _, earliest, latest = survey(sampler, numbers[[0, -1]], Counter(), Counter())
+            if len(earliest):
+                self._span = earliest.min(), latest.max()
 
     def _deviations(self, step: Step, name: str) -> Array:
         signal = self._signals[name]
         spread = 1 if signal.source.scaling is None else signal.source.scaling.spread
         return np.asarray(
-            np.multiply(step["std"], measured(signal)) / spread, np.promote_types(signal.source.dtype, "f4")
+            np.multiply(step["std"], signal.measured) / spread, np.promote_types(signal.source.dtype, "f4")
         )
 
     def _shiftable(self, name: str) -> SignalInput:
@@ -83,21 +73,20 @@ class SignalAugmenter:
             # The stream that the samples are on has no rule for other instants, and its own row is never further.
             reach = sum(max(map(abs, step["by"])) for step in self._shifts if name in step.inputs)
             rule = Rule("nearest", reach)
-        signal.matcher = _Shifted(
+        signal.matcher = _ShiftedMatcher(
             matcher.stream,
             rule,
             matcher.at,
-            matcher.own,
-            None,
-            matcher.causal,
-            matcher.limits,
-            self._sampler.instants,
+            is_lead=matcher.is_lead,
+            causal=matcher.causal,
+            limits=matcher.limits,
             target=matcher.target,
+            instants=self._sampler.instants,
         )
         return signal
 
     def __call__(self, query: Query, keys: Array, epoch: int) -> Sample:
-        """Give what `Sampler.dense` does. `keys` has one for each sample."""
+        """Return what `Sampler.dense` does. `keys` has one for each sample."""
         batch = self._sampler.dense(query)
         shifts_by_name = self._draw_shifts(query, keys, epoch)
         for name, shifts in shifts_by_name.items():
@@ -111,10 +100,11 @@ class SignalAugmenter:
                 self._mover.move(self._signals[name], batch[name], exact, scenes)
         for step, name, deviations in self._noises:
             if epoch in step.epochs:
-                own, values = branch(keys, step.number), batch[name]
-                rows = slice(None) if step.p == 1 else uniforms(own, 1)[:, 0] < step.p  # type: ignore[assignment]
-                noise = normals(branch(own[rows], name), math.prod(values.shape[1:]))
-                values[rows] += noise.reshape(len(noise), *values.shape[1:]) * deviations
+                values = batch[name]
+                step_keys = branch(keys, step.number)
+                noisy = slice(None) if step.p == 1 else uniforms(step_keys, 1)[:, 0] < step.p
+                noise = normals(branch(step_keys[noisy], name), math.prod(values.shape[1:]))
+                values[noisy] += noise.reshape(len(noise), *values.shape[1:]) * deviations
         for step, name in self._dropouts:
             if epoch in step.epochs and name in batch:
                 gone = dropped(step, keys, name)[:, 0]
@@ -131,29 +121,35 @@ class SignalAugmenter:
 
     def _reaches_target(self, name: str, query: Query, earliest: Array, latest: Array) -> Array:
         """Return True where only its shift lets an input read as far as a target that has one of its columns."""
-        signal, reaches = self._signals[name], np.zeros(len(latest), bool)
-        for target in self._sampler.signals:
+        signal = self._signals[name]
+        reaches = np.zeros(len(latest), bool)
+        for target in self._signals.values():
             same_stream = target.matcher.stream.name == signal.matcher.stream.name
             shared = same_stream and set(target.source.names) & set(signal.source.names)
-            if shared and target.name in self._sampler.targets:
+            if shared and target.target:
                 _, start, stop = target.survey(query)
                 _, first, last = signal.survey(query)
                 reaches |= ((last < start) & (latest >= start)) | ((first > stop) & (earliest <= stop))
         return reaches
 
     def _draw_shifts(self, query: Query, keys: Array, epoch: int) -> dict[str, Array]:
-        """Give nanoseconds for each input and sample. A step leaves out the samples that it would take out of bounds."""
+        """Return nanoseconds for each input and sample. A step leaves out the samples that it would take out of bounds."""
         totals: dict[str, Array] = {}
-        for step in (step for step in self._shifts if epoch in step.epochs and len(keys)):
-            (low, high), (chance, share) = step["by"], uniforms(branch(keys, step.number), 2).T
-            shifts, allowed = low + np.rint(share * (high - low)).astype(np.int64), chance < step.p
+        for step in self._shifts:
+            if epoch not in step.epochs or not len(keys):
+                continue
+            low, high = step["by"]
+            chance, share = uniforms(branch(keys, step.number), 2).T
+            shifts = low + np.rint(share * (high - low)).astype(np.int64)
+            allowed = chance < step.p
             for name in step.inputs:
                 instants = query.time + totals.get(name, 0) + shifts
-                whole, earliest, latest = self._shifted[name].survey(Query(instants, query.number))
-                allowed &= whole & (earliest >= self._span[0]) & (latest <= self._span[1])
+                complete, earliest, latest = self._shifted[name].survey(Query(instants, query.number))
+                allowed &= complete & (earliest >= self._span[0]) & (latest <= self._span[1])
                 allowed &= ~excluded(self._sampler, query.time, earliest, latest)
                 allowed &= ~self._reaches_target(name, query, earliest, latest)
-            totals |= {name: totals.get(name, 0) + shifts * allowed for name in step.inputs}
+            for name in step.inputs:
+                totals[name] = totals.get(name, 0) + np.where(allowed, shifts, 0)
         return totals
 
 

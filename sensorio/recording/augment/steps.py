@@ -14,6 +14,7 @@ from sensorio.config import convert as read
 from sensorio.config.convert import Reader, Section
 from sensorio.config.nodes import Node, Pairs, Text, from_python
 from sensorio.recording.inputs.scene import options as option
+from sensorio.spec.model import NEVER
 
 Convert: TypeAlias = Callable[[Node, str], Any]
 StepsLike: TypeAlias = Sequence[str | Mapping[str, Any]] | Mapping[str, Any]
@@ -22,7 +23,6 @@ WARPS = ("scale", "crop", "flip", "rotate")
 GEOMETRIC = (*WARPS, "letterbox")
 MIXES = ("mosaic", "mixup")
 CLOUD_MOVES = ("cloud_rotate", "cloud_flip", "cloud_scale")
-_NO_END = 2**63 - 1
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,9 @@ def _number(low: float, high: float = np.inf, *, above: bool = False) -> Convert
     def convert(node: Node, what: str) -> float:
         value = float(read.number(node, what))
         if not low <= value <= high or (above and value == low):
-            end = f" {'and up ' * above}to {high:g}" if high < np.inf else ""
-            raise SpecError.at(
-                node.place, f"{what} is {value:g}; write a number {'above' if above else 'from'} {low:g}{end}"
-            )
+            start, until = ("above", "and up to") if above else ("from", "to")
+            end = f" {until} {high:g}" if high < np.inf else ""
+            raise SpecError.at(node.place, f"{what} is {value:g}; write a number {start} {low:g}{end}")
         return value
 
     return convert
@@ -67,7 +66,7 @@ def _span(convert: Convert, alone: Callable[[Any], tuple[Any, Any]] | None = lam
     """Read `[low, high]`, or one value, which `alone` makes a range of."""
 
     def span(node: Node, what: str) -> tuple[Any, Any]:
-        values = [convert(own, what) for own in read.items(node, what)]
+        values = [convert(end, what) for end in read.items(node, what)]
         if isinstance(node, Text) and alone:
             return alone(values[0])
         if len(values) != 2 or values[0] > values[1]:
@@ -82,7 +81,7 @@ def _either_way(value: float) -> tuple[float, float]:
 
 
 def _deviations(node: Node, what: str) -> tuple[float, ...]:
-    return tuple(_number(0)(own, what) for own in read.items(node, what))
+    return tuple(_number(0)(number, what) for number in read.items(node, what))
 
 
 @dataclass(frozen=True)
@@ -122,7 +121,9 @@ BOX_LIMITS = {key: default for key, (_, default) in _OPTIONS["drop_boxes"].items
 def load_steps(reader: Reader, node: Node) -> tuple[Step, ...]:
     """Read a list whose entries are a step's name, or that with its options. Mistakes go to `reader`."""
     steps: list[Step] = []
-    for entry in () if isinstance(node, Text) and not node.text else read.items(node, "'augment'"):
+    if isinstance(node, Text) and not node.text:
+        return ()
+    for entry in read.items(node, "'augment'"):
         with reader.collecting():
             if not isinstance(entry, Pairs):
                 name = read.text(entry, "an augmentation step")
@@ -144,9 +145,9 @@ def steps_of(given: StepsLike) -> tuple[Step, ...]:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {key: _plain(own) for key, own in value.items()}
+        return {key: _plain(inner) for key, inner in value.items()}
     if isinstance(value, Sequence | np.ndarray) and not isinstance(value, str):
-        return [_plain(own) for own in value]
+        return [_plain(inner) for inner in value]
     return "" if value is None else value
 
 
@@ -169,7 +170,7 @@ def _step(reader: Reader, name: str, number: int, place: Place, node: Node) -> S
         number,
         options,
         section.get("p", _SHARE, _CHANCES.get(name, 1.0)),
-        section.get("epochs", functools.partial(_epochs, reader), range(_NO_END)),
+        section.get("epochs", functools.partial(_epochs, reader), range(NEVER)),
         section.get("inputs", _names, ()),
         place,
     )
@@ -191,7 +192,8 @@ def _check(name: str, section: Section) -> None:
 
 
 def _names(node: Node, what: str) -> tuple[str, ...]:
-    if not (names := tuple(dict.fromkeys(read.text(own, what) for own in read.items(node, what)))):
+    names = tuple(dict.fromkeys(read.text(name, what) for name in read.items(node, what)))
+    if not names:
         raise SpecError.at(node.place, f"{what} is empty; name an input, or remove it")
     return names
 
@@ -200,7 +202,8 @@ def _epochs(reader: Reader, node: Node, what: str) -> range:
     if not isinstance(node, Pairs):
         raise SpecError.at(node.place, f"write {what} as {{from: 5, until: 90}}, which is epochs 5 to 89")
     section = reader.section(node, what, ("from", "until"))
-    whole = read.between(0, _NO_END)
-    if not (epochs := range(section.get("from", whole, 0), section.get("until", whole, _NO_END))):
+    whole = read.between(0, NEVER)
+    epochs = range(section.get("from", whole, 0), section.get("until", whole, NEVER))
+    if not epochs:
         raise SpecError.at(node.place, f"{what} holds no epoch; 'until' is the first one without the step")
     return epochs

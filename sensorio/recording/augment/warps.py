@@ -12,9 +12,9 @@ import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.optional import require
-from sensorio.recording.augment.binding import Parts
 from sensorio.recording.augment.draws import between, between_ratios
 from sensorio.recording.augment.steps import Step
+from sensorio.recording.inputs.info import InputInfos
 from sensorio.recording.inputs.scene.scene import Scene
 from sensorio.vision.resize import Resize, Size
 
@@ -42,7 +42,7 @@ def resampled(image: Array, resample: Callable[[Array], Array]) -> Array:
     return np.atleast_3d(resample(image.astype(np.float64))).astype(image.dtype)
 
 
-def warp(scene: Scene, run: Sequence[Drawn], parts: Parts, limits: BoxLimits) -> None:
+def warp(scene: Scene, run: Sequence[Drawn], infos: InputInfos, limits: BoxLimits) -> None:
     """Apply steps that follow one another with one resampling of each image."""
     sizes = {name: size_of(scene, name) for name in scene.images}
     matrices: dict[str, Array] = {}
@@ -50,20 +50,20 @@ def warp(scene: Scene, run: Sequence[Drawn], parts: Parts, limits: BoxLimits) ->
         before = dict(sizes)
         for name in step.inputs:
             # An input of another size follows the first of its camera, so that both show the same at each spot.
-            lead = before[_lead(step, name, parts)]
+            lead = before[_lead(step, name, infos)]
             matrix, size = _MATRICES[step.name](step, shares, lead)
             sizes[name] = step.options.get("size") or before[name]
-            own = _stretch(size, sizes[name]) @ matrix @ _stretch(before[name], lead)
-            matrices[name] = own @ matrices.get(name, np.eye(3))
+            fitted = _stretch(size, sizes[name]) @ matrix @ _stretch(before[name], lead)
+            matrices[name] = fitted @ matrices.get(name, np.eye(3))
     for name, matrix in matrices.items():
-        _follow(scene, name, matrix, sizes[name], _warper(matrix, sizes[name], parts[name].blends), limits)
+        _follow(scene, name, matrix, sizes[name], _warper(matrix, sizes[name], infos[name].blends), limits)
 
 
-def letterbox(scene: Scene, step: Step, parts: Parts, limits: BoxLimits) -> None:
+def letterbox(scene: Scene, step: Step, infos: InputInfos, limits: BoxLimits) -> None:
     sizes = {name: size_of(scene, name) for name in step.inputs}
     for name, size in sizes.items():
-        resize = replace(Resize.fitting(sizes[_lead(step, name, parts)], step["size"], "letterbox"), source=size)
-        _follow(scene, name, resize.matrix, resize.target, resizer(resize, parts[name].blends), limits)
+        resize = replace(Resize.fitting(sizes[_lead(step, name, infos)], step["size"], "letterbox"), source=size)
+        _follow(scene, name, resize.matrix, resize.target, resizer(resize, infos[name].blends), limits)
 
 
 def resizer(resize: Resize, blend: bool) -> Callable[[Array], Array]:
@@ -75,8 +75,8 @@ def _warper(matrix: Array, size: Size, blend: bool) -> Callable[[Array], Array]:
     return lambda image: cv2.warpAffine(image, matrix[:2], size, flags=cv2.INTER_LINEAR if blend else cv2.INTER_NEAREST)
 
 
-def _lead(step: Step, name: str, parts: Parts) -> str:
-    return next(own for own in parts if own in step.inputs and not parts[own].apart_from(parts[name]))
+def _lead(step: Step, name: str, infos: InputInfos) -> str:
+    return next(other for other in infos if other in step.inputs and not infos[other].apart_from(infos[name]))
 
 
 def _follow(
@@ -90,9 +90,11 @@ def _follow(
         )
         for view in scene.images[name]
     ]
-    for own, labels in scene.labels.items():
+    for labels_name, labels in scene.labels.items():
         if labels.image == name:
-            scene.labels[own] = replace(labels, views=[view.warped(matrix, size, **limits) for view in labels.views])
+            scene.labels[labels_name] = replace(
+                labels, views=[view.warped(matrix, size, **limits) for view in labels.views]
+            )
 
 
 def _stretch(source: Size, target: Size) -> Array:
@@ -100,8 +102,10 @@ def _stretch(source: Size, target: Size) -> Array:
 
 
 def _about_centre(linear: Array, size: Size, shift: Sequence[float] = (0, 0)) -> tuple[Array, Size]:
-    centre, matrix = (np.array(size) - 1) / 2, np.eye(3)
-    matrix[:2, :2], matrix[:2, 2] = linear, centre - linear @ centre + shift
+    centre = (np.array(size) - 1) / 2
+    matrix = np.eye(3)
+    matrix[:2, :2] = linear
+    matrix[:2, 2] = centre - linear @ centre + shift
     return matrix, size
 
 
@@ -122,12 +126,13 @@ def _rotate(step: Step, shares: Sequence[float], size: Size) -> tuple[Array, Siz
 def _crop(step: Step, shares: Sequence[float], size: Size) -> tuple[Array, Size]:
     target = step["size"] or size
     window = target if step["area"] is None else window_of(step, shares[2:], size, target[0] / target[1])
-    return _stretch(window, target) @ translation(*(-own for own in corner_of(window, shares, size))), target
+    return _stretch(window, target) @ translation(*(-offset for offset in corner_of(window, shares, size))), target
 
 
 def window_of(step: Step, shares: Sequence[float], size: Size, shape: float) -> Size:
     """Draw a step's `area` of an image, `ratio` times as wide for its height as `shape`. It shrinks until it fits."""
-    area, ratio = between(step["area"], shares[0]) * size[0] * size[1], between_ratios(step["ratio"], shares[1]) * shape
+    area = between(step["area"], shares[0]) * size[0] * size[1]
+    ratio = between_ratios(step["ratio"], shares[1]) * shape
     sides = np.sqrt([area * ratio, area / ratio])
     width, height = np.rint(sides / max(1, *(sides / size))).clip(min=1).astype(int).tolist()
     return width, height

@@ -14,17 +14,11 @@ from sensorio.base.errors import Place, SpecError, listing, suggest
 from sensorio.config import convert as read
 from sensorio.config.convert import Reader, Section
 from sensorio.config.nodes import Items, Node, Pairs, Text
-from sensorio.recording.config.labels import LABEL_KEYS
-from sensorio.recording.inputs.base import COMMON_KEYS, InputPlan
-from sensorio.recording.inputs.interval import INTERVAL_INPUT_KEYS
-from sensorio.recording.inputs.scene.scene import CLOUD_KEYS, IMAGE_KEYS
-from sensorio.recording.inputs.signals.build import SIGNAL_KEYS
+from sensorio.recording.inputs.base import InputPlan
+from sensorio.recording.inputs.kinds import INPUT_KEYS
 from sensorio.recording.intervals import IntervalsPlan, load_intervals
 
 KEYS = ("on", "every", "stride", "inputs", "targets", "within", "exclude", "incomplete", "causal", "deadline")
-_INPUT_KEYS = tuple(
-    dict.fromkeys((*COMMON_KEYS, *SIGNAL_KEYS, "follows", *CLOUD_KEYS, *IMAGE_KEYS, *LABEL_KEYS, *INTERVAL_INPUT_KEYS))
-)
 
 
 @dataclass(frozen=True)
@@ -95,7 +89,7 @@ def _input(
         node = Pairs(node.place, {"columns": node}, {"columns": node.place})
     elif isinstance(node, Text) and not node.text:
         node = Pairs(name.place)
-    section = reader.section(node, f"{'target' if target else 'input'} '{name.text}'", _INPUT_KEYS)
+    section = reader.section(node, f"{'target' if target else 'input'} '{name.text}'", INPUT_KEYS)
     if "streams" in section:
         section.refuse(["stream"], "it has 'streams'")
     nodes = read.items(section["streams"], "") if "streams" in section else [section.pairs.values.get("stream", name)]

@@ -6,10 +6,8 @@ import math
 import re
 from typing import TYPE_CHECKING
 
-from sensorio.alignment.windows import Window
-from sensorio.base.errors import SpecError, UsageError
+from sensorio.base.errors import SpecError
 from sensorio.config import convert as read
-from sensorio.config.nodes import Text, to_python
 from sensorio.files.discovery import find_paths
 from sensorio.table.table import columns_of
 
@@ -23,11 +21,9 @@ def target_columns(plan: InputPlan, context: Context, stream: str) -> list[str]:
     names = []
     for target, other in _targets_beside(plan, context, stream):
         for name in target.section.get("columns", read.names, ()):
-            names.append(
-                name
-                if other == stream or not context.sources
-                else _name_in(context.sources[stream], name, context.sources[other])
-            )
+            if other != stream and context.sources:
+                name = _name_in(context.sources[stream], name, context.sources[other])
+            names.append(name)
     return names
 
 
@@ -45,10 +41,11 @@ def without_targets(plan: InputPlan, context: Context, names: list[str]) -> list
                 f"{target.section.what} and {plan.section.what} would hold the same values; "
                 "add 'columns' to the target, or 'at' to put it in the future",
             )
-    targets, columns = target_columns(plan, context, stream), columns_of(context.streams[stream].table)
+    targets = target_columns(plan, context, stream)
+    columns = columns_of(context.streams[stream].table)
     kept = []
     for name in names:
-        if any(_is_within(name, target) for target in targets):
+        if any(is_within(name, target) for target in targets):
             continue
         elements = columns[name].flat_names(name)
         others = [element for element in elements if element not in targets]
@@ -77,32 +74,36 @@ def _targets_beside(plan: InputPlan, context: Context, stream: str) -> list[tupl
 
 def _span(plan: InputPlan) -> tuple[float, int]:
     """Return the first and last instant that an input reads, from the sample's time."""
-    section, window = plan.section, Window()
-    aggregated = "aggregate" in section
-    has_rows = "sweeps" in section or ("window" in section and isinstance(section["window"], Text))
-    if "window" in section and not has_rows:
-        try:
-            window = Window.parse(plan.name, to_python(section["window"]), aggregated=aggregated)
-        except UsageError:  # It is reported when that input is built.
-            return math.inf, 0
+    try:
+        window = plan.window()
+    except SpecError:  # It is reported when that input is built.
+        return math.inf, 0
     first: float = plan.at + (window.first or 0)
     in_future = plan.target and (first > 0 or plan.at > 0)
-    if has_rows or aggregated:
-        first = -math.inf if has_rows else plan.at + int(window.edges[0]) + 1
-        first = max(first, 1) if in_future else first
-    return first, plan.at + window.last
+    if plan.row_count is not None:
+        first = -math.inf
+    elif "aggregate" in plan.section:
+        first = plan.at + int(window.edges[0]) + 1
+    else:
+        return first, plan.at + window.last
+    return max(first, 1) if in_future else first, plan.at + window.last
+
+
+def select_other_rows(one: Source, other: Source) -> bool:
+    """Return whether two streams take different messages of a file, or rows with different values in a column."""
+    if one.message and other.message and one.message != other.message:
+        return True
+    ours, theirs = (
+        {name.text: {word.text for word in words} for name, words in source.where} for source in (one, other)
+    )
+    return any(ours[name].isdisjoint(theirs[name]) for name in ours.keys() & theirs.keys())
 
 
 def _share_rows(context: Context, stream: str, other_stream: str) -> bool:
     if stream == other_stream or not context.sources:
         return context.streams[stream].table is context.streams[other_stream].table
     one, other = context.sources[stream], context.sources[other_stream]
-    if one.labelling or other.labelling or (one.message and other.message and one.message != other.message):
-        return False
-    ours, theirs = (
-        {name.text: {word.text for word in words} for name, words in source.where} for source in (one, other)
-    )
-    if any(ours[name].isdisjoint(theirs[name]) for name in ours.keys() & theirs.keys()):
+    if one.labelling or other.labelling or select_other_rows(one, other):
         return False
     our_files, their_files = (
         {path.resolve() for path in (source.path, *find_paths(source.folder, source.pattern))}
@@ -111,8 +112,8 @@ def _share_rows(context: Context, stream: str, other_stream: str) -> bool:
     return not our_files.isdisjoint(their_files)
 
 
-def _is_within(name: str, whole: str) -> bool:
-    """Tell whether a name is that of a column or struct, or of one of its members or elements."""
+def is_within(name: str, whole: str) -> bool:
+    """Return whether a name is that of a column or struct, or of one of its members or elements."""
     return re.match(rf"{re.escape(whole)}($|[.\[])", name) is not None
 
 
@@ -124,6 +125,6 @@ def _name_in(source: Source, name: str, other: Source) -> str:
 
 def _renamed(name: str, new_names: dict[str, str]) -> str:
     for old, new in new_names.items():
-        if _is_within(name, old):
+        if is_within(name, old):
             return new + name.removeprefix(old)
     return name

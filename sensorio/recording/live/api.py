@@ -24,7 +24,7 @@ from sensorio.recording.samples.normalizing import StatisticsLike
 from sensorio.recording.streams.open import Source, kind_of, open_source
 from sensorio.spec.load.api import SpecLike
 
-_GLANCE = 0.005
+_LONGEST_WAIT = 0.005
 _PACE = 0.008
 """Seconds between batches of rows, at least. Decoding a fast sensor packet by packet would starve the pollers."""
 
@@ -73,9 +73,11 @@ class LiveRun(contextlib.ExitStack):
             self.push(stack.pop_all())
 
     def samples(self) -> Iterator[Sample]:
-        capture, finished = self.capture, False
+        capture = self.capture
+        finished = False
         while not finished:
-            if ended := not capture.running:
+            ended = not capture.running
+            if ended:
                 capture.stop()
                 capture.check()
             capture.written.clear()
@@ -84,21 +86,20 @@ class LiveRun(contextlib.ExitStack):
             if parts:
                 self.sampler.add(parts, time.monotonic_ns())
             finished = ended and drained
-            while (
-                made := self.sampler.make(clock if drained and not ended else None, self._record, ended=finished)
-            ) is not None:
+            caught_up = drained and not ended
+            while (made := self.sampler.make(clock if caught_up else None, self._record, ended=finished)) is not None:
                 yield from made
-            if drained and not ended:
+            if caught_up:
                 if parts:
                     time.sleep(max(0, _PACE - (time.monotonic_ns() - clock) / SECOND))
-                capture.written.wait(_GLANCE)
+                capture.written.wait(_LONGEST_WAIT)
 
     def _record(self, deadline: Deadline) -> None:
         self._writer.note(TEXT, **deadline.keys(self._plan.name))
 
 
 def _captured(plan: Plan) -> list[Source]:
-    """Give the streams that come from the capture, and refuse what cannot be done live."""
+    """Return the streams that come from the capture, and refuse what cannot be done live."""
     if (sample := plan.sample) is None or sample.deadline is None:
         raise SpecError.at(
             sample.place if sample else plan.place,
@@ -107,7 +108,8 @@ def _captured(plan: Plan) -> list[Source]:
     captured = []
     for source in plan.sources.values():
         is_captured = source.path.suffix.lower() == ".sio"
-        if (kind := source.kind or ("table" if is_captured else kind_of(source))) in ("clouds", "images", "labels"):
+        kind = source.kind or ("table" if is_captured else kind_of(source))
+        if kind in ("clouds", "images", "labels"):
             raise source.error("path", f"{kind} cannot be sampled live; use a recording that has only tables")
         if is_captured:
             check_keys(source, "log", "table")
@@ -118,9 +120,9 @@ def _captured(plan: Plan) -> list[Source]:
     if len(paths) != 1 or set(captured[0].pattern) & set("*?["):
         found = listing(map(str, paths)) or "none"
         raise SpecError.at(plan.place, f"the streams must name one .sio file, the capture to record, and name {found}")
-    for own in sample.inputs.values():
-        if own.rule.match == "index" and own.streams != (sample.on,):
+    for entry in sample.inputs.values():
+        if entry.rule.match == "index" and entry.streams != (sample.on,):
             raise SpecError.at(
-                own.section["match"].place, "live streams have no common row count to match by; use match: previous"
+                entry.section["match"].place, "live streams have no common row count to match by; use match: previous"
             )
     return captured

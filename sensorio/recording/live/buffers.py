@@ -46,15 +46,16 @@ class Reach:
 
 def reaches_of(sampler: Sampler) -> dict[str, Reach]:
     reaches: dict[str, Reach] = {}
-    for own in sampler.signals:
-        matcher, window = own.matcher, own.window
-        within, ahead = matcher.rule.within or 0, matcher.at + window.last
+    for signal in sampler.signals:
+        matcher, window = signal.matcher, signal.window
+        within = matcher.rule.within or 0
+        ahead = matcher.at + window.last
         known = reaches.get(matcher.stream.name, Reach())
         reaches[matcher.stream.name] = Reach(
             min(known.back, matcher.at + (window.first or 0) - window.step - within),
             max(known.rows, window.rows),
             max(known.ahead, ahead),
-            max(known.beyond, ahead + within * (matcher.rule.match != "previous")),
+            max(known.beyond, ahead if matcher.rule.match == "previous" else ahead + within),
             known.waits or matcher.searches or window.first is not None,
         )
     return reaches
@@ -98,14 +99,16 @@ class Tails:
         rows = stream.table_rows(np.arange(len(stream.times)))
         kept = _landmarks(stream, rows, self.assembly.plan.clocks[name].wrap)
         kept[first:] = True
-        if (count := len(kept) - int(kept.sum())) < SLACK:
+        count = int(np.count_nonzero(~kept))
+        if count < SLACK:
             return
         # A row that the clock's rules dropped shares the fate of the last one that they placed.
         table = self.assembly.opened[name].table
         owners = np.searchsorted(rows, np.arange(len(table)), side="right") - 1
         trimmed = self._with({name: table[kept[owners] | (owners < 0)]})
         if _same(stream, kept, trimmed.streams[name]):  # Otherwise the cut is tried again further on.
-            self.assembly, self.floors[name] = trimmed, max(floor, self.floors[name])
+            self.assembly = trimmed
+            self.floors[name] = max(floor, self.floors[name])
             self.removed[name] += count
 
 
@@ -120,7 +123,8 @@ def _first_needed(stream: Stream, floor: int, reach: Reach, causal: bool) -> int
 def _landmarks(stream: Stream, rows: Array, wrap: Fraction | None) -> Array:
     """Mark the rows that later times depend on: the first, for drift, gaps and a grid's phase, and those at a wrap or reboot."""
     assert stream.table.time is not None
-    times, marks = stream.table.time[rows], np.zeros(len(rows), bool)
+    times = stream.table.time[rows]
+    marks = np.zeros(len(rows), bool)
     marks[: LIVE_STEPS[-1] + 1] = True
     if wrap:  # A step of more than half a period would pass for a late row.
         marks[1:] = np.diff(times // max(1, int(wrap / 3))) != 0

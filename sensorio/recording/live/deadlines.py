@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from sensorio.alignment.matching import Stream
+from sensorio.alignment.matching import RowLimits, Stream
 from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError
 from sensorio.base.times import NO_TIME
@@ -35,7 +35,7 @@ class Deadline:
     rows: Mapping[str, Extent]
 
     def keys(self, recording: str) -> dict[str, Any]:
-        """Give what goes into the event."""
+        """Return what goes into the event."""
         rows = {name: extent if extent[1] else None for name, extent in self.rows.items()}
         return {"recording": recording, "samples": self.samples.tolist(), "rows": rows}
 
@@ -53,7 +53,7 @@ def extent_of(times: Array) -> Extent:
 
 
 def read_deadlines(plan: Plan) -> list[Deadline]:
-    """Give those that live runs of this recording left in its captures. Only a sample with a `deadline` has any."""
+    """Return those that live runs of this recording left in its captures. Only a sample with a `deadline` has any."""
     if plan.sample is None or plan.sample.deadline is None:
         return []
     located = (locate(source) for source in plan.sources.values() if source.kind in (None, "table"))
@@ -61,7 +61,8 @@ def read_deadlines(plan: Plan) -> list[Deadline]:
     for path in dict.fromkeys(path for form, paths in located if form == "log" for path in paths):
         for keys in read_events(path, TEXT):
             try:
-                deadlines += [Deadline.parse(keys)] if keys["recording"] == plan.name else []
+                if keys["recording"] == plan.name:
+                    deadlines.append(Deadline.parse(keys))
             except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
                 advice = "remove 'deadline' from the sample to do without them"
                 raise DecodeError(
@@ -71,18 +72,18 @@ def read_deadlines(plan: Plan) -> list[Deadline]:
 
 
 def latest_of(deadlines: Sequence[Deadline]) -> int | None:
-    """Give the time that a grid has reached, even if no stream has."""
-    return max((int(own.samples[-1]) for own in deadlines), default=None)
+    """Return the time that a grid has reached, even if no stream has."""
+    return max((int(deadline.samples[-1]) for deadline in deadlines), default=None)
 
 
-def limits_of(deadlines: Sequence[Deadline], streams: Mapping[str, Stream]) -> dict[str, tuple[Array, Array]]:
-    """Give `Matcher.limits` for each stream that has any."""
+def limits_of(deadlines: Sequence[Deadline], streams: Mapping[str, Stream]) -> dict[str, RowLimits]:
+    """Return `Matcher.limits` for each stream that has any."""
     limits = {}
     for name, stream in streams.items():
-        if own := [deadline for deadline in deadlines if name in deadline.rows]:
-            last, ties = np.array([deadline.rows[name] for deadline in own], np.int64).T
+        if relevant := [deadline for deadline in deadlines if name in deadline.rows]:
+            last, ties = np.array([deadline.rows[name] for deadline in relevant], np.int64).T
             before, after = (np.searchsorted(stream.times, last, side) for side in ("left", "right"))
-            counts = np.repeat(np.clip(before + ties, before, after), [len(deadline.samples) for deadline in own])
-            times, firsts = np.unique(np.concatenate([deadline.samples for deadline in own]), return_index=True)
-            limits[name] = times, counts[firsts]
+            counts = np.repeat(np.clip(before + ties, before, after), [len(deadline.samples) for deadline in relevant])
+            times, firsts = np.unique(np.concatenate([deadline.samples for deadline in relevant]), return_index=True)
+            limits[name] = RowLimits(times, counts[firsts])
     return limits

@@ -40,13 +40,13 @@ class CaptureFeed:
 
     def __init__(self, sources: Sequence[Source], description: bytes, earlier: list[Description]) -> None:
         specs = dict.fromkeys(source.spec for source in sources)
-        self._passes = [
+        self._decoders = [
             _SpecDecoder([source for source in sources if source.spec == spec], description, earlier) for spec in specs
         ]
-        self.empty = {name: table for own in self._passes for name, table in own.empty.items()}
+        self.empty = {name: table for decoder in self._decoders for name, table in decoder.empty.items()}
 
     def read(self, file: IO[bytes], *, ended: bool = False, earlier: bool = False) -> tuple[dict[str, Table], bool]:
-        """Give the rows of the next chunk, and whether that was all for now.
+        """Return the rows of the next chunk, and whether that was all for now.
 
         Args:
             file: The capture.
@@ -55,8 +55,8 @@ class CaptureFeed:
         """
         data = file.read(_CHUNK)
         drained = len(data) < _CHUNK
-        passes = self._passes if data or ended else []
-        parts = (own.feed(data, final=ended and drained, earlier=earlier) for own in passes)
+        decoders = self._decoders if data or ended else []
+        parts = (decoder.feed(data, final=ended and drained, earlier=earlier) for decoder in decoders)
         return {name: table for part in parts for name, table in part.items() if len(table)}, drained
 
 
@@ -64,13 +64,16 @@ class _SpecDecoder:
     """Decodes for the streams that have the same `spec`."""
 
     def __init__(self, sources: Sequence[Source], description: bytes, earlier: list[Description]) -> None:
-        first, data = sources[0], np.frombuffer(description, np.uint8)
+        first = sources[0]
+        data = np.frombuffer(description, np.uint8)
         with first.blaming("spec"):
             scout = CaptureDecoder(first.spec, Choice(None, None))
             scout.feed(data, True)
         self._streams = [(source, _message(source, scout.table_names)) for source in sources]
         choice = Choice([message for _, message in self._streams], None)
-        self._decoder, self._waiting, self._warned = CaptureDecoder(first.spec, choice), b"", False
+        self._decoder = CaptureDecoder(first.spec, choice)
+        self._waiting = b""
+        self._warned = False
         self._senders: dict[str, dict[str, Array]] = {source.name: {} for source in sources}
         descriptions = earlier + find_descriptions(partial(open_input, description))
         blank = CaptureDecoder(first.spec, choice)

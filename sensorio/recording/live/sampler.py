@@ -15,25 +15,26 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import AlignError, UsageError, listing
 from sensorio.base.times import NO_TIME, SECOND
 from sensorio.recording.config.file import Plan
+from sensorio.recording.inputs.interval import IntervalUnion
 from sensorio.recording.live.buffers import Reach, Tails, reaches_of
 from sensorio.recording.live.deadlines import NO_ROWS, Deadline, extent_of, latest_of, limits_of
 from sensorio.recording.samples.collate import Sample, unstack
-from sensorio.recording.samples.normalizing import StatisticsLike, prepare
+from sensorio.recording.samples.normalizing import StatisticsLike, measured_inputs, prepare
 from sensorio.recording.samples.sampler import Sampler
 from sensorio.recording.samples.selection import survey
 from sensorio.recording.samples.statistics import Statistics
 from sensorio.recording.streams.open import Opened
+from sensorio.spec.model import NEVER
 from sensorio.table.table import Table
 
 LOG = logging.getLogger("sensorio.capture")
 _LATEST_LEAD = 10 * SECOND
 """While the stream that gives the samples their times is silent, the others are kept this long for it."""
 _BLOCK_STEPS, _BLOCK = 1 << 17, 1024
-_EVER = 2**63 - 1
 
 
 class LiveSampler:
-    """Takes rows with `add`, and gives samples with `make`. Instants named `clock` are monotonic nanoseconds.
+    """Takes rows with `add`, and returns samples with `make`. Instants named `clock` are monotonic nanoseconds.
 
     Attributes:
         channels: For each input, the name of each channel.
@@ -46,23 +47,26 @@ class LiveSampler:
         self, plan: Plan, growing: Mapping[str, Table], fixed: Mapping[str, Opened], statistics: StatisticsLike
     ) -> None:
         assert plan.sample
-        self._sample, self._deadline = plan.sample, plan.sample.deadline or 0
+        self._sample = plan.sample
+        self._deadline = plan.sample.deadline or 0
         self._tails = Tails(replace(plan, sample=replace(plan.sample, exclude=None)), growing, fixed)
         exclude = plan.sample.exclude
-        self._excluded = exclude.read(self._tails.assembly.timeline.clock) if exclude else None
+        self._excluded = IntervalUnion(*exclude.read(self._tails.assembly.timeline.clock)) if exclude else None
         model = Sampler.of_recording(self._tails.assembly)
-        self.statistics = _saved(model, plan.statistics if statistics is None else statistics)
+        self.statistics = _saved_statistics(model, plan.statistics if statistics is None else statistics)
         prepare(model, self.statistics, quiet=True)
-        self.channels = {own.name: own.channels for own in model.inputs}
-        self._reaches = dict.fromkeys([plan.sample.on] if plan.sample.on else [], Reach()) | reaches_of(model)
+        self.channels = {entry.name: entry.channels for entry in model.inputs}
+        self._reaches = {plan.sample.on: Reach()} if plan.sample.on else {}
+        self._reaches.update(reaches_of(model))
         self._growing = [name for name in self._reaches if name in growing]
         if not self._growing:
             raise UsageError(f"no input of {plan.path} comes from the capture; use SampleDataset for files")
-        self._block = min(_BLOCK, 1 + _BLOCK_STEPS // max(own.steps for own in model.inputs))
+        self._block = min(_BLOCK, 1 + _BLOCK_STEPS // max(entry.steps for entry in model.inputs))
         self._memory = _LATEST_LEAD + self._deadline + max(reach.beyond for reach in self._reaches.values())
         self._memory += sum(abs(plan.clocks[name].shift) + plan.clocks[name].latency for name in self._growing)
         self.dropped, self.masked, self.late = Counter[str](), Counter[str](), Counter[str]()
-        self._next, self._time = 0, NO_TIME  # The first moment that is not made, and the time of the one before it.
+        self._next = 0  # The number of the first instant that is not made yet.
+        self._time = NO_TIME  # The time of the one before it.
         self._start: int | None = None
         self._seen: dict[str, int] = {}
         self._previous: list[Deadline] = []
@@ -75,8 +79,8 @@ class LiveSampler:
 
     def resume(self, deadlines: Sequence[Deadline]) -> None:
         """Begin after the samples of the earlier runs."""
-        self._previous = sorted(deadlines, key=lambda own: int(own.samples[-1]))[-1:]
-        self._next = self._moments(None).count + self._removed
+        self._previous = sorted(deadlines, key=lambda deadline: int(deadline.samples[-1]))[-1:]
+        self._next = self._instants(None).count + self._removed
 
     def add(self, parts: Mapping[str, Table], clock: int) -> None:
         before = self._tails.assembly.streams
@@ -95,12 +99,12 @@ class LiveSampler:
         if firsts and self._start is None:
             self._start = min(firsts)
             if not self._sample.on:  # The pause between two runs is past.
-                self._next = max(self._next, _count_until(self._moments(self._start), self._start - 1))
+                self._next = max(self._next, _count_until(self._instants(self._start), self._start - 1))
 
     def make(
         self, clock: int | None, record: Callable[[Deadline], None], *, ended: bool = False
     ) -> list[Sample] | None:
-        """Give the samples of the next block of instants, which may all be dropped, or None if none is ready.
+        """Return the samples of the next block of instants, which may all be dropped, or None if none is ready.
 
         Args:
             clock: When all rows so far had been added. None while more are waiting to be read.
@@ -110,8 +114,9 @@ class LiveSampler:
         if self._start is None:
             return None
         passed = {name: self._passed(name) for name in self._growing}
-        ready = _EVER if ended else self._ready(passed, clock)
-        instants, stride = self._moments(None if ended else ready), self._sample.stride
+        ready = NEVER if ended else self._ready(passed, clock)
+        instants = self._instants(None if ended else ready)
+        stride = self._sample.stride
         first = -(-self._next // stride) * stride - self._removed
         numbers = np.arange(first, min(_count_until(instants, ready), first + self._block * stride), stride)
         if not len(numbers):
@@ -124,7 +129,8 @@ class LiveSampler:
         deadlines = self._previous + self._late(times, passed | dict.fromkeys(lost, NO_TIME), lost)
         for deadline in deadlines[len(self._previous) :]:
             record(deadline)
-        self._previous, self._time = deadlines[-1:], int(times[-1])
+        self._previous = deadlines[-1:]
+        self._time = int(times[-1])
         self._next = int(numbers[-1]) + self._removed + 1
         assembly = self._tails.assembly
         sampler = Sampler.of_recording(assembly, limits_of(deadlines, assembly.streams), self._time, quiet=True)
@@ -144,9 +150,9 @@ class LiveSampler:
         return int(times[-1]) if len(times) else NO_TIME
 
     def _passed(self, name: str) -> int:
-        """Give the time of the last sample that no later row can change. One may come with the time of the last."""
+        """Return the time of the last sample that no later row can change. One may come with the time of the last."""
         reach = self._reaches[name]
-        return max(NO_TIME, self._last(name) - reach.ahead - 1) if reach.waits else _EVER
+        return max(NO_TIME, self._last(name) - reach.ahead - 1) if reach.waits else NEVER
 
     def _ready(self, passed: Mapping[str, int], clock: int | None) -> int:
         """The present is taken from the rows, so that it needs no relation between their clock and the computer's."""
@@ -154,10 +160,10 @@ class LiveSampler:
         ends = [max(time, now - self._deadline - self._reaches[name].beyond) for name, time in passed.items()]
         return min(ends + [self._last(name) for name in self._reaches if name not in passed and not self._sample.on])
 
-    def _moments(self, until: int | None) -> Instants:
+    def _instants(self, until: int | None) -> Instants:
         streams = self._tails.assembly.streams
         if self._sample.on:
-            return Instants(len(streams[self._sample.on].times), streams[self._sample.on].times)
+            return Instants.of_rows(streams[self._sample.on])
         until = max((time for time in (until, latest_of(self._previous)) if time is not None), default=None)
         return Instants.grid((streams[name] for name in self._reaches), self._sample.every, until)
 
@@ -166,7 +172,8 @@ class LiveSampler:
         settled = latest_of(self._previous)
         times = times if settled is None else times[times > settled]
         self.late += Counter({name: int(np.count_nonzero(times > time)) for name, time in passed.items()})
-        if not len(times := times[times > min(passed.values())]):
+        times = times[times > min(passed.values())]
+        if not len(times):
             return []
         streams = self._tails.assembly.streams
         rows = {name: NO_ROWS if name in lost else extent_of(streams[name].times) for name in self._growing}
@@ -187,10 +194,10 @@ def _count_until(instants: Instants, time: int) -> int:
     return bisect.bisect_right(range(instants.count), time, key=lambda n: int(instants.query(np.array([n])).time[0]))
 
 
-def _saved(model: Sampler, statistics: StatisticsLike) -> Statistics:
+def _saved_statistics(model: Sampler, statistics: StatisticsLike) -> Statistics:
     if statistics is not None:
         return statistics if isinstance(statistics, Statistics) else Statistics.load(statistics)
-    if measured := [name for name, method in model.normalizations.items() if isinstance(method, str)]:
+    if measured := measured_inputs(model):
         raise UsageError(
             f"{listing(measured)} must be normalised as in training; pass statistics=, from the training dataset or from "
             "the file that its statistics.save wrote"

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import Place, SpecError, UsageError, listing
 from sensorio.base.times import SECOND
-from sensorio.config import convert as read
-from sensorio.config.nodes import Text
 from sensorio.recording.recording import Recording
 from sensorio.recording.samples.sampler import Sampler
 from sensorio.recording.streams.intervals import Periods
@@ -34,25 +32,15 @@ class _Period(NamedTuple):
 
 def common_channels(samplers: Sequence[Sampler]) -> dict[str, list[str]]:
     """Return the channels of each input, which must be alike in all recordings."""
-    first = _forms(samplers[0])
+    first = {entry.name: entry.form for entry in samplers[0].inputs}
     for sampler in samplers[1:]:
-        forms = _forms(sampler)
+        forms = {entry.name: entry.form for entry in sampler.inputs}
         if different := [name for name in first | forms if first.get(name) != forms.get(name)]:
             raise UsageError(
                 f"{samplers[0].name} and {sampler.name} differ in {listing(different)}; one dataset "
                 "needs the same inputs in each, with the same columns, units, window, dtype, classes and normalize"
             )
-    return {item.name: item.channels for item in samplers[0].inputs}
-
-
-def _forms(sampler: Sampler) -> dict[str, Any]:
-    stated: dict[str, Any] = {}
-    for signal in sampler.signals:
-        units = [column.meaning.unit for column in signal.source.columns.values()]
-        stated[signal.name] = signal.channels, signal.window, signal.source.dtype, signal.source.classes, units
-    stated |= {labels.name: (labels.channels, labels.form) for labels in sampler.labels}
-    methods = {name: str(method) for name, method in sampler.normalizations.items()}
-    return {item.name: (stated.get(item.name, item.channels), methods.get(item.name)) for item in sampler.inputs}
+    return {entry.name: entry.channels for entry in samplers[0].inputs}
 
 
 def check_rates(recordings: Sequence[Recording]) -> None:
@@ -61,16 +49,18 @@ def check_rates(recordings: Sequence[Recording]) -> None:
     for recording in recordings:
         assert recording.plan.sample
         for plan in recording.plan.sample.inputs.values():
-            node = plan.section.pairs.values.get("window") or plan.section.pairs.values.get("sweeps")
-            if not isinstance(node, Text) or (rows := read.parse_integer(node.text) or 0) < 2:
+            rows = plan.row_count or 0
+            if not plan.history_key or rows < 2:
                 continue
-            for number, stream in enumerate(map(recording.timeline.streams.get, plan.streams)):
+            place = plan.section[plan.history_key].place
+            for number, name in enumerate(plan.streams):
+                stream = recording.timeline.streams.get(name)
                 if stream is not None and len(stream.times) >= rows:
-                    periods[plan.name, number].append(
-                        _Period(*_quartiles(stream.times, rows), recording.plan.title, node.place)
-                    )
+                    period = _Period(*_quartiles(stream.times, rows), recording.plan.title, place)
+                    periods[plan.name, number].append(period)
     for (name, _), found in periods.items():
-        fast, slow = min(found, key=lambda period: period.high), max(found, key=lambda period: period.low)
+        fast = min(found, key=lambda period: period.high)
+        slow = max(found, key=lambda period: period.low)
         if slow.low > fast.high * _RATE_TOLERANCE > 0:
             raise SpecError.at(
                 slow.place,

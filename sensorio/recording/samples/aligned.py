@@ -2,35 +2,37 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from sensorio.alignment.aligned import Aligned, instants_of, matched
-from sensorio.alignment.clocks.timeline import counter_times
+from sensorio.alignment.clocks.timeline import Timeline, counter_times
 from sensorio.alignment.instants import Instants
 from sensorio.alignment.matching import Matcher, Rule
 from sensorio.base.errors import SpecError, UsageError
 from sensorio.config.nodes import from_keys
 from sensorio.geometry.frames import FrameTree
 from sensorio.recording.config.arguments import PLACE, SampleArguments
-from sensorio.recording.inputs.base import COMMON_KEYS, Context, InputPlan
-from sensorio.recording.inputs.signals.build import SIGNAL_KEYS, signal_input
+from sensorio.recording.inputs.base import COMMON_KEYS, Context, InputPlan, SampleInput
+from sensorio.recording.inputs.signals.build import SIGNAL_KEYS, build_signal
 from sensorio.recording.rig import Rig
 from sensorio.recording.samples.sampler import Sampler
+from sensorio.recording.streams.model import Opened
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _AlignedContext(Context):
-    aligned: Aligned = field(kw_only=True)
+    aligned: Aligned
 
     def matcher(self, plan: InputPlan, name: str) -> Matcher:
-        match, matcher = matched(self.aligned, name), super().matcher(plan, name)
-        if match.own or "index" not in (plan.rule.match, match.rule.match):
+        match = matched(self.aligned, name)
+        matcher = super().matcher(plan, name)
+        if match.is_lead or "index" not in (plan.rule.match, match.rule.match):
             return matcher
         if plan.rule != match.rule or plan.at:
             raise SpecError.at(
                 PLACE, f"'{name}' is matched by index in only one of align and '{plan.name}'; make them equal"
             )
-        return replace(matcher, given=(match.rows, match.ages))
+        return replace(matcher, paired=(match.rows, match.ages))
 
 
 def aligned_sampler(aligned: Aligned, arguments: SampleArguments) -> Sampler:
@@ -43,24 +45,31 @@ def aligned_sampler(aligned: Aligned, arguments: SampleArguments) -> Sampler:
 
 def _sampler(aligned: Aligned, arguments: SampleArguments) -> Sampler:
     matches = {name: matched(aligned, name) for name in aligned}
-    lead = next((name for name, match in matches.items() if match.own), None)
+    lead = next((name for name, match in matches.items() if match.is_lead), None)
     stated = {"on": lead or next(iter(matches)), "inputs": {name: {} for name in matches}}
     sample = arguments.sample(from_keys(stated, PLACE), list(matches), matches)
     plans = {name: _with_rule(plan, matches[plan.streams[0]].rule) for name, plan in sample.inputs.items()}
     streams = {name: match.stream for name, match in matches.items()}
-    context = _AlignedContext({}, streams, Rig(FrameTree(), {}, {}), False, lead, plans, aligned=aligned)
-    instants = instants_of(aligned)
-    sampler = Sampler("", Instants(len(aligned), instants), [], sample.incomplete, declared=tuple(plans))
-    sampler.shown = None if instants is aligned.time else counter_times
-    sampler.targets = frozenset(name for name, plan in plans.items() if plan.target)
-    for name, plan in plans.items():
+    context = _AlignedContext(
+        opened={name: Opened("table", stream.table) for name, stream in streams.items()},
+        streams=streams,
+        timeline=Timeline(streams, aligned.clock, []),
+        rig=Rig(FrameTree(), {}, {}),
+        lead=lead,
+        plans=plans,
+        incomplete=sample.incomplete,
+        aligned=aligned,
+    )
+    inputs: list[SampleInput] = []
+    for plan in plans.values():
         others = [key for key in plan.section.pairs.values if key not in (*COMMON_KEYS, *SIGNAL_KEYS)]
-        plan.section.refuse(others, "aligned streams are tables")
-        signal, normalization = signal_input(plan, context)
+        plan.section.refuse([*others, "follows"], "aligned streams are tables")
+        inputs.append(build_signal(plan, context))
         plan.section.reader.finish()
-        sampler.signals.append(signal)
-        if normalization is not None:
-            sampler.normalizations[name] = normalization
+    times = instants_of(aligned)
+    sampler = Sampler("", Instants(len(times), times), inputs, tuple(plans), sample.incomplete)
+    if times is not aligned.time:
+        sampler.shown = counter_times
     return sampler
 
 

@@ -22,7 +22,8 @@ _PADDING = {"classes": NO_CLASS, "camera": NO_CLASS}
 
 
 def stack(samples: Sequence[Mapping[str, Any]]) -> Sample:
-    first, batch = samples[0], Sample()
+    first = samples[0]
+    batch: Sample = {}
     for sample in samples:
         if sample.keys() != first.keys():
             raise UsageError(
@@ -31,14 +32,14 @@ def stack(samples: Sequence[Mapping[str, Any]]) -> Sample:
     for key in first:
         values = [sample[key] for sample in samples]
         if key.endswith(OFFSETS) and _is_ragged(first, key.removesuffix(OFFSETS), OFFSETS):
-            batch[key] = np.cumsum([0, *(own[1] for own in values)], dtype=np.int64)
+            batch[key] = np.cumsum([0, *(offsets[1] for offsets in values)], dtype=np.int64)
         elif _is_ragged(first, key, OFFSETS):
             batch[key] = _leaves(lambda arrays, _: np.concatenate(arrays), values)
         elif _is_ragged(first, key, MASK) or (key.endswith(MASK) and _is_ragged(first, key.removesuffix(MASK), MASK)):
             batch[key] = _leaves(_padded, values)
         elif isinstance(first[key], Mapping):
             batch[key] = stack(values)
-        elif len(shapes := {np.shape(own) for own in values}) > 1:
+        elif len(shapes := {np.shape(value) for value in values}) > 1:
             raise UsageError(f"'{key}' has the shapes {listing(map(str, shapes), 4)} in one batch; give it one size")
         else:
             batch[key] = np.stack(values)
@@ -52,7 +53,7 @@ def _is_ragged(sample: Mapping[str, Any], key: str, suffix: str) -> bool:
 
 def _leaves(join: Callable[[list[Array], str], Array], values: list[Any], name: str = "") -> Any:
     if isinstance(values[0], Mapping):
-        return {key: _leaves(join, [own[key] for own in values], key) for key in values[0]}
+        return {key: _leaves(join, [value[key] for value in values], key) for key in values[0]}
     return join(values, name)
 
 
@@ -70,11 +71,9 @@ def unstack(batch: Mapping[str, Any]) -> list[Sample]:
     count = len(batch["time"])
 
     def pick(values: Any, index: int) -> Any:
-        return (
-            {key: pick(own, index) for key, own in values.items()}
-            if isinstance(values, Mapping)
-            else values[index, ...]
-        )
+        if isinstance(values, Mapping):
+            return {key: pick(inner, index) for key, inner in values.items()}
+        return values[index, ...]
 
     return [pick(batch, index) for index in range(count)]
 
@@ -85,4 +84,4 @@ def merged(first: Mapping[str, Any], second: Mapping[str, Any]) -> Sample:
 
 
 def mapped(convert: Callable[[Any], Any], values: Mapping[str, Any]) -> Sample:
-    return {key: mapped(convert, own) if isinstance(own, dict) else convert(own) for key, own in values.items()}
+    return {key: mapped(convert, value) if isinstance(value, dict) else convert(value) for key, value in values.items()}

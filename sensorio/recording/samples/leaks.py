@@ -20,12 +20,11 @@ from sensorio.base.errors import UsageError
 from sensorio.base.mapped import blocks
 from sensorio.files.discovery import list_tree
 from sensorio.files.equal_files import equal_files
+from sensorio.recording.inputs.target_columns import select_other_rows
 from sensorio.recording.recording import Recording
 from sensorio.recording.samples.sampler import Sampler
 from sensorio.recording.samples.selection import select, survey
 from sensorio.recording.streams.model import Source
-
-_BLOCK_STEPS = 1 << 19
 
 
 @dataclass(eq=False)
@@ -63,12 +62,12 @@ class _RunStream:
     @cached_property
     def rows(self) -> dict[str, Array]:
         """For each split, the rows of the table that lie within its samples."""
-        sampler, stream = self.run.sampler, self.run.recording.streams[self.source.name]
-        size = 1 + _BLOCK_STEPS // max(item.steps for item in sampler.inputs)
+        sampler = self.run.sampler
+        stream = self.run.recording.streams[self.source.name]
         rows = {}
         for split, numbers in self.run.samples.items():
             changes = np.zeros(len(stream.times) + 1, np.int64)
-            for part in blocks(len(numbers), size):
+            for part in blocks(len(numbers), sampler.block_size):
                 _, earliest, latest = survey(sampler, numbers[part], Counter(), Counter())
                 np.add.at(changes, np.searchsorted(stream.times, earliest), 1)
                 np.add.at(changes, np.searchsorted(stream.times, latest, side="right"), -1)
@@ -130,9 +129,10 @@ def _streams_of(run: Run) -> list[_RunStream]:
 
 
 def _is_main(stream: _RunStream, shared: list[_RunStream]) -> bool:
-    """Tell whether sharing this stream, among the `shared` ones of its run, makes two runs the same data."""
-    sample, inputs = stream.run.recording.plan.sample, _input_streams(stream.run, targets=False)
+    """Return whether sharing this stream, among the `shared` ones of its run, makes two runs the same data."""
+    sample = stream.run.recording.plan.sample
     assert sample
+    inputs = _input_streams(stream.run, targets=False)
     name = stream.source.name
     return name == sample.on or (name in inputs and inputs <= {other.source.name for other in shared})
 
@@ -167,20 +167,9 @@ def _sharing(streams: list[_RunStream]) -> dict[tuple[Run, Run], list[tuple[_Run
     sharing = defaultdict(list)
     for ours, theirs in sorted(pairs, key=lambda pair: (order[pair[0]], order[pair[1]])):
         same_split = (ours.run.home or ours.run) == (theirs.run.home or theirs.run)
-        if not same_split and not _choose_other_rows(ours.source, theirs.source):
+        if not same_split and not select_other_rows(ours.source, theirs.source):
             sharing[ours.run, theirs.run].append((ours, theirs))
     return sharing
-
-
-def _choose_other_rows(ours: Source, theirs: Source) -> bool:
-    """Tell whether two streams take different messages of a file, or rows with different values in a column."""
-    if ours.message and theirs.message and ours.message != theirs.message:
-        return True
-    kept = {column.text: {word.text for word in words} for column, words in ours.where}
-    return any(
-        column.text in kept and kept[column.text].isdisjoint(word.text for word in words)
-        for column, words in theirs.where
-    )
 
 
 def _mixed_splits(ours: _RunStream, theirs: _RunStream) -> tuple[str, str] | None:

@@ -16,9 +16,10 @@ def cache_recording(path: Path, show: Show, *, data: Path | None, folder: Path, 
     """Images are cached as the sample's inputs take them, which making those inputs does."""
     plan = load_recording(path, data)
     opened = open_cached(plan.sources, folder, show, force=force)
-    images = [name for name, own in opened.items() if own.kind == "images"]
-    taken = {name for own in plan.sample.inputs.values() for name in own.streams} if plan.sample else set()
-    for name in (name for name in images if name not in taken):
-        show(Progress(name, "no input of the sample takes its images, so they are not cached"))
+    images = [name for name, stream in opened.items() if stream.kind == "images"]
+    taken = {name for entry in plan.sample.inputs.values() for name in entry.streams} if plan.sample else set()
+    for name in images:
+        if name not in taken:
+            show(Progress(name, "no input of the sample takes its images, so they are not cached"))
     if taken.intersection(images):
         Sampler.of_recording(Assembly(plan, with_labels(plan.sources, opened)))

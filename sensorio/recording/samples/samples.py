@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from sensorio.recording.augment.steps import Step
 from sensorio.recording.augment.training import Augmenter, AugmentLike, chosen_steps
 from sensorio.recording.config.arguments import SampleArguments
 from sensorio.recording.config.splits import TRAIN, SplitPlan, homes_of
-from sensorio.recording.inputs.scene.scene import Scene
+from sensorio.recording.inputs.scene.scene import Scene, cached_alike
 from sensorio.recording.live.deadlines import latest_of, limits_of, read_deadlines
 from sensorio.recording.recording import Recording
 from sensorio.recording.samples.agreement import check_classes_listed, check_rates, common_channels
@@ -24,7 +24,7 @@ from sensorio.recording.samples.aligned import aligned_sampler
 from sensorio.recording.samples.collate import Sample, merged, stack, unstack
 from sensorio.recording.samples.leaks import Run, check_apart
 from sensorio.recording.samples.normalizing import StatisticsLike, measure_training, measured_inputs, prepare
-from sensorio.recording.samples.sampler import Sampler, no_samples
+from sensorio.recording.samples.sampler import Sampler
 from sensorio.recording.samples.selection import Selection, select
 from sensorio.recording.samples.statistics import Statistics
 from sensorio.recording.samples.tracing import SampleTrace
@@ -38,6 +38,14 @@ class EmptyRun(NamedTuple):
 
     name: str
     cause: str
+
+
+class _Member(NamedTuple):
+    """A recording, and the `numbers` of its samples that are in one split."""
+
+    run: Sampler | EmptyRun
+    numbers: Array
+    selection: Selection
 
 
 class Samples:
@@ -72,29 +80,28 @@ class Samples:
             if split is None or home is None or home in needed
         ]
 
-        def members(name: str | None) -> list[tuple[Sampler | EmptyRun, Array, Selection]]:
+        def members(name: str | None) -> list[_Member]:
             return [
-                (run, selection.numbers.get(None if home else name, _NONE), selection)
+                _Member(run, selection.numbers.get(None if home else name, _NONE), selection)
                 for run, selection, home in selected
                 if name is None or home in (None, name)
             ]
 
         chosen = members(split)
         self._parts = _with_samples(chosen)
-        self._firsts = np.cumsum([0, *(len(numbers) for _, numbers in self._parts)])
-        self.dropped = dict(sum((selection.dropped for *_, selection in chosen), Counter[str]()))
-        self.masked = dict(sum((selection.masked for *_, selection in chosen), Counter[str]()))
-        self.skipped = [(run.name, selection.why_empty) for run, _, selection in chosen if selection.why_empty]
+        self.dropped = _total(member.selection.dropped for member in chosen)
+        self.masked = _total(member.selection.masked for member in chosen)
+        self.skipped = _skipped(chosen)
         if not self._parts:
             first = runs[0]
             if isinstance(first, EmptyRun) or first.name or first.instants.count:
                 raise AlignError(_why_no_samples(split, splits[0], chosen))
-            self._parts, self._firsts = [(first, _NONE)], np.zeros(2, np.int64)  # An aligned result may be empty.
+            self._parts = [(first, _NONE)]  # An aligned result may be empty.
+        self._firsts = np.cumsum([0, *(len(numbers) for _, numbers in self._parts)])
         model = self._parts[0][0]
         self.channels = common_channels([model, *samplers])
-        self.classes = {signal.name: signal.source.classes for signal in model.signals if signal.source.classes}
-        self.classes |= {labels.name: labels.channels for labels in model.labels}
-        self._cached = _cached_alike([sampler for sampler, _ in self._parts])
+        self.classes = {entry.name: entry.classes for entry in model.inputs if entry.classes}
+        self._cached = cached_alike([sampler.scenes for sampler, _ in self._parts if sampler.scenes])
         self._unready = [] if any(splits) else list(normalized)
         if statistics is None:
             training = members(TRAIN if any(splits) else None)
@@ -104,7 +111,8 @@ class Samples:
         self.statistics = statistics if isinstance(statistics, Statistics) else Statistics.load(statistics)
         for sampler, _ in self._parts:
             prepare(sampler, self.statistics)
-        self.training = split == TRAIN or (split is None and all(own is None or own.names == [TRAIN] for own in splits))
+        has_other_splits = any(plan and plan.names != [TRAIN] for plan in splits)
+        self.training = split == TRAIN or (split is None and not has_other_splits)
         self.augmented = self.training and bool(augment)
         self._augmenters = [Augmenter(augment, *part, seed) for part in self._parts] if self.augmented else []
         if self.skipped:
@@ -120,7 +128,8 @@ class Samples:
         seed: int | None = None,
     ) -> Self:
         """The statistics, the augmentation and the seed are by default those that the recordings state."""
-        steps, first = chosen_steps(recordings, augment), recordings[0].plan
+        steps = chosen_steps(recordings, augment)
+        first = recordings[0].plan
         splits = [recording.plan.split for recording in recordings]
         homes = homes_of(splits, split)
         statistics = first.statistics if statistics is None else statistics
@@ -174,17 +183,17 @@ class Samples:
         return int(self._firsts[-1])
 
     def batch(self, indices: Array, epoch: int = 0) -> Sample:
-        """Give the samples at indices from 0, stacked."""
+        """Return the samples at indices from 0, stacked."""
         dense, scenes = self._fetch(indices, epoch)
         return merged(dense, stack(scenes)) if scenes else dense
 
     def items(self, indices: Array, epoch: int = 0) -> list[Sample]:
-        """Give the samples at indices from 0, one by one."""
+        """Return the samples at indices from 0, one by one."""
         dense, scenes = self._fetch(indices, epoch)
         return list(map(merged, unstack(dense), scenes)) if scenes else unstack(dense)
 
     def scenes(self, indices: Array, epoch: int = 0) -> list[Scene]:
-        """Give the clouds, images and labels of the samples at indices from 0, augmented as a batch has them."""
+        """Return the clouds, images and labels of the samples at indices from 0, augmented as a batch has them."""
         scenes = []
         for index in np.asarray(indices).tolist():
             scene = self._stored(index)
@@ -198,7 +207,8 @@ class Samples:
         return int(np.searchsorted(self._firsts, index, side="right")) - 1
 
     def _locate(self, index: int) -> tuple[Sampler, Query]:
-        sampler, numbers = self._parts[owner := self._owner(index)]
+        owner = self._owner(index)
+        sampler, numbers = self._parts[owner]
         return sampler, sampler.instants.query(numbers[[index - self._firsts[owner]]])
 
     def trace(self, index: int) -> SampleTrace:
@@ -211,10 +221,9 @@ class Samples:
 
     def _fetch_part(self, owner: int, indices: Array, epoch: int) -> tuple[Sample, list[Sample]]:
         sampler, numbers = self._parts[owner]
-        query, inputs = (
-            sampler.instants.query(numbers[indices - self._firsts[owner] if owner else indices]),
-            sampler.scenes,
-        )
+        places = indices - self._firsts[owner] if owner else indices
+        query = sampler.instants.query(numbers[places])
+        inputs = sampler.scenes
         augmenter = self._augmenters[owner] if self.augmented else None
         dense = augmenter.dense(query, indices, epoch) if augmenter else sampler.dense(query)
         if not inputs:
@@ -235,19 +244,15 @@ class Samples:
         groups = {owner: np.flatnonzero(owners == owner) for owner in np.unique(owners).tolist()}
         fetched = [self._fetch_part(owner, indices[places], epoch) for owner, places in groups.items()]
         order = np.argsort(np.concatenate(list(groups.values())))
-        scenes = [scene for _, own in fetched for scene in own]
-        dense = _joined([own for own, _ in fetched], list(groups.values()))
+        scenes = [scene for _, part in fetched for scene in part]
+        dense = _joined([part for part, _ in fetched], list(groups.values()))
         return dense, [scenes[index] for index in order] if scenes else []
 
     def shapes(self) -> dict[str, str]:
-        """Give each input's shape in one sample, in the declared order. Labels by frame have none."""
+        """Return each input's shape in one sample, in the declared order. Labels by frame have none."""
         sampler = self._parts[0][0]
-        empty = sampler.dense(sampler.instants.query(_NONE))
-        shapes = {name: str(empty[name].shape[1:]) for name in self.channels if name in empty}
-        if scenes := sampler.scenes:
-            shapes |= {name: f"(points, {len(own.channels)})" for name, own in scenes.clouds.items()}
-            shapes |= {name: str(own.shape) for name, own in scenes.images.items()}
-        return {name: shapes.get(name, "") for name in sampler.declared or self.channels}
+        shapes = {entry.name: entry.describe_shape() for entry in sampler.inputs}
+        return {name: shapes[name] for name in sampler.declared}
 
     def describe(self) -> str:
         shapes = listing(f"{name} {shape}".rstrip() for name, shape in self.shapes().items())
@@ -264,9 +269,11 @@ def sampler_of(recording: Recording) -> Sampler:
 
 def _sampler_unless_empty(recording: Recording) -> Sampler | EmptyRun:
     # A device that stayed silent through a live run is no mistake in the clocks.
-    if not (deadlines := read_deadlines(recording.plan)):
-        sample = recording.plan.sample
-        for name in (name for plan in (sample.inputs.values() if sample else ()) for name in plan.streams):
+    deadlines = read_deadlines(recording.plan)
+    sample = recording.plan.sample
+    if sample and not deadlines:
+        streams = [name for plan in sample.inputs.values() for name in plan.streams]
+        for name in streams:
             if not len(recording.opened[name].table) and not recording.opened[name].labels:
                 return EmptyRun(recording.plan.title, f"stream '{name}' has no rows")
         try:
@@ -285,8 +292,16 @@ def _has_training(splits: Sequence[SplitPlan | None]) -> bool:
     return any(split and TRAIN in split.names for split in splits)
 
 
-def _with_samples(members: list[tuple[Sampler | EmptyRun, Array, Selection]]) -> list[tuple[Sampler, Array]]:
+def _with_samples(members: list[_Member]) -> list[tuple[Sampler, Array]]:
     return [(run, numbers) for run, numbers, _ in members if isinstance(run, Sampler) and len(numbers)]
+
+
+def _total(counts: Iterable[Counter[str]]) -> dict[str, int]:
+    return dict(sum(counts, Counter[str]()))
+
+
+def _skipped(members: list[_Member]) -> list[tuple[str, str]]:
+    return [(run.name, selection.why_empty) for run, _, selection in members if selection.why_empty]
 
 
 def _causes(skipped: list[tuple[str, str]]) -> str:
@@ -294,53 +309,42 @@ def _causes(skipped: list[tuple[str, str]]) -> str:
     return lines + (f"\n  and {listing(name for name, _ in skipped[_SHOWN:])}" if len(skipped) > _SHOWN else "")
 
 
-def _why_no_samples(
-    split: str | None, plan: SplitPlan | None, members: list[tuple[Sampler | EmptyRun, Array, Selection]]
-) -> str:
-    skipped = [(run.name, selection.why_empty) for run, _, selection in members if selection.why_empty]
+def _why_no_samples(split: str | None, plan: SplitPlan | None, members: list[_Member]) -> str:
+    skipped = _skipped(members)
     if len(members) == len(skipped) == 1:
         return ": ".join(filter(None, skipped[0]))
     lead = f"the split {split!r} has no samples" if split else "no recording has a sample"
     if len(skipped) == len(members):
         return f"{lead}:{_causes(skipped)}"
-    dropped = sum((selection.dropped for *_, selection in members), Counter[str]())
+    dropped = _total(member.selection.dropped for member in members)
     if plan and plan.by == "folder":
         advice = f"no file is in a folder such as '{split}'"
     elif plan and plan.by == "random":
         advice = "none was drawn for it. Raise its share, add files, or give the split another seed"
     else:
         advice = "raise its share, or shorten the windows or the margin"
-    left = listing(f"{count:,} {why}" for why, count in dropped.items())
-    return f"{members[0][0].name}: {lead}{f' (dropped: {left})' if left else ''}; {advice}".removeprefix(": ")
-
-
-def _cached_alike(samplers: Sequence[Sampler]) -> list[str]:
-    """Give the image inputs that every recording has cached, and in one form."""
-    forms = [{name: own.batch_form for name, own in each.scenes.images.items()} for each in samplers if each.scenes]
-    return [
-        name
-        for first in forms[:1]
-        for name, form in first.items()
-        if form and all(own.get(name) == form for own in forms)
-    ]
+    if dropped:
+        lead += f" (dropped: {listing(f'{count:,} {why}' for why, count in dropped.items())})"
+    return f"{members[0].run.name}: {lead}; {advice}".removeprefix(": ")
 
 
 def _joined(batches: list[Any], places: list[Array]) -> Any:
     """Put the rows of each batch at their places in one."""
     if isinstance(batches[0], dict):
         return {key: _joined([batch[key] for batch in batches], places) for key in batches[0]}
-    whole = np.empty((sum(map(len, places)), *batches[0].shape[1:]), np.result_type(*{own.dtype for own in batches}))
-    for batch, own in zip(batches, places, strict=True):
-        whole[own] = batch
+    dtype = np.result_type(*{batch.dtype for batch in batches})
+    whole = np.empty((sum(map(len, places)), *batches[0].shape[1:]), dtype)
+    for batch, rows in zip(batches, places, strict=True):
+        whole[rows] = batch
     return whole
 
 
 def count_samples(recording: Recording) -> dict[str, int]:
-    """Give the number of complete or masked samples, of each split, and of those dropped or masked for each reason."""
+    """Return the number of complete or masked samples, of each split, and of those dropped or masked for each reason."""
     sampler = sampler_of(recording)
     selection = select(sampler, recording.plan.split)
     if selection.why_empty and sampler.instants.count:
-        raise no_samples(sampler, selection.why_empty)
+        raise AlignError(f"{sampler.name}: {selection.why_empty}")
     counts = {name or "all": len(numbers) for name, numbers in selection.numbers.items()}
     for what, reasons in (("dropped", selection.dropped), ("masked", selection.masked)):
         counts |= {f"{what}: {why}": count for why, count in reasons.items()}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +11,6 @@ import numpy as np
 from sensorio.base.arrays import Array
 from sensorio.base.errors import SpecError, listing, plural
 from sensorio.base.mapped import allocate, blocks
-from sensorio.base.times import NO_TIME
 from sensorio.files.discovery import names_within
 from sensorio.files.equal_files import equal_files
 from sensorio.files.split_names import split_of
@@ -23,7 +21,6 @@ EXCLUDED, BETWEEN = "excluded", "between splits"
 COPIES, NO_FOLDER = "copies of files in another split", "in no folder of a split"
 LEFT_OUT = (EXCLUDED, BETWEEN, COPIES, NO_FOLDER)
 """The reasons to drop a sample that is complete."""
-_BLOCK_STEPS = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -48,71 +45,59 @@ def incomplete_in(name: str) -> str:
 
 
 def survey(sampler: Sampler, numbers: Array, dropped: Counter[str], masked: Counter[str]) -> tuple[Array, Array, Array]:
-    """Give the numbers that become samples, and the earliest and latest time that each reads."""
+    """Return the numbers that become samples, and the earliest and latest time that each reads."""
     query = sampler.instants.query(numbers)
-    earliest, latest, keep = query.time, query.time, np.ones(len(numbers), bool)
-    lacking = {}
-    for own in sampler.inputs:
-        complete, first, last = own.survey(query)
-        earliest, latest, lacking[own.name] = np.minimum(earliest, first), np.maximum(latest, last), ~complete
-    if sampler.excluded and len(sampler.excluded[0]):
-        keep = ~excluded(sampler, query.time, earliest, latest)
-        dropped[EXCLUDED] += int(np.count_nonzero(~keep))
-    for name, lacks in lacking.items():
-        (dropped if sampler.incomplete == "drop" else masked)[incomplete_in(name)] += int(
-            np.count_nonzero(lacks & keep)
-        )
-        keep &= ~lacks | (sampler.incomplete != "drop")
+    earliest = latest = query.time
+    complete = {}
+    for entry in sampler.inputs:
+        complete[entry.name], first, last = entry.survey(query)
+        earliest, latest = np.minimum(earliest, first), np.maximum(latest, last)
+    keep = ~excluded(sampler, query.time, earliest, latest)
+    dropped[EXCLUDED] += int(np.count_nonzero(~keep))
+    for name, is_complete in complete.items():
+        count = int(np.count_nonzero(keep & ~is_complete))
+        if sampler.incomplete == "drop":
+            dropped[incomplete_in(name)] += count
+            keep &= is_complete
+        else:
+            masked[incomplete_in(name)] += count
     return numbers[keep], earliest[keep], latest[keep]
 
 
 def excluded(sampler: Sampler, times: Array, earliest: Array, latest: Array) -> Array:
-    """Give True for each sample at `times` that touches an excluded interval, if it reads from `earliest` to `latest`."""
-    if not sampler.excluded:
+    """Return True for each sample at `times` that touches an excluded interval, if it reads from `earliest` to `latest`."""
+    if sampler.excluded is None:
         return np.zeros(len(times), bool)
-    shift = times - (times if sampler.shown is None else sampler.shown(times))
-    return _touches(*sampler.excluded, earliest - shift, latest - shift)
-
-
-def _touches(starts: Array, stops: Array, earliest: Array, latest: Array) -> Array:
-    order = np.argsort(starts)
-    reached = np.append(NO_TIME, np.maximum.accumulate(stops[order]))
-    touches: Array = reached[np.searchsorted(starts[order], latest, side="right")] >= earliest
-    return touches
-
-
-def _candidates(sampler: Sampler) -> Iterator[Array]:
-    size = 1 + _BLOCK_STEPS // max(own.steps for own in sampler.inputs)
-    for part in blocks(-(-sampler.instants.count // sampler.stride), size):
-        yield np.arange(part.start, part.stop) * sampler.stride
+    shift = times - sampler.shown(times)
+    return sampler.excluded.touches(earliest - shift, latest - shift)
 
 
 def select(sampler: Sampler, split: SplitPlan | None) -> Selection:
     """Work block by block, since a cached recording may have more samples than memory holds."""
-    count, total = 0, -(-sampler.instants.count // sampler.stride)
     dropped, masked = Counter[str](), Counter[str]()
-    timed = split is not None and split.by == "time"
-    columns = [allocate(total, np.int64) for _ in range(3 if timed else 1)]
-    for numbers in _candidates(sampler):
-        kept = survey(sampler, numbers, dropped, masked)
+    # Of what `survey` returns, only a split by time needs more than the numbers.
+    columns = [allocate(sampler.candidate_count, np.int64) for _ in range(3 if split and split.by == "time" else 1)]
+    count = 0
+    for part in blocks(sampler.candidate_count, sampler.block_size):
+        kept = survey(sampler, np.arange(part.start, part.stop) * sampler.stride, dropped, masked)
         for column, values in zip(columns, kept, strict=False):
             column[count : count + len(values)] = values
         count += len(kept[0])
-    chosen: dict[str | None, Array] = {None: columns[0][:count]}
+    numbers = columns[0][:count]
+    chosen: dict[str | None, Array] = {None: numbers}
     if not count:
-        return Selection(chosen, +dropped, +masked, _why_none(sampler, total, dropped))
-    if timed and split:
-        chosen |= _split(sampler, split, *(column[:count] for column in columns))
+        return Selection(chosen, +dropped, +masked, _why_none(sampler, dropped))
+    if split and split.by == "time":
+        chosen |= _split_by_time(sampler, split, *(column[:count] for column in columns))
         dropped[BETWEEN] = count - sum(len(chosen[name]) for name in split.names)
     elif split and split.by in ("random", "folder"):
-        numbers = chosen[None]
-        places = _deal(sampler, split, numbers)
+        places = _split_by_file(sampler, split, numbers)
         chosen |= {name: numbers[places == place] for place, name in enumerate(split.names)}
         dropped[COPIES if split.by == "random" else NO_FOLDER] = int(np.count_nonzero(places < 0))
     return Selection(chosen, +dropped, +masked)
 
 
-def _deal(sampler: Sampler, split: SplitPlan, numbers: Array) -> Array:
+def _split_by_file(sampler: Sampler, split: SplitPlan, numbers: Array) -> Array:
     """Return each sample's place among the splits, or -1. Their stream has no times, so numbers are rows."""
     if sampler.lead_files is None:
         if split.by == "folder":
@@ -124,7 +109,8 @@ def _deal(sampler: Sampler, split: SplitPlan, numbers: Array) -> Array:
     homes = [split_of(name.parts[:-1]) for name in names]
     if split.by == "folder":
         return np.array([split.names.index(home) if home else -1 for home in homes])
-    if len(found := sorted(set(filter(None, homes)))) > 1 and not split.mix:
+    found = sorted({home for home in homes if home})
+    if len(found) > 1 and not split.mix:
         raise SpecError.at(
             split.place,
             f"the files are already in folders for {listing(found)}, which a random split would mix; use those with "
@@ -142,34 +128,37 @@ def _without_copies(split: SplitPlan, files: list[Path], places: Array) -> Array
     return np.array([place_of[file] for file in files])
 
 
-def _split(
+def _split_by_time(
     sampler: Sampler, split: SplitPlan, numbers: Array, earliest: Array, latest: Array
 ) -> dict[str | None, Array]:
     firsts = np.minimum(split.cuts(len(numbers))[1:-1], len(numbers) - 1).astype(np.int64)
     borders = sampler.instants.query(numbers[firsts]).time.tolist()
-    result, count = allocate(len(numbers), np.int64), 0
+    result = allocate(len(numbers), np.int64)
+    count = 0
     chosen: dict[str | None, Array] = {}
     for name in split.names:
         first = count
         for part in blocks(len(numbers)):
             kept = numbers[part][by_time(split, earliest[part], latest[part], borders)[name]]
-            result[count : count + len(kept)], count = kept, count + len(kept)
+            result[count : count + len(kept)] = kept
+            count += len(kept)
         chosen[name] = result[first:count]
     return chosen
 
 
-def _why_none(sampler: Sampler, total: int, dropped: Counter[str]) -> str:
+def _why_none(sampler: Sampler, dropped: Counter[str]) -> str:
+    total = sampler.candidate_count
     if not total:
         return "its streams have too few rows"
     worst = dropped.most_common(1)[0][0]
-    for own in sampler.inputs:
-        if worst == incomplete_in(own.name):
+    for entry in sampler.inputs:
+        if worst == incomplete_in(entry.name):
             share = (
                 f"all {total:,}" if dropped[worst] == total else f"no sample is left: {dropped[worst]:,} of {total:,}"
             )
             masking = "write incomplete: mask" if sampler.name else "pass incomplete='mask'"
             return (
-                f"{share} samples are incomplete in input '{own.name}': {own.why_incomplete()}. "
+                f"{share} samples are incomplete in input '{entry.name}': {entry.why_incomplete()}. "
                 f"Change its columns, window or within, or {masking}"
             )
     return f"no sample is left: {dropped[worst]:,} of {plural(total, 'sample')} touch an excluded interval; check 'exclude'"

@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from sensorio.base.atomic import atomic_output
 from sensorio.base.errors import FileError, UsageError, listing
 from sensorio.files.encoding import read_text
 from sensorio.recording.inputs.signals.channels import Scaling
-
-Normalization: TypeAlias = str | Scaling
-"""One of `METHODS`, or stated numbers."""
 
 METHODS = ("standard", "minmax")
 VERSION = 2
@@ -101,9 +98,10 @@ def _checked(entry: dict[str, Any]) -> dict[str, Any]:
 
 def scaling(entry: Mapping[str, Any]) -> Scaling:
     """A channel that never changed in training, but for rounding, is only shifted."""
-    centre, spread = (
-        (entry["mean"], entry["std"]) if entry["method"] == "standard" else (entry["min"], entry["max"] - entry["min"])
-    )
+    if entry["method"] == "standard":
+        centre, spread = entry["mean"], entry["std"]
+    else:
+        centre, spread = entry["min"], entry["max"] - entry["min"]
     constant = (entry["std"] == 0) | _differ_by_rounding(entry["min"], entry["max"])
     return Scaling(centre, np.where(constant, 1.0, spread))
 
@@ -117,7 +115,7 @@ def _differ_by_rounding(least: Array, most: Array) -> Array:
 
 
 def _is_float32(values: Array) -> Array:
-    """Tell which values a float32 gives, in binary or in one of the usual ways to print it."""
+    """Return True for each value that is a float32, in binary or in one of the usual ways to print it."""
     with np.errstate(over="ignore"):
         narrow = values.astype(np.float32)
     spellings = [(float(value), float(str(value)), *(float(f"{value:.{n}g}") for n in (7, 8, 9))) for value in narrow]
@@ -130,17 +128,19 @@ def measure(name: str, channels: list[str], method: str, parts: Iterable[Array])
     least, most = np.full(len(channels), np.inf), np.full(len(channels), -np.inf)
     for values in parts:
         finite = np.isfinite(values)
-        own = finite.sum(axis=0)
+        added = finite.sum(axis=0)
         least = np.minimum(least, values.min(axis=0, where=finite, initial=np.inf))
         most = np.maximum(most, values.max(axis=0, where=finite, initial=-np.inf))
         # Sums are taken about a nearby value, which keeps the digits of a latitude or a large counter.
-        origin = np.where(own > 0, least, 0)
-        centre = origin + (values - origin).sum(axis=0, where=finite) / np.maximum(own, 1)
-        share, change = own / np.maximum(count + own, 1), centre - mean
+        origin = np.where(added > 0, least, 0)
+        centre = origin + (values - origin).sum(axis=0, where=finite) / np.maximum(added, 1)
+        share = added / np.maximum(count + added, 1)
+        change = centre - mean
         squares += np.square(values - centre).sum(axis=0, where=finite) + change**2 * count * share
-        mean, count = mean + change * share, count + own
+        mean += change * share
+        count += added
     if not count.all():
-        empty = listing(channel for channel, own in zip(channels, count, strict=True) if not own)
+        empty = listing(channel for channel, seen in zip(channels, count, strict=True) if not seen)
         raise UsageError(
             f"the training samples have no value of {empty}, so '{name}' cannot be normalised; leave those out"
         )

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sensorio.alignment.matching import Query
 from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError, SpecError, listing, plural, suggest, warn
 from sensorio.base.times import NO_TIME, SECOND, format_duration
 from sensorio.config import convert as read
-from sensorio.config.convert import Section
 from sensorio.geometry.cloud import PointCloud, moved
 from sensorio.geometry.frames import world_of
 from sensorio.geometry.motion import LAG
 from sensorio.recording.inputs.base import Context, InputPlan, read_max_gap
+from sensorio.recording.inputs.info import InputInfo
 from sensorio.recording.inputs.scene import options as option
 from sensorio.recording.inputs.scene.cloud_columns import (
     XYZ,
@@ -27,12 +26,19 @@ from sensorio.recording.inputs.scene.cloud_columns import (
     narrowing_loss,
     offered,
 )
-from sensorio.recording.inputs.scene.frames import FoundFrames, FrameFinder, combine, lacking
+from sensorio.recording.inputs.scene.frames import (
+    FoundFrames,
+    FrameFinder,
+    FrameInput,
+    InputArrays,
+)
 from sensorio.recording.inputs.target_columns import target_columns
 from sensorio.recording.motion import FrameRoute
+from sensorio.recording.samples.collate import MASK, OFFSETS
 
-if TYPE_CHECKING:
-    from sensorio.alignment.matching import Query
+CLOUD_KEYS = (
+    "columns", "to_frame", "sweeps", "max_gap", "deskew", "min_range", "fixed", "pose_within", "collate", "dtype",
+)  # fmt: skip
 
 
 @dataclass
@@ -52,21 +58,22 @@ class CloudView:
     pose: Array | None
 
 
-class CloudInput:
+class CloudInput(FrameInput):
     """Reads a cloud input's keys, and checks them against the rig and the first cloud of each stream.
 
     Attributes:
         frame: The frame that the points are delivered in.
         fixed: The frame in which they stand still. None if nothing is corrected for motion.
-        hold: As in `FrameRoute`.
         vectors: As in `PointCloud`, those of its streams, whether or not they are among its columns.
     """
 
     def __init__(self, plan: InputPlan, context: Context) -> None:
-        section = self._section = plan.section
-        self.name, self.at, self.target, self._stacked = plan.name, plan.at, plan.target, "streams" in section
-        self.finders = [FrameFinder(plan, context, name) for name in plan.streams]
-        self._rig, self._causal = context.rig, context.causal and not plan.target
+        super().__init__(plan, context)
+        section = plan.section
+        self.at = plan.at
+        self._stacked = "streams" in section
+        self._rig = context.rig
+        self._causal = context.is_causal(plan)
         self._sweeps = section.get("sweeps", read.between(1, 1000), 1)
         self._max_gap = section.get("max_gap", read_max_gap, SECOND)
         self._deskew = section.get("deskew", read.flag, False)
@@ -80,20 +87,45 @@ class CloudInput:
         }
         self._warned: set[str] = set()
         self.fixed = self._fixed_frame()
-        self._routes = [self._route(finder.frame, self.frame, finder.blame, "to_frame") for finder in self.finders]
+        self.routes = [self._route(finder.frame, self.frame, finder.blame, "to_frame") for finder in self.finders]
         self._to_fixed = self._route(self.frame, self.fixed, "", "fixed") if self.fixed else None
+        if self._to_fixed:
+            self.routes.append(self._to_fixed)
         self._check_motion()
         firsts = {finder.name: finder.items[0] for finder in self.finders}
         with option.blaming(option.place_of(section, "stream", "streams")):
             targets = [name for stream in plan.streams for name in target_columns(plan, context, stream)]
             self._columns = choose_columns(section, firsts, targets, lag=self._sweeps > 1)
-        self._spans = [self._span(finder, firsts[finder.name]) for finder in self.finders]
+        self.spans = [self._span(finder, firsts[finder.name]) for finder in self.finders]
         self.channels = channel_names(self._columns)
         self.vectors = tuple(dict.fromkeys(vector for first in firsts.values() for vector in first.vectors))
-        self.steps = self._sweeps * len(self.finders) * 32  # A pose takes about as much room as 32 rows.
+        self.steps *= self._sweeps
+
+    def describe_shape(self) -> str:
+        return f"(points, {len(self.channels)})"
+
+    @property
+    def info(self) -> InputInfo:
+        columns = {*self._columns, *self.channels}
+        whole, split = [], []
+        for vector in self.vectors:
+            names = (vector,) if isinstance(vector, str) else tuple(vector)
+            if columns.issuperset(names[:2]):  # A vector may do without its third part, as a radar's speed does.
+                whole.append(vector)
+            elif columns.intersection(names):
+                split.append(names)
+        return InputInfo(
+            "cloud",
+            self.target,
+            (self.frame,),
+            vectors=tuple(whole),
+            split_vectors=tuple(split),
+            channels=tuple(self.channels),
+        )
 
     def _fixed_frame(self) -> str | None:
-        section, frames = self._section, [*self._rig.tree.frames, self.frame]
+        section = self._section
+        frames = [*self._rig.tree.frames, self.frame]
         word = section.get("fixed", read.text, None)
         if word is None:
             with option.blaming(section.pairs.place):
@@ -137,7 +169,7 @@ class CloudInput:
                 )
 
     def _span(self, finder: FrameFinder, first: PointCloud) -> tuple[int, int]:
-        """Give how far a sweep's points lie before and after its stamp. The first sweep is often a partial one."""
+        """Return how far a sweep's points lie before and after its stamp. The first sweep is often a partial one."""
         if not self._deskew:
             return 0, 0
         if first.point_times is None or first.time is None:
@@ -146,11 +178,10 @@ class CloudInput:
                 f"the clouds of '{finder.name}' have no time for each point; say which field holds it with the "
                 "stream's point_time: {field: t, unit: ns, origin: stamp}",
             )
-        offsets = [
-            _offsets(cloud) for cloud in [first, *(finder.items[row] for row in range(1, min(len(finder.items), 2)))]
-        ]
-        known = np.concatenate([own[own != NO_TIME] for own in offsets])
-        if self._causal and finder.leads and known.max(initial=0) > 0:
+        sweeps = [first, finder.items[1]] if len(finder.items) > 1 else [first]
+        offsets = np.concatenate([_offsets(cloud) for cloud in sweeps])
+        known = offsets[offsets != NO_TIME]
+        if self._causal and finder.is_lead and known.max(initial=0) > 0:
             raise SpecError.at(
                 self._section["deskew"].place,
                 f"the points of '{finder.name}' run {format_duration(int(known.max()))} past their stamp, and a causal "
@@ -159,32 +190,29 @@ class CloudInput:
             )
         return int(known.min(initial=0)), int(known.max(initial=0))
 
-    def _find(self, query: Query, index: int) -> FoundFrames:
-        finder, route = self.finders[index], self._routes[index]
+    def find(self, query: Query, index: int) -> FoundFrames:
+        finder, route = self.finders[index], self.routes[index]
         found = finder.last(query, self._sweeps)
         found.valid &= (np.diff(found.times, axis=1) <= self._max_gap).all(axis=1)
         now = np.repeat(query.time, self._sweeps)
-        for offset in set(self._spans[index]):
+        for offset in set(self.spans[index]):
             seen = found.times.ravel() + offset
             found.valid &= route.covers(seen, now + self.at, now).reshape(found.times.shape).all(axis=1)
         if self._to_fixed:
             found.valid &= self._to_fixed.covers(query.time + self.at, query.time + self.at, query.time)
         return found
 
-    def survey(self, query: Query) -> tuple[Array, Array, Array]:
-        return combine(query, [self._find(query, index) for index in range(len(self.finders))], self._spans)
-
-    def why_incomplete(self) -> str:
-        causes = [cause for finder in self.finders for cause in finder.why_not()]
+    def _causes(self) -> list[str]:
+        causes = super()._causes()
         if self._sweeps > 1:
             causes.append(
                 f"there are not {self._sweeps} sweeps in a row at most max_gap ({format_duration(self._max_gap)}) apart "
                 "and with no gap or break between files"
             )
-        return ", or ".join(causes + lacking([*self._routes, *filter(None, [self._to_fixed])], self.hold))
+        return causes
 
     def load(self, query: Query) -> list[CloudView]:
-        found = [self._find(query, index) for index in range(len(self.finders))]
+        found = [self.find(query, index) for index in range(len(self.finders))]
         instants = query.time + self.at
         poses = self._to_fixed.matrices(instants, instants, query.time) if self._to_fixed else None
         read_cloud = functools.lru_cache(self._sweeps * len(self.finders) + 1)(
@@ -194,16 +222,21 @@ class CloudInput:
         for sample, now in enumerate(query.time.tolist()):
             parts = [
                 self._placed(index, read_cloud(index, row), stamp, now)
-                for index, own in enumerate(found)
-                if own.valid[sample]
-                for row, stamp in zip(own.rows[sample, ::-1].tolist(), own.times[sample, ::-1].tolist(), strict=True)
+                for index, sweeps in enumerate(found)
+                if sweeps.valid[sample]
+                for row, stamp in zip(
+                    sweeps.rows[sample, ::-1].tolist(), sweeps.times[sample, ::-1].tolist(), strict=True
+                )
             ]
             fields = {
                 name: np.concatenate([part[name] for part in parts]) if parts else np.zeros((0, *shape))
                 for name, shape in (dict.fromkeys(XYZ, ()) | self._columns).items()
             }
-            valid, age = np.array([own.valid[sample] for own in found]), np.array([own.age(sample) for own in found])
-            pose = None if poses is None else poses[sample] if parts else np.full((4, 4), np.nan)
+            valid = np.array([sweeps.valid[sample] for sweeps in found])
+            age = np.array([sweeps.age(sample) for sweeps in found])
+            pose = None
+            if poses is not None:
+                pose = poses[sample] if parts else np.full((4, 4), np.nan)
             samples.append(CloudView(PointCloud(fields, frame=self.frame, time=now + self.at), valid, age, pose))
         return samples
 
@@ -225,8 +258,14 @@ class CloudInput:
 
     def _placed(self, index: int, cloud: PointCloud, stamp: int, now: int) -> dict[str, Array]:
         """Move one sweep, whose `stamp` is on the recording's clock, into the input's frame at the sample's time."""
-        route, wanted, known = self._routes[index], np.array([now + self.at]), np.array([now])
-        if self._causal and not self.finders[index].leads and cloud.point_times is not None and cloud.time is not None:
+        route = self.routes[index]
+        wanted, known = np.array([now + self.at]), np.array([now])
+        if (
+            self._causal
+            and not self.finders[index].is_lead
+            and cloud.point_times is not None
+            and cloud.time is not None
+        ):
             cloud = self._keep(
                 index,
                 cloud,
@@ -255,32 +294,48 @@ class CloudInput:
             self._warned.add(kind)
             warn(f"input '{self.name}': {message}")
 
-    def arrays(self, points: CloudView) -> tuple[dict[str, Array], Array, Array, dict[str, Array]]:
-        """Give the input's own keys of a sample, and its `valid`, `age` and `calibration`."""
-        cloud, pick = points.cloud, slice(None) if self._stacked else (0, ...)
-        for name in self._columns if self._dtype == "float32" else ():
-            kind = "x" if name in XYZ else name
-            if kind not in self._warned and (loss := narrowing_loss(name, cloud[name])):
-                self._warn_once(kind, loss)
+    def arrays(self, points: CloudView) -> InputArrays:
+        cloud = points.cloud
+        if self._dtype == "float32":
+            for name in self._columns:
+                kind = "x" if name in XYZ else name
+                if kind not in self._warned and (loss := narrowing_loss(name, cloud[name])):
+                    self._warn_once(kind, loss)
         values = {self.name: as_rows(cloud, list(self._columns), self._dtype)}
         if self._packed:
-            values[f"{self.name}_offsets"] = np.array([0, len(cloud)], np.int64)
+            values[self.name + OFFSETS] = np.array([0, len(cloud)], np.int64)
         else:
-            values[f"{self.name}_mask"] = np.ones(len(cloud), bool)
+            values[self.name + MASK] = np.ones(len(cloud), bool)
+        pick = slice(None) if self._stacked else (0, ...)
         return values, points.valid[pick], points.age[pick], {} if points.pose is None else {"pose": points.pose}
 
 
-def named_points(section: Section, name: str, clouds: Mapping[str, CloudInput], *, causal: bool) -> CloudInput | None:
-    """Give the cloud input that the key `points` of an image or label input names, or None for "none"."""
+def choose_points(plan: InputPlan, context: Context, purpose: str | None) -> CloudInput | None:
+    """Return the cloud input that an image or label input goes with: that of its key `points`, or else the only one.
+
+    `purpose` names what it needs the cloud for. None takes the first of several.
+    """
+    section = plan.section
+    clouds = context.built_inputs(CloudInput)
+    name = section.get("points", read.text, None)
+    if name is None:
+        choices = [cloud for cloud in clouds.values() if plan.target or not cloud.target]
+        if len(choices) > 1 and purpose:
+            raise SpecError.at(
+                section.pairs.place,
+                f"{section.what} could give its {purpose} for {listing(cloud.name for cloud in choices)}; "
+                f"choose with points: {choices[0].name}, or points: none",
+            )
+        return choices[0] if choices else None
     place = section["points"].place
     if name not in (*clouds, "none"):
         raise SpecError.at(place, f"there is no cloud input '{name}'; {suggest(name, [*clouds, 'none'])}")
-    if causal and name in clouds and clouds[name].target:
+    if context.is_causal(plan) and name in clouds and clouds[name].target:
         raise SpecError.at(place, f"'{name}' is a target, whose poses a causal input may not read; name an input")
     return clouds.get(name)
 
 
 def _offsets(cloud: PointCloud) -> Array:
-    """Give each point's time after the stamp, which holds on the corrected clock as well. NO_TIME stays."""
+    """Return each point's time after the stamp, which holds on the corrected clock as well. NO_TIME stays."""
     assert cloud.point_times is not None
     return np.where(cloud.point_times == NO_TIME, NO_TIME, cloud.point_times - (cloud.time or 0))

@@ -1,4 +1,4 @@
-"""Choose the fields of a cloud that become the columns of a sample, and narrow them with a word on what that costs."""
+"""Choose the fields of a cloud that become the columns of a sample, and find what float32 would lose of them."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _TIME = re.compile(r"^ts?$|^t_|time|stamp|^n?secs?$", re.IGNORECASE)
 
 
 def offered(cloud: PointCloud) -> dict[str, Array]:
-    """Give the numeric fields, with the position as x, y and z, and a packed colour as red, green and blue."""
+    """Return the numeric fields, with the position as x, y and z, and a packed colour as red, green and blue."""
     if cloud.xyz_fields is None:
         raise GeometryError(f"the cloud has no x, y and z among {listing(cloud)}; read it with a spec that names them")
     fields = {axis: cloud[name] for axis, name in zip(XYZ, cloud.xyz_fields, strict=True)}
@@ -54,22 +54,25 @@ def choose_columns(
     shapes = {
         name: values.shape[1:]
         for name, values in first.items()
-        if all(name in own and own[name].shape[1:] == values.shape[1:] for own in others)
+        if all(name in cloud_fields and cloud_fields[name].shape[1:] == values.shape[1:] for cloud_fields in others)
     }
     if "columns" not in section:
         kept = {
             name: shape
             for name, shape in shapes.items()
-            if (name in XYZ or name not in targets) and all(_suits_float32(name, own[name]) for own in fields.values())
+            if (name in XYZ or name not in targets)
+            and all(_suits_float32(name, cloud_fields[name]) for cloud_fields in fields.values())
         }
-        return kept | ({LAG: ()} if lag else {})
+        if lag:
+            kept[LAG] = ()
+        return kept
     shapes[LAG] = ()
     chosen: dict[str, tuple[int, ...]] = {}
     for node in read.items(section["columns"], "'columns'"):
         word = read.text(node, f"a column of {section.what}")
         for name in XYZ if word == "xyz" and word not in shapes else (word,):
             if name not in shapes:
-                owner = f"the clouds of {listing(repr(own) for own in clouds)}"
+                owner = f"the clouds of {listing(repr(stream) for stream in clouds)}"
                 lack = "do not share a" if others else "have no"
                 raise SpecError.at(node.place, f"{owner} {lack} numeric field '{name}'; {suggest(name, shapes)}")
             if name in chosen:
@@ -85,14 +88,14 @@ def channel_names(columns: Mapping[str, tuple[int, ...]]) -> list[str]:
 
 
 def as_rows(cloud: PointCloud, columns: Sequence[str], dtype: str) -> Array:
-    """Give (point, channel), newly made."""
+    """Return (point, channel), newly made."""
     parts = [cloud[name].reshape(len(cloud), int(np.prod(cloud[name].shape[1:]))) for name in columns]
     with np.errstate(over="ignore"):
         return np.concatenate(parts, axis=1, dtype=dtype, casting="unsafe")
 
 
 def narrowing_loss(name: str, values: Array) -> str | None:
-    """Say what float32 does to a column, if it moves a position by a millimetre or another value by over a half."""
+    """Return what float32 does to a column, if it moves a position by a millimetre or another value by over a half."""
     least = MILLIMETRE if name in XYZ else 0.5
     if np.can_cast(values.dtype, np.float32) or not values.size:
         return None

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from sensorio.alignment.matching import Query
 from sensorio.base.arrays import Array
 from sensorio.base.errors import SpecError, listing
 from sensorio.base.times import NO_TIME, format_duration
+from sensorio.config import convert as read
+from sensorio.recording.inputs.base import Context, InputPlan, SampleInput, check_matching, streams_to_match
 from sensorio.recording.inputs.scene.options import place_of
 from sensorio.recording.motion import FrameRoute
 
-if TYPE_CHECKING:
-    from sensorio.alignment.matching import Query
-    from sensorio.recording.inputs.base import Context, InputPlan
+InputArrays = tuple[dict[str, Any], Array, Array, dict[str, Array]]
+"""An input's keys in a sample or a batch, and its `valid`, `age` and `calibration`."""
+_POSE_STEPS = 32
+"""A pose takes about as much room as this many rows."""
 
 
 @dataclass
@@ -41,25 +46,24 @@ class FoundFrames:
 
 
 class FrameFinder:
-    """One stream of an input.
+    """Finds the frames of one stream of an input.
 
     Attributes:
         frame: The stream's frame, or else its name.
-        leads: Whether the samples are this stream's rows.
+        is_lead: Whether the samples are this stream's rows.
     """
 
     def __init__(self, plan: InputPlan, context: Context, name: str) -> None:
-        opened, first = context.opened[name], context.opened[plan.streams[0]]
-        place = place_of(plan.section, "stream", "streams")
-        if opened.kind != first.kind:
-            raise SpecError.at(
-                place, f"'{plan.streams[0]}' holds {first.kind} and '{name}' does not; give each an input of its own"
-            )
+        opened = context.opened[name]
         if opened.items is None or not len(opened.items):
+            place = place_of(plan.section, "stream", "streams")
             raise SpecError.at(place, f"stream '{name}' has no {opened.kind}; check its 'path'")
         self.items: Sequence[Any] = opened.items
-        self.name, self.frame, self.names_frame = name, opened.frame or name, opened.frame is not None
-        self.leads, self._timed = name == context.lead, opened.table.time is not None
+        self.name = name
+        self.frame = opened.frame or name
+        self.names_frame = opened.frame is not None
+        self.is_lead = name == context.lead
+        self._timed = opened.table.time is not None
         self._matcher = context.matcher(plan, name)
 
     @property
@@ -68,39 +72,82 @@ class FrameFinder:
         return f"stream '{self.name}'{'' if self.names_frame else ' names no frame, so its name stands for one'}: "
 
     def last(self, query: Query, count: int) -> FoundFrames:
-        """Give the matched item and those before it. Items with no time count as taken at the sample's."""
+        """Return the matched item and those before it. Items with no time count as taken at the sample's."""
         matcher = self._matcher
-        rows, ages = matcher.last(query, count) if count > 1 else (own[:, None] for own in matcher.find(query))
-        valid, rows = rows.min(axis=1) >= 0, np.maximum(rows, 0)
+        rows, ages = matcher.last(query, count) if count > 1 else (array[:, None] for array in matcher.find(query))
+        valid = rows.min(axis=1) >= 0
+        rows = np.maximum(rows, 0)
         times = np.where(valid[:, None] & self._timed, matcher.stream.times[rows], (query.time + matcher.at)[:, None])
-        places = times if matcher.given is None else matcher.row_times[rows]
+        places = times if matcher.paired is None else matcher.row_times[rows]
         return FoundFrames(matcher.stream.table_rows(rows), times, ages[:, -1], valid, places)
 
-    def why_not(self) -> list[str]:
+    def why_unmatched(self) -> list[str]:
         matcher = self._matcher
         if matcher.searches:
             return [f"'{self.name}' has no {matcher.rule.match} match within {format_duration(matcher.within)}"]
-        return [] if self.leads else [f"'{self.name}' has no item of that number"]
+        return [] if self.is_lead else [f"'{self.name}' has no item of that number"]
 
 
-def combine(query: Query, found: Sequence[FoundFrames], spans: Sequence[tuple[int, int]]) -> tuple[Array, Array, Array]:
-    """Give an input's survey from that of its streams. A span is how far an item reaches before and after its time."""
-    pairs = list(zip(found, spans, strict=True))
-    return (
-        np.all([own.valid for own in found], axis=0),
-        np.min([np.where(own.valid, own.places[:, 0] + span[0], query.time) for own, span in pairs], axis=0),
-        np.max([np.where(own.valid, own.places[:, -1] + span[1], query.time) for own, span in pairs], axis=0),
-    )
+def check_frame_matching(plan: InputPlan, context: Context) -> None:
+    """Frames are far apart, so their input has to say how it matches them."""
+    section = plan.section
+    if not streams_to_match(plan, context):
+        return
+    if not context.causal:
+        kind = context.opened[plan.streams[0]].kind
+        section.need(
+            "match", read.node, f"nearest, previous or index. For {kind}, previous often takes the frame before"
+        )
+    check_matching(plan, context)
+    if plan.rule.match != "index" and plan.rule.within is None:
+        section.need("within", read.node, "50ms, the furthest that a frame may be from the sample")
 
 
-def lacking(routes: Sequence[FrameRoute], hold: int | None) -> list[str]:
-    """Say how the poses of some routes can be lacking, if they need any."""
-    names = dict.fromkeys(f"'{own.source}' in '{own.target}'" for route in routes for own in route.trajectories)
-    end = (
-        "after the last"
-        if hold is None
-        else f"more than pose_within ({format_duration(hold)}) after the latest that had arrived"
-    )
-    return [f"there is no pose of {listing(names)}: before the first, in a gap, across a reboot, or {end}"] * bool(
-        names
-    )
+class FrameInput(SampleInput):
+    """An input of clouds, images or their labels, from one or more streams.
+
+    Attributes:
+        routes: The chains of transforms that a sample needs poses for.
+        hold: As in `FrameRoute`.
+        spans: For each stream, how far a frame reaches before and after its time.
+    """
+
+    def __init__(self, plan: InputPlan, context: Context, matched: InputPlan | None = None) -> None:
+        """`matched` is the plan by which the frames are found, if that is not `plan`."""
+        super().__init__(plan)
+        matched = matched or plan
+        self._section = plan.section
+        self.finders = [FrameFinder(matched, context, name) for name in matched.streams]
+        self.steps = len(self.finders) * _POSE_STEPS
+        self.routes: list[FrameRoute] = []
+        self.hold: int | None = None
+        self.spans = [(0, 0)] * len(self.finders)
+
+    @abstractmethod
+    def find(self, query: Query, index: int) -> FoundFrames:
+        """Return the frames of one of its streams."""
+
+    def survey(self, query: Query) -> tuple[Array, Array, Array]:
+        valid, earliest, latest = [], [], []
+        for index, (before, after) in enumerate(self.spans):
+            found = self.find(query, index)
+            valid.append(found.valid)
+            earliest.append(np.where(found.valid, found.places[:, 0] + before, query.time))
+            latest.append(np.where(found.valid, found.places[:, -1] + after, query.time))
+        return np.all(valid, axis=0), np.min(earliest, axis=0), np.max(latest, axis=0)
+
+    def why_incomplete(self) -> str:
+        causes = self._causes()
+        tracks = [f"'{poses.source}' in '{poses.target}'" for route in self.routes for poses in route.trajectories]
+        if tracks:
+            end = "after the last"
+            if self.hold is not None:
+                end = f"more than pose_within ({format_duration(self.hold)}) after the latest that had arrived"
+            causes.append(
+                f"there is no pose of {listing(dict.fromkeys(tracks))}: before the first, in a gap, across a reboot, or {end}"
+            )
+        return ", or ".join(causes)
+
+    def _causes(self) -> list[str]:
+        """Return what can make a sample incomplete, besides its poses."""
+        return [cause for finder in self.finders for cause in finder.why_unmatched()]

@@ -2,33 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from sensorio.alignment.matching import Query
 from sensorio.base.arrays import Array
-from sensorio.base.errors import GeometryError, SpecError, listing, suggest
+from sensorio.base.errors import GeometryError, SpecError, suggest
 from sensorio.base.times import NO_TIME
 from sensorio.cache.buffers import BatchBuffers
 from sensorio.config import convert as read
 from sensorio.geometry.camera import Camera
+from sensorio.recording.inputs.base import Context, InputPlan
+from sensorio.recording.inputs.info import InputInfo
 from sensorio.recording.inputs.scene import options as option
-from sensorio.recording.inputs.scene.cloud import CloudInput, named_points
-from sensorio.recording.inputs.scene.frames import FoundFrames, FrameFinder, combine, lacking
+from sensorio.recording.inputs.scene.cloud import CloudInput, choose_points
+from sensorio.recording.inputs.scene.frames import (
+    FoundFrames,
+    FrameInput,
+    InputArrays,
+)
 from sensorio.recording.inputs.scene.image_source import PictureSource
 from sensorio.recording.inputs.scene.pixels import Pixels
 from sensorio.recording.motion import FrameRoute
-from sensorio.vision.resize import FITS, Resize, Size, distorts
-
-if TYPE_CHECKING:
-    from sensorio.alignment.matching import Query
-    from sensorio.recording.inputs.base import Context, InputPlan
+from sensorio.vision.resize import FITS, Resize, distorts
 
 _MOST_TERMS = 8
-InputArrays = tuple[dict[str, Array], Array, Array, dict[str, Array]]
-"""An input's own key of a sample or a batch, and its `valid`, `age` and `calibration`."""
+IMAGE_KEYS = ("size", "fit", "dtype", "normalize", "scale", "undistort", "points", "calibrated")
 
 
 @dataclass
@@ -51,20 +52,18 @@ class View:
     resize: Resize | None = None
 
 
-class ImageInput:
+class ImageInput(FrameInput):
     """Reads an image input's keys, and checks them against the rig and the first image of each stream.
 
     Attributes:
         points: The cloud input that the matrices start from, if any.
-        frames: Those of its cameras, if they are calibrated.
-        pictures: Its images are 8-bit pictures, and not measurements.
-        distorted: Its samples carry distortion terms that bend the image.
+        size: The width and height of the delivered pictures.
     """
 
-    def __init__(self, plan: InputPlan, context: Context, clouds: Mapping[str, CloudInput]) -> None:
-        section = self._section = plan.section
-        self.name, self._stacked = plan.name, "streams" in section
-        self.finders = [FrameFinder(plan, context, name) for name in plan.streams]
+    def __init__(self, plan: InputPlan, context: Context) -> None:
+        super().__init__(plan, context)
+        section = plan.section
+        self._stacked = "streams" in section
         self._place = option.place_of(section, "stream", "streams")
         size = section.get("size", option.size, None)
         fit = section.get("fit", read.choice(*FITS), "stretch")
@@ -72,13 +71,11 @@ class ImageInput:
             section.refuse(["fit"], "it has no 'size' to fit the images to")
         self._undistort = section.get("undistort", read.flag, True)
         firsts = [np.atleast_3d(finder.items[0]) for finder in self.finders]
-        self._size = size or (firsts[0].shape[1], firsts[0].shape[0])
+        self.size = size or (firsts[0].shape[1], firsts[0].shape[0])
         self._buffers = BatchBuffers()
         self._pixels = Pixels.load(section, firsts[0])
         self._cameras = self._calibrated(context, firsts)
-        self.frames, self.pictures = tuple(own.frame for own in self._cameras), self._pixels.scale is None
-        self.distorted = not self._undistort and any(map(distorts, self._cameras))
-        blank = np.zeros((*self._size[::-1], firsts[0].shape[2]), firsts[0].dtype)
+        blank = np.zeros((*self.size[::-1], firsts[0].shape[2]), firsts[0].dtype)
         self._sources = [
             PictureSource(
                 self.name,
@@ -94,19 +91,20 @@ class ImageInput:
         with option.blaming(self._place):
             for source, first in zip(self._sources, firsts, strict=True):
                 source.check(0, first)
-        self.points = self._choose_points(clouds, causal=context.causal and not plan.target, target=plan.target)
-        self._routes = [self._route(self.points, camera) for camera in self._cameras] if self.points else []
-        self.channels, self.steps = self._pixels.channels, len(self.finders) * 32
+        self.points = choose_points(plan, context, "matrices") if self._cameras else None
+        if self.points:
+            self.routes = [self._route(self.points, camera) for camera in self._cameras]
+            self.hold = self.points.hold
+        self.channels = self._pixels.channels
         for source in self._sources:
             source.use_cache()
 
     def _calibrated(self, context: Context, firsts: list[Array]) -> list[Camera]:
-        """Give a camera for every stream, or none at all. One with no size takes that of its first image."""
+        """Return a camera for every stream, or none at all. One with no size takes that of its first image."""
         section, known = self._section, context.rig.cameras
-        stated = section.get("calibrated", read.flag, None)
         framed = any(finder.names_frame or finder.frame in known for finder in self.finders)
         asked = "undistort" in section or section.get("points", read.text, "none") != "none"
-        if not (stated if stated is not None else asked or (framed and bool(known))):
+        if not section.get("calibrated", read.flag, asked or (framed and bool(known))):
             return []
         for finder in self.finders:
             if finder.frame not in known:
@@ -116,23 +114,10 @@ class ImageInput:
                     f"the stream its camera's 'frame', or add calibrated: false to {section.what}",
                 )
         cameras = [known[finder.frame] for finder in self.finders]
-        return [own.replace(size=own.size or first.shape[1::-1]) for own, first in zip(cameras, firsts, strict=True)]
-
-    def _choose_points(self, clouds: Mapping[str, CloudInput], *, causal: bool, target: bool) -> CloudInput | None:
-        section = self._section
-        name = section.get("points", read.text, None)
-        if not self._cameras:
-            return None
-        if name is None:
-            choices = [own for own in clouds.values() if target or not own.target]
-            if len(choices) > 1:
-                raise SpecError.at(
-                    section.pairs.place,
-                    f"{section.what} could give its matrices for {listing(own.name for own in choices)}; "
-                    f"choose with points: {choices[0].name}, or points: none",
-                )
-            return choices[0] if choices else None
-        return named_points(section, name, clouds, causal=causal)
+        return [
+            camera.replace(size=camera.size or first.shape[1::-1])
+            for camera, first in zip(cameras, firsts, strict=True)
+        ]
 
     def _route(self, points: CloudInput, camera: Camera) -> FrameRoute:
         try:
@@ -144,44 +129,44 @@ class ImageInput:
                 f"'{camera.frame}' ({error}). Join them under 'transforms', or go without by adding points: none",
             ) from None
 
-    @property
-    def size(self) -> Size:
-        """The width and height of the delivered pictures."""
-        return self._size
+    def describe_shape(self) -> str:
+        shape = (len(self.channels), *self.size[::-1])
+        return str((len(self.finders), *shape) if self._stacked else shape)
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        """Of one sample: the cameras if they are stacked, the channels, the height and the width."""
-        return (*[len(self.finders)] * self._stacked, len(self.channels), *self._size[::-1])
+    def info(self) -> InputInfo:
+        blends = self._pixels.scale is None and not self.target  # A target may be a mask that is stored as a picture.
+        return InputInfo(
+            "image",
+            self.target,
+            frames=tuple(camera.frame for camera in self._cameras),
+            blends=blends,
+            colours=blends and len(self.channels) in (1, 3),
+            distorted=not self._undistort and any(map(distorts, self._cameras)),
+            projects=bool(self.points),
+        )
 
     def lens(self, index: int) -> Camera | None:
-        """Give a stream's camera, if its distortion is taken out of the pictures."""
+        """Return a stream's camera, if its distortion is taken out of the pictures."""
         return self._sources[index].lens
 
     def find(self, query: Query, index: int) -> FoundFrames:
         found = self.finders[index].last(query, 1)
         if self.points:
-            found.valid &= self._routes[index].covers(query.time + self.points.at, found.times[:, 0], query.time)
+            found.valid &= self.routes[index].covers(query.time + self.points.at, found.times[:, 0], query.time)
         return found
 
-    def survey(self, query: Query) -> tuple[Array, Array, Array]:
-        found = [self.find(query, index) for index in range(len(self.finders))]
-        return combine(query, found, [(0, 0)] * len(found))
-
-    def why_incomplete(self) -> str:
-        poses = lacking(self._routes, self.points.hold) if self.points else []
-        return ", or ".join([cause for finder in self.finders for cause in finder.why_not()] + poses)
-
     def load(self, query: Query, *, pixels: bool = True) -> list[list[View]]:
-        """Give each sample's views. Without `pixels` their images are blank, for a caller that has them from `batch`."""
+        """Return each sample's views. Without `pixels` their images are blank, for a caller that has them from `batch`."""
         cameras = [self._views(query, index, pixels=pixels) for index in range(len(self.finders))]
         return [list(views) for views in zip(*cameras, strict=True)]
 
     def _match(self, query: Query, index: int) -> tuple[FoundFrames, Array, Array | None]:
-        """Give what was found, its rows with -1 for none, and `lidar_to_camera`."""
-        found, chains = self.find(query, index), None
+        """Return what was found, its rows with -1 for none, and `lidar_to_camera`."""
+        found = self.find(query, index)
+        chains = None
         if self.points:
-            chains = self._routes[index].matrices(query.time + self.points.at, found.times[:, 0], query.time)
+            chains = self.routes[index].matrices(query.time + self.points.at, found.times[:, 0], query.time)
             chains[~found.valid] = np.nan
         return found, np.where(found.valid, found.rows[:, 0], -1), chains
 
@@ -204,47 +189,52 @@ class ImageInput:
         return np.full((3, 3), np.nan) if resize is None else resize.matrix @ self._cameras[index].matrix
 
     def arrays(self, views: list[View]) -> InputArrays:
-        """Give one sample."""
+        """Return one sample."""
         valid = np.array([view.valid for view in views])
         calibration = self._calibration(
             valid, [view.intrinsics for view in views], [view.lidar_to_camera for view in views]
         )
         images = self._pixels.stack([view.image for view in views], valid)
-        return self._parts(images, valid, np.array([view.age for view in views], np.int64), calibration)
+        return self._input_arrays(images, valid, np.array([view.age for view in views], np.int64), calibration)
 
     @property
-    def batch_form(self) -> tuple[Any, ...] | None:
-        """What decides the keys and shapes that `batch` gives, or None if the input is not cached."""
+    def batch_form(self) -> tuple[object, ...] | None:
+        """What decides the keys and shapes that `batch` returns, or None if the input is not cached."""
         if any(source.cached is None for source in self._sources):
             return None
         matrices = bool(self._cameras), bool(self.points), self._undistort
-        return self._size, self._stacked, len(self.finders), self._pixels.dtype, *matrices
+        return self.size, self._stacked, len(self.finders), self._pixels.dtype, *matrices
 
     def batch(self, query: Query) -> InputArrays:
-        """Give what `arrays` would for all samples, stacked, and copy each image once. The input must be cached."""
+        """Return what `arrays` would for all samples, stacked, and copy each image once. The input must be cached."""
         matches = [self._match(query, index) for index in range(len(self.finders))]
-        rows = np.stack([own for _, own, _ in matches], axis=1)
-        valid, ages = rows >= 0, np.stack([found.ages for found, _, _ in matches], axis=1)
-        stored = [source.planes(own) for source, own in zip(self._sources, rows.T, strict=True)]
+        found, camera_rows, chains = zip(*matches, strict=True)
+        rows = np.stack(camera_rows, axis=1)
+        valid = rows >= 0
+        ages = np.stack([frames.ages for frames in found], axis=1)
+        stored = [source.planes(wanted) for source, wanted in zip(self._sources, camera_rows, strict=True)]
         if len(stored) == 1 and self._pixels.dtype == "uint8":
             images = self._buffers.take(stored[0], rows[:, 0])[:, None]
             images[~valid] = 0
         else:
             flat = [
-                own[row].transpose(1, 2, 0) for each in rows.tolist() for own, row in zip(stored, each, strict=True)
+                planes[row].transpose(1, 2, 0)
+                for sample in rows.tolist()
+                for planes, row in zip(stored, sample, strict=True)
             ]
             images = self._pixels.stack(flat, valid.ravel()).reshape(*rows.shape, *stored[0].shape[1:])
         matrices = [
-            self._intrinsics(index, self._sources[index].resize(own.size)) for index, own in enumerate(self._cameras)
+            self._intrinsics(index, self._sources[index].resize(camera.size))
+            for index, camera in enumerate(self._cameras)
         ]
         calibration = self._calibration(
             valid,
             np.where(valid[..., None, None], matrices, np.nan) if matrices else None,
-            np.stack([own for *_, own in matches if own is not None], axis=1) if self.points else None,
+            np.stack(chains, axis=1) if self.points else None,
         )
-        return self._parts(images, valid, np.where(valid, ages, NO_TIME), calibration)
+        return self._input_arrays(images, valid, np.where(valid, ages, NO_TIME), calibration)
 
-    def _calibration(self, valid: Array, intrinsics: Any, chains: Any) -> dict[str, Array]:
+    def _calibration(self, valid: Array, intrinsics: object, chains: object) -> dict[str, Array]:
         """`valid` is (camera,) or (sample, camera), and the matrices have the same first axes."""
         calibration: dict[str, Array] = {}
         if self._cameras:
@@ -261,7 +251,10 @@ class ImageInput:
             matrices[..., :3, :] = calibration["intrinsics"] @ matrices[..., :3, :]
         return calibration
 
-    def _parts(self, images: Array, valid: Array, ages: Array, calibration: dict[str, Array]) -> InputArrays:
+    def _input_arrays(self, images: Array, valid: Array, ages: Array, calibration: dict[str, Array]) -> InputArrays:
         """An input of one `stream` has no axis of cameras."""
-        pick: Any = ... if self._stacked else (*[slice(None)] * (valid.ndim - 1), 0, ...)
-        return {self.name: images[pick]}, valid[pick], ages[pick], {key: own[pick] for key, own in calibration.items()}
+        if self._stacked:
+            return {self.name: images}, valid, ages, calibration
+        camera: Any = (slice(None), 0) if valid.ndim == 2 else (0, ...)
+        calibration = {key: values[camera] for key, values in calibration.items()}
+        return {self.name: images[camera]}, valid[camera], ages[camera], calibration

@@ -37,9 +37,10 @@ class PictureSource:
         undistort: bool,
         blend: bool,
     ) -> None:
-        self._name, self._finder, self._blank, self._fit, self._camera = name, finder, blank, fit, camera
+        self._name, self._finder, self._camera = name, finder, camera
+        self._blank, self._fit, self._blend = blank, fit, blend
         self.lens = camera if camera and undistort and distorts(camera) else None
-        self._size, self._blend = (blank.shape[1], blank.shape[0]), blend
+        self._size = blank.shape[1], blank.shape[0]
         self.cached: Pictures | None = None
 
     def use_cache(self) -> None:
@@ -60,7 +61,8 @@ class PictureSource:
 
     def check(self, row: int, image: Array) -> None:
         height, width, channels = image.shape
-        found, blank, camera = f"image {row} of stream '{self._finder.name}'", self._blank, self._camera
+        found = f"image {row} of stream '{self._finder.name}'"
+        blank, camera = self._blank, self._camera
         if (channels, image.dtype) != (blank.shape[2], blank.dtype):
             raise GeometryError(
                 f"{found} has {channels} x {image.dtype} in a pixel, and the first of input '{self._name}' has "
@@ -81,13 +83,14 @@ class PictureSource:
         return Resize.fitting(source or self._size, self._size, self._fit or "stretch")
 
     def _prepare(self, row: int, image: Array) -> Array:
-        self.check(row, image := np.atleast_3d(image))
+        image = np.atleast_3d(image)
+        self.check(row, image)
         if self.lens:
             image = undistort_image(image, self.lens, blend=self._blend)
         return self.resize((image.shape[1], image.shape[0])).apply(image, blend=self._blend)
 
     def picture(self, row: int, *, pixels: bool = True) -> tuple[Array, Resize | None]:
-        """Give an image and how it was resized, or a blank for the row -1. Without `pixels`, a cached one is blank."""
+        """Return an image and how it was resized, or a blank for the row -1. Without `pixels`, a cached one is blank."""
         if row < 0:
             return self._blank, None
         if self.cached is None:
@@ -100,7 +103,7 @@ class PictureSource:
         return image, self.resize((width, height))
 
     def planes(self, rows: Array) -> Array:
-        """Give all the cached pictures as (image, channel, height, width), after checking that `rows` are among them."""
+        """Return all the cached pictures as (image, channel, height, width), after checking that `rows` are among them."""
         assert self.cached is not None
         for row in rows[(self.cached.sizes[rows, 0] == 0) & (rows >= 0)].tolist():
             self._fail(row)

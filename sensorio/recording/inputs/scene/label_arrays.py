@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -20,11 +21,32 @@ from sensorio.vision.labels.boxes3d import Boxes3D
 from sensorio.vision.labels.model import Labels
 
 if TYPE_CHECKING:
-    from sensorio.recording.inputs.scene.labels import Annotations
     from sensorio.recording.streams.labels import LabelRows
 
 _FLAT = ("boxes", "corners", "masks")
 _OF_OBJECTS = (*_FLAT, "box_format", "normalized", "boxes3d", "rotations", "fields", "collate", "points")
+
+
+@dataclass
+class Annotations:
+    """One sample of a label input.
+
+    Attributes:
+        views: The labels of each camera of `image`, in order, or one entry if there is no `image`. A camera that has no
+            labels has an empty entry. 3D boxes are there only if they are delivered, and so are masks.
+        valid: For each view.
+        age: For each view, the sample's time minus that of the labelled frame, in nanoseconds.
+        image: The image input whose pixels the labels are in.
+        points: The cloud input whose frame and instant the 3D boxes are in.
+        weights: For each view, the share that each of its labels has in a mixed image. None stands for all 1.
+    """
+
+    views: list[Labels]
+    valid: Array
+    age: Array
+    image: str | None = None
+    points: str | None = None
+    weights: list[Array] | None = None
 
 
 @dataclass(frozen=True)
@@ -51,15 +73,15 @@ class LabelLayout:
     def load(
         cls, section: Section, streams: Sequence[LabelRows], *, stacked: bool, has_points: bool, of_images: bool
     ) -> LabelLayout:
-        there = {part for rows in streams for part in rows.parts}
+        available = {part for rows in streams for part in rows.parts}
         multi_hot, weights = (section.get(key, read.flag, False) for key in ("multi_hot", "weights"))
-        if multi_hot or not there:
+        if multi_hot or not available:
             section.refuse(_OF_OBJECTS, "it gives the classes of whole images")
             if not multi_hot and any((rows.counts[rows.known] != 1).any() for rows in streams):
                 raise SpecError.at(
                     section.pairs.place, f"an image has several classes, or none; give {section.what} multi_hot: true"
                 )
-            return cls((), True, stacked, multi_hot, weights)
+            return cls(whole=True, stacked=stacked, multi_hot=multi_hot, weights=weights)
         if not of_images:
             asked = [part for part in _FLAT if section.get(part, read.flag, False)]
             section.refuse(
@@ -67,9 +89,9 @@ class LabelLayout:
             )
         usual = {
             "boxes": of_images,
-            "corners": of_images and "corners" in there,
+            "corners": of_images and "corners" in available,
             "masks": False,
-            "boxes3d": "boxes3d" in there and has_points,
+            "boxes3d": "boxes3d" in available and has_points,
             "rotations": False,
         }
         parts = tuple(part for part, default in usual.items() if section.get(part, read.flag, default))
@@ -84,12 +106,11 @@ class LabelLayout:
                     place_of(section, part), f"'{part}' needs 3D boxes, and a cloud input for them to be in"
                 )
         fields = section.get("fields", words, ())
-        for name, rows in (
-            (name, rows) for name in fields for rows in streams if rows.counts.any() and name not in rows.fields
-        ):
-            raise SpecError.at(
-                section["fields"].place, f"the labels have no field '{name}'; {suggest(name, rows.fields)}"
-            )
+        for name, rows in itertools.product(fields, streams):
+            if rows.counts.any() and name not in rows.fields:
+                raise SpecError.at(
+                    section["fields"].place, f"the labels have no field '{name}'; {suggest(name, rows.fields)}"
+                )
         return cls(
             parts,
             stacked=stacked,
@@ -115,18 +136,20 @@ class LabelLayout:
         )
 
     def nothing(self, frame: str | None) -> Labels:
-        """Give labels of no objects, with all parts."""
+        """Return labels of no objects, with all parts."""
         flat: dict[str, Any] = {part: [] for part in _FLAT if part in self.parts}
         spatial = Boxes3D([], [], np.empty(0)) if "boxes3d" in self.parts else None
         return Labels([], boxes3d=spatial, frame=frame, fields={name: [] for name in self.fields}, **flat)
 
     def arrays(self, name: str, labels: Annotations, classes: int) -> dict[str, Any]:
-        """Give an input's own keys of one sample."""
+        """Return an input's keys of one sample."""
         if self.whole:
-            return {name: self._of_images(name, labels, classes)[slice(None) if self.stacked else (0, ...)]}
-        views = [self._of_objects(own, weights) for own, weights in zip(labels.views, _weights(labels), strict=True)]
-        for camera, view in enumerate(views if self.stacked else ()):
-            view["camera"] = np.full(len(view["classes"]), camera, np.int64)
+            by_camera = self._of_images(name, labels, classes)
+            return {name: by_camera if self.stacked else by_camera[0, ...]}
+        views = [self._of_objects(view, weights) for view, weights in zip(labels.views, _weights(labels), strict=True)]
+        if self.stacked:
+            for camera, view in enumerate(views):
+                view["camera"] = np.full(len(view["classes"]), camera, np.int64)
         objects = {key: np.concatenate([view[key] for view in views]) for key in views[0]}
         count = len(objects["classes"])
         if self.packed:
@@ -135,18 +158,20 @@ class LabelLayout:
 
     def _of_images(self, name: str, labels: Annotations, classes: int) -> Array:
         if not (self.multi_hot or self.weights):
-            if any(len(own) > 1 for own in labels.views):
+            if any(len(view) > 1 for view in labels.views):
                 raise UsageError(f"a mixed image has several classes; give '{name}' weights: true to get their shares")
-            return np.array([own.classes[0] if len(own) else NO_CLASS for own in labels.views], np.int64)
+            return np.array([view.classes[0] if len(view) else NO_CLASS for view in labels.views], np.int64)
         result = np.zeros((len(labels.views), classes), np.float32)
-        for row, own, weights in zip(result, labels.views, _weights(labels), strict=True):
+        for row, view, weights in zip(result, labels.views, _weights(labels), strict=True):
             # Two objects of a class in one image are that class once.
-            (np.maximum if self.multi_hot and own.boxes is not None else np.add).at(row, own.classes, weights)
+            combine = np.maximum if self.multi_hot and view.boxes is not None else np.add
+            combine.at(row, view.classes, weights)
         result[~labels.valid] = np.nan
         return result
 
     def _of_objects(self, labels: Labels, weights: Array) -> dict[str, Array]:
-        result, count = dict[str, Array](), len(labels)
+        result: dict[str, Array] = {}
+        count = len(labels)
         if count and labels.size is None and self.normalized:
             raise UsageError("these labels do not say how large their image is; give the sample an input of the images")
         scale = np.array(labels.size if self.normalized and labels.size else (1, 1))
@@ -161,15 +186,16 @@ class LabelLayout:
         if "rotations" in self.parts:
             result["rotations"] = _or_empty(None if labels.boxes3d is None else labels.boxes3d.rotations, 3, 3)
         result |= {name: labels.fields[name] if count else np.empty(0) for name in self.fields}
-        result |= {"weights": weights} if self.weights else {}
-        result = {key: own.astype(np.float32) for key, own in result.items()}
+        if self.weights:
+            result["weights"] = weights
+        result = {key: values.astype(np.float32) for key, values in result.items()}
         if "masks" in self.parts:
             result["masks"] = labels.dense_masks()
         return {"classes": labels.classes} | result
 
 
 def _weights(labels: Annotations) -> list[Array]:
-    return [np.ones(len(own)) for own in labels.views] if labels.weights is None else labels.weights
+    return [np.ones(len(view)) for view in labels.views] if labels.weights is None else labels.weights
 
 
 def _or_empty(values: Array | None, *shape: int) -> Array:

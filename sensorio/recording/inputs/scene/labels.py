@@ -1,18 +1,17 @@
 """A sample's labels by frame, in the pixels of its images and in the frame and instant of its points.
 
 Labels have no match of their own where an input holds the frames that they describe: they take the rows that it took.
-
-Move labels from the pixels of an image file to those of the picture that an input delivers.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from sensorio.alignment.matching import Query
 from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError, SpecError, listing, suggest, warn
 from sensorio.base.times import NO_TIME
@@ -20,23 +19,29 @@ from sensorio.config import convert as read
 from sensorio.geometry.camera import Camera
 from sensorio.geometry.distortion import undistort
 from sensorio.recording.config.labels import NO_CLASS
+from sensorio.recording.inputs.base import Context, InputPlan
+from sensorio.recording.inputs.info import InputInfo
 from sensorio.recording.inputs.scene import options as option
-from sensorio.recording.inputs.scene.cloud import CloudInput, named_points
-from sensorio.recording.inputs.scene.frames import FoundFrames, FrameFinder, combine, lacking
-from sensorio.recording.inputs.scene.label_arrays import LabelLayout
+from sensorio.recording.inputs.scene.cloud import CloudInput, choose_points
+from sensorio.recording.inputs.scene.frames import (
+    FoundFrames,
+    FrameFinder,
+    FrameInput,
+    InputArrays,
+    check_frame_matching,
+)
+from sensorio.recording.inputs.scene.image import ImageInput, View
+from sensorio.recording.inputs.scene.label_arrays import Annotations, LabelLayout
 from sensorio.recording.motion import FrameRoute
 from sensorio.recording.streams.labels import LabelRows
 from sensorio.vision.labels.model import Labels
 from sensorio.vision.resize import Resize, undistort_image
 
-if TYPE_CHECKING:
-    from sensorio.alignment.matching import Query
-    from sensorio.recording.inputs.base import Context, InputPlan
-    from sensorio.recording.inputs.scene.image import ImageInput, InputArrays, View
+_MOST_TILT = np.radians(10)
 
 
-def onto_picture(labels: Labels, resize: Resize, lens: Camera | None, name: str) -> Labels:
-    """Follow the undistortion by `lens`, if any, and then the resizing. `name` is the image's, for errors."""
+def _onto_picture(labels: Labels, resize: Resize, lens: Camera | None, name: str) -> Labels:
+    """Follow the image's undistortion by `lens`, if any, and then its resizing. `name` is the image's, for errors."""
     if labels.boxes is None and labels.masks is None:
         return labels.replace(size=resize.target)
     if labels.size not in (None, resize.source):
@@ -64,40 +69,22 @@ def _straightened(points: Array, lens: Camera) -> Array:
     return np.asarray(np.column_stack([x, y, np.ones(len(x))]) @ lens.matrix[:2].T)
 
 
-_MOST_TILT = np.radians(10)
-
-
-@dataclass
-class Annotations:
-    """One sample of a label input.
-
-    Attributes:
-        views: The labels of each camera of `image`, in order, or one entry if there is no `image`. A camera that has no
-            labels has an empty entry. 3D boxes are there only if they are delivered, and so are masks.
-        valid: For each view.
-        age: For each view, the sample's time minus that of the labelled frame, in nanoseconds.
-        image: The image input whose pixels the labels are in.
-        points: The cloud input whose frame and instant the 3D boxes are in.
-        weights: For each view, the share that each of its labels has in a mixed image. None stands for all 1.
-    """
-
-    views: list[Labels]
-    valid: Array
-    age: Array
-    image: str | None = None
-    points: str | None = None
-    weights: list[Array] | None = None
-
-
 def _rows_of(context: Context, name: str) -> LabelRows:
     rows = context.opened[name].labels
     assert isinstance(rows, LabelRows)
     return rows
 
 
-def frames_of(plan: InputPlan, context: Context) -> tuple[InputPlan, InputPlan | None]:
-    """Give the plan by which the labelled frames are matched, and the input that holds those frames, if any."""
-    section, frames = plan.section, tuple(_rows_of(context, name).of for name in plan.streams)
+def check_label_matching(plan: InputPlan, context: Context) -> None:
+    matched, partner = _frames_of(plan, context)
+    if partner is None:
+        check_frame_matching(matched, context)
+
+
+def _frames_of(plan: InputPlan, context: Context) -> tuple[InputPlan, InputPlan | None]:
+    """Return the plan by which the labelled frames are matched, and the input that holds those frames, if any."""
+    section = plan.section
+    frames = tuple(_rows_of(context, name).of for name in plan.streams)
     kinds = {context.opened[name].kind for name in frames}
     if len(set(frames)) < len(frames) or len(kinds) > 1:
         raise SpecError.at(
@@ -109,19 +96,19 @@ def frames_of(plan: InputPlan, context: Context) -> tuple[InputPlan, InputPlan |
         section.refuse(
             ["image"], f"its labels are of the clouds '{frames[0]}'; for 2D labels, make them 'of' the camera"
         )
-    holders = {own.name: own for own in context.plans.values() if set(frames) <= set(own.streams)}
+    holders = {other.name: other for other in context.plans.values() if set(frames) <= set(other.streams)}
     stated = section.get(key, read.text, None)
     if stated is None:
-        choices = [own for own in holders.values() if plan.target or not own.target]
-        timely = [own for own in choices if own.at == plan.at]
-        choices = timely if len(choices) > 1 and timely else choices
+        choices = [other for other in holders.values() if plan.target or not other.target]
+        timely = [other for other in choices if other.at == plan.at]
+        choices = timely or choices
         if len(choices) > 1:
             raise SpecError.at(
                 section.pairs.place,
-                f"{section.what} could go with {listing(own.name for own in choices)}; choose with {key}: {choices[0].name}",
+                f"{section.what} could go with {listing(other.name for other in choices)}; choose with {key}: {choices[0].name}",
             )
         stated = choices[0].name if choices else "none"
-        shown = [own.name for own in context.plans.values() if set(frames) & set(own.streams)]
+        shown = [other.name for other in context.plans.values() if set(frames) & set(other.streams)]
         if key == "image" and shown and not holders:
             raise SpecError.at(section.pairs.place, f"no one input holds {listing(frames)}; give each its own labels")
     if (partner := holders.get(stated)) is None:
@@ -133,39 +120,36 @@ def frames_of(plan: InputPlan, context: Context) -> tuple[InputPlan, InputPlan |
         return replace(plan, streams=frames), None
     ours = {"match": plan.rule.match, "within": plan.rule.within, "at": plan.at}
     theirs = {"match": partner.rule.match, "within": partner.rule.within, "at": partner.at}
-    if differing := [own for own in ours if own in section and ours[own] != theirs[own]]:
+    if differing := [name for name in ours if name in section and ours[name] != theirs[name]]:
         if key == "points":  # Boxes can be moved to another instant, and pixels cannot.
             return replace(plan, streams=frames), None
         section.refuse(differing, f"its labels are those of the images in '{stated}'; for others, add image: none")
-    if context.causal and partner.target and not plan.target:
+    if context.is_causal(plan) and partner.target:
         raise SpecError.at(
             section[key].place, f"'{stated}' is a target, which a causal input may not read; name an input"
         )
     return replace(plan, streams=frames, rule=partner.rule, at=partner.at, target=partner.target), partner
 
 
-class LabelInput:
+class LabelInput(FrameInput):
     """Reads a label input's keys, and checks them against its streams and the sample's other inputs.
 
     Attributes:
-        channels: The name of each class.
         image: The input whose pixels the labels are in, if any.
         points: The input whose frame and instant the 3D boxes are in, if they are delivered.
         layout: The form of the labels in a batch.
     """
 
-    def __init__(
-        self, plan: InputPlan, context: Context, images: Mapping[str, ImageInput], clouds: Mapping[str, CloudInput]
-    ) -> None:
-        section = self._section = plan.section
-        matched, partner = frames_of(plan, context)
-        self.name, self._rows = plan.name, [_rows_of(context, name) for name in plan.streams]
-        self.finders = [FrameFinder(matched, context, name) for name in matched.streams]
-        self.image = images.get(partner.name) if partner else None
+    def __init__(self, plan: InputPlan, context: Context) -> None:
+        section = plan.section
+        matched, partner = _frames_of(plan, context)
+        super().__init__(plan, context, matched)
+        self._rows = [_rows_of(context, name) for name in plan.streams]
+        self.image = context.built_inputs(ImageInput).get(partner.name) if partner else None
         cameras = partner if partner and self.image else matched
         self._places = [cameras.streams.index(name) for name in matched.streams]
         self._count = len(cameras.streams)
-        self.channels, self.steps = self._rows[0].classes, 32 * len(self.finders)
+        self.channels = self._rows[0].classes
         for name, rows in zip(plan.streams, self._rows, strict=True):
             if rows.classes != self.channels:
                 raise SpecError.at(
@@ -174,7 +158,7 @@ class LabelInput:
                     f"{listing(rows.classes)}; give both streams the same 'classes'",
                 )
         stacked = "streams" in cameras.section
-        points = self._choose_points(plan, context, clouds, partner)
+        points = self._choose_points(plan, context, partner)
         self.layout = LabelLayout.load(
             section,
             self._rows,
@@ -185,35 +169,34 @@ class LabelInput:
         if "masks" in self.layout.parts and not self.image:
             raise SpecError.at(section["masks"].place, "masks take the size of their images; add an input of those")
         self.points = points if "boxes3d" in self.layout.parts else None
-        self._routes = [
-            self._route(self.points, *pair) for pair in zip(self._rows, self.finders, strict=True) if self.points
-        ]
+        if self.points:
+            self.routes = [self._route(self.points, *pair) for pair in zip(self._rows, self.finders, strict=True)]
+            self.hold = self.points.hold
         self._warned = "rotations" in self.layout.parts
         self._nothing = self.layout.nothing(self.points.frame if self.points else None)
 
     @property
-    def form(self) -> LabelLayout:
-        """What must be equal in the recordings of one dataset."""
-        return self.layout
+    def classes(self) -> list[str]:
+        return self.channels
 
-    def _choose_points(
-        self, plan: InputPlan, context: Context, clouds: Mapping[str, CloudInput], partner: InputPlan | None
-    ) -> CloudInput | None:
-        section = plan.section
-        name = section.get("points", read.text, None)
-        if name is None:
-            if own := (self.image.points if self.image else clouds.get(partner.name) if partner else None):
-                return own
-            choices = [own for own in clouds.values() if plan.target or not own.target]
-            wanted = section.get("boxes3d", read.flag, any("boxes3d" in rows.parts for rows in self._rows))
-            if len(choices) > 1 and wanted:
-                raise SpecError.at(
-                    section.pairs.place,
-                    f"{section.what} could give its 3D boxes for {listing(own.name for own in choices)}; "
-                    f"choose with points: {choices[0].name}, or points: none",
-                )
-            return choices[0] if choices else None
-        return named_points(section, name, clouds, causal=context.causal and not plan.target)
+    @property
+    def form(self) -> object:
+        return self.channels, self.layout
+
+    @property
+    def info(self) -> InputInfo:
+        return InputInfo("labels", self.target, one_class=self.is_one_class, without_image=self.image is None)
+
+    def describe_shape(self) -> str:
+        return ""
+
+    def _choose_points(self, plan: InputPlan, context: Context, partner: InputPlan | None) -> CloudInput | None:
+        if partner and "points" not in plan.section:
+            points = self.image.points if self.image else context.built_inputs(CloudInput).get(partner.name)
+            if points:
+                return points
+        wanted = plan.section.get("boxes3d", read.flag, any("boxes3d" in rows.parts for rows in self._rows))
+        return choose_points(plan, context, "3D boxes" if wanted else None)
 
     def _route(self, points: CloudInput, rows: LabelRows, finder: FrameFinder) -> FrameRoute:
         frame = rows.frame or finder.frame
@@ -226,57 +209,56 @@ class LabelInput:
                 "calibration, give the labels' stream another 'frame', or go without by adding boxes3d: false",
             ) from None
 
-    def _find(self, query: Query, index: int) -> FoundFrames:
+    def find(self, query: Query, index: int) -> FoundFrames:
         found = self.image.find(query, self._places[index]) if self.image else self.finders[index].last(query, 1)
         found.valid &= self._rows[index].known[found.rows[:, 0]]
         if self.points:
-            found.valid &= self._routes[index].covers(found.times[:, 0], query.time + self.points.at, query.time)
+            found.valid &= self.routes[index].covers(found.times[:, 0], query.time + self.points.at, query.time)
         return found
 
-    def survey(self, query: Query) -> tuple[Array, Array, Array]:
-        found = [self._find(query, index) for index in range(len(self.finders))]
-        return combine(query, found, [(0, 0)] * len(found))
-
-    def why_incomplete(self) -> str:
-        causes = [f"the frame of '{rows.of}' has no labels" for rows in self._rows if not rows.known.all()]
-        causes += [cause for finder in self.finders for cause in finder.why_not()]
-        return ", or ".join(causes + (lacking(self._routes, self.points.hold) if self.points else []))
+    def _causes(self) -> list[str]:
+        unlabelled = [f"the frame of '{rows.of}' has no labels" for rows in self._rows if not rows.known.all()]
+        return unlabelled + super()._causes()
 
     def load(self, query: Query, images: Mapping[str, list[list[View]]]) -> list[Annotations]:
-        """Give each sample's labels. `images` has the views of all samples, by input."""
-        count, views = len(query.time), images[self.image.name] if self.image else None
+        """Return each sample's labels. `images` has the views of all samples, by input."""
+        count = len(query.time)
         valid, ages = np.zeros((count, self._count), bool), np.full((count, self._count), NO_TIME)
         nothing = self._nothing.replace(size=self.image.size) if self.image else self._nothing
         labels = [[nothing] * self._count for _ in range(count)]
         for index, place in enumerate(self._places):
-            found = self._find(query, index)
-            valid[:, place], ages[found.valid, place] = found.valid, found.ages[found.valid]
+            found = self.find(query, index)
+            valid[:, place] = found.valid
+            ages[found.valid, place] = found.ages[found.valid]
             if self.points:
-                chains = self._routes[index].matrices(found.times[:, 0], query.time + self.points.at, query.time)
+                chains = self.routes[index].matrices(found.times[:, 0], query.time + self.points.at, query.time)
             for sample in np.flatnonzero(found.valid).tolist():
                 row = int(found.rows[sample, 0])
-                if not len(own := self._rows[index][row]):
+                objects = self._rows[index][row]
+                if not len(objects):
                     continue
-                own = self.layout.chosen(own)
+                objects = self.layout.chosen(objects)
                 if self.points:
-                    own = self._upright(own.transformed(chains[sample], self.points.frame))
-                if self.image and views:
-                    resize = views[sample][place].resize
+                    objects = self._upright(objects.transformed(chains[sample], self.points.frame))
+                if self.image:
+                    resize = images[self.image.name][sample][place].resize
                     assert resize
-                    own = onto_picture(own, resize, self.image.lens(place), self._rows[index].files[row])
-                labels[sample][place] = own
-        image, points = (own.name if own else None for own in (self.image, self.points))
-        return [Annotations(own, valid[sample], ages[sample], image, points) for sample, own in enumerate(labels)]
+                    objects = _onto_picture(objects, resize, self.image.lens(place), self._rows[index].files[row])
+                labels[sample][place] = objects
+        image = self.image.name if self.image else None
+        points = self.points.name if self.points else None
+        return [Annotations(views, valid[sample], ages[sample], image, points) for sample, views in enumerate(labels)]
 
     @property
     def is_one_class(self) -> bool:
         return self.layout.whole and not (self.layout.multi_hot or self.layout.weights)
 
     def batch(self, query: Query) -> InputArrays:
-        """Give what `arrays` would for all samples, stacked, with no scenes in between. It must be `is_one_class`."""
+        """Return what `arrays` would for all samples, stacked, with no scenes in between. It must be `is_one_class`."""
         ids, ages = (np.full((len(query.time), self._count), fill) for fill in (NO_CLASS, NO_TIME))
         for index, (place, rows) in enumerate(zip(self._places, self._rows, strict=True)):
-            found, objects = self._find(query, index), rows.labels.objects
+            found = self.find(query, index)
+            objects = rows.labels.objects
             ids[found.valid, place] = objects.classes[objects.starts[rows.places[found.rows[found.valid, 0]]]]
             ages[found.valid, place] = found.ages[found.valid]
         pick: Any = ... if self.layout.stacked else (..., 0)
@@ -292,7 +274,6 @@ class LabelInput:
             )
         return labels
 
-    def arrays(self, labels: Annotations) -> tuple[dict[str, Any], Array, Array, dict[str, Array]]:
-        """Give the input's own keys of a sample, and its `valid`, `age` and `calibration`."""
+    def arrays(self, labels: Annotations) -> InputArrays:
         pick = slice(None) if self.layout.stacked else (0, ...)
         return self.layout.arrays(self.name, labels, len(self.channels)), labels.valid[pick], labels.age[pick], {}

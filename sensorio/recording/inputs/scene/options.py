@@ -1,4 +1,4 @@
-"""The keys of cloud and image inputs, and the values that only they and the rig have."""
+"""Read the values that only cloud and image inputs, augmentation steps and the rig have."""
 
 from __future__ import annotations
 
@@ -10,11 +10,6 @@ from sensorio.config import convert as read
 from sensorio.config.convert import Section
 from sensorio.config.nodes import Items, Node
 from sensorio.vision.resize import Size, parse_size
-
-CLOUD_KEYS = (
-    "columns", "to_frame", "sweeps", "max_gap", "deskew", "min_range", "fixed", "pose_within", "collate", "dtype",
-)  # fmt: skip
-IMAGE_KEYS = ("size", "fit", "dtype", "normalize", "scale", "undistort", "points", "calibrated")
 
 
 @contextlib.contextmanager
@@ -39,7 +34,7 @@ def size(node: Node, what: str) -> Size:
 
 def positive(node: Node, what: str, *, zero: bool = False) -> float:
     result = float(read.number(node, what))
-    if result < 0 or not (result or zero):
+    if result < 0 or (result == 0 and not zero):
         raise SpecError.at(node.place, f"{what} is {result:g}; write a number {'from' if zero else 'above'} 0")
     return result
 

@@ -15,7 +15,8 @@ from sensorio.config.nodes import Text
 from sensorio.recording.inputs.scene import options as option
 
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_CHANNELS = {1: ["grey"], 3: ["red", "green", "blue"]}
+_PICTURE_CHANNELS = {1: ["grey"], 3: ["red", "green", "blue"]}
+_MEASURED_CHANNELS = {1: ["value"]}
 
 
 @dataclass(frozen=True)
@@ -39,17 +40,19 @@ class Pixels:
         dtype = section.get("dtype", read.choice("float32", "float64", "uint8"), "float32")
         scale = section.get("scale", option.positive, None if image.dtype == np.uint8 else 1.0)
         if dtype == "uint8":
-            section.refuse(["normalize", *["scale"] * (scale != 1)], "uint8 cannot hold the result; remove 'dtype'")
+            section.refuse(
+                ["normalize"] if scale == 1 else ["normalize", "scale"], "uint8 cannot hold the result; remove 'dtype'"
+            )
             if image.dtype != np.uint8:
                 raise SpecError.at(
                     section["dtype"].place, f"uint8 cannot hold these {image.dtype} images; remove 'dtype'"
                 )
-        names = _CHANNELS.get(count) if scale is None else ["value"] if count == 1 else None
+        names = (_PICTURE_CHANNELS if scale is None else _MEASURED_CHANNELS).get(count)
         moments = _moments(section, count, picture=scale is None) if "normalize" in section else None
         return cls(dtype, scale, moments, names or [f"value[{index}]" for index in range(count)])
 
     def stack(self, images: Sequence[Array], valid: Array) -> Array:
-        """Give (camera, channel, height, width), newly made, with zeros for the images that are not valid."""
+        """Return (camera, channel, height, width), newly made, with zeros for the images that are not valid."""
         height, width, count = images[0].shape
         result = np.zeros((len(images), count, height, width), self.dtype)
         for index in np.flatnonzero(valid).tolist():
@@ -71,27 +74,28 @@ class Pixels:
 
 
 def _moments(section: Section, count: int, *, picture: bool) -> Array | None:
-    node, what = section["normalize"], f"'normalize' of {section.what}"
+    node = section["normalize"]
+    what = f"'normalize' of {section.what}"
     if isinstance(node, Text):
         if node.text.lower() in ("none", "false"):
             return None
         if node.text.lower() != "imagenet" or count != 3 or not picture:
-            advice = "imagenet, or " * (count == 3 and picture)
+            advice = "imagenet, or " if count == 3 and picture else ""
             raise SpecError.at(
                 node.place, f"{what} is '{node.text}'; for these images write {advice}{{mean: 0.5, std: 0.25}}"
             )
         return np.array(_IMAGENET)
-    own = section.reader.section(node, what, ("mean", "std"))
+    stated = section.reader.section(node, what, ("mean", "std"))
     moments = np.zeros((2, count))
     for row, key in zip(moments, ("mean", "std"), strict=True):
-        values = own.need(key, option.numbers, "0.5")
+        values = stated.need(key, option.numbers, "0.5")
         if len(values) not in (1, count):
             raise SpecError.at(
-                own[key].place, f"'{key}' has {len(values)} numbers; give one, or one for each of {count} channels"
+                stated[key].place, f"'{key}' has {len(values)} numbers; give one, or one for each of {count} channels"
             )
         if key == "std" and min(values) <= 0:
-            raise SpecError.at(own[key].place, "'std' divides the values; write numbers above 0")
+            raise SpecError.at(stated[key].place, "'std' divides the values; write numbers above 0")
         if picture and max(values) > 1 and key == "mean":
-            raise SpecError.at(own[key].place, "pixels run from 0 to 1 here; divide 'mean' and 'std' by 255")
+            raise SpecError.at(stated[key].place, "pixels run from 0 to 1 here; divide 'mean' and 'std' by 255")
         row[:] = values
     return moments

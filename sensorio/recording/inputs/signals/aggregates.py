@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sensorio.alignment.interpolate import full_turn, mean_rotations, quaternions
+from sensorio.alignment.interpolate import full_turn, holds_codes, mean_rotations, quaternions
 from sensorio.alignment.kernels.match import CUTOFF, HIGH, LOW
 from sensorio.alignment.matching import Matcher, Query
 from sensorio.alignment.windows import Window
@@ -15,6 +15,7 @@ from sensorio.base.arrays import Array, starts_of
 from sensorio.base.errors import UsageError, listing
 from sensorio.base.mapped import blocks
 from sensorio.base.times import NO_TIME
+from sensorio.recording.inputs.base import InputPlan
 from sensorio.recording.inputs.signals.channels import Channels, Scaling, has_all_values
 from sensorio.recording.inputs.signals.signal import SignalInput
 
@@ -29,22 +30,28 @@ class Aggregate(SignalInput):
     a few rows never pass for all. Its age is that of its newest row.
     """
 
-    def __init__(self, name: str, matcher: Matcher, source: Channels, window: Window, kinds: Sequence[str]) -> None:
-        super().__init__(name, matcher, source, window)
+    def __init__(
+        self, plan: InputPlan, matcher: Matcher, source: Channels, window: Window, kinds: Sequence[str]
+    ) -> None:
+        super().__init__(plan, matcher, source, window)
         if not self._windowed or source.dtype == "int64":
             raise UsageError(
-                f"the aggregate '{name}' needs a float dtype and a window, such as {{from: -100ms, to: 0ms}}"
+                f"the aggregate '{self.name}' needs a float dtype and a window, such as {{from: -100ms, to: 0ms}}"
             )
-        coded = [own for own, column in source.columns.items() if column.code or column.meaning.enum]
+        coded = [name for name, column in source.columns.items() if holds_codes(column)]
         if coded and {"mean", "rms"} & set(kinds):
-            raise UsageError(f"'{name}' would average the codes in {listing(coded)}; leave them out, or use min or max")
-        self._kinds, self._edges = kinds, window.edges
-        owners = [own for own, column in source.columns.items() for _ in range(math.prod(column.shape[1:]))]
-        self._turns = np.array([full_turn(source.columns[own]) or 0 for own in owners])
-        self._rotations = [np.flatnonzero(np.isin(owners, names)) for names in quaternions(source.columns)]
+            raise UsageError(
+                f"'{self.name}' would average the codes in {listing(coded)}; leave them out, or use min or max"
+            )
+        self._kinds = kinds
+        self._edges = window.edges
+        self._turns = np.array([full_turn(source.columns[name]) or 0 for name in source.column_names])
+        self._rotations = [np.flatnonzero(np.isin(source.column_names, names)) for names in quaternions(source.columns)]
         self.channels = [f"{channel}.{kind}" for kind in kinds for channel in source.names]
-        self._bins, times = 1 if window.rows else self.steps, matcher.stream.times
+        self._bins = 1 if window.rows else self.steps
+        times = matcher.stream.times
         if not window.rows and len(times) > 1:
+            # Unlike in `typical_period`, rows that share a time count, since each takes memory.
             period = max(1, int(np.median(np.diff(times[:1000]))))
             self.steps *= 1 + min(len(times), int(self._edges[1] - self._edges[0]) // period)
 
@@ -57,7 +64,7 @@ class Aggregate(SignalInput):
         exact, valid, ages, *_ = self._reduced(query)
         values = self.source.narrowed(exact)
         valid &= has_all_values(values)
-        shape = (len(query.time), self._bins)[: 2 if self.window.step else 1]
+        shape = (len(query.time), self._bins) if self.window.step else (len(query.time),)
         return values.reshape(*shape, len(self.channels)), valid.reshape(shape), ages.reshape(shape)
 
     def exact(self, query: Query) -> Array:
@@ -75,14 +82,12 @@ class Aggregate(SignalInput):
         return np.asarray(valid.all(axis=1)), np.minimum(earliest, start), latest
 
     def why_incomplete(self) -> str:
-        return (
-            super().why_incomplete()
-            if self.source.never or self.source.may_overflow
-            else "its bins have stretches longer than `within` without a row"
-        )
+        if self.source.never or self.source.may_overflow:
+            return super().why_incomplete()
+        return "its bins have stretches longer than `within` without a row"
 
     def _reduced(self, query: Query, *, sums: bool = True) -> list[Array]:
-        """Give each bin's values, validity, age, and first and last row."""
+        """Return each bin's values, validity, age, and first and last row."""
         size = 1 + _BLOCK_VALUES // (self.steps * len(self.source.names))
         parts = [
             self._reduce(Query(query.time[part], query.number[part]), sums)
@@ -91,11 +96,12 @@ class Aggregate(SignalInput):
         return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
 
     def _members(self, query: Query) -> tuple[Array, Array, Array]:
-        """Give the end of each bin, the rows of all bins one after another, and the bin of each of those."""
+        """Return the end of each bin, the rows of all bins one after another, and the bin of each of those."""
         matcher, stream = self.matcher, self.matcher.stream
         if self._offsets is None:
-            ends, rows = query.time + matcher.at, matcher.last(query, self.window.rows)[0].reshape(-1)
-            bins, usable = np.arange(len(rows)) // self.window.rows, rows >= 0
+            ends = query.time + matcher.at
+            rows = matcher.last(query, self.window.rows)[0].reshape(-1)
+            bins = np.arange(len(rows)) // self.window.rows
         else:
             edges = query.time[:, None] + matcher.at + self._edges
             # A target that `at` or its window puts in the future has no row of the past, even if a bin reaches back.
@@ -107,16 +113,18 @@ class Aggregate(SignalInput):
             ends, counts = edges[:, 1:].reshape(-1), (high - low).reshape(-1)
             bins = np.repeat(np.arange(len(ends)), counts)
             rows = np.arange(len(bins)) + (low.reshape(-1) - starts_of(counts))[bins]
-            late = len(matcher.arrivals) and matcher.arrivals[rows] > bounds[bins // self._bins, CUTOFF]
-            usable = np.logical_not(late)
-        usable = usable & self.source.complete[stream.table_rows(rows)]
+            if len(matcher.arrivals):
+                rows[matcher.arrivals[rows] > bounds[bins // self._bins, CUTOFF]] = -1
+        usable = self.source.complete[stream.table_rows(rows)]  # Row -1 is never complete.
         return ends, rows[usable], bins[usable]
 
     def _reduce(self, query: Query, sums: bool) -> tuple[Array, ...]:
         ends, rows, bins = self._members(query)
         counts = np.bincount(bins, minlength=len(ends))
         filled = np.flatnonzero(counts)
-        starts, counts, times = starts_of(counts[filled]), counts[filled], self.matcher.stream.times[rows]
+        counts = counts[filled]
+        starts = starts_of(counts)
+        times = self.matcher.stream.times[rows]
         valid, ages = np.zeros(len(ends), bool), np.full(len(ends), NO_TIME)
         first, last = np.full(len(ends), -1), np.full(len(ends), -1)
         values = np.full((len(ends), len(self.channels) if sums else 1), np.nan)
@@ -133,15 +141,17 @@ class Aggregate(SignalInput):
                 exact = self.source.exact(self.matcher.stream.table_rows(rows))
                 with np.errstate(invalid="ignore", over="ignore"):
                     values[filled] = np.hstack(
-                        [self._one(kind, exact, starts, counts[:, None]) for kind in self._kinds]
+                        [self._aggregate(kind, exact, starts, counts[:, None]) for kind in self._kinds]
                     )
                 values[~valid] = np.nan
         return values, valid, ages, first, last
 
-    def _one(self, kind: str, values: Array, starts: Array, counts: Array) -> Array:
+    def _aggregate(self, kind: str, values: Array, starts: Array, counts: Array) -> Array:
         result: Array
-        if kind in ("min", "max"):
-            result = (np.minimum if kind == "min" else np.maximum).reduceat(values, starts)
+        if kind == "min":
+            result = np.minimum.reduceat(values, starts)
+        elif kind == "max":
+            result = np.maximum.reduceat(values, starts)
         elif kind == "rms":
             result = np.sqrt(np.add.reduceat(values * values, starts) / counts)
         else:

@@ -5,16 +5,15 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from sensorio.alignment.interpolate import blend
+from sensorio.alignment.interpolate import blend, holds_codes
 from sensorio.alignment.kernels.take import take_rows, take_windows
 from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError, listing, suggest, warn
 from sensorio.base.mapped import allocate, blocks
-from sensorio.recording.inputs.signals.default_columns import default_columns
 from sensorio.spec.structs import Meaning
 from sensorio.table.column import Column
 from sensorio.table.table import Table, column_of, columns_of
@@ -33,47 +32,52 @@ class Scaling(NamedTuple):
 
 
 class Channels:
-    """Gives rows as `dtype`, with NaN where a value is missing, infinite or too large. Row -1 is all missing.
+    """Returns rows as `dtype`, with NaN where a value is missing, infinite or too large. Row -1 is all missing.
 
     In int64, a missing class, code or target is -1, and any other missing value is 0.
 
     Args:
         name: The input's, for messages.
         table: Its columns may be memory maps of any size.
-        wanted: Column names, or None for the `default_columns`.
-        dtype: None for float32, or with `labels`, int64 if all the columns are codes.
-        labels: This is a target.
+        wanted: Names of columns, structs or array elements.
+        dtype: None for float32, or for a target, int64 if all the columns are codes.
+        target: The input is a target.
         classes: The values of a single column, which become their places in this list.
 
     Attributes:
         names: One for each channel.
+        column_names: For each channel, the column that it is from.
         scaling: What `take` and `narrowed` apply, if anything.
         awaits_statistics: The scaling is measured from the samples, so it is unknown when they are chosen.
         complete: True for each row that has every value, and then one False.
     """
 
     def __init__(
-        self, name: str, table: Table, wanted: Any, dtype: Any, *, labels: bool = False, classes: Sequence[str] = ()
+        self, name: str, table: Table, wanted: Sequence[str], dtype: str | None, *, target: bool, classes: list[str]
     ) -> None:
-        self._name, self._count, self.classes = name, len(table), list(classes)
-        self.columns = _chosen(name, table, wanted, bool(classes))
-        self._whole = columns_of(table)
+        self._name = name
+        self._count = len(table)
+        self.classes = classes
+        self.columns = _chosen(name, table, wanted, text=bool(classes))
+        self._all_columns = columns_of(table)
         if classes:
-            self.columns = self._whole = _classified(name, self.columns, classes)
-        coded = [bool(column.code or column.meaning.enum) for column in self.columns.values()]
-        if dtype is None:
-            dtype = "int64" if classes or (labels and all(coded)) else "float32"
-        self.dtype = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
-        if self.dtype not in DTYPES:
-            raise UsageError(f"the dtype of input '{name}' is '{self.dtype}'; {suggest(self.dtype, DTYPES)}")
-        self.names = [flat for own, column in self.columns.items() for flat, _ in column.elements(own)]
+            self.columns = self._all_columns = _classified(name, self.columns, classes)
+        coded = [holds_codes(column) for column in self.columns.values()]
+        self.dtype = dtype or ("int64" if classes or (target and all(coded)) else "float32")
+        self.names: list[str] = []
+        self.column_names: list[str] = []
+        for column_name, column in self.columns.items():
+            elements = column.flat_names(column_name)
+            self.names += elements
+            self.column_names += [column_name] * len(elements)
         self._blanks = [np.nan] * len(coded)
         if self.dtype == "int64":
-            self._blanks = [-1 if labels or is_code else 0 for is_code in coded]
-        self.awaits_statistics, self._largest = False, 0.0
+            self._blanks = [-1 if target or is_code else 0 for is_code in coded]
+        self.awaits_statistics = False
+        self._largest = 0.0
+        self._seen: set[str] = set()
         self.complete = allocate(len(table) + 1, bool)
         self.complete[-1] = False
-        self._seen: set[str] = set()
         for part in self._blocks():
             self.complete[part] = self._check(part)
         self.scaling: Scaling | None = None
@@ -85,19 +89,20 @@ class Channels:
 
     def _check(self, part: slice) -> Array:
         complete = np.ones(part.stop - part.start, bool)
-        for own, whole in self.columns.items():
+        for name, whole in self.columns.items():
             column = whole.take(part)
             values, valid = column.unmasked(), column.valid()
             if self.dtype == "int64":
                 if values.dtype.kind == "f" or values[valid].max(initial=0) >= 2**63:
-                    raise UsageError(f"'{own}' of input '{self._name}' does not fit int64; use a float dtype")
+                    raise UsageError(f"'{name}' of input '{self._name}' does not fit int64; use a float dtype")
             elif values.size:
                 largest = max(float(values.max()), -float(values.min()))
                 if not math.isfinite(largest):
                     valid &= np.isfinite(values)
                     largest = float(np.abs(values[valid]).max(initial=0))
                 self._largest = max(self._largest, largest)
-            self._seen |= {own} if valid.any() else set()
+            if valid.any():
+                self._seen.add(name)
             if not valid.all():
                 complete &= valid.reshape(len(complete), -1).all(axis=1)
         return complete
@@ -109,7 +114,7 @@ class Channels:
 
     @property
     def may_overflow(self) -> bool:
-        """Whether a complete row may be too large for `dtype`, so that only its values tell if a sample is whole."""
+        """Whether a complete row may be too large for `dtype`, so that only its values tell if a sample is complete."""
         if self.dtype == "int64" or self.awaits_statistics:
             return False
         largest = self._largest
@@ -129,7 +134,7 @@ class Channels:
             self._stored = _bytes(matrix), _bytes(valid)
 
     def take(self, rows: Array) -> tuple[Array, Array]:
-        """Give (rows, channels), and whether each row is complete."""
+        """Return (rows, channels), and whether each row is complete."""
         if self._stored is None:
             values = self._convert(self._taken(rows))
             return values, self.complete[rows] & has_all_values(values)
@@ -138,26 +143,24 @@ class Channels:
         return values, valid
 
     def windows(self, times: Array, instants: Array, lasts: Array, steps: int) -> tuple[Array, Array, Array] | None:
-        """Do `take` in one pass for runs of rows that end at `lasts`, with their ages. Give None where that cannot be done."""
+        """Do `take` in one pass for runs of rows that end at `lasts`, with their ages. Return None where that cannot be done."""
         if self._stored is None:
             return None
         shape = (len(lasts), steps)
-        values, valid, ages = (
-            np.empty((*shape, len(self.names)), self.dtype),
-            np.empty(shape, bool),
-            np.empty(shape, np.int64),
-        )
+        values = np.empty((*shape, len(self.names)), self.dtype)
+        valid = np.empty(shape, bool)
+        ages = np.empty(shape, np.int64)
         whole = take_windows(*self._stored, times, instants, lasts, self._width, _bytes(values), _bytes(valid), ages)
         return (values, valid, ages) if whole else None
 
     def exact(self, rows: Array) -> Array:
-        """Give (rows, channels) in float64, unscaled."""
+        """Return (rows, channels) in float64, unscaled."""
         return _side_by_side(self._taken(rows), "float64")
 
     def between(self, rows: Array, after: Array, weights: Array) -> Array:
-        """Give (rows, channels) in float64, unscaled, at `weights` of the way to the rows `after`."""
-        everything = self.columns | self._whole
-        bases = [name if name in self._whole else re.sub(r"\[-?\d+\]", "", name) for name in self.columns]
+        """Return (rows, channels) in float64, unscaled, at `weights` of the way to the rows `after`."""
+        everything = self.columns | self._all_columns
+        bases = [name if name in self._all_columns else re.sub(r"\[-?\d+\]", "", name) for name in self.columns]
         table = Table(self._name, blend(everything, dict.fromkeys(bases), rows, after, weights), len(rows))
         return _side_by_side([column_of(table, name) for name in self.columns], "float64")
 
@@ -183,8 +186,9 @@ class Channels:
         merged: dict[str, None] = {}
         for first in np.unique(np.linspace(0, max(0, self._count - 2000), 5).astype(int)):
             columns = [column.take(slice(first, first + 2000)) for column in self.columns.values()]
-            narrow, channel = self._convert(columns), 0
-            for own, column in zip(self.columns, columns, strict=True):
+            narrow = self._convert(columns)
+            channel = 0
+            for name, column in zip(self.columns, columns, strict=True):
                 width = math.prod(column.shape[1:])
                 exact, valid = (array.reshape(len(narrow), width) for array in (column.unmasked(), column.valid()))
                 valid = valid & np.isfinite(exact)
@@ -194,7 +198,7 @@ class Channels:
                     before, after = exact[rows, index], narrow[rows, channel + index]
                     kept = max(len(np.unique(after)), len(np.unique(unscaled[rows, index])))
                     if kept < 0.99 * len(np.unique(before)) or np.isnan(after).any():
-                        merged[own] = None
+                        merged[name] = None
                 channel += width
         if merged:
             warn(
@@ -221,8 +225,10 @@ def _bytes(array: Array) -> Array:
 
 def _side_by_side(columns: list[Column], dtype: str, blanks: Sequence[float] = ()) -> Array:
     """`blanks` has what stands for a missing value of each column. The default is NaN."""
-    count, widths = len(columns[0].raw), [math.prod(column.shape[1:]) for column in columns]
-    matrix, first = np.empty((count, sum(widths)), dtype), 0
+    count = len(columns[0].raw)
+    widths = [math.prod(column.shape[1:]) for column in columns]
+    matrix = np.empty((count, sum(widths)), dtype)
+    first = 0
     for column, width, blank in zip(columns, widths, blanks or [np.nan] * len(columns), strict=True):
         target = matrix[:, first : first + width]
         with np.errstate(over="ignore", invalid="ignore"):
@@ -233,15 +239,16 @@ def _side_by_side(columns: list[Column], dtype: str, blanks: Sequence[float] = (
     return _without_infinities(matrix)
 
 
-def _chosen(name: str, table: Table, wanted: Any, text: bool) -> dict[str, Column]:
+def _chosen(name: str, table: Table, wanted: Sequence[str], *, text: bool) -> dict[str, Column]:
+    """Return the wanted columns. The name of a struct stands for all its members."""
     everything = columns_of(table)
-    if wanted is None:
-        chosen = {column: everything[column] for column in default_columns(table, text=text)}
-    else:
-        chosen = {}
-        for own in [wanted] if isinstance(wanted, str) else wanted:
-            members = {member: column for member, column in everything.items() if member.startswith(f"{own}.")}
-            chosen |= members if members and own not in everything else {own: column_of(table, own)}
+    chosen = {}
+    for word in wanted:
+        members = {member: column for member, column in everything.items() if member.startswith(f"{word}.")}
+        if members and word not in everything:
+            chosen.update(members)
+        else:
+            chosen[word] = column_of(table, word)
     if not chosen or any(column.kind == "time" or (column.kind == "text" and not text) for column in chosen.values()):
         raise UsageError(
             f"input '{name}' needs columns of numbers, and no text or dates; the stream has {listing(everything)}. "
@@ -255,24 +262,27 @@ def _spelled(value: str | float, classes: Sequence[str]) -> str:
     if isinstance(value, str):
         return value
     word = str(value).lower().removesuffix(".0")
-    return next((own for own in classes if own.lower().removesuffix(".0") == word), word)
+    return next((name for name in classes if name.lower().removesuffix(".0") == word), word)
 
 
 def _classified(name: str, columns: dict[str, Column], classes: Sequence[str]) -> dict[str, Column]:
-    (own, whole), *others = columns.items()
+    (column_name, whole), *others = columns.items()
     if others or len(whole.shape) > 1:
         raise UsageError(f"input '{name}' has classes, so 'columns' must name exactly one, of single values")
-    ids, labels = allocate(len(whole.raw), np.int64), dict(whole.meaning.enum)
+    ids = allocate(len(whole.raw), np.int64)
+    labels = dict(whole.meaning.enum)
     for part in blocks(len(ids)):
         column = whole.take(part)
         values, valid = column.unmasked(), column.valid()
-        valid &= values != "" if column.kind == "text" else True
+        if column.kind == "text":
+            valid &= values != ""
         distinct, which = np.unique(values[valid], return_inverse=True)
         words = [labels.get(value) or _spelled(value, classes) for value in distinct.tolist()]
-        for word in (word for word in words if word not in classes):
+        if unknown := [word for word in words if word not in classes]:
             raise UsageError(
-                f"'{own}' holds '{word}', which is not among the classes of input '{name}'; {suggest(word, classes)}"
+                f"'{column_name}' holds '{unknown[0]}', which is not among the classes of input '{name}'; "
+                f"{suggest(unknown[0], classes)}"
             )
         ids[part] = -1
         ids[part][valid] = np.array([classes.index(word) for word in words], np.int64)[which]
-    return {own: Column(ids, meaning=Meaning(missing=(-1,)), code=True)}
+    return {column_name: Column(ids, meaning=Meaning(missing=(-1,)), code=True)}

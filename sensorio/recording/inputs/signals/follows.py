@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sensorio.alignment.interpolate import full_turn
+from sensorio.alignment.interpolate import full_turn, holds_codes
 from sensorio.base.errors import Place, SpecError, listing, suggest
 from sensorio.config import convert as read
 from sensorio.config.nodes import Items, Node, Pairs, Text
 from sensorio.geometry.frames import FrameTree
 from sensorio.recording.inputs.base import Context, InputPlan
 from sensorio.recording.inputs.signals.channels import Channels
+from sensorio.recording.inputs.target_columns import is_within
 from sensorio.table.column import Column
 
 WIDTHS = {"point": (2, 3), "vector": (2, 3), "direction": (2, 3), "axial": (3,)}
@@ -50,7 +51,7 @@ class Follows:
 
 
 def is_code(column: Column) -> bool:
-    return column.kind != "number" or bool(column.code or column.meaning.enum)
+    return column.kind != "number" or holds_codes(column)
 
 
 def load_follows(plan: InputPlan, source: Channels, context: Context) -> Follows:
@@ -60,8 +61,9 @@ def load_follows(plan: InputPlan, source: Channels, context: Context) -> Follows
         SpecError: If the channels cannot be what it says, or it leaves one out.
     """
     section, tree = plan.section, context.rig.tree
-    node, what = section["follows"], f"'follows' of {section.what}"
-    columns = {flat: column for name, column in source.columns.items() for flat, _ in column.elements(name)}
+    node = section["follows"]
+    what = f"'follows' of {section.what}"
+    columns = {flat: column for name, column in source.columns.items() for flat in column.flat_names(name)}
     frame = _default_frame(plan.streams[0], context)
     if isinstance(node, Pairs):
         given = section.reader.section(node, what, (*KINDS, "frame"))
@@ -108,7 +110,7 @@ def _groups(kind: str, names: list[Text], source: Channels) -> list[list[str]]:
     groups: list[list[str]] = []
     singles: list[str] = []
     for name in names:
-        channels = [flat for flat in source.names if re.match(rf"{re.escape(name.text)}($|[.\[])", flat)]
+        channels = [flat for flat in source.names if is_within(flat, name.text)]
         if not channels:
             raise SpecError.at(name.place, f"'{name.text}' is not in this signal; {suggest(name.text, source.names)}")
         column = source.columns.get(name.text)
@@ -123,7 +125,7 @@ def _groups(kind: str, names: list[Text], source: Channels) -> list[list[str]]:
 
 
 def _problem(kind: str, columns: dict[str, Column], plan: InputPlan, source: Channels) -> str | None:
-    """Say why some channels cannot be one quantity of a kind."""
+    """Return why some channels cannot be one quantity of a kind."""
     if source.dtype == "int64" or any(map(is_code, columns.values())):
         return "codes and int64 cannot move; use measurements with a float dtype"
     aggregates = read.items(plan.section["aggregate"], "") if "aggregate" in plan.section else ()
