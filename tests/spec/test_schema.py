@@ -10,7 +10,8 @@ import yaml
 
 import sensorio
 from sensorio.spec.load.api import builtin_specs
-from sensorio.spec.schema import json_schema
+from sensorio.spec.plant import load_plant
+from sensorio.spec.schema import json_schema, plant_schema
 from tests.decode.generating import Generator
 from tests.support import spec_text
 
@@ -103,3 +104,25 @@ def test_both_need_the_same_keys(key):
     del document[key]
     assert not VALIDATOR.is_valid(document)
     assert not accepts(json.dumps(document))
+
+
+def test_the_plant_schema_is_current_and_agrees_with_the_loader(tmp_path):
+    shipped = Path(__file__).parents[2] / "specs/plant.schema.json"
+    assert shipped.read_text(encoding="utf-8") == json.dumps(plant_schema(), indent=1) + "\n", "run: make schema"
+    jsonschema.Draft7Validator.check_schema(plant_schema())
+    device = {"spec": "ubx", "url": "udp://127.0.0.1:5000", "description": "roof"}
+    plant = {"sensorio": 1, "name": "line", "description": "hall 2", "devices": {"gps": device}}
+
+    def verdicts(document):
+        (tmp_path / "plant.yaml").write_text(json.dumps(document))
+        try:
+            loads = bool(load_plant(tmp_path / "plant.yaml"))
+        except sensorio.SpecError:
+            loads = False
+        return jsonschema.Draft7Validator(plant_schema()).is_valid(document), loads
+
+    assert verdicts(plant) == (True, True)
+    bad_devices = [{"spec": "ubx"}, {"url": "x"}, device | {"rate": 1}, device | {"url": ["x"]}, "ubx"]
+    changes = [{"sensorio": 2}, {"nonsense": 1}, {"devices": {}}, {"devices": [device]}]
+    for change in [*changes, *({"devices": {"gps": bad}} for bad in bad_devices)]:
+        assert verdicts(plant | change) == (False, False), change

@@ -1,0 +1,1 @@
+"""Plug-ins that use only `sensorio.plugins`."""
