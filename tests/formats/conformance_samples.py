@@ -1,0 +1,114 @@
+"""A small file of each built-in format, for test_conformance.py. A new format adds its own to `SAMPLES`."""
+
+import io
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import can
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from tests.formats.dataflash import test_dataflash as dataflash
+from tests.formats.pcap import test_pcap as pcap
+from tests.formats.ros.support import write_bag
+from tests.formats.sio.test_capture import Run
+from tests.formats.ulog import test_ulog as ulog
+from tests.formats.velodyne import support as velodyne
+
+ROWS = range(60)
+DBC = 'VERSION ""\nBO_ 256 Count: 4 ECU\n SG_ n : 0|32@1+ (1,0) [0|0] "" ECU\n'
+RECORDS = "{sensorio: 1, name: count, endian: little, layout: packed, fields: [n: u32]}"
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A valid file, and the values of one column in it.
+
+    Attributes:
+        write: Takes a folder, and returns the file that it wrote there, or else the file's bytes.
+        spec: The name and the text of the spec, if the format needs one.
+        keeps_rows: A file that is cut off still gives its earlier rows. Otherwise it may be refused.
+    """
+
+    format: str
+    name: str
+    write: Callable[[Path], Path | bytes]
+    table: str
+    column: str = "n"
+    values: Sequence[object] = ROWS
+    spec: tuple[str, str] | None = None
+    keeps_rows: bool = True
+
+
+def can_log(writer, name, folder):
+    with writer(folder / name) as log:
+        for n in ROWS:
+            frame = can.Message(1.7e9 + n, 256, is_extended_id=False, data=struct.pack("<I", n), channel=0)
+            log.on_message_received(frame)
+    return folder / name
+
+
+def can_sample(format, name, writer, **keys):
+    return Sample(format, name, partial(can_log, writer, name), "Count", spec=("bus.dbc", DBC), **keys)
+
+
+def bag(form, folder):
+    return write_bag(folder, [("/n", "std_msgs/msg/Int32", {"data": n}) for n in ROWS], form, chunk_size=200)
+
+
+def capture(_):
+    run = Run(["n 0 INT"], [(0, 1)])
+    return run.head + run.polls(*ROWS)
+
+
+def pcd(_):
+    header = f"VERSION 0.7\nFIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nWIDTH {len(ROWS)}\nHEIGHT 1\nPOINTS {len(ROWS)}\n"
+    return f"{header}DATA binary\n".encode() + b"".join(struct.pack("<3f", n, 1, 2) for n in ROWS)
+
+
+def png(_):
+    Image.fromarray(np.random.default_rng(0).integers(0, 255, (20, 30), np.uint8)).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def sweeps(_):
+    return velodyne.capture(velodyne.records(*velodyne.spin(240)))
+
+
+def table_file(write, name, folder):
+    write(pd.DataFrame({"n": ROWS, "text": [f"row {n}" for n in ROWS], "v": 1000.125}), folder / name)
+    return folder / name
+
+
+def table_sample(format, write, **keys):
+    return Sample(format, f"run.{format}", partial(table_file, write, f"run.{format}"), "run", **keys)
+
+
+def records(_):
+    return np.array(ROWS, "<u4").tobytes()
+
+
+SAMPLES = [
+    Sample("raw", "run.bin", records, "count", spec=("count.yaml", RECORDS)),
+    Sample("pcap", "run.pcap", lambda _: pcap.pcap(pcap.numbered(len(ROWS))), "count", spec=("count.yaml", RECORDS)),
+    Sample("sio", "run.sio", capture, "press", values=[100 * n for n in ROWS]),
+    Sample("ulog", "run.ulg", lambda _: ulog.HEAD + ulog.rows(ROWS), "imu/0"),
+    Sample("dataflash", "run.bin", lambda _: dataflash.HEAD + dataflash.rows(ROWS), "IMU"),
+    can_sample("candump", "run.log", can.CanutilsLogWriter),
+    can_sample("asc", "run.asc", can.ASCWriter),
+    can_sample("trc", "run.trc", can.TRCWriter),
+    can_sample("blf", "run.blf", partial(can.BLFWriter, max_container_size=400)),
+    Sample("ros", "run.bag", partial(bag, "bag"), "/n", "data"),
+    Sample("ros", "run.mcap", partial(bag, "mcap"), "/n", "data"),
+    table_sample("csv", partial(pd.DataFrame.to_csv, index=False)),
+    table_sample("jsonl", partial(pd.DataFrame.to_json, orient="records", lines=True)),
+    table_sample("parquet", pd.DataFrame.to_parquet, keeps_rows=False),
+    table_sample("npz", lambda frame, path: np.savez(path, n=frame["n"]), keeps_rows=False),
+    Sample("clouds", "scan.pcd", pcd, "points", "x", keeps_rows=False),
+    Sample("images", "photo.png", png, "image", "width", [30], keeps_rows=False),
+    Sample("velodyne", "lidar.pcap", sweeps, "sweeps", "complete", [False, True, True, False], keeps_rows=False),
+]
