@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from sensorio.analysis.check.cadence import Cadence
+from sensorio.base.arrays import Array
+from sensorio.base.errors import listing, plural
 from sensorio.base.times import NO_TIME
 from sensorio.spec.model import Spec
 from sensorio.table.log import Log
 from sensorio.table.table import Table
+
+if TYPE_CHECKING:
+    from sensorio.geometry.cloud import PointCloud
+    from sensorio.vision.labels.label_set import LabelSet
 
 
 @dataclass
@@ -30,6 +39,15 @@ class TableSummary:
     end: int | None = None
     clock: str | None = None
     _cadence: Cadence = field(default_factory=lambda: Cadence(None))
+
+    @classmethod
+    def of(cls, table: Table) -> TableSummary:
+        summary = cls()
+        summary.add(table)
+        return summary
+
+    def facts(self) -> dict[str, object]:
+        return {"rows": self.rows, "rate_hz": self.rate, "start": self.start, "end": self.end, "clock": self.clock}
 
     def add(self, table: Table) -> None:
         if table.time is not None and len(times := table.time[table.time != NO_TIME]):
@@ -67,6 +85,34 @@ def summarise(parts: Iterable[Log], spec: Spec | None) -> dict[str, TableSummary
                 tables[name] = TableSummary(clock_tick(spec, table))
             tables[name].add(table)
     return dict(sorted(tables.items()))
+
+
+@dataclass(frozen=True)
+class LabelSummary:
+    """What a set of labels holds. `source_ids` and `objects` have an entry for each class."""
+
+    format: str | None
+    images: int
+    empty_images: int
+    classes: Sequence[str]
+    source_ids: list[str]
+    objects: list[int]
+
+
+def summarise_labels(labels: LabelSet) -> LabelSummary:
+    empty = int(np.count_nonzero(np.diff(labels.objects.starts) == 0))
+    counts = np.bincount(labels.objects.classes, minlength=len(labels.classes)).tolist()
+    merged_ids = (ids if isinstance(ids, tuple) else (ids,) for ids in labels.source_ids)
+    source_ids = [", ".join(str(id_) for id_ in ids if id_ is not None) for ids in merged_ids]
+    return LabelSummary(labels.format, len(labels), empty, labels.classes, source_ids, counts)
+
+
+def describe_item(item: PointCloud | Array) -> str:
+    """Return the size and the fields of a cloud, or the size and the type of an image."""
+    if isinstance(item, np.ndarray):
+        height, width, channels = np.atleast_3d(item).shape
+        return f"{width} x {height} pixels, {plural(channels, 'channel')} of {item.dtype}"
+    return f"{plural(len(item), 'point')} with {listing(item.fields) or 'no fields'}"
 
 
 def format_rate(rate: float | None) -> str:

@@ -10,14 +10,12 @@ import logging
 import signal
 import sys
 import warnings
-from collections import Counter
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperCommand, TyperOption
 
 import sensorio
-from sensorio.base.errors import SensorioError
+from sensorio.base.errors import DamageWarning, SensorioError
 from sensorio.cli.commands import (
     cache,
     capture,
@@ -36,22 +34,11 @@ from sensorio.cli.commands import (
     simulate,
     view,
 )
+from sensorio.cli.parsing import Command, ReadingCommand
 from sensorio.cli.terminal import say
 
-
-class _Command(TyperCommand):
-    """Refuses a second value for an option that takes one. The parser would keep the last and say nothing."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        _, _, given = self.make_parser(ctx).parse_args(list(args))
-        for option, count in Counter(given).items():
-            if count > 1 and isinstance(option, TyperOption) and not (option.multiple or option.is_flag):
-                ctx.fail(f"{max(option.opts, key=len)} is given {count} times, but takes one value; keep only one")
-        return super().parse_args(ctx, args)
-
-
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in (
+_MODULES = (
     demo,
     info,
     view,
@@ -68,9 +55,11 @@ for module in (
     capture,
     probe,
     simulate,
-):
-    _name = module.__name__.rpartition(".")[2]
-    app.command(_name.rstrip("_"), cls=_Command)(getattr(module, _name))
+)
+for _module in _MODULES:
+    _name = _module.__name__.rpartition(".")[2]
+    _reads_formats = _module in (info, view, decode, check, report)
+    app.command(_name.rstrip("_"), cls=ReadingCommand if _reads_formats else Command)(getattr(_module, _name))
 
 
 def _show_version(wanted: bool) -> None:
@@ -97,7 +86,7 @@ class _CompileNotice(logging.Handler):
         if record.msg in self._said:
             return
         self._said.add(record.msg)
-        if record.msg.startswith("compiling"):
+        if record.args:  # Only the notice of compiling has any: the name of the kernel.
             say("Compiling kernels for this computer, which takes up to 15 seconds. Later runs reuse them.")
         else:
             say(record.getMessage(), "warning")
@@ -110,6 +99,7 @@ def main() -> None:
     logger = logging.getLogger("sensorio.kernel")
     logger.setLevel(logging.INFO)
     logger.addHandler(_CompileNotice())
+    warnings.simplefilter("default", DamageWarning)  # PYTHONWARNINGS must not hide lost data.
     warnings.showwarning = lambda message, *_, **__: say(str(message), "warning")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # Unwinding removes unfinished outputs.
     try:

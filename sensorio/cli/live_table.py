@@ -8,7 +8,6 @@ import itertools
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 from rich import box, console, live, table, text
@@ -20,7 +19,7 @@ from sensorio.formats.sio.polls import fixed_leaf
 
 Refresh = Callable[[dict[str, Row], dict[str, Counter[str]]], None]
 
-_EVERY = 0.5
+_REFRESH_SECONDS = 0.5
 
 
 @contextlib.contextmanager
@@ -35,7 +34,7 @@ def live_table(shown: bool) -> Iterator[Refresh]:
 
         def refresh(latest: dict[str, Row], counts: dict[str, Counter[str]]) -> None:
             now = time.monotonic()
-            if history and now - history[-1][0] < _EVERY:
+            if history and now - history[-1][0] < _REFRESH_SECONDS:
                 return
             rows = {name: Counter(dict(count)) for name, count in counts.items()}
             history.append((now, {name: count.total() for name, count in rows.items()}))
@@ -53,12 +52,12 @@ def live_table(shown: bool) -> Iterator[Refresh]:
 def _table(
     latest: dict[str, Row], counts: dict[str, Counter[str]], rates: dict[str, float | None], height: int
 ) -> table.Table:
-    """A line for each table, and as many tags as fit."""
+    """Return a line for tags_per_table table, and as many tags as fit."""
     grid = table.Table(box=box.SIMPLE_HEAD, show_edge=False, caption="Ctrl-C ends the capture")
     for title in ("tag", "value", "unit", "quality", "rate"):
         # rich narrows the columns that may wrap first, so a long value gives way before a tag's name does.
         grid.add_column(title, justify="right" if title in ("value", "rate") else "left", no_wrap=title != "value")
-    each = max(0, height // len(counts) - 1)
+    tags_per_table = max(0, height // len(counts) - 1)
     for name, count in itertools.islice(counts.items(), max(1, height)):
         row, rate = latest.get(name), rates[name]
         if "bytes" in count:
@@ -67,23 +66,17 @@ def _table(
             grid.add_row(_text(name), _text(f"{count['bytes']:,} bytes"), "", state, speed, style="bold")
             continue
         share = f"{100 * count['good'] // count.total()}% good" if row else "waiting"
-        grid.add_row(
-            _text(name),
-            _text(f"{count.total():,} rows"),
-            "",
-            share,
-            "" if rate is None else f"{float(f'{rate:.3g}'):g} Hz",
-            style="bold",
-        )
-        for tag, value, unit, quality in glance(row, each - (len(row) > each)) if row else ():
-            grid.add_row(
-                _text(f"  {tag}"),
-                _text(_shown(value)),
-                _text(unit),
-                _text(quality, "green" if quality == "good" else "red"),
-            )
-        if row and len(row) > each > 0:
-            grid.add_row(f"  and {len(row) - each + 1:,} more", style="dim")
+        speed = "" if rate is None else f"{float(f'{rate:.3g}'):g} Hz"
+        grid.add_row(_text(name), _text(f"{count.total():,} rows"), "", share, speed, style="bold")
+        if not row:
+            continue
+        for tag, value, unit, quality in glance(
+            row, tags_per_table - 1 if len(row) > tags_per_table else tags_per_table
+        ):
+            colour = "green" if quality == "good" else "red"
+            grid.add_row(_text(f"  {tag}"), _text(_shown(value)), _text(unit), _text(quality, colour))
+        if len(row) > tags_per_table > 0:
+            grid.add_row(f"  and {len(row) - tags_per_table + 1:,} more", style="dim")
     return grid
 
 
@@ -91,7 +84,10 @@ def _text(words: str, style: str = "") -> text.Text:
     return text.Text(printable(words), style, no_wrap=True, overflow="ellipsis")
 
 
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     if isinstance(value, np.ndarray):
-        return " ".join(_shown(item) for item in value.ravel()[:3]) + " ..." * (value.size > 3)
-    return "-" if value is None else f"{value:.7g}" if isinstance(value, float | np.floating) else str(value)
+        first = " ".join(_shown(item) for item in value.ravel()[:3])
+        return f"{first} ..." if value.size > 3 else first
+    if isinstance(value, float | np.floating):
+        return f"{value:.7g}"
+    return "-" if value is None else str(value)

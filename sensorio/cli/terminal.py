@@ -1,9 +1,4 @@
-"""What the commands share for showing things. Data goes to standard output, all else to standard error.
-
-What the commands share for writing one text.
-
-Show when a table runs.
-"""
+"""Printing for the commands. Data goes to standard output, and all else to standard error."""
 
 from __future__ import annotations
 
@@ -14,27 +9,12 @@ import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated, Any
+from typing import IO, Any
 
 import typer
 
 from sensorio.base.atomic import atomic_output, check_output
 from sensorio.base.errors import printable, without_controls
-from sensorio.base.times import format_duration, format_time
-
-if TYPE_CHECKING:
-    from sensorio.analysis.summary import TableSummary
-
-
-def timing_cells(table: TableSummary) -> tuple[str, str, str, str]:
-    """Return its rate, start, span and clock."""
-    from sensorio.analysis.summary import format_rate
-
-    if table.start is None or table.end is None:
-        return "", "", "", ""
-    span = format_duration(table.end - table.start) if table.end > table.start else ""
-    return format_rate(table.rate), format_time(table.start, table.clock), span, table.clock or ""
-
 
 Cell = str | tuple[str, str]
 """Text, or text and its colour."""
@@ -51,7 +31,8 @@ def until_signalled() -> Iterator[Callable[[], bool]]:
     """Let Ctrl-C and SIGTERM only set a flag, so that they cannot interrupt a write."""
     received: list[int] = []
     before = {
-        number: signal.signal(number, lambda own, _: received.append(own)) for number in (signal.SIGINT, signal.SIGTERM)
+        number: signal.signal(number, lambda signum, _: received.append(signum))
+        for number in (signal.SIGINT, signal.SIGTERM)
     }
     try:
         yield lambda: bool(received)
@@ -72,7 +53,7 @@ class _Screen(io.BytesIO):
 
 
 def data_output() -> IO[bytes]:
-    """Give standard output. A pipe or a file gets the exact bytes, and a terminal none that could steer it."""
+    """Return standard output. A pipe or a file gets the exact bytes, and a terminal no control characters."""
     return _Screen() if sys.stdout.isatty() else sys.stdout.buffer
 
 
@@ -94,18 +75,15 @@ def show_table(titles: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
         last = max((column for column in widths if row[column]), default=0)
         parts = []
         for column, width in widths.items():
-            text = (
-                row[column].rjust(width)
-                if titles[column].startswith(">")
-                else row[column].ljust(width * (column < last))
-            )
-            parts += [typer.style(text, styled[column][1] or None, bold=not number or None)] if column <= last else []
+            if column > last:
+                break
+            text = row[column]
+            if titles[column].startswith(">"):
+                text = text.rjust(width)
+            elif column < last:
+                text = text.ljust(width)
+            parts.append(typer.style(text, styled[column][1] or None, bold=True if number == 0 else None))
         typer.echo("  " + "  ".join(parts))
-
-
-TextOutput = Annotated[
-    str, typer.Option("--output", "-o", metavar="FILE", help="Where to write it; - is standard output.")
-]
 
 
 def write_text(text: str, output: str, *, force: bool, source: str, summary: str) -> None:

@@ -30,19 +30,19 @@ class Choice:
         self._by_table = (
             {table: _names(names) for table, names in columns.items()} if isinstance(columns, Mapping) else {}
         )
-        self._common = None if columns is None or isinstance(columns, Mapping) else _names(columns)
+        self.common_columns = None if columns is None or isinstance(columns, Mapping) else _names(columns)
         self.seen: dict[str, list[str]] | None = None
         """While this is set, `check` only adds to it. In a stream of several files, one file need not have every name."""
 
     @property
     def names_something(self) -> bool:
-        return bool(self.named or self._by_table or set(self._common or ()) - {"time"})
+        return bool(self.named or self._by_table or set(self.common_columns or ()) - {"time"})
 
     def includes(self, table: str) -> bool:
         return self.named is None or any(_covers(name, table) for name in self.named)
 
     def has(self, table: str, column: str) -> bool:
-        names = self._by_table.get(table, self._common)
+        names = self._by_table.get(table, self.common_columns)
         return names is None or any(_covers(name, column) for name in names)
 
     def check(self, tables: Mapping[str, list[str]]) -> None:
@@ -55,13 +55,15 @@ class Choice:
                 raise UnknownNameError(f"there is no message '{table}'; {suggest(table, tables)}")
         for table, names in self._by_table.items():
             _check(names, tables[table])
-        _check(self._common or [], [name for table, own in tables.items() if self.includes(table) for name in own])
+        _check(
+            self.common_columns or [], [name for table, own in tables.items() if self.includes(table) for name in own]
+        )
 
     def columns(self, plan: TablePlan) -> list[str] | None:
         """Give the wanted columns in the spec's order, or None if the table is not wanted."""
         if not self.includes(plan.name):
             return None
-        names = self._by_table.get(plan.name, self._common)
+        names = self._by_table.get(plan.name, self.common_columns)
         chosen = [column for column in plan.columns if self.has(plan.name, column)]
         asked = plan.name in (self.named or ()) or plan.name in self._by_table
         asked |= names is None and bool(plan.children)  # Its rows are what the children's `parent` counts.

@@ -286,6 +286,7 @@ class Format:
         indexed: After `streams`, a reader serves any number of streams, even once its input is closed.
         stated_times: Its times and units are as a person or a program wrote them down, not a device's counters.
         companions: Names of files that belong to a folder which it claims, though they hold no data.
+        loss_tables: Tables in which the device lists data that it lost, each with words for `report` to say so.
     """
 
     title: str = ""
@@ -301,6 +302,7 @@ class Format:
     indexed: bool = False
     stated_times: bool = False
     companions: tuple[str, ...] = ()
+    loss_tables: ClassVar[Mapping[str, str]] = {}
 
     def __init__(self, name: str) -> None:
         self.name = name

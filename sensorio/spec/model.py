@@ -296,10 +296,13 @@ class Spec(_Memo):
         )
 
     def __repr__(self) -> str:
+        return f"<Spec {self.name}: {self._summary()}>"
+
+    def _summary(self) -> str:
         if self.plc:
-            return f"<Spec {self.name}: {plural(len(self.plc.tags), 'tag')} over {self.plc.protocol}>"
+            return f"{plural(len(self.plc.tags), 'tag')} over {self.plc.protocol}"
         content = plural(len(self.messages), "message") if self.framings else f"records of {plural(self.size, 'byte')}"
-        return f"<Spec {self.name}: {content}, {'big' if self.big else 'little'}-endian, layout {self.layout.name}>"
+        return f"{content}, {'big' if self.big else 'little'}-endian, layout {self.layout.name}"
 
     def _repr_html_(self) -> str:
         return card(self, spec_html(self))

@@ -16,6 +16,11 @@ class Result(NamedTuple):
     err: str
 
 
+class Pipe(io.BytesIO):
+    def seekable(self):
+        return False
+
+
 @pytest.fixture
 def run(monkeypatch, capfd, tmp_path):
     """Run the command in this process, in an empty folder."""
@@ -25,7 +30,7 @@ def run(monkeypatch, capfd, tmp_path):
 
     def call(*arguments, stdin=b""):
         monkeypatch.setattr(sys, "argv", ["sensorio", *map(str, arguments)])
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(Pipe(stdin)))
         with warnings.catch_warnings(action="always"), pytest.raises(SystemExit) as ended:
             main()
         sys.stdout.flush()

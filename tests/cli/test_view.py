@@ -42,17 +42,17 @@ def written():
 
 
 @pytest.mark.parametrize(
-    ("arguments", "own_colours"),
+    ("arguments", "has_rgb"),
     [("a.ply", True), ("-", True), ("a.ply --color rgb", True), ("a.ply --color ring", False)],
 )
-def test_a_picture_needs_no_open3d(run, monkeypatch, arguments, own_colours):
+def test_a_picture_needs_no_open3d(run, monkeypatch, arguments, has_rgb):
     monkeypatch.setitem(sys.modules, "open3d", None)
     assert run("view", *arguments.split(), "-o", "out.png", stdin=PLY.encode()) == (
         0,
         "",
         "Wrote out.png: 3 points from above\n",
     )
-    assert [(written() == color).all(axis=2).any() for color in ([255, 0, 0], FAR)] == [own_colours, not own_colours]
+    assert [(written() == color).all(axis=2).any() for color in ([255, 0, 0], FAR)] == [has_rgb, not has_rgb]
 
 
 def test_points_land_on_their_pixels(run):
@@ -75,9 +75,9 @@ def test_the_kitti_overlay_covers_the_expected_pixels(run, shared_data):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        pytest.param("logs/velodyne/vlp16_gps.pcap --index 0", "Wrote out.png: sweep 0 of", id="pcap"),
+        pytest.param("logs/velodyne/vlp16_gps.pcap --index 0", "Wrote out.png: cloud 0 of", id="pcap"),
         pytest.param("logs/velodyne/vlp16_gps.pcap --index 99", "give an --index from 0 to", id="past-the-end"),
-        pytest.param("fusion/mcap/ouster_os1_excerpt.mcap", "message 0 of", id="mcap"),
+        pytest.param("fusion/mcap/ouster_os1_excerpt.mcap", "cloud 0 of", id="mcap"),
         pytest.param("fusion/mcap/tf_example.bag", "has no topic of point clouds", id="no-clouds"),
     ],
 )
@@ -99,7 +99,7 @@ def test_one_cloud_of_a_series(run, shared_data, arguments, message):
         pytest.param(f"{OVERLAY} --camera cma0", 1, "did you mean 'cam0'", id="no-such-camera"),
         pytest.param(f"{OVERLAY} --camera cam0", 1, "--frame", id="no-such-frame"),
         pytest.param(OVERLAY.replace("front.png", "small.png --camera cam0"), 1, "calibrated at 64 x 48", id="resized"),
-        pytest.param(OVERLAY.replace("front.png", "a.bin"), 1, "cannot read the picture", id="not-a-picture"),
+        pytest.param(OVERLAY.replace("front.png", "a.bin"), 1, "a.bin: this is no JPEG", id="not-a-picture"),
     ],
 )
 def test_refusals(run, tmp_path, arguments, status, message):

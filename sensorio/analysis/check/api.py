@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,14 +12,15 @@ import numpy as np
 
 from sensorio.analysis.check.cadence import MOST_EXAMPLES, Cadence, Tally
 from sensorio.analysis.check.limits import outside_enum, outside_range, present, worst_quality
+from sensorio.analysis.scan import Scan
 from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError, listing, plural
 from sensorio.base.times import NO_TIME, Duration, format_duration, parse_duration
 from sensorio.decode.selection import Choice, plan_of
 from sensorio.decode.wraps import REBOOTED, STRAYED
+from sensorio.formats.convert import Progress
 from sensorio.formats.damage import describe_no_table
 from sensorio.formats.job import Job
-from sensorio.formats.registry import open_reader
 from sensorio.formats.streams import FileStream, StreamLike
 from sensorio.spec.load.api import SpecLike
 from sensorio.spec.model import PARENT, Spec, Time
@@ -99,20 +101,60 @@ class Outcome:
         return "\n".join([*map(str, self.findings), f"{count}. {self.checked}"])
 
 
-def check(source: StreamLike, spec: SpecLike | None = None, *, max_gap: Duration | None = None) -> Outcome:
+def check(
+    source: StreamLike,
+    spec: SpecLike | None = None,
+    *,
+    max_gap: Duration | None = None,
+    format: str | None = None,
+    **options: object,
+) -> Outcome:
     """List values outside `range` or `enum`, non-finite floats, faults in time, and damaged bytes.
 
     Args:
-        source: A path, pattern, folder, bytes or a binary file, of any size.
+        source: Anything that `read` takes, of any size.
         spec: A Spec, a built-in name or a path. Without one, the built-in specs are tried.
         max_gap: The longest allowed step in time, such as "50ms". The default follows from each table's typical step.
+        format: The name of the input's format. By default it is detected.
+        **options: Those of the format, as for `read`.
+
+    Returns:
+        The findings, and what was checked. It is true if there are no findings.
 
     Raises:
         DecodeError: The input gives no table, which must not pass for valid data.
     """
+    return check_job(source, Job(spec, Choice(None, None), options, format), max_gap).outcome
+
+
+class CheckedFile(NamedTuple):
+    """An outcome, with the names of the input and of its spec or format."""
+
+    file: str
+    spec: str
+    outcome: Outcome
+
+    def facts(self) -> dict[str, object]:
+        """Return what `check --json` prints."""
+        outcome = self.outcome
+        findings = [
+            vars(finding) | {"examples": [_example_facts(example) for example in finding.examples]}
+            for finding in outcome.findings
+        ]
+        names = {"file": self.file, "spec": self.spec}
+        return {**names, "ok": outcome.ok, "checked": outcome.checked, "rows": outcome.rows, "findings": findings}
+
+
+def _example_facts(example: Example) -> dict[str, object]:
+    """JSON has no NaN or infinity, so those become text."""
+    return example._asdict() | {"value": example.value if math.isfinite(example.value) else str(example.value)}
+
+
+def check_job(source: StreamLike, job: Job, max_gap: Duration | None, progress: Progress | None = None) -> CheckedFile:
     with FileStream(source) as stream:
-        parts = stream.parts(Job(spec, Choice(None, None)), keep_reports=False)
-        return check_parts(parts, open_reader(stream.source, spec).spec, max_gap, stream.name)
+        scan = Scan(stream, job, progress)
+        outcome = check_parts(scan.parts(keep_reports=False), scan.reader.spec, max_gap, stream.name)
+        return CheckedFile(stream.name, scan.reader.name, outcome)
 
 
 def parse_gap(max_gap: Duration | None, what: str = "max_gap") -> int | None:

@@ -87,6 +87,9 @@ def diagnose(source: InputLike, spec: SpecLike) -> Diagnosis:
         source: A path, bytes or a binary file, of any size.
         spec: A Spec, a built-in name or a path. It is not changed.
 
+    Returns:
+        The verdict, and the best few changes to the spec.
+
     Raises:
         DecodeError: The input is empty.
     """

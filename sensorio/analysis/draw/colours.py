@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sensorio.base.arrays import Array
+from sensorio.base.atomic import atomic_output
 from sensorio.base.errors import UsageError
 from sensorio.base.optional import require
 
@@ -91,6 +93,11 @@ def blank(width: int, height: int) -> tuple[Image, ImageDraw]:
     pen = require("PIL.ImageDraw", "vision").Draw(picture)
     pen.font = require("PIL.ImageFont", "vision").load_default(13)
     return picture, pen
+
+
+def save_png(pixels: Array, path: Path, *, force: bool = False) -> None:
+    with atomic_output(path, force=force) as scratch:
+        require("PIL.Image", "vision").fromarray(pixels).save(scratch, "PNG")
 
 
 def _counted_from(origin: int, values: Array) -> Array:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
-from sensorio.analysis.draw.colours import INK, Scale, blank
+from sensorio.analysis.draw.colours import INK, Scale, blank, save_png
 from sensorio.analysis.draw.labels import with_footprints, with_labels
 from sensorio.analysis.draw.points import depth_overlay, from_above
 from sensorio.base.arrays import Array
+from sensorio.base.atomic import check_output
 from sensorio.base.errors import UsageError, printable
 from sensorio.base.optional import require
 from sensorio.recording.augment.training import chosen_steps
@@ -26,6 +28,18 @@ Tile = tuple[str, Array]
 _SMALLEST, _LARGEST = 220, 480
 _GAP, _CAPTION = 8, 20
 _SHEET_WIDTH = 1900
+
+
+def write_preview(
+    path: Path, output: Path, count: int, split: str | None, epoch: int, *, augment: bool, force: bool
+) -> int:
+    """Write a PNG sheet of a recording's samples, and return how many it shows."""
+    recording = Recording(path)
+    inputs = [file for source in recording.plan.sources.values() for file in source.files()]
+    check_output(output, force=force, inputs=inputs)
+    samples = drawn_samples(recording, count, split, epoch, augment=augment)
+    save_png(sheet(samples), output, force=force)
+    return len(samples)
 
 
 def drawn_samples(

@@ -19,6 +19,9 @@ from sensorio.decode.scan_plan import ScanPlan
 from sensorio.decode.selection import plan_of
 from sensorio.decode.splitter import FrameCutter, RecordCutter
 from sensorio.decode.table_plan import Parts, TablePlan
+from sensorio.files.input import InputLike
+from sensorio.formats.raw.recognition import choose_spec
+from sensorio.formats.registry import format_of, open_file
 from sensorio.spec.model import Message, Spec, compiled
 from sensorio.spec.structs import Leaf, Meaning
 from sensorio.table.column import Column
@@ -34,6 +37,29 @@ class Value:
     positions: tuple[int, ...]
     stored: str = ""
     physical: str = ""
+
+
+@dataclass(frozen=True)
+class ExplainedRow:
+    """One row of a file: its message, its offset, its bytes and their values."""
+
+    file: str
+    message: str
+    offset: int
+    data: bytes
+    values: list[Value]
+
+
+def explain_row(source: InputLike, spec: Spec, name: str | None, number: int) -> ExplainedRow:
+    """Find row `number` of the message `name`, or of the first message, in a file of bare frames or records."""
+    with open_file(source) as opened:
+        format = format_of(opened)
+        if format.name != "raw":
+            raise UsageError(
+                f"{opened.name} is {format.title}, not bare frames or records; see it with sensorio info or sensorio decode"
+            )
+        message, offset, data = find_row(choose_spec(opened, spec), opened.everything(), name, number)
+    return ExplainedRow(opened.name, message.name, offset, data, row_values(message, data))
 
 
 def find_row(spec: Spec, data: Array, name: str | None, number: int) -> tuple[Message, int, bytes]:

@@ -117,15 +117,15 @@ class TableStats:
 
 
 class Collector:
-    """`messages` and `columns` choose the signals. All tables are timed and checked in any case."""
+    """`choice` selects the signals. All tables are timed and checked in any case."""
 
-    def __init__(self, messages: list[str] | None = None, columns: list[str] | None = None) -> None:
+    def __init__(self, choice: Choice | None = None) -> None:
         self.stats: dict[str, TableStats] = {}
-        self.chosen = bool(messages or columns)
-        self._choice = Choice(messages or None, columns or None)
+        self._choice = choice or Choice(None, None)
+        self.chosen = bool(self._choice.named or self._choice.common_columns)
         self._traces = 0
         self._senders: dict[str, Senders] = {}
-        self._elements = {name for name in columns or () if "[" in name}
+        self._elements = {name for name in self._choice.common_columns or () if "[" in name}
 
     def watch(self, parts: Iterable[Log], spec: Spec | None = None) -> Iterator[Log]:
         """Take in each part on its way to the checks, which get a table for each sender."""

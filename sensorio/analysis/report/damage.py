@@ -58,6 +58,8 @@ class Damage:
         return " and ".join(f"{word} {format_time(time, self.clock)}" for word, time in sides if time is not None)
 
     def __str__(self) -> str:
+        if not self.placed:  # It has only warnings.
+            return str(self.error)
         first = self.when(self.placed[0]) if self.placed[0].gap.offset == self.error.offset else ""
         where = f" in {self.file}" if self.file else ""
         when = f", {first}" if first else ""

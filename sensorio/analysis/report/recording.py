@@ -8,14 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from sensorio.analysis.check.api import check_parts
-from sensorio.analysis.draw.preview import displayable, drawn_samples
+from sensorio.analysis.draw.preview import drawn_samples
 from sensorio.analysis.report.collector import Collector
 from sensorio.analysis.report.damage import Damage
 from sensorio.analysis.report.page import Page, bullets, figure
 from sensorio.analysis.report.plots import Axis, line_of, picture, signal_plot
 from sensorio.analysis.report.recorded_damage import damage_in
-from sensorio.analysis.report.sections.clouds import add_series
 from sensorio.analysis.report.sections.damage import add_damage
+from sensorio.analysis.report.sections.pictures import add_series
 from sensorio.analysis.report.sections.problems import add_problems
 from sensorio.analysis.report.sections.signals import add_signals
 from sensorio.analysis.report.sections.timing import add_rates, add_timelines
@@ -172,11 +172,6 @@ def _add_items(page: Page, recording: Recording, drawn: set[str]) -> None:
     for name in names[:_MOST_PICTURES]:
         opened = recording.opened[name]
         with _errors_as_problems(page, f"{name} cannot be drawn"):
-            if opened.items and opened.kind == "clouds":
-                add_series(page, name, opened.items)
-            elif opened.items:
-                caption = shortened(f"{name}: image {len(opened.items) // 2:,} of {len(opened.items):,}", 200)
-                pixels, _ = displayable(np.atleast_3d(opened.items[len(opened.items) // 2]))
-                page.add("Pictures", figure(picture(pixels, caption, photo=True), caption))
+            add_series(page, name, opened.kind, opened.items or ())
     if len(names) > _MOST_PICTURES:
         page.left_out.append(f"No picture of {plural(len(names) - _MOST_PICTURES, 'more stream')}.")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.spec.model import PARENT
 from sensorio.table.table import Table, columns_of
 
@@ -39,7 +40,9 @@ class Senders:
                 if label in self._ids:  # A NaN equals nothing.
                     break
                 self._ids[label] = values
-            same = np.all([raw == value for raw, value in zip(ids.values(), self._ids[label], strict=True)], axis=0)
+            same: Array = np.all(
+                [raw == value for raw, value in zip(ids.values(), self._ids[label], strict=True)], axis=0
+            )
             if same.any():
                 yield self._counted(label, table if same.all() else table[same])
                 left &= ~same

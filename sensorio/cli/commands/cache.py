@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from sensorio.base.errors import SensorioError, UsageError, listing, plural, printable
-from sensorio.cli.inputs import SchedulerOption
+from sensorio.cli.options import SchedulerOption
 from sensorio.cli.terminal import say
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sensorio.base.errors import listing, plural
-from sensorio.cli.inputs import ForceOption
+from sensorio.cli.options import ForceOption
 from sensorio.cli.terminal import say, until_signalled
 
 if TYPE_CHECKING:
@@ -60,10 +60,8 @@ def capture(
             say(f"{table}: {plural(count['bytes'], 'byte')}", "" if count["bytes"] else "warning")
             continue
         qualities = listing(f"{number:,} {quality}" for quality, number in Counter(count).most_common())
-        say(
-            f"{table}: {plural(sum(count.values()), 'row')} ({qualities or 'none'})",
-            "" if count.get("good") else "warning",
-        )
+        kind = "" if count.get("good") else "warning"
+        say(f"{table}: {plural(sum(count.values()), 'row')} ({qualities or 'none'})", kind)
     say(f"Wrote {output}")
 
 

@@ -7,21 +7,24 @@ from typing import Annotated
 
 import typer
 
-from sensorio.cli.inputs import FileArgument, open_file
+from sensorio.cli.options import input_of
 from sensorio.cli.terminal import show
 
 
 def diagnose(
-    file: FileArgument,
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A log of bare frames or records, or - for standard input.")
+    ],
     spec: Annotated[str, typer.Option("--spec", "-s", metavar="SPEC", help="A YAML file or a built-in name.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with more candidates.")] = False,
 ) -> None:
     """Try the usual mistakes in a spec, such as byte order and packing, and show the change that fits the data."""
     from sensorio.analysis.diagnose.api import diagnose_source
+    from sensorio.formats.registry import open_file
     from sensorio.spec.load.api import load_spec
 
     loaded = load_spec(spec)
-    with open_file(file) as source:
+    with open_file(input_of(file)) as source:
         diagnosis = diagnose_source(source, loaded)
     if not as_json:
         show(str(diagnosis))

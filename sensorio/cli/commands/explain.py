@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sensorio.base.errors import UsageError, plural
+from sensorio.base.errors import plural
 from sensorio.base.times import format_duration
-from sensorio.cli.inputs import open_file
+from sensorio.cli.options import input_of
 from sensorio.cli.terminal import show, show_table
 
 if TYPE_CHECKING:
@@ -35,10 +35,7 @@ def explain(
     ] = 0,
 ) -> None:
     """Show a spec's byte layout, or with a file, one record as annotated hex."""
-    from sensorio.analysis.explain.row import find_row, row_values
-    from sensorio.formats.raw.recognition import choose_spec
-    from sensorio.formats.registry import format_of
-    from sensorio.formats.sio.layout import is_capture
+    from sensorio.analysis.explain.row import explain_row
     from sensorio.spec.load.api import load_spec
 
     loaded = load_spec(spec)
@@ -48,19 +45,10 @@ def explain(
     if file is None:
         _show_spec(loaded, message)
         return
-    with open_file(file) as source:
-        if is_capture(source.head):
-            raise UsageError(f"{source.name} is a capture, not a dump; see it with sensorio info or sensorio decode")
-        if (format := format_of(source)).name != "raw":
-            raise UsageError(
-                f"{source.name} is {format.title}, not bare frames or records; see it with sensorio decode"
-            )
-        found, offset, row = find_row(choose_spec(source, loaded), source.everything(), message, record)
-    show(
-        f"{source.name}: record {record} of {found.name}, {plural(len(row), 'byte')} from byte {offset:,} ({offset:#x})",
-        bold=True,
-    )
-    _show_row(row, row_values(found, row))
+    row = explain_row(input_of(file), loaded, message, record)
+    place = f"{plural(len(row.data), 'byte')} from byte {row.offset:,} ({row.offset:#x})"
+    show(f"{row.file}: record {record} of {row.message}, {place}", bold=True)
+    _show_row(row.data, row.values)
 
 
 def _show_plc(name: str, plc: Plc) -> None:
@@ -86,21 +74,23 @@ def _show_spec(spec: Spec, name: str | None) -> None:
     show(f"{spec.name}: {'big' if spec.big else 'little'}-endian, layout {spec.layout.name}", bold=True)
     if spec.header and not name:
         _show_lines(f"file header, {plural(spec.header.size, 'byte')}", layout_lines(spec.header, spec.big))
-    for framing in spec.framings if not name else ():
-        _show_lines(f"frame {framing.name}", framing_lines(framing, spec.big))
+    if not name:
+        for framing in spec.framings:
+            _show_lines(f"frame {framing.name}", framing_lines(framing, spec.big))
     if not name and len(spec.messages) > 8:
         show()
         rows = [
-            (m.name, _key(m), f"{m.size}{'+' * bool(m.struct.repeats)}", m.description) for m in spec.messages.values()
+            (m.name, _key(m), f"{m.size}{'+' if m.struct.repeats else ''}", m.description)
+            for m in spec.messages.values()
         ]
         show_table(("message", "key", ">bytes", "description"), rows)
         show("\nPass --message NAME for the fields of one.")
         return
     for message in [spec.message(name)] if name else spec.messages.values():
         size = plural(message.size, "byte") + (" and counted repeats" if message.struct.repeats else "")
-        title = (
-            f"message {message.name}{f', key {_key(message)}' if message.key else ''}" if message.framing else "record"
-        )
+        title = f"message {message.name}" if message.framing else "record"
+        if message.key:
+            title += f", key {_key(message)}"
         aligned = f", aligned to {message.struct.align}" if message.struct.align > 1 else ""
         _show_lines(f"{title}, {size}{aligned}", layout_lines(message.struct, spec.big))
         if time := message.time:
@@ -142,7 +132,8 @@ def _show_row(row: bytes, values: list[Value]) -> None:
             colours.setdefault(position, colour)
         lines.append((value.positions, colour, value.name, value.stored, value.physical))
     for unused, run in itertools.groupby(range(len(row)), key=lambda position: position not in colours):
-        lines += [(tuple(run), _DIM, "(unused)", "", "")] if unused else []
+        if unused:
+            lines.append((tuple(run), _DIM, "(unused)", "", ""))
     show()
     for first in range(0, min(len(row), 16 * _MOST_LINES), 16):
         cells = [typer.style(f"{row[at]:02x}", colours.get(at, _DIM)) for at in range(first, min(first + 16, len(row)))]
@@ -152,6 +143,6 @@ def _show_row(row: bytes, values: list[Value]) -> None:
     show()
     rows = []
     for positions, colour, name, stored, physical in sorted(lines, key=lambda line: line[0][:1] or (len(row),)):
-        data = bytes(row[at] for at in positions[:8]).hex(" ") + " ..." * (len(positions) > 8)
+        data = bytes(row[at] for at in positions[:8]).hex(" ") + (" ..." if len(positions) > 8 else "")
         rows.append((str(positions[0]) if positions else "", (data, colour), (name, colour), stored, physical))
     show_table((">offset", "bytes", "field", ">stored", "value"), rows)

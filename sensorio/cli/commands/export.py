@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from sensorio.cli.inputs import ForceOption
-from sensorio.cli.terminal import TextOutput, write_text
+from sensorio.cli.options import ForceOption, TextOutput
+from sensorio.cli.terminal import write_text
 
 
 def export(

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from sensorio.cli.inputs import ForceOption
-from sensorio.cli.terminal import TextOutput, write_text
+from sensorio.cli.options import ForceOption, TextOutput
+from sensorio.cli.terminal import write_text
 
 
 def _option(panel: str, metavar: str, text: str, *names: str) -> Any:
@@ -78,18 +78,15 @@ def import_(
     ] = None,
     encoding: Annotated[str | None, _option(_TABLES, "NAME", "Such as cp1251 or big5.", "--encoding")] = None,
 ) -> None:
-    """Write a spec from another description of the bytes."""
-    given = {
-        name: value
-        for name, value in locals().items()
-        if value is not None and name not in ("source", "output", "force")
-    }
+    """Make a spec from a C header, a DBC, a MAVLink dialect, a PLC source or a register map."""
+    options = {name: value for name, value in locals().items() if value is not None}
+    del options["source"], options["output"], options["force"]
     from sensorio.importers.api import import_text
 
     if counts:
-        given["counts"] = _pairs(counts, "--count")
-    text, spec = import_text(source, **given)
-    write_text(text, output, force=force, source=source, summary=repr(spec).strip("<>").partition(": ")[2])
+        options["counts"] = _pairs(counts, "--count")
+    text, spec = import_text(source, **options)
+    write_text(text, output, force=force, source=source, summary=spec._summary())
 
 
 def _pairs(values: list[str], option: str) -> dict[str, str]:

@@ -11,7 +11,7 @@ from sensorio.base.errors import plural
 from sensorio.cli.terminal import say, show, show_table
 
 if TYPE_CHECKING:
-    from sensorio.vision.labels.label_set import LabelSet
+    from sensorio.analysis.summary import LabelSummary
 
 
 def labels(
@@ -25,11 +25,11 @@ def labels(
     ] = None,
     from_: Annotated[
         str | None,
-        typer.Option("--from", metavar="FORMAT", help="One of those, kitti, list or folders. By default, recognised."),
+        typer.Option("--from", metavar="FORMAT", help="A --to format, kitti, list or folders. Default: detected."),
     ] = None,
     images: Annotated[Path | None, typer.Option("--images", metavar="DIR", help="Where the images are.")] = None,
     size: Annotated[
-        str | None, typer.Option("--size", metavar="WxH", help="The size of images that are not there.")
+        str | None, typer.Option("--size", metavar="WxH", help="The image size, where the image files are missing.")
     ] = None,
     classes: Annotated[
         str | None,
@@ -40,9 +40,10 @@ def labels(
         ),
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Write nothing if there are problems.")] = False,
-    force: Annotated[bool, typer.Option("--force", help="Replace labels that are in OUT.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace existing labels in OUT.")] = False,
 ) -> None:
     """Check the labels of images, or convert them to another format."""
+    from sensorio.analysis.summary import summarise_labels
     from sensorio.formats.labels.reading import read_labels
     from sensorio.formats.labels.writing import write_labels
     from sensorio.vision.resize import parse_size
@@ -57,31 +58,28 @@ def labels(
         size=parse_size(size) if size else None,
         on_problem="ignore",
     )
-    _summarise(source, found)
+    _show_summary(source, summarise_labels(found))
     for note in found.notes:
         say(f"note: {note}")
+    # A check prints its problems as its result. A conversion prints them as warnings.
+    verdict = plural(len(found.problems), "problem") if found.problems else "No problems"
+    if to is None or output is None:
+        show("\n".join([*map(str, found.problems), verdict]))
+        raise typer.Exit(1 if found.problems else 0)
     for problem in found.problems:
-        say(str(problem), "warning") if to else show(str(problem))
-    (say if to else show)(plural(len(found.problems), "problem") if found.problems else "No problems")
-    if found.problems and (strict or not to):
+        say(str(problem), "warning")
+    say(verdict)
+    if found.problems and strict:
         raise typer.Exit(1)
-    if to and output:
-        write_labels(found, output, to.lower(), force=force)
-        say(f"Wrote the labels of {plural(len(found), 'image')} and their class map to {output}")
+    write_labels(found, output, to.lower(), force=force)
+    say(f"Wrote the labels of {plural(len(found), 'image')} and their class map to {output}")
 
 
-def _summarise(source: Path, found: LabelSet) -> None:
-    import numpy as np
-
-    objects = found.objects
-    empty = int((np.diff(objects.starts) == 0).sum())
-    images = plural(len(found), "image") + f" ({empty:,} without objects)" * bool(empty)
-    show(f"{source}: {found.format}, {images}, {plural(len(objects.classes), 'object')}", bold=True)
-    counts = np.bincount(objects.classes, minlength=len(found.classes))
-    origins = [
-        ", ".join(map(str, own if isinstance(own, tuple) else [own] * (own is not None))) for own in found.source_ids
-    ]
-    show_table(
-        [">id", "class", "in the source", ">objects"],
-        [(str(index), name, origins[index], f"{counts[index]:,}") for index, name in enumerate(found.classes)],
-    )
+def _show_summary(source: Path, summary: LabelSummary) -> None:
+    images = plural(summary.images, "image")
+    if summary.empty_images:
+        images += f" ({summary.empty_images:,} without objects)"
+    show(f"{source}: {summary.format}, {images}, {plural(sum(summary.objects), 'object')}", bold=True)
+    classes = enumerate(zip(summary.classes, summary.source_ids, summary.objects, strict=True))
+    rows = [(str(index), name, ids, f"{count:,}") for index, (name, ids, count) in classes]
+    show_table([">id", "class", "in the source", ">objects"], rows)

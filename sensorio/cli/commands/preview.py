@@ -7,10 +7,8 @@ from typing import Annotated
 
 import typer
 
-from sensorio.base.atomic import atomic_output, check_output
 from sensorio.base.errors import plural
-from sensorio.base.optional import require
-from sensorio.cli.inputs import ForceOption
+from sensorio.cli.options import ForceOption, check_png
 from sensorio.cli.terminal import say
 
 
@@ -26,16 +24,8 @@ def preview(
     force: ForceOption = False,
 ) -> None:
     """Draw augmented samples, with their boxes and their projected points."""
-    if output.suffix.lower() != ".png":
-        raise typer.BadParameter(f"the output is a PNG picture; end its name with .png, unlike {output}")
-    from sensorio.analysis.draw.preview import drawn_samples, sheet
-    from sensorio.recording.recording import Recording
+    from sensorio.analysis.draw.preview import write_preview
 
-    opened = Recording(recording)
-    check_output(
-        output, force=force, inputs=[file for source in opened.plan.sources.values() for file in source.files()]
-    )
-    samples = drawn_samples(opened, count, split, epoch, augment=augment)
-    with atomic_output(output, force=force) as scratch:
-        require("PIL.Image", "vision").fromarray(sheet(samples)).save(scratch, "PNG")
-    say(f"Wrote {output}: {plural(len(samples), 'sample')}")
+    check_png(output)
+    drawn = write_preview(recording, output, count, split, epoch, augment=augment, force=force)
+    say(f"Wrote {output}: {plural(drawn, 'sample')}")

@@ -25,7 +25,8 @@ def simulate(
     from sensorio.capture.simulator import simulating
     from sensorio.spec.load.api import load_spec
 
-    loaded, seconds = load_spec(spec), parse_duration(duration) / SECOND if duration else float("inf")
+    loaded = load_spec(spec)
+    seconds = parse_duration(duration) / SECOND if duration else float("inf")
     with until_signalled() as signalled, simulating(loaded, port, host) as url:
         typer.echo(url)
         span = f"for {duration}" if duration else "until Ctrl-C"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from sensorio.formats.base import Format, Reader
 from sensorio.formats.chunks import FeedReader
@@ -17,6 +17,7 @@ class Ulog(Format):
 
     title = "a ULog"
     magic = (b"ULog\x01\x12\x35",)
+    loss_tables: ClassVar = {"dropouts": "The logger fell behind and lost data"}
 
     def open(self, source: Input, spec: SpecLike | None) -> Reader:
         from sensorio.formats.ulog.reader import UlogDecoder

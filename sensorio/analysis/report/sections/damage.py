@@ -15,6 +15,7 @@ _MOST_FILES, _GAPS_IN_VIEW = 12, 10
 
 
 def add_damage(page: Page, damage: Sequence[Damage]) -> None:
+    damage = [file for file in damage if file.placed]
     for file in damage[:_MOST_FILES]:
         gaps = gaps_of(file.report)
         if file.file:

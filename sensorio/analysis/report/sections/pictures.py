@@ -1,16 +1,19 @@
-"""The sections of a report that show point clouds."""
+"""The sections of a report that show point clouds and images."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from sensorio.analysis.draw.points import birds_eye
+from sensorio.analysis.draw.preview import displayable
 from sensorio.analysis.report.page import Page, figure
 from sensorio.analysis.report.plots import picture
 from sensorio.base.errors import plural
 from sensorio.base.markup import Html, shortened, table
+from sensorio.formats.base import Series
 from sensorio.geometry.cloud import PointCloud
 
 
@@ -19,11 +22,18 @@ def cloud_figure(cloud: PointCloud, caption: str, size: int = 450) -> Html:
     return figure(picture(birds_eye(cloud.xyz, size=size), caption), caption)
 
 
-def add_series(page: Page, name: str, clouds: Sequence[PointCloud]) -> None:
-    """Draw the middle one of some clouds."""
-    if len(clouds):
-        middle = len(clouds) // 2
-        page.add("Pictures", cloud_figure(clouds[middle], f"{name}: cloud {middle:,} of {len(clouds):,}, from above"))
+def add_series(page: Page, name: str, kind: str, series: Series | Sequence[Any]) -> None:
+    """Draw the middle one of some clouds or images."""
+    if not len(series):
+        return
+    middle = len(series) // 2
+    item = series[middle]
+    if kind == "clouds":
+        page.add("Pictures", cloud_figure(item, f"{name}: cloud {middle:,} of {len(series):,}, from above"))
+    else:
+        caption = shortened(f"{name}: image {middle:,} of {len(series):,}", 200)
+        pixels, _ = displayable(np.atleast_3d(item))
+        page.add("Pictures", figure(picture(pixels, caption, photo=True), caption))
 
 
 def add_cloud(page: Page, cloud: PointCloud) -> None:

@@ -1,0 +1,78 @@
+"""Decode files into an output, as `sensorio decode` does."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Generator, Iterator, Sequence
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, TypeAlias
+
+from sensorio.base.errors import DamageWarning, UsageError, listing, warn
+from sensorio.files.input import Input
+from sensorio.files.locations import Location
+from sensorio.formats.damage import describe_no_table
+from sensorio.formats.job import Job
+from sensorio.formats.streams import FileStream
+from sensorio.table.log import Log
+
+if TYPE_CHECKING:
+    from sensorio.formats.writers.output import Output, Written
+
+Progress: TypeAlias = Callable[[Input], None]
+"""Called after each part, with the file that is being read."""
+
+
+def convert(
+    inputs: Sequence[Location | IO[bytes]], job: Job, output: Output, *, strict: bool, progress: Progress
+) -> Written:
+    """Write the tables of all inputs. Damage is a warning, or with `strict` an error that leaves no output."""
+    files = [source for source in inputs if isinstance(source, Location)]
+    if job.counts_back and len(inputs) > max(1, len(files)):
+        raise UsageError("counting back from the last row reads the inputs twice; save standard input to a file")
+    names = [source.name if isinstance(source, Location) else "-" for source in inputs]
+    with contextlib.closing(_decode(inputs, job.with_surveys(files), strict, progress)) as parts:
+        return write_parts(parts, names, job, output)
+
+
+def write_parts(parts: Iterator[tuple[int, Log]], names: Sequence[str], job: Job, output: Output) -> Written:
+    """Write parts, each with the index of its input among `names`."""
+    messages = job.choice.named
+    return output.write(parts, names, messages[0] if messages and len(messages) == 1 else None)
+
+
+def files_used(inputs: Sequence[Location | IO[bytes]], job: Job) -> list[Path]:
+    """Return the local files that a job reads, which its output must not replace."""
+    paths = [Path(source.path) for source in inputs if isinstance(source, Location) and not source.system]
+    return [*paths, Path(job.spec)] if isinstance(job.spec, str) else paths
+
+
+def _decode(
+    inputs: Sequence[Location | IO[bytes]], job: Job, strict: bool, progress: Progress
+) -> Generator[tuple[int, Log], None, None]:
+    with FileStream(list(inputs), twice=job.counts_back, apart=True) as stream:
+        for reader in stream.readers(job):
+            for part in reader.parts():
+                yield stream.number, part
+                progress(stream.source)
+            error = reader.damage()
+            if not (reader.report.counts or reader.before.tail or reader.after.tail):
+                raise error or describe_no_table((), reader.source.name)
+            if error and strict:
+                raise error
+            if error:
+                warn(str(error), DamageWarning)
+
+
+def warn_of_surprises(written: Written, job: Job, output: str) -> None:
+    """Warn where the output holds more or less than the user is likely to expect."""
+    if job.spec and written.uncaptured:
+        advice = "so values are missing; check the addresses in the spec"
+        warn(f"the capture did not poll all of {listing(sorted(written.uncaptured), 8)}, {advice}")
+    if job.choice.between:
+        timed = [rows for name, rows in written.rows.items() if name not in written.timeless]
+        if timed and not any(timed):
+            warn("no row lies within --from and --to; sensorio info shows where each table starts")
+        if whole := sorted(name for name in written.timeless if written.rows[name]):
+            warn(f"--from and --to keep all rows of tables with no time: {listing(whole, 6)}")
+    if older := [file.name for file in written.older_files]:
+        warn(f"{output} also holds files that are not from this run: {listing(older, 6)}")
