@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import inspect
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperOption
 
-from sensorio.base.errors import UsageError
+from sensorio.cli.terminal import say
 
 if TYPE_CHECKING:
     from sensorio.formats.base import Option
@@ -52,18 +52,22 @@ class ReadingCommand(Command):
         self._format_flags = None
 
     def invoke(self, ctx: Any) -> Any:
-        from sensorio.formats.registry import all_options
+        from sensorio.formats.base import OptionError
 
         ctx.obj = {}
-        options = all_options()
         for name, flag in (self._format_flags or {}).items():
             value = ctx.params.pop(flag.name)
             if isinstance(value, list | tuple):
                 value = value[0] if len(value) == 1 else list(value) or None
             if value is not None:
-                _check(name, value, options[name], flag.opts[0])
                 ctx.obj[name] = value
-        return super().invoke(ctx)
+        try:
+            return super().invoke(ctx)
+        except OptionError as error:  # Only the file's format can tell that a flag is bad usage.
+            if error.option not in ctx.obj:
+                raise
+            say(str(error), "error")
+            raise typer.Exit(2) from None
 
 
 def _make_flags(taken: set[str]) -> dict[str, Any]:
@@ -102,15 +106,3 @@ def _parameter(name: str, declared: Collection[Option], taken: Collection[str]) 
     option = typer.Option(flag, metavar=metavar, help=text, show_default=False, rich_help_panel="Options of formats")
     keyword = inspect.Parameter.KEYWORD_ONLY
     return inspect.Parameter(_PREFIX + name, keyword, default=None, annotation=Annotated[kind, option])
-
-
-def _check(name: str, value: object, declared: Mapping[str, Option], flag: str) -> None:
-    """Refuse a value that no format would take, before any file is opened."""
-    errors = []
-    for option in declared.values():
-        try:
-            option.convert(name, value)
-        except UsageError as error:
-            errors.append(error)
-    if len(errors) == len(declared):
-        raise typer.BadParameter(str(errors[0]), param_hint=flag)
