@@ -149,3 +149,10 @@ def test_folders_on_the_web_are_copied(web):
     with locate(f"http://{web}/day/a%20b.bin")[0].local() as path:
         assert path.read_bytes() == IMU
         assert (path.parent / "run" / CAPTURE.name).read_bytes() == CAPTURE.read_bytes()
+
+
+def test_read_takes_urls_and_remote_folders(web):
+    expected = sensorio.read_table(IMU, SPEC).raw("t").tolist()
+    for url in (f"http://{web}/imu.gz", f"http://{web}/day"):
+        assert sensorio.read_table(url, SPEC).raw("t").tolist() == expected
+    assert list(sensorio.read(f"http://{web}/day/run")) == list(sensorio.read(CAPTURE))

@@ -7,7 +7,7 @@ from pathlib import Path
 import hatchling.build
 import pytest
 
-from sensorio.formats.registry import FORMATS
+from sensorio.formats.registry import FORMATS, _added_formats, format_named
 from sensorio.formats.writers.registry import WRITERS
 from sensorio.spec.protocols import PROTOCOLS
 from tests.cli.conftest import run  # noqa: F401
@@ -18,6 +18,8 @@ PACKAGE = Path(__file__).with_name("package")
 def forget_entry_points():
     for registry in (FORMATS, WRITERS, PROTOCOLS):
         vars(registry).pop("_locations", None)
+    format_named.cache_clear()
+    _added_formats.cache_clear()
 
 
 @pytest.fixture(scope="session")

@@ -353,3 +353,12 @@ def test_a_bad_line_costs_python_can_one_frame(tmp_path, suffix):
 def test_a_cut_blf_is_damage(tmp_path, size):
     with pytest.raises(sensorio.DecodeError):
         sensorio.read(recorded(tmp_path / "log.blf").read_bytes()[:size], write(tmp_path), on_damage="raise")
+
+
+def test_a_dbc_serves_wherever_a_spec_does(tmp_path):
+    dbc = write(tmp_path)
+    assert list(sensorio.load_spec(dbc).messages) == list(sensorio.import_spec(dbc).messages)
+    frame = sensorio.encode(dbc, {"speed": [119.0]}, message="Motor", fill=True)
+    assert frame[16:18] == b"\x01\x02"
+    (tmp_path / "more.yaml").write_text("{sensorio: 1, name: more, extends: bus.dbc, description: The test rig.}")
+    assert sensorio.read(LOG, tmp_path / "more.yaml", on_damage="ignore")["Motor"]["speed"][0] == 119
