@@ -160,7 +160,7 @@ class Capture:
 def connect(spec: SpecLike, url: str | None = None) -> Connection:
     """Return a connection to a device, or to all those of a plant file, for `with` or `async with`.
 
-    It connects at the first poll, and again whenever it must. A device that cannot be reached gives rows of missing
+    It connects at the first poll, and again whenever it must. A device that cannot be reached yields rows of missing
     values, not an error.
 
     Args:

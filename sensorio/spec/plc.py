@@ -1,7 +1,7 @@
 """The frozen model of a PLC table.
 
 Its record is an image of the PLC's memory: each area in use, one after another, with its bytes as they are sent. Single
-bits are packed from the lowest. A value that is read by name is an area of its own.
+bits are packed from the lowest. Each value that is read by name is an area.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The specs that a reader gives in place of those that a capture embeds."""
+"""The specs that a reader passes in place of those that a capture embeds."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from sensorio.spec.plant import load_plant
 
 
 class SpecOverrides:
-    """A plant file's specs go by device. A lone spec also fits by its own name, or if only one device is of its kind."""
+    """A plant file's specs go by device. A lone spec also fits by its name, or if only one device is of its kind."""
 
     def __init__(self, given: SpecLike | None) -> None:
         self._specs: dict[str, Spec] = {}

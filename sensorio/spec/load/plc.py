@@ -55,12 +55,12 @@ class TableLoader:
             return [key for key, setting in rules.settings.items() if setting.per_tag or not per_tag]
 
         allowed = [*common, *keys_of(type(self.rules))]
-        others = [PROTOCOLS[name] for name in PROTOCOLS.built_in]
-        foreign = {key: rules.title for rules in others for key in keys_of(rules) if key not in allowed}
         pairs = read.mapping(node, what)
-        for key, title in foreign.items():
-            Section(self._reader, pairs, what).refuse([key], f"that is for {title}")
-        return self._reader.section(pairs.without(*foreign), what, allowed)
+        for key in pairs.values.keys() - allowed:
+            if owners := [PROTOCOLS[name].title for name in PROTOCOLS.built_in if key in keys_of(PROTOCOLS[name])]:
+                Section(self._reader, pairs, what).refuse([key], f"that is for {' or '.join(owners)}")
+                pairs = pairs.without(key)
+        return self._reader.section(pairs, what, allowed)
 
     def load(self, types: Types, name: str) -> tuple[Message, Plc]:
         timeout = self._plc.get("timeout", _duration, SECOND)
