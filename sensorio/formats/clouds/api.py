@@ -13,11 +13,11 @@ from sensorio.base.errors import DecodeError, EncodeError, FileError, UsageError
 from sensorio.files.encoding import decode_text
 from sensorio.files.input import Input, InputLike, open_input
 from sensorio.formats.clouds import las, pcd, ply
-from sensorio.formats.clouds.format import UTF16_MARKS, cloud_kind
+from sensorio.formats.clouds.magic import UTF16_MARKS, cloud_kind
 from sensorio.formats.clouds.notes import columns_and_notes
 from sensorio.formats.clouds.properties import flattened, has_nan_payload
 from sensorio.formats.pcap.magic import is_pcap
-from sensorio.formats.ros.format import bag_kind
+from sensorio.formats.ros.magic import bag_kind
 from sensorio.geometry.cloud import PointCloud
 from sensorio.spec.load.api import SpecLike, load_spec
 from sensorio.spec.model import Spec
@@ -122,11 +122,10 @@ def read_cloud(source: InputLike, spec: SpecLike | None = None, *, frame: str | 
     return cloud if frame is None else cloud.replace(frame=frame)
 
 
-def decode_cloud(source: Input, spec: Spec | None, data: Array | None = None) -> PointCloud:
-    """Return the cloud in an input. `data` is all its bytes, if they have been read."""
+def decode_cloud(source: Input, spec: Spec | None) -> PointCloud:
     try:
         kind = _checked_kind(source, spec)
-        data = source.everything() if data is None else data
+        data = source.everything()
         if source.cut_off:
             raise DecodeError(f"{source.cut_off}; get another copy", len(data))
         if kind and source.head.startswith(UTF16_MARKS):

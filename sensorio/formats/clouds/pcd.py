@@ -11,9 +11,9 @@ import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, EncodeError, UsageError, listing, plural, warn
-from sensorio.formats.clouds.format import PCD_KEYS
 from sensorio.formats.clouds.headers import HeaderLine, header_lines
 from sensorio.formats.clouds.kernels import lzf
+from sensorio.formats.clouds.magic import PCD_KEYS
 from sensorio.formats.clouds.notes import Notes, build_cloud, note_lines, read_notes
 from sensorio.formats.clouds.properties import (
     Property,
@@ -266,7 +266,9 @@ def _unpacked(packed: Array, size: int, offset: int) -> Array:
     )
 
 
-def pcd_blocks(cloud: PointCloud, columns: dict[str, Array], notes: Notes, encoding: str) -> Iterator[bytes | Array]:
+def pcd_blocks(
+    cloud: PointCloud, columns: dict[str, Array], notes: Notes, encoding: str
+) -> Iterator[bytes | memoryview]:
     """Yield the bytes of a file, in pieces."""
     if filled := [name for name, element in cloud.elements.items() if any(map(len, element.values()))]:
         raise EncodeError(
@@ -297,7 +299,7 @@ def pcd_blocks(cloud: PointCloud, columns: dict[str, Array], notes: Notes, encod
     ]
     yield "\n".join(lines).encode()
     if encoding == "binary":
-        yield binary_rows(columns, properties, count)
+        yield binary_rows(columns, properties, count).data
     elif encoding == "ascii":
         from sensorio.formats.clouds.ascii import text_rows
 
@@ -306,7 +308,7 @@ def pcd_blocks(cloud: PointCloud, columns: dict[str, Array], notes: Notes, encod
         yield from _compressed(columns, properties, count)
 
 
-def _compressed(columns: dict[str, Array], properties: list[Property], count: int) -> Iterator[bytes | Array]:
+def _compressed(columns: dict[str, Array], properties: list[Property], count: int) -> Iterator[bytes | memoryview]:
     size = count * row_size(properties)
     if (room := size + size // lzf.LONGEST_RUN + 1) >= 2**32:
         raise EncodeError(
@@ -318,4 +320,4 @@ def _compressed(columns: dict[str, Array], properties: list[Property], count: in
     packed = np.empty(room, np.uint8)
     used = lzf.pack(block, np.zeros(lzf.HASH_SIZE, np.int64), packed)
     yield _SIZES.pack(used, size)
-    yield packed[:used]
+    yield packed[:used].data

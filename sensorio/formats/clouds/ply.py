@@ -102,7 +102,9 @@ def read_ply(data: Array, file: str) -> PointCloud:
     return build_cloud(elements.pop(vertex), notes, file, header=remarks, elements=elements)
 
 
-def ply_blocks(cloud: PointCloud, columns: dict[str, Array], notes: Notes, encoding: str) -> Iterator[bytes | Array]:
+def ply_blocks(
+    cloud: PointCloud, columns: dict[str, Array], notes: Notes, encoding: str
+) -> Iterator[bytes | memoryview]:
     """Yield the bytes of a file, in pieces."""
     columns, halves = split_64_bit(columns)
     metadata = dict(notes["header"] or {})
@@ -135,13 +137,13 @@ def ply_blocks(cloud: PointCloud, columns: dict[str, Array], notes: Notes, encod
 
 def _rows(
     columns: Mapping[str, Array], properties: list[Property], count: int, encoding: str
-) -> Iterator[bytes | Array]:
+) -> Iterator[bytes | memoryview]:
     if encoding == "ascii":
         from sensorio.formats.clouds.ascii import text_rows
 
         yield from text_rows(columns, properties, count)
     elif count:
-        yield binary_rows(columns, properties, count)
+        yield binary_rows(columns, properties, count).data
 
 
 def _describe(name: str, column: Array) -> Property:

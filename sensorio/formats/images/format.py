@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from sensorio.formats.base import Format, LoadedSeries, Option, Reader, Series, StreamInfo
@@ -49,6 +50,10 @@ class ImageReader(Reader):
     def series(self, name: str) -> Series:
         if name != IMAGE:
             return super().series(name)
+        return self._image
+
+    @cached_property
+    def _image(self) -> Series:
         return LoadedSeries([decode_image(image_bytes(self.source), self.source.name, **self._options)])
 
     def decode(self, data: bytes) -> Mapping[str, Table]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sensorio.base.errors import DecodeError, Place, SpecError, listing, plural
+from sensorio.base.numbers import plain_number
 from sensorio.files.cut_lines import CELLS_COMPARED, describe_end, is_cut, is_filled
 from sensorio.files.order import natural_order
 from sensorio.formats.labels.discovery import DatasetTree
@@ -176,8 +177,9 @@ def numbers(words: Iterable[Any]) -> list[float]:
 
 def _number(word: Any) -> float:
     try:
-        # Values are separated by spaces or tags, so a comma can only be the decimal mark of the writer's language.
-        value = float(word.replace(",", ".").replace("−", "-") if isinstance(word, str) else word)
+        # Values are separated by spaces or tags, so a lone comma is a decimal mark.
+        digits = plain_number(word.strip(), "," if "," in word else ".") if isinstance(word, str) else None
+        value = float(digits or word)
     except (ValueError, TypeError, OverflowError):
         raise BadObjectError(f"{word!r:.40} is not a number") from None
     if not math.isfinite(value):

@@ -44,9 +44,8 @@ class BagFiles:
         self._data = source.everything() if source.path is None else None
         if self.in_folder:
             folder = self.paths[0]
-            if is_url(source.name) and not source.name.startswith(
-                "file:"
-            ):  # The input deletes its copy when it closes.
+            is_copy = is_url(source.name) and not source.name.startswith("file:")
+            if is_copy:  # The input deletes it when it closes.
                 folder = shutil.copytree(folder, self._temporary_folder() / "bag", copy_function=os.link)
             self.paths, self.missing = _listed(folder)
 

@@ -21,8 +21,8 @@ from sensorio.formats.registry import open_file
 from sensorio.formats.ros.bag import TF, Bag
 from sensorio.formats.ros.definitions import message_files
 from sensorio.formats.ros.files import BagFiles
-from sensorio.formats.ros.format import bag_kind
 from sensorio.formats.ros.layout import CLOUD, STAMP
+from sensorio.formats.ros.magic import bag_kind
 from sensorio.formats.ros.sensor_msgs.tf import pose_array
 from sensorio.formats.ros.tables import BATCH_SIZE, TopicTables, joined
 from sensorio.formats.ros.time_choice import HEADER, TimeChoice, Timing, time_not_chosen

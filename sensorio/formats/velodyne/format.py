@@ -6,7 +6,8 @@ import re
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from sensorio.formats.base import Format, Match, Option, Reader
-from sensorio.formats.pcap.format import PORT, is_pcap
+from sensorio.formats.pcap.format import PORT
+from sensorio.formats.pcap.magic import is_pcap
 
 if TYPE_CHECKING:
     from sensorio.files.input import Input

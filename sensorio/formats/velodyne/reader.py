@@ -8,7 +8,7 @@ import numbers
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import Any, Literal, cast, overload
 
 import numpy as np
 
@@ -198,7 +198,7 @@ class VelodyneReader(Reader):
         frame: str = "lidar",
     ) -> None:
         super().__init__(source)
-        if not isinstance(cut_angle, numbers.Real) or not math.isfinite(cut_angle):
+        if not isinstance(cast(object, cut_angle), numbers.Real) or not math.isfinite(cut_angle):
             raise UsageError(f"cut_angle is {cut_angle!r}; give degrees, such as 180 to cut behind the sensor")
         self._model = None if model is None else named_model(model)
         self._cut = round(cut_angle % 360 * 100) % TURN

@@ -74,4 +74,5 @@ def valid_poses(transforms: Table, received: Column, *, timed: bool) -> Table:
             f"left out {plural(len(rows), 'transform')} from '{child}' to '{parent}' "
             "that had no time, no two frames, a NaN, or no unit quaternion"
         )
-    return table[valid]
+    kept: Table = table[valid]
+    return kept
