@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import can
+import laspy
 import numpy as np
 import pandas as pd
 from PIL import Image
@@ -70,6 +71,18 @@ def pcd(_):
     return f"{header}DATA binary\n".encode() + b"".join(struct.pack("<3f", n, 1, 2) for n in ROWS)
 
 
+def ply(_):
+    header = f"ply\nformat binary_big_endian 1.0\nelement vertex {len(ROWS)}\nproperty float x\nend_header\n"
+    return header.encode() + np.array(ROWS, ">f4").tobytes()
+
+
+def las(folder):
+    points = laspy.create(point_format=3)
+    points.x = points.y = points.z = np.array(ROWS)
+    points.write(folder / "scan.las")
+    return folder / "scan.las"
+
+
 def png(_):
     Image.fromarray(np.random.default_rng(0).integers(0, 255, (20, 30), np.uint8)).save(file := io.BytesIO(), "PNG")
     return file.getvalue()
@@ -104,11 +117,14 @@ SAMPLES = [
     can_sample("blf", "run.blf", partial(can.BLFWriter, max_container_size=400)),
     Sample("ros", "run.bag", partial(bag, "bag"), "/n", "data"),
     Sample("ros", "run.mcap", partial(bag, "mcap"), "/n", "data"),
+    Sample("ros", "run.db3", partial(bag, "folder-bare"), "/n", "data", keeps_rows=False),
     table_sample("csv", partial(pd.DataFrame.to_csv, index=False)),
     table_sample("jsonl", partial(pd.DataFrame.to_json, orient="records", lines=True)),
     table_sample("parquet", pd.DataFrame.to_parquet, keeps_rows=False),
     table_sample("npz", lambda frame, path: np.savez(path, n=frame["n"]), keeps_rows=False),
     Sample("clouds", "scan.pcd", pcd, "points", "x", keeps_rows=False),
+    Sample("clouds", "scan.ply", ply, "points", "x", keeps_rows=False),
+    Sample("clouds", "scan.las", las, "points", "x", keeps_rows=False),
     Sample("images", "photo.png", png, "image", "width", [30], keeps_rows=False),
     Sample("velodyne", "lidar.pcap", sweeps, "sweeps", "complete", [False, True, True, False], keeps_rows=False),
 ]

@@ -96,10 +96,6 @@ def _why_unknown(head: bytes, tried: Sequence[str]) -> str:
         return "it is empty, so it fits no known format; check that the recording ran"
     if is_recording(head):
         return "this is a recording, which names logs but is none; give one of its files, or open it with sensorio.Recording"
-    if head.startswith((b"LASF", b"# .PCD", b"ply\n", b"ply\r")):
-        return "this is a point cloud, not a log; open it with sensorio.read_cloud, or look at it with `sensorio view`"
-    if head.startswith((b"\x89PNG\r\n", b"\xff\xd8\xff")):
-        return "this looks like an image, not a log; open it with sensorio.read_image, or pass a spec if it is a log"
     if head[:1] in (b"\xfd", b"\xfe") or (head[:1] == b"\0" and head[8:9] in (b"\xfd", b"\xfe")):
         return "this looks like MAVLink, whose messages are defined by a dialect; pass its XML file as the spec (--spec common.xml)"
     names = listing(dict.fromkeys([*tried, *sorted(RECOGNISED)]), 40)

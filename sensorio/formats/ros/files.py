@@ -11,28 +11,27 @@ from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+import numpy as np
 import yaml
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, FileError, SpecError, listing, warn
-from sensorio.base.limits import check_unpacked
-from sensorio.base.optional import require
 from sensorio.config.nodes import check_yaml
 from sensorio.files.encoding import read_text
 from sensorio.files.input import Input, open_input
 from sensorio.files.locations import is_url
 from sensorio.formats.ros.magic import bag_files, bag_kind
-from sensorio.formats.ros.storage.base import ZSTD, Storage
+from sensorio.formats.ros.storage.base import Storage
 from sensorio.formats.ros.storage.records import BagFile, McapFile
 from sensorio.formats.ros.storage.sqlite import Database, page_size
 
 
 class BagFiles:
-    """Opens each file when it is first used. Those of a path pickle as their paths.
+    """Opens each file when it is first used. Local files pickle as their paths, and others as their bytes.
 
     Attributes:
         missing: Files that the folder's metadata lists, and that are not there.
-        maps: The bytes of the open files. Touch them only inside `input_maps.guard`.
+        maps: The bytes of the open files. Touch them only inside `files.mapping.guard`.
     """
 
     def __init__(self, source: Input) -> None:
@@ -64,10 +63,9 @@ class BagFiles:
         return self._open[number]
 
     def _stored(self, path: Path, name: str) -> Storage:
-        with path.open("rb") as stream:
-            if stream.read(len(ZSTD)) == ZSTD:
-                stream.seek(0)
-                path = self._temporary_file(lambda target: _unpack(stream, target, name))
+        with open_input(path) as source:
+            if source.is_compressed:
+                path = self._temporary_file(lambda target: _unpack(source, target))
         with open_input(path) as source:
             data = source.everything()
         self.maps.append(data)
@@ -104,15 +102,11 @@ def _remove(folder: str, owner: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _unpack(stream: IO[bytes], target: IO[bytes], name: str) -> None:
-    zstandard = require("zstandard", "ros")
-    try:
-        reader = zstandard.ZstdDecompressor().stream_reader(stream, read_across_frames=True, closefd=False)
-        while piece := reader.read(1 << 20):
-            target.write(piece)
-            check_unpacked("the zstd stream", target.tell(), stream.tell(), name)
-    except zstandard.ZstdError as error:
-        raise DecodeError(f"the zstd stream is damaged ({error}); get another copy", file=name) from None
+def _unpack(source: Input, target: IO[bytes]) -> None:
+    block = np.empty(1 << 20, np.uint8)
+    while size := source.fill(block):
+        target.write(block[:size].data)
+        source.check_unpacked(target.tell())
 
 
 def _listed(folder: Path) -> tuple[list[Path], list[str]]:
