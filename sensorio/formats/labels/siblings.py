@@ -1,4 +1,4 @@
-"""Give the sets of one dataset, such as `train/` and `val/`, the same class ids though each is read by itself.
+"""Share class ids among the sets of one dataset, such as `train/` and `val/`, though each is read by itself.
 
 The classes of the training set come first. Those that only a later set has follow, so they change no id.
 """
