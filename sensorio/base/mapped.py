@@ -97,7 +97,7 @@ def blocks(count: int, size: int = BLOCK) -> Iterator[slice]:
 
 
 def prefer_scratch(folder: Path) -> None:
-    """Put scratch files in this folder from now on, if it can be written. The system's own may be held in memory."""
+    """Put scratch files in this folder from now on, if it can be written. The temporary folder may be held in memory."""
     _preferred[:] = [folder.absolute()]
 
 

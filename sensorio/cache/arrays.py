@@ -31,15 +31,12 @@ def _data_size(record: Json) -> int:
     return int(math.prod(record["shape"]) * np.dtype(record["dtype"]).itemsize)
 
 
-def _crc(path: Path, size: int) -> int | None:
-    """Return the CRC-32 of so many bytes after the header, or None if the file is shorter."""
-    crc = 0
-    with path.open("rb") as file:
-        file.seek(HEADER)
-        while size and (data := file.read(min(size, 1 << 20))):
-            crc = zlib.crc32(data, crc)
-            size -= len(data)
-    return None if size else crc
+def _starts_with(path: Path, record: Json) -> bool:
+    """Tell whether an unfinished file still has the data that its record describes."""
+    end = HEADER + _data_size(record)
+    if not path.is_file() or path.stat().st_size < end:
+        return False
+    return bool(zlib.crc32(map_bytes(path)[HEADER:end].data) == record["crc32"])
 
 
 class ArrayWriter:
@@ -57,7 +54,7 @@ class ArrayWriter:
     def restart(self, records: dict[str, Json]) -> None:
         """Go back to an earlier state of `records`, and drop all that was written since."""
         for name, record in records.items():
-            if not (self.folder / name).is_file() or _crc(self.folder / name, _data_size(record)) != record["crc32"]:
+            if not _starts_with(self.folder / name, record):
                 raise StaleError(f"{name} is damaged")
         for file in self.folder.glob("*.npy"):
             if file.name in records:

@@ -43,11 +43,11 @@ def assert_same_table(got, expected):
     ]
     np.testing.assert_array_equal(got.time, expected.time, strict=True)
     for name, column in columns_of(expected).items():
-        own = columns_of(got)[name]
+        mapped = columns_of(got)[name]
         for fact in ("kind", "meaning", "path", "code", "converted"):
-            assert repr(getattr(own, fact)) == repr(getattr(column, fact))
+            assert repr(getattr(mapped, fact)) == repr(getattr(column, fact))
         for part in ("raw", "present", "quality", "values"):
-            np.testing.assert_array_equal(getattr(own, part), getattr(column, part), strict=True)
+            np.testing.assert_array_equal(getattr(mapped, part), getattr(column, part), strict=True)
     assert got.to_pandas().equals(expected.to_pandas())
 
 

@@ -29,7 +29,7 @@ def noise(seed, shape=(12, 20, 3)):
 
 def expected(names):
     return np.stack(
-        [cv2.resize(np.array(Image.open(f"in/{own}")), (8, 6), interpolation=cv2.INTER_AREA) for own in names]
+        [cv2.resize(np.array(Image.open(f"in/{name}")), (8, 6), interpolation=cv2.INTER_AREA) for name in names]
     )
 
 
@@ -142,7 +142,7 @@ def edit_in_secret():
 
 
 def flip_a_stored_bit():
-    path = next(own for own in map(Path, ("out/images.npy", "out/img1.npy")) if own.exists())
+    path = next(file for file in map(Path, ("out/images.npy", "out/img1.npy")) if file.exists())
     data = bytearray(path.read_bytes())
     data[130] ^= 1
     path.write_bytes(data)

@@ -69,7 +69,7 @@ def cache_images(
     with store.writing(f"the cache {output}"):
         store.make_folder(output, JOURNAL, MANIFEST)
         _manifest_in(output)  # Another program's manifest is refused before its folder gets a lock file.
-        with locked(output / ".lock", lambda: show(Progress(folder.name, "waiting for another build"))):
+        with locked(output / ".lock", lambda: show(Progress(str(folder), "waiting for another build"))):
             return _Build(folder, output, settings, names, ImageCacheReport(others), show, force).run()
 
 
@@ -161,7 +161,7 @@ class _Build:
             else:
                 kept[name] = current
                 self._forms.add((pixels.shape, pixels.dtype.name))
-            self.show(Progress(self.folder.name, "checking", "image", done, len(records)))
+            self.show(Progress(str(self.folder), "checking", "image", done, len(records)))
         return kept
 
     def _still_unreadable(self, name: str) -> Json | None:
@@ -220,7 +220,7 @@ class _Build:
                         self.report.decoded += 1
                 journal.write(f"{json.dumps(record)}\n".encode())
                 records.append(record)
-                self.show(Progress(self.folder.name, "caching", "image", len(records), len(self.names)))
+                self.show(Progress(str(self.folder), "caching", "image", len(records), len(self.names)))
         if all("error" in record for record in records):
             first = records[0]
             raise FileError(f"no image in {self.folder} can be read. The first is {first['name']}: {first['error']}")
@@ -295,6 +295,6 @@ def verify_images(folder: Path, output: Path, wanted: Json, show: Show) -> Image
             report.note(how, [record["name"]])
         if "error" in record:
             report.unreadable[record["name"]] = record["error"]
-        show(Progress(folder.name, "comparing", "image", done, len(names)))
+        show(Progress(str(folder), "comparing", "image", done, len(names)))
     report.note("removed", sorted(records.keys() - set(names)))
     return report

@@ -211,7 +211,7 @@ def test_recordings_may_share_a_cache(drive, tmp_path):
     other = Drive(tmp_path / "other").fill(first=2)
     other.cache = drive.cache
     for builds in (1, 0):
-        assert [(own.open()["imu"].table["v"][0], own.built) for own in (drive, other)] == [
+        assert [(each.open()["imu"].table["v"][0], each.built) for each in (drive, other)] == [
             (0.5, builds),
             (1.5, builds),
         ]
@@ -338,11 +338,11 @@ def test_of_processes_that_start_together_one_builds(drive):
         builds.put(drive.built)
 
     ranks = [FORK.Process(target=rank) for _ in range(3)]
-    for own in ranks:
-        own.start()
-    for own in ranks:
-        own.join()
-    assert [own.exitcode for own in ranks] == [0, 0, 0]
+    for process in ranks:
+        process.start()
+    for process in ranks:
+        process.join()
+    assert [process.exitcode for process in ranks] == [0, 0, 0]
     assert sorted(builds.get() for _ in ranks) == [0, 0, 1]
 
 

@@ -32,7 +32,7 @@ def folder(tmp_path):
 def reads(monkeypatch):
     """The images that are decoded. An input always reads the first of each stream."""
     paths, read = [], source_items.read_image
-    monkeypatch.setattr(source_items, "read_image", lambda path, **own: paths.append(path) or read(path, **own))
+    monkeypatch.setattr(source_items, "read_image", lambda path, **options: paths.append(path) or read(path, **options))
     return paths
 
 
@@ -137,7 +137,7 @@ def test_a_cache_that_cannot_take_the_images_still_serves(folder, monkeypatch):
 @pytest.mark.parametrize("caches", [(True, True), (True, False)], ids=["both", "one"])
 def test_several_recordings(folder, caches):
     path, rows = describe(folder, {"lidar": {}, "eye": EYE | {"dtype": "uint8"}}), np.array([7, 0, 11, 3])
-    cached = Samples.of([Recording(path, cache=own) for own in caches])
+    cached = Samples.of([Recording(path, cache=cache) for cache in caches])
     assert_same(cached.batch(rows), samples(path, False).batch(rows % 6))
 
 
