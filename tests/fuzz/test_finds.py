@@ -13,7 +13,7 @@ import sensorio
 from sensorio.cache.codecs.clouds import MappedClouds
 from sensorio.cache.store import MANIFEST, read_manifest, write_manifest
 from sensorio.files.encoding import read_bytes
-from sensorio.importers.register_maps.cells import Row
+from sensorio.importers.register_maps.cells import SheetRow
 from sensorio.vision.labels.model import dense
 from tests.formats.support import read_text_table
 from tests.fuzz.seeds_libraries import blf_file, blf_object, las_file
@@ -156,7 +156,7 @@ def test_parquet_text_that_is_not_utf8(tmp_path):
 
 def test_a_wide_row_of_a_register_map_is_sifted_once():
     """Every column asks for it, so the time grew with the square of their number."""
-    row = Row(1, ("a", "", "b"))
+    row = SheetRow(1, ("a", "", "b"))
     assert row.filled == ["a", "b"]
     assert row.filled is row.filled
 

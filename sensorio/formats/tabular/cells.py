@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, Place, SpecError, suggest
 from sensorio.formats.tabular.headings import split_heading
 
@@ -30,14 +30,14 @@ class Cells:
     """
 
     file: str
-    columns: dict[str, Any]
+    columns: dict[str, pa.Array]
     length: int
     lines: Sequence[int] | None = None
     units: dict[str, str] = field(default_factory=dict)
     typed: frozenset[str] = frozenset()
     clocks: dict[str, str] = field(default_factory=dict)
     binary: bool = False
-    times: list[tuple[Any, str | None]] = field(default_factory=list)
+    times: list[tuple[Array, str | None]] = field(default_factory=list)
 
     def error(self, row: int, message: str) -> Exception:
         if self.lines is None:
@@ -47,14 +47,14 @@ class Cells:
             return DecodeError(f"row {line}: {message}", file=self.file)
         return SpecError.at(Place(self.file, line), message)
 
-    def blame(self, name: str, words: Any, bad: Any, message: str) -> None:
+    def blame(self, name: str, words: pa.Array, bad: Array | pa.Array, message: str) -> None:
         """Raise for the first of `words` that is `bad`, if any is."""
         rows = np.flatnonzero(bad if isinstance(bad, np.ndarray) else mask(bad))
         if len(rows):
             raise self.error(int(rows[0]), f"'{name}' is {str(words[int(rows[0])])[:60]!r}, {message}")
 
     def find(self, wanted: str, key: str) -> str:
-        """Give the column that the option `key` names, with or without its unit."""
+        """Return the column that the option `key` names, with or without its unit."""
         for name in (wanted, split_heading(wanted)[0]):
             if name in self.columns:
                 return name
@@ -65,16 +65,16 @@ class Cells:
         raise error
 
 
-def mask(flags: Any) -> Any:
-    """Give Arrow bools as a numpy array, False where null."""
-    return flags.fill_null(False).to_numpy(zero_copy_only=False)
+def mask(flags: pa.Array) -> Array:
+    """Return Arrow bools as a numpy array, False where null."""
+    return np.asarray(flags.fill_null(False))
 
 
-def matches(words: Any, pattern: str) -> Any:
+def matches(words: pa.Array, pattern: str) -> Array:
     return mask(pc.match_substring_regex(words, f"^(?:{pattern})$"))
 
 
-def without(words: Any, blanks: Sequence[str]) -> Any:
+def without(words: pa.Array, blanks: Sequence[str]) -> pa.Array:
     """Trim text, and make null whatever is among the lower-case `blanks`."""
     words = pc.utf8_trim_whitespace(words)
     blank = pc.is_in(pc.ascii_lower(words), pa.array(blanks, pa.string()))

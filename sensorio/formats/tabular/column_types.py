@@ -1,4 +1,4 @@
-"""Give each column its type. The first rows with values decide it, and a later cell that does not fit is an error."""
+"""Decide each column's type. The first rows with values decide it, and a later cell that does not fit is an error."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import contextlib
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sensorio.base.arrays import Array
 from sensorio.base.threads import thread_count
 from sensorio.formats.tabular.cells import Cells, NotPlainError, mask, matches, without
 from sensorio.formats.tabular.dates import DateReader
@@ -29,8 +29,8 @@ class Converter:
     """Converts the parts of one file in order.
 
     Args:
-        options: What the user said.
-        choose: Gives the times to read, from the first part.
+        options: The user's options.
+        choose: Returns the times to read, from the first part.
         keep_lines: Never parse in bulk, so that every row has its line.
 
     Attributes:
@@ -41,14 +41,16 @@ class Converter:
     def __init__(
         self, options: TextOptions, choose: Callable[[Cells], list[TimeColumn]], keep_lines: bool = False
     ) -> None:
-        self.options, self._choose, self._keep_lines = options, choose, keep_lines
+        self.options = options
+        self._choose = choose
+        self._keep_lines = keep_lines
         self.usual_mark: str | None = None
         self.unnamed: frozenset[str] = frozenset()
         self.threaded = thread_count() > 1
-        self._own_blanks = ("", *(word.lower() for word in options.missing))
-        self._blanks = MISSING + self._own_blanks
+        self._stated_blanks = ("", *(word.lower() for word in options.missing))
+        self._blanks = MISSING + self._stated_blanks
         self._markers = [float(word) for word in options.missing if re.fullmatch(r"-?\d{1,15}(?:\.\d+)?", word)]
-        self._types: dict[str, Any] = {}
+        self._types: dict[str, pa.DataType] = {}
         self._marks: dict[str, str] = {}
         self._shown: set[str] = set()
         self._as_text: set[str] = set()
@@ -66,20 +68,17 @@ class Converter:
                 return self.typed(in_bulk())
         return self.typed(by_row())
 
-    def bulk_types(self, names: list[str]) -> tuple[list[Any], str]:
-        """Give the type to parse each column as, and the decimal mark. Text is converted afterwards."""
+    def bulk_types(self, names: list[str]) -> tuple[list[pa.DataType], str]:
+        """Return the type to parse each column as, and the decimal mark. Text is converted afterwards."""
         mark = "," if "," in self._marks.values() else "."
-        plain = [
-            kind in _NUMBERS
-            and name not in self._as_text
-            and self._marks.get(name, mark) == mark
-            and not self.options.missing
-            for name in names
-            for kind in [self._types.get(name)]
-        ]
-        return [self._types[name] if direct else pa.string() for name, direct in zip(names, plain, strict=True)], mark
+        types = []
+        for name in names:
+            is_plain = self._types.get(name) in _NUMBERS and name not in self._as_text and not self.options.missing
+            types.append(self._types[name] if is_plain and self._marks.get(name, mark) == mark else pa.string())
+        return types, mark
 
     def typed(self, cells: Cells) -> Cells:
+        """Return parsed rows with their final types, and their times taken out of the columns."""
         if self._times is None:
             if not cells.length and not cells.columns:
                 return cells
@@ -96,7 +95,7 @@ class Converter:
         times = [(reader.run_on(time), clock) for reader, (time, clock) in zip(self._times, times, strict=True)]
         return replace(cells, columns=columns, times=times)
 
-    def _column(self, name: str, values: Any, cells: Cells) -> Any:
+    def _column(self, name: str, values: pa.Array, cells: Cells) -> pa.Array:
         kind = self._types.get(name)
         if cells.binary and name in cells.typed:
             return values
@@ -106,7 +105,7 @@ class Converter:
                 raise NotPlainError
             return values
         if kind == pa.string():
-            return without(values, self._own_blanks)
+            return without(values, self._stated_blanks)
         words = without(values, self._blanks)
         if words.null_count == len(words):
             return pa.nulls(len(words))
@@ -115,7 +114,7 @@ class Converter:
                 raise NotPlainError
             self._types[name] = kind = _judged(words.drop_null(), name in cells.typed)
         if kind == pa.string():
-            return without(values, self._own_blanks)
+            return without(values, self._stated_blanks)
         if kind == _DATES:
             dates = self._dates.setdefault(name, DateReader(name, None))
             times = dates.read(words, cells)
@@ -126,6 +125,11 @@ class Converter:
             odd = mask(words.is_valid()) & ~matches(words, f"{_TRUE}|{_FALSE}")
             cells.blame(name, words, odd, f"but the column holds true and false; {_advice(name, words, odd)}")
             return pc.match_substring_regex(words, _TRUE)
+        return self._numbers(name, values, words, cells)
+
+    def _numbers(self, name: str, values: pa.Array, words: pa.Array, cells: Cells) -> pa.Array:
+        """`words` are the `values`, trimmed and null where missing."""
+        kind = self._types[name]
         digits = self._digits(name, words, cells)
         pointed = pc.replace_substring(words, ",", ".") if self._marks.get(name) == "," else words
         if not digits.equals(pointed) or words.null_count > values.null_count + pc.equal(values, "").true_count:
@@ -143,8 +147,8 @@ class Converter:
             return pc.if_else(np.isin(numbers.to_numpy(zero_copy_only=False), self._markers), None, numbers)
         return numbers
 
-    def _digits(self, name: str, words: Any, cells: Cells) -> Any:
-        """Give numbers with a point and no grouping."""
+    def _digits(self, name: str, words: pa.Array, cells: Cells) -> pa.Array:
+        """Return numbers with a point and no grouping."""
         mark = self._marks.get(name) or self._mark(name, words, cells)
         if mark == "." and cells.lines is None and not pc.starts_with(words, "+").true_count:
             with contextlib.suppress(pa.ArrowInvalid):
@@ -160,7 +164,7 @@ class Converter:
             cells.blame(name, words, matches(words, "0[xX].*"), "but a time must be decimal; convert it")
         return plain_digits(words, mark)
 
-    def _mark(self, name: str, words: Any, cells: Cells) -> str:
+    def _mark(self, name: str, words: pa.Array, cells: Cells) -> str:
         """Settle a column's decimal mark, once it has a number with a point or a comma."""
         marked = mask(pc.match_substring_regex(words, "[.,]"))
         if not marked.any():
@@ -176,14 +180,14 @@ class Converter:
         if not mark and self.usual_mark and not self._shown and not matches(words, ".*,.*").any():
             mark = self.usual_mark
         if not mark:
-            doubt = 'which may be a decimal or a count of thousands; add decimal: "." or decimal: ","'
-            cells.blame(name, words, marked & point, doubt)
+            problem = 'which may be a decimal or a count of thousands; add decimal: "." or decimal: ","'
+            cells.blame(name, words, marked & point, problem)
         self._marks[name] = mark or "."
         return self._marks[name]
 
 
-def _judged(words: Any, quoted: bool) -> Any:
-    """Give the type that most words have. Many different numbers also outweigh a word that comes again and again."""
+def _judged(words: pa.Array, quoted: bool) -> pa.DataType:
+    """Return the type that most words have. Many different numbers also outweigh a word that comes again and again."""
     if matches(words, _ISO_DATE).all() and len({bool(zoned) for zoned in matches(words, r".{16,}[-+Z].*")}) == 1:
         return _DATES
     if quoted and matches(words, r"0\d+").any():
@@ -195,7 +199,7 @@ def _judged(words: Any, quoted: bool) -> Any:
     return pa.int64() if 2 * numeric.sum() >= len(words) or numbers > 2 * others else pa.string()
 
 
-def _advice(name: str, words: Any, odd: Any) -> str:
+def _advice(name: str, words: pa.Array, odd: Array) -> str:
     word = str(words[int(np.argmax(odd))])[:60]
     return (
         f'correct it, or add missing: ["{word}"] if it means no value, or text: ["{name}"] to keep the column as text'

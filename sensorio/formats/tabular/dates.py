@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sensorio.base.arrays import Array
 from sensorio.base.dates import (
     CLOCKS,
     FRACTION_MARKS,
@@ -42,20 +42,23 @@ class DateReader:
     def clock(self) -> str | None:
         return CLOCKS[self._sort or 0]
 
-    def read(self, words: Any, cells: Cells) -> Any:
-        """Give int64 nanoseconds, with `NO_TIME` for a null."""
+    def read(self, words: pa.Array, cells: Cells) -> Array:
+        """Return int64 nanoseconds, with `NO_TIME` for a null."""
         if self._sort and not self._spelling:
             with contextlib.suppress(pa.ArrowInvalid):
                 kind = pa.timestamp("ns", "UTC" if self.clock == "utc" else None)
                 words[:16].cast(kind)
-                return words.cast(kind).cast(pa.int64()).fill_null(NO_TIME).to_numpy()
+                return np.asarray(words.cast(kind).cast(pa.int64()).fill_null(NO_TIME))
         words = pc.replace_substring_regex(words, "[\xa0\u202f]", " ")
-        times, sorts = np.full(len(words), NO_TIME), np.zeros(len(words), np.int8)
+        times = np.full(len(words), NO_TIME)
+        sorts = np.zeros(len(words), np.int8)
         known = mask(words.is_valid())
         left = known.copy()
         for shape in self._shapes.copy():
             rows = np.flatnonzero(left)
-            if len(rows) and len(rows := rows[matches(words.take(rows), f"(?i){shape}")]):
+            if len(rows):
+                rows = rows[matches(words.take(rows), f"(?i){shape}")]
+            if len(rows):
                 self._shapes.remove(shape)
                 self._shapes.insert(0, shape)  # The next part most likely has the same spelling.
                 parts = pc.extract_regex(words.take(rows), f"(?i)^{shape}$")
@@ -78,25 +81,27 @@ class DateReader:
         )
         return times
 
-    def _ordered(self, first: Any, second: Any, words: Any, rows: Any, cells: Cells) -> tuple[Any, Any]:
+    def _ordered(self, first: Array, second: Array, words: pa.Array, rows: Array, cells: Cells) -> tuple[Array, Array]:
         """Return the day and the month of dates such as 01/02/2024."""
         if self._day_first is None:
-            if len(telling := np.flatnonzero((first > 12) | (second > 12))):
+            telling = np.flatnonzero((first > 12) | (second > 12))
+            ambiguous = rows[first != second]
+            if len(telling):
                 self._day_first = bool(first[telling[0]] > 12)
-            elif len(doubtful := rows[first != second]):
-                word = words[int(doubtful[0])].as_py()
+            elif len(ambiguous):
+                word = words[int(ambiguous[0])].as_py()
                 raise cells.error(
-                    int(doubtful[0]),
+                    int(ambiguous[0]),
                     f"'{self._name}' is {word!r}, which may have the day or the month first; add {order_advice(word)}",
                 )
         return (first, second) if self._day_first else (second, first)
 
 
-def _numbers(key: str, words: Any) -> Any:
+def _numbers(key: str, words: pa.Array) -> Array:
     """Apply `group_number` to a column."""
     if key in ("b", "p", "y", "z"):
         coded = words.dictionary_encode()
-        return np.array([group_number(key, word) for word in coded.dictionary.to_pylist()])[coded.indices.to_numpy()]
+        return np.take([group_number(key, word) for word in coded.dictionary.to_pylist()], np.asarray(coded.indices))
     if key == "f":
         words = pc.utf8_rpad(pc.utf8_slice_codeunits(pc.utf8_ltrim(words, FRACTION_MARKS), 0, 9), 9, "0")
-    return pc.utf8_lpad(words, 1, "0").cast(pa.int64()).to_numpy()
+    return np.asarray(pc.utf8_lpad(words, 1, "0").cast(pa.int64()))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError
 from sensorio.base.limits import check_unpacked, most_unpacked
 
@@ -16,8 +16,8 @@ _COLUMN_BYTES = 512
 """What a column is charged for being there, whatever its rows."""
 
 
-def value_bytes(kind: Any) -> int:
-    """Give the room for one value of an Arrow type, and for the mark that it is missing."""
+def value_bytes(kind: pa.DataType) -> int:
+    """Return the room for one value of an Arrow type, and for the mark that it is missing."""
     return 1 + (max(1, kind.bit_width // 8) if pa.types.is_primitive(kind) and kind != pa.null() else 8)
 
 
@@ -29,30 +29,31 @@ def check_filled(what: str, rows: int, columns: int, row_bytes: int, stored: int
     check_unpacked(f"{what}, filled up to {rows:,} rows of {columns:,} values,", rows * row_bytes, stored, file)
 
 
-def flattened(name: str, values: Any, file: str) -> Iterator[tuple[str, Any]]:
-    """Give the members of structs as `a.b` and the items of lists as `a[0]`, null where a list is shorter."""
+def flattened(name: str, values: pa.Array, file: str) -> Iterator[tuple[str, pa.Array]]:
+    """Yield the members of structs as `a.b` and the items of lists as `a[0]`, null where a list is shorter."""
     if pa.types.is_nested(values.type):
         columns, row_bytes = _extent(values, np.zeros(len(values), np.int64), 1)
         check_filled(f"'{name}'", len(values), columns, row_bytes, values.nbytes, file)
     return _spread(name, values)
 
 
-def _spread(name: str, values: Any) -> Iterator[tuple[str, Any]]:
+def _spread(name: str, values: pa.Array) -> Iterator[tuple[str, pa.Array]]:
     kind = values.type
     if pa.types.is_struct(kind):
         for member, inner in zip(kind, values.flatten(), strict=True):
             yield from _spread(f"{name}.{member.name}", inner)
     elif _is_list(kind):
         sizes = _sizes(values)
-        starts, items = np.cumsum(sizes) - sizes, values.flatten()
+        starts = np.cumsum(sizes) - sizes
+        items = values.flatten()
         for index in range(sizes.max(initial=0)):
             yield from _spread(f"{name}[{index}]", items.take(pa.array(starts + index, mask=sizes <= index)))
     else:
         yield name, values.dictionary_decode() if pa.types.is_dictionary(kind) else values
 
 
-def _extent(values: Any, places: Any, count: int) -> tuple[int, int]:
-    """Give the columns that `_spread` makes, and the bytes of a row of them.
+def _extent(values: pa.Array, places: Array, count: int) -> tuple[int, int]:
+    """Return the columns that `_spread` makes, and the bytes of a row of them.
 
     Each value stands at one of `count` places, which are the different indexes of the lists around it.
     """
@@ -62,7 +63,8 @@ def _extent(values: Any, places: Any, count: int) -> tuple[int, int]:
         return sum(columns for columns, _ in members), sum(size for _, size in members)
     if not _is_list(kind):
         return count, count * value_bytes(kind)
-    sizes, longest = _sizes(values), np.zeros(count, np.int64)
+    sizes = _sizes(values)
+    longest = np.zeros(count, np.int64)
     np.maximum.at(longest, places, sizes)
     if pa.types.is_nested(kind.value_type):
         shifts = (np.cumsum(longest) - longest)[places] - (np.cumsum(sizes) - sizes)
@@ -70,9 +72,9 @@ def _extent(values: Any, places: Any, count: int) -> tuple[int, int]:
     return _extent(values.flatten(), places, int(longest.sum()))
 
 
-def _sizes(lists: Any) -> Any:
-    return pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
+def _sizes(lists: pa.Array) -> Array:
+    return np.asarray(pc.list_value_length(lists).fill_null(0), np.int64)
 
 
-def _is_list(kind: Any) -> bool:
+def _is_list(kind: pa.DataType) -> bool:
     return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))

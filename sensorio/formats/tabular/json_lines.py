@@ -74,7 +74,7 @@ def _in_bulk(block: Block, file: str, converter: Converter) -> Cells:
     return Cells(file, columns, len(table), units=units)
 
 
-def _undated(kind: Any) -> Any:
+def _undated(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_struct(kind):
         return pa.struct([member.with_type(_undated(member.type)) for member in kind])
     if pa.types.is_list(kind):

@@ -118,7 +118,7 @@ def time_column(name: str, value: Any) -> TimeColumn | str:
     )
 
 
-def date_format(name: str, value: Any) -> str:
+def date_format(name: str, value: object) -> str:
     spelling = _word(name, value)
     try:
         format_pattern(spelling)
@@ -134,40 +134,40 @@ def _epoch(date: str) -> int:
     return instant
 
 
-def _words(name: str, value: Any) -> tuple[str, ...]:
+def _words(name: str, value: object) -> tuple[str, ...]:
     values = value if isinstance(value, list | tuple) else [value]
     if not all(isinstance(word, str | int | float) for word in values):
         raise UsageError(f"{name} is {value!r}; give text, or a list of texts")
     return tuple(str(word).strip() or str(word) for word in values)
 
 
-def _word(name: str, value: Any) -> str:
+def _word(name: str, value: object) -> str:
     words = _words(name, value)
     if len(words) != 1 or not words[0]:
         raise UsageError(f"{name} is {value!r}; give one value, with quotes round a sign")
     return words[0]
 
 
-def _sign(name: str, value: Any) -> str:
+def _sign(name: str, value: object) -> str:
     word = _word(name, value)
     return _SIGNS.get(word.lower(), word)
 
 
-def _delimiter(name: str, value: Any) -> str:
+def _delimiter(name: str, value: object) -> str:
     sign = _sign(name, value)
     if len(sign) != 1 or not sign.isascii() or sign.isalnum() or sign in '"\r\n\0':
         raise UsageError(f'{name} must be one sign in quotes, such as ";", or tab or space')
     return sign
 
 
-def _decimal(name: str, value: Any) -> str:
+def _decimal(name: str, value: object) -> str:
     sign = _sign(name, value)
     if sign not in (".", ","):
         raise UsageError(f'{name} must be "." or ",", in quotes')
     return sign
 
 
-def _encoding(name: str, value: Any) -> str:
+def _encoding(name: str, value: object) -> str:
     codec = _word(name, value)
     try:
         "".encode(codec)

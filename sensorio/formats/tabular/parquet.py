@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,7 +19,7 @@ from sensorio.formats.tabular.headings import names_and_units
 _VALUES_AT_ONCE = 1 << 21
 
 
-TypedColumn: TypeAlias = tuple[str, Any, Mapping[str, str]]
+TypedColumn: TypeAlias = tuple[str, pa.Array, Mapping[str, str]]
 """A heading, an Arrow array, and metadata that may have a `unit` and a `clock`."""
 
 
@@ -73,15 +73,15 @@ def _batches(source: Input, threaded: bool) -> Iterator[pa.RecordBatch]:
         ) from None
 
 
-def _flattened(name: str, values: Any, file: str) -> list[tuple[str, Any]]:
+def _flattened(name: str, values: pa.Array, file: str) -> list[tuple[str, pa.Array]]:
     try:
         return list(flattened(name, values, file))
     except pa.ArrowException as error:  # The reader does not hold a dictionary's codes against its length.
         raise DecodeError(f"the column '{name}' is damaged ({error}); use another copy", file=file) from None
 
 
-def _least_size(file: Any) -> int:
-    """Give the bytes of the unpacked pages, or one for each value if that is more: a run of equal values takes none."""
+def _least_size(file: pq.ParquetFile) -> int:
+    """Return the bytes of the unpacked pages, or one for each value if that is more: a run of equal values takes none."""
     metadata = file.metadata
     lists = [number for number in range(metadata.num_columns) if file.schema.column(number).max_repetition_level]
     if lists:
@@ -94,8 +94,8 @@ def _least_size(file: Any) -> int:
     return size
 
 
-def _plain(name: str, values: Any, cells: Cells) -> Any:
-    """Give numbers, bools, strings, bytes, or dates and durations in nanoseconds."""
+def _plain(name: str, values: pa.Array, cells: Cells) -> pa.Array:
+    """Return numbers, bools, strings, bytes, or dates and durations in nanoseconds."""
     kind, types = values.type, pa.types
     try:
         if types.is_timestamp(kind) or types.is_date(kind):

@@ -6,13 +6,14 @@ import itertools
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError
 from sensorio.formats.tabular.cells import Cells, mask
 from sensorio.formats.tabular.flatten import check_filled, value_bytes
@@ -21,11 +22,15 @@ from sensorio.spec.structs import Meaning
 from sensorio.table.column import UTC_INSTANT, Column
 
 _INDEX = re.compile(r"\[(-?\d+)\]")
+_BLANKS = {pa.string(): "", pa.binary(): b"", pa.bool_(): False}
+_Path: TypeAlias = tuple[tuple[str, tuple[int, ...]], ...]
 
 
 @dataclass
 class _Seen:
-    types: set[Any] = field(default_factory=set)
+    """One column so far: its types, the number of values that are not null, and the range of its integers."""
+
+    types: set[pa.DataType] = field(default_factory=set)
     values: int = 0
     low: int = 0
     high: int = 0
@@ -39,17 +44,20 @@ class Schema:
         self.clock: str | None = None
         self._seen: dict[str, _Seen] = {}
         self._units: dict[str, str] = {}
-        self._file, self._binary = "", False
+        self._file = ""
+        self._binary = False
 
     def add(self, cells: Cells) -> None:
         self.length += cells.length
         self._units |= cells.units
-        self._file, self._binary = cells.file, cells.binary
+        self._file = cells.file
+        self._binary = cells.binary
         self.clock = self.clock or (cells.times[0][1] if cells.times else None)
         for name, values in cells.columns.items():
             size = value_bytes(values.type)
             self._stored += size * len(values)
-            self._row_bytes += size * (name not in self._seen)
+            if name not in self._seen:
+                self._row_bytes += size
             seen = self._seen.setdefault(name, _Seen())
             seen.types |= {values.type} - {pa.null()}
             seen.values += len(values) - values.null_count
@@ -68,14 +76,15 @@ class Schema:
                 groups.setdefault(_INDEX.sub("", name), []).append(name)
         columns = {}
         for whole, names in groups.items():
-            if (grid := _grid(names)) and self._type(names) and len({self._units.get(name) for name in names}) == 1:
+            grid = _grid(names)
+            if grid and self._type(names) and len({self._units.get(name) for name in names}) == 1:
                 columns[whole] = self._column(*grid, parts)
             else:
                 columns |= {name: self._column([name], (), (), parts) for name in names}
         return columns
 
-    def _type(self, names: list[str]) -> Any:
-        """Give the type that holds all values of these columns, or None."""
+    def _type(self, names: list[str]) -> pa.DataType | None:
+        """Return the type that holds all values of these columns, or None."""
         seen = [self._seen[name] for name in names]
         types = set().union(*(one.types for one in seen)) or {pa.float64()}
         low, high = min(one.low for one in seen), max(one.high for one in seen)
@@ -88,41 +97,55 @@ class Schema:
             return pa.uint64() if low >= 0 else None
         return pa.float64() if types <= {pa.int64(), pa.uint64(), pa.float64()} else None
 
-    def _column(self, names: list[str], shape: tuple[int, ...], path: Any, parts: Sequence[Cells]) -> Column:
-        kind, length = self._type(names), sum(part.length for part in parts)
+    def _column(self, names: list[str], shape: tuple[int, ...], path: _Path, parts: Sequence[Cells]) -> Column:
+        kind = self._type(names)
         if kind is None:
             message = f"'{names[0]}' has values that no one type holds; add text: [\"{names[0]}\"]"
             raise DecodeError(message, file=self._file)
-        text, timed = kind in (pa.string(), pa.binary()), pa.types.is_temporal(kind)
-        stored = pa.int64() if timed else kind
-        blank = "" if kind == pa.string() else b"" if text else False if kind == pa.bool_() else 0
-        dtype = np.dtypes.StringDType() if kind == pa.string() else stored.to_pandas_dtype()
-        floats = pa.types.is_floating(kind)
-        gaps = not floats and any(self._seen[name].values < self.length for name in names)
-        raw, present = np.empty((length, len(names)), dtype), np.empty((length, len(names)), bool) if gaps else None
-        first = 0
-        for part in parts:
-            rows, first = slice(first, first + part.length), first + part.length
-            for index, name in enumerate(names):
-                values = part.columns.get(name, pa.nulls(0))
-                values = (values if len(values) else pa.nulls(part.length)).cast(stored, safe=False)
-                raw[rows, index] = (values if floats else values.fill_null(blank)).to_numpy(zero_copy_only=False)
-                if present is not None:
-                    present[rows, index] = mask(values.is_valid())
+        stored = pa.int64() if pa.types.is_temporal(kind) else kind
+        has_gaps = any(self._seen[name].values < self.length for name in names)
+        raw, present = _stacked(names, stored, parts, with_mask=has_gaps and not pa.types.is_floating(kind))
+        column = Column(
+            raw.reshape(len(raw), *shape),
+            meaning=Meaning(unit=self._units.get(names[0])),
+            present=None if present is None else present.reshape(len(raw), *shape),
+            path=path,
+        )
+        if kind in (pa.string(), pa.binary()):
+            return replace(column, kind="text")
+        if kind == pa.bool_():
+            return replace(column, kind="bool")
+        if not pa.types.is_temporal(kind):
+            return column
         conversion = "ns" if pa.types.is_duration(kind) else "ns-since-1970"
         instant = UTC_INSTANT if getattr(kind, "tz", None) else Scalar("i", 8, conversion=conversion)
-        return Column(
-            raw.reshape(length, *shape),
-            "text" if text else "time" if timed else "bool" if kind == pa.bool_() else "number",
-            Meaning(unit=self._units.get(names[0])),
-            None if present is None else present.reshape(length, *shape),
-            path,
-            converted=instant if timed else None,
-        )
+        return replace(column, kind="time", converted=instant)
 
 
-def _grid(names: list[str]) -> tuple[list[str], tuple[int, ...], Any] | None:
-    """Give the names in row-major order, the shape and the column's path, if they are all the elements of an array."""
+def _stacked(
+    names: list[str], kind: pa.DataType, parts: Sequence[Cells], *, with_mask: bool
+) -> tuple[Array, Array | None]:
+    """Return the values as (row, name), and where they are present. A missing float is NaN."""
+    shape = (sum(part.length for part in parts), len(names))
+    raw = np.empty(shape, np.dtypes.StringDType() if kind == pa.string() else kind.to_pandas_dtype())
+    present = np.empty(shape, bool) if with_mask else None
+    first = 0
+    for part in parts:
+        rows = slice(first, first + part.length)
+        first += part.length
+        for index, name in enumerate(names):
+            values = part.columns[name] if name in part.columns else pa.nulls(part.length)
+            values = values.cast(kind, safe=False)
+            if present is not None:
+                present[rows, index] = mask(values.is_valid())
+            if not pa.types.is_floating(kind):
+                values = values.fill_null(_BLANKS.get(kind, 0))
+            raw[rows, index] = values.to_numpy(zero_copy_only=False)
+    return raw, present
+
+
+def _grid(names: list[str]) -> tuple[list[str], tuple[int, ...], _Path] | None:
+    """Return the names in row-major order, the shape and the column's path, if they are all the elements of an array."""
     indexes = {tuple(map(int, _INDEX.findall(name))): name for name in names}
     if len({_INDEX.sub("[]", name) for name in names}) > 1 or () in indexes or len(indexes) < len(names):
         return None

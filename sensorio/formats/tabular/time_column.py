@@ -7,12 +7,12 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sensorio.base.arrays import Array
 from sensorio.base.dates import DATE_LIKE
 from sensorio.base.errors import listing
 from sensorio.base.times import NO_TIME, UNIT_NAMES, tick
@@ -69,7 +69,7 @@ def _evident_times(time: TimeColumn, cells: Cells) -> list[str]:
     return [name for name in names if holds_dates(cells.columns[name]) or tick(heading_unit(name, cells.units) or "")]
 
 
-def holds_dates(values: Any, pattern: str = DATE_LIKE) -> bool:
+def holds_dates(values: pa.Array, pattern: str = DATE_LIKE) -> bool:
     if values.type != pa.string():
         return bool(pa.types.is_temporal(values.type)) and pattern != TIME_OF_DAY
     words = without(values[:1000], MISSING).drop_null()
@@ -82,18 +82,18 @@ class TimeReader:
     Args:
         time: With its columns named.
         cells: The first part.
-        digits: Gives a column of text as plain numbers, or raises.
+        digits: Returns a column of text as plain numbers, or raises.
     """
 
-    def __init__(self, time: TimeColumn, cells: Cells, digits: Callable[[str, Any, Cells], Any]) -> None:
+    def __init__(self, time: TimeColumn, cells: Cells, digits: Callable[[str, pa.Array, Cells], pa.Array]) -> None:
         self.names = [cells.find(name, "time") for name in time.columns]
         self._time, self._digits = time, digits
         self._dates: DateReader | None = None
         self._decided = False
         self._latest = NO_TIME
 
-    def read(self, cells: Cells, blanks: tuple[str, ...]) -> tuple[Any, str | None]:
-        """Give the nanoseconds, with `NO_TIME` where there is none, and their clock."""
+    def read(self, cells: Cells, blanks: tuple[str, ...]) -> tuple[Array, str | None]:
+        """Return the nanoseconds, with `NO_TIME` where there is none, and their clock."""
         time = self._time
         columns = [cells.columns.get(name, pa.nulls(cells.length)) for name in self.names]
         columns = [without(values, blanks) if values.type == pa.string() else values for values in columns]
@@ -114,7 +114,8 @@ class TimeReader:
             times = self._dates.read(pc.binary_join_element_wise(*words, " ") if words[1:] else words[0], cells)
             if self._dates.clock == "utc" and clock not in (None, "utc"):
                 raise cells.error(0, f"these dates name a zone, so their clock is utc; remove clock: {clock}")
-            terms, clock = [times], clock or self._dates.clock
+            terms = [times]
+            clock = clock or self._dates.clock
             if time.epoch is not None and self._dates.clock:
                 raise cells.error(0, "these times are dates, which need no epoch; remove it")
         else:
@@ -126,7 +127,7 @@ class TimeReader:
         cells.blame(self.names[0], columns[0], known & far, "which is outside the years 1678 to 2261; check its unit")
         return np.where(known, np.sum(terms, axis=0) + (time.epoch or 0), NO_TIME), clock
 
-    def run_on(self, times: Any) -> Any:
+    def run_on(self, times: Array) -> Array:
         """Let the times of day of a part run on past midnight. Call this once for each part, in order."""
         if not self._dates or self._dates.clock or self._time.interval:
             return times
@@ -135,7 +136,7 @@ class TimeReader:
         self._latest = int(known[-1]) if len(known) else self._latest
         return times
 
-    def _counts(self, name: str, values: Any, cells: Cells) -> Any:
+    def _counts(self, name: str, values: pa.Array, cells: Cells) -> pa.Array:
         if pa.types.is_duration(values.type):
             return _filled(values)
         if values.type == pa.string():
@@ -162,7 +163,7 @@ class TimeReader:
             return _filled(pc.multiply(values.cast(pa.int64()), int(size)))
         return _exact(values.cast(pa.string()), unit)
 
-    def _unit(self, name: str, values: Any, sizes: Any, cells: Cells) -> str:
+    def _unit(self, name: str, values: pa.Array, sizes: Array, cells: Cells) -> str:
         stated = self._time.unit
         headed = heading_unit(name, cells.units)
         if headed and (tick(headed) or 0) <= 0:
@@ -179,22 +180,25 @@ class TimeReader:
             advice = "add unit: s, or for a spreadsheet's days, unit: d, epoch: 1899-12-30"
         else:
             step = np.median(np.abs(np.diff(sizes))) if len(sizes) > 1 else 0
-            likely = "s" if (sizes % 1).any() or step <= 1 else "ms" if step <= 1000 else "us" if step < 1e6 else "ns"
+            fits = {"s": (sizes % 1).any() or step <= 1, "ms": step <= 1000, "us": step < 1e6, "ns": True}
+            likely = next(unit for unit in fits if fits[unit])
             advice = f"add the right one of {UNIT_NAMES}, perhaps unit: {likely}"
-        example = f"{{path: {Path(cells.file).name}, unit: ...}}"
-        example = example if self._time.interval else f"time: {{column: {name}, unit: ...}}"
+        example = f"time: {{column: {name}, unit: ...}}"
+        if self._time.interval:
+            example = f"{{path: {Path(cells.file).name}, unit: ...}}"
         raise cells.error(
             row, f"'{name}' is {values[row]}, which does not say what it counts; {advice} (as in {example})"
         )
 
 
-def _filled(values: Any) -> Any:
-    return values.cast(pa.int64()).fill_null(NO_TIME).to_numpy()
+def _filled(values: pa.Array) -> Array:
+    return np.asarray(values.cast(pa.int64()).fill_null(NO_TIME))
 
 
-def _exact(digits: Any, unit: str) -> Any:
-    """Give the nanoseconds in decimals that are known to fit, rounding half to even."""
-    known, digits = mask(digits.is_valid()), digits.fill_null("0")
+def _exact(digits: pa.Array, unit: str) -> Array:
+    """Return the nanoseconds in decimals that are known to fit, rounding half to even."""
+    known = mask(digits.is_valid())
+    digits = digits.fill_null("0")
     size = str(tick(unit))
     if re.fullmatch("10*", size):
         places = len(size) - 1

@@ -50,7 +50,11 @@ def read_trajectory(
         max_gap: The longest time between two poses across which to interpolate.
         on_damage: `warn`, `raise` or `ignore`, for a last line that is cut off. It is left out.
 
+    Returns:
+        The poses, sorted by time.
+
     Raises:
+        UsageError: The arguments do not fit the format.
         SpecError: A row is wrong. The error has its file and line.
     """
     if format not in FORMATS:
@@ -67,10 +71,12 @@ def read_trajectory(
     path = Path(path)
     if format == "oxts":
         time, matrices = _oxts(path, times, time_unit, origin, on_damage)
-        poses, count = Trajectory.from_matrices(time, matrices, **link), len(time)
+        poses = Trajectory.from_matrices(time, matrices, **link)
+        count = len(time)
     else:
         rows = read_rows(path / "data.csv" if format == "euroc" and path.is_dir() else path, on_damage)
-        poses, count = _poses(rows, format, times, time_unit, link), len(rows)
+        poses = _poses(rows, format, times, time_unit, link)
+        count = len(rows)
     if len(poses) < count and on_damage != "ignore":
         warn(f"{path}: left out {plural(count - len(poses), 'pose')} whose time a later row has too", DamageWarning)
     return poses
@@ -81,12 +87,16 @@ def _poses(rows: Rows, name: str, times: Times | None, time_unit: str | None, li
         time, matrices = _kitti(rows, times, time_unit)
         return rows.convert(lambda part: Trajectory.from_matrices(time[part], matrices[part], **link))
     if name == "tum":
-        order, usual, width = "xyzw", "s", rows.width([8], "a TUM row has 8: time tx ty tz qx qy qz qw")
+        order, usual = "xyzw", "s"
+        width = rows.width([8], "a TUM row has 8: time tx ty tz qx qy qz qw")
     else:
-        order, usual, width = "wxyz", "ns", rows.width(range(8, 99), "a EuRoC row starts with time x y z qw qx qy qz")
+        order, usual = "wxyz", "ns"
+        width = rows.width(range(8, 99), "a EuRoC row starts with time x y z qw qx qy qz")
     _check_heading(rows, name, order)
-    values, time = rows.numbers(width, skip=1), times_of(rows, time_unit, usual)
-    positions, quaternions = values[:, :3], values[:, [3 + order.index(axis) for axis in "xyzw"]]
+    values = rows.numbers(width, skip=1)
+    time = times_of(rows, time_unit, usual)
+    positions = values[:, :3]
+    quaternions = values[:, [3 + order.index(axis) for axis in "xyzw"]]
     return rows.convert(
         lambda part: Trajectory.from_parts(time[part], positions[part], quaternions_xyzw=quaternions[part], **link)
     )
@@ -179,17 +189,17 @@ def _oxts(
 
 def _oxts_records(rows: Rows) -> NDArray[np.float64]:
     values = rows.numbers(rows.width([30], "an oxts record has 30"))[:, :6]
-    sound = np.isfinite(values).all(axis=1) & (np.abs(values[:, [0, 1, 3, 4, 5]]) < [90, 361, 7, 7, 7]).all(axis=1)
-    if not sound.all():
+    valid = np.isfinite(values).all(axis=1) & (np.abs(values[:, [0, 1, 3, 4, 5]]) < [90, 361, 7, 7, 7]).all(axis=1)
+    if not valid.all():
         raise rows.error(
-            int(sound.argmin()),
+            int(valid.argmin()),
             "write latitude and longitude in degrees, altitude, then roll, pitch and yaw in radians",
         )
     return values
 
 
 def _mercator(records: NDArray[np.float64], origin: tuple[float, float, float] | None) -> NDArray[np.float64]:
-    """Give poses on a Mercator map that is true to scale at the origin's latitude, as the KITTI devkit does."""
+    """Return poses on a Mercator map that is true to scale at the origin's latitude, as the KITTI devkit does."""
     start = records[0, :3] if origin is None else np.asarray(origin, np.float64)
     if start.shape != (3,) or not np.isfinite(start).all() or abs(start[0]) >= 90:
         raise UsageError(f"origin is {origin!r}; give (latitude, longitude, altitude) in degrees and metres")

@@ -91,27 +91,27 @@ class CsvWriter:
         pass
 
 
-def _batches(part: Any) -> list[Any]:
-    batches: list[Any] = part.to_batches(max(1, 16 * _ROWS_AT_ONCE // max(16, part.num_columns)))
+def _batches(part: pa.Table) -> list[pa.RecordBatch]:
+    batches: list[pa.RecordBatch] = part.to_batches(max(1, 16 * _ROWS_AT_ONCE // max(16, part.num_columns)))
     return batches
 
 
-def _write_lines(stream: IO[bytes], lines: Any) -> None:
+def _write_lines(stream: IO[bytes], lines: pa.Array) -> None:
     stream.write(lines.buffers()[2][: pc.sum(pc.binary_length(lines), min_count=0).as_py()])
 
 
-def _iso_text(timestamps: Any) -> Any:
+def _iso_text(timestamps: pa.Array) -> pa.Array:
     """Spell timestamps as 2024-03-15T13:45:30.123456789, with a Z if they have a zone."""
     text = timestamps.view(pa.timestamp("ns")).cast(pa.string())
     text = pc.binary_replace_slice(text, 10, 11, "T")
     return pc.binary_join_element_wise(text, "Z", "") if timestamps.type.tz else text
 
 
-def _quoted(text: Any) -> Any:
+def _quoted(text: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise('"', text, '"', "")
 
 
-def _csv_cells(column: Any) -> Any:
+def _csv_cells(column: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         return _csv_cells(column.dictionary).take(column.indices)
     if pa.types.is_string(column.type):
@@ -121,7 +121,7 @@ def _csv_cells(column: Any) -> Any:
     return column.cast(pa.string())
 
 
-def _without_formulas(cells: Any) -> Any:
+def _without_formulas(cells: pa.Array) -> pa.Array:
     risky = pc.match_substring_regex(cells, _FORMULA)
     if not pc.any(risky).as_py():
         return cells
@@ -137,7 +137,7 @@ class JsonLinesWriter:
 
     def write(self, table: Table) -> None:
         for batch in _batches(table.to_arrow()):
-            pieces: list[Any] = []
+            pieces: list[pa.Array] = []
             for name, column in zip(batch.schema.names, batch.columns, strict=True):
                 pieces += [f"{',' if pieces else '{'}{json.dumps(name)}:", _json_values(column).fill_null("null")]
             _write_lines(self._stream, pc.binary_join_element_wise(*pieces, "}\n", ""))
@@ -146,7 +146,7 @@ class JsonLinesWriter:
         pass
 
 
-def _json_values(column: Any) -> Any:
+def _json_values(column: pa.Array) -> pa.Array:
     if pa.types.is_string(column.type) or pa.types.is_dictionary(column.type):
         coded = column.dictionary_encode()
         return pa.array([json.dumps(text) for text in coded.dictionary.to_pylist()], pa.string()).take(coded.indices)

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 from sensorio.importers.register_maps.areas import MODBUS_AREAS, unit_bits
 from sensorio.importers.register_maps.columns import is_hex
-from sensorio.importers.register_maps.entries import Entry
-from sensorio.importers.register_maps.findings import Findings, UnfaithfulError
-from sensorio.importers.register_maps.locations import Location, location
+from sensorio.importers.register_maps.entries import MapEntry
+from sensorio.importers.register_maps.findings import Findings, UnsupportedRowError
+from sensorio.importers.register_maps.locations import WrittenAddress, location
 from sensorio.importers.register_maps.numbers import whole
-from sensorio.importers.register_maps.options import Options, quoted
-from sensorio.importers.register_maps.tables import Table
+from sensorio.importers.register_maps.options import MapOptions
+from sensorio.importers.register_maps.tables import MapTable
 from sensorio.importers.register_maps.vocabulary import area_named, function_areas, normal
 
 _BY_DIGIT = {digit: area for area, digit in MODBUS_AREAS.items()}
@@ -26,35 +26,39 @@ _UNIT_ID = re.compile(r"(?i)\b(unit|slave)[ _-]?(id|address)\b\W{0,4}(?:is )?\d+
 
 
 @dataclass(eq=False)
-class Point:
+class ModbusPoint:
     """An entry with its place. `area_assumed` says that the area came from --area, or is still open."""
 
-    entry: Entry
-    at: Location
+    entry: MapEntry
+    at: WrittenAddress
     area: str = "holding"
     area_assumed: bool = False
     wire: int = 0
     unit: int = 1
 
 
-def locate(table: Table, entries: list[Entry], findings: Findings) -> tuple[list[Point], str | None]:
-    """Read the addresses of one table. Also give their addressing, if a title or a second column shows it."""
+def locate(table: MapTable, entries: list[MapEntry], findings: Findings) -> tuple[list[ModbusPoint], str | None]:
+    """Read the addresses of one table. Also return their addressing, if a title or a second column shows it."""
     columns = table.columns("address")
     radix = {column: is_hex(table, column) for column in columns}
     read = {column: [location(entry.row[column], radix[column]) for entry in entries] for column in columns}
-    main, addressing, disagreeing = columns[0], None, set()
+    main = columns[0]
+    addressing = None
+    disagreeing: set[int] = set()
     for other in columns[1:]:
         pairs = {i: (a, b) for i, (a, b) in enumerate(zip(read[main], read[other], strict=True)) if a and b}
         relations = {index: _relation(*pair) for index, pair in pairs.items()}
         usual, count = next(iter(Counter(relations.values()).most_common(1)), (None, 0))
         if usual is None or count < 0.7 * len(pairs):
-            choices = " or ".join(f"--column {quoted(f'address={table.label(column)}')}" for column in (main, other))
+            choices = " or ".join(table.option("address", column) for column in (main, other))
             findings.ask(
                 "address column", table.where(), f"two columns have addresses, and they differ. Pass {choices}"
             )
             continue
         disagreeing |= {index for index, relation in relations.items() if relation != usual}
-        main, addressing = (main, other)[usual[0]], usual[1] or addressing
+        uses_other, proven = usual
+        main = other if uses_other else main
+        addressing = proven or addressing
     title = normal(table.titles[main])
     addressing = next((name for name, words in _BASES.items() if re.search(words, title)), addressing)
     _check_radix(table, main, [at for at in read[main] if at], findings)
@@ -66,45 +70,45 @@ def locate(table: Table, entries: list[Entry], findings: Findings) -> tuple[list
             findings.leave_out(entry.where, "its two addresses disagree")
         else:
             end = location(entry["end"], radix[main])
-            points.append(
-                Point(entry, replace(at, last=end.number) if end and 0 <= end.number - at.number < 2000 else at)
-            )
+            ends_range = end and 0 <= end.number - at.number < 2000
+            points.append(ModbusPoint(entry, replace(at, last=end.number) if end and ends_range else at))
     if addressing == "one-based" and points and all(_area_of(point.at) for point in points):
         addressing = None  # "40001, 1-based" is said of references too.
     return points, addressing
 
 
-def _relation(first: Location, second: Location) -> tuple[int, str | None] | None:
-    """Give which of two addresses of one row to use, and the addressing that they prove."""
+def _relation(first: WrittenAddress, second: WrittenAddress) -> tuple[bool, str | None] | None:
+    """Tell whether to use the second of a row's two addresses, and the addressing that they prove."""
     if first.number == second.number:
-        return int(not first.digits), None
-    for index, (one, other) in enumerate([(first, second), (second, first)]):
+        return not first.digits, None
+    for is_second, one, other in [(False, first, second), (True, second, first)]:
         if _area_of(one) and int(one.digits[1:]) - other.number in (0, 1):
             # 40001 beside 1 is either wire 0 or wire 1.
-            return index, "modicon" if int(one.digits[1:]) > other.number else None
+            return is_second, "modicon" if int(one.digits[1:]) > other.number else None
         if other.number == one.number + 1:
-            return index, "zero-based"
+            return is_second, "zero-based"
     return None
 
 
-def _check_radix(table: Table, column: int, found: list[Location], findings: Findings) -> None:
+def _check_radix(table: MapTable, column: int, found: list[WrittenAddress], findings: Findings) -> None:
     padded = all(len(at.digits) == 4 for at in found) and any(at.digits[0] == "0" for at in found)
     numbers = {at.number for at in found}
-    decimal = any(n % 10 == 9 and n + 1 in numbers for n in numbers) or re.search(
-        r"\bde[cz]", normal(table.titles[column])
-    )
+    has_decimal_title = re.search(r"\bde[cz]", normal(table.titles[column]))
+    decimal = has_decimal_title or any(number % 10 == 9 and number + 1 in numbers for number in numbers)
     if padded and max(numbers) > 9 and not decimal and column not in table.stated:
-        choices = " or ".join(f"--column {quoted(f'{role}={table.label(column)}')}" for role in ("address", "hex"))
+        choices = " or ".join(table.option(role, column) for role in ("address", "hex"))
         findings.ask(
             "radix", table.where(), f"addresses such as '{max(numbers):04}' may be decimal or hex. Pass {choices}"
         )
 
 
-def _area_of(at: Location) -> str | None:
+def _area_of(at: WrittenAddress) -> str | None:
     return _BY_DIGIT.get(at.digits[0]) if len(at.digits) in (5, 6) else None
 
 
-def choose_addressing(points: list[Point], stated: set[str | None], options: Options, findings: Findings) -> str | None:
+def choose_addressing(
+    points: list[ModbusPoint], stated: set[str | None], options: MapOptions, findings: Findings
+) -> str | None:
     if options.addressing:
         return options.addressing
     if len(stated) == 1 and None not in stated:
@@ -117,107 +121,104 @@ def choose_addressing(points: list[Point], stated: set[str | None], options: Opt
             return "modicon"
     elif any(point.at.number == 0 for point in points) and 2 * len(references) < len(points):
         return "zero-based"
-    point = (references if 2 * len(references) >= len(points) else points)[0]
-    choices = [f"zero-based (wire address {point.at.number})", f"one-based ({point.at.number - 1})"][
-        : 1 + bool(point.at.number)
-    ]
-    if 2 * len(references) >= len(points) and int(point.at.digits[1:]):
-        choices.insert(0, f"modicon ({_area_of(point.at)}, wire address {int(point.at.digits[1:]) - 1})")
-    hint = "; hex is usually zero-based" * (not point.at.digits)
-    question = (
-        f"what is sent for the address '{point.entry['address']}'? Pass --addressing {' or '.join(choices)}{hint}"
-    )
-    findings.ask("addressing", point.entry.where, question)
+    mostly_references = 2 * len(references) >= len(points)
+    point = references[0] if mostly_references else points[0]
+    at = point.at
+    choices = []
+    if mostly_references and int(at.digits[1:]):
+        choices.append(f"modicon ({_area_of(at)}, wire address {int(at.digits[1:]) - 1})")
+    choices.append(f"zero-based (wire address {at.number})")
+    if at.number:
+        choices.append(f"one-based ({at.number - 1})")
+    hint = "" if at.digits else "; hex is usually zero-based"
+    question = f"what is sent for the address '{point.entry['address']}'?"
+    findings.ask("addressing", point.entry.where, f"{question} Pass --addressing {' or '.join(choices)}{hint}")
     return None
 
 
-def place(point: Point, addressing: str | None, is_flag: bool, options: Options, findings: Findings) -> None:
+def place(point: ModbusPoint, addressing: str | None, is_flag: bool, options: MapOptions, findings: Findings) -> None:
     """Fill in the area and the wire address. While the addressing is open, they only serve to find more questions."""
     entry, at = point.entry, point.at
     stated = _stated_areas(entry, options, findings)
     if addressing == "modicon" or (addressing is None and _area_of(at) and not stated):
-        area, number = _area_of(at), int(at.digits[1:] or 0)
-        if not area and at.digits and at.number < 10_000:  # A spreadsheet strips the zeros of 00001.
-            area, number = (
-                "coil" if stated == {"coil"} or (is_flag and not stated and at.bit is None) else None,
-                at.number,
-            )
-        if addressing and area and not 0 < number <= 65536:
-            findings.ask(
-                "addressing",
-                entry.where,
-                f"'{entry['address']}' is no Modicon reference, as those count from 1. Pass another --addressing",
-            )
-        elif addressing and area and stated and area not in stated:
-            findings.ask(
-                "addressing",
-                entry.where,
-                f"'{entry['address']}' is a Modicon reference of the area {area}, but the row says {min(stated)}. "
-                "Pass --addressing zero-based or one-based",
-            )
-        if not area:
-            raise UnfaithfulError("its address is no Modicon reference, which has 5 or 6 digits; check --addressing")
-        point.area, point.wire = area, number - 1
+        _place_reference(point, stated, is_flag, findings if addressing else None)
         return
-    point.wire = at.number - (addressing == "one-based")
+    point.wire = at.number - 1 if addressing == "one-based" else at.number
     if point.wire < 0:
-        findings.ask(
-            "addressing",
-            entry.where,
-            "there is an address 0, so the map is not one-based. Pass --addressing zero-based",
-        )
+        question = "there is an address 0, so the map is not one-based. Pass --addressing zero-based"
+        findings.ask("addressing", entry.where, question)
     elif point.wire > 65535 and addressing:
-        raise UnfaithfulError("its address is above 65535; check --addressing")
-    given = sorted(
-        options.areas, key=lambda area: (unit_bits(area) == 1) != (is_flag and at.bit is None and not entry["bit"])
-    )
+        raise UnsupportedRowError("its address is above 65535; check --addressing")
+    is_coil = is_flag and at.bit is None and not entry["bit"]
+    given = sorted(options.areas, key=lambda area: (unit_bits(area) == 1) != is_coil)
+    point.area_assumed = not stated
     if stated:  # A device that answers two function codes has the same value at both.
         point.area = next((area for area in given if area in stated), min(stated))
     elif given:
-        point.area, point.area_assumed = given[0], True
+        point.area = given[0]
     else:
-        point.area, point.area_assumed = "coil" if is_flag and not at.bit and not entry["bit"] else "holding", True
-        question = f"which area has '{entry['address']}'? Pass --area holding (function 3), input (4), coil (1) or discrete (2)"
-        findings.ask("area", entry.where, question)
+        point.area = "coil" if is_flag and not at.bit and not entry["bit"] else "holding"
+        advice = "Pass --area holding (function 3), input (4), coil (1) or discrete (2)"
+        findings.ask("area", entry.where, f"which area has '{entry['address']}'? {advice}")
         if point.area == "coil":
             advice = "If so, pass --area once for each: --area holding --area coil"
             findings.ask("flags", entry.where, f"are BOOLs such as this in another area than the numbers? {advice}")
 
 
-def _stated_areas(entry: Entry, options: Options, findings: Findings) -> set[str]:
+def _place_reference(point: ModbusPoint, stated: set[str], is_flag: bool, findings: Findings | None) -> None:
+    """Place a Modicon reference. There are no `findings` while it is only a guess that it is one."""
+    entry, at = point.entry, point.at
+    area = _area_of(at)
+    number = int(at.digits[1:] or 0)
+    is_coil = stated == {"coil"} or (is_flag and not stated and at.bit is None)
+    if not area and is_coil and at.digits and at.number < 10_000:  # A spreadsheet strips the zeros of 00001.
+        area = "coil"
+        number = at.number
+    if not area:
+        raise UnsupportedRowError("its address is no Modicon reference, which has 5 or 6 digits; check --addressing")
+    if findings and not 0 < number <= 65536:
+        problem = f"'{entry['address']}' is no Modicon reference, as those count from 1"
+        findings.ask("addressing", entry.where, f"{problem}. Pass another --addressing")
+    elif findings and stated and area not in stated:
+        problem = f"'{entry['address']}' is a Modicon reference of the area {area}, but the row says {min(stated)}"
+        findings.ask("addressing", entry.where, f"{problem}. Pass --addressing zero-based or one-based")
+    point.area = area
+    point.wire = number - 1
+
+
+def _stated_areas(entry: MapEntry, options: MapOptions, findings: Findings) -> set[str]:
     table = entry.table
     found = [function_areas(entry.row[column]) for column in table.columns("function")]
     found += [{area} for cell in (entry["area"], entry["type"]) if (area := area_named(cell))]
     if known := [areas for areas in found if areas]:
         areas = set.intersection(*known) or (set.union(*known) if not entry["area"] else set())
         if len(set(map(unit_bits, areas))) != 1:
-            raise UnfaithfulError("its area and its function codes disagree")
+            raise UnsupportedRowError("its area and its function codes disagree")
         return areas
-    if role := "area" if entry["area"] else "function" if entry["function"] else None:
-        label = table.label(table.columns(role)[0])
-        if role == "function" or not entry[role].isdecimal():
-            if options.addressing == "modicon" or _area_of(location(entry["address"]) or Location(0)):
-                return set()
-            raise UnfaithfulError(
-                f"'{entry[role]}' in '{label}' names no Modbus area (--column {quoted(f'ignore={label}')} leaves that to --area)"
-            )
-        choices = f"--column {quoted(f'function={label}')} for function codes, or --column {quoted(f'area={label}')} for prefixes"
-        if table.columns(role)[0] not in table.stated:
-            findings.ask(
-                "area code",
-                entry.where,
-                f"the area '{entry[role]}' is ambiguous: function 3 reads 4xxxx, and function 4 reads 3xxxx. Pass {choices}",
-            )
-        return {_BY_DIGIT.get(entry[role][-1], "discrete")}
-    return {entry.heading} if entry.heading else set()
+    role = "area" if entry["area"] else "function"
+    if not entry[role]:
+        return {entry.heading} if entry.heading else set()
+    column = table.columns(role)[0]
+    if role == "function" or not entry[role].isdecimal():
+        if options.addressing == "modicon" or _area_of(location(entry["address"]) or WrittenAddress(0)):
+            return set()
+        advice = f"{table.option('ignore', column)} leaves that to --area"
+        raise UnsupportedRowError(f"'{entry[role]}' in '{table.label(column)}' names no Modbus area ({advice})")
+    if column not in table.stated:
+        problem = f"the area '{entry[role]}' is ambiguous: function 3 reads 4xxxx, and function 4 reads 3xxxx"
+        choices = (
+            f"{table.option('function', column)} for function codes, or {table.option('area', column)} for prefixes"
+        )
+        findings.ask("area code", entry.where, f"{problem}. Pass {choices}")
+    return {_BY_DIGIT.get(entry[role][-1], "discrete")}
 
 
-def unit_of(entry: Entry, options: Options, findings: Findings) -> int:
+def unit_of(entry: MapEntry, options: MapOptions, findings: Findings) -> int:
     """A map that never speaks of unit ids describes a kind of device, and leaves its id to the installation."""
     if cell := entry["unit_id"]:
         unit = whole(cell)
         if unit is None or not 0 <= unit <= 255:
-            raise UnfaithfulError(f"its unit id '{cell}' is no number from 0 to 255")
+            raise UnsupportedRowError(f"its unit id '{cell}' is no number from 0 to 255")
         return unit
     if options.unit_id is not None:
         return options.unit_id
@@ -225,9 +226,6 @@ def unit_of(entry: Entry, options: Options, findings: Findings) -> int:
         findings.ask("unit", entry.where, "this row has no unit id, though others do. Pass --unit-id N for such rows")
     for row in entry.table.above:
         if found := _UNIT_ID.search(" ".join(row.filled)):
-            findings.ask(
-                "unit",
-                entry.table.where(row),
-                f"the text says '{found[0]}', but the rows have no unit id. Pass --unit-id N",
-            )
+            question = f"the text says '{found[0]}', but the rows have no unit id. Pass --unit-id N"
+            findings.ask("unit", entry.table.where(row), question)
     return 1

@@ -32,7 +32,7 @@ _UNCALCULATED = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>([^<]*)<
 
 
 @dataclass(frozen=True)
-class Row:
+class SheetRow:
     """`spaced` has the columns whose cell began with a space, as the rest of a sentence cut at a comma does."""
 
     line: int
@@ -52,7 +52,7 @@ class Sheet:
     """A text file is one sheet, with a delimiter and no name."""
 
     name: str
-    rows: list[Row]
+    rows: list[SheetRow]
     delimiter: str = ""
     hidden: bool = False
 
@@ -70,26 +70,26 @@ def read_sheets(path: Path, encoding: str | None = None) -> list[Sheet]:
     return [Sheet("", [row for row in rows if row.filled], delimiter)]
 
 
-def _row(line: int, cells: list[str]) -> Row:
+def _row(line: int, cells: list[str]) -> SheetRow:
     spaced = frozenset(column for column, cell in enumerate(cells) if cell.startswith(" ") and cell.strip())
-    return Row(line, tuple(map(_tidy, cells)), spaced)
+    return SheetRow(line, tuple(map(_tidy, cells)), spaced)
 
 
 def _tidy(text: str) -> str:
     text = " ".join(unicodedata.normalize("NFC", text).translate(INVISIBLE).split())
     kept_as_text = re.fullmatch(r"""="([^"]*)"|'([\d>].*)(?<!')""", text)  # How spreadsheets keep leading zeros.
-    return kept_as_text[1] or kept_as_text[2] or "" if kept_as_text else text
+    return "".join(kept_as_text.groups("")) if kept_as_text else text
 
 
 def _workbook(data: bytes, path: Path) -> list[Sheet]:
     calamine = require("python_calamine", "excel")
+    visible = calamine.SheetVisibleEnum.Visible
     try:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(_with_visible_errors(data, path)))
         sheets = [
-            Sheet(about.name, _sheet_rows(book.get_sheet_by_name(about.name), path), hidden=hidden)
+            Sheet(about.name, _sheet_rows(book.get_sheet_by_name(about.name), path), hidden=about.visible != visible)
             for about in book.sheets_metadata
             if about.typ == calamine.SheetTypeEnum.WorkSheet
-            for hidden in [about.visible != calamine.SheetVisibleEnum.Visible]
         ]
     except (FileError, KeyboardInterrupt, SystemExit):
         raise
@@ -109,12 +109,12 @@ def _with_visible_errors(data: bytes, path: Path) -> bytes:
                 f"{path} unpacks to more than the limit of {_MAX_UNPACKED >> 20} MiB; copy the table to a new workbook"
             )
         for name in dict.fromkeys(source.namelist()):
-            if (item := source.getinfo(name)).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            item = source.getinfo(name)
+            if item.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise ValueError("no spreadsheet compresses in this way")
             with source.open(item) as member:
-                part = member.read(
-                    item.file_size + 1
-                )  # With no size, it unpacks all before it looks at the stated one.
+                # With no size, it unpacks all before it looks at the stated one.
+                part = member.read(item.file_size + 1)
             if name.startswith("xl/worksheets/") and name.endswith(".xml"):
                 _check_extent(xlsx_extent(part), path)
                 part = _UNCALCULATED.sub(rb'<c r="\1" t="str"><v>=\2</v></c>', part)
@@ -130,7 +130,7 @@ def _check_extent(cells: int, path: Path) -> None:
         raise FileError(f"{path}: a sheet has over {_MAX_CELLS:,} cells; copy the table to a new workbook")
 
 
-def _sheet_rows(sheet: Any, path: Path) -> list[Row]:
+def _sheet_rows(sheet: Any, path: Path) -> list[SheetRow]:
     if sheet.end is None:
         return []
     if (sheet.end[0] + 1) * (sheet.end[1] + 1) > _MAX_CELLS:
@@ -141,7 +141,7 @@ def _sheet_rows(sheet: Any, path: Path) -> list[Row]:
         for row in grid[top + 1 : bottom + 1]:  # A cell merged downwards holds for each of its rows.
             if left < len(row):
                 row[left] = grid[top][left]
-    return [Row(index + 1, tuple(row)) for index, row in enumerate(grid) if used[index]]
+    return [SheetRow(index + 1, tuple(row)) for index, row in enumerate(grid) if used[index]]
 
 
 def _text(value: object) -> str:

@@ -1,4 +1,4 @@
-"""Give each column its role, from the user's word, its title and its cells, in that order."""
+"""Decide each column's role, from the user's word, its title and its cells, in that order."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from sensorio.importers.register_maps.datatypes import SIGN_WORDS, data_type, is
 from sensorio.importers.register_maps.findings import Findings
 from sensorio.importers.register_maps.locations import is_address, is_bare_hex, location
 from sensorio.importers.register_maps.numbers import number, whole
-from sensorio.importers.register_maps.options import Options, quoted
-from sensorio.importers.register_maps.tables import Table
+from sensorio.importers.register_maps.options import MapOptions
+from sensorio.importers.register_maps.tables import MapTable
 from sensorio.importers.register_maps.vocabulary import area_named, function_areas, normal, roles_of
 
 SIZE = re.compile(r"(?i)(\d{1,4})(?:[.,]0+)? ?(bytes?|b|chars?|字节|words?|w|reg\w*|字|bits?)?")
@@ -38,7 +38,7 @@ _FITS: dict[str, Callable[[str], object]] = {
 }
 
 
-def assign_roles(table: Table, options: Options, findings: Findings) -> None:
+def assign_roles(table: MapTable, options: MapOptions, findings: Findings) -> None:
     roles: dict[int, str] = {}
     for role, wanted in options.columns:
         if (column := find_column(table, wanted)) is not None:
@@ -66,10 +66,12 @@ def assign_roles(table: Table, options: Options, findings: Findings) -> None:
     _by_content(table, [c for c in range(len(table.titles)) if c not in roles and table.values(c)], findings)
 
 
-def find_column(table: Table, wanted: str) -> int | None:
+def find_column(table: MapTable, wanted: str) -> int | None:
     titles = [normal(title) for title in table.titles]
-    if wanted in table.titles or (normal(wanted) and normal(wanted) in titles):
-        return table.titles.index(wanted) if wanted in table.titles else titles.index(normal(wanted))
+    if wanted in table.titles:
+        return table.titles.index(wanted)
+    if normal(wanted) and normal(wanted) in titles:
+        return titles.index(normal(wanted))
     position = int(wanted) if re.fullmatch(r"[0-9]{1,4}", wanted) else 0
     if re.fullmatch(r"[A-Za-z]{1,2}", wanted):
         for letter in wanted.upper():
@@ -77,7 +79,7 @@ def find_column(table: Table, wanted: str) -> int | None:
     return position - 1 if 0 < position <= len(titles) else None
 
 
-def is_hex(table: Table, column: int) -> bool:
+def is_hex(table: MapTable, column: int) -> bool:
     if column in table.columns("hex"):
         return True
     title, cells = normal(table.titles[column]), table.values(column)
@@ -112,26 +114,23 @@ def _role(title: str, cells: list[str]) -> str | None:
     return next((role for role in named if role not in _FITS or share(cells, _FITS[role]) >= 0.5), None)
 
 
-def ask_role(table: Table, column: int, findings: Findings, doubt: str, *roles: str) -> None:
+def ask_role(table: MapTable, column: int, findings: Findings, problem: str, *roles: str) -> None:
     label = table.label(column)
     sample = next((cell for cell in table.values(column) if cell not in ("0", "1")), table.values(column)[0])
-    choices = " or ".join(f"--column {quoted(f'{role}={label}')}" for role in (*roles, "ignore"))
+    choices = " or ".join(table.option(role, column) for role in (*roles, "ignore"))
     findings.ask(
-        f"column {label}", table.where(), f"column '{label}' has values such as '{sample}', {doubt}. Pass {choices}"
+        f"column {label}", table.where(), f"column '{label}' has values such as '{sample}', {problem}. Pass {choices}"
     )
 
 
-def _ask_for_scaled_range(table: Table, column: int, findings: Findings) -> None:
-    high, ignore = table.label(table.columns("high")[0]), quoted(f"ignore={table.label(column)}")
-    findings.ask(
-        "scaled range",
-        table.where(),
-        f"column '{table.label(column)}' may be scaled to '{high}'. If so, pass --column "
-        f"{quoted(f'scaled_high={high}')} and --column scaled_low=NAME; if not, --column {ignore}",
-    )
+def _ask_for_scaled_range(table: MapTable, column: int, findings: Findings) -> None:
+    high = table.columns("high")[0]
+    question = f"column '{table.label(column)}' may be scaled to '{table.label(high)}'"
+    if_so = f"pass {table.option('scaled_high', high)} and --column scaled_low=NAME"
+    findings.ask("scaled range", table.where(), f"{question}. If so, {if_so}; if not, {table.option('ignore', column)}")
 
 
-def _place_offsets(table: Table, findings: Findings) -> None:
+def _place_offsets(table: MapTable, findings: Findings) -> None:
     """An offset is an address, or else is added to the value."""
     for column in table.roles.pop("offset", []):
         addresses = table.columns("address")
@@ -142,19 +141,12 @@ def _place_offsets(table: Table, findings: Findings) -> None:
             table.roles["address"].append(column)
         elif any(number(cell) != 0 for cell in table.values(column)):
             if not table.columns("scale") and not any(cell.startswith("-") for cell in table.values(column)):
-                ask_role(
-                    table,
-                    column,
-                    findings,
-                    "which may be added to the value or belong to the address",
-                    "bias",
-                    "address",
-                    "bit",
-                )
+                reason = "which may be added to the value or belong to the address"
+                ask_role(table, column, findings, reason, "bias", "address", "bit")
             table.roles.setdefault("bias", []).append(column)
 
 
-def _prefer(table: Table, findings: Findings) -> None:
+def _prefer(table: MapTable, findings: Findings) -> None:
     """Order the columns that share a role."""
 
     def variety(column: int) -> float:
@@ -168,8 +160,8 @@ def _prefer(table: Table, findings: Findings) -> None:
             -variety(column),
         )
 
-    names, descriptions = sorted(table.columns("name"), key=rank), table.columns("description")
-    best = max(map(variety, names + descriptions), default=0)
+    names = sorted(table.columns("name"), key=rank)
+    best = max(map(variety, names + table.columns("description")), default=0)
     groups = [c for c in names if c not in table.stated and len(set(table.values(c))) < len(table.values(c)) * best / 8]
     table.roles["name"] = [column for column in names if column not in groups]
     types = table.columns("type")
@@ -183,7 +175,7 @@ def _prefer(table: Table, findings: Findings) -> None:
         table.roles["scale"] = exact
 
 
-def _by_content(table: Table, unknown: list[int], findings: Findings) -> None:
+def _by_content(table: MapTable, unknown: list[int], findings: Findings) -> None:
     """Settle the columns whose title is absent or not known."""
     untitled = sum(bool(roles_of(title)) for title in table.titles) < 2
 
@@ -198,16 +190,10 @@ def _by_content(table: Table, unknown: list[int], findings: Findings) -> None:
         likely = [column for column in unknown if share(table.values(column), is_address) > 0.7]
         likely = [column for column in likely if 2 * variety(column) > max(map(variety, likely))]
         if len(likely) != 1:
-            shown = listing(
-                f"{table.label(c)} ('{table.values(c)[0][:20]}')"
-                for c in likely or range(len(table.titles))
-                if table.values(c)
-            )
-            findings.ask(
-                "address column",
-                table.where(),
-                f"which column has the addresses? Pass --column address=NAME, NUMBER or LETTER; there are {shown}",
-            )
+            filled = [column for column in likely or range(len(table.titles)) if table.values(column)]
+            shown = listing(f"{table.label(column)} ('{table.values(column)[0][:20]}')" for column in filled)
+            advice = f"Pass --column address=NAME, NUMBER or LETTER; there are {shown}"
+            findings.ask("address column", table.where(), f"which column has the addresses? {advice}")
         if likely:
             claim("address", likely[0])
             unknown[:] = [column for column in unknown if column not in likely]

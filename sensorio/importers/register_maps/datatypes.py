@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from sensorio.importers.register_maps.numbers import flag, plain
+from sensorio.importers.register_maps.numbers import flag, normalized
 from sensorio.spec.scalars import IEC_NAMES
 
 
@@ -39,7 +39,7 @@ class DataType:
     def name(self) -> str:
         short = "bool" if self.kind == "bool" else f"{self.kind}{self.bits}"
         names = [name for name, same in IEC_NAMES.items() if same == short] or [short]
-        return names[-1 if self.flags else 0]
+        return names[-1] if self.flags else names[0]
 
 
 _NAMED = {
@@ -90,7 +90,7 @@ KEPWARE_CODES |= {code + 20: f"{name} Array" for code, name in KEPWARE_CODES.ite
 
 @functools.lru_cache(4096)
 def data_type(text: str) -> DataType | None:
-    text = plain(text)
+    text = normalized(text)
     if packed := re.fullmatch(r"([<>!])(\d{0,3})([a-zA-Z])", text):  # A format of Python's struct module.
         length = int(packed[2] or 0)
         if packed[3] == "s":
@@ -104,9 +104,8 @@ def data_type(text: str) -> DataType | None:
         return DataType("other")
     if found := re.fullmatch(r"(.+?)[ _(-]*(ab ?cd|cd ?ab|ba ?dc|dc ?ba|(?<=[ _(-])be|big.endian)\)?", word):
         item = data_type(found[1])
-        return item and replace(
-            item, order="ABCD" if found[2][:2] in ("be", "bi") else found[2].replace(" ", "").upper()
-        )
+        order = "ABCD" if found[2].startswith(("be", "bi")) else found[2].replace(" ", "").upper()
+        return item and replace(item, order=order)
     if found := re.fullmatch(r"(.+?) ?\[(\d{1,4})\]", word):
         item = data_type(found[1])
         return replace(item, length=int(found[2])) if item and not item.length else None
@@ -116,7 +115,7 @@ def data_type(text: str) -> DataType | None:
 
 def is_signed(cell: str) -> bool | None:
     """Read a cell of a column of signs. Return None if it says neither."""
-    word = plain(cell).lower()
+    word = normalized(cell).lower()
     if re.fullmatch(f"{_SIGNED}|s|sign", word):
         return True
     if re.fullmatch(rf"{_UNSIGNED}|u|us|unsign|\+", word):

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sensorio.importers.register_maps.cells import Row
-from sensorio.importers.register_maps.findings import Findings, Where
+from sensorio.importers.register_maps.cells import SheetRow
+from sensorio.importers.register_maps.findings import Findings, RowPlace
 from sensorio.importers.register_maps.locations import is_address
 from sensorio.importers.register_maps.numbers import decimal_mark, is_blank
-from sensorio.importers.register_maps.tables import Table
+from sensorio.importers.register_maps.tables import MapTable
 from sensorio.importers.register_maps.vocabulary import RESERVED, SCALE_HINT, area_named
 
 _COMMENT = re.compile(r"//|#(?![A-Z/0]+[!?]|N/A)")
@@ -19,7 +19,7 @@ _NUMERIC = ("scale", "bias", "low", "high", "raw_low", "raw_high", "scaled_low",
 
 
 @dataclass(eq=False)
-class Entry:
+class MapEntry:
     """A row on its way to a tag.
 
     Attributes:
@@ -28,9 +28,9 @@ class Entry:
         keys: Those of the tag, as far as they are known.
     """
 
-    table: Table
-    row: Row
-    where: Where
+    table: MapTable
+    row: SheetRow
+    where: RowPlace
     description: str
     heading: str | None
     mark: str
@@ -40,7 +40,7 @@ class Entry:
         return self.table.cell(self.row, role)
 
 
-def read_entries(table: Table, findings: Findings) -> Iterator[Entry]:
+def read_entries(table: MapTable, findings: Findings) -> Iterator[MapEntry]:
     addresses = table.columns("address")
     if not addresses:
         return
@@ -54,10 +54,11 @@ def read_entries(table: Table, findings: Findings) -> Iterator[Entry]:
             findings.note(table.where(row), "this note speaks of a scale or of BCD, and is not applied to any tag")
     previous = ""
     for written in table.rows:
-        row = written if padded else _mended(table, written)
+        row = written if padded else _rejoined(table, written)
         address = table.cell(row, "address")
         if not is_address(address) and (len(set(row.filled)) == 1 or _COMMENT.match(row.filled[0])):
-            heading, previous = area_named(" ".join(dict.fromkeys(row.filled)), heading=True), ""
+            heading = area_named(" ".join(dict.fromkeys(row.filled)), heading=True)
+            previous = ""
             if len(row.filled) > 1 or not address[:1].isdigit():
                 continue
         texts = [row[column] for role in ("name", "description") for column in table.columns(role)]
@@ -65,7 +66,8 @@ def read_entries(table: Table, findings: Findings) -> Iterator[Entry]:
         where = table.where(row, name)
         if not address and previous and table.cell(row, "bit"):  # The bits of a register, listed under it.
             cells = tuple(previous if column == addresses[0] else row[column] for column in range(len(table.titles)))
-            row, address = replace(row, cells=cells), previous
+            row = replace(row, cells=cells)
+            address = previous
         previous = address
         if RESERVED.fullmatch(name) or (not name and any(map(RESERVED.fullmatch, row.filled))):
             findings.leave_out(table.where(row), "marked as reserved")
@@ -73,20 +75,16 @@ def read_entries(table: Table, findings: Findings) -> Iterator[Entry]:
             if name or table.cell(row, "type"):
                 findings.leave_out(where, "there is no address")
         elif _is_shifted(table, row):
-            findings.leave_out(
-                where,
-                f"there are more cells than titles, so they may be shifted; put quotes around a cell that holds '{table.sheet.delimiter}'",
-            )
+            advice = f"put quotes around a cell that holds '{table.sheet.delimiter}'"
+            findings.leave_out(where, f"there are more cells than titles, so they may be shifted; {advice}")
         else:
-            if row.cells != written.cells and len(row.cells) < len(written.cells):
-                findings.note(
-                    where,
-                    f"a text with an unquoted '{table.sheet.delimiter}' was joined again; check the cells after it",
-                )
-            yield Entry(table, row, where, "; ".join(rest), heading or general, mark)
+            if len(row.cells) < len(written.cells):
+                remark = f"a text with an unquoted '{table.sheet.delimiter}' was joined again; check the cells after it"
+                findings.note(where, remark)
+            yield MapEntry(table, row, where, "; ".join(rest), heading or general, mark)
 
 
-def _mended(table: Table, row: Row) -> Row:
+def _rejoined(table: MapTable, row: SheetRow) -> SheetRow:
     """Join a sentence that was cut at an unquoted delimiter, which would shift the cells after it."""
     numeric = {column for role in _NUMERIC for column in table.columns(role)}
     for column in sorted(table.columns("description") + table.columns("name")):
@@ -95,16 +93,14 @@ def _mended(table: Table, row: Row) -> Row:
             len(row.cells) > table.width or (after in numeric and re.search(r"[^\W\d]{2}", row[after]))
         ):
             cells = (*row.cells[:column], f"{row[column]}{table.sheet.delimiter} {row[after]}", *row.cells[after + 1 :])
-            row = Row(row.line, cells, frozenset(c - 1 for c in row.spaced if c > after))
+            row = SheetRow(row.line, cells, frozenset(c - 1 for c in row.spaced if c > after))
     return row
 
 
-def _is_shifted(table: Table, row: Row) -> bool:
+def _is_shifted(table: MapTable, row: SheetRow) -> bool:
     if len(row.cells) <= table.width:
         return False
     numeric = [column for role in _NUMERIC for column in table.columns(role)]
     if any(re.fullmatch(r"-?\d+", row[column]) and row[column + 1][:1].isdigit() for column in numeric):
         return True  # Perhaps a decimal comma.
-    return any(row.cells[table.width :]) and not all(
-        c in row.spaced or not row[c] for c in range(table.width, len(row.cells))
-    )
+    return any(row[column] and column not in row.spaced for column in range(table.width, len(row.cells)))

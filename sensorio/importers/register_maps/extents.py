@@ -14,13 +14,13 @@ _ODS_REPEAT = re.compile(rb"""-repeated\s*=\s*["'](\d{1,18})""")
 
 def xlsx_extent(sheet: bytes) -> int:
     places = _XLSX_CELL.findall(sheet)
-    letters = max({own.upper() for own, _ in places}, key=lambda own: (len(own), own), default=b"")
+    letters = max({column.upper() for column, _ in places}, key=lambda column: (len(column), column), default=b"")
     columns: int = sum((letter - ord("@")) * 26**power for power, letter in enumerate(reversed(letters)))
     return columns * max((int(row) for _, row in places), default=0)
 
 
 def ods_extent(content: bytes) -> int:
-    """Give that of the largest sheet. One tag may stand for any number of rows or cells."""
+    """Return the cells of the largest sheet. One tag may stand for any number of rows or cells."""
     largest = row = column = width = 0
     for tag in _ODS_TAG.finditer(content):
         count = int(repeat[1]) if (repeat := _ODS_REPEAT.search(tag[2])) else 1

@@ -9,7 +9,7 @@ from sensorio.base.errors import UsageError, plural
 
 
 @dataclass(frozen=True)
-class Where:
+class RowPlace:
     """A row. `sheet` is empty in a text file."""
 
     sheet: str
@@ -20,7 +20,7 @@ class Where:
         return f"sheet '{self.sheet}', line {self.line}" if self.sheet else f"line {self.line}"
 
 
-class UnfaithfulError(Exception):
+class UnsupportedRowError(Exception):
     """A row that no tag would match, with the reason. It is left out and listed."""
 
 
@@ -29,16 +29,16 @@ class Findings:
     """Questions by their topic, and the rows of each remark."""
 
     questions: dict[str, str] = field(default_factory=dict)
-    remarks: dict[str, list[Where]] = field(default_factory=dict)
+    remarks: dict[str, list[RowPlace]] = field(default_factory=dict)
 
-    def ask(self, topic: str, where: Where | None, question: str) -> None:
+    def ask(self, topic: str, where: RowPlace | None, question: str) -> None:
         """Only the first row to raise a topic is shown."""
         self.questions.setdefault(topic, f"{where}: {question}" if where else question)
 
-    def note(self, where: Where | None, remark: str) -> None:
+    def note(self, where: RowPlace | None, remark: str) -> None:
         self.remarks.setdefault(remark, []).extend([where] if where else [])
 
-    def leave_out(self, where: Where, reason: object) -> None:
+    def leave_out(self, where: RowPlace, reason: object) -> None:
         self.note(where, f"left out: {reason}")
 
     def settle(self, file: str) -> None:
@@ -51,7 +51,7 @@ class Findings:
         return [f"{_lines(rows)}: {remark}" if rows else remark for remark, rows in ordered]
 
 
-def _lines(rows: list[Where]) -> str:
+def _lines(rows: list[RowPlace]) -> str:
     parts = []
     for sheet in dict.fromkeys(row.sheet for row in rows):
         names = dict(sorted((row.line, row.name) for row in rows if row.sheet == sheet))
@@ -61,5 +61,6 @@ def _lines(rows: list[Where]) -> str:
             groups = itertools.groupby(enumerate(names), lambda pair: pair[1] - pair[0])
             runs = [[line for _, line in run] for _, run in groups]
             shown = [f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs]
-        parts.append(f"sheet '{sheet}', " * bool(sheet) + f"line{'s' * (len(names) > 1)} {', '.join(shown)}")
+        lines = f"{'lines' if len(names) > 1 else 'line'} {', '.join(shown)}"
+        parts.append(f"sheet '{sheet}', {lines}" if sheet else lines)
     return "; ".join(parts)

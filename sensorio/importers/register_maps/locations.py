@@ -6,11 +6,11 @@ import functools
 import re
 from dataclasses import dataclass
 
-from sensorio.importers.register_maps.numbers import plain
+from sensorio.importers.register_maps.numbers import normalized
 
 
 @dataclass(frozen=True)
-class Location:
+class WrittenAddress:
     """A Modbus address as written.
 
     Attributes:
@@ -42,8 +42,8 @@ _S7 = re.compile(r"%?(?:DB ?\d+[.,] ?[A-Z_]*|P?[MIQEA][XBWDLF]? ?)\d+(?:[.,]\d+)
 
 
 @functools.lru_cache(1 << 14)
-def location(cell: str, hexadecimal: bool = False) -> Location | None:
-    text = plain(cell).lower()
+def location(cell: str, hexadecimal: bool = False) -> WrittenAddress | None:
+    text = normalized(cell).lower()
     text = re.sub(r"^%(mw|mf|m)(?=\d)", "", text)
     if re.fullmatch(r"[1-9]\d{0,2}[.,' ]\d{3}", text):
         text = re.sub(r"\D", "", text)
@@ -62,7 +62,7 @@ def location(cell: str, hexadecimal: bool = False) -> Location | None:
         return None
     digits = "" if hexadecimal else found["first"]
     bits = sorted(int(bit) for bit in (found["bit"], found["top"]) if bit)
-    return Location(
+    return WrittenAddress(
         number,
         digits,
         last,

@@ -8,10 +8,10 @@ import struct
 
 from sensorio.importers.register_maps.columns import is_hex_title
 from sensorio.importers.register_maps.datatypes import DataType
-from sensorio.importers.register_maps.entries import Entry
-from sensorio.importers.register_maps.findings import Findings, UnfaithfulError
-from sensorio.importers.register_maps.numbers import number, plain, written
-from sensorio.importers.register_maps.tables import Table
+from sensorio.importers.register_maps.entries import MapEntry
+from sensorio.importers.register_maps.findings import Findings, UnsupportedRowError
+from sensorio.importers.register_maps.numbers import normalized, number, whole, written
+from sensorio.importers.register_maps.tables import MapTable
 from sensorio.importers.register_maps.vocabulary import NO_VALUE, normal
 
 Marker = int | float | str
@@ -32,7 +32,7 @@ class Markers:
         self._of_table: dict[int, set[int]] = {}
         self._hex_columns: dict[int, bool] = {}
 
-    def find(self, entry: Entry, kind: DataType, *, is_measure: bool) -> list[Marker]:
+    def find(self, entry: MapEntry, kind: DataType, *, is_measure: bool) -> list[Marker]:
         """Return a row's markers. `is_measure` says that it has a unit or a scale, so that its values are no states."""
         if entry["missing"]:
             return self._in_column(entry, kind)
@@ -51,8 +51,8 @@ class Markers:
             self._findings.note(entry.where, "the table's marker for no value of this type is imported as missing")
         return found
 
-    def _in_column(self, entry: Entry, kind: DataType) -> list[Marker]:
-        table, cell = entry.table, _BASE_NAME.sub("", plain(entry["missing"]))
+    def _in_column(self, entry: MapEntry, kind: DataType) -> list[Marker]:
+        table, cell = entry.table, _BASE_NAME.sub("", normalized(entry["missing"]))
         if id(table) not in self._hex_columns:
             column = table.columns("missing")[0]
             has_bare_hex = any(re.fullmatch(r"(?i)\d*[a-f][\da-f]{3,}", text) for text in table.values(column))
@@ -63,14 +63,14 @@ class Markers:
                 text = f"0x{text}"
             marker = _float_marker(text, kind, entry.mark) if kind.kind == "f" else _stored(_integer(text), kind)
             if marker is None:
-                raise UnfaithfulError(f"its marker for no value, '{cell}', is no number that its type can store")
+                raise UnsupportedRowError(f"its marker for no value, '{cell}', is no number that its type can store")
             markers.append(marker)
         return list(dict.fromkeys(markers))
 
 
 def _in_text(text: str, kind: DataType, *, is_measure: bool) -> list[int]:
     """Find each clause with one number and words for "no value". Only a marker's usual values may stand anywhere in it."""
-    text = _BASE_NAME.sub("", plain(text))
+    text = _BASE_NAME.sub("", normalized(text))
     clauses = re.split(r";|[,.] |,(?=\S+ ?[=:])", text) + re.findall(r"\(([^()]*)\)", text)
     markers = []
     for clause in clauses:
@@ -87,12 +87,12 @@ def _in_text(text: str, kind: DataType, *, is_measure: bool) -> list[int]:
     return markers
 
 
-def _of_table(table: Table) -> set[int]:
+def _of_table(table: MapTable) -> set[int]:
     """Return the numbers in the table's notes on "no value"."""
     # FIX0 to FIX4 are the formats of SMA's profile, which has these markers for all registers.
     if any(re.fullmatch(r"FIX\d", cell) for column in table.columns("scale") for cell in table.values(column)):
         return {0x8000, 0x8000_0000, 0xFFFF, 0xFFFF_FFFF, 0xFFFF_FFFF_FFFF_FFFF}
-    texts = (plain(" ".join(row.filled)) for row in table.notes())
+    texts = (normalized(" ".join(row.filled)) for row in table.notes())
     notes = [text for text in texts if NO_VALUE.search(normal(text)) and not _LIMIT.search(text)]
     return {value for note in notes for found in _NUMBER.findall(note) if (value := _integer(found)) is not None}
 
@@ -107,8 +107,7 @@ def _extremes(kind: DataType) -> tuple[int, ...]:
 def _integer(text: str) -> int | None:
     if re.fullmatch(rf"(?i){_HEX}|7?f+", text):
         return int(re.sub(r"(?i)^0x|^16#|h$| ", "", text), 16)
-    value = number(text)
-    return int(value) if value is not None and value.denominator == 1 else None
+    return whole(text)
 
 
 def _stored(value: int | None, kind: DataType) -> int | None:

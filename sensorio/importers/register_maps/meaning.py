@@ -7,11 +7,11 @@ from fractions import Fraction
 from typing import Any
 
 from sensorio.importers.register_maps.datatypes import DataType
-from sensorio.importers.register_maps.entries import Entry
-from sensorio.importers.register_maps.findings import Findings, UnfaithfulError
+from sensorio.importers.register_maps.entries import MapEntry
+from sensorio.importers.register_maps.findings import Findings, UnsupportedRowError
 from sensorio.importers.register_maps.markers import Markers
-from sensorio.importers.register_maps.numbers import flag, is_blank, number, plain, whole, written
-from sensorio.importers.register_maps.options import Options, quoted
+from sensorio.importers.register_maps.numbers import flag, is_blank, normalized, number, whole, written
+from sensorio.importers.register_maps.options import MapOptions
 from sensorio.importers.register_maps.vocabulary import SCALE_HINT, normal
 
 _N = r"(?:10 ?\^ ?\(?-?\d+\)?|\d*[.,]?\d+(?:e-?\d+)?)"
@@ -35,43 +35,31 @@ _CODE = re.compile(r'(?:^\{?|[;,] ?| )"?(-?\d{1,10}|0x[\da-fA-F]{1,8})"? ?(?:[=:
 class Meanings:
     """Reads the rows of one file, in which a column's factors either all multiply or all divide."""
 
-    def __init__(self, options: Options, findings: Findings) -> None:
+    def __init__(self, options: MapOptions, findings: Findings) -> None:
         self.options, self.findings = options, findings
         self._columns: dict[tuple[int, int], list[Fraction]] = {}
         self._markers = Markers(findings)
 
-    def keys(self, entry: Entry, kind: DataType) -> dict[str, Any]:
+    def keys(self, entry: MapEntry, kind: DataType) -> dict[str, Any]:
         unit, unit_factor = self._unit(entry)
         scale, bias = self._linear(entry, kind, unit_factor)
         keys: dict[str, Any] = {}
-        if kind.kind not in ("u", "i", "f"):
-            if kind.kind != "text" and (scale != 1 or bias):
-                raise UnfaithfulError("it is scaled or inverted, which only a number can be")
-            unit = ""
-        else:
-            keys = {
-                key: written(value) for key, value, same in (("scale", scale, 1), ("bias", bias, 0)) if value != same
-            }
-        codes = _enum(entry["unit"]) or _enum(entry["values"])
-        low, high = bounds(entry)
-        if not keys and kind.kind in ("u", "i", "f"):  # With a scale, a range may be of stored or of scaled values.
-            if len(codes) > 1 and kind.kind != "f" and not unit and not kind.flags and _fits(codes, kind):
-                keys["enum"] = codes
-            elif low is not None and high is not None and 0 < high - low < (1 << kind.bits) - 1:
-                keys["range"] = [written(low), written(high)]
-        text = f"{entry.where.name} {entry.description}"
-        if kind.kind in ("u", "i") and "enum" not in keys and _BCD.search(text):
-            raise UnfaithfulError("its text says that it is BCD, which a spec cannot decode")
-        if kind.kind in ("u", "i") and "scale" not in keys and SCALE_HINT.search(text):
-            self.findings.note(entry.where, "the text speaks of a scale or of BCD, but the value is imported as stored")
-        if kind.kind in ("u", "i") and "scale" not in keys and any(end and end.denominator > 1 for end in (low, high)):
-            self.findings.note(
-                entry.where, "the range has decimals, but the type is an integer with no scale; check it"
-            )
         if kind.kind in ("u", "i", "f"):
+            if scale != 1:
+                keys["scale"] = written(scale)
+            if bias:
+                keys["bias"] = written(bias)
+            if not keys:  # With a scale, a range may be of stored or of scaled values.
+                keys = _enum_or_range(entry, kind, unit)
+            if kind.kind != "f":
+                self._check_integer(entry, keys)
             markers = self._markers.find(entry, kind, is_measure=bool(unit) or "scale" in keys)
             if markers:
                 keys["missing"] = markers if len(markers) > 1 else markers[0]
+        elif kind.kind != "text" and (scale != 1 or bias):
+            raise UnsupportedRowError("it is scaled or inverted, which only a number can be")
+        else:
+            unit = ""
         if unit:
             keys["unit"] = unit
         prose = entry["unit"] if _is_prose(entry["unit"]) and "enum" not in keys else ""
@@ -79,10 +67,24 @@ class Meanings:
             keys["description"] = description
         return keys
 
-    def _linear(self, entry: Entry, kind: DataType, unit_factor: Fraction | None) -> tuple[Fraction, Fraction]:
+    def _check_integer(self, entry: MapEntry, keys: dict[str, Any]) -> None:
+        """Look for signs that an integer is not to be read as it is stored."""
+        text = f"{entry.where.name} {entry.description}"
+        if "enum" not in keys and _BCD.search(text):
+            raise UnsupportedRowError("its text says that it is BCD, which a spec cannot decode")
+        if "scale" in keys:
+            return
+        if SCALE_HINT.search(text):
+            self.findings.note(entry.where, "the text speaks of a scale or of BCD, but the value is imported as stored")
+        if any(end and end.denominator > 1 for end in bounds(entry)):
+            remark = "the range has decimals, but the type is an integer with no scale; check it"
+            self.findings.note(entry.where, remark)
+
+    def _linear(self, entry: MapEntry, kind: DataType, unit_factor: Fraction | None) -> tuple[Fraction, Fraction]:
         table = entry.table
         lines = [self._scale(entry, column) for column in table.columns("scale") if not is_blank(entry.row[column])]
-        lines += [_between_ranges(entry)] if _has_ranges(entry) else []
+        if _has_ranges(entry):
+            lines.append(_between_ranges(entry))
         factors = [
             factor for factor in (*(scale for scale, _ in lines), unit_factor, kind.scale) if factor not in (None, 1)
         ]
@@ -94,35 +96,33 @@ class Meanings:
             factors = self._factors_in_text(entry)
         factors = [factor for factor in factors if factor != 1]
         if len(set(factors)) > 1:
-            raise UnfaithfulError(
+            raise UnsupportedRowError(
                 "it has two different scales; pass --column ignore=NAME for the one that does not apply"
             )
         if factors[1:]:
             self.findings.note(entry.where, "the same scale is given twice, and is applied once")
-        scale, bias = next(filter(None, factors), Fraction(1)), sum((bias for _, bias in lines), Fraction(0))
+        scale = next(filter(None, factors), Fraction(1))
+        bias = sum((offset for _, offset in lines), Fraction(0))
         if entry["bias"]:
             if (added := number(entry["bias"], entry.mark)) is None:
-                raise UnfaithfulError(f"the offset '{entry['bias']}' is no plain number")
+                raise UnsupportedRowError(f"the offset '{entry['bias']}' is no plain number")
             column = table.columns("bias")[0]
             if added and scale != 1 and column not in table.stated and not re.search("bias|加", table.title("bias")):
-                question = (
-                    f"the offset {entry['bias']} may be added before or after scaling. For stored x scale + offset"
-                )
-                self.findings.ask(
-                    "bias", entry.where, f"{question}, pass --column {quoted(f'bias={table.label(column)}')}"
-                )
+                question = f"the offset {entry['bias']} may be added before or after scaling"
+                advice = f"For stored x scale + offset, pass {table.option('bias', column)}"
+                self.findings.ask("bias", entry.where, f"{question}. {advice}")
             bias += added
         if any(flag(entry.row[column]) for column in table.columns("clamp")) and _has_ranges(entry):
             self.findings.note(entry.where, "the source clamps the value to its range; sensorio keeps what was read")
         if flag(entry["negate"]) is False:
             return scale, bias
         if "negate" not in table.title("negate") or not flag(entry["negate"]):
-            raise UnfaithfulError("it is inverted, which a spec cannot say")
+            raise UnsupportedRowError("it is inverted, which a spec cannot say")
         return -scale, -bias
 
-    def _factors_in_text(self, entry: Entry) -> list[Fraction]:
+    def _factors_in_text(self, entry: MapEntry) -> list[Fraction]:
         """Read a scale that only the name or the description gives, such as `in 0.1 bar` or `x10`."""
-        text = plain(f"{entry.where.name} {entry.description}")
+        text = normalized(f"{entry.where.name} {entry.description}")
         factors: set[Fraction | None] = set()
         for step, divisor, word in _STEP_IN_TEXT.findall(text):
             if word:
@@ -134,7 +134,7 @@ class Meanings:
             self.findings.note(entry.where, "the scale is taken from the name or the description; check it")
         return [factor for factor in factors if factor]
 
-    def _scale(self, entry: Entry, column: int) -> tuple[Fraction, Fraction]:
+    def _scale(self, entry: MapEntry, column: int) -> tuple[Fraction, Fraction]:
         cell = entry.row[column]
         text = _unwrapped(cell)
         if _UNSCALED.fullmatch(text) or (_has_ranges(entry) and (text.lower() == "linear" or flag(text))):
@@ -142,26 +142,26 @@ class Meanings:
         if fixed := re.fullmatch(r"FIX(\d)", text):
             return 1 / _power(fixed[1]), Fraction(0)
         if formula := _FORMULA.fullmatch(text):
-            factor, added = number(formula[2] or formula[3], entry.mark), number(formula[5] or "0", entry.mark)
+            factor = number(formula[2] or formula[3], entry.mark)
+            added = number(formula[5] or "0", entry.mark)
             if factor and added is not None:
-                return 1 / factor if formula[1] in ("/", "÷") else factor, -added if formula[4] == "-" else added
+                scale = 1 / factor if formula[1] in ("/", "÷") else factor
+                return scale, -added if formula[4] == "-" else added
         with_unit = _LEADING.fullmatch(text)
-        if (
-            with_unit
-            and with_unit[2]
-            and number(text) is None
-            and (with_unit[2] == plain(entry["unit"]) or not entry["unit"])
-        ):
+        unit_fits = with_unit and with_unit[2] and (with_unit[2] == normalized(entry["unit"]) or not entry["unit"])
+        if with_unit and unit_fits and number(text) is None:
             if re.fullmatch(r"[^\W\dx]+|°\w?|%", with_unit[2]) and (factor := self._factor(entry, with_unit[1], None)):
                 return factor, Fraction(0)
         elif factor := self._factor(entry, text, column):
             return factor, Fraction(0)
-        label = quoted(f"ignore={entry.table.label(column)}")
         if re.fullmatch(r"\d+[.,]\d{3}", text) and number(text) is None:
-            raise UnfaithfulError(f"the scale '{cell}' may have a decimal mark or a thousands mark; write it without")
-        raise UnfaithfulError(f"the scale '{cell}' is no constant factor (--column {label} imports all rows as stored)")
+            raise UnsupportedRowError(
+                f"the scale '{cell}' may have a decimal mark or a thousands mark; write it without"
+            )
+        advice = f"{entry.table.option('ignore', column)} imports all rows as stored"
+        raise UnsupportedRowError(f"the scale '{cell}' is no constant factor ({advice})")
 
-    def _factor(self, entry: Entry, text: str, column: int | None) -> Fraction | None:
+    def _factor(self, entry: MapEntry, text: str, column: int | None) -> Fraction | None:
         """Read a factor from a scale column, or from before a unit, where a plain one is the size of a step."""
         if ratio := re.fullmatch(rf"({_N})? ?[/÷] ?({_N})", text):
             above, below = number(ratio[1] or "1", entry.mark), number(ratio[2], entry.mark)
@@ -173,14 +173,15 @@ class Meanings:
         direction = self._direction(entry, column) if bare == text and column is not None else self.options.factor
         if not value:
             self.findings.note(entry.where, "a scale of 0 is read as no scale")
-        elif direction is None and abs(value) != 1 and (abs(value) > 1 or "factor" not in self.findings.questions):
+            return Fraction(1)
+        if direction is None and abs(value) != 1 and (abs(value) > 1 or "factor" not in self.findings.questions):
             example = value if abs(value) > 1 else None
             shown = f" (a stored 500 is {float(500 * example):g} or {float(500 / example):g})" if example else ""
             question = f"does the factor '{text}' multiply or divide the stored number{shown}? Pass --factor multiply or divide"
             self.findings.ask("factor", entry.where, question)
-        return Fraction(1) if not value else 1 / value if direction == "divide" else value
+        return 1 / value if direction == "divide" else value
 
-    def _direction(self, entry: Entry, column: int) -> str | None:
+    def _direction(self, entry: MapEntry, column: int) -> str | None:
         table, title = entry.table, normal(entry.table.titles[column])
         if (id(table), column) not in self._columns:
             found = (number(_unwrapped(cell), entry.mark) for cell in table.values(column))
@@ -190,24 +191,20 @@ class Meanings:
             return self.options.factor or "divide"
         small = all(value.denominator == 1 and abs(value) < 10 for value in values)
         if small and column not in table.stated and ("precisi" in title or (min(values) <= 0 and set(values) - {0, 1})):
-            choices = ", ".join(
-                f"--column {quoted(f'{role}={table.label(column)}')}" for role in ("exponent", "decimals")
-            )
+            choices = ", ".join(table.option(role, column) for role in ("exponent", "decimals"))
             question = f"'{entry.row[column]}' may be a power of ten, a number of decimals or a factor. Pass {choices} or --factor multiply"
             self.findings.ask("factor", entry.where, question)
-        if (
-            re.search(r"resolu|auflosung|risoluzione|rozdzielczosc|分辨率|slope|乘", title)
-            or max(map(abs, values)) <= 1
-        ):
+        is_resolution = re.search(r"resolu|auflosung|risoluzione|rozdzielczosc|分辨率|slope|乘", title)
+        if is_resolution or max(map(abs, values)) <= 1:
             return "multiply"
         # Manuals also say "multiplier 10" of a register that holds ten times the value.
         return "multiply" if re.search(r"mult|mnoznik|множ", title) and any(0 < value < 1 for value in values) else None
 
-    def _unit(self, entry: Entry) -> tuple[str, Fraction | None]:
+    def _unit(self, entry: MapEntry) -> tuple[str, Fraction | None]:
         """Split a unit such as `0.1V` or `°C/10` into the unit and its factor."""
         cell = re.sub(r"^\[(.*)\]$", r"\1", entry["unit"])
         text = re.sub(r"(?i)^(tenth|hundredth)s?( of)?( an?)? ", lambda m: "0.1 " if m[1][0] in "tT" else "0.01 ", cell)
-        text = re.sub(r"[０-９．]+|10⁻?[¹²³]|[−–]", lambda found: plain(found[0]), text)
+        text = re.sub(r"[０-９．]+|10⁻?[¹²³]|[−–]", lambda found: normalized(found[0]), text)
         if _is_prose(text) or text == "1":
             return "", None
         if found := _LEADING.fullmatch(text):
@@ -217,22 +214,34 @@ class Meanings:
         elif (found := _TRAILING.fullmatch(text)) and not re.fullmatch(r"(?i)[^/]*/[2-9]", text):
             unit, amount = found[1], found[2]
         elif re.match(r"(?!1/\D)[\d.,]|.*\b0[.,]\d", text):
-            raise UnfaithfulError(f"the unit '{cell}' seems to hold a scale that cannot be read; write it like 0.1 V")
+            raise UnsupportedRowError(
+                f"the unit '{cell}' seems to hold a scale that cannot be read; write it like 0.1 V"
+            )
         else:
             return cell, None
         if not (factor := self._factor(entry, amount, None)):
-            raise UnfaithfulError(f"the scale in the unit '{cell}' cannot be read; write it like 0.1 V")
+            raise UnsupportedRowError(f"the scale in the unit '{cell}' cannot be read; write it like 0.1 V")
         return unit.lstrip("*× "), factor
 
 
-def bounds(entry: Entry) -> tuple[Fraction | None, Fraction | None]:
-    span = re.fullmatch(rf"(-?{_N}) ?(?:to|~|\.\.+|-|bis) ?\+?(-?{_N})", plain(entry["values"]))
+def bounds(entry: MapEntry) -> tuple[Fraction | None, Fraction | None]:
+    span = re.fullmatch(rf"(-?{_N}) ?(?:to|~|\.\.+|-|bis) ?\+?(-?{_N})", normalized(entry["values"]))
     low, high = span.groups() if span else (entry["low"], entry["high"])
     return number(low, entry.mark), number(high, entry.mark)
 
 
+def _enum_or_range(entry: MapEntry, kind: DataType, unit: str) -> dict[str, Any]:
+    codes = _enum(entry["unit"]) or _enum(entry["values"])
+    if len(codes) > 1 and kind.kind != "f" and not unit and not kind.flags and _fits(codes, kind):
+        return {"enum": codes}
+    low, high = bounds(entry)
+    if low is not None and high is not None and 0 < high - low < (1 << kind.bits) - 1:
+        return {"range": [written(low), written(high)]}
+    return {}
+
+
 def _unwrapped(cell: str) -> str:
-    return re.sub(r"(?i)^scale\((.*)\)$", r"\1", plain(cell))
+    return re.sub(r"(?i)^scale\((.*)\)$", r"\1", normalized(cell))
 
 
 def _is_prose(unit: str) -> bool:
@@ -242,23 +251,23 @@ def _is_prose(unit: str) -> bool:
 def _power(cell: str) -> Fraction:
     exponent = whole(cell)
     if exponent is None or abs(exponent) > 18:
-        raise UnfaithfulError(f"'{cell}' is no constant power of ten")
+        raise UnsupportedRowError(f"'{cell}' is no constant power of ten")
     return Fraction(10) ** exponent
 
 
-def _has_ranges(entry: Entry) -> bool:
+def _has_ranges(entry: MapEntry) -> bool:
     switched_off = entry.table.title("scale").startswith("scaling") and flag(entry["scale"]) is False
     is_kepware = any("respect" in title.lower() for title in entry.table.titles)
-    return (
-        bool(entry["raw_high"] and entry["scaled_high"]) and not switched_off and bool(entry["scale"] or not is_kepware)
-    )
+    if switched_off or (is_kepware and not entry["scale"]):
+        return False
+    return bool(entry["raw_high"] and entry["scaled_high"])
 
 
-def _between_ranges(entry: Entry) -> tuple[Fraction, Fraction]:
+def _between_ranges(entry: MapEntry) -> tuple[Fraction, Fraction]:
     ends = [number(entry[role], entry.mark) for role in ("raw_low", "raw_high", "scaled_low", "scaled_high")]
     known = [end for end in ends if end is not None]
     if len(known) < 4 or known[0] == known[1] or known[2] == known[3]:
-        raise UnfaithfulError("its raw and scaled ranges do not give a scale")
+        raise UnsupportedRowError("its raw and scaled ranges do not give a scale")
     scale = (known[3] - known[2]) / (known[1] - known[0])
     return scale, known[2] - known[0] * scale
 

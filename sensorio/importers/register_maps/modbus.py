@@ -8,31 +8,33 @@ from typing import Any
 
 from sensorio.base.errors import listing
 from sensorio.importers.register_maps import kepware
-from sensorio.importers.register_maps.addressing import Point, choose_addressing, locate, place, unit_of
+from sensorio.importers.register_maps.addressing import ModbusPoint, choose_addressing, locate, place, unit_of
 from sensorio.importers.register_maps.areas import MODBUS_AREAS
 from sensorio.importers.register_maps.datatypes import DataType
-from sensorio.importers.register_maps.entries import Entry
-from sensorio.importers.register_maps.findings import Findings, UnfaithfulError
+from sensorio.importers.register_maps.entries import MapEntry
+from sensorio.importers.register_maps.findings import Findings, UnsupportedRowError
 from sensorio.importers.register_maps.meaning import Meanings
-from sensorio.importers.register_maps.options import Options
+from sensorio.importers.register_maps.options import MapOptions
 from sensorio.importers.register_maps.orders import stated_order
 from sensorio.importers.register_maps.shapes import Shapes, written_type
-from sensorio.importers.register_maps.tables import Table
+from sensorio.importers.register_maps.tables import MapTable
 
 
 def modbus_tags(
-    tables: list[tuple[Table, list[Entry]]], options: Options, findings: Findings
-) -> tuple[dict[str, Any], list[Entry]]:
+    tables: list[tuple[MapTable, list[MapEntry]]], options: MapOptions, findings: Findings
+) -> tuple[dict[str, Any], list[MapEntry]]:
     types, addressing = _placed(tables, options, findings)
-    shapes, meanings = Shapes(types, options, findings), Meanings(options, findings)
-    points, unordered = [], []
+    shapes = Shapes(types, options, findings)
+    meanings = Meanings(options, findings)
+    points = []
+    unordered = []
     for point in types:
         entry = point.entry
         try:
             kind, keys = shapes.shape(point)
             entry.keys = {"address": _spelled(point, addressing), "area": point.area, **keys, "unit_id": point.unit}
             entry.keys |= _order(entry, kind, options, findings) | meanings.keys(entry, kind)
-        except UnfaithfulError as reason:
+        except UnsupportedRowError as reason:
             findings.leave_out(entry.where, reason)
             continue
         points.append(point)
@@ -43,11 +45,8 @@ def modbus_tags(
     _check_sheets(points, options, findings)
     if options.areas and points and not {point.area for point in points} & set(options.areas):
         findings.note(None, "--area changes nothing, as the file gives another area for every row")
-    if (
-        options.order
-        and not unordered
-        and any(p.entry.keys.get("order", options.order) != options.order for p in points)
-    ):
+    orders = {point.entry.keys.get("order", options.order) for point in points}
+    if options.order and not unordered and orders - {options.order}:
         findings.note(None, "--order does not change the rows that state their own")
     entries = [point.entry for point in points]
     plc = {"protocol": "modbus", "addressing": addressing, "area": _hoisted(entries, "area", addressing == "modicon")}
@@ -60,9 +59,10 @@ def modbus_tags(
 
 
 def _placed(
-    tables: list[tuple[Table, list[Entry]]], options: Options, findings: Findings
-) -> tuple[dict[Point, DataType | None], str | None]:
-    types, stated = {}, set()
+    tables: list[tuple[MapTable, list[MapEntry]]], options: MapOptions, findings: Findings
+) -> tuple[dict[ModbusPoint, DataType | None], str | None]:
+    types = {}
+    stated = set()
     for table, entries in tables:
         is_kepware = kepware.is_export(table)
         if not is_kepware and kepware.is_api_list(table):
@@ -79,20 +79,20 @@ def _placed(
         try:
             place(point, addressing, kind is not None and kind.kind == "bool", options, findings)
             point.unit = unit_of(point.entry, options, findings)
-        except UnfaithfulError as reason:
+        except UnsupportedRowError as reason:
             findings.leave_out(point.entry.where, reason)
             del types[point]
     return types, addressing
 
 
-def _spelled(point: Point, addressing: str | None) -> str | int:
+def _spelled(point: ModbusPoint, addressing: str | None) -> str | int:
     """Keep the source's notation, so that a tag can be found in the manual."""
     if addressing == "modicon":
         return f"{MODBUS_AREAS[point.area]}{point.wire + 1:0{max(4, len(point.at.digits) - 1)}}"
     return point.at.number if point.at.digits else f"0x{point.at.number:04X}"
 
 
-def _order(entry: Entry, kind: DataType, options: Options, findings: Findings) -> dict[str, str]:
+def _order(entry: MapEntry, kind: DataType, options: MapOptions, findings: Findings) -> dict[str, str]:
     order = kind.order or stated_order(entry)
     if order is None and not options.order and kind.bits > 16:
         question = f"the order '{entry['order']}' means different things in different tools. Pass --order CDAB, DCBA, BADC or ABCD"
@@ -105,20 +105,19 @@ def _order(entry: Entry, kind: DataType, options: Options, findings: Findings) -
     return {"order": order}
 
 
-def _default_order(entries: list[Entry], unordered: list[Entry], findings: Findings) -> str | None:
+def _default_order(entries: list[MapEntry], unordered: list[MapEntry], findings: Findings) -> str | None:
     if not unordered:
         stated = Counter(entry.keys["order"] for entry in entries if entry.keys.get("order") in ("ABCD", "CDAB"))
         return next((str(order) for order, _ in stated.most_common(1)), None)
     first = unordered[0]
-    hint = " Kepware's default, first word low, is CDAB." * (
-        kepware.is_export(first.table) or kepware.is_api_list(first.table)
-    )
+    is_kepware = kepware.is_export(first.table) or kepware.is_api_list(first.table)
+    hint = ". Kepware's default, first word low, is CDAB" if is_kepware else ""
     question = "which word order do values of several registers have? Pass --order ABCD, CDAB, BADC or DCBA"
-    findings.ask("order", first.where, f"{question}; `sensorio probe` shows the right one.{hint}".rstrip("."))
+    findings.ask("order", first.where, f"{question}; `sensorio probe` shows the right one{hint}")
     return "ABCD"
 
 
-def _hoisted(entries: list[Entry], key: str, implied: bool = False) -> Any:
+def _hoisted(entries: list[MapEntry], key: str, implied: bool = False) -> Any:
     """Move a key to the table if every tag has the same value."""
     values = {entry.keys[key] for entry in entries}
     if len(values) == 1 or implied:
@@ -127,15 +126,16 @@ def _hoisted(entries: list[Entry], key: str, implied: bool = False) -> Any:
     return values.pop() if len(values) == 1 and not implied else None
 
 
-def _check_sheets(points: list[Point], options: Options, findings: Findings) -> None:
+def _check_sheets(points: list[ModbusPoint], options: MapOptions, findings: Findings) -> None:
     """Sheets are joined only if they are plainly parts of one map."""
     if options.sheets:
         return
     owners: dict[tuple[int, str, int], str] = {}
-    doubt = "do not say their area" * (len({point.entry.where.sheet for point in points if point.area_assumed}) > 1)
+    sheets_without_area = {point.entry.where.sheet for point in points if point.area_assumed}
+    problem = "do not say their area" if len(sheets_without_area) > 1 else ""
     for point in points:
         if owners.setdefault((point.unit, point.area, point.wire), point.entry.where.sheet) != point.entry.where.sheet:
-            doubt = "use the same addresses"
-    if doubt:
+            problem = "use the same addresses"
+    if problem:
         names = listing(dict.fromkeys(f"'{point.entry.where.sheet}'" for point in points))
-        findings.ask("sheet", None, f"several sheets {doubt}. Pass --sheet once for each that you want: {names}")
+        findings.ask("sheet", None, f"several sheets {problem}. Pass --sheet once for each that you want: {names}")

@@ -15,30 +15,32 @@ _YES = {"1", "x", "y", "yes", "true", "on", "ja", "wahr", "oui", "vrai", "si", "
 _NO = {"0", "n", "no", "false", "off", "nein", "falsch", "non", "faux", "nie", "否"}
 
 
-def plain(text: str) -> str:
+def normalized(text: str) -> str:
     """Replace full-width digits and typographic dashes."""
     text = re.sub(r"(?<=10)(?=⁻?[⁰¹²³⁴-⁹])", "^", text)
     return re.sub("[−–—‐]", "-", unicodedata.normalize("NFKC", text)).replace("’", "'").replace("⁄", "/").strip()
 
 
 def is_blank(text: str) -> bool:
-    return plain(text).lower() in _NOTHING
+    return normalized(text).lower() in _NOTHING
 
 
 def flag(text: str) -> bool | None:
     word = text.lower()
-    return True if word in _YES else False if word in _NO or is_blank(word) else None
+    if word in _YES:
+        return True
+    return False if word in _NO or is_blank(word) else None
 
 
 def decimal_mark(cells: Iterable[str], default: str = "") -> str:
-    """Give the mark that these cells use where it cannot group thousands, or "" if they use both."""
+    """Return the mark that these cells use where it cannot group thousands, or "" if they use both."""
     marks = shown_marks(cell for cell in cells if re.fullmatch(r"[-+]?\d+[.,]\d+", cell)) or {default}
     return marks.pop() if len(marks) == 1 else ""
 
 
 def number(text: str, mark: str = "") -> Fraction | None:
     """Read a number. One such as 1,000 or 1.000 is read only if the decimal `mark` is known."""
-    text = plain(text)
+    text = normalized(text)
     if power := re.fullmatch(r"(10|2) ?(?:\^|\*\*) ?\(?([-+]?\d{1,2})\)?", text):
         return Fraction(power[1]) ** int(power[2])
     return exact_number(text, mark)

@@ -24,7 +24,7 @@ Pairs = Mapping[Any, Any] | Sequence[str] | str
 
 
 @dataclass(frozen=True)
-class Options:
+class MapOptions:
     """Checked options. `areas` has at most one area of registers and one of bits."""
 
     addressing: str | None
@@ -41,7 +41,7 @@ class Options:
     sheets: list[str]
 
     @classmethod
-    def checked(cls, given: Mapping[str, Any]) -> Options:
+    def checked(cls, given: Mapping[str, Any]) -> MapOptions:
         def choice(name: str, *choices: str) -> str | None:
             return None if given[name] is None else _choice(given[name], name, choices)
 
@@ -98,23 +98,26 @@ def _several(values: Any) -> list[str]:
 def _pairs(given: Any, name: str) -> list[tuple[str, str]]:
     if isinstance(given, Mapping):
         return [(str(key).strip(), value.strip()) for key, values in given.items() for value in _several(values)]
+    pairs = []
     for item in _several(given):
-        if "=" not in item:
-            raise UsageError(
-                f"{_flag(name)} has '{item}'; write it like {'address=B' if name == 'column' else '2=INT*0.1'}"
-            )
-    split = str.partition if name == "column" else str.rpartition
-    return [(key.strip(), value.strip()) for key, _, value in (split(item, "=") for item in _several(given))]
+        # A column's title may have "=" in it, and so may a vendor's name for a type.
+        key, sign, value = item.partition("=") if name == "column" else item.rpartition("=")
+        if not sign:
+            example = "address=B" if name == "column" else "2=INT*0.1"
+            raise UsageError(f"{_flag(name)} has '{item}'; write it like {example}")
+        pairs.append((key.strip(), value.strip()))
+    return pairs
 
 
 def _type(text: str, option: str) -> DataType:
     if text.lower() == "skip":
         return SKIP
     name, operator, amount = re.split(r"([*/])", text, maxsplit=1) if re.search("[*/]", text) else (text, "", "1")
-    kind, factor = data_type(name.strip()), number(amount, ".")
+    kind = data_type(name.strip())
+    factor = number(amount, ".")
     if not kind or kind.kind in ("other", "integer") or not (kind.bits or kind.kind == "text") or not factor:
         raise UsageError(
             f"{option} has '{text}'; write a type such as UINT, REAL or STRING[8], a scaled one such as INT/10, or skip"
         )
-    scale = None if factor == 1 else 1 / factor if operator == "/" else factor
-    return replace(kind, vague=False, in_characters=True, scale=scale)
+    scale = 1 / factor if operator == "/" else factor
+    return replace(kind, vague=False, in_characters=True, scale=None if scale == 1 else scale)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from sensorio.importers.register_maps.entries import Entry
+from sensorio.importers.register_maps.entries import MapEntry
 from sensorio.importers.register_maps.numbers import flag, is_blank
 from sensorio.importers.register_maps.vocabulary import normal
 
@@ -16,8 +16,8 @@ _WHOLE = {
 }
 
 
-def stated_order(entry: Entry) -> str | None:
-    """Give the letters, "" if the row says nothing, or None if its words differ in meaning from tool to tool."""
+def stated_order(entry: MapEntry) -> str | None:
+    """Return the letters, "" if the row says nothing, or None if its words differ in meaning from tool to tool."""
     cells = {normal(entry.table.titles[column]): entry.row[column] for column in entry.table.columns("order")}
     cells = {title: cell for title, cell in cells.items() if not is_blank(cell)}
     swaps = {}

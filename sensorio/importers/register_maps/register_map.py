@@ -17,12 +17,12 @@ from sensorio.importers.draft import Draft
 from sensorio.importers.register_maps import kepware
 from sensorio.importers.register_maps.cells import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, Sheet, read_sheets
 from sensorio.importers.register_maps.columns import assign_roles, find_column
-from sensorio.importers.register_maps.entries import Entry, read_entries
+from sensorio.importers.register_maps.entries import MapEntry, read_entries
 from sensorio.importers.register_maps.findings import Findings
 from sensorio.importers.register_maps.modbus import modbus_tags
-from sensorio.importers.register_maps.options import Options, Pairs
+from sensorio.importers.register_maps.options import MapOptions, Pairs
 from sensorio.importers.register_maps.s7 import is_s7, s7_tags
-from sensorio.importers.register_maps.tables import Table, titled_tables, untitled_table
+from sensorio.importers.register_maps.tables import MapTable, titled_tables, untitled_table
 from sensorio.importers.register_maps.unused import review_unused_columns
 from sensorio.spec.load.api import compile_text
 
@@ -47,7 +47,8 @@ def import_table(
     encoding: str | None = None,
 ) -> Draft:
     """See `sensorio.import_spec`."""
-    options, findings = Options.checked(locals()), Findings()
+    options = MapOptions.checked(locals())
+    findings = Findings()
     tables = _tables(read_sheets(path, encoding and str(encoding)), path, options, findings)
     groups = [
         (table, _of_one_device(table, list(read_entries(table, findings)), options, findings)) for table in tables
@@ -65,7 +66,8 @@ def import_table(
         refused = _refused(document, path)
         if not refused:
             silent = "unit_id" in plc and unit_id is None and not any(table.columns("unit_id") for table in tables)
-            return Draft(path.name + ", which gives no unit id" * silent, document, findings.warnings())
+            origin = f"{path.name}, which gives no unit id" if silent else path.name
+            return Draft(origin, document, findings.warnings())
         for index, reason in refused.items():
             findings.leave_out(entries[index].where, reason)
         entries = [entry for index, entry in enumerate(entries) if index not in refused]
@@ -73,12 +75,11 @@ def import_table(
     raise UsageError(f"no row of {path} can be imported{':' if reasons else ''}{reasons}")
 
 
-def _tables(sheets: list[Sheet], path: Path, options: Options, findings: Findings) -> list[Table]:
+def _tables(sheets: list[Sheet], path: Path, options: MapOptions, findings: Findings) -> list[MapTable]:
     chosen = [sheet for sheet in sheets if not sheet.hidden]
     if options.sheets and any(sheet.name for sheet in sheets):
-        names = {str(number): sheet for number, sheet in enumerate(sheets, 1)} | {
-            s.name.strip().casefold(): s for s in sheets
-        }
+        names = {str(number): sheet for number, sheet in enumerate(sheets, 1)}
+        names |= {sheet.name.strip().casefold(): sheet for sheet in sheets}
         for wanted in options.sheets:
             if wanted.strip().casefold() not in names:
                 raise UsageError(f"{path} has no sheet '{wanted}'; {suggest(wanted, (sheet.name for sheet in sheets))}")
@@ -93,13 +94,10 @@ def _tables(sheets: list[Sheet], path: Path, options: Options, findings: Finding
         raise UsageError(
             f"{path} has no table of addresses; it needs a row for each value, with a cell such as 40001, 0x10 or %MW10"
         )
-    if not options.sheets and (
-        unread := [f"'{s.name}'" for s in sheets if s.rows and all(t.sheet is not s for t in tables)]
-    ):
-        findings.note(
-            None,
-            f"sheets that are hidden or have no address column were not read: {listing(unread)}; --sheet reads one",
-        )
+    unread = [f"'{sheet.name}'" for sheet in sheets if sheet.rows and all(table.sheet is not sheet for table in tables)]
+    if unread and not options.sheets:
+        remark = f"sheets that are hidden or have no address column were not read: {listing(unread)}"
+        findings.note(None, f"{remark}; --sheet reads one")
     for _, wanted in options.columns:
         if all(find_column(table, wanted) is None for table in tables):
             titles = [title for table in tables for title in table.titles if title]
@@ -108,15 +106,14 @@ def _tables(sheets: list[Sheet], path: Path, options: Options, findings: Finding
     for table in tables:
         assign_roles(table, options, findings)
         for row in table.above:
-            if len(row.filled) > 2 and any(
-                re.fullmatch(r"\d+|0x\w+", row[column]) for column in table.columns("address")
-            ):
+            has_address = any(re.fullmatch(r"\d+|0x\w+", row[column]) for column in table.columns("address"))
+            if has_address and len(row.filled) > 2:
                 findings.leave_out(table.where(row), "it is above the header")
     review_unused_columns([table for table in tables if table.columns("address")], findings)
     return tables
 
 
-def _of_one_device(table: Table, entries: list[Entry], options: Options, findings: Findings) -> list[Entry]:
+def _of_one_device(table: MapTable, entries: list[MapEntry], options: MapOptions, findings: Findings) -> list[MapEntry]:
     """A spec describes one device, so in a list of several each is chosen like a sheet."""
     devices = list({entry["device"].casefold(): entry["device"] for entry in entries if entry["device"]}.values())
     if options.sheets and not table.sheet.name:
@@ -139,13 +136,12 @@ def _name(text: str) -> str:
     return "" if name == "_" else re.sub(r"^_(?=bits\d+$)", "", name)
 
 
-def _names(entries: list[Entry]) -> list[str]:
+def _names(entries: list[MapEntry]) -> list[str]:
     """Every bearer of a repeated name gets its address, so that no name depends on the order of the rows."""
 
-    def address(entry: Entry) -> str:
-        return _name(f"{entry.keys['address']}{'.' if 'bit' in entry.keys else ''}{entry.keys.get('bit', '')}").lstrip(
-            "%"
-        )
+    def address(entry: MapEntry) -> str:
+        parts = [str(entry.keys[key]) for key in ("address", "bit") if key in entry.keys]
+        return _name(".".join(parts)).lstrip("%")
 
     names = [_name(entry.where.name) or f"tag_{address(entry)}" for entry in entries]
     for suffix in (address, lambda entry: entry.keys.get("area"), lambda entry: entry.keys.get("unit_id")):
@@ -153,18 +149,20 @@ def _names(entries: list[Entry]) -> list[str]:
         names = [
             f"{name}_{suffix(entry)}" if kinds[name] > 1 else name for name, entry in zip(names, entries, strict=True)
         ]
-    taken, seen = set(names), Counter[str]()
+    taken = set(names)
+    seen = Counter[str]()
     for index, name in enumerate(names):
         seen[name] += 1
         while seen[name] > 1 and names[index] in taken:
             names[index] = f"{name}_{seen[name]}"
-            seen[name] += names[index] in taken
+            if names[index] in taken:
+                seen[name] += 1
         taken.add(names[index])
     return names
 
 
 def _refused(document: dict[str, Any], path: Path) -> dict[int, str]:
-    """Give the loader's objections by the index of their tag, so that one bad row does not stop the rest."""
+    """Return the loader's objections by the index of their tag, so that one bad row does not stop the rest."""
     text = Draft("", document).text()
     starts = [number for number, line in enumerate(text.split("\n"), 1) if line.startswith("  - ")]
     try:

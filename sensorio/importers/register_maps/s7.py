@@ -9,11 +9,11 @@ from sensorio.base.errors import UsageError
 from sensorio.importers.register_maps import kepware
 from sensorio.importers.register_maps.columns import share
 from sensorio.importers.register_maps.datatypes import DataType, data_type
-from sensorio.importers.register_maps.entries import Entry
-from sensorio.importers.register_maps.findings import Findings, UnfaithfulError
+from sensorio.importers.register_maps.entries import MapEntry
+from sensorio.importers.register_maps.findings import Findings, UnsupportedRowError
 from sensorio.importers.register_maps.locations import is_plc_address
 from sensorio.importers.register_maps.meaning import Meanings
-from sensorio.importers.register_maps.options import SKIP, Options
+from sensorio.importers.register_maps.options import SKIP, MapOptions
 from sensorio.spec.iec import ARRAY_PATTERN, PLC_LAYOUTS, plc_scalar
 from sensorio.spec.protocols import PROTOCOLS
 
@@ -22,7 +22,7 @@ _TYPED = re.compile(r"(?i)(DB\d+)[,.](?:DB)?(BYTE|CHAR|C|WORD|INT|I|DWORD|DINT|D
 _WIDTHS = {"B": ("BYTE", "CHAR", "C"), "W": ("WORD", "INT", "I"), "D": ("DWORD", "DINT", "DI", "REAL")}
 
 
-def is_s7(entries: list[Entry], options: Options, findings: Findings) -> bool:
+def is_s7(entries: list[MapEntry], options: MapOptions, findings: Findings) -> bool:
     if options.addressing or options.db:
         return options.addressing in ("s7", None)
     cells = [entry["address"] for entry in entries]
@@ -30,47 +30,41 @@ def is_s7(entries: list[Entry], options: Options, findings: Findings) -> bool:
     if share(cells, lambda cell: is_plc_address(cell) and not re.fullmatch(r"(?i)[ea][\da-f]{3}", cell)) <= 0.5:
         offsets = first.table.title("address") == "offset" and share(cells, re.compile(r"\d+[.,][0-7]").fullmatch) == 1
         if offsets:
-            findings.ask(
-                "db",
-                first.where,
-                f"'{cells[0]}' is like an offset in an S7 data block. Pass --db with its number, or --addressing for Modbus",
-            )
+            advice = "Pass --db with its number, or --addressing for Modbus"
+            findings.ask("db", first.where, f"'{cells[0]}' is like an offset in an S7 data block. {advice}")
         return offsets
-    if not (
-        any(map(_ONLY_SIEMENS.match, cells))
-        or first.table.title("address").startswith("logi")
-        or kepware.is_export(first.table)
-    ):
-        question = f"'{cells[0]}' counts bytes on a Siemens PLC, and registers on others. Pass --addressing s7"
-        findings.ask(
-            "addressing",
-            first.where,
-            f"{question}, or --addressing zero-based --area holding if its number is the Modbus address",
-        )
+    has_tia_title = first.table.title("address").startswith("logi")
+    if not (any(map(_ONLY_SIEMENS.match, cells)) or has_tia_title or kepware.is_export(first.table)):
+        question = f"'{cells[0]}' counts bytes on a Siemens PLC, and registers on others"
+        choices = "--addressing s7, or --addressing zero-based --area holding if its number is the Modbus address"
+        findings.ask("addressing", first.where, f"{question}. Pass {choices}")
     return True
 
 
-def s7_tags(entries: list[Entry], options: Options, findings: Findings) -> tuple[dict[str, Any], list[Entry]]:
-    meanings, kept = Meanings(options, findings), []
+def s7_tags(entries: list[MapEntry], options: MapOptions, findings: Findings) -> tuple[dict[str, Any], list[MapEntry]]:
+    meanings = Meanings(options, findings)
+    kept = []
     for entry in entries:
         try:
             kind, entry.keys = _keys(entry, options, findings)
             entry.keys |= meanings.keys(entry, kind)
             kept.append(entry)
-        except UnfaithfulError as reason:
+        except UnsupportedRowError as reason:
             findings.leave_out(entry.where, reason)
     return {"protocol": "s7"}, kept
 
 
-def _keys(entry: Entry, options: Options, findings: Findings) -> tuple[DataType, dict[str, Any]]:
+def _keys(entry: MapEntry, options: MapOptions, findings: Findings) -> tuple[DataType, dict[str, Any]]:
     address, _, count = entry["address"].upper().replace(" ", "").partition("[")
-    address, name = re.sub(r"(?<=\d),(?=\d$)", ".", address), entry["type"]
+    address = re.sub(r"(?<=\d),(?=\d$)", ".", address)
+    name = entry["type"]
     if offset := re.fullmatch(r"(\d+)(\.[0-7])?", address):
         if options.db is None:
             findings.ask("db", entry.where, f"which data block has the offset '{address}'? Pass --db with its number")
-        address = f"DB{options.db or 1}.{offset[1]}" + (offset[2] or ".0") * (
-            "bool" in name.lower() or offset[2] not in (None, ".0")
-        )
+        address = f"DB{options.db or 1}.{offset[1]}"
+        bit = offset[2] or ".0"
+        if "bool" in name.lower() or bit != ".0":
+            address += bit
     mapped = options.type_map.get(name.casefold())
     if kepware.is_export(entry.table):
         name = kepware.type_name(name)
@@ -78,19 +72,20 @@ def _keys(entry: Entry, options: Options, findings: Findings) -> tuple[DataType,
         letter = next((f"DB{letter}" for letter, words in _WIDTHS.items() if typed[2] in words), "")
         address = f"{typed[1]}.{letter}{typed[3]}" + (f".{typed[4]}" if letter and typed[4] else "")
         if not letter and not typed[4]:
-            raise UnfaithfulError("its text has no length")
+            raise UnsupportedRowError("its text has no length")
         if typed[2] == "S":  # Kepware's plain characters, without the two length bytes of a STRING.
             return DataType("text"), {"address": address, "type": "CHAR", "count": int(typed[4])}
-        name = (
-            name or {"I": "INT", "DI": "DINT", "C": "CHAR"}.get(typed[2], typed[2]) if letter else f"String[{typed[4]}]"
-        )
+        if not letter:
+            name = f"String[{typed[4]}]"
+        name = name or {"I": "INT", "DI": "DINT", "C": "CHAR"}.get(typed[2], typed[2])
     try:
         parsed = PROTOCOLS["s7"]().address(address, {}, {})
     except UsageError:
-        raise UnfaithfulError("only addresses in I, Q, M and data blocks can be read") from None
-    mapped = mapped or (None if name else DataType("bool", 1) if parsed.bit is not None else options.type)
+        raise UnsupportedRowError("only addresses in I, Q, M and data blocks can be read") from None
+    if not mapped and not name:
+        mapped = options.type if parsed.bit is None else DataType("bool", 1)
     if mapped == SKIP:
-        raise UnfaithfulError("its type is to be skipped")
+        raise UnsupportedRowError("its type is to be skipped")
     if not name and not mapped:
         findings.ask("type", entry.where, f"'{address}' has no type. Pass --type for such rows: INT, DINT, REAL...")
     array = ARRAY_PATTERN.fullmatch(name)
@@ -98,13 +93,13 @@ def _keys(entry: Entry, options: Options, findings: Findings) -> tuple[DataType,
     kind = mapped or data_type(item)
     if mapped or not plc_scalar(item, PLC_LAYOUTS["s7"], True):
         if not kind or kind.kind not in ("u", "i", "f", "bool") or (array and not mapped):
-            raise UnfaithfulError(
+            raise UnsupportedRowError(
                 f"'{name}' is no elementary type; import the source that declares it, or give one with --type-map"
             )
         name = kind.name
     keys: dict[str, Any] = {"address": address, "type": name}
     if count:
         if not re.fullmatch(r"\d{1,6}\]", count):
-            raise UnfaithfulError(f"'{entry['address']}' is no S7 address")
+            raise UnsupportedRowError(f"'{entry['address']}' is no S7 address")
         keys["count"] = int(count[:-1])
     return kind or DataType("other"), keys

@@ -1,4 +1,4 @@
-"""Give each Modbus point its type, and its part of a register or its run of registers."""
+"""Decide each Modbus point's type, and its part of a register or its run of registers."""
 
 from __future__ import annotations
 
@@ -9,22 +9,22 @@ from dataclasses import replace
 from typing import Any
 
 from sensorio.importers.register_maps import kepware
-from sensorio.importers.register_maps.addressing import Point
+from sensorio.importers.register_maps.addressing import ModbusPoint
 from sensorio.importers.register_maps.areas import unit_bits
 from sensorio.importers.register_maps.datatypes import DataType, data_type, is_signed
-from sensorio.importers.register_maps.entries import Entry
-from sensorio.importers.register_maps.findings import Findings, UnfaithfulError
+from sensorio.importers.register_maps.entries import MapEntry
+from sensorio.importers.register_maps.findings import Findings, UnsupportedRowError
 from sensorio.importers.register_maps.meaning import bounds
-from sensorio.importers.register_maps.numbers import plain
-from sensorio.importers.register_maps.options import SKIP, Options, quoted
+from sensorio.importers.register_maps.numbers import normalized
+from sensorio.importers.register_maps.options import SKIP, MapOptions, quoted
 from sensorio.importers.register_maps.spacing import Spacing
 from sensorio.importers.register_maps.vocabulary import area_named
 
 _FLAG, _WORD = DataType("bool", 1), DataType("u", 16)
 
 
-def written_type(entry: Entry, options: Options, is_kepware: bool) -> DataType | None:
-    """Give the type that a row's cell names, or that the user gave for it."""
+def written_type(entry: MapEntry, options: MapOptions, is_kepware: bool) -> DataType | None:
+    """Return the type that a row's cell names, or that the user gave for it."""
     cell = entry["type"]
     if mapped := options.type_map.get(cell.casefold()):
         return mapped
@@ -36,7 +36,7 @@ def written_type(entry: Entry, options: Options, is_kepware: bool) -> DataType |
 class Shapes:
     """Sees all points, since neighbours show how wide a type is and how bits are counted."""
 
-    def __init__(self, types: dict[Point, DataType | None], options: Options, findings: Findings) -> None:
+    def __init__(self, types: dict[ModbusPoint, DataType | None], options: MapOptions, findings: Findings) -> None:
         self.types, self.options, self.findings = types, options, findings
         self.spacing = Spacing(types)
         self._gaps: dict[str, list[int]] = defaultdict(list)
@@ -48,19 +48,18 @@ class Shapes:
             for point, kind in types.items()
         )
 
-    def shape(self, point: Point) -> tuple[DataType, dict[str, Any]]:
-        """Give the type, and the keys `type`, `bit`, `bits` and `count`."""
+    def shape(self, point: ModbusPoint) -> tuple[DataType, dict[str, Any]]:
+        """Return the type, and the keys `type`, `bit`, `bits` and `count`."""
         kind, at = self.types[point], point.at
         if kind == SKIP:
-            raise UnfaithfulError("its type is to be skipped")
+            raise UnsupportedRowError("its type is to be skipped")
         if unit_bits(point.area) == 1:
             return self._on_coils(point, kind)
         if at.text:
-            kind = DataType(
-                "text", length=at.text[0], in_characters=True, order="ABCD" if at.text[1] == "h" else "BADC"
-            )
+            length, first_half = at.text
+            kind = DataType("text", length=length, in_characters=True, order="ABCD" if first_half == "h" else "BADC")
         if kind and kind.kind == "other":
-            raise UnfaithfulError(f"a spec has no type for '{point.entry['type']}'")
+            raise UnsupportedRowError(f"a spec has no type for '{point.entry['type']}'")
         if kind and kind.kind == "text":
             return kind, {"type": f"STRING[{self._characters(point, kind)}]"}
         bit, bits = self._bit(point)
@@ -71,32 +70,29 @@ class Shapes:
             return self._part(point, kind, bit, bits)
         return kind, {"type": kind.name} | self._count(point, kind)
 
-    def _on_coils(self, point: Point, kind: DataType | None) -> tuple[DataType, dict[str, Any]]:
-        if (
-            kind
-            and point.entry["type"]
-            and (kind.bits > 16 or kind.kind == "text" or (point.area_assumed and kind.bits > 1))
-        ):
-            raise UnfaithfulError(f"the area {point.area} holds single bits, but its type is wider")
+    def _on_coils(self, point: ModbusPoint, kind: DataType | None) -> tuple[DataType, dict[str, Any]]:
+        is_wider = kind and (kind.bits > 16 or kind.kind == "text" or (point.area_assumed and kind.bits > 1))
+        if is_wider and point.entry["type"]:
+            raise UnsupportedRowError(f"the area {point.area} holds single bits, but its type is wider")
         if self._written_bit(point)[0]:
-            raise UnfaithfulError(
+            raise UnsupportedRowError(
                 f"it is a bit of a {point.area} address, which is a single bit itself; give it its own address"
             )
-        count = (
-            math.prod(point.at.shape)
-            * ((point.at.last or point.at.number) - point.at.number + 1)
-            * ((kind and kind.length) or 1)
-        )
-        return _FLAG, {"type": "BOOL"} | ({"count": count} if count > 1 else {})
+        count = math.prod(point.at.shape)
+        if point.at.last:
+            count *= point.at.last - point.at.number + 1
+        if kind and kind.length:
+            count *= kind.length
+        return _FLAG, {"type": "BOOL", "count": count} if count > 1 else {"type": "BOOL"}
 
-    def _ask_type(self, point: Point, code: str, doubt: str, example: str) -> DataType:
+    def _ask_type(self, point: ModbusPoint, code: str, problem: str, example: str) -> DataType:
         advice = f"Pass --type-map {quoted(f'{code}={example}')} with the right type"
         if not any(topic.startswith("type ") for topic in self.findings.questions):
             advice += " (INT, UINT, DINT, UDINT, REAL...; INT*0.1 scales it; skip leaves it out)"
-        self.findings.ask(f"type {code.casefold()}", point.entry.where, f"{doubt}. {advice}")
+        self.findings.ask(f"type {code.casefold()}", point.entry.where, f"{problem}. {advice}")
         return _WORD
 
-    def _number(self, point: Point, kind: DataType | None) -> DataType:
+    def _number(self, point: ModbusPoint, kind: DataType | None) -> DataType:
         entry, size = point.entry, self.spacing.size(point)
         cell, sign = entry["type"], entry["signed"]
         cell = "" if area_named(cell) and not kind else cell
@@ -109,9 +105,9 @@ class Shapes:
             code = f"{size} registers"
             kind = self.options.type_map.get(code)
             if kind == SKIP:
-                raise UnfaithfulError("its type is to be skipped")
+                raise UnsupportedRowError("its type is to be skipped")
             if kind and kind.kind == "text":
-                raise UnfaithfulError("it has no type; write STRING in a type column")
+                raise UnsupportedRowError("it has no type; write STRING in a type column")
             return kind or self._ask_type(point, code, f"this value has {code} and no type", "UDINT")
         if not kind and not cell:
             advice = "Pass --type for such rows: UINT, INT, REAL..., or --column type=NAME if a column has them"
@@ -123,24 +119,22 @@ class Shapes:
             return self._ask_type(point, cell, f"the type '{cell}' may be signed or not", f"u{kind.bits}")
         return self._signed(entry, self._width(point, kind) if kind.vague else kind)
 
-    def _with_sign(self, entry: Entry, kind: DataType, *, has_type: bool) -> DataType:
+    def _with_sign(self, entry: MapEntry, kind: DataType, *, has_type: bool) -> DataType:
         """Apply the column of signs. A name such as INT or WORD often tells only the width."""
         signed = is_signed(entry["signed"])
         if signed is None:
-            raise UnfaithfulError(f"its sign '{entry['signed']}' cannot be read; write signed or unsigned")
+            raise UnsupportedRowError(f"its sign '{entry['signed']}' cannot be read; write signed or unsigned")
         wanted = "i" if signed else "u"
         type_has_sign = has_type and kind.kind != "integer" and not (kind.vague or kind.flags)
-        if type_has_sign and kind.kind != wanted and entry.table.columns("signed")[0] not in entry.table.stated:
-            column = entry.table.label(entry.table.columns("signed")[0])
-            self.findings.ask(
-                "sign",
-                entry.where,
-                f"the type '{entry['type']}' and the sign '{entry['signed']}' disagree. Pass --column "
-                f"{quoted(f'signed={column}')} if the sign is right, or --column {quoted(f'ignore={column}')}",
-            )
+        table = entry.table
+        column = table.columns("signed")[0]
+        if type_has_sign and kind.kind != wanted and column not in table.stated:
+            problem = f"the type '{entry['type']}' and the sign '{entry['signed']}' disagree"
+            choices = f"{table.option('signed', column)} if the sign is right, or {table.option('ignore', column)}"
+            self.findings.ask("sign", entry.where, f"{problem}. Pass {choices}")
         return replace(kind, kind=wanted, flags=kind.flags and not signed)
 
-    def _width(self, point: Point, kind: DataType) -> DataType:
+    def _width(self, point: ModbusPoint, kind: DataType) -> DataType:
         cell, size = point.entry["type"], self.spacing.size(point)
         gaps = self._gaps[cell.casefold()]
         if size in (2, 4) and size > kind.registers and not (kind.bits and {"dint", "udint"} & self._gaps.keys()):
@@ -156,11 +150,11 @@ class Shapes:
         if size or min(gaps) <= kind.registers or {"dint", "udint"} & self._gaps.keys() or kind.kind == "f":
             return kind
         if gaps.count(2 * kind.registers) > 1 or (kind.bits == 16 and {"short", "ushort"} & self._gaps.keys()):
-            doubt = f"'{cell}' has {kind.bits} bits in a PLC, but here it seems to have {2 * kind.bits}"
-            self._ask_type(point, cell, doubt, replace(kind, bits=2 * kind.bits).name)
+            problem = f"'{cell}' has {kind.bits} bits in a PLC, but here it seems to have {2 * kind.bits}"
+            self._ask_type(point, cell, problem, replace(kind, bits=2 * kind.bits).name)
         return kind
 
-    def _signed(self, entry: Entry, kind: DataType) -> DataType:
+    def _signed(self, entry: MapEntry, kind: DataType) -> DataType:
         low, high = bounds(entry)
         if kind.kind == "u" and low is not None and low < 0 and not entry["bias"] and "-" not in entry["scale"]:
             if not entry["type"]:
@@ -172,15 +166,17 @@ class Shapes:
             return replace(kind, kind="u")
         return kind
 
-    def _written_bit(self, point: Point) -> tuple[int | None, int | None]:
+    def _written_bit(self, point: ModbusPoint) -> tuple[int | None, int | None]:
         if cell := point.entry["bit"]:
             found = re.fullmatch(
-                r"(?i)(?:bits?|b|d)? ?(\d{1,2})(?:\.0)?(?: ?(?:-|~|\.\.+|:|to) ?(?:bit|b|d)? ?(\d{1,2}))?", plain(cell)
+                r"(?i)(?:bits?|b|d)? ?(\d{1,2})(?:\.0)?(?: ?(?:-|~|\.\.+|:|to) ?(?:bit|b|d)? ?(\d{1,2}))?",
+                normalized(cell),
             )
             if not found:
-                raise UnfaithfulError(f"'{cell}' is no bit number")
+                raise UnsupportedRowError(f"'{cell}' is no bit number")
             ends = sorted(int(end) for end in found.groups() if end)
-            bit, bits = ends[0], ends[1] - ends[0] + 1 if ends[1:] else None
+            bit = ends[0]
+            bits = ends[1] - ends[0] + 1 if len(ends) > 1 else None
         elif point.at.bit is not None:
             bit, bits = point.at.bit, point.at.bits
         else:
@@ -195,7 +191,7 @@ class Shapes:
         for point in self.spacing.in_registers:
             try:
                 bit, bits = self._written_bit(point)
-            except UnfaithfulError:
+            except UnsupportedRowError:
                 continue
             kind = self.types[point]
             width = bits or (kind.bits if kind and kind.bits < 16 else 1)
@@ -205,60 +201,58 @@ class Shapes:
                 firsts.add(1)
         return min(firsts, default=None) if self.options.first_bit is None else self.options.first_bit
 
-    def _bit(self, point: Point) -> tuple[int | None, int | None]:
+    def _bit(self, point: ModbusPoint) -> tuple[int | None, int | None]:
         bit, bits = self._written_bit(point)
         if bit is None:
             return None, None
         if self._first_bit is None or bit < self._first_bit:
-            self.findings.ask(
-                "bit",
-                point.entry.where,
-                f"is bit {bit} counted from 0 or from 1? Pass --first-bit 0{' or 1' * bool(bit)}",
-            )
+            advice = "Pass --first-bit 0 or 1" if bit else "Pass --first-bit 0"
+            self.findings.ask("bit", point.entry.where, f"is bit {bit} counted from 0 or from 1? {advice}")
         return max(0, bit - (self._first_bit or 0)), bits
 
-    def _part(self, point: Point, kind: DataType, bit: int | None, bits: int | None) -> tuple[DataType, dict[str, Any]]:
-        where, others = (
-            point.entry.where,
-            [p for p in self.spacing.sharing(point) if p is not point],
-        )
+    def _part(
+        self, point: ModbusPoint, kind: DataType, bit: int | None, bits: int | None
+    ) -> tuple[DataType, dict[str, Any]]:
+        where = point.entry.where
+        others = [other for other in self.spacing.sharing(point) if other is not point]
         if kind.bits > 16 or kind.kind == "f" or ((self.spacing.size(point) or 1) > 1 and bit is not None):
-            raise UnfaithfulError(
+            raise UnsupportedRowError(
                 "it is a part of a value of several registers; give its own register and a bit from 0 to 15"
             )
         if kind.length or point.at.shape or (point.at.last or 0) > point.at.number:
-            raise UnfaithfulError("it is an array of parts of registers; give each its own row")
+            raise UnsupportedRowError("it is an array of parts of registers; give each its own row")
         if bit is None:
             if any(
                 (self.types[other] or _WORD).bits < 16 and not other.at.bit and not other.entry["bit"]
                 for other in others
             ):
-                raise UnfaithfulError("several rows share its register, and none says which bits it has")
+                raise UnsupportedRowError("several rows share its register, and none says which bits it has")
             if kind.kind == "bool":
-                advice = "; add --area coil or discrete if it is one of those" * point.area_assumed
+                advice = "; add --area coil or discrete if it is one of those" if point.area_assumed else ""
                 self.findings.note(where, f"a BOOL with no bit number is read as its whole register{advice}")
                 return _WORD, {"type": "UINT"}
             if not others:
                 self.findings.note(where, "the type is narrower than a register, and is read from its lowest bits")
         width = bits or (kind.bits if kind.bits < 16 else 1)
         if (bit or 0) + width > 16:
-            raise UnfaithfulError("it runs past bit 15 of its register")
+            raise UnsupportedRowError("it runs past bit 15 of its register")
         if any(o.at == point.at and o.entry["bit"] == point.entry["bit"] for o in others):
             self.findings.note(where, "another row has the same bit; a spreadsheet may have turned .10 into .1")
         if width == 1:
             return _FLAG, {"type": "BOOL", "bit": bit or 0}
         stored = replace(kind, kind=kind.kind.replace("bool", "u"), bits=8 if width == 8 else 16)
-        return replace(stored, bits=width), {"type": stored.name, "bit": bit or 0} | (
-            {"bits": width} if width != 8 else {}
-        )
+        keys = {"type": stored.name, "bit": bit or 0}
+        if width != 8:
+            keys["bits"] = width
+        return replace(stored, bits=width), keys
 
-    def _count(self, point: Point, kind: DataType) -> dict[str, Any]:
+    def _count(self, point: ModbusPoint, kind: DataType) -> dict[str, Any]:
         where, size = point.entry.where, self.spacing.size(point) or kind.registers
         if point.at.shape or kind.length > 1:
             shape = point.at.shape or (kind.length,)
             return {"count": list(shape) if shape[1:] else shape[0]}
         if size < kind.registers:
-            raise UnfaithfulError("its size is less than its type needs")
+            raise UnsupportedRowError("its size is less than its type needs")
         if size > kind.registers and (size % kind.registers or (self.spacing.sizes_overlap and not point.at.last)):
             self.findings.note(where, "the size does not agree with the type and the next address; one value is read")
         elif size > kind.registers:
@@ -268,27 +262,23 @@ class Shapes:
             self.findings.note(where, "the next address lies inside this value; check the type")
         return {}
 
-    def _characters(self, point: Point, kind: DataType) -> int:
+    def _characters(self, point: ModbusPoint, kind: DataType) -> int:
         size, unit = self.spacing.written_size(point)
         if kind.length and kind.in_characters:
             return kind.length
-        if point.at.last is not None or (
-            size and unit in ("registers", "bytes", "bits") and self.spacing.size(point) != 1
-        ):
+        has_size = size and unit in ("registers", "bytes", "bits") and self.spacing.size(point) != 1
+        if point.at.last is not None or has_size:
+            if unit == "bytes" and size and not point.at.last:
+                return size
             room = 2 * (self.spacing.size(point) or 0)
-            return (
-                size
-                if unit == "bytes" and not point.at.last and size
-                else kind.length
-                if kind.length == room - 1
-                else room
-            )
+            return kind.length if kind.length == room - 1 else room
         length = kind.length or size
         if not length:
-            raise UnfaithfulError("its text has no length")
+            raise UnsupportedRowError("its text has no length")
         counts = self.options.string_length or ("characters" if self._counts_characters else None)
         if counts is None:
-            hint = f"; the next address is {self.spacing.gap(point)} further" * (self.spacing.gap(point) <= length)
+            gap = self.spacing.gap(point)
+            hint = f"; the next address is {gap} further" if gap <= length else ""
             question = f"does the length {length} of '{point.entry['type']}' count registers or characters{hint}?"
             self.findings.ask("string", point.entry.where, f"{question} Pass --string-length registers or characters")
         return 2 * length if counts == "registers" else length

@@ -6,7 +6,7 @@ import bisect
 import re
 from collections import defaultdict
 
-from sensorio.importers.register_maps.addressing import Point
+from sensorio.importers.register_maps.addressing import ModbusPoint
 from sensorio.importers.register_maps.areas import unit_bits
 from sensorio.importers.register_maps.columns import SIZE
 from sensorio.importers.register_maps.datatypes import DataType
@@ -15,9 +15,9 @@ from sensorio.importers.register_maps.datatypes import DataType
 class Spacing:
     """`sizes_overlap` says that a size runs into the next row, so that the column cannot be trusted."""
 
-    def __init__(self, types: dict[Point, DataType | None]) -> None:
+    def __init__(self, types: dict[ModbusPoint, DataType | None]) -> None:
         self.types = types
-        self._sharing: dict[tuple[int, str, int], list[Point]] = defaultdict(list)
+        self._sharing: dict[tuple[int, str, int], list[ModbusPoint]] = defaultdict(list)
         starts = defaultdict(set)
         for point in types:
             self._sharing[point.unit, point.area, point.wire].append(point)
@@ -31,12 +31,12 @@ class Spacing:
             if (kind := types[point]) and kind.bits and not point.at.last
         )
 
-    def sharing(self, point: Point) -> list[Point]:
-        """Give the points at the same address, this one among them."""
+    def sharing(self, point: ModbusPoint) -> list[ModbusPoint]:
+        """Return the points at the same address, this one among them."""
         return self._sharing[point.unit, point.area, point.wire]
 
-    def gap(self, point: Point) -> int:
-        """Give the distance to the next address in use."""
+    def gap(self, point: ModbusPoint) -> int:
+        """Return the distance to the next address in use."""
         starts = self._starts[point.unit, point.area]
         index = bisect.bisect_right(starts, point.wire)
         return starts[index] - point.wire if index < len(starts) else 1 << 16
@@ -51,7 +51,7 @@ class Spacing:
                     votes[unit] += int(found[1]) == size
         return max(votes, key=lambda unit: votes[unit]) if any(votes.values()) else None
 
-    def written_size(self, point: Point) -> tuple[int, str | None]:
+    def written_size(self, point: ModbusPoint) -> tuple[int, str | None]:
         found = SIZE.fullmatch(point.entry["size"])
         if not found:
             return 0, None
@@ -61,18 +61,17 @@ class Spacing:
             "bits": r"\bbits?\b",
             "registers": r"reg|rejestr|wor[dt]|^w$|寄存器|字|mots",
         }
-        return int(found[1]), next(
-            (unit for unit, pattern in patterns.items() if re.search(pattern, words)), self._size_unit
-        )
+        units = (unit for unit, pattern in patterns.items() if re.search(pattern, words))
+        return int(found[1]), next(units, self._size_unit)
 
-    def size(self, point: Point) -> int | None:
-        """Give the registers that a row says it takes."""
+    def size(self, point: ModbusPoint) -> int | None:
+        """Return the registers that a row says it takes."""
         if point.at.last is not None:
             return point.at.last - point.at.number + 1
         size, unit = self.written_size(point)
         kind = self.types[point]
         if unit == "items":
-            return size * kind.registers or None if kind and size > 1 else None
+            return size * kind.registers if kind and kind.registers and size > 1 else None
         if unit is None:
             return size if size in (1, self.gap(point)) else None
         return -(-size // {"registers": 1, "bytes": 2, "bits": 16}[unit]) or None

@@ -6,15 +6,16 @@ import itertools
 from collections import Counter
 from dataclasses import dataclass, field
 
-from sensorio.importers.register_maps.cells import Row, Sheet
-from sensorio.importers.register_maps.findings import Where
+from sensorio.importers.register_maps.cells import Sheet, SheetRow
+from sensorio.importers.register_maps.findings import RowPlace
 from sensorio.importers.register_maps.locations import is_address
 from sensorio.importers.register_maps.numbers import is_blank, number
+from sensorio.importers.register_maps.options import quoted
 from sensorio.importers.register_maps.vocabulary import normal, roles_of
 
 
 @dataclass
-class Table:
+class MapTable:
     """Rows under one header.
 
     Attributes:
@@ -29,26 +30,26 @@ class Table:
     line: int
     titles: list[str]
     width: int
-    rows: list[Row]
-    above: list[Row]
+    rows: list[SheetRow]
+    above: list[SheetRow]
     roles: dict[str, list[int]] = field(default_factory=dict)
     stated: set[int] = field(default_factory=set)
 
-    def where(self, row: Row | None = None, name: str = "") -> Where:
-        return Where(self.sheet.name, row.line if row else self.line, name)
+    def where(self, row: SheetRow | None = None, name: str = "") -> RowPlace:
+        return RowPlace(self.sheet.name, row.line if row else self.line, name)
 
     def columns(self, role: str) -> list[int]:
         return self.roles.get(role, [])
 
     def values(self, column: int) -> list[str]:
-        """Give a column's cells, without blanks and headings."""
+        """Return a column's cells, without blanks and headings."""
         return [row[column] for row in self.rows if not is_blank(row[column]) and len(row.filled) >= min(2, self.width)]
 
-    def notes(self) -> list[Row]:
+    def notes(self) -> list[SheetRow]:
         """Return the rows of text above the table and between its rows."""
         return self.above + [row for row in self.rows if len(set(row.filled)) == 1]
 
-    def cell(self, row: Row, role: str) -> str:
+    def cell(self, row: SheetRow, role: str) -> str:
         return next((row[column] for column in self.columns(role) if not is_blank(row[column])), "")
 
     def title(self, role: str) -> str:
@@ -59,8 +60,12 @@ class Table:
         title = self.titles[column]
         return title if title and self.titles.count(title) == 1 else str(column + 1)
 
+    def option(self, role: str, column: int) -> str:
+        """Spell the option that gives a column this role."""
+        return f"--column {quoted(f'{role}={self.label(column)}')}"
 
-def titled_tables(sheet: Sheet) -> list[Table]:
+
+def titled_tables(sheet: Sheet) -> list[MapTable]:
     """Cut a sheet at each header whose words are known. A header that is merely repeated starts no new table."""
     rows = sheet.rows
     headers: list[tuple[int, int, list[str]]] = []
@@ -68,35 +73,33 @@ def titled_tables(sheet: Sheet) -> list[Table]:
     while index < len(rows):
         height, titles = _header_at(rows, index)
         below_data = headers and any(map(_has_address, rows[headers[-1][1] : index]))
-        if height and (not below_data or _merit(titles) >= _merit(headers[-1][2]) - 1):
-            if headers and not below_data and _merit(titles) < _merit(headers[-1][2]):
+        if height and (not below_data or _score(titles) >= _score(headers[-1][2]) - 1):
+            if headers and not below_data and _score(titles) < _score(headers[-1][2]):
                 height = 0
             else:
                 headers = headers if below_data else headers[:-1]
                 headers.append((index, index + height, titles))
         index += height or 1
-    tables: list[Table] = []
+    tables: list[MapTable] = []
     for after, (start, end, titles) in enumerate(headers, 1):
         body = rows[end : headers[after][0] if headers[after:] else None]
         if tables and _same(titles, tables[-1].titles):
             tables[-1].rows += body
         elif any(map(_has_address, body)):
-            headings = itertools.takewhile(lambda row: len(row.filled) == 1, reversed(rows[:start]))
-            tables.append(
-                _table(sheet, rows[start].line, titles, body, list(headings)[::-1] if tables else rows[:start])
-            )
-    best = max((_merit(table.titles) for table in tables), default=0)
-    return [table for table in tables if _merit(table.titles) > 2 or best <= 3]
+            headings = list(itertools.takewhile(lambda row: len(row.filled) == 1, reversed(rows[:start])))
+            above = headings[::-1] if tables else rows[:start]
+            tables.append(_table(sheet, rows[start].line, titles, body, above))
+    best = max((_score(table.titles) for table in tables), default=0)
+    return [table for table in tables if _score(table.titles) > 2 or best <= 3]
 
 
-def untitled_table(sheet: Sheet) -> list[Table]:
+def untitled_table(sheet: Sheet) -> list[MapTable]:
     """Take the rows from the first that looks like the rest. A row of words right above them is their header."""
     data = [row for row in sheet.rows if _has_address(row)]
     if not data:
         return []
-    usual = Counter(column for row in data for column, cell in enumerate(row.cells) if is_address(cell)).most_common(1)[
-        0
-    ][0]
+    columns = Counter(column for row in data for column, cell in enumerate(row.cells) if is_address(cell))
+    [(usual, _)] = columns.most_common(1)
     start = next(index for index, row in enumerate(sheet.rows) if is_address(row[usual]))
     before = sheet.rows[start - 1] if start else None
     if before and len(before.filled) > max(1, len(sheet.rows[start].filled) // 2):
@@ -104,15 +107,15 @@ def untitled_table(sheet: Sheet) -> list[Table]:
     return [_table(sheet, sheet.rows[start].line, [], sheet.rows[start:], sheet.rows[:start])]
 
 
-def _table(sheet: Sheet, line: int, titles: list[str], rows: list[Row], above: list[Row]) -> Table:
+def _table(sheet: Sheet, line: int, titles: list[str], rows: list[SheetRow], above: list[SheetRow]) -> MapTable:
     rows = rows[:-1] if _ends_in_totals(rows) else rows
     lengths = Counter(len(row.cells) for row in rows if _has_address(row))
     width = len(titles) or max(lengths, default=1)
     longest = max(width, *(len(row.cells) for row in rows))
-    return Table(sheet, line, titles + [""] * (longest - len(titles)), width, rows, above)
+    return MapTable(sheet, line, titles + [""] * (longest - len(titles)), width, rows, above)
 
 
-def _ends_in_totals(rows: list[Row]) -> bool:
+def _ends_in_totals(rows: list[SheetRow]) -> bool:
     """A tag may be named Total too, so the numbers must add up as well."""
     *above, last = rows
     if len(above) < 3 or normal(last.filled[0]) not in ("total", "totals", "sum", "summe", "合计"):
@@ -121,7 +124,7 @@ def _ends_in_totals(rows: list[Row]) -> bool:
     return bool(sums) and all(sum(number(row[c]) or 0 for row in above) == total for c, total in sums.items())
 
 
-def _has_address(row: Row) -> bool:
+def _has_address(row: SheetRow) -> bool:
     return any(map(is_address, row.filled))
 
 
@@ -129,14 +132,14 @@ def _same(titles: list[str], others: list[str]) -> bool:
     return all(one == other for one, other in itertools.zip_longest(titles, others, fillvalue=""))
 
 
-def _merit(titles: list[str]) -> int:
+def _score(titles: list[str]) -> int:
     """Count the roles that titles name, if an address is among them."""
     roles = [found for title in titles if (found := roles_of(title))]
     return len({found[0] for found in roles}) if any({"address", "offset"} & set(found) for found in roles) else 0
 
 
-def _header_at(rows: list[Row], index: int) -> tuple[int, list[str]]:
-    """Give the rows that a header starting here takes, and its titles."""
+def _header_at(rows: list[SheetRow], index: int) -> tuple[int, list[str]]:
+    """Return the rows that a header starting here takes, and its titles."""
     pair = list(itertools.takewhile(lambda row: not _has_address(row), rows[index : index + 2]))
     if not pair or len(pair[0].filled) < 2:
         return 0, []
@@ -144,19 +147,20 @@ def _header_at(rows: list[Row], index: int) -> tuple[int, list[str]]:
     if pair[1:] and len(pair[1].filled) > 1:
         joined, lower = _joined(*pair), list(pair[1].cells)
         fills_gaps = any(cell and not pair[0][column] for column, cell in enumerate(lower))
-        if _merit(joined) > max(1, _merit(lower)) and _merit(joined) >= _merit(upper):
+        if _score(joined) > max(1, _score(lower)) and _score(joined) >= _score(upper):
             explains = all(
                 cell[0] in "([" or roles_of(cell) or cell.lower() in ("code", "value") for cell in pair[1].filled
             )
-            if explains or (fills_gaps and _merit(upper) > 1) or _merit(joined) > max(_merit(upper), _merit(lower)) + 1:
+            if explains or (fills_gaps and _score(upper) > 1) or _score(joined) > max(_score(upper), _score(lower)) + 1:
                 return 2, joined
-    return (1, upper) if _merit(upper) > 1 else (0, [])
+    return (1, upper) if _score(upper) > 1 else (0, [])
 
 
-def _joined(upper: Row, lower: Row) -> list[str]:
-    titles, over = [], ""
+def _joined(upper: SheetRow, lower: SheetRow) -> list[str]:
+    titles = []
+    over = ""
     for column in range(max(len(upper.cells), len(lower.cells))):
         over = upper[column] or (over if lower[column] and lower[column - 1] else "")  # A title merged sideways.
-        own = roles_of(lower[column])[:1] not in ((), ("address",)) and not upper[column]
-        titles.append(lower[column] if own or over == lower[column] else f"{over} {lower[column]}".strip())
+        stands_alone = roles_of(lower[column])[:1] not in ((), ("address",)) and not upper[column]
+        titles.append(lower[column] if stands_alone or over == lower[column] else f"{over} {lower[column]}".strip())
     return titles

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 
 from sensorio.base.errors import listing
-from sensorio.importers.register_maps.cells import Row
+from sensorio.importers.register_maps.cells import SheetRow
 from sensorio.importers.register_maps.columns import ask_role, share
 from sensorio.importers.register_maps.datatypes import SIGN_WORDS, DataType, data_type, is_signed
 from sensorio.importers.register_maps.findings import Findings
-from sensorio.importers.register_maps.numbers import is_blank, number, plain
-from sensorio.importers.register_maps.tables import Table
+from sensorio.importers.register_maps.numbers import is_blank, normalized, number
+from sensorio.importers.register_maps.tables import MapTable
 from sensorio.importers.register_maps.vocabulary import normal, roles_of
 
 _POWER_OF_TEN = re.compile(r"10{0,6}(?:[.,]0+)?")
@@ -28,7 +28,7 @@ _MARKER = re.compile(r"(?i)0x(80|7f|ff)(00|ff)( ?(00|ff))*|-32768|-2147483648")
 _TEXT_ROLES = ("description", "values")
 
 
-def review_unused_columns(tables: list[Table], findings: Findings) -> None:
+def review_unused_columns(tables: list[MapTable], findings: Findings) -> None:
     """Call this once the columns have their roles. Those whose role the user gave are left alone."""
     names = []
     for table in tables:
@@ -46,7 +46,7 @@ def review_unused_columns(tables: list[Table], findings: Findings) -> None:
         findings.note(None, f"these columns were not used: {listing(dict.fromkeys(names), 40)}")
 
 
-def _ask_if_suspect(table: Table, column: int, findings: Findings) -> None:
+def _ask_if_suspect(table: MapTable, column: int, findings: Findings) -> None:
     title, cells = table.titles[column], table.values(column)
     roles = roles_of(title)
     rows = [row for row in table.rows if not is_blank(row[column]) and len(row.filled) > 1]
@@ -63,19 +63,19 @@ def _ask_if_suspect(table: Table, column: int, findings: Findings) -> None:
         ask_role(table, column, findings, "which may mean that there is no value", "missing")
 
 
-def _is_unscaled(table: Table, row: Row) -> bool:
+def _is_unscaled(table: MapTable, row: SheetRow) -> bool:
     scale = table.cell(row, "scale")
     return not scale or number(scale) == 1
 
 
-def _is_column_of_factors(table: Table, column: int) -> bool:
+def _is_column_of_factors(table: MapTable, column: int) -> bool:
     """Tell whether a column of remarks holds little but bare factors, in a table with no other scales."""
-    cells = [plain(cell) for cell in table.values(column)]
+    cells = [normalized(cell) for cell in table.values(column)]
     return not table.columns("scale") and share(cells, lambda cell: _FACTOR.match(cell) and len(cell) < 12) > 0.6
 
 
-def _may_be_scale(table: Table, column: int, rows: list[Row]) -> bool:
-    cells = [plain(row[column]) for row in rows if _is_unscaled(table, row) and number(row[column]) != 1]
+def _may_be_scale(table: MapTable, column: int, rows: list[SheetRow]) -> bool:
+    cells = [normalized(row[column]) for row in rows if _is_unscaled(table, row) and number(row[column]) != 1]
     if any(len(cell) < 40 and _FACTOR.search(cell) for cell in cells):
         return True
     title = table.titles[column]
@@ -86,7 +86,7 @@ def _may_be_scale(table: Table, column: int, rows: list[Row]) -> bool:
     return bool(cells) and not table.columns("scale") and share(table.values(column), _POWER_OF_TEN.fullmatch) > 0.8
 
 
-def _may_be_sign(table: Table, column: int, rows: list[Row]) -> bool:
+def _may_be_sign(table: MapTable, column: int, rows: list[SheetRow]) -> bool:
     cells = table.values(column)
     has_sign_title = _SIGN_TITLE.search(normal(table.titles[column]))
     has_sign_cells = any(map(SIGN_WORDS.fullmatch, cells)) or {cell.upper() for cell in cells} == {"S", "U"}
@@ -101,7 +101,7 @@ def _may_be_sign(table: Table, column: int, rows: list[Row]) -> bool:
     return False
 
 
-def _may_be_type(table: Table, column: int, rows: list[Row]) -> bool:
+def _may_be_type(table: MapTable, column: int, rows: list[SheetRow]) -> bool:
     if table.stated & set(table.columns("type")):
         return False
     has_type_title = "type" in roles_of(table.titles[column])

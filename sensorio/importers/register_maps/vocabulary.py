@@ -104,7 +104,7 @@ RESERVED = re.compile(
 
 
 def normal(text: str) -> str:
-    """Give lower-case words with no accents, whether they were joined by spaces, signs or capitals."""
+    """Return lower-case words with no accents, whether they were joined by spaces, signs or capitals."""
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text[:200]).casefold().replace("ł", "l")
     bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", spaced))
     return " ".join(re.sub(r"[\W_]", " ", unicodedata.normalize("NFC", bare)).split())
@@ -112,7 +112,7 @@ def normal(text: str) -> str:
 
 @functools.lru_cache(4096)
 def roles_of(title: str) -> tuple[str, ...]:
-    """Give the roles that a title may mean. What it has in brackets counts last."""
+    """Return the roles that a title may mean. What it has in brackets counts last."""
     if len(title) > 80:
         return ()
     forms = normal(re.sub(r"[(\[（].*", "", title)), normal(title)
@@ -124,7 +124,7 @@ def roles_of(title: str) -> tuple[str, ...]:
 
 @functools.lru_cache(4096)
 def area_named(text: str, *, heading: bool = False) -> str | None:
-    """Give the area that a text is the name of. A heading such as "Inputs" or "DI" is too loose to count."""
+    """Return the area that a text is the name of. A heading such as "Inputs" or "DI" is too loose to count."""
     words = normal(text)
     if heading and not re.search(r"regist|rejestr|holding|coil|discrete|寄存器|线圈", words):
         return None
@@ -134,7 +134,7 @@ def area_named(text: str, *, heading: bool = False) -> str | None:
 
 
 def function_areas(text: str) -> set[str]:
-    """Give the areas of function codes such as `03`, `FC4` or `0x03/0x10`."""
+    """Return the areas of function codes such as `03`, `FC4` or `0x03/0x10`."""
     bare = re.sub(r"(?i)\bfc?(?=[ \d])|\b(read|write|or|and|r|w)\b|\.0\b", " ", text)
     areas = set()
     for code in re.findall(r"[^\s,;/|&+():、，-]+", bare):
