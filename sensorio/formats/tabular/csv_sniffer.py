@@ -268,6 +268,7 @@ def _is_units(cells: list[str]) -> bool:
     """A unit is known or bracketed, and no other cell is long. Alone, `d` or `h` is more likely a heading."""
     if any(map(_NAME_AND_UNIT.fullmatch, cells)):
         return False
+    cells = ["" if cell.lower() == "n/a" else cell for cell in cells]  # It has the shape of m/s.
     known = [cell for cell in cells if _UNIT.fullmatch(cell) or cell in TIME_UNITS.keys() - {"d", "h", "min", "day"}]
     rest = [cell for cell in cells if cell not in ("", "-", "1") and cell not in known]
     if not known:

@@ -63,6 +63,7 @@ def test_times_are_exact(tmp_path, text, unit, expected):
         pytest.param("1.5\n1403636579763555584.0\n", None, 2, "292 years", id="wrong-unit"),
         pytest.param("1.5\n1e999999999\n", None, 2, "292 years", id="huge-exponent"),
         pytest.param("NaN\n1.5\n", None, 1, "'NaN' is no time", id="nan-is-no-heading"),
+        pytest.param("time,file\nn/a,a.png\n1.5,b.png\n", None, 2, "'n/a' is no time", id="missing-is-no-unit"),
         pytest.param("1.5\n#N/A\n2.5\n", None, 2, "'#N/A' is no time", id="failed-cell-is-no-comment"),
         pytest.param("1,403;a.png\n", "ms", 1, "'1,403' is no time", id="thousands-or-decimals"),
         pytest.param("12,5\n", "s", 1, "decimal comma", id="decimal-comma"),
