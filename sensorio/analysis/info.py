@@ -39,6 +39,7 @@ class FileInfo:
 
     Attributes:
         spec: The name of its spec or format.
+        title: Its format in words, such as "an image".
         report: None for a single cloud or image, which is read whole or not at all.
         damage: The summary of the report's damage. If there is no data, this says why.
         assumed: Options that the format chose for this overview. `remarks` has them in words.
@@ -46,6 +47,7 @@ class FileInfo:
 
     file: str
     spec: str
+    title: str
     assumed: dict[str, object]
     remarks: list[str]
     tables: dict[str, TableSummary] = field(default_factory=dict)
@@ -110,7 +112,7 @@ def describe(source: StreamLike, job: Job, progress: Progress | None = None) -> 
         if (recording := recording_in(stream, job)) is not None:
             return RecordingInfo(stream.name, recording)
         scan = Scan(stream, replace(job, choice=Choice(None, ["time"])), progress, overview=True)
-        info = FileInfo(stream.name, scan.reader.name, scan.assumed, scan.describe_assumed())
+        info = FileInfo(stream.name, scan.reader.name, scan.reader.format.title, scan.assumed, scan.describe_assumed())
         format = scan.reader.format
         if not scan.is_one_item or scan.reader.spec:
             info.tables = summarise(scan.parts(), scan.reader.spec)

@@ -127,13 +127,16 @@ class SensorioWarning(UserWarning):
 class DamageWarning(SensorioWarning):
     """Some input bytes were skipped. The log's report lists them."""
 
+    _error: DecodeError | None = None
+    """The damage with its file and offset, where those are known."""
+
 
 COLLECTED: ContextVar[list[str] | None] = ContextVar("COLLECTED", default=None)
 """While a thread has set a list here, its warnings go there. `warnings.catch_warnings` would take those of all threads."""
 
 
-def warn(message: str, category: type[SensorioWarning] = SensorioWarning) -> None:
-    """Warn from the first caller outside this package."""
+def warn(message: str, category: type[SensorioWarning] = SensorioWarning, error: DecodeError | None = None) -> None:
+    """Warn from the first caller outside this package. A DamageWarning carries `error`."""
     if (collected := COLLECTED.get()) is not None:
         collected.append(message)
         return
@@ -142,7 +145,10 @@ def warn(message: str, category: type[SensorioWarning] = SensorioWarning) -> Non
     level = 1
     while frame.f_back and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(without_controls(message), category, stacklevel=level)
+    warning = category(without_controls(message))
+    if isinstance(warning, DamageWarning):
+        warning._error = error
+    warnings.warn(warning, stacklevel=level)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

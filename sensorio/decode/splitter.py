@@ -29,6 +29,15 @@ CUT_RECORD = "the last record is cut off"
 LOST_RECORD = "the record is cut off, or its count is damaged"
 
 
+def longer_payload_note(message: Message) -> str:
+    return f"{message.name}: the payload is longer than its fields"
+
+
+def short_payload_reason(message: Message) -> str:
+    problem = "does not fit its counts" if message.struct.repeats else "is shorter than its fields"
+    return f"the frame is sound, but the payload of {message.name} {problem}"
+
+
 class FrameCutter:
     """For framed specs."""
 
@@ -63,7 +72,7 @@ class FrameCutter:
             )
             misfits = Rows.at(misfits.starts - shift, misfits.sizes + shift)
         if message.struct.fields:
-            self._ledger.notes[f"{message.name}: the payload is longer than its fields"] += longer
+            self._ledger.notes[longer_payload_note(message)] += longer
             self._check_layout(message, parts.rows.sizes, plan.head, longer)
         empty = misfits.sizes == framing.header.size  # A poll for this message. It holds nothing that could be lost.
         if framing.key and not message.key:
@@ -72,9 +81,9 @@ class FrameCutter:
             self._ledger.counts[message.name] += parts.rows.count + int(empty.sum())
         self._ledger.notes[f"{message.name}: the payload is empty, as in a poll, and gives no row"] += int(empty.sum())
         if not empty.all():
-            problem = "does not fit its counts" if message.struct.repeats else "is shorter than its fields"
-            reason = f"the frame is sound, but the payload of {message.name} {problem}"
-            self._ledger.skip(misfits.starts[~empty], misfits.sizes[~empty] + framing.tail, reason)
+            self._ledger.skip(
+                misfits.starts[~empty], misfits.sizes[~empty] + framing.tail, short_payload_reason(message)
+            )
         return parts
 
     def _check_layout(self, message: Message, sizes: Array, head: int, longer: int) -> None:

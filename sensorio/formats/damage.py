@@ -103,4 +103,4 @@ def announce(error: DecodeError, on_damage: OnDamage, where: str) -> None:
         advice = 'Pass on_damage="warn" to keep the valid data and list the gaps.'
         raise DecodeError(f"{error.message} {advice}", error.offset, error.file)
     has_gaps = error.offset is not None
-    warn(f"{error} See {where}." if has_gaps else str(error), DamageWarning)
+    warn(f"{error} See {where}." if has_gaps else str(error), DamageWarning, error)

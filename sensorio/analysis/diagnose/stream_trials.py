@@ -22,7 +22,7 @@ from sensorio.decode.frames import find_frames
 from sensorio.decode.ledger import Ledger
 from sensorio.decode.scan_plan import ScanPlan
 from sensorio.decode.selection import plan_of
-from sensorio.decode.splitter import FrameCutter, RecordCutter
+from sensorio.decode.splitter import FrameCutter, RecordCutter, longer_payload_note, short_payload_reason
 from sensorio.decode.table_plan import Parts, TablePlan
 from sensorio.formats.hints import near_misses
 from sensorio.formats.raw.recognition import valid_share
@@ -157,10 +157,12 @@ def _score(spec: Spec, data: Array, start: int, whole: bool, weight: float) -> E
             evidence.bits -= _CUT_OFF
         rows = plural(evidence.rows, "whole record")
     evidence.remarks.append(f"{percent(share).capitalize()} of the sampled bytes are in {rows}.")
-    if longer := [note.partition(": the payload is")[0] for note in report.notes if "longer than its fields" in note]:
+    if longer := [name for name, message in spec.messages.items() if longer_payload_note(message) in report.notes]:
         evidence.bits -= _LONGER_PAYLOAD * len(longer)
         evidence.remarks.append(f"The payload of {listing(longer, 4)} is longer than its fields.")
-    if any("the payload of" in gaps_of(report).reasons[code] for code in np.unique(gaps_of(report).rows[:, 2])):
+    gaps = gaps_of(report)
+    reasons = {gaps.reasons[code] for code in np.unique(gaps.rows[:, 2])}
+    if not reasons.isdisjoint(map(short_payload_reason, spec.messages.values())):
         evidence.remarks.append("Some frames are valid, but their payload is too short for its fields.")
     score_header(spec, data, start, evidence)
     return evidence

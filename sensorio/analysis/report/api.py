@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -19,8 +18,6 @@ from sensorio.decode.selection import Choice
 from sensorio.formats.convert import Progress
 from sensorio.formats.job import Job
 from sensorio.formats.streams import FileStream, StreamLike
-
-_PYTHON_ADVICE = re.compile(r" See [\w.]+\.gaps\.$")
 
 
 def write_report(source: StreamLike, job: Job, output: Path, *, force: bool, progress: Progress | None = None) -> Page:
@@ -41,15 +38,21 @@ def write_report(source: StreamLike, job: Job, output: Path, *, force: bool, pro
                 raise UsageError(f"{stream.name} is {scan.reader.format.title}; leave out --message and --column")
             else:
                 add_item(page, scan)
-    _add_warnings(page, [warning for warning in caught if issubclass(warning.category, SensorioWarning)])
+    _add_warnings(page, [record.message for record in caught if isinstance(record.message, SensorioWarning)])
     with atomic_output(output, force=force) as scratch:
         scratch.write_text(page.html(), encoding="utf-8", newline="\n")
     return page
 
 
-def _add_warnings(page: Page, caught: list[warnings.WarningMessage]) -> None:
+def _add_warnings(page: Page, caught: list[SensorioWarning]) -> None:
     """List damage first and other warnings last, each once."""
-    categories = {_PYTHON_ADVICE.sub("", str(warning.message)): warning.category for warning in caught}
-    damage = [text for text, category in categories.items() if category is DamageWarning]
-    page.problems[:0] = [text for text in damage if not any(words in text for words in page.told)]
-    page.problems += [text for text in categories if text not in damage]
+    damage: list[str] = []
+    others: list[str] = []
+    for warning in caught:
+        if not isinstance(warning, DamageWarning):
+            others.append(str(warning))
+        elif (error := warning._error) is None:
+            damage.append(str(warning))
+        elif (Path(error.file or "").name, error.offset) not in page.damage_listed:
+            damage.append(str(error))
+    page.problems = [*dict.fromkeys(damage), *page.problems, *dict.fromkeys(others)]

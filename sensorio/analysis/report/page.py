@@ -38,7 +38,7 @@ class Page:
         problems: What is wrong, in words.
         checked: What was looked at to find that.
         left_out: What the page does not show.
-        told: Words by which to know the warnings that `problems` holds already.
+        damage_listed: The file name and first offset of the damage that `problems` holds already.
     """
 
     title: str
@@ -47,7 +47,7 @@ class Page:
     problems: list[str] = field(default_factory=list)
     sections: dict[str, list[str]] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)
-    told: list[str] = field(default_factory=list)
+    damage_listed: set[tuple[str, int | None]] = field(default_factory=set)
 
     def add(self, section: str, *content: str) -> None:
         self.sections.setdefault(section, []).extend(content)

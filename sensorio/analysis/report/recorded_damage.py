@@ -14,7 +14,7 @@ import numpy as np
 from sensorio.analysis.report.damage import Damage, place
 from sensorio.analysis.report.page import Page
 from sensorio.base.arrays import Array
-from sensorio.base.errors import DecodeError, SensorioError
+from sensorio.base.errors import SensorioError
 from sensorio.base.mapped import allocate, blocks
 from sensorio.base.times import NO_TIME
 from sensorio.decode.selection import Choice
@@ -48,7 +48,7 @@ def damage_in(page: Page, recording: Recording) -> list[Damage]:
         except SensorioError as error:
             page.left_out.append(f"The damage of {source.name} is not on the timeline: {error}")
     page.problems += map(str, found)
-    page.told += [str(DecodeError(" ", damage.error.offset, Path(damage.file).name)).strip() for damage in found]
+    page.damage_listed |= {(Path(damage.file).name, damage.error.offset) for damage in found}
     return found
 
 

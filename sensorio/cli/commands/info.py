@@ -66,7 +66,7 @@ def _show_file(found: FileInfo) -> None:
     from sensorio.table.log import gaps_of
 
     report = found.report
-    show(f"{found.file}: {_headline(report, found.spec) if report else found.spec}", bold=True)
+    show(f"{found.file}: {_headline(report, found.spec) if report else found.title}", bold=True)
     _show_section(("table", ">rows", *_TIMING), [(name, *_cells(table)) for name, table in found.tables.items()])
     rows = [(name, series.kind, *_cells(series.table), series.first) for name, series in found.series.items()]
     _show_section(("series", "holds", ">count", *_TIMING, "first item"), rows)
@@ -83,12 +83,13 @@ def _show_file(found: FileInfo) -> None:
 
 
 def _headline(report: Report, name: str) -> str:
+    from sensorio.formats.damage import summarise_gaps
     from sensorio.table.log import gaps_of
 
     gaps = gaps_of(report)
     if report.total_bytes is None:
         return f"{plural(sum(report.counts.values()), 'frame')} of {name}, {plural(len(gaps), 'gap')} noticed"
-    damage = f"{plural(gaps.size, 'byte')} skipped in {plural(len(gaps), 'gap')}" if len(gaps) else "no damage"
+    damage = f"skipped {summarise_gaps(report, whole=False)}" if len(gaps) else "no damage"
     return f"{plural(report.total_bytes, 'byte')} of {name}, {damage}"
 
 

@@ -12,7 +12,7 @@ from typing import Any, get_args
 import numpy as np
 
 from sensorio.base.arrays import Array
-from sensorio.base.errors import DamageWarning, SensorioWarning, plural, warn
+from sensorio.base.errors import DamageWarning, DecodeError, SensorioWarning, plural, warn
 from sensorio.cache.arrays import ArrayWriter
 from sensorio.cache.codecs.clouds import MappedClouds, describe_clouds, write_clouds
 from sensorio.cache.codecs.images import Recipe, describe_images, write_images
@@ -39,12 +39,14 @@ _MOST_WARNINGS = 20
 
 @contextlib.contextmanager
 def _recording_warnings() -> Iterator[Json]:
-    """Collect our warnings: the `first` ones, each as whether it tells of damage and its text, and how many `more`."""
+    """Collect our warnings: the `first` ones, each as whether it tells of damage, its text and its error; and how many `more`."""
     recorded: Json = {"first": [], "more": 0}
     show_other = warnings.showwarning
 
     def record(message: Warning | str, category: type[Warning], *place: Any) -> None:
-        warning = [issubclass(category, DamageWarning), str(message)]
+        warning: list[object] = [issubclass(category, DamageWarning), str(message)]
+        if isinstance(message, DamageWarning) and (error := message._error):
+            warning += [error.message, error.offset, error.file]
         if not issubclass(category, SensorioWarning):
             show_other(message, category, *place)
         elif warning in recorded["first"]:
@@ -61,10 +63,10 @@ def _recording_warnings() -> Iterator[Json]:
 
 def warn_again(name: str, entry: Entry, warned: set[str]) -> None:
     """Repeat the warnings that reading the source raised, but for those that another stream has `warned` of."""
-    for is_damage, text in entry.stream["warnings"]["first"]:
+    for is_damage, text, *error in entry.stream["warnings"]["first"]:
         if text not in warned:
             warned.add(text)
-            warn(text, DamageWarning if is_damage else SensorioWarning)
+            warn(text, DamageWarning if is_damage else SensorioWarning, DecodeError(*error) if error else None)
     if more := entry.stream["warnings"]["more"]:
         warn(f"stream '{name}' gave {plural(more, 'more warning')}; read it with cache=False to see them all")
 
