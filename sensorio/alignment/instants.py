@@ -51,7 +51,7 @@ class Instants:
     def all_times(self) -> Array:
         if self.firsts is None:
             return self.times
-        runs = zip(self.times, np.diff(self.firsts, append=self.count), strict=True)
+        runs = zip(self.times.tolist(), np.diff(self.firsts, append=self.count), strict=True)
         return np.concatenate([start + grid_offsets(np.arange(count), self.step) for start, count in runs])
 
 

@@ -79,7 +79,7 @@ class Stream:
         return rows if self.order is None or not len(self.order) else np.where(rows < 0, -1, self.order[rows])
 
     def neighbours(self, rows: Array, ages: Array) -> tuple[Array, Array]:
-        """For a linear match, give the row after each, and its weight. An exact match is its own neighbour."""
+        """For a linear match, return the row after each, and its weight. An exact match is its own neighbour."""
         between = (rows >= 0) & (ages > 0)
         after = rows + between
         weights = np.zeros(rows.shape)

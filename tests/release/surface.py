@@ -115,8 +115,8 @@ def inner_keys():
                 for node in ast.walk(call.args[-1]):
                     if isinstance(node, ast.Constant) and isinstance(node.value, str):
                         yield node.value
-                    elif isinstance(node, ast.Name) and node.id[0] == "_" and isinstance(known.get(node.id), tuple):
-                        yield from known[node.id]
+                    elif isinstance(node, ast.Name) and (node.id[0] == "_" or node.id == "INPUT_KEYS"):
+                        yield from known[node.id] if isinstance(known.get(node.id), tuple) else ()
 
 
 def present():

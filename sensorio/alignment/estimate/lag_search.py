@@ -86,7 +86,7 @@ def _spectra(grid: Grid, part: slice, size: int) -> list[Array]:
 
 
 def _agreement(spectra: list[Array], other: list[Array]) -> tuple[Array, Array]:
-    """For each lag, give the steps that overlap times the squared correlations of all channels, and those steps."""
+    """For each lag, return the steps that overlap times the squared correlations of all channels, and those steps."""
     inverse = np.fft.irfft
     shared = np.rint(inverse(spectra[0] * other[0]))
     count = np.maximum(shared, 1)

@@ -102,7 +102,7 @@ def _scene(sample: Mapping[str, Any]) -> Scene:
     return scene
 
 
-def _image(given: Any, key: str) -> Array:
+def _image(given: object, key: str) -> Array:
     image = np.asarray(given)
     if image.ndim not in (2, 3) or image.dtype.kind not in "biuf" or not image.size:
         raise UsageError(f"'{key}' is {image.dtype} of shape {image.shape}; give numbers as (height, width, channel)")
@@ -113,7 +113,7 @@ def _image(given: Any, key: str) -> Array:
     return np.ascontiguousarray(np.atleast_3d(image))
 
 
-def _cloud(given: Any) -> PointCloud:
+def _cloud(given: object) -> PointCloud:
     if isinstance(given, PointCloud):
         return given
     rows = np.asarray(given)
@@ -124,7 +124,7 @@ def _cloud(given: Any) -> PointCloud:
     return PointCloud.from_xyz(rows[:, :3], {"rest": rows[:, 3:]})
 
 
-def _labels(given: Any, image: Array | None) -> Labels:
+def _labels(given: object, image: Array | None) -> Labels:
     if not isinstance(given, Labels):
         raise UsageError(f"'labels' is a {type(given).__name__}; give sensorio.Labels(classes, boxes=...)")
     if image is None:

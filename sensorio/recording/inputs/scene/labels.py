@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -261,8 +260,9 @@ class LabelInput(FrameInput):
             objects = rows.labels.objects
             ids[found.valid, place] = objects.classes[objects.starts[rows.places[found.rows[found.valid, 0]]]]
             ages[found.valid, place] = found.ages[found.valid]
-        pick: Any = ... if self.layout.stacked else (..., 0)
-        return {self.name: ids[pick]}, ids[pick] != NO_CLASS, ages[pick], {}
+        if not self.layout.stacked:
+            ids, ages = ids[:, 0], ages[:, 0]
+        return {self.name: ids}, ids != NO_CLASS, ages, {}
 
     def _upright(self, labels: Labels) -> Labels:
         assert labels.boxes3d is not None
