@@ -1,4 +1,4 @@
-"""What another package needs to add a format, a writer or a protocol. docs/plugins.md shows how.
+"""What another package needs to add a format, a writer or a protocol. docs/development/plugins.md shows how.
 
 Importing this module loads neither numba nor pandas.
 """

@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=sensorio.schema.json
 sensorio: 1
 name: sio
-description: The frames of a capture file. docs/capture-format.md describes their payloads.
+description: The frames of a capture file. docs/formats/capture-format.md describes their payloads.
 endian: little
 layout: packed
 framing:

@@ -1,8 +1,9 @@
-"""Write docs/api.md and the options in docs/commands.md from the code: `make docs`."""
+"""Write docs/reference/api.md and the options in docs/reference/commands.md from the code: `make docs`."""
 
 import functools
 import importlib
 import inspect
+import posixpath
 import re
 from pathlib import Path
 
@@ -16,41 +17,41 @@ MARK = "<!-- `make docs` writes the rest of this page from the code. -->\n"
 # For each section of the API reference, the page that describes each name.
 SECTIONS = {
     "Specs and logs": {
-        "specs.md": "load_spec parse_spec Spec",
-        "c-structs.md": "import_spec",
-        "reading.md": "read read_table iter_read Log",
-        "reading.md#tables": "Table",
-        "reading.md#the-report": "Report Gap",
-        "reading.md#writing": "encode",
-        "checking.md": "diagnose check",
-        "ros.md": "open_bag",
-        "dask.md": "dask.read",
+        "reference/specs.md": "load_spec parse_spec Spec",
+        "guides/c-structs.md": "import_spec",
+        "reference/reading.md": "read read_table iter_read Log",
+        "reference/reading.md#tables": "Table",
+        "reference/reading.md#the-report": "Report Gap",
+        "reference/reading.md#writing": "write encode",
+        "guides/checking.md": "diagnose check",
+        "formats/ros.md": "open_bag",
+        "guides/dask.md": "dask.read",
     },
-    "Capture": {"capture.md#in-python": "record connect"},
+    "Capture": {"guides/capture.md#in-python": "record connect"},
     "Clouds and geometry": {
-        "geometry.md": "PointCloud Transform Trajectory FrameTree Camera merge_sweeps",
-        "cloud-files.md": "read_cloud write_cloud",
-        "lidar.md": "read_sweeps",
-        "calibration.md": "read_calibration Calibration read_trajectory",
-        "open3d.md": "refine_extrinsic",
+        "reference/geometry.md": "PointCloud Transform Trajectory FrameTree Camera merge_sweeps",
+        "formats/cloud-files.md": "read_cloud write_cloud",
+        "formats/lidar.md": "read_sweeps",
+        "formats/calibration.md": "read_calibration Calibration read_trajectory",
+        "guides/open3d.md": "refine_extrinsic",
     },
     "Images and labels": {
-        "images.md": "read_image open_images",
-        "labels.md": "read_labels write_labels",
-        "labels.md#the-model": "LabelSet Labels Boxes3D",
-        "augmentation.md#your-own-arrays": "Augment",
+        "formats/images.md": "read_image open_images",
+        "formats/labels.md": "read_labels write_labels",
+        "formats/labels.md#the-model": "LabelSet Labels Boxes3D",
+        "reference/augmentation.md#your-own-arrays": "Augment",
     },
     "Alignment and training": {
-        "aligning.md": "align Aligned",
-        "clocks.md#estimate-from-shared-motion": "estimate_clock",
-        "recordings.md": "Recording",
-        "training.md": "torch.SampleDataset torch.collate",
-        "training.md#statistics": "Statistics",
-        "labels-in-samples.md#a-folder-of-images": "torch.ImageDataset",
-        "live-samples.md": "torch.LiveSamples",
+        "guides/aligning.md": "align Aligned",
+        "reference/clocks.md#estimate-from-shared-motion": "estimate_clock",
+        "reference/recordings.md": "Recording",
+        "guides/training.md": "torch.SampleDataset torch.collate",
+        "guides/training.md#statistics": "Statistics",
+        "guides/labels-in-samples.md#a-folder-of-images": "torch.ImageDataset",
+        "guides/live-samples.md": "torch.LiveSamples",
     },
     "Errors and warnings": {
-        "reading.md#errors": "SensorioError SpecError DecodeError EncodeError FileError UsageError AlignError "
+        "reference/reading.md#errors": "SensorioError SpecError DecodeError EncodeError FileError UsageError AlignError "
         "GeometryError SensorioWarning DamageWarning"
     },
 }
@@ -59,7 +60,7 @@ RESULTS = {"Aligned", "Calibration", "Gap", "LabelSet", "Log", "Report", "Spec",
 
 
 def public_objects():
-    """Give each public object by its name within `sensorio`."""
+    """Return each public object by its name within `sensorio`."""
     modules = {prefix: importlib.import_module(f"sensorio.{prefix}".strip(".")) for prefix in ("", "torch.", "dask.")}
     return {prefix + name: getattr(module, name) for prefix, module in modules.items() for name in module.__all__}
 
@@ -76,8 +77,15 @@ def _row(*cells):
 def _signature(name, value):
     if name in RESULTS or (inspect.isclass(value) and issubclass(value, Exception)):
         return name
-    parameters = [own.replace(annotation=own.empty) for own in inspect.signature(value).parameters.values()]
+    parameters = [
+        parameter.replace(annotation=parameter.empty) for parameter in inspect.signature(value).parameters.values()
+    ]
     return name + str(inspect.Signature(parameters)).replace("'", '"')
+
+
+def _link(target):
+    """Link from the API reference to a page, which is given by its path within docs/."""
+    return f"[{Path(target).stem}]({posixpath.relpath(target, 'reference')})"
 
 
 def _api():
@@ -88,7 +96,7 @@ def _api():
             for name in names.split():
                 value = objects.pop(name)
                 summary = inspect.getdoc(value).partition("\n\n")[0]
-                text += _row(f"`{_signature(name, value)}`", summary, f"[{link.partition('.')[0]}]({link})")
+                text += _row(f"`{_signature(name, value)}`", summary, _link(link))
     assert not objects, f"give {list(objects)} a page in SECTIONS of {__file__}"
     return text
 
@@ -119,11 +127,11 @@ def _options():
     )
 
 
-GENERATED = {"api.md": _api, "commands.md": _options}
+GENERATED = {"reference/api.md": _api, "reference/commands.md": _options}
 
 
 def current(name):
-    """Give a page as it should be."""
+    """Return a page as it should be."""
     return (DOCS / name).read_text(encoding="utf-8").partition(MARK)[0] + MARK + GENERATED[name]()
 
 

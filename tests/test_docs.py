@@ -5,7 +5,7 @@ A page's blocks run in order, in a folder that holds a copy of samples/.
 - `python`: `>>>` examples run. Other code is only compiled.
 - `yaml`: a spec or a recording is loaded. With a first line such as `# a.yaml` it becomes that file, or must equal it.
 - `console`: commands after `$` run, and must print what follows them.
-- `sh`: commands run in the README and the guides. Elsewhere they name a user's files, so only their options are checked.
+- `sh`: commands run in the `WALKTHROUGHS`. Elsewhere they name a user's files, so only their options are checked.
 """
 
 import contextlib
@@ -26,11 +26,14 @@ from tests import reference
 from tests.cli.conftest import run  # noqa: F401
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+INDEX = ROOT / "docs/README.md"
+MANUAL = sorted(set(ROOT.glob("docs/**/*.md")) - {INDEX})
+PAGES = [ROOT / "README.md", INDEX, *MANUAL]
+WALKTHROUGHS = ("README.md", "device-logs.md", "plc-capture.md", "fusion-training.md")
 LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 # Calibrations are the only files that loading a recording reads.
 ABSENT = "there is no calibration at|has none of calib_|has no files such as"
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 
 
 def tokens(page):
@@ -95,7 +98,7 @@ class Follower:
             name, *words = shlex.split(self.adapted(line), comments=True)[1:]
             background = words[-1:] == ["&"]
             options = reference.commands()[name].make_context(name, words[: -1 if background else None]).params
-            if not self.page.name.startswith(("README", "guide")):
+            if self.page.name not in WALKTHROUGHS:
                 continue
             if name == "simulate":
                 url = self.stack.enter_context(simulating(sensorio.load_spec(options["spec"])))
@@ -117,7 +120,7 @@ def test_the_examples_work(page, run):  # noqa: F811
                 getattr(follower, token.info)(token.content)
             elif token.type in ("fence", "code_block"):
                 assert ">>>" not in token.content, "examples run only in python blocks"
-    if page.name == "guide-fusion.md":  # The one run of the whole demo.
+    if page.name == "fusion-training.md":  # The one run of the whole demo.
         assert re.search(r"camera +\(32, 3, 48, 64\) +torch.float32", follower.printed)
         mean, stamped, corrected = map(float, re.findall(r"(?:mean|correction) +([\d.]+) cm", follower.printed))
         assert 2 * corrected < stamped < mean
@@ -131,7 +134,7 @@ def links(page):
 
 
 def anchors(page):
-    """Give the anchors as GitHub makes them."""
+    """Return the anchors as GitHub makes them."""
     text = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
     titles = re.findall(r"^#+ (.*)", text, re.MULTILINE)
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
@@ -146,8 +149,8 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
-def test_the_readme_lists_every_page():
-    assert {f"docs/{page.name}" for page in PAGES[1:]} - set(links(PAGES[0])) == set()
+def test_the_index_lists_every_page():
+    assert set(MANUAL) - {INDEX.parent / link for link in links(INDEX)} == set()
 
 
 @pytest.mark.parametrize("name", reference.GENERATED)
@@ -156,7 +159,7 @@ def test_a_reference_follows_the_code(name):
 
 
 def test_every_command_and_option_is_described():
-    overview = (reference.DOCS / "commands.md").read_text(encoding="utf-8").partition(reference.MARK)[0]
+    overview = (reference.DOCS / "reference/commands.md").read_text(encoding="utf-8").partition(reference.MARK)[0]
     commands = reference.commands()
     assert [name for name in commands if f"| `sensorio {name}" not in overview] == []
-    assert [(name, own.name) for name, command in commands.items() for own in command.params if not own.help] == []
+    assert [(name, param.name) for name in commands for param in commands[name].params if not param.help] == []

@@ -1,4 +1,4 @@
-"""How far compressed data may unpack. Every codec shares one rule, which docs/limits.md lists with the other limits."""
+"""How far compressed data may unpack. Every codec shares one rule, which docs/reference/limits.md lists with the other limits."""
 
 from __future__ import annotations
 

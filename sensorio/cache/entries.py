@@ -1,4 +1,4 @@
-"""Find the entry that was made from a stream's present sources, or build it. docs/cache.md describes the format.
+"""Find the entry that was made from a stream's present sources, or build it. docs/guides/cache.md describes the format.
 
 An entry is a folder that is never renamed, and whose arrays never change once it has a manifest. One process builds
 it while the others wait. A rebuild makes a new entry beside the old one, which is removed when no process has a claim

@@ -20,7 +20,7 @@ def test_open_questions_come_together_and_nothing_is_written(run):
     assert all(words in result.err for words in ("line 4", "--addressing", "--factor", "--order"))
     assert not Path("chiller.yaml").exists()
     assert result.err.replace(str(MAP), "samples/chiller_registers.csv") in (
-        SAMPLES.parent / "docs" / "register-maps.md"
+        SAMPLES.parent / "docs/guides/register-maps.md"
     ).read_text("utf-8")
 
 

@@ -50,7 +50,7 @@ TABLES = {
 
 def specs():
     files = [path.read_bytes() for folder in ("specs", "samples") for path in sorted((ROOT / folder).glob("*.yaml"))]
-    for page in sorted((ROOT / "docs").glob("*.md")):
+    for page in sorted((ROOT / "docs").rglob("*.md")):
         files += re.findall(rb"```yaml\n(sensorio: 1\n.*?)```", page.read_bytes(), re.DOTALL)
     for data in files:
         if len(data) < 6000 and b"\nstreams:" not in data:

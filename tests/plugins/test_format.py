@@ -35,7 +35,7 @@ def command(*words):
 
 def test_the_docs_show_this_format():
     module = (PACKAGE / "sensorio_example" / "thermo.py").read_text()
-    assert module in (Path(__file__).parents[2] / "docs" / "plugins.md").read_text()
+    assert module in (Path(__file__).parents[2] / "docs/development/plugins.md").read_text()
 
 
 def test_read(log):

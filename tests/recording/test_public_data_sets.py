@@ -1,4 +1,4 @@
-"""The recordings in docs/streams.md, on real times and calibrations with stand-in images and scans."""
+"""The recordings in docs/reference/streams.md, on real times and calibrations with stand-in images and scans."""
 
 import io
 import json
@@ -15,7 +15,7 @@ from sensorio.recording.recording import Recording
 from sensorio.recording.samples.samples import Samples
 from tests.recording.stream_support import write_images
 
-PAGE = (Path(__file__).parents[2] / "docs/streams.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/reference/streams.md").read_text(encoding="utf-8")
 
 
 def documented(heading):

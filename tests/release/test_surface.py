@@ -7,7 +7,7 @@ from tests.release import surface
 
 def test_what_was_released_is_still_there_and_what_is_new_is_recorded():
     present, recorded = surface.present(), surface.recorded()
-    assert not surface.broken(recorded, present), "this breaks the promise of docs/compatibility.md"
+    assert not surface.broken(recorded, present), "this breaks the promise of docs/reference/compatibility.md"
     assert not set(present) - set(recorded), "if these are meant to be public, run: python -m tests.release.surface"
 
 

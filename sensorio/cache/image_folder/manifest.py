@@ -1,4 +1,4 @@
-"""The manifest of an image cache, and the names of its files. docs/images.md describes the format."""
+"""The manifest of an image cache, and the names of its files. docs/formats/images.md describes the format."""
 
 from __future__ import annotations
 
