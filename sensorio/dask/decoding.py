@@ -24,6 +24,7 @@ from sensorio.dask.links import Link, constant, links_of, with_ends
 from sensorio.dask.pieces import BLOCKSIZE, Verdict, split
 from sensorio.files.fingerprint import digest_of, stamp_of
 from sensorio.files.locations import Location
+from sensorio.formats.damage import describe_no_table
 from sensorio.formats.job import Job
 from sensorio.spec.model import Spec
 from sensorio.table.log import Log
@@ -196,7 +197,7 @@ def _finish(path: Path, name: str, verdict: Verdict, *pieces: Json) -> SensorioE
     if verdict.report is None:
         return verdict.failure
     if not verdict.report.counts:
-        return verdict.damage or DecodeError("there is no data in it; check that the recording ran", file=name)
+        return verdict.damage or describe_no_table([], name)
     problems = {"damage": str(verdict.damage or ""), "warnings": verdict.warnings}
     write_manifest(path, {"pieces": pieces, "counted": list(verdict.report.counts), **problems})
     return None

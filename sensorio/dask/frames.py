@@ -77,7 +77,8 @@ def read(
     check_on_damage(on_damage)
     if not isinstance(message, str | None):
         raise UsageError(f"message is {message!r}; give one name, and call read again for another table")
-    step, locations = block_bytes(blocksize), locate_logs(paths, storage_options)
+    step = block_bytes(blocksize)
+    locations = locate_logs(paths, storage_options)
     job = Job(spec, Choice(message, columns, between), options, format).portable().with_surveys(locations)
     name, sample = _sample(locations, job, message)
     job = with_ends(locations, replace(job, choice=Choice(name, columns, between)))

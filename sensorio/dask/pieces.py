@@ -142,11 +142,13 @@ def split(
 
     `make` runs on a worker. It takes the number of a piece and its parts, and must use them all. `link` is delayed.
     """
-    whole, maker = WholeInput(location, job), constant(make)
+    whole = WholeInput(location, job)
+    maker = constant(make)
     if (cut := whole.cut(step)) is None:
         result = delayed(WholeInput.decode)(constant(whole), maker, link)
         return [result[0]], result[1]
-    shared, numbers = constant(cut), range(cut.ranges.count)
+    shared = constant(cut)
+    numbers = range(cut.ranges.count)
     result = delayed(SplitInput.reconcile)(
         shared, link, *(delayed(SplitInput.survey)(shared, number) for number in numbers)
     )

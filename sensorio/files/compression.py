@@ -63,7 +63,8 @@ class _ZstdMember:
         if data:
             self._waiting = memoryview(data)
         while self._waiting and not self.eof:
-            step, self._waiting = self._waiting[:_ZSTD_STEP], self._waiting[_ZSTD_STEP:]
+            step = self._waiting[:_ZSTD_STEP]
+            self._waiting = self._waiting[_ZSTD_STEP:]
             try:
                 if block := self._frame.decompress(step):
                     return block

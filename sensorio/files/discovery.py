@@ -59,7 +59,8 @@ def find_paths(folder: Path, pattern: str) -> list[Path]:
     """
     # macOS stores an accented letter as two characters, and editors type it as one.
     for spelling in dict.fromkeys([pattern, *(unicodedata.normalize(form, pattern) for form in ("NFC", "NFD"))]):
-        root, parts = folder, list(Path(spelling).parts)
+        root = folder
+        parts = list(Path(spelling).parts)
         while parts and os.path.lexists(root / parts[0]):
             root /= parts.pop(0)
         if not parts:

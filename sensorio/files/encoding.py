@@ -24,7 +24,8 @@ def read_bytes(path: Path, limit: int) -> bytes:
     """Read a whole file of at most `limit` bytes."""
     try:
         with path.open("rb") as stream:
-            pieces, size = [], 0
+            pieces = []
+            size = 0
             while size <= limit and (piece := stream.read(_PIECE)):  # A read allocates all that it is asked for.
                 pieces.append(piece)
                 size += len(piece)

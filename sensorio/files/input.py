@@ -65,6 +65,7 @@ class Input(contextlib.ExitStack):
         self.size = size
         self.path = path
         self.cut_off = ""
+        self.head = b""
         self.position = 0
         self.reopen: Opener | None = None
         self._stream = stream
@@ -391,5 +392,6 @@ class _ViewReader:
         self._view = view
 
     def read(self, size: int) -> bytes:
-        block, self._view = self._view[:size], self._view[size:]
+        block = self._view[:size]
+        self._view = self._view[size:]
         return bytes(block)

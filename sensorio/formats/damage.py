@@ -44,8 +44,6 @@ def describe_no_table(counted: Collection[str], file: str | None) -> DecodeError
 def summarise_gaps(report: Report, *, whole: bool = True) -> str:
     """Say how much was skipped, as in `12 bytes of 4,096 in 2 gaps`. `whole` is False for the report of a part."""
     gaps = gaps_of(report)
-    if not gaps.size:
-        return plural(len(gaps), "gap")
     share = f" of {report.total_bytes:,}" if whole else ""
     return f"{plural(gaps.size, 'byte')}{share} in {plural(len(gaps), 'gap')}"
 

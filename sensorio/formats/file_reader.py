@@ -49,7 +49,9 @@ class FileReader:
         following: Callable[[], Input | None] | None = None,
     ) -> None:
         """`following` opens the next file. It is called only if this one ends in bytes that gave no row."""
-        self.source, self._job, self._following = source, job, following
+        self.source = source
+        self._job = job
+        self._following = following
         self.before = self.after = before or Handover()
         self.numbering = Numbering()
         self._reports: list[Report] = []

@@ -72,7 +72,8 @@ def why_no_frames(spec: Spec, head: bytes) -> str:
     """Explain a file with no or hardly any valid frames."""
     if other := other_content(spec, head):
         return other
-    head, framing = head[:_SAMPLE], spec.framings[0]
+    head = head[:_SAMPLE]
+    framing = spec.framings[0]
     if framing.sync not in head:
         if framing.sync[::-1] in head:
             return f"The sync bytes never occur, but do in the other order: try sync: {framing.sync[::-1].hex(' ')}."
@@ -98,7 +99,8 @@ def near_misses(spec: Spec, framing: Framing) -> Iterator[NearMiss]:
 
 
 def _other_framings(framing: Framing) -> Iterator[tuple[str, dict[str, Any], Framing]]:
-    length, checksum = framing.length, framing.checksum
+    length = framing.length
+    checksum = framing.checksum
     if (sync := framing.sync[::-1]) != framing.sync:
         yield f"sync: {sync.hex(' ')}", {"sync": sync.hex(" ")}, replace(framing, sync=sync)
     if length and length.leaf:

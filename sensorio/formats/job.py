@@ -64,7 +64,8 @@ class Job:
         claim = claim_names([file.name for file in files])
         if claim is None or len(claim[1]) < 2:
             return self.for_series([location.name for location in locations])
-        format, names = claim[0], set(claim[1])
+        format = claim[0]
+        names = set(claim[1])
         return replace(self, surveys={format.name: format.survey([file for file in files if file.name in names])})
 
     @property

@@ -35,7 +35,9 @@ class Numbering:
     def end_input(self, rows: Mapping[str, int]) -> None:
         """`rows` has the input's rows by table, as far as they are known, since a parent may not be among its parts."""
         self.rows |= self._first_rows + Counter(rows)
-        self._first_byte, self._first_rows, self._is_first = self._bytes, self.rows.copy(), False
+        self._first_byte = self._bytes
+        self._first_rows = self.rows.copy()
+        self._is_first = False
 
     def renumber(self, part: Log, file: str) -> Log:
         """Return the part as one of the sequence. Raise if its rows cannot follow those of an earlier input."""
@@ -76,7 +78,8 @@ def join_parts(parts: Iterable[Log]) -> Log:
     listed = list(parts)
     if len(listed) == 1:
         return listed[0]
-    report, header = sum_reports([part.report for part in listed]), listed[0].header
+    report = sum_reports([part.report for part in listed])
+    header = listed[0].header
     pieces: dict[str, list[Table]] = defaultdict(list)
     while listed:  # Letting go of the parts frees each table's pieces once they are stacked.
         for name, table in listed.pop(0).items():

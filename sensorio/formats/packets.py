@@ -24,7 +24,8 @@ class PacketStream:
 
     def __init__(self, spec: Spec, choice: Choice, ledger: Ledger, *, datagrams: bool, prefix: str = "") -> None:
         self._prefix = prefix
-        self._decoder, self._ledger = Decoder(spec, choice, whole_gaps=False), ledger
+        self._decoder = Decoder(spec, choice, whole_gaps=False)
+        self._ledger = ledger
         self.tabulator = self._decoder.tabulator
         fixed = not spec.framings and not spec.header and not spec.record.struct.repeats
         self._record_size = spec.size if datagrams and fixed else 0
@@ -72,7 +73,9 @@ class PacketStream:
         log, used = self._decoder.feed(stream, final)
         self._account(log, firsts, offsets, sizes)
         rest = firsts + sizes > used
-        self._waiting, self._pieces, self._position = stream[used:].copy(), pieces[:, rest], self._position + used
+        self._waiting = stream[used:].copy()
+        self._pieces = pieces[:, rest]
+        self._position = self._position + used
         if not rest.any():
             self.horizon = math.inf
         elif used >= sizes[0] or self.horizon == math.inf:
@@ -91,7 +94,8 @@ class PacketStream:
             counter = self._ledger.warnings if note in log.report.warnings else self._ledger.notes
             counter[self._prefix + note] += count
         gaps = gaps_of(log.report)
-        rows, (end, reason) = gaps.rows.copy(), self._last_gap
+        rows = gaps.rows.copy()
+        (end, reason) = self._last_gap
         if len(rows):
             if rows[0, 0] == end and {reason, gaps.reasons[rows[0, 2]]} <= set(SCAN_REASONS.values()):
                 rows[0, 2] = gaps.reasons.index(reason)  # It began in an earlier chunk.

@@ -37,7 +37,8 @@ class DefinedFormat:
     """A `Feedable` whose subclass locates rows. Tables are made in the same way as for any spec."""
 
     def __init__(self, choice: Choice) -> None:
-        self.choice, self.ledger = choice, Ledger()
+        self.choice = choice
+        self.ledger = Ledger()
         self.header: dict[str, Any] = {}
         self._tabulator = Tabulator(choice, self.ledger)
         self._seen: dict[str, Message] = {}

@@ -151,7 +151,8 @@ class FileStream(contextlib.ExitStack):
 
         Without `keep_reports`, only `reader` tells of damage, and only in the latest part.
         """
-        choice, numbering = copy.copy(job.choice), Numbering(same_columns=job.same_columns)
+        choice = copy.copy(job.choice)
+        numbering = Numbering(same_columns=job.same_columns)
         seen: dict[str, list[str]] = {}
         choice.seen = None if self.is_one_file else seen
         for reader in self.readers(replace(job, choice=choice)):
@@ -179,7 +180,8 @@ class FileStream(contextlib.ExitStack):
             return None if self._has_table else describe_no_table(self._counted, self.name)
         if len(self._damages) == 1:
             return self._damages[0]
-        first, others = self._damages[0], listing([str(error.file) for error in self._damages[1:]], 4)
+        first = self._damages[0]
+        others = listing([str(error.file) for error in self._damages[1:]], 4)
         return DecodeError(f"{first.message} There is also damage in {others}.", first.offset, first.file)
 
     def _following(self) -> Input | None:

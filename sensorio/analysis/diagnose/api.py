@@ -17,8 +17,9 @@ from sensorio.analysis.diagnose.record_trials import EFFECTIVE_ROWS, FEWEST_ROWS
 from sensorio.analysis.diagnose.sampling import InputSample
 from sensorio.analysis.diagnose.slips import Slip, first_slip
 from sensorio.analysis.diagnose.stream_trials import stream_trials
-from sensorio.base.errors import DecodeError, UsageError, listing, plural
+from sensorio.base.errors import UsageError, listing, plural
 from sensorio.files.input import Input, InputLike
+from sensorio.formats.damage import describe_no_table
 from sensorio.formats.hints import other_content
 from sensorio.formats.raw.recognition import choose_spec
 from sensorio.formats.registry import format_of, open_file
@@ -111,7 +112,7 @@ def diagnose_source(source: Input, spec: Spec) -> Diagnosis:
         )
     sample = InputSample.of(source)
     if not len(sample.data):
-        raise DecodeError("there is no data in it; check that the recording ran", file=source.name)
+        raise describe_no_table([], source.name)
     diagnosis = _score(spec, sample, source.head)
     if _has_one_size(spec):
         for size in dict.fromkeys([spec.size, diagnosis.candidates[0].spec.size]):

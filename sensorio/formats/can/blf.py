@@ -27,7 +27,8 @@ class Runs:
     """
 
     def __init__(self, data: bytes) -> None:
-        self._data, self.at = data, 0
+        self._data = data
+        self.at = 0
 
     def __iter__(self) -> Iterator[bytes]:
         waiting = bytearray()
@@ -43,7 +44,8 @@ class Runs:
             raise ValueError("the last object is cut off")
 
     def _contents(self) -> Iterator[bytes]:
-        data, unpacked = self._data, 0
+        data = self._data
+        unpacked = 0
         (self.at,) = struct.unpack_from("<4xI64x", data)
         while (start := self.at) < len(data):
             mark, _, _, size, kind = _OBJECT.unpack_from(data, start)

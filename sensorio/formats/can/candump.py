@@ -77,7 +77,8 @@ class CandumpDecoder:
 
     def _join(self, blocks: list[_ParsedLines]) -> tuple[Array, Array]:
         places = np.cumsum([(0, 0), *((len(block.records), len(block.starts)) for block in blocks)], axis=0)
-        records, starts = np.empty(places[-1, 0], np.uint8), np.empty(places[-1, 1], np.int64)
+        records = np.empty(places[-1, 0], np.uint8)
+        starts = np.empty(places[-1, 1], np.int64)
         numbers = [[self._channel(name) for name in block.names] for block in blocks]
         for block in blocks:
             self._ledger.skip(block.gaps[:, 0], block.gaps[:, 1], BAD_LINE)
@@ -87,7 +88,8 @@ class CandumpDecoder:
             at, first = places[index]
             end, last = places[index + 1]
             if numbers[index] != list(range(len(block.names))):
-                channels, where = block.records.view(np.uint16)[1:], block.starts >> 1
+                channels = block.records.view(np.uint16)[1:]
+                where = block.starts >> 1
                 channels[where] = np.array(numbers[index], np.uint16)[channels[where]]
             records[at:end] = block.records
             np.add(block.starts, at, out=starts[first:last])
@@ -116,9 +118,12 @@ def _line_start(data: Array, start: int, stop: int) -> int:
 
 
 def _parse(data: Array, start: int, stop: int) -> _ParsedLines:
-    text, room = data[start:stop], min(stop - start, 2 * _BLOCK)  # Only its first line can make a block longer.
-    records, starts = np.empty(2 * room + 4 * (HEAD + 64), np.uint8), np.empty(room // 12 + 3, np.int64)
-    gaps, names = np.empty((room // 3 + 3, 2), np.int64), np.empty((_MOST_CHANNELS + 1, 2), np.int64)
+    text = data[start:stop]
+    room = min(stop - start, 2 * _BLOCK)  # Only its first line can make a block longer.
+    records = np.empty(2 * room + 4 * (HEAD + 64), np.uint8)
+    starts = np.empty(room // 12 + 3, np.int64)
+    gaps = np.empty((room // 3 + 3, 2), np.int64)
+    names = np.empty((_MOST_CHANNELS + 1, 2), np.int64)
     reached, size, count, bad, known = parse(text, records, starts, gaps, names)
     assert reached == len(text) or known > _MOST_CHANNELS
     interfaces = [text[at : at + length].tobytes().decode() for at, length in names[:known].tolist()]

@@ -94,7 +94,8 @@ class CanTables:
     def __init__(self, spec: Spec, choice: Choice, ledger: Ledger) -> None:
         if choice.names_something:
             choice.check(columns_by_table(spec.messages.values()))
-        self._routes, self._ledger = compiled(spec, _Routes), ledger
+        self._routes = compiled(spec, _Routes)
+        self._ledger = ledger
         self._tabulator = Tabulator(choice, ledger)
         self._asked = {spec.message(name).name for name in choice.named or ()}
 
@@ -128,7 +129,8 @@ class CanTables:
     def _sort(self, records: Array, starts: Array) -> tuple[dict[int, tuple[Array, Array]], Counter[str]]:
         """Return the starts and sizes of each message's records, and the counts of the others."""
         words = records.view(np.uint32).reshape(-1, 2).take(starts >> 3, axis=0)
-        ids, sizes = words[:, 1], ((words[:, 0] >> 8 & 0xFF) + HEAD).view(np.int32)
+        ids = words[:, 1]
+        sizes = ((words[:, 0] >> 8 & 0xFF) + HEAD).view(np.int32)
         numbers = self._routes.find(ids)
         order = np.argsort(numbers, kind="stable")
         bounds = [0, *np.bincount(numbers, minlength=len(self._routes.messages)).cumsum().tolist()]
@@ -142,7 +144,9 @@ class CanTables:
 
     def _measure(self, records: Array, message: Message, pieces: list[tuple[Array, Array]]) -> tuple[Message, Parts]:
         """Return the rows of a message, and the layout to read them with, which allows for the shortest frame."""
-        ledger, name, size = self._ledger, message.name, plural(message.size, "byte")
+        ledger = self._ledger
+        name = message.name
+        size = plural(message.size, "byte")
         rows = Rows.at(*map(np.concatenate, zip(*pieces, strict=True)))
         ledger.counts[name] += rows.count
         parts, short, longer = plan_of(message).measure(records, rows)

@@ -52,7 +52,8 @@ class PythonCanDecoder:
     def feed(self, data: Array, final: bool, cut_off: str = "") -> tuple[Log, int]:
         if not final:
             return Log({}, self._ledger.close(0, final)), 0
-        records, starts = bytearray(), []
+        records = bytearray()
+        starts = []
         for record in self._blf(data.tobytes()) if self.name == "BLF" else self._text(data.tobytes()):
             starts.append(len(records))
             records += record

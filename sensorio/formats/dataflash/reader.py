@@ -126,7 +126,8 @@ class DataFlashDecoder(DefinedFormat):
         units, multipliers = self._units(definition)
         if len(self._stated.get(replace(definition, number=0), ())) > 1:
             self.ledger.warnings[f"{table} has no units, since the log states different ones"] += row_count
-            units, multipliers = [unit if unit == "#" else "" for unit in units], []
+            units = [unit if unit == "#" else "" for unit in units]
+            multipliers = []
         if table not in self._messages or (units and self._units_used[table] != (units, multipliers)):
             self._messages[table] = definition.message(table, units, multipliers)
             self._units_used[table] = (units, multipliers)

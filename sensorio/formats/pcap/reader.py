@@ -162,8 +162,13 @@ class PcapDecoder:
     """
 
     def __init__(self, spec: Spec, choice: Choice, port: int | None, source: Input) -> None:
-        self._payload_spec, self._choice, self._port, self._source = spec, choice, port, source
-        self._records, self._reassembler, self._ledger = Records(), Reassembler(), OrderedLedger()
+        self._payload_spec = spec
+        self._choice = choice
+        self._port = port
+        self._source = source
+        self._records = Records()
+        self._reassembler = Reassembler()
+        self._ledger = OrderedLedger()
         self._seen: Counter[int] = Counter()
         self._stream = PacketStream(spec, choice, self._ledger, datagrams=True)
         self._senders: SenderStreams | None = None
@@ -184,7 +189,9 @@ class PcapDecoder:
             header, horizon = self._senders.header, self._senders.horizon
         else:
             log = feed_datagrams(self._stream, data, pieces, pieces[:, k.TICKS], final)
-            tables, header, horizon = dict(log), log.header, self._stream.horizon
+            tables = dict(log)
+            header = log.header
+            horizon = self._stream.horizon
         if cut_off:
             self._ledger.skip(used, 0, cut_off)
         self._ledger.release(math.inf if final else min(horizon, self._ledger.offset + used))
@@ -192,7 +199,8 @@ class PcapDecoder:
 
     def _find_senders(self, first_items: Array, final: bool) -> SenderStreams | None:
         """Return the streams for several senders, or None if there is only one."""
-        survey, reopen = SenderSurvey(self._port), self._source.reopen
+        survey = SenderSurvey(self._port)
+        reopen = self._source.reopen
         if final:
             survey.add(first_items)
         elif reopen:
@@ -207,7 +215,9 @@ class PcapDecoder:
 
     def _account(self, items: Array, final: bool) -> Array:
         """Enter in the ledger what gives no rows, and return the other items."""
-        kinds, ports, ledger = np.ascontiguousarray(items[:, k.KIND]), port_counts(items), self._ledger
+        kinds = np.ascontiguousarray(items[:, k.KIND])
+        ports = port_counts(items)
+        ledger = self._ledger
         self._seen += ports
         if self._port is None and len(self._seen) > 1:
             raise DecodeError(

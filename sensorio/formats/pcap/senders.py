@@ -44,7 +44,8 @@ class SenderSurvey:
     """Finds who sends to a port, or to any port if that is None."""
 
     def __init__(self, port: int | None) -> None:
-        self._port, self._count = port, 0
+        self._port = port
+        self._count = 0
         self._turns: dict[int, dict[int, tuple[int, int]]] = defaultdict(dict)  # By address and source port.
 
     def add(self, items: Array) -> None:
@@ -91,7 +92,8 @@ class _WithAncestors(Choice):
 
     def __init__(self, chosen: Choice) -> None:
         vars(self).update(vars(chosen))
-        self._chosen, self.between = chosen, None
+        self._chosen = chosen
+        self.between = None
 
     def columns(self, plan: TablePlan) -> list[str] | None:
         if any(self._chosen.columns(member) is not None for member in plan.family()):
@@ -103,7 +105,8 @@ class _Sender:
     """One sender's stream. Its rows arrive at the number of their datagram, which gives their order and time later."""
 
     def __init__(self, name: str, stream: PacketStream) -> None:
-        self.name, self.stream = name, stream
+        self.name = name
+        self.stream = stream
         self.held: dict[str, Table] = {}
         self.numbers = np.empty(0, np.int64)  # Of the pieces that may still be needed, with their capture times.
         self.times = np.empty(0, np.int64)
@@ -143,8 +146,12 @@ class SenderStreams:
         names: Mapping[int, str] | None = None,
     ) -> None:
         """`prefix` is as in `PacketStream`. `names` has the senders by source, for pieces that have no IP header."""
-        self._spec, self._choice, self._ledger, self._shared = spec, choice, ledger, shared_addresses
-        self._prefix, self._names = prefix, names
+        self._spec = spec
+        self._choice = choice
+        self._ledger = ledger
+        self._shared = shared_addresses
+        self._prefix = prefix
+        self._names = names
         self.unwrappers: dict[Any, Any] = {}
         self._senders: dict[int, _Sender] = {}
         self._count = 0
@@ -166,12 +173,14 @@ class SenderStreams:
         groups = dict.fromkeys(self._senders if final else (), order[:0])
         groups |= dict(zip(distinct.tolist(), np.split(order, firsts[1:]), strict=False))
         if final and not groups:  # The tables that were asked for exist even without a datagram.
-            groups[0], self._senders[0] = order, self._new_sender("")
+            groups[0] = order
+            self._senders[0] = self._new_sender("")
         for key, rows in groups.items():
             if key not in self._senders:
                 name = self._names[key] if self._names else _name(data, int(pieces[rows[0], k.IP]), key & 0xFFFF)
                 self._senders[key] = self._new_sender(name)
-            sender, sent = self._senders[key], pieces.take(rows, axis=0)
+            sender = self._senders[key]
+            sent = pieces.take(rows, axis=0)
             sender.numbers = np.append(sender.numbers, numbers[rows])
             sender.times = np.append(sender.times, sent[:, k.TICKS])
             log = feed_datagrams(sender.stream, data, sent, numbers[rows], final)
@@ -211,7 +220,8 @@ class SenderStreams:
             parts.append(sender.release(plan.name, count))
             numbers.append(parts[-1].raw(received))
             times.append(sender.times[np.searchsorted(sender.numbers, numbers[-1])])
-        table, arrived = stack_tables(plan.name, parts, parts[0].clock), np.concatenate(times)
+        table = stack_tables(plan.name, parts, parts[0].clock)
+        arrived = np.concatenate(times)
         columns_of(table)[received] = Column.of_instants(arrived)
         if not timed:
             table.time = arrived

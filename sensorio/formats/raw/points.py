@@ -53,7 +53,8 @@ def cloud_from_records(data: Array, spec: SpecLike, name: str, *, time: int | No
 
 def _is_plain(spec: Spec) -> bool:
     """Tell whether the stored values are the physical ones, numpy has a type for each, and nothing needs checking."""
-    struct, members = spec.record.struct, dict[str, Any](spec.dtype.fields or {})
+    struct = spec.record.struct
+    members = dict[str, Any](spec.dtype.fields or {})
     return not (spec.header or spec.record.checksum or struct.constants) and all(
         name in members
         and members[name][0] == np.dtype((leaf.dtype, leaf.shape))

@@ -61,7 +61,8 @@ def recognise(head: bytes) -> str | None:
 
 def _is_ccsds(head: bytes) -> bool:
     """With no sync, lengths lead through almost any bytes. Only true packets also count upwards within each APID."""
-    plan, data = compiled(load_spec("ccsds"), ScanPlan), np.frombuffer(head, np.uint8)
+    plan = compiled(load_spec("ccsds"), ScanPlan)
+    data = np.frombuffer(head, np.uint8)
     found, _ = find_frames(plan, data, 0, True)
     packets = next((rows for kind, rows in found.items() if kind in plan.routes), None)
     if packets is None or packets.count < 8 or packets.sizes.sum() < len(head.rstrip(FILLER)) // 2:
@@ -77,7 +78,8 @@ def _is_ccsds(head: bytes) -> bool:
 
 def valid_share(spec: Spec, head: bytes, *, first_only: bool = False) -> float:
     """Return the share of the bytes that lies in valid frames. `first_only` leaves out other protocols in the stream."""
-    plan, start = compiled(spec, ScanPlan), min(len(head), spec.header.size if spec.header else 0)
+    plan = compiled(spec, ScanPlan)
+    start = min(len(head), spec.header.size if spec.header else 0)
     found, _ = find_frames(plan, np.frombuffer(head, np.uint8), start, True)
     framings = {kind: route.framing for kind, route in plan.routes.items() if kind in found}
     counted = [kind for kind, framing in framings.items() if not first_only or framing.name == spec.framings[0].name]

@@ -126,7 +126,8 @@ def _array(data: bytes) -> Array:
 
 def _first_records(spec: Spec, data: bytes) -> Array:
     """Return the bits of the first records, a row each, as far as all records have them."""
-    plan, array = plan_of(spec.record), _array(data)
+    plan = plan_of(spec.record)
+    array = _array(data)
     if plan.elements:
         starts = plan.rows_in(array, np.array([0]), np.array([len(array)]))[0].listed().starts[:_MOST_RECORDS]
     else:

@@ -38,7 +38,8 @@ def as_tlog(spec: Spec, sample: bytes = b"") -> Spec:
 
 
 def _has_little_endian_stamps(spec: Spec, sample: bytes) -> bool:
-    plan, data = compiled(spec, ScanPlan), np.frombuffer(sample, np.uint8)
+    plan = compiled(spec, ScanPlan)
+    data = np.frombuffer(sample, np.uint8)
     found, _ = find_frames(plan, data, 0, True)
     starts = [rows.starts for kind, rows in found.items() if kind in plan.routes]
     if not starts:

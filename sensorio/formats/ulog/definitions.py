@@ -161,7 +161,8 @@ def with_values(table: Table, choice: Choice) -> Table:
 def info(payload: bytes) -> tuple[str, Any]:
     """Read a key and its value: text, a number, or for an array, a list."""
     kind, _, name = payload[1 : 1 + payload[0]].decode(errors="replace").partition(" ")
-    value, scalar = payload[1 + payload[0] :], SCALARS.get(kind.partition("[")[0], "char")
+    value = payload[1 + payload[0] :]
+    scalar = SCALARS.get(kind.partition("[")[0], "char")
     if scalar == "char":
         return name, value.decode(errors="replace")
     dtype = np.dtype("?" if scalar == "bool" else f"<{scalar[0]}{int(scalar[1:]) // 8}")

@@ -83,7 +83,8 @@ class UlogDecoder(DefinedFormat):
             self._in_step = True
         at = self._scan(data, at, final, stretches)
         found = []
-        names, fixed = list(self._topics), fixed_messages()
+        names = list(self._topics)
+        fixed = fixed_messages()
         for kind, rows in by_kind(k.FIRST_STREAM + len(names), stretches).items():
             letter = chr(kind - k.FIRST_LETTER) if GAP_KINDS <= kind < k.FIRST_STREAM else ""
             if kind < GAP_KINDS:
@@ -155,7 +156,8 @@ class UlogDecoder(DefinedFormat):
             entries.append(entries.pop() + value if continued else value)
             self.header[name] = entries
         else:
-            topic, number = payload[3:].decode(errors="replace"), int.from_bytes(payload[1:3], "little")
+            topic = payload[3:].decode(errors="replace")
+            number = int.from_bytes(payload[1:3], "little")
             try:
                 definition = self._definitions.resolve(topic)
             except SensorioError as error:
