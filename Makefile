@@ -27,6 +27,7 @@ docs: $(READY)
 
 schema: $(READY)
 	$(BIN)/python -c "import json, sensorio.spec.schema as s; print(json.dumps(s.json_schema(), indent=1))" > specs/sensorio.schema.json
+	$(BIN)/python -c "import json, sensorio.recording.config.schema as s; print(json.dumps(s.json_schema(), indent=1))" > specs/recording.schema.json
 	$(BIN)/python -c "import json, sensorio.spec.schema as s; print(json.dumps(s.plant_schema(), indent=1))" > specs/plant.schema.json
 
 samples: $(READY)

@@ -13,14 +13,13 @@ from sensorio.alignment.clocks.timeline import RawStream, timeline
 from sensorio.alignment.matching import Stream
 from sensorio.base.arrays import Array
 from sensorio.base.times import NO_TIME
-from sensorio.formats.trajectories.reader import FORMATS as TRAJECTORIES
-from sensorio.recording.config.file import Plan
-from sensorio.recording.config.labels import FrameLabels
+from sensorio.recording.config.file import RecordingPlan
+from sensorio.recording.config.times import SteadyTimes
 from sensorio.recording.inputs.base import InputPlan
 from sensorio.recording.rig import build_rig
+from sensorio.recording.streams.labels import LabelRows
 from sensorio.recording.streams.lists import as_vectors
-from sensorio.recording.streams.model import SteadyTimes
-from sensorio.recording.streams.open import Opened
+from sensorio.recording.streams.model import Opened
 from sensorio.recording.streams.pairing import paired_by_name
 
 
@@ -34,21 +33,19 @@ class Assembly:
             of that stream's table, or -1.
     """
 
-    def __init__(self, plan: Plan, opened: Mapping[str, Opened]) -> None:
-        sample, opened = plan.sample, dict(opened)
+    def __init__(self, plan: RecordingPlan, opened: Mapping[str, Opened]) -> None:
+        sample = plan.sample
+        opened = dict(opened)
         for name in _matches(plan):
             opened[name] = as_vectors(plan.sources[name], opened[name])
-        for name, source in plan.sources.items():
-            if isinstance(source.labelling, FrameLabels):
-                opened[name] = replace(opened[name], files=opened[source.labelling.of].files)
         self.plan, self.opened = plan, opened
-        unplaced = {
-            name: _unplaced(plan, name, stream) for name, stream in opened.items() if stream.table.time is not None
+        raw = {
+            name: _raw_stream(plan, name, stream) for name, stream in opened.items() if stream.table.time is not None
         }
-        self.timeline = timeline(unplaced, causal=plan.causal, live=bool(sample and sample.deadline is not None))
-        for name, source in plan.sources.items():
-            if isinstance(source.labelling, FrameLabels) and (frames := self.timeline.streams.get(source.labelling.of)):
-                self.timeline.streams[name] = replace(frames, name=name, table=opened[name].table)
+        self.timeline = timeline(raw, causal=plan.causal, live=bool(sample and sample.deadline is not None))
+        for name, stream in opened.items():
+            if isinstance(stream.labels, LabelRows) and (frames := self.timeline.streams.get(stream.labels.of)):
+                self.timeline.streams[name] = replace(frames, name=name, table=stream.table)
         if sample and sample.causal:
             self._refuse_late_rows(sample.inputs.values())
         self.streams: dict[str, Stream] = dict(self.timeline.streams)
@@ -67,7 +64,8 @@ class Assembly:
     def _refuse_late_rows(self, inputs: Iterable[InputPlan]) -> None:
         """A row that was logged after later ones came late, and sorting would hand it to a sample before it was there."""
         for name in (name for entry in inputs if not entry.target for name in entry.streams):
-            stream, clock = self.timeline.streams.get(name), self.plan.clocks[name]
+            stream = self.timeline.streams.get(name)
+            clock = self.plan.clocks[name]
             if stream is None or stream.order is None or stream.received is not None or clock.unsorted:
                 continue
             files = self.opened[name].files
@@ -87,7 +85,8 @@ class Assembly:
             self.streams[on] = Stream(
                 on, leader.table, np.arange(len(leader.table)), file_starts=file_starts, timed=False
             )
-        lead, matches = self.streams[on], _matches(self.plan)
+        lead = self.streams[on]
+        matches = _matches(self.plan)
         for name, stream in self.opened.items():
             if name == on or (name in self.streams and "index" not in matches.get(name, ())):
                 continue
@@ -106,20 +105,24 @@ class Assembly:
         """Refuse a sample whose streams never run at the same time."""
         if not (sample := self.plan.sample):
             return
-        timed = [(name, own) for own in sample.inputs.values() for name in own.streams if own.rule.match != "index"]
-        timed = [(name, own) for name, own in timed if name in self.timeline.streams and not self.opened[name].labels]
+        timed = [
+            (name, entry)
+            for entry in sample.inputs.values()
+            for name in entry.streams
+            if entry.rule.match != "index" and name in self.timeline.streams and not self.opened[name].labels
+        ]
         if sample.on is None:
             self.timeline.check_overlap(name for name, _ in timed)
         elif sample.on in self.timeline.streams:
-            for name, own in timed:
-                self.timeline.check_overlap([sample.on, name], (own.rule.within or 0) + abs(own.at))
+            for name, entry in timed:
+                self.timeline.check_overlap([sample.on, name], (entry.rule.within or 0) + abs(entry.at))
 
     def shown(self, times: Array) -> Array:
-        """Give the times that a batch reports."""
+        """Return the times that a batch reports."""
         return np.full(len(times), NO_TIME) if self._timeless else self.timeline.shown(times)
 
 
-def _matches(plan: Plan) -> dict[str, set[str]]:
+def _matches(plan: RecordingPlan) -> dict[str, set[str]]:
     """Return the streams that the sample uses, with the ways in which it matches each."""
     if plan.sample is None:
         return {}
@@ -130,16 +133,17 @@ def _matches(plan: Plan) -> dict[str, set[str]]:
     return matches
 
 
-def _unplaced(plan: Plan, name: str, opened: Opened) -> RawStream:
-    source, clock = plan.sources[name], plan.clocks[name]
+def _raw_stream(plan: RecordingPlan, name: str, opened: Opened) -> RawStream:
+    source = plan.sources[name]
+    clock = plan.clocks[name]
     if opened.kind == "images" and (shift := plan.rig.time_shifts.get(opened.frame or name)):
         clock = replace(clock, shift=clock.shift + shift)
-    unplaced = RawStream(opened.table, clock, opened.wrap, str(source.path), _files(opened))
+    raw = RawStream(opened.table, clock, opened.wrap, source.location, _files(opened))
     if isinstance(source.times, SteadyTimes) or _matches(plan).get(name) == {"index"}:
-        return replace(unplaced, counts="stated")
-    if source.text or source.times or source.format in TRAJECTORIES:
-        return unplaced
-    return replace(unplaced, counts="device")
+        return replace(raw, counts="stated")
+    if source.stated_times or source.times:
+        return raw
+    return replace(raw, counts="device")
 
 
 def _files(opened: Opened) -> FileStarts:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,8 +23,6 @@ from sensorio.recording.config.table import LAYOUT_KEYS, load_counting, load_tex
 from sensorio.table.table import Table
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from sensorio.formats.tabular.cells import Cells
 
 _ENDS = ("from", "to", "duration")
@@ -46,44 +45,99 @@ class Intervals:
 
 
 @dataclass(frozen=True)
-class Written:
-    """Intervals on the clock that they were written on. `error` blames one of them. `lasting` stops are durations."""
+class RawIntervals:
+    """Intervals on the clocks that they were written on.
+
+    Attributes:
+        clocks: Those of the starts and of the stops.
+        error: Makes an error that points at one interval.
+        by_duration: The stops are durations.
+    """
 
     intervals: Intervals
     clocks: tuple[str | None, ...]
     error: Callable[[int, str], Exception]
-    lasting: bool
+    by_duration: bool
     zone: str | None
 
     def on_clock(self, clock: str | None) -> Intervals:
-        return _placed(self, clock)
+        """Check the intervals, and move them to the recording's clock."""
+        starts, stops = self.intervals.starts, self.intervals.stops
+        if not len(starts):
+            return self.intervals
+        if (incomplete := (starts == NO_TIME) | (stops == NO_TIME)).any():
+            row = int(incomplete.argmax())
+            end = "start" if starts[row] == NO_TIME else "end"
+            raise self.error(row, f"this interval has no {end}; give it one, even if it lies outside the recording")
+        start_clock, stop_clock = self.clocks
+        stops_should_be_dates = start_clock is not None and not self.by_duration
+        if (stop_clock is not None) != stops_should_be_dates:
+            raise self.error(0, "write both ends as dates or both as numbers, and a duration as a number")
+        starts = self._moved(starts, start_clock, clock)
+        stops = starts + stops if self.by_duration else self._moved(stops, stop_clock, clock)
+        if (backwards := stops < starts).any():
+            row = int(backwards.argmax())
+            early = format_duration(int(starts[row]) - int(stops[row]))
+            raise self.error(row, f"this interval ends {early} before it starts; correct it")
+        return Intervals(starts, stops, self.intervals.table)
+
+    def _moved(self, times: Array, written_on: str | None, clock: str | None) -> Array:
+        if written_on == "local" and self.zone and clock != "local":
+            times = np.array([self._to_utc(times, row, self.zone) for row in range(len(times))])
+            written_on = "utc"
+        if written_on is None and clock in ("utc", "local") and times.max() < _YEAR_1973:
+            raise self.error(
+                0,
+                f"the recording's times are dates, and {format_time(int(times[0]), None)} would be in the early 1970s; "
+                "write dates, or give the table epoch: with the date that it counts from",
+            )
+        if written_on in (None, clock):
+            return times
+        if (written_on, clock) == ("local", "utc"):
+            advice = "add zone: with the one that they were written in, such as UTC or Europe/Berlin"
+            raise self.error(0, f"these dates have no zone, but the recording is on UTC; {advice}")
+        if clock == "local":
+            advice = "have no zone; give the streams clock: {zone: ...}"
+        else:
+            state = f"are on {clock}" if clock else "count from no stated date"
+            advice = f"{state}; write numbers, or give the streams clock: {{zero: ...}}"
+        raise self.error(0, f"these times are on the clock '{written_on}', but the recording's times {advice}")
+
+    def _to_utc(self, times: Array, row: int, zone: str) -> int:
+        """Convert one time alone, since the order of intervals says nothing about a repeated hour."""
+        try:
+            return int(local_to_utc(times[row : row + 1], zone)[0])
+        except AlignError:
+            advice = "write all times with their offset, such as +01:00"
+            raise self.error(row, f"this time was skipped or came twice in {zone}; {advice}") from None
 
 
 @dataclass(frozen=True)
-class _Entry:
-    """One interval of the recording file. `end` is its duration if it is `lasting`."""
+class _InlineInterval:
+    """One interval of the recording file. `end` is its duration if `by_duration`."""
 
     start: Text
     end: Text
-    lasting: bool
+    by_duration: bool
     zone: str | None
     label: str | None
 
-    def read(self) -> Written:
-        (start, clock), (end, other) = _instant(self.start), _instant(self.end)
+    def read(self) -> RawIntervals:
+        start, start_clock = _instant(self.start)
+        end, end_clock = _instant(self.end)
         table = Table.from_columns({"label": [self.label]}) if self.label else Table("intervals", {}, 1)
         intervals = Intervals(np.array([start]), np.array([end]), table)
-        return Written(
+        return RawIntervals(
             intervals,
-            (clock, other),
+            (start_clock, end_clock),
             lambda _, message: SpecError.at(self.start.place, message),
-            self.lasting,
+            self.by_duration,
             self.zone,
         )
 
 
 @dataclass(frozen=True)
-class _File:
+class _IntervalFile:
     """A table of intervals. `named` has the columns that were stated for each of from, to and duration."""
 
     path: Path
@@ -92,15 +146,15 @@ class _File:
     named: tuple[tuple[str, ...], ...] = ((), (), ())
     zone: str | None = None
 
-    def read(self) -> Written:
+    def read(self) -> RawIntervals:
         from sensorio.formats.tabular.column_types import Converter
         from sensorio.formats.tabular.reader import joined, read_cells
 
-        lasting: list[bool] = []
+        by_duration = False
 
         def choose(cells: Cells) -> list[TimeColumn]:
+            nonlocal by_duration
             times, by_duration = self._columns(cells)
-            lasting.append(by_duration)
             return [replace(time, interval=True) for time in times]
 
         converter = Converter(self.options, choose, keep_lines=True)
@@ -113,7 +167,7 @@ class _File:
         lines = replace(parts[0], length=len(starts), lines=[line for part in parts for line in part.lines or ()])
         table = joined(self.path, parts, converter)
         table.time = table.clock = None
-        return Written(Intervals(starts, stops, table), clocks, lines.error, any(lasting), self.zone)
+        return RawIntervals(Intervals(starts, stops, table), clocks, lines.error, by_duration, self.zone)
 
     def _columns(self, cells: Cells) -> tuple[list[TimeColumn], bool]:
         from sensorio.formats.tabular.headings import heading_unit
@@ -138,31 +192,29 @@ class IntervalsPlan:
     """Where intervals come from. No file is opened until they are read."""
 
     place: Place
-    parts: tuple[_File | _Entry, ...]
+    parts: tuple[_IntervalFile | _InlineInterval, ...]
 
     def files(self) -> list[Path]:
-        return [part.path for part in self.parts if isinstance(part, _File)]
+        return [part.path for part in self.parts if isinstance(part, _IntervalFile)]
 
     def read(self, clock: str | None) -> tuple[Array, Array]:
-        """Give the starts and the stops in int64 nanoseconds on `clock`, in the order in which they are written."""
-        found, none = self.tables(clock), [np.empty(0, np.int64)]
+        """Return the starts and the stops in int64 nanoseconds on `clock`, in the order in which they are written."""
+        found = self.tables(clock)
+        none = [np.empty(0, np.int64)]
         return np.concatenate(none + [one.starts for one in found]), np.concatenate(none + [one.stops for one in found])
 
     def tables(self, clock: str | None) -> list[Intervals]:
-        """Give the intervals of each file or entry, with their other columns."""
-        return [own.on_clock(clock) for own in self.written()]
-
-    def written(self) -> list[Written]:
-        return [part.read() for part in self.parts]
+        """Return the intervals of each file or entry, with their other columns."""
+        return [part.read().on_clock(clock) for part in self.parts]
 
 
 def load_intervals(reader: Reader, node: Node, folder: Path) -> IntervalsPlan:
     """Read a path, `{path: ...}`, `{from: ..., to: ...}`, or a list of those. Paths are relative to `folder`."""
-    parts: list[_File | _Entry] = []
+    parts: list[_IntervalFile | _InlineInterval] = []
     for item in read.items(node, "the intervals"):
         with reader.collecting():
             if not isinstance(item, Pairs):
-                parts.append(_File(_path(item, folder)))
+                parts.append(_IntervalFile(_path(item, folder)))
             elif "path" in item.values:
                 keys = ("path", "zone", *_ENDS, *COUNT_KEYS, *LAYOUT_KEYS)
                 parts.append(_file(reader.section(item, "a table of intervals", keys), folder))
@@ -177,39 +229,42 @@ def _path(node: Node, folder: Path) -> Path:
     return folder / read.path(node, "the file of intervals")
 
 
-def _file(section: Section, folder: Path) -> _File:
+def _file(section: Section, folder: Path) -> _IntervalFile:
     if "to" in section:
         section.refuse(["duration"], "it has 'to'")
     options = load_text_options(section)
     counting = section.pairs.without("format") if options.format in FORMATS else section.pairs
     time = load_counting(Section(section.reader, counting, section.what))
     named = tuple(section.get(key, words, ()) for key in _ENDS)
-    return _File(_path(section["path"], folder), options, time, named, section.get("zone", load_zone, None))
+    return _IntervalFile(_path(section["path"], folder), options, time, named, section.get("zone", load_zone, None))
 
 
-def _entry(section: Section) -> _Entry:
-    lasting = "duration" in section and "to" not in section
-    if not lasting:
+def _entry(section: Section) -> _InlineInterval:
+    by_duration = "duration" in section and "to" not in section
+    if not by_duration:
         section.refuse(["duration"], "it has 'to'")
-    start, end = section.need("from", _moment, "10s"), section.need("duration" if lasting else "to", _moment, "12.5s")
-    return _Entry(start, end, lasting, section.get("zone", load_zone, None), section.get("label", read.text, None))
+    start = section.need("from", _time_text, "10s")
+    end = section.need("duration" if by_duration else "to", _time_text, "12.5s")
+    return _InlineInterval(
+        start, end, by_duration, section.get("zone", load_zone, None), section.get("label", read.text, None)
+    )
 
 
-def _moment(node: Node, what: str) -> Text:
-    moment = Text(node.place, read.text(node, what))
-    _instant(moment)
-    return moment
+def _time_text(node: Node, what: str) -> Text:
+    word = Text(node.place, read.text(node, what))
+    _instant(word)
+    return word
 
 
-def _instant(moment: Text) -> tuple[int, str | None]:
+def _instant(word: Text) -> tuple[int, str | None]:
     """Read a date, or a time since the clock's zero such as `12.5s`."""
-    size = tick("0s" if moment.text == "0" else moment.text)
+    size = tick("0s" if word.text == "0" else word.text)
     if size is not None and abs(size) < 2**63:
         return round(size), None
-    date = parse_date(moment.text)
+    date = parse_date(word.text)
     if date is None or abs(date.nanoseconds) >= 2**63:
         advice = f"write a date such as 2026-03-01T08:00:00Z, or a number and a unit ({UNIT_NAMES}), as in 0.5s"
-        raise SpecError.at(moment.place, f"'{moment.text}' is no time, or may be several; {advice}")
+        raise SpecError.at(word.place, f"'{word.text}' is no time, or may be several; {advice}")
     return date
 
 
@@ -222,62 +277,11 @@ def _usual(key: str, cells: Cells) -> tuple[str, ...]:
         names = {name for word in _USUAL[key] for affix in affixes for name in (word + affix, affix + word)}
         return [name for name in cells.columns if stem(name) in names]
 
-    times, dates = called("", *_AFFIXES), called("date", "datum")
+    times = called("", *_AFFIXES)
+    dates = called("date", "datum")
     if len(times) > 1:
         raise cells.error(0, f"{listing(times)} may each be meant; name one, as in {{path: ..., {key}: {times[0]}}}")
     if times and key != "duration" and holds_dates(cells.columns[times[0]], r"\d\d?:\d\d.*"):
         dates = dates or [name for name in cells.columns if stem(name) in ("date", "datum", "day")]
         return (*dates[:1], *times)
     return tuple(times or dates[:1])
-
-
-def _placed(written: Written, clock: str | None) -> Intervals:
-    """Check intervals, and move them to the recording's `clock`."""
-    found, error, lasting, zone = written.intervals, written.error, written.lasting, written.zone
-    if not len(found.starts):
-        return found
-    for row in np.flatnonzero((found.starts == NO_TIME) | (found.stops == NO_TIME))[:1]:
-        lacking = "start" if found.starts[row] == NO_TIME else "end"
-        raise error(int(row), f"this interval has no {lacking}; give it one, even if it lies outside the recording")
-    own, other = written.clocks
-    if (lasting and other) or (not lasting and (own is None) != (other is None)):
-        raise error(0, "write both ends as dates or both as numbers, and a duration as a number")
-    starts = _moved(found.starts, own, zone, clock, error)
-    stops = starts + found.stops if lasting else _moved(found.stops, other, zone, clock, error)
-    for row in np.flatnonzero(stops < starts)[:1]:
-        early = format_duration(int(starts[row]) - int(stops[row]))
-        raise error(int(row), f"this interval ends {early} before it starts; correct it")
-    return Intervals(starts, stops, found.table)
-
-
-def _moved(
-    times: Array, own: str | None, zone: str | None, clock: str | None, error: Callable[[int, str], Exception]
-) -> Array:
-    if own == "local" and zone and clock != "local":
-        times, own = times.copy(), "utc"
-        for row in range(len(times)):  # One by one, since the order of intervals says nothing about a repeated hour.
-            try:
-                times[row] = local_to_utc(times[row : row + 1], zone)[0]
-            except AlignError:
-                message = (
-                    f"this time was skipped or came twice in {zone}; write all times with their offset, such as +01:00"
-                )
-                raise error(row, message) from None
-    if own is None and clock in ("utc", "local") and times.max() < _YEAR_1973:
-        raise error(
-            0,
-            f"the recording's times are dates, and {format_time(int(times[0]), None)} would be in the early 1970s; "
-            "write dates, or give the table epoch: with the date that it counts from",
-        )
-    if own in (None, clock):
-        return times
-    if (own, clock) == ("local", "utc"):
-        advice = "add zone: with the one that they were written in, such as UTC or Europe/Berlin"
-        raise error(0, f"these dates have no zone, but the recording is on UTC; {advice}")
-    theirs = "count from no stated date" if clock is None else "have no zone" if clock == "local" else f"are on {clock}"
-    advice = (
-        "give the streams clock: {zone: ...}"
-        if clock == "local"
-        else "write numbers, or give the streams clock: {zero: ...}"
-    )
-    raise error(0, f"these times are on the clock '{own}', but the recording's times {theirs}; {advice}")

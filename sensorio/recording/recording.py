@@ -13,9 +13,11 @@ from sensorio.base.errors import UnknownNameError, UsageError, listing, suggest
 from sensorio.recording.assembly import Assembly
 from sensorio.recording.cache.entries import default_folder, open_cached
 from sensorio.recording.config.arguments import SampleArguments
-from sensorio.recording.config.file import Plan, load_recording
-from sensorio.recording.streams.labels import with_labels
-from sensorio.recording.streams.open import Opened, open_source, shared_memo
+from sensorio.recording.config.file import RecordingPlan, RecordingSource, load_recording
+from sensorio.recording.config.stream import MemoryStreamPlan
+from sensorio.recording.streams.kinds import open_source, with_labels
+from sensorio.recording.streams.model import Opened
+from sensorio.recording.streams.shared import SharedReads
 from sensorio.table.table import Table, columns_of
 
 Cache: TypeAlias = bool | str | os.PathLike[str] | None
@@ -25,10 +27,14 @@ class Recording(Mapping[str, Table]):
     """`recording[name]` is a stream as a Table, in order of time, with its clock corrected.
 
     Args:
-        path: The recording file.
-        folder: What its paths are relative to, so that one file serves many drives. The default is its own folder.
+        path: The recording file, or a dict with the same keys. In a dict, a stream may be a Table or a DataFrame.
+        folder: What its paths are relative to, so that one file serves many drives. The default is the file's folder,
+            or for a dict the working directory.
         cache: True makes and uses the default cache, a path names another, and False uses none. By default, the default
-            cache is used if it exists.
+            cache is used if it exists. A dict has no default cache.
+
+    Raises:
+        SpecError: The recording has mistakes, or a file, message or column that it names is not there.
 
     Attributes:
         clock: The clock that all the streams are on.
@@ -38,17 +44,28 @@ class Recording(Mapping[str, Table]):
     """
 
     def __init__(
-        self, path: str | os.PathLike[str] | Plan, *, folder: str | os.PathLike[str] | None = None, cache: Cache = None
+        self,
+        path: RecordingSource | RecordingPlan,
+        *,
+        folder: str | os.PathLike[str] | None = None,
+        cache: Cache = None,
     ) -> None:
-        plan = path if isinstance(path, Plan) else load_recording(path, folder)
+        plan = path if isinstance(path, RecordingPlan) else load_recording(path, folder)
+        if isinstance(path, Mapping) and cache is True:
+            raise UsageError("a dict has no default cache; give cache= the path of a folder")
+        if isinstance(path, Mapping) and cache is None:
+            cache = False
         self._as_read = with_labels(plan.sources, _open(plan, cache))
         self._assemble(plan)
 
-    def _assemble(self, plan: Plan) -> None:
-        self.plan, self.assembly = plan, Assembly(plan, self._as_read)
+    def _assemble(self, plan: RecordingPlan) -> None:
+        self.plan = plan
+        self.name = plan.name
+        self.assembly = Assembly(plan, self._as_read)
         self.opened = self.assembly.opened
-        self.name, self.timeline = self.plan.name, self.assembly.timeline
-        self.streams, self.rig = self.assembly.streams, self.assembly.rig
+        self.timeline = self.assembly.timeline
+        self.streams = self.assembly.streams
+        self.rig = self.assembly.rig
         self.clock, self.notes = self.timeline.clock, self.timeline.notes
         self.frames, self.cameras = self.rig.tree, self.rig.cameras
 
@@ -65,17 +82,36 @@ class Recording(Mapping[str, Table]):
         return Table(name, columns_of(table), len(table), self.timeline.shown(stream.times), self.clock)
 
     def load(self, name: str, row: int) -> Any:
-        """Give the PointCloud, the image or the Labels of one row of `recording[name]`, as its file has it."""
+        """Return the PointCloud, the image or the Labels of one row, as its file has it.
+
+        Args:
+            name: The stream.
+            row: A row of `recording[name]`.
+
+        Raises:
+            UsageError: The stream holds only a table.
+        """
         if (items := self._opened(name).items) is None:
             raise UsageError(f"'{name}' holds no clouds or images; its values are in recording[{name!r}]")
         return items[self._stored_row(name, row)]
 
-    def file_of(self, name: str, row: int) -> Path:
-        """Return the file that a row of `recording[name]` came from. For labels by frame, that is the frame's file."""
-        if self._opened(name).kind == "intervals":
-            return self.plan.sources[name].path
-        files = self.opened[name].files
-        return files.path(int(files.places_of(self._stored_row(name, row))))
+    def file_of(self, name: str, row: int) -> Path | str:
+        """Return the path or the URL of the file that a row came from. For labels by frame, that is the frame's file.
+
+        Args:
+            name: The stream.
+            row: A row of `recording[name]`.
+
+        Raises:
+            UsageError: The stream is a table in memory.
+        """
+        files = self._opened(name).files
+        source = self.plan.sources[name]
+        if isinstance(source, MemoryStreamPlan):
+            raise UsageError(f"'{name}' is a table in memory, so its rows have no file")
+        if source.kind == "intervals":
+            return source.path
+        return files.origin(self._stored_row(name, row))
 
     def _stored_row(self, name: str, row: int) -> int:
         """Return the row, in the order of the files, that became this row of `recording[name]`."""
@@ -101,13 +137,16 @@ class Recording(Mapping[str, Table]):
 
     def __repr__(self) -> str:
         streams = listing(
-            f"{name} ({len(own.table):,} {'rows' if own.kind in ('table', 'labels') else own.kind})"
-            for name, own in self.opened.items()
+            f"{name} ({len(opened.table):,} {'rows' if opened.kind in ('table', 'labels') else opened.kind})"
+            for name, opened in self.opened.items()
         )
         return f"<Recording {self.name}: {streams}{f'; on clock {self.clock}' if self.clock else ''}>"
 
     def _repr_html_(self) -> str:
-        rows = ((name, own.kind, f"{len(own.table):,}", listing(own.table, 8)) for name, own in self.opened.items())
+        rows = (
+            (name, opened.kind, f"{len(opened.table):,}", listing(opened.table, 8))
+            for name, opened in self.opened.items()
+        )
         notes = markup.table(("note",), zip(self.notes), 20) if self.notes else ""
         return markup.card(self, markup.table(("stream", "holds", ">rows", "columns"), rows, 100), notes)
 
@@ -122,8 +161,8 @@ def with_arguments(recording: Recording, arguments: SampleArguments) -> Recordin
     return changed
 
 
-def _open(plan: Plan, cache: Cache) -> dict[str, Opened]:
+def _open(plan: RecordingPlan, cache: Cache) -> dict[str, Opened]:
     if cache is False or (cache is None and not default_folder(plan.path).is_dir()):
-        memo = shared_memo(plan.sources.values())
-        return {name: open_source(source, memo) for name, source in plan.sources.items() if not source.labelling}
+        shared = SharedReads(plan.sources.values())
+        return {name: open_source(source, shared) for name, source in plan.sources.items() if not source.is_labels}
     return open_cached(plan.sources, default_folder(plan.path) if cache is None or cache is True else Path(cache))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from sensorio.alignment.matching import Stream
 from sensorio.base.errors import Place, SpecError, suggest
 from sensorio.config import convert as read
 from sensorio.config.convert import Reader, Section
-from sensorio.config.nodes import Node, Pairs, Text
+from sensorio.config.nodes import Node, Pairs, Text, under_key
 from sensorio.formats.calibration.api import FORMATS, read_calibration
 from sensorio.formats.calibration.lenses import MODELS, camera_matrix
 from sensorio.geometry.camera import Camera
@@ -22,13 +22,11 @@ from sensorio.geometry.trajectory import Trajectory
 from sensorio.geometry.transform import Transform
 from sensorio.recording.inputs.scene import options as option
 from sensorio.recording.motion import Track
+from sensorio.recording.streams.model import Opened
 from sensorio.spec.load.transforms import load_transforms
 
-if TYPE_CHECKING:
-    from sensorio.recording.streams.open import Opened
-
 RIG_KEYS = ("calibration", "transforms", "cameras")
-_CAMERA_KEYS = ("intrinsics", "matrix", "size", "model", "distortion")
+CAMERA_KEYS = ("intrinsics", "matrix", "size", "model", "distortion")
 
 
 @dataclass
@@ -91,12 +89,13 @@ _OPTIONS: dict[str, Callable[[Node, str], Any]] = {
     "image_size": option.size,
     **dict.fromkeys(("scene", "log", "sample", "distortion", "length_unit"), read.text),
 }
+CALIBRATION_KEYS = ("path", *_OPTIONS)
 
 
 def _add_calibration(plan: RigPlan, reader: Reader, node: Node, folder: Path) -> None:
     if isinstance(node, Text):
-        node = Pairs(node.place, {"path": node}, {"path": node.place})
-    section = reader.section(node, "the calibration", ("path", *_OPTIONS))
+        node = under_key(node, "path")
+    section = reader.section(node, "the calibration", CALIBRATION_KEYS)
     path = folder / section.need("path", read.path, "calib.txt")
     options = {key: section.need(key, convert, "") for key, convert in _OPTIONS.items() if key in section}
     if not path.exists():
@@ -110,7 +109,7 @@ def _add_calibration(plan: RigPlan, reader: Reader, node: Node, folder: Path) ->
 
 
 def _camera(reader: Reader, frame: str, node: Node) -> Camera:
-    section = reader.section(node, f"camera '{frame}'", _CAMERA_KEYS)
+    section = reader.section(node, f"camera '{frame}'", CAMERA_KEYS)
     key, count = ("matrix", 9) if "matrix" in section else ("intrinsics", 4)
     if key == "matrix":
         section.refuse(["intrinsics"], "its 'matrix' holds them")
@@ -119,7 +118,8 @@ def _camera(reader: Reader, frame: str, node: Node) -> Camera:
         wanted = "3 rows of 3 numbers" if key == "matrix" else "[fx, fy, cx, cy]"
         raise SpecError.at(section[key].place, f"'{key}' of camera '{frame}' has {len(values)} numbers; write {wanted}")
     model = section.get("model", read.text, "pinhole").lower().replace("_", "-")
-    if model not in (models := {"pinhole": "pinhole"} | MODELS):
+    models = {"pinhole": "pinhole"} | MODELS
+    if model not in models:
         raise SpecError.at(
             section["model"].place, f"camera '{frame}' has the model '{model}'; {suggest(model, models)}"
         )
@@ -143,25 +143,25 @@ def _add_camera(plan: RigPlan, camera: Camera, place: Place) -> None:
 
 
 def build_rig(plan: RigPlan, opened: Mapping[str, Opened], streams: Mapping[str, Stream]) -> Rig:
-    """Join the plan and what the streams carry. The recording's own camera replaces one that a stream carries."""
+    """Join the plan and what the streams carry. A camera in the recording file replaces one that a stream carries."""
     rig = Rig(FrameTree(), dict(plan.cameras), {})
-    for name, own in opened.items():
+    for name, content in opened.items():
         place = plan.streams.get(name, plan.place)
         with option.blaming(place, f"stream '{name}': "):
-            for carried in own.links:
+            for carried in content.links:
                 rig.tree.add(carried)
-            if own.pose is not None:
-                if own.table.time is None:
+            if content.pose is not None:
+                if content.table.time is None:
                     raise SpecError.at(place, f"the poses of stream '{name}' have no times; give it 'times'")
-                track = Track.of_stream(own.pose, streams[name])
+                track = Track.of_stream(content.pose, streams[name])
                 rig.tree.add(track.trajectory())
-                rig.tracks[own.pose.source, own.pose.target] = track
-        camera = own.camera
+                rig.tracks[content.pose.source, content.pose.target] = track
+        camera = content.camera
         if camera and camera.frame not in plan.cameras and rig.cameras.setdefault(camera.frame, camera) != camera:
             raise SpecError.at(
                 place,
                 f"stream '{name}' carries another camera than an earlier stream in the frame '{camera.frame}'; "
-                "give one of them a 'frame' of its own",
+                "give one of them another 'frame'",
             )
     for link, place in plan.links:
         with option.blaming(place):

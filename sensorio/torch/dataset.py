@@ -20,6 +20,7 @@ from sensorio.base.mapped import share, unshare
 from sensorio.recording.augment.draws import whole_number
 from sensorio.recording.augment.training import AugmentLike
 from sensorio.recording.config.arguments import SampleArguments
+from sensorio.recording.config.file import RecordingSource
 from sensorio.recording.recording import Cache, Recording, with_arguments
 from sensorio.recording.samples.collate import MASK, OFFSETS, Sample, mapped, stack
 from sensorio.recording.samples.normalizing import StatisticsLike
@@ -30,7 +31,7 @@ from sensorio.torch.batches import Batches, BatchIndex
 from sensorio.torch.epochs import Epochs
 from sensorio.torch.loader import Loader
 
-RecordingLike = Recording | str | os.PathLike[str]
+RecordingLike = Recording | RecordingSource
 INDEX = "index"
 
 
@@ -41,7 +42,7 @@ class SampleDataset(Dataset[Sample]):
     (channel,), or with a window (step, channel) with the oldest step first. `dataset[indices]` gives a whole batch.
 
     Args:
-        source: A recording file, a `Recording`, several of those, or the result of `sensorio.align`.
+        source: A recording file or a dict with its keys, a `Recording`, several of those, or the result of `sensorio.align`.
         split: One that the recordings or `shares` declare, such as "train". The default is all samples.
         statistics: For `normalize`: a `Statistics`, or the file that one was saved to. By default they are measured on the
             training split.
@@ -271,10 +272,10 @@ def _recordings(source: Any, cache: Cache) -> list[Recording]:
         if isinstance(source, str | os.PathLike | Mapping) or not isinstance(source, Iterable)
         else list(source)
     )
-    if not listed or not all(isinstance(own, Recording | str | os.PathLike) for own in listed):
+    if not listed or not all(isinstance(own, Mapping | str | os.PathLike) for own in listed):
         found = type(source).__name__ if listed else "empty list"
         raise UsageError(
-            f"a dataset takes recording files, Recordings or the result of sensorio.align, not this {found}"
+            f"a dataset takes recording files or dicts, Recordings or the result of sensorio.align, not this {found}"
         )
     if isinstance(source, Iterable) and not isinstance(source, Sequence | Mapping):
         listed.sort(

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,11 @@ from sensorio.base.errors import UsageError, suggest
 from sensorio.files.discovery import find_paths, has_extension, names_within
 from sensorio.files.split_names import split_of
 from sensorio.recording.augment.training import AugmentLike
-from sensorio.recording.config.file import parse_recording
-from sensorio.recording.config.labels import FRAME_KEYS, LABEL_KEYS
+from sensorio.recording.config.file import recording_from_dict
+from sensorio.recording.config.labels import LABEL_KEYS
 from sensorio.recording.recording import Cache, Recording
 from sensorio.recording.samples.collate import Sample
-from sensorio.spec.model import FORMAT_VERSION
+from sensorio.recording.streams.labels import LabelStream
 from sensorio.torch.dataset import SampleDataset
 from sensorio.vision.images import EXTENSIONS
 
@@ -24,7 +23,7 @@ _OF_CLOUDS = ("of", "frame", "image", "points", "boxes3d", "rotations")
 _HOMES = {
     **dict.fromkeys(("mode", "orientation"), "image stream"),
     **dict.fromkeys(("size", "fit", "dtype", "normalize", "scale"), "image"),
-    **{key: "label stream" for key in ("format", *FRAME_KEYS) if key not in _OF_CLOUDS},
+    **{key: "label stream" for key in ("format", *LabelStream.keys) if key not in _OF_CLOUDS},
     **{key: "labels" for key in LABEL_KEYS if key not in _OF_CLOUDS},
     "incomplete": "sample",
 }
@@ -80,9 +79,7 @@ class ImageDataset(SampleDataset):
         elif given := [*keys["label stream"], *keys["labels"]]:
             raise UsageError(f"'{given[0]}' is an option of labels; give their path after that of the images")
         division = "train" if split is None else _division(pattern, shares)
-        document = {"sensorio": FORMAT_VERSION, "streams": streams, "sample": sample, "split": division}
-        # JSON is YAML, and with a line for each value, an error shows the one that is wrong.
-        plan = parse_recording(json.dumps(document, indent=1, ensure_ascii=False, default=_plain), Path("ImageDataset"))
+        plan = recording_from_dict({"streams": streams, "sample": sample, "split": division}, "ImageDataset")
         if cache is True:
             if not folder.is_dir():
                 raise UsageError("for a pattern of images, give cache= the path of a folder")
@@ -104,11 +101,3 @@ def _division(pattern: Path, shares: Mapping[str, float] | None) -> dict[str, An
         if len({split_of(name.parts[:-1]) for name in names_within(pattern, files)} - {None}) > 1:
             return {"by": "folder"}
     return {"by": "random", **(shares or {"train": 0.8, "val": 0.2})}
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    return list(value) if isinstance(value, Sequence) else str(value).removeprefix("torch.")

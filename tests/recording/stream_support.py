@@ -5,7 +5,7 @@ from PIL import Image
 
 from sensorio.config.convert import Reader
 from sensorio.config.nodes import parse_yaml
-from sensorio.recording.streams.open import SOURCE_KEYS, load_source, open_source
+from sensorio.recording.streams.kinds import load_stream, open_source
 
 
 def source(folder, keys):
@@ -13,13 +13,13 @@ def source(folder, keys):
     reader, loaded = Reader(), None
     with reader.collecting():
         node = parse_yaml(f"\n\n{{{keys}}}", "drive.yaml", reader.problems)
-        loaded = load_source(reader.section(node, "stream 's'", SOURCE_KEYS), "s", folder)
+        loaded = load_stream(reader, "s", node, folder)
     reader.finish()
     return loaded
 
 
 def opened(folder, keys):
-    return open_source(source(folder, keys), {})
+    return open_source(source(folder, keys))
 
 
 def write_images(folder, names, dtype=np.uint8, shape=(2, 3)):

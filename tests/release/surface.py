@@ -15,11 +15,14 @@ import typer
 
 import sensorio
 from sensorio.cli.app import app
+from sensorio.formats.tabular.options import COUNT_KEYS
+from sensorio.recording import rig
 from sensorio.recording.augment import steps
 from sensorio.recording.config import clock as load_clock
 from sensorio.recording.config import file as load_recording
 from sensorio.recording.config import sample as load_sample
-from sensorio.recording.config import stream as load_streams
+from sensorio.recording.config import splits
+from sensorio.recording.streams.kinds import stream_keys
 from sensorio.spec import schema
 from sensorio.spec.load.api import builtin_specs
 
@@ -92,7 +95,7 @@ def keys():
             yield from (f"spec key {name.lower()}: {key}" for key in section)
     sections = {
         "top": load_recording.KEYS,
-        "stream": load_streams.SOURCE_KEYS,
+        "stream": stream_keys(),
         "clock": load_clock.CLOCK_KEYS,
         "sample": load_sample.KEYS,
         "input": load_sample.INPUT_KEYS,
@@ -106,6 +109,7 @@ def keys():
 
 def inner_keys():
     """Small mappings list their keys where they are read, as the last argument of `section`."""
+    yield from (*rig.CALIBRATION_KEYS, *rig.CAMERA_KEYS, *splits.KEYS, *COUNT_KEYS)
     for path in (PACKAGE / "recording").rglob("*.py"):
         if ".section(" not in (text := path.read_text(encoding="utf-8")):
             continue

@@ -20,6 +20,7 @@ from sensorio.recording.inputs.scene.image import View
 from sensorio.recording.inputs.scene.scene import Scene
 from sensorio.recording.recording import Recording
 from sensorio.recording.samples.samples import Samples, sampler_of
+from sensorio.recording.streams.files import dependencies
 from sensorio.vision.resize import Resize
 
 Tile = tuple[str, Array]
@@ -35,7 +36,7 @@ def write_preview(
 ) -> int:
     """Write a PNG sheet of a recording's samples, and return how many it shows."""
     recording = Recording(path)
-    inputs = [file for source in recording.plan.sources.values() for file in source.files()]
+    inputs = [file for source in recording.plan.sources.values() for file in dependencies(source)]
     check_output(output, force=force, inputs=inputs)
     samples = drawn_samples(recording, count, split, epoch, augment=augment)
     save_png(sheet(samples), output, force=force)

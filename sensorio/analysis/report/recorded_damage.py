@@ -17,18 +17,15 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import SensorioError
 from sensorio.base.mapped import allocate, blocks
 from sensorio.base.times import NO_TIME
-from sensorio.decode.selection import Choice
-from sensorio.decode.wraps import REBOOTED
 from sensorio.formats.chunks import FeedReader
 from sensorio.formats.file_reader import FileReader
-from sensorio.formats.job import Job
 from sensorio.formats.registry import open_file
 from sensorio.formats.streams import FileStream
+from sensorio.recording.config.stream import StreamPlan
 from sensorio.recording.recording import Recording
-from sensorio.recording.streams.files import locate
-from sensorio.recording.streams.model import Source
+from sensorio.recording.streams.files import StreamFiles, locate
 from sensorio.recording.streams.row_steps import kept_rows
-from sensorio.recording.streams.tables import pass_key
+from sensorio.recording.streams.tables import job_of
 from sensorio.table.log import Log
 
 
@@ -36,14 +33,15 @@ def damage_in(page: Page, recording: Recording) -> list[Damage]:
     """Return the damage of each log, whatever its `on_damage` says, and add it to the problems."""
     # Of the streams that share their files, the one with the most rows comes last, and stays.
     names = sorted(recording, key=lambda name: (name in recording.timeline.streams, len(recording.opened[name].table)))
-    sources = (recording.plan.sources[name] for name in names)
+    sources = (recording.plan.sources[name] for name in names if not recording.plan.sources[name].is_labels)
     found: list[Damage] = []
-    for source in {pass_key(source)[:-1]: source for source in sources if not source.labelling}.values():
+    by_files = {(source.path, source.reading.spec, source.identity().get("port")): source for source in sources}
+    for source in by_files.values():
         try:
-            form, paths = locate(source)
-            if form == "log":
-                found += _in_files(recording, source, paths)
-            elif source.on_damage == "ignore":
+            files = locate(source) if source.may_be_log else None
+            if files and not files.format.indexed:
+                found += _in_files(recording, source, files)
+            elif source.reading.on_damage == "ignore":
                 page.left_out.append(f"Any damage in {source.pattern} is not reported, because of on_damage: ignore.")
         except SensorioError as error:
             page.left_out.append(f"The damage of {source.name} is not on the timeline: {error}")
@@ -52,23 +50,23 @@ def damage_in(page: Page, recording: Recording) -> list[Damage]:
     return found
 
 
-def _in_files(recording: Recording, source: Source, paths: list[Path]) -> Iterator[Damage]:
+def _in_files(recording: Recording, source: StreamPlan, files: StreamFiles) -> Iterator[Damage]:
     rows = _Rows(recording, source)
-    job = Job(source.spec, Choice(None, None), {"port": source.port}, expected=(REBOOTED,))
+    job = job_of(source, files.format, None)
     lane = f"damage in {Path(source.pattern).name}"
-    with FileStream(paths, apart=True) as stream:
+    with FileStream(files.files, apart=True) as stream:
         for reader in stream.readers(job):
             first = rows.seen
             for part in reader.parts():
                 rows.count(part)
             if not (error := reader.damage()):
                 continue
-            path = paths[stream.number]
+            path = files.paths[stream.number]
             file = path.relative_to(source.folder) if path.is_relative_to(source.folder) else path
             damage = Damage(reader.report, error, str(file), lane, source.name, recording.clock)
             if reader.report.total_bytes and source.name in recording.timeline.streams:
                 last, rows.seen = rows.seen, first
-                with open_file(path) as opened:
+                with open_file(files.files[stream.number]) as opened:
                     again = FileReader(opened, job, reader.before).reader
                     if isinstance(again, FeedReader):
                         place(opened, again.new_decoder(job.choice), rows.times, damage.placed)
@@ -79,7 +77,7 @@ def _in_files(recording: Recording, source: Source, paths: list[Path]) -> Iterat
 class _Rows:
     """Follows one stream through the parts of its files."""
 
-    def __init__(self, recording: Recording, source: Source) -> None:
+    def __init__(self, recording: Recording, source: StreamPlan) -> None:
         self._recording = recording
         self._source = source
         self.seen = 0

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,14 @@ import numpy as np
 from sensorio.base.errors import DecodeError
 from sensorio.decode.ledger import Ledger
 from sensorio.decode.splitter import FrameCutter
-from sensorio.files.input import open_input
+from sensorio.files.input import InputLike, open_input
 from sensorio.formats.sio import layout as sio
 from sensorio.spec.load.api import load_spec
 
 _CHUNK = 8 << 20
 
 
-def read_events(path: Path, text: str) -> Iterator[dict[str, Any]]:
+def read_events(path: InputLike, text: str) -> Iterator[dict[str, Any]]:
     """Yield the keys of each event that has this text. A file that is no capture has none."""
     with open_input(path) as source:
         waiting = np.empty(0, np.uint8)

@@ -23,10 +23,12 @@ from sensorio.cache.store import Json, Progress, Show, StaleError, read_manifest
 from sensorio.geometry.camera import Camera
 from sensorio.geometry.trajectory import Trajectory
 from sensorio.geometry.transform import Transform
-from sensorio.recording.streams.files import data_files, locate
+from sensorio.recording.config.stream import Kind, StreamPlan
+from sensorio.recording.streams.files import data_files, file_name
 from sensorio.recording.streams.joining import FileTally
-from sensorio.recording.streams.model import Kind, RowFiles
-from sensorio.recording.streams.open import Opened, Source, kind_of, open_source, table_parts, table_wrap
+from sensorio.recording.streams.kinds import kind_of, open_source, table_parts, table_wrap
+from sensorio.recording.streams.model import Opened, RowFiles
+from sensorio.recording.streams.shared import SharedReads
 from sensorio.table.table import Table
 
 CHECKPOINT_EVERY = 2.0
@@ -71,17 +73,17 @@ def warn_again(name: str, entry: Entry, warned: set[str]) -> None:
         warn(f"stream '{name}' gave {plural(more, 'more warning')}; read it with cache=False to see them all")
 
 
-def write_stream(source: Source, memo: dict[Any, Any], arrays: ArrayWriter, show: Show) -> Json:
+def write_stream(source: StreamPlan, shared: SharedReads, arrays: ArrayWriter, show: Show) -> Json:
     """Fill an entry, going on from its checkpoint if it has one. Return the stream's description."""
     with _recording_warnings() as recorded:
         stream: Json = {"warnings": recorded}
-        kind = kind_of(source, memo)
+        kind = kind_of(source, shared)
         if kind == "images":  # Only opening told that, as with a ROS topic. An empty entry remembers it.
             return stream | {"facts": {"kind": kind}}
         if kind == "table":
             with contextlib.suppress(UnevenPartsError):  # It is then read whole.
-                return stream | _write_parts(source, memo, arrays, show)
-        opened = open_source(source, memo)
+                return stream | _write_parts(source, shared, arrays, show)
+        opened = open_source(source, shared)
         if opened.kind == "clouds":
             clouds = opened.items or ()
             step = Progress(source.name, "decoding", "cloud", 0, len(clouds))
@@ -93,14 +95,14 @@ def write_stream(source: Source, memo: dict[Any, Any], arrays: ArrayWriter, show
         return stream | {"table": write_table([opened.table], arrays)}
 
 
-def _write_parts(source: Source, memo: dict[Any, Any], arrays: ArrayWriter, show: Show) -> Json:
+def _write_parts(source: StreamPlan, shared: SharedReads, arrays: ArrayWriter, show: Show) -> Json:
     facts: Json = {"kind": "table"}
-    tally = FileTally(source, data_files(*locate(source)))
+    tally = FileTally(source, [file_name(file) for file in data_files(source)])
 
     def tables() -> Iterator[Table]:
         rows = 0
         first = None
-        for part in table_parts(source, memo):
+        for part in table_parts(source, shared):
             tally.add(part)
             if first is None:
                 first = part.table
@@ -121,7 +123,7 @@ def _write_files(files: RowFiles, arrays: ArrayWriter) -> Json:
     return {"files": {"RowFiles": fields_to_json(files, ROW_FILES_FIELDS, arrays)}}
 
 
-def write_pictures(source: Source, items: Sequence[Array], recipe: Recipe, arrays: ArrayWriter, show: Show) -> Json:
+def write_pictures(source: StreamPlan, items: Sequence[Array], recipe: Recipe, arrays: ArrayWriter, show: Show) -> Json:
     """Fill an entry with a stream's images as an input takes them, and return their description."""
     write = partial(write_images, items, recipe, arrays, share_a_file=source.kind != "images")
     with _recording_warnings() as recorded:

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from sensorio.base.errors import FileError, SensorioError, warn
 from sensorio.base.mapped import prefer_scratch
@@ -17,8 +16,11 @@ from sensorio.cache.entries import Entry, StreamEntries, prepare
 from sensorio.cache.store import OtherRevisionError, Show, relative_path
 from sensorio.files.fingerprint import Fingerprint
 from sensorio.recording.cache.building import check_entry, map_stream, warn_again, write_pictures, write_stream
-from sensorio.recording.streams.files import data_files, locate
-from sensorio.recording.streams.open import Opened, Source, open_source
+from sensorio.recording.config.stream import StreamPlan
+from sensorio.recording.streams.files import data_files, dependencies
+from sensorio.recording.streams.kinds import open_source
+from sensorio.recording.streams.model import Opened
+from sensorio.recording.streams.shared import SharedReads
 
 
 def default_folder(recording: Path) -> Path:
@@ -27,7 +29,7 @@ def default_folder(recording: Path) -> Path:
 
 
 def open_cached(
-    sources: Mapping[str, Source], folder: Path, show: Show | None = None, *, force: bool = False
+    sources: Mapping[str, StreamPlan], folder: Path, show: Show | None = None, *, force: bool = False
 ) -> dict[str, Opened]:
     """Build the entries that are missing or stale, or with `force` all of them, and map them.
 
@@ -37,31 +39,42 @@ def open_cached(
     folder = Path(folder).absolute()
     prepare(folder)
     prefer_scratch(folder)
-    memo: dict[Any, Any] = {}
+    shared = SharedReads()
     fingerprints: dict[Path, Fingerprint] = {}
     warned: set[str] = set()
     opened = {}
     for name, source in sources.items():
-        if source.labelling:  # Labels are small, and are corrected often.
+        if source.is_labels:  # Labels are small, and are corrected often.
+            continue
+        if not source.is_local:  # Nothing tells whether it has changed.
+            opened[name] = open_source(source, shared)
             continue
         origin = "\n".join(relative_path(path, folder) for path in (source.place.file, source.path))
         entries = StreamEntries(
-            folder, name, origin, source.identity(), source.files, fingerprints, check_entry, show, force
+            folder,
+            name,
+            origin,
+            source.identity(),
+            partial(dependencies, source),
+            fingerprints,
+            check_entry,
+            show,
+            force,
         )
-        entry = None if source.kind == "images" else _stream_entry(source, entries, memo)
+        entry = None if source.kind == "images" else _stream_entry(source, entries, shared)
         if entry is None or "table" not in entry.stream:
-            opened[name] = _with_pictures(source, entries, open_source(source, memo))
+            opened[name] = _with_pictures(source, entries, open_source(source, shared))
         else:
             warn_again(name, entry, warned)
             mapped = map_stream(entry)
-            opened[name] = replace(mapped, files=mapped.files.named(data_files(*locate(source))))
+            opened[name] = replace(mapped, files=mapped.files.named(data_files(source)))
     return opened
 
 
-def _stream_entry(source: Source, entries: StreamEntries, memo: dict[Any, Any]) -> Entry | None:
+def _stream_entry(source: StreamPlan, entries: StreamEntries, shared: SharedReads) -> Entry | None:
     """Return None if the stream must be read from its source, so that an upgrade locks no read-only cache."""
     try:
-        return entries.find_or_build(partial(write_stream, source, memo))
+        return entries.find_or_build(partial(write_stream, source, shared))
     except FileError as error:
         is_upgrade = isinstance(entries.stale_reason, OtherRevisionError)
         if entries.show or not is_upgrade or not isinstance(error.__cause__, OSError):
@@ -70,10 +83,10 @@ def _stream_entry(source: Source, entries: StreamEntries, memo: dict[Any, Any]) 
         return None
 
 
-def _with_pictures(source: Source, entries: StreamEntries, opened: Opened) -> Opened:
+def _with_pictures(source: StreamPlan, entries: StreamEntries, opened: Opened) -> Opened:
     """Let the inputs of an image stream ask for their entries."""
     try:
-        files = source.files()  # Now, since by then there may be others than those that were opened.
+        files = dependencies(source)  # Now, since by then there may be others than those that were opened.
     except SensorioError as error:
         entries.say(f"its images are not cached: {error}", logging.WARNING)
         return opened

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import datetime
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, cast
-
-import numpy as np
+from typing import Any
 
 from sensorio.base.errors import Place, UsageError
-from sensorio.base.times import Duration, parse_duration
 from sensorio.config.convert import Reader
 from sensorio.config.nodes import Node, Pairs, from_keys, from_python
-from sensorio.recording.config.file import Plan
+from sensorio.recording.config.file import RecordingPlan
+from sensorio.recording.config.python_values import plain
 from sensorio.recording.config.sample import SamplePlan, load_sample
 from sensorio.recording.config.splits import SplitPlan, load_split
 
@@ -23,7 +20,7 @@ PLACE = Place("SampleDataset")
 
 @dataclass(frozen=True)
 class SampleArguments:
-    """The arguments of `SampleDataset` of the same names. None leaves a recording's own."""
+    """The arguments of `SampleDataset` of the same names. None leaves the recording's key as it is."""
 
     inputs: Mapping[str, Any] | None = None
     targets: Mapping[str, Any] | None = None
@@ -35,7 +32,7 @@ class SampleArguments:
     def __bool__(self) -> bool:
         return any(value is not None for value in vars(self).values())
 
-    def applied_to(self, plan: Plan, tables: Collection[str]) -> Plan:
+    def applied_to(self, plan: RecordingPlan, tables: Collection[str]) -> RecordingPlan:
         """Return a recording's plan with these in place of its keys. `tables` names its streams that hold signals."""
         sample = plan.sample and self.sample(plan.sample.node, list(plan.sources), tables, plan)
         if sample and plan.sample:
@@ -43,7 +40,7 @@ class SampleArguments:
         return replace(plan, sample=sample, split=self.split(plan.split))
 
     def sample(
-        self, stated: Pairs, streams: list[str], tables: Collection[str], plan: Plan | None = None
+        self, stated: Pairs, streams: list[str], tables: Collection[str], plan: RecordingPlan | None = None
     ) -> SamplePlan:
         """Read the `stated` sample with these arguments in it."""
         changes = {
@@ -51,7 +48,7 @@ class SampleArguments:
             "targets": _entries(self.targets),
             "incomplete": self.incomplete,
         }
-        node = _with_keys(stated, from_keys(plain(changes), PLACE))
+        node = stated | from_keys(plain(changes), PLACE)
         sample = _load(node, streams, plan)
         inputs = {name: item for name, item in sample.inputs.items() if not item.target}
         entries = {}
@@ -59,8 +56,8 @@ class SampleArguments:
             is_signal = item.streams[0] in tables and "classes" not in item.section
             given = (_entries(self.inputs) or {}).get(name, {})  # A None there turns the default off.
             defaults = from_keys(plain({"window": self.window, "dtype": self.dtype} | dict(given)), PLACE)
-            entries[name] = _with_keys(defaults, item.section.pairs) if is_signal else item.section.pairs
-        return _load(_with_keys(node, _pairs({"inputs": _pairs(entries)})), streams, plan)
+            entries[name] = defaults | item.section.pairs if is_signal else item.section.pairs
+        return _load(node | _pairs({"inputs": _pairs(entries)}), streams, plan)
 
     def split(self, stated: SplitPlan | None) -> SplitPlan | None:
         """Return the split that `shares` asks for, by time unless it or the `stated` one says otherwise."""
@@ -76,17 +73,6 @@ class SampleArguments:
         return split
 
 
-def plain(value: Any) -> Any:
-    """Return a Python value as a recording would spell it, without the keys that are None."""
-    if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items() if item is not None}
-    if isinstance(value, datetime.timedelta | np.timedelta64):
-        return f"{parse_duration(cast(Duration, value))}ns"
-    if isinstance(value, Iterable) and not isinstance(value, str):
-        return list(map(plain, value))
-    return value.__name__ if isinstance(value, type) else str(value).removeprefix("torch.")
-
-
 def _entries(given: Mapping[str, Any] | None) -> dict[str, Any] | None:
     if given is None:
         return None
@@ -95,7 +81,7 @@ def _entries(given: Mapping[str, Any] | None) -> dict[str, Any] | None:
     return {name: entry if isinstance(entry, Mapping) else {"columns": entry} for name, entry in given.items()}
 
 
-def _load(node: Pairs, streams: list[str], plan: Plan | None) -> SamplePlan:
+def _load(node: Pairs, streams: list[str], plan: RecordingPlan | None) -> SamplePlan:
     reader = Reader()
     with reader.collecting():
         sample = load_sample(reader, node, streams, plan.folder if plan else Path(), bool(plan and plan.causal))
@@ -105,7 +91,3 @@ def _load(node: Pairs, streams: list[str], plan: Plan | None) -> SamplePlan:
 
 def _pairs(values: Mapping[str, Node]) -> Pairs:
     return Pairs(PLACE, dict(values), {key: node.place for key, node in values.items()})
-
-
-def _with_keys(first: Pairs, second: Pairs) -> Pairs:
-    return Pairs(second.place, first.values | second.values, first.places | second.places)

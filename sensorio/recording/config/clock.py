@@ -17,11 +17,9 @@ from sensorio.base.errors import SensorioError, SpecError, suggest
 from sensorio.base.times import NO_TIME, UNIT_NAMES, tick
 from sensorio.config import convert as read
 from sensorio.config.convert import AlreadyReportedError, Reader, Section
-from sensorio.config.nodes import Items, Node, Pairs, Text
+from sensorio.config.nodes import Items, Node, Pairs, Text, under_key
 from sensorio.recording.config.table import LAYOUT_KEYS, load_text_options, table_parts
 from sensorio.spec.load.time import reboot
-
-__all__ = ["CLOCK_KEYS", "ClockPlan", "load_clock", "load_zone"]
 
 Value = TypeVar("Value")
 
@@ -48,7 +46,7 @@ def load_clock(reader: Reader, node: Node | None, what: str, folder: Path | None
     if node is None:
         return ClockPlan()
     if isinstance(node, Text):
-        node = Pairs(node.place, {"name": node}, {"name": node.place})
+        node = under_key(node, "name")
     with reader.collecting():
         pairs = read.mapping(node, what)
         if "offset" in pairs.values:
@@ -164,8 +162,7 @@ def _received(reader: Reader, node: Node, what: str) -> TimeSource | bool:
 
 def _fit(reader: Reader, folder: Path, node: Node, what: str) -> FitPlan:
     if not isinstance(node, Pairs):
-        key = "pairs" if isinstance(node, Items) else "column"
-        node = Pairs(node.place, {key: node}, {key: node.place})
+        node = under_key(node, "pairs" if isinstance(node, Items) else "column")
     section = reader.section(node, what, (*_FIT_KEYS, *LAYOUT_KEYS))
     plan = FitPlan(
         late=section.get("noise", read.choice("late", "both"), "late") == "late",
@@ -191,11 +188,13 @@ def _pair(node: Node, what: str) -> tuple[int, int]:
 
 def _file_pairs(section: Section, folder: Path) -> tuple[tuple[int, int], ...]:
     """Read the two time columns of a table, each written like the `time` of a stream."""
-    path, columns = folder / section.need("path", read.text, "sync.csv"), []
+    path = folder / section.need("path", read.text, "sync.csv")
+    columns = []
     layout = section.pairs.without(*_FIT_KEYS)
     for key in ("device", "host"):
-        node, known = section.need(key, read.node, f"{{column: {key}_time, unit: s}}"), len(section.reader.problems)
-        pairs = layout | Pairs(node.place, {"time": node}, {"time": node.place})
+        node = section.need(key, read.node, f"{{column: {key}_time, unit: s}}")
+        known = len(section.reader.problems)
+        pairs = layout | under_key(node, "time")
         options = load_text_options(Section(section.reader, pairs, section.what))
         if len(section.reader.problems) > known:
             raise AlreadyReportedError

@@ -1,26 +1,34 @@
-"""Read a recording file. Nothing here opens a stream."""
+"""Read a recording, from its file or from a dict with the same keys. Nothing here decodes a stream."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, TypeAlias
 
 from sensorio.alignment.aligned import RESERVED
+from sensorio.alignment.clocks.plan import ClockPlan
 from sensorio.base.errors import Place, SpecError, UsageError, listing, suggest
 from sensorio.config import convert as read
-from sensorio.config.convert import Reader, Section
-from sensorio.config.nodes import Pairs, parse_yaml
+from sensorio.config.convert import Reader
+from sensorio.config.nodes import Node, Pairs, from_python, parse_yaml, to_python, under_key
 from sensorio.files.encoding import read_text
 from sensorio.recording.augment.steps import Step, load_steps
-from sensorio.recording.config.clock import ClockPlan, load_clock
-from sensorio.recording.config.labels import FrameLabels
+from sensorio.recording.config.clock import load_clock
+from sensorio.recording.config.python_values import plain
 from sensorio.recording.config.sample import SamplePlan, load_sample
 from sensorio.recording.config.splits import SplitPlan, load_split
+from sensorio.recording.config.stream import StreamPlan
 from sensorio.recording.rig import RIG_KEYS, RigPlan, load_rig
-from sensorio.recording.streams.open import SOURCE_KEYS, Source, load_source
+from sensorio.recording.streams.kinds import load_stream
+from sensorio.recording.streams.memory import take_tables
 from sensorio.spec.load.api import MAX_SPEC_BYTES
 from sensorio.spec.model import FORMAT_VERSION
+from sensorio.table.table import Table
+
+RecordingSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
 KEYS = (
     *("sensorio", "name", "description", "streams", *RIG_KEYS),
@@ -29,14 +37,19 @@ KEYS = (
 
 
 @dataclass(frozen=True)
-class Plan:
-    """What a recording file says. `folder` is what its paths are relative to."""
+class RecordingPlan:
+    """What a recording says.
+
+    Attributes:
+        path: Its file. For a dict, this is only a name for messages.
+        folder: What its paths are relative to.
+    """
 
     name: str
     path: Path
     folder: Path
     place: Place
-    sources: dict[str, Source]
+    sources: dict[str, StreamPlan]
     clocks: dict[str, ClockPlan]
     rig: RigPlan
     sample: SamplePlan | None
@@ -44,7 +57,7 @@ class Plan:
     split: SplitPlan | None
     statistics: Path | None
     seed: int
-    augment: tuple[Step, ...] = ()
+    augment: tuple[Step, ...]
 
     @property
     def title(self) -> str:
@@ -52,18 +65,37 @@ class Plan:
         return str(self.path) if self.folder == self.path.parent else f"{self.path} in {self.folder}"
 
 
-def load_recording(file: str | os.PathLike[str], folder: str | os.PathLike[str] | None = None) -> Plan:
-    """Raise a SpecError with every mistake that shows without opening the streams."""
-    if not isinstance(file, str | os.PathLike):
-        raise UsageError(f"a recording is the path of a YAML file, not a {type(file).__name__}")
-    return parse_recording(read_text(Path(file), MAX_SPEC_BYTES), Path(file), folder)
+def load_recording(source: RecordingSource, folder: str | os.PathLike[str] | None = None) -> RecordingPlan:
+    """Read a file or a dict, and raise a SpecError with every mistake that shows without decoding the streams."""
+    if isinstance(source, Mapping):
+        return recording_from_dict(source, "Recording", folder)
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError(f"a recording is the path of a YAML file, or a dict, not a {type(source).__name__}")
+    return parse_recording(read_text(Path(source), MAX_SPEC_BYTES), Path(source), folder)
 
 
-def parse_recording(text: str, path: Path, folder: str | os.PathLike[str] | None = None) -> Plan:
+def parse_recording(text: str, path: Path, folder: str | os.PathLike[str] | None = None) -> RecordingPlan:
     """Read a recording's text. `path` names it in errors."""
     reader = Reader()
+    return _load(reader, parse_yaml(text, str(path), reader.problems), path, folder, {})
+
+
+def recording_from_dict(
+    keys: Mapping[str, Any], title: str, folder: str | os.PathLike[str] | None = None
+) -> RecordingPlan:
+    """Read a dict with the keys of a file, whose streams may also be tables. `title` names it in errors."""
+    document = {"sensorio": FORMAT_VERSION, **keys}
+    tables: dict[str, Table] = {}
+    if isinstance(keys.get("streams"), Mapping):
+        document["streams"], tables = take_tables(keys["streams"])
+    return _load(Reader(), from_python(plain(document, keep_none=True), Place(title)), Path(title), folder, tables)
+
+
+def _load(
+    reader: Reader, node: Node, path: Path, folder: str | os.PathLike[str] | None, tables: Mapping[str, Table]
+) -> RecordingPlan:
     root = path.parent if folder is None else Path(folder)
-    document = read.mapping(parse_yaml(text, str(path), reader.problems), "a recording")
+    document = read.mapping(node, "a recording")
     if document.values.keys() & {"fields", "framing", "tags", "devices"}:
         raise SpecError.at(
             document.place,
@@ -79,48 +111,50 @@ def parse_recording(text: str, path: Path, folder: str | os.PathLike[str] | None
         listed = section.need("streams", read.mapping, "{imu: {path: imu.bin, spec: imu.yaml}}")
         if not listed.values:
             raise SpecError.at(listed.place, "list at least one stream, such as imu: {path: imu.bin, spec: imu.yaml}")
-    sources, clocks = _streams(reader, listed, root)
-    causal, rig, sample = section.get("causal", read.flag, False), None, None
+    sources, clocks = _streams(reader, listed, root, tables)
+    causal = section.get("causal", read.flag, False)
+    rig = sample = None
     with reader.collecting():
         rig = load_rig(reader, section, root)
     if "sample" in section and listed.values:
         with reader.collecting():
             sample = load_sample(reader, section["sample"], list(listed.values), root, causal)
-    if sample and sample.on in sources and (labelling := sources[sample.on].labelling):
-        if isinstance(labelling, FrameLabels):
-            sample = replace(sample, on=labelling.of)
-        else:
-            reader.report(
-                sample.place, f"samples cannot be on the intervals '{sample.on}'; use another stream or 'every'"
-            )
+    if sample and sample.on in sources:
+        lead = sources[sample.on]
+        if lead.kind == "labels":
+            sample = replace(sample, on=_described_by(lead))
+        elif lead.kind == "intervals":
+            advice = "use another stream or 'every'"
+            reader.report(sample.place, f"samples cannot be on the intervals '{sample.on}'; {advice}")
     split = section.get("split", lambda node, _: load_split(reader, node), None)
-    statistics, name = section.get("statistics", read.text, None), section.get("name", read.text, path.stem)
+    statistics = section.get("statistics", read.text, None)
+    name = section.get("name", read.text, path.stem)
     seed = section.get("seed", read.between(0, 2**63 - 1), 0)
     augment = section.get("augment", lambda node, _: load_steps(reader, node), ())
     reader.finish()
     assert rig is not None
-    # A calibration describes the stored pixels, which EXIF would turn.
     for camera in sources.keys() & rig.cameras.keys():
-        sources[camera] = replace(sources[camera], orientation=sources[camera].orientation or "refuse")
-    saved = None if statistics is None else path.parent / statistics
-    return Plan(
-        name,
-        path,
-        root,
-        document.place,
-        sources,
-        clocks,
-        rig,
-        sample,
-        sample.causal if sample else causal,
-        split,
-        saved,
-        seed,
-        augment,
+        sources[camera] = replace(sources[camera], calibrated=True)
+    return RecordingPlan(
+        name=name,
+        path=path,
+        folder=root,
+        place=document.place,
+        sources=sources,
+        clocks=clocks,
+        rig=rig,
+        sample=sample,
+        causal=sample.causal if sample else causal,
+        split=split,
+        statistics=None if statistics is None else path.parent / statistics,
+        seed=seed,
+        augment=augment,
     )
 
 
-def _streams(reader: Reader, listed: Pairs, folder: Path) -> tuple[dict[str, Source], dict[str, ClockPlan]]:
+def _streams(
+    reader: Reader, listed: Pairs, folder: Path, tables: Mapping[str, Table]
+) -> tuple[dict[str, StreamPlan], dict[str, ClockPlan]]:
     sources, clocks = {}, {}
     for name, node in listed.values.items():
         with reader.collecting():
@@ -128,11 +162,13 @@ def _streams(reader: Reader, listed: Pairs, folder: Path) -> tuple[dict[str, Sou
                 raise SpecError.at(
                     listed.places[name], f"'{name}' cannot name a stream; {listing(RESERVED)} are reserved"
                 )
-            pairs = node if isinstance(node, Pairs) else Pairs(node.place, {"path": node}, {"path": node.place})
-            section: Section = reader.section(pairs, f"stream '{name}'", (*SOURCE_KEYS, "clock", "description"))
-            with reader.collecting():
-                clocks[name] = load_clock(reader, pairs.values.get("clock"), f"the clock of '{name}'", folder)
-            sources[name] = source = load_source(section, name, folder)
-            if isinstance(source.labelling, FrameLabels) and (of := source.labelling.of) not in listed.values:
+            keys = node if isinstance(node, Pairs) else under_key(node, "path")
+            clocks[name] = load_clock(reader, keys.values.get("clock"), f"the clock of '{name}'", folder)
+            source = sources[name] = load_stream(reader, name, keys, folder, tables.get(name))
+            if source.kind == "labels" and (of := _described_by(source)) not in listed.values:
                 raise source.error("of", f"there is no stream '{of}'; {suggest(of, listed.values)}")
     return sources, clocks
+
+
+def _described_by(labels: StreamPlan) -> str:
+    return str(to_python(labels.keys.values["of"])).strip()

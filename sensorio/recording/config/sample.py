@@ -12,8 +12,8 @@ from sensorio.alignment.aligned import RESERVED
 from sensorio.alignment.matching import MODES, Rule
 from sensorio.base.errors import Place, SpecError, listing, suggest
 from sensorio.config import convert as read
-from sensorio.config.convert import Reader, Section
-from sensorio.config.nodes import Items, Node, Pairs, Text
+from sensorio.config.convert import Reader
+from sensorio.config.nodes import Items, Node, Pairs, Text, under_key
 from sensorio.recording.inputs.base import InputPlan
 from sensorio.recording.inputs.kinds import INPUT_KEYS
 from sensorio.recording.intervals import IntervalsPlan, load_intervals
@@ -41,13 +41,15 @@ def load_sample(reader: Reader, node: Node, streams: Sequence[str], folder: Path
     section = reader.section(node, "the sample", KEYS)
     if ("on" in section) == ("every" in section):
         reader.report(node.place, "say where the samples are with either on: STREAM or every: 10ms")
-    on = section.get("on", lambda own, what: _stream(own, what, streams), None)
-    every, causal = section.get("every", read.unrounded_span, None), section.get("causal", read.flag, causal)
+    on = section.get("on", lambda value, what: _stream(value, what, streams), None)
+    every = section.get("every", read.unrounded_span, None)
+    causal = section.get("causal", read.flag, causal)
     if every is not None and every < 1:
         reader.report(section["every"].place, "'every' must be longer than zero, such as 10ms")
     if "every" in section:
         section.refuse(["stride"], "it takes every n-th row of the stream `on`; choose a longer 'every'")
-    within, inputs = section.get("within", _within, None), dict[str, InputPlan]()
+    within = section.get("within", _within, None)
+    inputs: dict[str, InputPlan] = {}
     for key in ("inputs", "targets"):
         listed = section.get(key, read.mapping, Pairs(node.place))
         for name, entry in listed.values.items():
@@ -67,7 +69,7 @@ def load_sample(reader: Reader, node: Node, streams: Sequence[str], folder: Path
         every or Fraction(0),
         section.get("stride", read.between(1, 2**40), 1),
         inputs,
-        section.get("exclude", lambda own, _: load_intervals(reader, own, folder), None),
+        section.get("exclude", lambda value, _: load_intervals(reader, value, folder), None),
         section.get("incomplete", read.choice("drop", "mask"), "drop"),
         causal,
         section.get("deadline", read.time_span, None),
@@ -86,14 +88,14 @@ def _input(
 ) -> InputPlan:
     """An entry is a mapping, a list of columns, or empty. Its stream is by default the one of its name."""
     if isinstance(node, Items):
-        node = Pairs(node.place, {"columns": node}, {"columns": node.place})
+        node = under_key(node, "columns")
     elif isinstance(node, Text) and not node.text:
         node = Pairs(name.place)
     section = reader.section(node, f"{'target' if target else 'input'} '{name.text}'", INPUT_KEYS)
     if "streams" in section:
         section.refuse(["stream"], "it has 'streams'")
     nodes = read.items(section["streams"], "") if "streams" in section else [section.pairs.values.get("stream", name)]
-    names = tuple(_stream(own, f"the stream of {section.what}", streams) for own in nodes)
+    names = tuple(_stream(value, f"the stream of {section.what}", streams) for value in nodes)
     if not names:
         raise SpecError.at(node.place, f"{section.what} lists no streams; choose from {listing(streams)}")
     rule = Rule(section.get("match", read.choice(*MODES, "index"), "previous"), section.get("within", _within, within))
@@ -106,7 +108,7 @@ def _within(node: Node, what: str) -> int:
 
 
 def _check(plan: InputPlan, on: str | None, on_grid: bool, causal: bool) -> None:
-    section: Section = plan.section
+    section = plan.section
     if plan.rule.match == "index":
         section.refuse(["at"], "it is matched by index")
         if on_grid:

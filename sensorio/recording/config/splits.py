@@ -19,7 +19,9 @@ from sensorio.config.convert import Reader
 from sensorio.config.nodes import Node, Text
 
 TRAIN = "train"
-_NAMES = (TRAIN, "val", "validation", "test")
+NAMES = (TRAIN, "val", "validation", "test")
+WAYS = ("time", "recording", "random", "folder")
+KEYS = ("by", "margin", "seed", "mix", *NAMES)
 _DRAWS = 2**32
 
 
@@ -44,29 +46,26 @@ class SplitPlan:
         return [name for name, _ in self.shares]
 
     def cuts(self, count: int) -> list[int]:
-        """Give the first of `count` things in each split, and the one after the last split."""
-        return [
-            round(count * total)
-            for total in itertools.accumulate((share for _, share in self.shares), initial=Fraction(0))
-        ]
+        """Return the first of `count` things in each split, and the one after the last split."""
+        totals = itertools.accumulate((share for _, share in self.shares), initial=Fraction(0))
+        return [round(count * total) for total in totals]
 
 
 def load_split(reader: Reader, node: Node) -> SplitPlan:
     if isinstance(node, Text):
-        return SplitPlan("whole", ((read.choice(*_NAMES)(node, "'split'"), Fraction(1)),), place=node.place)
-    section = reader.section(node, "the split", ("by", "margin", "seed", "mix", *_NAMES))
-    by = section.need(
-        "by", read.choice("time", "recording", "random", "folder"), "time (or recording, random or folder)"
-    )
+        return SplitPlan("whole", ((read.choice(*NAMES)(node, "'split'"), Fraction(1)),), place=node.place)
+    section = reader.section(node, "the split", KEYS)
+    by = section.need("by", read.choice(*WAYS), "time (or recording, random or folder)")
     if by != "random":
         section.refuse(["seed", "mix"], "only a random split has one")
     if by != "time":
         section.refuse(["margin"], "only a split by time has one")
     if by == "folder":
-        section.refuse(_NAMES, "the folders decide how many samples each split has")
+        section.refuse(NAMES, "the folders decide how many samples each split has")
         return SplitPlan(by, tuple((name, Fraction(0)) for name in (TRAIN, "val", "test")), place=node.place)
-    shares = tuple((name, section.need(name, _share, "0.8")) for name in section.pairs.values if name in _NAMES)
-    if abs(float(total := sum((share for _, share in shares), Fraction(0))) - 1) > 0.011:
+    shares = tuple((name, section.need(name, _share, "0.8")) for name in section.pairs.values if name in NAMES)
+    total = sum(share for _, share in shares)
+    if abs(float(total) - 1) > 0.011:
         raise SpecError.at(
             node.place, f"the shares add up to {float(total):g}, not 1; write them like train: 0.8, val: 0.2"
         )
@@ -82,14 +81,16 @@ def load_split(reader: Reader, node: Node) -> SplitPlan:
 
 def _share(node: Node, what: str) -> Fraction:
     word = read.text(node, what)
-    share = read.number(Text(node.place, word.removesuffix("%").strip()), what) / (100 if word.endswith("%") else 1)
+    share = read.number(Text(node.place, word.removesuffix("%").strip()), what)
+    if word.endswith("%"):
+        share /= 100
     if not 0 < share <= 1:
         raise SpecError.at(node.place, f"{what} is {word}; give a share above 0 and up to 1, such as 0.8")
     return share
 
 
 def by_time(plan: SplitPlan, earliest: Array, latest: Array, borders: Sequence[int]) -> dict[str, Array]:
-    """Give a mask for each split: the samples that read only between its borders, which are the later splits' first times."""
+    """Return a mask for each split: the samples that read only between its borders, which are the later splits' first times."""
     masks = {}
     for index, name in enumerate(plan.names):
         masks[name] = earliest >= borders[index - 1] + plan.margin if index else np.ones(len(earliest), bool)
@@ -99,7 +100,7 @@ def by_time(plan: SplitPlan, earliest: Array, latest: Array, borders: Sequence[i
 
 
 def by_name(plan: SplitPlan, names: Sequence[Path]) -> Array:
-    """Return the place in `plan.names` for each file. It follows from the seed and the file's own name alone."""
+    """Return the place in `plan.names` for each file. It follows from the seed and the file's name alone."""
     draws = []
     for name in names:
         key = unicodedata.normalize("NFC", f"{plan.seed}/{name.with_suffix('').as_posix()}")
@@ -135,21 +136,18 @@ def by_recording(plan: SplitPlan, count: int) -> list[str]:
 
 
 def homes_of(splits: Sequence[SplitPlan | None], wanted: str | None) -> list[str | None]:
-    """Give the split that each recording belongs to as a whole, or None where it is split by time or not at all."""
+    """Return the split that each recording belongs to as a whole, or None where it is split by time or not at all."""
     stated = [plan for plan in splits if plan]
-    if wanted is not None and wanted not in (names := [name for plan in stated for name in plan.names]):
-        advice = (
-            suggest(str(wanted), names)
-            if names
-            else "add split: {by: time, train: 0.8, val: 0.2} to the recording, or pass shares="
-        )
-        raise UsageError(f"there is no split {wanted!r}; {advice}")
+    names = [name for plan in stated for name in plan.names]
+    if wanted is not None and wanted not in names:
+        how_to_add = "add split: {by: time, train: 0.8, val: 0.2} to the recording, or pass shares="
+        raise UsageError(f"there is no split {wanted!r}; {suggest(str(wanted), names) if names else how_to_add}")
     if stated and len(stated) < len(splits):
         raise SpecError.at(
             stated[0].place, "this recording has a split and another of the dataset has none; give each one"
         )
     if shared := next((plan for plan in stated if plan.by == "recording"), None):
-        for other in (plan for plan in stated if plan != shared):
+        if other := next((plan for plan in stated if plan != shared), None):
             raise SpecError.at(
                 other.place, f"this differs from the split by recording in {shared.place.file}; make them equal"
             )

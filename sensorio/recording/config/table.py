@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -11,7 +10,6 @@ from sensorio.base.errors import SpecError, UsageError
 from sensorio.config import convert as read
 from sensorio.config.convert import Section
 from sensorio.config.nodes import Node, Text, to_python
-from sensorio.files.discovery import files_in, find_paths
 from sensorio.formats.tabular import options
 from sensorio.formats.tabular.options import (
     COUNT_KEYS,
@@ -19,7 +17,6 @@ from sensorio.formats.tabular.options import (
     OPTIONS,
     TextOptions,
     TimeColumn,
-    format_of,
     text_options,
     time_column,
 )
@@ -29,16 +26,6 @@ Value = TypeVar("Value")
 
 TEXT_KEYS = tuple(OPTIONS)
 LAYOUT_KEYS = tuple(key for key in OPTIONS if key != "time")
-
-
-def is_text_table(folder: Path, pattern: str, format: str | None) -> bool:
-    """Tell by the stream's `format`, by the pattern's suffix, or else by those of all the files that it names."""
-    if format_of(folder / pattern, format):
-        return True
-    with contextlib.suppress(OSError):  # Opening says what is wrong with the files.
-        files = files_in(find_paths(folder, pattern))
-        return bool(files) and all(map(format_of, files))
-    return False
 
 
 def load_text_options(section: Section) -> TextOptions:

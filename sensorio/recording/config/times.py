@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 from sensorio.base.dates import DATE_LIKE, parse_date
 from sensorio.base.errors import SpecError, suggest
@@ -13,12 +15,44 @@ from sensorio.config import convert as read
 from sensorio.config.convert import Reader
 from sensorio.config.nodes import Node, Text, to_python
 from sensorio.recording.config.table import date_format
-from sensorio.recording.streams.model import ListedTimes, NamedTimes, SteadyTimes
 
 _number = read.between(0, 2**62)
 
 
-def load_times(reader: Reader, node: Node, what: str, folder: Path) -> ListedTimes | NamedTimes | SteadyTimes:
+@dataclass(frozen=True)
+class ListedTimes:
+    """Times from a text file. `column` is a heading or counts from 1; `first` is the file number of the first line."""
+
+    path: Path
+    unit: str | None = None
+    column: str | None = None
+    first: int | None = None
+    format: str | None = None
+
+
+@dataclass(frozen=True)
+class NamedTimes:
+    """Times from file names. `unit` is a unit of time, or "date"."""
+
+    unit: str
+    pattern: str | None = None
+    format: str | None = None
+
+
+@dataclass(frozen=True)
+class SteadyTimes:
+    """Times at a fixed rate, in nanoseconds. `first` is the number of the file that was taken at `start`."""
+
+    step: Fraction
+    start: int = 0
+    clock: str | None = None
+    first: int | None = None
+
+
+Times: TypeAlias = ListedTimes | NamedTimes | SteadyTimes
+
+
+def load_times(reader: Reader, node: Node, what: str, folder: Path) -> Times:
     if isinstance(node, Text):
         if node.text == "filename":
             raise SpecError.at(node.place, "say what the names count, as in times: {from: filename, unit: ns}")
@@ -48,18 +82,17 @@ def load_times(reader: Reader, node: Node, what: str, folder: Path) -> ListedTim
     section = reader.section(node, what, ("rate", "every", "start", "first"))
     if "rate" in section:
         section.refuse(["every"], "'rate' says the same; keep one")
-    step = (
-        section.need("rate", _period, "10Hz")
-        if "rate" in section
-        else tick(section.need("every", read.time_unit, "100ms"))
-    )
-    assert step
-    return SteadyTimes(step, *section.get("start", _start, (0, None)), section.get("first", _number, None))
+        step = section.need("rate", _period, "10Hz")
+    else:
+        step = Fraction(tick(section.need("every", read.time_unit, "100ms")) or 0)
+    start, clock = section.get("start", _start, (0, None))
+    return SteadyTimes(step, start, clock, section.get("first", _number, None))
 
 
 def _pattern(node: Node, what: str) -> str:
+    word = read.text(node, what)
     try:
-        groups = re.compile(word := read.text(node, what)).groups
+        groups = re.compile(word).groups
     except re.error as error:
         raise SpecError.at(
             node.place, rf"{what} is no regular expression ({error}); write it like '_(\d+)\.'"
@@ -69,8 +102,9 @@ def _pattern(node: Node, what: str) -> str:
     return word
 
 
-def _period(node: Node, what: str) -> Any:
-    found = re.fullmatch(r"(.*?)\s*(k?)(?:hz|fps)", word := read.text(node, what), re.IGNORECASE)
+def _period(node: Node, what: str) -> Fraction:
+    word = read.text(node, what)
+    found = re.fullmatch(r"(.*?)\s*(k?)(?:hz|fps)", word, re.IGNORECASE)
     rate = read.parse_number(found[1]) if found else None
     if not found or rate is None or not 1e-6 <= rate <= 1e6:
         raise SpecError.at(node.place, f"{what} is '{word}'; write a rate with its unit, such as 10Hz or 30000/1001 Hz")

@@ -26,8 +26,9 @@ from sensorio.spec.model import NEVER
 if TYPE_CHECKING:
     from sensorio.alignment.clocks.plan import ClockPlan
     from sensorio.alignment.clocks.timeline import Timeline
+    from sensorio.recording.config.stream import StreamPlan
     from sensorio.recording.rig import Rig
-    from sensorio.recording.streams.model import Opened, Source
+    from sensorio.recording.streams.model import Opened
 
 COMMON_KEYS = ("stream", "streams", "match", "within", "at", "description")
 
@@ -152,7 +153,7 @@ class Context:
     limits: Mapping[str, RowLimits] = field(default_factory=dict)
     quiet: bool = False
     partners: Mapping[str, Array] = field(default_factory=dict)
-    sources: Mapping[str, Source] = field(default_factory=dict)
+    sources: Mapping[str, StreamPlan] = field(default_factory=dict)
     clocks: Mapping[str, ClockPlan] = field(default_factory=dict)
     built: list[SampleInput] = field(default_factory=list)
 

@@ -11,7 +11,7 @@ from sensorio.base.times import NO_TIME, format_time
 from sensorio.config import convert as read
 from sensorio.recording.config.labels import NO_CLASS
 from sensorio.recording.inputs.base import Context, DenseInput, InputPlan, read_window
-from sensorio.recording.streams.intervals import Periods
+from sensorio.recording.streams.intervals import LabelledIntervals
 from sensorio.spec.model import NEVER
 
 INTERVAL_INPUT_KEYS = ("window", "aggregate", "overlap", "multi_hot")
@@ -42,7 +42,7 @@ class IntervalInput(DenseInput):
         super().__init__(plan)
         section = plan.section
         periods = context.opened[plan.streams[0]].labels
-        assert isinstance(periods, Periods)
+        assert isinstance(periods, LabelledIntervals)
         self._none = periods.none
         section.refuse(["match", "within"], "an instant is either inside an interval or not")
         self._multi_hot = section.get("multi_hot", read.flag, False)
@@ -84,7 +84,7 @@ class IntervalInput(DenseInput):
         self._offsets = (np.zeros(1, np.int64) if window.offsets is None else window.offsets) + plan.at
         self._length = (window.step or window.last - (window.first or 0)) if binned else 1
 
-    def _refuse_overlaps(self, periods: Periods, starts: Array, stops: Array, what: str) -> None:
+    def _refuse_overlaps(self, periods: LabelledIntervals, starts: Array, stops: Array, what: str) -> None:
         for class_id, union in zip(self._ids, self._unions, strict=True):
             overlapping = union.touches(starts, stops) & (periods.ids != class_id)
             if overlapping.any():

@@ -12,8 +12,8 @@ from sensorio.files.discovery import find_paths
 from sensorio.table.table import columns_of
 
 if TYPE_CHECKING:
+    from sensorio.recording.config.stream import StreamPlan
     from sensorio.recording.inputs.base import Context, InputPlan
-    from sensorio.recording.streams.model import Source
 
 
 def target_columns(plan: InputPlan, context: Context, stream: str) -> list[str]:
@@ -89,12 +89,12 @@ def _span(plan: InputPlan) -> tuple[float, int]:
     return max(first, 1) if in_future else first, plan.at + window.last
 
 
-def select_other_rows(one: Source, other: Source) -> bool:
+def select_other_rows(one: StreamPlan, other: StreamPlan) -> bool:
     """Return whether two streams take different messages of a file, or rows with different values in a column."""
     if one.message and other.message and one.message != other.message:
         return True
     ours, theirs = (
-        {name.text: {word.text for word in words} for name, words in source.where} for source in (one, other)
+        {name.text: {word.text for word in words} for name, words in source.steps.where} for source in (one, other)
     )
     return any(ours[name].isdisjoint(theirs[name]) for name in ours.keys() & theirs.keys())
 
@@ -103,7 +103,7 @@ def _share_rows(context: Context, stream: str, other_stream: str) -> bool:
     if stream == other_stream or not context.sources:
         return context.streams[stream].table is context.streams[other_stream].table
     one, other = context.sources[stream], context.sources[other_stream]
-    if one.labelling or other.labelling or select_other_rows(one, other):
+    if one.is_labels or other.is_labels or select_other_rows(one, other):
         return False
     our_files, their_files = (
         {path.resolve() for path in (source.path, *find_paths(source.folder, source.pattern))}
@@ -117,10 +117,10 @@ def is_within(name: str, whole: str) -> bool:
     return re.match(rf"{re.escape(whole)}($|[.\[])", name) is not None
 
 
-def _name_in(source: Source, name: str, other: Source) -> str:
+def _name_in(source: StreamPlan, name: str, other: StreamPlan) -> str:
     """Return what `source` calls the column that is `name` in `other`."""
-    in_file = _renamed(name, {new: old.text for old, new in other.rename})
-    return _renamed(in_file, {old.text: new for old, new in source.rename})
+    in_file = _renamed(name, {new: old.text for old, new in other.steps.rename})
+    return _renamed(in_file, {old.text: new for old, new in source.steps.rename})
 
 
 def _renamed(name: str, new_names: dict[str, str]) -> str:

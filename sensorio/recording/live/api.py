@@ -13,15 +13,16 @@ from sensorio.base.errors import SpecError, listing
 from sensorio.base.times import SECOND, Duration
 from sensorio.capture.api import Capture
 from sensorio.files.input import open_input
+from sensorio.formats.registry import format_named
 from sensorio.formats.sio.descriptions import find_descriptions
-from sensorio.recording.config.file import Plan, load_recording
-from sensorio.recording.config.stream import check_keys
+from sensorio.recording.config.file import RecordingPlan, load_recording
+from sensorio.recording.config.stream import StreamPlan
 from sensorio.recording.live.deadlines import TEXT, Deadline, read_deadlines
 from sensorio.recording.live.feed import CaptureFeed
 from sensorio.recording.live.sampler import LiveSampler
 from sensorio.recording.samples.collate import Sample
 from sensorio.recording.samples.normalizing import StatisticsLike
-from sensorio.recording.streams.open import Source, kind_of, open_source
+from sensorio.recording.streams.kinds import check_keys, kind_of, open_source
 from sensorio.spec.load.api import SpecLike
 
 _LONGEST_WAIT = 0.005
@@ -98,7 +99,7 @@ class LiveRun(contextlib.ExitStack):
         self._writer.note(TEXT, **deadline.keys(self._plan.name))
 
 
-def _captured(plan: Plan) -> list[Source]:
+def _captured(plan: RecordingPlan) -> list[StreamPlan]:
     """Return the streams that come from the capture, and refuse what cannot be done live."""
     if (sample := plan.sample) is None or sample.deadline is None:
         raise SpecError.at(
@@ -112,7 +113,7 @@ def _captured(plan: Plan) -> list[Source]:
         if kind in ("clouds", "images", "labels"):
             raise source.error("path", f"{kind} cannot be sampled live; use a recording that has only tables")
         if is_captured:
-            check_keys(source, "log", "table")
+            check_keys(source, format_named("sio"), "table")
             captured.append(source)
         elif source.name == sample.on:
             raise source.error("path", "live samples are on its rows, so it must come from the .sio capture")

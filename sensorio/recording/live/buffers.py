@@ -13,10 +13,10 @@ from sensorio.alignment.matching import Stream
 from sensorio.base.arrays import Array
 from sensorio.base.times import NO_TIME
 from sensorio.recording.assembly import Assembly
-from sensorio.recording.config.file import Plan
+from sensorio.recording.config.file import RecordingPlan
 from sensorio.recording.samples.sampler import Sampler
 from sensorio.recording.streams.joining import stacked
-from sensorio.recording.streams.open import Opened
+from sensorio.recording.streams.model import Opened
 from sensorio.table.table import Table
 
 SLACK = 256
@@ -69,7 +69,7 @@ class Tails:
         floors: For each, the time of the earliest sample that still finds all its rows.
     """
 
-    def __init__(self, plan: Plan, growing: Mapping[str, Table], fixed: Mapping[str, Opened]) -> None:
+    def __init__(self, plan: RecordingPlan, growing: Mapping[str, Table], fixed: Mapping[str, Opened]) -> None:
         opened = {name: fixed[name] if name in fixed else Opened("table", growing[name]) for name in plan.sources}
         self.assembly = Assembly(plan, opened)
         self.removed, self.floors = dict.fromkeys(growing, 0), dict.fromkeys(growing, NO_TIME)

@@ -17,7 +17,7 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError
 from sensorio.base.times import NO_TIME
 from sensorio.formats.sio.events import read_events
-from sensorio.recording.config.file import Plan
+from sensorio.recording.config.file import RecordingPlan
 from sensorio.recording.streams.files import locate
 
 TEXT = "live samples were made without waiting for more rows"
@@ -52,13 +52,13 @@ def extent_of(times: Array) -> Extent:
     return (int(times[-1]), len(times) - int(np.searchsorted(times, times[-1]))) if len(times) else NO_ROWS
 
 
-def read_deadlines(plan: Plan) -> list[Deadline]:
+def read_deadlines(plan: RecordingPlan) -> list[Deadline]:
     """Return those that live runs of this recording left in its captures. Only a sample with a `deadline` has any."""
     if plan.sample is None or plan.sample.deadline is None:
         return []
-    located = (locate(source) for source in plan.sources.values() if source.kind in (None, "table"))
+    located = (locate(source) for source in plan.sources.values() if source.may_be_log)
     deadlines = []
-    for path in dict.fromkeys(path for form, paths in located if form == "log" for path in paths):
+    for path in dict.fromkeys(path for found in located if found.format.name == "sio" for path in found.files):
         for keys in read_events(path, TEXT):
             try:
                 if keys["recording"] == plan.name:

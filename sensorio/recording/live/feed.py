@@ -18,8 +18,8 @@ from sensorio.formats.damage import announce, describe
 from sensorio.formats.sio.descriptions import Description, find_descriptions
 from sensorio.formats.sio.layout import TIMES_GO_BACK
 from sensorio.formats.sio.reader import CaptureDecoder
-from sensorio.recording.streams.open import Source, shape_table
-from sensorio.recording.streams.row_steps import check_senders
+from sensorio.recording.config.stream import StreamPlan
+from sensorio.recording.streams.row_steps import check_senders, shape_table
 from sensorio.table.log import Log
 from sensorio.table.table import Table
 
@@ -38,10 +38,11 @@ class CaptureFeed:
         empty: Each stream's table with no rows, which stands for a device that has not spoken yet.
     """
 
-    def __init__(self, sources: Sequence[Source], description: bytes, earlier: list[Description]) -> None:
-        specs = dict.fromkeys(source.spec for source in sources)
+    def __init__(self, sources: Sequence[StreamPlan], description: bytes, earlier: list[Description]) -> None:
+        specs = dict.fromkeys(source.reading.spec for source in sources)
         self._decoders = [
-            _SpecDecoder([source for source in sources if source.spec == spec], description, earlier) for spec in specs
+            _SpecDecoder([source for source in sources if source.reading.spec == spec], description, earlier)
+            for spec in specs
         ]
         self.empty = {name: table for decoder in self._decoders for name, table in decoder.empty.items()}
 
@@ -63,20 +64,20 @@ class CaptureFeed:
 class _SpecDecoder:
     """Decodes for the streams that have the same `spec`."""
 
-    def __init__(self, sources: Sequence[Source], description: bytes, earlier: list[Description]) -> None:
+    def __init__(self, sources: Sequence[StreamPlan], description: bytes, earlier: list[Description]) -> None:
         first = sources[0]
         data = np.frombuffer(description, np.uint8)
         with first.blaming("spec"):
-            scout = CaptureDecoder(first.spec, Choice(None, None))
+            scout = CaptureDecoder(first.reading.spec, Choice(None, None))
             scout.feed(data, True)
         self._streams = [(source, _message(source, scout.table_names)) for source in sources]
         choice = Choice([message for _, message in self._streams], None)
-        self._decoder = CaptureDecoder(first.spec, choice)
+        self._decoder = CaptureDecoder(first.reading.spec, choice)
         self._waiting = b""
         self._warned = False
         self._senders: dict[str, dict[str, Array]] = {source.name: {} for source in sources}
         descriptions = earlier + find_descriptions(partial(open_input, description))
-        blank = CaptureDecoder(first.spec, choice)
+        blank = CaptureDecoder(first.reading.spec, choice)
         for decoder in (self._decoder, blank):
             decoder.foresee(descriptions)
         self.empty = self._shaped(blank.feed(data, True)[0])
@@ -114,13 +115,17 @@ class _SpecDecoder:
                     "record to a new file",
                 )
             has_losses = log.report.gaps or log.report.warnings
-            if has_losses and source.on_damage != "ignore" and not (self._warned and source.on_damage == "warn"):
+            if (
+                has_losses
+                and source.reading.on_damage != "ignore"
+                and not (self._warned and source.reading.on_damage == "warn")
+            ):
                 self._warned = True
                 if error := describe(log.report, None, Input(io.BytesIO(), str(source.path)), whole=False):
-                    announce(error, source.on_damage, "the report of the capture for any more")
+                    announce(error, source.reading.on_damage, "the report of the capture for any more")
 
 
-def _message(source: Source, names: list[str]) -> str:
+def _message(source: StreamPlan, names: list[str]) -> str:
     if source.message is None:
         if not all(name.startswith(f"{names[0]}.") for name in names[1:]):
             raise source.error("path", f"the devices have several tables; add message: with one of {listing(names)}")

@@ -14,7 +14,7 @@ from sensorio.alignment.instants import Instants
 from sensorio.base.arrays import Array
 from sensorio.base.errors import AlignError, UsageError, listing
 from sensorio.base.times import NO_TIME, SECOND
-from sensorio.recording.config.file import Plan
+from sensorio.recording.config.file import RecordingPlan
 from sensorio.recording.inputs.interval import IntervalUnion
 from sensorio.recording.live.buffers import Reach, Tails, reaches_of
 from sensorio.recording.live.deadlines import NO_ROWS, Deadline, extent_of, latest_of, limits_of
@@ -23,7 +23,7 @@ from sensorio.recording.samples.normalizing import StatisticsLike, measured_inpu
 from sensorio.recording.samples.sampler import Sampler
 from sensorio.recording.samples.selection import survey
 from sensorio.recording.samples.statistics import Statistics
-from sensorio.recording.streams.open import Opened
+from sensorio.recording.streams.model import Opened
 from sensorio.spec.model import NEVER
 from sensorio.table.table import Table
 
@@ -44,7 +44,7 @@ class LiveSampler:
     """
 
     def __init__(
-        self, plan: Plan, growing: Mapping[str, Table], fixed: Mapping[str, Opened], statistics: StatisticsLike
+        self, plan: RecordingPlan, growing: Mapping[str, Table], fixed: Mapping[str, Opened], statistics: StatisticsLike
     ) -> None:
         assert plan.sample
         self._sample = plan.sample

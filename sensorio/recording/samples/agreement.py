@@ -13,7 +13,7 @@ from sensorio.base.errors import Place, SpecError, UsageError, listing
 from sensorio.base.times import SECOND
 from sensorio.recording.recording import Recording
 from sensorio.recording.samples.sampler import Sampler
-from sensorio.recording.streams.intervals import Periods
+from sensorio.recording.streams.intervals import LabelledIntervals
 
 _RATE_TOLERANCE = 1.05
 """The oscillators of cheap sensors differ by a few percent."""
@@ -90,7 +90,7 @@ def check_classes_listed(recording: Recording, *, held_out: bool) -> None:
     for plan in recording.plan.sample.inputs.values():
         for name in plan.streams:
             labels = recording.opened[name].labels
-            if labels is not None and not labels.classes_listed and (held_out or isinstance(labels, Periods)):
+            if labels is not None and not labels.classes_listed and (held_out or isinstance(labels, LabelledIntervals)):
                 raise recording.plan.sources[name].error(
                     "classes",
                     "its class ids would follow from the names that happen to occur, and may differ from those of the "

@@ -20,11 +20,11 @@ from sensorio.base.errors import UsageError
 from sensorio.base.mapped import blocks
 from sensorio.files.discovery import list_tree
 from sensorio.files.equal_files import equal_files
+from sensorio.recording.config.stream import StreamPlan
 from sensorio.recording.inputs.target_columns import select_other_rows
 from sensorio.recording.recording import Recording
 from sensorio.recording.samples.sampler import Sampler
 from sensorio.recording.samples.selection import select, survey
-from sensorio.recording.streams.model import Source
 
 
 @dataclass(eq=False)
@@ -54,7 +54,7 @@ class _RunStream:
     """
 
     run: Run
-    source: Source
+    source: StreamPlan
     files: list[Path]
     of_items: bool
     shared: dict[int, int] = field(default_factory=dict)
@@ -112,7 +112,7 @@ def _input_streams(run: Run, *, targets: bool) -> set[str]:
     plan = run.recording.plan
     assert plan.sample
     inputs = [item for item in plan.sample.inputs.values() if targets or not item.target]
-    return {name for item in inputs for name in item.streams if not plan.sources[name].labelling}
+    return {name for item in inputs for name in item.streams if not plan.sources[name].is_labels}
 
 
 def _streams_of(run: Run) -> list[_RunStream]:
@@ -149,7 +149,9 @@ def _sharing(streams: list[_RunStream]) -> dict[tuple[Run, Run], list[tuple[_Run
         return len({run.home or run for run in runs}) > 1
 
     contents = []
-    for files in equal_files(readers, crosses_splits):
+    # URLs and tables in memory are compared by name.
+    elsewhere = dict.fromkeys(file for stream in streams if not stream.source.is_local for file in stream.files)
+    for files in equal_files(readers, crosses_splits) + [[file] for file in elsewhere if crosses_splits([file])]:
         counts = Counter(stream for file in files for stream, _ in readers[file])
         if any(stream.of_items and count > 1 for stream, count in counts.items()):
             # A frame that repeats within one stream is blank, and other runs have its like by chance.

@@ -9,7 +9,7 @@ from sensorio.recording.assembly import Assembly
 from sensorio.recording.cache.entries import open_cached
 from sensorio.recording.config.file import load_recording
 from sensorio.recording.samples.sampler import Sampler
-from sensorio.recording.streams.labels import with_labels
+from sensorio.recording.streams.kinds import with_labels
 
 
 def cache_recording(path: Path, show: Show, *, data: Path | None, folder: Path, force: bool) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sensorio.alignment.matching import Matcher, Query
+from sensorio.recording.config.stream import MemoryStreamPlan
 from sensorio.recording.inputs.base import Context
 from sensorio.recording.streams.model import RowFiles
 
@@ -23,7 +24,7 @@ class SampleTrace:
 
     recording: Path | None
     time: int
-    files: dict[str, Path]
+    files: dict[str, Path | str]
 
 
 class TracedStream(NamedTuple):
@@ -32,9 +33,9 @@ class TracedStream(NamedTuple):
     matcher: Matcher
     files: RowFiles
 
-    def file_at(self, query: Query) -> Path | None:
+    def file_at(self, query: Query) -> Path | str | None:
         [row] = self.matcher.stream.table_rows(self.matcher.find(query)[0])
-        return None if row < 0 else self.files.path(int(self.files.places_of(row)))
+        return None if row < 0 else self.files.origin(row)
 
 
 def traced_streams(context: Context) -> dict[str, TracedStream]:
@@ -42,6 +43,7 @@ def traced_streams(context: Context) -> dict[str, TracedStream]:
     streams: dict[str, TracedStream] = {}
     for plan in context.plans.values():
         for name in plan.streams:
-            if name not in streams and not context.sources[name].labelling:
+            source = context.sources[name]
+            if name not in streams and not source.is_labels and not isinstance(source, MemoryStreamPlan):
                 streams[name] = TracedStream(context.matcher(plan, name), context.opened[name].files)
     return streams

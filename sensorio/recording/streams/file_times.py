@@ -1,4 +1,4 @@
-"""Give each file of a stream its time: from its name, from a list, or at a fixed rate. No time passes through a float.
+"""Find the time of each file of a stream: from its name, from a list, or at a fixed rate. No time passes through a float.
 
 A file is never given another file's time in silence. Where the counts differ, the names must say what belongs together.
 """
@@ -17,7 +17,8 @@ from sensorio.base.errors import DamageWarning, listing, plural, warn
 from sensorio.decode.row_times import ticks_to_nanoseconds
 from sensorio.formats.trajectories.rows import Rows, read_rows
 from sensorio.formats.trajectories.time_lists import clock_of, parse_counts, parse_dates, times_of
-from sensorio.recording.streams.model import ListedTimes, NamedTimes, Source, SteadyTimes
+from sensorio.recording.config.stream import StreamPlan
+from sensorio.recording.config.times import ListedTimes, NamedTimes, SteadyTimes
 from sensorio.table.table import Table
 
 _FILE_NAME = re.compile(r".*\w\.[A-Za-z][A-Za-z0-9]{1,4}")
@@ -27,9 +28,10 @@ _NUMBERED = re.compile(r"(.*?)(?<![\d.])(\d{1,18})(\D*)")
 _COUNTER = re.compile(r"-\d{4}$")
 
 
-def timed_files(source: Source, paths: list[Path]) -> tuple[list[Path], Table]:
-    """Give the files that make up the stream, and a table with a row for each."""
-    times, time, clock = source.times, None, None
+def timed_files(source: StreamPlan, paths: list[Path]) -> tuple[list[Path], Table]:
+    """Return the files that make up the stream, and a table with a row for each."""
+    times = source.times
+    time = clock = None
     if isinstance(times, NamedTimes):
         time, clock = _from_names(source, times, paths)
     elif isinstance(times, SteadyTimes):
@@ -40,12 +42,14 @@ def timed_files(source: Source, paths: list[Path]) -> tuple[list[Path], Table]:
 
 
 def steady(times: SteadyTimes, places: Array) -> Array:
-    """Give the time of each place in the sequence. Each is rounded alone, so that 30 Hz does not drift."""
+    """Return the time of each place in the sequence. Each is rounded alone, so that 30 Hz does not drift."""
     return ticks_to_nanoseconds(places, times.step) + times.start
 
 
-def listed(source: Source, times: ListedTimes, rows: Rows | None = None, usual: int = 0) -> tuple[Array, str | None]:
-    """Give all the times of a list, and their clock. They stand in the column `usual`, unless a heading knows better."""
+def listed(
+    source: StreamPlan, times: ListedTimes, rows: Rows | None = None, usual: int = 0
+) -> tuple[Array, str | None]:
+    """Return all the times of a list, and their clock. They stand in the column `usual`, unless a heading knows better."""
     rows = rows or _rows(source, times)
     width = len(rows.cells[0])
     headings = rows.headings
@@ -61,12 +65,12 @@ def listed(source: Source, times: ListedTimes, rows: Rows | None = None, usual: 
         return times_of(rows, times.unit, spelling=times.format, column=column), clock_of(rows, times.format, column)
 
 
-def _rows(source: Source, times: ListedTimes) -> Rows:
+def _rows(source: StreamPlan, times: ListedTimes) -> Rows:
     with source.blaming("times"):
-        return read_rows(times.path, source.on_damage)
+        return read_rows(times.path, source.reading.on_damage)
 
 
-def _from_list(source: Source, times: ListedTimes, paths: list[Path]) -> tuple[list[Path], Array, str | None]:
+def _from_list(source: StreamPlan, times: ListedTimes, paths: list[Path]) -> tuple[list[Path], Array, str | None]:
     rows = _rows(source, times)
     words = rows.cells[0]
     columns = [index for index, word in enumerate(words) if _FILE_NAME.fullmatch(word)]
@@ -76,7 +80,7 @@ def _from_list(source: Source, times: ListedTimes, paths: list[Path]) -> tuple[l
             paths = paths[:-1]
         return paths, time[_lines(source, times, rows, paths)], clock
     found = {column: _named_files(times.path.parent, rows.column(column), paths) for column in columns}
-    column = max(columns, key=lambda own: sum(path is not None for path in found[own]))
+    column = max(columns, key=lambda index: sum(path is not None for path in found[index]))
     kept = [row for row, path in enumerate(found[column]) if path]
     if not kept:
         raise source.error(
@@ -86,10 +90,10 @@ def _from_list(source: Source, times: ListedTimes, paths: list[Path]) -> tuple[l
         row = found[column].index(None)
         where = f"the first is {rows.column(column)[row]} on line {rows.line_numbers[row]}"
         _lacking(source, f"{len(rows) - len(kept):,} of the files that {rows.file} names are not there; {where}")
-    # In TUM's associations, each of a row's files comes after its own time.
-    time, clock = listed(
-        source, times, rows, max((own + 1 for own in columns if own < column), default=int(not column))
-    )
+    # In TUM's associations, each of a row's files comes after its time.
+    default = 1 if column == 0 else 0
+    time_column = max((earlier + 1 for earlier in columns if earlier < column), default=default)
+    time, clock = listed(source, times, rows, time_column)
     return [path for path in found[column] if path], time[kept], clock
 
 
@@ -100,7 +104,8 @@ def _named_files(folder: Path, names: list[str], paths: list[Path]) -> list[Path
         stem, dot, extension = unicodedata.normalize("NFC", str(name).replace("\\", "/")).rpartition(".")
         return stem + dot + extension.lower()
 
-    whole, short = {plain(path): path for path in paths}, {plain(path.name): path for path in paths}
+    whole = {plain(path): path for path in paths}
+    short = {plain(path.name): path for path in paths}
     if len(short) < len(paths):
         short = {}
     return [
@@ -111,16 +116,18 @@ def _named_files(folder: Path, names: list[str], paths: list[Path]) -> list[Path
 
 
 def _numbers(paths: list[Path]) -> Array | None:
-    """Give the files' numbers, if their names differ in nothing else."""
+    """Return the files' numbers, if their names differ in nothing else."""
     found = [_NUMBERED.fullmatch(_EXTENSIONS.sub("", path.name)) for path in paths]
     numbers = [int(match[2]) for match in found if match]
     alike = len({(match[1], match[3]) for match in found if match}) == 1
     return np.array(numbers, np.int64) if alike and len(set(numbers)) == len(paths) else None
 
 
-def _lines(source: Source, times: ListedTimes, rows: Rows, paths: list[Path]) -> Array:
-    """Give each file's row in a list that has only times."""
-    count, numbers, first = len(rows), _numbers(paths), times.first
+def _lines(source: StreamPlan, times: ListedTimes, rows: Rows, paths: list[Path]) -> Array:
+    """Return each file's row in a list that has only times."""
+    count = len(rows)
+    numbers = _numbers(paths)
+    first = times.first
     if count == len(paths) and first is None:
         return np.arange(count)
     counts = f"{rows.file} has {plural(count, 'time')} for {plural(len(paths), 'file')}"
@@ -129,7 +136,10 @@ def _lines(source: Source, times: ListedTimes, rows: Rows, paths: list[Path]) ->
         raise source.error("times", f"{counts}; make them equal, or list each file's name after its time")
     if first is None:
         is_kitti = re.fullmatch(r"0\d{9}", paths[0].stem)  # Its ten-digit names count from 0.
-        first = 0 if is_kitti or numbers.min() == 0 else 1 if numbers.max() == count else None
+        if is_kitti or numbers.min() == 0:
+            first = 0
+        elif numbers.max() == count:
+            first = 1
     if first is None:
         raise source.error(
             "times",
@@ -143,31 +153,31 @@ def _lines(source: Source, times: ListedTimes, rows: Rows, paths: list[Path]) ->
     return numbers - first
 
 
-def _places(source: Source, times: SteadyTimes, paths: list[Path]) -> Array:
-    """Give each file's place in a steady sequence, where a file that is missing leaves a hole."""
+def _places(source: StreamPlan, times: SteadyTimes, paths: list[Path]) -> Array:
+    """Return each file's place in a steady sequence, where a file that is missing leaves a hole."""
     numbers = _numbers(paths)
     if times.first is not None:
         if numbers is None:
             raise source.error("times", f"'first' is for numbered files, and those like {paths[0].name} are not")
         return numbers - times.first
-    if numbers is not None and len(steps := np.diff(numbers)) and steps.min() != steps.max():
-        if (step := int(steps.min())) <= 0 or (steps % step).any() or np.median(steps) > 2 * step:
-            raise source.error("times", "the files' numbers rise unevenly; if they are times, use {from: filename}")
-        _lacking(
-            source, f"files are missing after {paths[int((steps > step).argmax())].name}; the others keep their times"
-        )
-        return np.asarray((numbers - numbers[0]) // step)
-    return np.arange(len(paths))
+    if numbers is None or len(np.unique(np.diff(numbers))) < 2:
+        return np.arange(len(paths))
+    steps = np.diff(numbers)
+    step = int(steps.min())
+    if step <= 0 or (steps % step).any() or np.median(steps) > 2 * step:
+        raise source.error("times", "the files' numbers rise unevenly; if they are times, use {from: filename}")
+    _lacking(source, f"files are missing after {paths[int((steps > step).argmax())].name}; the others keep their times")
+    return np.asarray((numbers - numbers[0]) // step)
 
 
-def _lacking(source: Source, message: str) -> None:
-    if source.on_damage == "raise":
+def _lacking(source: StreamPlan, message: str) -> None:
+    if source.reading.on_damage == "raise":
         raise source.error("times", f"{message}. To go on without them, use on_damage: warn")
-    if source.on_damage == "warn":
+    if source.reading.on_damage == "warn":
         warn(f"stream '{source.name}': {message}", DamageWarning)
 
 
-def _from_names(source: Source, times: NamedTimes, paths: list[Path]) -> tuple[Array, str | None]:
+def _from_names(source: StreamPlan, times: NamedTimes, paths: list[Path]) -> tuple[Array, str | None]:
     words = [_time_in(source, times, path.name) for path in paths]
     clock = None
     if times.unit == "date":
@@ -188,8 +198,8 @@ def _from_names(source: Source, times: NamedTimes, paths: list[Path]) -> tuple[A
     return time, clock
 
 
-def _time_in(source: Source, times: NamedTimes, name: str) -> str:
-    """Give the time in a name as text: its date, or what the pattern marks, or else its longest number."""
+def _time_in(source: StreamPlan, times: NamedTimes, name: str) -> str:
+    """Return the time in a name as text: its date, or what the pattern marks, or else its longest number."""
     text = _EXTENSIONS.sub("", name)
     if times.pattern:
         if not (marked := re.search(times.pattern, name)):

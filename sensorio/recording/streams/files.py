@@ -1,33 +1,44 @@
-"""Find a stream's files, and tell from them how it is read."""
+"""Find a stream's files, and ask the registry for their format."""
 
 from __future__ import annotations
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeAlias
 
 from sensorio.base.errors import listing, suggest
 from sensorio.config.nodes import Pairs, Text, parse_yaml
-from sensorio.files.discovery import data_names, files_in, find_paths, has_extension, list_folder
+from sensorio.files import locations
+from sensorio.files.discovery import data_names, find_paths, has_extension
 from sensorio.files.encoding import read_text
-from sensorio.files.input import open_input
-from sensorio.formats.ros.magic import bag_files, bag_kind
-from sensorio.formats.sio.format import capture_files
-from sensorio.formats.streams import log_names
+from sensorio.files.locations import Location, is_url
+from sensorio.formats.base import Format
+from sensorio.formats.registry import all_formats, claim_names, format_named, format_of
+from sensorio.formats.streams import FileStream, log_names
 from sensorio.formats.trajectories.reader import FORMATS as TRAJECTORIES
-from sensorio.recording.streams.model import ListedTimes, Source
+from sensorio.recording.config.stream import StreamPlan
+from sensorio.recording.config.times import ListedTimes
 from sensorio.spec.load.api import MAX_SPEC_BYTES, builtin_specs, load_spec
 from sensorio.spec.model import Spec
-from sensorio.vision import images
 
-Form: TypeAlias = Literal["log", "text", "bag", "velodyne", "trajectory", "clouds", "images"]
-
-CLOUDS = (".pcd", ".ply", ".las", ".laz")
-RECORDS = (".bin", ".dat", ".raw")
+File = Path | Location
 
 
-def paths_of(source: Source) -> list[Path]:
-    """Give the files or folders that `path` names, in natural order. There is at least one."""
+@dataclass(frozen=True)
+class StreamFiles:
+    """A stream's format, and the files that its rows come from. A folder that the format reads as one counts as one."""
+
+    format: Format
+    files: list[File]
+
+    @property
+    def paths(self) -> list[Path]:
+        """The files' names, which for remote ones cannot be opened."""
+        return [file_name(file) for file in self.files]
+
+
+def paths_of(source: StreamPlan) -> list[Path]:
+    """Return the files or folders that `path` names, in natural order. There is at least one."""
     if found := find_paths(source.folder, source.pattern):
         return found
     parent = source.path.parent
@@ -37,104 +48,141 @@ def paths_of(source: Source) -> list[Path]:
     advice = suggest(source.path.relative_to(parent).parts[0], beside)
     if not advice.endswith("?"):
         advice = f"{parent} holds {listing(beside, 6) or 'nothing'}"
-    raise source.error("path", f"found nothing at {source.path}; {advice}")
+    raise source.error("path", f"found nothing at {source.location}; {advice}")
 
 
-def spec_of(source: Source) -> Spec | None:
-    """Load the stream's spec. A folder of .msg files or a plant file is none."""
-    if source.spec is None or os.path.isdir(source.spec):  # noqa: PTH112 - Path.is_dir raises on a long name.
+def spec_of(source: StreamPlan) -> Spec | None:
+    """Load the stream's spec. A folder of message definitions is none."""
+    spec = source.reading.spec
+    if spec is None or os.path.isdir(spec):  # noqa: PTH112 - Path.is_dir raises on a long name.
         return None
     with source.blaming("spec"):
-        return load_spec(source.spec)
+        return load_spec(spec)
 
 
-def locate(source: Source) -> tuple[Form, list[Path]]:
-    """Give the way to read a stream, and what to read: logs, tables or bags, or one file for each cloud or image."""
-    paths = paths_of(source)
-    if source.text is not None:
-        return "text", files_in(paths) or paths
-    if source.format in TRAJECTORIES:
-        return "trajectory", paths
-    if source.format == "velodyne":
-        return "velodyne", paths
-    first = paths[0]
+def locate(source: StreamPlan) -> StreamFiles:
+    """Find the files of a stream of measurements, without decoding any."""
     with source.blaming("path"):
-        if source.format is None and first.is_dir() and (capture_files(first) or bag_files(first)):
-            return "log" if capture_files(first) else "bag", paths
-        files = files_in(paths)
-        if found := _items(source, files, named=not first.is_dir()):
-            return found
-        if first.is_dir() and source.spec and source.format is None and log_files(first):
-            return "log", [file for path in paths for file in (log_files(path) if path.is_dir() else [path])]
-        if first.is_dir():
-            inside = listing((path.name for path in find_paths(first, "*")), 6) or "nothing"
+        matches = _matches(source)
+        first = _listed(matches[0])
+        is_claimed = first is not None and claim_names(list(first)) is not None
+        if (source.reading.format or not is_claimed) and (items := _items(source, matches, named=first is None)):
+            return items
+        files = list(dict.fromkeys(file for match in matches for file in _logs_in(source, match)))
+        if not files:
             raise source.error(
                 "path",
-                f"{first} has no images, clouds, captures or bags, but holds {inside}; name a file, a folder within "
-                "it or a pattern such as *.csv. Raw scans need a spec, such as kitti-lidar",
+                f"{file_name(matches[0])} has no images, clouds or logs of one kind, but holds "
+                f"{listing(first or (), 6) or 'no files'}; name a file, a folder within it or a pattern such as *.csv. "
+                "Raw scans need a spec, such as kitti-lidar",
             )
-        with open_input(first) as opened:
-            is_bag = bag_kind(opened.head) and (source.spec is None or Path(source.spec).is_dir())
-    return "bag" if is_bag else "log", files
+        with FileStream(files, apart=True) as stream:
+            return StreamFiles(format_of(stream.source, source.reading.spec, source.reading.format), files)
 
 
-def log_files(folder: Path) -> list[Path]:
-    return [folder / name for name in log_names(data_names(folder))]
+def data_files(source: StreamPlan) -> list[File]:
+    """Return the files that the rows of a stream of measurements come from."""
+    return list(paths_of(source)) if source.reading.format in TRAJECTORIES else locate(source).files
 
 
-def data_files(form: Form, paths: list[Path]) -> list[Path]:
-    """Return the files that rows come from, given what `locate` found. A bag's folder counts as one."""
-    if form != "log":
-        return paths
-    return [file for path in paths for file in (capture_files(path) if path.is_dir() else [path])]
+def _matches(source: StreamPlan) -> list[File]:
+    if not is_url(source.pattern):
+        return list(paths_of(source))
+    return [Path(found.path) if found.is_local else found for found in locations.locate(source.pattern)]
 
 
-def _items(source: Source, files: list[Path], named: bool) -> tuple[Form, list[Path]] | None:
+def file_name(file: File) -> Path:
+    """Return a path, or a URL without its query as one."""
+    return file if isinstance(file, Path) else Path(file.name.partition("::")[0].partition("?")[0])
+
+
+def _listed(match: File) -> dict[str, File] | None:
+    """Return the files in a folder by name, or None if it is no folder."""
+    if isinstance(match, Path):
+        return {name: match / name for name in data_names(match)} if match.is_dir() else None
+    return dict(match.files()) if match.is_folder() else None
+
+
+def _logs_in(source: StreamPlan, match: File) -> list[File]:
+    if (files := _listed(match)) is None:
+        return [match]
+    if claim := claim_names(list(files)):
+        format, names = claim
+        return [files[name] for name in names] if format.concatenates else [match]
+    if source.reading.format and format_named(source.reading.format).one_item:
+        return []
+    if names := log_names(list(files)):
+        return [files[name] for name in names]
+    suffixes = tuple(suffix for format in all_formats() if format.stated_times for suffix in format.suffixes)
+    all_are_tables = source.reading.format or all(has_extension(Path(name), suffixes) for name in files)
+    return list(files.values()) if all_are_tables else []
+
+
+def _items(source: StreamPlan, matches: list[File], named: bool) -> StreamFiles | None:
     """Pick out the clouds or the images. Files that are `named` by a pattern may have any extension."""
-    maybe_points = source.spec and not any(has_extension(file, (".sio",)) for file in files[:1])
-    has_points = bool(maybe_points and (spec := spec_of(source)) and spec.points)
-    stated = source.format or ("clouds" if has_points else None)
-    if source.spec and not stated:
+    formats = [format for format in all_formats() if format.one_item]
+    spec = None
+    if source.reading.format:
+        formats = [format for format in formats if format is format_named(source.reading.format)]
+    elif source.reading.spec and claim_names([file_name(matches[0]).name]):
         return None
-    known: dict[Form, tuple[str, ...]] = {"clouds": CLOUDS + RECORDS * has_points, "images": images.EXTENSIONS}
-    found = [
-        (form, own)
-        for form, extensions in known.items()
-        if stated in (None, form)
-        and (own := [file for file in files if has_extension(file, extensions)] or files * (named and stated == form))
-    ]
+    if formats and source.reading.spec:
+        spec = spec_of(source)
+        if not source.reading.format:
+            formats = [format for format in formats if spec and spec.points and "clouds" in format.kinds]
+    if not formats:
+        return None
+    files = list(dict.fromkeys(file for match in matches for file in _files_of(match)))
+    found = []
+    for format in formats:
+        suffixes = format.item_suffixes(spec)
+        matching = [file for file in files if has_extension(file_name(file), suffixes)]
+        if not matching and named and (source.reading.format or spec):
+            matching = files
+        if matching:
+            found.append(StreamFiles(format, matching))
     if len(found) > 1:
-        raise source.error("path", f"{source.path} has both clouds and images; add format: clouds, or format: images")
+        first, second = found[0].format.name, found[1].format.name
+        raise source.error(
+            "path", f"{source.location} has both {first} and {second}; add format: {first}, or format: {second}"
+        )
     return found[0] if found else None
 
 
-def dependencies(source: Source) -> list[Path]:
-    """Give every file that a stream's content depends on."""
-    if source.kind in ("labels", "intervals"):
+def _files_of(match: File) -> list[File]:
+    files = _listed(match)
+    return [match] if files is None else list(files.values())
+
+
+def dependencies(source: StreamPlan) -> list[Path]:
+    """Return every local file that a stream's content depends on: the data, the spec and its bases, and the time list."""
+    if source.is_labels:
         return [file for file in (source.path, *source.path.rglob("*")) if file.is_file()]
-    form, paths = locate(source)
-    files = [file for path in paths for file in (_within(source, form, path) if path.is_dir() else [path])]
+    paths = [file for file in data_files(source) if isinstance(file, Path)]
+    files = [file for path in paths for file in (_within(source, path) if path.is_dir() else [path])]
     if isinstance(source.times, ListedTimes):
         files.append(source.times.path)
-    if source.spec:
+    if spec := source.reading.spec:
         with source.blaming("spec"):
-            files += _spec_files(builtin_specs().get(source.spec) or Path(source.spec), ())
+            files += _spec_files(builtin_specs().get(spec) or Path(spec), ())
     if missing := [file for file in files if not file.exists()]:
         raise source.error("times" if source.times else "path", f"there is no file {missing[0]}; correct the path")
     return list(dict.fromkeys(files))
 
 
 def oxts_folder(path: Path) -> Path:
-    """Give the `oxts` folder of a drive, or the path itself."""
+    """Return the `oxts` folder of a drive, or the path itself."""
     return path / "oxts" if (path / "oxts").is_dir() else path
 
 
-def _within(source: Source, form: Form, folder: Path) -> list[Path]:
-    if form == "bag":
-        return bag_files(folder) + find_paths(folder, "metadata.yaml")
-    if source.format == "oxts":
+def _within(source: StreamPlan, folder: Path) -> list[Path]:
+    if source.reading.format == "oxts":
         return [file for name in ("data/*.txt", "timestamps.txt") for file in find_paths(oxts_folder(folder), name)]
-    return capture_files(folder) if form == "log" else list_folder(folder)
+    names = data_names(folder)
+    if claim := claim_names(names):
+        format, claimed = claim
+        names = claimed + [name for name in format.companions if name in names]
+    return [folder / name for name in names]
 
 
 def _spec_files(path: Path, chain: tuple[Path, ...]) -> list[Path]:

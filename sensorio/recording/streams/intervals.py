@@ -5,21 +5,30 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import listing, suggest
-from sensorio.recording.config.labels import IntervalLabels
-from sensorio.recording.intervals import Written
+from sensorio.config import convert as read
+from sensorio.config.convert import Section
+from sensorio.config.nodes import Pairs
+from sensorio.recording.config.stream import RowSteps, StreamPlan
+from sensorio.recording.config.table import LAYOUT_KEYS
+from sensorio.recording.intervals import IntervalsPlan, RawIntervals, load_intervals
 from sensorio.recording.streams.files import paths_of
-from sensorio.recording.streams.model import Opened, Source
+from sensorio.recording.streams.model import Opened
 from sensorio.recording.streams.row_steps import described, kept_rows
+from sensorio.recording.streams.shared import SharedReads
 from sensorio.table.table import Table
+
+_READING = ("from", "to", "duration", "zone", "unit", "epoch", *LAYOUT_KEYS)
 
 
 @dataclass(frozen=True)
-class Periods:
+class LabelledIntervals:
     """The intervals of a stream. Their times wait for the recording's clock.
 
     Attributes:
@@ -29,7 +38,7 @@ class Periods:
         classes_listed: The classes do not depend on which names occur in the table.
     """
 
-    written: Written
+    written: RawIntervals
     rows: Array
     ids: Array
     classes: list[str]
@@ -38,7 +47,7 @@ class Periods:
     classes_listed: bool
 
     def on_clock(self, clock: str | None) -> tuple[Array, Array]:
-        """Give the first and the last nanosecond of each. One that holds no instant ends before it starts."""
+        """Return the first and the last nanosecond of each. One that holds no instant ends before it starts."""
         placed = self.written.on_clock(clock)
         return placed.starts[self.rows], placed.stops[self.rows] - (not self.holds_stop)
 
@@ -46,43 +55,84 @@ class Periods:
         return self.written.error(int(self.rows[index]), message)
 
 
-def open_intervals(source: Source, options: IntervalLabels) -> Opened:
-    if paths_of(source) != [source.path] or source.path.is_dir():
-        raise source.error("path", "intervals come from one table; name its file")
-    with source.blaming("path"):
-        [written] = options.plan.written()
-    whole = written.intervals.table
-    rows = kept_rows(source, whole) if len(whole) else None
-    rows = np.arange(len(whole)) if rows is None else rows
-    whole = described(source, whole) if len(whole) else whole
-    table = whole[rows]
-    words = _words(source, options, table, lambda index, message: written.error(int(rows[index]), message))
-    column = options.label or "label"
-    has_names = bool(options.label) or column in table
-    classes = options.classes or (_names_in(source, whole, column) if has_names else [source.name])
-    if options.none is not None and options.none not in classes:
-        classes = [options.none, *classes]
-    places = {_composed(name): index for index, name in enumerate(classes)}
-    for index, word in enumerate(words):
-        if word not in places:
-            raise written.error(
-                int(rows[index]),
-                f"'{word}' is not among the classes of stream '{source.name}'; "
-                f"add it to 'classes', leave its rows out with 'where', or correct it: {suggest(word, classes)}",
+@dataclass(frozen=True)
+class IntervalStream:
+    """`none` is the class of time outside all intervals, or None if samples there are incomplete."""
+
+    keys: ClassVar = ("label", "classes", "none", "unlabelled", "ends", "time_format", *_READING, "where")
+    plan: IntervalsPlan
+    label: str | None
+    classes: list[str] | None
+    none: str | None
+    holds_stop: bool
+
+    @classmethod
+    def load(cls, section: Section, folder: Path) -> IntervalStream:
+        unlabelled = section.get("unlabelled", read.choice("background", "incomplete"), None)
+        if unlabelled == "incomplete":
+            section.refuse(["none"], "time outside the intervals is incomplete, and so has no class")
+        given = section.pairs.values
+        names = {key: key for key in ("path", *_READING)} | {"time_format": "format", "clock": "clock"}
+        if isinstance(given.get("clock"), Pairs):
+            del names["clock"]
+            section.refuse(
+                ["clock"], "intervals are on the recording's corrected clock; say theirs with 'zone' or 'epoch'"
             )
-    ids = np.array([places[word] for word in words], np.int64)
-    none = None if options.none is None else classes.index(options.none)
-    listed = bool(options.classes) or not has_names
-    return Opened("intervals", table, labels=Periods(written, rows, ids, classes, none, options.holds_stop, listed))
+        kept = {new: old for old, new in names.items() if old in given}
+        reading = Pairs(
+            section.pairs.place,
+            {new: given[old] for new, old in kept.items()},
+            {new: section.pairs.places.get(old, given[old].place) for new, old in kept.items()},
+        )
+        return cls(
+            load_intervals(section.reader, reading, folder),
+            section.get("label", read.text, None),
+            section.get("classes", read.names, None),
+            None if unlabelled == "incomplete" else section.get("none", read.text, "none"),
+            section.get("ends", read.choice("both", "start"), "both") == "both",
+        )
+
+    def open(self, source: StreamPlan, shared: SharedReads) -> Opened:
+        if paths_of(source) != [source.path] or source.path.is_dir():
+            raise source.error("path", "intervals come from one table; name its file")
+        with source.blaming("path"):
+            written = self.plan.parts[0].read()
+        whole = written.intervals.table
+        rows = kept_rows(source, whole) if len(whole) else None
+        rows = np.arange(len(whole)) if rows is None else rows
+        whole = described(source, whole) if len(whole) else whole
+        table = whole[rows]
+        words = _words(source, self, table, lambda index, message: written.error(int(rows[index]), message))
+        column = self.label or "label"
+        has_names = bool(self.label) or column in table
+        classes = self.classes or (_names_in(source, whole, column) if has_names else [source.name])
+        if self.none is not None and self.none not in classes:
+            classes = [self.none, *classes]
+        places = {_composed(name): index for index, name in enumerate(classes)}
+        for index, word in enumerate(words):
+            if word not in places:
+                raise written.error(
+                    int(rows[index]),
+                    f"'{word}' is not among the classes of stream '{source.name}'; "
+                    f"add it to 'classes', leave its rows out with 'where', or correct it: {suggest(word, classes)}",
+                )
+        ids = np.array([places[word] for word in words], np.int64)
+        none = None if self.none is None else classes.index(self.none)
+        listed = bool(self.classes) or not has_names
+        return Opened(
+            "intervals", table, labels=LabelledIntervals(written, rows, ids, classes, none, self.holds_stop, listed)
+        )
 
 
-def _names_in(source: Source, table: Table, column: str) -> list[str]:
+def _names_in(source: StreamPlan, table: Table, column: str) -> list[str]:
     """Return the classes of all rows, so that runs which share a table agree. Only a `where` on the class leaves any out."""
     if not len(table):
         return []
-    spellings = {column, *(old.text for old, new in source.rename if new == column)}
-    on_class = tuple((replace(name, text=column), words) for name, words in source.where if name.text in spellings)
-    rows = kept_rows(replace(source, where=on_class, rename=()), table)
+    spellings = {column, *(old.text for old, new in source.steps.rename if new == column)}
+    on_class = tuple(
+        (replace(name, text=column), words) for name, words in source.steps.where if name.text in spellings
+    )
+    rows = kept_rows(replace(source, steps=RowSteps(where=on_class)), table)
     table = table if rows is None else table[rows]
     return sorted(
         {word for word, valid in zip(_texts(table, column), table.valid(column), strict=True) if word and valid}
@@ -99,8 +149,10 @@ def _composed(name: object) -> str:
     return unicodedata.normalize("NFC", str(name).strip())
 
 
-def _words(source: Source, options: IntervalLabels, table: Table, error: Callable[[int, str], Exception]) -> list[str]:
-    """Give each interval's class. A table with no column for it has one class."""
+def _words(
+    source: StreamPlan, options: IntervalStream, table: Table, error: Callable[[int, str], Exception]
+) -> list[str]:
+    """Return each interval's class. A table with no column for it has one class."""
     if not len(table):
         return []
     column = options.label or "label"

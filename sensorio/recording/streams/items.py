@@ -1,4 +1,4 @@
-"""Clouds and images that are read when they are asked for, and the streams of them that lie in files or pcaps."""
+"""What clouds and images share: each is read when it is asked for, from a file of its own or from a series."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import operator
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,44 +13,44 @@ import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.times import NO_TIME
-from sensorio.formats.clouds.api import read_cloud
-from sensorio.formats.velodyne.reader import read_sweeps
-from sensorio.geometry.cloud import PointCloud
-from sensorio.geometry.transform import Transform
+from sensorio.files.locations import Location
+from sensorio.formats.base import Series
+from sensorio.recording.config.stream import StreamPlan
 from sensorio.recording.streams.file_times import timed_files
-from sensorio.recording.streams.files import spec_of
-from sensorio.recording.streams.joining import Part, join_files
-from sensorio.recording.streams.model import Opened, RowFiles, Source
-from sensorio.spec.cloud import PointTime
-from sensorio.table.column import Column
+from sensorio.recording.streams.files import File, StreamFiles
+from sensorio.recording.streams.joining import FilePart, join_files
+from sensorio.recording.streams.model import RowFiles
+from sensorio.recording.streams.shared import Topic
 from sensorio.table.table import Table
-from sensorio.vision.images import read_image
 
 
-class Files(Sequence[Any]):
+class ItemFiles(Sequence[Any]):
     """One item a file. The names are one array, so that forked workers do not copy them by counting references."""
 
-    def __init__(self, paths: Sequence[Path], read: Callable[[str], Any]) -> None:
-        self._names, self._read = np.array([os.fsencode(path.absolute()) for path in paths]), read
+    def __init__(self, files: Sequence[File], read: Callable[[str | Location], Any]) -> None:
+        self._remote = [file for file in files if isinstance(file, Location)]
+        self._names = np.array([os.fsencode(file.absolute()) for file in files if isinstance(file, Path)])
+        self._read = read
 
     def __len__(self) -> int:
-        return len(self._names)
+        return len(self._remote or self._names)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._read(os.fsdecode(self._names[operator.index(index)]))
+        row = operator.index(index)
+        return self._read(self._remote[row] if self._remote else os.fsdecode(self._names[row]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Series(Sequence[Any]):
+class ItemSeries(Sequence[Any]):
     """The items of several series in turn. A slice, a mask or an array of numbers gives a series.
 
     Attributes:
-        finish: Takes an item and its time, or None, and gives it as the stream declares it.
+        finish: Takes an item and its time, or None, and returns it as the stream declares it.
         time: The time of each item of all `parts`.
         rows: The items that are chosen, or None for all.
     """
 
-    parts: tuple[Sequence[Any], ...]
+    parts: tuple[ItemFiles | Series, ...]
     finish: Callable[[Any, int | None], Any] | None = None
     time: Array | None = None
     rows: Array | None = None
@@ -74,64 +73,26 @@ class Series(Sequence[Any]):
         return part[within] if self.finish is None else self.finish(part[within], time)
 
 
-def open_images(source: Source, paths: list[Path]) -> Opened:
-    """A stream with a frame is calibrated, so it does not guess which way up its calibration has the images."""
+def of_files(
+    source: StreamPlan, found: StreamFiles, read: Callable[[str | Location], Any]
+) -> tuple[Table, ItemSeries, RowFiles]:
+    """Return the rows, the items and the files of a stream in which each file is an item."""
+    paths = found.paths
     chosen, table = timed_files(source, paths)
-    orientation = source.orientation or ("refuse" if source.frame else "exif")
-    files = Files(chosen, partial(read_image, mode=source.mode, orientation=orientation))
-    return Opened("images", table, Series((files,)), source.frame, files=_one_each(paths, chosen))
+    place_of = {path: place for place, path in enumerate(paths)}
+    places = [place_of[path] for path in chosen]
+    items = ItemFiles([found.files[place] for place in places], read)
+    files = RowFiles(np.arange(len(places)), np.array(places, np.int64), one_each=True)
+    return table, ItemSeries((items,)), files.named(found.files)
 
 
-def open_clouds(source: Source, paths: list[Path]) -> Opened:
-    chosen, table = timed_files(source, paths)
-    spec = spec_of(source)
-    own = spec.points.time if spec and spec.points else None
-    files = Files(chosen, partial(read_cloud, spec=spec))
-    opened = cloud_stream(source, table, (files,), own if own and own.origin == "stamp" and source.times else None)
-    return replace(opened, files=_one_each(paths, chosen))
-
-
-def _one_each(paths: list[Path], chosen: list[Path]) -> RowFiles:
-    places = {path: place for place, path in enumerate(paths)}
-    return RowFiles(np.arange(len(chosen)), np.array([places[path] for path in chosen], np.int64), one_each=True)
-
-
-def open_sweeps(source: Source, paths: list[Path]) -> Opened:
-    arguments: dict[str, Any] = {"port": source.port, "time": source.time or "capture", "on_damage": source.on_damage}
-    with source.blaming("format"):
-        parts = tuple(read_sweeps(path, **arguments, **source.options) for path in paths)
-    tables = [
-        Table(source.name, {"complete": Column(own.complete, "bool")}, len(own), own.time, own.clock) for own in parts
-    ]
-    table, files = join_files(source, paths, map(Part._make, enumerate(tables)))
-    return replace(cloud_stream(source, table, parts), files=files)
-
-
-def cloud_stream(
-    source: Source, table: Table, parts: tuple[Sequence[PointCloud], ...], point_time: PointTime | None = None
-) -> Opened:
-    """The first cloud gives the frame and the fixed links, and shows whether `point_time` fits."""
-    point_time = source.point_time or point_time
-    if point_time and point_time.origin == "stamp" and table.time is None:
-        raise source.error("point_time", "point times count from the cloud's stamp, and it has none; add times:")
-    items = Series(parts, partial(_as_declared, source.frame, point_time), table.time)
-    if not len(items):
-        return Opened("clouds", table, items, source.frame)
-    with source.blaming("point_time" if source.point_time else "path"):
-        first = items[0]
-    return Opened("clouds", table, items, first.frame, links=tuple(first.transforms))
-
-
-def _as_declared(frame: str | None, own: PointTime | None, cloud: PointCloud, time: int | None) -> PointCloud:
-    changes: dict[str, Any] = {} if time in (None, cloud.time) else {"time": time}
-    if frame not in (None, cloud.frame):
-        names = {cloud.frame: frame}  # Its extrinsics follow it to its new name.
-        links = [
-            Transform(link.matrix, names.get(link.source) or link.source, names.get(link.target) or link.target)
-            for link in cloud.transforms
+def of_topic(source: StreamPlan, found: StreamFiles, topic: Topic) -> tuple[Table, ItemSeries, RowFiles]:
+    """The same for files that each hold a series of items."""
+    with source.blaming("message"):
+        series = {file: reader.series(topic.name) for file, reader in topic.readers.items()}
+        parts = [
+            FilePart(file, Table(topic.name, dict(items.columns), len(items), items.time, items.clock))
+            for file, items in series.items()
         ]
-        changes |= {"frame": frame, "transforms": tuple(links)}
-    cloud = cloud.replace(**changes) if changes else cloud
-    if own is None or (own.origin == "stamp" and cloud.time is None):
-        return cloud
-    return cloud.with_point_times(own.field, unit=own.unit, origin=own.origin)
+    table, files = join_files(source, found.paths, parts)
+    return table, ItemSeries(tuple(series.values())), files.named(found.files)

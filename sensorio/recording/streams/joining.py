@@ -9,17 +9,18 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from sensorio.recording.streams.model import RowFiles, Source
+from sensorio.recording.config.stream import StreamPlan
+from sensorio.recording.streams.model import RowFiles
 from sensorio.table.column import Column
 from sensorio.table.concat import stack_tables
 from sensorio.table.table import Table, columns_of
 
 
-class Part(NamedTuple):
+class FilePart(NamedTuple):
     """Some rows of a stream, and the place of their file among the stream's files."""
 
     file: int
@@ -29,13 +30,13 @@ class Part(NamedTuple):
 class FileTally:
     """Counts the rows of each file as its parts go by, and refuses a file on another clock."""
 
-    def __init__(self, source: Source, paths: Sequence[Path]) -> None:
+    def __init__(self, source: StreamPlan, paths: Sequence[Path]) -> None:
         self._source, self._paths = source, paths
         self._starts: dict[int, int] = {}
         self._rows = 0
         self._clock: tuple[bool, str | None] | None = None
 
-    def add(self, part: Part) -> None:
+    def add(self, part: FilePart) -> None:
         if not len(part.table):
             return
         clock = part.table.time is None, part.table.clock
@@ -52,9 +53,10 @@ class FileTally:
         return RowFiles(np.array(list(self._starts.values()), np.int64), np.array(list(self._starts), np.int64))
 
 
-def join_files(source: Source, paths: Sequence[Path], parts: Iterable[Part]) -> tuple[Table, RowFiles]:
+def join_files(source: StreamPlan, paths: Sequence[Path], parts: Iterable[FilePart]) -> tuple[Table, RowFiles]:
     """Return the rows of one or more parts as one table."""
-    tally, parts = FileTally(source, paths), list(parts)
+    parts = list(parts)
+    tally = FileTally(source, paths)
     for part in parts:
         tally.add(part)
     parts = [part for part in parts if len(part.table)] or parts[:1]
@@ -62,12 +64,13 @@ def join_files(source: Source, paths: Sequence[Path], parts: Iterable[Part]) -> 
     for part in parts:
         for name, model in columns_of(part.table).items():
             models.setdefault(name, model)
-    tables, lacking = [], dict[str, int]()
+    tables = []
+    lacking: dict[str, int] = {}
     for file, table in parts:
         columns = {}
         for name, model in models.items():
             column = columns_of(table).get(name)
-            if column is None or (file != parts[0].file and _sense(column) != _sense(model)):
+            if column is None or (file != parts[0].file and _signature(column) != _signature(model)):
                 lacking.setdefault(name, file)
                 column = model.take(np.full(len(table), -1), np.zeros(len(table), bool))
             elif column.meaning.missing != model.meaning.missing:  # The joined column has only the model's markers.
@@ -85,5 +88,5 @@ def stacked(tables: Sequence[Table]) -> Table:
     return stack_tables(tables[0].name, tables, tables[0].clock)
 
 
-def _sense(column: Column) -> tuple[Any, ...]:
+def _signature(column: Column) -> tuple[object, ...]:
     return column.kind, column.raw.shape[1:], replace(column.meaning, description="", missing=()), column.converted

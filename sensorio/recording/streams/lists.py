@@ -12,18 +12,20 @@ import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.decode.table_builder import RECEIVED
-from sensorio.recording.streams.model import Opened, Source
+from sensorio.recording.config.stream import StreamPlan
+from sensorio.recording.streams.model import Opened
 from sensorio.spec.model import PARENT
 from sensorio.table.column import Column
 from sensorio.table.table import Table, columns_of
 
 ITEM_NAME = "name"
-_MOST_PADDING = 1 << 24
+_MAX_PADDING = 1 << 24
 
 
-def as_vectors(source: Source, opened: Opened) -> Opened:
+def as_vectors(source: StreamPlan, opened: Opened) -> Opened:
     """Return the stream with a row for each message if it is a list, and otherwise as it is."""
-    table, starts = opened.table, _message_starts(opened)
+    table = opened.table
+    starts = _message_starts(opened)
     if starts is None:
         return opened
     counts = np.diff(starts, append=len(table))
@@ -31,7 +33,7 @@ def as_vectors(source: Source, opened: Opened) -> Opened:
     if len(starts) == len(table) and len(names) < 2:
         return opened
     width = len(names) or int(counts.max())
-    if len(starts) * width > 4 * len(table) + _MOST_PADDING:
+    if len(starts) * width > 4 * len(table) + _MAX_PADDING:
         raise source.error(
             "message",
             f"its lists have from {counts.min():,} to {counts.max():,} items, which makes no vector of {width:,}; "
@@ -41,7 +43,9 @@ def as_vectors(source: Source, opened: Opened) -> Opened:
     if names or counts.min() < width:
         rows = np.full((len(starts), width), -1)
         items = np.arange(len(table))
-        rows[np.repeat(np.arange(len(starts)), counts), places if names else items - np.repeat(starts, counts)] = items
+        if not names:
+            places = items - np.repeat(starts, counts)
+        rows[np.repeat(np.arange(len(starts)), counts), places] = items
     columns: dict[str, Column] = {}
     lacking = dict(opened.files.lacking)
     for name, column in columns_of(table).items():
@@ -52,7 +56,8 @@ def as_vectors(source: Source, opened: Opened) -> Opened:
         elif names and rows is not None:
             for item, chosen in zip(names, rows.T, strict=True):
                 columns[f"{name}.{item}"] = replace(_taken(column, chosen), path=())
-                lacking |= {f"{name}.{item}": lacking[name]} if name in lacking else {}
+                if name in lacking:
+                    lacking[f"{name}.{item}"] = lacking[name]
         else:
             columns[name] = _side_by_side(column if rows is None else _taken(column, rows.ravel()), width)
     assert table.time is not None

@@ -22,12 +22,13 @@ def paired_by_name(lead: RowFiles, other: RowFiles) -> Array | None:
     if not (lead.one_each and other.one_each):
         return None
     wanted, offered = _keys(lead), _keys(other)
-    if (rows := _partners(wanted, offered)) is not None and (rows >= 0).any():
+    rows = _partners(wanted, offered)
+    if rows is not None and (rows >= 0).any():
         return rows
     # A name may hold more than its number, such as a time, which the two streams need not share.
     for ours, theirs in itertools.product(_each_word(wanted), _each_word(offered)):
         rows = _partners(ours, theirs)
-        if rows is not None and len(set(ours)) == len(ours) and 2 * (rows >= 0).sum() > min(len(ours), len(theirs)):
+        if rows is not None and len(set(ours)) == len(ours) and (rows >= 0).sum() > min(len(ours), len(theirs)) / 2:
             return rows
     return None
 

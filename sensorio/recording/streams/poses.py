@@ -1,122 +1,131 @@
-"""Trajectory files as streams. Without `pose`, one is a table that the rig does not use."""
+"""Streams of poses, which join the rig."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
+from sensorio.alignment.clocks.file_overlap import describe_overlap, file_span, find_overlap
 from sensorio.base import rotations
 from sensorio.base.arrays import Array
-from sensorio.base.errors import plural
-from sensorio.formats.trajectories.reader import read_trajectory
-from sensorio.formats.trajectories.rows import read_rows
-from sensorio.formats.trajectories.time_lists import clock_of
+from sensorio.base.errors import SpecError, listing, warn
+from sensorio.base.times import NO_TIME
+from sensorio.config import convert as read
+from sensorio.config.convert import Reader, Section
+from sensorio.config.nodes import Node
+from sensorio.formats.poses import FROM, POSE, TO, fixed_link, frame_pairs, is_moving
 from sensorio.geometry.trajectory import Trajectory
-from sensorio.recording.streams.file_times import listed, steady, timed_files
-from sensorio.recording.streams.files import oxts_folder
-from sensorio.recording.streams.model import ListedTimes, Opened, Source, SteadyTimes
+from sensorio.recording.config.stream import StreamPlan
+from sensorio.recording.streams.files import locate
+from sensorio.recording.streams.joining import FilePart, join_files
+from sensorio.recording.streams.model import Opened, RowFiles
+from sensorio.recording.streams.row_steps import kept_rows, shaped
+from sensorio.recording.streams.shared import SharedReads
 from sensorio.spec.structs import Meaning
 from sensorio.table.column import Column
-from sensorio.table.table import Table
-
-_OXTS = (
-    ("lat lon", "deg"),
-    ("alt", "m"),
-    ("roll pitch yaw", "rad"),
-    ("vn ve vf vl vu", "m/s"),
-    ("ax ay az af al au", "m/s^2"),
-    ("wx wy wz wf wl wu", "rad/s"),
-    ("pos_accuracy", "m"),
-    ("vel_accuracy", "m/s"),
-    ("navstat numsats posmode velmode orimode", None),
-)
+from sensorio.table.table import Table, columns_of
 
 
-def open_trajectory(source: Source, paths: list[Path]) -> Opened:
-    if len(paths) > 1:
-        raise source.error("path", f"this matches {len(paths):,} trajectories, each with its own origin; name one")
-    path = paths[0]
-    if source.format == "oxts":
-        return _oxts(source, path)
-    with source.blaming("path"):
-        rows = read_rows(path / "data.csv" if source.format == "euroc" and path.is_dir() else path, "ignore")
-    time, clock = None, clock_of(rows)
-    if source.format == "kitti" and (source.times or len(rows.cells[0]) % 4 == 0):
-        time, clock = _row_times(source, len(rows))
-    return pose_stream(source, _read(source, path, time), clock)
+@dataclass(frozen=True)
+class PoseStream:
+    """`frames` are the frame that moves, and the one that its poses are given in."""
+
+    keys: ClassVar[tuple[str, ...]] = ("pose", "max_gap")
+    frames: tuple[str, str] | None
+    max_gap: str
+
+    @classmethod
+    def load(cls, section: Section, folder: Path) -> PoseStream:
+        return cls(section.get("pose", partial(_frames, section.reader), None), section.get("max_gap", _max_gap, "1s"))
+
+    def open(self, source: StreamPlan, shared: SharedReads) -> Opened:
+        found = locate(source)
+        topic = shared.topic(source, found)
+        with source.blaming("pose" if self.frames else "message"):
+            parts = [FilePart(file, reader.poses(topic.name)) for file, reader in topic.readers.items()]
+            table, files = join_files(source, found.paths, parts)
+            files = files.named(found.files)
+            if FROM in table:
+                return shaped(source, self._of_links(source, table, files))
+            if self.frames is None:
+                raise source.error("pose", "say which frames its poses link, as in pose: {from: base, to: world}")
+            rows = kept_rows(source, table)
+            if rows is not None and len(rows):  # Other bodies' rows must not displace those of equal time.
+                table, files = table[rows], files.take(rows)
+            return shaped(source, self._of_rows(source, self.frames, table, files))
+
+    def _of_links(self, source: StreamPlan, table: Table, files: RowFiles) -> Opened:
+        """Pairs of frames that never change are fixed links. One other pair is the stream."""
+        poses = table.raw(POSE)
+        pairs = frame_pairs(table)
+        moving = [pair for pair, rows in pairs.items() if is_moving(poses[rows])]
+        if table.time is None and self.frames:
+            raise source.error("pose", f"{source.message or table.name} holds only fixed links; remove 'pose'")
+        if table.time is None and moving:
+            warn(f"the static transform of '{moving[0][0]}' changes during the recording; the last one is used")
+            moving = []
+        chosen = self.frames or (moving[0] if len(moving) == 1 else None)
+        if (chosen or moving) and chosen not in pairs:
+            choices = listing(f"{{from: {child}, to: {parent}}}" for child, parent in moving or pairs)
+            topic = source.message or table.name
+            raise source.error("pose", f"a stream follows one link of {topic}; set pose: to one of {choices}")
+        fixed = [pair for pair in pairs if pair != chosen and pair not in moving]
+        links = tuple(fixed_link(pair, poses[pairs[pair][-1]]) for pair in fixed)
+        if chosen is None:
+            return Opened("poses", Table(table.name, {}, 0), links=links, files=RowFiles(paths=files.paths))
+        rows = pairs[chosen]
+        return replace(self._of_rows(source, chosen, table[rows], files.take(rows)), links=links)
+
+    def _of_rows(self, source: StreamPlan, frames: tuple[str, str], table: Table, files: RowFiles) -> Opened:
+        if table.time is None:
+            raise source.error("message", "its poses have no times")
+        # Poses are sorted as they are read, so the timeline could no longer tell their files apart.
+        if pair := find_overlap([file_span(times) for times in np.split(table.time, files.starts[1:])]):
+            raise source.error("path", describe_overlap(*(files.name(files.places[run]) for run in pair)))
+        timed = table.time != NO_TIME
+        poses = table.raw(POSE)[timed]
+        trajectory = Trajectory.from_parts(
+            table.time[timed],
+            poses[:, :3],
+            source=frames[0],
+            target=frames[1],
+            quaternions_xyzw=poses[:, 3:],
+            max_gap=self.max_gap,
+        )
+        rows = pose_rows(table.time, trajectory.time)
+        others = {name: column for name, column in columns_of(table[rows]).items() if name not in (POSE, FROM, TO)}
+        with_poses = pose_table(source.name, trajectory, table.clock, others)
+        return Opened("poses", with_poses, pose=trajectory, files=files.take(rows))
 
 
-def pose_stream(source: Source, pose: Trajectory, clock: str | None, more: dict[str, Column] | None = None) -> Opened:
-    """Give poses with their table. `more` has further columns with the same rows."""
+def pose_table(name: str, pose: Trajectory, clock: str | None, others: dict[str, Column]) -> Table:
+    """Return poses as a table. `others` has further columns with the same rows."""
     columns = {
         "position": Column(pose.matrices[:, :3, 3].copy(), meaning=Meaning(unit="m")),
         "quaternion_xyzw": Column(rotations.to_quaternions(pose.matrices[:, :3, :3])),
     }
-    table = Table(source.name, columns | (more or {}), len(pose), pose.time, clock)
-    return Opened("table", table) if source.kind == "table" else Opened("poses", table, pose=pose)
+    return Table(name, columns | others, len(pose), pose.time, clock)
 
 
 def pose_rows(time: Array, kept: Array) -> Array:
-    """Give the row behind each time that a Trajectory has `kept`: the last of those with that time."""
+    """Return the row behind each time that a Trajectory has `kept`: the last of those with that time."""
     order = np.argsort(time, kind="stable")
     return order[np.searchsorted(time[order], kept, side="right") - 1]
 
 
-def _read(source: Source, path: Path, time: Array | None) -> Trajectory:
-    assert source.format
-    moving, still = source.pose or ("moving", "still")
-    with source.blaming("times" if source.times else "path"):
-        return read_trajectory(
-            path,
-            source.format,
-            source=moving,
-            target=still,
-            times=time,
-            max_gap=source.max_gap,
-            on_damage=source.on_damage,
-            **source.options,
-        )
+def _max_gap(node: Node, what: str) -> str:
+    """Keep the text, as the readers of poses take it."""
+    read.duration(node, what)
+    return read.text(node, what)
 
 
-def _row_times(source: Source, count: int) -> tuple[Array, str | None]:
-    if isinstance(source.times, ListedTimes):
-        return listed(source, source.times)
-    if isinstance(source.times, SteadyTimes):
-        return steady(source.times, np.arange(count)), source.times.clock
-    raise source.error("times", "its rows have no times; add times: times.txt, or times: {rate: 10Hz}")
-
-
-def _oxts(source: Source, path: Path) -> Opened:
-    files: Sequence[Path] = [path]
-    if path.is_dir():
-        folder = oxts_folder(path)
-        files = sorted(
-            (own for own in folder.glob("data/*.txt") if own.stem.isdecimal()), key=lambda own: int(own.stem)
-        )
-        if not files:
-            raise source.error("path", f"{path} has no records such as data/0000000000.txt; name a drive's oxts folder")
-    with source.blaming("path"):
-        texts = [read_rows(file, "ignore") for file in files]
-    values = np.concatenate([rows.numbers(rows.width([30], "an oxts record has 30")) for rows in texts])
-    if path.is_dir():
-        own = replace(source, times=source.times or ListedTimes(folder / "timestamps.txt"))
-        _, table = timed_files(own, list(files))
-        time, clock = table.time, table.clock
-    else:
-        time, clock = _row_times(source, len(values))
-        time = time[: len(values)] if texts[0].torn else time
-    assert time is not None
-    if len(time) != len(values):
-        raise source.error(
-            "times", f"there are {plural(len(time), 'time')} for {len(values):,} records; make them equal"
-        )
-    pose = _read(source, path, time)
-    names = [(name, unit) for group, unit in _OXTS for name in group.split()]
-    columns = {
-        name: Column(own, meaning=Meaning(unit=unit), code=unit is None)
-        for (name, unit), own in zip(names, values[pose_rows(time, pose.time)].T.copy(), strict=True)
-    }
-    return pose_stream(source, pose, clock, columns)
+def _frames(reader: Reader, node: Node, what: str) -> tuple[str, str]:
+    section = reader.section(node, what, ("from", "to"))
+    frames = section.need("from", read.text, "base, the frame that moves"), section.need("to", read.text, "world")
+    if frames[0] == frames[1]:
+        raise SpecError.at(node.place, f"{what} leads from '{frames[0]}' to itself; name two frames")
+    return frames

@@ -1,142 +1,153 @@
-"""Streams that are tables: whatever `read` opens, and text tables. Several files are one stream."""
+"""Streams that are tables: whatever `read` opens. Several files are one stream."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+import contextlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import ClassVar
 
-from sensorio.base.errors import SpecError, UnknownNameError, listing
+from sensorio.base.errors import SpecError, UnknownNameError
+from sensorio.config.convert import Section
 from sensorio.decode.selection import Choice, Names
 from sensorio.decode.wraps import REBOOTED
 from sensorio.formats.api import iter_job, read_job
+from sensorio.formats.base import Format
 from sensorio.formats.job import Job
-from sensorio.formats.registry import open_file, open_reader
-from sensorio.formats.sio.format import is_capture_name
-from sensorio.recording.config import table as load_text
-from sensorio.recording.streams.joining import Part
-from sensorio.recording.streams.model import Source
-from sensorio.table.table import Table
+from sensorio.formats.streams import FileStream
+from sensorio.recording.config.stream import StreamPlan
+from sensorio.recording.streams.files import StreamFiles, locate
+from sensorio.recording.streams.joining import FilePart, join_files
+from sensorio.recording.streams.model import Opened
+from sensorio.recording.streams.row_steps import shaped_parts
+from sensorio.recording.streams.shared import SharedReads, only_name, pass_key
+from sensorio.table.log import Log
 
 
-def pass_key(source: Source) -> tuple[Any, ...]:
-    """Streams with the same key can be decoded in one pass."""
-    return source.path, source.spec, source.port, source.on_damage
+@dataclass(frozen=True)
+class TableStream:
+    """A table has no keys but those of its format."""
+
+    keys: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def load(cls, section: Section, folder: Path) -> TableStream:
+        return cls()
+
+    def open(self, source: StreamPlan, shared: SharedReads) -> Opened:
+        found = locate(source)
+        table, files = join_files(source, found.paths, table_parts(source, found, shared, whole=True))
+        return Opened("table", table, wrap=wrap_of(source, found, table.name), files=files.named(found.files))
 
 
-def whole_log(source: Source, paths: list[Path], memo: dict[Any, Any]) -> Iterator[Part]:
-    """Yield the table of each file. The messages that `memo` lists for its files' other streams are decoded with it."""
-    key = pass_key(source)
-    for wanted in dict.fromkeys([memo.get(key, (source.message,)), (source.message,)]):
-        if source.message not in wanted:
-            continue
-        try:
-            if (key, wanted) not in memo:
-                messages = None if None in wanted else list(map(str, wanted))
-                memo[key, wanted] = list(read_job(_named(paths), _job(source, messages), source.on_damage))
-        except UnknownNameError:
-            if len(wanted) == 1:  # Otherwise it may be another stream's mistake.
-                raise
-        else:
-            logs = memo[key, wanted]
-            name = source.message or _only_name(source, {name: None for _, log in logs for name in log})
-            holders = [(file, log) for file, log in logs if name in log]
-            if holders or len(wanted) == 1:
-                yield from (Part(file, log[name]) for file, log in holders or logs)
-                return
+def table_parts(
+    source: StreamPlan, found: StreamFiles, shared: SharedReads, *, whole: bool = False
+) -> Iterator[FilePart]:
+    """Yield a stream's rows in bounded memory, or each file `whole`. There is at least one part, maybe empty."""
+    if found.format.indexed:
+        parts = _indexed_parts(source, found, shared, whole)
+    else:
+        decoded = _whole_files(source, found, shared) if whole else _chunks(source, found)
+        parts = _blamed(source, _by_file(source, found, decoded))
+    return shaped_parts(source, found.paths, parts)
 
 
-def log_parts(source: Source, paths: list[Path]) -> Iterator[Part]:
-    """Yield the stream's table in bounded memory."""
-    names: dict[str, None] = {}
-    for file, log in iter_job(_named(paths), _job(source, source.message), source.on_damage):
-        names |= dict.fromkeys(log)
-        if names and (name := source.message or _only_name(source, names)) in log:
-            yield Part(file, log[name])
-    if not names:
-        _only_name(source, names)
-
-
-def _named(paths: list[Path]) -> Path | list[Path]:
-    return paths[0] if len(paths) == 1 else paths
-
-
-def by_file(source: Source, paths: list[Path], parts: Iterable[Part]) -> Iterator[Part]:
-    """Yield the parts of logs, with errors that point at the stream's line in the recording.
-
-    Captures are decoded as one input, so their parts are cut where each file's rows end.
-    """
-    with source.blaming("path", names="message"):
-        if len(paths) == 1 or not all(is_capture_name(path.name) for path in paths):
-            yield from parts
-            return
-        file, left = -1, 0
-        for _, table in parts:
-            while left < len(table) and file + 1 < len(paths):
-                if left:
-                    yield Part(file, table[:left])
-                    table = table[left:]
-                file += 1
-                left = _row_count(source, paths[file], table.name)
-            yield Part(max(file, 0), table)
-            left -= len(table)
-
-
-def _row_count(source: Source, capture: Path, name: str) -> int:
-    job = _job(source, None).times_only()
-    return sum(len(log[name]) for _, log in iter_job(capture, job, "ignore") if name in log)
-
-
-def in_sequence(source: Source, paths: list[Path], parts_of: Callable[[Path], Iterable[Table]]) -> Iterator[Part]:
-    """Yield the parts of text tables or bags, file after file. Only one file need have the message."""
-    unknown, given = None, False
-    with source.blaming("path", names="message"):
-        for file, path in enumerate(paths):
-            try:
-                for table in parts_of(path):
-                    given = True
-                    yield Part(file, table)
-            except UnknownNameError as error:
-                unknown = unknown or error
-        if unknown and not given:
-            raise unknown
-
-
-def text_parts(source: Source, path: Path) -> Iterator[Table]:
-    """Give a text table in bounded memory. Where a key names a column that is not there, the error shows both files."""
-    assert source.text
-    try:
-        yield from load_text.table_parts(path, source.text)
-    except SpecError as error:
-        message = error.problems[0].message
-        if key := next((key for key in source.places if message.startswith(f"'{key}' names")), None):
-            raise SpecError([*source.error(key, f"this does not fit {path}").problems, *error.problems]) from None
-        raise
-
-
-def wrap_of(source: Source, path: Path, table: str) -> int | None:
-    """Give the nanoseconds after which the counter behind a table's time wraps, if its spec says that it does."""
-    with open_file(path) as opened:
-        spec = open_reader(opened, source.spec, None, {"port": source.port}).spec
+def wrap_of(source: StreamPlan, found: StreamFiles, table: str) -> int | None:
+    """Return the nanoseconds after which the counter behind a table's time wraps, if its spec says that it does."""
+    if found.format.indexed or found.format.stated_times:
+        return None
+    with FileStream(found.files, apart=True) as stream:
+        spec = job_of(source, found.format, None).open(stream.source).spec
     message = spec and spec.messages.get(table, spec.messages.get(table.partition(".")[0]))
     return round(message.time.period) if message and message.time and message.time.period else None
 
 
-def _job(source: Source, messages: Names | None) -> Job:
-    """A recording has its own rule for reboots, and its own words for them."""
+def job_of(source: StreamPlan, format: Format, messages: Names | None) -> Job:
+    """A recording has a rule of its own for reboots, and joins files whose columns differ."""
+    options = source.options_of(format)
+    if format.stated_times and "time" in format.options:
+        options.setdefault("time", {})  # It refuses an unclear column, where `read` would return no time.
     return Job(
-        source.spec,
+        source.reading.spec,
         Choice(messages, None),
-        {"port": source.port, "time": source.time},
+        options,
+        source.reading.format,
         expected=(REBOOTED,),
         same_columns=False,
+        table_name=None if source.message else "table",
     )
 
 
-def _only_name(source: Source, names: dict[str, None]) -> str:
-    parents = [name for name in names if not any(name.startswith(f"{other}.") for other in names)]
-    if not parents:
-        raise source.error("path", f"{source.path} holds no rows; check the file and its spec")
-    if len(parents) > 1:
-        raise source.error("path", f"{source.path} has several tables; add message: with one of {listing(parents)}")
-    return parents[0]
+def _indexed_parts(source: StreamPlan, found: StreamFiles, shared: SharedReads, whole: bool) -> Iterator[FilePart]:
+    topic = shared.topic(source, found)
+    with source.blaming("time" if "time" in source.keys.values else "message", names="message"):
+        for file, reader in topic.readers.items():
+            for table in [reader.table(topic.name)] if whole else reader.table_parts(topic.name):
+                yield FilePart(file, table)
+
+
+def _whole_files(source: StreamPlan, found: StreamFiles, shared: SharedReads) -> Iterator[FilePart]:
+    """Decode the messages of the files' other streams in the same pass."""
+
+    def decoded(wanted: Iterable[str | None]) -> list[tuple[int, Log]]:
+        messages = None if None in wanted else sorted({str(name) for name in wanted})
+        key = pass_key(source), repr(messages)
+        if key not in shared.logs:
+            job = job_of(source, found.format, messages)
+            shared.logs[key] = list(read_job(found.files, job, source.reading.on_damage))
+        return shared.logs[key]
+
+    logs = []
+    if others := set(shared.messages[pass_key(source)]) - {source.message}:
+        with contextlib.suppress(UnknownNameError):  # It may be another stream's mistake.
+            logs = decoded({source.message, *others})
+    if not any(source.message is None or source.message in log for _, log in logs):
+        logs = decoded([source.message])
+    name = source.message or only_name(source, dict.fromkeys(name for _, log in logs for name in log))
+    holders = [(file, log) for file, log in logs if name in log]
+    for file, log in holders or logs:
+        yield FilePart(file, log[name])
+
+
+def _chunks(source: StreamPlan, found: StreamFiles) -> Iterator[FilePart]:
+    names: dict[str, None] = {}
+    for file, log in iter_job(found.files, job_of(source, found.format, source.message), source.reading.on_damage):
+        names |= dict.fromkeys(log)
+        if names and (name := source.message or only_name(source, names)) in log:
+            yield FilePart(file, log[name])
+    if not names:
+        only_name(source, names)
+
+
+def _by_file(source: StreamPlan, found: StreamFiles, parts: Iterable[FilePart]) -> Iterator[FilePart]:
+    """Cut the parts of files that are decoded as one input where each file's rows end."""
+    with FileStream(found.files) as stream:
+        is_joined = stream.is_one_file and len(found.files) > 1
+    if not is_joined:
+        yield from parts
+        return
+    counting = job_of(source, found.format, None).times_only()
+    file, left = -1, 0
+    for _, table in parts:
+        while left < len(table) and file + 1 < len(found.files):
+            if left:
+                yield FilePart(file, table[:left])
+                table = table[left:]
+            file += 1
+            logs = iter_job(found.files[file], counting, "ignore")
+            left = sum(len(log[table.name]) for _, log in logs if table.name in log)
+        yield FilePart(max(file, 0), table)
+        left -= len(table)
+
+
+def _blamed(source: StreamPlan, parts: Iterable[FilePart]) -> Iterator[FilePart]:
+    """Point errors at the recording. Where an option does not fit a file, show the places in both."""
+    with source.blaming("path", names="message"):
+        try:
+            yield from parts
+        except SpecError as error:
+            if (key := getattr(error, "option", None)) not in source.keys.values:
+                raise
+            misfit = source.error(str(key), f"this does not fit {error.file}")
+            raise SpecError([*misfit.problems, *error.problems]) from None

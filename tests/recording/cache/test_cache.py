@@ -20,7 +20,7 @@ from sensorio.base.mapped import share, unshare
 from sensorio.recording.cache import building as cache_building
 from sensorio.recording.cache.entries import open_cached
 from sensorio.recording.config.file import load_recording
-from sensorio.recording.streams.open import open_source
+from sensorio.recording.streams.kinds import open_source
 from tests.support import spec_text
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -6,11 +6,11 @@ import pytest
 from PIL import Image
 
 from sensorio.base.errors import DecodeError, FileError, SensorioWarning
+from sensorio.formats.registry import format_named
 from sensorio.recording.cache import building as cache_building
 from sensorio.recording.cache import entries as cache
 from sensorio.recording.recording import Recording
 from sensorio.recording.samples.samples import Samples
-from sensorio.recording.streams import items as source_items
 from tests.formats.ros.support import write_bag
 from tests.recording.scene_rig import SHOTS, K, describe, write_rig
 from tests.recording.streams.test_open import rig_messages
@@ -31,8 +31,9 @@ def folder(tmp_path):
 @pytest.fixture
 def reads(monkeypatch):
     """The images that are decoded. An input always reads the first of each stream."""
-    paths, read = [], source_items.read_image
-    monkeypatch.setattr(source_items, "read_image", lambda path, **options: paths.append(path) or read(path, **options))
+    images = format_named("images")
+    paths, load = [], images.load
+    monkeypatch.setattr(images, "load", lambda path, **options: paths.append(path) or load(path, **options))
     return paths
 
 

@@ -114,7 +114,7 @@ def test_intervals_that_miss_the_recording_are_pointed_out(tmp_path):
         pytest.param({"stream": "label: kind"}, "as in classes: .none, heat, jam.", id="ids-with-no-training-split"),
         pytest.param({"stream": "label: kind", "rest": "split: val"}, "happen to occur", id="ids-of-a-validation-run"),
         pytest.param({"stream": "classes: [jam, heat]"}, "which column", id="no-column"),
-        pytest.param({"stream": "spec: x"}, "cannot have 'spec'", id="key-of-a-log"),
+        pytest.param({"stream": "spec: x"}, "'spec' has no meaning", id="key-of-a-log"),
         pytest.param({"stream": "clock: {shift: 1s}"}, "corrected clock", id="clock"),
         pytest.param({"target": "match: nearest"}, "cannot have 'match'", id="match"),
         pytest.param({"target": "window: 3"}, "window in time", id="rows"),

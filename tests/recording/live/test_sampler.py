@@ -18,7 +18,7 @@ from sensorio.recording.recording import Recording
 from sensorio.recording.samples.collate import stack
 from sensorio.recording.samples.samples import Samples
 from sensorio.recording.samples.statistics import Statistics
-from sensorio.recording.streams.open import open_source
+from sensorio.recording.streams.kinds import open_source
 
 pytestmark = pytest.mark.filterwarnings("ignore:float32 merges distinct values of t ")
 

@@ -9,7 +9,9 @@ from PIL import Image
 
 import sensorio
 from sensorio.base.errors import DecodeError, SpecError
-from sensorio.recording.streams.open import kind_of, open_source, shared_memo, table_parts
+from sensorio.recording.streams.files import dependencies
+from sensorio.recording.streams.kinds import kind_of, open_source, table_parts
+from sensorio.recording.streams.shared import SharedReads
 from sensorio.table.table import column_of
 from tests.formats.ros.support import EARLIER, START, header, write_bag
 from tests.formats.velodyne.support import capture, records, spin
@@ -35,16 +37,16 @@ def logs(tmp_path):
 
 
 def test_logs_follow_one_another(logs):
-    own = pickle.loads(pickle.dumps(source(logs, LOG)))
-    found = open_source(own, {})
-    assert (own.kind, found.wrap, found.table.time.tolist()) == (
+    plan = pickle.loads(pickle.dumps(source(logs, LOG)))
+    found = open_source(plan)
+    assert (plan.kind, found.wrap, found.table.time.tolist()) == (
         "table",
         65536 * MS,
         [65000 * MS, 65500 * MS, 66000 * MS],
     )
-    assert np.concatenate([part.table.time for part in table_parts(own)]).tolist() == found.table.time.tolist()
-    assert [file.name for file in own.files()] == ["run2.bin", "run10.bin", "log.yaml", "base.yaml"]
-    assert own.identity() == {"path": "run*.bin", "spec": "log.yaml"}
+    assert np.concatenate([part.table.time for part in table_parts(plan)]).tolist() == found.table.time.tolist()
+    assert [file.name for file in dependencies(plan)] == ["run2.bin", "run10.bin", "log.yaml", "base.yaml"]
+    assert plan.identity() == {"path": "run*.bin", "spec": "log.yaml"}
     assert str(logs) not in json.dumps(source(logs, f"path: '{logs}/run2.bin', spec: '{logs}/log.yaml'").identity())
 
 
@@ -76,7 +78,7 @@ def test_where(logs, keys, expected):
         (f"{LOG}, rename: {{volt: v}}", "did you mean 'volts'", "volt"),
         (f"{LOG}, rename: {{volts: t}}", "two columns", "{"),
         (f"{LOG}, units: {{volts: mV}}", "converts nothing", "volts"),
-        (f"{LOG}, frame: base", "no meaning for a log", "base"),
+        (f"{LOG}, frame: base", "no meaning for a file of bare frames", "base"),
         (f"{LOG}, time: t", "in its spec", "t"),
     ],
 )
@@ -89,11 +91,11 @@ def test_mistakes_point_at_the_recording(logs, keys, words, pointed):
 
 def test_messages_of_one_log_share_a_pass():
     sources = [source(SAMPLES, f"path: gnss.ubx, message: {name}") for name in ("NAV-PVT", "NAV-DOP")]
-    memo = shared_memo(sources)
+    shared = SharedReads(sources)
     with pytest.warns(sensorio.DamageWarning) as heard:
-        assert [len(open_source(own, memo).table) for own in sources] == [49, 10]
+        assert [len(open_source(plan, shared).table) for plan in sources] == [49, 10]
     assert len(heard) == 1
-    for read in (open_source, lambda own: list(table_parts(own))):
+    for read in (open_source, lambda plan: list(table_parts(plan))):
         with pytest.raises(SpecError, match="add message: with one of NAV-"):
             read(source(SAMPLES, "path: gnss.ubx, on_damage: ignore"))
 
@@ -248,10 +250,10 @@ def topic(folder, keys):
 
 def test_topics(bags):
     stamps = [EARLIER + step * 100 * MS for step in range(3)]
-    own = source(bags, "path: 'run*.mcap', topic: /imu, time: header, rename: {linear_acceleration: a}")
-    assert kind_of(own) == "table"
-    assert open_source(own).table["a.x"].tolist() == [0, 1, 2]
-    assert np.concatenate([part.table.time for part in table_parts(own)]).tolist() == stamps
+    plan = source(bags, "path: 'run*.mcap', topic: /imu, time: header, rename: {linear_acceleration: a}")
+    assert kind_of(plan) == "table"
+    assert open_source(plan).table["a.x"].tolist() == [0, 1, 2]
+    assert np.concatenate([part.table.time for part in table_parts(plan)]).tolist() == stamps
     assert topic(bags, "/count").table.time[0] == START + 70 * MS
     clouds = topic(bags, "/points, time: header")
     assert [(cloud.time, cloud["x"][0]) for cloud in clouds.items] == list(zip(stamps, range(3), strict=True))
