@@ -61,7 +61,8 @@ def split_rows(text: str, delimiter: str, first: int, file: str) -> Iterator[Row
         SpecError: A quote is never closed.
     """
     if delimiter == " ":
-        text = "\n".join(" ".join(line.split()) for line in DATE_GAP.sub(r"\1T", text).split("\n"))
+        text = DATE_GAP.sub(r"\1T", text) if ":" in text else text
+        text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
     for line, cells in untrimmed_rows(text.replace("\0", "\ufffd"), delimiter, first, strict_file=file):
         trimmed = list(map(str.strip, cells))
         if any(trimmed):

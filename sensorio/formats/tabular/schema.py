@@ -104,7 +104,7 @@ class Schema:
             raise DecodeError(message, file=self._file)
         stored = pa.int64() if pa.types.is_temporal(kind) else kind
         has_gaps = any(self._seen[name].values < self.length for name in names)
-        raw, present = _stacked(names, stored, parts, with_mask=has_gaps and not pa.types.is_floating(kind))
+        raw, present = _stacked(names, stored, parts, with_mask=has_gaps)
         column = Column(
             raw.reshape(len(raw), *shape),
             meaning=Meaning(unit=self._units.get(names[0])),

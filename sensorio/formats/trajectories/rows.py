@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+import contextlib
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from sensorio.base.errors import Place, SpecError, plural
 from sensorio.base.numbers import plain_number, shown_marks
 from sensorio.files.cut_lines import report_end
 from sensorio.files.delimited import COMMENT, find_delimiter
-from sensorio.files.lines import TextFile
+from sensorio.files.lines import Block, TextFile
 from sensorio.formats.tabular.csv_sniffer import TextLayout, find_layout
 from sensorio.formats.tabular.options import TextOptions
 
@@ -29,6 +29,20 @@ _SPACE_AFTER_NUMBER = re.compile(r"^[-+.\deE\t]*\d +(?!\d{3}\s)\S", re.MULTILINE
 _DASHED_TIME = re.compile(r" \d\d[-_.]\d\d[-_.]\d\d")
 _SHORT_DATE = re.compile(r"\d+[-/.]\d+[-/.]\d+ +\d\d?:\d\d\S*(?: [AP]M\b)?")
 _BEFORE_COMMA = re.compile(r"(?:[^,;]|,\s)*")
+_NUMBER_BYTES = b"0123456789+-.eE \n"
+_UNIT_SEPARATOR = "\x1f"
+_HEAD_CHARACTERS = 1 << 18
+
+
+@dataclass(frozen=True)
+class SplitLines:
+    """The cells of each row, cut on use, since numpy parses whole lines several times faster. None is white space."""
+
+    lines: list[str]
+    separator: str | None
+
+    def __getitem__(self, row: int) -> list[str]:
+        return [cell.strip() for cell in self.lines[row].split(self.separator)]
 
 
 @dataclass(frozen=True)
@@ -43,13 +57,13 @@ class Rows:
     """
 
     layout: TextLayout
-    cells: list[list[str]]
+    cells: SplitLines
     line_numbers: list[int]
     comment: str
     torn: bool
 
     def __len__(self) -> int:
-        return len(self.cells)
+        return len(self.line_numbers)
 
     @property
     def file(self) -> str:
@@ -65,10 +79,10 @@ class Rows:
         return SpecError.at(Place(self.file, self.line_numbers[row], 1, len(line), line), message)
 
     def column(self, index: int) -> list[str]:
-        for row, cells in enumerate(self.cells):
-            if len(cells) <= index:
-                raise self.error(row, f"this row has no value in column {index + 1}; complete it or remove it")
-        return [cells[index] for cells in self.cells]
+        rows = [line.split(self.cells.separator, index + 1)[index : index + 1] for line in self.cells.lines]
+        if [] in rows:
+            raise self.error(rows.index([]), f"this row has no value in column {index + 1}; complete it or remove it")
+        return [cell.strip() for (cell,) in rows]
 
     def width(self, allowed: Sequence[int], layout: str) -> int:
         """Count the values of the first row, which must be one of the `allowed` counts."""
@@ -79,34 +93,36 @@ class Rows:
 
     def numbers(self, width: int, skip: int = 0) -> NDArray[np.float64]:
         """Return rows of `width` values as an array, without the first `skip` columns."""
-        for row, cells in enumerate(self.cells):
+        dtype = np.dtype([("skipped", "U1", (skip,)), ("values", np.float64, (width - skip,))])
+        with contextlib.suppress(ValueError):
+            if self._decimal_mark == ".":
+                return np.loadtxt(self.cells.lines, dtype, None, self.cells.separator, ndmin=1)["values"]
+        values = np.empty((len(self), width - skip))
+        for row in range(len(self)):
+            cells = self.cells[row]
             if len(cells) != width:
                 found = f"this row has {plural(len(cells), 'value')}, but the first has {width}"
                 raise self.error(row, f"{found}; complete it or remove it")
-
-        def parse(part: slice) -> NDArray[np.float64]:
-            words = self.digits([word for cells in self.cells[part] for word in cells[skip:]])
-            try:
-                return np.array(words, np.float64).reshape(-1, width - skip)
-            except ValueError:
-                bad = next(word for word in words if _failure(float, word))
-                raise ValueError(f"found {bad!r} where a number belongs; write one such as -0.5 or 1e-3") from None
-
-        return self.convert(parse)
+            for index, word in enumerate(self.digits(cells[skip:])):
+                try:
+                    values[row, index] = float(word)
+                except ValueError:
+                    message = f"found {word!r} where a number belongs; write one such as -0.5 or 1e-3"
+                    raise self.error(row, message) from None
+        return values
 
     def digits(self, words: list[str]) -> list[str]:
         """Rewrite the numbers among `words` with a point and no grouping. Other words stay as they are."""
-        if self._decimal_mark == "." and not re.search(r"[^-+.\w]", "".join(words)):
+        if self._decimal_mark == "." and not re.search(r"[^-+.0-9a-zA-Z]", "".join(words)):
             return words
         return [plain_number(word, self._decimal_mark) or word for word in words]
 
     @cached_property
     def _decimal_mark(self) -> str:
-        """The mark that the file shows, which is a point unless it has commas. Empty if that is in doubt."""
-        words = list(itertools.chain.from_iterable(self.cells))
-        if "," not in "".join(words):
+        """The mark that the file shows, which is a point unless its cells have commas. Empty if it is unclear."""
+        if self.cells.separator == "," or not any("," in line for line in self.cells.lines):
             return "."
-        marks = shown_marks(words)
+        marks = shown_marks(word for row in range(len(self)) for word in self.cells[row])
         return marks.pop() if len(marks) == 1 else ""
 
     def convert(self, function: Callable[[slice], Value]) -> Value:
@@ -129,28 +145,39 @@ def read_rows(path: Path, on_damage: str = "warn") -> Rows:
     file = TextFile(path, None, option=None)
     block = file.whole()
     block = replace(block, data=_as_table(block.data), unended=_as_table(block.unended))
-    text = block.with_last_line().data.decode()
-    delimiter = find_delimiter(text)
-    if delimiter == "\t" and _SPACE_AFTER_NUMBER.search(text[:10_000]):  # Pose files mix tabs and spaces.
+    head = block.with_last_line().data.decode()[:_HEAD_CHARACTERS].rpartition("\n")[0] + "\n"
+    delimiter = find_delimiter(head)
+    if delimiter == "\t" and _SPACE_AFTER_NUMBER.search(head[:10_000]):  # Pose files mix tabs and spaces.
         delimiter = " "
-    layout = find_layout(text, file.name, TextOptions(delimiter=delimiter), needs_headings=False)
+    layout = find_layout(head, file.name, TextOptions(delimiter=delimiter), needs_headings=False)
     block = file.without_last_line(block) if layout.is_torn(block) else block.with_last_line()
-    rows = layout.data_rows(block)
-    if not rows:
+    cells, line_numbers = _data_lines(block, layout)
+    if not line_numbers:
         raise SpecError.at(Place(file.name), "there are no rows of data in this file; is it the right one?")
     for place, damage in file.damage:
         report_end(place, damage, on_damage)
-    for _, cells in rows:
-        while not cells[-1]:
-            cells.pop()
-    above = [line for line in text.split("\n", rows[0][0] - 1)[:-1] if line.strip(",; \t")]
+    above = [line for line in head.split("\n", line_numbers[0] - 1)[:-1] if line.strip(",; \t")]
     comment = COMMENT.sub("", above[-1], count=1).strip() if above else ""
-    return Rows(layout, [cells for _, cells in rows], [line for line, _ in rows], comment, file.torn)
+    return Rows(layout, cells, line_numbers, comment, file.torn)
+
+
+def _data_lines(block: Block, layout: TextLayout) -> tuple[SplitLines, list[int]]:
+    """Lines that hold nothing but plain numbers stay as they are. Others are parsed, and joined with the unit separator."""
+    delimiter = layout.delimiter
+    body = block.data.split(b"\n", layout.start - 1)[-1]
+    if body.translate(None, _NUMBER_BYTES + delimiter.encode()):
+        rows = layout.data_rows(block)
+        lines = [_UNIT_SEPARATOR.join(cells).rstrip(_UNIT_SEPARATOR) for _, cells in rows]
+        return SplitLines(lines, _UNIT_SEPARATOR), [line for line, _ in rows]
+    lines = [line.rstrip(delimiter + " ") for line in body.decode().split("\n")]
+    line_numbers = [number for number, line in enumerate(lines, layout.start) if line]
+    return SplitLines(list(filter(None, lines)), None if delimiter == " " else delimiter), line_numbers
 
 
 def _as_table(data: bytes) -> bytes:
     """Drop comments that follow values, and put quotes round dates with spaces."""
-    text = _END_COMMENT.sub(r"\1", data.decode())
+    end = data.find(b"\n", data.rfind(b"#") + 1) + 1 or len(data)  # Most files have comments only at their start.
+    text = _END_COMMENT.sub(r"\1", data[:end].decode()) + data[end:].decode()
     if ":" in text or _DASHED_TIME.search(text[:10_000]):
         text = "\n".join(map(_with_quoted_date, text.split("\n")))
     return text.encode()
@@ -167,9 +194,9 @@ def _with_quoted_date(line: str) -> str:
     return line.replace(date[0], '"' + date[0].replace(" ", "\xa0") + '"', 1)
 
 
-def _failure(function: Callable[[Value], object], argument: Value) -> str | None:
+def _failure(function: Callable[[slice], object], part: slice) -> str | None:
     try:
-        function(argument)
+        function(part)
     except ValueError as error:
         return str(error)
     return None

@@ -71,7 +71,7 @@ def _with_next_cell(rows: Rows, column: int, count: int) -> list[str]:
     """Return the first times as written with the cell after them, unless it is certain that these are two columns."""
     if rows.layout.delimiter != "," or len(rows.headings) > column + 1:
         return []
-    return [",".join(cells[column : column + 2]) for cells in rows.cells[:count]]
+    return [",".join(rows.cells[row][column : column + 2]) for row in range(min(count, len(rows)))]
 
 
 def _heading_unit(rows: Rows, column: int) -> str | None:

@@ -74,6 +74,12 @@ def test_a_folder_of_tables_reads_back(tmp_path, suffix):
     assert list(sensorio.read(tmp_path / "out", messages="imu")) == ["imu"]
 
 
+def test_a_missing_float_is_written_as_missing_again():
+    table = sensorio.read_table(b"x,n\n1.5,1\n,2\n", format="csv")
+    sensorio.write(table, stream := io.BytesIO())
+    assert stream.getvalue() == b'"x","n"\n1.5,1\n,2\n'
+
+
 def test_numbered_files_are_one_table(tmp_path):
     for number in (9, 10):
         (tmp_path / f"pump_{number}.csv").write_text(f"t [s],x\n{number},1\n")
