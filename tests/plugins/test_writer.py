@@ -14,7 +14,7 @@ MARKDOWN = "| n | word |\n| --- | --- |\n| 1 | a |\n| 2 | b\\|c |\n"
 
 def test_the_docs_show_this_writer():
     module = (PACKAGE / "sensorio_example" / "markdown.py").read_text()
-    assert module in (Path(__file__).parents[2] / "docs" / "plugins.md").read_text()
+    assert module in (Path(__file__).parents[2] / "docs" / "development" / "plugins.md").read_text()
 
 
 def test_write(tmp_path):

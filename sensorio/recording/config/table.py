@@ -1,4 +1,4 @@
-"""The keys of a stream that is a CSV, JSON Lines or Parquet table."""
+"""The keys of tables that a recording names beside its streams: those of intervals and of clock samples."""
 
 from __future__ import annotations
 
