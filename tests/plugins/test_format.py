@@ -84,6 +84,12 @@ def test_dask(log):
     assert frame.compute(scheduler="synchronous")["celsius"].tolist() == CORRECTED
 
 
+def test_a_recording(log):
+    path = log.with_name("oven.yaml")
+    path.write_text("sensorio: 1\nstreams:\n  oven: {path: oven.thm, probe_offset: 1.5}\n")
+    assert sensorio.Recording(path)["oven"]["celsius"].tolist() == CORRECTED
+
+
 def test_the_commands(log):
     assert "readings" in command("info", log, "--probe-offset", 1.5)
     command("check", log, "--probe-offset", 1.5)
