@@ -12,7 +12,8 @@ from sensorio.base.errors import UsageError, listing, suggest, warn
 from sensorio.importers.c.header import C_SUFFIXES, CPP_SUFFIXES, import_header
 from sensorio.importers.dbc.importer import import_dbc
 from sensorio.importers.draft import Draft
-from sensorio.importers.iec import source as iec
+from sensorio.importers.iec.library import SUFFIXES as IEC_SUFFIXES
+from sensorio.importers.iec.source import import_source
 from sensorio.importers.mavlink import import_dialect
 from sensorio.importers.register_maps import register_map
 from sensorio.spec.load.api import compile_text
@@ -20,7 +21,7 @@ from sensorio.spec.model import Spec
 
 IMPORTERS: dict[str, Callable[..., Draft]] = {
     **dict.fromkeys(C_SUFFIXES + CPP_SUFFIXES, import_header),
-    **dict.fromkeys(iec.SUFFIXES, iec.import_source),
+    **dict.fromkeys(IEC_SUFFIXES, import_source),
     **dict.fromkeys(register_map.SUFFIXES, register_map.import_table),
     ".xml": import_dialect,
     ".dbc": import_dbc,
@@ -37,18 +38,26 @@ def import_spec(source: str | os.PathLike[str], **options: Any) -> Spec:
             For a PLC source: `struct`, `layout`, `db`, `pack` and `include`. For a table: `addressing`, `area`, `order`,
             `unit_id`, `type`, `type_map` and `column` (mappings, or `KEY=VALUE` strings), `factor`, `string_length`,
             `first_bit`, `db`, `sheet` and `encoding`.
+
+    Returns:
+        The compiled spec.
+
+    Raises:
+        SpecError: The source is not valid, or no spec can describe it.
+        UsageError: An option is missing, wrong or for another kind of source.
     """
     return import_text(source, **options)[1]
 
 
 def import_text(source: str | os.PathLike[str], **options: Any) -> tuple[str, Spec]:
-    """Give the YAML of an imported spec, and the spec that this very text compiles to."""
+    """Return the YAML of an imported spec, and the spec that this very text compiles to."""
     path = Path(source)
     importer = IMPORTERS.get(path.suffix.lower())
     if importer is None:
         raise UsageError(f"cannot tell what {path} is; its name must end in one of {listing(IMPORTERS, 40)}")
     known = list(inspect.signature(importer).parameters)[1:]
-    for name in options.keys() - known:
+    if unknown := options.keys() - known:
+        name = min(unknown)
         raise UsageError(f"the option '{name}' does not apply to a {path.suffix} file; {suggest(name, known)}")
     draft = importer(path, **options)
     text = draft.text()

@@ -1,15 +1,22 @@
-"""An imported spec on its way to YAML that a person would want to keep and edit."""
+"""An imported spec on its way to YAML that a person would want to keep and edit, and what all importers share."""
 
 from __future__ import annotations
 
 import json
+import os
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeAlias
 
 from sensorio.base.errors import printable
+from sensorio.files.encoding import read_text
+
+Keys: TypeAlias = dict[str, Any]
+"""A mapping in a spec's YAML."""
+OneOrMore: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 _WIDTH = 120
 _PLAIN = re.compile(r"[^\W\d][\w .+\-/^()°*;=<>~']*(?<! )|\d[\w.]*|-[\d.]+")
@@ -25,13 +32,36 @@ class Draft:
     """
 
     source: str
-    document: dict[str, Any]
+    document: Keys
     warnings: list[str] = field(default_factory=list)
 
     def text(self) -> str:
         comments = [f"Imported from {self.source}.", *self.warnings]
         lines = [f"# {line}" for comment in comments for line in textwrap.wrap(printable(comment), _WIDTH - 2)]
         return "\n".join([*lines, *_block(self.document, 0)]) + "\n"
+
+
+def read_source(path: Path, limit: int = 64 << 20) -> str:
+    """Return a file's text with all line ends as line feeds."""
+    return re.sub(r"\r\n?", "\n", read_text(path, limit))
+
+
+def as_list(values: OneOrMore) -> list[str]:
+    return [os.fspath(value) for value in ([values] if isinstance(values, str | os.PathLike) else values)]
+
+
+def non_empty(**keys: object) -> Keys:
+    """Return the keys whose value is not None, False, zero or empty. A spec leaves the others out."""
+    return {key: value for key, value in keys.items() if value}
+
+
+def spec_head(name: str, endian: str, layout: str, description: str = "") -> Keys:
+    return {"sensorio": 1, "name": name, **non_empty(description=description), "endian": endian, "layout": layout}
+
+
+def shorthand(keys: Keys) -> Keys | str:
+    """Write `{type: u8}` as `u8`."""
+    return str(keys["type"]) if keys.keys() == {"type"} else keys
 
 
 def _block(mapping: dict[Any, Any], indent: int) -> Iterator[str]:
@@ -54,7 +84,7 @@ def _needs_block(value: dict[Any, Any], used: int) -> bool:
     return "fields" in value or "union" in value or (not is_plain_tag and used + len(_flow(value)) >= _WIDTH)
 
 
-def _flow(value: Any) -> str:
+def _flow(value: object) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_flow(key)}: {_flow(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):

@@ -1,41 +1,209 @@
-"""Import a MAVLink dialect, with the files that it includes, as a framed spec for versions 1 and 2.
-
-Turn the attributes that say what a MAVLink field's stored values mean into the keys of a spec.
-"""
+"""Import a MAVLink dialect, with the files that it includes, as a framed spec for versions 1 and 2."""
 
 from __future__ import annotations
 
 import binascii
+import itertools
 import math
 import re
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
-from xml.etree import ElementTree
+from typing import NamedTuple
+from xml.etree.ElementTree import Element, ParseError, fromstring
 
 from sensorio.base.errors import FileError, Place, SpecError
 from sensorio.config.convert import parse_number
-from sensorio.files.encoding import read_text
-from sensorio.importers.draft import Draft
+from sensorio.importers.draft import Draft, Keys, non_empty, read_source, shorthand, spec_head
 
-_C_LIMITS = {
-    name: Fraction(limit)
-    for bits in (8, 16, 32, 64)
-    for name, limit in (
-        (f"UINT{bits}_MAX", 2**bits - 1),
-        (f"INT{bits}_MAX", 2 ** (bits - 1) - 1),
-        (f"INT{bits}_MIN", -(2 ** (bits - 1))),
-    )
+_TYPES = {f"{sign}int{bits}_t": (f"{sign or 'i'}{bits}", bits // 8) for sign in ("", "u") for bits in (8, 16, 32, 64)}
+_TYPES |= {"float": ("f32", 4), "double": ("f64", 8), "char": ("char", 1)}
+_C_LIMITS = {f"UINT{bits}_MAX": 2**bits - 1 for bits in (8, 16, 32, 64)}
+_C_LIMITS |= {f"INT{bits}_MAX": 2 ** (bits - 1) - 1 for bits in (8, 16, 32, 64)}
+_C_LIMITS |= {f"INT{bits}_MIN": -(2 ** (bits - 1)) for bits in (8, 16, 32, 64)}
+_SENDER = [
+    {"packet_seq": "u8"},
+    {"sysid": {"type": "u8", "instance": True}},
+    {"compid": {"type": "u8", "instance": True}},
+]
+_MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
+_TAKEN = ("packet_seq", "sysid", "compid", "log_time", "_")
+_COMMON = {
+    "length": {"field": "len", "of": "payload"},
+    "checksum": {"algorithm": "crc-16/mcrf4xx", "extra": True},
+    "key": "msgid",
+    "trimmed": True,
 }
 
 
-def scale_and_range(element: Any) -> dict[str, Any]:
+def _version_2(signed: bool) -> Keys:
+    flags = [{"incompat_flags": {"type": "u8", "const": int(signed)}}, {"_": "u8"}]
+    header = [{"len": "u8"}, *flags, *_SENDER, {"msgid": "u24"}]
+    return {"name": "MAVLink", "sync": "fd", "header": header, **_COMMON}
+
+
+_FRAMINGS = [
+    _version_2(signed=False),
+    {**_version_2(signed=True), "suffix": 13},
+    {"name": "MAVLink", "sync": "fe", "header": [{"len": "u8"}, *_SENDER, {"msgid": "u8"}], **_COMMON},
+]
+
+
+@dataclass
+class _Dialect:
+    """What the fields of a dialect refer to, and what they add to the spec beside themselves.
+
+    Attributes:
+        enums: The names of the codes of each enum that is no bitmask.
+        entries: The value of every enum entry, by name.
+    """
+
+    enums: dict[str, dict[int, str]] = field(default_factory=dict)
+    entries: dict[str, Fraction] = field(default_factory=dict)
+    types: Keys = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def add_enum(self, element: Element) -> None:
+        for entry in element.iterfind("entry"):
+            name, code = entry.get("name", ""), parse_number(entry.get("value", ""))
+            if name and code is not None:
+                self.entries[name] = code
+                if element.get("bitmask") != "true":
+                    self.enums.setdefault(element.get("name", ""), {})[int(code)] = name
+
+
+def import_dialect(path: Path) -> Draft:
+    """A message that cannot be read is left out, with a warning."""
+    roots = _with_includes(path, {})
+    dialect = _Dialect()
+    for root in roots.values():
+        for element in root.iterfind("enums/enum"):
+            dialect.add_enum(element)
+    messages: dict[int, tuple[str, Keys]] = {}
+    ids: dict[str, int] = {}
+    for file, root in roots.items():
+        for element in root.iterfind("messages/message"):
+            try:
+                name, keys = _message(element, dialect)
+                other = messages.get(keys["key"], (name,))[0]
+                if other != name:
+                    raise ValueError(f"{other} with the id {keys['key']} came first")
+                if ids.setdefault(name, keys["key"]) != keys["key"]:
+                    raise ValueError(f"{name} with the id {ids[name]} came first")
+                messages[keys["key"]] = (name, keys)
+            except ValueError as error:
+                dialect.warnings.append(f"{file.name}: the message {element.get('name')} is left out: {error}.")
+    if not messages:
+        message = "there is no message here; name the dialect's main file, such as common.xml"
+        raise SpecError.at(Place(str(path)), message)
+    document = spec_head(path.stem, "little", "packed") | non_empty(framing=_FRAMINGS, types=dialect.types)
+    document["messages"] = dict(messages[key] for key in sorted(messages))
+    return Draft(path.name, document, dialect.warnings)
+
+
+def _with_includes(path: Path, roots: dict[Path, Element]) -> dict[Path, Element]:
+    text = read_source(path)
+    text = re.sub(r"(?s)\A\s*<\?xml.*?\?>", lambda found: "\n" * found[0].count("\n"), text)
+    if (entity := text.find("<!ENTITY")) >= 0:
+        place = Place(str(path), text.count("\n", 0, entity) + 1)
+        raise SpecError.at(
+            place, "XML entities can multiply without limit, and are never expanded; write their text out"
+        )
+    try:
+        root = fromstring(text)
+    except ParseError as error:
+        line, column = error.position
+        raise SpecError.at(Place(str(path), line, column + 1), f"not valid XML ({error}); correct it") from None
+    if root.tag != "mavlink":
+        message = f"a MAVLink dialect starts with <mavlink>, not <{root.tag}>; is this the right file?"
+        raise SpecError.at(Place(str(path)), message)
+    roots[path.resolve()] = root
+    for name in ((element.text or "").strip() for element in root.iterfind("include")):
+        if (path.parent / name).resolve() not in roots:
+            try:
+                _with_includes(path.parent / name, roots)
+            except FileError as error:
+                line = text.count("\n", 0, max(0, text.find(f"{name}<"))) + 1
+                raise SpecError.at(Place(str(path), line), f"{error}; put the included file beside this one") from None
+    return roots
+
+
+class _Member(NamedTuple):
+    """A field of a message. `length` is 0 unless it is an array."""
+
+    name: str
+    c_type: str
+    length: int
+    element: Element
+
+
+def _member(element: Element) -> _Member:
+    name = element.get("name", "")
+    kind = re.fullmatch(r"(\w+?)(?:_mavlink_version)?(?:\[([1-9]\d{0,2})\])?", element.get("type", ""))
+    if not kind or kind[1] not in _TYPES or not re.fullmatch(r"\w+", name):
+        raise ValueError(f"its field {element.get('name')!r} of type {element.get('type')!r} is not valid")
+    return _Member(name, kind[1], int(kind[2] or 0), element)
+
+
+def _checksum_extra(name: str, members: list[_Member]) -> int:
+    seed = f"{name} ".encode()
+    for member in members:
+        seed += f"{member.c_type} {member.name} ".encode()
+        if member.length:
+            seed += bytes([member.length])
+    crc = binascii.crc_hqx(seed.translate(_MIRRORED), 0xFFFF)  # CRC-16/MCRF4XX is its mirror image.
+    return _MIRRORED[(crc ^ crc >> 8) & 0xFF]
+
+
+def _message(element: Element, dialect: _Dialect) -> tuple[str, Keys]:
+    name, number = element.get("name", ""), int(element.get("id", ""))
+    before_extensions = itertools.takewhile(lambda child: child.tag != "extensions", element)
+    base_count = sum(child.tag == "field" for child in before_extensions)
+    declared = [_member(child) for child in element.iterfind("field")]
+    base = sorted(declared[:base_count], key=lambda member: -_TYPES[member.c_type][1])
+    members = {f"{each.name}_" if each.name in _TAKEN else each.name: each for each in base + declared[base_count:]}
+    size = sum(_TYPES[member.c_type][1] * (member.length or 1) for member in declared)
+    if not (re.fullmatch(r"\w+", name) and 0 <= number < 1 << 24 and 0 < size <= 255 and len(members) == len(declared)):
+        raise ValueError("it needs a name, an id, and from 1 to 255 bytes of fields with names of their own")
+    fields = {column: _field(member, dialect) for column, member in members.items()}
+    keys: Keys = {"key": number, "checksum_extra": _checksum_extra(name, base)}
+    # time_usec may count from boot or from 1970, so it names no clock.
+    for column, unit, clock in (("time_usec", "us", {}), ("time_boot_ms", "ms", {"clock": "boot"})):
+        found = fields.get(column)
+        if isinstance(found, dict) and found.get("unit") == unit and found.keys() <= {"type", "unit", "missing"}:
+            keys["time"] = {"field": column, **clock}
+    return name, {**keys, "fields": [{column: found} for column, found in fields.items()]}
+
+
+def _field(member: _Member, dialect: _Dialect) -> Keys | str:
+    name, c_type, count, element = member
+    scalar, size = _TYPES[c_type]
+    keys = non_empty(type=scalar, count=count)
+    if scalar != "char":
+        keys |= _scale_and_range(element)
+    enum = dialect.enums.get(element.get("enum", ""))
+    if enum and scalar[0] in "ui" and element.get("display") != "bitmask" and "scale" not in keys:
+        limit = 256**size // 2 if scalar[0] == "i" else 256**size
+        keys["type"] = f"{element.get('enum')}_{scalar}"
+        codes = {code: name for code, name in enum.items() if 0 <= code < limit}
+        dialect.types[keys["type"]] = {"type": scalar, "enum": codes}
+    if (invalid := element.get("invalid", "").strip()) and scalar != "char":  # Text with no value is empty already.
+        try:
+            keys["missing"] = _missing_key(invalid, scalar, count, dialect.entries)
+        except ValueError:
+            warning = f"the field {name} has invalid={invalid!r}, which a {c_type} cannot hold; correct it."
+            dialect.warnings.append(warning)
+    is_instance = element.get("instance") == "true" and (scalar == "char" or not count)
+    return shorthand(keys | non_empty(unit=element.get("units", "").strip(), instance=is_instance))
+
+
+def _scale_and_range(element: Element) -> Keys:
     """Return `scale` and `range`, from `multiplier`, `minValue` and `maxValue`. A bad multiplier is a ValueError."""
-    keys: dict[str, Any] = {}
+    keys: Keys = {}
     scale: Fraction | None = Fraction(1)
     if multiplier := element.get("multiplier", "").strip():
-        keys["scale"], scale = multiplier, parse_number(multiplier)
+        keys["scale"] = multiplier
+        scale = parse_number(multiplier)
     if not scale:
         raise ValueError(f"its field {element.get('name')} has the multiplier {multiplier!r}, which is no factor")
     least, most = (parse_number(element.get(name, "")) for name in ("minValue", "maxValue"))
@@ -45,7 +213,7 @@ def scale_and_range(element: Any) -> dict[str, Any]:
     return keys
 
 
-def missing_key(invalid: str, scalar: str, count: int, entries: dict[str, Fraction]) -> Any:
+def _missing_key(invalid: str, scalar: str, count: int, entries: dict[str, Fraction]) -> object:
     """Return the `missing` that an `invalid` attribute stands for.
 
     Args:
@@ -83,186 +251,3 @@ def _marker(text: str, scalar: str, entries: dict[str, Fraction]) -> int | float
         raise ValueError(text)
     lowest = -(1 << bits - 1) if scalar[0] == "i" else 0
     return (int(value) - lowest) % (1 << bits) + lowest  # As C converts it, so -1 is an unsigned type's highest.
-
-
-_TYPES = {f"{sign}int{bits}_t": (f"{sign or 'i'}{bits}", bits // 8) for sign in ("", "u") for bits in (8, 16, 32, 64)}
-_TYPES |= {"float": ("f32", 4), "double": ("f64", 8), "char": ("char", 1)}
-_SENDER = [
-    {"packet_seq": "u8"},
-    {"sysid": {"type": "u8", "instance": True}},
-    {"compid": {"type": "u8", "instance": True}},
-]
-_MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
-_TAKEN = ("packet_seq", "sysid", "compid", "log_time", "_")
-_COMMON = {
-    "length": {"field": "len", "of": "payload"},
-    "checksum": {"algorithm": "crc-16/mcrf4xx", "extra": True},
-    "key": "msgid",
-    "trimmed": True,
-}
-
-
-def _version_2(signed: int) -> dict[str, Any]:
-    header = [
-        {"len": "u8"},
-        {"incompat_flags": {"type": "u8", "const": signed}},
-        {"_": "u8"},
-        *_SENDER,
-        {"msgid": "u24"},
-    ]
-    return {"name": "MAVLink", "sync": "fd", "header": header, **_COMMON, **({"suffix": 13} if signed else {})}
-
-
-_FRAMINGS = [
-    _version_2(0),
-    _version_2(1),
-    {"name": "MAVLink", "sync": "fe", "header": [{"len": "u8"}, *_SENDER, {"msgid": "u8"}], **_COMMON},
-]
-
-
-@dataclass
-class _Dialect:
-    """What the fields of a dialect refer to, and what they add to the spec beside themselves.
-
-    Attributes:
-        enums: The names of the codes of each enum that is no bitmask.
-        entries: The value of every enum entry, by name.
-    """
-
-    enums: dict[str, dict[int, str]] = field(default_factory=dict)
-    entries: dict[str, Fraction] = field(default_factory=dict)
-    types: dict[str, Any] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-
-    def add_enum(self, element: Any) -> None:
-        for entry in element.iterfind("entry"):
-            name, code = entry.get("name", ""), parse_number(entry.get("value", ""))
-            if name and code is not None:
-                self.entries[name] = code
-                if element.get("bitmask") != "true":
-                    self.enums.setdefault(element.get("name", ""), {})[int(code)] = name
-
-
-def import_dialect(path: Path) -> Draft:
-    """A message that cannot be read is left out, with a warning."""
-    roots = _with_includes(path, {})
-    dialect = _Dialect()
-    for root in roots.values():
-        for element in root.iterfind("enums/enum"):
-            dialect.add_enum(element)
-    messages: dict[int, tuple[str, dict[str, Any]]] = {}
-    ids: dict[str, int] = {}
-    for file, root in roots.items():
-        for element in root.iterfind("messages/message"):
-            try:
-                name, keys = _message(element, dialect)
-                other = messages.get(keys["key"], (name,))[0]
-                if other != name:
-                    raise ValueError(f"{other} with the id {keys['key']} came first")
-                if ids.setdefault(name, keys["key"]) != keys["key"]:
-                    raise ValueError(f"{name} with the id {ids[name]} came first")
-                messages[keys["key"]] = (name, keys)
-            except ValueError as error:
-                dialect.warnings.append(f"{file.name}: the message {element.get('name')} is left out: {error}.")
-    if not messages:
-        raise SpecError.at(
-            Place(str(path)), "there is no message here; name the dialect's main file, such as common.xml"
-        )
-    head = {"sensorio": 1, "name": path.stem, "endian": "little", "layout": "packed", "framing": _FRAMINGS}
-    types = {"types": dialect.types} if dialect.types else {}
-    document = {**head, **types, "messages": dict(messages[key] for key in sorted(messages))}
-    return Draft(path.name, document, dialect.warnings)
-
-
-def _with_includes(path: Path, roots: dict[Path, Any]) -> dict[Path, Any]:
-    text = re.sub(
-        r"\A\s*<\?xml.*?\?>",
-        lambda found: "\n" * found[0].count("\n"),
-        read_text(path, 64 << 20),
-        flags=re.DOTALL,
-    )
-    if (entity := text.find("<!ENTITY")) >= 0:
-        place = Place(str(path), text.count("\n", 0, entity) + 1)
-        raise SpecError.at(
-            place, "XML entities can multiply without limit, and are never expanded; write their text out"
-        )
-    try:
-        root = ElementTree.fromstring(text)
-    except ElementTree.ParseError as error:
-        raise SpecError.at(
-            Place(str(path), error.position[0], error.position[1] + 1), f"not valid XML ({error}); mend it"
-        ) from None
-    if root.tag != "mavlink":
-        raise SpecError.at(
-            Place(str(path)), f"a MAVLink dialect starts with <mavlink>, not <{root.tag}>; is this the right file?"
-        )
-    roots[path.resolve()] = root
-    for name in ((element.text or "").strip() for element in root.iterfind("include")):
-        if (path.parent / name).resolve() not in roots:
-            try:
-                _with_includes(path.parent / name, roots)
-            except FileError as error:
-                line = text.count("\n", 0, max(0, text.find(f"{name}<"))) + 1
-                raise SpecError.at(Place(str(path), line), f"{error}; put the included file beside this one") from None
-    return roots
-
-
-def _message(element: Any, dialect: _Dialect) -> tuple[str, dict[str, Any]]:
-    name, number = element.get("name", ""), int(element.get("id", ""))
-    base: list[tuple[str, int, Any]] = []
-    extensions: list[tuple[str, int, Any]] = []
-    target = base
-    for child in element:
-        if child.tag == "extensions":
-            target = extensions
-        elif child.tag == "field":
-            kind = re.fullmatch(r"(\w+?)(?:_mavlink_version)?(?:\[([1-9]\d{0,2})\])?", child.get("type", ""))
-            if not kind or kind[1] not in _TYPES or not re.fullmatch(r"\w+", child.get("name", "")):
-                raise ValueError(f"its field {child.get('name')!r} of type {child.get('type')!r} is not valid")
-            target.append((kind[1], int(kind[2] or 0), child))
-    base.sort(key=lambda member: -_TYPES[member[0]][1])
-    ordered = base + extensions
-    names = [child.get("name") + "_" * (child.get("name") in _TAKEN) for _, _, child in ordered]
-    size = sum(_TYPES[kind][1] * (count or 1) for kind, count, _ in ordered)
-    if (
-        not re.fullmatch(r"\w+", name)
-        or not 0 <= number < 1 << 24
-        or not 0 < size <= 255
-        or len(set(names)) < len(names)
-    ):
-        raise ValueError("it needs a name, an id, and from 1 to 255 bytes of fields with names of their own")
-    seed = f"{name} ".encode() + b"".join(
-        f"{kind} {child.get('name')} ".encode() + bytes([count] * bool(count)) for kind, count, child in base
-    )
-    crc = binascii.crc_hqx(seed.translate(_MIRRORED), 0xFFFF)  # CRC-16/MCRF4XX is its mirror image.
-    fields = {column: _field(*member, dialect) for column, member in zip(names, ordered, strict=True)}
-    keys: dict[str, Any] = {"key": number, "checksum_extra": _MIRRORED[(crc ^ crc >> 8) & 0xFF]}
-    # time_usec may count from boot or from 1970, so it names no clock.
-    for column, unit, clock in (("time_usec", "us", {}), ("time_boot_ms", "ms", {"clock": "boot"})):
-        found = fields.get(column)
-        if isinstance(found, dict) and found.get("unit") == unit and found.keys() <= {"type", "unit", "missing"}:
-            keys["time"] = {"field": column, **clock}
-    return name, {**keys, "fields": [{column: found} for column, found in fields.items()]}
-
-
-def _field(kind: str, count: int, element: Any, dialect: _Dialect) -> Any:
-    scalar, size = _TYPES[kind]
-    keys: dict[str, Any] = {"type": scalar} | ({"count": count} if count else {})
-    keys |= scale_and_range(element) if scalar != "char" else {}
-    enum = dialect.enums.get(element.get("enum", ""))
-    if enum and scalar[0] in "ui" and element.get("display") != "bitmask" and "scale" not in keys:
-        limit = 1 << 8 * size - (scalar[0] == "i")
-        keys["type"] = f"{element.get('enum')}_{scalar}"
-        codes = {code: name for code, name in enum.items() if 0 <= code < limit}
-        dialect.types[keys["type"]] = {"type": scalar, "enum": codes}
-    if (invalid := element.get("invalid", "").strip()) and scalar != "char":  # Text with no value is empty already.
-        try:
-            keys["missing"] = missing_key(invalid, scalar, count, dialect.entries)
-        except ValueError:
-            name = element.get("name")
-            dialect.warnings.append(
-                f"the field {name} has invalid={invalid!r}, which a {kind} cannot hold; correct it."
-            )
-    keys |= {"unit": element.get("units").strip()} if element.get("units", "").strip() else {}
-    keys |= {"instance": True} if element.get("instance") == "true" and (scalar == "char" or not count) else {}
-    return keys if len(keys) > 1 else keys["type"]

@@ -1,7 +1,5 @@
 """libclang's numbers for the kinds of cursors and types that matter here."""
 
-from __future__ import annotations
-
 STRUCT, UNION, CLASS, ENUM, FIELD, ENUM_CONSTANT, VARIABLE = 2, 3, 4, 5, 6, 7, 9
 TYPEDEF, NAMESPACE, LINKAGE, ALIAS, BASE, UNEXPOSED = 20, 22, 23, 36, 44, 1
 TYPE_REFERENCE, NAME_REFERENCE = 43, 101
@@ -16,5 +14,9 @@ PLAIN_CHARS = (4, 13)
 UNSIGNED_TYPES = (4, 5, 6, 7, 8, 9, 10, 11)
 SIGNED_TYPES = (13, 14, 15, 16, 17, 18, 19)
 FLOAT_TYPES = (21, 22, 23, 31, 32)
+INTEGER_TYPES = UNSIGNED_TYPES + SIGNED_TYPES
+NUMBER_PREFIXES = (
+    dict.fromkeys(UNSIGNED_TYPES, "u") | dict.fromkeys(SIGNED_TYPES, "i") | dict.fromkeys(FLOAT_TYPES, "f")
+)
 TARGET_NAMES = {9: "unsigned int", 10: "unsigned long", 17: "int", 18: "long", 22: "double"}
 """Types whose size depends on the target keep their C names, so that changing `layout` changes them too."""

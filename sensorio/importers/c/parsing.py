@@ -13,15 +13,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sensorio.base.errors import Place, SpecError
 from sensorio.base.optional import require
-from sensorio.files.encoding import read_text
 from sensorio.importers.c import stubs
+from sensorio.importers.draft import read_source
+
+if TYPE_CHECKING:
+    from clang.cindex import Cursor, Diagnostic, SourceLocation, TranslationUnit, Type
 
 UNKNOWN = "sensorio_unknown_"
-MAX_HEADER_BYTES = 64 << 20
 
 TARGETS = {
     "x86_64": ["--target=x86_64-linux-gnu"],
@@ -70,33 +72,25 @@ class Unit:
     missing: dict[str, Place] = field(default_factory=dict)
     unknown: tuple[str, ...] = ()
     sources: dict[str, str] = field(default_factory=dict)
-    parsed: Any = None
+    parsed: TranslationUnit = None
 
     def again(self, defines: Sequence[str] = (), ending: str = "") -> Unit:
         """Parse with more macros defined, or more source after the header."""
         options = replace(self.options, defines=[*self.options.defines, *defines])
         return replace(self, options=options, parsed=_parse(replace(self, options=options), ending))
 
-    def place(self, location: Any, width: int = 1) -> Place:
+    def place(self, location: SourceLocation, width: int = 1) -> Place:
         if location.file is None or location.file.name not in self.sources:
             return Place(str(self.options.header))
         lines = self.sources[location.file.name].split("\n")
-        return Place(
-            self.shown(location.file.name),
-            location.line,
-            location.column,
-            width,
-            lines[min(location.line, len(lines)) - 1],
-        )
+        source = lines[min(location.line, len(lines)) - 1]
+        return Place(self.shown(location.file.name), location.line, location.column, width, source)
 
     def shown(self, file: str) -> str:
         return str(Path(file).relative_to(Path.cwd())) if Path(file).is_relative_to(Path.cwd()) else file
 
-    def diagnostics(self) -> list[Any]:
-        return list(self.parsed.diagnostics)
-
-    def errors(self) -> list[Any]:
-        return [diagnostic for diagnostic in self.diagnostics() if diagnostic.severity >= 3]
+    def errors(self) -> list[Diagnostic]:
+        return [diagnostic for diagnostic in self.parsed.diagnostics if diagnostic.severity >= 3]
 
 
 def parse(options: Options) -> Unit:
@@ -116,10 +110,8 @@ def parse(options: Options) -> Unit:
         unit.missing.update(missing)
         if texts or missing:
             continue
-        unknown = [
-            found[1] for error in unit.errors() if (found := re.match(r"unknown type name '(\w+)'", error.spelling))
-        ]
-        unknown = [name for name in dict.fromkeys(unknown) if name not in unit.unknown]
+        matches = (re.match(r"unknown type name '(\w+)'", error.spelling) for error in unit.errors())
+        unknown = dict.fromkeys(found[1] for found in matches if found and found[1] not in unit.unknown)
         if not unknown:
             break
         unit = replace(unit, unknown=(*unit.unknown, *unknown))
@@ -127,10 +119,10 @@ def parse(options: Options) -> Unit:
 
 
 def _source(path: Path) -> str:
-    return stubs.packed_after_keyword(re.sub(r"\r\n?", "\n", read_text(path, MAX_HEADER_BYTES)))
+    return stubs.packed_after_keyword(read_source(path))
 
 
-def _parse(unit: Unit, ending: str) -> Any:
+def _parse(unit: Unit, ending: str) -> TranslationUnit:
     options = unit.options
     prelude = [f"#define {name} {meaning}" for name, meaning in stubs.MACROS.items()]
     for define in options.defines:
@@ -138,22 +130,15 @@ def _parse(unit: Unit, ending: str) -> Any:
         prelude += [f"#undef {name.partition('(')[0]}", f"#define {name} {meaning if equals else 1}"]
     prelude += [f"#undef {name}" for name in options.undefines]
     for name in unit.unknown:
-        prelude.append(
-            f"#include <{stubs.HOMES[name]}>" if name in stubs.HOMES else f"typedef struct {UNKNOWN}{name} {name};"
-        )
+        header = stubs.HOMES.get(name)
+        prelude.append(f"#include <{header}>" if header else f"typedef struct {UNKNOWN}{name} {name};")
     files = {os.path.normpath(f"{stubs.FOLDER}/absent/{name}"): "" for name in unit.missing if ".." not in name}
     files |= {f"{stubs.FOLDER}/{name}": text for name, text in stubs.HEADERS.items()} | unit.sources
     files[_PRELUDE] = "\n".join(prelude) + "\n"
     files[_MAIN] = f'#include "{_PRELUDE}"\n#include "{options.header.absolute()}"\n{ending}\n'
     arguments = [*TARGETS[options.layout], *(["-xc++", "-std=gnu++20"] if options.cplusplus else ["-xc", "-std=gnu17"])]
-    arguments += [
-        "-nostdinc",
-        "-ffreestanding",
-        "-fparse-all-comments",
-        "-ferror-limit=0",
-        "-fno-spell-checking",
-        "-fdeclspec",
-    ]
+    arguments += ["-nostdinc", "-ffreestanding", "-fdeclspec"]
+    arguments += ["-fparse-all-comments", "-ferror-limit=0", "-fno-spell-checking"]
     arguments += ["-Wundef", *(f"-I{Path(folder).absolute()}" for folder in options.include), f"-I{stubs.FOLDER}"]
     arguments += [f"-I{options.header.absolute().parent}", f"-I{stubs.FOLDER}/absent"]
     try:
@@ -162,22 +147,21 @@ def _parse(unit: Unit, ending: str) -> Any:
         raise SpecError.at(Place(str(options.header)), "libclang cannot parse this; is it a C header?") from None
 
 
-def declaration_text(cursor: Any) -> str:
-    """Give a declaration as clang prints it: macros expanded, and without the members of a struct."""
+def declaration_text(cursor: Cursor) -> str:
+    """Return a declaration as clang prints it: macros expanded, and without the members of a struct."""
     policy = _function("clang_getCursorPrintingPolicy", ctypes.c_void_p, clang().Cursor)(cursor)
-    _function("clang_PrintingPolicy_setProperty", None, ctypes.c_void_p, ctypes.c_int, ctypes.c_uint)(
-        policy, 17, 1
-    )  # Terse.
+    set_property = _function("clang_PrintingPolicy_setProperty", None, ctypes.c_void_p, ctypes.c_int, ctypes.c_uint)
+    set_property(policy, 17, 1)  # Terse output.
     text = _function("clang_getCursorPrettyPrinted", clang()._CXString, clang().Cursor, ctypes.c_void_p)(cursor, policy)
     _function("clang_PrintingPolicy_dispose", None, ctypes.c_void_p)(policy)
     return str(clang()._CXString.from_result(text))
 
 
-def is_anonymous_member(declaration: Any) -> bool:
+def is_anonymous_member(declaration: Cursor) -> bool:
     return bool(_function("clang_Cursor_isAnonymousRecordDecl", ctypes.c_uint, clang().Cursor)(declaration))
 
 
-def without_atomic(ctype: Any) -> Any:
+def without_atomic(ctype: Type) -> Type:
     value = _function("clang_Type_getValueType", clang().Type, clang().Type)(ctype)
     return clang().Type.from_result(value, None, [ctype])
 
@@ -188,6 +172,6 @@ def _function(name: str, result: Any, *arguments: Any) -> Any:
     return ctypes.CFUNCTYPE(result, *arguments)((name, clang().conf.lib))
 
 
-def kind_of(item: Any) -> int:
-    """Give the number of a cursor's or a type's kind. The Python package raises on kinds that it has no name for."""
+def kind_of(item: Cursor | Type) -> int:
+    """Return the number of a cursor's or a type's kind. The Python package raises on kinds that it has no name for."""
     return int(item._kind_id)

@@ -18,7 +18,8 @@ def _integers() -> str:
         for bits in (8, 16, 32, 64):
             name = f"{sign.upper()}INT{bits}"
             lines.append(f"#define {name}_MAX __{name}_MAX__\n#define {name}_C(n) (({sign}int{bits}_t)n)")
-            lines += [] if sign else [f"#define {name}_MIN (-__{name}_MAX__ - 1)"]
+            if not sign:
+                lines.append(f"#define {name}_MIN (-__{name}_MAX__ - 1)")
     return "\n".join(lines)
 
 
@@ -66,33 +67,17 @@ _GUARDED = {
     "cstddef": "#include <stddef.h>\nnamespace std { using ::size_t; using ::ptrdiff_t; enum class byte : unsigned char {}; }",
     "climits": "#include <limits.h>",
     "array": _ARRAY,
-    **dict.fromkeys(
-        (
-            "stdio.h",
-            "stdlib.h",
-            "string.h",
-            "math.h",
-            "float.h",
-            "stdarg.h",
-            "time.h",
-            "errno.h",
-            "ctype.h",
-            "sys/types.h",
-        ),
-        "#include <stddef.h>",
-    ),
-    **dict.fromkeys(
-        ("cstdio", "cstdlib", "cstring", "cmath", "cassert", "type_traits", "utility"), "#include <cstddef>"
-    ),
+    **dict.fromkeys(("stdio.h", "stdlib.h", "string.h", "math.h", "float.h"), "#include <stddef.h>"),
+    **dict.fromkeys(("stdarg.h", "time.h", "errno.h", "ctype.h", "sys/types.h"), "#include <stddef.h>"),
+    **dict.fromkeys(("cstdio", "cstdlib", "cstring", "cmath", "cassert"), "#include <cstddef>"),
+    **dict.fromkeys(("type_traits", "utility"), "#include <cstddef>"),
 }
 HEADERS = {
-    **{
-        name: f"#ifndef STUB_{number}\n#define STUB_{number}\n{text}\n#endif\n"
-        for number, (name, text) in enumerate(_GUARDED.items())
-    },
-    **{f"pshpack{size}.h": f"#pragma pack(push, {size})\n" for size in (1, 2, 4, 8)},
-    "poppack.h": "#pragma pack(pop)\n",
+    name: f"#ifndef STUB_{number}\n#define STUB_{number}\n{text}\n#endif\n"
+    for number, (name, text) in enumerate(_GUARDED.items())
 }
+HEADERS |= {f"pshpack{size}.h": f"#pragma pack(push, {size})\n" for size in (1, 2, 4, 8)}
+HEADERS["poppack.h"] = "#pragma pack(pop)\n"
 
 HOMES = {
     **dict.fromkeys(_STD_INTEGERS, "stdint.h"),

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sensorio.base.errors import Place, SpecError, listing
+from sensorio.base.errors import SpecError, listing
 from sensorio.importers.c import kinds as k
-from sensorio.importers.c.attributes import alignment_of, description_of, has_attribute, pack_choices
+from sensorio.importers.c.attributes import alignment_of, children, description_of, has_attribute, pack_choices
 from sensorio.importers.c.parsing import (
     UNKNOWN,
     Unit,
@@ -18,37 +18,39 @@ from sensorio.importers.c.parsing import (
     kind_of,
     without_atomic,
 )
+from sensorio.importers.draft import Keys, non_empty, shorthand, spec_head
 from sensorio.spec.load.api import compile_keys
 from sensorio.spec.scalars import LAYOUTS, scalars
 from sensorio.spec.structs import PADDING, Struct
 
-Keys = dict[str, Any]
+if TYPE_CHECKING:
+    from clang.cindex import Cursor, Type
 
 _SIZED = re.compile(r"(u?)int(8|16|32|64)_t")
 _POINTER_SIZED = ("size_t", "ptrdiff_t", "uintptr_t", "intptr_t")
 
 
-class Translation:
+class CTranslator:
     """Collects `types`, the declarations that the result depends on, and what the user should know."""
 
     def __init__(self, unit: Unit, counts: Mapping[str, str]) -> None:
-        self.unit, self.layout, self._counts = unit, LAYOUTS[unit.options.layout], counts
+        self.unit = unit
+        self.layout = LAYOUTS[unit.options.layout]
+        self._counts = counts
         self.types: dict[str, Keys] = {}
         self.warnings: list[str] = []
         self.counted: set[str] = set()
         self._names: dict[str, str] = {}
 
-    def record(self, ctype: Any) -> Keys:
-        """Give the keys of a struct or union, with the `pack` under which we place it as the compiler does."""
+    def record(self, ctype: Type) -> Keys:
+        """Return the keys of a struct or union, with the `pack` under which we place it as the compiler does."""
         declaration = ctype.get_declaration()
         members = [*self._bases(declaration), *ctype.get_fields()]
         fields = [self._member(member) for member in members]
-        keys: Keys = {"packed": True} if has_attribute(declaration, k.PACKED) else {}
-        if aligned := alignment_of(self.unit, declaration):
-            keys["aligned"] = aligned
+        keys = non_empty(packed=has_attribute(declaration, k.PACKED), aligned=alignment_of(self.unit, declaration))
         keys["union" if kind_of(declaration) == k.UNION else "fields"] = fields
         for pack in pack_choices(self.unit, declaration):
-            attempt = {"pack": pack, **keys} if pack else keys
+            attempt = non_empty(pack=pack) | keys
             struct = self._place(attempt, declaration)
             if self._as_compiled(struct, ctype, members):
                 return {"size": struct.size, **attempt} if struct.loose_bits else attempt
@@ -58,20 +60,13 @@ class Translation:
             "reuse the padding of a base class, or use an unusual attribute. Import a plain struct with the same bytes",
         )
 
-    def _place(self, keys: Keys, declaration: Any) -> Struct:
+    def _place(self, keys: Keys, declaration: Cursor) -> Struct:
         order = "big" if self.layout.big else "little"
-        document = {
-            "sensorio": 1,
-            "name": "part",
-            "endian": order,
-            "layout": self.layout.name,
-            "types": self._used(keys),
-            **keys,
-        }
+        document = {**spec_head("part", order, self.layout.name), "types": self._used(keys), **keys}
         return compile_keys(document, self.unit.place(declaration.location)).record.struct
 
     def _used(self, keys: Keys) -> dict[str, Keys]:
-        """Give the types that a struct needs, so that trying out its packing does not compile all the others."""
+        """Return the types that a struct needs, so that trying out its packing does not compile all the others."""
         used: dict[str, Keys] = {}
         for entry in keys.get("fields") or keys.get("union") or ():
             for value in entry.values():
@@ -81,7 +76,7 @@ class Translation:
                 used |= self._used(value)
         return used
 
-    def _as_compiled(self, struct: Struct, ctype: Any, members: list[Any]) -> bool:
+    def _as_compiled(self, struct: Struct, ctype: Type, members: list[Cursor]) -> bool:
         if not self.layout.c_target:
             return True
         if self.layout.name == "avr":  # libclang differs from avr-gcc in everything but explicit alignment.
@@ -91,28 +86,23 @@ class Translation:
             for field, member in zip(struct.fields, members, strict=True)
             if kind_of(member) == k.FIELD and field.width
         )
-        if (
-            struct.repeats
-            and (spare := ctype.get_size() - struct.size)
-            and offsets
-            and struct.align == ctype.get_align()
-        ):
+        if not offsets or struct.align != ctype.get_align():
+            return False
+        spare = ctype.get_size() - struct.size
+        if struct.repeats and spare:
             self.warnings.append(
                 f"Each record is taken to end with the last element of '{struct.repeats[0].name}'. If the firmware writes "
                 f"sizeof({_title(ctype)}) plus the elements, add a last field: _: {{type: u8, count: {spare}}}"
             )
-        return (
-            offsets and struct.align == ctype.get_align() and (bool(struct.repeats) or struct.size == ctype.get_size())
-        )
+        return bool(struct.repeats) or not spare
 
-    def _bases(self, declaration: Any) -> Iterator[Any]:
-        for child in declaration.get_children():
-            if kind_of(child) == k.BASE:
-                base = child.type.get_canonical()
-                if list(base.get_fields()) or list(self._bases(base.get_declaration())):
-                    yield child
+    def _bases(self, declaration: Cursor) -> Iterator[Cursor]:
+        for child in children(declaration, k.BASE):
+            base = child.type.get_canonical()
+            if list(base.get_fields()) or list(self._bases(base.get_declaration())):
+                yield child
 
-    def _member(self, member: Any) -> Keys:
+    def _member(self, member: Cursor) -> Keys:
         canonical = member.type.get_canonical()
         anonymous = kind_of(canonical) == k.RECORD_TYPE and (
             not member.spelling or is_anonymous_member(canonical.get_declaration())
@@ -140,31 +130,22 @@ class Translation:
         declared, natural = element.get_align(), element.get_canonical().get_align()
         if declared != natural:  # A typedef can move a type's alignment either way.
             packed = packed or declared < natural
-            aligned = (
-                aligned
-                if has_attribute(member.semantic_parent, k.PACKED) and self.layout.bit_rule != "ms"
-                else max(aligned, declared)
-            )
+            if not has_attribute(member.semantic_parent, k.PACKED) or self.layout.bit_rule == "ms":
+                aligned = max(aligned, declared)
         if (packed or aligned) and "type" not in keys:
-            keys = {"type": self._register(f"{name}_t", keys), **({"count": keys.pop("count")} if shape else {})}
-        keys |= {key: value for key, value in (("packed", packed), ("aligned", aligned)) if value}
-        if name != PADDING and (description := description_of(member)):
-            keys["description"] = description
-        return {name: keys["type"] if list(keys) == ["type"] else keys}
+            count = keys.pop("count", None)
+            keys = non_empty(type=self._register(f"{name}_t", keys), count=count)
+        description = description_of(member) if name != PADDING else ""
+        return {name: shorthand(keys | non_empty(packed=packed, aligned=aligned, description=description))}
 
-    def _counter(self, member: Any) -> str:
+    def _counter(self, member: Cursor) -> str:
         self.counted.add(member.spelling)
-        notes = [child.spelling.split() for child in member.get_children() if kind_of(child) == k.ANNOTATION]
-        counter = self._counts.get(member.spelling) or next(
-            (note[1] for note in notes if note[:1] == ["counted_by"]), None
-        )
+        notes = [child.spelling.split() for child in children(member, k.ANNOTATION)]
+        annotated = (note[1] for note in notes if note[:1] == ["counted_by"])
+        counter = self._counts.get(member.spelling) or next(annotated, None)
         if counter is None:
             siblings = [other for other in member.semantic_parent.type.get_fields() if other != member]
-            integers = [
-                other.spelling
-                for other in siblings
-                if kind_of(other.type.get_canonical()) in k.UNSIGNED_TYPES + k.SIGNED_TYPES
-            ]
+            integers = [other.spelling for other in siblings if kind_of(other.type.get_canonical()) in k.INTEGER_TYPES]
             raise self._error(
                 member,
                 f"C does not say how many elements '{member.spelling}' has; name the field that counts them "
@@ -172,8 +153,8 @@ class Translation:
             )
         return counter
 
-    def _type(self, ctype: Any, member: Any) -> tuple[Keys, list[Any], Any]:
-        """Follow typedefs and arrays to an element. Gives its keys, the array's shape, and the element as declared."""
+    def _type(self, ctype: Type, member: Cursor) -> tuple[Keys, list[Any], Type]:
+        """Follow typedefs and arrays to an element. Returns its keys, the array's shape, and the element as declared."""
         shape: list[Any] = []
         element, alias = ctype, ""
         while True:
@@ -187,11 +168,8 @@ class Translation:
                 alias = declaration.spelling
                 if self._is_standard(alias, ctype):
                     sized = _SIZED.fullmatch(alias)
-                    return (
-                        {"type": f"{sized[1] or 'i'}{sized[2]}" if sized else self._target_type(alias, member)},
-                        shape,
-                        element,
-                    )
+                    name = f"{sized[1] or 'i'}{sized[2]}" if sized else self._target_type(alias, member)
+                    return {"type": name}, shape, element
                 ctype = declaration.underlying_typedef_type
             elif kind in (k.ARRAY_TYPE, k.OPEN_ARRAY_TYPE):
                 shape.append(max(0, ctype.get_array_size()))
@@ -204,14 +182,14 @@ class Translation:
             else:
                 return self._element(ctype, alias, member), shape, element
 
-    def _is_standard(self, name: str, ctype: Any) -> bool:
+    def _is_standard(self, name: str, ctype: Type) -> bool:
         """Trust a standard name only if it has the standard size, since old headers define their own."""
         known = scalars(self.layout if self.layout.c_target else LAYOUTS["x86_64"]).get(name)
         unsigned = kind_of(ctype.get_canonical()) in k.UNSIGNED_TYPES
         standard = _SIZED.fullmatch(name) or name in _POINTER_SIZED
         return bool(standard and known and known.size == ctype.get_size() and (known.kind == "u") == unsigned)
 
-    def _element(self, ctype: Any, alias: str, member: Any) -> Keys:
+    def _element(self, ctype: Type, alias: str, member: Cursor) -> Keys:
         kind, size = kind_of(ctype), ctype.get_size()
         if kind in (k.RECORD_TYPE, k.ENUM_TYPE):
             return self._declared(ctype, alias, member)
@@ -219,26 +197,25 @@ class Translation:
             return {"type": self._target_type(k.TARGET_NAMES.get(kind, "pointer"), member)}
         if kind == k.BOOL_TYPE or kind in k.PLAIN_CHARS:
             return {"type": "bool" if kind == k.BOOL_TYPE else "char"}
-        if size in (1, 2, 4, 8) and kind in k.UNSIGNED_TYPES + k.SIGNED_TYPES + k.FLOAT_TYPES:
-            return {"type": f"{'f' if kind in k.FLOAT_TYPES else 'u' if kind in k.UNSIGNED_TYPES else 'i'}{8 * size}"}
+        if size in (1, 2, 4, 8) and kind in k.NUMBER_PREFIXES:
+            return {"type": f"{k.NUMBER_PREFIXES[kind]}{8 * size}"}
         advice = f"in a copy of the header, declare it as uint8_t {member.spelling}[{size}] with the same alignment"
         raise self._error(
             member, f"'{member.spelling}' is of type {ctype.spelling}, which no column can hold; {advice}"
         )
 
-    def _target_type(self, name: str, member: Any) -> str:
+    def _target_type(self, name: str, member: Cursor) -> str:
         if self.layout.c_target or name == "double":
             return name if self.layout.c_target else "f64"
         raise self._error(
             member, f"the size of '{member.spelling}' ({name}) depends on the compiler; name its target as the layout"
         )
 
-    def _declared(self, ctype: Any, alias: str, member: Any) -> Keys:
-        """Give a reference to a struct, union or enum that has a name, or else its own keys."""
+    def _declared(self, ctype: Type, alias: str, member: Cursor) -> Keys:
+        """Return a reference to a struct, union or enum that has a name, or else its keys."""
         declaration = ctype.get_declaration()
-        identity = declaration.get_usr() + ctype.get_canonical().spelling.removeprefix("const ").removeprefix(
-            "volatile "
-        )
+        unqualified = ctype.get_canonical().spelling.removeprefix("const ").removeprefix("volatile ")
+        identity = declaration.get_usr() + unqualified
         if declaration.spelling.startswith(UNKNOWN) or ctype.get_size() < 0:
             raise self._error(member, f"'{member.spelling}' has the unknown type '{alias or ctype.spelling}'")
         if member.is_bitfield():
@@ -249,7 +226,7 @@ class Translation:
             if not name.isidentifier() or list(keys) == ["type"]:
                 return keys
             description = description_of(declaration) if "enum" not in keys else ""
-            self._names[identity] = self._register(name, {"description": description, **keys} if description else keys)
+            self._names[identity] = self._register(name, non_empty(description=description) | keys)
         return {"type": self._names[identity]}
 
     def _register(self, name: str, keys: Keys) -> str:
@@ -258,16 +235,16 @@ class Translation:
         self.types[name] = keys
         return name
 
-    def _enum(self, declaration: Any, member: Any) -> Keys:
+    def _enum(self, declaration: Cursor, member: Cursor) -> Keys:
         base = declaration.enum_type.get_canonical()
         size, unsigned = base.get_size(), kind_of(base) in (*k.UNSIGNED_TYPES, k.BOOL_TYPE)
         codes: dict[int, str] = {}
-        for constant in declaration.get_children():
-            if kind_of(constant) == k.ENUM_CONSTANT:
-                value = clang().conf.lib.clang_getEnumConstantDeclValue(constant)
-                codes.setdefault(value % (1 << 8 * size) if unsigned else value, constant.spelling)
+        for constant in children(declaration, k.ENUM_CONSTANT):
+            value = clang().conf.lib.clang_getEnumConstantDeclValue(constant)
+            codes.setdefault(value % (1 << 8 * size) if unsigned else value, constant.spelling)
         sized = f"{'u' if unsigned else 'i'}{8 * size}"
-        fixed = declaration.is_scoped_enum() or has_attribute(declaration, k.PACKED) or ":" in _head(declaration)
+        head = declaration_text(declaration).partition("{")[0]
+        fixed = declaration.is_scoped_enum() or has_attribute(declaration, k.PACKED) or ":" in head
         usual = self.layout.enum(codes) if codes and not fixed and self._target_type("enum", member) else None
         if member.is_bitfield():  # Its name may serve other fields, so this one gets only the codes that it can hold.
             width = max(1, member.get_bitfield_width())
@@ -275,17 +252,13 @@ class Translation:
                 sized = f"u{8 * size}"
             low = 0 if sized[0] == "u" else -(1 << width - 1)
             codes = {code: label for code, label in codes.items() if low <= code < low + (1 << width)}
-            return {"type": sized, **({"enum": codes} if codes else {})}
-        return {"type": "enum" if usual and usual.name == sized else sized, **({"enum": codes} if codes else {})}
+            return non_empty(type=sized, enum=codes)
+        return non_empty(type="enum" if usual and usual.name == sized else sized, enum=codes)
 
-    def _error(self, cursor: Any, message: str) -> SpecError:
-        place: Place = self.unit.place(cursor.location, len(cursor.spelling) if cursor.spelling.isidentifier() else 1)
+    def _error(self, cursor: Cursor, message: str) -> SpecError:
+        place = self.unit.place(cursor.location, len(cursor.spelling) if cursor.spelling.isidentifier() else 1)
         return SpecError.at(place, message)
 
 
-def _head(declaration: Any) -> str:
-    return declaration_text(declaration).partition("{")[0]
-
-
-def _title(ctype: Any) -> str:
+def _title(ctype: Type) -> str:
     return re.sub(r"\((unnamed|anonymous).*\)", "(anonymous)", str(ctype.spelling))

@@ -7,7 +7,12 @@ import math
 import re
 from collections.abc import Iterable
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING
+
+from sensorio.importers.draft import Keys, non_empty
+
+if TYPE_CHECKING:
+    from cantools.database import Signal
 
 _J1939_FIRST_MARKERS = {2: 0b10, 4: 0xB, 10: 0x3FB} | {width: 0xFB << width - 8 for width in range(8, 33, 4)}
 """By width: from this code on, J1939-71 has indicators, reserved codes, errors and "not available"."""
@@ -20,7 +25,7 @@ _NO_VALUE_NAME = re.compile(
 )
 
 
-def value_keys(signal: Any, table: dict[int, str], pgn: int | None) -> dict[str, Any]:
+def value_keys(signal: Signal, table: dict[int, str], pgn: int | None) -> Keys:
     """Return the keys `range`, `missing` and `enum` of a signal, as far as it has them.
 
     Args:
@@ -42,18 +47,14 @@ def value_keys(signal: Any, table: dict[int, str], pgn: int | None) -> dict[str,
     if is_measurement and _has_quantity(signal):  # Even a named indicator, such as "park", would be a wrong number.
         states = {}
     runs = _runs(code for code in missing if code not in markers) + _without(markers, states)
-
-    keys: dict[str, Any] = {}
-    if limits:
-        keys["range"] = _physical_range(signal, limits)
-    if runs:
-        keys["missing"] = [_spell(run) for run in sorted(runs, key=lambda run: run.start)]
-    if states and not is_measurement:
-        keys["enum"] = states
-    return keys
+    return non_empty(
+        range=_physical_range(signal, limits) if limits else None,
+        missing=[_spell(run) for run in sorted(runs, key=lambda run: run.start)],
+        enum=None if is_measurement else states,
+    )
 
 
-def storable_codes(signal: Any) -> range:
+def storable_codes(signal: Signal) -> range:
     """Return the whole numbers that a signal can store."""
     lowest = -(1 << signal.length - 1) if signal.is_signed or signal.is_float else 0
     return range(lowest, lowest + (1 << signal.length))
@@ -64,15 +65,15 @@ def spell_codes(codes: Iterable[int]) -> list[int | str]:
     return [_spell(run) for run in _runs(codes)]
 
 
-def _is_scaled(signal: Any) -> bool:
+def _is_scaled(signal: Signal) -> bool:
     return bool(signal.is_float or signal.scale != 1 or signal.offset)
 
 
-def _has_quantity(signal: Any) -> bool:
+def _has_quantity(signal: Signal) -> bool:
     return _is_scaled(signal) or bool(signal.unit)
 
 
-def _is_measurement(signal: Any, table: dict[int, str]) -> bool:
+def _is_measurement(signal: Signal, table: dict[int, str]) -> bool:
     """A wide signal whose table names only a few special codes is no list of states."""
     return _is_scaled(signal) or (signal.length > 3 and len(table) <= 3 and 1 not in table)
 
@@ -82,7 +83,7 @@ def _means_no_value(name: str) -> bool:
     return bool(_NO_VALUE_NAME.fullmatch(words))
 
 
-def _stored_limits(signal: Any) -> tuple[float, float] | None:
+def _stored_limits(signal: Signal) -> tuple[float, float] | None:
     """Return [min|max] as stored values. DBCs round it, as to 250.996 for 64255 / 256, so the nearest codes count."""
     if signal.minimum is None or signal.maximum is None or signal.minimum >= signal.maximum:
         return None
@@ -92,28 +93,30 @@ def _stored_limits(signal: Any) -> tuple[float, float] | None:
     return (low, high) if signal.is_float else (round(low), round(high))
 
 
-def _physical_range(signal: Any, limits: tuple[float, float]) -> list[float]:
-    bounds = [signal.minimum, signal.maximum]
+def _physical_range(signal: Signal, limits: tuple[float, float]) -> list[float]:
+    bounds = [bound for bound in (signal.minimum, signal.maximum) if bound is not None]
     if not signal.is_float:
         scale, offset = Fraction(str(signal.scale)), Fraction(str(signal.offset))
         bounds += [float(int(code) * scale + offset) for code in limits]
     return [min(bounds), max(bounds)]
 
 
-def _contradicts(table: dict[int, str], limits: tuple[float, float], signal: Any) -> bool:
+def _contradicts(table: dict[int, str], limits: tuple[float, float], signal: Signal) -> bool:
     """Tell whether a range leaves out several ordinary states, as the [0|1] that editors give a new signal does."""
     outside = [code for code, name in table.items() if not limits[0] <= code <= limits[1] and not _means_no_value(name)]
     return not _has_quantity(signal) and len(outside) > 1 and 0 <= min(outside) <= 1 << signal.length - 1
 
 
-def _is_default_range(signal: Any, limits: tuple[float, float], pgn: int | None) -> bool:
+def _is_default_range(signal: Signal, limits: tuple[float, float], pgn: int | None) -> bool:
     """Tell whether a standard measurement has all its codes as its range, which editors work out from its width."""
     is_proprietary = pgn is None or pgn & 0xFF00 in (0xEF00, 0xFF00)
     is_physical = _is_scaled(signal) or not _COUNT_UNIT.fullmatch(signal.unit or "")
     return is_physical and not is_proprietary and signal.length >= 8 and limits[1] == storable_codes(signal)[-1]
 
 
-def _missing_codes(signal: Any, table: dict[int, str], limits: tuple[float, float] | None, markers: range) -> set[int]:
+def _missing_codes(
+    signal: Signal, table: dict[int, str], limits: tuple[float, float] | None, markers: range
+) -> set[int]:
     """Return the named codes that are no value. Among states, such a name is a state too, unless it is in `markers`."""
     outside = {code for code in table if limits and not limits[0] <= code <= limits[1]}
     named = {code for code, name in table.items() if _means_no_value(name)}
@@ -123,7 +126,7 @@ def _missing_codes(signal: Any, table: dict[int, str], limits: tuple[float, floa
     return outside | {code for code in named if code in markers}
 
 
-def _protocol_markers(signal: Any, pgn: int | None) -> range:
+def _protocol_markers(signal: Signal, pgn: int | None) -> range:
     """Return the highest codes, which J1939 and NMEA 2000 keep for errors and "not available"."""
     width, stop = signal.length, storable_codes(signal).stop
     is_bytes = width > 32 and not _is_scaled(signal)  # Such as a NAME or a serial number.

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 import re
+from collections.abc import Callable
+from fractions import Fraction
 
 from sensorio.base.errors import Place, SpecError
 from sensorio.importers.iec.declarations import Constant, Expression
@@ -17,6 +20,16 @@ _INTEGERS = {
     if name in IEC_NAMES and scalar.kind in ("u", "i")
 }
 _LITERAL = re.compile(r"(?:[A-Z]+#)?([-+]?)(?:(2|8|10|16)#)?([0-9A-F]{1,64})")
+_OPERATORS: dict[str, Callable[[int, int], int]] = {
+    "OR": operator.or_,
+    "XOR": operator.xor,
+    "AND": operator.and_,
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": lambda left, right: int(Fraction(left, right)),  # Rounds towards zero.
+    "MOD": lambda left, right: left - int(Fraction(left, right)) * right,
+}
 _LEVELS = (("OR",), ("XOR",), ("AND",), ("+", "-"), ("*", "/", "MOD"))
 
 
@@ -32,7 +45,7 @@ class Constants:
                 self._named.setdefault(constant.name.text.upper(), []).append(constant)
 
     def evaluate(self, expression: Expression, scope: str = "") -> int:
-        """Give the value. A name without a qualifier is first looked for in `scope`."""
+        """Return the value. A name without a qualifier is first looked for in `scope`."""
         last = expression[-1]
         cursor = Cursor([*expression[:-1], Token("end", repr(last.text), "", last.place)])
         value = self._binary(cursor, scope, 0)
@@ -48,10 +61,7 @@ class Constants:
             other = self._binary(cursor, scope, level + 1)
             if sign.key in ("/", "MOD") and not other:
                 raise SpecError.at(sign.place, "this divides by zero; check the constants")
-            quotient = abs(value) // abs(other or 1) * (1 if (value < 0) == (other < 0) else -1)
-            results = {"+": value + other, "-": value - other, "*": value * other, "/": quotient}
-            results |= {"MOD": value - quotient * other, "OR": value | other, "XOR": value ^ other}
-            value = results.get(sign.key, value & other)
+            value = _OPERATORS[sign.key](value, other)
             if abs(value) >> 64:
                 raise SpecError.at(sign.place, "this comes to more than 64 bits; check the constants")
         return value
@@ -127,5 +137,4 @@ def _within(value: int, type_name: str, where: Place) -> int:
 
 
 def _not_a_number(token: Token) -> SpecError:
-    found = token.text if token.kind == "end" else repr(token.text[:40])
-    return SpecError.at(token.place, f"cannot work out a whole number from {found}; write the number itself")
+    return SpecError.at(token.place, f"cannot work out a whole number from {token.shown}; write the number itself")

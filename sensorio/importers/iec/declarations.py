@@ -40,7 +40,7 @@ class Enum:
 
 
 @dataclass
-class Member:
+class MemberDeclaration:
     """`located` is where it says AT."""
 
     name: Token
@@ -55,7 +55,7 @@ class Member:
 class Record:
     """A STRUCT, a UNION, or the VAR sections of a data block."""
 
-    members: list[Member]
+    members: list[MemberDeclaration]
     place: Place
     union: bool = False
 
@@ -103,7 +103,7 @@ class Constant:
 
 
 @dataclass
-class Source:
+class SourceFile:
     """The contents of one file."""
 
     declarations: list[Declaration] = field(default_factory=list)

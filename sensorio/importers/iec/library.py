@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sensorio.base.errors import FileError, Place, SpecError, UsageError
-from sensorio.files.encoding import read_text
-from sensorio.importers.iec.declarations import Declaration, Named, Source
+from sensorio.importers.draft import read_source
+from sensorio.importers.iec.declarations import Declaration, Named, SourceFile
 from sensorio.importers.iec.parsing import parse
 
 SUFFIXES = (".db", ".udt", ".scl", ".awl", ".s7dcl", ".st", ".iecst", ".exp", ".dut", ".tcdut")
@@ -22,13 +22,14 @@ class Library:
     """The declarations of one file, and behind them those of the included files and folders."""
 
     def __init__(self, path: Path, include: Sequence[Path]) -> None:
-        self.own = _read(path)
-        self.sources = [self.own]
+        self.main = _read(path)
+        self.sources = [self.main]
         self.warnings: list[str] = []
         self._unread: list[Path] = []
         for file in dict.fromkeys(_files(include)):
             try:
-                self.sources += [_read(file)] if file.resolve() != path.resolve() else []
+                if file.resolve() != path.resolve():
+                    self.sources.append(_read(file))
             except (SpecError, FileError):
                 self._unread.append(file)
         self._types: dict[str, list[Declaration]] = {}
@@ -51,13 +52,11 @@ class Library:
         found = self._types.get(named.parts[-1].upper())
         if not found:
             return None
-        first, *others = [each for each in found if each in self.own.declarations] or found
+        first, *others = [each for each in found if each in self.main.declarations] or found
         for other in others:
             if other.words != first.words:
-                raise SpecError.at(
-                    named.place,
-                    f"'{first.name}' is declared differently at {first.place} and {other.place}; include only one",
-                )
+                message = f"'{first.name}' is declared differently at {first.place} and {other.place}; include only one"
+                raise SpecError.at(named.place, message)
         if named.parts[:-1] not in ([], ["_"]):
             self.warnings.append(f"{'.'.join(named.parts)} is taken to be the '{first.name}' at {first.place}.")
         return first
@@ -73,8 +72,8 @@ def _files(include: Sequence[Path]) -> Iterator[Path]:
             raise UsageError(f"the included file or folder {path} does not exist; check the path")
 
 
-def _read(path: Path) -> Source:
-    text = re.sub(r"\r\n?", "\n", read_text(path, _MAX_BYTES))
+def _read(path: Path) -> SourceFile:
+    text = read_source(path, _MAX_BYTES)
     if "\0" in text.rstrip("\0"):
         raise SpecError.at(Place(str(path)), "this is no text; export the block or type as a source file")
     if not text.lstrip().startswith("<"):

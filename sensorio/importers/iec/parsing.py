@@ -12,10 +12,10 @@ from sensorio.importers.iec.declarations import (
     Declaration,
     Enum,
     Expression,
-    Member,
+    MemberDeclaration,
     Named,
     Record,
-    Source,
+    SourceFile,
     Type,
 )
 from sensorio.importers.iec.tokens import Cursor, Token, tokenize
@@ -28,7 +28,7 @@ _ACCESS = ("PUBLIC", "INTERNAL", "ABSTRACT", "FINAL")
 _ENDS = ("END_STRUCT", "END_UNION", "END_VAR", "END_TYPE", "END_DATA_BLOCK")
 
 
-def parse(text: str, file: str, scope: str, *, certain: bool) -> Source:
+def parse(text: str, file: str, scope: str, *, certain: bool) -> SourceFile:
     """Parse a file. `scope` names its list of global variables; see `Constant`."""
     parser = _Parser(tokenize(text, file), scope, certain)
     while (token := parser.next()).kind != "end":
@@ -47,7 +47,8 @@ def parse(text: str, file: str, scope: str, *, certain: bool) -> Source:
 class _Parser(Cursor):
     def __init__(self, tokens: list[Token], scope: str, certain: bool) -> None:
         super().__init__(tokens)
-        self.source, self.scope, self.certain = Source(), scope, certain
+        self.source = SourceFile()
+        self.scope, self.certain = scope, certain
 
     def code(self, opening: Token) -> None:
         while self.take(*_ACCESS):
@@ -73,29 +74,29 @@ class _Parser(Cursor):
         first = self.peek()
         if first.kind not in ("word", "quoted"):
             return False
-        made = Declaration(opening.key, first.text, first.place, Record([], first.place))
+        declared = Declaration(opening.key, first.text, first.place, Record([], first.place))
         try:
-            made.name = self._block_name()[-1]
-            if first.kind == "word" and (number := re.fullmatch(r"(?i)DB([0-9]{1,9})", made.name)):
-                made.number = int(number[1])
-            made.base = self._named() if self.take("EXTENDS") else None
-            made.siemens = not self.take(":") or first.kind == "quoted"
+            declared.name = self._block_name()[-1]
+            if first.kind == "word" and (number := re.fullmatch(r"(?i)DB([0-9]{1,9})", declared.name)):
+                declared.number = int(number[1])
+            declared.base = self._named() if self.take("EXTENDS") else None
+            declared.siemens = not self.take(":") or first.kind == "quoted"
             self._properties()
-            head = [opening, *self.tokens[start + (self.tokens[start] is opening) : self.at + 1]]
-            made.pragmas = [pragma for token in head for pragma in token.pragmas]
-            made.description = next((text for token in head for text in (token.beside, token.above) if text), "")
-            made.body = self._block() if opening.key == "DATA_BLOCK" else self._type_body(made)
+            head = [opening, *(token for token in self.tokens[start : self.at + 1] if token is not opening)]
+            declared.pragmas = [pragma for token in head for pragma in token.pragmas]
+            declared.description = next((text for token in head for text in (token.beside, token.above) if text), "")
+            declared.body = self._block() if opening.key == "DATA_BLOCK" else self._type_body(declared)
         except SpecError as error:
-            made.body = error
-        sound = not isinstance(made.body, SpecError)
-        made.words = tuple(
+            declared.body = error
+        valid = not isinstance(declared.body, SpecError)
+        declared.words = tuple(
             part.text.upper() for token in self.tokens[start : self.at] for part in (*token.pragmas, token)
         )
-        if not sound or opening.key == "DATA_BLOCK":
+        if not valid or opening.key == "DATA_BLOCK":
             while self.peek().kind != "end" and self.next().key != f"END_{opening.key}":
                 pass
-        self.source.declarations.append(made)
-        return sound
+        self.source.declarations.append(declared)
+        return valid
 
     def _block_name(self) -> list[str]:
         """STEP 7 writes `UDT 5` as well as `UDT5`."""
@@ -113,14 +114,14 @@ class _Parser(Cursor):
             elif not self.take(*_FLAGS):
                 return
 
-    def _type_body(self, made: Declaration) -> Type:
+    def _type_body(self, declared: Declaration) -> Type:
         body = self._type()
-        self._ending(body)
-        if self.peek().key != "END_TYPE" and (made.siemens or self.peek(1).key not in (":", "EXTENDS")):
+        self._initial_value(body)
+        if self.peek().key != "END_TYPE" and (declared.siemens or self.peek(1).key not in (":", "EXTENDS")):
             raise self.unexpected("END_TYPE")
         previous = None
         for name, value in body.values if isinstance(body, Enum) else ():
-            previous = Constant(name, made.name, True, value, previous)
+            previous = Constant(name, declared.name, True, value, previous)
             self.source.constants.append(previous)
         return body
 
@@ -141,7 +142,7 @@ class _Parser(Cursor):
             raise self.unexpected("BEGIN")
         return body
 
-    def variables(self) -> list[Member]:
+    def variables(self) -> list[MemberDeclaration]:
         """Parse a VAR section. Constants take no space, and are kept apart."""
         qualifiers = []
         while self.peek(1).key != ":" and (token := self.take(*_QUALIFIERS)):
@@ -158,7 +159,7 @@ class _Parser(Cursor):
         self.take(";")
         return members
 
-    def _members(self) -> list[Member]:
+    def _members(self) -> list[MemberDeclaration]:
         """Parse `a, b : type := value;`."""
         if self.take(";"):
             return []
@@ -171,14 +172,16 @@ class _Parser(Cursor):
             self._until(":")
         self.need(":")
         kind = self._type()
-        value = self._ending(kind)
-        own = self.tokens[start : self.at]
-        head = own[: next((index + 1 for index, token in enumerate(own) if token.key in ("STRUCT", "UNION")), None)]
+        value = self._initial_value(kind)
+        tokens = self.tokens[start : self.at]
+        head = tokens[
+            : next((index + 1 for index, token in enumerate(tokens) if token.key in ("STRUCT", "UNION")), None)
+        ]
         description = next((token.beside for token in head if token.beside), names[0].above)
         pragmas = [pragma for token in head for pragma in token.pragmas]
-        return [Member(name, kind, description, pragmas, located, value) for name in names]
+        return [MemberDeclaration(name, kind, description, pragmas, located, value) for name in names]
 
-    def _ending(self, kind: Type) -> Expression | None:
+    def _initial_value(self, kind: Type) -> Expression | None:
         value = self._until(";") if self.take(":=") else None
         while isinstance(kind, Array):
             kind = kind.item
@@ -192,7 +195,7 @@ class _Parser(Cursor):
         while (token := self.peek()).key not in _ENDS and (depth or token.key not in keys):
             if token.kind == "end" or token.key in (":", ";") or (not depth and token.key in (")", "]")):
                 raise self.unexpected("a closing bracket" if depth else f"'{keys[0]}'")
-            depth += (token.key in ("(", "[")) - (token.key in (")", "]"))
+            depth += {"(": 1, "[": 1, ")": -1, "]": -1}.get(token.key, 0)
             self.next()
         return self.tokens[start : self.at + 1]
 

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from sensorio.base.errors import Place, SpecError, UsageError, listing, suggest
-from sensorio.importers.draft import Draft
+from sensorio.importers.draft import Draft, Keys, OneOrMore, as_list, non_empty, spec_head
 from sensorio.importers.iec.declarations import Array, Declaration, Named, Record, Type
-from sensorio.importers.iec.library import SUFFIXES, Library
-from sensorio.importers.iec.translation import Keys, Translation
+from sensorio.importers.iec.library import Library
+from sensorio.importers.iec.translation import IecTranslator
 from sensorio.spec.iec import PLC_LAYOUTS
 from sensorio.spec.load.api import compile_keys
 from sensorio.spec.scalars import Layout, Scalar
 from sensorio.spec.structs import Field, Struct
-
-__all__ = ["SUFFIXES", "import_source"]
 
 _OPTIMISED = re.compile(r"(?i)S7_Optimized(?:_Access)?\s*:=\s*['\"]?\s*(\w*)")
 
@@ -30,7 +26,7 @@ def import_source(
     layout: str | None = None,
     db: int | None = None,
     pack: int | None = None,
-    include: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
+    include: OneOrMore = (),
 ) -> Draft:
     """Make a PLC table of a data block, or a record spec of a type.
 
@@ -48,9 +44,8 @@ def import_source(
         raise UsageError(f"--db is {db!r}; data blocks are numbered from 1 to 65535")
     if pack is not None and not (isinstance(pack, int) and pack in (0, 1, 2, 4, 8)):
         raise UsageError(f"--pack is {pack!r}; use 1, 2, 4 or 8")
-    path = Path(path)
     try:
-        library = Library(path, list(map(Path, [include] if isinstance(include, str | os.PathLike) else include)))
+        library = Library(path, [Path(name) for name in as_list(include)])
         root = _choose(library, struct, path)
         rules = _layout(root, layout, db, pack)
         library.warnings += _check_access(root)
@@ -63,15 +58,15 @@ def import_source(
 
 
 def _choose(library: Library, wanted: str | None, path: Path) -> Declaration:
-    own = [each for each in library.own.declarations if each.kind != "FUNCTION_BLOCK"]
+    declared = [each for each in library.main.declarations if each.kind != "FUNCTION_BLOCK"]
     if wanted is not None:
         names = {wanted.strip('" ').upper(), re.sub(r"^(DB|UDT) +(?=\d+$)", r"\1", wanted.upper())}
-        found = [each for each in own if each.name.upper() in names]
+        found = [each for each in declared if each.name.upper() in names]
         found = [each for each in found if each.kind == "DATA_BLOCK"] or found
     else:  # The data blocks; or else the structs that are no part of another.
-        used = {name for each in own for name in _uses(each.body, each.base) if name != each.name.upper()}
-        free = [each for each in own if each.name.upper() not in used] or own
-        found = [each for each in own if each.kind == "DATA_BLOCK"]
+        used = {name for each in declared for name in _uses(each.body, each.base) if name != each.name.upper()}
+        free = [each for each in declared if each.name.upper() not in used] or declared
+        found = [each for each in declared if each.kind == "DATA_BLOCK"]
         found = found or [each for each in free if isinstance(each.body, Record | SpecError)] or free
     if len({each.words for each in found}) == 1:
         return found[0]
@@ -79,8 +74,8 @@ def _choose(library: Library, wanted: str | None, path: Path) -> Declaration:
         raise SpecError.at(found[1].place, f"'{found[0].name}' is already declared at {found[0].place}; keep one")
     if found:
         message = f"choose a block or type with --struct: {listing([each.name for each in found], 40)}"
-    elif own:
-        message = f"there is no block or type '{wanted}'; {suggest(str(wanted), [each.name for each in own])}"
+    elif declared:
+        message = f"there is no block or type '{wanted}'; {suggest(str(wanted), [each.name for each in declared])}"
     else:
         message = "there is no DATA_BLOCK or TYPE here; export a global data block or a data type as a source"
     raise SpecError.at(Place(str(path)), message)
@@ -112,7 +107,7 @@ def _layout(root: Declaration, name: str | None, db: int | None, pack: int | Non
 
 
 def _check_access(root: Declaration) -> list[str]:
-    """Refuse an optimised block. Gives a warning if the source leaves that open."""
+    """Refuse an optimised block. Returns a warning if the source leaves that open."""
     if root.kind != "DATA_BLOCK":
         return []
     for pragma in root.pragmas:
@@ -124,28 +119,25 @@ def _check_access(root: Declaration) -> list[str]:
                 f"'{root.name}' is an optimised block, which has no offsets; in TIA Portal, clear 'Optimized block "
                 "access' in its attributes, then compile, download and export it again",
             )
-    doubt = (
-        f"'{root.name}' does not state S7_Optimized_Access; its offsets hold only if 'Optimized block access' is off."
-    )
-    return [] if root.number else [doubt]
+    condition = "its offsets hold only if 'Optimized block access' is off"
+    return [] if root.number else [f"'{root.name}' does not state S7_Optimized_Access; {condition}."]
 
 
 def _record(library: Library, root: Declaration, layout: Layout, pack: int) -> tuple[Keys, Struct]:
-    head: Keys = {"sensorio": 1, "name": root.name} | ({"description": root.description} if root.description else {})
-    head |= {"endian": "big" if layout.big else "little", "layout": layout.name}
+    head = spec_head(root.name, "big" if layout.big else "little", layout.name, root.description)
 
-    def build(translation: Translation) -> tuple[Keys, Struct]:
-        document = head | translation.root(root)
+    def build(translator: IecTranslator) -> tuple[Keys, Struct]:
+        document = head | translator.root(root)
         [message] = compile_keys(document, root.place).messages.values()
         return document, message.struct
 
-    def offsets(struct: Struct) -> list[Any]:
+    def offsets(struct: Struct) -> list[object]:
         return [struct.size, *((leaf.position, leaf.strides) for leaf in struct.leaves.values())]
 
-    plain = Translation(library, layout, pack)
+    plain = IecTranslator(library, layout, pack)
     document, record = build(plain)
     for derived in plain.derived:
-        nested, inheriting = Translation(library, layout, pack), Translation(library, layout, pack)
+        nested, inheriting = IecTranslator(library, layout, pack), IecTranslator(library, layout, pack)
         nested.nested_base = inheriting.inherited_pack = derived
         if any(offsets(build(other)[1]) != offsets(record) for other in (nested, inheriting)):
             raise SpecError.at(
@@ -174,9 +166,8 @@ def _table(document: Keys, record: Struct, db: int) -> Keys:
         for entry, field in zip(document["fields"], record.fields, strict=True)
         for name, keys in entry.items()
     ]
-    head = {key: document[key] for key in ("sensorio", "name", "description") if key in document}
-    types = {"types": document["types"]} if "types" in document else {}
-    return head | {"plc": {"protocol": "s7"}} | types | {"tags": tags}
+    head: Keys = {key: document[key] for key in ("sensorio", "name", "description") if key in document}
+    return {**head, "plc": {"protocol": "s7"}, **non_empty(types=document.get("types")), "tags": tags}
 
 
 def _address(field: Field, db: int) -> str:

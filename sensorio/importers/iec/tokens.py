@@ -41,9 +41,13 @@ class Token:
     above: str = ""
     beside: str = ""
 
+    @property
+    def shown(self) -> str:
+        return self.text if self.kind == "end" else repr(self.text[:40])
+
 
 def tokenize(text: str, file: str) -> list[Token]:
-    """Give the tokens of text whose lines end in a line feed. The last is of the kind `end`."""
+    """Return the tokens of text whose lines end in a line feed. The last is of the kind `end`."""
     lines = text.split("\n")
     starts = [0, *(found.end() for found in re.finditer("\n", text))]
 
@@ -53,9 +57,11 @@ def tokenize(text: str, file: str) -> list[Token]:
 
     tokens: list[Token] = []
     pragmas: list[Token] = []
-    above, above_line, at = "", 0, 0
+    above, above_line = "", 0
+    at = 0
     while found := _TOKEN.match(text, at):
-        kind, start, at = str(found.lastgroup), at, found.end()
+        kind = str(found.lastgroup)
+        start, at = found.span()
         if kind == "space":
             continue
         where = place(start, at)
@@ -69,7 +75,8 @@ def tokenize(text: str, file: str) -> list[Token]:
                 above_line = place(at, at).line
         elif kind == "pragma":
             pragmas.append(Token(kind, found[0], "", where))
-            above_line += above_line == where.line - 1
+            if above_line == where.line - 1:
+                above_line += 1
         else:
             word = found[0][1:-1] if kind == "quoted" else found[0]
             key = word.upper() if kind in ("word", "symbol") else ""
@@ -91,7 +98,7 @@ def _comment_end(text: str, start: int, where: Place) -> int:
 
 
 def _words(comment: str) -> str:
-    """Give the prose of a comment: none for rulers, an exporter's markers and code that is commented out."""
+    """Return the prose of a comment: none for rulers, an exporter's markers and code that is commented out."""
     bare = re.sub(r"(?i)^\s*(?:TITLE\s*=|//+|[(/]\*)", "", comment)
     bare = " ".join((bare[:-2] if comment[:2] in ("(*", "/*") else bare).split()).strip("*=/ ")
     is_prose = re.search(r"[^\W_]|%", bare) and not re.match(r"@|\S+ ?:.*;", bare)
@@ -102,14 +109,16 @@ class Cursor:
     """Walks through tokens."""
 
     def __init__(self, tokens: list[Token]) -> None:
-        self.tokens, self.at = tokens, 0
+        self.tokens = tokens
+        self.at = 0
 
     def peek(self, ahead: int = 0) -> Token:
         return self.tokens[min(self.at + ahead, len(self.tokens) - 1)]
 
     def next(self) -> Token:
         token = self.peek()
-        self.at += token.kind != "end"
+        if token.kind != "end":
+            self.at += 1
         return token
 
     def take(self, *keys: str) -> Token | None:
@@ -133,7 +142,5 @@ class Cursor:
 
     def unexpected(self, wanted: str) -> SpecError:
         token = self.peek()
-        found = token.text if token.kind == "end" else repr(token.text[:40])
-        return SpecError.at(
-            token.place, f"expected {wanted}, but found {found}; correct it, or export the source again"
-        )
+        message = f"expected {wanted}, but found {token.shown}; correct it, or export the source again"
+        return SpecError.at(token.place, message)

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 from sensorio.base.errors import SpecError, UsageError, suggest
 from sensorio.config.convert import AlreadyReportedError, Reader
+from sensorio.importers.draft import Keys, non_empty, shorthand
 from sensorio.importers.iec.constants import Constants
-from sensorio.importers.iec.declarations import Array, Declaration, Enum, Member, Named, Record, Type
+from sensorio.importers.iec.declarations import Array, Declaration, Enum, MemberDeclaration, Named, Record, Type
 from sensorio.importers.iec.library import Library
 from sensorio.spec import iec
 from sensorio.spec.scalars import Layout, scalars
 from sensorio.spec.structs import PADDING, integer_limits
-
-Keys = dict[str, Any]
 
 _POINTERS = re.compile(r"POINTER|PVOID|ANY|VARIANT|(__)?(U?XINT|XWORD)")
 _SYSTEM_TYPES = {
@@ -24,7 +22,7 @@ _SYSTEM_TYPES = {
 }
 
 
-class Translation:
+class IecTranslator:
     """Translates one root. All problems are raised together.
 
     Attributes:
@@ -34,18 +32,21 @@ class Translation:
     """
 
     def __init__(self, library: Library, layout: Layout, pack: int) -> None:
-        self.library, self.layout, self.default_pack = library, layout, pack
+        self.library = library
+        self.layout = layout
+        self.default_pack = pack
         self.derived: list[Declaration] = []
         self.nested_base: Declaration | None = None
         self.inherited_pack: Declaration | None = None
-        self._constants, self._reader = Constants(library), Reader()
+        self._constants = Constants(library)
+        self._reader = Reader()
         self._types: Keys = {}
         self._names: dict[Declaration, str | None] = {}
         self._open: list[Declaration] = []
         self._top_pack = 0
 
     def root(self, declaration: Declaration) -> Keys:
-        """Give `pack`, `types`, and `fields` or `union`."""
+        """Return `pack`, `types`, and `fields` or `union`."""
         keys: Keys = {}
         with self._reader.collecting():
             named = declaration
@@ -56,13 +57,13 @@ class Translation:
                 self._top_pack = self._pack(declaration)
             keys = self._definition(declaration)
             if "type" in keys or "count" in keys:
-                keys = {"fields": [{_field_name(named.name): _short(keys)}]}
+                keys = {"fields": [{_field_name(named.name): shorthand(keys)}]}
         self._reader.finish()
         # A spec's own `pack` is the default for all its types, so each type that differs has stated its own.
-        pack = {"pack": self._top_pack} if self._top_pack not in (0, self.layout.pack) else {}
+        pack = 0 if self._top_pack == self.layout.pack else self._top_pack
         if self.layout.plc == "codesys" and not (self._top_pack or self.layout.pack):
-            pack = {"pack": self.default_pack or 1}
-        return pack | ({"types": self._types} if self._types else {}) | keys
+            pack = self.default_pack or 1
+        return non_empty(pack=pack, types=self._types) | keys
 
     def _pack(self, declaration: Declaration) -> int:
         for pragma in declaration.pragmas:
@@ -98,7 +99,8 @@ class Translation:
         inherited = self._definition(base)
         if "fields" not in inherited or "fields" not in keys or "count" in inherited | keys:
             raise SpecError.at(named.place, "only a STRUCT can extend a STRUCT; list the members here")
-        self.derived += [declaration] * (declaration not in self.derived)
+        if declaration not in self.derived:
+            self.derived.append(declaration)
         nested = declaration is self.nested_base and inherited["fields"]
         return keys | {"fields": ([{PADDING: inherited}] if nested else inherited["fields"]) + keys["fields"]}
 
@@ -108,8 +110,7 @@ class Translation:
         if isinstance(kind, Enum):
             return self._enum(kind, owner)
         if isinstance(kind, Named):
-            keys: Keys = {"type": self._type_name(kind)}
-            return keys | ({"range": list(map(self._constants.evaluate, kind.limits))} if kind.limits else {})
+            return non_empty(type=self._type_name(kind), range=list(map(self._constants.evaluate, kind.limits or ())))
         axes: list[int | str] = []
         while isinstance(kind, Array):
             for bounds in kind.bounds:
@@ -118,13 +119,15 @@ class Translation:
                     raise SpecError.at(bounds[0][0].place, f"the bounds {low}..{high} hold nothing; check them")
                 axes.append(f"{low}..{high}")
             kind = kind.item
-        item, count = self._type(kind, owner), {"count": axes if len(axes) > 1 else axes[0]}
+        item = self._type(kind, owner)
+        count = {"count": axes if len(axes) > 1 else axes[0]}
         return item | count if "type" in item else count | item
 
     def _record(self, record: Record, owner: Declaration) -> Keys:
         if record.union and self.layout.plc == "s7":
             raise SpecError.at(record.place, "S7 has no UNION; use the layout of this type's runtime")
-        pack, fields, seen = self._pack(owner), [], set()
+        pack = self._pack(owner)
+        fields, seen = [], set()
         taken = {member.name.text for member in record.members}
         for member in record.members:
             with self._reader.collecting():
@@ -140,9 +143,10 @@ class Translation:
             raise AlreadyReportedError
         if not fields and not owner.base and not (len(self._open) > 1 and self._open[-2].base):
             raise SpecError.at(record.place, f"this part of '{owner.name}' has no members; add one, or remove it")
-        return ({"pack": pack} if pack != self._top_pack else {}) | {"union" if record.union else "fields": fields}
+        keys: Keys = {"union" if record.union else "fields": fields}
+        return keys if pack == self._top_pack else {"pack": pack, **keys}
 
-    def _member(self, member: Member, owner: Declaration) -> Keys | str:
+    def _member(self, member: MemberDeclaration, owner: Declaration) -> Keys | str:
         if member.located and self.layout.name != "twincat3":
             raise SpecError.at(
                 member.located.place,
@@ -155,7 +159,7 @@ class Translation:
                 raise SpecError.at(pragma.place, f"{moved[1]} on a member is not supported; {advice}")
             if re.search(r"(?i)'TcEncoding'\s*:=\s*'UTF-8'", pragma.text) and self._is_string(keys):
                 keys["encoding"] = "utf-8"
-        return _short(_described(keys, member.description))
+        return shorthand(_described(keys, member.description))
 
     def _is_string(self, keys: Keys | str) -> bool:
         name = keys if isinstance(keys, str) else keys.get("type", "")
@@ -174,7 +178,7 @@ class Translation:
             if not low <= code <= high - low:  # 16#FFFF in an INT is its bits.
                 raise SpecError.at(name.place, f"'{name.text}' is {code}, which is no {base}; state the enum's type")
             codes.setdefault((code - low) % (high - low + 1) + low, name.text)
-        return {"type": base} | ({"enum": codes} if codes else {})
+        return non_empty(type=base, enum=codes)
 
     def _declared(self, named: Named) -> Declaration | None:
         if not named.quoted and named.parts[-1].upper() in iec.NAMES:
@@ -221,7 +225,7 @@ class Translation:
             name = re.sub(r"[^\w.-]+", "_", declaration.name)
             while name in (*self._types, *scalars(self.layout), "enum") or name.upper() in iec.NAMES:
                 name += "_"
-            self._types[name] = _short(keys if "type" in keys else _described(keys, declaration.description))
+            self._types[name] = shorthand(keys if "type" in keys else _described(keys, declaration.description))
             if "count" in keys and "type" not in keys:  # A spec's array type names its element.
                 element = {key: value for key, value in keys.items() if key != "count"}
                 self._types |= {f"{name} item": element, name: {"type": f"{name} item", "count": keys["count"]}}
@@ -240,8 +244,4 @@ def _field_name(name: str) -> str:
 def _described(keys: Keys, description: str) -> Keys:
     members = {key: keys[key] for key in ("fields", "union") if key in keys}
     rest = {key: value for key, value in keys.items() if key not in members}
-    return rest | ({"description": description} if description else {}) | members
-
-
-def _short(keys: Keys) -> Keys | str:
-    return str(keys["type"]) if keys.keys() == {"type"} else keys
+    return rest | non_empty(description=description) | members
