@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from sensorio.geometry.cloud import PointCloud
     from sensorio.geometry.frames import FrameTree
     from sensorio.geometry.motion import merge_sweeps
-    from sensorio.geometry.open3d.convert import refine_extrinsic
+    from sensorio.geometry.open3d.icp import refine_extrinsic
     from sensorio.geometry.trajectory import Trajectory
     from sensorio.geometry.transform import Transform
     from sensorio.importers.api import import_spec
@@ -132,7 +132,7 @@ _HOMES = {
     "sensorio.geometry.cloud": "PointCloud",
     "sensorio.geometry.frames": "FrameTree",
     "sensorio.geometry.motion": "merge_sweeps",
-    "sensorio.geometry.open3d.convert": "refine_extrinsic",
+    "sensorio.geometry.open3d.icp": "refine_extrinsic",
     "sensorio.formats.calibration.api": "Calibration read_calibration",
     "sensorio.formats.trajectories.reader": "read_trajectory",
     "sensorio.geometry.trajectory": "Trajectory",

@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError, suggest
@@ -44,15 +45,17 @@ class Camera:
 
     def __init__(
         self,
-        matrix: Any,
+        matrix: ArrayLike,
         *,
         frame: str,
         size: Sequence[int] | None = None,
         model: str = "pinhole",
-        distortion: Any = (),
+        distortion: ArrayLike = (),
     ) -> None:
         check_frames(frame)
-        self.matrix, self.frame, self.model = numbers(matrix, f"the matrix of camera '{frame}'", (3, 3)), frame, model
+        self.matrix = numbers(matrix, f"the matrix of camera '{frame}'", (3, 3))
+        self.frame = frame
+        self.model = model
         if self.matrix[2].tolist() != [0, 0, 1] or self.matrix[1, 0] or min(self.matrix.diagonal()) <= 0:
             raise GeometryError(
                 f"the matrix of camera '{frame}' is {self.matrix.tolist()}; give [[fx, 0, cx], [0, fy, cy], [0, 0, 1]] "
@@ -64,9 +67,8 @@ class Camera:
         terms = numbers(distortion, f"the distortion of camera '{frame}'", (-1,), (1, -1), (-1, 1))
         self.distortion: tuple[float, ...] = tuple(terms.ravel().tolist())
         if terms.size not in [len(names.split()) for names in TERMS[model]]:
-            advice = (
-                f"{model} takes {' or '.join(TERMS[model])}" if model != "pinhole" else "say which model they belong to"
-            )
+            expected = " or ".join(TERMS[model])
+            advice = f"{model} takes {expected}" if expected else "say which model they belong to"
             raise GeometryError(f"camera '{frame}' has {terms.size} distortion terms; {advice}")
         sides = None if size is None else numbers(size, f"the size of camera '{frame}'", (2,))
         if sides is not None and (sides.min() < 1 or (sides % 1).any()):
@@ -75,7 +77,7 @@ class Camera:
 
     @classmethod
     def from_projection(
-        cls, matrix: Any, *, source: str, frame: str, size: Sequence[int] | None = None
+        cls, matrix: ArrayLike, *, source: str, frame: str, size: Sequence[int] | None = None
     ) -> tuple[Camera, Transform]:
         """Split a rectified camera's 3x4 matrix P, which projects points of `source`, into K and the shift to `frame`."""
         projection = numbers(matrix, f"the projection matrix of camera '{frame}'", (3, 4))
@@ -84,11 +86,11 @@ class Camera:
         return camera, Transform.from_parts(source=source, target=frame, translation=shift)
 
     def replace(self, **changes: Any) -> Camera:
-        """Give a camera with other values for some arguments of the constructor."""
+        """Return a camera with other values for some arguments of the constructor."""
         return Camera(**(vars(self) | changes))
 
     def resized(self, size: Sequence[int]) -> Camera:
-        """Give the camera of the image resized to a width and height."""
+        """Return the camera of the image resized to a width and height."""
         scale = np.divide(self.replace(size=size).size or (), self._size())
         pixels = np.array([[scale[0], 0, (scale[0] - 1) / 2], [0, scale[1], (scale[1] - 1) / 2], [0, 0, 1]])
         return self.replace(matrix=pixels @ self.matrix, size=size)
@@ -100,7 +102,7 @@ class Camera:
             )
         return self.size
 
-    def project(self, points: PointCloud | Any) -> Projection:
+    def project(self, points: PointCloud | ArrayLike) -> Projection:
         """Project a cloud that is in the camera's frame, or an array with x y z along its last axis."""
         if isinstance(points, PointCloud):
             if points.frame != self.frame:
@@ -121,8 +123,8 @@ class Camera:
             visible &= ((pixels >= 0) & (pixels < self.size)).all(axis=-1)
         return Projection(pixels, z.copy(), visible)
 
-    def depth_image(self, points: PointCloud | Any) -> Array:
-        """Give (height, width) float32: the z of the nearest point in each pixel, and NaN where there is none."""
+    def depth_image(self, points: PointCloud | ArrayLike) -> Array:
+        """Return (height, width) float32: the z of the nearest point in each pixel, and NaN where there is none."""
         width, height = self._size()
         pixels, depth, _ = self.project(points)
         nearest = np.floor(pixels + 0.5)
@@ -132,12 +134,15 @@ class Camera:
         np.fmin.at(image, rows * width + columns, depth[inside].astype(np.float32))
         return image.reshape(height, width)
 
-    def unproject(self, depth: Any, *, scale: float | None = None) -> PointCloud:
-        """Turn a depth image into an organised cloud in the camera's frame. A pixel of 0 or NaN gives a NaN point.
+    def unproject(self, depth: ArrayLike, *, scale: float | None = None) -> PointCloud:
+        """Return a depth image as an organised cloud in the camera's frame. A pixel of 0 or NaN becomes a NaN point.
 
         Args:
             depth: (height, width), holding z.
             scale: Metres for a count of 1, such as 0.001, or 1/5000 for TUM. An image of integers needs it.
+
+        Raises:
+            GeometryError: The image is not of the camera's size, or `scale` is missing or not positive.
         """
         image = np.asarray(depth)
         if image.ndim != 2 or not image.size or image.shape[::-1] != (self.size or image.shape[::-1]):
@@ -158,9 +163,8 @@ class Camera:
             z[~((z > 0) & (z < np.inf))] = np.nan
             v = (rows - cy) / fy
             x, y = undistort(self.model, self.distortion, (columns - cx - skew * v) / fx, v)
-        return PointCloud(
-            {"x": x * z, "y": y * z, "z": np.where(np.isnan(x), x, z)}, frame=self.frame, height=len(image)
-        )
+        fields = {"x": x * z, "y": y * z, "z": np.where(np.isnan(x), x, z)}
+        return PointCloud(fields, frame=self.frame, height=len(image))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Camera):

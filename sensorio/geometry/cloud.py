@@ -6,15 +6,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, overload
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError, UnknownNameError, UsageError, listing, plural, suggest
 from sensorio.base.markup import card
+from sensorio.base.rotations import numbers
 from sensorio.base.times import NO_TIME
 from sensorio.geometry.coordinates import move, move_viewpoint, narrow
-from sensorio.geometry.fields import find_colors, find_vectors, find_xyz
+from sensorio.geometry.fields import NORMALS, field_times, find_colors, find_vectors, find_xyz
 from sensorio.geometry.frames import FrameTree, as_tree, matrices
-from sensorio.geometry.point_times import field_times
+from sensorio.geometry.open3d import convert, filters
 from sensorio.geometry.trajectory import as_time, as_times
 from sensorio.geometry.transform import Transform
 from sensorio.table.column import Column
@@ -22,7 +24,7 @@ from sensorio.table.display import rows_html
 
 
 class PointCloud:
-    """Points with any fields. Methods give a new cloud, which shares the fields that did not change.
+    """Points with any fields. Methods return a new cloud, which shares the fields that did not change.
 
     Args:
         fields: Arrays with a row for each point. They are not copied.
@@ -41,7 +43,7 @@ class PointCloud:
 
     def __init__(
         self,
-        fields: Mapping[str, Any],
+        fields: Mapping[str, ArrayLike],
         *,
         frame: str | None = None,
         time: int | None = None,
@@ -49,7 +51,7 @@ class PointCloud:
         vectors: Sequence[str | Sequence[str]] | None = None,
         height: int = 1,
         viewpoint: Sequence[float] | None = None,
-        point_times: Any = None,
+        point_times: ArrayLike | None = None,
         transforms: Iterable[Transform] = (),
         header: Mapping[str, Any] | None = None,
         elements: Mapping[str, Mapping[str, Array]] | None = None,
@@ -58,28 +60,35 @@ class PointCloud:
             raise UsageError("a cloud takes its fields as {name: array}; for an (n, 3) array use PointCloud.from_xyz")
         self._fields = {name: _native(values) for name, values in fields.items()}
         self.point_times = None if point_times is None else as_times(point_times)
-        arrays = self._fields | ({} if self.point_times is None else {"point_times=": self.point_times})
-        if len(lengths := {values.shape[:1] for values in arrays.values()}) > 1 or () in lengths:
+        arrays = dict(self._fields)
+        if self.point_times is not None:
+            arrays["point_times="] = self.point_times
+        lengths = {values.shape[:1] for values in arrays.values()}
+        if len(lengths) > 1 or () in lengths:
             shapes = listing(f"{name} is {values.shape}" for name, values in arrays.items())
             raise GeometryError(f"every field needs one row for each point, but {shapes}")
         self._length: int = lengths.pop()[0] if lengths else 0
         if height < 1 or self._length % height:
             raise GeometryError(f"{plural(self._length, 'point')} do not make a grid of {height} rows")
-        self.frame, self.height, self.transforms = frame, int(height), tuple(transforms)
+        self.frame = frame
+        self.height = int(height)
+        self.transforms = tuple(transforms)
         self.time = None if time is None else as_time(time)
         self.time = None if self.time == NO_TIME else self.time
         self.viewpoint = None if viewpoint is None else tuple(map(float, viewpoint))
         if self.viewpoint is not None and len(self.viewpoint) != 7:
             raise GeometryError(f"the viewpoint is {self.viewpoint}; give 7 numbers, tx ty tz qw qx qy qz")
-        self.header, self.elements = dict(header or {}), {name: dict(own) for name, own in (elements or {}).items()}
-        self.xyz_fields, self.vectors = find_xyz(self._fields, xyz), find_vectors(self._fields, vectors)
+        self.header = dict(header or {})
+        self.elements = {name: dict(columns) for name, columns in (elements or {}).items()}
+        self.xyz_fields = find_xyz(self._fields, xyz)
+        self.vectors = find_vectors(self._fields, vectors)
         self._stated = {"xyz": xyz, "vectors": vectors}
         self._block: Array | None = None
         # Sensors write a miss as zeros. In a mesh, or once the misses are NaN, a point may really lie at the origin.
         self._zeros_are_points = any(map(len, self.elements.get("face", {}).values()))
 
     @classmethod
-    def from_xyz(cls, xyz: Any, fields: Mapping[str, Any] | None = None, **options: Any) -> PointCloud:
+    def from_xyz(cls, xyz: ArrayLike, fields: Mapping[str, ArrayLike] | None = None, **options: Any) -> PointCloud:
         """Make a cloud from (n, 3) positions and any other fields. The options are those of the constructor."""
         block = _native(xyz)
         if block.shape[1:] != (3,):
@@ -88,7 +97,7 @@ class PointCloud:
             raise GeometryError(
                 f"the positions become x, y and z, so no field can be called {listing(taken)}; rename it"
             )
-        return cls(dict(zip("xyz", block.T, strict=True)) | dict(fields or {}), **options)
+        return cls({**dict(zip("xyz", block.T, strict=True)), **(fields or {})}, **options)
 
     @property
     def fields(self) -> list[str]:
@@ -139,7 +148,7 @@ class PointCloud:
     @overload
     def __getitem__(self, key: slice | Array) -> PointCloud: ...
     def __getitem__(self, key: str | slice | Array) -> Array | PointCloud:
-        """Give a field; or for a slice, a mask or row numbers, those points as a cloud that is no longer organised."""
+        """Return a field; or for a slice, a mask or row numbers, those points as a cloud that is no longer organised."""
         if isinstance(key, str):
             if key not in self._fields:
                 raise UnknownNameError(f"the cloud has no field '{key}'; {suggest(key, self._fields)}")
@@ -155,16 +164,16 @@ class PointCloud:
         return self.replace(fields=fields, point_times=times, height=1, elements=None)
 
     def replace(self, **changes: Any) -> PointCloud:
-        """Give a cloud with other values for some arguments of the constructor."""
+        """Return a cloud with other values for some arguments of the constructor."""
         names = ("frame", "time", "height", "viewpoint", "point_times", "transforms", "header", "elements")
         kept: dict[str, Any] = {"fields": self._fields, **self._stated} | {name: getattr(self, name) for name in names}
         cloud = PointCloud(**(kept | changes))
         cloud._zeros_are_points |= self._zeros_are_points
         return cloud
 
-    def with_fields(self, fields: Mapping[str, Any]) -> PointCloud:
+    def with_fields(self, fields: Mapping[str, ArrayLike]) -> PointCloud:
         """Add or replace fields."""
-        return self.replace(fields=self._fields | dict(fields))
+        return self.replace(fields={**self._fields, **fields})
 
     def with_point_times(self, field: str, *, unit: str, origin: str | int) -> PointCloud:
         """Say which field holds each point's time. No name or unit is standard, so none is assumed.
@@ -193,10 +202,15 @@ class PointCloud:
                 keep &= sum(np.square(axis, dtype=np.float64) for axis in self._axes()) >= min_range**2
         return self[keep]
 
-    def transformed(self, transform: Transform, dtype: Any = "float64") -> PointCloud:
-        """Move the points, and rotate the vectors. Non-returns become NaN.
+    def transformed(self, transform: Transform, dtype: DTypeLike = "float64") -> PointCloud:
+        """Return the cloud with its points moved and its vectors rotated. Non-returns become NaN.
 
-        The sums are float64; `dtype` may narrow the result to float32.
+        Args:
+            transform: From the cloud's frame.
+            dtype: float64, or float32 to narrow the result. The sums are always float64.
+
+        Raises:
+            GeometryError: The transform starts from another frame.
         """
         if not isinstance(transform, Transform):
             raise UsageError("give a Transform, such as Transform.from_matrix(matrix, source='lidar', target='base')")
@@ -207,14 +221,23 @@ class PointCloud:
             )
         return moved(self, transform.matrix, dtype, zeros_to_nan=not self._zeros_are_points, frame=transform.target)
 
-    def to_frame(self, frame: str, tree: FrameTree | None = None, dtype: Any = "float64") -> PointCloud:
+    def to_frame(self, frame: str, tree: FrameTree | None = None, dtype: DTypeLike = "float64") -> PointCloud:
         """Move the points into a frame, at the cloud's time, by a tree and the transforms that the cloud carries."""
         return self.transformed(joined(tree, self).transform(frame_of(self), frame, self.time), dtype)
 
     def deskew(self, tree: FrameTree, time: int | None = None, *, fixed: str | None = None) -> PointCloud:
         """Put each point where the moving sensor would have seen it at one instant, by default the cloud's stamp.
 
-        Non-returns stay as they are. `fixed` is as in `FrameTree.transform`.
+        Args:
+            tree: The extrinsics and the ego poses.
+            time: That instant, in nanoseconds.
+            fixed: As in `FrameTree.transform`.
+
+        Returns:
+            The cloud at that instant. Non-returns stay as they are.
+
+        Raises:
+            GeometryError: The cloud lacks a frame, a stamp or point times, or the poses do not cover them.
         """
         time = self.time if time is None else as_time(time)
         if time is None:
@@ -227,29 +250,63 @@ class PointCloud:
         return result.replace(point_times=np.full(len(self), time))
 
     def to_open3d(self, *, legacy: bool = False) -> Any:
-        """Give an Open3D cloud with every attribute that it can hold. A warning names the others."""
-        from sensorio.geometry.open3d.convert import to_open3d
+        """Return an Open3D cloud with a copy of every attribute that it can hold. A warning names the others.
 
-        return to_open3d(self, legacy=legacy)
+        Args:
+            legacy: Make an `open3d.geometry.PointCloud`, not an `open3d.t.geometry.PointCloud`.
+        """
+        rest = {name: values for name, values in self._fields.items() if name not in (self.xyz_fields or ())}
+        return convert.to_open3d(self.xyz, rest, self._normal_fields(), self.point_times, self.elements, legacy)
 
     @classmethod
     def from_open3d(cls, cloud: Any, frame: str | None = None) -> PointCloud:
-        """Copy a tensor or legacy Open3D cloud."""
-        from sensorio.geometry.open3d.convert import from_open3d
+        """Return a copy of a tensor or legacy Open3D cloud, whose points are in `frame`.
 
-        return from_open3d(cloud, frame=frame)
+        Positions become x, y and z, normals normal_x, normal_y and normal_z, and colours red, green and blue.
+        """
+        fields, times = convert.from_open3d(cloud)
+        return PointCloud(fields, frame=frame, point_times=times)
 
     def voxel_down_sample(self, size: float) -> PointCloud:
-        """Keep one point in each cube of `size` metres, through Open3D."""
-        from sensorio.geometry.open3d.convert import voxel_down_sample
+        """Keep one point in each occupied cube of `size` metres, on a grid through the origin. Needs Open3D.
 
-        return voxel_down_sample(self, size)
+        It lies at the float64 mean of the cube's points. Its other fields are those of the first of them, since a mean
+        of rings, labels, packed colours or times is a value that was never measured. Non-returns are dropped.
+        """
+        rows, means = filters.voxels(self.xyz, size)
+        return self[rows].with_fields(dict(zip(self.xyz_fields or (), means.T, strict=True)))
 
-    def with_normals(self, **options: Any) -> PointCloud:
-        """Estimate normals through Open3D, from `neighbours` points within `radius` metres."""
-        from sensorio.geometry.open3d.convert import with_normals
+    def with_normals(
+        self, *, radius: float | None = None, neighbours: int = 30, towards: Sequence[float] | None = None
+    ) -> PointCloud:
+        """Add float32 unit normals, in place of any that the cloud has. Needs Open3D.
 
-        return with_normals(self, **options)
+        Args:
+            radius: Metres beyond which a point is no neighbour. The default is no limit.
+            neighbours: The most points to fit each plane to, counting the point itself.
+            towards: The position that the normals face. The default is the cloud's viewpoint, or else its origin.
+
+        Returns:
+            The same rows. A non-return gets NaN, as does a point whose neighbours are fewer than three or on a line.
+        """
+        if towards is None:
+            towards = self.viewpoint[:3] if self.viewpoint else (0, 0, 0)
+        eye = numbers(towards, "towards", (3,))
+        xyz = self.xyz
+        normals = filters.surface_normals(xyz, radius, neighbours)
+        normals[np.einsum("ij,ij->i", normals, eye - xyz) < 0] *= -1
+        normals = normals.astype(np.float32)
+        names = self._normal_fields() or NORMALS
+        result = self.with_fields({names[0]: normals} if len(names) == 1 else dict(zip(names, normals.T, strict=True)))
+        # A cloud that states its vectors does not find new ones by name.
+        return result if result._normal_fields() else result.replace(vectors=[*result.vectors, names])
+
+    def _normal_fields(self) -> tuple[str, ...]:
+        for vector in self.vectors:
+            names = (vector,) if isinstance(vector, str) else vector
+            if names[0].lower() in ("normal", "normals", "normal_x", "normalx", "nx") and names[-1] in self:
+                return names
+        return ()
 
     def __repr__(self) -> str:
         grid = f" ({self.height} x {len(self) // self.height})" if self.height > 1 else ""
@@ -260,7 +317,7 @@ class PointCloud:
         return card(self, rows_html({name: Column(values) for name, values in self._fields.items()}, len(self)))
 
 
-def _native(values: Any) -> Array:
+def _native(values: ArrayLike) -> Array:
     array = np.asarray(values)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
@@ -280,7 +337,7 @@ def joined(tree: FrameTree | None, cloud: PointCloud) -> FrameTree:
 def point_matrices(
     cloud: PointCloud, returns: Array, tree: FrameTree, frame: str, time: int, fixed: str | None
 ) -> Array:
-    """Give each point's matrix from its own instant into `frame` at `time`. Only `returns` need a time."""
+    """Return each point's matrix from its own instant into `frame` at `time`. Only `returns` need a time."""
     if cloud.point_times is None:
         raise GeometryError(
             "the cloud has no time for each point; name its field with cloud.with_point_times(field, unit=..., origin=...)"
@@ -292,7 +349,9 @@ def point_matrices(
     return np.broadcast_to(chain, (len(times), 4, 4))[which]
 
 
-def moved(cloud: PointCloud, matrix: Array, dtype: Any, *, zeros_to_nan: bool = False, **changes: Any) -> PointCloud:
+def moved(
+    cloud: PointCloud, matrix: Array, dtype: DTypeLike, *, zeros_to_nan: bool = False, **changes: Any
+) -> PointCloud:
     """Apply one matrix, or one for each point, to the positions, the vectors and the viewpoint.
 
     Pass `zeros_to_nan` unless the cloud's non-returns have been dropped.

@@ -1,12 +1,12 @@
-"""Move coordinates in float64, and narrow them only with a word on what that costs."""
+"""Move coordinates in float64, and narrow them with a warning where that loses precision."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
+from numpy.typing import DTypeLike
 
 from sensorio.base import rotations, threads
 from sensorio.base.arrays import Array, lined_up
@@ -33,18 +33,19 @@ def move(points: Array | Sequence[Array], matrix: Array, *, zeros_to_nan: bool =
     given = list(points.T if isinstance(points, np.ndarray) else points)
     single = all(column.dtype == np.float32 for column in given)
     given = [np.require(column, np.float32 if single else np.float64, ["A"]) for column in given]
-    out, entries = lined_up(3 * len(given[0]), np.float64).reshape(-1, 3), matrix.ravel()
+    out = lined_up(3 * len(given[0]), np.float64).reshape(-1, 3)
     step, spare = divmod(given[0].strides[0], given[0].itemsize)
     if len(out) < 2 or spare or step < 1 or len({column.strides for column in given}) > 1:
         columns, step = [column.copy() for column in given], 1
     else:  # Fields of records are read in place, as every step-th number.
         columns = [as_strided(column, ((len(out) - 1) * step + 1,), (column.itemsize,)) for column in given]
 
-    move_rows, zero = move_singles if single else move_doubles, np.nan if zeros_to_nan else 0.0
+    move_rows = move_singles if single else move_doubles
+    zero = np.nan if zeros_to_nan else 0.0
 
     def work(span: tuple[int, int]) -> None:
         xs, ys, zs = (column[span[0] * step :] for column in columns)
-        move_rows(xs, ys, zs, step, entries, zero, out[slice(*span)].ravel())
+        move_rows(xs, ys, zs, step, matrix.ravel(), zero, out[slice(*span)].ravel())
 
     threads.run(work, threads.split(len(out), out.nbytes // 2))
     return out
@@ -59,8 +60,8 @@ def move_viewpoint(viewpoint: tuple[float, ...], matrix: Array) -> tuple[float, 
         return (*pose[:3, 3], *np.roll(rotations.to_quaternions(pose[:3, :3]), 1))
 
 
-def narrow(points: Array, dtype: Any) -> Array:
-    """Give (n, 3) metres as float32 or float64, with a warning if that moves any by more than a millimetre."""
+def narrow(points: Array, dtype: DTypeLike) -> Array:
+    """Return (n, 3) metres as float32 or float64, with a warning if that moves any by more than a millimetre."""
     name = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
     if name not in ("float32", "float64"):
         raise UsageError(f"dtype is {name!r}; coordinates are float32 or float64")
@@ -71,9 +72,8 @@ def narrow(points: Array, dtype: Any) -> Array:
         reach = max(np.fmax.reduce(points, axis=None), -np.fmin.reduce(points, axis=None))
         # Rounding moves a float32 by at most 2^-24 of its size.
         if reach * 2**-24 > MILLIMETRE and (cost := np.fmax.reduce(abs(result - points), axis=None)) > MILLIMETRE:
-            origin = [
-                round(float(np.median(axis[np.isfinite(axis)]))) if np.isfinite(axis).any() else 0 for axis in points.T
-            ]
+            finite = (axis[np.isfinite(axis)] for axis in points.T)
+            origin = [round(float(np.median(axis))) if len(axis) else 0 for axis in finite]
             warn(
                 f"float32 moves these coordinates by up to {cost:.2g} m. Keep float64, or go to a frame with a local "
                 f"origin first, such as one at {origin}"

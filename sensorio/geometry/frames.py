@@ -45,7 +45,7 @@ class FrameTree:
         if source == target:
             raise GeometryError(f"a link from '{source}' to itself is a cycle; name two different frames")
         if source in self._steps and target in (paths := self._paths(source)):
-            route = " - ".join([source, *(own.target if forward else own.source for own, forward in paths[target])])
+            route = " - ".join([source, *(hop.target if forward else hop.source for hop, forward in paths[target])])
             raise GeometryError(
                 f"a link from '{source}' to '{target}' would close a cycle, since they are already joined ({route}). "
                 "Two paths could disagree, so leave one link out"
@@ -63,7 +63,7 @@ class FrameTree:
         target_time: int | None = None,
         fixed: str | None = None,
     ) -> Transform:
-        """Give the transform that takes points from `source` at `time` into `target` at `target_time`.
+        """Return the transform that takes points from `source` at `time` into `target` at `target_time`.
 
         Args:
             source: A frame.
@@ -72,12 +72,16 @@ class FrameTree:
             target_time: The default is `time`.
             fixed: With two times, the frame in which the points stand still. The default is the one that the poses are
                 given in, such as the world.
+
+        Raises:
+            GeometryError: The frames are not connected, or the poses do not cover a time.
         """
-        times, target_times = (None if own is None else np.array([as_time(own)]) for own in (time, target_time))
+        times = None if time is None else np.array([as_time(time)])
+        target_times = None if target_time is None else np.array([as_time(target_time)])
         return derived(matrices(self, source, target, times, target_times, fixed).reshape(4, 4), source, target)
 
     def _paths(self, start: str, *, timed: bool = True) -> dict[str, list[Step]]:
-        """Give the path to each frame that can be reached, over fixed links only unless `timed`."""
+        """Return the path to each frame that can be reached, over fixed links only unless `timed`."""
         paths: dict[str, list[Step]] = {start: []}
         waiting = [start]
         for frame in waiting:
@@ -88,7 +92,10 @@ class FrameTree:
         return paths
 
     def __repr__(self) -> str:
-        links = (f"{link.source} to {link.target}{' (timed)' * isinstance(link, Trajectory)}" for link in self.links)
+        links = []
+        for link in self.links:
+            timed = " (timed)" if isinstance(link, Trajectory) else ""
+            links.append(f"{link.source} to {link.target}{timed}")
         return f"<FrameTree: {listing(links, 12) or 'empty'}>"
 
 
@@ -99,11 +106,11 @@ def as_tree(links: Any) -> FrameTree:
 
 
 def path(tree: FrameTree, source: str, target: str) -> list[Step]:
-    for frame in (source, target) if source != target else ():
-        if frame not in tree._steps:
-            raise GeometryError(f"there is no frame '{frame}'; {suggest(str(frame), tree.frames)}")
     if source == target:
         return []
+    for frame in (source, target):
+        if frame not in tree._steps:
+            raise GeometryError(f"there is no frame '{frame}'; {suggest(str(frame), tree.frames)}")
     if target not in (paths := tree._paths(source)):
         raise GeometryError(
             f"'{source}' and '{target}' are not connected: one is joined to {listing(list(paths)[1:])}, and the other to "
@@ -119,15 +126,8 @@ def _unknown_motion(frame: str) -> GeometryError:
     )
 
 
-def still_frame(tree: FrameTree, frame: str) -> str:
-    """Give the `world_of` a frame that must have one."""
-    if (world := world_of(tree, frame)) is None:
-        raise _unknown_motion(frame)
-    return world
-
-
 def world_of(tree: FrameTree, frame: str) -> str | None:
-    """Give the frame that the poses around `frame` are given in, which no trajectory moves. None if there are no poses."""
+    """Return the frame that the poses around `frame` are given in, which no trajectory moves. None if there are no poses."""
     reached = tree._paths(frame) if frame in tree._steps else {}
     trajectories = [link for link in tree.links if isinstance(link, Trajectory) and link.source in reached]
     if not trajectories:
@@ -153,7 +153,9 @@ def matrices(
         return _along(path(tree, source, target), times)
     if times is None:
         raise GeometryError("target_time needs time as well: the instant at which the points were seen")
-    still = fixed or still_frame(tree, source)
+    still = fixed or world_of(tree, source)
+    if still is None:
+        raise _unknown_motion(source)
     there, back = path(tree, source, still), path(tree, target, still)
     # Poses of only wheels or joints would make the vehicle the still frame, and so leave out its motion unnoticed.
     mounted = any(forward for _, forward in there)
@@ -167,10 +169,10 @@ def _along(steps: list[Step], times: Array | None) -> Array:
     result = np.eye(4)
     for link, forward in steps:
         if isinstance(link, Transform):
-            own = link.matrix
+            matrix = link.matrix
         elif times is None:
             raise GeometryError(f"'{link.source}' moves in '{link.target}', so this transform needs a time")
         else:
-            own = link.matrices_at(times)
-        result = (own if forward else invert(own)) @ result
+            matrix = link.matrices_at(times)
+        result = (matrix if forward else invert(matrix)) @ result
     return result

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from sensorio.base.errors import GeometryError, UsageError, listing
 from sensorio.geometry.cloud import PointCloud, frame_of, joined, moved, point_matrices
@@ -24,12 +24,9 @@ def merge_sweeps(
     deskew: bool = False,
     min_range: float = 0,
     fixed: str | None = None,
-    dtype: Any = "float64",
+    dtype: DTypeLike = "float64",
 ) -> PointCloud:
     """Bring sweeps into one frame at one instant, each by a single float64 transform, and join them in their order.
-
-    Non-returns are dropped first. The new field `lag` holds the seconds from
-    each point's sweep to `time`.
 
     Args:
         sweeps: Clouds with a frame, a stamp and the same fields.
@@ -40,6 +37,12 @@ def merge_sweeps(
         min_range: Also drop returns nearer to their own sensor than this, in metres, such as those from the vehicle.
         fixed: As in `FrameTree.transform`.
         dtype: Of the resulting positions.
+
+    Returns:
+        One cloud without the non-returns. Its new field `lag` holds the seconds from each point's sweep to `time`.
+
+    Raises:
+        GeometryError: A sweep lacks a frame or stamp, their fields differ, or the poses do not cover them.
     """
     sweeps = list(sweeps)
     if not all(isinstance(sweep, PointCloud) for sweep in sweeps):
@@ -62,24 +65,17 @@ def merge_sweeps(
             chain = joined(tree, sweep).transform(frame_of(sweep), frame, stamp, target_time=time, fixed=fixed).matrix
         lags = np.full(len(sweep), (time - stamp) / 1e9, np.float32)
         parts.append(moved(sweep.with_fields({LAG: lags}), chain, dtype, frame=frame, time=time, point_times=None))
-    return concatenate(parts)
-
-
-def concatenate(clouds: Sequence[PointCloud]) -> PointCloud:
-    """Join clouds that are in one frame. All but the fields comes from the first."""
-    first = clouds[0]
-    for index, cloud in enumerate(clouds):
-        shared = [name for name in first if name in cloud]
-        different = set(first) ^ set(cloud) | {
-            name
-            for name in shared
-            if (first[name].dtype, first[name].shape[1:]) != (cloud[name].dtype, cloud[name].shape[1:])
-        }
-        if different:
+    first = parts[0]
+    for index, part in enumerate(parts):
+        if different := {name for name, _, _ in _field_types(first) ^ _field_types(part)}:
             raise GeometryError(
                 f"sweeps 0 and {index} differ in the fields {listing(sorted(different))}; give them the same names and "
                 "types with cloud.replace(fields=...)"
             )
-    if len(clouds) == 1:
+    if len(parts) == 1:
         return first
-    return first.replace(fields={name: np.concatenate([cloud[name] for cloud in clouds]) for name in first})
+    return first.replace(fields={name: np.concatenate([part[name] for part in parts]) for name in first})
+
+
+def _field_types(cloud: PointCloud) -> set[tuple[str, np.dtype[np.generic], tuple[int, ...]]]:
+    return {(name, cloud[name].dtype, cloud[name].shape[1:]) for name in cloud}

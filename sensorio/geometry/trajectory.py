@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sensorio.base import rotations
 from sensorio.base.arrays import Array
@@ -26,11 +27,12 @@ class Trajectory:
         max_gap: Nanoseconds.
     """
 
-    def __init__(self, time: Array, matrices: Array, source: str, target: str, max_gap: int) -> None:
+    def __init__(self, time: ArrayLike, matrices: ArrayLike, source: str, target: str, max_gap: int) -> None:
         check_frames(source, target)
         matrices = rotations.checked_rigid(rotations.numbers(matrices, "matrices", (-1, 4, 4), (-1, 3, 4)))
         time = as_times(time).copy()  # The caller may go on to shift its own times in place.
-        self.source, self.target, self.max_gap = source, target, max_gap
+        self.source, self.target = source, target
+        self.max_gap = max_gap
         if len(time) != len(matrices):
             raise GeometryError(f"{self._title} have {len(time):,} times for {len(matrices):,} poses")
         if len(time) and (time[0] == NO_TIME or (time[1:] <= time[:-1]).any()):
@@ -44,18 +46,18 @@ class Trajectory:
 
     def _warn_of_restart(self, time: Array) -> None:
         """A few long steps back, each to a stretch that is already covered, are runs of one clock and not disorder."""
-        backs = np.flatnonzero(np.diff(time) < -SECOND) + 1
-        if 0 < len(backs) <= len(time) // 20:
-            earlier, later = time[: backs[0]], time[backs[0] :]
+        steps_back = np.flatnonzero(np.diff(time) < -SECOND) + 1
+        if 0 < len(steps_back) <= len(time) // 20:
+            earlier, later = time[: steps_back[0]], time[steps_back[0] :]
             if np.count_nonzero((earlier.min() <= later) & (later <= earlier[-1])) >= 10:
                 warn(
-                    f"the time of {self._title} steps back by {format_duration(int(time[backs[0] - 1] - time[backs[0]]))} at "
-                    f"pose {backs[0]}. If its clock restarted, sorting mixes two runs: give each a file of its own"
+                    f"the time of {self._title} steps back by {format_duration(int(time[steps_back[0] - 1] - time[steps_back[0]]))} at "
+                    f"pose {steps_back[0]}. If its clock restarted, sorting mixes two runs: give each a file of its own"
                 )
 
     @classmethod
     def from_matrices(
-        cls, time: Any, matrices: Any, *, source: str, target: str, max_gap: Duration = "1s"
+        cls, time: ArrayLike, matrices: ArrayLike, *, source: str, target: str, max_gap: Duration = "1s"
     ) -> Trajectory:
         """Take integer nanoseconds and 4x4 or 3x4 matrices."""
         return cls(time, matrices, source, target, parse_duration(max_gap, "max_gap"))
@@ -63,13 +65,13 @@ class Trajectory:
     @classmethod
     def from_parts(
         cls,
-        time: Any,
-        translations: Any,
+        time: ArrayLike,
+        translations: ArrayLike,
         *,
         source: str,
         target: str,
-        quaternions_xyzw: Any = None,
-        quaternions_wxyz: Any = None,
+        quaternions_xyzw: ArrayLike | None = None,
+        quaternions_wxyz: ArrayLike | None = None,
         max_gap: Duration = "1s",
     ) -> Trajectory:
         """Take integer nanoseconds, (n, 3) positions of `source` in `target`, and (n, 4) quaternions in one order."""
@@ -79,7 +81,7 @@ class Trajectory:
         quaternions = rotations.unit_quaternions(rotations.numbers(given, f"quaternions_{order}", (-1, 4)), order)
         positions = rotations.numbers(translations, "translations", (len(quaternions), 3))
         matrices = rotations.assemble(rotations.from_quaternions(quaternions), positions)
-        return cls(time, matrices, source, target, parse_duration(max_gap, "max_gap"))
+        return cls.from_matrices(time, matrices, source=source, target=target, max_gap=max_gap)
 
     @property
     def _title(self) -> str:
@@ -89,11 +91,15 @@ class Trajectory:
         return len(self.time)
 
     def at(self, time: int) -> Transform:
-        """Give the pose at an instant, in nanoseconds."""
+        """Return the pose at an instant, in nanoseconds.
+
+        Raises:
+            GeometryError: It lies outside the poses, or in a gap longer than `max_gap`.
+        """
         return derived(self.matrices_at(np.array([as_time(time)]))[0], self.source, self.target)
 
     def covers(self, times: Array) -> Array:
-        """Give True for each instant that has a pose."""
+        """Return True for each instant that has a pose."""
         return self._neighbours(as_times(times))[2]
 
     def _neighbours(self, times: Array) -> tuple[Array, Array, Array]:
@@ -103,17 +109,16 @@ class Trajectory:
         return before, after, inside & (self.time[after] - self.time[before] <= max(self.max_gap, 0))
 
     def matrices_at(self, times: Array) -> Array:
-        """Give (n, 4, 4) for n instants. At a stored time, that is the stored matrix."""
+        """Return (n, 4, 4) for n instants. At a stored time, that is the stored matrix."""
         times = as_times(times)
         before, after, covered = self._neighbours(times)
         if not covered.all():
             first = covered.argmin()
-            raise GeometryError(
-                self._why_not(int(times[first]), int(self.time[before[first]]), int(self.time[after[first]]))
-            )
+            earlier, later = int(self.time[before[first]]), int(self.time[after[first]])
+            raise GeometryError(self._explain_no_pose(int(times[first]), earlier, later))
         return blend(self.time, self.matrices.__getitem__, times, before, after)
 
-    def _why_not(self, time: int, before: int, after: int) -> str:
+    def _explain_no_pose(self, time: int, before: int, after: int) -> str:
         first, last = int(self.time[0]), int(self.time[-1])
         if time == NO_TIME:
             return f"a time is missing, so it is at none of {self._title}; leave out what has no time"
@@ -134,11 +139,11 @@ class Trajectory:
 
 
 def blend(times: Array, matrices_of: Callable[[Array], Array], instants: Array, before: Array, after: Array) -> Array:
-    """Give (n, 4, 4) at instants between pairs of rows: linear in position, and along the shorter arc.
+    """Return (n, 4, 4) at instants between pairs of rows: linear in position, and along the shorter arc.
 
     Args:
         times: Nanoseconds of each row.
-        matrices_of: Gives a new array with the matrices of some rows.
+        matrices_of: Returns a new array with the matrices of some rows.
         instants: Nanoseconds.
         before: For each instant, the row before it.
         after: The row after it, or the same row to take that one as it is.
@@ -149,14 +154,15 @@ def blend(times: Array, matrices_of: Callable[[Array], Array], instants: Array, 
         weights = (instants[between] - times[before]) / (times[after] - times[before])
         # The points of a sweep share a few poses.
         used, which = np.unique(np.append(before, after), return_inverse=True)
-        ends, (start, stop) = matrices_of(used), which.reshape(2, -1)
+        ends = matrices_of(used)
+        start, stop = which.reshape(2, -1)
         turns, places = rotations.to_quaternions(ends[:, :3, :3]), ends[:, :3, 3]
         result[between, :3, :3] = rotations.from_quaternions(rotations.slerp(turns[start], turns[stop], weights))
         result[between, :3, 3] += (places[stop] - places[start]) * weights[:, None]
     return result
 
 
-def as_times(values: Any) -> Array:
+def as_times(values: ArrayLike) -> Array:
     times = np.asarray(values)
     if times.dtype.kind == "M":
         times = times.astype("M8[ns]").view(np.int64)
@@ -171,5 +177,5 @@ def as_times(values: Any) -> Array:
 
 
 def as_time(value: Any) -> int:
-    """Give one instant in nanoseconds. A pandas Timestamp, as a table's rows hold, keeps all its digits."""
+    """Return one instant in nanoseconds. A pandas Timestamp, as a table's rows hold, keeps all its digits."""
     return int(as_times([value.to_datetime64() if hasattr(value, "to_datetime64") else value])[0])

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sensorio.base import rotations
 from sensorio.base.arrays import Array
@@ -21,16 +20,17 @@ class Transform:
         matrix: 4x4 float64, read-only, for column vectors.
     """
 
-    def __init__(self, matrix: Array, source: str, target: str) -> None:
-        self._hold(_rigid(source, target, matrix=[] if matrix is None else matrix), source, target)
+    def __init__(self, matrix: ArrayLike, source: str, target: str) -> None:
+        self._set_matrix(_rigid(source, target, matrix=[] if matrix is None else matrix), source, target)
 
-    def _hold(self, matrix: Array, source: str, target: str) -> None:
+    def _set_matrix(self, matrix: Array, source: str, target: str) -> None:
         check_frames(source, target)
-        self.matrix, self.source, self.target = np.array(matrix, np.float64), source, target
+        self.source, self.target = source, target
+        self.matrix = np.array(matrix, np.float64)
         self.matrix.flags.writeable = False
 
     @classmethod
-    def from_matrix(cls, matrix: Any, *, source: str, target: str) -> Transform:
+    def from_matrix(cls, matrix: ArrayLike, *, source: str, target: str) -> Transform:
         """Take a 4x4 or 3x4 matrix as it is. A rounded rotation is accepted; a reflection or a scale is refused."""
         return cls(matrix, source, target)
 
@@ -40,14 +40,14 @@ class Transform:
         *,
         source: str,
         target: str,
-        translation: Any = None,
-        rotation: Any = None,
-        quaternion_xyzw: Any = None,
-        quaternion_wxyz: Any = None,
-        rotation_vector: Any = None,
-        roll_pitch_yaw: Any = None,
+        translation: ArrayLike | None = None,
+        rotation: ArrayLike | None = None,
+        quaternion_xyzw: ArrayLike | None = None,
+        quaternion_wxyz: ArrayLike | None = None,
+        rotation_vector: ArrayLike | None = None,
+        roll_pitch_yaw: ArrayLike | None = None,
     ) -> Transform:
-        """Rotate, then translate. Give at most one form of the rotation.
+        """Return the transform that rotates, then translates. Pass at most one form of the rotation.
 
         Args:
             source: The frame that points come from.
@@ -58,6 +58,9 @@ class Transform:
             quaternion_wxyz: As in nuScenes, EuRoC and PCD.
             rotation_vector: An axis whose length is the angle in radians.
             roll_pitch_yaw: Radians about the fixed x, y and z axes, in that order.
+
+        Raises:
+            GeometryError: A part has the wrong shape or is no rotation, or there are two rotations.
         """
         matrix = _rigid(
             source,
@@ -97,25 +100,24 @@ class Transform:
                 "@ composes two transforms; for points use transform.apply(points) or cloud.transformed(transform)"
             )
         if first.target != self.source:
-            advice = (
-                "swap them: the one on the right is applied first"
-                if self.target == first.source
-                else "use the inverse() of the one on the right"
-                if self.source == first.source
-                else "use the inverse() of the one on the left"
-                if self.target == first.target
-                else f"put a transform from '{first.target}' to '{self.source}' between them"
-            )
+            if self.target == first.source:
+                advice = "swap them: the one on the right is applied first"
+            elif self.source == first.source:
+                advice = "use the inverse() of the one on the right"
+            elif self.target == first.target:
+                advice = "use the inverse() of the one on the left"
+            else:
+                advice = f"put a transform from '{first.target}' to '{self.source}' between them"
             raise GeometryError(
                 f"cannot follow '{first.source}' to '{first.target}' by '{self.source}' to '{self.target}', "
                 f"as the frames do not meet; {advice}"
             )
         return derived(self.matrix @ first.matrix, first.source, self.target)
 
-    def apply(self, points: Any) -> Array:
+    def apply(self, points: ArrayLike) -> Array:
         """Move points with x y z along the last axis. The result is float64."""
-        points = as_points(points)
-        return move(points.reshape(-1, 3), self.matrix).reshape(points.shape)
+        array = as_points(points)
+        return move(array.reshape(-1, 3), self.matrix).reshape(array.shape)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Transform):
@@ -125,7 +127,7 @@ class Transform:
     def __hash__(self) -> int:
         return hash((self.source, self.target))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return derived, (self.matrix, self.source, self.target)
 
     def __repr__(self) -> str:
@@ -136,11 +138,11 @@ class Transform:
 def derived(matrix: Array, source: str, target: str) -> Transform:
     """Wrap a matrix that comes from checked ones. Their rounding adds up along a chain, so it is not checked again."""
     transform = object.__new__(Transform)
-    transform._hold(matrix, source, target)
+    transform._set_matrix(matrix, source, target)
     return transform
 
 
-def _rigid(source: str, target: str, **parts: Any) -> Array:
+def _rigid(source: str, target: str, **parts: ArrayLike | None) -> Array:
     try:
         return rotations.rigid_matrix(**parts)
     except GeometryError as error:
@@ -153,7 +155,7 @@ def check_frames(*frames: str) -> None:
             raise GeometryError(f"a frame is {frame!r}; give each frame a name, such as 'lidar'")
 
 
-def as_points(points: Any) -> Array:
+def as_points(points: ArrayLike) -> Array:
     if hasattr(points, "xyz_fields"):
         raise UsageError("this takes an array; move a cloud with cloud.transformed(transform), or pass cloud.xyz")
     array = np.asarray(points)

@@ -7,7 +7,6 @@ import pytest
 
 from sensorio.base.errors import MissingExtraError, SensorioWarning, UsageError
 from sensorio.geometry.cloud import PointCloud
-from sensorio.geometry.open3d.convert import from_open3d, to_open3d, voxel_down_sample, with_normals
 
 XYZ = np.array([[1, 2, 3], [np.nan, 5, 6], [7, 8, 9]], np.float32)
 UTM = np.array([500_000.25, 5_400_000.5, 300])
@@ -47,14 +46,14 @@ def slope(count=20):
 )
 def test_a_round_trip_keeps_names_types_and_bits(fields, rows):
     cloud = PointCloud.from_xyz(XYZ, fields, point_times=STAMP + np.arange(3))[rows]
-    back = from_open3d(to_open3d(cloud), "lidar")
+    back = PointCloud.from_open3d(cloud.to_open3d(), "lidar")
     assert stored(back) == stored(cloud)
     assert (back.frame, back.point_times.tolist()) == ("lidar", cloud.point_times.tolist())
 
 
 def test_open3d_finds_what_it_knows_under_its_own_names():
     fields = {"nx": [1.0] * 3, "ny": [0.0] * 3, "nz": [0.0] * 3, "rgb": PACKED, "ring": np.array([1, 2, 3], ">u2")}
-    point = to_open3d(PointCloud.from_xyz(XYZ + UTM, fields)).point
+    point = PointCloud.to_open3d(PointCloud.from_xyz(XYZ + UTM, fields)).point
     np.testing.assert_array_equal(point.positions.numpy(), XYZ + UTM, strict=True)
     np.testing.assert_array_equal(point.colors.numpy(), COLORS, strict=True)
     np.testing.assert_array_equal(point.ring.numpy(), np.array([[1], [2], [3]], "u2"), strict=True)
@@ -63,9 +62,9 @@ def test_open3d_finds_what_it_knows_under_its_own_names():
 
 @pytest.mark.parametrize("colours", [RGB, {"rgb": PACKED}], ids=["three-fields", "packed"])
 def test_a_legacy_round_trip_keeps_points_normals_and_colours(colours):
-    legacy = to_open3d(PointCloud.from_xyz(XYZ + UTM, NORMALS | colours), legacy=True)
+    legacy = PointCloud.to_open3d(PointCloud.from_xyz(XYZ + UTM, NORMALS | colours), legacy=True)
     assert np.asarray(legacy.colors)[0].tolist() == [1, 0, 1 / 255]
-    back = from_open3d(legacy)
+    back = PointCloud.from_open3d(legacy)
     np.testing.assert_array_equal(back.xyz, XYZ + UTM)
     np.testing.assert_array_equal(normals_of(back), np.eye(3))
     np.testing.assert_array_equal(back["green"], COLORS[:, 1], strict=True)
@@ -75,7 +74,7 @@ def test_a_legacy_round_trip_keeps_points_normals_and_colours(colours):
 def test_one_warning_names_all_that_is_left_behind(legacy):
     fields = {"lists": np.array([[1], [], [2, 3]], object), "items": [1, 2, 3], "normals": [1, 2, 3], "ring": [1, 2, 3]}
     with pytest.warns(SensorioWarning) as caught:
-        to_open3d(PointCloud.from_xyz(XYZ, fields, elements={"face": {}}), legacy=legacy)
+        PointCloud.to_open3d(PointCloud.from_xyz(XYZ, fields, elements={"face": {}}), legacy=legacy)
     (message,) = [str(each.message) for each in caught]
     assert [f"'{name}'" in message for name in [*fields, "face"]] == [True, True, True, legacy, True]
 
@@ -83,22 +82,22 @@ def test_one_warning_names_all_that_is_left_behind(legacy):
 @pytest.mark.parametrize("legacy", [False, True])
 def test_no_memory_is_shared(legacy):
     cloud = PointCloud.from_xyz(np.ones((4, 3)))
-    theirs = to_open3d(cloud, legacy=legacy)
-    back = from_open3d(theirs)
+    theirs = cloud.to_open3d(legacy=legacy)
+    back = PointCloud.from_open3d(theirs)
     theirs.translate([5, 5, 5])
-    assert (cloud.xyz.max(), back.xyz.max(), from_open3d(theirs).xyz.min()) == (1, 1, 6)
+    assert (cloud.xyz.max(), back.xyz.max(), PointCloud.from_open3d(theirs).xyz.min()) == (1, 1, 6)
 
 
 def test_colours_painted_in_open3d_win():
-    theirs = to_open3d(PointCloud.from_xyz(XYZ, {"rgb": PACKED}))
+    theirs = PointCloud.to_open3d(PointCloud.from_xyz(XYZ, {"rgb": PACKED}))
     theirs.paint_uniform_color([0.0, 1.0, 0.0])
     with pytest.warns(SensorioWarning, match="take the place of rgb"):
-        assert from_open3d(theirs).colors.tolist() == [[0, 255, 0]] * 3
+        assert PointCloud.from_open3d(theirs).colors.tolist() == [[0, 255, 0]] * 3
 
 
 @pytest.mark.parametrize("kind", [o3d.geometry.PointCloud, o3d.t.geometry.PointCloud], ids=["legacy", "tensor"])
 def test_a_blank_open3d_cloud_is_empty(kind):
-    assert from_open3d(kind()).xyz.shape == (0, 3)
+    assert PointCloud.from_open3d(kind()).xyz.shape == (0, 3)
 
 
 @pytest.mark.parametrize("origin", [0, UTM], ids=["local", "utm"])
@@ -106,7 +105,9 @@ def test_voxels_average_positions_and_nothing_else(origin):
     xyz = np.random.default_rng(0).uniform(-1, 1, (2000, 3)) + origin
     xyz[::7, 1] = np.nan
     row = np.arange(2000)
-    thinned = voxel_down_sample(PointCloud.from_xyz(xyz, {"row": row}, point_times=STAMP + row, frame="map"), 0.3)
+    thinned = PointCloud.voxel_down_sample(
+        PointCloud.from_xyz(xyz, {"row": row}, point_times=STAMP + row, frame="map"), 0.3
+    )
     table = pd.DataFrame(xyz).assign(row=row).dropna()
     groups = table.groupby([table[axis] // 0.3 for axis in range(3)], sort=False)
     assert thinned["row"].tolist() == groups["row"].first().tolist() == (thinned.point_times - STAMP).tolist()
@@ -118,7 +119,7 @@ def test_voxels_average_positions_and_nothing_else(origin):
 @pytest.mark.parametrize("side", [1, -1])
 def test_normals_face_the_viewpoint(origin, side):
     viewpoint = (*(np.array([0, 0, 10 * side]) + origin), 1, 0, 0, 0)
-    cloud = with_normals(PointCloud.from_xyz(slope() + origin, viewpoint=viewpoint, height=20, vectors=[]))
+    cloud = PointCloud.with_normals(PointCloud.from_xyz(slope() + origin, viewpoint=viewpoint, height=20, vectors=[]))
     np.testing.assert_allclose(normals_of(cloud), np.tile([-side, 0, side], (400, 1)) / 2**0.5, atol=1e-6)
     assert (cloud.height, cloud.vectors) == (20, (tuple(NORMALS),))
 
@@ -134,34 +135,34 @@ def test_normals_face_the_viewpoint(origin, side):
     ],
 )
 def test_no_normal_is_made_up(others):
-    normals = normals_of(with_normals(PointCloud.from_xyz(np.vstack([slope() + 0.01, others])), radius=0.05))
+    normals = normals_of(PointCloud.with_normals(PointCloud.from_xyz(np.vstack([slope() + 0.01, others])), radius=0.05))
     assert np.isfinite(normals[:400]).all()
     assert np.isnan(normals[400:]).all()
 
 
 def test_normals_replace_those_that_are_there():
     cloud = PointCloud.from_xyz(slope(), {name: np.zeros(400) for name in ("nx", "ny", "nz")})
-    result = with_normals(cloud, towards=(0, 0, 9))
+    result = cloud.with_normals(towards=(0, 0, 9))
     assert result.fields == cloud.fields
     np.testing.assert_allclose(result["nz"], 0.5**0.5, atol=1e-6)
 
 
 def test_empty_clouds_stay_empty():
     cloud = PointCloud.from_xyz(np.empty((0, 3)), {"ring": np.empty(0, "u2")})
-    assert stored(voxel_down_sample(cloud, 1)) == stored(cloud)
-    assert normals_of(with_normals(cloud)).shape == (0, 3)
-    assert to_open3d(PointCloud.from_xyz(XYZ, RGB | NORMALS)[:0], legacy=True).is_empty()
+    assert stored(cloud.voxel_down_sample(1)) == stored(cloud)
+    assert normals_of(cloud.with_normals()).shape == (0, 3)
+    assert PointCloud.to_open3d(PointCloud.from_xyz(XYZ, RGB | NORMALS)[:0], legacy=True).is_empty()
 
 
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        pytest.param(lambda cloud: voxel_down_sample(cloud, 0), "size must be", id="no-size"),
-        pytest.param(lambda cloud: voxel_down_sample(cloud, np.nan), "size must be", id="nan-size"),
-        pytest.param(lambda cloud: voxel_down_sample(cloud, 1e-12), "too many voxels", id="overflow"),
-        pytest.param(lambda cloud: with_normals(cloud, neighbours=2), "from 3 up", id="neighbours"),
-        pytest.param(lambda cloud: with_normals(cloud, radius=-1), "radius must be", id="radius"),
-        pytest.param(from_open3d, "give an Open3D point cloud", id="not-open3d"),
+        pytest.param(lambda cloud: cloud.voxel_down_sample(0), "size must be", id="no-size"),
+        pytest.param(lambda cloud: cloud.voxel_down_sample(np.nan), "size must be", id="nan-size"),
+        pytest.param(lambda cloud: cloud.voxel_down_sample(1e-12), "too many voxels", id="overflow"),
+        pytest.param(lambda cloud: cloud.with_normals(neighbours=2), "from 3 up", id="neighbours"),
+        pytest.param(lambda cloud: cloud.with_normals(radius=-1), "radius must be", id="radius"),
+        pytest.param(PointCloud.from_open3d, "give an Open3D point cloud", id="not-open3d"),
     ],
 )
 def test_bad_arguments(call, message):
@@ -183,4 +184,4 @@ def test_a_failed_import_says_what_to_install(monkeypatch, error, advice):
 
     with monkeypatch.context() as patch, pytest.raises(MissingExtraError, match=advice):  # noqa: PT012
         patch.setattr(importlib, "import_module", fail)
-        to_open3d(PointCloud.from_xyz(XYZ))
+        PointCloud.to_open3d(PointCloud.from_xyz(XYZ))

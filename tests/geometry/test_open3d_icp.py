@@ -3,7 +3,7 @@ import pytest
 
 from sensorio.base.errors import GeometryError, SensorioWarning
 from sensorio.geometry.cloud import PointCloud
-from sensorio.geometry.open3d.convert import refine_extrinsic
+from sensorio.geometry.open3d.icp import refine_extrinsic
 from sensorio.geometry.transform import Transform
 
 NUDGE = Transform.from_parts(

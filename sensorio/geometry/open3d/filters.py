@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import math
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError
-from sensorio.geometry.open3d.loading import load_open3d
+from sensorio.geometry.open3d.convert import legacy_cloud, load_open3d
 
 _THINNEST = 1e-6
 """The least ratio of variance across to variance along at which points make a surface and not a line."""
@@ -29,12 +28,6 @@ def check_count(name: str, value: object, least: int) -> None:
         raise UsageError(f"{name} must be a whole number from {least} up, not {value!r}")
 
 
-def legacy_cloud(xyz: Array) -> Any:
-    """Copy positions into a legacy cloud."""
-    o3d = load_open3d()
-    return o3d.geometry.PointCloud(o3d.utility.Vector3dVector(np.array(xyz, np.float64, order="C")))
-
-
 def returns(xyz: Array) -> Array:
     """Mark the measured points. One point at the origin may be real, but several are a sensor's misses."""
     zero = ~xyz.any(axis=1)
@@ -43,7 +36,7 @@ def returns(xyz: Array) -> Array:
 
 
 def voxels(xyz: Array, size: float) -> tuple[Array, Array]:
-    """Give the first row in each occupied voxel, in rising order, and the float64 mean of that voxel's points."""
+    """Return the first row in each occupied voxel, in rising order, and the float64 mean of that voxel's points."""
     check_length("size", size)
     rows = np.flatnonzero(returns(xyz))[::-1]  # Open3D remembers the last point in each octant.
     points = xyz[rows].astype(np.float64)
@@ -61,7 +54,7 @@ def voxels(xyz: Array, size: float) -> tuple[Array, Array]:
 
 
 def surface_normals(xyz: Array, radius: float | None, neighbours: int) -> Array:
-    """Give float64 unit normals of either sign, and NaN for a non-return or where the neighbours make no surface."""
+    """Return float64 unit normals of either sign, and NaN for a non-return or where the neighbours make no surface."""
     check_count("neighbours", neighbours, 3)
     if radius is not None:
         check_length("radius", radius)
@@ -72,7 +65,8 @@ def surface_normals(xyz: Array, radius: float | None, neighbours: int) -> Array:
     points = xyz[rows].astype(np.float64)
     # Open3D sums squared coordinates, which far from the origin leaves no digits for the shape.
     cloud = legacy_cloud(points - np.median(points, axis=0))
-    geometry, most = load_open3d().geometry, min(neighbours, len(rows))
+    geometry = load_open3d().geometry
+    most = min(neighbours, len(rows))
     search = geometry.KDTreeSearchParamKNN(most) if radius is None else geometry.KDTreeSearchParamHybrid(radius, most)
     cloud.estimate_covariances(search)
     spread = np.array(cloud.covariances)
@@ -82,10 +76,7 @@ def surface_normals(xyz: Array, radius: float | None, neighbours: int) -> Array:
     variance = np.trace(spread, axis1=1, axis2=2)
     products = (variance**2 - (spread**2).sum(axis=(1, 2))) / 2  # Of the eigenvalues, in pairs.
     rounding = 1e-14 * (np.asarray(cloud.points) ** 2).sum(axis=1)
-    real = (
-        (products > variance * (_THINNEST * variance + rounding))
-        & (variance > rounding)
-        & (spread != np.eye(3)).any(axis=(1, 2))
-    )
+    spans_plane = (variance > rounding) & (products > variance * (_THINNEST * variance + rounding))
+    real = spans_plane & (spread != np.eye(3)).any(axis=(1, 2))
     normals[rows[real]] = np.asarray(cloud.normals)[real]
     return normals

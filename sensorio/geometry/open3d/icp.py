@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError, UsageError, plural, warn
-from sensorio.geometry.open3d.filters import check_count, check_length, legacy_cloud, returns, surface_normals
-from sensorio.geometry.open3d.loading import load_open3d
+from sensorio.geometry.cloud import PointCloud
+from sensorio.geometry.open3d.convert import legacy_cloud, load_open3d
+from sensorio.geometry.open3d.filters import check_count, check_length, returns, surface_normals
 from sensorio.geometry.transform import Transform
 
-if TYPE_CHECKING:
-    from sensorio.geometry.cloud import PointCloud
-
 _LEAST_PAIRS = 12
-_LEAST_GRIP = 0.003
+_LEAST_CONSTRAINT = 0.003
 _SETTLED = 0.01
 """The most that one more step may move the points, as a share of `max_distance`."""
 
@@ -58,6 +56,9 @@ def refine_extrinsic(
         iterations: The most steps to take.
         neighbours: How many points each of the target's normals is fitted to.
 
+    Returns:
+        The refined transform, with its fitness and error.
+
     Raises:
         GeometryError: The frames do not match, or the clouds overlap too little.
     """
@@ -76,10 +77,10 @@ def refine_extrinsic(
 
     # Each step is linearised about the origin, so the origin has to be among the points.
     centre = np.median(source, axis=0)
-    source, target, normals = source - centre, target[on_surface] - centre, normals[on_surface]
+    normals = normals[on_surface]
     o3d = load_open3d()
     registration = o3d.pipelines.registration
-    moving, fixed = legacy_cloud(source), legacy_cloud(target)
+    moving, fixed = legacy_cloud(source - centre), legacy_cloud(target[on_surface] - centre)
     fixed.normals = o3d.utility.Vector3dVector(normals)
     method = registration.TransformationEstimationPointToPlane()
     criteria = registration.ICPConvergenceCriteria(max_iteration=iterations)
@@ -92,13 +93,12 @@ def refine_extrinsic(
                 f"({result.fitness:.0%}) end within {max_distance:g} m of the target, and min_overlap is {min_overlap:g}. "
                 "Check the initial transform and its direction, raise max_distance, or crop to what both sensors see"
             )
-        further = method.compute_transformation(
-            moving.transform(result.transformation), fixed, result.correspondence_set
-        )
+        moving.transform(result.transformation)
+        further = method.compute_transformation(moving, fixed, result.correspondence_set)
 
     paired = np.asarray(moving.points)[pairs[:, 0]]
     remaining = np.linalg.norm(paired @ further[:3, :3].T + further[:3, 3] - paired, axis=1).mean()
-    if _grip(paired, normals[pairs[:, 1]]) < _LEAST_GRIP:
+    if _weakest_constraint(paired, normals[pairs[:, 1]]) < _LEAST_CONSTRAINT:
         warn(
             "the surfaces that the clouds share leave a motion free, as a floor or a corridor does, so part of the "
             "refined transform is arbitrary; use a scene with surfaces that face three ways"
@@ -126,8 +126,8 @@ def _points(role: str, cloud: PointCloud, frame: str, initial: Transform) -> Arr
     return points
 
 
-def _grip(points: Array, normals: Array) -> float:
-    """Give the mean squared distance from their surfaces that the least resisted unit motion takes the points."""
+def _weakest_constraint(points: Array, normals: Array) -> float:
+    """Return the mean squared distance from their surfaces that the least resisted unit motion takes the points."""
     arms = points - points.mean(axis=0)
     arms /= np.sqrt((arms**2).sum(axis=1).mean()) or 1.0
     effects = np.hstack([np.cross(arms, normals), normals])

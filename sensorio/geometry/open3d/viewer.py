@@ -12,7 +12,7 @@ import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError
-from sensorio.geometry.open3d.loading import load_open3d
+from sensorio.geometry.open3d.convert import load_open3d
 
 _INSTEAD = "pass -o out.png to write a picture instead"
 
