@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sensorio.alignment.instants import Instants
-from sensorio.alignment.matching import Matcher, Query, Rule
+from sensorio.alignment.matching import Matcher, Query, Rule, Stream
 from sensorio.base.arrays import Array
 from sensorio.base.times import NO_TIME
 from sensorio.recording.augment.draws import branch, normals, uniforms
@@ -124,10 +124,9 @@ class SignalAugmenter:
         signal = self._signals[name]
         reaches = np.zeros(len(latest), bool)
         for target in self._signals.values():
-            same_stream = target.matcher.stream.name == signal.matcher.stream.name
-            shared = same_stream and set(target.source.names) & set(signal.source.names)
-            if shared and target.target:
-                _, start, stop = target.survey(query)
+            if signal.names_in_targets.get(target.name, set()).intersection(target.source.names):
+                offset = _clock_offset(signal.matcher.stream, target.matcher.stream)
+                start, stop = (times + offset for times in target.survey(query)[1:])
                 _, first, last = signal.survey(query)
                 reaches |= ((last < start) & (latest >= start)) | ((first > stop) & (earliest <= stop))
         return reaches
@@ -151,6 +150,12 @@ class SignalAugmenter:
             for name in step.inputs:
                 totals[name] = totals.get(name, 0) + np.where(allowed, shifts, 0)
         return totals
+
+
+def _clock_offset(stream: Stream, other: Stream) -> int:
+    """Return how much later `stream` puts the rows that `other` has too, as it does if their clocks differ in `shift`."""
+    has_same_rows = len(stream.times) == len(other.times) > 0
+    return int(stream.times[0] - other.times[0]) if has_same_rows else 0
 
 
 def _directed(step: Step, causal: bool) -> Step:

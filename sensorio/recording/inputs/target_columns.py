@@ -20,11 +20,18 @@ def target_columns(plan: InputPlan, context: Context, stream: str) -> list[str]:
     """Return the columns, structs and array elements that such targets name, as `stream` calls them."""
     names = []
     for target, other in _targets_beside(plan, context, stream):
-        for name in target.section.get("columns", read.names, ()):
-            if other != stream and context.sources:
-                name = _name_in(context.sources[stream], name, context.sources[other])
-            names.append(name)
+        names += [_name_in(context, stream, name, other) for name in target.section.get("columns", read.names, ())]
     return names
+
+
+def names_in_targets(plan: InputPlan, context: Context, names: list[str]) -> dict[str, set[str]]:
+    """For each target that reads the rows of a signal's stream, return what its stream calls the signal's channels."""
+    stream = plan.streams[0]
+    return {
+        target.name: {_name_in(context, target.streams[0], name, stream) for name in names}
+        for target in context.plans.values()
+        if target.target and _share_rows(context, stream, target.streams[0])
+    }
 
 
 def without_targets(plan: InputPlan, context: Context, names: list[str]) -> list[str]:
@@ -117,10 +124,12 @@ def is_within(name: str, whole: str) -> bool:
     return re.match(rf"{re.escape(whole)}($|[.\[])", name) is not None
 
 
-def _name_in(source: StreamPlan, name: str, other: StreamPlan) -> str:
-    """Return what `source` calls the column that is `name` in `other`."""
-    in_file = _renamed(name, {new: old.text for old, new in other.steps.rename})
-    return _renamed(in_file, {old.text: new for old, new in source.steps.rename})
+def _name_in(context: Context, stream: str, name: str, other: str) -> str:
+    """Return what `stream` calls the column that is `name` in the stream `other`."""
+    if stream == other or not context.sources:
+        return name
+    in_file = _renamed(name, {new: old.text for old, new in context.sources[other].steps.rename})
+    return _renamed(in_file, {old.text: new for old, new in context.sources[stream].steps.rename})
 
 
 def _renamed(name: str, new_names: dict[str, str]) -> str:

@@ -184,3 +184,23 @@ def test_a_time_shift_never_reads_the_target(tmp_path):
     sample = "on: a, within: 5ms, inputs: {a: [at]}, targets: {y: {stream: a, columns: [at], at: 20ms}}"
     batch = dataset_of(tmp_path, sample, augment=[{"time_shift": {"by": "40ms"}}])[:]
     assert set((batch["y"] - batch["a"]).flatten().tolist()) == {10, 20, 30, 40, 50, 60}
+
+
+@pytest.mark.parametrize(
+    ("keys", "target", "leads"),
+    [
+        pytest.param("", "columns: [at], at: 20ms", range(10, 70, 10), id="same-file"),
+        pytest.param("rename: {at: next}", "columns: [next], at: 20ms", range(10, 70, 10), id="renamed"),
+        pytest.param("clock: {shift: -20ms}", "columns: [at]", range(10, 70, 10), id="shifted-clock"),
+        pytest.param("rename: {at: old, twin: at}", "columns: [at], at: 20ms", range(-20, 70, 10), id="other-column"),
+    ],
+)
+def test_a_time_shift_never_reads_the_target_of_another_stream_of_its_file(tmp_path, keys, target, leads):
+    write_csv(tmp_path / "a.csv", times := np.arange(0, 2000, 10), at=times + 0.0, twin=times + 0.0)
+    (tmp_path / "r.yaml").write_text(
+        f"sensorio: 1\nstreams:\n  a: a.csv\n  b: {{path: ./a.csv, {keys}}}\n"
+        f"sample: {{on: a, within: 5ms, inputs: {{a: [at]}}, targets: {{y: {{stream: b, {target}}}}}}}\n"
+    )
+    samples = Samples.of([Recording(tmp_path / "r.yaml")], augment=[{"time_shift": {"by": "40ms"}}])
+    batch = samples.batch(np.arange(len(samples)))
+    assert set((batch["y"] - batch["a"]).ravel().tolist()) == set(leads)

@@ -21,7 +21,7 @@ from sensorio.recording.inputs.signals.channels import DTYPES, Channels, Scaling
 from sensorio.recording.inputs.signals.default_columns import default_columns
 from sensorio.recording.inputs.signals.follows import load_follows
 from sensorio.recording.inputs.signals.signal import SignalInput
-from sensorio.recording.inputs.target_columns import without_targets
+from sensorio.recording.inputs.target_columns import names_in_targets, without_targets
 from sensorio.recording.samples.statistics import METHODS
 from sensorio.table.column import Column
 from sensorio.table.table import Table, columns_of
@@ -64,6 +64,8 @@ def build_signal(plan: InputPlan, context: Context) -> SignalInput:
         _refuse_missing_columns(plan, source, context)
     if "follows" in section:
         signal.follows = load_follows(plan, source, context)
+    if not plan.target and not context.quiet:  # Live samples are never augmented, and this lists files.
+        signal.names_in_targets = names_in_targets(plan, context, source.names)
     return signal
 
 

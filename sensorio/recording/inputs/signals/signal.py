@@ -21,6 +21,7 @@ class SignalInput(DenseInput):
     Attributes:
         normalization: The method by which statistics normalise it, or the numbers that it states.
         follows: How it moves with an augmented scene, if it says so.
+        names_in_targets: For each target that reads the same rows, the names that its stream has for these channels.
     """
 
     def __init__(self, plan: InputPlan, matcher: Matcher, source: Channels, window: Window) -> None:
@@ -29,6 +30,7 @@ class SignalInput(DenseInput):
         self.channels = source.names
         self.normalization: str | Scaling | None = None
         self.follows: Follows | None = None
+        self.names_in_targets: dict[str, set[str]] = {}
         self._offsets = window.offsets
         self.steps = window.rows or (1 if self._offsets is None else len(self._offsets))
         if self._offsets is not None and matcher.rule.match == "index":
