@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from sensorio.base.times import SECOND, format_duration
-from sensorio.formats.sio.layout import CLOCK_EVENT, TIMES_GO_BACK
+from sensorio.formats.sio.layout import CLOCK_EVENT
 
 _STEP = SECOND // 4
 _LARGEST_LEAD = 2 * SECOND
@@ -19,10 +19,10 @@ class Clock:
 
     After a small step back, such as a leap second, it runs 1% slow until the two meet, so that rows keep their order.
     It follows a larger one at once, since keeping the order would make the times wrong for hours.
-    `floor` is the last time that an earlier run recorded.
+    `floor` is the last time that an earlier run recorded. `announce` takes an event's text and its further keys.
     """
 
-    def __init__(self, announce: Callable[[str], None], floor: int = 0) -> None:
+    def __init__(self, announce: Callable[..., None], floor: int = 0) -> None:
         self._announce = announce
         self._lock = threading.Lock()
         self._checked, self._wall = _reading()
@@ -54,8 +54,11 @@ class Clock:
         return last + 1 if last - _STEP < utc <= last else utc
 
     def _announce_back(self, event: str, lead: int) -> None:
-        effect = TIMES_GO_BACK if lead > _LARGEST_LEAD else "times run 1% slow until they meet it"
-        self._announce(f"{CLOCK_EVENT} {event}; {effect}")
+        if lead > _LARGEST_LEAD:
+            effect = "times follow it, so they overlap those of earlier rows"
+            self._announce(f"{CLOCK_EVENT} {event}; {effect}", overlap=True)
+        else:
+            self._announce(f"{CLOCK_EVENT} {event}; times run 1% slow until they meet it")
 
 
 def _reading() -> tuple[int, int]:

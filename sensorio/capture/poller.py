@@ -92,7 +92,7 @@ class Poller:
     def __init__(self, devices: Sequence[Device], margin: int = 0) -> None:
         if not isinstance(margin, int) or not 0 <= margin <= 1000:
             raise UsageError(f"margin is {margin!r}; give a number of addresses from 0 to 1000")
-        self.on_event: Callable[[str], None] = lambda text: None
+        self.on_event: Callable[..., None] = lambda text, **keys: None
         self.error: BaseException | None = None
         self._tables: list[_Table] = []
         self._lanes: list[list[_Slot]] = []
@@ -138,12 +138,12 @@ class Poller:
         self._links.add(link)
         return link
 
-    def _announce(self, title: str, text: str, lasting: bool) -> None:
+    def _announce(self, title: str, text: str, lasting: bool, **keys: object) -> None:
         """Log it. What a later reader should know as well, and no quality shows, goes into the capture."""
         message = f"{title}: {text}" if title else text
         LOG.warning("%s", message)
         if lasting:
-            self.on_event(message)
+            self.on_event(message, **keys)
 
     def sources(self) -> list[PollSource]:
         """Return what each table's next poll will hold."""
@@ -156,7 +156,7 @@ class Poller:
         self._deliver, self._duration = deliver, duration
         for source in self.sources():
             _ = source.reader  # Made on first use, these would hold up the first polls of a large plant.
-        self.clock = Clock(lambda text: self._announce("", text, True), floor)
+        self.clock = Clock(functools.partial(self._announce, "", lasting=True), floor)
         self._begin = time.monotonic_ns() + 200_000 * len(self._lanes)  # Time for all the threads to start.
         self._threads = [threading.Thread(target=self._run, args=(slots,), daemon=True) for slots in self._lanes]
         for thread in self._threads:

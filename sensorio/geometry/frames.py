@@ -126,7 +126,7 @@ def _unknown_motion(frame: str) -> GeometryError:
     )
 
 
-def world_of(tree: FrameTree, frame: str) -> str | None:
+def world_of(tree: FrameTree, frame: str, option: str = "fixed=") -> str | None:
     """Return the frame that the poses around `frame` are given in, which no trajectory moves. None if there are no poses."""
     reached = tree._paths(frame) if frame in tree._steps else {}
     trajectories = [link for link in tree.links if isinstance(link, Trajectory) and link.source in reached]
@@ -136,7 +136,7 @@ def world_of(tree: FrameTree, frame: str) -> str | None:
     groups = {frozenset(tree._paths(link.target, timed=False)): link.target for link in trajectories}
     still = [name for group, name in groups.items() if not group & moving]
     if len(still) > 1:
-        raise GeometryError(f"the poses are given in {listing(still)}; say with fixed= which of them stands still")
+        raise GeometryError(f"the poses are given in {listing(still)}; say with {option} which of them stands still")
     return still[0]
 
 

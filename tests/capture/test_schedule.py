@@ -125,6 +125,7 @@ def test_appended_rows_do_not_inherit_a_clock_that_was_ahead(rig, wall, tmp_path
     sensorio.record(table("a 0 INT"), url, **options)
     with pytest.warns(sensorio.DamageWarning, match="behind the last row"):
         times = sensorio.read_table(tmp_path / "run.sio").time
+    assert any(b'"overlap":' in path.read_bytes() for path in tmp_path.rglob("*.sio") if path.is_file())
     assert len(times) == 6
     assert before < times[3] < times[4] < times[5] < time.time_ns()
 

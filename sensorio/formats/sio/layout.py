@@ -36,7 +36,6 @@ RUN, POSITION, BYTES = HEAD + 8, HEAD + 12, HEAD + 20
 
 CLOCK_EVENT = "the computer's clock"
 """How the text of an event starts if some times are wrong. Every release has written it so."""
-TIMES_GO_BACK = "times follow it, so they overlap those of earlier rows"
 
 _REPLY, _PIECE = struct.Struct("<BI"), struct.Struct("<qIq")
 

@@ -42,6 +42,9 @@ class CaptureDecoder:
     """A `Feedable`. `corrected` is a spec or a plant file to use in place of the embedded specs.
 
     A table has the columns of all its specs. With no `reopen`, a part has only those of the specs before its end.
+
+    Attributes:
+        clock_overlap: The text of the event, in the latest part, after which times overlap those of earlier rows.
     """
 
     def __init__(self, corrected: SpecLike | None, choice: Choice, reopen: Opener | None = None) -> None:
@@ -57,6 +60,7 @@ class CaptureDecoder:
         self._given_up: set[int] = set()
         self._reopen = reopen
         self._surveyed = False
+        self.clock_overlap: str | None = None
 
     def foresee(self, descriptions: Iterable[Description]) -> None:
         """Learn all the capture's descriptions before its rows, so that every part has the same columns."""
@@ -76,6 +80,7 @@ class CaptureDecoder:
             ledger.counts.pop(name, None)
         ledger.notes.clear()
         ledger.warnings.clear()
+        self.clock_overlap = None
         for kind in ("start", "spec", "layout", "stream", "event"):
             rows = found[kind].rows if kind in found else Rows()
             identities = read_leaves(data, rows, [_IDENTITY])[0].tolist()
@@ -129,6 +134,8 @@ class CaptureDecoder:
                 text = str(keys["text"])
                 counter = self._ledger.warnings if text.startswith(sio.CLOCK_EVENT) else self._ledger.notes
                 counter[text] += 1
+                if keys.get("overlap"):
+                    self.clock_overlap = text
             if kind != "event":
                 self._payloads[kind, identity] = payload
         except DecodeError:

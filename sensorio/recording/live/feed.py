@@ -16,7 +16,6 @@ from sensorio.decode.selection import Choice
 from sensorio.files.input import Input, open_input
 from sensorio.formats.damage import announce, describe
 from sensorio.formats.sio.descriptions import Description, find_descriptions
-from sensorio.formats.sio.layout import TIMES_GO_BACK
 from sensorio.formats.sio.reader import CaptureDecoder
 from sensorio.recording.config.stream import StreamPlan
 from sensorio.recording.streams.row_steps import check_senders, shape_table
@@ -103,7 +102,7 @@ class _SpecDecoder:
         renamed = {
             re.sub(r"#\d+", "", name): name for name, count in log.report.counts.items() if count and "#" in name
         }
-        set_back = next((text for text in log.report.warnings if text.endswith(TIMES_GO_BACK)), None)
+        set_back = self._decoder.clock_overlap
         for source, message in self._streams:
             # Samples only move forwards, so they would stall until the clock was back where it had been.
             if set_back and self.empty[source.name].clock == "utc":
@@ -114,15 +113,12 @@ class _SpecDecoder:
                     f"the spec differs from the one in {source.path}, so new rows go to '{renamed[message]}'; "
                     "record to a new file",
                 )
-            has_losses = log.report.gaps or log.report.warnings
-            if (
-                has_losses
-                and source.reading.on_damage != "ignore"
-                and not (self._warned and source.reading.on_damage == "warn")
-            ):
+            on_damage = source.reading.on_damage
+            is_silent = on_damage == "ignore" or (on_damage == "warn" and self._warned)
+            if (log.report.gaps or log.report.warnings) and not is_silent:
                 self._warned = True
                 if error := describe(log.report, None, Input(io.BytesIO(), str(source.path)), whole=False):
-                    announce(error, source.reading.on_damage, "the report of the capture for any more")
+                    announce(error, on_damage, "the report of the capture for any more")
 
 
 def _message(source: StreamPlan, names: list[str]) -> str:

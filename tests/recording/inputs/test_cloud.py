@@ -226,3 +226,9 @@ def test_a_causal_sample_is_blind_to_all_after_its_time(folder, causal, change):
     assert before["valid"]["points"][2]
     assert before["valid"]["images"][2].all()
     assert (third(before) == third(after)) == causal
+
+
+def test_poses_in_two_worlds_need_the_key_fixed(folder):
+    poses = {"path": "poses.txt", "format": "tum", "pose": {"from": "base", "to": "map"}}
+    with pytest.raises(SpecError, match="say with the key 'fixed' which of them stands still"):
+        load(folder, {"points": POINTS}, streams={"mapped": poses})

@@ -1,5 +1,6 @@
 """A scripted capture, fed piece by piece on a made-up clock, gives the samples that its file gives afterwards."""
 
+import io
 import struct
 import zlib
 
@@ -8,6 +9,7 @@ import pytest
 
 import sensorio
 from sensorio.base.errors import UsageError
+from sensorio.capture.clock import Clock
 from sensorio.formats.sio import layout as sio
 from sensorio.recording.config.file import load_recording
 from sensorio.recording.live import buffers as live_tails
@@ -233,3 +235,18 @@ def test_the_rows_of_several_captures_keep_their_files(tmp_path, second, cache):
     else:
         recording = Recording(script.path, cache=cache)
         assert [recording.file_of("a", row).stem for row in range(10)] == ["0"] * 5 + ["50"] * 5
+
+
+def test_a_clock_that_was_set_back_ends_live_samples(tmp_path):
+    script = Script(tmp_path, f"on: a, {PLAIN}")
+    feed = CaptureFeed(list(load_recording(script.path).sources.values()), script.head, [])
+
+    def announce(text, **keys):
+        events.append(sio.frame(sio.EVENT, sio.as_json({"time": 0, "text": text} | keys)))
+
+    events = []
+    Clock(announce, floor=2**62)
+    feed.read(io.BytesIO(script.head + events[0]), earlier=True)
+    feed.read(io.BytesIO(script.head))
+    with pytest.raises(sensorio.SpecError, match=r"behind the last row.*live samples cannot"):
+        feed.read(io.BytesIO(events[0]))

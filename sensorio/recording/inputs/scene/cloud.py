@@ -129,10 +129,7 @@ class CloudInput(FrameInput):
         word = section.get("fixed", read.text, None)
         if word is None:
             with option.blaming(section.pairs.place):
-                try:
-                    return world_of(self._rig.tree, self.finders[0].frame)
-                except GeometryError as error:
-                    raise GeometryError(str(error).replace("fixed=", "the key 'fixed'")) from None
+                return world_of(self._rig.tree, self.finders[0].frame, option="the key 'fixed'")
         if word not in frames and word.lower() not in ("true", "yes"):
             raise SpecError.at(
                 section["fixed"].place,
