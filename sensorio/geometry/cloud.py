@@ -13,12 +13,11 @@ from sensorio.base.errors import GeometryError, UnknownNameError, UsageError, li
 from sensorio.base.markup import card
 from sensorio.base.rotations import numbers
 from sensorio.base.times import NO_TIME
-from sensorio.geometry.coordinates import move, move_viewpoint, narrow
 from sensorio.geometry.fields import NORMALS, field_times, find_colors, find_vectors, find_xyz
 from sensorio.geometry.frames import FrameTree, as_tree, matrices
 from sensorio.geometry.open3d import convert, filters
 from sensorio.geometry.trajectory import as_time, as_times
-from sensorio.geometry.transform import Transform
+from sensorio.geometry.transform import Transform, move, move_viewpoint, narrow
 from sensorio.table.column import Column
 from sensorio.table.display import rows_html
 

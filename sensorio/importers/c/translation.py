@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sensorio.base.errors import SpecError, listing
 from sensorio.importers.c import kinds as k
@@ -111,7 +111,7 @@ class CTranslator:
             return {PADDING: self.record(canonical)}
         name = member.spelling if re.fullmatch(r"[\w$]+", member.spelling) else PADDING
         keys, shape, element = self._type(member.type, member)
-        if shape and shape[0] > 1 and name in self._counts:
+        if shape and shape[0] not in (0, 1) and name in self._counts:
             raise self._error(
                 member,
                 f"'{name}' takes the room of all its {shape[0]} elements, whatever '{self._counts[name]}' holds; leave "
@@ -153,9 +153,9 @@ class CTranslator:
             )
         return counter
 
-    def _type(self, ctype: Type, member: Cursor) -> tuple[Keys, list[Any], Type]:
+    def _type(self, ctype: Type, member: Cursor) -> tuple[Keys, list[int | str], Type]:
         """Follow typedefs and arrays to an element. Returns its keys, the array's shape, and the element as declared."""
-        shape: list[Any] = []
+        shape: list[int | str] = []
         element, alias = ctype, ""
         while True:
             kind = kind_of(ctype)

@@ -12,9 +12,9 @@ from sensorio.base.errors import GeometryError, SpecError, listing, suggest
 from sensorio.config import convert as read
 from sensorio.config.convert import Section
 from sensorio.geometry.cloud import PointCloud
-from sensorio.geometry.coordinates import MILLIMETRE
 from sensorio.geometry.fields import COLOURS
 from sensorio.geometry.motion import LAG
+from sensorio.geometry.transform import MILLIMETRE
 
 XYZ = ("x", "y", "z")
 _TIME = re.compile(r"^ts?$|^t_|time|stamp|^n?secs?$", re.IGNORECASE)
