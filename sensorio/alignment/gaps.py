@@ -12,7 +12,7 @@ import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.mapped import blocks
-from sensorio.spec.model import NEVER
+from sensorio.spec.messages import NEVER
 
 LIVE_STEPS = (8, 32)
 """A live stream cannot be judged by all its steps. Each is judged by the most of these first steps that have come."""

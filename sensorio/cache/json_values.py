@@ -21,9 +21,8 @@ from sensorio.geometry.camera import Camera
 from sensorio.geometry.cloud import PointCloud
 from sensorio.geometry.trajectory import Trajectory
 from sensorio.geometry.transform import Transform
-from sensorio.spec.markers import Marker
 from sensorio.spec.scalars import Scalar
-from sensorio.spec.structs import Meaning
+from sensorio.spec.structs import Marker, Meaning
 
 
 def stored_names(*same: str, **renamed: str) -> dict[str, str]:

@@ -19,7 +19,7 @@ Default = TypeVar("Default")
 _INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F_]{1,40}|0[bB][01_]{1,80}|0o[0-7_]{1,40}|([0-9][0-9_]{0,40}))")
 _DECIMAL = re.compile(r"[-+]?(?:[0-9][0-9_]{0,60}(?:\.[0-9]{0,60})?|\.[0-9]{1,60})(?:[eE][-+]?[0-9]{1,3})?")
 _POWER = re.compile(r"(2|10)\s*(?:\^|\*\*)\s*([-+]?[0-9]{1,2})")
-_OTHER_WORDS = {
+_SYNONYMS = {
     "offset": "use 'at' for a byte position, or 'bias' for a number added after scaling",
     "byte_order": "did you mean 'endian'?",
     "byteorder": "did you mean 'endian'?",
@@ -64,7 +64,7 @@ class Reader:
         misspelt = set()
         for key in pairs.values:
             if key not in keys:
-                advice = _OTHER_WORDS.get(key) or suggest(key, keys)
+                advice = _SYNONYMS.get(key) or suggest(key, keys)
                 if re.match(r"\w+:\S", key):
                     advice = f"put a space after the colon: {key.replace(':', ': ', 1)}"
                 misspelt.update(re.findall(r"did you mean '(\w+)'", advice))
@@ -85,7 +85,7 @@ class Section:
         return self.pairs.values[key]
 
     def get(self, key: str, convert: Callable[[Node, str], Value], default: Default) -> Value | Default:
-        """Convert a value. A bad one is reported, and gives `default` like an absent one."""
+        """Convert a value. A bad one is reported, and returns `default` like an absent one."""
         if key in self.pairs.values:
             with self.reader.collecting():
                 return convert(self[key], f"'{key}' of {self.what}")
@@ -98,6 +98,10 @@ class Section:
         if key in self._misspelt:
             raise AlreadyReportedError
         raise SpecError.at(self.pairs.place, f"{self.what} needs '{key}'; add {key}: {example}")
+
+    def error(self, key: str, message: str) -> SpecError:
+        """Make an error at the value of `key`."""
+        return SpecError.at(self[key].place, message)
 
     def refuse(self, keys: Collection[str], why: str) -> None:
         """Report each of `keys` that is present."""
@@ -117,7 +121,7 @@ def mapping(value: Node, what: str) -> Pairs:
 
 
 def items(value: Node, what: str) -> tuple[Node, ...]:
-    """Give the items of a list. A lone value counts as a list of one."""
+    """Return the items of a list. A lone value counts as a list of one."""
     return value.items if isinstance(value, Items) else (value,)
 
 
@@ -186,7 +190,8 @@ def parse_number(word: str) -> Fraction | None:
     """Read an integer, a decimal, a power such as `2^-8` or a ratio such as `1/16`, exactly."""
     top, slash, bottom = (part.strip() for part in word.partition("/"))
     if slash:
-        above, below = parse_number(top), None if "/" in bottom else parse_number(bottom)
+        above = parse_number(top)
+        below = None if "/" in bottom else parse_number(bottom)
         result = above / below if above is not None and below else None
     elif power := _POWER.fullmatch(top):
         result = Fraction(power[1]) ** int(power[2])

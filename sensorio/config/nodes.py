@@ -46,6 +46,11 @@ class Pairs:
     values: dict[str, Node] = field(default_factory=dict)
     places: dict[str, Place] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, key: str, value: Node) -> Pairs:
+        """Make a mapping of one key, located at its value."""
+        return cls(value.place, {key: value}, {key: value.place})
+
     def __or__(self, other: Pairs) -> Pairs:
         return Pairs(other.place, self.values | other.values, self.places | other.places)
 
@@ -55,7 +60,7 @@ class Pairs:
 
 Node: TypeAlias = Text | Items | Pairs
 
-_TRIPS = (
+_COMMON_MISTAKES = (
     (r"^(```\w*)", "this is a Markdown fence: remove the line"),
     (r"(?:^|[:,\[{-]\s*)([%@`][^\s,}\]]*)", 'YAML reserves that first character: write "{0}" in quotes'),
     (r"[{\[].*?\b(\w+\[[^\]]*\]?)", 'brackets inside braces need quotes: write "{0}"'),
@@ -108,18 +113,16 @@ def _bounded_events(text: str, file: str, lines: list[str]) -> Iterator[Any]:
                 aliased += size
             depth = len(opened) + height
             if depth > MAX_DEPTH:
-                raise SpecError.at(
-                    _place(event, file, lines), f"nested more than {MAX_DEPTH} deep; move inner parts to `types`"
-                )
+                problem = f"nested more than {MAX_DEPTH} deep; move inner parts to `types`"
+                raise SpecError.at(_place(event, file, lines), problem)
             if aliased > MAX_ALIASED:
-                raise SpecError.at(
-                    _place(event, file, lines),
-                    f"the aliases stand for more than the limit of {MAX_ALIASED:,} values; use fewer within one another",
-                )
+                problem = f"the aliases stand for more than the limit of {MAX_ALIASED:,} values"
+                raise SpecError.at(_place(event, file, lines), f"{problem}; use fewer within one another")
             if isinstance(event, yaml.CollectionStartEvent):
                 opened.append((event.anchor, values, deepest))
                 deepest = 0
-            values, deepest = values + size, max(deepest, depth)
+            values += size
+            deepest = max(deepest, depth)
         yield event
 
 
@@ -129,8 +132,10 @@ def _place(event: Any, file: str, lines: list[str]) -> Place:
     return Place(file, start.line + 1, start.column + 1, width, lines[min(start.line, len(lines) - 1)])
 
 
-def from_python(value: Any, place: Place) -> Node:
-    """Build a tree from dicts, lists and scalars, all located at `place`."""
+def from_python(value: object, place: Place) -> Node:
+    """Build a tree from dicts, lists and scalars, all located at `place`. Nodes among them stay as they are."""
+    if isinstance(value, Node):
+        return value
     if isinstance(value, dict):
         return from_keys(value, place)
     if isinstance(value, list | tuple):
@@ -149,7 +154,7 @@ def under_key(node: Node, key: str) -> Pairs:
 
 
 def to_python(node: Node) -> Any:
-    """Give a tree as dicts, lists and text."""
+    """Return a tree as dicts, lists and text."""
     if isinstance(node, Pairs):
         return {key: to_python(value) for key, value in node.values.items()}
     return [to_python(item) for item in node.items] if isinstance(node, Items) else node.text
@@ -162,7 +167,7 @@ def _explain(error: yaml.MarkedYAMLError, file: str, lines: list[str]) -> Proble
         rows.append(rows[0] - 1)
     for row in rows:
         line = lines[row]
-        for pattern, advice in _TRIPS:
+        for pattern, advice in _COMMON_MISTAKES:
             if found := re.search(pattern, line[:1000]):
                 place = Place(file, row + 1, found.start(1) + 1, len(found[1]), line)
                 return Problem(place, f"not valid YAML; {advice.format(found[1].strip())}")

@@ -9,7 +9,7 @@ import numpy as np
 from sensorio.base.arrays import Array, word_row, word_table
 from sensorio.decode.kernels import checksums as k
 from sensorio.decode.kernels import crc
-from sensorio.spec.algorithms import Algorithm, reflect
+from sensorio.spec.checksums import Algorithm, reflect
 
 _FAMILIES = {"crc": k.CRC, "fletcher": k.FLETCHER, "sum": k.SUM, "xor": k.XOR}
 

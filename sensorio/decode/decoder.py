@@ -19,7 +19,8 @@ from sensorio.decode.selection import Choice
 from sensorio.decode.splitter import FrameCutter, RecordCutter, holds_constant, show_constant
 from sensorio.decode.table_builder import Tabulator, columns_by_table, no_rows
 from sensorio.decode.table_plan import Parts, TablePlan
-from sensorio.spec.model import Spec, compiled
+from sensorio.spec.memo import compiled
+from sensorio.spec.model import Spec
 from sensorio.table.column import Column
 from sensorio.table.log import Log
 

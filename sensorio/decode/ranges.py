@@ -21,7 +21,8 @@ from sensorio.decode.ledger import Ledger
 from sensorio.decode.selection import Choice
 from sensorio.decode.table_builder import wrapping_clock
 from sensorio.decode.wraps import Landmarks, Stamps, Unwrapper
-from sensorio.spec.model import Spec, Wrap
+from sensorio.spec.messages import Wrap
+from sensorio.spec.model import Spec
 from sensorio.table.log import Log, Report, gaps_of
 
 Follower = TypeVar("Follower", bound=Unwrapper)

@@ -11,7 +11,7 @@ import numpy as np
 from sensorio.base import threads
 from sensorio.base.arrays import Array, lined_up
 from sensorio.base.times import NO_TIME
-from sensorio.spec.model import Time
+from sensorio.spec.messages import Time
 from sensorio.table.column import Column
 from sensorio.table.take import picked
 

@@ -15,7 +15,8 @@ from sensorio.decode.checksum_tables import rule_of, tables_of
 from sensorio.decode.kernels import scan as k
 from sensorio.decode.kernels.checksums import RING_HEAD
 from sensorio.spec.load.orders import as_sent
-from sensorio.spec.model import Framing, Message, Spec
+from sensorio.spec.messages import Framing, Message
+from sensorio.spec.model import Spec
 from sensorio.spec.structs import Leaf
 
 _ANY_SIZE = 2**62

@@ -8,7 +8,9 @@ from typing import TypeAlias
 from sensorio.base.errors import UnknownNameError, UsageError, suggest
 from sensorio.decode.table_plan import TablePlan
 from sensorio.decode.time_range import TimeRange
-from sensorio.spec.model import PARENT, Message, compiled
+from sensorio.spec.memo import compiled
+from sensorio.spec.messages import Message
+from sensorio.spec.model import PARENT
 
 Names: TypeAlias = str | Iterable[str]
 Columns: TypeAlias = Names | Mapping[str, Names]

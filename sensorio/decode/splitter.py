@@ -19,8 +19,10 @@ from sensorio.decode.rows import Rows, read_leaves
 from sensorio.decode.scan_plan import ScanPlan
 from sensorio.decode.selection import plan_of
 from sensorio.decode.table_plan import Parts
-from sensorio.spec.model import Framing, Message, Spec, compiled
-from sensorio.spec.other_layouts import layouts_of_size
+from sensorio.spec.load.api import layouts_of_size
+from sensorio.spec.memo import compiled
+from sensorio.spec.messages import Framing, Message
+from sensorio.spec.model import Spec
 from sensorio.spec.placement import MAX_SIZE
 from sensorio.spec.structs import Leaf
 from sensorio.table.column import Column

@@ -18,7 +18,8 @@ from sensorio.decode.rows import Rows
 from sensorio.decode.selection import Choice, plan_of
 from sensorio.decode.table_plan import Parts, TablePlan
 from sensorio.decode.wraps import Stamps, Unwrapper
-from sensorio.spec.model import PARENT, Message
+from sensorio.spec.messages import Message
+from sensorio.spec.model import PARENT
 from sensorio.table.column import Column
 from sensorio.table.table import Table
 

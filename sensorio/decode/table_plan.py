@@ -13,7 +13,7 @@ from sensorio.base import threads
 from sensorio.base.arrays import NO_SIZES, NO_STARTS, Array, starts_of, word_row, word_table
 from sensorio.decode.kernels import walk as k
 from sensorio.decode.rows import Rows, read_leaves
-from sensorio.spec.model import Message
+from sensorio.spec.messages import Message
 from sensorio.spec.placement import MAX_SIZE
 from sensorio.spec.structs import REST, Condition, Field, Leaf, Struct, When, element_of
 from sensorio.table.column import Column

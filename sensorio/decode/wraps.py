@@ -27,7 +27,7 @@ from sensorio.base.arrays import NO_STARTS, Array
 from sensorio.base.times import NO_TIME
 from sensorio.decode.kernels import wraps as k
 from sensorio.decode.row_times import ticks_to_nanoseconds
-from sensorio.spec.model import Wrap
+from sensorio.spec.messages import Wrap
 
 REBOOTED = (
     "the time steps back too far for a wrap, so it starts again from the counter, as after a reboot; if the device only "

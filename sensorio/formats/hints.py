@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 from sensorio.base.errors import listing, plural
 from sensorio.formats.raw.recognition import recognise, valid_share
-from sensorio.spec.algorithms import catalogue
+from sensorio.spec.checksums import catalogue
 from sensorio.spec.load.api import variant
-from sensorio.spec.model import Framing, Spec
+from sensorio.spec.messages import Framing
+from sensorio.spec.model import Spec
 from sensorio.spec.scalars import LAYOUTS
 
 _SAMPLE = 1 << 16

@@ -12,8 +12,8 @@ from sensorio.decode.ledger import Ledger
 from sensorio.decode.selection import Choice
 from sensorio.decode.table_builder import Tabulator, columns_by_table
 from sensorio.decode.table_plan import Parts
-from sensorio.spec.load.field_checks import check_columns
-from sensorio.spec.model import Message, Time
+from sensorio.spec.load.fields import check_columns
+from sensorio.spec.messages import Message, Time
 from sensorio.spec.placement import Packing, place
 from sensorio.spec.scalars import LAYOUTS, scalars
 from sensorio.spec.structs import Field, Struct

@@ -2,51 +2,39 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
 
 from sensorio.base.errors import listing
 from sensorio.base.markup import Html, table
 from sensorio.base.times import format_duration
+from sensorio.spec.plc import Tag
 from sensorio.spec.structs import Field, Struct
 
-if TYPE_CHECKING:
-    from sensorio.spec.model import Spec
-
-_MOST_ROWS = 100
+MOST_ROWS = 100
 
 
-def spec_html(spec: Spec) -> Html:
-    if spec.plc:
-        tags = (
-            (tag.name, tag.area.show(tag.address), format_duration(tag.every), *_facts(tag.field))
-            for tag in spec.plc.tags
-        )
-        return table(("tag", "wire address", "every", "type", "unit", "meaning"), tags, _MOST_ROWS)
-    if not spec.framings:
-        return fields_html(spec.record.struct)
-    messages = (
-        (name, f"{own.size:,}{'+' * bool(own.struct.repeats)}", _contents(own.struct), own.description)
-        for name, own in spec.messages.items()
-    )
-    return table(("message", ">bytes", "fields", "description"), messages, _MOST_ROWS)
+def tags_html(tags: Iterable[Tag]) -> Html:
+    rows = ((tag.name, tag.area.show(tag.address), format_duration(tag.every), *_facts(tag.field)) for tag in tags)
+    return table(("tag", "wire address", "every", "type", "unit", "meaning"), rows, MOST_ROWS)
 
 
-def _contents(struct: Struct) -> str:
-    return listing([*struct.leaves, *(f"{own.name}[…]" for own in struct.repeats if not own.is_padding)], 8)
+def contents(struct: Struct) -> tuple[str, str]:
+    """Summarise a payload: its size, and its fields."""
+    size = f"{struct.size:,}+" if struct.repeats else f"{struct.size:,}"
+    repeats = [f"{repeat.name}[…]" for repeat in struct.repeats if not repeat.is_padding]
+    return size, listing([*struct.leaves, *repeats], 8)
 
 
 def fields_html(struct: Struct) -> Html:
-    """List a struct's own fields. Those after a counted repeat have no fixed place."""
-    rows = (
-        (
-            own.name,
-            "" if own.segment else f"{own.position // 8}{f'.{own.position % 8}' * bool(own.bits)}",
-            *_facts(own),
-        )
-        for own in struct.fields
-        if not own.is_padding
-    )
-    return table(("field", ">byte", "type", "unit", "meaning"), rows, _MOST_ROWS)
+    rows = ((field.name, _position(field), *_facts(field)) for field in struct.fields if not field.is_padding)
+    return table(("field", ">byte", "type", "unit", "meaning"), rows, MOST_ROWS)
+
+
+def _position(field: Field) -> str:
+    if field.segment:  # After a counted repeat, there is no fixed place.
+        return ""
+    byte, bit = divmod(field.position, 8)
+    return f"{byte}.{bit}" if field.bits else str(byte)
 
 
 def _facts(field: Field) -> tuple[str, str, str]:

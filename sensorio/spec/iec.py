@@ -53,7 +53,7 @@ NAMES = (*IEC_NAMES, *_TIMES["s7"], *_SPELLINGS, "WCHAR", "STRING", "WSTRING")
 
 
 def plc_scalar(name: str, layout: Layout, big: bool) -> Scalar | None:
-    """Give an IEC type, named in any letter case. One of several bytes that is no number has `length` of them."""
+    """Return an IEC type, named in any letter case. One of several bytes that is no number has `length` of them."""
     name = _SPELLINGS.get(name.upper(), name.upper())
     known = scalars(layout)
     if name in IEC_NAMES:
@@ -69,13 +69,16 @@ def plc_scalar(name: str, layout: Layout, big: bool) -> Scalar | None:
     capacity = int(string[2] or {"s7": 254, "codesys": 80}.get(layout.plc, 0)) if string else 0
     if not string or not capacity or (layout.plc == "s7" and string[1] == "STRING" and capacity > 254):
         return None
-    unit, title = 2 if string[1] == "WSTRING" else 1, f"{string[1]}[{capacity}]"
+    is_wide = string[1] == "WSTRING"
+    unit = 2 if is_wide else 1
+    title = f"{string[1]}[{capacity}]"
     if layout.plc == "s7":
-        return Scalar("char", 1, 2, "s7-wstring" if unit == 2 else "s7-string", unit * (capacity + 2), capacity, title)
-    length = unit * (capacity + 1) if layout.plc == "codesys" else -(-unit * capacity // 2) * 2
-    return Scalar(
-        "char", 1, unit if layout.plc == "codesys" else 2, wide if unit == 2 else "string", length, capacity, title
-    )
+        return Scalar("char", 1, 2, "s7-wstring" if is_wide else "s7-string", unit * (capacity + 2), capacity, title)
+    conversion = wide if is_wide else "string"
+    if layout.plc == "codesys":
+        return Scalar("char", 1, unit, conversion, unit * (capacity + 1), capacity, title)
+    registers = (unit * capacity + 1) // 2
+    return Scalar("char", 1, 2, conversion, 2 * registers, capacity, title)
 
 
 def is_one_bit(name: str, layout: Layout) -> bool:

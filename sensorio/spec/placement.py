@@ -1,4 +1,4 @@
-"""Give each field its position. This is the only place where offsets are computed.
+"""Return each field its position. This is the only place where offsets are computed.
 
 `packed` lowers a member's alignment to 1, `aligned` can raise it again, and `pack` caps the result, except on MSVC,
 where nothing caps `aligned`. Bit fields follow the layout's rule:
@@ -18,7 +18,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from sensorio.base.errors import SpecError
 from sensorio.spec.scalars import Layout
 from sensorio.spec.structs import Field, Struct
 
@@ -54,7 +53,8 @@ class _Cursor:
     """Walks through a struct. `bit`, `unit` and the ends count bits; alignments count bytes."""
 
     def __init__(self, layout: Layout, packing: Packing, union: bool) -> None:
-        self.layout, self.packing, self.union = layout, replace(packing, pack=packing.pack or layout.pack), union
+        self.layout, self.union = layout, union
+        self.packing = replace(packing, pack=packing.pack or layout.pack)
         self.bit = self.end = self.required_end = self.required_align = 0
         self.align = 1
         self.sizes: list[int] = []
@@ -74,16 +74,13 @@ class _Cursor:
         if not (field.count or field.optional):
             self.required_end = max(self.required_end, field.span[1])
         elif field.span[0] // 8 * 8 < self.required_end:
-            raise SpecError.at(
-                field.place,
-                f"'{field.name}' may be absent, so it must start in a byte after those of the fields before it; "
-                "correct its position, or fill the byte before it with '_'",
+            raise field.error(
+                "may be absent, so it must start in a byte after those of the fields before it; "
+                "correct its position, or fill the byte before it with '_'"
             )
         self.end = max(self.end, self.bit, sum(self.unit or ()))
         if self.end > 8 * MAX_SIZE:
-            raise SpecError.at(
-                field.place, f"'{field.name}' ends past the limit of {MAX_SIZE >> 20} MiB; check its count"
-            )
+            raise field.error(f"ends past the limit of {MAX_SIZE >> 20} MiB; check its count")
         if field.count:
             self.sizes.append(self.end // 8)
             self.bit = self.end = self.required_end = 0
@@ -102,10 +99,8 @@ class _Cursor:
         if self.unit:
             self.bit, self.unit = sum(self.unit), None
         if self.sizes and align > 1:
-            raise SpecError.at(
-                field.place,
-                f"'{field.name}' follows a counted repeat, so it has no fixed alignment; "
-                "put the repeat last, or use layout: packed",
+            raise field.error(
+                "follows a counted repeat, so it has no fixed alignment; put the repeat last, or use layout: packed"
             )
         if field.at is None:
             self.bit = _round_up(self.bit, 8 * align)
@@ -134,10 +129,9 @@ class _Cursor:
         start = self.unit[0] if self.unit else position // word * word
         loose = field.packed or self.packing.packed or self.packing.pack or self.layout.bit_rule == "tight"
         if position + width > start + word or (loose and not self.unit):
-            raise SpecError.at(
-                field.place,
-                f"'{field.name}' does not lie in one {word}-bit word, which it must when bit order and byte order "
-                f"disagree; if its bits run on from byte to byte, write bit_order: {'msb' if field.big else 'lsb'}",
+            raise field.error(
+                f"does not lie in one {word}-bit word, which it must when bit order and byte order "
+                f"disagree; if its bits run on from byte to byte, write bit_order: {'msb' if field.big else 'lsb'}"
             )
         self.end = max(self.end, start + word)
         return replace(field, position=2 * start + word - position - field.width, stride=-field.width)
@@ -157,8 +151,10 @@ class _Cursor:
             self._open(field, 1)
         pack, packed = self.packing.pack, field.packed or self.packing.packed
         align = max(field.type.align, field.aligned)
-        if width:
-            align = min(align, pack) if pack else max(1, field.aligned) if packed else align
+        if width and pack:
+            align = min(align, pack)
+        elif width and packed:
+            align = max(1, field.aligned)
         keeps_to_units = self.layout.bit_rule != "tight" and not (pack or packed)
         if not width or (keeps_to_units and self.bit % (8 * align) + width > word):
             self._open(field, align)
@@ -173,13 +169,9 @@ def _refuse_overlaps(fields: Sequence[Field]) -> None:
     solid = sorted((f for f in fields if f.width and not f.is_padding), key=lambda f: (f.segment, f.span))
     for first, second in itertools.pairwise(solid):
         end = first.span[1] if first.big == second.big else _round_up(first.span[1], 8)
-        if (
-            first.segment == second.segment
-            and not (first.when and second.when)
-            and (second.span[0] < end or first.count)
-        ):
-            raise SpecError.at(
-                second.place,
-                f"'{second.name}' overlaps '{first.name}' at byte {second.span[0] // 8}; "
-                "correct its position or order, or put both in a union",
+        are_alternatives = first.when and second.when
+        if first.segment == second.segment and not are_alternatives and (second.span[0] < end or first.count):
+            raise second.error(
+                f"overlaps '{first.name}' at byte {second.span[0] // 8}; "
+                "correct its position or order, or put both in a union"
             )

@@ -65,7 +65,7 @@ def load_plant(source: SpecLike) -> list[Device] | None:
             try:
                 spec = load_once(file if file in builtin_specs() else path.parent / file)
             except (FileError, UsageError) as error:
-                raise SpecError.at(entry["spec"].place, str(error)) from None
+                raise entry.error("spec", str(error)) from None
             devices.append(Device(name, spec, url, entry["url"].place))
     if not listed.values and not reader.problems:
         reader.report(listed.place, "list at least one device: name: {spec: press.yaml, url: modbus://192.168.0.10}")

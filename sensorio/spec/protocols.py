@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from sensorio.base.errors import SpecError
 from sensorio.base.registry import Registry
 from sensorio.config import convert as read
 from sensorio.config.convert import Section
@@ -96,5 +95,5 @@ class TagRules:
     def place(self, field: Field, address: Address, layout: Layout, order: Order, settings: Mapping[str, Any]) -> Field:
         """Return the field with its position in bits from its address. Raise `SpecError` if that is ambiguous."""
         if address.bit is not None or field.bits:
-            raise SpecError.at(field.place, f"'{field.name}' is read as whole bytes; remove 'bit' and 'bits'")
+            raise field.error("is read as whole bytes; remove 'bit' and 'bits'")
         return place(field.name, [field], layout, Packing()).fields[0]

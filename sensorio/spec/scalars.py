@@ -29,8 +29,12 @@ class Scalar:
     title: str = ""
 
     @property
+    def is_number(self) -> bool:
+        return self.kind in ("u", "i", "f")
+
+    @property
     def name(self) -> str:
-        return self.title or (f"{self.kind}{8 * self.size}" if self.kind in ("u", "i", "f") else self.kind)
+        return self.title or (f"{self.kind}{8 * self.size}" if self.is_number else self.kind)
 
 
 @dataclass(frozen=True)
@@ -64,11 +68,12 @@ class Layout:
         return Scalar(kind, size, 1 if size in (3, 6) else min(size, self.max_align))
 
     def enum(self, values: Collection[int]) -> Scalar | None:
-        """Give the type of a C enum with these values, or None if it has none."""
+        """Return the type of a C enum with these values, or None if it has none."""
         low, high = min(values), max(values)
         signed = low < 0 or (self.bit_rule == "ms" and high < 2**31)
         for size in self.enum_sizes:
-            if low >= -(1 << 8 * size - 1) and high < 1 << 8 * size - signed:
+            value_bits = 8 * size - 1 if signed else 8 * size
+            if low >= -(1 << 8 * size - 1) and high < 1 << value_bits:
                 return self.scalar("i" if signed else "u", size)
         return None
 
@@ -100,7 +105,7 @@ IEC_NAMES = {
 
 @functools.cache
 def scalars(layout: Layout) -> dict[str, Scalar]:
-    """Give every scalar type that a layout knows, by name."""
+    """Return every scalar type that a layout knows, by name."""
     signs: tuple[Kind, ...] = ("u", "i")
     plain = [layout.scalar(kind, size) for kind in signs for size in (1, 2, 3, 4, 6, 8)]
     plain += [layout.scalar("f", size) for size in (2, 4, 8)] + [layout.scalar("bool", 1), layout.scalar("char", 1)]

@@ -152,7 +152,7 @@ FRAMING |= _keys(
     header=(_FIELDS, "Fields between the sync bytes and the payload."),
     peek=(_FIELDS, "Fields at the start of every payload, for use in `key`."),
     length=(_object(LENGTH), "How long the payload is. Without it, each message has the size of its fields."),
-    checksum=(_ref("checksum"), "What proves a frame sound."),
+    checksum=(_ref("checksum"), "What proves a frame valid."),
     trailer=(_BYTES, "The bytes that end a frame, in hex."),
     key=(_some(_TEXT), "The fields that tell messages apart."),
 )
@@ -259,7 +259,7 @@ def _table_keys() -> Schema:
 
 
 def json_schema() -> Schema:
-    """Give the schema of a spec file. It checks keys and shapes; only the loader checks how the parts fit together."""
+    """Return the schema of a spec file. It checks keys and shapes; only the loader checks how the parts fit together."""
     field = _named(_either(_ref("typeName"), _ref("definition"))) | {"minProperties": 1, "maxProperties": 1}
     return {
         **_DRAFT,

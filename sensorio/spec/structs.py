@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property, reduce
@@ -18,9 +18,59 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sensorio.base.errors import Place
-from sensorio.spec.markers import Marker
+from sensorio.base.arrays import Array
+from sensorio.base.errors import Place, SpecError
 from sensorio.spec.scalars import Scalar
+
+
+@dataclass(frozen=True)
+class Marker:
+    """An inclusive range of stored values that mean "no value".
+
+    Attributes:
+        element: Only the element with this index in the last axis is tested. None tests each element.
+        whole_array: All elements along that axis are missing together: if `element` matches, or else if all do.
+    """
+
+    low: int | float
+    high: int | float
+    element: int | None = None
+    whole_array: bool = False
+
+    @property
+    def tested(self) -> slice:
+        """The part of the last axis that is compared with the range."""
+        return slice(None) if self.element is None else slice(self.element, self.element + 1)
+
+    def matches(self, stored: Any) -> Any:
+        """Test a number, or each element of an array."""
+        if math.isnan(self.low):
+            return np.isnan(stored)
+        if self.low != self.high:
+            return (stored >= self.low) & (stored <= self.high)
+        if self.low == 0 and math.copysign(1, self.low) < 0:  # -0.0 equals 0.0, which is a real value.
+            return (stored == 0) & np.signbit(stored)
+        return stored == self.low
+
+    def mark(self, stored: Array, absent: Array) -> None:
+        """Set `absent` where this marker makes a value missing."""
+        if self.whole_array:
+            absent |= self.matches(stored[..., self.tested]).all(axis=-1, keepdims=True)
+        else:
+            absent[..., self.tested] |= self.matches(stored[..., self.tested])
+
+    def store(self, stored: Array, absent: Array) -> None:
+        """Write this marker where it can stand for an absent value. Of a range, the highest value is written."""
+        chosen = absent.all(axis=-1, keepdims=True) if self.whole_array else absent[..., self.tested]
+        np.copyto(stored[..., self.tested], self.high, where=chosen)
+
+    def __str__(self) -> str:
+        low, high = (str(value) if isinstance(value, int) else f"{value:.12g}" for value in (self.low, self.high))
+        values = low if low == high else f"{low}..{high}"
+        if self.element is None:
+            return f"{values} in all elements" if self.whole_array else values
+        return f"{values} in the first element" if self.whole_array else f"{values} in element {self.element}"
+
 
 PADDING = "_"
 REST = "rest"
@@ -151,13 +201,14 @@ class Field:
     @property
     def strides(self) -> tuple[int, ...]:
         """Bits between elements, for each axis."""
-        row = self.stride * self.shape[-1] + self.row_padding if self.shape else 0
-        return (*(row * math.prod(self.shape[axis + 1 : -1]) for axis in range(len(self.shape) - 1)), self.stride)[
-            : len(self.shape)
-        ]
+        if not self.shape:
+            return ()
+        row = self.stride * self.shape[-1] + self.row_padding
+        outer = [row * math.prod(self.shape[axis + 1 : -1]) for axis in range(len(self.shape) - 1)]
+        return (*outer, self.stride)
 
     def positions(self) -> list[int]:
-        """Give the first bit of each element."""
+        """Return the first bit of each element."""
         steps = (range(0, count * stride, stride) for count, stride in zip(self.shape, self.strides, strict=True))
         return [self.position + sum(parts) for parts in itertools.product(*steps)]
 
@@ -166,6 +217,13 @@ class Field:
         """The first bit and the bit after the last."""
         reach = sum((count - 1) * stride for count, stride in zip(self.shape, self.strides, strict=True))
         return self.position + min(0, reach), self.position + max(0, reach) + self.width
+
+    def overlaps(self, other: Field) -> bool:
+        return other.span[0] < self.span[1] and self.span[0] < other.span[1]
+
+    def error(self, problem: str) -> SpecError:
+        """Make an error at this field, whose message is its name and then `problem`."""
+        return SpecError.at(self.place, f"'{self.name}' {problem}")
 
 
 @dataclass(frozen=True)
@@ -199,7 +257,7 @@ class Leaf:
         return (self.position + reach + self.field.width + 7) // 8
 
     @cached_property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> np.dtype:
         """The native type that holds a stored value."""
         if self.scalar.kind in ("bool", "char"):
             return np.dtype(np.uint8)
@@ -209,8 +267,8 @@ class Leaf:
     def is_integer(self) -> bool:
         return self.scalar.kind in ("u", "i") and not self.shape and not self.field.order
 
-    def positions(self) -> np.ndarray[Any, Any]:
-        """Give the first bit of each element, in the order of the flattened column."""
+    def positions(self) -> Array:
+        """Return the first bit of each element, in the order of the flattened column."""
         grid = np.array(self.position)
         for count, stride in zip(self.shape, self.strides, strict=True):
             grid = grid[..., None] + np.arange(count) * stride
@@ -286,29 +344,33 @@ class Struct:
             if member.count or member.is_padding:
                 continue
             path = () if member.inline else ((member.name, member.lower or (0,) * len(member.shape)),)
-            strides = member.strides
+            where = (member.segment, member.position, member.shape, member.strides)
             if isinstance(member.type, Scalar):
-                where = (member.segment, member.position, member.shape, strides)
                 yield Leaf(path, member, member.type, *where, member.optional, self.union)
                 continue
             for leaf in member.type.leaves.values():
-                where = (
-                    member.segment,
-                    member.position + leaf.position,
-                    member.shape + leaf.shape,
-                    strides + leaf.strides,
-                )
-                yield Leaf(
-                    path + leaf.path, leaf.field, leaf.scalar, *where, member.optional, self.union or leaf.shared
-                )
+                position = member.position + leaf.position
+                where = (member.segment, position, member.shape + leaf.shape, member.strides + leaf.strides)
+                shared = self.union or leaf.shared
+                yield Leaf(path + leaf.path, leaf.field, leaf.scalar, *where, member.optional, shared)
 
 
 def element_of(repeat: Field) -> Struct:
-    """Give the struct of one row of a repeat. A repeated scalar becomes a struct of that one field."""
+    """Return the struct of one row of a repeat. A repeated scalar becomes a struct of that one field."""
     if isinstance(repeat.type, Struct) and not repeat.shape:
         return repeat.type
     alone = replace(repeat, count=None, segment=0, position=0)
     return Struct(repeat.name, (alone,), sizes=(alone.span[1] // 8,))
+
+
+def flatten(fields: Sequence[Field], base: int = 0) -> Iterator[Field]:
+    """Yield the named fields of fixed size, with the members of inline structs in place of those."""
+    for member in fields:
+        if member.inline and isinstance(member.type, Struct):
+            for inner in flatten(member.type.fields, base + member.position):
+                yield replace(inner, segment=member.segment, optional=member.optional)
+        elif not (member.is_padding or member.count):
+            yield replace(member, position=base + member.position)
 
 
 def clusters(fields: list[Field]) -> list[tuple[int, int, list[Field]]]:
@@ -323,6 +385,19 @@ def clusters(fields: list[Field]) -> list[tuple[int, int, list[Field]]]:
     return groups
 
 
+def describe_when(when: When) -> str:
+    return f"when {_describe_test(when)}"
+
+
+def describe_valid_when(condition: Condition) -> str:
+    return "valid when " + ", or ".join(" and ".join(map(_describe_test, tests)) for tests in condition)
+
+
+def _describe_test(test: When) -> str:
+    values = ", ".join(str(low) if low == high else f"{low}..{high}" for low, high in test.ranges)
+    return f"{test.selector} is {values}"
+
+
 def order_name(field: Field) -> str:
     if field.order:
         return "".join(chr(ord("A") + field.order.index(place)) for place in range(len(field.order)))
@@ -330,5 +405,5 @@ def order_name(field: Field) -> str:
 
 
 def integer_limits(scalar: Scalar, width: int) -> tuple[int, int]:
-    """Give the lowest and highest value that `width` bits of an integer type can store."""
+    """Return the lowest and highest value that `width` bits of an integer type can store."""
     return (-(1 << width - 1), (1 << width - 1) - 1) if scalar.kind == "i" else (0, (1 << width) - 1)

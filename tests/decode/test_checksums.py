@@ -9,7 +9,7 @@ import pytest
 
 import sensorio
 from sensorio.decode.checksum_tables import checksums
-from sensorio.spec.algorithms import catalogue, squeeze
+from sensorio.spec.checksums import catalogue, squeeze
 from tests.support import make_spec, read_in_every_way
 
 REFERENCES = {squeeze(name): crc for crc in crccheck.crc.ALLCRCCLASSES for name in crc._names}

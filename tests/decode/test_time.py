@@ -9,7 +9,7 @@ import pytest
 
 import sensorio
 from sensorio.decode.wraps import Stamps, Unwrapper
-from sensorio.spec.model import Wrap
+from sensorio.spec.messages import Wrap
 from tests.support import frame, framed_spec, make_spec, read_in_every_way, summary
 
 NO_TIME = -(2**63)

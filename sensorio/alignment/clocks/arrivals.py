@@ -15,7 +15,7 @@ from sensorio.base.mapped import allocate, blocks
 from sensorio.base.times import NO_TIME, SECOND, UNIT_NAMES, format_duration, parse_instant, tick
 from sensorio.decode.row_times import row_times
 from sensorio.decode.table_builder import RECEIVED
-from sensorio.spec.model import Time
+from sensorio.spec.messages import Time
 from sensorio.table.table import Table, column_of, columns_of
 
 _SAME_CLOCK = 60 * SECOND

@@ -31,7 +31,7 @@ from sensorio.base.errors import AlignError, plural
 from sensorio.base.gps_time import GPS_EPOCH, gps_to_utc
 from sensorio.base.mapped import allocate, blocks
 from sensorio.base.times import NO_TIME, SECOND, format_duration, format_time
-from sensorio.spec.model import NEVER, Wrap
+from sensorio.spec.messages import NEVER, Wrap
 from sensorio.table.table import Table
 
 

@@ -13,7 +13,7 @@ from sensorio.alignment.clocks.timeline import MAX_SEGMENTS, SPACING, near_zero
 from sensorio.base.arrays import Array
 from sensorio.base.errors import AlignError, warn
 from sensorio.base.times import NO_TIME, Duration, parse_duration
-from sensorio.spec.model import NEVER
+from sensorio.spec.messages import NEVER
 
 
 def parse_reboot(reboot: Duration | None) -> int | None:

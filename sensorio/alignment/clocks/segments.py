@@ -16,7 +16,7 @@ from sensorio.base.errors import AlignError
 from sensorio.base.mapped import allocate, blocks
 from sensorio.base.times import NO_TIME, SECOND, format_time
 from sensorio.decode.wraps import Stamps, Unwrapper
-from sensorio.spec.model import Wrap
+from sensorio.spec.messages import Wrap
 
 _CONTEXT = 16
 _CHOICES = "Write clock: {reboot: never} to sort the rows, or clock: {reboot: 1s} if each step back is a reboot"

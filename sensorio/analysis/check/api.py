@@ -23,7 +23,8 @@ from sensorio.formats.damage import describe_no_table
 from sensorio.formats.job import Job
 from sensorio.formats.streams import FileStream, StreamLike
 from sensorio.spec.load.api import SpecLike
-from sensorio.spec.model import PARENT, Spec, Time
+from sensorio.spec.messages import Time
+from sensorio.spec.model import PARENT, Spec
 from sensorio.table.column import Column
 from sensorio.table.log import Log, gaps_of
 from sensorio.table.table import Table, columns_of

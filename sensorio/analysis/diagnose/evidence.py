@@ -20,7 +20,7 @@ from sensorio.base.errors import listing
 from sensorio.decode.checksum_tables import checksums
 from sensorio.decode.rows import Rows, read_leaves
 from sensorio.decode.splitter import holds_constant
-from sensorio.spec.model import Message
+from sensorio.spec.messages import Message
 from sensorio.spec.structs import Leaf
 from sensorio.table.column import Column
 

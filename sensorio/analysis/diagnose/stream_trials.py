@@ -26,7 +26,9 @@ from sensorio.decode.splitter import FrameCutter, RecordCutter, longer_payload_n
 from sensorio.decode.table_plan import Parts, TablePlan
 from sensorio.formats.hints import near_misses
 from sensorio.formats.raw.recognition import valid_share
-from sensorio.spec.model import Message, Spec, compiled
+from sensorio.spec.memo import compiled
+from sensorio.spec.messages import Message
+from sensorio.spec.model import Spec
 from sensorio.table.log import gaps_of
 
 _BYTES = 1 << 16

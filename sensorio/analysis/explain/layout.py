@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from sensorio.base.errors import listing, plural
-from sensorio.spec.load.selectors import describe_when
-from sensorio.spec.model import Framing
+from sensorio.spec.messages import Framing
 from sensorio.spec.scalars import Scalar
-from sensorio.spec.structs import Field, Struct, element_of, order_name
+from sensorio.spec.structs import Field, Struct, describe_when, element_of, order_name
 
 
 @dataclass(frozen=True)

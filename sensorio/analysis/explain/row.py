@@ -22,7 +22,9 @@ from sensorio.decode.table_plan import Parts, TablePlan
 from sensorio.files.input import InputLike
 from sensorio.formats.raw.recognition import choose_spec
 from sensorio.formats.registry import format_of, open_file
-from sensorio.spec.model import Message, Spec, compiled
+from sensorio.spec.memo import compiled
+from sensorio.spec.messages import Message
+from sensorio.spec.model import Spec
 from sensorio.spec.structs import Leaf, Meaning
 from sensorio.table.column import Column
 

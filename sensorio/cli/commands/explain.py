@@ -16,7 +16,8 @@ from sensorio.cli.terminal import show, show_table
 if TYPE_CHECKING:
     from sensorio.analysis.explain.layout import Line
     from sensorio.analysis.explain.row import Value
-    from sensorio.spec.model import Message, Spec
+    from sensorio.spec.messages import Message
+    from sensorio.spec.model import Spec
     from sensorio.spec.plc import Plc
 
 _COLOURS = ("cyan", "yellow", "green", "magenta", "bright_blue", "red")

@@ -15,7 +15,8 @@ from sensorio.decode.row_times import row_times
 from sensorio.decode.table_plan import TablePlan, rows_meeting
 from sensorio.decode.wraps import Stamps, Unwrapper
 from sensorio.spec.load.api import SpecLike, load_spec
-from sensorio.spec.model import PARENT, Message, Spec
+from sensorio.spec.messages import Message
+from sensorio.spec.model import PARENT, Spec
 from sensorio.spec.placement import MAX_SIZE
 from sensorio.spec.structs import REST, Field, Leaf
 from sensorio.table.column import Column

@@ -11,7 +11,7 @@ from sensorio.base.errors import EncodeError
 from sensorio.decode.checksum_tables import checksums
 from sensorio.decode.encode.stored_values import put
 from sensorio.decode.kernels.gather import copy_spans
-from sensorio.spec.model import Framing, Message
+from sensorio.spec.messages import Framing, Message
 from sensorio.spec.structs import Leaf
 
 

@@ -18,7 +18,9 @@ from sensorio.decode.table_builder import Tabulator, columns_by_table, no_rows
 from sensorio.decode.table_plan import Parts
 from sensorio.formats.can.database import ID_BITS, LOG_TIME
 from sensorio.formats.can.kernels import ERROR, EXTENDED, HEAD, REMOTE
-from sensorio.spec.model import Message, Spec, compiled
+from sensorio.spec.memo import compiled
+from sensorio.spec.messages import Message
+from sensorio.spec.model import Spec
 from sensorio.table.table import Table
 
 EPOCH_STAMPS = 10**18

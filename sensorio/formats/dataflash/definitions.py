@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from sensorio.formats.self_describing import TYPES, boot_time, packed_struct
-from sensorio.spec.model import Message
+from sensorio.spec.messages import Message
 from sensorio.spec.structs import Field, Meaning
 
 SYNC = b"\xa3\x95"

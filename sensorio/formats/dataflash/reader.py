@@ -22,7 +22,7 @@ from sensorio.formats.dataflash.definitions import FMT, FMT_SIZE, SYNC, FmtRecor
 from sensorio.formats.kernels import find_three
 from sensorio.formats.self_describing import DefinedFormat
 from sensorio.spec.load.api import compile_keys
-from sensorio.spec.model import Message
+from sensorio.spec.messages import Message
 from sensorio.spec.structs import Struct
 
 _FMT_ITSELF = FmtRecord(FMT, FMT_SIZE, "FMT", "BBnNZ", ("Type", "Length", "Name", "Format", "Columns"))

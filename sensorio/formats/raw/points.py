@@ -12,7 +12,8 @@ from sensorio.decode.decoder import Decoder
 from sensorio.geometry.cloud import PointCloud
 from sensorio.geometry.transform import Transform
 from sensorio.spec.load.api import SpecLike, load_spec
-from sensorio.spec.model import Spec, compiled
+from sensorio.spec.memo import compiled
+from sensorio.spec.model import Spec
 from sensorio.table.log import gaps_of
 
 _SAMPLE = 64

@@ -14,7 +14,8 @@ from sensorio.files.encoding import FILLER, ascii_only
 from sensorio.files.input import Input
 from sensorio.formats.raw import tlog
 from sensorio.spec.load.api import SpecLike, load_spec
-from sensorio.spec.model import Spec, compiled
+from sensorio.spec.memo import compiled
+from sensorio.spec.model import Spec
 
 RECOGNISED = ("ubx", "sbf", "sio", "xsens", "ccsds")
 """The built-in specs that content can point to, the commonest first. Bare records have no mark to tell them by."""

@@ -13,7 +13,8 @@ from sensorio.decode.frames import find_frames
 from sensorio.decode.scan_plan import ScanPlan
 from sensorio.spec.load.api import variant
 from sensorio.spec.load.time import load_time, time_section
-from sensorio.spec.model import Spec, compiled
+from sensorio.spec.memo import compiled
+from sensorio.spec.model import Spec
 
 _TIME = {"field": "log_time", "clock": "utc"}
 _LATEST_STAMP = 1 << 53

@@ -15,7 +15,7 @@ from sensorio.base.errors import Place, UsageError
 from sensorio.decode.selection import Choice
 from sensorio.formats.self_describing import TYPES, boot_time, packed_struct
 from sensorio.spec.load.api import compile_keys
-from sensorio.spec.model import Message
+from sensorio.spec.messages import Message
 from sensorio.spec.structs import PADDING, Field, Meaning, Struct
 from sensorio.table.column import Column
 from sensorio.table.table import Table, columns_of

@@ -28,7 +28,7 @@ from sensorio.formats.ulog.definitions import (
     info,
     with_values,
 )
-from sensorio.spec.model import Message
+from sensorio.spec.messages import Message
 from sensorio.table.log import Log
 from sensorio.table.table import Table
 

@@ -14,7 +14,7 @@ from sensorio.config import convert as read
 from sensorio.config.convert import Reader, Section
 from sensorio.config.nodes import Node, Pairs, Text, from_python
 from sensorio.recording.inputs.scene import options as option
-from sensorio.spec.model import NEVER
+from sensorio.spec.messages import NEVER
 
 Convert: TypeAlias = Callable[[Node, str], Any]
 StepsLike: TypeAlias = Sequence[str | Mapping[str, Any]] | Mapping[str, Any]

@@ -21,7 +21,7 @@ from sensorio.config import convert as read
 from sensorio.config.convert import Section
 from sensorio.config.nodes import Node, Text, to_python
 from sensorio.recording.inputs.info import InputInfo
-from sensorio.spec.model import NEVER
+from sensorio.spec.messages import NEVER
 
 if TYPE_CHECKING:
     from sensorio.alignment.clocks.plan import ClockPlan

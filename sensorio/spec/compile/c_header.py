@@ -10,10 +10,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sensorio.spec.load.selectors import describe_valid_when, describe_when
-from sensorio.spec.model import Framing, Spec
+from sensorio.spec.messages import Framing
+from sensorio.spec.model import Spec
 from sensorio.spec.scalars import Scalar
-from sensorio.spec.structs import Field, Struct, clusters, element_of, order_name
+from sensorio.spec.structs import Field, Struct, clusters, describe_valid_when, describe_when, element_of, order_name
 
 _KEYWORDS = re.compile(
     "alignas|alignof|and|asm|auto|bool|break|case|catch|char|class|const|constexpr|continue|default|delete|do|"
@@ -67,7 +67,8 @@ def c_header(spec: Spec) -> str:
         for leaf, value in zip(message.framing.key if message.framing else (), message.key, strict=False):
             if isinstance(value, int):
                 writer.define(f"{name}_{leaf.name}", value)
-        writer.declare(message.struct, name, message.description or spec.description * (not message.framing))
+        default_description = "" if message.framing else spec.description
+        writer.declare(message.struct, name, message.description or default_description)
     order, other = ("big", f"!{_BIG_HOST}") if spec.big else ("little", _BIG_HOST)
     opening = _OPENING.format(title=_identifier(spec.name), name=writer.prefix, order=order, other=other)
     return "\n".join([opening, *writer.lines, "#pragma pack(pop)\n\n#endif\n"])
@@ -110,11 +111,12 @@ class _Writer:
     def define(self, name: str, value: int) -> None:
         if (name, value) not in self._defined:
             self._defined.add((name, value))
-            number = f"({value})" if value < 0 else f"{value}{'u' * (value >= 2**31)}"
+            suffix = "u" if value >= 2**31 else ""
+            number = f"({value})" if value < 0 else f"{value}{suffix}"
             self.lines.append(f"#define {_unique(_identifier(name).upper(), self._taken)} {number}")
 
     def declare(self, struct: Struct, name: str, description: str = "") -> str:
-        """Write a typedef for each segment, and give the first's name."""
+        """Write a typedef for each segment, and return the first's name."""
         if struct in self._types:
             return self._types[struct]
         names = []
@@ -125,20 +127,17 @@ class _Writer:
             body = list(self._members(struct, segment, name, 0, offsets, set()))
             if size:
                 keyword = "union" if struct.union else "struct"
-                self.lines += [_comment(description).strip()] if description.strip() and not segment else []
-                self.lines += [
-                    f"typedef {keyword} {self.prefix}_ORDER {{",
-                    *(f"    {line}" for line in body),
-                    f"}} {names[-1]};",
-                ]
-                facts = [
-                    f"sizeof({names[-1]}) == {size}",
-                    *(f"offsetof({names[-1]}, {m}) == {at}" for m, at in offsets.items()),
-                ]
+                if description.strip() and not segment:
+                    self.lines.append(_comment(description).strip())
+                self.lines.append(f"typedef {keyword} {self.prefix}_ORDER {{")
+                self.lines += [f"    {line}" for line in body]
+                self.lines.append(f"}} {names[-1]};")
+                facts = [f"sizeof({names[-1]}) == {size}"]
+                facts += [f"offsetof({names[-1]}, {member}) == {at}" for member, at in offsets.items()]
                 self.lines += [*(f"{self.prefix}_ASSERT({fact});" for fact in facts), ""]
         for case in struct.cases.layouts if struct.cases else ():
             assert struct.cases
-            key = " and ".join(f"{own} is {value}" for own, value in zip(struct.cases.key, case.key, strict=True))
+            key = " and ".join(f"{field} is {value}" for field, value in zip(struct.cases.key, case.key, strict=True))
             self.declare(
                 case.struct, "_".join([name, case.name, *map(str, case.key)]), f"Follows {names[0]} when {key}."
             )
@@ -153,7 +152,8 @@ class _Writer:
         groups = [(0, (f.span[1] + 7) // 8, [f]) for f in fields] if struct.union else clusters(fields)
         end = 0
         for first, last, group in groups:
-            yield from _hole(first - end, base + end, taken) if first > end else ()
+            if first > end:
+                yield from _hole(first - end, base + end, taken)
             if len(group) > 1 and _overlap(group):
                 names = ", ".join(field.name for field in group)
                 yield f"uint8_t {_unique(f'_shared{first}', taken)}[{last - first}];{_comment(f'overlapping tags: {names}')}"
@@ -188,17 +188,16 @@ class _Writer:
                 item, f"{self.spec.name if item.name != field.name else owner}_{item.name.removesuffix('_t')}"
             )
         elif item.size in (3, 6) or (item.size > 1 and (field.big != self.spec.big or field.order)):
-            ctype, shape, remark = (
-                "uint8_t",
-                (*shape, item.size),
-                f"{item.name}, {order_name(field)}",
-            )
+            ctype = "uint8_t"
+            shape = (*shape, item.size)
+            remark = f"{item.name}, {order_name(field)}"
         else:
-            ctype, remark = _scalar(item), "the bits of an f16" if item.name == "f16" else item.title
+            ctype = _scalar(item)
+            remark = "the bits of an f16" if item.name == "f16" else item.title
             remark = f"{item.name}, each pair of bytes swapped" if field.order else remark
         name = _unique(_identifier(field.name), taken)
         offsets[name] = at
-        sizes = "[]" * bool(field.count) + "".join(f"[{count}]" for count in shape)
+        sizes = ("[]" if field.count else "") + "".join(f"[{count}]" for count in shape)
         yield f"{ctype} {name}{sizes};{self._remarks(field, owner, remark, field.count and f'{field.count} of them')}"
 
     def _bit_fields(self, fields: list[Field], first: int, last: int, owner: str, taken: set[str]) -> Iterator[str]:
@@ -219,20 +218,21 @@ class _Writer:
         end = 8 * first
         for part in sorted(parts, key=lambda part: part.position):
             assert isinstance(part.type, Scalar)
-            yield from [f"uint{word}_t : {part.position - end};"] if part.position > end else []
+            if part.position > end:
+                yield f"uint{word}_t : {part.position - end};"
             ctype = f"{'' if part.type.kind == 'i' else 'u'}int{word}_t"
             yield f"{ctype} {_unique(_identifier(part.name), taken)} : {part.width};{self._remarks(part, owner)}"
             end = part.position + part.width
-        yield from [f"uint{word}_t : {8 * last - end};"] if 8 * last > end else []
+        if 8 * last > end:
+            yield f"uint{word}_t : {8 * last - end};"
 
     def _remarks(self, field: Field, owner: str, *more: str | None) -> str:
         meaning = field.meaning
         for code, label in meaning.enum:
             self.define(f"{owner}_{field.name}_{label}", code)
-        formula = (
-            f"x {float(meaning.scale or 1):.12g}{f' {float(meaning.bias):+.12g}' if meaning.bias else ''} "
-            * meaning.scaled
-        )
+        formula = f"x {float(meaning.scale or 1):.12g} " if meaning.scaled else ""
+        if meaning.bias:
+            formula += f"{float(meaning.bias):+.12g} "
         missing = f"{meaning.markers[0]} if missing" if meaning.missing else None
         const = None if field.const is None else f"always {field.const!r}"
         when = describe_when(field.when) if field.when else None
@@ -245,12 +245,10 @@ def _overlap(fields: list[Field]) -> bool:
     """Say whether fields that share bytes share bits too, as the tags of a PLC may."""
     if any(field.bits is None for field in fields):
         return True
-    bits = [
-        (position + bit) ^ 7 * field.big
-        for field in fields
-        for position in field.positions()
-        for bit in range(field.width)
-    ]
+    bits = []
+    for field in fields:
+        flip = 7 if field.big else 0  # Big-endian fields number a byte's bits from the top.
+        bits += [(position + bit) ^ flip for position in field.positions() for bit in range(field.width)]
     return len(set(bits)) < len(bits)
 
 

@@ -6,37 +6,94 @@ fields and union members do, are read from one `_bits<offset>` block by mask and
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import IO, Any
 
 import construct as cs
+import numpy as np
 
-from sensorio.spec.compile.bit_fields import pack_bits, read_leaf, unpack_bits, write_leaf
-from sensorio.spec.load.orders import permuted
-from sensorio.spec.model import Checksum, Message
+from sensorio.spec.checksums import Checksum
+from sensorio.spec.load.orders import as_sent, permuted
 from sensorio.spec.scalars import Scalar
-from sensorio.spec.structs import REST, Cases, Field, Struct, clusters, element_of
+from sensorio.spec.structs import REST, Cases, Field, Leaf, Struct, clusters, element_of, flatten, integer_limits
 
 
-def message_construct(message: Message) -> Any:
-    parser = struct_construct(message.struct)
-    return _Checked(parser, message.size, message.checksum) if message.checksum else parser
+def _shifts(field: Field, first: int, size: int) -> list[int]:
+    """Return the shift of each element of a bit field, in a block of `size` bytes that starts at byte `first`."""
+    starts = [position - 8 * first for position in field.positions()]
+    return [8 * size - start - field.width for start in starts] if field.big else starts
 
 
-def struct_construct(struct: Struct) -> Any:
-    parts: list[Any] = []
+def unpack_bits(field: Field, data: bytes, first: int) -> Any:
+    """Return the value of a bit field, from a block that starts at byte `first`."""
+    assert isinstance(field.type, Scalar)
+    assert field.bits is not None
+    word = int.from_bytes(data, "big" if field.big else "little")
+    low = integer_limits(field.type, field.bits)[0]
+    values: Any = [((word >> shift) - low) % (1 << field.bits) + low for shift in _shifts(field, first, len(data))]
+    if field.type.kind == "f":
+        values = np.array(values, f"u{field.type.size}").view(f"f{field.type.size}").tolist()
+    if field.const not in (None, values[0]):
+        raise cs.ConstError(f"{field.name} is {values[0]}, not {field.const!r}")
+    for count in reversed(field.shape):
+        values = [values[index : index + count] for index in range(0, len(values), count)]
+    return values[0]
+
+
+def pack_bits(field: Field, value: Any, first: int, size: int) -> bytes:
+    """Return a block of `size` bytes from byte `first`, in which all but the field's bits are 0."""
+    assert isinstance(field.type, Scalar)
+    values = [value]
+    for _ in field.shape:
+        values = list(itertools.chain.from_iterable(values))
+    if field.type.kind == "f":
+        values = np.array(values, f"f{field.type.size}").view(f"u{field.type.size}").tolist()
+    low, high = integer_limits(field.type, field.width)
+    shifts = _shifts(field, first, size)
+    if len(values) != len(shifts) or not all(low <= item <= high for item in values):
+        raise cs.IntegerError(f"{field.name} is {value}, but holds {len(shifts)} of {low} to {high}")
+    word = sum(int(item) % (1 << field.width) << shift for item, shift in zip(values, shifts, strict=True))
+    return int(word).to_bytes(size, "big" if field.big else "little")
+
+
+def read_leaf(leaf: Leaf, data: bytes) -> int | bytes:
+    """Read an integer or a text from the bytes of a row."""
+    if order := leaf.field.order:
+        first = leaf.position // 8
+        data = data[:first] + permuted(data[first : leaf.end], order)
+    if leaf.field.is_text:
+        return data[leaf.position // 8 : leaf.end]
+    field = replace(leaf.field, position=leaf.position, bits=leaf.field.width, const=None)
+    value: int = unpack_bits(field, data[: leaf.end], 0)
+    return value
+
+
+def write_leaf(leaf: Leaf, data: bytearray, value: int | bytes) -> None:
+    """Replace an integer or a text in the bytes of a row."""
+    if leaf.field.order:
+        value = as_sent(leaf.field, value)
+    if isinstance(value, bytes):
+        data[leaf.position // 8 : leaf.end] = value
+        return
+    field = replace(leaf.field, position=leaf.position, type=replace(leaf.scalar, kind="u"))
+    everything = (1 << field.width) - 1
+    mask, bits = (pack_bits(field, item, 0, leaf.end) for item in (everything, value & everything))
+    data[: leaf.end] = bytes(old & ~hole | new for old, hole, new in zip(data, mask, bits, strict=False))
+
+
+def struct_construct(struct: Struct) -> cs.Construct:
+    parts: list[cs.Construct] = []
     for segment in range(len(struct.sizes)):
         position = 0
-        for first, last, fields in clusters([f for f in _flatten(struct.fields, 0) if f.segment == segment]):
+        for first, last, fields in clusters([f for f in flatten(struct.fields) if f.segment == segment]):
             block = fields[0].bits is not None or len(fields) > 1 or fields[0].when is not None
             name = f"_bits{first + sum(struct.sizes[:segment])}" if block else fields[0].name
             body = _block(fields, first, last) if block else _value(fields[0])
             if fields[0].optional:
-                parts.append(
-                    name
-                    / _IfPresent(cs.FocusedSeq("value", cs.Padding(first - position), "value" / body), last - position)
-                )
+                padded = cs.FocusedSeq("value", cs.Padding(first - position), "value" / body)
+                parts.append(name / _IfPresent(padded, last - position))
             else:
                 parts += [*_padding(first - position), name / body]
             parts += [field.name / cs.Computed(_member(field, name, first)) for field in fields if block]
@@ -44,12 +101,11 @@ def struct_construct(struct: Struct) -> Any:
         parts += _padding(struct.required_sizes[segment] - position)
         if struct.stride and not segment:
             parts.append(cs.Padding(lambda context: _outer_value(context, struct.stride) - struct.size))
-        parts += [
-            _cases(struct.cases, repeat) if struct.cases else _repeat(repeat)
-            for repeat in struct.repeats[segment : segment + 1]
-        ]
+        if segment < len(struct.repeats):
+            repeat = struct.repeats[segment]
+            parts.append(_cases(struct.cases, repeat) if struct.cases else _repeat(repeat))
     parser = cs.Struct(*parts)
-    if any(field.when for field in _flatten(struct.fields, 0)):
+    if any(field.when for field in flatten(struct.fields)):
         return cs.ExprAdapter(
             parser,
             lambda row, context: _without_unselected(struct, row, context),
@@ -58,18 +114,18 @@ def struct_construct(struct: Struct) -> Any:
     return parser
 
 
-def _value_of(context: Any, name: str) -> int:
+def _value_of(context: cs.Container, name: str) -> int:
     for part in name.split("."):
         context = context[part]
     return int(context)
 
 
-def _outer_value(context: Any, name: str) -> int:
+def _outer_value(context: cs.Container, name: str) -> int:
     context = context["_"]
     return _value_of(context, name) if name.partition(".")[0] in context else _outer_value(context, name)
 
 
-def _selected(struct: Struct, field: Field, row: Any, context: Any) -> bool:
+def _selected(struct: Struct, field: Field, row: cs.Container, context: cs.Container) -> bool:
     if not field.when:
         return True
     if field.when.selector not in struct.leaves:
@@ -87,54 +143,45 @@ def _selected(struct: Struct, field: Field, row: Any, context: Any) -> bool:
     return value is not None and not selector.meaning.is_missing(value) and bool(field.when.holds(int(value)))
 
 
-def _without_unselected(struct: Struct, row: Any, context: Any) -> Any:
-    row.update({field.name: None for field in _flatten(struct.fields, 0) if not _selected(struct, field, row, context)})
+def _without_unselected(struct: Struct, row: cs.Container, context: cs.Container) -> cs.Container:
+    row.update({field.name: None for field in flatten(struct.fields) if not _selected(struct, field, row, context)})
     return row
 
 
-def _to_build(struct: Struct, given: Any, context: Any) -> Any:
+def _to_build(struct: Struct, given: Any, context: cs.Container) -> cs.Container:
     """Fields that are not selected are dropped, since their bits would mix with those of the selected ones."""
     row = _without_unselected(struct, dict(given), context)
-    for field in _flatten(struct.fields, 0):
+    for field in flatten(struct.fields):
         needed = field.when and not field.optional and _selected(struct, field, row, context)
         if needed and row.get(field.name) is None:
             raise cs.MappingError(f"{field.name} is chosen by its selector, but has no value")
     return row
 
 
-def _cases(cases: Cases, value: Field) -> Any:
-    """Give `value`: the fields of the element's case, or its bytes if it has none or is too short for it."""
+def _cases(cases: Cases, value: Field) -> cs.Construct:
+    """Return `value`: the fields of the element's case, or its bytes if it has none or is too short for it."""
     parsers = {case.key: (struct_construct(case.struct), case.struct.size) for case in cases.layouts}
 
-    def layout(context: Any) -> Any:
+    def layout(context: cs.Container) -> cs.Construct:
         parser, size = parsers.get(tuple(_value_of(context, name) for name in cases.key), (None, 0))
         return parser if parser and size <= _value_of(context, str(value.count)) else None
 
-    def parse(data: bytes, context: Any) -> Any:
+    def parse(data: bytes, context: cs.Container) -> Any:
         return layout(context).parse(data) if layout(context) else data
 
-    def build(fields: Any, context: Any) -> bytes:
+    def build(fields: Any, context: cs.Container) -> bytes:
         data: bytes = layout(context).build(fields) if layout(context) else fields
         return data.ljust(_value_of(context, str(value.count)), b"\0")
 
     return "value" / cs.ExprAdapter(cs.Bytes(lambda context: _value_of(context, str(value.count))), parse, build)
 
 
-def _padding(size: int) -> list[Any]:
+def _padding(size: int) -> list[cs.Construct]:
     return [cs.Padding(size)] if size > 0 else []
 
 
-def _flatten(fields: Sequence[Field], base: int) -> Iterator[Field]:
-    for field in fields:
-        if field.inline and isinstance(field.type, Struct):
-            for member in _flatten(field.type.fields, base + field.position):
-                yield replace(member, segment=field.segment, optional=field.optional)
-        elif not (field.is_padding or field.count):
-            yield replace(field, position=base + field.position)
-
-
-def _value(field: Field) -> Any:
-    """Give the construct of a field that fills whole bytes."""
+def _value(field: Field) -> cs.Construct:
+    """Return the construct of a field that fills whole bytes."""
     item, shape = field.type, field.shape
     if isinstance(item, Struct):
         parser = struct_construct(item)
@@ -157,12 +204,10 @@ def _value(field: Field) -> Any:
     return parser
 
 
-def _shuffled(parser: Any, order: tuple[int, ...]) -> Any:
-    def shuffle(places: Sequence[int]) -> Callable[[bytes], bytes]:
-        return lambda data: permuted(data, places)
-
+def _shuffled(parser: cs.Construct, order: tuple[int, ...]) -> cs.Construct:
     back = [order.index(place) for place in range(len(order))]
-    return cs.Transformed(parser, shuffle(order), parser.sizeof(), shuffle(back), parser.sizeof())
+    size = parser.sizeof()
+    return cs.Transformed(parser, lambda data: permuted(data, order), size, lambda data: permuted(data, back), size)
 
 
 def _bytes(text: str | bytes, field: Field) -> bytes:
@@ -174,7 +219,7 @@ def _bytes(text: str | bytes, field: Field) -> bytes:
 def _member(field: Field, block: str, first: int) -> Callable[[Any], Any]:
     parser = _value(field)
 
-    def read(context: Any) -> Any:
+    def read(context: cs.Container) -> Any:
         data = context[block]
         if data is None:
             return None
@@ -185,18 +230,18 @@ def _member(field: Field, block: str, first: int) -> Callable[[Any], Any]:
     return read
 
 
-def _block(fields: list[Field], first: int, last: int) -> Any:
+def _block(fields: list[Field], first: int, last: int) -> cs.Construct:
     parsers = [_value(field) for field in fields]
 
-    def write(context: Any) -> bytes:
-        word, size, given = 0, last - first, False
+    size = last - first
+
+    def write(context: cs.Container) -> bytes:
+        word = 0
+        given = False
         for field, parser in zip(fields, parsers, strict=True):
             value = context.get(field.name, field.const)
             if value is None:
-                if not field.when and not any(
-                    other is not field and other.span[0] < field.span[1] and field.span[0] < other.span[1]
-                    for other in fields
-                ):
+                if not field.when and not any(other is not field and other.overlaps(field) for other in fields):
                     raise cs.MappingError(f"no value is given for {field.name}")
                 continue
             given = True
@@ -208,11 +253,11 @@ def _block(fields: list[Field], first: int, last: int) -> Any:
             raise cs.MappingError(f"no value is given for any of {', '.join(field.name for field in fields)}")
         return word.to_bytes(size, "little")
 
-    return cs.Rebuild(cs.Bytes(last - first), write)
+    return cs.Rebuild(cs.Bytes(size), write)
 
 
-def _repeat(repeat: Field) -> Any:
-    def count(context: Any) -> int:
+def _repeat(repeat: Field) -> cs.Construct:
+    def count(context: cs.Container) -> int:
         return _value_of(context, str(repeat.count))
 
     if repeat.is_padding:
@@ -224,40 +269,40 @@ def _repeat(repeat: Field) -> Any:
     return repeat.name / (_ToTheEnd(_value(repeat)) if repeat.count == REST else cs.Array(count, _value(repeat)))
 
 
-def _remaining(stream: Any) -> int:
+def _remaining(stream: IO[bytes]) -> int:
     here = stream.tell()
-    end: int = stream.seek(0, 2)
+    end = stream.seek(0, 2)
     stream.seek(here)
-    return end - int(here)
+    return end - here
 
 
 class _ToTheEnd(cs.Subconstruct):  # type: ignore[misc]
     """Repeats until the input ends. Unlike `GreedyRange`, it raises on a cut-off element."""
 
-    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+    def _parse(self, stream: IO[bytes], context: cs.Container, path: str) -> Any:
         elements = cs.ListContainer()
         while _remaining(stream):
             elements.append(self.subcon._parsereport(stream, context, path))
         return elements
 
-    def _build(self, elements: Any, stream: Any, context: Any, path: str) -> Any:
+    def _build(self, elements: Any, stream: IO[bytes], context: cs.Container, path: str) -> Any:
         return [self.subcon._build(element, stream, context, path) for element in elements]
 
 
 class _IfPresent(cs.Subconstruct):  # type: ignore[misc]
     """An optional field: None when the payload ends before its `size` bytes do."""
 
-    def __init__(self, subcon: Any, size: int) -> None:
+    def __init__(self, subcon: cs.Construct, size: int) -> None:
         super().__init__(subcon)
         self.size, self.flagbuildnone = size, True
 
-    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+    def _parse(self, stream: IO[bytes], context: cs.Container, path: str) -> Any:
         if _remaining(stream) >= self.size:
             return self.subcon._parsereport(stream, context, path)
         stream.seek(0, 2)
         return None
 
-    def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
+    def _build(self, value: Any, stream: IO[bytes], context: cs.Container, path: str) -> Any:
         try:
             data = self.subcon.build(value, **{k: v for k, v in context.items() if not k.startswith("_")})
         except (cs.ConstructError, TypeError):
@@ -271,10 +316,10 @@ class _IfPresent(cs.Subconstruct):  # type: ignore[misc]
         return self.subcon.parse(data)
 
 
-class _Checked(cs.Subconstruct):  # type: ignore[misc]
+class CheckedRecord(cs.Subconstruct):  # type: ignore[misc]
     """A record with a checksum, which parsing verifies and building fills in."""
 
-    def __init__(self, subcon: Any, size: int, checksum: Checksum) -> None:
+    def __init__(self, subcon: cs.Construct, size: int, checksum: Checksum) -> None:
         super().__init__(subcon)
         assert checksum.holder
         self.size, self.checksum, self.holder = size, checksum, checksum.holder
@@ -282,13 +327,13 @@ class _Checked(cs.Subconstruct):  # type: ignore[misc]
     def _sum(self, data: bytes) -> int:
         return self.checksum.algorithm.compute(data[self.checksum.start : self.holder.position // 8])
 
-    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+    def _parse(self, stream: IO[bytes], context: cs.Container, path: str) -> Any:
         data = cs.stream_read(stream, self.size, path)
         if int(read_leaf(self.holder, data)) % (1 << self.holder.field.width) != self._sum(data):
             raise cs.ChecksumError(f"{self.holder.name} does not hold the checksum {self._sum(data):#x}", path=path)
         return self.subcon.parse(data)
 
-    def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
+    def _build(self, value: Any, stream: IO[bytes], context: cs.Container, path: str) -> Any:
         data = bytearray(self.subcon.build({self.holder.name: 0, **value}))
         write_leaf(self.holder, data, self._sum(bytes(data)))
         stream.write(data)

@@ -1,47 +1,47 @@
 """A framed spec as a construct that parses and builds one whole frame.
 
 A frame is `Container(framing=name, message=name, header={...}, fields={...}, payload=bytes)`. `message` and `fields` are
-None for a sound frame that no message describes. To build one, give `message` and `fields`, and in `header` the
+None for a valid frame that no message describes. To build one, give `message` and `fields`, and in `header` the
 fields that carry data: sync, key, length, checksum and trailer are filled in.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import IO, Any
 
 import construct as cs
 
-from sensorio.spec.compile.bit_fields import read_leaf, write_leaf
-from sensorio.spec.compile.constructs import struct_construct
-from sensorio.spec.model import Checksum, Framing, Message, Spec
+from sensorio.spec.compile.constructs import read_leaf, struct_construct, write_leaf
+from sensorio.spec.messages import Framing, Message
 from sensorio.spec.structs import Leaf
 
 
 class FrameConstruct(cs.Construct):  # type: ignore[misc]
     """Tries each framing in turn at the stream's position."""
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, framings: Sequence[tuple[Framing, list[Message]]], find: Callable[[str], Message]) -> None:
+        """Each framing comes with its messages in the order to try them. `find` looks up a message by name."""
         super().__init__()
-        self.spec = spec
-        self.headers = {id(framing): struct_construct(framing.header) for framing in spec.framings}
+        self.framings, self.find = framings, find
+        self.headers = {id(framing): struct_construct(framing.header) for framing, _ in framings}
 
-    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+    def _parse(self, stream: IO[bytes], context: cs.Container, path: str) -> Any:
         start = stream.tell()
         failure = cs.ConstError("no frame starts here", path=path)
-        for framing in self.spec.framings:
+        for framing, messages in self.framings:
             try:
                 stream.seek(start)
                 if stream.read(framing.sync_at + len(framing.sync))[framing.sync_at :] == framing.sync:
                     stream.seek(start)
-                    return self._frame(framing, stream, path)
+                    return self._frame(framing, messages, stream, path)
             except cs.ConstructError as error:
                 failure = error
         raise failure
 
-    def _frame(self, framing: Framing, stream: Any, path: str) -> Any:
+    def _frame(self, framing: Framing, messages: list[Message], stream: IO[bytes], path: str) -> cs.Container:
         data = cs.stream_read(stream, framing.header.size, path)
         header = self.headers[id(framing)].parse(data)
-        messages = self.spec.candidates(framing)
         if framing.length:
             data += _read_payload(framing, data, stream, path)
             message = next((message for message in messages if _matches(message, framing, data)), None)
@@ -54,23 +54,20 @@ class FrameConstruct(cs.Construct):  # type: ignore[misc]
             stream.seek(here)
             data += cs.stream_read(stream, message.size, path)
         tail = cs.stream_read(stream, framing.tail, path)
-        extras = (
-            [message.checksum_extra] if message else range(256 if framing.checksum and framing.checksum.extra else 1)
-        )
+        possible_extras = range(256) if framing.checksum and framing.checksum.extra else [0]
+        extras = [message.checksum_extra] if message else possible_extras
         if not any(_seal(framing, bytearray(data), extra) == data + _plain_tail(framing, tail) for extra in extras):
             raise cs.ChecksumError("the frame's checksum or trailer is wrong", path=path)
         payload = data[framing.header.size :]
         whole = payload.ljust(message.size, b"\0") if message and framing.trimmed else payload
-        fields = (
-            message.construct.parse(whole, header=_selectors(framing, data))
-            if message and (whole or not sum(message.struct.required_sizes))
-            else None
-        )
+        fields = None
+        if message and (whole or not sum(message.struct.required_sizes)):
+            fields = message.construct.parse(whole, header=_selectors(framing, data))
         name = message.name if message else None
         return cs.Container(framing=framing.name, message=name, header=header, fields=fields, payload=payload)
 
-    def _build(self, frame: Any, stream: Any, context: Any, path: str) -> Any:
-        message = self.spec.message(frame["message"])
+    def _build(self, frame: Any, stream: IO[bytes], context: cs.Container, path: str) -> Any:
+        message = self.find(frame["message"])
         framing = message.framing
         assert framing
         structural = {name: leaf for name, leaf in framing.header.leaves.items() if name not in framing.columns}
@@ -92,7 +89,7 @@ class FrameConstruct(cs.Construct):  # type: ignore[misc]
 
 
 def _selectors(framing: Framing, data: bytes) -> dict[str, object]:
-    """Give the values of the header that a field's `when` may name."""
+    """Return the values of the header that a field's `when` may name."""
     values = {name: read_leaf(leaf, data) for name, leaf in framing.selectors.items()}
     return {
         name: None if framing.selectors[name].field.meaning.is_missing(value) else value
@@ -101,7 +98,7 @@ def _selectors(framing: Framing, data: bytes) -> dict[str, object]:
 
 
 def _plain_tail(framing: Framing, tail: bytes) -> bytes:
-    """Give the end of a frame as building writes it: hex digits in upper case, and zeros as the suffix."""
+    """Return the end of a frame as building writes it: hex digits in upper case, and zeros as the suffix."""
     first, last = len(framing.until), len(tail) - len(framing.trailer) - framing.suffix
     digits = tail[first:last].upper() if framing.checksum and framing.checksum.hex else tail[first:last]
     return tail[:first] + digits + bytes(framing.suffix) + tail[last + framing.suffix :]
@@ -109,15 +106,14 @@ def _plain_tail(framing: Framing, tail: bytes) -> bytes:
 
 def _matches(message: Message, framing: Framing, data: bytes) -> bool:
     payload = data[framing.header.size :]
-    wanted: list[tuple[Leaf, bytes, object]] = [
-        (leaf, data, value) for leaf, value in zip(framing.key, message.key, strict=False)
-    ]
+    keys = zip(framing.key, message.key, strict=False)
+    wanted: list[tuple[Leaf, bytes, object]] = [(leaf, data, value) for leaf, value in keys]
     wanted += [(leaf, payload, leaf.field.const) for leaf in framing.peek.constants + message.struct.constants]
     right_size = message.only_size in (None, len(payload))
     return right_size and all(leaf.end <= len(row) and read_leaf(leaf, row) == value for leaf, row, value in wanted)
 
 
-def _read_payload(framing: Framing, head: bytes, stream: Any, path: str) -> bytes:
+def _read_payload(framing: Framing, head: bytes, stream: IO[bytes], path: str) -> bytes:
     length = framing.length
     assert length
     if length.leaf:
@@ -138,15 +134,12 @@ def _seal(framing: Framing, data: bytearray, extra: int) -> bytes:
     """Complete a frame that is right up to the end of its payload."""
     checksum, stored = framing.checksum, b""
     if checksum:
-        value = checksum.algorithm.compute(bytes(data[checksum.start :]) + bytes([extra] * checksum.extra))
+        covered = bytes(data[checksum.start :])
+        value = checksum.algorithm.compute(covered + bytes([extra]) if checksum.extra else covered)
         if checksum.holder:
             write_leaf(checksum.holder, data, value)
+        elif checksum.hex:
+            stored = f"{value:0{checksum.size}X}".encode()
         else:
-            stored = _stored(checksum, value)
+            stored = value.to_bytes(checksum.size, "big" if checksum.big else "little")
     return bytes(data) + framing.until + stored + bytes(framing.suffix) + framing.trailer
-
-
-def _stored(checksum: Checksum, value: int) -> bytes:
-    if checksum.hex:
-        return f"{value:0{checksum.size}X}".encode()
-    return value.to_bytes(checksum.size, "big" if checksum.big else "little")

@@ -10,7 +10,8 @@ import math
 from collections.abc import Iterator
 
 from sensorio.base.errors import Problem
-from sensorio.spec.model import Framing, Spec
+from sensorio.spec.messages import Framing
+from sensorio.spec.model import Spec
 from sensorio.spec.structs import REST, Field, Leaf, Struct
 
 

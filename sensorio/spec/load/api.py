@@ -1,4 +1,4 @@
-"""Find, read and compile specs."""
+"""Find, read and compile specs, and variants of them."""
 
 from __future__ import annotations
 
@@ -27,9 +27,11 @@ from sensorio.spec.load.plc import TableLoader
 from sensorio.spec.load.points import check_frame, load_points
 from sensorio.spec.load.selectors import check_selectors
 from sensorio.spec.load.transforms import load_transforms
-from sensorio.spec.model import FORMAT_VERSION, Framing, Message, Spec
+from sensorio.spec.memo import compiled
+from sensorio.spec.messages import Framing, Message
+from sensorio.spec.model import FORMAT_VERSION, Spec
 from sensorio.spec.placement import MAX_SIZE
-from sensorio.spec.scalars import Layout
+from sensorio.spec.scalars import LAYOUTS, Layout
 from sensorio.spec.structs import Struct
 
 SpecLike: TypeAlias = "Spec | str | os.PathLike[str]"
@@ -45,6 +47,12 @@ _IMPORTER = "sensorio.importers.api:import_spec"
 def load_spec(source: SpecLike) -> Spec:
     """Compile the spec at a path, or the built-in one of that name, such as `ubx`. A DBC or MAVLink dialect is imported.
 
+    Args:
+        source: A path, a built-in name, or a Spec, which is returned as it is.
+
+    Returns:
+        The compiled spec.
+
     Raises:
         SpecError: With every mistake in the spec.
         FileError: There is no such file or built-in spec.
@@ -58,7 +66,7 @@ def load_spec(source: SpecLike) -> Spec:
     path = _find(os.fspath(source), Path())
     if path.suffix.lower() in IMPORTED:
         return _load_imported(path)
-    text = _read(path)
+    text = read_text(path, MAX_SPEC_BYTES)
     if "sensorio" not in text and path.suffix.lower() not in ("", ".yaml", ".yml", ".json"):
         raise SpecError.at(
             Place(str(path)),
@@ -69,7 +77,17 @@ def load_spec(source: SpecLike) -> Spec:
 
 
 def parse_spec(text: str) -> Spec:
-    """Compile a spec from YAML text. A path in `extends` is relative to the working directory."""
+    """Compile a spec from YAML text. A path in `extends` is relative to the working directory.
+
+    Args:
+        text: The whole spec.
+
+    Returns:
+        The compiled spec.
+
+    Raises:
+        SpecError: With every mistake in the spec.
+    """
     if not isinstance(text, str):
         raise UsageError(f"parse_spec takes YAML text, not {type(text).__name__}; for a file use load_spec(path)")
     return compile_text(text, "<spec>", Path())
@@ -77,14 +95,14 @@ def parse_spec(text: str) -> Spec:
 
 @functools.cache
 def builtin_specs() -> dict[str, Path]:
-    """Give the path of each built-in spec. They are inside an installed package, and beside it in a checkout."""
+    """Return the path of each built-in spec. They are inside an installed package, and beside it in a checkout."""
     package = Path(__file__).parents[2]
     folder = package / "specs" if (package / "specs").is_dir() else package.parent / "specs"
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
-def variant(spec: Spec, **changes: Any) -> Spec | None:
-    """Compile `spec` again with other top-level values (None removes a key). Gives None if that is no valid spec."""
+def variant(spec: Spec, **changes: object) -> Spec | None:
+    """Compile `spec` again with other top-level values (None removes a key). Returns None if that is no valid spec."""
     given = from_keys({key: value for key, value in changes.items() if value is not None}, spec.document.place)
     try:
         return compile_document(spec.document.without(*changes) | given, Reader())
@@ -122,25 +140,20 @@ def _find(name: str, folder: Path) -> Path:
         raise UsageError("this looks like YAML text, not a path; use parse_spec(text)")
     if not os.path.exists(folder / name):  # noqa: PTH110 - Path.exists raises on a name that is too long.
         advice = suggest(name, builtin_specs())
-        advice = (
-            advice if advice.endswith("?") else f"check the path, or use a built-in spec: {listing(builtin_specs())}"
-        )
+        if not advice.endswith("?"):
+            advice = f"check the path, or use a built-in spec: {listing(builtin_specs())}"
         raise FileError(f"there is no spec '{folder / name}'; {advice}")
     return folder / name
 
 
-def _read(path: Path) -> str:
-    return read_text(path, MAX_SPEC_BYTES)
-
-
 def compile_text(text: str, file: str, folder: Path) -> Spec:
     reader = Reader()
-    document = None
-    with reader.collecting():
+    document = Pairs(Place(file))
+    try:
         document = _document(text, file, folder, reader, ())
-    if document is None:
+    except SpecError as error:
+        reader.problems += error.problems
         reader.finish()
-    assert document is not None
     spec = compile_document(document, reader)
     reader.problems += ambiguities(spec)
     reader.finish()
@@ -159,18 +172,18 @@ def _document(text: str, file: str, folder: Path, reader: Reader, chain: tuple[P
         version = section.need("sensorio", read.integer, str(FORMAT_VERSION))
     if version not in (None, FORMAT_VERSION):
         advice = f"this sensorio reads version {FORMAT_VERSION}: upgrade it, or correct the number"
-        raise SpecError.at(section["sensorio"].place, f"the spec is of version {version}, and {advice}")
+        raise section.error("sensorio", f"the spec is of version {version}, and {advice}")
     if "extends" not in section:
         return pairs
     try:
         path = _find(section.need("extends", read.text, "ubx"), folder)
         if path.suffix.lower() in IMPORTED:
             return extend(_load_imported(path).document, pairs)
-        base_text = _read(path)
+        base_text = read_text(path, MAX_SPEC_BYTES)
     except (FileError, UsageError) as error:
-        raise SpecError.at(section["extends"].place, str(error)) from None
+        raise section.error("extends", str(error)) from None
     if path.resolve() in chain:
-        raise SpecError.at(section["extends"].place, f"{path} ends up extending itself; remove one 'extends'")
+        raise section.error("extends", f"{path} ends up extending itself; remove one 'extends'")
     return extend(_document(base_text, str(path), path.parent, reader, (*chain, path.resolve())), pairs)
 
 
@@ -262,15 +275,13 @@ def _plc_table(section: Section, name: str) -> Spec:
 def _framings(types: Types, section: Section, order: Order, name: str) -> list[Framing]:
     nodes = section.need("framing", read.items, "{sync: b5 62, ...}")
     if not 1 <= len(nodes) <= MAX_FRAMINGS:
-        raise SpecError.at(section["framing"].place, f"list from 1 to {MAX_FRAMINGS} framings")
+        raise section.error("framing", f"list from 1 to {MAX_FRAMINGS} framings")
     framings = []
     for node in nodes:
         with types.reader.collecting():
             framings.append(load_framing(types, node, order, name))
     if len(nodes) > 1 and any(framing.counter for framing in framings):
-        raise SpecError.at(
-            section["framing"].place, "a framing with a counter has no sync, so it cannot share a stream"
-        )
+        raise section.error("framing", "a framing with a counter has no sync, so it cannot share a stream")
     return framings if len(framings) == len(nodes) else []
 
 
@@ -278,9 +289,39 @@ def _file_header(types: Types, node: Node, what: str, order: Order) -> Struct | 
     if not isinstance(node, Items):
         size = read.between(0, MAX_SIZE)(node, what)
         return Struct("header", (), sizes=(size,)) if size else None
-    pairs = Pairs(node.place, {"fields": node}, {"fields": node.place})
+    pairs = Pairs.of("fields", node)
     struct = types.struct("header", Section(types.reader, pairs, "the header"), order)
     if struct.repeats:
         raise SpecError.at(struct.repeats[0].place, "a file header has one size; give this field a fixed count")
     check_selectors(struct)
     return struct
+
+
+def layouts_of_size(spec: Spec, message: Message, size: int) -> list[str]:
+    """Return the layouts that give a message `size` bytes, and move some of its fields."""
+    sizes = compiled(spec, _known_sizes)
+    if message.name not in sizes:
+        sizes[message.name] = _sizes_by_layout(spec, message)
+    return [layout for layout, other in sizes[message.name].items() if other == size]
+
+
+def _known_sizes(_: Spec) -> dict[str, dict[str, int]]:
+    return {}
+
+
+def _sizes_by_layout(spec: Spec, message: Message) -> dict[str, int]:
+    messages = spec.document.values.get("messages")
+    is_builtin = message.place.file in map(str, builtin_specs().values())
+    if is_builtin or not isinstance(messages, Pairs) or (message.framing and message.framing.trimmed):
+        return {}
+    only_message = messages.without(*(name for name in messages.values if name != message.name))
+    sizes = {}
+    for layout in LAYOUTS:
+        other = variant(spec, layout=layout, messages=only_message)
+        if other and _positions(other.messages[message.name]) != _positions(message):
+            sizes[layout] = other.messages[message.name].size
+    return sizes
+
+
+def _positions(message: Message) -> list[int]:
+    return [leaf.position for leaf in message.struct.leaves.values()]

@@ -30,7 +30,7 @@ def _named(framing: Node, name: Node) -> Node:
     """A framing is named after its spec by default, and the base's messages may refer to it so."""
     if isinstance(framing, Items):
         return Items(framing.place, tuple(_named(item, name) for item in framing.items))
-    return Pairs(name.place, {"name": name}, {"name": name.place}) | framing if isinstance(framing, Pairs) else framing
+    return Pairs.of("name", name) | framing if isinstance(framing, Pairs) else framing
 
 
 def _with_fields(base: Pairs, added: Pairs) -> Pairs:

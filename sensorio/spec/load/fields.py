@@ -1,30 +1,119 @@
-"""Read `types` and lists of fields into placed structs."""
+"""Read `types` and lists of fields into placed structs, and check that the fields fit together."""
 
 from __future__ import annotations
 
+import functools
+import math
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from sensorio.base.errors import Place, SpecError, suggest
 from sensorio.config import convert as read
 from sensorio.config.convert import AlreadyReportedError, Reader, Section
-from sensorio.config.nodes import Items, Node, Pairs, Text
+from sensorio.config.nodes import Items, Node, Pairs, Text, from_keys
 from sensorio.spec import iec, schema
 from sensorio.spec.load.ambiguities import loose_bits
-from sensorio.spec.load.counts import array_alias, load_count
-from sensorio.spec.load.field_checks import check_columns, check_sequence, name_taken
 from sensorio.spec.load.meaning import load_constant, load_enum, load_meaning
 from sensorio.spec.load.orders import Order
 from sensorio.spec.load.selectors import load_valid_when, load_when, with_element_keys
+from sensorio.spec.model import PARENT
 from sensorio.spec.placement import MAX_SIZE, Packing, place
 from sensorio.spec.scalars import IEC_NAMES, LAYOUTS, Layout, Scalar, scalars
-from sensorio.spec.structs import PADDING, Field, Meaning, Struct
+from sensorio.spec.structs import PADDING, REST, Field, Leaf, Meaning, Struct, element_of
 
+MAX_COLUMNS = 100_000
+MAX_AXES = 16
 MAX_NESTING = 24
 
 
+def check_sequence(fields: list[Field], *, payload: bool, union: bool) -> None:
+    for index, field in enumerate(fields):
+        problem = None
+        if field.count and union:
+            problem = "is a counted repeat, which a union cannot hold; give it a fixed count"
+        elif (field.count == REST or field.optional) and not payload:
+            problem = "depends on where a payload ends, so it belongs directly in a message whose framing has a length"
+        elif field.count == REST and index < len(fields) - 1:
+            problem = "takes the rest of the payload, so it must come last"
+        elif field.count and field.optional:
+            problem = "is a counted repeat, which cannot be optional or follow an optional field; try count: rest"
+        elif field.at is not None and any(earlier.count for earlier in fields[:index]):
+            problem = "follows a counted repeat, so it has no fixed position; remove 'at'"
+        if problem:
+            raise field.error(problem)
+
+
+def name_taken(name: str) -> str:
+    return f"there is already a field '{name}'; rename one, or call padding '_'"
+
+
+def check_columns(struct: Struct, where: Place) -> None:
+    """Check that every column has a unique name, and that every repeat has a counter."""
+    if struct.leaf_count > MAX_COLUMNS:
+        raise SpecError.at(where, f"this has more than {MAX_COLUMNS} columns; use arrays in place of single fields")
+    if any(len(leaf.shape) > MAX_AXES for leaf in struct.leaves.values()):
+        raise SpecError.at(where, f"arrays here are nested more than {MAX_AXES} deep; merge some axes")
+    names: set[str] = set()
+    for field in named_members(struct):
+        if field.name in names:
+            raise SpecError.at(field.place, name_taken(field.name))
+        names.add(field.name)
+    movable = [leaf for leaf in struct.constants if _has_no_fixed_position(leaf)]
+    movable += [leaf for repeat in struct.repeats for leaf in element_of(repeat).constants]
+    if movable:
+        leaf = movable[0]
+        raise SpecError.at(leaf.field.place, f"'{leaf.name}' is not always at one position, so it cannot have 'const'")
+    for repeat in struct.repeats:
+        counters = [n for n, leaf in struct.leaves.items() if leaf.is_integer and leaf.segment <= repeat.segment]
+        if repeat.count != REST and repeat.count not in counters:
+            advice = suggest(str(repeat.count), [*counters, REST])
+            raise repeat.error(f"is counted by '{repeat.count}', which is no earlier integer field here; {advice}")
+        if not repeat.is_text and PARENT in element_of(repeat).column_names:
+            raise SpecError.at(repeat.place, f"a child table has its own column '{PARENT}'; rename that field")
+
+
+def _has_no_fixed_position(leaf: Leaf) -> bool:
+    return bool(leaf.segment) or leaf.optional or leaf.shared or leaf.shape != leaf.field.shape
+
+
+def named_members(struct: Struct) -> Iterator[Field]:
+    """Yield the fields whose names start a column's name."""
+    for field in struct.fields:
+        if field.inline and isinstance(field.type, Struct):
+            yield from named_members(field.type)
+        elif not field.is_padding:
+            yield field
+
+
+def array_alias(name: Text) -> Pairs | None:
+    """Read `ARRAY[1..3] OF INT` as an alias."""
+    array = iec.ARRAY_PATTERN.fullmatch(name.text.strip())
+    return from_keys({"type": array[2], "count": array[1].split(",")}, name.place) if array else None
+
+
+def _axis(node: Node, what: str) -> range:
+    """Read a size, or bounds such as `1..3`, which are inclusive."""
+    bounds = re.fullmatch(r"(-?\d{1,9})\s*\.\.\s*(-?\d{1,9})", read.text(node, what))
+    if not bounds:
+        return range(read.between(1, MAX_SIZE)(node, what))
+    if int(bounds[2]) < int(bounds[1]):
+        raise SpecError.at(node.place, f"{what} is {bounds[0]}; write the lower bound first")
+    return range(int(bounds[1]), int(bounds[2]) + 1)
+
+
+def load_count(node: Node, what: str) -> tuple[str | None, tuple[range, ...]]:
+    sizes = list(read.items(node, what))
+    first = read.text(sizes[0], what) if sizes else ""
+    counter = first if first and read.parse_number(first) is None and ".." not in first else None
+    shape = tuple(_axis(size, what) for size in (sizes[1:] if counter else sizes))
+    if math.prod(map(len, shape)) > MAX_SIZE:
+        raise SpecError.at(node.place, f"{what} is more than the limit of {MAX_SIZE} elements; check the sizes")
+    return counter, shape
+
+
 class Types:
-    """Builds the structs of one spec. A broken struct is reported once; what uses it gives up without a word."""
+    """Builds the structs of one spec. A broken struct is reported once; what uses it fails silently."""
 
     def __init__(self, reader: Reader, layout: Layout, definitions: Pairs) -> None:
         self.reader, self.layout, self.definitions = reader, layout, definitions.values
@@ -54,13 +143,13 @@ class Types:
         listed = section["union"] if union else section.get("fields", read.node, Items(section.pairs.place, ()))
         fields = self.fields(listed, order.within(section))
         check_sequence(fields, payload=payload, union=union)
-        alignment = (section.get(key, _power_of_two, 0) for key in ("pack", "aligned"))
-        packing = Packing(next(alignment), section.get("packed", read.flag, False), next(alignment))
+        pack = section.get("pack", _power_of_two, 0)
+        packing = Packing(pack, section.get("packed", read.flag, False), section.get("aligned", _power_of_two, 0))
         struct = place(name, fields, self.layout, packing, union=union)
         if (size := section.get("size", read.between(1, MAX_SIZE), None)) is not None:
             if size < struct.size or struct.repeats:
                 taken = "have no fixed size" if struct.repeats else f"take {struct.size} bytes"
-                raise SpecError.at(section["size"].place, f"{section.what} has size {size}, but its fields {taken}")
+                raise section.error("size", f"{section.what} has size {size}, but its fields {taken}")
             struct = replace(struct, sizes=(size,))
         elif self.layout.name == "packed" and packing == Packing():
             struct = replace(struct, loose_bits=loose_bits(struct))
@@ -75,9 +164,9 @@ class Types:
             with self.reader.collecting():
                 fields.append(self.field(*split_field(item), order))
         if len(fields) < len(node.items):
-            for_names = {field.name: field for field in reversed(fields)}
+            by_name = {field.name: field for field in reversed(fields)}
             for field in fields:
-                if field.name != PADDING and for_names[field.name] is not field:
+                if field.name != PADDING and by_name[field.name] is not field:
                     self.reader.report(field.place, name_taken(field.name))
             raise AlreadyReportedError
         first = next((index for index, field in enumerate(fields) if field.optional), len(fields))
@@ -115,7 +204,7 @@ class Types:
             )
         if count or "const" in section or not isinstance(item, Scalar):
             section.refuse(["when", "valid_when"], "that is for a scalar or an array of one size")
-        field = with_element_keys(field, section, lambda case, own: self.struct(case, own, order))
+        field = with_element_keys(field, section, functools.partial(self.struct, order=order))
         if isinstance(item, Scalar):
             return self._with_values(field, item, section, order)
         section.refuse([*schema.MEANING, "bits", "const"], "it is a struct; put that on its members")
@@ -145,7 +234,7 @@ class Types:
             )
         field = order.applied(field)
         if field.count and field.shape and field.is_text:
-            raise SpecError.at(field.place, f"'{field.name}' repeats a text; make the text a field of a repeated type")
+            raise field.error("repeats a text; make the text a field of a repeated type")
         if field.count or field.optional or field.is_padding:
             section.refuse(["const"], "a constant is a named field that is always there")
         const = section.get("const", lambda n, what: load_constant(n, what, scalar, field.width, field.shape), None)
@@ -155,18 +244,19 @@ class Types:
 
     def _expand(self, value: Node) -> Pairs:
         """Put the keys of the aliases that a field uses beneath its own."""
-        pairs = Pairs(value.place, {"type": value}, {"type": value.place}) if isinstance(value, Text) else value
+        pairs = Pairs.of("type", value) if isinstance(value, Text) else value
         if not isinstance(pairs, Pairs):
             raise SpecError.at(
                 value.place, "a field is a type, or keys in braces; for an array write {type: u8, count: 3}"
             )
         seen: list[str] = []
-        while isinstance(name := pairs.values.get("type"), Text) and (
-            alias := self.definitions.get(name.text) or array_alias(name)
-        ):
+        while isinstance(name := pairs.values.get("type"), Text):
+            alias = self.definitions.get(name.text) or array_alias(name)
+            if not alias:
+                break
             self._used.add(name.text)
             if isinstance(alias, Text):
-                alias = Pairs(alias.place, {"type": alias}, {"type": alias.place})
+                alias = Pairs.of("type", alias)
             if not isinstance(alias, Pairs) or "type" not in alias.values:
                 break
             if name.text in seen:
@@ -181,25 +271,21 @@ class Types:
     def _named(self, section: Section, order: Order) -> Scalar | Struct:
         section.refuse(("pack", "size"), "that belongs to a struct; use 'count' for an array or text")
         name = " ".join(section.need("type", read.text, "u8").split())
-        if (
-            self.layout.plc
-            and name not in self.definitions
-            and (scalar := iec.plc_scalar(name, self.layout, order.big or bool(order.letters)))
-        ):
-            return scalar
+        if self.layout.plc and name not in self.definitions:
+            scalar = iec.plc_scalar(name, self.layout, order.big or bool(order.letters))
+            if scalar:
+                return scalar
         if name in self.scalars:
             return self.scalars[name]
         if name == "enum" and self.layout.c_target:
             scalar = self.layout.enum(section.need("enum", load_enum, "{0: idle, 1: run}") or [0])
             if scalar is None:
-                raise SpecError.at(
-                    section["enum"].place, f"no enum on {self.layout.name} holds these codes; name a type"
-                )
+                raise section.error("enum", f"no enum on {self.layout.name} holds these codes; name a type")
             return scalar
         if name not in self.definitions:
-            raise SpecError.at(section["type"].place, f"{section.what} has unknown type '{name}'; {self._advise(name)}")
+            raise section.error("type", f"{section.what} has unknown type '{name}'; {self._advise(name)}")
         if name in self._open:
-            raise SpecError.at(section["type"].place, f"type '{name}' contains itself; remove this field")
+            raise section.error("type", f"type '{name}' contains itself; remove this field")
         return self._defined(name, order)
 
     def _defined(self, name: str, order: Order) -> Struct:
@@ -244,7 +330,7 @@ class Types:
 
 
 def split_field(item: Node) -> tuple[str, Place, Node]:
-    """Give the name, its place and the definition of an entry in a list of fields."""
+    """Return the name, its place and the definition of an entry in a list of fields."""
     if not isinstance(item, Pairs) or len(item.values) != 1:
         raise SpecError.at(item.place, "write each field as 'name: type' or 'name: {type: u8, ...}', one to an entry")
     [(name, value)] = item.values.items()

@@ -10,12 +10,11 @@ from sensorio.config import convert as read
 from sensorio.config.convert import AlreadyReportedError, Reader, Section
 from sensorio.config.nodes import Items, Node, Pairs
 from sensorio.spec import schema
-from sensorio.spec.algorithms import AMBIGUOUS, Algorithm, catalogue, squeeze
-from sensorio.spec.load.field_checks import check_columns
-from sensorio.spec.load.fields import Types
+from sensorio.spec.checksums import AMBIGUOUS, Algorithm, Checksum, catalogue, squeeze
+from sensorio.spec.load.fields import Types, check_columns
 from sensorio.spec.load.orders import Order
 from sensorio.spec.load.selectors import check_selectors
-from sensorio.spec.model import Checksum, Framing, Length
+from sensorio.spec.messages import Framing, Length
 from sensorio.spec.placement import MAX_SIZE, Packing, place
 from sensorio.spec.scalars import LAYOUTS
 from sensorio.spec.structs import PADDING, Leaf, Struct, integer_limits
@@ -39,21 +38,22 @@ def load_framing(types: Types, node: Node, order: Order, default_name: str) -> F
     shifted = {name: replace(leaf, position=leaf.position + 8 * header.size) for name, leaf in peek.leaves.items()}
     find = _finder(shifted | header.leaves, "header")
     starts = field_starts(header) | {"sync": prefix.size, "payload": header.size}
+    after_sync = prefix.size + len(sync)
     framing = Framing(
-        section.get("name", read.text, default_name),
-        sync,
-        header,
-        peek,
-        None,
-        section.get(
-            "checksum", lambda n, _: load_checksum(reader, n, order, header, starts, prefix.size + len(sync)), None
+        name=section.get("name", read.text, default_name),
+        sync=sync,
+        header=header,
+        peek=peek,
+        length=None,
+        checksum=section.get(
+            "checksum", lambda n, _: load_checksum(reader, n, order, header, starts, after_sync), None
         ),
-        section.get("trailer", read.hex_bytes, b""),
-        section.get("key", lambda n, what: tuple(find(item, what) for item in read.items(n, what)), ()),
-        prefix.size,
-        section.get("suffix", read.between(0, 1 << 16), 0),
-        section.get("trimmed", read.flag, False),
-        section.get("counter", _finder(header.leaves, "header", integer=True), None),
+        trailer=section.get("trailer", read.hex_bytes, b""),
+        key=section.get("key", lambda n, what: tuple(find(item, what) for item in read.items(n, what)), ()),
+        sync_at=prefix.size,
+        suffix=section.get("suffix", read.between(0, 1 << 16), 0),
+        trimmed=section.get("trimmed", read.flag, False),
+        counter=section.get("counter", _finder(header.leaves, "header", integer=True), None),
     )
     framing = replace(framing, length=section.get("length", lambda n, _: _length(reader, n, framing), None))
     if len(reader.problems) > before:
@@ -67,7 +67,7 @@ def fixed_struct(types: Types, section: Section, key: str, order: Order, start: 
     fields = types.fields(section[key] if key in section else Items(section.pairs.place, ()), order)
     for field in fields:
         if field.count or field.optional:
-            raise SpecError.at(field.place, f"'{field.name}' must be of one size in a {key}; give it a fixed count")
+            raise field.error(f"must be of one size in a {key}; give it a fixed count")
     struct = place(key, fields, LAYOUTS["packed"], Packing(pack=1))
     moved = tuple(replace(field, position=field.position + 8 * start) for field in struct.fields)
     struct = replace(struct, fields=moved, sizes=(struct.size + start,))
@@ -98,11 +98,11 @@ def _check(framing: Framing, section: Section) -> None:
         section.refuse(["trimmed"], "it needs a length")
     if framing.peek.fields and not framing.length:
         section.refuse(["peek"], "without a length, put these fields in the header")
-    if any(leaf.scalar.kind == "f" or len(leaf.shape) > leaf.field.is_text for leaf in framing.key):
+    if any(leaf.scalar.kind == "f" or len(leaf.shape) > (1 if leaf.field.is_text else 0) for leaf in framing.key):
         section.refuse(["key"], "each key field must be one integer or a char field")
     if checksum and checksum.holder and checksum.holder.end > checksum.start:
         advice = "write from: the first field after it, or from: payload"
-        raise SpecError.at(section["checksum"].place, f"the checksum would cover its own field; {advice}")
+        raise section.error("checksum", f"the checksum would cover its own field; {advice}")
 
 
 def _finder(leaves: Mapping[str, Leaf], where: str, *, integer: bool = False) -> Callable[[Node, str], Leaf]:
@@ -129,20 +129,20 @@ def _length(reader: Reader, node: Node, framing: Framing) -> Length:
         section.refuse(("field", "of", "scale", "add"), "a text payload ends at 'until'")
         until = section.need("until", read.hex_bytes, "2a")
         if len(until) != 1 or not framing.sync:
-            raise SpecError.at(
-                section["until"].place, "'until' is one byte, and needs 'sync'; put more bytes in 'trailer'"
-            )
+            raise section.error("until", "'until' is one byte, and needs 'sync'; put more bytes in 'trailer'")
         return Length(None, 1, 0, DEFAULT_MAX_TEXT if longest is None else longest, until)
     leaf = section.need("field", _finder(framing.header.leaves, "header", integer=True), "length")
-    whole = section.need("of", read.choice("payload", "frame"), "payload (or frame)") == "frame"
+    counts_frame = section.need("of", read.choice("payload", "frame"), "payload (or frame)") == "frame"
     scale = section.get("scale", read.between(1, 1 << 16), 1)
-    add = section.get("add", read.between(-MAX_SIZE, MAX_SIZE), 0) - whole * (framing.header.size + framing.tail)
+    add = section.get("add", read.between(-MAX_SIZE, MAX_SIZE), 0)
+    if counts_frame:
+        add -= framing.header.size + framing.tail
     reachable = integer_limits(leaf.scalar, leaf.field.width)[1] * scale + add
     return Length(leaf, scale, add, max(0, min(reachable, DEFAULT_MAX_PAYLOAD if longest is None else longest)))
 
 
 def field_starts(struct: Struct) -> dict[str, int]:
-    """Give the first byte of each column and of each nested struct."""
+    """Return the first byte of each column and of each nested struct."""
     members = {field.name: field.span[0] // 8 for field in struct.fields if field.name != PADDING}
     return members | {name: leaf.position // 8 for name, leaf in struct.leaves.items()}
 
@@ -151,7 +151,7 @@ def load_checksum(
     reader: Reader, node: Node, order: Order, struct: Struct, starts: Mapping[str, int], default_start: int
 ) -> Checksum:
     """Read a checksum that a field of `struct` may hold, and that starts at one of the byte positions `starts`."""
-    pairs = node if isinstance(node, Pairs) else Pairs(node.place, {"algorithm": node}, {"algorithm": node.place})
+    pairs = node if isinstance(node, Pairs) else Pairs.of("algorithm", node)
     section = reader.section(pairs, "the checksum", schema.CHECKSUM)
     start = section.get("from", read.text, None)
     if start is not None and start not in starts:
@@ -162,17 +162,12 @@ def load_checksum(
         section.refuse(("endian", "hex"), "its field says how it is stored")
         if holder.field.width < algorithm.width:
             advice = f"use u{8 * algorithm.size}"
-            raise SpecError.at(section["field"].place, f"'{holder.name}' is too narrow for {algorithm.name}; {advice}")
+            raise section.error("field", f"'{holder.name}' is too narrow for {algorithm.name}; {advice}")
     # fletcher8 is two bytes, not one number: the first sum comes first in either byte order.
     big = replace(order, big=order.big and algorithm.name != "fletcher8").within(section).big
-    return Checksum(
-        algorithm,
-        starts.get(start or "", default_start),
-        big,
-        holder,
-        section.get("hex", read.flag, False),
-        section.get("extra", read.flag, False),
-    )
+    as_hex = section.get("hex", read.flag, False)
+    extra = section.get("extra", read.flag, False)
+    return Checksum(algorithm, starts.get(start or "", default_start), big, holder, as_hex, extra)
 
 
 def _algorithm(section: Section) -> Algorithm:
@@ -186,9 +181,9 @@ def _algorithm(section: Section) -> Algorithm:
         known = {squeeze(known_name): known for known_name, known in catalogue().items()}
         if squeeze(name) in AMBIGUOUS:
             advice = f"choose {AMBIGUOUS[squeeze(name)]}"
-            raise SpecError.at(section["algorithm"].place, f"'{name}' is the name of several checksums; {advice}")
+            raise section.error("algorithm", f"'{name}' is the name of several checksums; {advice}")
         if squeeze(name) not in known:
-            raise SpecError.at(section["algorithm"].place, f"unknown checksum '{name}'; {suggest(name, catalogue())}")
+            raise section.error("algorithm", f"unknown checksum '{name}'; {suggest(name, catalogue())}")
         algorithm = known[squeeze(name)]
     section.refuse(["negate"] if algorithm.family == "crc" else ["refin", "refout"], f"it does not apply to {name}")
     value = read.between(0, (1 << algorithm.width) - 1)

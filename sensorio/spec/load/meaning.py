@@ -11,9 +11,8 @@ from sensorio.base.errors import SpecError
 from sensorio.config import convert as read
 from sensorio.config.convert import Section
 from sensorio.config.nodes import Node, Pairs, Text
-from sensorio.spec.markers import Marker
 from sensorio.spec.scalars import Scalar
-from sensorio.spec.structs import Meaning, integer_limits
+from sensorio.spec.structs import Marker, Meaning, integer_limits
 
 _NUMERIC_KEYS = ("scale", "bias", "enum", "missing", "range")
 _NOT_FINITE = {"inf": math.inf, "+inf": math.inf, "-inf": -math.inf, "nan": math.nan}
@@ -58,9 +57,7 @@ def load_meaning(section: Section, scalar: Scalar, width: int, shape: tuple[int,
         description=section.get("description", read.text, ""),
     )
     if meaning.scale is not None and not float(meaning.scale):
-        raise SpecError.at(
-            section["scale"].place, f"{section.what} has scale 0, which would erase it; remove the scale"
-        )
+        raise section.error("scale", f"{section.what} has scale 0, which would erase it; remove the scale")
     return meaning
 
 

@@ -10,14 +10,14 @@ from sensorio.config import convert as read
 from sensorio.config.convert import AlreadyReportedError, Section
 from sensorio.config.nodes import Node, Pairs, Text
 from sensorio.spec import schema
-from sensorio.spec.load.field_checks import named_members
-from sensorio.spec.load.fields import Types
+from sensorio.spec.load.fields import Types, named_members
 from sensorio.spec.load.framing import field_starts, load_checksum
 from sensorio.spec.load.meaning import load_constant
 from sensorio.spec.load.orders import Order
 from sensorio.spec.load.selectors import check_selectors
 from sensorio.spec.load.time import load_time, time_fields, time_section
-from sensorio.spec.model import Framing, Message, tables_of
+from sensorio.spec.messages import Framing, Message
+from sensorio.spec.model import tables_of
 from sensorio.spec.placement import MAX_SIZE
 from sensorio.spec.structs import Leaf, Struct, element_of
 
@@ -38,8 +38,8 @@ def load_record(types: Types, name: str, section: Section, order: Order) -> Mess
         with reader.collecting():
             checksum = load_checksum(reader, section["checksum"], order, struct, field_starts(struct), 0)
             if struct.repeats or not checksum.holder or checksum.holder.position <= 8 * checksum.start:
-                raise SpecError.at(
-                    section["checksum"].place,
+                raise section.error(
+                    "checksum",
                     "a record of fixed size keeps its checksum in a field after the bytes that it covers: "
                     "add field: crc. For anything else use 'framing'",
                 )
@@ -64,13 +64,11 @@ def load_messages(types: Types, spec: Section, framings: Sequence[Framing], orde
                 message = replace(message, time=load_time(shared_time, leaves))
             messages[name] = message
     if shared_time and not reader.problems and not any(message.time for message in messages.values()):
-        names = {
-            name: leaf
-            for m in messages.values()
-            if m.framing
-            for name, leaf in (m.framing.columns | m.struct.leaves).items()
-        }
-        load_time(shared_time, names)
+        leaves = {}
+        for message in messages.values():
+            if message.framing:
+                leaves |= message.framing.columns | message.struct.leaves
+        load_time(shared_time, leaves)
         reader.report(spec["time"].place, "no message has all the fields of this time; give each message its own")
     return _without_clashes(types, messages)
 
@@ -87,17 +85,15 @@ def _message(
     if not framings:
         raise AlreadyReportedError
     if framing is None:
-        raise SpecError.at(section["framing"].place, f"there is no framing '{chosen}'; {suggest(chosen, by_name)}")
+        raise section.error("framing", f"there is no framing '{chosen}'; {suggest(chosen, by_name)}")
     if struct.repeats and not framing.length:
         raise SpecError.at(struct.repeats[0].place, "a counted repeat needs the framing to have a 'length'; add one")
     others = tuple(other for other in framings if other.name == chosen and other is not framing)
     check_selectors(struct, header=() if others else framing.selectors)
     for leaf in framing.columns.values():
         if others and leaf.field.selectors:
-            raise SpecError.at(
-                leaf.field.place,
-                f"'{leaf.name}' cannot depend on another field, since framings share its messages; remove that",
-            )
+            problem = "cannot depend on another field, since framings share its messages; remove that"
+            raise SpecError.at(leaf.field.place, f"'{leaf.name}' {problem}")
     for other in others:
         if _outline(other) != _outline(framing):
             raise SpecError.at(
@@ -118,12 +114,8 @@ def _message(
             raise SpecError.at(field.place, f"the frame header has a field '{field.name}' too; rename one")
     if not framing.length:
         section.refuse(["length"], "its framing has no length")
-    if (
-        framing.key
-        and framing.length
-        and isinstance(section.pairs.values.get("key"), Text)
-        and section.need("key", read.text, "") == ANY_KEY
-    ):
+    written = section.pairs.values.get("key")
+    if framing.key and framing.length and isinstance(written, Text) and written.text.strip() == ANY_KEY:
         key: tuple[int | bytes, ...] = ()
     elif framing.key:
         key = section.need("key", lambda node, what: _key(node, what, framing), str([0] * len(framing.key)))
@@ -133,7 +125,7 @@ def _message(
     only_size = section.get("length", read.between(0, MAX_SIZE), None)
     if only_size is not None and only_size < sum(struct.required_sizes):
         taken = plural(sum(struct.required_sizes), "byte")
-        raise SpecError.at(section["length"].place, f"the fields of '{name}' take {taken}; give at least that length")
+        raise section.error("length", f"the fields of '{name}' take {taken}; give at least that length")
     description = section.get("description", read.text, "")
     extra = 0
     if framing.checksum and framing.checksum.extra:
@@ -145,7 +137,8 @@ def _message(
 
 def _case_leaves(struct: Struct) -> dict[str, Leaf]:
     """Name the fields of cases as `case.field`, so that a message can take its time from one."""
-    cases = [case for repeat in struct.repeats if (own := element_of(repeat).cases) for case in own.layouts]
+    choices = (element_of(repeat).cases for repeat in struct.repeats)
+    cases = [case for choice in choices if choice for case in choice.layouts]
     single = [case for case in cases if sum(other.name == case.name for other in cases) == 1]
     return {f"{case.name}.{name}": leaf for case in single for name, leaf in case.struct.leaves.items()}
 

@@ -49,7 +49,7 @@ class Order:
         return self.letters[0] > self.letters[1] if self.letters else not self.big
 
     def applied(self, field: Field) -> Field:
-        """Give a field of a scalar type its byte order. Word order never applies across a text or an array."""
+        """Return a field of a scalar type with its byte order set. Word order never applies across a text or an array."""
         size = field.type.size
         if field.is_text:
             pairs = self.letters and self.swaps_bytes and field.shape and field.shape[-1] % 2 == 0
@@ -59,32 +59,26 @@ class Order:
         if field.bits is not None:
             if self.letters not in ("", "ABCD", "DCBA") or (self.needs_letters and not self.letters):
                 advice = "use a 16-bit type, with a field or tag for the bits of each register"
-                raise SpecError.at(field.place, f"'{field.name}' takes bits of words that may be swapped; {advice}")
+                raise field.error(f"takes bits of words that may be swapped; {advice}")
             return field
         if not self.letters:
             if self.needs_letters:
                 advice = "add order: ABCD, CDAB, BADC or DCBA to it or to 'plc'. sensorio probe shows the value in each"
-                raise SpecError.at(
-                    field.place, f"'{field.name}' spans several registers, and devices differ in their order; {advice}"
-                )
+                raise field.error(f"spans several registers, and devices differ in their order; {advice}")
             return field
         sent = [ord(letter) - ord("A") for letter in self.letters]
         if self.letters in _USUAL and size % 2 == 0:
-            words, halves = _USUAL[self.letters]
-            sent = [2 * word + (half ^ halves) for word in range(size // 2)[:: -1 if words else 1] for half in (0, 1)]
+            reverses_words, reverses_bytes = _USUAL[self.letters]
+            words = range(size // 2)[::-1] if reverses_words else range(size // 2)
+            halves = (1, 0) if reverses_bytes else (0, 1)
+            sent = [2 * word + half for word in words for half in halves]
         if len(sent) != size:
-            raise SpecError.at(
-                field.place,
-                f"'{field.name}' has {size} bytes, which the order {self.letters} does not fit; give it its own",
-            )
+            raise field.error(f"has {size} bytes, which the order {self.letters} does not fit; give it its own")
         if sent in (sorted(sent), sorted(sent, reverse=True)):
             return replace(field, big=not sent[0])
-        if size & size - 1 and (
-            size % 2 or any(high // 2 != low // 2 for high, low in zip(sent[::2], sent[1::2], strict=True))
-        ):
-            raise SpecError.at(
-                field.place, f"'{field.name}' has an odd size, so its order must keep each 16-bit word together"
-            )
+        splits_words = any(high // 2 != low // 2 for high, low in zip(sent[::2], sent[1::2], strict=False))
+        if size.bit_count() > 1 and (size % 2 or splits_words):
+            raise field.error("has an odd size, so its order must keep each 16-bit word together")
         return replace(field, big=True, order=tuple(map(sent.index, range(size))))
 
 

@@ -11,10 +11,9 @@ from sensorio.config import convert as read
 from sensorio.config.convert import AlreadyReportedError, Reader, Section
 from sensorio.config.nodes import Items, Node, Pairs
 from sensorio.spec import schema
-from sensorio.spec.load.field_checks import check_columns
-from sensorio.spec.load.fields import Types, split_field
+from sensorio.spec.load.fields import Types, check_columns, split_field
 from sensorio.spec.load.orders import Order
-from sensorio.spec.model import Message
+from sensorio.spec.messages import Message
 from sensorio.spec.placement import MAX_SIZE
 from sensorio.spec.plc import MAX_ADDRESSES, Address, Area, Block, Plc, Tag
 from sensorio.spec.protocols import PROTOCOLS, TagRules
@@ -114,25 +113,23 @@ class TableLoader:
         try:
             address = self.rules.address(text, self._settings, tag_settings)
         except UsageError as error:
-            raise SpecError.at(tag["address"].place, str(error)) from None
+            raise tag.error("address", str(error)) from None
         if address.bit is not None:
             tag.refuse(["bit"], "its address has one")
         return address._replace(bit=tag.get("bit", read.between(0, max(7, address.area.bits - 1)), address.bit))
 
     def _place(self, field: Field, address: Address, layout: Layout, order: Order) -> Field:
         """Return the field with its position in bits from address 0 of the area."""
-        name, area = field.name, address.area
+        area = address.area
         constant = field.const is not None or (isinstance(field.type, Struct) and field.type.constants)
         if field.count or field.optional or constant:
-            problem = "must have a fixed size and no constants; give it a number as its count"
-            raise SpecError.at(field.place, f"'{name}' {problem}")
+            raise field.error("must have a fixed size and no constants; give it a number as its count")
         if field.at is not None:
-            raise SpecError.at(field.place, f"'{name}' has an address, so its type cannot have 'at'; remove that")
+            raise field.error("has an address, so its type cannot have 'at'; remove that")
         field = self.rules.place(field, address, layout, order, self._settings)
         field = replace(field, position=field.position + address.number * area.bits)
         if not area.is_named_value and field.span[1] > min(area.addresses, MAX_ADDRESSES) * area.bits:
-            problem = "runs past the last address of its area; check its address and count"
-            raise SpecError.at(field.place, f"'{name}' {problem}")
+            raise field.error("runs past the last address of its area; check its address and count")
         return field
 
 
@@ -162,6 +159,6 @@ def _image(tags: list[Tag]) -> tuple[Block, ...]:
         low, high = bounds.get((tag.unit, tag.area), (start, stop))
         if tag.area.is_named_value and stop != high:
             problem = f"has {stop} bytes, but an earlier tag reads {tag.area.name} as {high}; correct one of the types"
-            raise SpecError.at(tag.field.place, f"'{tag.name}' {problem}")
+            raise tag.field.error(problem)
         bounds[tag.unit, tag.area] = (min(low, start), max(high, stop))
     return tuple(Block(unit, area, low, high - low) for (unit, area), (low, high) in bounds.items())

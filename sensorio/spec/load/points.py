@@ -10,14 +10,15 @@ from sensorio.config import convert as read
 from sensorio.config.convert import Reader
 from sensorio.config.nodes import Items, Node, Text
 from sensorio.spec import schema
-from sensorio.spec.cloud import FixedTransform, Points, PointTime
+from sensorio.spec.model import FixedTransform, Points, PointTime
 from sensorio.spec.structs import Leaf, Struct
 
 _OTHER_LENGTHS = {"mm": "0.001", "cm": "0.01", "dm": "0.1", "km": "1000", "in": "0.0254", "ft": "0.3048"}
 
 
 def load_points(reader: Reader, node: Node, struct: Struct) -> Points:
-    section, leaves = reader.section(node, "'points'", schema.POINTS), struct.leaves
+    section = reader.section(node, "'points'", schema.POINTS)
+    leaves = struct.leaves
     if struct.repeats:
         raise SpecError.at(struct.repeats[0].place, "the points of a cloud have one size; give this a fixed count")
     frame = section.get("frame", read.text, None)
@@ -55,7 +56,7 @@ def _number_field(node: Node, what: str, leaves: Mapping[str, Leaf], shape: tupl
     if name not in leaves:
         raise SpecError.at(node.place, f"{what} names '{name}', which is no field; {suggest(name, leaves)}")
     leaf = leaves[name]
-    if leaf.shape != shape or leaf.scalar.kind not in ("u", "i", "f") or leaf.scalar.conversion:
+    if leaf.shape != shape or not leaf.scalar.is_number or leaf.scalar.conversion:
         wanted = "three numbers; name a field with count: 3, or three fields" if shape else "a single number"
         raise SpecError.at(node.place, f"{what} names '{name}', which is not {wanted}")
     return name
@@ -85,10 +86,11 @@ def _time(reader: Reader, node: Node, leaves: Mapping[str, Leaf]) -> PointTime:
         )
     section = reader.section(node, "the time of a point", schema.POINT_TIME)
     name = section.need("field", lambda entry, what: _number_field(entry, what, leaves, ()), "t")
-    unit, own = section.need("unit", read.text, f"ns (one of {UNIT_NAMES})"), leaves[name].field.meaning.unit
+    unit = section.need("unit", read.text, f"ns (one of {UNIT_NAMES})")
+    field_unit = leaves[name].field.meaning.unit
     if (tick(unit) or 0) <= 0:
-        raise SpecError.at(section["unit"].place, f"'{unit}' is no unit of time; use {UNIT_NAMES}")
-    if tick(own or "") not in (None, tick(unit)):
-        raise SpecError.at(section["unit"].place, f"the time is in {unit}, but '{name}' is in {own}; keep one unit")
+        raise section.error("unit", f"'{unit}' is no unit of time; use {UNIT_NAMES}")
+    if tick(field_unit or "") not in (None, tick(unit)):
+        raise section.error("unit", f"the time is in {unit}, but '{name}' is in {field_unit}; keep one unit")
     example = "stamp if it counts from the cloud's time, or epoch if from the clock's zero"
     return PointTime(name, unit, section.need("origin", read.choice("stamp", "epoch"), example))

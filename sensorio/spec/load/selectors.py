@@ -43,19 +43,6 @@ def _selector_test(selector: str, values: Node, what: str) -> When:
     return When(selector, tuple(ranges))
 
 
-def describe_when(when: When) -> str:
-    return f"when {_describe_test(when)}"
-
-
-def describe_valid_when(condition: Condition) -> str:
-    return "valid when " + ", or ".join(" and ".join(map(_describe_test, tests)) for tests in condition)
-
-
-def _describe_test(test: When) -> str:
-    values = ", ".join(str(low) if low == high else f"{low}..{high}" for low, high in test.ranges)
-    return f"{test.selector} is {values}"
-
-
 def with_element_keys(field: Field, section: Section, build: Callable[[str, Section], Struct]) -> Field:
     """Apply `stride`, `key` and `cases` to a repeat. `build` makes the struct of a case."""
     element = field.type
@@ -73,11 +60,12 @@ def _cases(field: Field, element: Struct, section: Section, build: Callable[[str
     value = element.fields[-1]
     if element.repeats != (value,) or not value.is_padding or element_of(value).size != 1 or element.stride:
         advice = "end its fields with the bytes that the cases describe: _: {type: u8, count: size}"
-        raise SpecError.at(field.place, f"'{field.name}' has cases, so {advice}")
+        raise field.error(f"has cases, so {advice}")
     integers = {name: leaf for name, leaf in element.leaves.items() if leaf.is_integer}
     names = []
     for node in section.need("key", read.items, "id"):
-        names.append(name := read.text(node, "a key"))
+        name = read.text(node, "a key")
+        names.append(name)
         if name not in integers:
             raise SpecError.at(
                 node.place, f"the key '{name}' is no integer field of '{field.name}'; {suggest(name, integers)}"
@@ -88,27 +76,23 @@ def _cases(field: Field, element: Struct, section: Section, build: Callable[[str
     for name, variants in listed.values.items():
         first = None
         for node in read.items(variants, name):
-            own = section.reader.section(node, f"case '{name}'", schema.CASE)
-            values = own.need("key", read.items, str([0] * len(names)))
+            case = section.reader.section(node, f"case '{name}'", schema.CASE)
+            values = case.need("key", read.items, str([0] * len(names)))
             if len(values) != len(names):
-                raise SpecError.at(
-                    own["key"].place, f"the key has {plural(len(values), 'value')}; give one for each of {names}"
-                )
-            key = tuple(
-                int(stored_value(v, "a key", integers[n].scalar, integers[n].field.width))
-                for v, n in zip(values, names, strict=True)
-            )
-            struct = build(name, own)
+                raise case.error("key", f"the key has {plural(len(values), 'value')}; give one for each of {names}")
+            pairs = zip(values, (integers[column] for column in names), strict=True)
+            key = tuple(int(stored_value(item, "a key", leaf.scalar, leaf.field.width)) for item, leaf in pairs)
+            struct = build(name, case)
             first = first or struct
             check_selectors(struct)
-            shapes = [
-                {column: (leaf.shape, leaf.field.is_text, leaf.field.meaning.unit) for column, leaf in s.leaves.items()}
-                for s in (first, struct)
-            ]
-            problem = "has the key of another" if key in cases else "has a counted repeat" if struct.repeats else None
-            if problem := problem or (
-                "has other columns or units than its first layout" if shapes[0] != shapes[1] else None
-            ):
+            problem = None
+            if key in cases:
+                problem = "has the key of another"
+            elif struct.repeats:
+                problem = "has a counted repeat"
+            elif _column_outline(struct) != _column_outline(first):
+                problem = "has other columns or units than its first layout"
+            if problem:
                 raise SpecError.at(
                     node.place, f"the case '{name}' {problem}; each needs its own key, one size and one set of columns"
                 )
@@ -119,6 +103,10 @@ def _cases(field: Field, element: Struct, section: Section, build: Callable[[str
                 )
             cases[key] = Case(name, key, struct)
     return Cases(tuple(names), tuple(cases.values()))
+
+
+def _column_outline(struct: Struct) -> dict[str, object]:
+    return {name: (leaf.shape, leaf.field.is_text, leaf.field.meaning.unit) for name, leaf in struct.leaves.items()}
 
 
 def check_selectors(struct: Struct, outer: Collection[str] = (), header: Collection[str] = ()) -> None:

@@ -11,7 +11,7 @@ from sensorio.config import convert as read
 from sensorio.config.convert import Reader, Section
 from sensorio.config.nodes import Node, Pairs, Text
 from sensorio.spec import schema
-from sensorio.spec.model import NEVER, Time, Wrap
+from sensorio.spec.messages import NEVER, Time, Wrap
 from sensorio.spec.structs import Leaf
 
 _CALENDAR_PERIODS = {TIME_UNITS["d"], TIME_UNITS["week"]}
@@ -20,7 +20,7 @@ _PLC_UNITS = {"ms": "ms", "ns": "ns", "ns-since-1970": "ns", "s-since-1970": "s"
 
 def time_section(reader: Reader, node: Node) -> Section:
     """Open a `time` entry, in its long or its short form."""
-    pairs = node if isinstance(node, Pairs) else Pairs(node.place, {"fields": node}, {"fields": node.place})
+    pairs = node if isinstance(node, Pairs) else Pairs.of("fields", node)
     return reader.section(pairs, "the time", schema.TIME)
 
 
@@ -40,16 +40,12 @@ def load_time(section: Section, leaves: Mapping[str, Leaf]) -> Time:
     epoch = section.get("epoch", _instant, None)
     if epoch is not None and clock not in (None, "utc"):
         section.refuse(["epoch"], "an epoch is a UTC date; write clock: utc, or remove the epoch")
-    terms, zero = [], Fraction(epoch or 0)
+    terms = []
+    zero = Fraction(epoch or 0)
+    numbers = {name: leaf for name, leaf in leaves.items() if leaf.scalar.is_number and not leaf.shape}
     for name in time_fields(section):
-        leaf = leaves.get(name.text)
-        if (
-            leaf is None
-            or leaf.shape
-            or leaf.scalar.kind not in ("u", "i", "f")
-            or leaf.scalar.conversion not in ("", *_PLC_UNITS)
-        ):
-            numbers = [n for n, other in leaves.items() if not other.shape and other.scalar.kind in ("u", "i", "f")]
+        leaf = numbers.get(name.text)
+        if leaf is None or leaf.scalar.conversion not in ("", *_PLC_UNITS):
             raise SpecError.at(
                 name.place, f"the time needs a single number, and '{name.text}' is none; {suggest(name.text, numbers)}"
             )
@@ -100,17 +96,15 @@ def _wrap(section: Section, first: Leaf, step: Fraction, clock: str | None) -> W
     return Wrap(tuple(sorted(periods)), section.get("reboot", reboot, NEVER if is_dated else None))
 
 
-def _unit(section: Section, name: Text, own: str | None) -> Fraction:
-    """Give the nanoseconds in a field's unit, which the field or the time entry states."""
+def _unit(section: Section, name: Text, field_unit: str | None) -> Fraction:
+    """Return the nanoseconds in a field's unit, which the field or the time entry states."""
     stated = section.get("unit", read.text, None)
-    own_tick, stated_tick = tick(own or ""), tick(stated or "")
+    field_tick, stated_tick = tick(field_unit or ""), tick(stated or "")
     if stated and stated_tick is None:
-        raise SpecError.at(section["unit"].place, f"'{stated}' is no unit of time; use {UNIT_NAMES}, or 1/32768 s")
-    if own_tick and stated_tick and own_tick != stated_tick and len(time_fields(section)) == 1:
-        raise SpecError.at(
-            section["unit"].place, f"the time is in {stated}, but '{name.text}' is in {own}; keep one unit"
-        )
-    unit = own_tick or stated_tick
+        raise section.error("unit", f"'{stated}' is no unit of time; use {UNIT_NAMES}, or 1/32768 s")
+    if field_tick and stated_tick and field_tick != stated_tick and len(time_fields(section)) == 1:
+        raise section.error("unit", f"the time is in {stated}, but '{name.text}' is in {field_unit}; keep one unit")
+    unit = field_tick or stated_tick
     if not unit:
         raise SpecError.at(name.place, f"time field '{name.text}' needs a unit of time; give it unit: {UNIT_NAMES}")
     return unit

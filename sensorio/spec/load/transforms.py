@@ -12,7 +12,7 @@ from sensorio.config import convert as read
 from sensorio.config.convert import Reader, Section
 from sensorio.config.nodes import Items, Node
 from sensorio.spec import schema
-from sensorio.spec.cloud import FixedTransform
+from sensorio.spec.model import FixedTransform
 
 _ROTATIONS: dict[str, list[tuple[int, ...]]] = {
     "quaternion_xyzw": [(4,)],
@@ -25,7 +25,7 @@ _SHAPES: dict[str, list[tuple[int, ...]]] = {"matrix": [(4, 4), (3, 4)], "transl
 
 
 def load_transforms(reader: Reader, node: Node) -> tuple[FixedTransform, ...]:
-    """Give the sound entries of a list, and report the others to `reader`."""
+    """Return the valid entries of a list, and report the others to `reader`."""
     transforms = []
     joined: dict[str, set[str]] = {}
     for item in read.items(node, "'transforms'"):
@@ -55,23 +55,21 @@ def _transform(reader: Reader, node: Node) -> FixedTransform:
     source = section.need("from", read.text, "lidar, the frame that the points are given in")
     target = section.need("to", read.text, "base, the frame that they are mapped into")
     if source == target:
-        raise SpecError.at(section["to"].place, f"the transform goes from '{source}' to itself; name another frame")
-    key = _turning_key(section)
+        raise section.error("to", f"the transform goes from '{source}' to itself; name another frame")
+    key = _rotation_key(section)
     parts = {name: _numbers(section[name], name) for name in _SHAPES if name in section}
     if key == "roll_pitch_yaw" and np.abs(parts[key]).max() > 2 * math.pi + 1e-2:
         radians = ", ".join(f"{angle:.9g}" for angle in np.radians(parts[key]))
-        raise SpecError.at(
-            section[key].place, f"'{key}' is in radians, and this is more than a turn; for degrees write [{radians}]"
-        )
+        raise section.error(key, f"'{key}' is in radians, and this is more than a turn; for degrees write [{radians}]")
     try:
         matrix = rigid_matrix(**parts)
     except GeometryError as error:
-        raise SpecError.at(section[key].place, str(error)) from None
+        raise section.error(key, str(error)) from None
     return FixedTransform(source, target, tuple(map(tuple, matrix.tolist())), node.place)
 
 
-def _turning_key(section: Section) -> str:
-    """Give the one key that holds the rotation."""
+def _rotation_key(section: Section) -> str:
+    """Return the one key that holds the rotation."""
     if "matrix" in section:
         section.refuse(["translation", *_ROTATIONS], "its 'matrix' holds both the rotation and the translation")
         given = [key for key in _SHAPES if key in section]
@@ -91,7 +89,8 @@ def _turning_key(section: Section) -> str:
 
 def _numbers(node: Node, key: str) -> Floats:
     """Read a list of numbers. A matrix is a list of rows, or one flat list, row after row."""
-    what, items = f"'{key}' of the transform", read.items(node, key)
+    what = f"'{key}' of the transform"
+    items = read.items(node, key)
     rows = [row.items for row in items if isinstance(row, Items)]
     for shape in _SHAPES[key]:
         flat = not rows and len(items) == math.prod(shape)

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from sensorio.spec.structs import Leaf
+
 
 @dataclass(frozen=True)
 class Algorithm:
@@ -59,6 +61,32 @@ class Algorithm:
         return reflect(register, self.width) if self.refout else register
 
 
+@dataclass(frozen=True)
+class Checksum:
+    """A checksum and where it is. Positions count bytes from the start of the frame or record.
+
+    Attributes:
+        start: The first byte that it covers. It runs to the end of the payload, or in a record to `holder`.
+        holder: The field that stores it. Without one, it follows the payload.
+        hex: It is written as hex digits.
+        extra: It also covers one byte that is not in the frame, which each message states.
+    """
+
+    algorithm: Algorithm
+    start: int
+    big: bool
+    holder: Leaf | None = None
+    hex: bool = False
+    extra: bool = False
+
+    @property
+    def size(self) -> int:
+        """Bytes that it takes after the payload."""
+        if self.holder:
+            return 0
+        return 2 * self.algorithm.size if self.hex else self.algorithm.size
+
+
 def reflect(value: int, width: int) -> int:
     return int(f"{value:0{width}b}"[::-1], 2)
 
@@ -80,7 +108,7 @@ def squeeze(name: str) -> str:
 
 @functools.cache
 def catalogue() -> dict[str, Algorithm]:
-    """Give every named algorithm."""
+    """Return every named algorithm."""
     known = [Algorithm("fletcher8", "fletcher", 16, 256), Algorithm("fletcher16", "fletcher", 16, 255)]
     known += [Algorithm(f"sum{width}", "sum", width) for width in (8, 16, 32)]
     known += [Algorithm(name, "xor", 8) for name in ("xor8", "xor")]

@@ -1,0 +1,186 @@
+"""The frozen model of messages: their time, and the frames around them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sensorio.base.errors import Place, plural
+from sensorio.base.markup import card
+from sensorio.spec.checksums import Checksum
+from sensorio.spec.compile.dtypes import dtype_of
+from sensorio.spec.display import fields_html
+from sensorio.spec.memo import Memoized, compiled
+from sensorio.spec.structs import NOWHERE, Leaf, Struct
+
+if TYPE_CHECKING:
+    from construct import Construct
+
+NEVER = 2**63 - 1
+"""The `reboot` of a clock that has none."""
+
+
+@dataclass(frozen=True)
+class Wrap:
+    """When a counter returns to 0, in nanoseconds.
+
+    Attributes:
+        periods: Rising. There are several where it depends on the product.
+        longest_gap: The longest pause across a wrap that is no reboot. None to judge by the usual steps.
+    """
+
+    periods: tuple[Fraction, ...]
+    longest_gap: int | None = None
+
+
+@dataclass(frozen=True)
+class Time:
+    """How a row's time follows from its fields, all in nanoseconds.
+
+    Attributes:
+        terms: Field names, each with the length of one stored count.
+        zero: The time when all of them are 0.
+        wrap: When they return to 0, if they do.
+    """
+
+    terms: tuple[tuple[str, Fraction], ...]
+    zero: int = 0
+    wrap: Wrap | None = None
+    clock: str | None = None
+
+    @property
+    def period(self) -> Fraction | None:
+        """The longest time that passes before the fields wrap."""
+        return self.wrap.periods[-1] if self.wrap else None
+
+
+@dataclass(frozen=True)
+class Length:
+    """How long a payload is: `leaf` x `scale` + `add` bytes, or else text up to the byte `until`."""
+
+    leaf: Leaf | None
+    scale: int
+    add: int
+    max: int
+    until: bytes = b""
+
+
+@dataclass(frozen=True)
+class Framing:
+    """A frame: prefix, sync, header, payload, `length.until`, checksum, suffix, trailer.
+
+    Attributes:
+        header: Placed from the start of the frame, so it includes the prefix and the sync bytes.
+        peek: Fields at the start of every payload.
+        length: None where the key alone tells the size.
+        key: Fields of `header` and `peek`, placed from the start of the frame.
+        sync_at: Bytes in the prefix.
+        suffix: Bytes after the checksum that are passed over.
+        trimmed: Senders drop a payload's trailing zeros.
+        counter: Counts the frames of each key. It stands in for sync bytes and a checksum.
+    """
+
+    name: str
+    sync: bytes
+    header: Struct
+    peek: Struct
+    length: Length | None
+    checksum: Checksum | None
+    trailer: bytes
+    key: tuple[Leaf, ...]
+    sync_at: int = 0
+    suffix: int = 0
+    trimmed: bool = False
+    counter: Leaf | None = None
+
+    @property
+    def until(self) -> bytes:
+        return self.length.until if self.length else b""
+
+    @property
+    def tail(self) -> int:
+        """Bytes after the payload."""
+        return len(self.until) + (self.checksum.size if self.checksum else 0) + self.suffix + len(self.trailer)
+
+    @property
+    def selectors(self) -> dict[str, Leaf]:
+        """The columns of the header that the `when` of a message's field may name."""
+        return {name: leaf for name, leaf in self.columns.items() if leaf.is_integer and not leaf.field.when}
+
+    def columns_for(self, message: Message) -> dict[str, Leaf]:
+        if message.key or not self.key:
+            return self.columns
+        structural = [*self.key, self.length and self.length.leaf]
+        return {name: leaf for name, leaf in self.header.leaves.items() if leaf in structural or name in self.columns}
+
+    def carries(self, message: Message) -> bool:
+        """Tell whether this is one of the message's framings, and its key fields are wide enough for the message's."""
+        if not any(self is framing for framing in (message.framing, *message.other_framings)):
+            return False
+        pairs = zip(self.key, message.key, strict=False)
+        return all(isinstance(value, bytes) or value.bit_length() <= leaf.field.width for leaf, value in pairs)
+
+    @property
+    def columns(self) -> dict[str, Leaf]:
+        """The header fields that carry data, not structure. Every table of this framing has them."""
+        used = [*self.key, self.length and self.length.leaf, self.checksum and self.checksum.holder]
+        return {
+            name: leaf for name, leaf in self.header.leaves.items() if leaf not in used and leaf.field.const is None
+        }
+
+
+@dataclass(frozen=True, repr=False)
+class Message(Memoized):
+    """One kind of payload, or the record of a record spec.
+
+    `name`, `dtype`, `construct` and `size` are public. The last three describe the payload alone.
+    """
+
+    name: str
+    struct: Struct
+    time: Time | None = None
+    framing: Framing | None = None
+    key: tuple[int | bytes, ...] = ()
+    only_size: int | None = None
+    checksum: Checksum | None = None
+    description: str = ""
+    place: Place = field(default=NOWHERE, compare=False)
+    checksum_extra: int = 0
+    other_framings: tuple[Framing, ...] = ()
+
+    @property
+    def header_columns(self) -> dict[str, Leaf]:
+        """The columns that its frames' header gives. One that takes any key has the key and length among them."""
+        return self.framing.columns_for(self) if self.framing else {}
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The numpy structured type of the bytes before the first counted repeat."""
+        return dtype_of(self.struct)
+
+    @property
+    def construct(self) -> Construct:
+        """A construct that parses and builds one payload or record, as stored values."""
+        return compiled(self, _payload_construct)
+
+    @property
+    def size(self) -> int:
+        """Bytes before the first counted repeat: the whole size, if there is none."""
+        return self.struct.size
+
+    def __repr__(self) -> str:
+        more = " and counted repeats" if self.struct.repeats else ""
+        return f"<Message {self.name}: {plural(self.size, 'byte')}{more}>"
+
+    def _repr_html_(self) -> str:
+        return card(self, fields_html(self.struct))
+
+
+def _payload_construct(message: Message) -> Construct:
+    from sensorio.spec.compile.constructs import CheckedRecord, struct_construct
+
+    parser = struct_construct(message.struct)
+    return CheckedRecord(parser, message.size, message.checksum) if message.checksum else parser
