@@ -21,10 +21,9 @@ from sensorio.base import markup
 from sensorio.base.arrays import Array
 from sensorio.base.errors import AlignError, UnknownNameError, listing, plural, suggest, warn
 from sensorio.base.times import NO_TIME, Duration, exact_duration, format_duration
-from sensorio.table.column import TIME, Column, LazyColumn
+from sensorio.table.column import TIME, Column, LazyColumn, picked
 from sensorio.table.exports import to_pandas
 from sensorio.table.table import Table, columns_of
-from sensorio.table.take import picked
 
 if TYPE_CHECKING:
     import pandas as pd

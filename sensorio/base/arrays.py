@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
@@ -25,7 +26,7 @@ def word_row(values: dict[int, int], columns: int) -> list[int]:
     return [int(values.get(column, 0)) for column in range(columns)]
 
 
-def lined_up(count: int, dtype: Any = np.uint8) -> Array:
+def lined_up(count: int, dtype: DTypeLike = np.uint8) -> Array:
     """Make a flat array that begins a cache line, or if it is large, that lies wholly in huge pages.
 
     A vector that lies across two lines is slow, and small pages cost several times as much to touch first.
@@ -36,8 +37,8 @@ def lined_up(count: int, dtype: Any = np.uint8) -> Array:
     return np.ndarray(count, dtype, block, -block.ctypes.data % unit)
 
 
-def allocate(formats: Sequence[tuple[tuple[int, ...], np.dtype[Any]]]) -> tuple[Array, list[int], list[Array]]:
-    """Make arrays in one block of memory, so that they share huge pages. Give the block, their offsets and the arrays."""
+def allocate(formats: Sequence[tuple[tuple[int, ...], np.dtype]]) -> tuple[Array, list[int], list[Array]]:
+    """Make arrays in one block of memory, so that they share huge pages. Return the block, their offsets and the arrays."""
     sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in formats]
     offsets = [0]
     for size in sizes:
@@ -48,6 +49,6 @@ def allocate(formats: Sequence[tuple[tuple[int, ...], np.dtype[Any]]]) -> tuple[
 
 
 def starts_of(sizes: Array) -> Array:
-    """Give where each span starts when spans of these sizes follow one another."""
+    """Return where each span starts when spans of these sizes follow one another."""
     starts: Array = np.cumsum(sizes, dtype=np.int64) - sizes
     return starts

@@ -83,7 +83,7 @@ class Date(NamedTuple):
 
 
 def parse_date(text: str, spelling: str | None = None, day_first: bool | None = None) -> Date | None:
-    """Read a date or a time of day. Return None for any other text, and for a date whose order is in doubt.
+    """Read a date or a time of day. Return None for any other text, and for a date whose order is ambiguous.
 
     Args:
         text: The date alone.
@@ -149,12 +149,8 @@ def format_pattern(spelling: str) -> str:
         pattern = pattern.replace(_DIRECTIVES["S"], _DIRECTIVES["S"] + r"(?:[.,](?P<f>\d+))?")
     groups = re.findall(r"\?P<(\w)>", pattern)
     date = [bool(set(groups) & set(part)) for part in ("Yy", "mbj", "dj")]
-    if (
-        len(set(groups)) < len(groups)
-        or any(date) != all(date)
-        or not groups
-        or ("I" in letters and "p" not in letters)
-    ):
+    has_repeats = len(set(groups)) < len(groups)
+    if has_repeats or any(date) != all(date) or not groups or ("I" in letters and "p" not in letters):
         raise ValueError(
             'name the year, month and day once each (%m is the month, %M the minute), as in "%d.%m.%Y %H:%M"'
         )

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 _CONTROLS = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -141,7 +140,7 @@ def warn(message: str, category: type[SensorioWarning] = SensorioWarning, error:
         collected.append(message)
         return
     package = str(Path(__file__).parents[1] / "_")[:-1]
-    frame: Any = sys._getframe()
+    frame = sys._getframe()
     level = 1
     while frame.f_back and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1

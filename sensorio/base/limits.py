@@ -19,7 +19,7 @@ def _allowance() -> int:
 
 
 def most_unpacked(packed: int) -> int:
-    """Give the bytes that `packed` bytes may unpack to."""
+    """Return the bytes that `packed` bytes may unpack to."""
     return max(_allowance() << 20, MAX_RATIO * packed)
 
 
@@ -28,6 +28,6 @@ def check_unpacked(what: str, unpacked: int, packed: int, file: str | None = Non
     if unpacked > MAX_RATIO * packed and unpacked > most_unpacked(packed):
         raise DecodeError(
             f"{what} unpacks to more than the limit of {_allowance():,} MiB and {MAX_RATIO} times its size; "
-            "if the file is sound, set SENSORIO_MAX_UNPACKED_MIB higher",
+            "if the file is valid, set SENSORIO_MAX_UNPACKED_MIB higher",
             file=file,
         )

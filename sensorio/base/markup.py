@@ -20,7 +20,7 @@ def join(parts: Iterable[str]) -> Html:
 
 
 def tag(name: str, /, *content: str, **attributes: object) -> Html:
-    """Give an element. Write `class_` for the attribute `class`."""
+    """Return an element. Write `class_` for the attribute `class`."""
     pairs = "".join(f' {key.rstrip("_")}="{join([str(value)])}"' for key, value in attributes.items())
     return Html(f"<{name}{pairs}>" + ("" if name in ("img", "meta", "link") else f"{join(content)}</{name}>"))
 
@@ -30,22 +30,23 @@ def shortened(text: str, most: int) -> str:
 
 
 def table(titles: Sequence[str], rows: Iterable[Sequence[str]], most: int = 200) -> Html:
-    """Give a table of the first `most` rows, and say if there are more. A title that starts with > aligns right.
+    """Return a table of the first `most` rows, and say if there are more. A title that starts with > aligns right.
 
     Titles are the program's own words. For those from a file, pass `Html`.
     """
     right = [{"class_": "number"} if title.startswith(">") else {} for title in titles]
-    head = (tag("th", title[1:] if own else title, **own) for title, own in zip(titles, right, strict=True))
-    lines, rows = [tag("thead", tag("tr", *head))], iter(rows)
+    head = (tag("th", title[1:] if style else title, **style) for title, style in zip(titles, right, strict=True))
+    lines = [tag("thead", tag("tr", *head))]
+    rows = iter(rows)
     for row in itertools.islice(rows, most):
         cells = (cell if isinstance(cell, Html) else shortened(cell, _LONGEST_CELL) for cell in row)
-        lines.append(tag("tr", *(tag("td", cell, **own) for cell, own in zip(cells, right, strict=True))))
+        lines.append(tag("tr", *(tag("td", cell, **style) for cell, style in zip(cells, right, strict=True))))
     if next(rows, None) is not None:
         lines.append(tag("tr", tag("td", f"Only the first {most:,} are shown.", colspan=len(titles))))
     return tag("table", *lines)
 
 
 def card(owner: object, *content: str) -> str:
-    """Give what a notebook shows for an object: its one-line repr, and then `content`."""
+    """Return what a notebook shows for an object: its one-line repr, and then `content`."""
     line = tag("p", tag("code", shortened(repr(owner), 1000)))
     return str(tag("div", line, *content, class_="tex2jax_ignore mathjax_ignore"))  # Or a $ would start a formula.

@@ -5,28 +5,27 @@ Quaternions are x y z w here. Rounded numbers are accepted, and matrices are kep
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from sensorio.base.errors import GeometryError, listing
 
-Floats: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
+Floats: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 TOLERANCE = 2e-3
 """How far R Rt may be from the identity, and a quaternion's length from 1. Three printed decimals stay within it."""
 
 
-def numbers(values: Any, what: str, *shapes: tuple[int, ...]) -> Floats:
+def numbers(values: object, what: str, *shapes: tuple[int, ...]) -> Floats:
     """Copy to float64, and refuse what is not finite or has none of `shapes`. -1 stands for any length."""
     try:
         array = np.array(values, np.float64)
     except (TypeError, ValueError, OverflowError):
         raise GeometryError(f"{what} must be an array of numbers") from None
-    if not any(
-        len(shape) == array.ndim and all(want in (-1, got) for want, got in zip(shape, array.shape, strict=True))
-        for shape in shapes
-    ):
+    same_axes = (shape for shape in shapes if len(shape) == array.ndim)
+    if not any(all(want in (-1, got) for want, got in zip(shape, array.shape, strict=True)) for shape in same_axes):
         wanted = " or ".join(" x ".join("n" if size < 0 else str(size) for size in shape) for shape in shapes)
         raise GeometryError(f"{what} has the shape {array.shape}; give {wanted} numbers")
     if not np.isfinite(array).all():
@@ -42,7 +41,7 @@ def _first(bad: Floats, noun: str) -> tuple[tuple[int, ...], str]:
 
 
 def checked_rigid(matrices: Floats) -> Floats:
-    """Give 3x4 or 4x4 matrices as 4x4, having refused any that is more than a rotation and a translation."""
+    """Return 3x4 or 4x4 matrices as 4x4, having refused any that is more than a rotation and a translation."""
     if matrices.shape[-2] == 4 and (bad := abs(matrices[..., 3, :] - (0, 0, 0, 1)).max(axis=-1) > 1e-9).any():
         index, which = _first(bad, "matrix")
         advice = "it looks transposed" if not matrices[index][:3, 3].any() else "it is no rigid transform"
@@ -74,7 +73,7 @@ def assemble(rotations: Floats, translations: Floats) -> Floats:
 
 
 def invert(matrices: Floats) -> Floats:
-    """Give the true inverse. The transpose of a rounded rotation is none, and at UTM scale it is metres off."""
+    """Return the true inverse. The transpose of a rounded rotation is none, and at UTM scale it is metres off."""
     first, second, third = (matrices[..., row, :3] for row in range(3))
     columns = [np.cross(second, third), np.cross(third, first), np.cross(first, second)]
     rotations = np.stack(columns, axis=-1) / (first * columns[0]).sum(axis=-1)[..., None, None]
@@ -106,7 +105,7 @@ def from_quaternions(quaternions: Floats) -> Floats:
 
 
 def to_quaternions(rotations: Floats) -> Floats:
-    """Give unit quaternions with w >= 0."""
+    """Return unit quaternions with w >= 0."""
     (a, b, c), (d, e, f), (g, h, i) = np.moveaxis(rotations, (-2, -1), (0, 1))
     # Each row is the quaternion times four times one of its components. The longest is the best conditioned.
     rows = [
@@ -146,18 +145,17 @@ def slerp(start: Floats, stop: Floats, weights: Floats) -> Floats:
     return unit
 
 
-_ROTATIONS = {
+_ROTATIONS: dict[str, tuple[tuple[int, ...], Callable[[Floats], Floats]]] = {
     "rotation": ((3, 3), lambda values: values),
     "quaternion_xyzw": ((4,), lambda values: from_quaternions(unit_quaternions(values, "xyzw"))),
     "quaternion_wxyz": ((4,), lambda values: from_quaternions(unit_quaternions(values, "wxyz"))),
     "rotation_vector": ((3,), from_rotation_vector),
     "roll_pitch_yaw": ((3,), from_roll_pitch_yaw),
 }
-ROTATION_KEYS = tuple(_ROTATIONS)
 
 
-def rigid_matrix(matrix: Any = None, *, translation: Any = None, **rotation: Any) -> Floats:
-    """Give a checked 4x4 matrix, from a 3x4 or 4x4 one, or from a translation and at most one of `ROTATION_KEYS`."""
+def rigid_matrix(matrix: object = None, *, translation: object = None, **rotation: object) -> Floats:
+    """Return a checked 4x4 matrix, from a 3x4 or 4x4 one, or from a translation and at most one form of rotation."""
     given = {key: values for key, values in rotation.items() if values is not None}
     if matrix is not None:
         if given or translation is not None:
@@ -168,7 +166,8 @@ def rigid_matrix(matrix: Any = None, *, translation: Any = None, **rotation: Any
     turn = np.eye(3)
     for key, values in given.items():
         shape, convert = _ROTATIONS[key]
+        shapes = [shape, (3, 1), (1, 3)] if shape == (3,) else [shape]
         with np.errstate(over="ignore", invalid="ignore"):
-            turn = convert(numbers(values, key, shape, *([(3, 1), (1, 3)] * (shape == (3,)))).reshape(shape))  # type: ignore[no-untyped-call]
+            turn = convert(numbers(values, key, *shapes).reshape(shape))
     shift = np.zeros(3) if translation is None else numbers(translation, "the translation", (3,), (3, 1), (1, 3))
     return checked_rigid(assemble(turn, shift.reshape(3)))

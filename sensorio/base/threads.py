@@ -25,7 +25,7 @@ _GROUP = 8
 
 
 def thread_count() -> int:
-    """Give `SENSORIO_THREADS`, or else the usable cores, up to the 8 that saturate memory."""
+    """Return `SENSORIO_THREADS`, or else the usable cores, up to the 8 that saturate memory."""
     chosen = os.environ.get("SENSORIO_THREADS")
     if not chosen:
         return min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
@@ -41,7 +41,7 @@ def split(count: int, cost: int) -> list[tuple[int, int]]:
 
 
 def run(work: Callable[[Task], Result], tasks: Sequence[Task], cost: int | None = None) -> list[Result]:
-    """Give `work(task)` for each task, in order. Tasks that total few bytes of `cost` stay on this thread."""
+    """Return `work(task)` for each task, in order. Tasks that total few bytes of `cost` stay on this thread."""
     workers = min(thread_count(), len(tasks), len(tasks) if cost is None else cost // SHARE)
     if workers < 2:
         return [work(task) for task in tasks]

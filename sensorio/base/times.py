@@ -33,7 +33,7 @@ _AMOUNT = re.compile(r"\s*([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,2})?(?:/
 
 
 def tick(text: str) -> Fraction | None:
-    """Give the nanoseconds in a unit such as `us`, `10ms` or `1/32768 s`, or None if it is no unit of time."""
+    """Return the nanoseconds in a unit such as `us`, `10ms` or `1/32768 s`, or None if it is no unit of time."""
     match = _AMOUNT.fullmatch(text) if len(text) < 200 else None
     if not match or match[2] not in TIME_UNITS:
         return None
@@ -49,11 +49,8 @@ def parse_duration(value: Duration, what: str = "duration") -> int:
 def exact_duration(value: Duration, what: str = "duration") -> Fraction:
     """Return the nanoseconds in text such as `1/30 s` or in a timedelta. A bare number has no unit, so only 0 passes."""
     if isinstance(value, datetime.timedelta):
-        size: Fraction | None = Fraction(
-            value // datetime.timedelta(microseconds=1) * 1000 + getattr(value, "nanoseconds", 0)
-        )
-    elif type(value).__name__ == "timedelta64":
-        size = tick(str(value))
+        microseconds = value // datetime.timedelta(microseconds=1)
+        size: Fraction | None = Fraction(1000 * microseconds + getattr(value, "nanoseconds", 0))
     else:
         size = Fraction(0) if str(value).strip() == "0" else tick(str(value))
     if size is None:

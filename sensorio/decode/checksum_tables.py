@@ -33,7 +33,7 @@ def rule_of(algorithm: Algorithm, table_offset: int = 0) -> dict[int, int]:
 
 @functools.lru_cache(maxsize=32)
 def tables_of(algorithm: Algorithm, longest: int = 0) -> Array:
-    """Give the bytes of a CRC's tables, enough to skip `longest` bytes. Other checksums need none."""
+    """Return the bytes of a CRC's tables, enough to skip `longest` bytes. Other checksums need none."""
     if algorithm.family != "crc":
         return np.empty(0, np.uint8)
     one_byte = np.arange(256, dtype=np.uint64)
@@ -56,7 +56,7 @@ def tables_of(algorithm: Algorithm, longest: int = 0) -> Array:
 
 
 def _folding(algorithm: Algorithm) -> Array:
-    """Give the constants of `crc.fold`. The product of two reflected words comes out one place too high."""
+    """Return the constants of `crc.fold`. The product of two reflected words comes out one place too high."""
 
     def power(exponent: int) -> int:
         value = 1
@@ -75,7 +75,7 @@ def _folding(algorithm: Algorithm) -> Array:
 
 
 def checksums(algorithm: Algorithm, data: Array, starts: Array, stops: Array, extra: int = -1) -> Array:
-    """Give the checksum of each span of `data`, and of the byte `extra` after it unless that is -1, as uint64."""
+    """Return the checksum of each span of `data`, and of the byte `extra` after it unless that is -1, as uint64."""
     out = np.empty(len(starts), np.int64)
     rule = word_table([word_row(rule_of(algorithm), k.RULE_COLUMNS)], k.RULE_COLUMNS)[0]
     k.checksum_spans(data, starts, stops, rule, tables_of(algorithm), extra, out)

@@ -14,9 +14,9 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError
 from sensorio.decode.extraction import read_columns
 from sensorio.decode.ledger import Ledger
-from sensorio.decode.rows import Rows
+from sensorio.decode.rows import Rows, holds_constant
 from sensorio.decode.selection import Choice
-from sensorio.decode.splitter import FrameCutter, RecordCutter, holds_constant, show_constant
+from sensorio.decode.splitter import FrameCutter, RecordCutter, show_constant
 from sensorio.decode.table_builder import Tabulator, columns_by_table, no_rows
 from sensorio.decode.table_plan import Parts, TablePlan
 from sensorio.spec.memo import compiled
@@ -31,7 +31,7 @@ class Feedable(Protocol):
     """What reading needs of any format's decoder."""
 
     def feed(self, data: Array, final: bool, cut_off: str = "") -> tuple[Log, int]:
-        """Decode a uint8 array, and give how many bytes were used. The rest must come again, before the next chunk.
+        """Decode a uint8 array, and return how many bytes were used. The rest must come again, before the next chunk.
 
         Args:
             data: The unused bytes of the last call, and the new ones.
@@ -54,9 +54,9 @@ class Decoder:
         self.unwrappers = self.tabulator.unwrappers
         self.restart()
         self._header: dict[str, Any] | None = None if spec.header else {}
-        self._asked = {spec.message(name).name for name in choice.named or ()} | (
-            set() if spec.framings else {spec.name}
-        )
+        self._asked = {spec.message(name).name for name in choice.named or ()}
+        if not spec.framings:
+            self._asked.add(spec.name)
         self.tabulator.follow(m for m in spec.messages.values() if choice.named is None or m.name in self._asked)
 
     def feed(self, data: Array, final: bool, cut_off: str = "") -> tuple[Log, int]:
@@ -103,6 +103,6 @@ def _all_columns(spec: Spec) -> dict[str, list[str]]:
 
 
 def _header_value(column: Column) -> Any:
-    """Give the only row as Python values, in which even a 64-bit integer can be NaN."""
+    """Return the only row as Python values, in which even a 64-bit integer can be NaN."""
     values = column.values
     return (np.where(column.valid(), values.astype(object), np.nan) if column.stays_integer else values).tolist()[0]

@@ -8,8 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from sensorio.base.arrays import Array
-from sensorio.decode.encode.framing import constant
-from sensorio.decode.rows import Rows, read_leaves
+from sensorio.decode.rows import Rows, holds_constant, read_leaves
 from sensorio.decode.table_plan import Parts, TablePlan, rows_meeting
 from sensorio.spec.structs import Field, Meaning
 from sensorio.table.column import Column
@@ -31,7 +30,8 @@ def read_columns(data: Array, plan: TablePlan, parts: Parts, names: Collection[s
         for leaf, raw in zip(leaves, read_leaves(data, rows, leaves), strict=True):
             columns[leaf.name] = Column.of(leaf, raw, rows.sizes >= leaf.end if leaf.optional else None)
     for name in wanted & plan.texts.keys():
-        view, (begins, stops) = data.data, plan.span(parts, plan.texts[name])
+        view = data.data
+        begins, stops = plan.span(parts, plan.texts[name])
         raw = np.empty(len(begins), object)
         raw[:] = [bytes(view[begin:stop]) for begin, stop in zip(begins.tolist(), stops.tolist(), strict=True)]
         columns[name] = Column(raw, "text", plan.texts[name].meaning)
@@ -50,7 +50,7 @@ def _keep_only(columns: dict[str, Column], rows_by_name: dict[str, Array]) -> No
         columns[name] = replace(columns[name], present=rows if present is None else rows & present)
 
 
-class Items:
+class CaseElements:
     """The elements of a repeat with cases. `parents` has the row of each."""
 
     def __init__(self, data: Array, plan: TablePlan, parts: Parts, repeat: Field, element: TablePlan) -> None:
@@ -66,21 +66,18 @@ class Items:
         layouts = self._element.cases[table]
         indices, pieces, unfit = [], [], 0
         for key, plan in layouts:
-            keyed = np.flatnonzero(
-                np.logical_and.reduce([values == wanted for values, wanted in zip(self._keys, key, strict=True)])
-            )
+            matches = [values == wanted for values, wanted in zip(self._keys, key, strict=True)]
+            keyed = np.flatnonzero(np.logical_and.reduce(matches))
             fitting = self._with_constants(plan, keyed[self._rows.sizes[keyed] >= plan.sizes[0]])
             rows = self._rows[fitting]
             unfit += len(keyed) - len(fitting)
             self._longer[table, key] = int(np.count_nonzero(rows.sizes > plan.sizes[0]))
             indices.append(fitting)
             pieces.append(read_columns(self._data, plan, Parts(rows), names))
-        order = np.argsort(joined := np.concatenate(indices), kind="stable")
-        return (
-            self._parents[joined[order]],
-            {name: _merged([piece[name] for piece in pieces]).take(order) for name in names},
-            unfit,
-        )
+        joined = np.concatenate(indices)
+        order = np.argsort(joined, kind="stable")
+        columns = {name: _merged([piece[name] for piece in pieces]).take(order) for name in names}
+        return self._parents[joined[order]], columns, unfit
 
     def longer(self, table: str) -> int:
         """Return how many of the elements that `case` read have bytes after their fields."""
@@ -90,8 +87,7 @@ class Items:
         """Keep the elements that hold all the constants of a case."""
         for leaf in plan.struct.constants:
             [stored] = read_leaves(self._data, self._rows[indices], [plan.leaves[leaf.name]])
-            matches = stored == constant(leaf, leaf.field.const or 0)
-            indices = indices[matches.all(axis=tuple(range(1, matches.ndim)))]
+            indices = indices[holds_constant(leaf, stored)]
         return indices
 
 
@@ -100,19 +96,11 @@ def _merged(pieces: list[Column]) -> Column:
     first = pieces[0]
     if len(pieces) == 1:
         return first
-    if all(
-        (piece.raw.dtype, piece.meaning, piece.present) == (first.raw.dtype, first.meaning, None) for piece in pieces
-    ):
+    if all(p.raw.dtype == first.raw.dtype and p.meaning == first.meaning and p.present is None for p in pieces):
         return replace(first, raw=np.concatenate([piece.raw for piece in pieces]))
+    meaning = Meaning(unit=first.meaning.unit)
+    if first.kind == "text":
+        return Column(np.concatenate([piece.values for piece in pieces]), "text", meaning, path=first.path)
     with np.errstate(invalid="ignore"):
-        values = np.concatenate(
-            [
-                piece.values
-                if piece.kind == "text"
-                else np.where(piece.valid(), piece.values.astype(np.float64), np.nan)
-                for piece in pieces
-            ]
-        )
-    return Column(
-        values, "text" if first.kind == "text" else "number", Meaning(unit=first.meaning.unit), path=first.path
-    )
+        values = [np.where(piece.valid(), piece.values.astype(np.float64), np.nan) for piece in pieces]
+    return Column(np.concatenate(values), "number", meaning, path=first.path)

@@ -2,7 +2,7 @@
 
 A blank record consists of one such byte. If the spec lists its `filler`, every record of those bytes is left out. If it
 does not but has a time, a blank record is left out unless its stamp was due. With neither, blank records stay, and a
-stretch of them gives a warning.
+stretch of them causes a warning.
 """
 
 from __future__ import annotations
@@ -123,7 +123,7 @@ class FillerScreen:
         """Return a column that holds bytes as they are stored, viewed in pairs, or an empty one."""
         for name, column in columns.items():
             leaf = self._plan.leaves.get(name)
-            is_plain = leaf and leaf.scalar.kind in ("u", "i", "f") and not (leaf.scalar.conversion or leaf.shape)
+            is_plain = leaf and leaf.scalar.is_number and not (leaf.scalar.conversion or leaf.shape)
             if leaf and is_plain and leaf.field.width >= 16 and column.raw.flags.c_contiguous:
                 return column.raw.view(np.uint16)
         return _NO_PROBE

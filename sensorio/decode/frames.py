@@ -34,7 +34,7 @@ class Stretch:
 def find_frames(
     plan: ScanPlan, data: Array, start: int, final: bool, memory: Array | None = None
 ) -> tuple[dict[int, Rows], int]:
-    """Give the frames and gaps from `start` on, by kind, and where the bytes begin that must wait for more data."""
+    """Return the frames and gaps from `start` on, by kind, and where the bytes begin that must wait for more data."""
     if plan.key_and_counter.size:
         return _follow(plan, data, start, final, plan.new_memory() if memory is None else memory)
     rounds = 1 + (len(data) - start) // (LONGEST_RANGE * threads.thread_count())
@@ -55,7 +55,8 @@ def _follow(plan: ScanPlan, data: Array, start: int, final: bool, memory: Array)
     _, framings, tests, routes, slots, _ = plan.arguments
     stretches = []
     while start < len(data):
-        items, limit = np.empty((min(1 << 18, len(data)), 3), np.int32), min(len(data), start + (1 << 30))
+        items = np.empty((min(1 << 18, len(data)), 3), np.int32)
+        limit = min(len(data), start + (1 << 30))
         count, end = follow(
             data, start, limit, final, framings[0], tests, routes, slots, plan.key_and_counter, memory, items
         )
@@ -81,14 +82,16 @@ def _scan(plan: ScanPlan, data: Array, start: int, limit: int, final: bool) -> S
 def _join(plan: ScanPlan, data: Array, position: int, limit: int, guess: Stretch, final: bool) -> list[Stretch]:
     """Cover `position` to `limit`, using the guess from the first item at which the true scan arrives."""
     stretches: list[Stretch] = []
-    starts, ahead = guess.items[:, 0], 0
+    starts = guess.items[:, 0]
+    ahead = 0
     while position < limit:
         index = bisect.bisect_left(starts, position - guess.base)
         if index < len(starts) and guess.base + int(starts[index]) == position:
             return [*stretches, Stretch(guess.base, guess.items[index:], guess.end)]
         target = guess.base + int(starts[index + ahead]) if index + ahead < len(starts) else limit
         stretches.append(_scan(plan, data, position, target, final))
-        position, ahead = stretches[-1].end, 4 * ahead + 1
+        position = stretches[-1].end
+        ahead = 4 * ahead + 1
         if position < target:
             break
     return stretches
@@ -101,9 +104,9 @@ def by_kind(kinds: int, stretches: list[Stretch]) -> dict[int, Rows]:
     starts, sizes = NO_STARTS, NO_SIZES
 
     def sort(index: int) -> None:
-        own = cursors[index].copy()  # Rows of one array would share a cache line between threads.
-        sort_items(stretches[index].items, stretches[index].base, own, starts, sizes)
-        cursors[index] = own
+        cursor = cursors[index].copy()  # Rows of one array would share a cache line between threads.
+        sort_items(stretches[index].items, stretches[index].base, cursor, starts, sizes)
+        cursors[index] = cursor
 
     threads.run(sort, range(len(stretches)), cost)
     totals = cursors.sum(axis=0)

@@ -47,7 +47,8 @@ class Ledger:
         skipped = sum(int(rows[:, 1].sum()) for rows in self._new)
         rows = _merge(np.concatenate([self._open, *self._new]))
         self.offset += consumed
-        whole = len(rows) - int(not final and len(rows) > 0 and rows[-1, 0] + rows[-1, 1] == self.offset)
+        last_may_grow = not final and len(rows) > 0 and rows[-1, 0] + rows[-1, 1] == self.offset
+        whole = len(rows) - 1 if last_may_grow else len(rows)
         gaps = Gaps(rows[:whole], list(self._codes))
         report = Report(consumed - skipped, gaps, +self.counts, +self.notes, +self.warnings)
         self._open, self._new = rows[whole:], []

@@ -64,7 +64,7 @@ class _Watched(Unwrapper):
 
 @dataclass(frozen=True)
 class Survey:
-    """What a range holds if it starts at `start`. The rows of `end` are the range's own."""
+    """What a range holds if it starts at `start`. The rows of `end` count only this range."""
 
     start: Carry
     end: Carry
@@ -74,7 +74,7 @@ class Survey:
 
 @dataclass(frozen=True)
 class Ranges:
-    """An input of `size` bytes, cut every `step` bytes after its header. `fetch` gives those from a start to a stop."""
+    """An input of `size` bytes, cut every `step` bytes after its header. `fetch` returns those from a start to a stop."""
 
     spec: Spec
     choice: Choice
@@ -87,10 +87,11 @@ class Ranges:
         return max(1, -(-(self.size - self._header) // self.step))
 
     def decode(self, number: int, carry: Carry) -> Log:
-        """Give the tables of a range. A gap that straddles a cut is whole only in the report of `reconcile`."""
+        """Return the tables of a range. A gap that straddles a cut is whole only in the report of `reconcile`."""
         decoder = self._decoder(self.choice, carry)
         decoder.tabulator.unwrappers |= self._unwrappers(Unwrapper, carry)
-        if _digest(data := self._bytes(number, carry)) != carry.digest:
+        data = self._bytes(number, carry)
+        if _digest(data) != carry.digest:
             advice = "changed between the two passes over it; read it again, or from a copy"
             raise DecodeError(f"the {len(data):,} bytes from here on {advice}", carry.position)
         return self._feed(decoder, data, carry)[0]
@@ -103,14 +104,14 @@ class Ranges:
             return None
         skipped = max(0, number * self.step - LEAD_IN)
         lead = Carry(self._header + skipped - (0 if self.spec.framings else skipped % self.spec.size))
-        _, carry = self._feed(
-            self._decoder(Choice([] if self.spec.framings else None, []), lead), self._bytes(number - 1, lead), lead
-        )
+        decoder = self._decoder(Choice([] if self.spec.framings else None, []), lead)
+        _, carry = self._feed(decoder, self._bytes(number - 1, lead), lead)
         return self._survey(number, carry)
 
     def reconcile(self, guesses: Sequence[Survey | None]) -> tuple[list[Carry], Report]:
-        """Give the true carry into each range, and the report of the whole input."""
-        carries, ledger = [Carry()], Ledger()
+        """Return the true carry into each range, and the report of the whole input."""
+        carries = [Carry()]
+        ledger = Ledger()
         # Which rows are within a time range depends on the wraps before them.
         trusted = not (self.choice.between and self._wraps())
         for number, survey in enumerate(guesses):

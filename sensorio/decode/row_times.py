@@ -12,15 +12,14 @@ from sensorio.base import threads
 from sensorio.base.arrays import Array, lined_up
 from sensorio.base.times import NO_TIME
 from sensorio.spec.messages import Time
-from sensorio.table.column import Column
-from sensorio.table.take import picked
+from sensorio.table.column import Column, picked
 
 _LIMIT = 2**63 - 2**12
 _BLOCK = 1 << 15
 
 
 def row_times(time: Time, columns: Mapping[str, Column]) -> tuple[Array, int]:
-    """Give each row's time before wraps, and how many were too large for int64. Those are missing, like NaN ones."""
+    """Return each row's time before wraps, and how many were too large for int64. Those are missing, like NaN ones."""
     terms = [(columns[name], step) for name, step in time.terms]
     with np.errstate(invalid="ignore", over="ignore"):
         total = ticks_to_nanoseconds(terms[0][0].raw, terms[0][1])
@@ -43,31 +42,24 @@ def row_times(time: Time, columns: Mapping[str, Column]) -> tuple[Array, int]:
 
 
 def _reach(counts: Array) -> int:
-    """Give a bound on the size of the counts, which for floats is too large to rule anything out."""
+    """Return a bound on the size of the counts, which for floats is too large to rule anything out."""
     if counts.dtype.kind == "f":
         return 2**200
     if counts.dtype.itemsize < 8 or not len(counts):
         return int(256**counts.dtype.itemsize)
     if (bits := int(np.bitwise_or.reduce(counts))) >= 0:  # At most twice the greatest, and quicker to find.
         return bits
-    least, most = extremes(counts)
-    return max(most, -least)
 
+    def of_span(span: tuple[int, int]) -> int:  # Each block is still in the cache for its second pass.
+        blocks = (counts[first : min(first + _BLOCK, span[1])] for first in range(*span, _BLOCK))
+        return max(max(int(block.max()), -int(block.min())) for block in blocks)
 
-def extremes(values: Array) -> tuple[int, int]:
-    """Give the least and the greatest of at least one. Each block is still in the cache for its second pass."""
-
-    def of_span(span: tuple[int, int]) -> list[int]:
-        blocks = (values[first : min(first + _BLOCK, span[1])] for first in range(*span, _BLOCK))
-        return [int(bound) for block in blocks for bound in (block.min(), block.max())]
-
-    bounds = [bound for own in threads.run(of_span, threads.split(len(values), values.nbytes // 4)) for bound in own]
-    return min(bounds), max(bounds)
+    return max(threads.run(of_span, threads.split(len(counts), counts.nbytes // 4)))
 
 
 def _multiplied(counts: Array, factor: int) -> Array:
     result = lined_up(counts.size, np.int64).reshape(counts.shape)
-    counts = counts.view(np.int64) if counts.dtype == np.uint64 else counts  # A cast would give the same, slowly.
+    counts = counts.view(np.int64) if counts.dtype == np.uint64 else counts  # A cast would do the same, slowly.
 
     def of_span(span: tuple[int, int]) -> None:
         np.multiply(counts[slice(*span)], factor, out=result[slice(*span)], dtype=np.int64, casting="unsafe")
@@ -78,14 +70,11 @@ def _multiplied(counts: Array, factor: int) -> Array:
 
 def ticks_to_nanoseconds(counts: Array, step: Fraction) -> Array:
     """Multiply by a step that may be no whole number, rounding only once."""
-    result: Array
     if counts.dtype.kind == "f":
         wide = counts.astype(np.float64)
         whole = np.floor(wide)
-        result = ticks_to_nanoseconds(whole.astype(np.int64), step) + np.rint((wide - whole) * float(step)).astype(
-            np.int64
-        )
-        return result
+        fractions = np.rint((wide - whole) * float(step)).astype(np.int64)
+        return np.asarray(ticks_to_nanoseconds(whole.astype(np.int64), step) + fractions)
     exact, step = step, step.limit_denominator(2**31)
     if abs(step - exact) * 256**counts.dtype.itemsize > Fraction(1, 1000):  # As for 2^-64 s: int64 cannot do this.
         rounded = (counts.astype(object) * 2 * exact.numerator + exact.denominator) // (2 * exact.denominator)

@@ -54,7 +54,7 @@ class Rows:
 
 
 def read_leaves(data: Array, rows: Rows, leaves: Sequence[Leaf], positions: Sequence[Array | None] = ()) -> list[Array]:
-    """Give the stored values of leaves of one segment, in native byte order. Bytes past a row's size read as zeros.
+    """Return the stored values of leaves of one segment, in native byte order. Bytes past a row's size read as zeros.
 
     `positions`, if given, has the first bit of each element of each leaf, in place of the leaf's own.
     """
@@ -74,7 +74,8 @@ def read_leaves(data: Array, rows: Rows, leaves: Sequence[Leaf], positions: Sequ
         first, last = span
         if vectored:
             room = lined_up(len(vectored[0]) * planes.CHUNK * BLOCK), lined_up(8 * BLOCK)
-            streams, steps = len(block) >= _UNCACHED, np.arange(BLOCK) * rows.stride
+            streams = len(block) >= _UNCACHED
+            steps = np.arange(BLOCK) * rows.stride
             first = planes.gather_planes(*located, first, last, extent, *vectored, streams, steps, *room, block)
         offsets, spare = np.empty(8 * at_once, np.uint8), np.empty(at_once * extent, np.uint8)
         gather(*located, first, last, extent, moves, offsets, spare, block)
@@ -85,8 +86,15 @@ def read_leaves(data: Array, rows: Rows, leaves: Sequence[Leaf], positions: Sequ
     return arrays
 
 
+def holds_constant(leaf: Leaf, raw: Array) -> Array:
+    """Return True for each row whose stored value is the leaf's `const`."""
+    const = leaf.field.const
+    same: Array = raw == (np.frombuffer(const, np.uint8) if isinstance(const, bytes) else const)
+    return np.asarray(same.all(axis=1)) if same.ndim > 1 else same
+
+
 def _vector_plan(moves: Sequence[tuple[int, ...]]) -> tuple[Array, Array] | None:
-    """Give the chunks and the fields for `gather_planes`, if it can make all the moves and would be the faster."""
+    """Return the chunks and the fields for `gather_planes`, if it can make all the moves and would be the faster."""
     fields = []
     for position, step, count, width, big, signed, size, target, target_step, row_size in moves:
         if count >= _LONG_ARRAY or not (width == 64 if size == 8 else size in (1, 2, 4) and width <= 32):
@@ -111,16 +119,14 @@ def _vector_plan(moves: Sequence[tuple[int, ...]]) -> tuple[Array, Array] | None
 
 
 def _moves(leaf: Leaf, target: int, positions: Array | None) -> Iterator[tuple[int, ...]]:
-    """Give a move for each run of evenly spaced elements, or for each part of them if their bytes are shuffled."""
+    """Yield a move for each run of evenly spaced elements, or for each part of them if their bytes are shuffled."""
     field, size = leaf.field, leaf.dtype.itemsize
     row_size = size * math.prod(leaf.shape)
     parts = [(0, field.width, field.big, leaf.scalar.kind == "i", size, 0)]
     if field.order and field.is_text:
-        positions, size, parts = (
-            (leaf.positions() if positions is None else positions)[::2],
-            2,
-            [(0, 16, True, False, 2, 0)],
-        )
+        positions = (leaf.positions() if positions is None else positions)[::2]
+        size = 2
+        parts = [(0, 16, True, False, 2, 0)]
     elif field.order:
         parts = _shuffled_parts(field.order, size, leaf.scalar.kind == "i")
     for index, position, step, count in _runs(leaf) if positions is None else _runs_in(positions):
@@ -129,40 +135,36 @@ def _moves(leaf: Leaf, target: int, positions: Array | None) -> Iterator[tuple[i
 
 
 def _shuffled_parts(order: tuple[int, ...], size: int, signed: bool) -> list[tuple[int, int, bool, bool, int, int]]:
-    """Give (source bit, bits, big, signed, bytes stored, target byte) for each part, from the least significant."""
+    """Return (source bit, bits, big, signed, bytes stored, target byte) for each part, from the least significant."""
     places = order[::-1]
-    by_words = len(places) % 2 == 0 and all(
-        abs(low - high) == 1 for low, high in zip(places[::2], places[1::2], strict=True)
-    )
+    pairs = zip(places[::2], places[1::2], strict=False)
+    by_words = len(places) % 2 == 0 and all(abs(low - high) == 1 for low, high in pairs)
     step = 2 if by_words else 1
     parts = []
     for offset in range(0, len(places), step):
-        own = places[offset : offset + step]
+        part = places[offset : offset + step]
         if offset + step == len(places) < size:  # The top part of an odd size also fills what the type lacks.
-            parts.append((8 * min(own), 8 * step, own[0] > own[-1], signed, size - offset, offset))
+            parts.append((8 * min(part), 8 * step, part[0] > part[-1], signed, size - offset, offset))
         else:
-            parts.append((8 * min(own), 8 * step, own[0] > own[-1], False, step, offset))
+            parts.append((8 * min(part), 8 * step, part[0] > part[-1], False, step, offset))
     return parts
 
 
 def _runs(leaf: Leaf) -> Iterator[tuple[int, int, int, int]]:
-    """Give (first element, its position, step, count) for each run of a leaf's own positions."""
+    """Yield (first element, its position, step, count) for each run of a leaf's own positions."""
     shape, strides = list(leaf.shape), list(leaf.strides)
     count, step = (shape.pop(), strides.pop()) if shape else (1, 0)
     while shape and strides[-1] == count * step:
         count *= shape.pop()
         strides.pop()
     for number, index in enumerate(itertools.product(*map(range, shape))):
-        yield (
-            number * count,
-            leaf.position + sum(i * stride for i, stride in zip(index, strides, strict=True)),
-            step,
-            count,
-        )
+        position = leaf.position + sum(i * stride for i, stride in zip(index, strides, strict=True))
+        yield number * count, position, step, count
 
 
 def _runs_in(positions: Array) -> Iterator[tuple[int, int, int, int]]:
-    listed, first = positions.tolist(), 0
+    listed = positions.tolist()
+    first = 0
     while first < len(listed):
         last = first + 1
         step = listed[last] - listed[first] if last < len(listed) else 0

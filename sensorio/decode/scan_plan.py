@@ -24,7 +24,7 @@ _ANY_SIZE = 2**62
 
 @dataclass(frozen=True)
 class Route:
-    """Where sound frames go: to a message, or with None to the count of unknown ones."""
+    """Where valid frames go: to a message, or with None to the count of unknown ones."""
 
     framing: Framing
     message: Message | None
@@ -53,7 +53,7 @@ class _Pattern:
         return (self.mask.bit_length() + 7) // 8
 
     def words(self) -> list[tuple[int, int, int]]:
-        """Give (byte offset, mask, value) for each stretch of 8 bytes that has something to compare."""
+        """Return (byte offset, mask, value) for each stretch of 8 bytes that has something to compare."""
         words, mask = [], self.mask
         while mask:
             shift = ((mask & -mask).bit_length() - 1) // 8 * 8
@@ -70,9 +70,8 @@ def _bits(leaf: Leaf, value: int | bytes) -> int:
     value %= 1 << leaf.field.width
     if not leaf.field.big:
         return value << leaf.position
-    return int.from_bytes(
-        (value << 8 * leaf.end - leaf.position - leaf.field.width).to_bytes(leaf.end, "big"), "little"
-    )
+    shifted = value << 8 * leaf.end - leaf.position - leaf.field.width
+    return int.from_bytes(shifted.to_bytes(leaf.end, "big"), "little")
 
 
 class ScanPlan:
@@ -98,19 +97,14 @@ class ScanPlan:
             longest = framing.length.max if framing.length else max((message.size for message in messages), default=0)
             row |= self._add_checksum(framing, framing.header.size + longest) | self._add_routes(framing, messages)
             # The kernel's fast loop tries one framing only, which is right if no earlier one can have the same marks.
-            apart = all(
-                (marks.value ^ other.value) & marks.mask & other.mask for other in map(_marks, spec.framings[:index])
-            )
+            earlier = map(_marks, spec.framings[:index])
+            apart = all((marks.value ^ other.value) & marks.mask & other.mask for other in earlier)
             row[k.PLAIN] = apart and len(marks.words()) == 1 and _is_plain(framing)
             framings.append(word_row(row, k.FRAMING_COLUMNS))
         self.kinds = len(self._routes)
         first = spec.framings[0]
-        counted = [
-            (leaf.position, leaf.field.width, leaf.field.big)
-            for leaf in (*first.key, first.counter)
-            if first.counter and leaf
-        ]
-        self.key_and_counter = word_table(counted, 3)
+        counted = (*first.key, first.counter) if first.counter else ()
+        self.key_and_counter = word_table([(leaf.position, leaf.field.width, leaf.field.big) for leaf in counted], 3)
         self.arguments = (
             openers,
             word_table(framings, k.FRAMING_COLUMNS),
@@ -121,7 +115,7 @@ class ScanPlan:
         )
 
     def new_memory(self) -> Array:
-        """Give what a scan of frames with a counter carries from one chunk to the next."""
+        """Return what a scan of frames with a counter carries from one chunk to the next."""
         return np.zeros(((1 << self.key_and_counter[0, 1]) + 1 if self.key_and_counter.size else 0, 2), np.int64)
 
     def _add_tests(self, pattern: _Pattern) -> tuple[int, int]:
@@ -130,7 +124,8 @@ class ScanPlan:
         return first, len(self._tests)
 
     def _add_checksum(self, framing: Framing, longest: int) -> dict[int, int]:
-        checksum, ring = framing.checksum, self.ring_size
+        checksum = framing.checksum
+        ring = self.ring_size
         self.ring_size += RING_HEAD + (2 << (longest // 8 + 2).bit_length() if checksum else 0)
         row = {k.RING: ring, k.RING_END: self.ring_size}
         if not checksum:
@@ -160,9 +155,8 @@ class ScanPlan:
             pattern = _Pattern().with_fields(zip(framing.key, message.key, strict=False))
             key = pattern.value >> 8 * at & mask
             constants = framing.peek.constants + message.struct.constants
-            pattern = pattern.with_fields(
-                (replace(c, position=c.position + 8 * head), c.field.const) for c in constants
-            )
+            in_frame = (replace(leaf, position=leaf.position + 8 * head) for leaf in constants)
+            pattern = pattern.with_fields((leaf, leaf.field.const) for leaf in in_frame)
             first, last = self._add_tests(replace(pattern, mask=pattern.mask & ~(mask << 8 * at)))
             size = message.only_size if framing.length else message.size
             least, most = (head, _ANY_SIZE) if size is None else (head + size, head + size)
@@ -178,9 +172,8 @@ class ScanPlan:
             slots[slot] = (key, route)
         row = {k.KEY_AT: at, k.KEY_MASK: mask, k.SLOTS: len(self._slots), k.SLOT_SHIFT: 64 - bits}
         self._slots += slots
-        return row | {
-            k.OTHERWISE: self._add_route(Route(framing, fallback), {k.EXTRA: k.ANY_EXTRA if has_extra else k.NO_EXTRA})
-        }
+        extra = k.ANY_EXTRA if has_extra else k.NO_EXTRA
+        return row | {k.OTHERWISE: self._add_route(Route(framing, fallback), {k.EXTRA: extra})}
 
 
 def _marks(framing: Framing) -> _Pattern:
@@ -193,11 +186,8 @@ def _is_plain(framing: Framing) -> bool:
     length, checksum = framing.length and framing.length.leaf, framing.checksum
     if not length or not checksum or checksum.hex or framing.trailer:
         return False
-    return (
-        length.scalar.kind == "u"
-        and length.field.width <= 32
-        and not (checksum.holder and checksum.holder.position % 8)
-    )
+    starts_inside_byte = checksum.holder and checksum.holder.position % 8
+    return length.scalar.kind == "u" and length.field.width <= 32 and not starts_inside_byte
 
 
 def _sizing(framing: Framing) -> dict[int, int]:
@@ -205,12 +195,8 @@ def _sizing(framing: Framing) -> dict[int, int]:
     if not length:
         return {k.SIZING: k.BY_KEY}
     if not (leaf := length.leaf):
-        return {
-            k.SIZING: k.BY_TEXT,
-            k.SIZE_MAX: length.max,
-            k.SYNC_BYTE: framing.sync[0],
-            k.UNTIL_BYTE: length.until[0],
-        }
+        ends = {k.SYNC_BYTE: framing.sync[0], k.UNTIL_BYTE: length.until[0]}
+        return {k.SIZING: k.BY_TEXT, k.SIZE_MAX: length.max} | ends
     return {
         k.SIZING: k.BY_FIELD,
         k.SIZE_AT: leaf.position,

@@ -29,9 +29,8 @@ class Choice:
     ) -> None:
         self.between = between if isinstance(between, TimeRange | None) else TimeRange.parse(between)
         self.named = None if messages is None else _names(messages)
-        self._by_table = (
-            {table: _names(names) for table, names in columns.items()} if isinstance(columns, Mapping) else {}
-        )
+        by_table = columns if isinstance(columns, Mapping) else {}
+        self._by_table = {table: _names(names) for table, names in by_table.items()}
         self.common_columns = None if columns is None or isinstance(columns, Mapping) else _names(columns)
         self.seen: dict[str, list[str]] | None = None
         """While this is set, `check` only adds to it. In a stream of several files, one file need not have every name."""
@@ -57,12 +56,11 @@ class Choice:
                 raise UnknownNameError(f"there is no message '{table}'; {suggest(table, tables)}")
         for table, names in self._by_table.items():
             _check(names, tables[table])
-        _check(
-            self.common_columns or [], [name for table, own in tables.items() if self.includes(table) for name in own]
-        )
+        known = [name for table, names in tables.items() if self.includes(table) for name in names]
+        _check(self.common_columns or [], known)
 
     def columns(self, plan: TablePlan) -> list[str] | None:
-        """Give the wanted columns in the spec's order, or None if the table is not wanted."""
+        """Return the wanted columns in the spec's order, or None if the table is not wanted."""
         if not self.includes(plan.name):
             return None
         names = self._by_table.get(plan.name, self.common_columns)

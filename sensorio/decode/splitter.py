@@ -15,7 +15,7 @@ from sensorio.decode.checksum_tables import checksums
 from sensorio.decode.filler import MEMORY, FillerScreen
 from sensorio.decode.frames import find_frames
 from sensorio.decode.ledger import SCAN_REASONS, Ledger
-from sensorio.decode.rows import Rows, read_leaves
+from sensorio.decode.rows import Rows, holds_constant, read_leaves
 from sensorio.decode.scan_plan import ScanPlan
 from sensorio.decode.selection import plan_of
 from sensorio.decode.table_plan import Parts
@@ -37,7 +37,7 @@ def longer_payload_note(message: Message) -> str:
 
 def short_payload_reason(message: Message) -> str:
     problem = "does not fit its counts" if message.struct.repeats else "is shorter than its fields"
-    return f"the frame is sound, but the payload of {message.name} {problem}"
+    return f"the frame is valid, but the payload of {message.name} {problem}"
 
 
 class FrameCutter:
@@ -49,7 +49,7 @@ class FrameCutter:
         self.memory = self._plan.new_memory()
 
     def cut(self, data: Array, start: int, final: bool) -> tuple[dict[str, Parts], int]:
-        """Give each message's rows, and where the bytes begin that must wait for more data."""
+        """Return each message's rows, and where the bytes begin that must wait for more data."""
         found, end = find_frames(self._plan, data, start, final, self.memory)
         parts: dict[str, list[Parts]] = {}
         for kind, rows in found.items():
@@ -69,9 +69,8 @@ class FrameCutter:
         if message.other_framings:
             leaves = list(framing.columns_for(message).values())
             raws = read_leaves(data, Rows.at(parts.rows.starts - shift), leaves)
-            parts = replace(
-                parts, header={leaf.name: Column.of(leaf, raw) for leaf, raw in zip(leaves, raws, strict=True)}
-            )
+            header = {leaf.name: Column.of(leaf, raw) for leaf, raw in zip(leaves, raws, strict=True)}
+            parts = replace(parts, header=header)
             misfits = Rows.at(misfits.starts - shift, misfits.sizes + shift)
         if message.struct.fields:
             self._ledger.notes[longer_payload_note(message)] += longer
@@ -83,9 +82,8 @@ class FrameCutter:
             self._ledger.counts[message.name] += parts.rows.count + int(empty.sum())
         self._ledger.notes[f"{message.name}: the payload is empty, as in a poll, and gives no row"] += int(empty.sum())
         if not empty.all():
-            self._ledger.skip(
-                misfits.starts[~empty], misfits.sizes[~empty] + framing.tail, short_payload_reason(message)
-            )
+            reason = short_payload_reason(message)
+            self._ledger.skip(misfits.starts[~empty], misfits.sizes[~empty] + framing.tail, reason)
         return parts
 
     def _check_layout(self, message: Message, sizes: Array, head: int, longer: int) -> None:
@@ -115,10 +113,8 @@ class FrameCutter:
         keys = keys.view(np.uint64 if keys.shape[1] == 8 else f"V{keys.shape[1]}")[:, 0]
         _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
         for first, count in zip(firsts.tolist(), counts.tolist(), strict=True):
-            key = ",".join(
-                _label(leaf, column[first], len(values)) for leaf, column in zip(framing.key, values, strict=True)
-            )
-            self._ledger.counts[f"{framing.name}:{key}"] += count
+            labels = (_label(leaf, raw[first], len(values)) for leaf, raw in zip(framing.key, values, strict=True))
+            self._ledger.counts[f"{framing.name}:{','.join(labels)}"] += count
 
 
 def _label(leaf: Leaf, value: Array, parts: int) -> str:
@@ -137,7 +133,7 @@ class RecordCutter:
         self._filler = FillerScreen(spec, ledger, self.memory[1:])
 
     def cut(self, data: Array, start: int, final: bool) -> tuple[dict[str, Parts], int]:
-        """Give the records, and where the bytes begin that must wait for more data."""
+        """Return the records, and where the bytes begin that must wait for more data."""
         if not self._plan.elements:
             size = self._message.size
             rows = Rows((len(data) - start) // size, base=start, stride=size)
@@ -154,7 +150,7 @@ class RecordCutter:
         elif waiting := self._filler.undecided(data, rows):
             end = int(rows[np.array([rows.count - waiting])].starts[0])
             rows = rows.first(rows.count - waiting)
-        rows = self._sound(data, rows)
+        rows = self._undamaged(data, rows)
         self._ledger.counts[self._message.name] += rows.count
         return {self._message.name: self._plan.measure(data, rows)[0]}, end
 
@@ -165,32 +161,23 @@ class RecordCutter:
             self._ledger.counts[self._message.name] -= int(np.count_nonzero(~kept))
         return kept
 
-    def _sound(self, data: Array, rows: Rows) -> Rows:
+    def _undamaged(self, data: Array, rows: Rows) -> Rows:
         if (checksum := self._message.checksum) and (holder := checksum.holder):
             starts = rows.listed().starts
             sums = checksums(checksum.algorithm, data, starts + checksum.start, starts + holder.position // 8)
             stored = read_leaves(data, rows, [holder])[0].astype(np.uint64) & (1 << holder.field.width) - 1
             rows = self._keep(rows, stored == sums, f"the checksum in '{holder.name}' does not match the record")
         for leaf in self._message.struct.constants:
-            rows = self._keep(
-                rows,
-                holds_constant(leaf, read_leaves(data, rows, [leaf])[0]),
-                f"'{leaf.name}' is not {show_constant(leaf)}",
-            )
+            [stored] = read_leaves(data, rows, [leaf])
+            rows = self._keep(rows, holds_constant(leaf, stored), f"'{leaf.name}' is not {show_constant(leaf)}")
         return rows
 
-    def _keep(self, rows: Rows, sound: Array, reason: str) -> Rows:
-        if sound.all():
+    def _keep(self, rows: Rows, valid: Array, reason: str) -> Rows:
+        if valid.all():
             return rows
-        damaged = rows[~sound]
+        damaged = rows[~valid]
         self._ledger.skip(damaged.starts, damaged.sizes, reason)
-        return rows[sound]
-
-
-def holds_constant(leaf: Leaf, raw: Array) -> Array:
-    const = leaf.field.const
-    same: Array = raw == (np.frombuffer(const, np.uint8) if isinstance(const, bytes) else const)
-    return np.asarray(same.all(axis=1)) if same.ndim > 1 else same
+        return rows[valid]
 
 
 def show_constant(leaf: Leaf) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from sensorio.base import threads
 from sensorio.base.arrays import Array
-from sensorio.decode.extraction import Items, read_columns
+from sensorio.decode.extraction import CaseElements, read_columns
 from sensorio.decode.ledger import Ledger
 from sensorio.decode.row_times import row_times
 from sensorio.decode.rows import Rows
@@ -33,8 +33,8 @@ class Tabulator:
     """Holds row numbers and clock wraps from one chunk to the next.
 
     Attributes:
-        arrival: For a stream that came in packets: gives the UTC time at which each position of the chunk arrived. It
-            becomes the column `received`, and the time of rows that have none of their own.
+        arrival: For a stream that came in packets: returns the UTC time at which each position of the chunk arrived. It
+            becomes the column `received`, and the time of rows that have no other.
     """
 
     def __init__(self, choice: Choice, ledger: Ledger) -> None:
@@ -46,70 +46,62 @@ class Tabulator:
 
     def follow(self, messages: Iterable[Message]) -> None:
         """A wrap can show in any message on a wanted one's clock, so those get their time read even when not wanted."""
-        self._followed |= {wrapping_clock(message) for message in messages}
+        self._followed |= {wrapping_clock(message) for message in messages} - {None}
 
     def wanted(self, message: Message) -> bool:
         named = self.choice.named
         related = named is None or any(f"{name}.".startswith(f"{message.name}.") for name in named)
-        return related and self._wanted(plan_of(message))
-
-    def _wanted(self, plan: TablePlan) -> bool:
-        return any(self.choice.columns(member) is not None for member in plan.family())
+        return related and any(map(self._is_chosen, plan_of(message).family()))
 
     def tables(
         self, data: Array, found: Sequence[tuple[Message, Parts]], screen: Screen | None = None
     ) -> dict[str, Table]:
         """Make the wanted tables. `screen` sees the decoded records of a record spec, and says which to keep."""
-        found = [
-            (m, parts)
-            for m, parts in found
-            if self.wanted(m) or (wrapping_clock(m) and wrapping_clock(m) in self._followed)
-        ]
+        found = [(m, parts) for m, parts in found if self.wanted(m) or wrapping_clock(m) in self._followed]
         between = self.choice.between
         # Without a time range, the time's fields and the wanted ones are read in one pass. With one, the time is first.
         # Of many tables, most are too small to share out by rows, and one's planning can overlap another's copying.
-        cost = 64 * sum(parts.rows.count for _, parts in found) * (len(found) >= _MANY_TABLES)
+        cost = 64 * sum(parts.rows.count for _, parts in found) if len(found) >= _MANY_TABLES else 0
         read = threads.run(lambda pair: self._read(data, *pair, with_wanted=between is None), found, cost)
         if screen and found and (is_data := screen(data, found[0][1].rows, read[0])) is not None:
             found = [(found[0][0], found[0][1][is_data])]
             read = [self._read(data, *found[0], with_wanted=between is None)]
-        columns = {message.name: own for (message, _), own in zip(found, read, strict=True)}
-        times = self._times(found, columns)
+        by_message = {message.name: columns for (message, _), columns in zip(found, read, strict=True)}
+        times = self._times(found, by_message)
         tables: dict[str, Table] = {}
         for message, parts in found:
             if not self.wanted(message):
                 continue
-            own, time, clock = (
-                columns[message.name],
-                times.get(message.name),
-                message.time.clock if message.time else None,
-            )
+            columns = by_message[message.name]
+            time = times.get(message.name)
+            clock = message.time.clock if message.time else None
             arrived = self.arrival(parts.rows.listed().starts) if self.arrival else None
             if time is None and arrived is not None:
                 time, clock = arrived.copy(), "utc"
             if between and time is not None:
                 kept = np.flatnonzero(between.keeps(time, clock))
-                parts, time, arrived = parts[kept], time[kept], None if arrived is None else arrived[kept]
+                parts, time = parts[kept], time[kept]
+                arrived = None if arrived is None else arrived[kept]
             if between:
-                own = self._read(data, message, parts, with_wanted=True)
-            extra = {} if arrived is None else {RECEIVED + "_" * (RECEIVED in own): Column.of_instants(arrived)}
-            tables |= {
-                table.name: table
-                for table in self._family(data, plan_of(message), parts, own, time, clock, after=extra)
-            }
+                columns = self._read(data, message, parts, with_wanted=True)
+            received = f"{RECEIVED}_" if RECEIVED in columns else RECEIVED
+            extra = {} if arrived is None else {received: Column.of_instants(arrived)}
+            for table in self._family(data, plan_of(message), parts, columns, time, clock, after=extra):
+                tables[table.name] = table
         return tables
 
     def _read(self, data: Array, message: Message, parts: Parts, *, with_wanted: bool) -> dict[str, Column]:
         plan = plan_of(message)
         timed = [name for name, _ in message.time.terms] if message.time else []
-        columns = read_columns(data, plan, parts, {*((self.choice.columns(plan) or ()) if with_wanted else ()), *timed})
+        wanted = self.choice.columns(plan) if with_wanted else None
+        columns = read_columns(data, plan, parts, {*(wanted or ()), *timed})
         for name in set(timed) - columns.keys():  # It is in a case, which a row may lack.
             case, _, field = name.partition(".")
             repeat, element = next(pair for pair in plan.children if f"{plan.name}.{case}" in pair[1].cases)
-            parents, own, _ = Items(data, plan, parts, repeat, element).case(f"{plan.name}.{case}", [field])
+            parents, of_case, _ = CaseElements(data, plan, parts, repeat, element).case(f"{plan.name}.{case}", [field])
             rows = np.full(parts.rows.count, -1)
             rows[parents] = np.arange(len(parents))
-            columns[name] = own[field].take(rows, rows >= 0)
+            columns[name] = of_case[field].take(rows, rows >= 0)
         counter = message.framing and message.framing.counter
         for name in columns.keys() & {*timed, *([counter.name] if counter else [])}:
             columns[name] = replace(columns[name], bookkeeping=True)
@@ -143,40 +135,43 @@ class Tabulator:
         self.rows_before[plan.name] += count
         if (names := self.choice.columns(plan)) is not None:
             link = {} if parent is None else {PARENT: Column(parent)}
-            yield Table(
-                plan.name, link | {name: columns[name] for name in names} | (after or {}), count, time, clock, first
-            )
+            chosen = {name: columns[name] for name in names}
+            yield Table(plan.name, link | chosen | (after or {}), count, time, clock, first)
         for repeat, child in plan.children:
-            items = None
-            for table, layouts in child.cases.items():
-                if (names := self.choice.columns(layouts[0][1])) is not None:
-                    items = items or Items(data, plan, parts, repeat, child)
-                    parents, own, unfit = items.case(table, names)
-                    lost = f"{table}: the item is too short or lacks a constant, and gives no row"
-                    self._ledger.warnings[lost] += unfit
-                    unread = f"{table}: the item is longer than its fields, and the rest is not read"
-                    self._ledger.notes[unread] += items.longer(table)
-                    if len(parents) or table in (self.choice.named or ()):
-                        own = {PARENT: Column(parents + first)} | own
-                        yield Table(
-                            table,
-                            own,
-                            len(parents),
-                            None if time is None else time[parents],
-                            clock,
-                            self.rows_before[table],
-                        )
-                        self.rows_before[table] += len(parents)
-            if any(
-                self.choice.columns(member) is not None for member in child.family() if member.name not in child.cases
-            ):
+            if cases := [table for table, layouts in child.cases.items() if self._is_chosen(layouts[0][1])]:
+                elements = CaseElements(data, plan, parts, repeat, child)
+                yield from self._case_tables(elements, child, cases, first, time, clock)
+            if any(self._is_chosen(member) for member in child.family() if member.name not in child.cases):
                 rows, counts, strides = child.rows_within(data, plan, parts, repeat)
                 inner = child.measure(data, rows, strides)[0]
-                own = read_columns(data, child, inner, self.choice.columns(child) or ())
+                child_columns = read_columns(data, child, inner, self.choice.columns(child) or ())
                 times = None if time is None else np.repeat(time, counts)
-                yield from self._family(
-                    data, child, inner, own, times, clock, np.repeat(np.arange(first, first + count), counts)
-                )
+                parents = np.repeat(np.arange(first, first + count), counts)
+                yield from self._family(data, child, inner, child_columns, times, clock, parents)
+
+    def _is_chosen(self, plan: TablePlan) -> bool:
+        return self.choice.columns(plan) is not None
+
+    def _case_tables(
+        self,
+        elements: CaseElements,
+        plan: TablePlan,
+        names: list[str],
+        first: int,
+        time: Array | None,
+        clock: str | None,
+    ) -> Iterator[Table]:
+        """Yield the named tables of a repeat's cases. `first` and `time` are those of the parent table."""
+        for name in names:
+            parents, columns, unfit = elements.case(name, self.choice.columns(plan.cases[name][0][1]) or [])
+            self._ledger.warnings[f"{name}: the item is too short or lacks a constant, and gives no row"] += unfit
+            unread = f"{name}: the item is longer than its fields, and the rest is not read"
+            self._ledger.notes[unread] += elements.longer(name)
+            if len(parents) or name in (self.choice.named or ()):
+                columns = {PARENT: Column(parents + first)} | columns
+                times = None if time is None else time[parents]
+                yield Table(name, columns, len(parents), times, clock, self.rows_before[name])
+                self.rows_before[name] += len(parents)
 
 
 def columns_by_table(messages: Iterable[Message]) -> dict[str, list[str]]:
@@ -184,12 +179,11 @@ def columns_by_table(messages: Iterable[Message]) -> dict[str, list[str]]:
 
 
 def no_rows(message: Message) -> Parts:
-    """Give the parts of a message that was asked for but does not occur."""
+    """Return the parts of a message that was asked for but does not occur."""
     parts = plan_of(message).measure(np.empty(0, np.uint8), Rows())[0]
     leaves = message.header_columns.items() if message.other_framings else ()
-    return replace(
-        parts, header={name: Column.of(leaf, np.empty((0, *leaf.shape), leaf.dtype)) for name, leaf in leaves}
-    )
+    header = {name: Column.of(leaf, np.empty((0, *leaf.shape), leaf.dtype)) for name, leaf in leaves}
+    return replace(parts, header=header)
 
 
 def wrapping_clock(message: Message) -> object:

@@ -43,9 +43,8 @@ class Parts:
         """Put the rows of several framings or stretches in the order of the stream."""
         if len(pieces) == 1:
             return pieces[0]
-        rows = Rows.at(
-            *(np.concatenate([getattr(piece.rows, part) for piece in pieces]) for part in ("starts", "sizes"))
-        )
+        starts = np.concatenate([piece.rows.starts for piece in pieces])
+        rows = Rows.at(starts, np.concatenate([piece.rows.sizes for piece in pieces]))
         marks = [piece.marks for piece in pieces if piece.marks is not None]
         header = {
             name: replace(column, raw=np.concatenate([p.header[name].raw for p in pieces]))
@@ -97,9 +96,8 @@ class TablePlan:
 
     @classmethod
     def of(cls, message: Message) -> TablePlan:
-        return cls(
-            message.name, message.struct, message.framing.header.size if message.framing else 0, message.header_columns
-        )
+        head = message.framing.header.size if message.framing else 0
+        return cls(message.name, message.struct, head, message.header_columns)
 
     @classmethod
     def for_reading(cls, message: Message) -> TablePlan:
@@ -114,12 +112,12 @@ class TablePlan:
         return plan
 
     def family(self) -> list[TablePlan]:
-        """Give this plan and those of all its child tables."""
+        """Return this plan and those of all its child tables."""
         cases = [layouts[0][1] for layouts in self.cases.values()]
         return [self, *cases, *(plan for _, child in self.children for plan in child.family())]
 
     def selected(self, name: str, columns: Mapping[str, Column]) -> Array:
-        """Give the rows in which a field's selector, and that selector's own, choose it."""
+        """Return the rows in which a field's selector, and any selector of that one, choose it."""
         when = self.leaves[name].field.when
         assert when
         chosen = _rows_passing(when, columns[when.selector])
@@ -158,7 +156,7 @@ class TablePlan:
         return np.zeros((3, len(self._program) + len(self.strides) + 16), np.int64)
 
     def measure(self, data: Array, rows: Rows, strides: Array = _NO_STRIDES) -> tuple[Parts, Rows, int]:
-        """Give the rows that hold this layout, those that do not, and how many of the first have bytes to spare."""
+        """Return the rows that hold this layout, those that do not, and how many of the first have bytes to spare."""
         if not self.elements:
             if not len(rows.sizes):
                 return Parts(rows), Rows(), 0
@@ -168,12 +166,11 @@ class TablePlan:
             fits = rows.sizes >= self.needs[0]
             return Parts(rows[fits]), rows[~fits], longer
         marks = np.empty((len(self.sizes) + 1, rows.count), np.int64)
-        threads.run(
-            lambda span: k.measure(
-                data, rows.starts, rows.sizes, *span, self._program, strides, self._scratch(), marks
-            ),
-            threads.split(rows.count, 64 * rows.count) if rows.count else [],
-        )
+
+        def mark(span: tuple[int, int]) -> None:
+            k.measure(data, rows.starts, rows.sizes, *span, self._program, strides, self._scratch(), marks)
+
+        threads.run(mark, threads.split(rows.count, 64 * rows.count) if rows.count else [])
         fits = marks[-1] >= 0
         longer = int(np.count_nonzero(fits & (marks[-1] < rows.starts + rows.sizes)))
         if fits.all():
@@ -181,28 +178,25 @@ class TablePlan:
         return Parts(rows[fits], np.ascontiguousarray(marks[:, fits])), rows[~fits], longer
 
     def span(self, parts: Parts, repeat: Field) -> tuple[Array, Array]:
-        """Give where a repeat begins and ends in each row."""
+        """Return where a repeat begins and ends in each row."""
         assert parts.marks is not None
         strided = self.struct.stride and not repeat.segment
         size = parts.strides[:, self.strides.index(self.struct.stride)] if strided else self.sizes[repeat.segment]
         return parts.marks[repeat.segment] + size, parts.marks[repeat.segment + 1]
 
     def rows_within(self, data: Array, parent: TablePlan, parts: Parts, repeat: Field) -> tuple[Rows, Array, Array]:
-        """Give the elements of a parent's repeat, how many each parent has, and the strides of each element."""
+        """Return the elements of a parent's repeat, how many each parent has, and the strides of each element."""
         strides = _NO_STRIDES
         if self.strides:
-            strides = (
-                parts.strides.copy()
-                if parts.strides.size
-                else np.zeros((parts.rows.count, len(self.strides)), np.int64)
-            )
+            shape = (parts.rows.count, len(self.strides))
+            strides = parts.strides.copy() if parts.strides.size else np.zeros(shape, np.int64)
             for leaf in parent._stride_leaves():
                 strides[:, self.strides.index(leaf.name)] = read_leaves(data, parts.segment(leaf.segment), [leaf])[0]
         rows, counts = self.rows_in(data, *parent.span(parts, repeat), strides)
         return rows, counts, np.repeat(strides, counts, axis=0) if self.strides else strides
 
     def rows_in(self, data: Array, begins: Array, stops: Array, strides: Array = _NO_STRIDES) -> tuple[Rows, Array]:
-        """Give the whole rows that follow one another in each span, and how many each span has."""
+        """Return the whole rows that follow one another in each span, and how many each span has."""
         if not self.varies:
             counts = (stops - begins) // self.sizes[0]
             starts = np.repeat(begins - starts_of(counts) * self.sizes[0], counts)

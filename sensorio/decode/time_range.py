@@ -51,7 +51,7 @@ class TimeRange:
     ends: Mapping[str | None, int] = field(default_factory=dict)
 
     @classmethod
-    def parse(cls, between: Any) -> TimeRange:
+    def parse(cls, between: object) -> TimeRange:
         if not isinstance(between, tuple | list) or len(between) != 2:
             raise UsageError(f"between is {between!r}; give (start, stop), such as ('10s', '25s')")
         start = Limit(NO_TIME + 1) if between[0] is None else Limit.parse(between[0])

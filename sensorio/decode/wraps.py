@@ -180,7 +180,8 @@ def _common_unit(periods: Sequence[Fraction]) -> Fraction:
 def _blocks(tables: Sequence[Stamps]) -> Iterator[Sequence[Stamps]]:
     """Cut several tables into stretches of the stream, so that only those with a jump need merging."""
     if len(tables) < 2:
-        yield from [tables] if tables else []
+        if tables:
+            yield tables
         return
     borders = max((table.positions for table in tables), key=len)[_BLOCK::_BLOCK]
     cuts = [[0, *np.searchsorted(table.positions, borders).tolist(), len(table.times)] for table in tables]

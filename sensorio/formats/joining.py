@@ -11,9 +11,8 @@ import numpy as np
 from sensorio.base.errors import DecodeError, listing
 from sensorio.spec.model import PARENT
 from sensorio.table.column import Column
-from sensorio.table.concat import stack_tables
 from sensorio.table.log import Gaps, Log, Report, gaps_of, sum_reports
-from sensorio.table.table import Table, columns_of
+from sensorio.table.table import Table, columns_of, stack_tables
 
 
 class Numbering:

@@ -8,15 +8,50 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 
-from sensorio.base.arrays import Array
+from sensorio.base import threads
+from sensorio.base.arrays import NO_STARTS, Array, lined_up
 from sensorio.spec.scalars import Scalar
 from sensorio.spec.structs import Leaf, Meaning
 from sensorio.table.conversions import characters, time_dtype, to_nanoseconds
-from sensorio.table.take import picked
+
+_MANY = 1 << 18
+
+
+def picked(array: Array, rows: Array | None, found: Array, fill: object) -> Array:
+    """Return a new array of the `rows`, or of all, with `fill` where not `found`. Rows outside the array take its ends."""
+    if not len(array):
+        return np.full((len(found), *array.shape[1:]), fill, array.dtype)
+    is_plain = array.ndim == 1 and array.dtype.kind in "iufb" and array.itemsize <= 8 and array.flags.c_contiguous
+    if is_plain and len(found) >= _MANY:
+        return _in_one_pass(array, NO_STARTS if rows is None else np.ascontiguousarray(rows, np.int64), found, fill)
+    if rows is None:
+        result = np.array(array)
+    elif array.flags.c_contiguous:  # `np.take` is faster, but would first copy all of any other array.
+        result = np.take(array, rows, axis=0, mode="clip")
+    else:
+        result = array[np.clip(rows, 0, len(array) - 1)]
+    result[~found] = fill
+    return result
+
+
+def _in_one_pass(array: Array, rows: Array, found: Array, fill: object) -> Array:
+    from sensorio.table.kernels import pick
+
+    result = lined_up(len(found), array.dtype)
+    flags = np.ascontiguousarray(found, bool).view(np.uint8)
+    source, out = array.view(np.uint8), result.view(np.uint8)
+    bits = int.from_bytes(np.array(fill, array.dtype).tobytes(), "little", signed=True)
+    threads.run(
+        lambda span: pick(source, array.itemsize, rows, flags, bits, *span, out), threads.split(len(found), out.size)
+    )
+    return result
+
+
+Kind = Literal["number", "bool", "text", "time"]
 
 TIME = Meaning(unit="ns")
 """Marks the column that holds a table's time."""
@@ -40,7 +75,7 @@ class Column:
     """
 
     raw: Array
-    kind: Literal["number", "bool", "text", "time"] = "number"
+    kind: Kind = "number"
     meaning: Meaning = Meaning()
     present: Array | None = None
     path: tuple[tuple[str, tuple[int, ...]], ...] = ()
@@ -53,14 +88,8 @@ class Column:
     def of(cls, leaf: Leaf, raw: Array, present: Array | None = None) -> Column:
         field = leaf.field
         if conversion := leaf.scalar.conversion:
-            return cls(
-                raw,
-                "time" if time_dtype(conversion) else "text",
-                field.meaning,
-                present,
-                leaf.path,
-                converted=leaf.scalar,
-            )
+            kind: Kind = "time" if time_dtype(conversion) else "text"
+            return cls(raw, kind, field.meaning, present, leaf.path, converted=leaf.scalar)
         if field.is_text:
             return cls(raw if field.shape else raw[..., None], "text", field.meaning, present, leaf.path)
         code = field.bits is not None and field.bits <= 8 and not field.meaning.scaled
@@ -87,14 +116,13 @@ class Column:
         return self.raw.dtype in (np.int64, np.uint64) and self.kind == "number" and not self.meaning.scaled
 
     def absent(self) -> Array | None:
-        """Give True where a value is not there or is a missing marker, or None if the spec rules that out."""
+        """Return True where a value is not there or is a missing marker, or None if the spec rules that out."""
         if not self.nullable:
             return None
         absent = np.zeros(self.shape, bool)
         if self.present is not None:
-            np.logical_not(
-                self.present.reshape(self.present.shape + (1,) * (len(self.shape) - self.present.ndim)), out=absent
-            )
+            lacking_axes = (1,) * (len(self.shape) - self.present.ndim)
+            np.logical_not(self.present.reshape(self.present.shape + lacking_axes), out=absent)
         if self.converted:
             absent |= ~self._conversion[1]
         for marker in self.meaning.markers:
@@ -104,11 +132,9 @@ class Column:
     @cached_property
     def _conversion(self) -> tuple[Array, Array]:
         assert self.converted
-        return (
-            to_nanoseconds(self.raw, self.converted.conversion)
-            if self.kind == "time"
-            else characters(self.raw, self.converted)
-        )
+        if self.kind == "time":
+            return to_nanoseconds(self.raw, self.converted.conversion)
+        return characters(self.raw, self.converted)
 
     def valid(self) -> Array:
         absent = self.absent()
@@ -129,7 +155,7 @@ class Column:
         return out
 
     def unmasked(self) -> Array:
-        """Give the physical values, with whatever is stored where one is missing."""
+        """Return the physical values, with whatever is stored where one is missing."""
         if self.converted and self.kind == "time":
             return self._conversion[0].view(time_dtype(self.converted.conversion))
         if self.kind == "text":
@@ -153,11 +179,12 @@ class Column:
         values[absent] = np.nan
         return values
 
-    def take(self, rows: Any, found: Array | None = None) -> Column:
-        """Give the chosen rows. Those that are not `found` are missing, and store zeros."""
+    def take(self, rows: Array | slice, found: Array | None = None) -> Column:
+        """Return the chosen rows. Those that are not `found` are missing, and store zeros."""
         if found is None:
             present, quality = (None if part is None else part[rows] for part in (self.present, self.quality))
             return replace(self, raw=self.raw[rows], present=present, quality=quality)
+        assert not isinstance(rows, slice)
         raw = picked(self.raw, rows, found, b"" if self.raw.dtype == object else self.raw.dtype.type())
         present = found if self.present is None or not len(self.raw) else picked(self.present, rows, found, False)
         return replace(self, raw=raw, present=present, quality=None)
@@ -165,8 +192,8 @@ class Column:
     def named_path(self, name: str) -> tuple[tuple[str, tuple[int, ...]], ...]:
         return self.path or ((name, (0,) * (len(self.shape) - 1)),)
 
-    def elements(self, name: str) -> Iterator[tuple[str, tuple[Any, ...]]]:
-        """Give the flat name, such as `a.b[1].c`, and the index of each element of a row."""
+    def elements(self, name: str) -> Iterator[tuple[str, tuple[slice | int, ...]]]:
+        """Yield the flat name, such as `a.b[1].c`, and the index of each element of a row."""
         if len(self.shape) == 1:
             yield name, (slice(None),)
             return
@@ -179,7 +206,7 @@ class Column:
             yield ".".join(parts), (slice(None), *index)
 
     def flat_names(self, name: str) -> list[str]:
-        """Give the names of `elements`, all at once."""
+        """Return the names of `elements`, much faster than one at a time."""
         if len(self.shape) == 1:
             return [name]
         sizes = iter(self.shape[1:])
@@ -194,18 +221,19 @@ class LazyColumn(Column):
     """Base of columns that define `raw` as a `cached_property`. One made by the constructor or `replace` is given it."""
 
     @classmethod
-    def without_raw(cls, column: Column, **state: Any) -> Self:
+    def without_raw(cls, column: Column, **state: object) -> Self:
         """Copy all else of a column. `state` has the fields that differ, and what `raw` will be made from."""
-        made = object.__new__(cls)
-        vars(made).update({own.name: getattr(column, own.name) for own in fields(Column) if own.name != "raw"}, **state)
-        return made
+        lazy = object.__new__(cls)
+        copied = {field.name: getattr(column, field.name) for field in fields(Column) if field.name != "raw"}
+        vars(lazy).update(copied, **state)
+        return lazy
 
     @property
     def has_raw(self) -> bool:
         return "raw" in vars(self)
 
 
-def _scaling_terms(meaning: Meaning, stored: np.dtype[Any]) -> tuple[float, float, float]:
+def _scaling_terms(meaning: Meaning, stored: np.dtype) -> tuple[float, float, float]:
     """Return the terms of (stored x factor + offset) / divisor.
 
     With whole terms only the division rounds, so 209 x 0.1 is 20.9 and not 20.900000000000002.

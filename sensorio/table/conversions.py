@@ -27,19 +27,21 @@ _S5_STEPS = 10 ** np.arange(7, 11)
 
 
 def time_dtype(conversion: str) -> str | None:
-    """Give the numpy type of a date or duration, or None for anything else. PLC dates have no time zone."""
+    """Return the numpy type of a date or duration, or None for anything else. PLC dates have no time zone."""
     if conversion in _COUNTS:
         return "m8[ns]" if _COUNTS[conversion][1] is None else "M8[ns]"
     return {"s5time": "m8[ns]", "dtl": "M8[ns]", "bcd-date": "M8[ns]"}.get(conversion)
 
 
 def to_nanoseconds(raw: Array, conversion: str) -> tuple[Array, Array]:
-    """Give int64 nanoseconds, and where they are sound."""
+    """Return int64 nanoseconds, and where they are valid."""
     wide = raw.astype(np.int64)
     if conversion in _COUNTS:
         step, zero = _COUNTS[conversion]
-        sound = wide >= 0 if raw.dtype == np.uint64 else wide > -(2**63)
-        return wide * step + (zero or 0), sound & (wide < _DAY // step) if conversion.endswith("-of-day") else sound
+        valid = wide >= 0 if raw.dtype == np.uint64 else wide > -(2**63)
+        if conversion.endswith("-of-day"):
+            valid &= wide < _DAY // step
+        return wide * step + (zero or 0), valid
     if conversion == "s5time":
         digits = wide[..., None] >> np.array([8, 4, 0]) & 0xF
         return digits @ [100, 10, 1] * _S5_STEPS[wide >> 12 & 3], np.asarray((digits < 10).all(axis=-1))
@@ -48,23 +50,22 @@ def to_nanoseconds(raw: Array, conversion: str) -> tuple[Array, Array]:
         return _from_calendar(parts, wide[..., 8:] @ [1 << 24, 1 << 16, 1 << 8, 1])
     tens, ones = wide >> 4, wide & 0xF
     year, *rest = np.moveaxis((10 * tens + ones)[..., :7], -1, 0)
-    instants, sound = _from_calendar(
-        [year + np.where(year < 90, 2000, 1900), *rest[:5]], (10 * rest[5] + tens[..., 7]) * 10**6
-    )
-    return instants, sound & (tens < 10).all(axis=-1) & (ones[..., :7] < 10).all(axis=-1)
+    year = year + np.where(year < 90, 2000, 1900)
+    instants, valid = _from_calendar([year, *rest[:5]], (10 * rest[5] + tens[..., 7]) * 10**6)
+    return instants, valid & (tens < 10).all(axis=-1) & (ones[..., :7] < 10).all(axis=-1)
 
 
 def _from_calendar(parts: list[Array], nanoseconds: Array) -> tuple[Array, Array]:
     year, month, day, hour, minute, second = parts
     months = (year - 1970) * 12 + month - 1
     first, following = ((months + step).astype("M8[M]").astype("M8[D]").view(np.int64) for step in (0, 1))
-    sound = (year >= 1678) & (year < 2262) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
-    sound &= (hour < 24) & (minute < 60) & (second < 60) & (nanoseconds < SECOND)
-    return (first + day - 1) * _DAY + ((hour * 60 + minute) * 60 + second) * SECOND + nanoseconds, sound
+    valid = (year >= 1678) & (year < 2262) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
+    valid &= (hour < 24) & (minute < 60) & (second < 60) & (nanoseconds < SECOND)
+    return (first + day - 1) * _DAY + ((hour * 60 + minute) * 60 + second) * SECOND + nanoseconds, valid
 
 
 def from_nanoseconds(times: Array, conversion: str) -> Array:
-    """Give stored integers or bytes. The caller converts them back, to see whether they hold the value."""
+    """Return stored integers or bytes. The caller converts them back, to see whether they hold the value."""
     if conversion in _COUNTS:
         step, zero = _COUNTS[conversion]
         return np.asarray((times - (zero or 0)) // step)
@@ -75,8 +76,10 @@ def from_nanoseconds(times: Array, conversion: str) -> Array:
     days, rest = np.divmod(times, _DAY)
     months = days.astype("M8[D]").astype("M8[M]")
     year, month = months.view(np.int64) // 12 + 1970, months.view(np.int64) % 12 + 1
-    day, weekday = days - months.astype("M8[D]").view(np.int64) + 1, (days + 4) % 7 + 1
-    clock, fraction = [rest // SECOND // 3600, rest // SECOND // 60 % 60, rest // SECOND % 60], rest % SECOND
+    day = days - months.astype("M8[D]").view(np.int64) + 1
+    weekday = (days + 4) % 7 + 1
+    seconds, fraction = np.divmod(rest, SECOND)
+    clock = [seconds // 3600, seconds // 60 % 60, seconds % 60]
     if conversion == "dtl":
         parts = [year >> 8, year, month, day, weekday, *clock, *(fraction >> shift for shift in (24, 16, 8, 0))]
     else:
@@ -86,7 +89,7 @@ def from_nanoseconds(times: Array, conversion: str) -> Array:
 
 
 def characters(raw: Array, scalar: Scalar) -> tuple[Array, Array]:
-    """Give a string's bytes or 16-bit units, zeroed past its length, and where its header is sound."""
+    """Return a string's bytes or 16-bit units, zeroed past its length, and where its header is valid."""
     wide = {"s7-wstring": ">u2", "utf-16-be": ">u2", "utf-16-le": "<u2"}.get(scalar.conversion)
     units = np.ascontiguousarray(raw[..., : scalar.length])
     units = units.view(wide).astype(np.uint16) if wide else units
@@ -103,6 +106,6 @@ def string_bytes(text: bytes, scalar: Scalar) -> bytes:
 
 
 def text_encoding(scalar: Scalar, stated: str) -> str:
-    return {"s7-wstring": "utf-16-be"}.get(
-        scalar.conversion, scalar.conversion if "utf-16" in scalar.conversion else stated
-    )
+    if scalar.conversion == "s7-wstring":
+        return "utf-16-be"
+    return scalar.conversion if "utf-16" in scalar.conversion else stated

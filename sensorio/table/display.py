@@ -20,7 +20,7 @@ def rows_html(columns: dict[str, Column], length: int, time: Array | None = None
     cells = [[f"{row:,}" for row in rows.tolist()]]
     if time is not None:
         titles.append("time")
-        cells.append(["" if own == NO_TIME else format_time(own, clock) for own in time[rows].tolist()])
+        cells.append(["" if stamp == NO_TIME else format_time(stamp, clock) for stamp in time[rows].tolist()])
     for name, column in itertools.islice(columns.items(), _MOST_COLUMNS):
         titles.append(join([shortened(f"{name} ({column.meaning.unit})" if column.meaning.unit else name, 80)]))
         cells.append(_cells(column.take(rows)))
@@ -32,11 +32,14 @@ def rows_html(columns: dict[str, Column], length: int, time: Array | None = None
 
 
 def _cells(column: Column) -> list[str]:
-    names, cells = dict(column.meaning.enum), []
+    names = dict(column.meaning.enum)
+    cells = []
     for values, valid in zip(column.unmasked(), column.valid(), strict=True):
         pairs = zip(np.ravel(values)[:_MOST_ELEMENTS], np.ravel(valid), strict=False)
         texts = [_text(value, names) if known else "missing" for value, known in pairs]
-        cells.append(f"[{', '.join(texts + ['…'] * (valid.size > len(texts)))}]" if valid.ndim else texts[0])
+        if valid.size > len(texts):
+            texts.append("…")
+        cells.append(f"[{', '.join(texts)}]" if valid.ndim else texts[0])
     return cells
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,12 +17,23 @@ from sensorio.table.column import TIME, UTC_INSTANT, Column
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 _BLOCK = 1 << 17
 MAX_FLAT_COLUMNS = 1_000_000
 """Arrow by default reads no Parquet file with more, and each costs about a kilobyte even with no rows."""
 _TIMESTAMP_CLOCKS = {"utc": "utc", "gps": "utc", "local": "local"}
 """The clocks whose times are exported as timestamps, and the clock of those timestamps."""
+
+
+class _FlatColumn(NamedTuple):
+    """A column with its arrays as (element, row) and a name for each element. An enum's values index `labels`."""
+
+    names: list[str]
+    column: Column
+    values: Array
+    absent: Array | None
+    labels: list[str]
 
 
 def to_pandas(columns: dict[str, Column], length: int, clock: str | None = None) -> pd.DataFrame:
@@ -38,9 +49,9 @@ def to_pandas(columns: dict[str, Column], length: int, clock: str | None = None)
     columns, clock = _with_timestamps(columns, clock)
     names: list[str] = []
     blocks: list[Any] = []
-    for own, column, values, absent, labels in _flat(columns, nan_is_absent=True):
-        places = np.arange(len(names), len(names) + len(own))
-        names += own
+    for flat_names, column, values, absent, labels in _flat(columns, nan_is_absent=True):
+        places = np.arange(len(names), len(names) + len(flat_names))
+        names += flat_names
         arrays: list[Any]
         if labels:
             kind = pd.CategoricalDtype(pd.Index(labels))
@@ -54,9 +65,9 @@ def to_pandas(columns: dict[str, Column], length: int, clock: str | None = None)
         elif absent is not None and column.kind != "time":
             arrays = list(map(masked[values.dtype.kind], values, absent))
         else:
-            blocks.append(
-                (values if absent is None else np.where(absent, np.array("NaT", values.dtype), values), places)
-            )
+            if absent is not None:
+                values = np.where(absent, np.array("NaT", values.dtype), values)
+            blocks.append((values, places))
             continue
         blocks += zip(arrays, places[:, None], strict=True)
     headings = pd.Index(names, dtype=None if names else "str")
@@ -64,12 +75,12 @@ def to_pandas(columns: dict[str, Column], length: int, clock: str | None = None)
     return frame
 
 
-def to_arrow(columns: dict[str, Column], clock: str | None) -> Any:
+def to_arrow(columns: dict[str, Column], clock: str | None) -> pa.Table:
     import pyarrow as pa
 
     columns, clock = _with_timestamps(columns, clock)
-    arrays: list[Any] = []
-    fields: list[Any] = []
+    arrays: list[pa.Array] = []
+    fields: list[pa.Field] = []
     for names, column, values, absent, labels in _flat(columns):
         array = _arrow_array(values.astype(np.int32) if labels else values, absent)
         array = pa.DictionaryArray.from_arrays(array, pa.array(labels)) if labels else array
@@ -106,10 +117,7 @@ def _cut(array: Any, count: int, length: int) -> list[Any]:
     return [array[number * length : (number + 1) * length] for number in range(count)]
 
 
-def _flat(
-    columns: dict[str, Column], nan_is_absent: bool = False
-) -> list[tuple[list[str], Column, Array, Array | None, list[str]]]:
-    """Give (flat names, column, values, absent, labels), with arrays as (element, row). Enums index their labels."""
+def _flat(columns: dict[str, Column], nan_is_absent: bool = False) -> list[_FlatColumn]:
     widths = {name: math.prod(column.shape[1:]) for name, column in columns.items()}
     if (total := sum(widths.values())) > MAX_FLAT_COLUMNS:
         widest = max(widths, key=widths.__getitem__)
@@ -119,9 +127,10 @@ def _flat(
         )
     scaled = _scaled(columns)
 
-    def flat(name: str) -> tuple[list[str], Column, Array, Array | None, list[str]]:
+    def flat(name: str) -> _FlatColumn:
         column = columns[name]
-        values, absent = scaled[name] if name in scaled else column.unmasked(), column.absent()
+        values = scaled[name] if name in scaled else column.unmasked()
+        absent = column.absent()
         labels: list[str] = []
         if nan_is_absent and absent is not None and values.dtype.kind == "f":
             absent |= np.isnan(values)
@@ -132,9 +141,9 @@ def _flat(
                 values = values.astype(np.float32)
         shape = (widths[name], len(values))
         absent = None if absent is None else np.moveaxis(absent, 0, -1).reshape(shape)
-        return column.flat_names(name), column, np.moveaxis(values, 0, -1).reshape(shape), absent, labels
+        return _FlatColumn(column.flat_names(name), column, np.moveaxis(values, 0, -1).reshape(shape), absent, labels)
 
-    cost = sum(math.prod(own.shape) for own in columns.values() if own.nullable or own.meaning.enum)
+    cost = sum(math.prod(column.shape) for column in columns.values() if column.nullable or column.meaning.enum)
     return threads.run(flat, [name for name in columns if widths[name]], cost)
 
 
@@ -172,7 +181,7 @@ def _categories(codes: Array, absent: Array | None, enum: tuple[tuple[int, str],
     return table[index], list(positions)
 
 
-def _arrow_array(values: Array, absent: Array | None) -> Any:
+def _arrow_array(values: Array, absent: Array | None) -> pa.Array:
     import pyarrow as pa
 
     values = values.astype(object) if values.dtype.kind == "T" else values

@@ -18,7 +18,7 @@ from sensorio.table.table import Table
 
 @dataclass(frozen=True, slots=True)
 class Gap:
-    """Bytes that gave no values. `offset` counts from the start of the input; `reason` describes its first byte."""
+    """Bytes that yielded no values. `offset` counts from the start of the input; `reason` describes its first byte."""
 
     offset: int
     length: int
@@ -48,10 +48,10 @@ class Report:
 
     Attributes:
         total_bytes: Bytes of input, after decompression. None, like `decoded_bytes`, where python-can does the reading.
-        decoded_bytes: Bytes in the file header and in sound frames or records, wanted or not.
-        counts: Sound frames by message name. Those that no message describes are named `framing:key`, or by their CAN id.
+        decoded_bytes: Bytes in the file header and in valid frames or records, wanted or not.
+        counts: Valid frames by message name. Those that no message describes are named `framing:key`, or by their CAN id.
         notes: What was noticed besides gaps, each with the number of rows it concerns.
-        warnings: Those notes that cost rows or values, or put them in doubt. `on_damage` treats them like gaps.
+        warnings: Those notes that cost rows or values, or may make them wrong. `on_damage` treats them like gaps.
     """
 
     def __init__(
@@ -138,7 +138,7 @@ class Log(Mapping[str, Table]):
         return f"<Log: {tables}; {size}{plural(len(self.report._gaps), 'gap')}>"
 
     def _repr_html_(self) -> str:
-        tables = ((name, f"{len(own):,}", own.clock or "", listing(own, 8)) for name, own in self._tables.items())
+        tables = ((name, f"{len(table):,}", table.clock or "", listing(table, 8)) for name, table in self.items())
         gaps = [(f"{gap.offset:,}", f"{gap.length:,}", gap.reason) for gap in self.report._gaps.first(6)]
         damage = markup.table((">gap at", ">bytes", "reason"), gaps, 5) if gaps else ""
         counted = [(note, f"{count:,}") for note, count in self.report.notes.items()]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, overload
 
@@ -20,6 +20,7 @@ from sensorio.table.quality import label
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 
 class Table:
@@ -43,14 +44,23 @@ class Table:
     ) -> None:
         self.name, self.time, self.clock, self.first_row = name, time, clock, first_row
         self._columns, self._length = columns, length
-        self._frame: Any = None
+        self._frame: pd.DataFrame | None = None
         self._file: str | None = None
 
     @classmethod
     def from_columns(cls, columns: Mapping[str, Any], *, time: Any = None, clock: str | None = None) -> Table:
-        """Make a table from copies of arrays. `time` is integer nanoseconds, datetime64 or pandas timestamps.
+        """Make a table from copies of arrays.
 
-        Timestamps with a zone put the table on the clock utc, or are converted if `clock` is "gps".
+        Args:
+            columns: Arrays of numbers, bools or text, by name. NaN marks a missing value.
+            time: Integer nanoseconds, datetime64 or pandas timestamps.
+            clock: What `time` counts from. Timestamps with a zone are on "utc", or are converted if this is "gps".
+
+        Returns:
+            The new table.
+
+        Raises:
+            UsageError: The lengths differ, or an array is of another type.
         """
         made = {name: _column_from(name, values) for name, values in columns.items()}
         lengths = {name: len(column.raw) for name, column in made.items()}
@@ -86,7 +96,7 @@ class Table:
     @overload
     def __getitem__(self, key: slice | Array) -> Table: ...
     def __getitem__(self, key: str | slice | Array) -> Array | Table:
-        """Give a column's physical values; or for a slice, a mask or row numbers, those rows as a table."""
+        """Return a column's physical values; or for a slice, a mask or row numbers, those rows as a table."""
         if not isinstance(key, str):
             return self._take(key)
         column = column_of(self, key)
@@ -98,21 +108,35 @@ class Table:
         return column.values
 
     def raw(self, name: str) -> Array:
-        """Give a column as stored: unscaled, with its missing markers. Text gives all its bytes."""
+        """Return a column as stored: unscaled, with its missing markers. Text keeps all its bytes."""
         return column_of(self, name).raw
 
     def valid(self, name: str) -> Array:
-        """Give a bool array, shaped like the column, that is False where a value is missing or NaN."""
+        """Return a bool array, shaped like the column, that is False where a value is missing or NaN."""
         return column_of(self, name).valid()
 
     def quality(self, name: str) -> Array:
-        """For a tag of a capture, give "good" for each row, or why its value is missing, such as "timeout"."""
+        """For a tag of a capture, return "good" for each row, or why its value is missing, such as "timeout".
+
+        Raises:
+            UsageError: The column is no polled tag.
+        """
         if (codes := column_of(self, name).quality) is None:
             raise UsageError(f"'{name}' is no polled tag of a capture, so it has no quality; use valid({name!r})")
         return np.array([label(code) for code in range(256)], np.dtypes.StringDType())[codes]
 
     def where(self, /, **conditions: Any) -> Table:
-        """Keep the rows in which each named column has the given value, enum name, or one of a list of those."""
+        """Keep the rows in which each named column has the given value.
+
+        Args:
+            **conditions: For each column a value, an enum name, or a list of those.
+
+        Returns:
+            A table of the matching rows. A missing value matches nothing.
+
+        Raises:
+            UsageError: A column is an array, or its enum lacks the name.
+        """
         keep = np.ones(len(self), bool)
         for name, wanted in conditions.items():
             keep &= _matches(name, column_of(self, name), wanted)
@@ -128,16 +152,15 @@ class Table:
         # The frame shares memory with the table. While this one lives, pandas copies a column before any write.
         if self._frame is None:
             self._frame = to_pandas(columns_with_time(self), len(self), self.clock)
-        frame: pd.DataFrame = self._frame.copy(deep=False)
-        return frame
+        return self._frame.copy(deep=False)
 
-    def to_arrow(self) -> Any:
-        """Give a `pyarrow.Table` with the columns of `to_pandas`, and units and the clock as field metadata."""
+    def to_arrow(self) -> pa.Table:
+        """Return a `pyarrow.Table` with the columns of `to_pandas`, and units and the clock as field metadata."""
         from sensorio.table.exports import to_arrow
 
         return to_arrow(columns_with_time(self), self.clock)
 
-    def _take(self, rows: Any) -> Table:
+    def _take(self, rows: slice | Array) -> Table:
         try:
             chosen = np.arange(len(self))[rows]
         except IndexError as error:
@@ -149,7 +172,7 @@ class Table:
         taken._file = self._file
         return taken
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_frame": None}
 
     def __repr__(self) -> str:
@@ -168,11 +191,8 @@ def column_of(table: Table, name: str) -> Column:
     if name in columns:
         return columns[name]
     for whole, column in columns.items():
-        if (
-            "[" in name
-            and whole == re.sub(r"\[-?\d+\]", "", name)
-            and (index := dict(column.elements(whole)).get(name))
-        ):
+        is_element = "[" in name and whole == re.sub(r"\[-?\d+\]", "", name)
+        if is_element and (index := dict(column.elements(whole)).get(name)):
             present = None if column.present is None else column.present[index[: column.present.ndim]]
             return replace(column, raw=column.raw[index], present=present, path=())
     members = [other for other in columns if other.startswith(f"{name}.")]
@@ -194,7 +214,7 @@ def set_file(table: Table, path: str) -> None:
 
 
 def columns_with_time(table: Table) -> dict[str, Column]:
-    """Give the columns after one for the time, which is `time_ns` if a field is called `time`."""
+    """Return the columns after one for the time, which is `time_ns` if a field is called `time`."""
     if table.time is None:
         return table._columns
     name = "time"
@@ -226,7 +246,7 @@ def _matches(name: str, column: Column, wanted: Any) -> Array:
     return valid
 
 
-def _has_zone(values: Any) -> bool:
+def _has_zone(values: object) -> bool:
     """Tell whether these are pandas or Arrow timestamps with a time zone."""
     kind = getattr(values, "dtype", getattr(values, "type", None))
     return getattr(kind, "tz", None) is not None
@@ -243,9 +263,9 @@ def _column_from(name: str, values: Any) -> Column:
     present = ~np.ma.getmaskarray(values) if isinstance(values, np.ma.MaskedArray) else None
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
-    return Column(
-        array, "bool" if array.dtype == bool else "text" if array.dtype.kind in "UT" else "number", present=present
-    )
+    if array.dtype.kind in "UT":
+        return Column(array, "text", present=present)
+    return Column(array, "bool" if array.dtype == bool else "number", present=present)
 
 
 def _time_from(values: Any, clock: str | None) -> tuple[Array, str | None]:
@@ -263,3 +283,23 @@ def _time_from(values: Any, clock: str | None) -> tuple[Array, str | None]:
             f"time must be one axis of int64 nanoseconds or datetime64, not {time.dtype} of shape {time.shape}"
         )
     return time.astype(np.int64), clock
+
+
+def stack_tables(name: str, tables: Sequence[Table], clock: str | None, first_row: int = 0) -> Table:
+    """Return the rows of one or more tables in order. Each column means what it does in the first."""
+    columns = {column: _stacked([columns_of(table)[column] for table in tables]) for column in tables[0]}
+    times = [table.time for table in tables if table.time is not None]
+    return Table(name, columns, sum(map(len, tables)), np.concatenate(times) if times else None, clock, first_row)
+
+
+def _stacked(parts: list[Column]) -> Column:
+    if len(parts) == 1:
+        return parts[0]
+    present = None
+    if any(part.present is not None for part in parts):
+        masks = [np.ones(len(part.raw), bool) if part.present is None else part.present for part in parts]
+        shape = max((mask.shape[1:] for mask in masks), key=len)
+        present = np.concatenate([np.broadcast_to(mask.T, (len(mask), *shape)[::-1]).T for mask in masks])
+    qualities = [part.quality for part in parts if part.quality is not None]
+    quality = np.concatenate(qualities) if len(qualities) == len(parts) else None
+    return replace(parts[0], raw=np.concatenate([part.raw for part in parts]), present=present, quality=quality)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sensorio.table.take import picked
+from sensorio.table.column import picked
 
 
 @pytest.mark.parametrize("count", [100, 300_000], ids=["numpy", "kernel"])

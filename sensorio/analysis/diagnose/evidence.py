@@ -18,8 +18,7 @@ from sensorio.analysis.diagnose.code_length import byte_savings, savings
 from sensorio.base.arrays import Array
 from sensorio.base.errors import listing
 from sensorio.decode.checksum_tables import checksums
-from sensorio.decode.rows import Rows, read_leaves
-from sensorio.decode.splitter import holds_constant
+from sensorio.decode.rows import Rows, holds_constant, read_leaves
 from sensorio.spec.messages import Message
 from sensorio.spec.structs import Leaf
 from sensorio.table.column import Column

@@ -30,8 +30,7 @@ from sensorio.analysis.diagnose.sampling import InputSample
 from sensorio.base.arrays import Array
 from sensorio.base.errors import plural
 from sensorio.config.nodes import Items
-from sensorio.decode.rows import Rows, read_leaves
-from sensorio.decode.splitter import holds_constant
+from sensorio.decode.rows import Rows, holds_constant, read_leaves
 from sensorio.spec.model import Spec
 
 EFFECTIVE_ROWS = 100

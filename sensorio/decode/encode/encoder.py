@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -40,8 +40,11 @@ def encode(
             code or name, one value for all rows. For several, a Log, or a mapping of table names to those. A child
             table needs its `parent` column. Frames are written in order of time, if all messages have one.
         message: Which message of a framed spec the columns belong to.
-        header: Values for the file header. A Log brings its own.
+        header: Values for the file header. A Log brings its header.
         fill: Store zeros for columns that are not given, instead of raising.
+
+    Returns:
+        The bytes of the file.
 
     Raises:
         EncodeError: A column is absent or unknown, or a value does not fit its field.
@@ -91,18 +94,17 @@ class _Encoder:
         self.tables, self._fill = tables, fill
 
     def message(self, message: Message) -> tuple[Piece, dict[str, Column]]:
-        """Give a message's finished frames or records, and its columns as stored."""
-        framing, plan = message.framing, TablePlan.of(message)
-        checksum = framing.checksum if framing else message.checksum
-        own = {checksum.holder.name} if checksum and checksum.holder and not framing else set()
-        pieces, stored = self.pieces(plan, computed=own)
+        """Return a message's finished frames or records, and its columns as stored."""
+        holder = message.checksum.holder if message.checksum else None
+        pieces, stored = self.pieces(TablePlan.of(message), computed=[holder.name] if holder else [])
         return finish(message, pieces), stored
 
     def pieces(
-        self, plan: TablePlan, count: int | None = None, computed: Any = ()
+        self, plan: TablePlan, count: int | None = None, computed: Collection[str] = ()
     ) -> tuple[list[Piece], dict[str, Column]]:
         given = self.tables.get(plan.name, {})
-        for name in given.keys() - {*plan.columns, PARENT}:
+        if unknown := given.keys() - {*plan.columns, PARENT}:
+            name = min(unknown)
             raise EncodeError(f"'{plan.name}' has no column '{name}'; {suggest(name, plan.columns)}")
         if plan.cases:
             raise EncodeError(
@@ -110,24 +112,22 @@ class _Encoder:
             )
         count = self._count(plan) if count is None else count
         repeats = [self._repeat(plan, repeat, element, count) for repeat, element in plan.elements]
-        counted = [
-            (str(r.count), counts)
-            for (r, _), (_, counts) in zip(plan.elements, repeats, strict=True)
-            if r.count != REST
-        ]
+        pairs = zip(plan.struct.repeats, repeats, strict=True)
+        counted = [(str(repeat.count), counts) for repeat, (_, counts) in pairs if repeat.count != REST]
         strides = {member.struct.stride: member.struct.size for member in plan.family()[1:]}
         given = {**dict(counted), **given, **{name: size for name, size in strides.items() if name in plan.leaves}}
         blocks = [np.zeros((count, size), np.uint8) for size in plan.sizes]
         last_sizes = np.full(count, plan.sizes[-1])
         stored, absences = {}, {}
         for name, leaf in plan.leaves.items():
-            values, lacking = self._values(plan, leaf, given, count) if name not in computed else (None, None)
-            if values is not None:
-                stored[name] = Column.of(leaf, values, ~lacking if leaf.field.when and lacking is not None else None)
-                if not leaf.field.when:
-                    put(blocks[leaf.segment], leaf, values)
-            if lacking is not None:
-                absences[name] = lacking
+            if name in computed:
+                continue
+            values, absences[name] = self._values(plan, leaf, given, count)
+            if values is None:
+                continue
+            stored[name] = Column.of(leaf, values, ~absences[name] if leaf.field.when else None)
+            if not leaf.field.when:
+                put(blocks[leaf.segment], leaf, values)
         for name, lacking in absences.items():
             leaf = plan.leaves[name]
             if leaf.field.valid_when and name in given and stored.keys() >= set(leaf.field.selectors):
@@ -158,7 +158,7 @@ class _Encoder:
         return pieces, stored
 
     def _count(self, plan: TablePlan) -> int:
-        """Give the rows of a table. One that has only child tables, and so is not in a Log, has the rows they name."""
+        """Return the rows of a table. One that has only child tables, and so is not in a Log, has the rows they name."""
         for values in self.tables.get(plan.name, {}).values():
             if isinstance(values, Column | list | tuple) or np.ndim(values):
                 return len(values.raw if isinstance(values, Column) else values)
@@ -171,15 +171,16 @@ class _Encoder:
         return _plain(self.tables.get(child.name, {}).get(PARENT, -1), count, f"'{PARENT}' of '{child.name}'")
 
     def _values(self, plan: TablePlan, leaf: Leaf, given: dict[str, Any], count: int) -> tuple[Array | None, Array]:
-        what, const = f"'{leaf.name}' of '{plan.name}'", leaf.field.const
+        what = f"'{leaf.name}' of '{plan.name}'"
+        const = leaf.field.const
         nothing = np.zeros(count, bool)
         if const is not None:
             return np.broadcast_to(constant(leaf, const), (count, *leaf.shape)), nothing
         if leaf.name not in given:
             if leaf.optional:
-                return None, ~nothing & (not self._fill)
+                return None, np.full(count, not self._fill)
             if leaf.field.when:
-                return np.zeros((count, *leaf.shape), leaf.dtype), ~nothing & (not self._fill)
+                return np.zeros((count, *leaf.shape), leaf.dtype), np.full(count, not self._fill)
             if self._fill or not count:
                 return None if leaf.shared else np.zeros((count, *leaf.shape), leaf.dtype), nothing
             if leaf.shared and any(other.shared and name in given for name, other in plan.leaves.items()):
@@ -188,7 +189,7 @@ class _Encoder:
         return stored_values(leaf, given[leaf.name], count, what)
 
     def _repeat(self, plan: TablePlan, repeat: Field, element: TablePlan, count: int) -> tuple[Piece, Array]:
-        """Give the bytes of a repeat in each row, and how many elements they are."""
+        """Return the bytes of a repeat in each row, and how many elements they are."""
         given = self.tables.get(plan.name, {})
         if repeat.is_padding:
             counts = np.zeros(count, np.int64)
@@ -196,8 +197,7 @@ class _Encoder:
                 counts = stored_values(plan.leaves[name], given[name], count, f"'{name}' of '{plan.name}'")[0]
                 if not 0 <= int(counts.min(initial=0)) <= int(counts.max(initial=0)) * element.sizes[0] <= MAX_SIZE:
                     raise EncodeError(f"'{name}' of '{plan.name}' counts padding; give from 0 to {MAX_SIZE} bytes")
-            sizes = counts.astype(np.int64) * element.sizes[0]
-            return Piece(np.zeros(sizes.max(initial=0), np.uint8), np.zeros(count, np.int64), sizes), counts
+            return Piece.of_zeros(counts.astype(np.int64) * element.sizes[0]), counts
         if repeat.is_text:
             what = f"'{repeat.name}' of '{plan.name}'"
             if repeat.name not in given and count and not self._fill:
@@ -207,12 +207,8 @@ class _Encoder:
             return Piece(np.frombuffer(b"".join(texts), np.uint8), starts_of(sizes), sizes), sizes
         rows = join(self.pieces(element)[0])
         parents = self._parents(element, len(rows.sizes))
-        if len(parents) and (
-            parents.dtype.kind not in "iu"
-            or parents[0] < 0
-            or parents[-1] >= count
-            or (parents[1:] < parents[:-1]).any()
-        ):
+        are_rising = parents.dtype.kind in "iu" and (parents[1:] >= parents[:-1]).all()
+        if len(parents) and not (are_rising and parents[0] >= 0 and parents[-1] < count):
             raise EncodeError(
                 f"'{element.name}' needs a column '{PARENT}' of rising row numbers of '{plan.name}', below {count}"
             )

@@ -28,6 +28,10 @@ class Piece:
         count, size = block.shape
         return cls(block.reshape(-1), np.arange(count) * size, np.full(count, size) if sizes is None else sizes)
 
+    @classmethod
+    def of_zeros(cls, sizes: Array) -> Piece:
+        return cls(np.zeros(sizes.max(initial=0), np.uint8), np.zeros(len(sizes), np.int64), sizes)
+
 
 def join(pieces: list[Piece]) -> Piece:
     """Put the pieces of each row together, and the rows one after another."""
@@ -41,24 +45,23 @@ def join(pieces: list[Piece]) -> Piece:
 
 
 def constant(leaf: Leaf, value: int | bytes) -> Array:
-    return (
-        np.frombuffer(value, np.uint8).reshape(leaf.shape) if isinstance(value, bytes) else np.array(value, leaf.dtype)
-    )
+    if isinstance(value, bytes):
+        return np.frombuffer(value, np.uint8).reshape(leaf.shape)
+    return np.array(value, leaf.dtype)
 
 
 def _framed(message: Message, framing: Framing, pieces: list[Piece]) -> list[Piece]:
     """Add everything around the payloads but the checksum's value."""
-    head, count = framing.header.size, len(pieces[0].sizes)
+    head = framing.header.size
+    count = len(pieces[0].sizes)
     sizes = np.sum([piece.sizes for piece in pieces], axis=0) - head
     padding = np.maximum(max(framing.peek.size, message.only_size or 0) - sizes, 0)
-    body = join([*pieces, Piece(np.zeros(padding.max(initial=0), np.uint8), np.zeros(count, np.int64), padding)])
-    body.data[body.starts[:, None] + framing.sync_at + np.arange(len(framing.sync))] = np.frombuffer(
-        framing.sync, np.uint8
-    )
-    fixed = [(leaf, leaf.field.const) for leaf in framing.header.constants] + list(
-        zip(framing.key, message.key, strict=False)
-    )
-    for leaf, value in fixed:
+    body = join([*pieces, Piece.of_zeros(padding)])
+    sync = np.frombuffer(framing.sync, np.uint8)
+    body.data[body.starts[:, None] + framing.sync_at + np.arange(len(sync))] = sync
+    for leaf in framing.header.constants:
+        _overwrite(body, leaf, constant(leaf, leaf.field.const or 0))
+    for leaf, value in zip(framing.key, message.key, strict=False):
         _overwrite(body, leaf, constant(leaf, value or 0))
     if length := framing.length:
         sizes = body.sizes - head
@@ -98,9 +101,8 @@ def _overwrite(rows: Piece, leaf: Leaf, values: Array) -> None:
 def _digits(sums: Array, size: int, as_hex: bool, big: bool) -> Array:
     places = np.arange(size, dtype=np.uint64)[:: -1 if big or as_hex else 1]
     if as_hex:
-        return np.take(
-            np.frombuffer(b"0123456789ABCDEF", np.uint8), (sums[:, None] >> 4 * places & 0xF).astype(np.intp)
-        )
+        nibbles = (sums[:, None] >> 4 * places & 0xF).astype(np.intp)
+        return np.take(np.frombuffer(b"0123456789ABCDEF", np.uint8), nibbles)
     digits: Array = (sums[:, None] >> 8 * places).astype(np.uint8)
     return digits
 
@@ -116,13 +118,8 @@ def finish(message: Message, pieces: list[Piece]) -> Piece:
     if checksum and count:
         tail = framing.tail if framing else 0
         stops = rows.starts + (rows.sizes - tail if framing or not checksum.holder else checksum.holder.position // 8)
-        sums = checksums(
-            checksum.algorithm,
-            rows.data,
-            rows.starts + checksum.start,
-            stops,
-            message.checksum_extra if checksum.extra else -1,
-        )
+        extra = message.checksum_extra if checksum.extra else -1
+        sums = checksums(checksum.algorithm, rows.data, rows.starts + checksum.start, stops, extra)
         if checksum.holder:
             _overwrite(rows, checksum.holder, sums)
         elif framing:

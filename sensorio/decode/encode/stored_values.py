@@ -19,7 +19,7 @@ _TIME_TYPES = {"M": (np.datetime64, datetime.date, str), "m": (np.timedelta64, d
 
 
 def stored_values(leaf: Leaf, given: Any, count: int, what: str) -> tuple[Array, Array]:
-    """Give the stored values of `count` rows, and which rows lack a value that no marker can stand for."""
+    """Return the stored values of `count` rows, and which rows lack a value that no marker can stand for."""
     field = leaf.field
     shape = (count, *(leaf.shape[:-1] if field.is_text and field.shape else leaf.shape))
     if isinstance(given, Column) and _same_storage(given, leaf):
@@ -65,13 +65,9 @@ def _times(values: Array, absent: Array, leaf: Leaf, what: str) -> tuple[Array, 
     times = _as_times(values, absent, leaf, what)
     absent = np.isnat(times)
     stored = from_nanoseconds(times.view(np.int64), conversion).astype(leaf.dtype)
-    back, sound = to_nanoseconds(stored, conversion)
-    _refuse(
-        ~absent & ~(sound & (back == times.view(np.int64))),
-        times,
-        what,
-        f"which a {leaf.scalar.name} cannot hold exactly",
-    )
+    back, valid = to_nanoseconds(stored, conversion)
+    is_exact = valid & (back == times.view(np.int64))
+    _refuse(~absent & ~is_exact, times, what, f"which a {leaf.scalar.name} cannot hold exactly")
     return stored, _any_in_row(_store_markers(stored, absent, times, leaf, what))
 
 
@@ -101,7 +97,7 @@ def _as_time(item: Any, kind: str) -> Any:
     return np.datetime64(item) if kind == "M" else np.timedelta64(item)
 
 
-def _in_nanoseconds(times: Array, wanted: np.dtype[Any]) -> Array:
+def _in_nanoseconds(times: Array, wanted: np.dtype) -> Array:
     if times.dtype.kind != wanted.kind:
         raise TypeError
     result: Array = times.astype(wanted)
@@ -122,10 +118,9 @@ def _same_storage(column: Column, leaf: Leaf) -> bool:
 
 
 def as_array(given: Any, what: str) -> tuple[Array, Array]:
-    """Give a caller's values unchanged, and which of them are missing."""
-    if hasattr(given, "isna") and not isinstance(
-        getattr(given, "dtype", np.dtype(float)), np.dtype
-    ):  # Nullable pandas.
+    """Return a caller's values unchanged, and which of them are missing."""
+    is_nullable_pandas = hasattr(given, "isna") and not isinstance(getattr(given, "dtype", np.dtype(float)), np.dtype)
+    if is_nullable_pandas:
         given = given.to_numpy(dtype=object, na_value=None)
     try:
         values = np.asarray(given)
@@ -144,7 +139,7 @@ def as_array(given: Any, what: str) -> tuple[Array, Array]:
     return values, absent | np.ma.getmask(given) if isinstance(given, np.ma.MaskedArray) else absent
 
 
-def _is_missing(item: Any) -> bool:
+def _is_missing(item: object) -> bool:
     return item is None or type(item).__name__ == "NAType" or (isinstance(item, float | np.floating) and item != item)
 
 
@@ -179,12 +174,8 @@ def _fit(values: Array, leaf: Leaf, what: str) -> Array:
     with np.errstate(over="ignore", invalid="ignore"):
         if leaf.scalar.kind == "f":
             stored: Array = values.astype(leaf.dtype)
-            _refuse(
-                np.isinf(stored) & np.isfinite(values.astype(np.float64)),
-                values,
-                what,
-                f"more than {leaf.scalar.name} holds",
-            )
+            overflows = np.isinf(stored) & np.isfinite(values.astype(np.float64))
+            _refuse(overflows, values, what, f"more than {leaf.scalar.name} holds")
             return stored
         low, high = integer_limits(leaf.scalar, leaf.field.width)
         if values.dtype.kind == "b":
@@ -194,9 +185,8 @@ def _fit(values: Array, leaf: Leaf, what: str) -> Array:
             _refuse(values % 1 != 0, values, what, "which is no whole number; round it, or give the field a scale")
         if values.size and not low <= int(values.min()) <= int(values.max()) <= high:
             stored_as = f"to be stored in {low} to {high}" if leaf.field.meaning.scaled else f"outside {low} to {high}"
-            _refuse(
-                (values < low) | (values >= high + 1), values, what, f"{stored_as}; use a wider type or another scale"
-            )
+            outside = (values < low) | (values >= high + 1)
+            _refuse(outside, values, what, f"{stored_as}; use a wider type or another scale")
         return values.astype(leaf.dtype)
 
 
@@ -219,12 +209,8 @@ def _text(values: Array, leaf: Leaf, what: str) -> Array:
     texts = [text_bytes(item, leaf.field, what) for item in values.ravel().tolist()]
     scalar = leaf.scalar
     room = scalar.capacity * (2 if "16" in text_encoding(scalar, "") else 1) or size
-    _refuse(
-        np.array([len(text) > room for text in texts], bool).reshape(values.shape),
-        values,
-        what,
-        f"longer than its {room} bytes",
-    )
+    too_long = np.array([len(text) > room for text in texts], bool).reshape(values.shape)
+    _refuse(too_long, values, what, f"longer than its {room} bytes")
     texts = [string_bytes(text, scalar) for text in texts]
     return np.array(texts, f"S{size}").view(np.uint8).reshape(len(values), *leaf.shape)
 
@@ -235,12 +221,10 @@ def put(block: Array, leaf: Leaf, stored: Array) -> None:
     stored = np.broadcast_to(stored, (len(block), *leaf.shape))
     if leaf.field.bits is None:
         data = np.ascontiguousarray(stored, leaf.dtype)[..., None].view(np.uint8)[..., : width // 8]
-        if order := leaf.field.order:
-            data = (
-                data.reshape(len(block), -1, 2)[..., ::-1].reshape(data.shape)
-                if leaf.field.is_text
-                else data[..., ::-1][..., np.argsort(order)][..., ::-1]
-            )
+        if leaf.field.order and leaf.field.is_text:
+            data = data.reshape(len(block), -1, 2)[..., ::-1].reshape(data.shape)
+        elif leaf.field.order:
+            data = data[..., ::-1][..., np.argsort(leaf.field.order)][..., ::-1]
         strides = (block.strides[0], *(stride // 8 for stride in leaf.strides), 1)
         as_strided(block[:, leaf.position // 8 :], data.shape, strides)[...] = data[..., ::-1] if big else data
         return

@@ -22,9 +22,8 @@ from sensorio.formats.pcap.kernels import packets as k
 from sensorio.spec.model import PARENT, Spec
 from sensorio.spec.structs import Meaning
 from sensorio.table.column import Column
-from sensorio.table.concat import stack_tables
 from sensorio.table.log import Log
-from sensorio.table.table import Table, columns_of
+from sensorio.table.table import Table, columns_of, stack_tables
 
 SENDER = "sender"
 

@@ -21,9 +21,8 @@ from sensorio.formats.ros.time_choice import HEADER, Timing, clock_of, known_tim
 from sensorio.formats.ros.topics import TIME, MessageBatch, Topics
 from sensorio.spec.model import PARENT
 from sensorio.table.column import Column
-from sensorio.table.concat import stack_tables
 from sensorio.table.log import Log, sum_reports
-from sensorio.table.table import Table
+from sensorio.table.table import Table, stack_tables
 
 BATCH_SIZE = 16 << 20
 

@@ -20,9 +20,8 @@ from sensorio.spec.plc import Area, Tag
 from sensorio.spec.scalars import Scalar
 from sensorio.spec.structs import Field, Leaf, Meaning
 from sensorio.table.column import Column
-from sensorio.table.concat import stack_tables
 from sensorio.table.quality import GOOD, LABELS, NOT_CAPTURED
-from sensorio.table.table import Table
+from sensorio.table.table import Table, stack_tables
 
 QUALITY = Meaning(enum=tuple(LABELS.items()))
 POLL_COLUMNS = ("quality", "received")

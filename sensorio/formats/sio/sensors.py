@@ -21,8 +21,7 @@ from sensorio.formats.sio import layout as sio
 from sensorio.formats.sio.merging import MergedColumns
 from sensorio.formats.sio.sensor_pieces import PieceReader, SensorState, SpecVersion
 from sensorio.spec.model import PARENT, Spec
-from sensorio.table.concat import stack_tables
-from sensorio.table.table import Table, columns_of
+from sensorio.table.table import Table, columns_of, stack_tables
 
 _LAST = {RECEIVED, f"{RECEIVED}_", SENDER, f"{SENDER}_"}
 _ALWAYS = {PARENT, *_LAST}

@@ -12,7 +12,7 @@ from sensorio.config import convert as read
 from sensorio.recording.config.labels import NO_CLASS
 from sensorio.recording.inputs.base import Context, DenseInput, InputPlan, read_window
 from sensorio.recording.streams.intervals import LabelledIntervals
-from sensorio.spec.model import NEVER
+from sensorio.spec.messages import NEVER
 
 INTERVAL_INPUT_KEYS = ("window", "aggregate", "overlap", "multi_hot")
 

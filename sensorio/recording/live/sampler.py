@@ -24,7 +24,7 @@ from sensorio.recording.samples.sampler import Sampler
 from sensorio.recording.samples.selection import survey
 from sensorio.recording.samples.statistics import Statistics
 from sensorio.recording.streams.model import Opened
-from sensorio.spec.model import NEVER
+from sensorio.spec.messages import NEVER
 from sensorio.table.table import Table
 
 LOG = logging.getLogger("sensorio.capture")

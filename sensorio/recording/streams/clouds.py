@@ -18,7 +18,7 @@ from sensorio.recording.streams.items import of_files, of_topic
 from sensorio.recording.streams.model import Opened
 from sensorio.recording.streams.row_steps import shaped
 from sensorio.recording.streams.shared import SharedReads
-from sensorio.spec.cloud import PointTime
+from sensorio.spec.model import PointTime
 
 
 @dataclass(frozen=True)

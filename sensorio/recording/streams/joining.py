@@ -16,8 +16,7 @@ import numpy as np
 from sensorio.recording.config.stream import StreamPlan
 from sensorio.recording.streams.model import RowFiles
 from sensorio.table.column import Column
-from sensorio.table.concat import stack_tables
-from sensorio.table.table import Table, columns_of
+from sensorio.table.table import Table, columns_of, stack_tables
 
 
 class FilePart(NamedTuple):

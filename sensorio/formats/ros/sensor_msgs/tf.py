@@ -15,8 +15,7 @@ from sensorio.geometry.frames import FrameTree
 from sensorio.geometry.trajectory import Trajectory
 from sensorio.geometry.transform import Transform
 from sensorio.table.column import Column
-from sensorio.table.concat import stack_tables
-from sensorio.table.table import Table
+from sensorio.table.table import Table, stack_tables
 
 _NORM_TOLERANCE = 1e-2
 """What tf2 allows before it normalises a quaternion."""
