@@ -14,7 +14,9 @@ from pathlib import Path
 import typer
 
 import sensorio
+from sensorio import plugins
 from sensorio.cli.app import app
+from sensorio.formats.registry import FORMATS, format_named
 from sensorio.formats.tabular.options import COUNT_KEYS
 from sensorio.recording import rig
 from sensorio.recording.augment import steps
@@ -86,6 +88,10 @@ def commands():
 
 def keys():
     yield from (f"builtin spec {name}" for name in builtin_specs())
+    for name in FORMATS.built_in:
+        yield f"format {name}"
+        yield from (f"format {name} option: {option}" for option in format_named(name).options)
+    yield from (f"plug-in name {name}" for name in plugins.__all__)
     spec_keys = schema.json_schema()["properties"]  # It has the settings of the protocols too.
     plc_keys = spec_keys["plc"]["properties"]
     tag_keys = spec_keys["tags"]["items"]["additionalProperties"]["properties"]
