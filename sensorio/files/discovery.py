@@ -24,7 +24,8 @@ def list_folder(folder: Path) -> list[Path]:
 
 def data_names(folder: Path) -> list[str]:
     """Return the names of a folder's files, as `distinct_names` lists them."""
-    return distinct_names(file.name for file in list_folder(folder))
+    with os.scandir(folder) as entries:
+        return distinct_names(entry.name for entry in entries if not entry.is_dir())
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:

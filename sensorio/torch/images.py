@@ -12,7 +12,7 @@ from sensorio.files.discovery import find_paths, has_extension, names_within
 from sensorio.files.split_names import split_of
 from sensorio.recording.augment.training import AugmentLike
 from sensorio.recording.config.file import recording_from_dict
-from sensorio.recording.config.labels import LABEL_KEYS
+from sensorio.recording.inputs.base import LABEL_KEYS
 from sensorio.recording.recording import Cache, Recording
 from sensorio.recording.samples.collate import Sample
 from sensorio.recording.streams.labels import LabelStream

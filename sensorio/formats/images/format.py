@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from sensorio.formats.base import Format, LoadedSeries, Option, Reader, Series, StreamInfo
-from sensorio.vision.images import EXTENSIONS, MODES, ORIENTATIONS, decode_image, image_bytes
+from sensorio.vision.images import EXTENSIONS, MODES, ORIENTATIONS, decode_image, image_bytes, read_image
 
 if TYPE_CHECKING:
-    from sensorio.files.input import Input
+    from sensorio.files.input import Input, InputLike
     from sensorio.spec.load.api import SpecLike
     from sensorio.table.table import Table
 
@@ -35,6 +35,9 @@ class ImageFile(Format):
         if options.get("mode") == "gray":
             options["mode"] = "grey"
         return ImageReader(source, options)
+
+    def load(self, file: InputLike, spec: SpecLike | None = None, **options: Any) -> Any:
+        return read_image(file, **options)
 
 
 class ImageReader(Reader):

@@ -31,7 +31,7 @@ LAYOUT_KEYS = tuple(key for key in OPTIONS if key != "time")
 def load_text_options(section: Section) -> TextOptions:
     """Read whichever of `TEXT_KEYS` the section has, and its `format` if that is one of a table."""
     stated = section.get("format", read.node, None)
-    on_damage = section.get("on_damage", read.node, None)  # The stream checks it.
+    on_damage = section.get("on_damage", read.node, None)
     given = {key: section.get(key, _at_node(option.convert), None) for key, option in OPTIONS.items()}
     return text_options(
         FORMATS.get(stated.text.strip().lower()) if isinstance(stated, Text) else None,

@@ -9,8 +9,7 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import SpecError, warn
 from sensorio.base.times import NO_TIME, format_time
 from sensorio.config import convert as read
-from sensorio.recording.config.labels import NO_CLASS
-from sensorio.recording.inputs.base import Context, DenseInput, InputPlan, read_window
+from sensorio.recording.inputs.base import NO_CLASS, Context, DenseInput, InputPlan, read_window
 from sensorio.recording.streams.intervals import LabelledIntervals
 from sensorio.spec.messages import NEVER
 

@@ -6,8 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from sensorio.base.errors import SpecError, listing
-from sensorio.recording.config.labels import LABEL_KEYS
-from sensorio.recording.inputs.base import COMMON_KEYS, Context, InputPlan, SampleInput, check_matching
+from sensorio.recording.inputs.base import COMMON_KEYS, LABEL_KEYS, Context, InputPlan, SampleInput, check_matching
 from sensorio.recording.inputs.interval import INTERVAL_INPUT_KEYS, IntervalInput
 from sensorio.recording.inputs.scene.cloud import CLOUD_KEYS, CloudInput
 from sensorio.recording.inputs.scene.frames import check_frame_matching

@@ -14,7 +14,7 @@ import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError, listing
-from sensorio.recording.config.labels import NO_CLASS
+from sensorio.recording.inputs.base import NO_CLASS
 
 Sample = dict[str, Any]
 MASK, OFFSETS = "_mask", "_offsets"

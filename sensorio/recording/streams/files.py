@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +24,8 @@ from sensorio.spec.load.api import MAX_SPEC_BYTES, builtin_specs, load_spec
 from sensorio.spec.model import Spec
 
 File = Path | Location
+Listing = Mapping[str, File] | None
+"""The files in a folder by name, or None for what is no folder."""
 
 
 @dataclass(frozen=True)
@@ -63,17 +67,19 @@ def spec_of(source: StreamPlan) -> Spec | None:
 def locate(source: StreamPlan) -> StreamFiles:
     """Find the files of a stream of measurements, without decoding any."""
     with source.blaming("path"):
-        matches = _matches(source)
-        first = _listed(matches[0])
-        is_claimed = first is not None and claim_names(list(first)) is not None
-        if (source.reading.format or not is_claimed) and (items := _items(source, matches, named=first is None)):
+        stated = format_named(source.reading.format) if source.reading.format else None
+        matches = {match: _listed(match) for match in _matches(source)}
+        first, inside = next(iter(matches.items()))
+        is_claimed = inside is not None and claim_names(list(inside)) is not None
+        if (stated or not is_claimed) and (items := _items(source, stated, matches)):
             return items
-        files = list(dict.fromkeys(file for match in matches for file in _logs_in(source, match)))
-        if not files:
+        logs = (file for match, listed in matches.items() for file in _logs_in(match, listed, stated))
+        files = list(dict.fromkeys(logs))
+        if not files or (stated and stated.one_item):
             raise source.error(
                 "path",
-                f"{file_name(matches[0])} has no images, clouds or logs of one kind, but holds "
-                f"{listing(first or (), 6) or 'no files'}; name a file, a folder within it or a pattern such as *.csv. "
+                f"{file_name(first)} has no images, clouds or logs of one kind, but holds "
+                f"{listing(inside or (), 6) or 'no files'}; name a file, a folder within it or a pattern such as *.csv. "
                 "Raw scans need a spec, such as kitti-lidar",
             )
         with FileStream(files, apart=True) as stream:
@@ -96,62 +102,49 @@ def file_name(file: File) -> Path:
     return file if isinstance(file, Path) else Path(file.name.partition("::")[0].partition("?")[0])
 
 
-def _listed(match: File) -> dict[str, File] | None:
-    """Return the files in a folder by name, or None if it is no folder."""
+def _listed(match: File) -> Listing:
     if isinstance(match, Path):
         return {name: match / name for name in data_names(match)} if match.is_dir() else None
-    return dict(match.files()) if match.is_folder() else None
+    return match.files() if match.is_folder() else None
 
 
-def _logs_in(source: StreamPlan, match: File) -> list[File]:
-    if (files := _listed(match)) is None:
+def _logs_in(match: File, listed: Listing, stated: Format | None) -> list[File]:
+    if listed is None:
         return [match]
-    if claim := claim_names(list(files)):
+    if claim := claim_names(list(listed)):
         format, names = claim
-        return [files[name] for name in names] if format.concatenates else [match]
-    if source.reading.format and format_named(source.reading.format).one_item:
-        return []
-    if names := log_names(list(files)):
-        return [files[name] for name in names]
+        return [listed[name] for name in names] if format.concatenates else [match]
+    if names := log_names(list(listed)):
+        return [listed[name] for name in names]
     suffixes = tuple(suffix for format in all_formats() if format.stated_times for suffix in format.suffixes)
-    all_are_tables = source.reading.format or all(has_extension(Path(name), suffixes) for name in files)
-    return list(files.values()) if all_are_tables else []
+    all_are_tables = all(has_extension(Path(name), suffixes) for name in listed)
+    return list(listed.values()) if stated or all_are_tables else []
 
 
-def _items(source: StreamPlan, matches: list[File], named: bool) -> StreamFiles | None:
-    """Pick out the clouds or the images. Files that are `named` by a pattern may have any extension."""
-    formats = [format for format in all_formats() if format.one_item]
-    spec = None
-    if source.reading.format:
-        formats = [format for format in formats if format is format_named(source.reading.format)]
-    elif source.reading.spec and claim_names([file_name(matches[0]).name]):
+def _items(source: StreamPlan, stated: Format | None, matches: Mapping[File, Listing]) -> StreamFiles | None:
+    """Pick out the clouds or the images. Where the format or the spec tells, a pattern may match any extension."""
+    first = next(iter(matches))
+    formats = [format for format in ([stated] if stated else all_formats()) if format.one_item]
+    if not formats or (not stated and claim_names([file_name(first).name])):
         return None
-    if formats and source.reading.spec:
-        spec = spec_of(source)
-        if not source.reading.format:
-            formats = [format for format in formats if spec and spec.points and "clouds" in format.kinds]
-    if not formats:
-        return None
-    files = list(dict.fromkeys(file for match in matches for file in _files_of(match)))
+    spec = spec_of(source)
+    if source.reading.spec and not stated:
+        formats = [format for format in formats if "clouds" in format.kinds and spec and spec.points]
+    inside = ([match] if listed is None else listed.values() for match, listed in matches.items())
+    files = list(dict.fromkeys(itertools.chain.from_iterable(inside)))
     found = []
     for format in formats:
         suffixes = format.item_suffixes(spec)
         matching = [file for file in files if has_extension(file_name(file), suffixes)]
-        if not matching and named and (source.reading.format or spec):
+        if not matching and matches[first] is None and (stated or spec):
             matching = files
         if matching:
             found.append(StreamFiles(format, matching))
     if len(found) > 1:
-        first, second = found[0].format.name, found[1].format.name
-        raise source.error(
-            "path", f"{source.location} has both {first} and {second}; add format: {first}, or format: {second}"
-        )
+        one, other = found[0].format.name, found[1].format.name
+        advice = f"add format: {one}, or format: {other}"
+        raise source.error("path", f"{source.location} has both {one} and {other}; {advice}")
     return found[0] if found else None
-
-
-def _files_of(match: File) -> list[File]:
-    files = _listed(match)
-    return [match] if files is None else list(files.values())
 
 
 def dependencies(source: StreamPlan) -> list[Path]:

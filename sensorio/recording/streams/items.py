@@ -1,4 +1,4 @@
-"""What clouds and images share: each is read when it is asked for, from a file of its own or from a series."""
+"""What clouds and images share: each is read when it is asked for, from one file or from a series."""
 
 from __future__ import annotations
 

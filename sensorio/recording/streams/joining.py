@@ -41,7 +41,7 @@ class FileTally:
         clock = part.table.time is None, part.table.clock
         if part.file not in self._starts and self._clock not in (None, clock):
             raise self._source.error(
-                "path", f"{self._paths[part.file]} is on another clock than the first file; give it its own stream"
+                "path", f"{self._paths[part.file]} is on another clock than the first file; put it in another stream"
             )
         self._starts.setdefault(part.file, self._rows)
         self._rows += len(part.table)

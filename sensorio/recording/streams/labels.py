@@ -179,7 +179,7 @@ def _check_pairs(source: StreamPlan, of: str, labels: LabelSet, paths: list[Path
         place = int((uses > 1).argmax())
         files = listing((str(paths[row]) for row in np.flatnonzero(places == place)), 3)
         raise source.error(
-            "of", f"the labels for {names[place]} fit {files}; give each its own name, or its own stream"
+            "of", f"the labels for {names[place]} fit {files}; name them apart, or put them in separate streams"
         )
     faults = [str(problem) for problem in labels.problems]
     if len(spare := np.flatnonzero(uses == 0)):

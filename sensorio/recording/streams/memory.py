@@ -4,34 +4,25 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sensorio.base.errors import UsageError
-from sensorio.config.convert import Section
 from sensorio.recording.config.stream import MemoryStreamPlan, StreamPlan
 from sensorio.recording.streams.joining import FilePart
 from sensorio.recording.streams.model import Opened, RowFiles
 from sensorio.recording.streams.row_steps import shaped_parts
 from sensorio.recording.streams.shared import SharedReads
+from sensorio.recording.streams.tables import TableStream
 from sensorio.table.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-@dataclass(frozen=True)
-class MemoryStream:
+class MemoryStream(TableStream):
     """A table that is used as it is, with no copy."""
-
-    keys: ClassVar[tuple[str, ...]] = ()
-
-    @classmethod
-    def load(cls, section: Section, folder: Path) -> MemoryStream:
-        return cls()
 
     def open(self, source: StreamPlan, shared: SharedReads) -> Opened:
         assert isinstance(source, MemoryStreamPlan)

@@ -64,7 +64,7 @@ def wrap_of(source: StreamPlan, found: StreamFiles, table: str) -> int | None:
 
 
 def job_of(source: StreamPlan, format: Format, messages: Names | None) -> Job:
-    """A recording has a rule of its own for reboots, and joins files whose columns differ."""
+    """A recording has another rule for reboots, and joins files whose columns differ."""
     options = source.options_of(format)
     if format.stated_times and "time" in format.options:
         options.setdefault("time", {})  # It refuses an unclear column, where `read` would return no time.
