@@ -33,7 +33,7 @@ class AlreadyReportedError(Exception):
     """Gives up on a part of the spec whose cause is among the problems already."""
 
 
-class Reader:
+class ConfigReader:
     """Holds the problems found so far."""
 
     def __init__(self) -> None:
@@ -75,7 +75,7 @@ class Reader:
 class Section:
     """A mapping of the spec, with typed access to its values."""
 
-    def __init__(self, reader: Reader, pairs: Pairs, what: str, misspelt: Collection[str] = ()) -> None:
+    def __init__(self, reader: ConfigReader, pairs: Pairs, what: str, misspelt: Collection[str] = ()) -> None:
         self.reader, self.pairs, self.what, self._misspelt = reader, pairs, what, misspelt
 
     def __contains__(self, key: str) -> bool:

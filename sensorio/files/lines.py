@@ -28,7 +28,7 @@ _NOT_TEXT = "this is not text; save the table as CSV, or give a spec"
 
 
 @dataclass(frozen=True)
-class Block:
+class LineBlock:
     """A run of lines.
 
     Attributes:
@@ -43,8 +43,8 @@ class Block:
     last: bool
     unended: bytes = b""
 
-    def with_last_line(self) -> Block:
-        return Block(self.data + self.unended + b"\n", self.line, True) if self.unended else self
+    def with_last_line(self) -> LineBlock:
+        return LineBlock(self.data + self.unended + b"\n", self.line, True) if self.unended else self
 
 
 class TextFile:
@@ -69,23 +69,23 @@ class TextFile:
         self._filler = 0
         self._cut_off = ""
 
-    def blocks(self, quotes: bool) -> Iterator[Block]:
+    def blocks(self, quotes: bool) -> Iterator[LineBlock]:
         """Yield at least one block. With `quotes`, no block ends inside a quoted cell."""
         opened = nullcontext(self._source) if isinstance(self._source, Input) else open_input(self._source)
         with opened as source:
             block = yield from self._blocks_to_cut(source, 1, quotes)
             while source.resume():  # A gzip stream was cut, and then appended to.
                 if block.data:
-                    yield Block(block.data, block.line, False)
+                    yield LineBlock(block.data, block.line, False)
                 block = yield from self._blocks_to_cut(source, block.line + block.data.count(b"\n"), quotes)
         yield block
 
-    def whole(self) -> Block:
+    def whole(self) -> LineBlock:
         """Return all lines as one block."""
         blocks = list(self.blocks(quotes=False))
-        return Block(b"".join(block.data for block in blocks), 1, True, blocks[-1].unended)
+        return LineBlock(b"".join(block.data for block in blocks), 1, True, blocks[-1].unended)
 
-    def without_last_line(self, block: Block) -> Block:
+    def without_last_line(self, block: LineBlock) -> LineBlock:
         """Leave out the unended line of the last block as torn, and note the damage."""
         self.torn = self.torn or bool(block.unended)
         if block.unended or is_filled(self._filler):
@@ -94,9 +94,9 @@ class TextFile:
             self.lost_bytes = max(self.lost_bytes, size + self._filler)
         if damage := self._cut_off or describe_end(block.unended.decode(), self._filler):
             self.damage.append((Place(self.name, block.line + block.data.count(b"\n")), damage))
-        return Block(block.data, block.line, True)
+        return LineBlock(block.data, block.line, True)
 
-    def _blocks_to_cut(self, source: Input, line: int, quotes: bool) -> Generator[Block, None, Block]:
+    def _blocks_to_cut(self, source: Input, line: int, quotes: bool) -> Generator[LineBlock, None, LineBlock]:
         """Yield all blocks but the last, and return that one."""
         rest, ready = b"", b""
         try:
@@ -106,7 +106,7 @@ class TextFile:
                 if quotes and b'"' in data and data.count(b'"', 0, end) % 2 and len(data) < 8 * BLOCK_BYTES:
                     end = 0 if has_open_quote(data[:end]) else end
                 if end and ready:
-                    yield Block(ready, line, False)
+                    yield LineBlock(ready, line, False)
                     line += int(np.count_nonzero(np.frombuffer(ready, np.uint8) == 10))
                 ready, rest = self._without_zeros(data[:end], line) if end else ready, data[end:]
         except UnicodeDecodeError as error:
@@ -117,7 +117,7 @@ class TextFile:
             rest += b"\n" if rest else b""
         end = rest.rfind(b"\n") + 1
         self.lost_bytes = 0
-        block = Block(ready + rest[:end], line, True, rest[end:] if rest[end:].strip() else b"")
+        block = LineBlock(ready + rest[:end], line, True, rest[end:] if rest[end:].strip() else b"")
         return self.without_last_line(block) if self._cut_off or is_filled(self._filler) else block
 
     def _without_zeros(self, data: bytes, first_line: int) -> bytes:

@@ -15,7 +15,7 @@ from sensorio.base.dates import parse_date
 from sensorio.base.errors import AlignError, Place, SpecError, listing
 from sensorio.base.times import NO_TIME, UNIT_NAMES, format_duration, format_time, tick
 from sensorio.config import convert as read
-from sensorio.config.convert import Reader, Section
+from sensorio.config.convert import ConfigReader, Section
 from sensorio.config.nodes import Node, Pairs, Text
 from sensorio.formats.tabular.options import COUNT_KEYS, FORMATS, TextOptions, TimeColumn
 from sensorio.recording.config.clock import load_zone
@@ -208,7 +208,7 @@ class IntervalsPlan:
         return [part.read().on_clock(clock) for part in self.parts]
 
 
-def load_intervals(reader: Reader, node: Node, folder: Path) -> IntervalsPlan:
+def load_intervals(reader: ConfigReader, node: Node, folder: Path) -> IntervalsPlan:
     """Read a path, `{path: ...}`, `{from: ..., to: ...}`, or a list of those. Paths are relative to `folder`."""
     parts: list[_IntervalFile | _InlineInterval] = []
     for item in read.items(node, "the intervals"):

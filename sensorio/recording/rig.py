@@ -12,7 +12,7 @@ import numpy as np
 from sensorio.alignment.matching import Stream
 from sensorio.base.errors import Place, SpecError, suggest
 from sensorio.config import convert as read
-from sensorio.config.convert import Reader, Section
+from sensorio.config.convert import ConfigReader, Section
 from sensorio.config.nodes import Node, Pairs, Text, under_key
 from sensorio.formats.calibration.api import FORMATS, read_calibration
 from sensorio.formats.calibration.lenses import MODELS, camera_matrix
@@ -62,7 +62,7 @@ class Rig:
     tracks: dict[tuple[str, str], Track]
 
 
-def load_rig(reader: Reader, section: Section, folder: Path) -> RigPlan:
+def load_rig(reader: ConfigReader, section: Section, folder: Path) -> RigPlan:
     """Read a recording's `RIG_KEYS`, and the files that they name. Mistakes are reported to `reader`."""
     streams = section.pairs.values.get("streams")
     plan = RigPlan(section.pairs.place, dict(streams.places) if isinstance(streams, Pairs) else {})
@@ -92,7 +92,7 @@ _OPTIONS: dict[str, Callable[[Node, str], Any]] = {
 CALIBRATION_KEYS = ("path", *_OPTIONS)
 
 
-def _add_calibration(plan: RigPlan, reader: Reader, node: Node, folder: Path) -> None:
+def _add_calibration(plan: RigPlan, reader: ConfigReader, node: Node, folder: Path) -> None:
     if isinstance(node, Text):
         node = under_key(node, "path")
     section = reader.section(node, "the calibration", CALIBRATION_KEYS)
@@ -108,7 +108,7 @@ def _add_calibration(plan: RigPlan, reader: Reader, node: Node, folder: Path) ->
     plan.time_shifts |= calibration.time_shifts
 
 
-def _camera(reader: Reader, frame: str, node: Node) -> Camera:
+def _camera(reader: ConfigReader, frame: str, node: Node) -> Camera:
     section = reader.section(node, f"camera '{frame}'", CAMERA_KEYS)
     key, count = ("matrix", 9) if "matrix" in section else ("intrinsics", 4)
     if key == "matrix":

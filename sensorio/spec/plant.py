@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sensorio.base.errors import FileError, Place, SpecError, UsageError
 from sensorio.config import convert as read
-from sensorio.config.convert import Reader
+from sensorio.config.convert import ConfigReader
 from sensorio.config.nodes import Pairs, parse_yaml
 from sensorio.files.encoding import read_text
 from sensorio.spec import schema
@@ -46,7 +46,7 @@ def load_plant(source: SpecLike) -> list[Device] | None:
     path = Path(source)
     if path.suffix.lower() == ".xml":
         return None
-    reader = Reader()
+    reader = ConfigReader()
     document = parse_yaml(read_text(path, MAX_SPEC_BYTES), str(path), reader.problems)
     if not isinstance(document, Pairs) or "devices" not in document.values:
         return None

@@ -3,14 +3,14 @@
 import numpy as np
 from PIL import Image
 
-from sensorio.config.convert import Reader
+from sensorio.config.convert import ConfigReader
 from sensorio.config.nodes import parse_yaml
 from sensorio.recording.streams.kinds import load_stream, open_source
 
 
 def source(folder, keys):
     """Load a stream that stands on line 3."""
-    reader, loaded = Reader(), None
+    reader, loaded = ConfigReader(), None
     with reader.collecting():
         node = parse_yaml(f"\n\n{{{keys}}}", "drive.yaml", reader.problems)
         loaded = load_stream(reader, "s", node, folder)

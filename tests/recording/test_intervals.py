@@ -1,7 +1,7 @@
 import pytest
 
 from sensorio.base.errors import SpecError
-from sensorio.config.convert import Reader
+from sensorio.config.convert import ConfigReader
 from sensorio.config.nodes import parse_yaml
 from sensorio.recording.intervals import load_intervals
 
@@ -14,7 +14,7 @@ BERLIN = "{path: f.csv, zone: Europe/Berlin}"
 def plan(tmp_path):
     def load(text, content):
         (tmp_path / "f.csv").write_text(content)
-        reader = Reader()
+        reader = ConfigReader()
         loaded = load_intervals(reader, parse_yaml(text, "r.yaml", reader.problems), tmp_path)
         reader.finish()
         return loaded

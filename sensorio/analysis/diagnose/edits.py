@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import yaml
 
 from sensorio.base.errors import SpecError
-from sensorio.config.convert import Reader
+from sensorio.config.convert import ConfigReader
 from sensorio.config.nodes import Items, Node, Pairs, Text, from_python
 from sensorio.spec.load.api import compile_document
 from sensorio.spec.model import Spec
@@ -58,7 +58,7 @@ def edited(spec: Spec, edits: Edits) -> Spec | None:
         document = _with(document, path, value)
     assert isinstance(document, Pairs)
     try:
-        return compile_document(document, Reader())
+        return compile_document(document, ConfigReader())
     except SpecError:
         return None
 

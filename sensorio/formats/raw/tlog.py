@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from sensorio.base.errors import Place
-from sensorio.config.convert import Reader
+from sensorio.config.convert import ConfigReader
 from sensorio.config.nodes import from_keys, to_python
 from sensorio.decode.frames import find_frames
 from sensorio.decode.scan_plan import ScanPlan
@@ -68,7 +68,7 @@ def _prefixed(spec: Spec, endian: str) -> Spec:
     )
     if bare is None:
         return spec
-    section = time_section(Reader(), from_keys(_TIME, Place("<tlog>")))
+    section = time_section(ConfigReader(), from_keys(_TIME, Place("<tlog>")))
     time = load_time(section, bare.framings[0].columns)
     new = {id(old): framing for old, framing in zip(spec.framings, bare.framings, strict=True)}
     messages = {

@@ -12,7 +12,7 @@ import pyarrow.csv
 
 from sensorio.base.errors import Place, SpecError, plural
 from sensorio.files.delimited import DATE_GAP
-from sensorio.files.lines import Block, TextFile, has_open_quote
+from sensorio.files.lines import LineBlock, TextFile, has_open_quote
 from sensorio.formats.tabular.cells import Cells, NotPlainError, mask
 from sensorio.formats.tabular.column_types import Converter
 from sensorio.formats.tabular.csv_sniffer import TOTAL, TextLayout, find_layout
@@ -30,7 +30,7 @@ def read_delimited(file: TextFile, converter: Converter) -> Iterator[Cells]:
         yield converter.convert(partial(_in_bulk, block, layout, converter), partial(_by_row, block, layout))
 
 
-def _in_bulk(block: Block, layout: TextLayout, converter: Converter) -> Cells:
+def _in_bulk(block: LineBlock, layout: TextLayout, converter: Converter) -> Cells:
     data, delimiter = block.data, layout.delimiter
     tail = data[-2000:].decode(errors="ignore") if block.last else ""
     commented = any(
@@ -66,7 +66,7 @@ def _in_bulk(block: Block, layout: TextLayout, converter: Converter) -> Cells:
     return Cells(layout.file, columns, len(table), units=layout.units)
 
 
-def _by_row(block: Block, layout: TextLayout) -> Cells:
+def _by_row(block: LineBlock, layout: TextLayout) -> Cells:
     count = len(layout.names)
     rows = layout.data_rows(block)
     for line, cells in rows:

@@ -14,7 +14,7 @@ from sensorio.base.errors import Place, SpecError, plural, warn
 from sensorio.base.times import TIME_UNITS
 from sensorio.files.cut_lines import CELLS_COMPARED, is_cut
 from sensorio.files.delimited import COMMENT, HEAD_ROWS, INVISIBLE, Row, find_delimiter, split_rows
-from sensorio.files.lines import Block
+from sensorio.files.lines import LineBlock
 from sensorio.formats.tabular.headings import TIME_NAME, names_and_units, split_heading, stem
 from sensorio.formats.tabular.options import MISSING, TextOptions
 
@@ -58,7 +58,7 @@ class TextLayout:
     width: int
     text_first: bool
 
-    def data_rows(self, block: Block) -> list[Row]:
+    def data_rows(self, block: LineBlock) -> list[Row]:
         """Return a block's rows without comments, repeated headings, and totals or notes at the end of the file."""
         rows = [
             (line, cells)
@@ -69,7 +69,7 @@ class TextLayout:
             rows.pop()
         return rows
 
-    def is_torn(self, block: Block) -> bool:
+    def is_torn(self, block: LineBlock) -> bool:
         """Tell whether a last row without a line feed lacks cells, or the end of its last cell."""
         if not block.unended.strip(self.delimiter.encode() + b" "):
             return False
@@ -87,7 +87,7 @@ class TextLayout:
         above = [other[len(cells) - 1] for _, other in rows[:-1] if len(other) >= len(cells)]
         return not block.unended.endswith((b'"', b" ")) and is_cut(cells[-1], above)
 
-    def _body(self, block: Block) -> str:
+    def _body(self, block: LineBlock) -> str:
         return block.data.decode().split("\n", max(0, self.start - block.line))[-1]
 
     def _is_comment(self, cells: list[str]) -> bool:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from sensorio.base.errors import Place, SpecError
-from sensorio.files.lines import Block, TextFile
+from sensorio.files.lines import LineBlock, TextFile
 from sensorio.formats.tabular.cells import Cells, NotPlainError
 from sensorio.formats.tabular.column_types import Converter
 from sensorio.formats.tabular.flatten import check_filled, flattened
@@ -38,7 +38,7 @@ def read_json_lines(file: TextFile, converter: Converter) -> Iterator[Cells]:
         yield converter.convert(partial(_in_bulk, block, file.name, converter), partial(_by_row, block, file.name))
 
 
-def _is_torn(block: Block) -> bool:
+def _is_torn(block: LineBlock) -> bool:
     """Tell whether a last line without a line feed opens an object and does not close it."""
     record = _record(block.unended.decode())
     if not block.data or not record.startswith("{"):
@@ -54,7 +54,7 @@ def _record(line: str) -> str:
     return line.strip().strip("\x1e\ufeff").removesuffix(",")
 
 
-def _in_bulk(block: Block, file: str, converter: Converter) -> Cells:
+def _in_bulk(block: LineBlock, file: str, converter: Converter) -> Cells:
     text = pa.array([block.data], pa.binary())
     for name in converter.time_names:  # In quotes, a time keeps all its digits.
         key = re.escape(name.rpartition(".")[2])
@@ -82,7 +82,7 @@ def _undated(kind: pa.DataType) -> pa.DataType:
     return pa.string() if pa.types.is_timestamp(kind) else kind
 
 
-def _by_row(block: Block, file: str) -> Cells:
+def _by_row(block: LineBlock, file: str) -> Cells:
     rows: list[dict[str, Any]] = []
     lines = []
     for number, line in enumerate(block.data.decode().split("\n"), block.line):

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sensorio.base.errors import DamageWarning, FileError, UsageError, plural, suggest, warn
 from sensorio.base.times import Duration, parse_duration
-from sensorio.formats.trajectories.rows import Rows, read_rows
+from sensorio.formats.trajectories.rows import PoseRows, read_rows
 from sensorio.formats.trajectories.time_lists import read_times, times_of
 from sensorio.geometry.trajectory import Trajectory
 
@@ -82,7 +82,7 @@ def read_trajectory(
     return poses
 
 
-def _poses(rows: Rows, name: str, times: Times | None, time_unit: str | None, link: dict[str, Any]) -> Trajectory:
+def _poses(rows: PoseRows, name: str, times: Times | None, time_unit: str | None, link: dict[str, Any]) -> Trajectory:
     if name == "kitti":
         time, matrices = _kitti(rows, times, time_unit)
         return rows.convert(lambda part: Trajectory.from_matrices(time[part], matrices[part], **link))
@@ -102,7 +102,7 @@ def _poses(rows: Rows, name: str, times: Times | None, time_unit: str | None, li
     )
 
 
-def _check_heading(rows: Rows, name: str, order: str) -> None:
+def _check_heading(rows: PoseRows, name: str, order: str) -> None:
     """A quaternion in the wrong order is still valid, so only the column names can give it away."""
     heading = " ".join(rows.headings) or rows.comment
     words = re.split(r"[\s,;]+", re.sub(r"\[.*?\]|\(.*?\)", "", heading.lower()))
@@ -130,7 +130,7 @@ def _given_times(times: Times | None, unit: str | None, file: str) -> NDArray[np
     return array.astype(np.int64)
 
 
-def _one_each(time: NDArray[np.int64], rows: Rows) -> NDArray[np.int64]:
+def _one_each(time: NDArray[np.int64], rows: PoseRows) -> NDArray[np.int64]:
     if rows.torn and len(time) > len(rows):
         return time[: len(rows)]
     if len(time) != len(rows):
@@ -140,7 +140,7 @@ def _one_each(time: NDArray[np.int64], rows: Rows) -> NDArray[np.int64]:
     return time
 
 
-def _kitti(rows: Rows, times: Times | None, unit: str | None) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+def _kitti(rows: PoseRows, times: Times | None, unit: str | None) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     width = rows.width([12, 13, 16, 17], "a KITTI pose has 12 or 16, after a time or frame number if it has one")
     leading = width % 4
     matrices = rows.numbers(width, skip=leading).reshape(len(rows), -1, 4)
@@ -187,7 +187,7 @@ def _oxts(
     return time, _mercator(np.concatenate(records), origin)
 
 
-def _oxts_records(rows: Rows) -> NDArray[np.float64]:
+def _oxts_records(rows: PoseRows) -> NDArray[np.float64]:
     values = rows.numbers(rows.width([30], "an oxts record has 30"))[:, :6]
     valid = np.isfinite(values).all(axis=1) & (np.abs(values[:, [0, 1, 3, 4, 5]]) < [90, 361, 7, 7, 7]).all(axis=1)
     if not valid.all():

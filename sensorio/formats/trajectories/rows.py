@@ -18,7 +18,7 @@ from sensorio.base.errors import Place, SpecError, plural
 from sensorio.base.numbers import plain_number, shown_marks
 from sensorio.files.cut_lines import report_end
 from sensorio.files.delimited import COMMENT, find_delimiter
-from sensorio.files.lines import Block, TextFile
+from sensorio.files.lines import LineBlock, TextFile
 from sensorio.formats.tabular.csv_sniffer import TextLayout, find_layout
 from sensorio.formats.tabular.options import TextOptions
 
@@ -46,7 +46,7 @@ class SplitLines:
 
 
 @dataclass(frozen=True)
-class Rows:
+class PoseRows:
     """The rows of data in a file.
 
     Attributes:
@@ -140,7 +140,7 @@ class Rows:
             raise self.error(low, _failure(function, slice(low, high)) or str(error)) from None
 
 
-def read_rows(path: Path, on_damage: str = "warn") -> Rows:
+def read_rows(path: Path, on_damage: str = "warn") -> PoseRows:
     """Read a file that has at least one row of data."""
     file = TextFile(path, None, option=None)
     block = file.whole()
@@ -158,10 +158,10 @@ def read_rows(path: Path, on_damage: str = "warn") -> Rows:
         report_end(place, damage, on_damage)
     above = [line for line in head.split("\n", line_numbers[0] - 1)[:-1] if line.strip(",; \t")]
     comment = COMMENT.sub("", above[-1], count=1).strip() if above else ""
-    return Rows(layout, cells, line_numbers, comment, file.torn)
+    return PoseRows(layout, cells, line_numbers, comment, file.torn)
 
 
-def _data_lines(block: Block, layout: TextLayout) -> tuple[SplitLines, list[int]]:
+def _data_lines(block: LineBlock, layout: TextLayout) -> tuple[SplitLines, list[int]]:
     """Lines that hold nothing but plain numbers stay as they are. Others are parsed, and joined with the unit separator."""
     delimiter = layout.delimiter
     body = block.data.split(b"\n", layout.start - 1)[-1]

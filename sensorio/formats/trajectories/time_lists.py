@@ -16,7 +16,7 @@ from sensorio.base.dates import DATE_LIKE, order_advice, parse_date, shown_order
 from sensorio.base.errors import UsageError
 from sensorio.base.times import NO_TIME, SECOND, UNIT_NAMES, tick
 from sensorio.formats.tabular.headings import heading_unit
-from sensorio.formats.trajectories.rows import Rows, read_rows
+from sensorio.formats.trajectories.rows import PoseRows, read_rows
 
 _COMMENT_UNIT = re.compile(r"(?:[^,;\[(]*?(?:time|stamp|zeit)\w*|ts?)?\s*[\[(_](ns|us|µs|ms|s)\b", re.IGNORECASE)
 _DECIMAL = re.compile(r"[-+]?\d*[.eE][-+]?\d")
@@ -41,7 +41,7 @@ def read_times(path: str | os.PathLike[str], unit: str | None = None) -> NDArray
 
 
 def times_of(
-    rows: Rows, unit: str | None, usual: str | None = None, spelling: str | None = None, column: int = 0
+    rows: PoseRows, unit: str | None, usual: str | None = None, spelling: str | None = None, column: int = 0
 ) -> NDArray[np.int64]:
     """Return a column in nanoseconds.
 
@@ -67,14 +67,14 @@ def times_of(
     return rows.convert(lambda part: parse_counts(words[part], unit))
 
 
-def _with_next_cell(rows: Rows, column: int, count: int) -> list[str]:
+def _with_next_cell(rows: PoseRows, column: int, count: int) -> list[str]:
     """Return the first times as written with the cell after them, unless it is certain that these are two columns."""
     if rows.layout.delimiter != "," or len(rows.headings) > column + 1:
         return []
     return [",".join(rows.cells[row][column : column + 2]) for row in range(min(count, len(rows)))]
 
 
-def _heading_unit(rows: Rows, column: int) -> str | None:
+def _heading_unit(rows: PoseRows, column: int) -> str | None:
     if column < len(rows.headings):
         unit = heading_unit(rows.headings[column], rows.layout.units)
         if unit and tick(unit):
@@ -83,7 +83,7 @@ def _heading_unit(rows: Rows, column: int) -> str | None:
     return commented[1].lower() if commented else None
 
 
-def clock_of(rows: Rows, spelling: str | None = None, column: int = 0) -> str | None:
+def clock_of(rows: PoseRows, spelling: str | None = None, column: int = 0) -> str | None:
     """Name the clock of a column: "utc" for dates with a zone, "local" for those without, and else None."""
     word = rows.cells[0][column].replace("\xa0", " ")
     if not spelling and not re.fullmatch(DATE_LIKE, word):
@@ -149,7 +149,7 @@ def parse_counts(words: Sequence[str], unit: str) -> NDArray[np.int64]:
     return times
 
 
-def _evident_unit(rows: Rows, words: list[str], usual: str | None) -> str:
+def _evident_unit(rows: PoseRows, words: list[str], usual: str | None) -> str:
     decimal_row = next((row for row, word in enumerate(words) if _DECIMAL.match(word)), None)
     if decimal_row is not None and usual == "ns":
         raise rows.error(decimal_row, "this time is not in whole nanoseconds; correct it, or state the unit of time")

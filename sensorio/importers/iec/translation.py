@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from sensorio.base.errors import SpecError, UsageError, suggest
-from sensorio.config.convert import AlreadyReportedError, Reader
+from sensorio.config.convert import AlreadyReportedError, ConfigReader
 from sensorio.importers.draft import Keys, non_empty, shorthand
 from sensorio.importers.iec.constants import Constants
 from sensorio.importers.iec.declarations import Array, Declaration, Enum, MemberDeclaration, Named, Record, Type
@@ -39,7 +39,7 @@ class IecTranslator:
         self.nested_base: Declaration | None = None
         self.inherited_pack: Declaration | None = None
         self._constants = Constants(library)
-        self._reader = Reader()
+        self._reader = ConfigReader()
         self._types: Keys = {}
         self._names: dict[Declaration, str | None] = {}
         self._open: list[Declaration] = []

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sensorio.base.errors import listing, suggest
-from sensorio.config.convert import Reader
+from sensorio.config.convert import ConfigReader
 from sensorio.recording.augment.steps import CLOUD_MOVES, GEOMETRIC, MIXES, WARPS, Step
 from sensorio.recording.inputs.info import InputInfo, InputInfos
 
@@ -20,7 +20,7 @@ def bind(steps: Sequence[Step], infos: InputInfos) -> tuple[Step, ...]:
     Raises:
         SpecError: For all steps that do not suit these inputs.
     """
-    reader = Reader()
+    reader = ConfigReader()
     bound: list[Step] = []
     for step in steps:
         with reader.collecting():

@@ -11,7 +11,7 @@ import numpy as np
 
 from sensorio.base.errors import Place, SpecError, UsageError, listing, suggest
 from sensorio.config import convert as read
-from sensorio.config.convert import Reader, Section
+from sensorio.config.convert import ConfigReader, Section
 from sensorio.config.nodes import Node, Pairs, Text, from_python
 from sensorio.recording.inputs.scene import options as option
 from sensorio.spec.messages import NEVER
@@ -118,7 +118,7 @@ _CHANCES = {"flip": 0.5, "cloud_flip": 0.5, "erase": 0.5, "sensor_dropout": 0.1}
 BOX_LIMITS = {key: default for key, (_, default) in _OPTIONS["drop_boxes"].items()}
 
 
-def load_steps(reader: Reader, node: Node) -> tuple[Step, ...]:
+def load_steps(reader: ConfigReader, node: Node) -> tuple[Step, ...]:
     """Read a list whose entries are a step's name, or that with its options. Mistakes go to `reader`."""
     steps: list[Step] = []
     if isinstance(node, Text) and not node.text:
@@ -137,7 +137,7 @@ def steps_of(given: StepsLike) -> tuple[Step, ...]:
     """Read steps that are written in Python, as lists and dicts."""
     if isinstance(given, str) or not isinstance(given, Sequence | Mapping):
         raise UsageError(f"augment is {given!r}; give a list of steps, such as ['hsv', {{'flip': {{'p': 0.5}}}}]")
-    reader = Reader()
+    reader = ConfigReader()
     steps = load_steps(reader, from_python(_plain(given), Place("augment")))
     reader.finish()
     return steps
@@ -151,7 +151,7 @@ def _plain(value: Any) -> Any:
     return "" if value is None else value
 
 
-def _step(reader: Reader, name: str, number: int, place: Place, node: Node) -> Step:
+def _step(reader: ConfigReader, name: str, number: int, place: Place, node: Node) -> Step:
     if name not in _OPTIONS:
         misplaced = name in ("p", "epochs", "inputs") or any(name in keys for keys in _OPTIONS.values())
         advice = "an option goes inside its step, as in flip: {p: 0.5}" if misplaced else suggest(name, _OPTIONS)
@@ -198,7 +198,7 @@ def _names(node: Node, what: str) -> tuple[str, ...]:
     return names
 
 
-def _epochs(reader: Reader, node: Node, what: str) -> range:
+def _epochs(reader: ConfigReader, node: Node, what: str) -> range:
     if not isinstance(node, Pairs):
         raise SpecError.at(node.place, f"write {what} as {{from: 5, until: 90}}, which is epochs 5 to 89")
     section = reader.section(node, what, ("from", "until"))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sensorio.base.errors import Place, UsageError
-from sensorio.config.convert import Reader
+from sensorio.config.convert import ConfigReader
 from sensorio.config.nodes import Node, Pairs, from_keys, from_python
 from sensorio.recording.config.file import RecordingPlan
 from sensorio.recording.config.python_values import plain
@@ -66,7 +66,7 @@ class SampleArguments:
         if not isinstance(self.shares, Mapping):
             raise UsageError(f"shares is {self.shares!r}; give a mapping such as {{'train': 0.8, 'val': 0.2}}")
         by = stated.by if stated and stated.by in ("recording", "random") else "time"
-        reader = Reader()
+        reader = ConfigReader()
         with reader.collecting():
             split = load_split(reader, from_python(plain({"by": by, **self.shares}), PLACE))
         reader.finish()
@@ -82,7 +82,7 @@ def _entries(given: Mapping[str, Any] | None) -> dict[str, Any] | None:
 
 
 def _load(node: Pairs, streams: list[str], plan: RecordingPlan | None) -> SamplePlan:
-    reader = Reader()
+    reader = ConfigReader()
     with reader.collecting():
         sample = load_sample(reader, node, streams, plan.folder if plan else Path(), bool(plan and plan.causal))
     reader.finish()

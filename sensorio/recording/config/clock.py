@@ -16,7 +16,7 @@ from sensorio.base.dates import parse_date
 from sensorio.base.errors import SensorioError, SpecError, suggest
 from sensorio.base.times import NO_TIME, UNIT_NAMES, tick
 from sensorio.config import convert as read
-from sensorio.config.convert import AlreadyReportedError, Reader, Section
+from sensorio.config.convert import AlreadyReportedError, ConfigReader, Section
 from sensorio.config.nodes import Items, Node, Pairs, Text, under_key
 from sensorio.recording.config.table import LAYOUT_KEYS, load_text_options, table_parts
 from sensorio.spec.load.time import reboot
@@ -38,7 +38,7 @@ _CLASHES = (
 )
 
 
-def load_clock(reader: Reader, node: Node | None, what: str, folder: Path | None = None) -> ClockPlan:
+def load_clock(reader: ConfigReader, node: Node | None, what: str, folder: Path | None = None) -> ClockPlan:
     """Read the entry that `what` names, as in "the clock of 'imu'". A lone word is its `name`.
 
     Mistakes go to `reader`. A file of pairs is looked for in `folder`, by default that of the recording file.
@@ -153,14 +153,14 @@ def _source(section: Section) -> TimeSource:
     return TimeSource(section.need("column", read.text, "host_time"), section.get("unit", _period, None))
 
 
-def _received(reader: Reader, node: Node, what: str) -> TimeSource | bool:
+def _received(reader: ConfigReader, node: Node, what: str) -> TimeSource | bool:
     if isinstance(node, Pairs):
         return _source(reader.section(node, what, ("column", "unit")))
     word = read.text(node, what)
     return False if word.lower() in ("false", "none") else TimeSource(word)
 
 
-def _fit(reader: Reader, folder: Path, node: Node, what: str) -> FitPlan:
+def _fit(reader: ConfigReader, folder: Path, node: Node, what: str) -> FitPlan:
     if not isinstance(node, Pairs):
         node = under_key(node, "pairs" if isinstance(node, Items) else "column")
     section = reader.section(node, what, (*_FIT_KEYS, *LAYOUT_KEYS))
@@ -208,7 +208,7 @@ def _file_pairs(section: Section, folder: Path) -> tuple[tuple[int, int], ...]:
     return tuple(pair for pair in zip(*columns, strict=True) if NO_TIME not in pair)
 
 
-def _like(reader: Reader, node: Node, what: str) -> LikePlan:
+def _like(reader: ConfigReader, node: Node, what: str) -> LikePlan:
     section = reader.section(node, what, _LIKE_KEYS)
     return LikePlan(
         section.need("stream", read.text, "imu"),

@@ -12,7 +12,7 @@ from sensorio.alignment.aligned import RESERVED
 from sensorio.alignment.clocks.plan import ClockPlan
 from sensorio.base.errors import Place, SpecError, UsageError, listing, suggest
 from sensorio.config import convert as read
-from sensorio.config.convert import Reader
+from sensorio.config.convert import ConfigReader
 from sensorio.config.nodes import Node, Pairs, from_python, parse_yaml, to_python, under_key
 from sensorio.files.encoding import read_text
 from sensorio.recording.augment.steps import Step, load_steps
@@ -76,7 +76,7 @@ def load_recording(source: RecordingSource, folder: str | os.PathLike[str] | Non
 
 def parse_recording(text: str, path: Path, folder: str | os.PathLike[str] | None = None) -> RecordingPlan:
     """Read a recording's text. `path` names it in errors."""
-    reader = Reader()
+    reader = ConfigReader()
     return _load(reader, parse_yaml(text, str(path), reader.problems), path, folder, {})
 
 
@@ -88,11 +88,13 @@ def recording_from_dict(
     tables: dict[str, Table] = {}
     if isinstance(keys.get("streams"), Mapping):
         document["streams"], tables = take_tables(keys["streams"])
-    return _load(Reader(), from_python(plain(document, keep_none=True), Place(title)), Path(title), folder, tables)
+    return _load(
+        ConfigReader(), from_python(plain(document, keep_none=True), Place(title)), Path(title), folder, tables
+    )
 
 
 def _load(
-    reader: Reader, node: Node, path: Path, folder: str | os.PathLike[str] | None, tables: Mapping[str, Table]
+    reader: ConfigReader, node: Node, path: Path, folder: str | os.PathLike[str] | None, tables: Mapping[str, Table]
 ) -> RecordingPlan:
     root = path.parent if folder is None else Path(folder)
     document = read.mapping(node, "a recording")
@@ -153,7 +155,7 @@ def _load(
 
 
 def _streams(
-    reader: Reader, listed: Pairs, folder: Path, tables: Mapping[str, Table]
+    reader: ConfigReader, listed: Pairs, folder: Path, tables: Mapping[str, Table]
 ) -> tuple[dict[str, StreamPlan], dict[str, ClockPlan]]:
     sources, clocks = {}, {}
     for name, node in listed.values.items():

@@ -12,7 +12,7 @@ from sensorio.alignment.aligned import RESERVED
 from sensorio.alignment.matching import MODES, Rule
 from sensorio.base.errors import Place, SpecError, listing, suggest
 from sensorio.config import convert as read
-from sensorio.config.convert import Reader
+from sensorio.config.convert import ConfigReader
 from sensorio.config.nodes import Items, Node, Pairs, Text, under_key
 from sensorio.recording.inputs.base import InputPlan
 from sensorio.recording.inputs.kinds import INPUT_KEYS
@@ -37,7 +37,7 @@ class SamplePlan:
     node: Pairs = field(compare=False, repr=False)
 
 
-def load_sample(reader: Reader, node: Node, streams: Sequence[str], folder: Path, causal: bool) -> SamplePlan:
+def load_sample(reader: ConfigReader, node: Node, streams: Sequence[str], folder: Path, causal: bool) -> SamplePlan:
     section = reader.section(node, "the sample", KEYS)
     if ("on" in section) == ("every" in section):
         reader.report(node.place, "say where the samples are with either on: STREAM or every: 10ms")
@@ -84,7 +84,7 @@ def _stream(node: Node, what: str, streams: Sequence[str]) -> str:
 
 
 def _input(
-    reader: Reader, name: Text, node: Node, streams: Sequence[str], within: int | None, target: bool
+    reader: ConfigReader, name: Text, node: Node, streams: Sequence[str], within: int | None, target: bool
 ) -> InputPlan:
     """An entry is a mapping, a list of columns, or empty. Its stream is by default the one of its name."""
     if isinstance(node, Items):

@@ -15,7 +15,7 @@ import numpy as np
 from sensorio.base.arrays import Array
 from sensorio.base.errors import Place, SpecError, UsageError, listing, plural, suggest
 from sensorio.config import convert as read
-from sensorio.config.convert import Reader
+from sensorio.config.convert import ConfigReader
 from sensorio.config.nodes import Node, Text
 
 TRAIN = "train"
@@ -51,7 +51,7 @@ class SplitPlan:
         return [round(count * total) for total in totals]
 
 
-def load_split(reader: Reader, node: Node) -> SplitPlan:
+def load_split(reader: ConfigReader, node: Node) -> SplitPlan:
     if isinstance(node, Text):
         return SplitPlan("whole", ((read.choice(*NAMES)(node, "'split'"), Fraction(1)),), place=node.place)
     section = reader.section(node, "the split", KEYS)

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 from sensorio.base.errors import FileError, GeometryError, Place, SpecError, UnknownNameError, UsageError
 from sensorio.config import convert as read
-from sensorio.config.convert import Reader, Section
+from sensorio.config.convert import ConfigReader, Section
 from sensorio.config.nodes import Node, Pairs, Text, to_python
 from sensorio.files.locations import is_url
 from sensorio.files.remote import without_secrets
@@ -107,7 +107,7 @@ class StreamPlan:
     @contextlib.contextmanager
     def further_keys(self) -> Iterator[Section]:
         """Read further keys in the block. Their mistakes are raised together when it ends."""
-        reader = Reader()
+        reader = ConfigReader()
         with reader.collecting():
             yield Section(reader, self.keys, f"stream '{self.name}'")
         reader.finish()

@@ -12,7 +12,7 @@ from sensorio.base.dates import DATE_LIKE, parse_date
 from sensorio.base.errors import SpecError, suggest
 from sensorio.base.times import SECOND, tick
 from sensorio.config import convert as read
-from sensorio.config.convert import Reader
+from sensorio.config.convert import ConfigReader
 from sensorio.config.nodes import Node, Text, to_python
 from sensorio.recording.config.table import date_format
 
@@ -52,7 +52,7 @@ class SteadyTimes:
 Times: TypeAlias = ListedTimes | NamedTimes | SteadyTimes
 
 
-def load_times(reader: Reader, node: Node, what: str, folder: Path) -> Times:
+def load_times(reader: ConfigReader, node: Node, what: str, folder: Path) -> Times:
     if isinstance(node, Text):
         if node.text == "filename":
             raise SpecError.at(node.place, "say what the names count, as in times: {from: filename, unit: ns}")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from sensorio.config import convert as read
-from sensorio.config.convert import Reader, Section
+from sensorio.config.convert import ConfigReader, Section
 from sensorio.config.nodes import Node
 from sensorio.geometry.cloud import PointCloud
 from sensorio.geometry.transform import Transform
@@ -57,7 +57,7 @@ class CloudStream:
         return shaped(source, opened)
 
 
-def _point_time(reader: Reader, node: Node, what: str) -> PointTime:
+def _point_time(reader: ConfigReader, node: Node, what: str) -> PointTime:
     section = reader.section(node, what, ("field", "unit", "origin"))
     origin = "stamp if it counts from the cloud's time, or epoch if from the clock's zero"
     return PointTime(

@@ -15,7 +15,7 @@ from sensorio.base.arrays import Array
 from sensorio.base.dates import find_date
 from sensorio.base.errors import DamageWarning, listing, plural, warn
 from sensorio.decode.row_times import ticks_to_nanoseconds
-from sensorio.formats.trajectories.rows import Rows, read_rows
+from sensorio.formats.trajectories.rows import PoseRows, read_rows
 from sensorio.formats.trajectories.time_lists import clock_of, parse_counts, parse_dates, times_of
 from sensorio.recording.config.stream import StreamPlan
 from sensorio.recording.config.times import ListedTimes, NamedTimes, SteadyTimes
@@ -47,7 +47,7 @@ def steady(times: SteadyTimes, places: Array) -> Array:
 
 
 def listed(
-    source: StreamPlan, times: ListedTimes, rows: Rows | None = None, usual: int = 0
+    source: StreamPlan, times: ListedTimes, rows: PoseRows | None = None, usual: int = 0
 ) -> tuple[Array, str | None]:
     """Return all the times of a list, and their clock. They stand in the column `usual`, unless a heading knows better."""
     rows = rows or _rows(source, times)
@@ -65,7 +65,7 @@ def listed(
         return times_of(rows, times.unit, spelling=times.format, column=column), clock_of(rows, times.format, column)
 
 
-def _rows(source: StreamPlan, times: ListedTimes) -> Rows:
+def _rows(source: StreamPlan, times: ListedTimes) -> PoseRows:
     with source.blaming("times"):
         return read_rows(times.path, source.reading.on_damage)
 
@@ -123,7 +123,7 @@ def _numbers(paths: list[Path]) -> Array | None:
     return np.array(numbers, np.int64) if alike and len(set(numbers)) == len(paths) else None
 
 
-def _lines(source: StreamPlan, times: ListedTimes, rows: Rows, paths: list[Path]) -> Array:
+def _lines(source: StreamPlan, times: ListedTimes, rows: PoseRows, paths: list[Path]) -> Array:
     """Return each file's row in a list that has only times."""
     count = len(rows)
     numbers = _numbers(paths)

@@ -11,7 +11,7 @@ from typing import ClassVar, cast
 from sensorio.base.arrays import Array
 from sensorio.base.errors import UnknownNameError
 from sensorio.config import convert as read
-from sensorio.config.convert import Reader, Section
+from sensorio.config.convert import ConfigReader, Section
 from sensorio.config.nodes import Node, Text
 from sensorio.geometry.camera import Camera
 from sensorio.geometry.transform import Transform
@@ -96,7 +96,7 @@ def _mode(node: Node, what: str) -> Mode:
     return "grey" if read.text(node, what).lower() == "gray" else cast(Mode, read.choice(*MODES)(node, what))
 
 
-def _camera_topic(reader: Reader, node: Node, what: str) -> CameraTopic:
+def _camera_topic(reader: ConfigReader, node: Node, what: str) -> CameraTopic:
     if isinstance(node, Text):
         return CameraTopic(read.text(node, what))
     section = reader.section(node, what, ("topic", "rectified", "first"))

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import ClassVar, Protocol
 
 from sensorio.base.errors import SensorioError, SpecError, suggest
-from sensorio.config.convert import Reader, Section
+from sensorio.config.convert import ConfigReader, Section
 from sensorio.config.nodes import Pairs
 from sensorio.formats.base import Format
 from sensorio.formats.registry import all_formats, all_options, format_named
@@ -76,7 +76,7 @@ def format_names() -> list[str]:
     return list(dict.fromkeys((*registered, *TRAJECTORIES, "intervals")))
 
 
-def load_stream(reader: Reader, name: str, keys: Pairs, folder: Path, table: Table | None = None) -> StreamPlan:
+def load_stream(reader: ConfigReader, name: str, keys: Pairs, folder: Path, table: Table | None = None) -> StreamPlan:
     """Read an entry of `streams`. Its files need not be there yet, as those of a running capture may not be."""
     known = len(reader.problems)
     section = reader.section(keys, f"stream '{name}'", stream_keys())

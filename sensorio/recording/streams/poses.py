@@ -15,7 +15,7 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import SpecError, listing, warn
 from sensorio.base.times import NO_TIME
 from sensorio.config import convert as read
-from sensorio.config.convert import Reader, Section
+from sensorio.config.convert import ConfigReader, Section
 from sensorio.config.nodes import Node
 from sensorio.formats.poses import FROM, POSE, TO, fixed_link, frame_pairs, is_moving
 from sensorio.geometry.trajectory import Trajectory
@@ -123,7 +123,7 @@ def _max_gap(node: Node, what: str) -> str:
     return read.text(node, what)
 
 
-def _frames(reader: Reader, node: Node, what: str) -> tuple[str, str]:
+def _frames(reader: ConfigReader, node: Node, what: str) -> tuple[str, str]:
     section = reader.section(node, what, ("from", "to"))
     frames = section.need("from", read.text, "base, the frame that moves"), section.need("to", read.text, "world")
     if frames[0] == frames[1]:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from sensorio.base.errors import FileError, Place, SpecError, UsageError, listing, suggest
 from sensorio.config import convert as read
-from sensorio.config.convert import Reader, Section
+from sensorio.config.convert import ConfigReader, Section
 from sensorio.config.nodes import Items, Node, Pairs, Text, from_keys, parse_yaml
 from sensorio.files.encoding import read_text
 from sensorio.files.fingerprint import stamp_of
@@ -105,14 +105,14 @@ def variant(spec: Spec, **changes: object) -> Spec | None:
     """Compile `spec` again with other top-level values (None removes a key). Returns None if that is no valid spec."""
     given = from_keys({key: value for key, value in changes.items() if value is not None}, spec.document.place)
     try:
-        return compile_document(spec.document.without(*changes) | given, Reader())
+        return compile_document(spec.document.without(*changes) | given, ConfigReader())
     except SpecError:
         return None
 
 
 def compile_keys(keys: dict[str, Any], place: Place) -> Spec:
     """Compile a spec that a program made as dicts and lists. Its problems are all located at `place`."""
-    return compile_document(from_keys(keys, place), Reader())
+    return compile_document(from_keys(keys, place), ConfigReader())
 
 
 @functools.cache
@@ -147,7 +147,7 @@ def _find(name: str, folder: Path) -> Path:
 
 
 def compile_text(text: str, file: str, folder: Path) -> Spec:
-    reader = Reader()
+    reader = ConfigReader()
     document = Pairs(Place(file))
     try:
         document = _document(text, file, folder, reader, ())
@@ -160,7 +160,7 @@ def compile_text(text: str, file: str, folder: Path) -> Spec:
     return spec
 
 
-def _document(text: str, file: str, folder: Path, reader: Reader, chain: tuple[Path, ...]) -> Pairs:
+def _document(text: str, file: str, folder: Path, reader: ConfigReader, chain: tuple[Path, ...]) -> Pairs:
     """Parse a file, and merge it into those that it extends."""
     try:
         pairs = read.mapping(parse_yaml(text, file, reader.problems), "a spec")
@@ -187,7 +187,7 @@ def _document(text: str, file: str, folder: Path, reader: Reader, chain: tuple[P
     return extend(_document(base_text, str(path), path.parent, reader, (*chain, path.resolve())), pairs)
 
 
-def compile_document(document: Pairs, reader: Reader) -> Spec:
+def compile_document(document: Pairs, reader: ConfigReader) -> Spec:
     """Compile a parsed spec that extends nothing, or raise all its problems and those already in `reader`."""
     section = reader.section(document, "the spec", schema.SPEC)
     name, endian, layout = "spec", "little", "arm"  # Stand-ins, so that the rest can be checked.

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from sensorio.base.errors import Place, SpecError, suggest
 from sensorio.config import convert as read
-from sensorio.config.convert import AlreadyReportedError, Reader, Section
+from sensorio.config.convert import AlreadyReportedError, ConfigReader, Section
 from sensorio.config.nodes import Items, Node, Pairs, Text, from_keys
 from sensorio.spec import iec, schema
 from sensorio.spec.load.ambiguities import loose_bits
@@ -115,7 +115,7 @@ def load_count(node: Node, what: str) -> tuple[str | None, tuple[range, ...]]:
 class Types:
     """Builds the structs of one spec. A broken struct is reported once; what uses it fails silently."""
 
-    def __init__(self, reader: Reader, layout: Layout, definitions: Pairs) -> None:
+    def __init__(self, reader: ConfigReader, layout: Layout, definitions: Pairs) -> None:
         self.reader, self.layout, self.definitions = reader, layout, definitions.values
         self.scalars = scalars(layout)
         self._built: dict[tuple[int, Order], tuple[Pairs, Struct | None]] = {}

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from sensorio.base.errors import SpecError, suggest
 from sensorio.config import convert as read
-from sensorio.config.convert import AlreadyReportedError, Reader, Section
+from sensorio.config.convert import AlreadyReportedError, ConfigReader, Section
 from sensorio.config.nodes import Items, Node, Pairs
 from sensorio.spec import schema
 from sensorio.spec.checksums import AMBIGUOUS, Algorithm, Checksum, catalogue, squeeze
@@ -120,7 +120,7 @@ def _finder(leaves: Mapping[str, Leaf], where: str, *, integer: bool = False) ->
     return find
 
 
-def _length(reader: Reader, node: Node, framing: Framing) -> Length:
+def _length(reader: ConfigReader, node: Node, framing: Framing) -> Length:
     if not isinstance(node, Pairs):
         raise SpecError.at(node.place, "say what the length counts: {field: length, of: payload}, or of: frame")
     section = reader.section(node, "the length", schema.LENGTH)
@@ -148,7 +148,7 @@ def field_starts(struct: Struct) -> dict[str, int]:
 
 
 def load_checksum(
-    reader: Reader, node: Node, order: Order, struct: Struct, starts: Mapping[str, int], default_start: int
+    reader: ConfigReader, node: Node, order: Order, struct: Struct, starts: Mapping[str, int], default_start: int
 ) -> Checksum:
     """Read a checksum that a field of `struct` may hold, and that starts at one of the byte positions `starts`."""
     pairs = node if isinstance(node, Pairs) else Pairs.of("algorithm", node)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from sensorio.base.errors import Place, SpecError, UsageError, suggest
 from sensorio.base.times import SECOND
 from sensorio.config import convert as read
-from sensorio.config.convert import AlreadyReportedError, Reader, Section
+from sensorio.config.convert import AlreadyReportedError, ConfigReader, Section
 from sensorio.config.nodes import Items, Node, Pairs
 from sensorio.spec import schema
 from sensorio.spec.load.fields import Types, check_columns, split_field
@@ -98,7 +98,7 @@ class TableLoader:
         address = self._address(section)
         if field is None:
             raise AlreadyReportedError
-        order = self.order.within(Section(Reader(), value, name))  # Its mistakes were reported with the field.
+        order = self.order.within(Section(ConfigReader(), value, name))  # Its mistakes were reported with the field.
         placed = self._place(field, address, types.layout, order)
         return Tag(placed, address.unit, address.area, address.number, address.bit, every)
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from sensorio.base.errors import SpecError, suggest
 from sensorio.base.times import UNIT_NAMES, tick
 from sensorio.config import convert as read
-from sensorio.config.convert import Reader
+from sensorio.config.convert import ConfigReader
 from sensorio.config.nodes import Items, Node, Text
 from sensorio.spec import schema
 from sensorio.spec.model import FixedTransform, Points, PointTime
@@ -16,7 +16,7 @@ from sensorio.spec.structs import Leaf, Struct
 _OTHER_LENGTHS = {"mm": "0.001", "cm": "0.01", "dm": "0.1", "km": "1000", "in": "0.0254", "ft": "0.3048"}
 
 
-def load_points(reader: Reader, node: Node, struct: Struct) -> Points:
+def load_points(reader: ConfigReader, node: Node, struct: Struct) -> Points:
     section = reader.section(node, "'points'", schema.POINTS)
     leaves = struct.leaves
     if struct.repeats:
@@ -41,7 +41,7 @@ def load_points(reader: Reader, node: Node, struct: Struct) -> Points:
     return Points(xyz, frame, vectors, time)
 
 
-def check_frame(reader: Reader, node: Node, points: Points, transforms: tuple[FixedTransform, ...]) -> None:
+def check_frame(reader: ConfigReader, node: Node, points: Points, transforms: tuple[FixedTransform, ...]) -> None:
     """Report extrinsics that do not reach the points' own frame, which is most often a misspelling."""
     frames = [name for transform in transforms for name in (transform.source, transform.target)]
     if points.frame is None:
@@ -77,7 +77,7 @@ def _vectors(node: Node, what: str, leaves: Mapping[str, Leaf]) -> tuple[tuple[s
     return tuple(_triple(item, what, leaves) for item in items)
 
 
-def _time(reader: Reader, node: Node, leaves: Mapping[str, Leaf]) -> PointTime:
+def _time(reader: ConfigReader, node: Node, leaves: Mapping[str, Leaf]) -> PointTime:
     if isinstance(node, Text):
         raise SpecError.at(
             node.place,

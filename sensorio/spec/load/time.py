@@ -8,7 +8,7 @@ from fractions import Fraction
 from sensorio.base.errors import SpecError, suggest
 from sensorio.base.times import TIME_UNITS, UNIT_NAMES, parse_instant, tick
 from sensorio.config import convert as read
-from sensorio.config.convert import Reader, Section
+from sensorio.config.convert import ConfigReader, Section
 from sensorio.config.nodes import Node, Pairs, Text
 from sensorio.spec import schema
 from sensorio.spec.messages import NEVER, Time, Wrap
@@ -18,7 +18,7 @@ _CALENDAR_PERIODS = {TIME_UNITS["d"], TIME_UNITS["week"]}
 _PLC_UNITS = {"ms": "ms", "ns": "ns", "ns-since-1970": "ns", "s-since-1970": "s"}
 
 
-def time_section(reader: Reader, node: Node) -> Section:
+def time_section(reader: ConfigReader, node: Node) -> Section:
     """Open a `time` entry, in its long or its short form."""
     pairs = node if isinstance(node, Pairs) else Pairs.of("fields", node)
     return reader.section(pairs, "the time", schema.TIME)

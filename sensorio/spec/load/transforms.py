@@ -9,7 +9,7 @@ import numpy as np
 from sensorio.base.errors import GeometryError, SpecError, listing
 from sensorio.base.rotations import Floats, rigid_matrix
 from sensorio.config import convert as read
-from sensorio.config.convert import Reader, Section
+from sensorio.config.convert import ConfigReader, Section
 from sensorio.config.nodes import Items, Node
 from sensorio.spec import schema
 from sensorio.spec.model import FixedTransform
@@ -24,7 +24,7 @@ _ROTATIONS: dict[str, list[tuple[int, ...]]] = {
 _SHAPES: dict[str, list[tuple[int, ...]]] = {"matrix": [(4, 4), (3, 4)], "translation": [(3,)], **_ROTATIONS}
 
 
-def load_transforms(reader: Reader, node: Node) -> tuple[FixedTransform, ...]:
+def load_transforms(reader: ConfigReader, node: Node) -> tuple[FixedTransform, ...]:
     """Return the valid entries of a list, and report the others to `reader`."""
     transforms = []
     joined: dict[str, set[str]] = {}
@@ -43,7 +43,7 @@ def load_transforms(reader: Reader, node: Node) -> tuple[FixedTransform, ...]:
     return tuple(transforms)
 
 
-def _transform(reader: Reader, node: Node) -> FixedTransform:
+def _transform(reader: ConfigReader, node: Node) -> FixedTransform:
     pairs = read.mapping(node, "a transform")
     if "quaternion" in pairs.values:
         raise SpecError.at(

@@ -14,7 +14,7 @@ from sensorio.alignment.clocks import sort as ordering
 from sensorio.alignment.clocks.timeline import RawStream, timeline
 from sensorio.base import mapped
 from sensorio.base.times import NO_TIME
-from sensorio.config.convert import Reader
+from sensorio.config.convert import ConfigReader
 from sensorio.config.nodes import parse_yaml
 from sensorio.recording.config.clock import load_clock
 from sensorio.table.column import Column
@@ -34,7 +34,7 @@ T0 = date(ZERO)
 
 
 def plan(text, folder=None):
-    reader = Reader()
+    reader = ConfigReader()
     result = load_clock(reader, parse_yaml(text, "r.yaml", reader.problems), "the clock of 'a'", folder)
     reader.finish()
     return result

@@ -1,14 +1,14 @@
 import pytest
 
 from sensorio.base.errors import SpecError
-from sensorio.config.convert import Reader
+from sensorio.config.convert import ConfigReader
 from sensorio.config.nodes import parse_yaml
 from sensorio.formats.tabular.options import TextOptions, TimeColumn
 from sensorio.recording.config.table import TEXT_KEYS, load_text_options
 
 
 def load(text):
-    reader = Reader()
+    reader = ConfigReader()
     options = load_text_options(reader.section(parse_yaml(text, "r.yaml", reader.problems), "the stream", TEXT_KEYS))
     reader.finish()
     return options

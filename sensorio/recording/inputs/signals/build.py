@@ -13,7 +13,7 @@ from sensorio.alignment.interpolate import blends, holds_codes
 from sensorio.base.arrays import Array
 from sensorio.base.errors import SensorioError, SpecError, listing, warn
 from sensorio.config import convert as read
-from sensorio.config.convert import Reader
+from sensorio.config.convert import ConfigReader
 from sensorio.config.nodes import Node, Pairs
 from sensorio.recording.inputs.base import Context, InputPlan, read_window
 from sensorio.recording.inputs.signals.aggregates import AGGREGATES, Aggregate
@@ -123,7 +123,7 @@ def _looks_coded(column: Column) -> bool:
     return 1 < len(np.unique(some)) <= min(8, len(some) // 4)
 
 
-def _normalization(reader: Reader, channels: list[str], node: Node, what: str) -> str | Scaling:
+def _normalization(reader: ConfigReader, channels: list[str], node: Node, what: str) -> str | Scaling:
     if not isinstance(node, Pairs):
         return read.choice(*METHODS)(node, what)
 
