@@ -24,7 +24,7 @@ from sensorio.base.errors import (
 
 if TYPE_CHECKING:
     from sensorio.alignment.aligned import Aligned, align
-    from sensorio.alignment.estimate.api import estimate_clock
+    from sensorio.alignment.estimate import estimate_clock
     from sensorio.analysis.check.api import check
     from sensorio.analysis.diagnose.api import diagnose
     from sensorio.cache.image_folder.reader import open_images
@@ -143,7 +143,7 @@ _HOMES = {
     "sensorio.formats.api": "iter_read read read_table",
     "sensorio.recording.recording": "Recording",
     "sensorio.recording.samples.statistics": "Statistics",
-    "sensorio.alignment.estimate.api": "estimate_clock",
+    "sensorio.alignment.estimate": "estimate_clock",
     "sensorio.vision.labels.model": "Labels",
     "sensorio.vision.labels.boxes3d": "Boxes3D",
     "sensorio.recording.augment.arrays": "Augment",

@@ -16,7 +16,7 @@ from rich.console import Console
 
 import sensorio
 from sensorio.base.errors import warn
-from sensorio.cache.image_folder.pixels import load_array
+from sensorio.cache.image_folder.stored import load_array
 from sensorio.cli import live_table
 from sensorio.formats.ros.definitions import candidate_layouts
 from sensorio.formats.ros.storage.base import Channel

@@ -1,4 +1,4 @@
-"""`align`: several streams at the same instants."""
+"""`align`: several streams at the same instants. It keeps the runs between reboots apart as a recording does."""
 
 from __future__ import annotations
 
@@ -10,17 +10,18 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from sensorio.alignment.clocks.reboots import parse_reboot, run_starts, runs_apart
-from sensorio.alignment.clocks.scales import check_one_device, common_clock, on_clock
-from sensorio.alignment.clocks.timeline import counter_times
+from sensorio.alignment.clocks.plan import ClockPlan
+from sensorio.alignment.clocks.scales import check_one_device, common_clock, is_dated, on_clock
+from sensorio.alignment.clocks.segments import Segment, ShuffledError, describe_reboot, find_segments
+from sensorio.alignment.clocks.timeline import MAX_SEGMENTS, SPACING, counter_times, explain_spans, near_zero
 from sensorio.alignment.instants import Instants
 from sensorio.alignment.interpolate import blend
 from sensorio.alignment.matching import Matcher, Query, Rule, Stream
-from sensorio.alignment.overlap import explain_spans
 from sensorio.base import markup
 from sensorio.base.arrays import Array
 from sensorio.base.errors import AlignError, UnknownNameError, listing, plural, suggest, warn
-from sensorio.base.times import NO_TIME, Duration, exact_duration, format_duration
+from sensorio.base.times import NO_TIME, Duration, exact_duration, format_duration, parse_duration
+from sensorio.spec.messages import NEVER
 from sensorio.table.column import TIME, Column, LazyColumn, picked
 from sensorio.table.exports import to_pandas
 from sensorio.table.table import Table, columns_of
@@ -194,11 +195,14 @@ def align(
     check_one_device(by_time)
     if on is None and by_index:
         raise AlignError(f"'{by_index[0]}' is matched by index, which needs on= in place of every=")
-    spaced = runs_apart(times, clock, parse_reboot(reboot))
+    longest_step = None
+    if reboot is not None:
+        longest_step = NEVER if reboot == "never" else parse_duration(reboot, "reboot")
+    spaced = _runs_apart(times, clock, longest_step)
     times = spaced or times
     timed = {name: Stream.in_order(name, streams[name], times[name]) for name in times}
     if spaced:
-        timed = {name: replace(stream, starts=run_starts(stream.times)) for name, stream in timed.items()}
+        timed = {name: replace(stream, starts=_run_starts(stream.times)) for name, stream in timed.items()}
     time = timed[on].times if on is not None else _grid(timed, exact_duration(every or 0, "every"), clock)
     result = {}
     for name, rule in rules.items():
@@ -282,3 +286,49 @@ def _grid(streams: dict[str, Stream], step: Fraction, clock: str | None) -> Arra
     if not grid.count:
         raise AlignError(f"the streams do not overlap. {explain_spans(first_runs, clock)}")
     return grid.all_times()
+
+
+def _runs_apart(times: Mapping[str, Array], clock: str | None, reboot: int | None) -> dict[str, Array] | None:
+    """Move each run `SPACING` further than the one before, or return None if no stream rebooted.
+
+    Raises:
+        AlignError: The streams do not show the same reboots, so nothing says which of their runs belong together.
+    """
+    segments = {name: _segments(name, stream, clock, reboot) for name, stream in times.items()}
+    name = max(segments, key=lambda name: len(segments[name]))
+    count = len(segments[name])
+    if count == 1:
+        return None
+    alike = all(len(found) == count for found in segments.values())
+    second = segments[name][1]
+    rebooted = f"'{name}' rebooted {describe_reboot(times[name], second)}"
+    if not alike or count > MAX_SEGMENTS or not all(map(near_zero, times.values())):
+        raise AlignError(
+            f"{rebooted}, and nothing says how its {count} runs relate to the other streams. Align one run at a time, as "
+            f"in table[:{second.start}], or place them with a recording's clock, or pass reboot='never' if the rows are "
+            "just out of order"
+        )
+    if reboot is None:
+        warn(f"{rebooted}. The samples come from each of the {count} runs in turn, so their time starts again.")
+    return {name: _spaced(stream, segments[name]) for name, stream in times.items()}
+
+
+def _run_starts(times: Array) -> tuple[int, ...]:
+    """Return where each run after the first begins in the sorted times from `_runs_apart`."""
+    borders = np.arange(SPACING - SPACING // 4, times[-1] + 1, SPACING)
+    return tuple(np.searchsorted(times, borders).tolist())
+
+
+def _segments(name: str, times: Array, clock: str | None, reboot: int | None) -> list[Segment]:
+    whole = [Segment(0, len(times))]
+    if reboot == NEVER or (reboot is None and is_dated(times, clock)) or not (times[1:] < times[:-1]).any():
+        return whole
+    try:
+        return find_segments(name, times, ClockPlan(reboot=reboot), None, live=False)
+    except ShuffledError:
+        return whole
+
+
+def _spaced(times: Array, segments: list[Segment]) -> Array:
+    runs = np.repeat(np.arange(len(segments)), [segment.stop - segment.start for segment in segments])
+    return np.where(times == NO_TIME, NO_TIME, times + runs * SPACING)

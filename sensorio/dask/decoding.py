@@ -16,8 +16,8 @@ from dask.delayed import Delayed, delayed
 
 from sensorio.base.errors import DecodeError, FileError, SensorioError, listing, plural
 from sensorio.base.locks import locked
-from sensorio.cache.codecs.logs import check_parts, read_parts, write_parts
 from sensorio.cache.store import DECODER_REVISION, Json, StaleError, read_manifest, write_manifest, writing
+from sensorio.cache.tables import check_parts, read_parts, write_parts
 from sensorio.config.nodes import to_python
 from sensorio.dask.cluster import connect, result_of
 from sensorio.dask.links import Link, constant, links_of, with_ends

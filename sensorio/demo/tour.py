@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from sensorio.alignment.estimate.api import estimate_clock
+from sensorio.alignment.estimate import estimate_clock
 from sensorio.base.atomic import atomic_output
 from sensorio.base.errors import MissingExtraError
 from sensorio.base.optional import require

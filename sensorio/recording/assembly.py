@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sensorio.alignment.clocks.file_overlap import FileStarts
+from sensorio.alignment.clocks.segments import FileStarts
 from sensorio.alignment.clocks.timeline import RawStream, timeline
 from sensorio.alignment.matching import Stream
 from sensorio.base.arrays import Array

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sensorio.alignment.clocks.zones import local_to_utc
+from sensorio.alignment.clocks.scales import local_to_utc
 from sensorio.base.arrays import Array
 from sensorio.base.dates import parse_date
 from sensorio.base.errors import AlignError, Place, SpecError, listing

@@ -132,9 +132,8 @@ class FrameRoute:
         """Return (n, 4, 4). `wanted` and `now` may hold one instant for all of `seen`."""
         covered, result = self._follow(seen, wanted, now, compose=True)
         result = np.array(np.broadcast_to(result, (len(seen), 4, 4)))
-        if self.trajectories and not _trajectories(
-            self._direct
-        ):  # Going by way of a far origin would only add rounding.
+        if self.trajectories and not _trajectories(self._direct):
+            # Going by way of a far origin would only add rounding.
             result[seen == wanted] = self._fixed_chain()
         result[~covered] = np.nan
         return result

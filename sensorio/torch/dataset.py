@@ -17,19 +17,17 @@ from sensorio.base import markup
 from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError, listing
 from sensorio.base.mapped import share, unshare
-from sensorio.recording.augment.draws import whole_number
+from sensorio.recording.augment.steps import whole_number
 from sensorio.recording.augment.training import AugmentLike
 from sensorio.recording.config.arguments import SampleArguments
 from sensorio.recording.config.file import RecordingSource
 from sensorio.recording.recording import Cache, Recording, with_arguments
 from sensorio.recording.samples.collate import MASK, OFFSETS, Sample, mapped, stack
-from sensorio.recording.samples.normalizing import StatisticsLike
+from sensorio.recording.samples.sampler import SampleTrace
 from sensorio.recording.samples.samples import Samples
 from sensorio.recording.samples.selection import LEFT_OUT
-from sensorio.recording.samples.tracing import SampleTrace
-from sensorio.torch.batches import Batches, BatchIndex
-from sensorio.torch.epochs import Epochs
-from sensorio.torch.loader import Loader
+from sensorio.recording.samples.statistics import StatisticsLike
+from sensorio.torch.loader import Batches, BatchIndex, Epochs, Loader
 
 RecordingLike = Recording | RecordingSource
 INDEX = "index"
@@ -267,18 +265,13 @@ def _unchanged(batch: Sample) -> Sample:
 
 
 def _recordings(source: Any, cache: Cache) -> list[Recording]:
-    listed: list[Any] = (
-        [source]
-        if isinstance(source, str | os.PathLike | Mapping) or not isinstance(source, Iterable)
-        else list(source)
-    )
-    if not listed or not all(isinstance(own, Mapping | str | os.PathLike) for own in listed):
+    is_several = isinstance(source, Iterable) and not isinstance(source, str | os.PathLike | Mapping)
+    listed = list(source) if is_several else [source]
+    if not listed or not all(isinstance(given, Mapping | str | os.PathLike) for given in listed):
         found = type(source).__name__ if listed else "empty list"
         raise UsageError(
             f"a dataset takes recording files or dicts, Recordings or the result of sensorio.align, not this {found}"
         )
-    if isinstance(source, Iterable) and not isinstance(source, Sequence | Mapping):
-        listed.sort(
-            key=lambda own: str(own.plan.folder if isinstance(own, Recording) else own)
-        )  # A glob has no fixed order.
-    return [own if isinstance(own, Recording) else Recording(own, cache=cache) for own in listed]
+    if is_several and not isinstance(source, Sequence):  # A glob has no fixed order.
+        listed.sort(key=lambda given: str(given.plan.folder if isinstance(given, Recording) else given))
+    return [given if isinstance(given, Recording) else Recording(given, cache=cache) for given in listed]

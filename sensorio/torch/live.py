@@ -11,9 +11,9 @@ import torch
 
 from sensorio.base.errors import UsageError
 from sensorio.base.times import Duration
-from sensorio.recording.live.api import LiveRun
+from sensorio.recording.live.run import LiveRun
 from sensorio.recording.samples.collate import Sample, mapped
-from sensorio.recording.samples.normalizing import StatisticsLike
+from sensorio.recording.samples.statistics import StatisticsLike
 from sensorio.spec.load.api import SpecLike
 
 

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 from sensorio import AlignError, Table
-from sensorio.alignment.estimate.api import estimate_clock
+from sensorio.alignment.estimate import estimate_clock
 
 EPOCH = 1_772_352_000 * 10**9
 RELATED = ("scalar", "axes", "frames", "bursts")

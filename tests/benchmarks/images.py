@@ -5,9 +5,8 @@ import itertools
 import cv2
 import numpy as np
 
-from sensorio.cache.image_folder.build import cache_images
+from sensorio.cache.image_folder.build import Settings, cache_images
 from sensorio.cache.image_folder.reader import open_images
-from sensorio.cache.image_folder.sources import Settings
 from sensorio.torch import SampleDataset
 from tests.benchmarks.harness import best_times, row
 

@@ -10,9 +10,8 @@ import pytest
 from PIL import Image
 
 from sensorio.base.errors import FileError, SensorioWarning, UsageError
-from sensorio.cache.image_folder.build import cache_images
+from sensorio.cache.image_folder.build import Settings, cache_images
 from sensorio.cache.image_folder.reader import open_images
-from sensorio.cache.image_folder.sources import Settings
 
 NAMES = ["img1.JPG", "img2.png", "img10.jpeg", "sub/道路.png"]
 FORMS = pytest.mark.parametrize("form", [(), ("--per-file",)], ids=["array", "per-file"])

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import sensorio
-from sensorio.cache.codecs.clouds import MappedClouds
+from sensorio.cache.items import MappedClouds
 from sensorio.cache.store import MANIFEST, read_manifest, write_manifest
 from sensorio.files.encoding import read_bytes
 from sensorio.importers.register_maps.cells import SheetRow

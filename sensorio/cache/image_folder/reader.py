@@ -12,10 +12,17 @@ import numpy as np
 from sensorio.base.arrays import Array
 from sensorio.base.errors import FileError, UsageError, listing, plural, warn
 from sensorio.cache.buffers import BatchBuffers
-from sensorio.cache.image_folder.build import cache_images
-from sensorio.cache.image_folder.manifest import ARRAY, REBUILD, file_of, finished_manifest, records_of
-from sensorio.cache.image_folder.pixels import checksum, load_array, map_array
-from sensorio.cache.image_folder.sources import Settings, decode, find_images, unchanged_record
+from sensorio.cache.image_folder.build import Settings, cache_images, decode, find_images, unchanged_record
+from sensorio.cache.image_folder.stored import (
+    ARRAY,
+    REBUILD,
+    checksum,
+    file_of,
+    finished_manifest,
+    load_array,
+    map_array,
+    records_of,
+)
 from sensorio.cache.store import OTHER_REVISION, Json, is_current
 from sensorio.vision.resize import Resize
 

@@ -89,7 +89,7 @@ def _cache_recordings(
 ) -> None:
     from sensorio.files.locations import is_url
     from sensorio.recording.cache.entries import default_folder
-    from sensorio.recording.samples.prebuild import cache_recording
+    from sensorio.recording.samples.sampler import cache_recording
 
     folders = [output or default_folder(Path(file.path if is_url(file.name) else file.name)) for file in inputs]
     build = partial(cache_recording, data=data and _for_workers(data, scheduler), force=force)
@@ -114,8 +114,7 @@ def _cache_recordings(
 def _cache_folder(
     images: Location, output: Path, options: dict[str, Any], scheduler: str | None, *, force: bool
 ) -> None:
-    from sensorio.cache.image_folder.build import cache_images, verify_images
-    from sensorio.cache.image_folder.sources import Settings
+    from sensorio.cache.image_folder.build import Settings, cache_images, verify_images
     from sensorio.vision.resize import parse_size
 
     verify = options.pop("verify", False)

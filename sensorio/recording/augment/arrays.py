@@ -13,10 +13,9 @@ from sensorio.base.errors import UsageError, suggest
 from sensorio.base.rotations import numbers
 from sensorio.geometry.cloud import PointCloud
 from sensorio.recording.augment.binding import bind
-from sensorio.recording.augment.draws import sample_keys, whole_number
 from sensorio.recording.augment.scenes import SceneAugmenter
-from sensorio.recording.augment.steps import MIXES, StepsLike, steps_of
-from sensorio.recording.inputs.info import InputInfo
+from sensorio.recording.augment.steps import MIXES, StepsLike, sample_keys, steps_of, whole_number
+from sensorio.recording.inputs.base import InputInfo
 from sensorio.recording.inputs.scene.cloud import CloudView
 from sensorio.recording.inputs.scene.image import View
 from sensorio.recording.inputs.scene.label_arrays import Annotations

@@ -9,7 +9,7 @@ from dataclasses import replace
 from sensorio.base.errors import listing, suggest
 from sensorio.config.convert import ConfigReader
 from sensorio.recording.augment.steps import CLOUD_MOVES, GEOMETRIC, MIXES, WARPS, Step
-from sensorio.recording.inputs.info import InputInfo, InputInfos
+from sensorio.recording.inputs.base import InputInfo, InputInfos
 
 _BEARING = re.compile(r"(azimuth|elevation)(_?(angle|deg|rad))?", re.IGNORECASE)
 

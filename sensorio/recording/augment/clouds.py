@@ -11,10 +11,9 @@ import numpy as np
 from sensorio.base.arrays import Array
 from sensorio.base.rotations import from_rotation_vector
 from sensorio.geometry.cloud import PointCloud, moved
-from sensorio.recording.augment.draws import between, branch, uniforms
-from sensorio.recording.augment.steps import Step
-from sensorio.recording.augment.warps import Drawn
-from sensorio.recording.inputs.info import InputInfos
+from sensorio.recording.augment.images import Drawn
+from sensorio.recording.augment.steps import Step, between, branch, uniforms
+from sensorio.recording.inputs.base import InputInfos
 from sensorio.recording.inputs.scene.scene import Scene
 
 AXES = dict(zip("xyz", np.eye(3), strict=True))

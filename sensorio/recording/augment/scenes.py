@@ -13,10 +13,9 @@ import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.times import NO_TIME
-from sensorio.recording.augment import clouds, colours, mixing, warps
-from sensorio.recording.augment.draws import branch, uniforms
-from sensorio.recording.augment.steps import BOX_LIMITS, CLOUD_MOVES, MIXES, WARPS, Step
-from sensorio.recording.inputs.info import InputInfos
+from sensorio.recording.augment import clouds, images
+from sensorio.recording.augment.steps import BOX_LIMITS, CLOUD_MOVES, MIXES, WARPS, Step, branch, uniforms
+from sensorio.recording.inputs.base import InputInfos
 from sensorio.recording.inputs.scene.scene import Scene
 
 _SHARES = 4
@@ -29,7 +28,7 @@ def dropped(step: Step, keys: Array, name: str, count: int = 1) -> Array:
     return np.asarray(uniforms(branch(branch(keys, step.number), name), count) < step.p)
 
 
-def drawn_steps(steps: Sequence[Step], key: Array) -> list[warps.Drawn]:
+def drawn_steps(steps: Sequence[Step], key: Array) -> list[images.Drawn]:
     """Return the steps that apply to the sample of this one key. Each draws the same whatever the others are."""
     table = uniforms(branch(key, np.array([step.number for step in steps])), 1 + _SHARES).tolist()
     return [(step, shares) for step, (chance, *shares) in zip(steps, table, strict=True) if chance < step.p]
@@ -61,14 +60,14 @@ class SceneAugmenter:
             _hand_over_weights(scene)
         return scene
 
-    def _changed(self, scene: Scene, key: Array, steps: Sequence[Step], limits: warps.BoxLimits) -> Scene:
+    def _changed(self, scene: Scene, key: Array, steps: Sequence[Step], limits: images.BoxLimits) -> Scene:
         scene = replace(scene, clouds=dict(scene.clouds), images=dict(scene.images), labels=dict(scene.labels))
         drawn = drawn_steps(steps, key)
         # Steps for clouds and for images do not affect one another, so neither need break a run of the other.
         drawn.sort(key=lambda pair: pair[0].name in _ON_CLOUDS)
         for group, run in itertools.groupby(drawn, lambda pair: _group(pair[0])):
             if group is WARPS:
-                warps.warp(scene, list(run), self.infos, limits)
+                images.warp(scene, list(run), self.infos, limits)
             elif group is CLOUD_MOVES:
                 clouds.move(scene, list(run), self.infos)
             else:
@@ -78,11 +77,11 @@ class SceneAugmenter:
         return scene
 
     def _apply(
-        self, scene: Scene, drawn: warps.Drawn, key: Array, earlier: list[Step], limits: warps.BoxLimits
+        self, scene: Scene, drawn: images.Drawn, key: Array, earlier: list[Step], limits: images.BoxLimits
     ) -> None:
         step, shares = drawn
         if step.name == "letterbox":
-            warps.letterbox(scene, step, self.infos, limits)
+            images.letterbox(scene, step, self.infos, limits)
         elif step.name == "cloud_crop":
             clouds.crop(scene, step)
         elif step.name == "point_dropout":
@@ -94,14 +93,14 @@ class SceneAugmenter:
                 self._changed(self.load(index), branch(key, place), earlier, limits)
                 for place, index in enumerate(indices)
             ]
-            if not all(map(mixing.can_mix, [scene, *others])):
+            if not all(map(images.can_mix, [scene, *others])):
                 return
             if step.name == "mosaic":
-                mixing.mosaic(scene, others, step, shares, self.infos, limits)
+                images.mosaic(scene, others, step, shares, self.infos, limits)
             else:
-                mixing.mixup(scene, others[0], step, random)
+                images.mixup(scene, others[0], step, random)
         else:
-            change = colours.hsv if step.name == "hsv" else colours.erase
+            change = images.hsv if step.name == "hsv" else images.erase
             for name in step.inputs:
                 scene.images[name] = [
                     replace(view, image=change(view.image, step, shares)) for view in scene.images[name]
@@ -127,5 +126,5 @@ def _drop(scene: Scene, step: Step, key: Array) -> None:
 
 def _hand_over_weights(scene: Scene) -> None:
     for name, labels in scene.labels.items():
-        views = [mixing.weighted(view, 1) for view in labels.views]
-        scene.labels[name] = replace(labels, views=views, weights=[view.fields.pop(mixing.WEIGHT) for view in views])
+        views = [images.weighted(view, 1) for view in labels.views]
+        scene.labels[name] = replace(labels, views=views, weights=[view.fields.pop(images.WEIGHT) for view in views])

@@ -18,7 +18,7 @@ from sensorio.geometry.frames import matrices
 from sensorio.recording.augment.clouds import AXES, linear, mirror
 from sensorio.recording.augment.scenes import drawn_steps
 from sensorio.recording.augment.steps import CLOUD_MOVES, GEOMETRIC, Step
-from sensorio.recording.inputs.info import InputInfos
+from sensorio.recording.inputs.base import InputInfos
 from sensorio.recording.inputs.signals.follows import HEADINGS, KINDS, WIDTHS, Follows, Quantity, is_code
 from sensorio.recording.inputs.signals.signal import SignalInput
 from sensorio.recording.samples.sampler import Sampler

@@ -1,20 +1,30 @@
-"""Read the list of augmentation steps, from a recording or from Python. Nothing here knows a sample's inputs."""
+"""Read the list of augmentation steps, and draw their random numbers. Nothing here knows a sample's inputs.
+
+Each number is a function of a key and a counter, so that no sample depends on which others were made.
+"""
 
 from __future__ import annotations
 
 import functools
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.errors import Place, SpecError, UsageError, listing, suggest
 from sensorio.config import convert as read
 from sensorio.config.convert import ConfigReader, Section
 from sensorio.config.nodes import Node, Pairs, Text, from_python
+from sensorio.recording.config.python_values import plain
 from sensorio.recording.inputs.scene import options as option
 from sensorio.spec.messages import NEVER
+
+_STRIDE = np.uint64(0x9E3779B97F4A7C15)
+_ROUNDS = ((np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)), (np.uint64(27), np.uint64(0x94D049BB133111EB)))
+
 
 Convert: TypeAlias = Callable[[Node, str], Any]
 StepsLike: TypeAlias = Sequence[str | Mapping[str, Any]] | Mapping[str, Any]
@@ -50,18 +60,6 @@ class Step:
         return SpecError.at(self.place, f"the augmentation '{self.name}' {why}")
 
 
-def _number(low: float, high: float = np.inf, *, above: bool = False) -> Convert:
-    def convert(node: Node, what: str) -> float:
-        value = float(read.number(node, what))
-        if not low <= value <= high or (above and value == low):
-            start, until = ("above", "and up to") if above else ("from", "to")
-            end = f" {until} {high:g}" if high < np.inf else ""
-            raise SpecError.at(node.place, f"{what} is {value:g}; write a number {start} {low:g}{end}")
-        return value
-
-    return convert
-
-
 def _span(convert: Convert, alone: Callable[[Any], tuple[Any, Any]] | None = lambda value: (value, value)) -> Convert:
     """Read `[low, high]`, or one value, which `alone` makes a range of."""
 
@@ -81,7 +79,7 @@ def _either_way(value: float) -> tuple[float, float]:
 
 
 def _deviations(node: Node, what: str) -> tuple[float, ...]:
-    return tuple(_number(0)(number, what) for number in read.items(node, what))
+    return tuple(option.number(0)(number, what) for number in read.items(node, what))
 
 
 @dataclass(frozen=True)
@@ -89,9 +87,9 @@ class _Needed:
     example: str
 
 
-_SHARE, _PART = _number(0, 1), _number(0, 1, above=True)
-_FACTORS, _DEGREES = _span(_number(0.01, 100)), _span(_number(-360, 360), _either_way)
-_EXTENT = _span(_number(-np.inf), None)
+_SHARE, _PART = option.number(0, 1), option.number(0, 1, above=True)
+_FACTORS, _DEGREES = _span(option.number(0.01, 100)), _span(option.number(-360, 360), _either_way)
+_EXTENT = _span(option.number(-np.inf), None)
 _AXIS = read.choice("x", "y", "z")
 
 _OPTIONS: dict[str, dict[str, tuple[Convert, Any]]] = {
@@ -100,11 +98,11 @@ _OPTIONS: dict[str, dict[str, tuple[Convert, Any]]] = {
     "crop": {"size": (option.size, None), "area": (_span(_PART), None), "ratio": (_FACTORS, (1.0, 1.0))},
     "flip": {"direction": (read.choice("horizontal", "vertical"), "horizontal"), "negate": (_AXIS, None)},
     "rotate": {"degrees": (_DEGREES, (-5.0, 5.0))},
-    "hsv": {"hue": (_number(0, 180), 5.0), "saturation": (_SHARE, 0.4), "value": (_SHARE, 0.3)},
+    "hsv": {"hue": (option.number(0, 180), 5.0), "saturation": (_SHARE, 0.4), "value": (_SHARE, 0.3)},
     "erase": {"area": (_span(_PART), (0.02, 0.2)), "ratio": (_FACTORS, (0.3, 3.3))},
-    "mosaic": {"centre": (_span(_number(0.05, 0.95)), (0.3, 0.7))},
-    "mixup": {"alpha": (_number(0, above=True), 1.0)},
-    "drop_boxes": {"min_size": (_number(0), 2.0), "min_visible": (_SHARE, 0.25)},
+    "mosaic": {"centre": (_span(option.number(0.05, 0.95)), (0.3, 0.7))},
+    "mixup": {"alpha": (option.number(0, above=True), 1.0)},
+    "drop_boxes": {"min_size": (option.number(0), 2.0), "min_visible": (_SHARE, 0.25)},
     "cloud_rotate": {"degrees": (_DEGREES, (-45.0, 45.0)), "axis": (_AXIS, "z")},
     "cloud_flip": {"negate": (_AXIS, "y")},
     "cloud_scale": {"factor": (_FACTORS, (0.95, 1.05))},
@@ -138,17 +136,9 @@ def steps_of(given: StepsLike) -> tuple[Step, ...]:
     if isinstance(given, str) or not isinstance(given, Sequence | Mapping):
         raise UsageError(f"augment is {given!r}; give a list of steps, such as ['hsv', {{'flip': {{'p': 0.5}}}}]")
     reader = ConfigReader()
-    steps = load_steps(reader, from_python(_plain(given), Place("augment")))
+    steps = load_steps(reader, from_python(plain(given, keep_none=True), Place("augment")))
     reader.finish()
     return steps
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _plain(inner) for key, inner in value.items()}
-    if isinstance(value, Sequence | np.ndarray) and not isinstance(value, str):
-        return [_plain(inner) for inner in value]
-    return "" if value is None else value
 
 
 def _step(reader: ConfigReader, name: str, number: int, place: Place, node: Node) -> Step:
@@ -207,3 +197,55 @@ def _epochs(reader: ConfigReader, node: Node, what: str) -> range:
     if not epochs:
         raise SpecError.at(node.place, f"{what} holds no epoch; 'until' is the first one without the step")
     return epochs
+
+
+def whole_number(value: object, what: str) -> int:
+    """Check a seed, an epoch or an index."""
+    if not isinstance(value, int | np.integer) or not 0 <= value < 2**63:
+        raise UsageError(f"{what} is {value!r}; give a whole number from 0")
+    return int(value)
+
+
+def _scrambled(values: Array) -> Array:
+    """Scramble uint64 in place, as SplitMix64 does."""
+    for shift, factor in _ROUNDS:
+        values ^= values >> shift
+        values *= factor
+    values ^= values >> np.uint64(31)
+    return values
+
+
+def branch(keys: Array, part: int | str | Array) -> Array:
+    """Return other keys for each `part`, whose numbers are unrelated to those of `keys`."""
+    part = zlib.crc32(part.encode(errors="replace")) if isinstance(part, str) else part
+    return _scrambled(_scrambled(keys + _STRIDE) ^ np.asarray(part).astype(np.uint64))
+
+
+def sample_keys(seed: int, epoch: int, indices: Array) -> Array:
+    return branch(branch(np.array([seed], np.uint64), epoch), indices)
+
+
+def _bits(keys: Array, count: int) -> Array:
+    return _scrambled(keys[:, None] + np.arange(1, count + 1, dtype=np.uint64) * _STRIDE)
+
+
+def uniforms(keys: Array, count: int) -> Array:
+    """Return (key, count) from 0 up to 1."""
+    return np.asarray((_bits(keys, count) >> np.uint64(11)) * 2.0**-53)
+
+
+def normals(keys: Array, count: int) -> Array:
+    """Return (key, count) float32 of mean 0 and deviation 1, by Box and Muller's method."""
+    halves = _bits(keys, (count + 1) // 2).view(np.uint32)
+    radii = np.sqrt(-2 * np.log((halves[:, ::2].astype(np.float32) + 0.5) * np.float32(2.0**-32)))
+    angles = halves[:, 1::2].astype(np.float32) * np.float32(2 * np.pi / 2**32)
+    return np.hstack([radii * np.cos(angles), radii * np.sin(angles)])[:, :count]
+
+
+def between(span: tuple[float, float], share: float) -> float:
+    return span[0] + (span[1] - span[0]) * share
+
+
+def between_ratios(span: tuple[float, float], share: float) -> float:
+    """Make a ratio as likely as its inverse."""
+    return float(span[0] * (span[1] / span[0]) ** share)

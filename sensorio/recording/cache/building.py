@@ -14,12 +14,11 @@ import numpy as np
 from sensorio.base.arrays import Array
 from sensorio.base.errors import DamageWarning, DecodeError, SensorioWarning, plural, warn
 from sensorio.cache.arrays import ArrayWriter
-from sensorio.cache.codecs.clouds import MappedClouds, describe_clouds, write_clouds
-from sensorio.cache.codecs.images import Recipe, describe_images, write_images
-from sensorio.cache.codecs.tables import UnevenPartsError, map_table, write_table
 from sensorio.cache.entries import CHECKPOINT, Entry
+from sensorio.cache.items import MappedClouds, Recipe, describe_clouds, describe_images, write_clouds, write_images
 from sensorio.cache.json_values import fields_from_json, fields_to_json, stored_names
 from sensorio.cache.store import Json, Progress, Show, StaleError, read_manifest, write_manifest
+from sensorio.cache.tables import UnevenPartsError, map_table, write_table
 from sensorio.geometry.camera import Camera
 from sensorio.geometry.trajectory import Trajectory
 from sensorio.geometry.transform import Transform

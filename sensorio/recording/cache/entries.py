@@ -11,8 +11,8 @@ from pathlib import Path
 
 from sensorio.base.errors import FileError, SensorioError, warn
 from sensorio.base.mapped import prefer_scratch
-from sensorio.cache.codecs.images import KeptImages, Pictures, Recipe, map_images
 from sensorio.cache.entries import Entry, StreamEntries, prepare
+from sensorio.cache.items import KeptImages, Pictures, Recipe, map_images
 from sensorio.cache.store import OtherRevisionError, Show, relative_path
 from sensorio.files.fingerprint import Fingerprint
 from sensorio.recording.cache.building import check_entry, map_stream, warn_again, write_pictures, write_stream

@@ -12,15 +12,14 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from sensorio.alignment.instants import Window
 from sensorio.alignment.matching import Matcher, Query, RowLimits, Rule, Stream
-from sensorio.alignment.windows import Window
 from sensorio.base.arrays import Array
 from sensorio.base.errors import SpecError, UsageError, plural
 from sensorio.base.times import NO_TIME
 from sensorio.config import convert as read
 from sensorio.config.convert import Section
 from sensorio.config.nodes import Node, Text, to_python
-from sensorio.recording.inputs.info import InputInfo
 from sensorio.spec.messages import NEVER
 
 if TYPE_CHECKING:
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
     from sensorio.recording.rig import Rig
     from sensorio.recording.streams.model import Opened
 
+COMMON_KEYS = ("stream", "streams", "match", "within", "at", "description")
 NO_CLASS = -1
 """The class of padding, and of a sample that has no label."""
 
@@ -40,7 +40,47 @@ LABEL_KEYS = (
 """The keys of an input whose stream has labels by frame."""
 
 
-COMMON_KEYS = ("stream", "streams", "match", "within", "at", "description")
+@dataclass(frozen=True)
+class InputInfo:
+    """Describes an input. The defaults suit one that no step but `sensor_dropout` can change.
+
+    Attributes:
+        kind: "image", "cloud", "signal" or "labels".
+        frames: The frame of a cloud, or those of an image's calibrated cameras.
+        blends: Values between an image's own mean something, as they do not in depths and masks.
+        colours: It is an 8-bit grey or RGB picture.
+        distorted: The sample carries distortion terms for it.
+        projects: The sample carries the matrices that put a cloud on it.
+        vectors: As in `PointCloud`, those of a cloud's that the input has.
+        split_vectors: Those that it has only a part of.
+        channels: Of a signal or a cloud.
+        measured: A signal has floats that are no codes.
+        timed: A signal is matched by time.
+        one_class: Labels give one class id for a whole image, which leaves no room for those of a mix.
+        without_image: Labels are not those of an image input.
+    """
+
+    kind: str
+    target: bool = False
+    frames: tuple[str, ...] = ()
+    blends: bool = False
+    colours: bool = False
+    distorted: bool = False
+    projects: bool = False
+    vectors: tuple[str | tuple[str, ...], ...] = ()
+    split_vectors: tuple[tuple[str, ...], ...] = ()
+    channels: tuple[str, ...] = ()
+    measured: bool = False
+    timed: bool = False
+    one_class: bool = False
+    without_image: bool = False
+
+    def apart_from(self, other: InputInfo) -> bool:
+        """Return whether two image inputs are known to show different cameras."""
+        return bool(self.frames and other.frames) and set(self.frames).isdisjoint(other.frames)
+
+
+InputInfos = Mapping[str, InputInfo]
 
 
 @dataclass(frozen=True)

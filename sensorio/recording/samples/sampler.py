@@ -1,28 +1,58 @@
-"""The inputs of one recording, and the instants at which they can be sampled."""
+"""The inputs of one recording or result of `align`, and the instants at which they can be sampled.
+
+An input of aligned streams keeps its stream's match unless it states another.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
+from sensorio.alignment.aligned import Aligned, instants_of, matched
+from sensorio.alignment.clocks.timeline import Timeline, counter_times
 from sensorio.alignment.instants import Instants
-from sensorio.alignment.matching import Query, RowLimits
+from sensorio.alignment.matching import Matcher, Query, RowLimits, Rule
 from sensorio.base.arrays import Array
-from sensorio.base.errors import SpecError
+from sensorio.base.errors import SpecError, UsageError
+from sensorio.cache.store import Progress, Show
+from sensorio.config.nodes import from_keys
+from sensorio.geometry.frames import FrameTree
 from sensorio.recording.assembly import Assembly
+from sensorio.recording.cache.entries import open_cached
+from sensorio.recording.config.arguments import PLACE, SampleArguments
+from sensorio.recording.config.file import load_recording
 from sensorio.recording.config.sample import SamplePlan
 from sensorio.recording.config.splits import SplitPlan
-from sensorio.recording.inputs.base import Context, DenseInput, SampleInput
+from sensorio.recording.config.stream import MemoryStreamPlan
+from sensorio.recording.inputs.base import COMMON_KEYS, Context, DenseInput, InputPlan, SampleInput
 from sensorio.recording.inputs.interval import IntervalUnion
 from sensorio.recording.inputs.kinds import build_inputs, kind_of
 from sensorio.recording.inputs.scene.scene import SceneInputs
+from sensorio.recording.inputs.signals.build import SIGNAL_KEYS, build_signal
 from sensorio.recording.inputs.signals.signal import SignalInput
+from sensorio.recording.rig import Rig
 from sensorio.recording.samples.collate import Sample
-from sensorio.recording.samples.tracing import SampleTrace, TracedStream, traced_streams
-from sensorio.recording.streams.model import RowFiles
+from sensorio.recording.streams.kinds import with_labels
+from sensorio.recording.streams.model import Opened, RowFiles
+
+
+@dataclass(frozen=True)
+class SampleTrace:
+    """Where a sample came from.
+
+    Attributes:
+        recording: The file of its recording, or None for an aligned result.
+        time: As in the sample, in nanoseconds.
+        files: For each stream that it reads, the file of the row at its instant. One with no such row is left out.
+    """
+
+    recording: Path | None
+    time: int
+    files: dict[str, Path | str]
+
 
 _BLOCK_STEPS = 1 << 19
 
@@ -38,6 +68,7 @@ class Sampler:
         timed: False if the samples are only numbered, as their stream has no times.
         lead_files: If the samples are on images or clouds that are a file each, their stream's path and its files.
         path: The file of the recording.
+        traced: For each stream of measurements, how samples find its rows, and its files.
         scenes: The clouds, images and labels among `inputs`, which are loaded together. None if there are none.
     """
 
@@ -53,7 +84,7 @@ class Sampler:
     timed: bool = True
     lead_files: tuple[Path, RowFiles] | None = None
     path: Path | None = None
-    traced: dict[str, TracedStream] = field(default_factory=dict)
+    traced: dict[str, tuple[Matcher, RowFiles]] = field(default_factory=dict)
     scenes: SceneInputs | None = field(init=False)
     _dense_inputs: list[DenseInput] = field(init=False)
 
@@ -104,7 +135,7 @@ class Sampler:
             causal=sample.causal,
             timed=sample.on is None or sample.on in assembly.timeline.streams,
             path=plan.path,
-            traced=traced_streams(context),
+            traced=_traced_streams(context),
         )
         if not sampler.timed:
             _refuse_durations(sample, plan.split)
@@ -134,7 +165,11 @@ class Sampler:
     def trace(self, query: Query) -> SampleTrace:
         """Return where the one sample of `query` came from."""
         [time] = self.shown(query.time)
-        files = {name: file for name, stream in self.traced.items() if (file := stream.file_at(query))}
+        files = {}
+        for name, (matcher, row_files) in self.traced.items():
+            [row] = matcher.stream.table_rows(matcher.find(query)[0])
+            if row >= 0:
+                files[name] = row_files.origin(row)
         return SampleTrace(self.path, int(time), files)
 
     def dense(self, query: Query) -> Sample:
@@ -178,3 +213,87 @@ def _refuse_shared_rows(split: SplitPlan, sample: SamplePlan, context: Context) 
             f"a split by: {split.by} is for samples that have nothing to do with their neighbours, and {causes[0]}; "
             "use by: time, or by: recording",
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _AlignedContext(Context):
+    aligned: Aligned
+
+    def matcher(self, plan: InputPlan, name: str) -> Matcher:
+        match = matched(self.aligned, name)
+        matcher = super().matcher(plan, name)
+        if match.is_lead or "index" not in (plan.rule.match, match.rule.match):
+            return matcher
+        if plan.rule != match.rule or plan.at:
+            raise SpecError.at(
+                PLACE, f"'{name}' is matched by index in only one of align and '{plan.name}'; make them equal"
+            )
+        return replace(matcher, paired=(match.rows, match.ages))
+
+
+def aligned_sampler(aligned: Aligned, arguments: SampleArguments) -> Sampler:
+    """Raise a UsageError for a mistake in the arguments, since it is in no file."""
+    try:
+        return _build_aligned(aligned, arguments)
+    except SpecError as error:
+        raise UsageError("\n".join(problem.message for problem in error.problems)) from None
+
+
+def _build_aligned(aligned: Aligned, arguments: SampleArguments) -> Sampler:
+    matches = {name: matched(aligned, name) for name in aligned}
+    lead = next((name for name, match in matches.items() if match.is_lead), None)
+    stated = {"on": lead or next(iter(matches)), "inputs": {name: {} for name in matches}}
+    sample = arguments.sample(from_keys(stated, PLACE), list(matches), matches)
+    plans = {name: _with_rule(plan, matches[plan.streams[0]].rule) for name, plan in sample.inputs.items()}
+    streams = {name: match.stream for name, match in matches.items()}
+    context = _AlignedContext(
+        opened={name: Opened("table", stream.table) for name, stream in streams.items()},
+        streams=streams,
+        timeline=Timeline(streams, aligned.clock, []),
+        rig=Rig(FrameTree(), {}, {}),
+        lead=lead,
+        plans=plans,
+        incomplete=sample.incomplete,
+        aligned=aligned,
+    )
+    inputs: list[SampleInput] = []
+    for plan in plans.values():
+        others = [key for key in plan.section.pairs.values if key not in (*COMMON_KEYS, *SIGNAL_KEYS)]
+        plan.section.refuse([*others, "follows"], "aligned streams are tables")
+        inputs.append(build_signal(plan, context))
+        plan.section.reader.finish()
+    times = instants_of(aligned)
+    sampler = Sampler("", Instants(len(times), times), inputs, tuple(plans), sample.incomplete)
+    if times is not aligned.time:
+        sampler.shown = counter_times
+    return sampler
+
+
+def _with_rule(plan: InputPlan, aligned: Rule) -> InputPlan:
+    match = plan.rule.match if "match" in plan.section else aligned.match
+    within = plan.rule.within if "within" in plan.section else aligned.within
+    return replace(plan, rule=Rule(match, within))
+
+
+def _traced_streams(context: Context) -> dict[str, tuple[Matcher, RowFiles]]:
+    """Return each stream of measurements, as the first input that reads it matches it."""
+    streams: dict[str, tuple[Matcher, RowFiles]] = {}
+    for plan in context.plans.values():
+        for name in plan.streams:
+            source = context.sources[name]
+            if name not in streams and not source.is_labels and not isinstance(source, MemoryStreamPlan):
+                streams[name] = context.matcher(plan, name), context.opened[name].files
+    return streams
+
+
+def cache_recording(path: Path, show: Show, *, data: Path | None, folder: Path, force: bool) -> None:
+    """Build all that a recording's cache can hold. Its images are cached by making the inputs that take them."""
+    plan = load_recording(path, data)
+    opened = open_cached(plan.sources, folder, show, force=force)
+    images = [name for name, stream in opened.items() if stream.kind == "images"]
+    taken = {name for entry in plan.sample.inputs.values() for name in entry.streams} if plan.sample else set()
+    for name in images:
+        if name not in taken:
+            show(Progress(name, "no input of the sample takes its images, so they are not cached"))
+    if taken.intersection(images):
+        Sampler.of_recording(Assembly(plan, with_labels(plan.sources, opened)))

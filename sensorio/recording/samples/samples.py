@@ -19,15 +19,11 @@ from sensorio.recording.config.splits import TRAIN, SplitPlan, homes_of
 from sensorio.recording.inputs.scene.scene import Scene, cached_alike
 from sensorio.recording.live.deadlines import latest_of, limits_of, read_deadlines
 from sensorio.recording.recording import Recording
-from sensorio.recording.samples.agreement import check_classes_listed, check_rates, common_channels
-from sensorio.recording.samples.aligned import aligned_sampler
+from sensorio.recording.samples.checks import Run, check_apart, check_classes_listed, check_rates, common_channels
 from sensorio.recording.samples.collate import Sample, merged, stack, unstack
-from sensorio.recording.samples.leaks import Run, check_apart
-from sensorio.recording.samples.normalizing import StatisticsLike, measure_training, measured_inputs, prepare
-from sensorio.recording.samples.sampler import Sampler
+from sensorio.recording.samples.sampler import Sampler, SampleTrace, aligned_sampler
 from sensorio.recording.samples.selection import Selection, select
-from sensorio.recording.samples.statistics import Statistics
-from sensorio.recording.samples.tracing import SampleTrace
+from sensorio.recording.samples.statistics import Statistics, StatisticsLike, measure_training, measured_inputs, prepare
 
 _NONE = np.empty(0, np.int64)
 _SHOWN = 5

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from sensorio.alignment.clocks.file_overlap import describe_overlap, file_span, find_overlap
+from sensorio.alignment.clocks.segments import describe_overlap, file_span, find_overlap
 from sensorio.base import rotations
 from sensorio.base.arrays import Array
 from sensorio.base.errors import SpecError, listing, warn

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from sensorio import AlignError, SpecError, Table
-from sensorio.alignment.clocks import arrivals, segments, zones
+from sensorio.alignment.clocks import arrivals, segments
 from sensorio.alignment.clocks import correct as placing
 from sensorio.alignment.clocks import scales as clocks
 from sensorio.alignment.clocks import sort as ordering
@@ -54,7 +54,7 @@ def placed(one, **options):
 
 @pytest.fixture(params=[3, 1 << 20], ids=["small-blocks", "one-block"])
 def _any_blocks(request, monkeypatch):
-    for module in (arrivals, clocks, ordering, placing, segments, zones):
+    for module in (arrivals, clocks, ordering, placing, segments):
         monkeypatch.setattr(
             module, "blocks", functools.partial(lambda size, n, _=0: mapped.blocks(n, size), request.param)
         )

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from sensorio import AlignError, SensorioError, Table
-from sensorio.alignment.estimate.api import estimate_clock
+from sensorio.alignment.estimate import estimate_clock
 from tests.alignment.motions import EPOCH, RELATED, UNSUPPORTED, error, motion, planted
 
 T = np.arange(3000) / 100

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import sensorio
-from sensorio.alignment.windows import grid_offsets
+from sensorio.alignment.instants import grid_offsets
 from sensorio.base.errors import AlignError, SensorioWarning, SpecError
+from sensorio.recording.inputs.columns import default_columns
 from sensorio.recording.inputs.signals import channels
-from sensorio.recording.inputs.signals.default_columns import default_columns
 from sensorio.torch import SampleDataset
 from tests.recording import scene_rig
 from tests.recording.signal_support import MS, dataset_of, write_csv

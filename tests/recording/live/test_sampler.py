@@ -12,9 +12,9 @@ from sensorio.base.errors import UsageError
 from sensorio.capture.clock import Clock
 from sensorio.formats.sio import layout as sio
 from sensorio.recording.config.file import load_recording
-from sensorio.recording.live import buffers as live_tails
+from sensorio.recording.live import sampler as live_sampler
 from sensorio.recording.live.deadlines import TEXT, read_deadlines
-from sensorio.recording.live.feed import CaptureFeed
+from sensorio.recording.live.run import CaptureFeed
 from sensorio.recording.live.sampler import LiveSampler
 from sensorio.recording.recording import Recording
 from sensorio.recording.samples.collate import stack
@@ -102,7 +102,7 @@ def troubled(start=0):
 
 @pytest.fixture(autouse=True)
 def eager_trimming(monkeypatch):
-    monkeypatch.setattr(live_tails, "SLACK", 4)
+    monkeypatch.setattr(live_sampler, "SLACK", 4)
 
 
 GRID = "window: {from: -40ms, to: 0ms, step: 10ms}"

@@ -7,7 +7,7 @@ import torch
 
 import sensorio
 from sensorio.torch import SampleDataset
-from sensorio.torch.batches import batch_places
+from sensorio.torch.loader import batch_places
 from tests.recording.signal_support import dataset_of, write_csv, write_recording
 
 BY_TIME = "split: {by: time, train: 0.6, val: 0.2, test: 0.2}"

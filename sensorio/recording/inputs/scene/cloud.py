@@ -1,8 +1,10 @@
-"""A sample's point cloud: one or more sweeps of one or more sensors, in one frame at the sample's time."""
+"""A sample's point cloud: chosen fields of one or more sweeps and sensors, in one frame at the sample's time."""
 
 from __future__ import annotations
 
 import functools
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,29 +14,22 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError, SpecError, listing, plural, suggest, warn
 from sensorio.base.times import NO_TIME, SECOND, format_duration
 from sensorio.config import convert as read
+from sensorio.config.convert import Section
 from sensorio.geometry.cloud import PointCloud, moved
+from sensorio.geometry.fields import COLOURS
 from sensorio.geometry.frames import world_of
 from sensorio.geometry.motion import LAG
-from sensorio.recording.inputs.base import Context, InputPlan, read_max_gap
-from sensorio.recording.inputs.info import InputInfo
+from sensorio.geometry.transform import MILLIMETRE
+from sensorio.recording.inputs.base import Context, InputInfo, InputPlan, read_max_gap
+from sensorio.recording.inputs.columns import target_columns
 from sensorio.recording.inputs.scene import options as option
-from sensorio.recording.inputs.scene.cloud_columns import (
-    XYZ,
-    as_rows,
-    channel_names,
-    choose_columns,
-    narrowing_loss,
-    offered,
-)
-from sensorio.recording.inputs.scene.frames import (
-    FoundFrames,
-    FrameFinder,
-    FrameInput,
-    InputArrays,
-)
-from sensorio.recording.inputs.target_columns import target_columns
+from sensorio.recording.inputs.scene.frames import FoundFrames, FrameFinder, FrameInput, InputArrays
 from sensorio.recording.motion import FrameRoute
 from sensorio.recording.samples.collate import MASK, OFFSETS
+
+XYZ = ("x", "y", "z")
+_TIME = re.compile(r"^ts?$|^t_|time|stamp|^n?secs?$", re.IGNORECASE)
+
 
 CLOUD_KEYS = (
     "columns", "to_frame", "sweeps", "max_gap", "deskew", "min_range", "fixed", "pose_within", "collate", "dtype",
@@ -77,7 +72,7 @@ class CloudInput(FrameInput):
         self._sweeps = section.get("sweeps", read.between(1, 1000), 1)
         self._max_gap = section.get("max_gap", read_max_gap, SECOND)
         self._deskew = section.get("deskew", read.flag, False)
-        self._min_range = section.get("min_range", functools.partial(option.positive, zero=True), 0.0)
+        self._min_range = section.get("min_range", option.number(0), 0.0)
         self._packed = section.get("collate", read.choice("padded", "packed"), "padded") == "packed"
         self._dtype = section.get("dtype", read.choice("float32", "float64"), "float32")
         self.frame = section.get("to_frame", read.text, self.finders[0].frame)
@@ -212,9 +207,8 @@ class CloudInput(FrameInput):
         found = [self.find(query, index) for index in range(len(self.finders))]
         instants = query.time + self.at
         poses = self._to_fixed.matrices(instants, instants, query.time) if self._to_fixed else None
-        read_cloud = functools.lru_cache(self._sweeps * len(self.finders) + 1)(
-            self._returns
-        )  # Neighbours share sweeps.
+        # Neighbours share sweeps.
+        read_cloud = functools.lru_cache(self._sweeps * len(self.finders) + 1)(self._returns)
         samples = []
         for sample, now in enumerate(query.time.tolist()):
             parts = [
@@ -257,18 +251,10 @@ class CloudInput(FrameInput):
         """Move one sweep, whose `stamp` is on the recording's clock, into the input's frame at the sample's time."""
         route = self.routes[index]
         wanted, known = np.array([now + self.at]), np.array([now])
-        if (
-            self._causal
-            and not self.finders[index].is_lead
-            and cloud.point_times is not None
-            and cloud.time is not None
-        ):
-            cloud = self._keep(
-                index,
-                cloud,
-                _offsets(cloud) <= now - stamp,
-                "measured after the time of a causal sample, as the stamp is not the end of the sweep",
-            )
+        has_point_times = cloud.point_times is not None and cloud.time is not None
+        if self._causal and has_point_times and not self.finders[index].is_lead:
+            why = "measured after the time of a causal sample, as the stamp is not the end of the sweep"
+            cloud = self._keep(index, cloud, _offsets(cloud) <= now - stamp, why)
         if self._deskew and route.trajectories:
             offsets, which = np.unique(_offsets(cloud), return_inverse=True)
             chains = route.matrices(np.where(offsets == NO_TIME, 0, offsets) + stamp, wanted, known)
@@ -298,7 +284,7 @@ class CloudInput(FrameInput):
                 kind = "x" if name in XYZ else name
                 if kind not in self._warned and (loss := narrowing_loss(name, cloud[name])):
                     self._warn_once(kind, loss)
-        values = {self.name: as_rows(cloud, list(self._columns), self._dtype)}
+        values = {self.name: as_rows(cloud, self._columns, self._dtype)}
         if self._packed:
             values[self.name + OFFSETS] = np.array([0, len(cloud)], np.int64)
         else:
@@ -336,3 +322,93 @@ def _offsets(cloud: PointCloud) -> Array:
     """Return each point's time after the stamp, which holds on the corrected clock as well. NO_TIME stays."""
     assert cloud.point_times is not None
     return np.where(cloud.point_times == NO_TIME, NO_TIME, cloud.point_times - (cloud.time or 0))
+
+
+def offered(cloud: PointCloud) -> dict[str, Array]:
+    """Return the numeric fields, with the position as x, y and z, and a packed colour as red, green and blue."""
+    if cloud.xyz_fields is None:
+        raise GeometryError(f"the cloud has no x, y and z among {listing(cloud)}; read it with a spec that names them")
+    fields = {axis: cloud[name] for axis, name in zip(XYZ, cloud.xyz_fields, strict=True)}
+    for name in cloud:
+        values = cloud[name]
+        if name.lower() in ("rgb", "rgba") and values.ndim == 1 and values.dtype.itemsize == 4:
+            colours = cloud.colors
+            assert colours is not None
+            fields |= dict(zip(COLOURS[0], colours.T, strict=True))
+        elif name not in cloud.xyz_fields and values.dtype.kind in "biuf":
+            fields.setdefault(name, values)
+    return fields
+
+
+def _suits_float32(name: str, values: Array) -> bool:
+    """Go by the name and type alone, so that all recordings of one sensor get the same columns."""
+    counter = values.dtype.kind in "iu" and values.dtype.itemsize == 8
+    return not (counter or (_TIME.search(name) and not np.can_cast(values.dtype, np.float32)))
+
+
+def choose_columns(
+    section: Section, clouds: Mapping[str, PointCloud], targets: Sequence[str], *, lag: bool
+) -> dict[str, tuple[int, ...]]:
+    """Return each column's shape for one point. `clouds` has one of each stream.
+
+    The default has the position, no other field that is among `targets`, and with `lag` that column.
+    """
+    fields = {name: offered(cloud) for name, cloud in clouds.items()}
+    first, *others = fields.values()
+    shapes = {
+        name: values.shape[1:]
+        for name, values in first.items()
+        if all(name in cloud_fields and cloud_fields[name].shape[1:] == values.shape[1:] for cloud_fields in others)
+    }
+    if "columns" not in section:
+        kept = {
+            name: shape
+            for name, shape in shapes.items()
+            if (name in XYZ or name not in targets)
+            and all(_suits_float32(name, cloud_fields[name]) for cloud_fields in fields.values())
+        }
+        if lag:
+            kept[LAG] = ()
+        return kept
+    shapes[LAG] = ()
+    chosen: dict[str, tuple[int, ...]] = {}
+    for node in read.items(section["columns"], "'columns'"):
+        word = read.text(node, f"a column of {section.what}")
+        for name in XYZ if word == "xyz" and word not in shapes else (word,):
+            if name not in shapes:
+                owner = f"the clouds of {listing(repr(stream) for stream in clouds)}"
+                lack = "do not share a" if others else "have no"
+                raise SpecError.at(node.place, f"{owner} {lack} numeric field '{name}'; {suggest(name, shapes)}")
+            if name in chosen:
+                raise SpecError.at(node.place, f"{section.what} has the column '{name}' already; keep one")
+            chosen[name] = shapes[name]
+    if not chosen:
+        raise SpecError.at(section["columns"].place, f"{section.what} has no columns; choose from {listing(shapes)}")
+    return chosen
+
+
+def channel_names(columns: Mapping[str, tuple[int, ...]]) -> list[str]:
+    return [name + "".join(f"[{i}]" for i in index) for name, shape in columns.items() for index in np.ndindex(shape)]
+
+
+def as_rows(cloud: PointCloud, columns: Iterable[str], dtype: str) -> Array:
+    """Return (point, channel), newly made."""
+    parts = [cloud[name].reshape(len(cloud), int(np.prod(cloud[name].shape[1:]))) for name in columns]
+    with np.errstate(over="ignore"):
+        return np.concatenate(parts, axis=1, dtype=dtype, casting="unsafe")
+
+
+def narrowing_loss(name: str, values: Array) -> str | None:
+    """Return what float32 does to a column, if it moves a position by a millimetre or another value by over a half."""
+    least = MILLIMETRE if name in XYZ else 0.5
+    if np.can_cast(values.dtype, np.float32) or not values.size:
+        return None
+    with np.errstate(over="ignore", invalid="ignore"):
+        if max(float(np.fmax.reduce(values, axis=None)), -float(np.fmin.reduce(values, axis=None))) * 2**-24 <= least:
+            return None
+        cost = np.fmax.reduce(abs(values.astype(np.float32).astype(np.float64) - values), axis=None)
+    if not cost > least:
+        return None
+    if name in XYZ:
+        return f"float32 moves the points by up to {cost:.2g} m; add dtype: float64, or a to_frame with a nearer origin"
+    return f"float32 changes '{name}' by up to {cost:.2g}; add dtype: float64, or leave it out of 'columns'"

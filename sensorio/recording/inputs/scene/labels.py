@@ -17,8 +17,7 @@ from sensorio.base.times import NO_TIME
 from sensorio.config import convert as read
 from sensorio.geometry.camera import Camera
 from sensorio.geometry.distortion import undistort
-from sensorio.recording.inputs.base import NO_CLASS, Context, InputPlan
-from sensorio.recording.inputs.info import InputInfo
+from sensorio.recording.inputs.base import NO_CLASS, Context, InputInfo, InputPlan
 from sensorio.recording.inputs.scene import options as option
 from sensorio.recording.inputs.scene.cloud import CloudInput, choose_points
 from sensorio.recording.inputs.scene.frames import (

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 
 from sensorio.base.errors import FileError, GeometryError, Place, SpecError, UsageError
 from sensorio.config import convert as read
@@ -32,14 +33,21 @@ def size(node: Node, what: str) -> Size:
         return parse_size("x".join(read.text(side, what) for side in read.items(node, what)), what)
 
 
-def positive(node: Node, what: str, *, zero: bool = False) -> float:
-    result = float(read.number(node, what))
-    if result < 0 or (result == 0 and not zero):
-        raise SpecError.at(node.place, f"{what} is {result:g}; write a number {'from' if zero else 'above'} 0")
-    return result
-
-
 def numbers(node: Node, what: str) -> list[float]:
     """Read one number, a list of them, or a list of rows, as one flat list."""
     rows = node.items if isinstance(node, Items) else (node,)
     return [float(read.number(cell, f"a number in {what}")) for row in rows for cell in read.items(row, what)]
+
+
+def number(low: float, high: float = math.inf, *, above: bool = False) -> Callable[[Node, str], float]:
+    """Return a reader of numbers from `low`, or `above` it, up to `high`."""
+
+    def convert(node: Node, what: str) -> float:
+        value = float(read.number(node, what))
+        if not low <= value <= high or (above and value == low):
+            start, until = ("above", "and up to") if above else ("from", "to")
+            end = f" {until} {high:g}" if high < math.inf else ""
+            raise SpecError.at(node.place, f"{what} is {value:g}; write a number {start} {low:g}{end}")
+        return value
+
+    return convert

@@ -16,13 +16,10 @@ from sensorio.config import convert as read
 from sensorio.config.convert import ConfigReader
 from sensorio.config.nodes import Node, Pairs
 from sensorio.recording.inputs.base import Context, InputPlan, read_window
-from sensorio.recording.inputs.signals.aggregates import AGGREGATES, Aggregate
-from sensorio.recording.inputs.signals.channels import DTYPES, Channels, Scaling
-from sensorio.recording.inputs.signals.default_columns import default_columns
+from sensorio.recording.inputs.columns import default_columns, names_in_targets, without_targets
+from sensorio.recording.inputs.signals.channels import DTYPES, METHODS, Channels, Scaling
 from sensorio.recording.inputs.signals.follows import load_follows
-from sensorio.recording.inputs.signals.signal import SignalInput
-from sensorio.recording.inputs.target_columns import names_in_targets, without_targets
-from sensorio.recording.samples.statistics import METHODS
+from sensorio.recording.inputs.signals.signal import AGGREGATES, Aggregate, SignalInput
 from sensorio.table.column import Column
 from sensorio.table.table import Table, columns_of
 

@@ -19,6 +19,8 @@ from sensorio.table.column import Column
 from sensorio.table.table import Table, column_of, columns_of
 
 DTYPES = ("float32", "float64", "float16", "int64")
+METHODS = ("standard", "minmax")
+"""Of normalising by statistics."""
 _LARGEST_MATRIX = 128 << 20
 _BLOCK_VALUES = 1 << 20
 _LARGEST_TO_SQUARE = 1e150

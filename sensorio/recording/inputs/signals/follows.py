@@ -13,8 +13,8 @@ from sensorio.config import convert as read
 from sensorio.config.nodes import Items, Node, Pairs, Text
 from sensorio.geometry.frames import FrameTree
 from sensorio.recording.inputs.base import Context, InputPlan
+from sensorio.recording.inputs.columns import is_within
 from sensorio.recording.inputs.signals.channels import Channels
-from sensorio.recording.inputs.target_columns import is_within
 from sensorio.table.column import Column
 
 WIDTHS = {"point": (2, 3), "vector": (2, 3), "direction": (2, 3), "axial": (3,)}

@@ -1,15 +1,21 @@
-"""One input of a sample: some columns of a stream, at the sample's instant or over a window."""
+"""One input of a sample: some columns of a stream, at the sample's instant, over a window, or aggregated in bins."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
+from sensorio.alignment.instants import Window
+from sensorio.alignment.interpolate import full_turn, holds_codes, mean_rotations, quaternions
+from sensorio.alignment.kernels.match import CUTOFF, HIGH, LOW
 from sensorio.alignment.matching import Matcher, Query
-from sensorio.alignment.windows import Window
-from sensorio.base.arrays import Array
-from sensorio.base.errors import AlignError, listing
-from sensorio.recording.inputs.base import DenseInput, InputPlan
-from sensorio.recording.inputs.info import InputInfo
+from sensorio.base.arrays import Array, starts_of
+from sensorio.base.errors import AlignError, UsageError, listing
+from sensorio.base.mapped import blocks
+from sensorio.base.times import NO_TIME
+from sensorio.recording.inputs.base import DenseInput, InputInfo, InputPlan
 from sensorio.recording.inputs.signals.channels import Channels, Scaling, has_all_values
 from sensorio.recording.inputs.signals.follows import Follows, is_code
 from sensorio.table.column import Column
@@ -149,3 +155,151 @@ class SignalInput(DenseInput):
             return self.source.exact(stream.table_rows(rows))
         after, weights = stream.neighbours(rows, ages.reshape(-1))
         return self.source.between(stream.table_rows(rows), stream.table_rows(after), weights)
+
+
+AGGREGATES = ("mean", "min", "max", "rms")
+_BLOCK_VALUES = 1 << 20
+
+
+class Aggregate(SignalInput):
+    """A bin holds the rows after its start, up to and including its end. With a step, one ends at each instant of the grid.
+
+    Rows that lack a value are left out. A bin is valid if no stretch of it longer than `within` is without a row, so that
+    a few rows never pass for all. Its age is that of its newest row.
+    """
+
+    def __init__(
+        self, plan: InputPlan, matcher: Matcher, source: Channels, window: Window, kinds: Sequence[str]
+    ) -> None:
+        super().__init__(plan, matcher, source, window)
+        if not self._windowed or source.dtype == "int64":
+            raise UsageError(
+                f"the aggregate '{self.name}' needs a float dtype and a window, such as {{from: -100ms, to: 0ms}}"
+            )
+        coded = [name for name, column in source.columns.items() if holds_codes(column)]
+        if coded and {"mean", "rms"} & set(kinds):
+            raise UsageError(
+                f"'{self.name}' would average the codes in {listing(coded)}; leave them out, or use min or max"
+            )
+        self._kinds = kinds
+        self._edges = window.edges
+        self._turns = np.array([full_turn(source.columns[name]) or 0 for name in source.column_names])
+        self._rotations = [np.flatnonzero(np.isin(source.column_names, names)) for names in quaternions(source.columns)]
+        self.channels = [f"{channel}.{kind}" for kind in kinds for channel in source.names]
+        self._bins = 1 if window.rows else self.steps
+        times = matcher.stream.times
+        if not window.rows and len(times) > 1:
+            # Unlike in `typical_period`, rows that share a time count, since each takes memory.
+            period = max(1, int(np.median(np.diff(times[:1000]))))
+            self.steps *= 1 + min(len(times), int(self._edges[1] - self._edges[0]) // period)
+
+    def prepare(self, scaling: Scaling | None, *, quiet: bool = False) -> None:
+        if scaling is None and not quiet:
+            self.source.warn_of_merging()
+        self.source.scaling = scaling
+
+    def fetch(self, query: Query) -> tuple[Array, Array, Array]:
+        exact, valid, ages, *_ = self._reduced(query)
+        values = self.source.narrowed(exact)
+        valid &= has_all_values(values)
+        shape = (len(query.time), self._bins) if self.window.step else (len(query.time),)
+        return values.reshape(*shape, len(self.channels)), valid.reshape(shape), ages.reshape(shape)
+
+    def exact(self, query: Query) -> Array:
+        return self._reduced(query)[0]
+
+    def survey(self, query: Query) -> tuple[Array, Array, Array]:
+        _, valid, _, first, last = (
+            part.reshape(len(query.time), self._bins) for part in self._reduced(query, sums=False)
+        )
+        if self.source.may_overflow:
+            valid = self.fetch(query)[1].reshape(valid.shape)
+        newest = last.max(axis=1)
+        earliest, latest = self._span(query, np.where(first < 0, newest[:, None], first).min(axis=1), newest)
+        start = query.time + self.matcher.at + (self.window.first or 0) - self.window.step
+        return np.asarray(valid.all(axis=1)), np.minimum(earliest, start), latest
+
+    def why_incomplete(self) -> str:
+        if self.source.never or self.source.may_overflow:
+            return super().why_incomplete()
+        return "its bins have stretches longer than `within` without a row"
+
+    def _reduced(self, query: Query, *, sums: bool = True) -> list[Array]:
+        """Return each bin's values, validity, age, and first and last row."""
+        size = 1 + _BLOCK_VALUES // (self.steps * len(self.source.names))
+        parts = [
+            self._reduce(Query(query.time[part], query.number[part]), sums)
+            for part in list(blocks(len(query.time), size)) or [slice(0)]
+        ]
+        return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
+
+    def _members(self, query: Query) -> tuple[Array, Array, Array]:
+        """Return the end of each bin, the rows of all bins one after another, and the bin of each of those."""
+        matcher, stream = self.matcher, self.matcher.stream
+        if self._offsets is None:
+            ends = query.time + matcher.at
+            rows = matcher.last(query, self.window.rows)[0].reshape(-1)
+            bins = np.arange(len(rows)) // self.window.rows
+        else:
+            edges = query.time[:, None] + matcher.at + self._edges
+            # A target that `at` or its window puts in the future has no row of the past, even if a bin reaches back.
+            bounds = matcher.bounds_at(query, max(0, self.window.first or 0))
+            places = np.searchsorted(stream.times, edges, side="right")
+            if len(bounds):
+                places = places.clip(bounds[:, LOW, None], bounds[:, HIGH, None])
+            low, high = places[:, :-1], places[:, 1:]
+            ends, counts = edges[:, 1:].reshape(-1), (high - low).reshape(-1)
+            bins = np.repeat(np.arange(len(ends)), counts)
+            rows = np.arange(len(bins)) + (low.reshape(-1) - starts_of(counts))[bins]
+            if len(matcher.arrivals):
+                rows[matcher.arrivals[rows] > bounds[bins // self._bins, CUTOFF]] = -1
+        usable = self.source.complete[stream.table_rows(rows)]  # Row -1 is never complete.
+        return ends, rows[usable], bins[usable]
+
+    def _reduce(self, query: Query, sums: bool) -> tuple[Array, ...]:
+        ends, rows, bins = self._members(query)
+        counts = np.bincount(bins, minlength=len(ends))
+        filled = np.flatnonzero(counts)
+        counts = counts[filled]
+        starts = starts_of(counts)
+        times = self.matcher.stream.times[rows]
+        valid, ages = np.zeros(len(ends), bool), np.full(len(ends), NO_TIME)
+        first, last = np.full(len(ends), -1), np.full(len(ends), -1)
+        values = np.full((len(ends), len(self.channels) if sums else 1), np.nan)
+        if len(filled):
+            first[filled], last[filled] = rows[starts], rows[starts + counts - 1]
+            ages[filled] = ends[filled] - times[starts + counts - 1]
+            if self.window.rows:
+                valid[filled] = counts == self.window.rows
+            else:
+                holes = np.diff(times, prepend=0)
+                holes[starts] = times[starts] - (ends[filled] - np.diff(self._edges)[filled % self._bins])
+                valid[filled] = np.maximum(np.maximum.reduceat(holes, starts), ages[filled]) <= self.matcher.within
+            if sums:
+                exact = self.source.exact(self.matcher.stream.table_rows(rows))
+                with np.errstate(invalid="ignore", over="ignore"):
+                    values[filled] = np.hstack(
+                        [self._aggregate(kind, exact, starts, counts[:, None]) for kind in self._kinds]
+                    )
+                values[~valid] = np.nan
+        return values, valid, ages, first, last
+
+    def _aggregate(self, kind: str, values: Array, starts: Array, counts: Array) -> Array:
+        result: Array
+        if kind == "min":
+            result = np.minimum.reduceat(values, starts)
+        elif kind == "max":
+            result = np.maximum.reduceat(values, starts)
+        elif kind == "rms":
+            result = np.sqrt(np.add.reduceat(values * values, starts) / counts)
+        else:
+            result = np.add.reduceat(values, starts) / counts
+            for channel in np.flatnonzero(self._turns):  # The plain mean of 359 and 1 degrees points the other way.
+                turn, angles = self._turns[channel], values[:, channel]
+                least, most = np.minimum.reduceat(angles, starts), np.maximum.reduceat(angles, starts)
+                around = np.angle(np.add.reduceat(np.exp(1j * math.tau / turn * angles), starts)) * turn / math.tau
+                wraps = (most - least > turn / 2) & (most - least <= turn)
+                result[wraps, channel] = np.where(least < 0, around, around % turn)[wraps]
+            for channels in self._rotations:
+                result[:, channels] = mean_rotations(values[:, channels], starts, counts[:, 0])
+        return result

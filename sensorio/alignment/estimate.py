@@ -1,7 +1,8 @@
 """Estimate the shift and drift between two streams that saw the same motion.
 
-A search over all lags gives candidates. Each is refined on the combinations of channels that agree best (canonical
-correlation), which makes scale, bias, sign and the order or rotation of the axes irrelevant.
+A search over all lags and drifts gives candidates, to about one sample. Drift would smear a correlation of the whole
+stream, so short stretches are correlated apart and summed along lines. Each candidate is refined on the combinations of
+channels that agree best (canonical correlation), which makes scale, bias, sign and the axes' order or rotation irrelevant.
 """
 
 from __future__ import annotations
@@ -13,12 +14,216 @@ from dataclasses import dataclass
 import numpy as np
 
 from sensorio.alignment.clocks.scales import ABSOLUTE, format_exact_duration
-from sensorio.alignment.estimate.lag_search import MAX_RATE, search
-from sensorio.alignment.estimate.motion import MIN_ROWS, Grid, MotionSignals, whitening
 from sensorio.base.arrays import Array
-from sensorio.base.errors import AlignError
-from sensorio.base.times import Duration, format_duration, parse_duration
-from sensorio.table.table import Table
+from sensorio.base.errors import AlignError, UsageError, listing
+from sensorio.base.gps_time import gps_to_utc
+from sensorio.base.times import NO_TIME, Duration, format_duration, parse_duration
+from sensorio.table.table import Table, column_of
+
+MIN_ROWS = 32
+MAX_CHANNELS = 12
+TAPS_PER_SIGMA = 3
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Signals at even steps. `values` is (channel, step), and `known` is False in gaps."""
+
+    times: Array
+    values: Array
+    known: Array
+
+    def at(self, times: Array) -> tuple[Array, Array, Array]:
+        """Return the values and their slopes at any times, and where they are known."""
+        step = self.times[1] - self.times[0]
+        position = (times - self.times[0]) / step
+        index = np.clip(np.floor(position).astype(np.int64), 1, len(self.times) - 3)
+        part = position - index
+        a, b, c, d = (self.values.take(index + offset, axis=1) for offset in (-1, 0, 1, 2))
+        # A cubic B-spline, whose smoothing hardly depends on where between two steps it is read.
+        first, second, third = (c - a) / 2, (a + c) / 2 - b, (d - a) / 6 + (b - c) / 2
+        values = (a + 4 * b + c) / 6 + part * (first + part * (second + part * third))
+        slopes = (first + part * (2 * second + 3 * part * third)) / step
+        return values, slopes, (part >= 0) & (part <= 1) & self.known[index - 1] & self.known[index + 2]
+
+
+@dataclass(frozen=True)
+class MotionSignals:
+    """Signals of unit variance. Times are float nanoseconds since `start`, the time of the table's first timed row.
+
+    Attributes:
+        values: Shaped (channel, row). A vector's length is one more channel, since it is the same in every frame.
+        gap: The longest step between rows that is no gap.
+    """
+
+    start: int
+    times: Array
+    values: Array
+    period: float
+    gap: float
+
+    @classmethod
+    def of(cls, table: Table, columns: str | Sequence[str], what: str, *, to_utc: bool) -> MotionSignals:
+        if not isinstance(table, Table) or table.time is None:
+            raise UsageError(f"{what} must be a Table with a time; add 'time' to its spec, or use Table.from_columns")
+        columns = [columns] if isinstance(columns, str) else list(columns)
+        values = np.concatenate([np.empty((0, len(table))), *(_channels(table, name) for name in columns)])
+        if not 0 < len(values) <= MAX_CHANNELS:
+            raise UsageError(f"the columns of {what} hold {len(values)} values a row; choose 1 to {MAX_CHANNELS}")
+        time = gps_to_utc(table.time) if to_utc and table.clock == "gps" else table.time
+        rows = np.flatnonzero((time != NO_TIME) & np.isfinite(values).all(axis=0))
+        instants, index = np.unique(time[rows], return_index=True)
+        if len(instants) < MIN_ROWS:
+            raise AlignError(f"{what} has {len(instants)} rows with a time and values; an estimate needs {MIN_ROWS}")
+        start = int(time[(time != NO_TIME).argmax()])
+        values = values.take(rows[index], axis=1)
+        if len(values) > 1:
+            values = np.vstack([values, np.linalg.norm(values, axis=0)])
+        spread = values.std(axis=1)
+        varies = spread > 1e-12 * abs(values).max(axis=1)
+        if not varies.any():
+            raise AlignError(f"{what} is flat in {listing(columns)}; choose columns that saw the motion")
+        values = (values[varies] - values[varies].mean(axis=1, keepdims=True)) / spread[varies, None]
+        steps = np.diff(instants)
+        gap = max(3.5 * float(np.median(steps)), 2 * float(np.quantile(steps, 0.9)))
+        return cls(start, (instants - start).astype(np.float64), values, float(steps[steps <= gap].mean()), gap)
+
+    @property
+    def span(self) -> float:
+        return float(self.times[-1] - self.times[0])
+
+    @property
+    def middle(self) -> float:
+        return float(self.times[0] + self.span / 2)
+
+    def averaged(self, step: float) -> Grid:
+        """Return the mean over each step, so that a fast stream does not alias."""
+        edges = self.times[0] + step * np.arange(int(self.span // step) + 1)
+        steps = np.diff(self.times)
+        row = np.minimum(np.searchsorted(self.times, edges, side="right") - 1, len(steps) - 1)
+        into = edges - self.times[row]
+        areas = np.cumsum((self.values[:, 1:] + self.values[:, :-1]) / 2 * steps, axis=1)
+        before, after = self.values.take(row, axis=1), self.values.take(row + 1, axis=1)
+        total = np.pad(areas, ((0, 0), (1, 0))).take(row, axis=1) + into * (
+            before + (after - before) * into / steps[row] / 2
+        )
+        absent = np.concatenate([[0], np.cumsum(np.where(steps > max(self.gap, step), steps, 0))])
+        known = np.diff(np.interp(edges, self.times, absent)) < step / 100
+        return Grid(edges[:-1] + step / 2, np.diff(total, axis=1) / step, known)
+
+    def smoothed(self, sigma: float) -> Grid:
+        """Return the signals through a Gaussian filter, which delays nothing."""
+        grid = self.averaged(sigma / TAPS_PER_SIGMA)
+        taps = np.exp(-0.5 * (np.arange(-3 * TAPS_PER_SIGMA, 3 * TAPS_PER_SIGMA + 1) / TAPS_PER_SIGMA) ** 2)
+        taps /= taps.sum()
+        values = np.array([np.convolve(channel, taps, "same") for channel in grid.values])
+        return Grid(grid.times, values, np.convolve(grid.known, taps, "same") > 0.99)
+
+
+def _channels(table: Table, name: str) -> Array:
+    column = column_of(table, name)
+    if column.kind not in ("number", "bool"):
+        raise UsageError(f"'{name}' holds {column.kind}; choose columns of numbers")
+    values = np.where(column.valid(), column.unmasked().astype(np.float64), np.nan)
+    return values.reshape(len(table), int(np.prod(values.shape[1:]))).T
+
+
+def whitening(values: Array) -> Array:
+    """Return the matrix that makes centred channels uncorrelated and of unit variance, without redundant ones."""
+    powers, axes = np.linalg.eigh(values @ values.T / values.shape[1])
+    kept = powers > max(1e-6 * powers[-1], 1e-18)
+    matrix: Array = (axes[:, kept] / np.sqrt(powers[kept])).T
+    return matrix
+
+
+MAX_RATE = 1e-3
+"""Ten times what a poor crystal drifts."""
+_MAX_STEPS, _STRETCH, _STRETCHES = 1 << 17, 2048, 8
+
+
+@dataclass(frozen=True)
+class Search:
+    """For each lag at the stream's middle, in nanoseconds, the best rate and its score: 0 where too little overlaps."""
+
+    lags: Array
+    rates: Array
+    scores: Array
+
+    def peaks(self, allowed: Array, most: int) -> list[int]:
+        """Return the best lag that is allowed, and its strongest rivals beyond the valleys on either side."""
+        scores = np.where(allowed, self.scores, 0)
+        found: list[int] = []
+        while len(found) < most and scores[best := int(scores.argmax())] > 0.5 * self.scores[found[:1]].sum():
+            found.append(best)
+            for side in (scores[best + 1 :], scores[best::-1]):
+                risen = side > np.minimum.accumulate(side) + 0.03 * self.scores[best]
+                side[: int(risen.argmax()) if risen.any() else None] = 0
+        return found
+
+
+def _search_lags(motion: MotionSignals, reference: MotionSignals, period: float, *, drift: bool) -> Search:
+    step = max(period / 2, max(motion.span, reference.span) / _MAX_STEPS)
+    a, b = motion.averaged(step), reference.averaged(step)
+    count, other = len(a.times), len(b.times)
+    if min(a.known.sum(), b.known.sum()) < 16:
+        return Search(np.zeros(1), np.zeros(1), np.zeros(1))
+    stretches = _stretches(a) if drift else [slice(0, count)]
+    size = 1 << (other + max(part.stop - part.start for part in stretches)).bit_length()
+    spectra = _spectra(b, slice(None), size)
+    # Entry n is for the lag at which the stream's last step meets step n of the reference.
+    evidence, overlap = np.zeros((2, len(stretches), count + other - 1), np.float32)
+    for index, part in enumerate(stretches):
+        length = part.stop - part.start
+        where = slice(count - part.stop, count - part.stop + length + other - 1)
+        pair = _agreement([each.conj() for each in _spectra(a, part, size)], spectra)
+        evidence[index, where], overlap[index, where] = (np.roll(x, length - 1)[: length + other - 1] for x in pair)
+    shared = overlap.sum(axis=0)
+    weights = (shared >= 0.5 * shared.max()) / np.sqrt(np.maximum(shared, 1) * shared.max())
+    middles = np.array([(part.start + part.stop - count) / 2 for part in stretches])
+    reach = int(MAX_RATE * abs(middles).max())
+    padded = np.pad(evidence, ((0, 0), (reach + 1, reach + 1)))
+    scores, rates = np.zeros(len(shared), np.float32), np.zeros(len(shared))
+    for tilt in sorted(range(-reach, reach + 1), key=abs):
+        rate = tilt * MAX_RATE / max(reach, 1)
+        starts = reach + 1 + np.rint(rate * middles).astype(int)
+        total = sum(row[start : start + len(shared)] for row, start in zip(padded, starts, strict=True))
+        rates[total > scores] = rate
+        np.maximum(scores, total, out=scores)
+    return Search(b.times[0] - a.times[-1] + step * np.arange(len(shared)), rates, scores * weights)
+
+
+def _stretches(grid: Grid) -> list[slice]:
+    """Choose the liveliest stretch in each part of the stream."""
+    edges = np.linspace(0, len(grid.times), -(-len(grid.times) // _STRETCH) + 1).astype(int).tolist()
+    parts = [part for part in map(slice, edges, edges[1:]) if grid.known[part].sum() > 1]
+    lively = np.array([grid.values[:, part][:, grid.known[part]].var(axis=1).sum() for part in parts])
+    groups = np.array_split(np.arange(len(parts)), min(_STRETCHES, len(parts)))
+    return [parts[group[lively[group].argmax()]] for group in groups]
+
+
+def _spectra(grid: Grid, part: slice, size: int) -> list[Array]:
+    """Return the spectra of where the signals are known, of the whitened signals, and of their squares."""
+    known, values = grid.known[part], grid.values[:, part]
+    values = values - values[:, known].mean(axis=1, keepdims=True)
+    values = whitening(values[:, known]) @ values * known
+    return [np.fft.rfft(each, size) for each in (known.astype(np.float64), values, values**2)]
+
+
+def _agreement(spectra: list[Array], other: list[Array]) -> tuple[Array, Array]:
+    """For each lag, return the steps that overlap times the squared correlations of all channels, and those steps."""
+    inverse = np.fft.irfft
+    shared = np.rint(inverse(spectra[0] * other[0]))
+    count = np.maximum(shared, 1)
+    sums, other_sums = inverse(spectra[1] * other[0]), inverse(spectra[0] * other[1])
+    # The floor keeps a quiet overlap from scoring as if it had seen the motion.
+    spreads = np.maximum(inverse(spectra[2] * other[0]) - sums**2 / count, 0.1 * count)
+    other_spreads = np.maximum(inverse(spectra[0] * other[2]) - other_sums**2 / count, 0.1 * count)
+    score = np.zeros(len(count))
+    for spectrum, total, spread in zip(spectra[1], sums, spreads, strict=True):
+        covariances = inverse(spectrum * other[1]) - total * other_sums / count
+        score += np.minimum((covariances**2 / other_spreads).sum(axis=0) / spread, 1)
+    return score * shared, shared
+
 
 _CANDIDATES, _BLOCKS, _MAX_POINTS = 5, 32, 1 << 17
 _MIN_CORRELATION, _MIN_SIGNIFICANCE, _MIN_CONFIDENCE = 0.5, 8.0, 0.3
@@ -142,7 +347,7 @@ def _beyond(shift: float) -> AlignError:
 def _candidates(
     motion: MotionSignals, other: MotionSignals, period: float, limit: int | None, *, drift: bool
 ) -> list[_Match]:
-    found = search(motion, other, period, drift=drift)
+    found = _search_lags(motion, other, period, drift=drift)
     apart = other.start - motion.start
     step = float(np.diff(found.lags[:2]).sum())
     inside = abs(found.lags + apart) <= (math.inf if limit is None else limit + step)

@@ -1,1 +1,0 @@
-"""Estimate the shift and drift of a clock from motion that two streams share."""

@@ -1,1 +1,0 @@
-"""How tables, clouds and images are stored in a cache."""
