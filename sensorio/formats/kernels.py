@@ -12,7 +12,7 @@ _BLOCK = 256
 
 @kernel("uint8[] int64 int64 uint8 uint8 uint8 out:int64[]")
 def find_three(data: Any, start: int, stop: int, first: int, second: int, third: int, out: Any) -> int:
-    """Give how often three bytes start between `start` and `stop`, and list as many of the places as fit."""
+    """Return how often three bytes start between `start` and `stop`, and list as many of the places as fit."""
     count, stop = 0, min(stop, data.size - 2)
     for block in range(start, stop, _BLOCK):
         end, found = min(block + _BLOCK, stop), False

@@ -51,7 +51,7 @@ def match(
 ) -> None:
     """For each instant plus each offset, write the matching row of the sorted `times` and its age, or -1 and NO_TIME.
 
-    `LINEAR` gives the row before, and needs the one after within reach too, unless the first is exact. Arrivals are
+    `LINEAR` takes the row before, and needs the one after within reach too, unless the first is exact. Arrivals are
     heeded only in looking back.
     """
     count, low, high, cutoff = 0, 0, times.size, 0

@@ -31,7 +31,7 @@ def take_rows(values: Any, complete: Any, rows: Any, width: int, out: Any, valid
 def take_windows(
     values: Any, complete: Any, times: Any, instants: Any, lasts: Any, width: int, out: Any, valid: Any, ages: Any
 ) -> bool:
-    """Copy the run of rows that ends at each of `lasts`, with their ages. Give False if one begins before row 0."""
+    """Copy the run of rows that ends at each of `lasts`, with their ages. Return False if one begins before row 0."""
     steps = ages.shape[1]
     for sample in range(lasts.size):
         first, instant = lasts[sample] + 1 - steps, instants[sample]
@@ -45,7 +45,7 @@ def take_windows(
         prefetch(complete, coming)
         copy_bytes(out, sample * steps * width, values, first * width, steps * width)
         copy_bytes(valid, sample * steps, complete, first, steps)
-        own, written = times[first : first + steps], ages[sample]
+        stamps, written = times[first : first + steps], ages[sample]
         for step in range(steps):
-            written[step] = instant - own[step]
+            written[step] = instant - stamps[step]
     return True

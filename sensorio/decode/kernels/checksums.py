@@ -64,7 +64,7 @@ def advance(data: Any, start: int, stop: int, rule: Any, tables: Any, first: int
 
 @helper
 def of_span(data: Any, start: int, stop: int, rule: Any, tables: Any) -> tuple[int, int]:
-    """Give what `advance` would from the initial state, with vectors where they apply."""
+    """Return what `advance` would from the initial state, with vectors where they apply."""
     if rule[FAMILY] == FLETCHER and rule[MODULUS] == 256 and start >= LANES:
         first, second = byte_sums(data, start, stop)
         return first + rule[FIRST], second + (stop - start) * rule[FIRST] + rule[SECOND]
@@ -104,7 +104,7 @@ def finish(rule: Any, first: int, second: int) -> Any:
 
 @helper
 def from_prefixes(data: Any, start: int, stop: int, rule: Any, tables: Any, ring: Any) -> tuple[int, int]:
-    """Give what `advance` would from the initial state, in a time that does not grow with `stop - start`.
+    """Return what `advance` would from the initial state, in a time that does not grow with `stop - start`.
 
     `start` never falls from one call to the next, and the ring has a power of two of pairs, for more bytes than the
     longest frame. So every byte is summed once, however many candidates cover it.

@@ -81,9 +81,9 @@ def _fold(typing: Any, data: Any, start: Any, stop: Any, tables: Any, base: Any)
 
 
 look_up = intrinsic(_look_up)
-"""Give the CRC of a word from a state of zero, by the 8 tables at `base`."""
+"""Return the CRC of a word from a state of zero, by the 8 tables at `base`."""
 fold = intrinsic(_fold)
-"""Give the two words that are left of `data[start:stop]` and the initial state, if `CAN_FOLD`.
+"""Return the two words that are left of `data[start:stop]` and the initial state, if `CAN_FOLD`.
 
 It needs at least `FOLD` bytes, and loads up to as many before `start`, which must exist.
 """

@@ -44,7 +44,7 @@ def _field(data: Any, at: int, fields: Any, which: int) -> Any:
 
 @helper
 def _frame(data: Any, at: int, framing: Any, tests: Any) -> Any:
-    """Give the size that a header claims, 0 if this is none, or -1 if it is cut off. Zeros are filler, not a header."""
+    """Return the size that a header claims, 0 if this is none, or -1 if it is cut off. Zeros are filler, not a header."""
     if not holds(data, at, tests, framing[MARKS], framing[MARKS_END]):
         return 0
     if at + framing[HEAD] > data.size:
@@ -74,13 +74,13 @@ def _confirmed(
             if reason == CUT_OFF and not final:
                 return _WAIT
             return _YES if reason != UNCONFIRMED and trusted and (usual or depth > 0) else _NO
-        other, own = _field(data, at, fields, KEY), _field(data, at, fields, COUNTER)
-        if other == key and (trusted or key) and _continues(own, count, fields, _LONGEST_STEP if trusted else 1):
+        other, counter = _field(data, at, fields, KEY), _field(data, at, fields, COUNTER)
+        if other == key and (trusted or key) and _continues(counter, count, fields, _LONGEST_STEP if trusted else 1):
             return _YES
         if trusted and (other == key or seen[other, SIZE]):
             last_size = size if other == key else seen[other, SIZE]
-            steady = own == (count if other == key else seen[other, COUNT]) or usual
-            if (other != key and _continues(own, seen[other, COUNT], fields, _LONGEST_STEP)) or (
+            steady = counter == (count if other == key else seen[other, COUNT]) or usual
+            if (other != key and _continues(counter, seen[other, COUNT], fields, _LONGEST_STEP)) or (
                 steady and length == last_size
             ):
                 return _YES
@@ -99,7 +99,7 @@ def follow(
     data: Any, base: int, limit: int, final: bool, framing: Any, tests: Any, routes: Any, slots: Any, fields: Any,
     seen: Any, items: Any,
 ) -> tuple[int, int]:  # fmt: skip
-    """Scan from `base` to `limit`, and give the number of items and the next position."""
+    """Scan from `base` to `limit`, and return the number of items and the next position."""
     start, count, state = base, 0, seen.shape[0] - 1
     while start < limit and count < items.shape[0]:
         size, kind = _frame(data, start, framing, tests), NO_SYNC

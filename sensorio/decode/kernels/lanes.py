@@ -56,4 +56,4 @@ def _byte_sums(typing: Any, data: Any, start: Any, stop: Any) -> Any:
 
 
 byte_sums = intrinsic(_byte_sums)
-"""Give both sums of `data[start:stop]`. It loads up to `LANES` bytes before `start`, which must exist."""
+"""Return both sums of `data[start:stop]`. It loads up to `LANES` bytes before `start`, which must exist."""

@@ -49,7 +49,7 @@ def gather_planes(
     data: Any, starts: Any, sizes: Any, base: int, stride: int, first: int, last: int, extent: int, chunks: Any,
     fields: Any, streams: bool, steps: Any, planes: Any, spare: Any, out: Any,
 ) -> int:  # fmt: skip
-    """Fill whole blocks of rows from `first` on, until one has a short row or nears the end of the data. Give the next row.
+    """Fill whole blocks of rows from `first` on, until one has a short row or nears the end of the data. Return the next row.
 
     `chunks` has where in a row those begin that the fields lie in, rising, and a field's position counts through them as
     if they followed one another. `steps` has the first `BLOCK` multiples of `stride`. `planes` has room for all chunks,
@@ -57,14 +57,14 @@ def gather_planes(
     """
     begin, reach, share = chunks[0], chunks[chunks.size - 1] + CHUNK, BLOCK // fields.shape[0] + 1
     while first + BLOCK <= last:
-        own, origin = (starts[first : first + BLOCK], 0) if starts.size else (steps[:], base + first * stride)
-        if _is_short(own, sizes[first : first + BLOCK], data.size - reach - origin, extent):
+        offsets, origin = (starts[first : first + BLOCK], 0) if starts.size else (steps[:], base + first * stride)
+        if _is_short(offsets, sizes[first : first + BLOCK], data.size - reach - origin, extent):
             break
         for row in range(0, BLOCK, LANES):
             for chunk in range(chunks.size):
-                v.transpose(data, own, row, origin + chunks[chunk], planes, CHUNK * BLOCK * chunk + 4 * row)
+                v.transpose(data, offsets, row, origin + chunks[chunk], planes, CHUNK * BLOCK * chunk + 4 * row)
         coming, origin = (
-            (starts[first + BLOCK : first + 2 * BLOCK], 0) if starts.size else (own, origin + BLOCK * stride)
+            (starts[first + BLOCK : first + 2 * BLOCK], 0) if starts.size else (offsets, origin + BLOCK * stride)
         )
         row = 0
         for number in range(fields.shape[0]):

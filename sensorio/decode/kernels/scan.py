@@ -52,7 +52,7 @@ def holds(data: Any, start: int, tests: Any, first: int, last: int) -> bool:
 
 @helper
 def size_of(data: Any, start: int, framing: Any) -> tuple[int, int]:
-    """Give the bytes up to the end of the payload, or -1 and the reason."""
+    """Return the bytes up to the end of the payload, or -1 and the reason."""
     head = framing[HEAD]
     if framing[SIZING] == BY_FIELD:
         top, down = (
@@ -108,7 +108,7 @@ def _stored_checksum(data: Any, start: int, stop: int, framing: Any) -> Any:
 
 
 @helper
-def _sound(data: Any, start: int, stop: int, framing: Any, tables: Any, rings: Any, extra: int) -> bool:
+def _checksum_matches(data: Any, start: int, stop: int, framing: Any, tables: Any, rings: Any, extra: int) -> bool:
     first, ring = start + framing[SUM_FROM], framing[RING]
     if stop - first > _DIRECT and first < rings[ring + FAILED_UNTIL]:
         state = checksums.from_prefixes(data, first, stop, framing, tables, rings[ring : framing[RING_END]])
@@ -154,9 +154,9 @@ def _run(
     data: Any, base: int, start: int, limit: int, framing: Any, tests: Any, routes: Any, slots: Any, tables: Any,
     items: Any, count: int,
 ) -> tuple[int, int]:  # fmt: skip
-    """Take sound frames of a `PLAIN` framing for as long as they follow one another, and give (start, count).
+    """Take valid frames of a `PLAIN` framing for as long as they follow one another, and return (start, count).
 
-    This is where the time goes, so it keeps the framing in registers and leaves every doubt to the general loop.
+    This is where the time goes, so it keeps the framing in registers and leaves every unclear case to the general loop.
     """
     mark_at, mark_mask, mark = tests[framing[MARKS], 0], tests[framing[MARKS], 1], tests[framing[MARKS], 2]
     size_at, size_big, down = framing[SIZE_AT] >> 3, framing[SIZE_BIG], 64 - framing[SIZE_BITS]
@@ -191,7 +191,7 @@ def scan(
     data: Any, base: int, limit: int, final: bool, openers: Any, framings: Any, tests: Any, routes: Any, slots: Any,
     tables: Any, rings: Any, items: Any,
 ) -> tuple[int, int]:  # fmt: skip
-    """Scan the positions from `base` to `limit`, and give the number of items and the next position.
+    """Scan the positions from `base` to `limit`, and return the number of items and the next position.
 
     Starts count from `base`. It stops early when `items` is full, or when a verdict needs bytes that are yet to come.
     `openers` has, for each first byte, a bit for each framing that can start with it.
@@ -231,7 +231,7 @@ def scan(
                     if (
                         not verdict
                         and framing[FAMILY] != NONE
-                        and not _sound(data, start, stop, framing, tables, rings, extra)
+                        and not _checksum_matches(data, start, stop, framing, tables, rings, extra)
                     ):
                         verdict = BAD_CHECKSUM
                 if not verdict:

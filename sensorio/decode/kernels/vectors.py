@@ -46,17 +46,17 @@ class _Emitter:
 
 def _transpose(typing: Any, data: Any, starts: Any, row: Any, at: Any, planes: Any, to: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        own, (_, _, row, at, _, to) = _Emitter(context, builder, signature, arguments), arguments
-        places = (own.pointer(1, builder.add(row, _INDEX(lane)), _INDEX, 1) for lane in range(LANES))
-        vectors = [own.load(0, builder.add(builder.load(place), at), _VECTOR) for place in places]
+        emitter, (_, _, row, at, _, to) = _Emitter(context, builder, signature, arguments), arguments
+        places = (emitter.pointer(1, builder.add(row, _INDEX(lane)), _INDEX, 1) for lane in range(LANES))
+        vectors = [emitter.load(0, builder.add(builder.load(place), at), _VECTOR) for place in places]
         for bit in (1, 2, 4):  # Each round swaps one bit of the row's number with that bit of the word's.
             for low in (number for number in range(LANES) if not number & bit):
                 pair = vectors[low], vectors[low + bit]
                 order = [lane if not lane & bit else LANES + lane - bit for lane in range(LANES)]
-                vectors[low] = own.shuffle(*pair, order)
-                vectors[low + bit] = own.shuffle(*pair, [lane + bit for lane in order])
+                vectors[low] = emitter.shuffle(*pair, order)
+                vectors[low + bit] = emitter.shuffle(*pair, [lane + bit for lane in order])
         for number, vector in enumerate(vectors):
-            builder.store(vector, own.pointer(4, builder.add(to, _INDEX(number * PITCH)), _VECTOR, 32), align=1)
+            builder.store(vector, emitter.pointer(4, builder.add(to, _INDEX(number * PITCH)), _VECTOR, 32), align=1)
         return context.get_dummy_value()
 
     return types.void(data, starts, types.int64, types.int64, planes, types.int64), emit
@@ -66,10 +66,10 @@ transpose = intrinsic(_transpose)
 """Spread 32 bytes, `at` bytes after each of eight `starts` from `row` on, over eight planes."""
 
 
-def _cut_out(own: _Emitter, size: int, big: bool, straddles: bool) -> Any:
-    """Give a field of a block's rows as one vector. It `straddles` if each 32 bits of it lie in two planes."""
-    builder, (_, at, skip, width, mask, *_) = own.builder, own.arguments
-    values = [own.load(0, at, _PLANE, number * PITCH) for number in range(1 + (size == 8) + straddles)]
+def _cut_out(emitter: _Emitter, size: int, big: bool, straddles: bool) -> Any:
+    """Return a field of a block's rows as one vector. It `straddles` if each 32 bits of it lie in two planes."""
+    builder, (_, at, skip, width, mask, *_) = emitter.builder, emitter.arguments
+    values = [emitter.load(0, at, _PLANE, number * PITCH) for number in range(1 + (size == 8) + straddles)]
     if big:
         swap = cgutils.get_or_insert_function(
             builder.module, ir.FunctionType(_PLANE, [_PLANE]), f"llvm.bswap.v{BLOCK}i32"
@@ -79,19 +79,21 @@ def _cut_out(own: _Emitter, size: int, big: bool, straddles: bool) -> Any:
     lift = skip if big else builder.sub(spare, skip)
     if straddles:
         onward, back = (builder.shl, builder.lshr) if big else (builder.lshr, builder.shl)
-        skips, rests = own.splat(skip), own.splat(builder.sub(_INDEX(32), skip))
+        skips, rests = emitter.splat(skip), emitter.splat(builder.sub(_INDEX(32), skip))
         values = [builder.or_(onward(one, skips), back(other, rests)) for one, other in itertools.pairwise(values)]
         lift = _INDEX(0) if big else spare
     if size == 8:
         order = [half * BLOCK + lane for lane in range(BLOCK) for half in range(2)]
-        return own.shuffle(values[big], values[not big], order)
-    result = builder.and_(builder.ashr(builder.shl(values[0], own.splat(lift)), own.splat(spare)), own.splat(mask))
+        return emitter.shuffle(values[big], values[not big], order)
+    result = builder.and_(
+        builder.ashr(builder.shl(values[0], emitter.splat(lift)), emitter.splat(spare)), emitter.splat(mask)
+    )
     return result if size == 4 else builder.trunc(result, ir.VectorType(ir.IntType(8 * size), BLOCK))
 
 
 def _extract(typing: Any, planes: Any, at: Any, skip: Any, width: Any, mask: Any, out: Any, size: Any, big: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        own, (_, _, skip, width, _, _, size, big) = _Emitter(context, builder, signature, arguments), arguments
+        emitter, (_, _, skip, width, _, _, size, big) = _Emitter(context, builder, signature, arguments), arguments
         reach = builder.add(skip, builder.select(builder.icmp_signed("==", size, _INDEX(8)), _INDEX(32), width))
         straddles = builder.zext(builder.icmp_signed(">", reach, _INDEX(32)), _INDEX)
         case = builder.add(builder.add(builder.mul(size, _INDEX(4)), builder.mul(big, _INDEX(2))), straddles)
@@ -100,8 +102,8 @@ def _extract(typing: Any, planes: Any, at: Any, skip: Any, width: Any, mask: Any
         for kind in itertools.product((1, 2, 4, 8), (False, True), (False, True)):
             builder.position_at_end(builder.append_basic_block())
             choice.add_case(4 * kind[0] + 2 * kind[1] + kind[2], builder.block)
-            result = _cut_out(own, *kind)
-            builder.store(result, own.pointer(5, _INDEX(0), result.type, kind[0] * BLOCK), align=1)
+            result = _cut_out(emitter, *kind)
+            builder.store(result, emitter.pointer(5, _INDEX(0), result.type, kind[0] * BLOCK), align=1)
             builder.branch(after)
         builder.position_at_end(after)
         return context.get_dummy_value()
@@ -111,8 +113,10 @@ def _extract(typing: Any, planes: Any, at: Any, skip: Any, width: Any, mask: Any
 
 def _stream(typing: Any, out: Any, to: Any, source: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        own, kind = _Emitter(context, builder, signature, arguments), ir.VectorType(_WORD, LINE // 4)
-        store = builder.store(own.load(2, arguments[3], kind), own.pointer(0, arguments[1], kind, LINE), align=LINE)
+        emitter, kind = _Emitter(context, builder, signature, arguments), ir.VectorType(_WORD, LINE // 4)
+        store = builder.store(
+            emitter.load(2, arguments[3], kind), emitter.pointer(0, arguments[1], kind, LINE), align=LINE
+        )
         store.set_metadata("nontemporal", builder.module.add_metadata([_WORD(1)]))
         return context.get_dummy_value()
 

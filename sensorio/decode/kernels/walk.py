@@ -20,7 +20,7 @@ ACTION, SLOT, SIZE, NEED, JUMP, POSITION, WIDTH, BIG, SIGNED, STRIDE, STEP_COLUM
 
 @helper
 def _walk(data: Any, at: int, stop: int, program: Any, marks: Any) -> Any:
-    """Give the end of the row, or -1 if it does not fit. `marks` has a row each of slots, loop counters and strides."""
+    """Return the end of the row, or -1 if it does not fit. `marks` has a row each of slots, loop counters and strides."""
     number = 0
     while number < program.shape[0]:
         step = program[number]

@@ -42,7 +42,7 @@ def _past_blanks(text: Any, at: int) -> int:
 
 @helper
 def _time(text: Any, at: int) -> tuple[int, int]:
-    """Read `(seconds.fraction)`. Give the nanoseconds, or -1, and the next position."""
+    """Read `(seconds.fraction)`. Return the nanoseconds, or -1, and the next position."""
     first, seconds, fraction = at + 1, 0, 0
     if _byte(text, at) != _OPEN:
         return -1, at
@@ -67,7 +67,7 @@ def _time(text: Any, at: int) -> tuple[int, int]:
 
 @helper
 def _frame(text: Any, at: int, records: Any, to: int) -> tuple[int, int]:
-    """Read from the id to the newline. Give the payload's length, or -1, and the next position."""
+    """Read from the id to the newline. Return the payload's length, or -1, and the next position."""
     first, number, length, most = at, 0, 0, 8
     while _digit(text, at) < 16 and at < first + 8:
         number = number << 4 | _digit(text, at)
@@ -115,7 +115,7 @@ def _channel(text: Any, start: int, size: int, names: Any, known: int) -> int:
 
 @kernel("uint8[] out:uint8[] out:int64[] out:int64[,] out:int64[,]")
 def parse(text: Any, records: Any, starts: Any, gaps: Any, names: Any) -> tuple[int, int, int, int, int]:
-    """Give the position reached, and how much of each output is filled. It stops early only if an output is full.
+    """Return the position reached, and how much of each output is filled. It stops early only if an output is full.
 
     `gaps` and `names` get the start and size in `text` of each run of bad lines and of each interface's name.
     """

@@ -71,7 +71,7 @@ def _bag_record(data: Any, at: int, stop: int, row: Any) -> Any:
 
 @kernel("uint8[] int64 int64 boolean out:int64[,]")
 def list_records(data: Any, at: int, stop: int, mcap: bool, out: Any) -> int:
-    """List records until one is not whole or `out` is full, and give their number."""
+    """List records until one is not whole or `out` is full, and return their number."""
     stop = min(stop, data.size)
     for count in range(out.shape[0]):
         row = out[count]

@@ -82,7 +82,7 @@ def _judge_lengths(data: Any, at: int, final: bool, streams: Any) -> int:
 
 @kernel("uint8[] int64 int64 boolean boolean int64[,] out:int32[,]")
 def scan(data: Any, base: int, limit: int, final: bool, in_step: bool, streams: Any, items: Any) -> tuple[int, int]:
-    """Give the number of items and the next position. It also stops after a subscription, which changes `streams`.
+    """Return the number of items and the next position. It also stops after a subscription, which changes `streams`.
 
     A message of an unknown type or id counts only `in_step`, right after another. There, a subscription
     needs none after it: its name must be that of a format, and losing it would cost all its rows.

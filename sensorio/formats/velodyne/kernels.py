@@ -14,7 +14,7 @@ within the block, as a share of the block and as a time; and its ring."""
 
 @kernel("uint16[,] boolean[] int64 out:float64[]")
 def mean_steps(azimuths: Any, dual: Any, most: int, out: Any) -> None:
-    """Give each packet's mean angle from one firing block to the next. A step above `most` is a jump, and left out."""
+    """Return each packet's mean angle from one firing block to the next. A step above `most` is a jump, and left out."""
     for packet in range(out.size):
         total, count, apart = 0, 0, 2 if dual[packet] else 1
         for block in range(apart, BLOCKS, apart):
@@ -45,7 +45,7 @@ def place(
     labels: Any,
     point_times: Any,
 ) -> int:
-    """Write the returns of the blocks from `first` to `stop`, and give their number.
+    """Write the returns of the blocks from `first` to `stop`, and return their number.
 
     `circle` has x and y for each angle, and reaches beyond a turn. `labels` takes intensity, ring and echo.
     """

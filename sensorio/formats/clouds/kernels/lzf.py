@@ -17,7 +17,7 @@ HASH_SIZE = 1 << 14
 
 @kernel("uint8[]")
 def unpacked_size(data: Any) -> int:
-    """Give the bytes that `unpack` would write, or -1 if the data is not LZF."""
+    """Return the bytes that `unpack` would write, or -1 if the data is not LZF."""
     at = size = 0
     while at < data.size:
         control = load8(data, at)
@@ -34,7 +34,7 @@ def unpacked_size(data: Any) -> int:
 
 @kernel("uint8[] out:uint8[]")
 def unpack(data: Any, out: Any) -> int:
-    """Give the bytes written, or -1 if the data is not LZF or does not fit."""
+    """Return the bytes written, or -1 if the data is not LZF or does not fit."""
     at = to = 0
     while at < data.size:
         control = load8(data, at)
@@ -88,7 +88,7 @@ def _put_literals(data: Any, start: int, stop: int, out: Any, to: int) -> int:
 
 @kernel("uint8[] out:int64[] out:uint8[]")
 def pack(data: Any, seen: Any, out: Any) -> int:
-    """Give the bytes written. `seen` is `HASH_SIZE` zeros; `out` has room for the data as literals, with their controls."""
+    """Return the bytes written. `seen` is `HASH_SIZE` zeros; `out` has room for the data as literals, with their controls."""
     at = done = to = 0
     while at + 4 <= data.size:
         three = load32(data, at) & 0xFFFFFF

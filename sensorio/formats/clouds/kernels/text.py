@@ -37,7 +37,7 @@ def _line_end(data: Any, at: int) -> int:
 
 @kernel("uint8[] int64 out:int64[]")
 def find_lines(data: Any, at: int, starts: Any) -> int:
-    """Fill `starts` with the first word of each line that has one, and give how many there were."""
+    """Fill `starts` with the first word of each line that has one, and return how many there were."""
     found = 0
     while at < data.size and found < starts.size:
         at = _skip_spaces(data, at)
@@ -52,7 +52,7 @@ def find_lines(data: Any, at: int, starts: Any) -> int:
 def take_words(data: Any, counts: Any, cursors: Any, offsets: Any, text: Any) -> int:
     """Copy the next `counts[i]` words of line i into Arrow's form of strings, and move `cursors[i]` to the word after.
 
-    `offsets` has one entry more than there are words, and `text` has room for the lines. Gives the first line that has too
+    `offsets` has one entry more than there are words, and `text` has room for the lines. Returns the first line that has too
     few words, or -1.
     """
     word = to = offsets[0] = 0
@@ -75,7 +75,7 @@ def take_words(data: Any, counts: Any, cursors: Any, offsets: Any, text: Any) ->
 
 @kernel("uint8[] int64[]")
 def first_unfinished(data: Any, cursors: Any) -> int:
-    """Give the first line that has a word at its cursor, or -1."""
+    """Return the first line that has a word at its cursor, or -1."""
     for line in range(cursors.size):
         if _is_word(data, cursors[line]):
             return line

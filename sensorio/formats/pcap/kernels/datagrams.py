@@ -151,7 +151,7 @@ def _payload_hash(data: Any, item: Any, fragment: Any) -> Any:
 
 @helper
 def _settle(items: Any, fragments: Any, order: Any, first: int, stop: int, outcome: int) -> None:
-    """Give the fragments `order[first:stop]` an outcome, and the ports that the first of the datagram has."""
+    """Set the outcome of the fragments `order[first:stop]`, and copy to them the ports of the datagram's first."""
     head = -1
     for place in range(first, stop):
         if items[order[place], k.KIND] == k.FIRST_FRAGMENT:

@@ -129,7 +129,7 @@ def _datagram(data: Any, frame: int, end: int, whole: bool, link: int, item: Any
 
 @helper
 def _record_end(data: Any, at: int, state: Any) -> Any:
-    """Give where a classic record ends, 0 if this is none, or `_WAIT`."""
+    """Return where a classic record ends, 0 if this is none, or `_WAIT`."""
     if at + 16 > data.size:
         return _WAIT
     kept, sent = number(data, at + 8, 32, state[BIG]), number(data, at + 12, 32, state[BIG])
@@ -151,7 +151,7 @@ def _block_end(data: Any, at: int, big: int) -> Any:
 
 @kernel("uint8[] int64 boolean int64[] out:int64[] out:int64[,]")
 def walk(data: Any, at: int, final: bool, links: Any, state: Any, items: Any) -> tuple[int, int]:
-    """Give the number of items and the next position. It also stops after a block that describes the others."""
+    """Return the number of items and the next position. It also stops after a block that describes the others."""
     count, big = 0, state[BIG]
     while at < data.size and count < items.shape[0]:
         end = _block_end(data, at, big) if state[BLOCKS] else _record_end(data, at, state)
