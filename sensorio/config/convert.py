@@ -30,7 +30,7 @@ _SYNONYMS = {
 
 
 class AlreadyReportedError(Exception):
-    """Gives up on a part of the spec whose cause is among the problems already."""
+    """Abandons a part of the spec whose cause is among the problems already."""
 
 
 class ConfigReader:
