@@ -48,13 +48,21 @@ class Table:
         self._file: str | None = None
 
     @classmethod
-    def from_columns(cls, columns: Mapping[str, Any], *, time: Any = None, clock: str | None = None) -> Table:
+    def from_columns(
+        cls,
+        columns: Mapping[str, Any],
+        *,
+        time: Any = None,
+        clock: str | None = None,
+        units: Mapping[str, str] | None = None,
+    ) -> Table:
         """Make a table from copies of arrays.
 
         Args:
             columns: Arrays of numbers, bools or text, by name. NaN marks a missing value.
             time: Integer nanoseconds, datetime64 or pandas timestamps.
             clock: What `time` counts from. Timestamps with a zone are on "utc", or are converted if this is "gps".
+            units: The unit of each column that has one.
 
         Returns:
             The new table.
@@ -63,6 +71,10 @@ class Table:
             UsageError: The lengths differ, or an array is of another type.
         """
         made = {name: _column_from(name, values) for name, values in columns.items()}
+        for name, unit in (units or {}).items():
+            if name not in made:
+                raise UsageError(f"units names '{name}', which is no column; {suggest(name, made)}")
+            made[name] = replace(made[name], meaning=replace(made[name].meaning, unit=unit))
         lengths = {name: len(column.raw) for name, column in made.items()}
         if time is not None:
             time, clock = _time_from(time, clock)

@@ -151,3 +151,9 @@ def test_column_names_follow_the_string_option_of_pandas():
     table = sensorio.read_table(DATA, make_spec(SPEC))
     with pd.option_context("future.infer_string", False):
         assert table.to_pandas().columns.dtype == pd.Index(["t"]).dtype
+
+
+def test_a_table_from_columns_takes_units():
+    assert sensorio.Table.from_columns({"u": [1.5], "n": [2]}, units={"u": "V"}).units == {"u": "V"}
+    with pytest.raises(sensorio.UsageError, match="units names 'i', which is no column"):
+        sensorio.Table.from_columns({"u": [1.5]}, units={"i": "A"})
