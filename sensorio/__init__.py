@@ -25,7 +25,7 @@ from sensorio.base.errors import (
 if TYPE_CHECKING:
     from sensorio.alignment.aligned import Aligned, align
     from sensorio.alignment.estimate import estimate_clock
-    from sensorio.analysis.check.api import check
+    from sensorio.analysis.check import check
     from sensorio.analysis.diagnose.api import diagnose
     from sensorio.cache.image_folder.reader import open_images
     from sensorio.capture.api import connect, record
@@ -120,7 +120,7 @@ __all__ = [
 
 _HOMES = {
     "sensorio.alignment.aligned": "Aligned align",
-    "sensorio.analysis.check.api": "check",
+    "sensorio.analysis.check": "check",
     "sensorio.analysis.diagnose.api": "diagnose",
     "sensorio.importers.api": "import_spec",
     "sensorio.capture.api": "connect record",

@@ -98,7 +98,7 @@ def test_no_command_lets_a_file_steer_the_terminal(line, command, tmp_path, monk
         write_bag(tmp_path, [(f"/{ESCAPES}", "std_msgs/msg/String", {"data": ESCAPES})], "mcap")
     for stream in (sys.stdout, sys.stderr):  # Off a terminal, some escape sequences would be stripped anyway.
         monkeypatch.setattr(stream, "isatty", lambda: True)
-    monkeypatch.setattr("sensorio.cli.progress._PATIENCE", 600)  # A progress bar moves the cursor itself.
+    monkeypatch.setattr("sensorio.cli.terminal._PATIENCE", 600)  # A progress bar moves the cursor itself.
     result = command(*(data if word == "DATA" else word for word in line.split()))
     shown = re.sub(r"\x1b\[([\d;]*m|\?25[hl]|2K)|\r", "", result.out + result.err)  # Our colours and bars.
     assert result.status != 2, shown

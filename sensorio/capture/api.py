@@ -227,19 +227,17 @@ class Polls:
     def _wait(self) -> bool:
         """Wait briefly for a row, and tell whether there may be more. A cancelled task loses none, as they go to `_ahead`."""
         with self._waiting:
-            return bool(self._ahead) or self._fetch()
-
-    def _fetch(self) -> bool:
-        running = self._poller.running
-        try:
-            self._ahead.append(self._rows.get(timeout=_CHECK_EVERY))
-        except queue.Empty:
-            if not running:
-                self.close()
-            if self._poller.error:
-                raise self._poller.error from None
-            return running
-        return True
+            running = self._poller.running
+            try:
+                if not self._ahead:
+                    self._ahead.append(self._rows.get(timeout=_CHECK_EVERY))
+            except queue.Empty:
+                if not running:
+                    self.close()
+                if self._poller.error:
+                    raise self._poller.error from None
+                return running
+            return True
 
     def close(self) -> None:
         self._closed = True

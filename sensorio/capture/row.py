@@ -95,7 +95,3 @@ def glance(row: Row, count: int) -> Iterator[tuple[str, Any, str, str]]:
         if isinstance(value, int):
             value = dict(column.meaning.enum).get(value, value)
         yield name, value, column.meaning.unit or "", "" if column.quality is None else label(int(column.quality[0]))
-
-
-def stored(row: Row) -> tuple[PollSource, bytes]:
-    return row._source, row._frame

@@ -20,7 +20,7 @@ from typing import IO
 from sensorio.base.errors import FileError, UsageError
 from sensorio.base.locks import try_lock
 from sensorio.base.times import Duration, parse_duration
-from sensorio.capture.row import PollSource, Row, stored
+from sensorio.capture.row import PollSource, Row
 from sensorio.formats.sio import layout as sio
 from sensorio.formats.sio.format import capture_files
 from sensorio.formats.sio.reader import last_time
@@ -142,7 +142,8 @@ class CaptureWriter(contextlib.ExitStack):
         self._repeat_at = self._size + max(_REPEAT_EVERY, 50 * len(data))
 
     def write(self, row: Row) -> None:
-        source, frame = stored(row)
+        source = row._source
+        frame = row._frame
         with self._lock, self._failing():
             self._sources[row.table] = source
             self._make_room(len(frame))

@@ -1,1 +1,1 @@
-"""The command line: one thin module a command. Only this package prints or exits."""
+"""The command line. Only this package prints or exits."""

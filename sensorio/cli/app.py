@@ -10,56 +10,49 @@ import logging
 import signal
 import sys
 import warnings
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import sensorio
 from sensorio.base.errors import DamageWarning, SensorioError
-from sensorio.cli.commands import (
-    cache,
-    capture,
-    check,
-    decode,
-    demo,
-    diagnose,
-    explain,
-    export,
-    import_,
-    info,
-    labels,
-    preview,
-    probe,
-    report,
-    simulate,
-    view,
-)
-from sensorio.cli.parsing import Command, ReadingCommand
+from sensorio.cli import terminal
+from sensorio.cli.commands import cache, devices, logs, pictures, specs
+from sensorio.cli.options import Command, ForceOption, ReadingCommand
 from sensorio.cli.terminal import say
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-_MODULES = (
-    demo,
-    info,
-    view,
-    preview,
-    decode,
-    explain,
-    import_,
-    export,
-    diagnose,
-    check,
-    report,
-    cache,
-    labels,
-    capture,
-    probe,
-    simulate,
-)
-for _module in _MODULES:
-    _name = _module.__name__.rpartition(".")[2]
-    _reads_formats = _module in (info, view, decode, check, report)
-    app.command(_name.rstrip("_"), cls=ReadingCommand if _reads_formats else Command)(getattr(_module, _name))
+
+
+@app.command(cls=Command)
+def demo(
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="Keep the generated files here.")
+    ] = None,
+    force: ForceOption = False,
+) -> None:
+    """Generate a cart's IMU, PLC, lidar and camera data, find its clock error, and train a small model on it."""
+    from sensorio.demo.tour import run_tour
+
+    run_tour(terminal, output, force=force)
+
+
+app.command(cls=ReadingCommand)(logs.info)
+app.command(cls=ReadingCommand)(pictures.view)
+app.command(cls=Command)(pictures.preview)
+app.command(cls=ReadingCommand)(logs.decode)
+app.command(cls=Command)(specs.explain)
+app.command("import", cls=Command)(specs.import_)
+app.command(cls=Command)(specs.export)
+app.command(cls=Command)(specs.diagnose)
+app.command(cls=ReadingCommand)(logs.check)
+app.command(cls=ReadingCommand)(logs.report)
+app.command(cls=Command)(cache.cache)
+app.command(cls=Command)(pictures.labels)
+app.command(cls=Command)(devices.capture)
+app.command(cls=Command)(devices.probe)
+app.command(cls=Command)(devices.simulate)
 
 
 def _show_version(wanted: bool) -> None:

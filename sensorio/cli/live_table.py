@@ -52,7 +52,7 @@ def live_table(shown: bool) -> Iterator[Refresh]:
 def _table(
     latest: dict[str, Row], counts: dict[str, Counter[str]], rates: dict[str, float | None], height: int
 ) -> table.Table:
-    """Return a line for tags_per_table table, and as many tags as fit."""
+    """Return a line for each table, and as many tags as fit."""
     grid = table.Table(box=box.SIMPLE_HEAD, show_edge=False, caption="Ctrl-C ends the capture")
     for title in ("tag", "value", "unit", "quality", "rate"):
         # rich narrows the columns that may wrap first, so a long value gives way before a tag's name does.
@@ -70,13 +70,12 @@ def _table(
         grid.add_row(_text(name), _text(f"{count.total():,} rows"), "", share, speed, style="bold")
         if not row:
             continue
-        for tag, value, unit, quality in glance(
-            row, tags_per_table - 1 if len(row) > tags_per_table else tags_per_table
-        ):
+        shown = tags_per_table - 1 if len(row) > tags_per_table else tags_per_table
+        for tag, value, unit, quality in glance(row, shown):
             colour = "green" if quality == "good" else "red"
             grid.add_row(_text(f"  {tag}"), _text(_shown(value)), _text(unit), _text(quality, colour))
         if len(row) > tags_per_table > 0:
-            grid.add_row(f"  and {len(row) - tags_per_table + 1:,} more", style="dim")
+            grid.add_row(f"  and {len(row) - shown:,} more", style="dim")
     return grid
 
 

@@ -39,117 +39,114 @@ class Console(Protocol):
     def show_table(self, titles: Sequence[str], rows: Iterable[Sequence[str]]) -> None: ...
 
 
-class Tour:
-    """Runs the steps in order, and prints each result as it comes."""
-
-    def __init__(self, console: Console) -> None:
-        self._console = console
-
-    def run(self, output: Path | None, *, force: bool) -> None:
-        """Run all steps, and keep the generated files in `output` if it is given."""
-        camera = self._installed("PIL.Image", "vision", "The cart goes without its camera")
-        with contextlib.ExitStack() as stack:
-            if output:
-                folder = stack.enter_context(atomic_output(output, force=force))
-            else:
-                folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            folder.mkdir(exist_ok=True)
-            self._console.show(
-                "A simulated cart shuttles along an aisle. Its PLC is captured on true time. Its other sensors are"
-            )
-            self._console.show(
-                "stamped by its own computer, whose clock is wrong. Where will the cart be in half a second?"
-            )
-            write_rig(folder / "cart", camera=camera)
-            stamped, corrected = self._align(folder / "cart" / "cart.yaml", camera=camera)
-            if self._installed("torch", "torch", "The next steps make batches and train a model"):
-                self._train(stamped, corrected)
-            if output:
-                _write_drive(folder)
-            if output and camera:
-                write_overlay(corrected, folder / "cart" / "overlay.png")
-        if not output:
-            self._console.show("\nTo keep the files: sensorio demo -o FOLDER")
-            return
-        self._console.show(
-            f"\nThe corrected recording is {output / 'cart' / 'cart.yaml'}, and {output} has more files to try:"
+def run_tour(console: Console, output: Path | None, *, force: bool) -> None:
+    """Print each step's result as it comes, and keep the generated files in `output` if it is given."""
+    camera = _installed(console, "PIL.Image", "vision", "The cart goes without its camera")
+    with contextlib.ExitStack() as stack:
+        if output:
+            folder = stack.enter_context(atomic_output(output, force=force))
+        else:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        folder.mkdir(exist_ok=True)
+        console.show(
+            "A simulated cart shuttles along an aisle. Its PLC is captured on true time. Its other sensors are"
         )
-        self._console.show(f"sensorio explain {output / 'imu.yaml'} {output / 'imu.bin'}")
+        console.show("stamped by its own computer, whose clock is wrong. Where will the cart be in half a second?")
+        write_rig(folder / "cart", camera=camera)
+        stamped, corrected = _align(console, folder / "cart" / "cart.yaml", camera=camera)
+        if _installed(console, "torch", "torch", "The next steps make batches and train a model"):
+            _train(console, stamped, corrected)
+        if output:
+            _write_drive(folder)
+        if output and camera:
+            write_overlay(corrected, folder / "cart" / "overlay.png")
+    if not output:
+        console.show("\nTo keep the files: sensorio demo -o FOLDER")
+        return
+    console.show(f"\nThe corrected recording is {output / 'cart' / 'cart.yaml'}, and {output} has more files to try:")
+    console.show(f"sensorio explain {output / 'imu.yaml'} {output / 'imu.bin'}")
 
-    def _installed(self, module: str, extra: str, purpose: str) -> bool:
-        try:
-            require(module, extra)
-        except MissingExtraError as error:
-            self._console.say(f"\n{purpose}; {error}\n")
-            return False
-        return True
 
-    def _step(self, title: str, *lines: object) -> None:
-        self._console.show(f"\n{title}", bold=True)
-        self._console.show("\n".join(map(str, lines)))
+def _installed(console: Console, module: str, extra: str, purpose: str) -> bool:
+    try:
+        require(module, extra)
+    except MissingExtraError as error:
+        console.say(f"\n{purpose}; {error}\n")
+        return False
+    return True
 
-    def _align(self, path: Path, *, camera: bool) -> tuple[Recording, Recording]:
-        """Return the recording as its sensors stamped it, and with the clock that the data shows."""
-        text = recording_text(camera=camera)
-        write_yaml(path, text)
-        stamped = Recording(path)
-        self._step(
-            "1. One file names the streams, and says what a sample is",
-            text,
-            f'>>> cart = sensorio.Recording("{path.name}")',
-            stamped,
-        )
 
-        found = estimate_clock(stamped["imu"], stamped["plc"], columns="gyro", reference_columns=["left", "right"])
-        self._step(
-            "2. The gyro and the wheels saw the same turns, which gives the clock's error",
-            '>>> print(sensorio.estimate_clock(cart["imu"], cart["plc"], columns="gyro", reference_columns=["left", "right"]))',
-            found,
-        )
-        clocks = {"planted": (SHIFT, DRIFT), "estimated": (found.shift, found.drift)}
-        rows = [(name, f"{shift / 1e6:.1f} ms", f"{drift:.0f} ppm") for name, (shift, drift) in clocks.items()]
-        self._console.show_table(("", ">shift", ">drift"), rows)
-        self._console.show(
-            f"That clock line now goes into {path.name}, for the IMU. The cart's other streams have same_as: imu."
-        )
-        write_yaml(path, recording_text(camera=camera, clock=str(found)))
-        return stamped, Recording(path)
+def _step(console: Console, title: str, *lines: object) -> None:
+    console.show(f"\n{title}", bold=True)
+    console.show("\n".join(map(str, lines)))
 
-    def _train(self, stamped: Recording, corrected: Recording) -> None:
-        from sensorio.torch import SampleDataset
-        from sensorio.torch._demo import STEPS, PositionModel, error
 
-        dataset = SampleDataset(corrected, split="train")
-        self._step(
-            "3. Samples become torch batches",
-            '>>> dataset = sensorio.torch.SampleDataset("cart.yaml", split="train")',
-            ">>> batch = next(iter(dataset.loader(batch_size=32, shuffle=True)))",
-        )
-        self._show_batch(next(iter(dataset.loader(batch_size=32, shuffle=True))))
+def _align(console: Console, path: Path, *, camera: bool) -> tuple[Recording, Recording]:
+    """Return the recording as its sensors stamped it, and with the clock that the data shows."""
+    text = recording_text(camera=camera)
+    write_yaml(path, text)
+    stamped = Recording(path)
+    _step(
+        console,
+        "1. One file names the streams, and says what a sample is",
+        text,
+        f'>>> cart = sensorio.Recording("{path.name}")',
+        stamped,
+    )
 
-        errors: dict[str, float] = {}
-        for name, recording in (("without clock correction", stamped), ("with clock correction", corrected)):
-            train, held_out = (SampleDataset(recording, split=split)[:] for split in ("train", "val"))
-            errors.setdefault("always the training mean", error(train["position"].mean(), held_out))
-            errors[name] = error(PositionModel(train)(held_out), held_out)
-        self._step(
-            "4. A small network is trained twice, and only the clock differs",
-            f"The same seed and {STEPS:,} steps on {len(train['time'])} samples; the last {len(held_out['time'])} are held out.",
-        )
-        self._console.show_table(
-            ("position in 500 ms", ">held-out RMS error"),
-            [(name, f"{100 * metres:.1f} cm") for name, metres in errors.items()],
-        )
+    found = estimate_clock(stamped["imu"], stamped["plc"], columns="gyro", reference_columns=["left", "right"])
+    _step(
+        console,
+        "2. The gyro and the wheels saw the same turns, which gives the clock's error",
+        '>>> print(sensorio.estimate_clock(cart["imu"], cart["plc"], columns="gyro", reference_columns=["left", "right"]))',
+        found,
+    )
+    clocks = {"planted": (SHIFT, DRIFT), "estimated": (found.shift, found.drift)}
+    rows = [(name, f"{shift / 1e6:.1f} ms", f"{drift:.0f} ppm") for name, (shift, drift) in clocks.items()]
+    console.show_table(("", ">shift", ">drift"), rows)
+    console.show(f"That clock line now goes into {path.name}, for the IMU. The cart's other streams have same_as: imu.")
+    write_yaml(path, recording_text(camera=camera, clock=str(found)))
+    return stamped, Recording(path)
 
-    def _show_batch(self, batch: Sample) -> None:
-        rows = [
-            (name, str(tuple(batch[name].shape)), str(batch[name].dtype), meaning)
-            for name, meaning in _MEANINGS.items()
-            if name in batch
-        ]
-        self._console.show_table(("key", "shape", "dtype", "holds"), rows)
-        matrices = ', and batch["calibration"] the lidar-to-image matrix' if "camera" in batch else ""
-        self._console.show(f'batch["valid"] and batch["age"] describe each input{matrices}.')
+
+def _train(console: Console, stamped: Recording, corrected: Recording) -> None:
+    from sensorio.torch import SampleDataset
+    from sensorio.torch._demo import STEPS, PositionModel, error
+
+    dataset = SampleDataset(corrected, split="train")
+    _step(
+        console,
+        "3. Samples become torch batches",
+        '>>> dataset = sensorio.torch.SampleDataset("cart.yaml", split="train")',
+        ">>> batch = next(iter(dataset.loader(batch_size=32, shuffle=True)))",
+    )
+    _show_batch(console, next(iter(dataset.loader(batch_size=32, shuffle=True))))
+
+    errors: dict[str, float] = {}
+    for name, recording in (("without clock correction", stamped), ("with clock correction", corrected)):
+        train, held_out = (SampleDataset(recording, split=split)[:] for split in ("train", "val"))
+        errors.setdefault("always the training mean", error(train["position"].mean(), held_out))
+        errors[name] = error(PositionModel(train)(held_out), held_out)
+    _step(
+        console,
+        "4. A small network is trained twice, and only the clock differs",
+        f"The same seed and {STEPS:,} steps on {len(train['time'])} samples; the last {len(held_out['time'])} are held out.",
+    )
+    console.show_table(
+        ("position in 500 ms", ">held-out RMS error"),
+        [(name, f"{100 * metres:.1f} cm") for name, metres in errors.items()],
+    )
+
+
+def _show_batch(console: Console, batch: Sample) -> None:
+    rows = [
+        (name, str(tuple(batch[name].shape)), str(batch[name].dtype), meaning)
+        for name, meaning in _MEANINGS.items()
+        if name in batch
+    ]
+    console.show_table(("key", "shape", "dtype", "holds"), rows)
+    matrices = ', and batch["calibration"] the lidar-to-image matrix' if "camera" in batch else ""
+    console.show(f'batch["valid"] and batch["age"] describe each input{matrices}.')
 
 
 def _write_drive(folder: Path) -> None:

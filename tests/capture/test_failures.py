@@ -59,6 +59,7 @@ S7 = {
     "reset": (lambda reply: ["reset"], "no connection"),
     "other-number": (lambda reply: [flipped(reply, 11)], "bad reply"),
     "other-size": (lambda reply: [flipped(reply, 24)], "bad reply"),
+    "no-such-block": (lambda reply: [reply[:21] + b"\x0a" + reply[22:]], "refused"),
     "not-permitted": (lambda reply: [reply[:17] + b"\x81\4" + reply[19:]], "refused"),
 }
 

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import sensorio
-from sensorio.cli import parsing
+from sensorio.cli import options as cli_options
 from sensorio.formats.base import Option
 
 SAMPLES = Path(__file__).parents[2] / "samples"
@@ -48,7 +48,7 @@ def test_the_stated_format_overrides_detection(run, command):
 def test_an_option_named_like_a_flag_of_the_command_gets_a_prefix(monkeypatch):
     options = {"force": {"scale": Option("Newtons.", float)}, "is_raw": {"scale": Option("No tare.", bool)}}
     monkeypatch.setattr("sensorio.formats.registry.all_options", lambda: options)
-    flags = parsing._make_flags({"--force"})
+    flags = cli_options._make_flags({"--force"})
     assert (flags["force"].opts, flags["is_raw"].secondary_opts) == (["--input-force"], ["--no-is-raw"])
 
 

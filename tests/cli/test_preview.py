@@ -5,8 +5,7 @@ import pytest
 from PIL import Image
 
 import sensorio
-from sensorio.analysis.draw.labels import class_color
-from sensorio.analysis.draw.preview import drawn_samples
+from sensorio.analysis.draw.preview import class_color, drawn_samples
 
 RECORDING = """sensorio: 1
 streams:

@@ -16,7 +16,7 @@ import pytest
 from PIL import Image
 
 import sensorio
-from sensorio.analysis.report.sections import signals
+from sensorio.analysis.report import signals
 from tests.formats.sio.test_capture import frame, start
 
 SAMPLES = Path(__file__).parents[2] / "samples"

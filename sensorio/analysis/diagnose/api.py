@@ -10,12 +10,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from sensorio.analysis.diagnose.candidates import Trial
-from sensorio.analysis.diagnose.edits import dotted, edited, yaml_lines
+from sensorio.analysis.diagnose.candidates import Trial, dotted, edited, yaml_lines
 from sensorio.analysis.diagnose.evidence import SCRAMBLED, SCRAMBLED_A_ROW
+from sensorio.analysis.diagnose.periods import InputSample, Slip, first_slip
 from sensorio.analysis.diagnose.record_trials import EFFECTIVE_ROWS, FEWEST_ROWS, RecordTrials
-from sensorio.analysis.diagnose.sampling import InputSample
-from sensorio.analysis.diagnose.slips import Slip, first_slip
 from sensorio.analysis.diagnose.stream_trials import stream_trials
 from sensorio.base.errors import UsageError, listing, plural
 from sensorio.files.input import Input, InputLike
@@ -23,7 +21,6 @@ from sensorio.formats.damage import describe_no_table
 from sensorio.formats.hints import other_content
 from sensorio.formats.raw.recognition import choose_spec
 from sensorio.formats.registry import format_of, open_file
-from sensorio.formats.sio.layout import is_capture
 from sensorio.spec.load.api import SpecLike, load_spec
 from sensorio.spec.model import Spec
 
@@ -100,11 +97,11 @@ def diagnose(source: InputLike, spec: SpecLike) -> Diagnosis:
 
 
 def diagnose_source(source: Input, spec: Spec) -> Diagnosis:
-    if is_capture(source.head):
+    format = format_of(source)
+    if format.name == "sio":
         raise UsageError(
             f"{source.name} is a capture, whose layout is known; for a tag's type and order use sensorio probe"
         )
-    format = format_of(source)
     if format.name != "raw" or choose_spec(source, spec) is not spec:
         container = "a tlog" if format.name == "raw" else format.title
         raise UsageError(
@@ -117,9 +114,8 @@ def diagnose_source(source: Input, spec: Spec) -> Diagnosis:
     if _has_one_size(spec):
         for size in dict.fromkeys([spec.size, diagnosis.candidates[0].spec.size]):
             if slip := first_slip(sample.data, size):
-                return _out_of_step(
-                    slip, size, _score(spec, InputSample(sample.data[: slip.offset], False), source.head)
-                )
+                before = InputSample(sample.data[: slip.offset], False)
+                return _out_of_step(slip, size, _score(spec, before, source.head))
     return diagnosis
 
 

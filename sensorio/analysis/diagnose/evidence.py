@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sensorio.analysis.check.limits import outside_enum, outside_range, present
+from sensorio.analysis.check import outside_enum, outside_range, present
 from sensorio.analysis.diagnose.code_length import byte_savings, savings
 from sensorio.base.arrays import Array
 from sensorio.base.errors import listing

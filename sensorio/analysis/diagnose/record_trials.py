@@ -13,9 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sensorio.analysis.diagnose import candidates
-from sensorio.analysis.diagnose.candidates import Trial, Variant, placement
+from sensorio.analysis.diagnose.candidates import Edits, Trial, Variant, effective, find, placement, plain
 from sensorio.analysis.diagnose.code_length import byte_savings, savings
-from sensorio.analysis.diagnose.edits import Edits, effective, find, plain
 from sensorio.analysis.diagnose.evidence import (
     BROKEN_A_ROW,
     SCRAMBLED,
@@ -25,8 +24,7 @@ from sensorio.analysis.diagnose.evidence import (
     as_integers,
     implausible_floats,
 )
-from sensorio.analysis.diagnose.periods import LONGEST_HEADER, FileStart, periods
-from sensorio.analysis.diagnose.sampling import InputSample
+from sensorio.analysis.diagnose.periods import LONGEST_HEADER, FileStart, InputSample, periods
 from sensorio.base.arrays import Array
 from sensorio.base.errors import plural
 from sensorio.config.nodes import Items

@@ -10,11 +10,20 @@ from dataclasses import replace
 import numpy as np
 
 from sensorio.analysis.diagnose import candidates
-from sensorio.analysis.diagnose.candidates import Trial, Variant, framing_paths, other_order
-from sensorio.analysis.diagnose.edits import Edits, edited, effective, find, plain
+from sensorio.analysis.diagnose.candidates import (
+    Edits,
+    Trial,
+    Variant,
+    edited,
+    effective,
+    find,
+    framing_paths,
+    other_order,
+    plain,
+)
 from sensorio.analysis.diagnose.evidence import Evidence, Scorer, percent
+from sensorio.analysis.diagnose.periods import InputSample
 from sensorio.analysis.diagnose.record_trials import EFFECTIVE_ROWS, header_edits, header_size, score_header
-from sensorio.analysis.diagnose.sampling import InputSample
 from sensorio.base.arrays import Array
 from sensorio.base.errors import listing, plural
 from sensorio.config.nodes import Pairs, Text
@@ -47,9 +56,8 @@ def stream_trials(spec: Spec, sample: InputSample) -> list[Trial]:
         for variant in candidates.variants(_narrowed(base.spec, data)):
             edits = effective(spec, {**base.edits, **variant.edits})
             if edits or not base.edits:  # Two swaps make none.
-                options.append(
-                    (replace(variant, edits=edits, price=base.price + variant.price), header_size(variant.spec))
-                )
+                combined = replace(variant, edits=edits, price=base.price + variant.price)
+                options.append((combined, header_size(variant.spec)))
     for variant, stated in list(options):
         if spec.framings:
             starts = [0] if variant.price < 2 * candidates.ENDIAN else []
@@ -94,9 +102,8 @@ def _framing_fixes(spec: Spec, data: Array) -> list[Variant]:
             for miss in near_misses(base.spec, framing):
                 if (new_share := valid_share(miss.spec, probe)) > share + 0.1:
                     edits = {(*path, *key.split(".")): value for key, value in miss.keys.items()}
-                    found.append(
-                        (new_share, {**base.edits, **_spelled_out(spec, edits)}, base.price + candidates.FRAMING)
-                    )
+                    combined = {**base.edits, **_spelled_out(spec, edits)}
+                    found.append((new_share, combined, base.price + candidates.FRAMING))
         if any(new_share > 0.8 for new_share, _, _ in found):
             break
     best = sorted(found, key=lambda option: (-round(option[0], 1), option[2]))[:_MOST_FIXES]

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sensorio.analysis.draw.colours import PAPER, Scale, save_png
-from sensorio.analysis.draw.points import birds_eye, depth_overlay
+from sensorio.analysis.draw.points import PAPER, Scale, birds_eye, depth_overlay, save_png
 from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError, UnknownNameError, UsageError, listing, plural, suggest, warn
 from sensorio.files.input import Input, InputLike
@@ -90,7 +89,10 @@ def view_cloud(
     if overlay:
         picture, summary = _draw_overlay(cloud, overlay)
     else:
-        picture = _draw_from_above(cloud, color, title)
+        if field := _color_field(cloud, color):
+            picture = birds_eye(cloud.xyz, cloud[field], label=field, title=title)
+        else:
+            picture = birds_eye(cloud.xyz, colors=cloud.colors, title=title)
         summary = f"{plural(len(cloud), 'point')} from above"
     save_png(picture, output, force=force)
     return summary
@@ -119,12 +121,6 @@ def _open_window(cloud: PointCloud, color: str | None, title: str) -> None:
     assert colors is not None
     legend = f", {field} from blue (low) to red (high)" if field else ""
     show_points(cloud.xyz, colors, title=f"{title}: {plural(len(cloud), 'point')}{legend}", background=PAPER)
-
-
-def _draw_from_above(cloud: PointCloud, color: str | None, title: str) -> Array:
-    if field := _color_field(cloud, color):
-        return birds_eye(cloud.xyz, cloud[field], label=field, title=title)
-    return birds_eye(cloud.xyz, colors=cloud.colors, title=title)
 
 
 def _draw_overlay(cloud: PointCloud, overlay: Overlay) -> tuple[Array, str]:

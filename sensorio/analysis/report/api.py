@@ -2,22 +2,111 @@
 
 from __future__ import annotations
 
+import itertools
 import warnings
 from dataclasses import replace
 from pathlib import Path
 
+from sensorio.analysis.check import check_parts
 from sensorio.analysis.report.collector import Collector
-from sensorio.analysis.report.log import add_files, add_item
+from sensorio.analysis.report.damage import Damage, place
 from sensorio.analysis.report.page import Page
+from sensorio.analysis.report.pictures import add_cloud, add_series
+from sensorio.analysis.report.problems import add_findings
 from sensorio.analysis.report.recording import add_recording
+from sensorio.analysis.report.signals import add_signals
+from sensorio.analysis.report.timeline import timed_tables
 from sensorio.analysis.scan import Scan, recording_in
+from sensorio.analysis.summary import describe_item
 from sensorio.base.atomic import atomic_output
-from sensorio.base.errors import DamageWarning, SensorioWarning, UsageError
+from sensorio.base.errors import DamageWarning, DecodeError, SensorioError, SensorioWarning, UsageError, listing, plural
+from sensorio.base.markup import table, tag
 from sensorio.base.optional import require
 from sensorio.decode.selection import Choice
+from sensorio.decode.wraps import REBOOTED, STRAYED
+from sensorio.formats.chunks import FeedReader
 from sensorio.formats.convert import Progress
 from sensorio.formats.job import Job
 from sensorio.formats.streams import FileStream, StreamLike
+from sensorio.table.log import Report
+
+_MOST_PICTURES = 6
+
+
+def add_item(page: Page, scan: Scan) -> None:
+    """Add the sections for a file that is one cloud or image."""
+    [(_, kind, series)] = scan.series()
+    if kind == "clouds":
+        add_cloud(page, series[0])
+        return
+    page.subject = f"An image of {describe_item(series[0])}."
+    page.checked = "Checked that the file is whole."
+    add_series(page, scan.stream.name, kind, series)
+
+
+def add_files(page: Page, collector: Collector, scan: Scan) -> None:
+    stream, reader = scan.stream, scan.reader
+    outcome = check_parts(collector.watch(scan.parts(), reader.spec), reader.spec, file=stream.name)
+    error = scan.damage()
+    collector.finish(outcome.findings)
+    page.subject = _subject(scan, collector)
+    page.checked = outcome.checked
+    damage = [_placed_damage(scan, collector, error)] if error and error.offset is not None else []
+    if error and not (damage or stream.report.warnings):  # It has no table.
+        page.problems.append(error.message)
+    page.problems += map(str, damage)
+    for name, meaning in reader.format.loss_tables.items():
+        if name in collector.stats and (rows := collector.stats[name].summary.rows):
+            page.problems.append(f"{meaning} {plural(rows, 'time')}; see {name}.")
+    add_log(page, collector, stream.report, damage)
+    try:
+        with warnings.catch_warnings(action="ignore", category=SensorioWarning):  # Its damage is on the page already.
+            for name, kind, series in itertools.islice(scan.series(), _MOST_PICTURES):
+                add_series(page, name, kind, series)
+    except SensorioError as problem:
+        page.left_out.append(f"No picture of its clouds or images: {problem}")
+
+
+def _subject(scan: Scan, collector: Collector) -> str:
+    total = scan.stream.report.total_bytes
+    size = "" if total is None else f"{plural(total, 'byte')} of "
+    sentences = [f"{size}{scan.reader.name}, in {plural(len(collector.senders), 'table')}."]
+    if split := [name for name, count in collector.senders.items() if count > 1]:
+        sentences.append(f"Each sender or sensor is shown as a separate table in {listing(split, 6)}.")
+    return " ".join([*sentences, *scan.describe_assumed()])
+
+
+def _placed_damage(scan: Scan, collector: Collector, error: DecodeError) -> Damage:
+    """Place the gaps in time by the rows of the largest table, if the file can be decoded again."""
+    stream = scan.stream
+    damage = Damage(stream.report, error)
+    largest = max(timed_tables(collector), key=lambda stats: (not stats.burst, stats.summary.timed), default=None)
+    can_repeat = stream.is_one_file and stream.report.total_bytes and isinstance(scan.reader, FeedReader)
+    if largest and can_repeat and stream.source.reopen:
+        name = damage.beside = largest.origin
+        damage.clock = largest.summary.clock
+        with stream.source.reopen() as source:
+            reader = scan.job.open(source)
+            assert isinstance(reader, FeedReader)
+            decoder = reader.new_decoder(Choice([name], ["time"]))
+            place(source, decoder, lambda part: part[name].time if name in part else None, damage.placed)
+    return damage
+
+
+def add_log(page: Page, collector: Collector, report: Report, damage: list[Damage]) -> None:
+    """Add all the sections, from a collector that has finished."""
+    for warning, count in report.warnings.items():
+        if warning not in (REBOOTED, STRAYED):  # The faults in time have these, with their rows.
+            page.problems.append(f"{warning} ({plural(count, 'time')})")
+    add_findings(page, collector, damage)
+    tables = collector.senders
+    others = [(name, f"{count:,}") for name, count in report.counts.items() if name not in tables]
+    if report.notes:
+        page.add("Notes", table(("note", ">count"), ((note, f"{count:,}") for note, count in report.notes.items())))
+    if others:
+        summary = tag("summary", f"{plural(len(others), 'other kind')} of frame, with no table")
+        page.add("Notes", tag("details", summary, table(("frames", ">count"), others)))
+    add_signals(page, collector)
 
 
 def write_report(source: StreamLike, job: Job, output: Path, *, force: bool, progress: Progress | None = None) -> Page:

@@ -10,12 +10,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from sensorio.analysis.check.api import Finding
-from sensorio.analysis.check.cadence import LONGEST_BURST
-from sensorio.analysis.check.limits import worst_quality
-from sensorio.analysis.report.senders import Senders
-from sensorio.analysis.report.thinning import Trace
-from sensorio.analysis.report.time_steps import TimeSteps, without_strays
+from sensorio.analysis.cadence import LONGEST_BURST
+from sensorio.analysis.check import Finding, worst_quality
+from sensorio.analysis.report.traces import TimeSteps, Trace, without_strays
 from sensorio.analysis.summary import TableSummary, clock_tick
 from sensorio.base.arrays import Array
 from sensorio.decode.selection import Choice
@@ -26,9 +23,53 @@ from sensorio.table.column import Column
 from sensorio.table.log import Log
 from sensorio.table.table import Table, columns_of
 
+MOST_SENDERS = 16
+
 MOST_ELEMENTS = 8
 _MOST_TRACES = 3000
 _Index = tuple[slice | int, ...]
+
+
+class Senders:
+    """Separates a table's first few senders. Mixed, their rate would double and each signal would zigzag."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._rows: Counter[str] = Counter()
+        self._ids: dict[str, list[object]] = {}
+
+    def split(self, table: Table) -> Iterator[tuple[str, Table]]:
+        """Yield each sender's rows, under a name such as `BARO (I=1)`."""
+        columns = columns_of(table)
+        ids = {name: column.raw for name, column in columns.items() if column.meaning.instance and column.raw.ndim == 1}
+        if not ids or PARENT in table:
+            yield self._name, table
+            return
+        left = np.ones(len(table), bool)
+        known = list(self._ids)
+        while left.any() and (known or len(self._ids) < MOST_SENDERS):
+            if known:
+                label = known.pop()
+            else:
+                values = [raw[left.argmax()] for raw in ids.values()]
+                label = ", ".join(f"{name}={value}" for name, value in zip(ids, values, strict=True))
+                if label in self._ids:  # A NaN equals nothing.
+                    break
+                self._ids[label] = values
+            same: Array = np.all(
+                [raw == value for raw, value in zip(ids.values(), self._ids[label], strict=True)], axis=0
+            )
+            if same.any():
+                yield self._counted(label, table if same.all() else table[same])
+                left &= ~same
+        if left.any():
+            yield self._counted("others", table[left])
+
+    def _counted(self, label: str, table: Table) -> tuple[str, Table]:
+        first = self._rows[label]
+        self._rows[label] += len(table)
+        renumbered = Table(table.name, columns_of(table), len(table), table.time, table.clock, first)
+        return f"{self._name} ({label})", renumbered
 
 
 @dataclass
@@ -55,6 +96,7 @@ class TableStats:
         child: It repeats its parent's times, so it has no rate of its own.
         sizes: How many elements each column has in a row.
         burst: Its rows are written in one go, as a list of parameters is, so it has no rate and no gaps.
+        traced: By flat name, the column, index and trace of each element that is followed.
         untraced: Chosen columns that have no signal: text, dates, and any beyond the limit on memory.
         polls: For a capture, the worst quality of each row.
         failures: How many polls failed, by reason.
@@ -74,13 +116,13 @@ class TableStats:
         self.untraced: list[str] = []
         self.failures: Counter[str] = Counter()
         self.findings: list[Finding] = []
-        self._indices: dict[str, tuple[str, _Index, Trace]] = {}
+        self.traced: dict[str, tuple[str, _Index, Trace]] = {}
 
     def follow(self, name: str, column: Column, elements: Iterable[tuple[str, _Index]]) -> None:
-        signal = self.signals[name] = Signal(name, column.meaning, math.prod(column.shape[1:]))
+        signal = self.signals[name] = Signal(name, column.meaning, self.sizes[name])
         for flat, index in elements:
             signal.traces[flat] = Trace()
-            self._indices[flat] = name, index, signal.traces[flat]
+            self.traced[flat] = name, index, signal.traces[flat]
 
     def add(self, table: Table) -> None:
         first = self.summary.rows
@@ -89,7 +131,7 @@ class TableStats:
         columns = columns_of(table)
         if table.time is not None:
             self.timing.add(times, first)
-        for name, members in itertools.groupby(self._indices.values(), lambda member: member[0]):
+        for name, members in itertools.groupby(self.traced.values(), lambda member: member[0]):
             values, valid = columns[name].unmasked(), columns[name].valid()
             for _, index, trace in members:
                 with np.errstate(invalid="ignore"):
@@ -153,12 +195,7 @@ class Collector:
         """Refuse chosen names that never came, and hand each table its findings. `empty` are tables with no rows."""
         for name, table in (empty or {}).items():
             self._add(name, name, table)
-        self._choice.check(
-            {
-                stats.origin: [*stats.columns, *(flat for signal in stats.signals.values() for flat in signal.traces)]
-                for stats in self.stats.values()
-            }
-        )
+        self._choice.check({stats.origin: [*stats.columns, *stats.traced] for stats in self.stats.values()})
         senders = self.senders
         for stats in self.stats.values():
             if senders[stats.origin] == 1:

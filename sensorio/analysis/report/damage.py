@@ -1,14 +1,20 @@
-"""Place damage in time. Rows do not keep their byte offsets, so the input is decoded again, in parts that end at the gaps."""
+"""The section of a report that lists skipped bytes, and places them in time.
+
+Rows do not keep their byte offsets, so the input is decoded again, in parts that end at the gaps.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from sensorio.analysis.report.page import Page
+from sensorio.analysis.report.plots import NAMES_WIDTH, RED, WIDE, Axis, axes_for, rendered
 from sensorio.base.arrays import Array
-from sensorio.base.errors import DecodeError
+from sensorio.base.errors import DecodeError, plural
+from sensorio.base.markup import Html, shortened, table, tag
 from sensorio.base.times import NO_TIME, format_time
 from sensorio.decode.decoder import Feedable
 from sensorio.files.input import Input
@@ -16,6 +22,8 @@ from sensorio.formats.base import CHUNK_SIZE
 from sensorio.table.log import Gap, Gaps, Log, Report, gaps_of
 
 MOST_PLACED = 200
+
+_MOST_FILES, _GAPS_IN_VIEW = 12, 10
 
 
 @dataclass
@@ -108,3 +116,47 @@ def _parts(source: Input, decoder: Feedable, cuts: list[int]) -> Iterator[tuple[
         part, used = decoder.feed(data, final)
         tail = data[used:]
         yield position, part
+
+
+def add_damage(page: Page, damage: Sequence[Damage]) -> None:
+    damage = [file for file in damage if file.placed]
+    for file in damage[:_MOST_FILES]:
+        gaps = gaps_of(file.report)
+        if file.file:
+            page.add("Damage", tag("h3", shortened(file.file, 200)))
+        if file.report.total_bytes:
+            page.add("Damage", _byte_map(gaps, file.report.total_bytes))
+        rows = [
+            (f"{placed.gap.offset:,}", f"{placed.gap.length:,}", file.when(placed), placed.gap.reason)
+            for placed in file.placed
+        ]
+        titles = (">at byte", ">bytes", "when", "reason")
+        rest = rows[_GAPS_IN_VIEW:]
+        page.add("Damage", table(titles, rows[:_GAPS_IN_VIEW]))
+        if rest:
+            page.add("Damage", tag("details", tag("summary", f"{len(rest):,} more"), table(titles, rest, len(rest))))
+        if any(map(file.when, file.placed)):
+            page.add("Damage", tag("p", tag("small", f"The times are those of the nearest rows of {file.beside}.")))
+        if len(gaps) > len(rows):
+            page.left_out.append(
+                f"Of {plural(len(gaps), 'gap')}, the {len(rows)} largest in their stretch of {file.file or 'the file'} "
+                "are listed and placed in time. sensorio info --json lists all."
+            )
+    if len(damage) > _MOST_FILES:
+        page.left_out.append(f"The gaps of {_MOST_FILES} of {len(damage):,} damaged files are listed.")
+
+
+def _byte_map(gaps: Gaps, total: int) -> Html:
+    """Draw what share of each stretch of the input was skipped. A gap of no length counts as one."""
+    edges = np.linspace(0, max(total, 1), 401)
+    rows = gaps.rows[np.argsort(gaps.rows[:, 0], kind="stable")]
+    lengths = np.maximum(rows[:, 1], 1)
+    starts = np.minimum(rows[:, 0], edges[-1] - lengths)
+    sums = np.cumsum(lengths)
+    skipped = np.interp(edges, np.ravel([starts, starts + lengths], "F"), np.ravel([sums - lengths, sums], "F"))
+    with axes_for(Axis(0, total, label="byte"), (WIDE, 120), NAMES_WIDTH) as axes:
+        axes.stairs(100 * np.diff(skipped) / edges[1], edges, fill=True, color=RED)
+        middles = (starts + lengths / 2)[np.unique(starts // edges[4], return_index=True)[1]]
+        axes.plot(middles, np.zeros(len(middles)), "x", color="black", clip_on=False)
+        axes.set_ylabel("% of the bytes here\nthat were skipped", rotation=0, horizontalalignment="right")
+        return rendered(axes, "Damage by byte")

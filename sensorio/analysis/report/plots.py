@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sensorio.analysis.report.thinning import Trace
-from sensorio.analysis.report.time_steps import time_difference, without_strays
+from sensorio.analysis.report.traces import Trace, time_difference, without_strays
 from sensorio.base.arrays import Array
 from sensorio.base.errors import printable
 from sensorio.base.markup import Html, shortened, tag
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
 
 COLORS = ("#1f6fb2", "#e08214", "#1b9e77", "#7b4fa3", "#8c564b", "#d159a8", "#6b6b6b", "#17a5b8")
 RED = "#d62728"
+WIDE, NAMES_WIDTH = 1180, 230  # Pixels: a picture across the page, and its left margin.
 _HUGE = 1e300  # Matplotlib overflows on a wider span.
 _MOST_NAMES = 12
 _LETTER, _RIGHT = 8, 16  # Pixels: the width of a digit, and the margin.
@@ -189,6 +189,12 @@ def signal_plot(lines: Sequence[tuple[Array, Array]], axis: Axis, meaning: Meani
         axes.set_ylabel("" if named else label(meaning.unit or "", 24))
         axes.yaxis.set_label_coords((16 - left) / axes.bbox.width, 0.5)
         return rendered(axes, alt)
+
+
+def duration_plot(trace: Trace, axis: Axis, alt: str) -> Html:
+    """Draw nanoseconds as milliseconds."""
+    x, y = line_of(trace, axis)
+    return signal_plot([(x, y / 1e6)], axis, Meaning(unit="ms"), alt, flag=False)
 
 
 def _outside(values: Array, meaning: Meaning) -> Array:

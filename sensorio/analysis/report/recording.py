@@ -3,34 +3,40 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import numpy as np
 
-from sensorio.analysis.check.api import check_parts
+from sensorio.analysis.check import check_parts
 from sensorio.analysis.draw.preview import drawn_samples
 from sensorio.analysis.report.collector import Collector
-from sensorio.analysis.report.damage import Damage
+from sensorio.analysis.report.damage import Damage, place
 from sensorio.analysis.report.page import Page, bullets, figure
-from sensorio.analysis.report.plots import Axis, line_of, picture, signal_plot
-from sensorio.analysis.report.recorded_damage import damage_in
-from sensorio.analysis.report.sections.damage import add_damage
-from sensorio.analysis.report.sections.pictures import add_series
-from sensorio.analysis.report.sections.problems import add_problems
-from sensorio.analysis.report.sections.signals import add_signals
-from sensorio.analysis.report.sections.timing import add_rates, add_timelines
-from sensorio.analysis.report.thinning import Trace
+from sensorio.analysis.report.pictures import add_series, captioned
+from sensorio.analysis.report.plots import Axis, duration_plot
+from sensorio.analysis.report.problems import add_findings
+from sensorio.analysis.report.signals import add_signals
+from sensorio.analysis.report.traces import Trace
+from sensorio.base.arrays import Array
 from sensorio.base.errors import SensorioError, listing, plural
-from sensorio.base.mapped import blocks
+from sensorio.base.mapped import allocate, blocks
 from sensorio.base.markup import shortened, table, tag
 from sensorio.base.times import NO_TIME, format_duration
+from sensorio.formats.chunks import FeedReader
+from sensorio.formats.file_reader import FileReader
+from sensorio.formats.registry import open_file
+from sensorio.formats.streams import FileStream
+from sensorio.recording.config.stream import StreamPlan
 from sensorio.recording.inputs.scene.cloud import CloudInput
 from sensorio.recording.inputs.scene.image import ImageInput
 from sensorio.recording.recording import Recording
 from sensorio.recording.samples.sampler import Sampler
 from sensorio.recording.samples.samples import count_samples, sampler_of
 from sensorio.recording.samples.selection import incomplete_in
-from sensorio.spec.structs import Meaning
+from sensorio.recording.streams.files import StreamFiles, locate
+from sensorio.recording.streams.row_steps import kept_rows
+from sensorio.recording.streams.tables import job_of
 from sensorio.table.log import Gaps, Log, Report
 from sensorio.table.table import Table, columns_of
 
@@ -38,16 +44,85 @@ _BLOCK = 1 << 17
 _SAMPLES_DRAWN, _MOST_PICTURES, _MOST_AGE_PLOTS = 3, 24, 24
 
 
-def add_tables(page: Page, collector: Collector, tables: Mapping[str, Table], damage: Sequence[Damage] = ()) -> None:
-    """Collect and check whole tables, and add the sections on their time."""
-    empty = {name: rows for name, rows in tables.items() if not len(rows)}
-    page.problems += [f"{name}: it has no rows" for name in empty]
-    findings = check_parts(collector.watch(_parts(tables)), None).findings if len(empty) < len(tables) else ()
-    collector.finish(findings, empty)
-    add_problems(page, collector)
-    add_timelines(page, collector, damage)
-    add_damage(page, damage)
-    add_rates(page, collector)
+def damage_in(page: Page, recording: Recording) -> list[Damage]:
+    """Return the damage of each log, whatever its `on_damage` says, and add it to the problems.
+
+    A recording keeps no account of bytes, least of all in a cache, so its logs are decoded again. A gap lies between
+    two rows of a stream, and takes their corrected times. That holds across files, wraps, reboots and drift.
+    """
+    # Of the streams that share their files, the one with the most rows comes last, and stays.
+    names = sorted(recording, key=lambda name: (name in recording.timeline.streams, len(recording.opened[name].table)))
+    sources = (recording.plan.sources[name] for name in names if not recording.plan.sources[name].is_labels)
+    found: list[Damage] = []
+    by_files = {(source.path, source.reading.spec, source.identity().get("port")): source for source in sources}
+    for source in by_files.values():
+        try:
+            files = locate(source) if source.may_be_log else None
+            if files and not files.format.indexed:
+                found += _in_files(recording, source, files)
+            elif source.reading.on_damage == "ignore":
+                page.left_out.append(f"Any damage in {source.pattern} is not reported, because of on_damage: ignore.")
+        except SensorioError as error:
+            page.left_out.append(f"The damage of {source.name} is not on the timeline: {error}")
+    page.problems += map(str, found)
+    page.damage_listed |= {(Path(damage.file).name, damage.error.offset) for damage in found}
+    return found
+
+
+def _in_files(recording: Recording, source: StreamPlan, files: StreamFiles) -> Iterator[Damage]:
+    rows = _Rows(recording, source)
+    job = job_of(source, files.format, None)
+    lane = f"damage in {Path(source.pattern).name}"
+    with FileStream(files.files, apart=True) as stream:
+        for reader in stream.readers(job):
+            first = rows.seen
+            for part in reader.parts():
+                rows.count(part)
+            if not (error := reader.damage()):
+                continue
+            path = files.paths[stream.number]
+            file = path.relative_to(source.folder) if path.is_relative_to(source.folder) else path
+            damage = Damage(reader.report, error, str(file), lane, source.name, recording.clock)
+            if reader.report.total_bytes and source.name in recording.timeline.streams:
+                last, rows.seen = rows.seen, first
+                with open_file(files.files[stream.number]) as opened:
+                    again = FileReader(opened, job, reader.before).reader
+                    if isinstance(again, FeedReader):
+                        place(opened, again.new_decoder(job.choice), rows.times, damage.placed)
+                rows.seen = last
+            yield damage
+
+
+class _Rows:
+    """Follows one stream through the parts of its files."""
+
+    def __init__(self, recording: Recording, source: StreamPlan) -> None:
+        self._recording = recording
+        self._source = source
+        self.seen = 0
+        self._times: Array | None = None
+
+    def count(self, part: Log) -> slice:
+        """Return the stream's rows that the next part holds."""
+        first = self.seen
+        # With no message stated, the log has one table, beside those of its repeats.
+        if table := part.get(self._source.message or min(part, key=len, default="")):
+            kept = kept_rows(self._source, table)
+            self.seen += len(table if kept is None else kept)
+        return slice(first, self.seen)
+
+    def times(self, part: Log) -> Array:
+        """Return their corrected times. Rows that the recording left out have none."""
+        timeline = self._recording.timeline
+        if self._times is None:
+            stream = timeline.streams[self._source.name]
+            self._times = stream.times
+            if stream.order is not None:
+                self._times = allocate(len(stream.table), np.int64)
+                self._times[:] = NO_TIME
+                for rows in blocks(len(stream.order)):
+                    self._times[stream.order[rows]] = stream.times[rows]
+        return timeline.shown(self._times[self.count(part)])
 
 
 def add_recording(page: Page, collector: Collector, recording: Recording) -> None:
@@ -57,7 +132,12 @@ def add_recording(page: Page, collector: Collector, recording: Recording) -> Non
     page.checked += ", and the samples for missing inputs." if recording.plan.sample else ". It states no sample."
     # Labels come when something happens, so their steps say nothing.
     tables = {name: recording[name] for name, opened in recording.opened.items() if not opened.labels}
-    add_tables(page, collector, tables, damage_in(page, recording))
+    damage = damage_in(page, recording)
+    empty = {name: rows for name, rows in tables.items() if not len(rows)}
+    page.problems += [f"{name}: it has no rows" for name in empty]
+    findings = check_parts(collector.watch(_parts(tables)), None).findings if len(empty) < len(tables) else ()
+    collector.finish(findings, empty)
+    add_findings(page, collector, damage)
     if labels := [name for name, opened in recording.opened.items() if opened.labels]:
         page.left_out.append(f"The labels of {listing(labels)} are not checked or timed; sensorio labels checks them.")
     clocks = (
@@ -141,8 +221,7 @@ def _add_ages(page: Page, sampler: Sampler, clock: str | None) -> None:
         rows.append((name, f"{matched:,}", f"{trace.missing:,}", *spread))
         if matched and (low < high or trace.missing) and len(plots) < _MOST_AGE_PLOTS:
             axis = Axis.of(trace.times, clock) if sampler.timed else Axis(0, int(trace.times[-1]))
-            x, y = line_of(trace, axis)
-            plot = signal_plot([(x, y / 1e6)], axis, Meaning(unit="ms"), "Ages", flag=False)
+            plot = duration_plot(trace, axis, "Ages")
             plots.append(figure(plot, tag("b", shortened(name, 200)), ": age, with a break where nothing matched"))
     meaning = tag(
         "p", "An age is how long before the wanted instant the matched row was taken. A later row's is negative."
@@ -156,10 +235,7 @@ def _add_samples(page: Page, sampler: Sampler, recording: Recording) -> set[str]
     streams = {finder.name for input_ in _spatial(sampler) for finder in input_.finders}
     count = min(_SAMPLES_DRAWN, max(1, _MOST_PICTURES // max(len(streams), 1)))
     for title, tiles in drawn_samples(recording, count, augment=False) if streams else ():
-        figures = []
-        for name, pixels in tiles:
-            caption = shortened(f"{title}: {name}", 200)
-            figures.append(figure(picture(pixels, caption, photo=True), caption))
+        figures = [captioned(pixels, f"{title}: {name}", photo=True) for name, pixels in tiles]
         page.add("Pictures", tag("div", *figures))
     return streams
 

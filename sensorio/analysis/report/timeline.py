@@ -1,26 +1,40 @@
-"""Draw when each table ran, with its gaps, failed polls and steps back, and where the damage lies."""
+"""The sections of a report about time: when each table ran, with its gaps and failed polls, and its rate and jitter."""
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sensorio.analysis.report.collector import TableStats
-from sensorio.analysis.report.damage import PlacedGap
-from sensorio.analysis.report.plots import COLORS, RED, Axis, axes_for, label, rendered
-from sensorio.analysis.report.time_steps import time_difference
+from sensorio.analysis.report.collector import Collector, TableStats
+from sensorio.analysis.report.damage import Damage, PlacedGap
+from sensorio.analysis.report.page import Page, figure
+from sensorio.analysis.report.plots import (
+    COLORS,
+    NAMES_WIDTH,
+    RED,
+    WIDE,
+    Axis,
+    axes_for,
+    duration_plot,
+    label,
+    rendered,
+)
+from sensorio.analysis.report.traces import MOST_STEPS, Trace, time_difference
+from sensorio.analysis.summary import format_rate
 from sensorio.base.arrays import Array
-from sensorio.base.errors import plural
-from sensorio.base.markup import Html
-from sensorio.table.log import Gaps
+from sensorio.base.errors import listing, plural
+from sensorio.base.markup import Html, shortened, table, tag
+from sensorio.base.times import format_duration
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_LANES = 150
-_WIDTH, _LEFT, _LANE, _LANES_IN_VIEW = 1180, 230, 20, 25
+_LANE, _LANES_IN_VIEW = 20, 25
 _MARKS = {
     "rows": (COLORS[0], "s"),
     "gap": (RED, "s"),
@@ -28,6 +42,9 @@ _MARKS = {
     "time steps back: a reboot or a stray row": (COLORS[3], "<"),
     "damage": ("black", "x"),
 }
+
+_MOST_STEP_PLOTS = 8
+_MOST_ROWS = 500
 
 
 def faults(stats: TableStats) -> tuple[Array, Array]:
@@ -52,7 +69,7 @@ def timeline(tables: Sequence[TableStats], axis: Axis, damage: Mapping[str, Sequ
     """Draw a lane for each table, and the lanes of damage, which must have a time."""
     names = [label(name, 34) for name in (*(stats.name for stats in tables), *damage)]
     ruler = _LANE if len(names) > _LANES_IN_VIEW else 0
-    with axes_for(axis, (_WIDTH, 80 + ruler + _LANE * len(names)), _LEFT, 30 + ruler) as axes:
+    with axes_for(axis, (WIDE, 80 + ruler + _LANE * len(names)), NAMES_WIDTH, 30 + ruler) as axes:
         axes.tick_params(axis="x", top=bool(ruler), labeltop=bool(ruler))
         marks: dict[str, list[Array]] = {kind: [] for kind in _MARKS}
         for lane, stats in enumerate(tables):
@@ -116,17 +133,101 @@ def _draw(axes: Axes, kind: str, spans: Array) -> None:
     axes.plot((starts + stops) / 2, lanes, shape, color=color, markersize=size, markeredgewidth=width, zorder=2)
 
 
-def byte_map(gaps: Gaps, total: int) -> Html:
-    """Draw what share of each stretch of the input was skipped. A gap of no length counts as one."""
-    edges = np.linspace(0, max(total, 1), 401)
-    rows = gaps.rows[np.argsort(gaps.rows[:, 0], kind="stable")]
-    lengths = np.maximum(rows[:, 1], 1)
-    starts = np.minimum(rows[:, 0], edges[-1] - lengths)
-    sums = np.cumsum(lengths)
-    skipped = np.interp(edges, np.ravel([starts, starts + lengths], "F"), np.ravel([sums - lengths, sums], "F"))
-    with axes_for(Axis(0, total, label="byte"), (_WIDTH, 120), _LEFT) as axes:
-        axes.stairs(100 * np.diff(skipped) / edges[1], edges, fill=True, color=RED)
-        middles = (starts + lengths / 2)[np.unique(starts // edges[4], return_index=True)[1]]
-        axes.plot(middles, np.zeros(len(middles)), "x", color="black", clip_on=False)
-        axes.set_ylabel("% of the bytes here\nthat were skipped", rotation=0, horizontalalignment="right")
-        return rendered(axes, "Damage by byte")
+def timed_tables(collector: Collector) -> list[TableStats]:
+    """Return the tables that have times of their own."""
+    return [stats for stats in collector.stats.values() if stats.timing.ends and not stats.child]
+
+
+def axis_of(stats: TableStats) -> Axis:
+    return Axis.of(stats.sample_times(), stats.summary.clock)
+
+
+def add_timelines(page: Page, collector: Collector, damage: Sequence[Damage]) -> None:
+    """Draw one timeline for each clock, since nothing says how two clocks relate."""
+    tables = timed_tables(collector)
+    shown = sorted(tables, key=lambda stats: not (stats.findings or stats.failures))[:MOST_LANES]
+    if len(tables) > len(shown):
+        page.left_out.append(f"The timeline has {len(shown)} of {len(tables):,} tables, those with faults first.")
+    for clock in dict.fromkeys(stats.summary.clock for stats in shown):
+        group = [stats for stats in tables if stats in shown and stats.summary.clock == clock]
+        axis = _common_axis(group)
+        placed: dict[str, list[PlacedGap]] = {}
+        for file in damage:
+            if file.clock == clock and (timed := [gap for gap in file.placed if file.when(gap)]):
+                placed.setdefault(file.lane, []).extend(timed)
+        page.add("Timeline", timeline(group, axis, placed))
+        if beyond := [stats.name for stats in group if exceeds(stats, axis)]:
+            note = f"Some times of {listing(beyond, 8)} lie outside this picture, where the arrows point."
+            page.add("Timeline", tag("p", note))
+    if crowded := [stats.name for stats in shown if max(stats.count("jump"), stats.count("backwards")) > MOST_STEPS]:
+        page.left_out.append(
+            f"Only the {MOST_STEPS:,} longest gaps and steps back of {listing(crowded, 8)} are marked."
+        )
+    if untimed := [name for name, stats in collector.stats.items() if not stats.timing.ends]:
+        page.add("Timeline", tag("p", f"With no times, and so no lane: {listing(untimed)}."))
+
+
+def _common_axis(tables: list[TableStats]) -> Axis:
+    """A lone row is often from long before, so it widens the picture only a little."""
+    running = [stats for stats in tables if stats.summary.timed > 1] or tables
+    axis = Axis.of(np.concatenate([stats.sample_times() for stats in running]), tables[0].summary.clock)
+    reach = (axis.high - axis.low) // 4
+    starts = (stats.summary.start for stats in tables if stats.summary.start is not None)
+    near = [axis.low, axis.high, *(start for start in starts if axis.low - reach <= start <= axis.high + reach)]
+    return Axis.of(np.array([min(near), max(near)]), tables[0].summary.clock)
+
+
+def exceeds(stats: TableStats, axis: Axis) -> bool:
+    """Return whether some of its times are outside a picture."""
+    start, end = stats.summary.start, stats.summary.end
+    return start is not None and end is not None and (start < axis.low or end > axis.high)
+
+
+def add_rates(page: Page, collector: Collector) -> None:
+    titles = ("table", ">rows", ">rate", ">jitter", ">longest step", ">gaps", ">steps back", ">start", ">span", "clock")
+    rows = [_rate_cells(stats) for stats in collector.stats.values()]
+    used = [any(column) for column in zip(*rows, strict=True)]
+    filled = (list(compress(row, used)) for row in rows)
+    page.add("Rates and jitter", table(list(compress(titles, used)), filled, _MOST_ROWS))
+    timed = timed_tables(collector)
+    if timed:
+        meaning = "Jitter is the standard deviation of the step from row to row. It and the rate leave out gaps."
+        page.add("Rates and jitter", tag("p", tag("small", meaning)))
+    if bursts := [stats.name for stats in timed if stats.burst]:
+        meaning = f"Rows come in bursts in {listing(bursts, 8)}, so a pause there is not called a gap."
+        page.add("Rates and jitter", tag("p", tag("small", meaning)))
+    uneven = [(stats, steps) for stats in timed if (steps := _uneven_steps(stats))]
+    uneven.sort(key=lambda pair: (not pair[0].count("jump"), -pair[0].summary.rows))
+    for stats, steps in uneven[:_MOST_STEP_PLOTS]:
+        plot = duration_plot(steps, axis_of(stats), "Steps in time")
+        caption = ": step from row to row" + (", without the gaps" if stats.count("jump") else "")
+        page.add("Rates and jitter", figure(plot, tag("b", shortened(stats.name, 200)), caption))
+    if len(uneven) > _MOST_STEP_PLOTS:
+        page.left_out.append(f"Steps are plotted for {_MOST_STEP_PLOTS} of {len(uneven):,} tables whose step varies.")
+
+
+def _uneven_steps(stats: TableStats) -> Trace | None:
+    """Return the steps if they vary. Gaps and steps back are on the timeline, and here they would flatten the jitter."""
+    _, before, after = stats.timing.long_steps()
+    shortest_gap = time_difference(before, after)[faults(stats)[0]].min(initial=np.inf)
+    steps = copy.copy(stats.timing.steps)
+    steps.values = np.where((steps.values < 0) | (steps.values >= shortest_gap), np.nan, steps.values)
+    low, high = steps.bounds
+    return steps if low < 0.999 * high and not (stats.burst or stats.timing.coarse) else None
+
+
+def _rate_cells(stats: TableStats) -> tuple[str, ...]:
+    summary = stats.summary
+    cells = [""] * 8
+    if summary.timed and not stats.child:
+        if summary.rate:
+            _, jitter = stats.timing.ordinary(stats.count("jump")) or (0, 0)
+            longest = stats.timing.steps.bounds[1]
+            cells[:3] = format_rate(summary.rate), format_duration(jitter), format_duration(longest)
+        if stats.burst:
+            cells[:2] = "bursts", ""
+        elif stats.timing.coarse:
+            cells[1] = "times repeat"
+        cells[3:5] = (f"{count:,}" if count else "" for count in map(stats.count, ("jump", "backwards")))
+        cells[5:] = summary.span_cells()
+    return stats.name, f"{summary.rows:,}", *cells

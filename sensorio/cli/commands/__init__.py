@@ -1,1 +1,1 @@
-"""One module a command."""
+"""The commands, by what they work on."""

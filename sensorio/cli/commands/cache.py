@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from sensorio.base.errors import SensorioError, UsageError, listing, plural, printable
-from sensorio.cli.options import SchedulerOption
+from sensorio.cli.options import SchedulerOption, panel_option
 from sensorio.cli.terminal import say
 
 if TYPE_CHECKING:
@@ -21,10 +21,7 @@ if TYPE_CHECKING:
     from sensorio.files.locations import Location
 
 Built = TypeVar("Built")
-
-
-def _for_folders(flag: str, text: str, metavar: str | None = None) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel="For a folder of images")
+_FOLDERS = "For a folder of images"
 
 
 def cache(
@@ -46,15 +43,17 @@ def cache(
     force: Annotated[bool, typer.Option("--force", help="Also rebuild what is up to date.")] = False,
     scheduler: SchedulerOption = None,
     size: Annotated[
-        str | None, _for_folders("--size", "Resize to a width and a height, such as 224x224.", "WxH")
+        str | None, panel_option(_FOLDERS, "WxH", "Resize to a width and a height, such as 224x224.")
     ] = None,
-    fit: Annotated[str | None, _for_folders("--fit", "stretch (the default), letterbox or crop.", "HOW")] = None,
-    dtype: Annotated[
-        str | None, _for_folders("--dtype", "uint8 (the default), or float32 from 0 to 1.", "TYPE")
-    ] = None,
-    mode: Annotated[str | None, _for_folders("--mode", "rgb, grey, or raw for masks of 8 bits.", "MODE")] = None,
-    per_file: Annotated[bool, _for_folders("--per-file", "Write one .npy an image, not one array.")] = False,
-    verify: Annotated[bool, _for_folders("--verify", "Only compare the cache with the images.")] = False,
+    fit: Annotated[str | None, panel_option(_FOLDERS, "HOW", "stretch (the default), letterbox or crop.")] = None,
+    dtype: Annotated[str | None, panel_option(_FOLDERS, "TYPE", "uint8 (the default), or float32 from 0 to 1.")] = None,
+    mode: Annotated[str | None, panel_option(_FOLDERS, "MODE", "rgb, grey, or raw for masks of 8 bits.")] = None,
+    per_file: Annotated[
+        bool, panel_option(_FOLDERS, None, "Write one .npy an image, not one array.", "--per-file")
+    ] = False,
+    verify: Annotated[
+        bool, panel_option(_FOLDERS, None, "Only compare the cache with the images.", "--verify")
+    ] = False,
 ) -> None:
     """Decode a recording or a folder of images once, into files that datasets map in place of decoding."""
     from sensorio.files.locations import Location, is_url, locate

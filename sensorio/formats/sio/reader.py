@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,29 +13,101 @@ from typing import Any
 import numpy as np
 
 from sensorio.base.arrays import Array
-from sensorio.base.errors import DecodeError, FileError, Place, SensorioError
+from sensorio.base.errors import DecodeError, FileError, Place, SensorioError, UnknownNameError, UsageError, suggest
 from sensorio.decode.ledger import Ledger
 from sensorio.decode.rows import Rows, read_leaves
 from sensorio.decode.selection import Choice
 from sensorio.decode.splitter import FrameCutter
-from sensorio.files.input import Opener
+from sensorio.files.input import InputLike, Opener, open_input
 from sensorio.formats.sio import layout as sio
 from sensorio.formats.sio.descriptions import Description, find_descriptions
 from sensorio.formats.sio.layout import PollLayout, is_capture
 from sensorio.formats.sio.polls import PollReader, PollTable, fixed_leaf
 from sensorio.formats.sio.sensors import OrderedLedger, Sensors
-from sensorio.formats.sio.spec_overrides import SpecOverrides
 from sensorio.spec.load.api import SpecLike, compile_keys, load_spec
 from sensorio.spec.model import Spec
+from sensorio.spec.plant import load_plant
 from sensorio.spec.plc import Tag
 from sensorio.spec.protocols import PROTOCOLS
 from sensorio.table.log import Log
 from sensorio.table.table import Table
 
+_CHUNK = 8 << 20
+
 _IDENTITY = fixed_leaf("u", 4, 3)
 _LOOK_BACK = 4 << 20
 _LOOK_AHEAD = 32 << 20
 _UNDESCRIBED = "the {} is valid, but the frames that describe it are lost"
+
+
+def read_events(path: InputLike, text: str) -> Iterator[dict[str, Any]]:
+    """Yield the keys of each event that has this text. A file that is no capture has none."""
+    with open_input(path) as source:
+        waiting = np.empty(0, np.uint8)
+        final = not sio.is_capture(source.head)
+        while not final:
+            chunk = np.empty(_CHUNK, np.uint8)
+            filled = source.fill(chunk)
+            data = np.concatenate([waiting, chunk[:filled]])
+            final = filled < _CHUNK
+            found, used = FrameCutter(load_spec("sio"), Ledger()).cut(data, 0, final)
+            waiting = data[used:]
+            if "event" not in found:
+                continue
+            rows = found["event"].rows
+            for start, size in zip(rows.starts.tolist(), rows.sizes.tolist(), strict=True):
+                try:
+                    keys = json.loads(bytes(data[start + sio.HEAD : start + size]))
+                    wanted = keys["text"] == text
+                except (ValueError, KeyError, TypeError, RecursionError) as error:
+                    problem = f"an event frame has a valid checksum but makes no sense ({error})"
+                    raise DecodeError(problem, file=source.name) from None
+                if wanted:
+                    yield keys
+
+
+class SpecOverrides:
+    """The specs that a reader passes in place of those that a capture embeds.
+
+    A plant file's specs go by device. A lone spec also fits by its name, or if only one device is of its kind.
+    """
+
+    def __init__(self, given: SpecLike | None) -> None:
+        self._specs: dict[str, Spec] = {}
+        self._lone = self._used = False
+        if given is None or given == "sio" or given is load_spec("sio"):
+            return
+        if devices := load_plant(given):
+            self._specs = {device.name: device.spec for device in devices}
+        else:
+            spec = load_spec(given)
+            self._specs, self._lone = {spec.name: spec}, True
+
+    def spec_for(self, device: str, embedded: Spec | None, peers: Collection[str], *, plc: bool) -> Spec | None:
+        """`peers` are the capture's devices of the same kind: its PLCs, or its sensors."""
+        names = [device, *([embedded.name] if embedded and self._lone else [])]
+        if self._lone and len(peers) == 1:
+            names += [name for name, spec in self._specs.items() if bool(spec.plc) == plc]
+        spec = next((self._specs[name] for name in names if name in self._specs), None)
+        if spec and bool(spec.plc) != plc:
+            raise _wrong_kind(spec)
+        self._used |= spec is not None
+        return spec or embedded
+
+    def check(self, plcs: Collection[str], sensors: Collection[str]) -> None:
+        """Refuse specs that fit nothing, as the embedded ones would silently stand."""
+        if self._specs and not self._used:
+            name, spec = next(iter(self._specs.items()))
+            if not (plcs if spec.plc else sensors):
+                raise _wrong_kind(spec)
+            advice = suggest(name, [*plcs, *sensors])
+            raise UnknownNameError(f"the capture has no device or spec named '{name}'; {advice}")
+
+
+def _wrong_kind(spec: Spec) -> UsageError:
+    device, article = ("sensor", "a") if spec.plc else ("PLC", "no")
+    advice = "leave out the spec to use the embedded one"
+    return UsageError(f"this is a capture of a {device}, and '{spec.name}' is {article} PLC table; {advice}")
 
 
 class CaptureDecoder:
@@ -220,10 +292,9 @@ class CaptureDecoder:
 
     def _check_names(self) -> None:
         columns = self._sensors.columns | {name: table.columns for name, table in self._tables.items()}
-        if not columns:
-            return
-        self._choice.check(columns)
-        self._overrides.check(self._plcs(), self._sensors.devices)
+        if columns:
+            self._choice.check(columns)
+            self._overrides.check(self._plcs(), self._sensors.devices)
 
 
 def _check_protocol(spec: dict[str, Any], offset: int) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError
+from sensorio.base.times import SECOND
 from sensorio.decode.ledger import Ledger
 from sensorio.decode.rows import Rows, read_leaves
 from sensorio.decode.selection import Choice
@@ -22,9 +23,13 @@ from sensorio.formats.pcap.kernels import packets as k
 from sensorio.formats.pcap.senders import SenderStreams
 from sensorio.formats.sio import layout as sio
 from sensorio.formats.sio.polls import fixed_leaf
-from sensorio.formats.sio.record_starts import PAUSES_NEEDED, RecordStarts
 from sensorio.spec.model import Spec
 from sensorio.table.table import Table
+
+PAUSES_NEEDED = 16
+"""So many pauses in a row at one place in the record are no chance."""
+_PAUSE = SECOND // 50
+"""A USB adapter holds bytes back for up to 16 ms, so a shorter silence may be in mid-record."""
 
 _PIECE = (fixed_leaf("i", 8, sio.HEAD), fixed_leaf("u", 4, sio.RUN), fixed_leaf("i", 8, sio.POSITION))
 _HEADLESS = "the start of this record is not in the capture"
@@ -32,6 +37,38 @@ _OUT_OF_STEP = (
     f"the pauses on the line show that records were out of step; the rows of the {PAUSES_NEEDED} bursts before each "
     "correction are wrong, so add 'framing' or a checksum to the spec"
 )
+
+
+class RecordStarts:
+    """Unframed records are counted from the opening of a serial port, until pauses show that they start elsewhere."""
+
+    def __init__(self, record_size: int) -> None:
+        self._size = record_size
+        self._run = self._time = self._phase = 0
+        self._pauses = np.empty(0, np.int64)  # The phases of the run's last pauses.
+
+    def phases(self, times: Array, runs: Array, positions: Array) -> Array:
+        """Return for each of the next pieces the position of its records' starts, modulo their size."""
+        phases = np.empty(len(times), np.int64)
+        if not len(times):
+            return phases
+        paused = np.diff(times, prepend=self._time) >= _PAUSE
+        for pieces in np.split(np.arange(len(runs)), np.flatnonzero(np.diff(runs)) + 1):
+            if runs[pieces[0]] != self._run:
+                self._run = int(runs[pieces[0]])
+                self._phase = 0
+                self._pauses = self._pauses[:0]
+            after_pause = pieces[paused[pieces]]
+            pauses = np.append(self._pauses, positions[after_pause] % self._size)
+            numbers = np.arange(len(pauses))
+            streak_starts = np.maximum.accumulate(np.where(np.diff(pauses, prepend=-1) != 0, numbers, 0))
+            settled = (numbers - streak_starts + 1 >= PAUSES_NEEDED)[len(self._pauses) :]
+            found = np.append(self._phase, pauses[len(self._pauses) :][settled])
+            phases[pieces] = found[np.searchsorted(after_pause[settled], pieces, side="right")]
+            self._phase = int(found[-1])
+            self._pauses = pauses[-PAUSES_NEEDED:]
+            self._time = int(times[pieces[-1]])
+        return phases
 
 
 @dataclass(frozen=True)

@@ -212,9 +212,8 @@ class Sensors:
         for identity, spec in specs.items():
             stream = self.streams[identity]
             by_sender = stream.datagrams and len(senders[stream.prefix]) > 1
-            route = self._routes[identity] = self._route(
-                stream, SpecVersion(id(spec), stream.datagrams, by_sender, spec)
-            )
+            version = SpecVersion(id(spec), stream.datagrams, by_sender, spec)
+            route = self._routes[identity] = self._route(stream, version)
             self._senders[identity] = route.sensor.state.sender_number(names.get(identity, "unknown"))
 
     def _route(self, stream: sio.SensorStream, version: SpecVersion) -> _Route:

@@ -16,7 +16,7 @@ from sensorio.alignment.matching import RowLimits, Stream
 from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError
 from sensorio.base.times import NO_TIME
-from sensorio.formats.sio.events import read_events
+from sensorio.formats.sio.reader import read_events
 from sensorio.recording.config.file import RecordingPlan
 from sensorio.recording.streams.files import locate
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import sensorio
-from sensorio.analysis.check.api import check_parts
+from sensorio.analysis.check import check_parts
 from tests.support import frame, framed_spec, make_spec
 
 MS = 10**6

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from sensorio.analysis.draw.colours import Scale
-from sensorio.analysis.draw.points import birds_eye, depth_overlay
+from sensorio.analysis.draw.points import Scale, birds_eye, depth_overlay
 from sensorio.base.errors import UsageError
 
 RED, GREEN, BLUE = PURE = np.eye(3, dtype=np.uint8) * 255

@@ -6,15 +6,13 @@ import numpy as np
 import pytest
 
 import sensorio
-from sensorio.analysis.check.api import check_parts
+from sensorio.analysis.check import check_parts
 from sensorio.analysis.report import plots, timeline
-from sensorio.analysis.report.collector import Collector
-from sensorio.analysis.report.log import add_log
+from sensorio.analysis.report.api import add_log
+from sensorio.analysis.report.collector import MOST_SENDERS, Collector
 from sensorio.analysis.report.page import Page
-from sensorio.analysis.report.recorded_damage import damage_in
-from sensorio.analysis.report.sections import timing
-from sensorio.analysis.report.sections.problems import add_problems
-from sensorio.analysis.report.senders import MOST_SENDERS
+from sensorio.analysis.report.problems import add_problems
+from sensorio.analysis.report.recording import damage_in
 from sensorio.table.log import Gaps, Log, Report
 
 MS = 10**6
@@ -74,12 +72,12 @@ def test_problems(tables, endings):
 
 def test_a_stray_row_is_no_gap_on_the_timeline():
     stream = timed(a=np.where(STEADY == 500, 10**7, STEADY))[0].stats["a"]
-    rows, gaps, _, marks = timeline._lane(stream, timing.axis_of(stream))
+    rows, gaps, _, marks = timeline._lane(stream, timeline.axis_of(stream))
     assert (rows[0].tolist(), rows[1].tolist(), len(gaps[0]), marks[0].tolist()) == ([0], [3990 * MS], 0, [490 * MS])
 
 
 def test_a_gap_does_not_flatten_the_jitter():
-    assert timing._uneven_steps(timed(a=PAUSED + PAUSED // 10 % 2)[0].stats["a"]).bounds == (9 * MS, 11 * MS)
+    assert timeline._uneven_steps(timed(a=PAUSED + PAUSED // 10 % 2)[0].stats["a"]).bounds == (9 * MS, 11 * MS)
 
 
 @pytest.mark.parametrize(

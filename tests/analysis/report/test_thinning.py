@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from sensorio.analysis.report.damage import MOST_PLACED, spread
-from sensorio.analysis.report.thinning import BUCKETS, Trace
-from sensorio.analysis.report.time_steps import TimeSteps
+from sensorio.analysis.report.traces import BUCKETS, TimeSteps, Trace
 from sensorio.base.times import NO_TIME
 from sensorio.table.log import Gaps
 

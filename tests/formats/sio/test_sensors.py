@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import sensorio
-from sensorio.capture.senders import SenderNames
+from sensorio.capture.listener import SenderNames
 from sensorio.formats.sio import layout as sio
 from sensorio.table.log import sum_reports
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,8 +17,7 @@ SMALLEST_PDU, _LARGEST_PDU = 240, 960
 READ_OVERHEAD = 18
 """The bytes of a reply to one block that are not its data."""
 _HINT = "check the address and the block's size, that the block is not optimised, and that PUT/GET is permitted"
-_REFUSAL = re.compile(r"failed: .*\(0x|S7 protocol error")
-"""snap7 raises one class for a refusal and for a damaged reply, and has the return code only in the text."""
+_SUCCESS = 0xFF
 
 
 def import_snap7() -> Any:
@@ -63,22 +61,40 @@ class S7Link(Link):
         errors = self._snap7.error
         try:
             return [bytes(reply) for reply in self._read_items(request)]
+        except RequestError:
+            raise
         except errors.S7TimeoutError:
             self.disconnect()
             raise RequestError(TIMEOUT) from None
         except errors.S7ConnectionError as error:
             raise ConnectionError(str(error)) from error
         except Exception as error:
-            if isinstance(error, errors.S7ProtocolError) and _REFUSAL.search(str(error)):
+            if isinstance(error, errors.S7ProtocolError) and error.error_code:  # The reply's header refuses it.
                 raise RequestError(REFUSED, f"{error}; {_HINT}") from None
             self.disconnect()
             raise RequestError(BAD_REPLY, str(error)) from None
 
-    def _read_items(self, request: Sequence[Block]) -> list[bytearray]:
-        client = self._client
+    def _read_items(self, request: Sequence[Block]) -> Sequence[Sequence[int]]:
+        protocol = self._client.protocol
         items = [(*code_and_number(block.area), block.start, block.length) for block in request]
-        if len(items) == 1:
-            code, number, start, length = items[0]
-            return [client.read_area(self._snap7.type.Area(code), number, start, length)]
-        response = client._send_receive(client.protocol.build_multi_read_request(items))
-        return list(client.protocol.extract_multi_read_data(response, len(items)))
+        response = self._client._send_receive(protocol.build_multi_read_request(items))
+        if (code := _refusal(response.get("raw_data", b""), request)) is not None:
+            reason = self._snap7.s7protocol.get_return_code_description(code)
+            raise RequestError(REFUSED, f"{reason} ({code:#04x}); {_HINT}")
+        if len(request) == 1:  # This checks more of the reply.
+            return [protocol.extract_read_data(response, self._snap7.datatypes.S7WordLen.BYTE, request[0].length)]
+        return list(protocol.extract_multi_read_data(response, len(request)))
+
+
+def _refusal(data: bytes, request: Sequence[Block]) -> int | None:
+    """Return the code of a reply's first refused item, which snap7 has only in the text of an error.
+
+    An item has a return code, a type and a length in bytes or bits, and then its data, padded to an even size.
+    """
+    for block in request:
+        if data and data[0] != _SUCCESS:
+            return data[0]
+        if int.from_bytes(data[2:4]) not in (block.length, 8 * block.length):
+            break  # The reply is damaged, so what follows is no return code.
+        data = data[4 + block.length + block.length % 2 :]
+    return None

@@ -83,8 +83,17 @@ class S7(PolledProtocol):
         return serve(spec, host, port)
 
     def probe(self, url: str, address: str, timeout: str, count: int | None, **settings: str) -> list[ProbeSection]:
-        from sensorio.capture.protocols.s7.probe import probe
+        from sensorio.capture.probe import NUMBER_SIZES, addresses_around, decoded, read_once
 
         if settings:
             raise UsageError("--addressing and --area are for Modbus; an S7 address says it all")
-        return probe(url, address, timeout, count or 12)
+        start = parse_address(address)
+        tags = {n: {"address": start.area.show(n), "type": "BYTE"} for n in addresses_around(start, count or 12)}
+        readout = read_once(url, start, {"protocol": "s7", "timeout": timeout}, tags)
+        sizes = {"SINT": 1, "USINT": 1, **NUMBER_SIZES, "S5TIME": 2, "TIME": 4, "DATE": 2, "DT": 8, "DTL": 12}
+        rows = []
+        for name, size in sizes.items():
+            if data := readout.bytes_at(start.number, size):
+                rows.append((name, decoded(data, "s7", type=name)))
+        readings = ProbeSection(f"At {start.area.show(start.number)}", ("type", ">value"), rows)
+        return [readout.raw_section(address), readings]

@@ -9,9 +9,8 @@ import numpy as np
 from sensorio.analysis.report.collector import MOST_ELEMENTS, Collector, Signal, TableStats
 from sensorio.analysis.report.page import Page, figure
 from sensorio.analysis.report.plots import Axis, line_of, signal_plot
-from sensorio.analysis.report.sections.timing import axis_of, exceeds
-from sensorio.analysis.report.time_steps import time_difference
-from sensorio.analysis.report.timeline import faults
+from sensorio.analysis.report.timeline import axis_of, exceeds, faults
+from sensorio.analysis.report.traces import time_difference
 from sensorio.base.errors import listing, plural
 from sensorio.base.markup import Html, shortened, table, tag
 from sensorio.base.times import SECOND, tick

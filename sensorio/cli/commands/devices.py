@@ -1,8 +1,9 @@
-"""`sensorio capture`."""
+"""The commands for live devices: `capture`, `probe` and `simulate`."""
 
 from __future__ import annotations
 
 import contextlib
+import enum
 import logging
 import sys
 import time
@@ -14,11 +15,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sensorio.base.errors import listing, plural
-from sensorio.cli.options import ForceOption
-from sensorio.cli.terminal import say, until_signalled
+from sensorio.base.times import SECOND, parse_duration
+from sensorio.cli.options import DurationOption, ForceOption
+from sensorio.cli.terminal import say, show, show_table, until_signalled
 
 if TYPE_CHECKING:
     from sensorio.capture.row import Row
+
+Area = enum.StrEnum("Area", "coil discrete input holding")
+Addressing = enum.StrEnum("Addressing", ["modicon", "zero-based", "one-based"])
 
 
 def capture(
@@ -33,9 +38,7 @@ def capture(
             help="Such as modbus://192.168.0.10, serial://COM3?baud=9600 or udp://HOST:PORT. None for a plant.",
         ),
     ] = None,
-    duration: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Such as 10s. The default is until Ctrl-C.")
-    ] = None,
+    duration: DurationOption = None,
     append: Annotated[bool, typer.Option("--append", help="Add to an existing capture.")] = False,
     rotate: Annotated[
         str | None, typer.Option(metavar="LIMIT", help="Start a new file at a size or age: 100MB, 1h.")
@@ -90,3 +93,50 @@ def _events_shown() -> Iterator[Callable[[], None]]:
     finally:
         logger.removeHandler(handler)
         handler.show()
+
+
+def probe(
+    url: Annotated[str, typer.Argument(metavar="URL", help="Such as modbus://192.168.0.10?unit=1.")],
+    address: Annotated[
+        str, typer.Argument(metavar="ADDRESS", help="Such as 40001 or DB1.DBD4; with --area, a wire address.")
+    ],
+    area: Annotated[Area | None, typer.Option(help="The Modbus area of a plain number.")] = None,
+    addressing: Annotated[
+        Addressing | None, typer.Option(help="The default is modicon, or zero-based with --area.")
+    ] = None,
+    count: Annotated[int | None, typer.Option(min=1, max=120, help="How many addresses to read.")] = None,
+    timeout: Annotated[str, typer.Option(metavar="TIME", help="How long to wait for a reply.")] = "2s",
+) -> None:
+    """Read a few registers once, and show them in every type and byte order."""
+    from sensorio.capture.probe import probe as read_around
+
+    logging.getLogger("sensorio.capture").addHandler(logging.NullHandler())  # The table says why an address failed.
+    for number, section in enumerate(read_around(url, address, timeout, count, area=area, addressing=addressing)):
+        if number:
+            show()
+        show(section.title, bold=bool(section.rows))
+        if section.rows:
+            show_table(section.header, section.rows)
+
+
+def simulate(
+    spec: Annotated[str, typer.Argument(metavar="SPEC", help="A PLC table.")],
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 5020,
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. Only this computer can reach the default.")
+    ] = "127.0.0.1",
+    duration: DurationOption = None,
+) -> None:
+    """Serve moving values for a PLC table, over Modbus TCP or S7. Prints the URL."""
+    from sensorio.capture.simulator import simulating
+    from sensorio.spec.load.api import load_spec
+
+    loaded = load_spec(spec)
+    seconds = parse_duration(duration) / SECOND if duration else float("inf")
+    with until_signalled() as signalled, simulating(loaded, port, host) as url:
+        typer.echo(url)
+        span = f"for {duration}" if duration else "until Ctrl-C"
+        say(f"Simulating {loaded.name} {span}. Try: sensorio capture {spec} {url} -o run.sio")
+        end = time.monotonic() + seconds
+        while not signalled() and time.monotonic() < end:
+            time.sleep(0.05)

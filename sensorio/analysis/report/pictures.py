@@ -11,15 +11,16 @@ from sensorio.analysis.draw.points import birds_eye
 from sensorio.analysis.draw.preview import displayable
 from sensorio.analysis.report.page import Page, figure
 from sensorio.analysis.report.plots import picture
+from sensorio.base.arrays import Array
 from sensorio.base.errors import plural
 from sensorio.base.markup import Html, shortened, table
 from sensorio.formats.base import Series
 from sensorio.geometry.cloud import PointCloud
 
 
-def cloud_figure(cloud: PointCloud, caption: str, size: int = 450) -> Html:
+def captioned(pixels: Array, caption: str, *, photo: bool = False) -> Html:
     caption = shortened(caption, 200)
-    return figure(picture(birds_eye(cloud.xyz, size=size), caption), caption)
+    return figure(picture(pixels, caption, photo=photo), caption)
 
 
 def add_series(page: Page, name: str, kind: str, series: Series | Sequence[Any]) -> None:
@@ -29,11 +30,12 @@ def add_series(page: Page, name: str, kind: str, series: Series | Sequence[Any])
     middle = len(series) // 2
     item = series[middle]
     if kind == "clouds":
-        page.add("Pictures", cloud_figure(item, f"{name}: cloud {middle:,} of {len(series):,}, from above"))
+        caption = f"{name}: cloud {middle:,} of {len(series):,}, from above"
+        page.add("Pictures", captioned(birds_eye(item.xyz, size=450), caption))
     else:
-        caption = shortened(f"{name}: image {middle:,} of {len(series):,}", 200)
+        caption = f"{name}: image {middle:,} of {len(series):,}"
         pixels, _ = displayable(np.atleast_3d(item))
-        page.add("Pictures", figure(picture(pixels, caption, photo=True), caption))
+        page.add("Pictures", captioned(pixels, caption, photo=True))
 
 
 def add_cloud(page: Page, cloud: PointCloud) -> None:
@@ -47,7 +49,7 @@ def add_cloud(page: Page, cloud: PointCloud) -> None:
         if lost := int(np.count_nonzero(~np.isfinite(cloud.xyz).all(axis=1))):
             cause = " In an organised cloud, that marks a beam with no return." if cloud.height > 1 else ""
             page.problems.append(f"{lost:,} of {plural(len(cloud), 'point')} have no finite position.{cause}")
-        page.add("Pictures", cloud_figure(cloud, "From above", 900))
+        page.add("Pictures", captioned(birds_eye(cloud.xyz, size=900), "From above"))
     page.add("Fields", table(("field", "type", ">lowest", ">highest", ">not finite"), _fields(cloud)))
 
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sensorio.analysis.check.api import Finding
+from sensorio.analysis.check import Finding
 from sensorio.analysis.report.collector import Collector, TableStats
+from sensorio.analysis.report.damage import Damage, add_damage
 from sensorio.analysis.report.page import Page
-from sensorio.analysis.report.time_steps import time_difference
-from sensorio.analysis.report.timeline import strays
+from sensorio.analysis.report.timeline import add_rates, add_timelines, strays
+from sensorio.analysis.report.traces import time_difference
 from sensorio.base.errors import listing, plural
 from sensorio.base.times import SECOND, format_duration, format_time
 
@@ -24,6 +25,14 @@ class _Step(NamedTuple):
     after: int
     finding: Finding
     stray: bool
+
+
+def add_findings(page: Page, collector: Collector, damage: Sequence[Damage]) -> None:
+    """Add the problems, and the sections on time and damage, from a collector that has finished."""
+    add_problems(page, collector)
+    add_timelines(page, collector, damage)
+    add_damage(page, damage)
+    add_rates(page, collector)
 
 
 def add_problems(page: Page, collector: Collector) -> None:

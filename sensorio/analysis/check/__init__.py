@@ -1,1 +1,0 @@
-"""Check a log against its spec."""

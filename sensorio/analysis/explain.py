@@ -1,0 +1,362 @@
+"""Show where each field of a spec lies: in a struct or frame, in a PLC's memory, or in one row of a file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+
+from sensorio.base.arrays import Array
+from sensorio.base.errors import UsageError, listing, plural
+from sensorio.base.times import format_duration
+from sensorio.capture.blocks import BlockPlan
+from sensorio.capture.protocol import protocol_named
+from sensorio.decode.extraction import read_columns
+from sensorio.decode.frames import find_frames
+from sensorio.decode.ledger import Ledger
+from sensorio.decode.rows import Rows
+from sensorio.decode.scan_plan import ScanPlan
+from sensorio.decode.selection import plan_of
+from sensorio.decode.splitter import FrameCutter, RecordCutter
+from sensorio.decode.table_plan import Parts, TablePlan
+from sensorio.files.input import InputLike
+from sensorio.formats.raw.recognition import choose_spec
+from sensorio.formats.registry import format_of, open_file
+from sensorio.spec.memo import compiled
+from sensorio.spec.messages import Framing, Message
+from sensorio.spec.model import Spec
+from sensorio.spec.plc import Block, Plc, Tag
+from sensorio.spec.scalars import Scalar
+from sensorio.spec.structs import Field, Leaf, Meaning, Struct, describe_when, element_of, order_name
+from sensorio.table.column import Column
+
+MOST_ELEMENTS = 8
+
+
+@dataclass(frozen=True)
+class Line:
+    """A field or a hole. `start` and `size` are in bytes, and `bits` numbers each byte's bits from the lowest.
+
+    Attributes:
+        after: The repeat from whose end `start` counts, if it follows one.
+        size: None for a repeat.
+    """
+
+    start: int
+    size: int | None
+    name: str
+    type: str = ""
+    bits: str = ""
+    detail: str = ""
+    after: str = ""
+    hole: bool = False
+
+
+def layout_lines(struct: Struct, big: bool, base: int = 0, prefix: str = "", skip: int = 0) -> Iterator[Line]:
+    """List a struct's members from byte `skip` on. Of an array of structs, the first element is opened."""
+    after = ""
+    for segment, size in enumerate(struct.sizes):
+        end = 0 if segment else skip
+        fields = [field for field in struct.fields if field.segment == segment and field.width]
+        for field in sorted(fields, key=lambda field: field.span[0] // 8):
+            start, stop = field.span[0] // 8, (field.span[1] + 7) // 8
+            if start > end:
+                yield Line(base + end, start - end, "(padding)", after=after, hole=True)
+            end = max(end, start if field.count else stop)
+            for line in _field_lines(field, big, base + start, stop - start, prefix):
+                yield replace(line, after=after)
+        if size > end:
+            yield Line(base + end, size - end, "(padding)", after=after, hole=True)
+        after = struct.repeats[segment].name if segment < len(struct.repeats) else ""
+
+
+def _field_lines(field: Field, big: bool, start: int, size: int, prefix: str) -> Iterator[Line]:
+    item, name = field.type, prefix + field.name
+    lower = field.lower or (0,) * len(field.shape)
+    axes = [f"{low}..{low + count - 1}" if low else count for low, count in zip(lower, field.shape, strict=True)]
+    if isinstance(item, Scalar) and item.length:
+        axes = axes[:-1]
+    shape = "".join(f"[{axis}]" for axis in ([field.count, *axes] if field.count else axes))
+    if isinstance(item, Struct):
+        kind = "union" if item.union else "struct" if item.name in (field.name, "_") else item.name
+        shown = f"{prefix}(anonymous)" if field.inline else name
+        yield Line(start, None if field.count else size, shown, kind + shape, detail=_detail(field))
+        firsts = "".join(f"[{low}]" for low in ((0, *lower) if field.count else lower))
+        inner = prefix if field.inline else f"{name}{firsts}."
+        yield from layout_lines(item, big, start, inner)
+        yield from _case_lines(item, big, start + item.size, prefix)
+        return
+    order = f" {order_name(field)}" if field.order or (field.big != big and item.size > 1) else ""
+    width = "" if field.bits is None else f":{field.bits}"
+    shown = "(reserved)" if field.is_padding else name
+    kind = f"{item.name}{width}{shape}{order}"
+    yield Line(start, None if field.count else size, shown, kind, _bits(field), _detail(field), hole=field.is_padding)
+
+
+def _case_lines(element: Struct, big: bool, start: int, prefix: str) -> Iterator[Line]:
+    if not (cases := element.cases):
+        return
+    for case in cases.layouts:
+        key = " and ".join(f"{name} is {value}" for name, value in zip(cases.key, case.key, strict=True))
+        yield Line(start, case.struct.size, prefix + case.name, "case", detail=f"when {key}")
+        yield from layout_lines(case.struct, big, start, f"{prefix}{case.name}.")
+
+
+def _bits(field: Field) -> str:
+    if field.bits is None:
+        return ""
+    first, last = field.span[0], field.span[1] - 1
+    ends = [7 - bit % 8 if field.big else bit % 8 for bit in (first, last)]
+    if first // 8 != last // 8:
+        return f"{ends[0]} to {ends[1]} of byte +{last // 8 - first // 8}"
+    return str(ends[0]) if first == last else f"{min(ends)}-{max(ends)}"
+
+
+def _number_text(value: Fraction | float | int) -> str:
+    return str(value) if isinstance(value, int) else f"{float(value):.12g}"
+
+
+def _detail(field: Field) -> str:
+    meaning = field.meaning
+    formula = f"x {_number_text(meaning.scale)} " if meaning.scale is not None else ""
+    formula += f"{'-' if meaning.bias < 0 else '+'} {_number_text(abs(meaning.bias))} " if meaning.bias else ""
+    parts = [
+        (formula + (meaning.unit or "")).strip(),
+        listing((f"{code}={label}" for code, label in meaning.enum), 6),
+        f"missing {listing(map(str, meaning.markers))}" if meaning.missing else "",
+        f"range {_number_text(meaning.range[0])} to {_number_text(meaning.range[1])}" if meaning.range else "",
+        "" if field.const is None else f"always {field.const!r}",
+        "optional" if field.optional else "",
+        describe_when(field.when) if field.when else "",
+        _spacing(element_of(field)) if field.count else "",
+        meaning.description,
+    ]
+    return "; ".join(filter(None, parts))
+
+
+def _spacing(element: Struct) -> str:
+    if element.stride:
+        return f"{element.stride} bytes each{' before its own repeat' if element.repeats else ''}"
+    return "" if element.repeats else f"{plural(element.size, 'byte')} each"
+
+
+def framing_lines(framing: Framing, big: bool) -> Iterator[Line]:
+    """List the parts of a frame."""
+    length, checksum = framing.length, framing.checksum
+    if framing.sync:
+        yield Line(framing.sync_at, len(framing.sync), "(sync)", detail=framing.sync.hex(" "))
+    roles = {leaf.name: "key" for leaf in framing.key}
+    if checksum and checksum.holder:
+        roles[checksum.holder.name] = _coverage(framing)
+    for line in layout_lines(framing.header, big, skip=framing.sync_at + len(framing.sync)):
+        yield replace(line, detail="; ".join(filter(None, (roles.get(line.name), line.detail))))
+    size = "the size of the message's fields"
+    if length:
+        scale = f" x {length.scale}" if length.scale != 1 else ""
+        add = f" {length.add:+}" if length.add else ""
+        size = f"{length.leaf.name}{scale}{add} bytes" if length.leaf else "text"
+    yield Line(framing.header.size, None, "(payload)", detail=size)
+    start = 0
+    for name, count, detail in _tail_parts(framing):
+        yield Line(start, count, name, detail=detail, after="payload")
+        start += count
+
+
+def _coverage(framing: Framing) -> str:
+    assert framing.checksum
+    digits = ", as hex digits" if framing.checksum.hex else ""
+    return f"{framing.checksum.algorithm.name} from byte {framing.checksum.start} to the end of the payload{digits}"
+
+
+def _tail_parts(framing: Framing) -> list[tuple[str, int, str]]:
+    """Return the name, the bytes and a detail of each part that follows the payload."""
+    parts = [("(end of text)", len(framing.until), framing.until.hex())]
+    if framing.checksum:
+        parts.append(("(checksum)", framing.checksum.size, _coverage(framing)))
+    parts += [("(suffix)", framing.suffix, ""), ("(trailer)", len(framing.trailer), framing.trailer.hex(" "))]
+    return [(name, size, detail) for name, size, detail in parts if size]
+
+
+@dataclass(frozen=True)
+class Value:
+    """A value of one row, and the positions of its bytes in that row."""
+
+    name: str
+    positions: tuple[int, ...]
+    stored: str = ""
+    physical: str = ""
+
+
+@dataclass(frozen=True)
+class ExplainedRow:
+    """One row of a file: its message, its offset, its bytes and their values."""
+
+    file: str
+    message: str
+    offset: int
+    data: bytes
+    values: list[Value]
+
+
+def explain_row(source: InputLike, spec: Spec, name: str | None, number: int) -> ExplainedRow:
+    """Find row `number` of the message `name`, or of the first message, in a file of bare frames or records."""
+    with open_file(source) as opened:
+        format = format_of(opened)
+        if format.name != "raw":
+            raise UsageError(
+                f"{opened.name} is {format.title}, not bare frames or records; see it with sensorio info or sensorio decode"
+            )
+        message, offset, data = _find_row(choose_spec(opened, spec), opened.everything(), name, number)
+    return ExplainedRow(opened.name, message.name, offset, data, row_values(message, data))
+
+
+def _find_row(spec: Spec, data: Array, name: str | None, number: int) -> tuple[Message, int, bytes]:
+    """Return the message, the offset and the bytes of a row. Records of one size are taken valid or not."""
+    start = spec.header.size if spec.header else 0
+    first = min(start, len(data))
+    if not spec.framings and not spec.record.struct.repeats:
+        message = spec.record
+        rows = Rows(max(0, len(data) - start) // spec.size, base=start, stride=spec.size)
+    else:
+        cutter = FrameCutter if spec.framings else RecordCutter
+        found, _ = cutter(spec, Ledger()).cut(data, first, True)
+        present = {table: parts.rows for table, parts in found.items() if parts.rows.count}
+        if not present:
+            raise UsageError(f"the file has no whole frame or record of '{spec.name}'; sensorio info says why")
+        message = spec.message(name or min(present, key=lambda table: int(present[table].starts[0])))
+        rows = present.get(message.name, Rows())
+    if not -rows.count <= number < rows.count:
+        raise UsageError(f"there is no record {number}: the file has {rows.count:,} of {message.name}, counted from 0")
+    number %= rows.count
+    if rows.stride:
+        start, size = start + number * rows.stride, rows.stride
+    else:
+        start, size = int(rows.starts[number]), int(rows.sizes[number])
+    if message.other_framings:  # Its rows start at the payload, so find the frame around this one.
+        plan = compiled(spec, ScanPlan)
+        routes = [(plan.routes.get(kind), frames) for kind, frames in find_frames(plan, data, first, True)[0].items()]
+        framing = next(
+            route.framing for route, frames in routes if route and start - route.framing.header.size in frames.starts
+        )
+        message = replace(message, framing=framing)
+        start -= framing.header.size
+        size += framing.header.size
+    return message, start, bytes(data[start : start + size + (message.framing.tail if message.framing else 0)])
+
+
+def row_values(message: Message, row: bytes) -> list[Value]:
+    """Decode one row into its values, in the order of their bytes."""
+    data, framing = np.frombuffer(row, np.uint8), message.framing
+    end = len(row) - (framing.tail if framing else 0)
+    if framing:
+        plan = TablePlan(message.name, message.struct, framing.header.size, framing.header.leaves)
+        if framing.trimmed:
+            plan.needs = (plan.head,)
+    else:
+        plan = plan_of(message)
+    found = _values(data, plan, plan.measure(data, Rows.at(np.array([0]), np.array([end])))[0], "")
+    values = [replace(value, positions=tuple(at for at in value.positions if at < end)) for value in found]
+    if framing:
+        if framing.sync:
+            values.append(Value("(sync)", tuple(range(framing.sync_at, framing.sync_at + len(framing.sync)))))
+        for name, size, _ in _tail_parts(framing):
+            values.append(Value(name, tuple(range(end, end + size))))
+            end += size
+    return sorted(values, key=lambda value: value.positions[:1] or (len(row),))
+
+
+def _values(data: Array, plan: TablePlan, parts: Parts, prefix: str) -> Iterator[Value]:
+    columns = read_columns(data, plan, parts, plan.columns)
+    for name, leaf in plan.leaves.items():
+        base = int(parts.segment(leaf.segment).listed().starts[0])
+        yield from _leaf_values(prefix + name, leaf, columns[name], base, prefix)
+    for name, repeat in plan.texts.items():
+        begins, stops = plan.span(parts, repeat)
+        yield Value(prefix + name, tuple(range(begins[0], stops[0])), "", repr(str(columns[name].values[0])))
+    for repeat, child in plan.children:
+        begins, stops = plan.span(parts, repeat)
+        rows, _, strides = child.rows_within(data, plan, parts, repeat)
+        for index, start in enumerate(rows.starts.tolist()):
+            if index == MOST_ELEMENTS:
+                yield Value(f"{prefix}{repeat.name}[{index}...{rows.count - 1}]", tuple(range(start, stops[0])))
+                break
+            one = child.measure(data, Rows.at(np.array([start]), stops - start), strides[index : index + 1])[0]
+            element_prefix = f"{prefix}{repeat.name}[{index}]."
+            yield from _values(data, child, one, element_prefix)
+            yield from _case_values(data, child, one, element_prefix)
+
+
+def _case_values(data: Array, element: TablePlan, parts: Parts, prefix: str) -> Iterator[Value]:
+    if not (cases := element.struct.cases):
+        return
+    columns = read_columns(data, element, parts, cases.key)
+    key = tuple(int(columns[name].raw[0]) for name in cases.key)
+    begins, stops = element.span(parts, element.struct.repeats[0])
+    for case in cases.layouts:
+        if case.key == key and case.struct.size <= stops[0] - begins[0]:
+            plan = TablePlan(case.name, case.struct)
+            yield from _values(data, plan, Parts(Rows.at(begins, stops - begins)), f"{prefix}{case.name}.")
+
+
+def _leaf_values(name: str, leaf: Leaf, column: Column, base: int, prefix: str) -> Iterator[Value]:
+    elements = list(column.elements(leaf.name))
+    spans = [range(base + bit // 8, base + (bit + leaf.field.width + 7) // 8) for bit in leaf.positions().tolist()]
+    each = len(spans) // len(elements)
+    physical, absent = column.unmasked(), column.absent()
+    for number, (flat, index) in enumerate(elements):
+        element_spans = spans[number * each : None if number == 4 * MOST_ELEMENTS else (number + 1) * each]
+        positions = tuple(sorted({byte for span in element_spans for byte in span}))
+        if number == 4 * MOST_ELEMENTS:
+            yield Value(f"{name} ({len(elements) - number:,} more)", positions)
+            return
+        if column.present is not None and not column.present[0]:
+            yield Value(prefix + flat, (), "", "not selected" if leaf.field.when and not leaf.optional else "not sent")
+            continue
+        stored = "" if leaf.field.is_text else str(column.raw[index][0])
+        missing = absent is not None and absent[index][0]
+        text = "missing" if missing else _physical(physical[index][0], column.meaning)
+        yield Value(prefix + flat, positions, stored, text)
+
+
+def _physical(value: np.generic, meaning: Meaning) -> str:
+    if meaning.enum:
+        return dict(meaning.enum).get(value.item(), "(not in the enum)")
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return str(value) if isinstance(value, np.datetime64) else format_duration(int(value.astype(np.int64)))
+    if isinstance(value, str):
+        return repr(str(value))
+    text = f"{_number_text(value.item()) if meaning.scaled else value!s} {meaning.unit or ''}".strip()
+    outside = meaning.range and not meaning.range[0] <= value.item() <= meaning.range[1]
+    return f"{text} (out of range)" if outside else text
+
+
+def tag_rows(plc: Plc) -> Iterator[tuple[str, str, str, str, str]]:
+    """Yield (unit, wire address, name, type, meaning) for each tag, and each member of one that is a struct."""
+    protocol = protocol_named(plc.protocol)
+    for tag in plc.tags:
+        unit = str(tag.unit) if protocol.has_units else ""
+        step = tag.area.bits
+        big = protocol.endian == "big"
+        for line in layout_lines(Struct(tag.name, (tag.field,)), big=big, skip=tag.field.span[0] // 8):
+            if line.hole:
+                continue
+            is_member = line.name != tag.name
+            first, last = (8 * line.start, 8 * (line.start + (line.size or 1))) if is_member else tag.field.span
+            place = str(Block(tag.unit, tag.area, first // step, -(-last // step) - first // step))
+            if is_member and line.bits:
+                place += f".{line.bits}"
+            elif not is_member and tag.bit is not None:
+                place = tag.area.show(tag.address, tag.bit)
+            kind = line.type.replace("bool:1", "bool").replace(" little-endian", " DCBA" if step > 1 else "")
+            yield unit, place, line.name, kind, line.detail
+
+
+def request_rows(plc: Plc, tags: list[Tag]) -> Iterator[tuple[str, str, str, str]]:
+    """Yield (request number, unit, addresses, bytes) for each block of one rate."""
+    protocol = protocol_named(plc.protocol)
+    limits = protocol.limits(plc, None)
+    for number, request in enumerate(limits.requests(BlockPlan(tags, limits, plc.max_gap).blocks), 1):
+        for block in request:
+            yield str(number), str(block.unit) if protocol.has_units else "", str(block), str(block.size)

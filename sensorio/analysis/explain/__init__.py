@@ -1,1 +1,0 @@
-"""Show where each field of a spec lies."""

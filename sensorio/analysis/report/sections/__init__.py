@@ -1,1 +1,0 @@
-"""The sections of a report. Each module adds its own to a page."""

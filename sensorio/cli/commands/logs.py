@@ -1,0 +1,282 @@
+"""The commands that read an input of any format: `info`, `decode`, `check` and `report`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sensorio.base.atomic import check_output
+from sensorio.base.errors import UsageError, listing, plural
+from sensorio.base.times import parse_duration
+from sensorio.cli.options import (
+    FileArgument,
+    ForceOption,
+    InputFormatOption,
+    SchedulerOption,
+    SpecOption,
+    inputs_of,
+    job_of,
+)
+from sensorio.cli.terminal import ProgressBar, data_output, say, show, show_table
+
+if TYPE_CHECKING:
+    from sensorio.analysis.summary import FileInfo, RecordingInfo, TableSummary
+    from sensorio.decode.selection import Between
+    from sensorio.formats.job import Job
+    from sensorio.formats.writers.output import Written
+    from sensorio.table.log import Report
+
+_MOST_GAPS = 10
+_TIMING = (">rate", ">start", ">span", "clock")
+
+
+def info(
+    context: typer.Context,
+    file: FileArgument,
+    spec: SpecOption = None,
+    input_format: InputFormatOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every gap and times in ns.")] = False,
+) -> None:
+    """Show a file's tables, clouds or images, with rates and damage; or a recording's streams and samples."""
+    from sensorio.analysis.summary import FileInfo, describe
+
+    with ProgressBar() as progress:
+        found = describe(inputs_of([file]), job_of(context, spec, input_format), progress)
+    if as_json:
+        typer.echo(json.dumps(found.facts(), indent=2))
+    elif not isinstance(found, FileInfo):
+        _show_recording(found)
+    elif found.has_data:
+        _show_file(found)
+    if isinstance(found, FileInfo) and found.damage:
+        if not found.has_data:
+            raise found.damage
+        say(str(found.damage), "warning")
+
+
+def _show_recording(recording: RecordingInfo) -> None:
+    show(f"{recording.file}: a recording of {plural(len(recording.streams), 'stream')}", bold=True)
+    rows = [(name, stream.kind, *_cells(stream.table)) for name, stream in recording.streams.items()]
+    _show_section(("stream", "holds", ">rows", *_TIMING), rows)
+    for note in recording.notes:
+        show(f"  {note}")
+    _show_counts("samples", recording.count_samples())
+
+
+def _show_file(found: FileInfo) -> None:
+    from sensorio.table.log import gaps_of
+
+    report = found.report
+    show(f"{found.file}: {_headline(report, found.spec) if report else found.title}", bold=True)
+    _show_section(("table", ">rows", *_TIMING), [(name, *_cells(table)) for name, table in found.tables.items()])
+    rows = [(name, series.kind, *_cells(series.table), series.first) for name, series in found.series.items()]
+    _show_section(("series", "holds", ">count", *_TIMING, "first item"), rows)
+    if report:
+        listed = found.tables.keys() | found.series.keys()
+        _show_counts("other frames", {name: count for name, count in report.counts.items() if name not in listed})
+        _show_counts("note", report.notes)
+        gaps = [(f"{gap.offset:,}", f"{gap.length:,}", gap.reason) for gap in gaps_of(report).first(_MOST_GAPS)]
+        _show_section((">gap at", ">bytes", "reason"), gaps)
+        if len(gaps_of(report)) > _MOST_GAPS:
+            show(f"  and {len(gaps_of(report)) - _MOST_GAPS:,} more, which --json lists")
+    for remark in found.remarks:
+        show(f"\n{remark}")
+
+
+def _headline(report: Report, name: str) -> str:
+    from sensorio.formats.damage import summarise_gaps
+    from sensorio.table.log import gaps_of
+
+    gaps = gaps_of(report)
+    if report.total_bytes is None:
+        return f"{plural(sum(report.counts.values()), 'frame')} of {name}, {plural(len(gaps), 'gap')} noticed"
+    damage = f"skipped {summarise_gaps(report, whole=False)}" if len(gaps) else "no damage"
+    return f"{plural(report.total_bytes, 'byte')} of {name}, {damage}"
+
+
+def _cells(table: TableSummary) -> tuple[str, ...]:
+    """Return a table's rows, rate, start, span and clock."""
+    from sensorio.analysis.summary import format_rate
+
+    return f"{table.rows:,}", format_rate(table.rate), *table.span_cells()
+
+
+def _show_counts(title: str, counts: Mapping[str, int]) -> None:
+    _show_section((title, ">count"), [(name, f"{count:,}") for name, count in counts.items()])
+
+
+def _show_section(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    if rows:
+        show()
+        show_table(titles, rows)
+
+
+def decode(
+    context: typer.Context,
+    files: Annotated[
+        list[str], typer.Argument(metavar="FILE...", help="Files, folders, patterns or URLs, or - for standard input.")
+    ],
+    output: Annotated[
+        str,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="OUT",
+            help="A .parquet, .csv, .jsonl or .npz file, a folder, or - for standard output.",
+        ),
+    ],
+    spec: SpecOption = None,
+    input_format: InputFormatOption = None,
+    messages: Annotated[
+        list[str] | None, typer.Option("--message", "-m", metavar="NAME", help="Only this table. Repeatable.")
+    ] = None,
+    columns: Annotated[
+        list[str] | None, typer.Option("--column", "-c", metavar="NAME", help="Only this column. Repeatable.")
+    ] = None,
+    output_format: Annotated[
+        str | None,
+        typer.Option(
+            "--format",
+            metavar="FORMAT",
+            help="The output format, for a folder (default: parquet) or standard output (default: csv).",
+        ),
+    ] = None,
+    start: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="TIME",
+            help="Only rows from this time: an ISO time, -1h before the last row, or 90s after the clock's zero.",
+        ),
+    ] = None,
+    stop: Annotated[str | None, typer.Option("--to", metavar="TIME", help="Only rows up to this time.")] = None,
+    last: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Only rows this close to the last one, such as 1h.")
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail, and write nothing, if any byte is skipped.")] = False,
+    force: ForceOption = False,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """Write an input's tables as Parquet, CSV, JSON Lines or npz.
+
+    Several inputs are one stream, with a `file` column.
+    """
+    from sensorio.decode.selection import Choice
+    from sensorio.files.locations import Location
+    from sensorio.formats.convert import convert, files_used
+    from sensorio.formats.writers.output import Output, OutputNameError
+
+    if scheduler is not None and "-" in (*files, output):
+        raise typer.BadParameter("a cluster cannot use standard input or output; name files", param_hint="--scheduler")
+    inputs = inputs_of(files)
+    job = job_of(context, spec, input_format, Choice(messages, columns, _between(start, stop, last)))
+
+    def open_output(is_replaceable: bool = False) -> Output:
+        target = data_output() if output == "-" else output
+        try:
+            return Output(target, output_format, force=force or is_replaceable, protected=files_used(inputs, job))
+        except OutputNameError as error:
+            raise typer.BadParameter(str(error), param_hint="--output") from None
+
+    if scheduler is None:
+        with ProgressBar() as progress:
+            result = convert(inputs, job, open_output(), strict=strict, progress=progress)
+        _show_written(result, job, output)
+        return
+    from sensorio.dask.convert import convert_on_cluster
+
+    locations = [source for source in inputs if isinstance(source, Location)]
+    written, has_failed = convert_on_cluster(locations, job, Path(output), open_output, scheduler, say, strict=strict)
+    if written is None:
+        say(f"{output} is up to date")
+    else:
+        _show_written(written, job, output)
+    raise typer.Exit(1 if has_failed else 0)
+
+
+def _show_written(written: Written, job: Job, output: str) -> None:
+    from sensorio.formats.convert import warn_of_surprises
+
+    if output != "-":
+        say(f"Wrote {plural(written.rows.total(), 'row')} in {plural(len(written.rows), 'table')} to {output}")
+    unknown = sorted(name for name in written.counted - written.rows.keys() if ":" in name)
+    if unknown and not job.choice.named:
+        say(f"The spec has no message for {listing(unknown, 6)}; sensorio info counts those frames")
+    warn_of_surprises(written, job, output)
+
+
+def _between(start: str | None, stop: str | None, last: str | None) -> Between | None:
+    if last is not None:
+        if start:
+            raise typer.BadParameter("it sets the start too; leave out --from", param_hint="--last")
+        if parse_duration(last, "--last") < 0:
+            raise typer.BadParameter("give a duration with no sign, such as 1h", param_hint="--last")
+        start = f"-{last.strip().lstrip('+')}"
+    return (start, stop) if start or stop else None
+
+
+def check(
+    context: typer.Context,
+    file: FileArgument,
+    spec: SpecOption = None,
+    input_format: InputFormatOption = None,
+    max_gap: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DURATION",
+            help="The longest allowed step in time, such as 50ms. Default: from each table's typical step.",
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with times in ns.")] = False,
+) -> None:
+    """List values that break the spec, faults in time, and damage. Exits with 1 if there are any."""
+    from sensorio.analysis.check import check_job, parse_gap
+
+    try:
+        parse_gap(max_gap, "it")
+    except UsageError as error:
+        raise typer.BadParameter(str(error), param_hint="--max-gap") from None
+    with ProgressBar() as progress:
+        checked = check_job(inputs_of([file]), job_of(context, spec, input_format), max_gap, progress)
+    if as_json:
+        typer.echo(json.dumps(checked.facts(), indent=2))
+    else:
+        show(str(checked.outcome))
+    if not checked.outcome.ok:
+        raise typer.Exit(1)
+
+
+def report(
+    context: typer.Context,
+    file: Annotated[
+        str,
+        typer.Argument(
+            metavar="RECORDING|FILE", help="A recording, a file, folder, pattern or URL, or - for standard input."
+        ),
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="HTML", help="The page to write.")],
+    spec: SpecOption = None,
+    input_format: InputFormatOption = None,
+    messages: Annotated[
+        list[str] | None, typer.Option("--message", "-m", metavar="NAME", help="Plot only this table. Repeatable.")
+    ] = None,
+    columns: Annotated[
+        list[str] | None, typer.Option("--column", "-c", metavar="NAME", help="Plot only this column. Repeatable.")
+    ] = None,
+    force: ForceOption = False,
+) -> None:
+    """Write one HTML page: what is wrong, a timeline, rates, signals and pictures."""
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise typer.BadParameter(f"the output is a web page; end its name with .html, unlike {output}")
+    check_output(output, force=force, inputs=[Path(name) for name in (file, spec) if name])
+    from sensorio.analysis.report.api import write_report
+    from sensorio.decode.selection import Choice
+
+    job = job_of(context, spec, input_format, Choice(messages or None, columns or None))
+    with ProgressBar() as progress:
+        page = write_report(inputs_of([file]), job, output, force=force, progress=progress)
+    say(f"Wrote {output}: {page.verdict}")
