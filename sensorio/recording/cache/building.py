@@ -157,7 +157,7 @@ def _write_items(
 def check_entry(entry: Entry) -> None:
     """Try a manifest's description while its entry can still be built again. One of the wrong shape raises."""
     recorded = entry.stream["warnings"]
-    if not isinstance(recorded["more"], int) or not all(isinstance(text, str) for _, text in recorded["first"]):
+    if not isinstance(recorded["more"], int) or not all(isinstance(text, str) for _, text, *_ in recorded["first"]):
         raise TypeError("these are no warnings")
     if "table" in entry.stream:
         map_stream(entry)
