@@ -55,9 +55,8 @@ if TYPE_CHECKING:
     from sensorio.table.log import Gap, Log, Report
     from sensorio.table.table import Table
     from sensorio.vision.images import read_image
-    from sensorio.vision.labels.boxes3d import Boxes3D
     from sensorio.vision.labels.label_set import LabelSet
-    from sensorio.vision.labels.model import Labels
+    from sensorio.vision.labels.model import Boxes3D, Labels
 
 __version__ = "0.1.0"
 
@@ -144,8 +143,7 @@ _HOMES = {
     "sensorio.recording.recording": "Recording",
     "sensorio.recording.samples.statistics": "Statistics",
     "sensorio.alignment.estimate": "estimate_clock",
-    "sensorio.vision.labels.model": "Labels",
-    "sensorio.vision.labels.boxes3d": "Boxes3D",
+    "sensorio.vision.labels.model": "Labels Boxes3D",
     "sensorio.recording.augment.arrays": "Augment",
     "sensorio.formats.labels.reading": "read_labels",
     "sensorio.formats.labels.writing": "write_labels",

@@ -15,7 +15,7 @@ from sensorio.config import convert as read
 from sensorio.config.convert import ConfigReader, Section
 from sensorio.config.nodes import Node, Pairs, Text, under_key
 from sensorio.formats.calibration.api import FORMATS, read_calibration
-from sensorio.formats.calibration.lenses import MODELS, camera_matrix
+from sensorio.formats.calibration.builder import MODELS, camera_matrix
 from sensorio.geometry.camera import Camera
 from sensorio.geometry.frames import FrameTree, Link
 from sensorio.geometry.trajectory import Trajectory

@@ -7,10 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sensorio.base.errors import UsageError, listing, suggest
-from sensorio.formats.calibration import kalibr, kitti, nuscenes, opencv, ros
-from sensorio.formats.calibration.builder import Calibration, CalibrationBuilder
+from sensorio.formats.calibration import kalibr, kitti, nuscenes, opencv
+from sensorio.formats.calibration.builder import MODELS, Calibration, CalibrationBuilder
 from sensorio.formats.calibration.entries import read_entries
-from sensorio.formats.calibration.lenses import MODELS
 
 __all__ = ["FORMATS", "Calibration", "read_calibration"]
 
@@ -19,7 +18,7 @@ _OF_ONE_FILE = {
     "kitti-object": kitti.read_object,
     "kitti-odometry": kitti.read_odometry,
     "kalibr": kalibr.read_kalibr,
-    "ros": ros.read_ros,
+    "ros": opencv.read_ros,
 }
 
 

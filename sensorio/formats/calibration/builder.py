@@ -1,8 +1,8 @@
-"""A calibration, and the builder in which a reader collects its cameras and links."""
+"""A calibration, the builder in which a reader collects its cameras and links, and the lens models that tools name."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,10 +10,65 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensorio.base.errors import GeometryError, UsageError, listing, suggest
+from sensorio.formats.calibration.entries import Entries
 from sensorio.geometry.camera import Camera
 from sensorio.geometry.frames import FrameTree
 from sensorio.geometry.trajectory import Trajectory
 from sensorio.geometry.transform import Transform
+
+Size = tuple[int, int]
+
+_SPELLINGS = {
+    "pinhole": "none",
+    "radial-tangential": "radial-tangential radtan plumb-bob",
+    "rational": "rational rational-polynomial",
+    "fisheye": "fisheye equidistant equi",
+}
+MODELS = {name: model for model, names in _SPELLINGS.items() for name in names.split()}
+_COUNTS = {"pinhole": (0,), "radial-tangential": (4, 5), "rational": (8,), "fisheye": (4,)}
+
+
+def camera_matrix(intrinsics: Iterable[float]) -> NDArray[np.float64]:
+    """Return the 3x3 matrix of fx, fy, cx and cy."""
+    fx, fy, cx, cy = intrinsics
+    return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]], np.float64)
+
+
+def named_model(entries: Entries, key: str) -> str:
+    name = entries.text(key)
+    if (model := MODELS.get(name.lower().replace("_", "-"))) is None:
+        raise entries.error(key, f"the distortion model '{name}' is not supported; use one of {listing(MODELS)}")
+    return model
+
+
+def lens(model: str, terms: NDArray[np.float64]) -> dict[str, Any]:
+    """Return a Camera's `model` and `distortion`. Tools pad the terms with zeros, which are dropped."""
+    counts = _COUNTS[model]
+    if len(terms) < counts[0] or terms[counts[-1] :].any():
+        raise GeometryError(
+            f"there are {len(terms)} distortion terms, but the {model} model has {' or '.join(map(str, counts))}; "
+            "name the right model, or calibrate again without thin-prism and tilt terms"
+        )
+    return {"model": model, "distortion": terms[: counts[-1]]}
+
+
+def stated_lens(entries: Entries, *keys: str) -> dict[str, Any]:
+    """Return the lens of a mapping that has `distortion_model`, and the terms under one of `keys`."""
+    key = entries.find(*keys)
+    terms = entries.numbers(key) if key else np.zeros(0)
+    if key and not terms.any() and not entries.text("distortion_model", ""):
+        return {}
+    # ROS wrote five terms before it named models, and no other model has five.
+    unnamed = len(terms) == 5 and "distortion_model" not in entries
+    model = "radial-tangential" if unnamed else named_model(entries, "distortion_model")
+    if model == "pinhole" and not key:
+        return {}
+    # Simulators and rectifying drivers name a model and leave its terms empty. A fisheye with none is still no pinhole.
+    if key and model != "fisheye" and len(terms) < _COUNTS[model][0] and not terms.any():
+        return {}
+    with entries.errors_at(entries.need(*keys)):
+        return lens(model, terms)
+
 
 _AGREEMENT = 1e-3
 """How far two statements of one link may differ, in metres and in the entries of the rotation."""
@@ -47,10 +102,10 @@ class Calibration:
 
 @dataclass
 class CalibrationBuilder:
-    """Takes frames by a format's names, and keeps them by the user's. Its methods raise GeometryError."""
+    """Takes frames by a format's names, and keeps them by the user's. `link` and `camera` raise GeometryError."""
 
     renames: Mapping[str, str]
-    image_size: tuple[int, int] | None
+    image_size: Size | None
     cameras: dict[str, Camera] = field(default_factory=dict)
     transforms: list[Transform] = field(default_factory=list)
     time_shifts: dict[str, int] = field(default_factory=dict)
@@ -73,18 +128,29 @@ class CalibrationBuilder:
         else:
             self._join(Transform.from_matrix(matrix, source=source, target=target))
 
-    def camera(self, frame: str, matrix: NDArray[np.float64], size: tuple[int, int] | None, **lens: Any) -> None:
+    def camera(self, frame: str, matrix: NDArray[np.float64], size: Size | None, **lens: Any) -> None:
         """Add a camera. `lens` is its model and distortion."""
         name = self.name(frame)
         self.cameras[name] = Camera(matrix, frame=name, size=self._size(frame, size), **lens)
 
-    def rectified(self, frame: str, projection: NDArray[np.float64], size: tuple[int, int] | None) -> None:
-        """Add the camera and the link of a 3x4 matrix that projects points given in the frame `rect`."""
+    def read_link(self, entries: Entries, key: str, source: str, target: str) -> None:
+        """Add the transform of a 3x4 or 4x4 matrix."""
+        with entries.errors_at(key):
+            self.link(source, target, entries.matrix(key, 4, 3, 4))
+
+    def read_rotation(self, entries: Entries, key: str, source: str, target: str) -> None:
+        with entries.errors_at(key):
+            self.link(source, target, rotation=entries.matrix(key, 3, 3))
+
+    def read_projection(self, entries: Entries, key: str, frame: str, size: Size | None, metres: float = 1) -> None:
+        """Add the camera and the link of a 3x4 matrix that projects points of the frame `rect`, in units of `metres`."""
         name = self.name(frame)
-        self.cameras[name], link = Camera.from_projection(
-            projection, source=self.name("rect"), frame=name, size=self._size(frame, size)
-        )
-        self._join(link)
+        projection = entries.matrix(key, 4, 3) * [1, 1, 1, metres]
+        with entries.errors_at(key):
+            self.cameras[name], link = Camera.from_projection(
+                projection, source=self.name("rect"), frame=name, size=self._size(frame, size)
+            )
+            self._join(link)
 
     def finish(self) -> Calibration:
         known = self._originals.values()
@@ -94,7 +160,7 @@ class CalibrationBuilder:
         tree = FrameTree([*self.transforms, *([] if self.poses is None else [self.poses])])
         return Calibration(self.cameras, tuple(self.transforms), self.time_shifts, self.poses, tree)
 
-    def _size(self, frame: str, size: tuple[int, int] | None) -> tuple[int, int] | None:
+    def _size(self, frame: str, size: Size | None) -> Size | None:
         if size and self.image_size and tuple(self.image_size) != size:
             raise UsageError(f"the file gives '{frame}' the size {size[0]} x {size[1]}; leave image_size out")
         return size or self.image_size

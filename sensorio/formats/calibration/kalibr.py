@@ -6,9 +6,8 @@ import re
 from pathlib import Path
 
 from sensorio.base.errors import FileError, warn
-from sensorio.formats.calibration.builder import CalibrationBuilder
+from sensorio.formats.calibration.builder import CalibrationBuilder, camera_matrix, stated_lens
 from sensorio.formats.calibration.entries import Entries, read_entries
-from sensorio.formats.calibration.lenses import camera_matrix, stated_lens
 from sensorio.formats.trajectories.time_lists import parse_counts
 
 CAMERA_NAME = re.compile(r"cam\d{1,4}")
@@ -30,8 +29,7 @@ def read_kalibr(entries: Entries, builder: CalibrationBuilder) -> None:
             del ends["T_cn_cnm1"]
         for key in ends:
             if key in camera:
-                with camera.errors_at(key):
-                    builder.link(*ends[key], camera.matrix(key, 4, 3, 4))
+                builder.read_link(camera, key, *ends[key])
         for key in camera:
             if key.startswith("T_") and key not in ends:
                 warn(f"{camera.pairs.places[key]}: '{key}' is left out, as it is not known which frames it links")
@@ -61,8 +59,7 @@ def read_euroc(path: Path, builder: CalibrationBuilder) -> None:
         if len(files) == 1 and kind in ("camera", "imu") and not re.fullmatch(rf"{kind[:3]}\d+", name):
             name = f"{kind[:3]}0"
         name = "imu" if name == "imu0" else name
-        with entries.errors_at("T_BS"):
-            builder.link(name, "body", entries.matrix("T_BS", 4, 3, 4))
+        builder.read_link(entries, "T_BS", name, "body")
         if kind == "camera":
             _camera(entries, name, builder)
 

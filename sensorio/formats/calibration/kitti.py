@@ -9,9 +9,8 @@ import re
 from pathlib import Path
 
 from sensorio.base.errors import FileError, SpecError, listing
-from sensorio.formats.calibration.builder import CalibrationBuilder
+from sensorio.formats.calibration.builder import CalibrationBuilder, lens
 from sensorio.formats.calibration.entries import Entries, read_entries
-from sensorio.formats.calibration.lenses import lens
 
 RAW_FILES = ("calib_cam_to_cam.txt", "calib_velo_to_cam.txt", "calib_imu_to_velo.txt")
 _RECTIFICATION = ("R0_rect", "R_rect")
@@ -31,12 +30,10 @@ def kind_of(entries: Entries) -> str | None:
 
 def read_object(entries: Entries, builder: CalibrationBuilder) -> None:
     _projections(entries, builder)
-    key = entries.need(*_RECTIFICATION)
-    with entries.errors_at(key):
-        builder.link("cam0_raw", "rect", rotation=entries.matrix(key, 3, 3))
-    _link(entries, entries.need(*_LIDAR), builder, "lidar", "cam0_raw")
+    builder.read_rotation(entries, entries.need(*_RECTIFICATION), "cam0_raw", "rect")
+    builder.read_link(entries, entries.need(*_LIDAR), "lidar", "cam0_raw")
     if (imu := entries.find("Tr_imu_to_velo", "Tr_imu_velo")) and entries.numbers(imu).any():
-        _link(entries, imu, builder, "imu", "lidar")
+        builder.read_link(entries, imu, "imu", "lidar")
 
 
 def read_odometry(entries: Entries, builder: CalibrationBuilder) -> None:
@@ -44,7 +41,7 @@ def read_odometry(entries: Entries, builder: CalibrationBuilder) -> None:
         raise entries.error(key, f"an odometry file has no '{key}'; read this one as kitti-object")
     _projections(entries, builder)
     if "Tr" in entries:  # The files that come with the images have only the cameras.
-        _link(entries, "Tr", builder, "lidar", "rect")
+        builder.read_link(entries, "Tr", "lidar", "rect")
 
 
 def read_raw(path: Path, builder: CalibrationBuilder) -> None:
@@ -79,13 +76,7 @@ def _projections(entries: Entries, builder: CalibrationBuilder) -> None:
     if not numbers:
         raise SpecError.at(entries.pairs.place, "none of P0 to P3 is here; is the file whole, and the format right?")
     for number in numbers:
-        with entries.errors_at(f"P{number}"):
-            builder.rectified(f"cam{number}", entries.matrix(f"P{number}", 4, 3), None)
-
-
-def _link(entries: Entries, key: str, builder: CalibrationBuilder, source: str, target: str) -> None:
-    with entries.errors_at(key):
-        builder.link(source, target, entries.matrix(key, 4, 3, 4))
+        builder.read_projection(entries, f"P{number}", f"cam{number}", None)
 
 
 def _parts(entries: Entries, suffix: str, builder: CalibrationBuilder, source: str, target: str) -> None:
@@ -96,12 +87,11 @@ def _parts(entries: Entries, suffix: str, builder: CalibrationBuilder, source: s
 
 
 def _raw_cameras(entries: Entries, builder: CalibrationBuilder) -> None:
-    with entries.errors_at("R_rect_00"):  # It rectifies for every camera; the others' R_rect only warp their images.
-        builder.link("cam0_raw", "rect", rotation=entries.matrix("R_rect_00", 3, 3))
+    # R_rect_00 rectifies for every camera; the others' R_rect only warp their images.
+    builder.read_rotation(entries, "R_rect_00", "cam0_raw", "rect")
     for number in _numbers(entries, r"[SKDRTP](?:_rect)?_0(\d)"):
         suffix = f"_0{number}"
-        with entries.errors_at(f"P_rect{suffix}"):
-            builder.rectified(f"cam{number}", entries.matrix(f"P_rect{suffix}", 4, 3), entries.size(f"S_rect{suffix}"))
+        builder.read_projection(entries, f"P_rect{suffix}", f"cam{number}", entries.size(f"S_rect{suffix}"))
         with entries.errors_at(f"K{suffix}"):
             terms = lens("radial-tangential", entries.numbers(f"D{suffix}", 5))
             builder.camera(f"cam{number}_raw", entries.matrix(f"K{suffix}", 3, 3), entries.size(f"S{suffix}"), **terms)

@@ -1,4 +1,7 @@
-"""OpenCV FileStorage files: what the calibration samples write, and ORB-SLAM's settings."""
+"""OpenCV FileStorage files: what the calibration samples write, and ORB-SLAM's settings.
+
+ROS camera_info takes its keys from those. It is the file that a driver loads, or the message as `rostopic echo` prints it.
+"""
 
 from __future__ import annotations
 
@@ -8,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from sensorio.base.errors import warn
-from sensorio.formats.calibration.builder import CalibrationBuilder
+from sensorio.formats.calibration.builder import CalibrationBuilder, camera_matrix, lens, named_model, stated_lens
 from sensorio.formats.calibration.entries import Entries, read_entries
-from sensorio.formats.calibration.lenses import camera_matrix, lens, named_model
 
 STEREO_FILES = ("intrinsics.yml", "extrinsics.yml")
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
@@ -53,8 +55,7 @@ def read_opencv(entries: Entries, builder: CalibrationBuilder, distortion: str |
         _camera(entries, builder, "cam0", _MATRIX, _TERMS, distortion)
     for keys, source, target in ((("Tlr", "Stereo.T_c1_c2"), "cam1", "cam0"), (("Tbc", "IMU.T_b_c1"), "cam0", "imu")):
         if key := entries.find(*keys):
-            with entries.errors_at(key):
-                builder.link(source, target, entries.matrix(key, 4, 3, 4))
+            builder.read_link(entries, key, source, target)
     key = "CameraExtrinsicMat"
     if key in entries:
         warn(
@@ -121,22 +122,8 @@ def _stereo(entries: Entries, builder: CalibrationBuilder, length_unit: str | No
             builder.link("cam0", "cam1", None, translation=translation, **parts)
     for side in (0, 1):
         if f"P{side + 1}" in entries:
-            _rectified(entries, builder, side, f"R{side + 1}", f"P{side + 1}", _size(entries, *_SIZES), metres)
-
-
-def _rectified(
-    entries: Entries,
-    builder: CalibrationBuilder,
-    side: int,
-    rotation: str,
-    projection: str,
-    size: tuple[int, int] | None,
-    metres: float,
-) -> None:
-    with entries.errors_at(projection):
-        builder.rectified(f"cam{side}_rect", entries.matrix(projection, 4, 3) * [1, 1, 1, metres], size)
-    with entries.errors_at(rotation):
-        builder.link(f"cam{side}", f"cam{side}_rect", rotation=entries.matrix(rotation, 3, 3))
+            builder.read_projection(entries, f"P{side + 1}", f"cam{side}_rect", _size(entries, *_SIZES), metres)
+            builder.read_rotation(entries, f"R{side + 1}", f"cam{side}", f"cam{side}_rect")
 
 
 def _orb_rectification(entries: Entries, builder: CalibrationBuilder) -> None:
@@ -148,7 +135,8 @@ def _orb_rectification(entries: Entries, builder: CalibrationBuilder) -> None:
             model = lens("rational" if len(terms) > 5 else "radial-tangential", terms)
         with entries.errors_at(f"{name}.K"):
             builder.camera(f"cam{side}", entries.matrix(f"{name}.K", 3, 3), size, **model)
-        _rectified(entries, builder, side, f"{name}.R", f"{name}.P", size, 1.0)
+        builder.read_projection(entries, f"{name}.P", f"cam{side}_rect", size)
+        builder.read_rotation(entries, f"{name}.R", f"cam{side}", f"cam{side}_rect")
 
 
 def _orb_cameras(entries: Entries, builder: CalibrationBuilder) -> None:
@@ -188,3 +176,31 @@ def _orb_camera(entries: Entries, builder: CalibrationBuilder, frame: str, prefi
     size = _size(entries, ("Camera.width", "Camera.height"), ("Camera.cols", "Camera.rows"))
     with entries.errors_at(f"{prefix}.fx"):
         builder.camera(frame, camera_matrix(numbers("fx fy cx cy")), size, **model)
+
+
+def read_ros(entries: Entries, builder: CalibrationBuilder) -> None:
+    size = entries.size(entries.need("image_width", "width"), entries.need("image_height", "height"))
+    _refuse_subimages(entries, size)
+    key = entries.need("camera_matrix", "K", "k")
+    matrix = entries.matrix(key, 3, 3)
+    if not matrix.any():
+        raise entries.error(key, f"'{key}' is all zeros, which marks an uncalibrated camera; calibrate it")
+    with entries.errors_at(key):
+        builder.camera("cam0", matrix, size, **stated_lens(entries, "distortion_coefficients", "D", "d"))
+    projection = entries.find("projection_matrix", "P", "p")
+    if projection and entries.numbers(projection).any():
+        builder.read_projection(entries, projection, "cam0_rect", size)
+        rotation = entries.find("rectification_matrix", "R", "r")
+        if rotation and entries.numbers(rotation).any():  # Some drivers leave it at zeros.
+            builder.read_rotation(entries, rotation, "cam0", "cam0_rect")
+
+
+def _refuse_subimages(entries: Entries, size: tuple[int, int]) -> None:
+    """The matrices describe the full image, so they would put points on the wrong pixels of a binned or cropped one."""
+    keys = [key for key in ("binning_x", "binning_y") if key in entries and entries.number(key) > 1]
+    if "roi" in entries:
+        region = entries.section("roi")
+        if tuple(map(region.number, ("width", "height"))) not in ((0, 0), size):
+            keys.append("roi")
+    if keys:
+        raise entries.error(keys[0], f"'{keys[0]}' is not supported; remove it to get the camera of the full image")

@@ -11,14 +11,15 @@ import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, EncodeError, UsageError, listing, plural, warn
-from sensorio.formats.clouds.headers import HeaderLine, header_lines
 from sensorio.formats.clouds.kernels import lzf
 from sensorio.formats.clouds.magic import PCD_KEYS
 from sensorio.formats.clouds.notes import Notes, build_cloud, note_lines, read_notes
 from sensorio.formats.clouds.properties import (
+    HeaderLine,
     Property,
     binary_rows,
     empty_columns,
+    header_lines,
     read_binary,
     rename_repeats,
     row_size,

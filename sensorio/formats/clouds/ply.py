@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, EncodeError, listing, plural, suggest, warn
-from sensorio.formats.clouds.headers import HeaderLine, header_lines
 from sensorio.formats.clouds.notes import Notes, build_cloud, note_lines, read_notes, split_64_bit
-from sensorio.formats.clouds.properties import Property, binary_rows, flattened, read_binary, rename_repeats
+from sensorio.formats.clouds.properties import (
+    HeaderLine,
+    Property,
+    binary_rows,
+    flattened,
+    header_lines,
+    read_binary,
+    rename_repeats,
+)
 from sensorio.geometry.cloud import PointCloud
 
 ENCODINGS = {"ascii": "ascii", "binary": "binary_little_endian"}
@@ -131,19 +138,13 @@ def ply_blocks(
             lines.append(" ".join(["property", *kinds, _NAMES[prop.dtype.str[1:]], prop.name]))
         parts.append((element, properties, count))
     yield "\n".join([*lines, "end_header\n"]).encode()
-    for part in parts:
-        yield from _rows(*part, encoding)
+    for element, properties, count in parts:
+        if encoding == "ascii":
+            from sensorio.formats.clouds.ascii import text_rows
 
-
-def _rows(
-    columns: Mapping[str, Array], properties: list[Property], count: int, encoding: str
-) -> Iterator[bytes | memoryview]:
-    if encoding == "ascii":
-        from sensorio.formats.clouds.ascii import text_rows
-
-        yield from text_rows(columns, properties, count)
-    elif count:
-        yield binary_rows(columns, properties, count).data
+            yield from text_rows(element, properties, count)
+        elif count:
+            yield binary_rows(element, properties, count).data
 
 
 def _describe(name: str, column: Array) -> Property:

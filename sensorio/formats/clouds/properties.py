@@ -1,10 +1,12 @@
-"""The rows of a PCD or PLY file as its header describes them, and their binary form. This module does no I/O."""
+"""What PCD and PLY share: the lines of a text header, the rows that it describes, and their binary form. No I/O is done."""
 
 from __future__ import annotations
 
+import codecs
 import functools
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +19,41 @@ from sensorio.decode.rows import Rows, read_leaves
 from sensorio.decode.table_plan import TablePlan
 from sensorio.formats.self_describing import TYPES, packed_struct
 from sensorio.spec.structs import PADDING, Field
+
+_LIMIT = 16 << 20
+_LINE = re.compile(rb"([^\r\n]*)(\r*\n|\r|\Z)")
+_CR_LINE = re.compile(rb"([^\r]*)(\r|\Z)")
+
+
+class HeaderLine(NamedTuple):
+    """A line without the space around it. `end` is the byte after its one line ending."""
+
+    number: int
+    text: str
+    end: int
+
+    def error(self, problem: str) -> DecodeError:
+        return DecodeError(f"line {self.number}: {problem}, in {self.text[:80]!r}; correct the header")
+
+    def integer(self, word: str) -> int:
+        if not (word.isascii() and word.isdecimal() and len(word) < 40):
+            raise self.error(f"{word[:40]!r} is not a whole number from 0")
+        return int(word)
+
+
+def header_lines(data: Array) -> Iterator[HeaderLine]:
+    """Yield the lines that are not blank."""
+    view = data.data[:_LIMIT]
+    pattern = _LINE
+    number = 0
+    at = 3 if bytes(view[:3]) == codecs.BOM_UTF8 else 0
+    while at < len(view) and (match := pattern.match(view, at)):
+        number += 1
+        at = match.end()
+        if number == 1 and match[2] == b"\r":  # Then an LF after the last CR is data.
+            pattern = _CR_LINE
+        if text := match[1].replace(b"\0", b" ").decode(errors="replace").strip():
+            yield HeaderLine(number, text, at)
 
 
 class Property(NamedTuple):

@@ -72,11 +72,10 @@ class CloudReader(Reader):
         ledger.counts[POINTS] = len(cloud)
         columns = {}
         for name in cloud.fields:
-            if cloud[name].dtype == object:
+            values = cloud[name]
+            if values.dtype == object:
                 ledger.warnings[f"'{name}' has lists of varying length, which only read_cloud returns"] = len(cloud)
             else:
-                columns[name] = Column(
-                    np.ascontiguousarray(cloud[name]), "bool" if cloud[name].dtype == bool else "number"
-                )
+                columns[name] = Column(np.ascontiguousarray(values), "bool" if values.dtype == bool else "number")
         table = Table(POINTS, columns, len(cloud), cloud.point_times)
         yield Log(select_tables({POINTS: table}, select), ledger.close(self.source.length or 0, True), cloud.header)

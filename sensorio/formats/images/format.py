@@ -51,9 +51,7 @@ class ImageReader(Reader):
         return {IMAGE: StreamInfo("images")}
 
     def series(self, name: str) -> Series:
-        if name != IMAGE:
-            return super().series(name)
-        return self._image
+        return self._image if name == IMAGE else super().series(name)
 
     @cached_property
     def _image(self) -> Series:

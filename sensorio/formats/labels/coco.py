@@ -49,9 +49,8 @@ def coco_files(tree: DatasetTree) -> list[Path]:
 
     if not tree.is_folder:
         return tree.files
-    return natural_order(
-        path for path in tree.files if path.suffix.lower() == ".json" and path.is_file() and is_coco(path)
-    )
+    candidates = (path for path in tree.files if path.suffix.lower() == ".json" and path.is_file())
+    return natural_order(filter(is_coco, candidates))
 
 
 def read_coco(builder: LabelBuilder, _: str) -> None:

@@ -22,8 +22,7 @@ def read_kitti(builder: LabelBuilder, _: str) -> None:
     builder.has_boxes3d = not builder.rows or any(row.box3d for row in builder.rows)
     for row in builder.rows:
         if builder.has_boxes3d and not row.box3d and row.source.name != "DontCare":
-            what = "the 3D box has no volume; the object is kept, with a 3D box of size 0"
-            builder.report(builder.images[row.image].file, row.line, what)
+            builder.report_object(row, "the 3D box has no volume; the object is kept, with a 3D box of size 0")
 
 
 def _read(builder: LabelBuilder, parse: Callable[[LabelBuilder, int, int, list[str]], LabelObject | None]) -> None:

@@ -1,4 +1,8 @@
-"""`read_labels`: label files of any format as a `LabelSet`."""
+"""`read_labels`: label files of any format as a `LabelSet`.
+
+The sets of one dataset, such as `train/` and `val/`, share class ids, though each is read by itself. The classes of the
+training set come first. Those that only a later set has follow, so they change no id.
+"""
 
 from __future__ import annotations
 
@@ -11,19 +15,34 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from sensorio.base.errors import FileError, Place, Problem, SpecError, UsageError, listing, plural, suggest, warn
-from sensorio.formats.labels.builder import LabelBuilder
-from sensorio.formats.labels.coco import coco_files, read_coco
-from sensorio.formats.labels.discovery import IMAGE_FOLDERS, DatasetTree, is_image
+from sensorio.base.errors import (
+    FileError,
+    Place,
+    Problem,
+    SensorioError,
+    SpecError,
+    UsageError,
+    listing,
+    plural,
+    suggest,
+    warn,
+)
+from sensorio.files.split_names import SPLIT_OF_WORD
+from sensorio.formats.labels.builder import LabelBuilder, finish
+from sensorio.formats.labels.coco import coco_files, listed_categories, read_coco
+from sensorio.formats.labels.discovery import IMAGE_FOLDERS, DatasetTree, is_image, walk
 from sensorio.formats.labels.dota_kitti import DOTA_HEADER, read_dota, read_kitti
 from sensorio.formats.labels.lists import list_files, read_folders, read_list
-from sensorio.formats.labels.siblings import share_classes
-from sensorio.formats.labels.validate import finish
 from sensorio.formats.labels.voc import read_voc
 from sensorio.formats.labels.yolo import DESCRIPTIONS, read_yolo
-from sensorio.vision.labels.classes import Classes, class_file, keeps_others, parse_rules, read_text
+from sensorio.vision.labels.classes import Classes, SourceClass, class_file, keeps_others, parse_rules, read_text
 from sensorio.vision.labels.label_set import LabelSet
 from sensorio.vision.resize import Size
+
+_WORDS = (*SPLIT_OF_WORD, "trainval", "dev", "eval")
+_WORD = re.compile(rf"(?<![a-z])({'|'.join(_WORDS)})(?=set|data|[^a-z]|$)", re.IGNORECASE)
+_NEAREST_PARTS = 3
+
 
 READERS = {
     "yolo": read_yolo,
@@ -101,19 +120,15 @@ def read_labels(
     with _gc_paused():
         READERS[format](builder, format)
         if keeps_others(builder.rules):
-            share_classes(builder, Path(path), format, READERS[format])
+            _share_classes(builder, Path(path), format)
         if file := class_file(classes):
             builder.files.append(file)
         result = finish(builder, format)
     if not (builder.images or builder.problems or builder.locators):
         raise FileError(f"found no {format} labels in {path}; name their folder, or another format")
     if result.problems and on_problem == "raise":
-        raise SpecError(
-            [
-                Problem(Place(problem.file, problem.line, problem.column or 1), problem.what)
-                for problem in result.problems[:100]
-            ]
-        )
+        first = result.problems[:100]
+        raise SpecError([Problem(Place(file, line, column or 1), what) for file, line, what, column in first])
     if result.problems and on_problem == "warn":
         shown = "".join(f"\n  {problem}" for problem in result.problems[:_SHOWN])
         warn(f"{plural(len(result.problems), 'problem')} in {path}; `sensorio labels` lists them all:{shown}")
@@ -173,3 +188,69 @@ def _has_class_folders(tree: DatasetTree) -> bool:
     names = {folder.name for folder in folders}
     plain = {*IMAGE_FOLDERS, "masks", "train", "val", "valid", "test"}
     return len(names) > 1 and tree.root not in folders and not names & plain
+
+
+def _sets_beside(path: Path) -> list[Path]:
+    """Return a path and those that differ from it only in a word such as `train`, with the training set first."""
+    path = Path(os.path.abspath(path))  # noqa: PTH100 - links must stay as they are.
+    parts = path.parts
+    words = _WORD.findall("/".join(parts[-_NEAREST_PARTS:]))
+    if not words:
+        return [path]
+    found = []
+    for word in _WORDS:
+        candidates = [
+            Path(*parts[:-depth], *(_WORD.sub(spelling, part) for part in parts[-depth:]))
+            for depth in range(1, _NEAREST_PARTS + 1)
+            for spelling in (word, word.capitalize(), word.upper())
+        ]
+        others = [other for other in candidates if other.exists() and not other.samefile(path)]
+        found += [path] if word == words[-1].lower() else others[:1]
+    return found
+
+
+def _share_classes(builder: LabelBuilder, path: Path, format: str) -> None:
+    """Set `builder.shared`. Where each set has a class list, refuse those that differ."""
+    sets = _sets_beside(path)
+    siblings = [other for other in sets if not other.samefile(path)]
+    if format != "coco" and builder.declared is not None:
+        if any(source.name for source in builder.declared):
+            for sibling in siblings:
+                _check_class_list(builder, sibling)
+        return
+    theirs = {sibling: _classes_of(sibling, builder, format) for sibling in siblings}
+    if not any(theirs.values()):
+        return
+    ours = builder.classes()
+    names = dict.fromkeys(str(source) for other in sets for source in theirs.get(other, ours))
+    order = {name: index for index, name in enumerate(names)}
+    our_names = set(map(str, ours))
+    lacking = {str(source): source for classes in theirs.values() for source in classes if str(source) not in our_names}
+    builder.shared = sorted([*ours, *lacking.values()], key=lambda source: order[str(source)])
+    if builder.shared != ours:
+        builder.notes[f"the class ids are shared with {listing(str(other) for other in siblings if theirs[other])}"] = 0
+
+
+def _classes_of(path: Path, builder: LabelBuilder, format: str) -> list[SourceClass]:
+    sibling = LabelBuilder(DatasetTree(path, None), builder.size, builder.rules, measure=False)
+    try:
+        if format == "coco":
+            listed = [category for file in coco_files(sibling.tree) for category in listed_categories(file)]
+            if listed:
+                return listed
+        READERS[format](sibling, format)
+    except SensorioError:  # A test set often has no labels. What cannot be read has no ids to agree with.
+        return []
+    return sibling.classes()
+
+
+def _check_class_list(builder: LabelBuilder, path: Path) -> None:
+    sibling = LabelBuilder(DatasetTree(path, None), None, None)
+    sibling.read_class_list(walk(path) if path.is_dir() else [])
+    for ours, theirs in zip(builder.declared or (), sibling.declared or (), strict=False):
+        if ours.name != theirs.name:
+            raise SpecError.at(
+                Place(str(sibling.files[0])),
+                f"class {theirs.id} is '{theirs.name}' here, but '{ours.name}' in {builder.tree.source}; "
+                "give both sets the same classes, with --classes or classes=",
+            )

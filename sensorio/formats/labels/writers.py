@@ -12,10 +12,56 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from sensorio.base.arrays import Array
 from sensorio.base.optional import require
 from sensorio.vision.labels.label_set import LabelSet
-from sensorio.vision.labels.model import Labels
-from sensorio.vision.labels.outlines import corners_of, is_rotated, polygon_of
+from sensorio.vision.labels.model import TO_CORNERS, Labels, dense
+
+
+def _corners_of(labels: Labels, row: int, notes: Counter[str]) -> Array:
+    """Return (4, 2): the rotated box, a mask that is a quadrangle, or else the upright box."""
+    mask = labels.masks[row] if labels.masks else None
+    if labels.corners is None and isinstance(mask, list) and len(mask) == 1 and len(mask[0]) == 4:
+        return np.asarray(mask[0])
+    if mask is not None:
+        notes["a mask is left out, and its box written"] += 1
+    assert labels.boxes is not None
+    return np.reshape(labels.boxes[row, TO_CORNERS] if labels.corners is None else labels.corners[row], (4, 2))
+
+
+def _polygon_of(labels: Labels, row: int, notes: Counter[str]) -> Array:
+    """Return (k, 2). Separate parts are joined by lines that run there and back, and so add no area."""
+    mask = labels.masks[row] if labels.masks else None
+    if isinstance(mask, Mapping | np.ndarray):
+        notes["a mask of pixels is traced as a polygon, which cuts its inner corners and closes gaps of one pixel"] += 1
+        mask = _trace(dense(mask, labels.size))
+    if not mask:
+        if labels.corners is None:
+            notes["an object without a mask is written as the outline of its box"] += 1
+        return _corners_of(labels, row, Counter())
+    if len(mask) > 1:
+        notes["the parts of a mask are joined into one polygon by lines without width"] += 1
+    joined, *others = mask
+    for part in others:
+        near = np.linalg.norm(joined - part.mean(axis=0), axis=1).argmin()
+        start = np.linalg.norm(part - joined[near], axis=1).argmin()
+        joined = np.vstack([joined[: near + 1], part[start:], part[: start + 1], joined[near:]])
+    return joined
+
+
+def _is_rotated(labels: Labels, row: int) -> bool:
+    """Tell whether the upright box says less than the corners do."""
+    return labels.corners is not None and any(len(set(axis)) > 2 for axis in labels.corners[row].T.round(6).tolist())
+
+
+def _trace(mask: Array) -> list[Array]:
+    """Follow the corners of the pixels. A line through their centres would lose half a pixel all round."""
+    cv2 = require("cv2", "vision")
+    padded = np.pad(mask, 1)
+    corners = padded[1:, 1:] | padded[:-1, 1:] | padded[1:, :-1] | padded[:-1, :-1]
+    contours, _ = cv2.findContours(corners.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    return [contour.reshape(-1, 2).astype(np.float64) for contour in contours]
+
 
 _NOT_IN_XML = re.compile(r"[\0-\x1f\ud800-\udfff\ufffe\uffff]")
 _FLAGS = ("truncated", "difficult", "occluded")
@@ -33,9 +79,9 @@ def yolo_text(_: str, labels: Labels, classes: Sequence[str], format: str, notes
             _note_shapes(labels, row, notes, "yolo-seg", "yolo-obb")
             points = np.array([(box[:2] + box[2:]) / 2, box[2:] - box[:2]])
         elif format == "yolo-obb":
-            points = corners_of(labels, row, notes)
+            points = _corners_of(labels, row, notes)
         else:
-            points = polygon_of(labels, row, notes)
+            points = _polygon_of(labels, row, notes)
         fractions = points / labels.size
         if fractions.min() < -0.01 or fractions.max() > 1.01:
             notes["an outline reaches outside its image, which trainers may refuse"] += 1
@@ -50,7 +96,7 @@ def dota_text(_: str, labels: Labels, classes: Sequence[str], format: str, notes
         name = classes[class_id].replace(" ", "-")
         if name != classes[class_id]:
             notes[f"the class '{classes[class_id]}' is written as '{name}'"] = 0
-        corners = " ".join(map(_pixels, corners_of(labels, row, notes).ravel().tolist()))
+        corners = " ".join(map(_pixels, _corners_of(labels, row, notes).ravel().tolist()))
         lines.append(f"{corners} {name} {_difficult(labels, row, notes)}\n")
     return "".join(lines)
 
@@ -126,7 +172,7 @@ def _annotations(labels: Labels, notes: Counter[str]) -> Iterator[dict[str, Any]
         if labels.corners is not None and mask is None:
             mask = [labels.corners[row]]
             notes["rotated boxes are written as polygons, with their upright bounds as bbox"] = 0
-        elif is_rotated(labels, row):
+        elif _is_rotated(labels, row):
             notes["the rotation of a box that has a mask is left out"] += 1
         if isinstance(mask, Mapping):
             area = float(require("pycocotools.mask", "vision").area(mask))
@@ -177,5 +223,5 @@ def _note_fields(labels: Labels, notes: Counter[str], *held: str) -> None:
 def _note_shapes(labels: Labels, row: int, notes: Counter[str], for_masks: str, for_corners: str) -> None:
     if labels.masks and labels.masks[row] is not None:
         notes[f"a mask is left out, and its box written; the format {for_masks} keeps it"] += 1
-    if is_rotated(labels, row):
+    if _is_rotated(labels, row):
         notes[f"a rotated box is written as its upright bounds; the format {for_corners} keeps it"] += 1

@@ -7,9 +7,8 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import yaml
@@ -65,7 +64,8 @@ class BagFiles:
     def _stored(self, path: Path, name: str) -> Storage:
         with open_input(path) as source:
             if source.is_compressed:
-                path = self._temporary_file(lambda target: _unpack(source, target))
+                path = self._temporary_folder() / "unpacked"
+                _unpack(source, path)
         with open_input(path) as source:
             data = source.everything()
         self.maps.append(data)
@@ -80,15 +80,10 @@ class BagFiles:
             # SQLite would fill a cut-off page with zeros, and give those as values.
             whole = data[: len(data) - len(data) % page_size(data[:32].tobytes())]
             if path is None or len(whole) < len(data):
-                path = self._temporary_file(lambda target: target.write(whole.data))
+                path = self._temporary_folder() / "unpacked"
+                path.write_bytes(whole.data)
             return Database(path, name)
         return McapFile(data) if head.startswith(McapFile.MAGIC) else BagFile(data, name)
-
-    def _temporary_file(self, write: Callable[[IO[bytes]], object]) -> Path:
-        path = self._temporary_folder() / "unpacked"
-        with path.open("wb") as target:
-            write(target)
-        return path
 
     def _temporary_folder(self) -> Path:
         """Make a folder that lasts as long as this object."""
@@ -102,20 +97,23 @@ def _remove(folder: str, owner: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _unpack(source: Input, target: IO[bytes]) -> None:
+def _unpack(source: Input, path: Path) -> None:
     block = np.empty(1 << 20, np.uint8)
-    while size := source.fill(block):
-        target.write(block[:size].data)
-        source.check_unpacked(target.tell())
+    with path.open("wb") as target:
+        while size := source.fill(block):
+            target.write(block[:size].data)
+            source.check_unpacked(target.tell())
 
 
 def _listed(folder: Path) -> tuple[list[Path], list[str]]:
     """Every file describes itself, so the metadata, which a killed recorder never writes, only says which belong."""
     present = {path.name.removesuffix(".zstd"): path for path in bag_files(folder)}
-    if not (path := folder / "metadata.yaml").exists():
+    path = folder / "metadata.yaml"
+    if not path.exists():
         return list(present.values()), []
     try:
-        check_yaml(text := read_text(path, 64 << 20), str(path))
+        text = read_text(path, 64 << 20)
+        check_yaml(text, str(path))
         metadata = yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         listed = metadata["rosbag2_bagfile_information"]["relative_file_paths"]
         names = dict.fromkeys(PurePosixPath(name.replace("\\", "/")).name.removesuffix(".zstd") for name in listed)

@@ -14,11 +14,18 @@ from sensorio.base.times import NO_TIME
 from sensorio.decode.selection import Choice
 from sensorio.decode.table_builder import RECEIVED
 from sensorio.formats.ros.layout import STAMP, TableLayout
-from sensorio.formats.ros.markers import marked_columns
-from sensorio.formats.ros.messages import Messages, instants
+from sensorio.formats.ros.messages import Messages, instants, marked_columns
 from sensorio.formats.ros.storage.base import Span
-from sensorio.formats.ros.time_choice import HEADER, Timing, clock_of, known_times, time_not_chosen
-from sensorio.formats.ros.topics import TIME, MessageBatch, Topics
+from sensorio.formats.ros.topics import (
+    HEADER,
+    TIME,
+    MessageBatch,
+    Timing,
+    Topics,
+    clock_of,
+    known_times,
+    time_not_chosen,
+)
 from sensorio.spec.model import PARENT
 from sensorio.table.column import Column
 from sensorio.table.log import Log, sum_reports
@@ -118,7 +125,7 @@ class TopicTables:
 
 
 def joined(parts: Iterable[Log]) -> Log:
-    """Put the parts of a bag together."""
+    """Put the parts of a bag together, with its tables sorted. Only the last part is sure to know a table's clock."""
     pieces: dict[str, list[Table]] = defaultdict(list)
     reports = []
     for part in parts:

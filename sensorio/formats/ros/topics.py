@@ -1,26 +1,71 @@
-"""Sort the messages of a bag's files by topic, batch by batch."""
+"""Sort the messages of a bag's files by topic, batch by batch, and keep the user's choice of time for each topic."""
 
 from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
 from sensorio.base import threads
 from sensorio.base.arrays import Array, starts_of
-from sensorio.base.errors import DecodeError
+from sensorio.base.errors import DecodeError, UnknownNameError, UsageError, suggest
+from sensorio.base.times import NO_TIME
 from sensorio.decode.ledger import Ledger
-from sensorio.formats.ros.definitions import candidate_layouts, is_defined
+from sensorio.formats.can.frames import EPOCH_STAMPS
+from sensorio.formats.ros.definitions import candidate_layouts, full_name, is_defined
 from sensorio.formats.ros.files import BagFiles
 from sensorio.formats.ros.layout import MessageLayout
 from sensorio.formats.ros.messages import Messages, extra_bytes
-from sensorio.formats.ros.msg_syntax import full_name
 from sensorio.formats.ros.storage.base import Channel, MessageBlock, Span
 from sensorio.table.log import Report
+
+TimeChoice: TypeAlias = str | Mapping[str, str] | None
+HEADER, RECORDING, OTHERS = "header", "recording", "*"
+
+
+class Timing:
+    """The choice between header stamps and recording times. The key `*` stands for all topics that are not named."""
+
+    def __init__(self, time: TimeChoice) -> None:
+        self.choices: dict[str, str] = {}
+        if time is not None:
+            self.choices = dict(time) if isinstance(time, Mapping) else {OTHERS: time}
+        for choice in self.choices.values():
+            if choice not in (HEADER, RECORDING):
+                raise UsageError(f"time is {choice!r}; use 'header' or 'recording', or a mapping from topics to those")
+
+    def of(self, topic: str) -> str | None:
+        return self.choices.get(topic, self.choices.get(OTHERS))
+
+    def check(self, topics: Iterable[str]) -> None:
+        known = sorted(topics)
+        for name in self.choices:
+            if name != OTHERS and name not in known:
+                raise UnknownNameError(f"time is chosen for '{name}', which is no topic; {suggest(str(name), known)}")
+
+
+def time_not_chosen(topic: str) -> UsageError:
+    return UsageError(
+        f"{topic} has header stamps and recording times, which can be far apart; "
+        'pass time="header" or time="recording" (--time on the command line; in a recording, add time: header)'
+    )
+
+
+def known_times(times: Array) -> Array:
+    """ROS writes zero for no time."""
+    return np.where(times == 0, NO_TIME, times)
+
+
+def clock_of(times: Array) -> str | None:
+    """Simulations and sensors that were never set count from their own start, on a clock with no name."""
+    known = times[times != NO_TIME]
+    return "utc" if len(known) and known[0] >= EPOCH_STAMPS else None
+
 
 TIME, START, STOP, FILE, FIRST, LAST, NUMBER, ROW_COLUMNS = range(8)
 _AT_ONCE = 4

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sensorio.base.errors import DamageWarning, FileError, UsageError, plural, suggest, warn
+from sensorio.base.rotations import assemble, from_roll_pitch_yaw
 from sensorio.base.times import Duration, parse_duration
 from sensorio.formats.trajectories.rows import PoseRows, read_rows
 from sensorio.formats.trajectories.time_lists import read_times, times_of
@@ -206,13 +207,7 @@ def _mercator(records: NDArray[np.float64], origin: tuple[float, float, float] |
     radius = _EARTH_RADIUS * np.cos(np.radians(start[0]))
     north = np.arcsinh(np.tan(np.radians(np.append(records[:, 0], start[0]))))
     east = records[:, 1] - start[1]
-    matrices = np.tile(np.eye(4), (len(records), 1, 1))
-    for angle, (first, second) in zip(records[:, 3:].T, ((1, 2), (2, 0), (0, 1)), strict=True):
-        turn = np.tile(np.eye(4), (len(records), 1, 1))
-        turn[:, first, first] = turn[:, second, second] = np.cos(angle)
-        turn[:, first, second], turn[:, second, first] = -np.sin(angle), np.sin(angle)
-        matrices = turn @ matrices
-    matrices[:, 0, 3] = radius * np.radians(east - 360 * np.round(east / 360))
-    matrices[:, 1, 3] = radius * (north[:-1] - north[-1])
-    matrices[:, 2, 3] = records[:, 2] - start[2]
-    return matrices
+    x = radius * np.radians(east - 360 * np.round(east / 360))
+    y = radius * (north[:-1] - north[-1])
+    z = records[:, 2] - start[2]
+    return assemble(from_roll_pitch_yaw(records[:, 3:]), np.column_stack([x, y, z]))

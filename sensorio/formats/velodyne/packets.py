@@ -110,15 +110,12 @@ def _choose(data: Array, routes: Array, ip_headers: Array, port: int | None, sen
     fitting: list[int] = [r for r, (address, to) in lidars.items() if sender in (None, address) and port in (None, to)]
     if len(fitting) == 1:
         return fitting[0]
-    named = listing(
-        (
-            f"sender={address!r}, port={to} ({n:,} packets)"
-            for (address, to), n in zip(lidars.values(), counts, strict=True)
-        ),
-        8,
-    )
+    choices = [
+        f"sender={address!r}, port={to} ({count:,} packets)"
+        for (address, to), count in zip(lidars.values(), counts, strict=True)
+    ]
     problem = "the capture holds several lidars" if fitting else "no lidar in the capture has that sender and port"
-    raise DecodeError(f"{problem}; choose from {named}", file=file)
+    raise DecodeError(f"{problem}; choose from {listing(choices, 8)}", file=file)
 
 
 def gps_fix(data: Array, packets: Packets) -> tuple[int, int] | None:

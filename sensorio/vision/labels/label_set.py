@@ -18,8 +18,7 @@ import pyarrow as pa
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import UnknownNameError, UsageError, listing, plural
-from sensorio.vision.labels.boxes3d import Boxes3D
-from sensorio.vision.labels.model import Labels, Mask
+from sensorio.vision.labels.model import Boxes3D, Labels, Mask
 
 
 class LabelProblem(NamedTuple):

@@ -1,4 +1,4 @@
-"""`Labels`: the objects of one image or frame, whatever file they came from.
+"""`Labels` and `Boxes3D`: the objects of one image or frame, whatever file they came from.
 
 Positions count pixels from the image's top left corner, so a box around the whole image is 0, 0, width, height. Camera
 and resizing matrices count from the centre of the first pixel, half a pixel further in.
@@ -6,21 +6,89 @@ and resizing matrices count from the centre of the first pixel, half a pixel fur
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import GeometryError, UsageError, listing, plural
 from sensorio.base.optional import require
-from sensorio.base.rotations import numbers
-from sensorio.vision.labels.boxes3d import Boxes3D
+from sensorio.base.rotations import TOLERANCE, from_rotation_vector, numbers
 from sensorio.vision.resize import Size
+
+_SIGNS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
+
+
+class Boxes3D:
+    """Boxes in float64. A box's axes are x along its length, y along its width and z up.
+
+    Args:
+        centres: (n, 3).
+        sizes: (n, 3): length, width and height.
+        rotations: (n, 3, 3), from each box's axes into the frame. Or (n,) yaws about the frame's z, in radians.
+    """
+
+    def __init__(self, centres: Any, sizes: Any, rotations: Any) -> None:
+        self.centres = numbers(centres if len(centres) else np.empty((0, 3)), "the centres of the boxes", (-1, 3))
+        count = len(self.centres)
+        self.sizes = numbers(sizes if len(sizes) else np.empty((0, 3)), "the sizes of the boxes", (count, 3))
+        turns = numbers(rotations, "the rotations of the boxes", (count, 3, 3), (count,))
+        self.rotations = turns if turns.ndim == 3 else from_rotation_vector(turns[:, None] * (0, 0, 1))
+
+    def __len__(self) -> int:
+        return len(self.centres)
+
+    def __getitem__(self, rows: slice | Array) -> Boxes3D:
+        return Boxes3D(self.centres[rows], self.sizes[rows], self.rotations[rows])
+
+    @property
+    def yaws(self) -> Array:
+        """The heading of each box's length about the frame's z, in radians."""
+        yaws: Array = np.arctan2(self.rotations[:, 1, 0], self.rotations[:, 0, 0])
+        return yaws
+
+    def as_rows(self) -> Array:
+        """Return (n, 7): the centre, the length, width and height, and the yaw. That leaves out any roll and pitch."""
+        return np.column_stack([self.centres, self.sizes, self.yaws])
+
+    def corners(self) -> Array:
+        """Return (n, 8, 3). Bits 2, 1 and 0 of a corner's number say whether it is at the front, left and top."""
+        corners: Array = self.centres[:, None] + (_SIGNS * self.sizes[:, None]) @ self.rotations.swapaxes(1, 2)
+        return corners
+
+    def contains(self, points: ArrayLike) -> Array:
+        """Return (n, points) bool for (points, 3) positions. The faces count as inside."""
+        points = np.asarray(points, np.float64)
+        inside = []
+        for centre, size, rotation in zip(self.centres, self.sizes, self.rotations, strict=True):
+            inside.append((abs((points - centre) @ np.linalg.inv(rotation).T) <= size / 2).all(axis=1))
+        return np.array(inside, bool).reshape(len(self), len(points))
+
+    def transformed(self, matrix: Array) -> Boxes3D:
+        """Follow a 4x4 rotation, translation, even scale or mirror. A mirrored box keeps its front and its top."""
+        linear = matrix[:3, :3]
+        determinant = float(np.linalg.det(linear))
+        scale = abs(determinant) ** (1 / 3)
+        if not scale or abs(linear @ linear.T / scale**2 - np.eye(3)).max() > TOLERANCE:
+            raise GeometryError(
+                "this matrix shears or scales unevenly, which would leave no boxes; scale all axes alike"
+            )
+        turned = linear / scale @ self.rotations * (1, np.sign(determinant), 1)
+        return Boxes3D(self.centres @ linear.T + matrix[:3, 3], self.sizes * scale, turned)
+
+    def __repr__(self) -> str:
+        return f"<Boxes3D: {len(self):,}>"
+
 
 Mask: TypeAlias = "Sequence[Array] | Mapping[str, Any] | Array | None"
 """Polygons of (k, 2) points, a COCO run-length encoding, a bool image, or None for an object that has no mask."""
 
+TO_CORNERS = [0, 1, 2, 1, 2, 3, 0, 3]
+"""Picks the x and y of each corner from a box's left, top, right and bottom."""
+_NO_SIZE = "masks need the image's size; give it with labels.replace(size=(width, height))"
 _ALONG = np.arange(4)[:, None] / 4
 
 
@@ -122,7 +190,7 @@ class Labels:
     def dense_masks(self) -> Array:
         """Return (n, height, width) bool. An object with no mask is all False."""
         if self.size is None:
-            raise GeometryError("masks need the image's size; give it with labels.replace(size=(width, height))")
+            raise GeometryError(_NO_SIZE)
         result = np.zeros((len(self), self.size[1], self.size[0]), bool)
         for index, mask in enumerate(self.masks or ()):
             if mask is not None:
@@ -208,7 +276,7 @@ def dense(mask: Any, size: Size | None) -> Array:
     """Return one object's mask as a bool image. Polygons are filled as pycocotools fills them."""
     if not isinstance(mask, np.ndarray):
         if size is None:
-            raise GeometryError("masks need the image's size; give it with labels.replace(size=(width, height))")
+            raise GeometryError(_NO_SIZE)
         tools = require("pycocotools.mask", "vision")
         if not isinstance(mask, Mapping):
             polygons = [np.ravel(polygon).tolist() for polygon in mask if np.size(polygon) >= 6]
@@ -244,7 +312,7 @@ def _bounds(points: Array) -> Array:
 
 def _outline(boxes: Array) -> Array:
     """Return points along each box's edges, since a lens bends them."""
-    corners = boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 1, 2)
+    corners = boxes[:, TO_CORNERS].reshape(-1, 4, 1, 2)
     return np.reshape(corners + (np.roll(corners, -1, axis=1) - corners) * _ALONG, (-1, 16, 2))
 
 

@@ -12,7 +12,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 import sensorio
 from sensorio.base.errors import DamageWarning, DecodeError, SensorioWarning, UnknownNameError, UsageError
 from sensorio.base.times import NO_TIME
-from sensorio.formats.ros.msg_syntax import parse_msg
+from sensorio.formats.ros.definitions import parse_msg
 from tests.formats.ros.support import CUSTOM, EARLIER, START, header, serialise, write_bag
 
 FORMS = [

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import bz2
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -85,7 +86,7 @@ class MessageBlock:
         return block
 
 
-class Storage(Protocol):
+class Storage(ABC):
     """One file. `load` is safe in threads and after a fork.
 
     Attributes:
@@ -93,17 +94,21 @@ class Storage(Protocol):
         damage: After `spans`, the byte offset and the reason of each fault in the file's structure.
     """
 
-    channels: dict[int, Channel]
-    damage: list[tuple[int, str]]
+    def __init__(self) -> None:
+        self.channels: dict[int, Channel] = {}
+        self.damage: list[tuple[int, str]] = []
 
+    @abstractmethod
     def spans(self) -> list[Span]:
         """Find the file's spans."""
 
+    @abstractmethod
     def load(self, span: Span) -> MessageBlock:
         """Return a span's messages, decompressed and checked."""
 
-    def declare(self, record: bytes) -> None:
-        """Take in one of a block's declarations."""
+    def declare(self, record: bytes) -> None:  # noqa: B027 - a database has a table of channels instead.
+        """Take in one of a block's declarations. One that cannot be read is reported with the messages that need it."""
 
     def offset(self, span: Span) -> int:
         """Return the byte at which a span starts, or 0 if it has no one place."""
+        return 0

@@ -20,7 +20,7 @@ from sensorio.base.limits import check_unpacked, most_unpacked
 from sensorio.base.optional import require
 from sensorio.formats.ros import kernels
 from sensorio.formats.ros.kernels import BEGIN, BODY, CHANNEL, END, OP, TIME
-from sensorio.formats.ros.storage.base import Channel, MessageBlock, Span, unpack
+from sensorio.formats.ros.storage.base import Channel, MessageBlock, Span, Storage, unpack
 
 _LOOSE = 1 << 20
 """Bytes in a span of messages that are in no chunk."""
@@ -37,7 +37,7 @@ class _Chunk:
     crc: int = 0
 
 
-class _RecordFile:
+class _RecordFile(Storage):
     FIRST: ClassVar[int]
     MESSAGE: ClassVar[int]
     CHUNK: ClassVar[int]
@@ -45,9 +45,8 @@ class _RecordFile:
     CHUNK_START: ClassVar[re.Pattern[bytes]]
 
     def __init__(self, data: Array) -> None:
+        super().__init__()
         self.data = data
-        self.channels: dict[int, Channel] = {}
-        self.damage: list[tuple[int, str]] = []
 
     def offset(self, span: Span) -> int:
         return span[0]
@@ -130,10 +129,6 @@ class _RecordFile:
     def _declarations(self, data: Array, records: Array) -> list[bytes]:
         chosen = records[np.isin(records[:, OP], self.DECLARATIONS)]
         return [data[begin:end].tobytes() for begin, end in chosen[:, [BEGIN, END]].tolist()]
-
-    def declare(self, record: bytes) -> None:
-        """A declaration that cannot be read is reported with the messages that need it."""
-        raise NotImplementedError
 
     def _chunk(self, at: int) -> _Chunk | None:
         raise NotImplementedError

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError
-from sensorio.formats.ros.storage.base import Channel, MessageBlock, Span
+from sensorio.formats.ros.storage.base import Channel, MessageBlock, Span, Storage
 
 _SPAN_BYTES = 1 << 20
 _SPAN_ROWS = 1 << 13
@@ -23,15 +22,14 @@ def page_size(head: bytes) -> int:
     return stated if stated > 1 else 1 << 16
 
 
-class Database:
+class Database(Storage):
     """It connects anew for each call, since a connection must cross neither a thread nor a fork."""
 
     MAGIC = b"SQLite format 3\0"
 
     def __init__(self, place: Path, name: str) -> None:
+        super().__init__()
         self._path, self._name = place.resolve(), name
-        self.channels: dict[int, Channel] = {}
-        self.damage: list[tuple[int, str]] = []
 
     @contextlib.contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
@@ -95,15 +93,8 @@ class Database:
                     rows.append(row)
         except sqlite3.Error as error:
             damage = f"the database is damaged among messages {span[0]} to {span[1]} ({error})"
-        channels: Array = np.array([row[0] or 0 for row in rows], np.int64)
-        block = MessageBlock.of(
-            channels, np.array([row[1] or 0 for row in rows], np.int64), [row[2] or b"" for row in rows]
-        )
+        channels = np.array([row[0] or 0 for row in rows], np.int64)
+        times = np.array([row[1] or 0 for row in rows], np.int64)
+        block = MessageBlock.of(channels, times, [row[2] or b"" for row in rows])
         block.damage = damage
         return block
-
-    def declare(self, record: bytes) -> None:
-        """No block has declarations: the channels have a table of their own."""
-
-    def offset(self, span: Span) -> int:
-        return 0

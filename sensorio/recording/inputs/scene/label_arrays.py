@@ -17,8 +17,7 @@ from sensorio.recording.config.table import words
 from sensorio.recording.inputs.base import NO_CLASS
 from sensorio.recording.inputs.scene.options import place_of
 from sensorio.recording.samples.collate import MASK, OFFSETS
-from sensorio.vision.labels.boxes3d import Boxes3D
-from sensorio.vision.labels.model import Labels
+from sensorio.vision.labels.model import Boxes3D, Labels
 
 if TYPE_CHECKING:
     from sensorio.recording.streams.labels import LabelRows

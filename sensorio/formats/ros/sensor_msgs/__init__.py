@@ -1,1 +1,0 @@
-"""ROS messages as clouds, images, cameras and frames."""
