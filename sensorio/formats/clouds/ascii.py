@@ -69,7 +69,8 @@ class _Lines:
     """A block of lines that is read field by field, with a cursor in each line."""
 
     def __init__(self, data: Array, starts: Array, strict: bool) -> None:
-        self._data, self._starts = data, starts
+        self._data = data
+        self._starts = starts
         self._cursors = starts[:-1].copy()
         self._convert = _cast if strict else _convert_leniently
         self._text = np.empty(starts[-1] - starts[0], np.uint8)

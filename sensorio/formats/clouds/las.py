@@ -141,7 +141,8 @@ def _check_extended(data: Array, at: int, count: int) -> None:
 def _check_chunks(lazrs: ModuleType, data: Array, stream: io.BytesIO, header: Any) -> int:
     """Check the number of points against a LAZ file's chunk table, and return where the chunks end."""
     described = header.vlrs.get("LasZipVlr")[0].record_data
-    start, count = header.offset_to_point_data, header.point_count
+    start = header.offset_to_point_data
+    count = header.point_count
     if described[0] == _POINTWISE:  # The first LASzip had no chunks.
         return len(data)
     (table,) = struct.unpack_from("<q", data.data, start)

@@ -42,7 +42,8 @@ class _Header:
 
 
 def _read_header(data: Array) -> _Header:
-    header, lines = _Header(), header_lines(data)
+    header = _Header()
+    lines = header_lines(data)
     next(lines)
     for line in lines:
         key, *words = line.text.split()
@@ -90,7 +91,8 @@ def read_ply(data: Array, file: str) -> PointCloud:
         raise DecodeError(
             f"there is no 'vertex' element with properties, so there are no points (its elements: {found})"
         )
-    elements, at = {}, header.end
+    elements = {}
+    at = header.end
     for name, (count, listed) in header.elements.items():
         properties = rename_repeats(listed, file)
         noun = "point" if name == vertex else f"'{name}' row"
@@ -148,7 +150,8 @@ def ply_blocks(
 
 
 def _describe(name: str, column: Array) -> Property:
-    values, length = column, None
+    values = column
+    length = None
     if column.ndim > 1 or column.dtype == object:
         values, lengths = flattened(column)
         length = np.dtype(np.uint8 if lengths.max(initial=0) < 256 else np.uint32)

@@ -86,7 +86,9 @@ class LabelBuilder:
     """
 
     def __init__(self, tree: DatasetTree, size: Size | None, rules: Rules | None, *, measure: bool = True) -> None:
-        self.tree, self.size, self.rules = tree, size, rules
+        self.tree = tree
+        self.size = size
+        self.rules = rules
         self._measure = measure
         self.images: list[LabelledImage] = []
         self.rows: list[LabelObject] = []
@@ -297,7 +299,8 @@ def _check_boxes(
     gone = np.any(clipped[:, 2:] <= clipped[:, :2], axis=1)
     over = (abs(clipped - boxes) > _ROUNDING_PIXELS + _ROUNDING_SHARE * limits).any(axis=1)
     for index in np.flatnonzero(flat | gone | over):
-        row, (width, height) = rows[index], limits[index, :2]
+        row = rows[index]
+        width, height = limits[index, :2]
         box = "the box from ({:g}, {:g}) to ({:g}, {:g})".format(*boxes[index])
         image = f"the {width}x{height} image" if width else "the image"
         if flat[index]:

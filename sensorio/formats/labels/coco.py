@@ -59,7 +59,8 @@ def read_coco(builder: LabelBuilder, _: str) -> None:
         builder.files.append(file)
         document = _Document(file)
         builder.locators[str(file)] = document.locate
-        categories, images = _categories(builder, document), _images(builder, document)
+        categories = _categories(builder, document)
+        images = _images(builder, document)
         builder.declared += [category for category in categories.values() if category not in builder.declared]
         _annotations(builder, document, categories, images)
         for key, read in (("images", {"id", "file_name", "width", "height"}), ("categories", {"id", "name"})):
@@ -83,7 +84,8 @@ class _Document:
     """A place is three times an entry's index, plus the number of its list. Lines are found only for a problem."""
 
     def __init__(self, file: Path) -> None:
-        self.file, self.text = file, read_text(file, _LARGEST)
+        self.file = file
+        self.text = read_text(file, _LARGEST)
         try:
             content = json.loads(self.text)
         except (ValueError, RecursionError) as error:
@@ -113,7 +115,9 @@ class _Document:
         text = self.text
         places: dict[str, list[tuple[int, int]]] = {}
         scan = json.JSONDecoder(parse_float=len, parse_int=len).raw_decode
-        line, line_start, counted = 1, 0, 0
+        line = 1
+        line_start = 0
+        counted = 0
 
         def skip(start: int) -> int:
             return gap.end() if (gap := _GAP.match(text, start)) else start
@@ -158,7 +162,8 @@ def _categories(builder: LabelBuilder, document: _Document) -> dict[int | str, S
     for place, entry in document.entries("categories"):
         if "id" not in entry:
             raise document.refuse(place, "it has no id; give it one")
-        key, category = _key(entry["id"]), _category(entry)
+        key = _key(entry["id"])
+        category = _category(entry)
         if categories.get(key, category) != category:
             raise document.refuse(
                 place, f"this id is both '{categories[key]}' and '{category}'; give each a different id"
@@ -173,7 +178,8 @@ def _categories(builder: LabelBuilder, document: _Document) -> dict[int | str, S
 
 
 def _images(builder: LabelBuilder, document: _Document) -> dict[int | str, int]:
-    tree, file = builder.tree, document.file
+    tree = builder.tree
+    file = document.file
     inner = [part for part in file.parent.relative_to(tree.root).parts if not LABEL_FOLDER.fullmatch(part)]
     split = file.stem.rpartition("_")[2]
     folder = file.absolute().parent
@@ -191,7 +197,8 @@ def _images(builder: LabelBuilder, document: _Document) -> dict[int | str, int]:
         if "id" not in entry or not stated or not isinstance(stated, str):
             raise document.refuse(place, "it needs an id and a file_name")
         stated = posixpath.normpath(stated.replace("\\", "/"))
-        key, name = _key(entry["id"]), posixpath.join(*inner, stated)
+        key = _key(entry["id"])
+        name = posixpath.join(*inner, stated)
         if name in taken:
             raise document.refuse(place, f"{name} is also in {taken[name]}; read one of the two files")
         if key in images and builder.images[images[key]].name != name:

@@ -52,7 +52,9 @@ class DatasetTree:
     """A label file or a folder of them, with the folder of images if the user named one."""
 
     def __init__(self, source: Path, images: Path | None) -> None:
-        self.source, self.images, self.is_folder = source, images, source.is_dir()
+        self.source = source
+        self.images = images
+        self.is_folder = source.is_dir()
         self.root = source if self.is_folder else source.parent
         self._listings: dict[Path, dict[str, list[Path]]] = {}
         self._image_folders: dict[Path, list[Path]] = {}

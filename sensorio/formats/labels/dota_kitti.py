@@ -60,7 +60,8 @@ def _dota(builder: LabelBuilder, image: int, line: int, words: list[str]) -> Lab
 def _kitti(builder: LabelBuilder, image: int, line: int, words: list[str]) -> LabelObject | None:
     if len(words) not in (15, 16):
         raise BadObjectError(f"this line has {plural(len(words), 'value')}, but KITTI has 15, or 16 with a score")
-    name, values = clean(words[0]), numbers(words[1:])
+    name = clean(words[0])
+    values = numbers(words[1:])
     if name == "DontCare" and not dict(builder.rules or ()).get(name):
         builder.notes["a DontCare region is no object, and was left out; name it among the classes to keep it"] += 1
         return None

@@ -65,7 +65,8 @@ def _read_table(builder: LabelBuilder, file: Path) -> None:
     width = max(at_path, at_label, len(headings) - 1) + 1
     inner = file.parent.relative_to(builder.tree.root).parts
     images: dict[str, int | None] = {}
-    seen, missing = set(), []
+    seen = set()
+    missing = []
     for line, cells in rows[start:]:
         if cells == headings:
             continue
@@ -76,7 +77,8 @@ def _read_table(builder: LabelBuilder, file: Path) -> None:
             what = f"this row has {plural(sum(map(bool, cells)), 'cell')}, not a path and a label in {width} columns"
             builder.report(file, line, f"{what}; left out")
             continue
-        stated, label = posixpath.normpath(cells[at_path].replace("\\", "/")), clean(cells[at_label])
+        stated = posixpath.normpath(cells[at_path].replace("\\", "/"))
+        label = clean(cells[at_label])
         if stated not in images:
             path = _find(builder.tree, file, stated)
             if not path:

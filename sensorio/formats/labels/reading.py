@@ -62,7 +62,8 @@ _SUFFIXES = {".json": "coco", ".xml": "voc", ".csv": "list", ".tsv": "list"} | d
 _NUMBER = re.compile(r"[-+−]?(?:[\d.,]+(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _SHAPES = {"yolo": "n{5,}", "dota": "n{8}w+n?", "kitti": "wn{14,15}"}
 """The numbers and words on a line of each format."""
-_SAMPLED_FILES, _SHOWN = 50, 5
+_SAMPLED_FILES = 50
+_SHOWN = 5
 
 
 @contextlib.contextmanager

@@ -113,7 +113,7 @@ def _row(builder: LabelBuilder, image: int, line: int, element: Element, from_on
         fields["pose"] = pose
     for tag in dict.fromkeys(child.tag for child in element if child.tag not in _READ):
         builder.notes[f"<{tag}> within an object is not read"] += 1
-    corners, mask, box = None, None, None
+    corners = mask = box = None
     if (outline := element.find("polygon")) is not None:
         flat = numbers(child.text for child in outline.iter() if child.tag[0] in "xy")
         if len(flat) < 6 or len(flat) % 2:

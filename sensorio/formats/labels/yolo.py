@@ -30,7 +30,8 @@ def read_yolo(builder: LabelBuilder, format: str) -> None:
     pose = any(path.suffix in DESCRIPTIONS[:2] and "kpt_shape" in read_yaml(path) for path in builder.files)
     taken = set()
     for file in files:
-        images, lines = tree.images_of(file), list(builder.lines(file))
+        images = tree.images_of(file)
+        lines = list(builder.lines(file))
         taken.update(images)
         if not images and not builder.size:
             builder.report(file, 1, f"there is no image called {file.stem}, so its size is unknown; left out")
@@ -110,7 +111,8 @@ def _label_files(builder: LabelBuilder) -> list[Path]:
     source = builder.tree.source
     wanted: list[Path] = []
     if not builder.tree.is_folder and (suffix := source.suffix.lower()) in DESCRIPTIONS:
-        root, names = Path(os.path.abspath(source.parent)), source  # noqa: PTH100 - links must stay as they are.
+        root = Path(os.path.abspath(source.parent))  # noqa: PTH100 - links must stay as they are.
+        names = source
         if suffix == ".data":
             entries = dict(re.findall(r"(?m)^\s*(\w+)\s*=[ \t]*(.*\S)", read_text(source)))
             names = root / Path(entries.get("names", "obj.names").replace("\\", "/")).name

@@ -106,7 +106,8 @@ def candidate_layouts(channel: Channel, files: dict[str, Path]) -> list[MessageL
     """Return the layouts that a channel's messages may have, the likeliest first. A DecodeError says why there is none."""
     if channel.encoding not in _RELEASES:
         raise DecodeError(f"its encoding is {channel.encoding!r}, and only ros1 and cdr are read")
-    name, cdr = full_name(channel.type), channel.encoding == "cdr"
+    name = full_name(channel.type)
+    cdr = channel.encoding == "cdr"
     in_bag = _parse(channel.definition, name, "idl" in channel.syntax) if is_defined(channel) else {}
 
     def fields(release: str, kind: str) -> list[tuple[str, Any]]:

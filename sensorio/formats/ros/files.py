@@ -34,7 +34,8 @@ class BagFiles:
     """
 
     def __init__(self, source: Input) -> None:
-        self.name, self.missing = source.name, list[str]()
+        self.name = source.name
+        self.missing: list[str] = []
         self.in_folder = source.path is not None and source.path.is_dir()
         self.paths = [source.path.absolute() if source.path else Path(source.name)]
         self.maps: list[Array] = []

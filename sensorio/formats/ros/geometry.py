@@ -48,7 +48,8 @@ class CameraInfo:
         return self.topic.removesuffix("/camera_info").lstrip("/") or "camera"
 
     def raw(self) -> Camera:
-        name, terms = self.values["distortion_model"], np.array(self.values["d"], np.float64)
+        name = self.values["distortion_model"]
+        terms = np.array(self.values["d"], np.float64)
         model, count = _MODELS.get(name.lower(), ("pinhole", 0))
         if terms[count:].any() or (not count and name.lower() not in ("", "none", "pinhole")):
             raise GeometryError(

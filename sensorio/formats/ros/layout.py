@@ -28,7 +28,9 @@ _SCALARS = {f"{sign}int{bits}": f"{sign or 'i'}{bits}" for sign in ("", "u") for
 _SCALARS |= {"float32": "f32", "float64": "f64", "bool": "bool", "char": "u8", "byte": "u8", "octet": "u8"}
 _TIMES: dict[str, Kind] = {"builtin_interfaces/msg/Time": "time", "builtin_interfaces/msg/Duration": "duration"}
 _FILLER = "structure_needs_at_least_one_member"
-_DEEPEST, _MOST_FIELDS, _LONGEST = 32, 20_000, 1 << 27
+_DEEPEST = 32
+_MOST_FIELDS = 20_000
+_LONGEST = 1 << 27
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,8 @@ class MessageLayout:
 
 
 def compile_layout(name: str, fields: Fields, *, cdr: bool) -> MessageLayout:
-    compiler, plan = _Compiler(fields, cdr), TableLayout()
+    compiler = _Compiler(fields, cdr)
+    plan = TableLayout()
     compiler.members(name, plan, (), (), 0)
     payload = None
     if name in (CLOUD, IMAGE, COMPRESSED_IMAGE):
@@ -102,7 +105,9 @@ def compile_layout(name: str, fields: Fields, *, cdr: bool) -> MessageLayout:
 class _Compiler:
     def __init__(self, fields: Fields, cdr: bool) -> None:
         self.steps: list[list[int]] = []
-        self._fields, self._cdr, self._count = fields, cdr, 0
+        self._fields = fields
+        self._cdr = cdr
+        self._count = 0
 
     def members(self, name: str, plan: TableLayout, path: FieldPath, axes: tuple[int, ...], depth: int) -> None:
         fields = [pair for pair in self._members_of(name, depth) if pair[0] != _FILLER]

@@ -24,7 +24,8 @@ from sensorio.spec.structs import Field, Leaf, Meaning
 from sensorio.table.column import Column
 
 _TEXT = np.dtypes.StringDType()
-_LONG_TEXT, _FEW_TEXTS = 256, 64
+_LONG_TEXT = 256
+_FEW_TEXTS = 64
 
 
 def extra_bytes(layout: MessageLayout, data: Array, starts: Array, stops: Array) -> Array:
@@ -56,7 +57,9 @@ class Messages:
     """Messages, in the order of their starts, that are known to hold their fields."""
 
     def __init__(self, layout: MessageLayout, data: Array, starts: Array, stops: Array) -> None:
-        self._layout, self._data, self._starts = layout, data, starts
+        self._layout = layout
+        self._data = data
+        self._starts = starts
         totals = np.zeros(len(layout.steps), np.int64)
         _walk(layout, data, starts, stops, totals, np.empty((2, 0), np.int64))
         self._firsts, self._ends = starts_of(totals), starts_of(totals)
@@ -112,7 +115,8 @@ class Messages:
         return texts
 
     def _each_text(self, positions: Array, sizes: Array) -> Array:
-        data, spans = self._data.data, zip(positions.tolist(), sizes.tolist(), strict=True)
+        data = self._data.data
+        spans = zip(positions.tolist(), sizes.tolist(), strict=True)
         return np.array([str(data[at : at + size], "utf-8", "backslashreplace") for at, size in spans], _TEXT)
 
     def _column(self, value: ColumnLayout, stored: Array) -> Column:

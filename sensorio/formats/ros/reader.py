@@ -78,7 +78,8 @@ class Bag:
     """
 
     def __init__(self, topics: Topics, timing: Timing) -> None:
-        self._topics, self._timing = topics, timing
+        self._topics = topics
+        self._timing = timing
         self._spans: dict[str, set[tuple[int, ...]]] = defaultdict(set)
         self._indexes: dict[str, list[tuple[Array, Array]]] = defaultdict(list)
         self._clocks_and_frames: dict[str, tuple[str | None, str | None]] = {}
@@ -200,7 +201,8 @@ class Bag:
     def _camera_info(self, topic: str, index: int | None) -> CameraInfo:
         self._topic(topic, [_CAMERA_INFO])
         log = joined(self._parts(topic, Timing(None)))
-        table, terms = log[topic], log[f"{topic}.D" if f"{topic}.D" in log else f"{topic}.d"]
+        table = log[topic]
+        terms = log[f"{topic}.D" if f"{topic}.D" in log else f"{topic}.d"]
         if not -len(table) <= (index or 0) < len(table):
             raise UsageError(f"{topic} has {plural(len(table), 'message')}, so there is no number {index or 0}")
         row = (index or 0) % len(table)

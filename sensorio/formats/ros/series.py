@@ -101,7 +101,8 @@ def decode_image(message: dict[str, Any], data: Array) -> Array:
     """Return (height, width), or (height, width, channels). `data` is the message's payload."""
     if "format" in message:
         return _decompressed(message["format"], data)
-    encoding, height = message["encoding"].lower(), message["height"]
+    encoding = message["encoding"].lower()
+    height = message["height"]
     if encoding in _PACKED_YUV:
         return _converted(_pixels(message, data, "u1", 2, height), f"YUV2RGB_{_PACKED_YUV[encoding]}")
     if encoding in _PLANAR_YUV:
@@ -207,7 +208,10 @@ class TopicSeries(Sequence[Item]):
 
     def __init__(self, files: BagFiles, topic: Topic, rows: Array, time: Array | None) -> None:
         self.received = known_times(rows[:, TIME])
-        self._files, self._topic, self._places, self._time = files, topic, rows[:, FILE:], time
+        self._files = files
+        self._topic = topic
+        self._places = rows[:, FILE:]
+        self._time = time
         self._last: tuple[list[int], MessageBlock] | None = None
 
     @property
@@ -244,7 +248,8 @@ class TopicSeries(Sequence[Item]):
                 )
             return self._item(range(len(self))[operator.index(index)])
         part = copy.copy(self)
-        part.received, part._places = self.received[index], self._places[index]
+        part.received = self.received[index]
+        part._places = self._places[index]
         part._time = None if self._time is None else self._time[index]
         return part
 

@@ -38,7 +38,9 @@ class TopicTables:
     """Makes the tables of one pass over a bag."""
 
     def __init__(self, topics: Topics, choice: Choice, timing: Timing) -> None:
-        self._topics, self._choice, self._timing = topics, choice, timing
+        self._topics = topics
+        self._choice = choice
+        self._timing = timing
         self._rows: Counter[str] = Counter()
         self._clocks: dict[str, str | None] = {}
         self._seen: set[str] = set()
@@ -59,7 +61,8 @@ class TopicTables:
 
     def _finish(self) -> dict[str, Table]:
         """Check the names that were asked for, and return the tables of those that never occurred."""
-        topics, declared = self._topics, self._topics.declared()
+        topics = self._topics
+        declared = self._topics.declared()
         tables: dict[str, Table] = {}
         self._timing.check({*topics.known, *(channel.topic for channel in declared)})
         if not self._choice.names_something:
@@ -77,7 +80,8 @@ class TopicTables:
         return tables
 
     def _tables(self, batch: MessageBatch) -> Iterator[Table]:
-        name, plan = batch.topic.name, batch.topic.checked_layout().plan
+        name = batch.topic.name
+        plan = batch.topic.checked_layout().plan
         self._seen.add(name)
         if self._timing.choices.get(name) == HEADER and not any(member.stamped for member in plan.descendants()):
             raise UsageError(f"{name} has no header, so it has only recording times; choose 'recording' for it")
@@ -87,7 +91,8 @@ class TopicTables:
             if time is None:
                 raise time_not_chosen(name)
             kept = between.keeps(time, self._clocks.get(name) or clock_of(time))
-            batch, time = replace(batch, rows=batch.rows[kept]), time[kept]
+            batch = replace(batch, rows=batch.rows[kept])
+            time = time[kept]
             messages = batch.messages()
         received = {RECEIVED: instants(batch.rows[:, TIME].copy())} if self._choice.has(name, RECEIVED) else {}
         yield from self._nested_tables(name, plan, messages, len(batch.rows), time, received, plan.stamped)
@@ -103,7 +108,8 @@ class TopicTables:
         settled: bool, parent: TableLayout | None = None,
     ) -> Iterator[Table]:  # fmt: skip
         """The outermost header settles the time, so the items of a message with none, such as tf's, use their own."""
-        name, choice = topic + plan.suffix, self._choice
+        name = topic + plan.suffix
+        choice = self._choice
         first = self._rows[name]
         self._rows[name] += count
         names = [column for column in plan.values if choice.has(name, column)]

@@ -118,7 +118,9 @@ class Topics:
     """
 
     def __init__(self, files: BagFiles, definitions: dict[str, Path]) -> None:
-        self.files, self.ledger, self.done = files, Ledger(), 0
+        self.files = files
+        self.ledger = Ledger()
+        self.done = 0
         self.known: dict[str, Topic] = {}
         self._definitions = definitions
         self._by_channel: dict[Channel, Topic] = {}
@@ -167,7 +169,8 @@ class Topics:
 
     def _blocks(self, file: int, spans: list[Span]) -> Iterator[tuple[Span, MessageBlock]]:
         for first in range(0, len(spans), _AT_ONCE):
-            storage, group = self.files[file], spans[first : first + _AT_ONCE]
+            storage = self.files[file]
+            group = spans[first : first + _AT_ONCE]
             stored = sum(last - start for start, last in group)
             blocks = threads.run(storage.load, group, 8 * stored)
             self.done += stored
@@ -252,7 +255,8 @@ def _joined(file: int, blocks: Sequence[tuple[Span, MessageBlock]]) -> tuple[Arr
     listed = np.concatenate([block.rows for block in unpacked])
     counts = np.array([len(block.rows) for block in unpacked])
     rows = np.empty((len(listed), ROW_COLUMNS), np.int64)
-    rows[:, TIME:FILE], rows[:, FILE] = listed[:, 1:], file
+    rows[:, TIME:FILE] = listed[:, 1:]
+    rows[:, FILE] = file
     rows[:, FIRST:NUMBER] = np.repeat([span for span, _ in blocks], counts, axis=0)
     rows[:, NUMBER] = np.arange(len(rows)) - np.repeat(starts_of(counts), counts)
     data = unpacked[0].data

@@ -73,7 +73,9 @@ def channel_table(model: LidarModel) -> Array:
     delay = firing * model.firing_time + laser * model.laser_time
     metres = float(load_spec("velodyne").record.struct.leaves["blocks.returns.distance"].field.meaning.scale or 1)
     ring = np.argsort(np.argsort(model.elevations))[laser]
-    across, up, height = metres * np.cos(elevation), metres * np.sin(elevation), -model.focus * np.tan(elevation)
+    across = metres * np.cos(elevation)
+    up = metres * np.sin(elevation)
+    height = -model.focus * np.tan(elevation)
     return np.column_stack([across, up, height, delay / model.block_time, delay, ring])
 
 

@@ -22,7 +22,9 @@ from sensorio.spec.load.api import load_spec
 
 _UPPER_BANK, _LOWER_BANK = 0xEEFF, 0xDDFF
 _DUAL = 0x39
-_POSITION_SIZE, _POSITION_STAMP, _POSITION_TEXT = 512, 198, 206
+_POSITION_SIZE = 512
+_POSITION_STAMP = 198
+_POSITION_TEXT = 206
 _WEEK_PERIOD = 1024 * 7 * 86400 * SECOND
 _YEAR = 365 * 86400 * SECOND
 _FIRST_SENSORS = 40 * _YEAR
@@ -93,7 +95,8 @@ def find_packets(data: Array, port: int | None, sender: str | None, ledger: Ledg
     for kind, reason in _LOSSES.items():
         ledger.skip(starts[lost & (kinds == kind)], sizes[lost & (kinds == kind)], reason)
     ledger.counts.update({"velodyne": int(keep.sum()), "position": int(positions.sum())})
-    azimuths, chosen = azimuths[keep], whole[keep]
+    azimuths = azimuths[keep]
+    chosen = whole[keep]
     # Old firmware has no mode byte, but the two blocks of a firing always share its azimuth.
     paired = (azimuths[:, ::2] == azimuths[:, 1::2]).all(axis=1)
     dual = paired & ((modes[keep] == _DUAL) | (azimuths[:, : BLOCKS - 2 : 2] != azimuths[:, 2::2]).all(axis=1))

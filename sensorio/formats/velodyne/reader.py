@@ -59,12 +59,21 @@ class Sweeps(Sequence[PointCloud]):
         frame: str,
         report: Report,
     ) -> None:
-        self.model, self.clock, self.report = model.name, clock, report
-        self.lost_packets, self.jumps = index.lost, index.jumps
+        self.model = model.name
+        self.clock = clock
+        self.report = report
+        self.lost_packets = index.lost
+        self.jumps = index.jumps
         self._data: Array | None = data
-        self._path, self._size, self._model, self._frame = path, len(data), model, frame
-        self._starts, self._dual, self._times = packets.starts[index.order], packets.dual[index.order], index.times
-        self._sweeps, self._has_echoes = index.sweeps, bool(packets.dual.any())
+        self._path = path
+        self._size = len(data)
+        self._model = model
+        self._frame = frame
+        self._starts = packets.starts[index.order]
+        self._dual = packets.dual[index.order]
+        self._times = index.times
+        self._sweeps = index.sweeps
+        self._has_echoes = bool(packets.dual.any())
 
     @property
     def time(self) -> Array:
@@ -94,7 +103,8 @@ class Sweeps(Sequence[PointCloud]):
         if not chosen.ndim:
             return self._decode(*chosen.item()[:4])
         part = copy.copy(self)
-        part._sweeps, part._data = chosen, self._data
+        part._sweeps = chosen
+        part._data = self._data
         return part
 
     def _decode(self, first: int, stop: int, time: int, shift: int) -> PointCloud:
@@ -103,7 +113,9 @@ class Sweeps(Sequence[PointCloud]):
         data = self._bytes()
         with guard([data]):
             azimuths, distances, reflectivities, stamps = read_fields(data, self._starts[packets], *names)
-        times, dual, model = self._times[packets], self._dual[packets], self._model
+        times = self._times[packets]
+        dual = self._dual[packets]
+        model = self._model
         if ((times // 1000 - stamps) % 3_600_000_000).any():
             raise self._changed()
         first, stop = first - BLOCKS * packets.start, stop - BLOCKS * packets.start
@@ -202,7 +214,10 @@ class VelodyneReader(Reader):
             raise UsageError(f"cut_angle is {cut_angle!r}; give degrees, such as 180 to cut behind the sensor")
         self._model = None if model is None else named_model(model)
         self._cut = round(cut_angle % 360 * 100) % TURN
-        self._port, self._sender, self._time, self._frame = port, sender, time, frame
+        self._port = port
+        self._sender = sender
+        self._time = time
+        self._frame = frame
 
     @cached_property
     def sweeps(self) -> Sweeps:

@@ -77,12 +77,16 @@ def index_sweeps(packets: Packets, times: Array, model: LidarModel, cut: int, on
     order = np.lexsort((times, runs))
     repeated = (np.diff(times[order]) == 0) & (np.diff(angles[order]) == 0)
     order = order[np.append(True, ~repeated)]
-    times, angles, runs, dual = times[order], angles[order] - cut, runs[order], packets.dual[order]
+    times = times[order]
+    angles = angles[order] - cut
+    runs = runs[order]
+    dual = packets.dual[order]
     durations = BLOCKS * model.block_time >> dual
     jumps = np.flatnonzero(np.diff(runs)) + 1
     firsts = np.union1d(_crossings(packets.azimuths, order, angles), np.append(0, jumps * BLOCKS))
     sweeps = np.zeros(len(firsts), SWEEP)
-    sweeps["first"], sweeps["stop"] = firsts, np.append(firsts[1:], BLOCKS * len(order))
+    sweeps["first"] = firsts
+    sweeps["stop"] = np.append(firsts[1:], BLOCKS * len(order))
     packet, block = np.divmod(firsts, BLOCKS)
     if on_capture_clock:
         # A packet leaves after its last firing, and the one that was delayed least shows the clocks' difference best.

@@ -97,10 +97,15 @@ class LabelSet(Mapping[str, Labels]):
         image_ids: Array | None = None,
         classes_listed: bool = True,
     ) -> None:
-        self.format, self.sizes, self.objects, self.image_ids = format, sizes, objects, image_ids
-        self.classes, self.source_ids = tuple(classes), tuple(source_ids)
+        self.format = format
+        self.sizes = sizes
+        self.objects = objects
+        self.image_ids = image_ids
+        self.classes = tuple(classes)
+        self.source_ids = tuple(source_ids)
         self.classes_listed = classes_listed
-        self.problems, self.notes = tuple(problems), tuple(notes)
+        self.problems = tuple(problems)
+        self.notes = tuple(notes)
         self._names, self._images, self._files = (
             pa.array([text.encode(errors="surrogatepass") for text in texts], pa.large_binary())
             for texts in (names, images, files)

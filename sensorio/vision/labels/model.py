@@ -122,11 +122,13 @@ class Labels:
         if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
             raise UsageError(f"classes must be one whole number for each object, not {ids.dtype} of shape {ids.shape}")
         self.classes: Array = ids.astype(np.int64)
-        self.corners, self.boxes = _rows(corners, "corners", 4, 2), _rows(boxes, "boxes", 4)
+        self.corners = _rows(corners, "corners", 4, 2)
+        self.boxes = _rows(boxes, "boxes", 4)
         if self.boxes is None and self.corners is not None:
             self.boxes = _bounds(self.corners)
         self.masks: list[Mask] | None = None if masks is None else list(masks)
-        self.boxes3d, self.frame = boxes3d, frame
+        self.boxes3d = boxes3d
+        self.frame = frame
         self.size: Size | None = None if size is None else (int(size[0]), int(size[1]))
         self.fields = {name: np.asarray(values) for name, values in (fields or {}).items()}
         for name, part in (self._parts() | self.fields).items():

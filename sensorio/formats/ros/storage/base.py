@@ -69,11 +69,14 @@ class MessageBlock:
         if not len(self.rows) or self.data[self.rows[0, 2] : self.rows[0, 3]][:4].tobytes() != ZSTD:
             return self
         zstandard = require("zstandard", "ros")
-        decompressor, messages = zstandard.ZstdDecompressor(), []
-        size, packed = 0, int((self.rows[:, 3] - self.rows[:, 2]).sum())
+        decompressor = zstandard.ZstdDecompressor()
+        messages = []
+        size = 0
+        packed = int((self.rows[:, 3] - self.rows[:, 2]).sum())
         for start, stop in self.rows[:, 2:].tolist():
             try:
-                reader, pieces = decompressor.stream_reader(self.data[start:stop].data), []
+                reader = decompressor.stream_reader(self.data[start:stop].data)
+                pieces = []
                 while piece := reader.read(_PIECE):
                     pieces.append(piece)
                     size += len(piece)
@@ -82,7 +85,8 @@ class MessageBlock:
             except zstandard.ZstdError:  # As it is, it will be reported unless it fits its definition.
                 messages.append(self.data[start:stop].tobytes())
         block = MessageBlock.of(self.rows[:, 0], self.rows[:, 1], messages)
-        block.declarations, block.damage = self.declarations, self.damage
+        block.declarations = self.declarations
+        block.damage = self.damage
         return block
 
 

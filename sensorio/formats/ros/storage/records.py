@@ -120,7 +120,8 @@ class _RecordFile(Storage):
         kept = records[(records[:, OP] == self.CHUNK) | (records[:, OP] == self.MESSAGE)]
         if not len(kept):
             return []
-        chunks, region = kept[:, OP] == self.CHUNK, kept[:, BEGIN] // _LOOSE
+        chunks = kept[:, OP] == self.CHUNK
+        region = kept[:, BEGIN] // _LOOSE
         cuts = chunks[1:] | chunks[:-1] | (region[1:] != region[:-1])
         starts = kept[np.append(True, cuts), BEGIN].tolist()
         stops = kept[np.append(cuts, True), END].tolist()
@@ -144,7 +145,10 @@ class BagFile(_RecordFile):
     """A ROS 1 bag of version 2.0."""
 
     MAGIC = b"#ROSBAG V2.0\n"
-    FIRST, MESSAGE, CHUNK, DECLARATIONS = len(MAGIC), kernels.BAG_MESSAGE, 5, (7,)
+    FIRST = len(MAGIC)
+    MESSAGE = kernels.BAG_MESSAGE
+    CHUNK = 5
+    DECLARATIONS = (7,)
     CHUNK_START = re.compile(rb"[\x28\x29]\0\0\0(?=[\x04\x09\x0f\x10]\0\0\0)(?=.{0,33}\x04\0\0\0op=\x05)", re.DOTALL)
     _CHUNK_INFO = 6
 
@@ -176,7 +180,8 @@ class BagFile(_RecordFile):
 
     def _chunk(self, at: int) -> _Chunk | None:
         stream = io.BytesIO(self.data[at : at + 256].data)
-        fields, stored = self._fields(stream), stream.read(4)
+        fields = self._fields(stream)
+        stored = stream.read(4)
         if fields.get("op") != bytes([self.CHUNK]) or not {"compression", "size"} <= fields.keys() or len(stored) < 4:
             return None
         start = at + stream.tell()
@@ -193,7 +198,10 @@ class McapFile(_RecordFile):
     """An MCAP file of version 0."""
 
     MAGIC = b"\x89MCAP0\r\n"
-    FIRST, MESSAGE, CHUNK, DECLARATIONS = len(MAGIC), kernels.MCAP_MESSAGE, 6, (3, 4)
+    FIRST = len(MAGIC)
+    MESSAGE = kernels.MCAP_MESSAGE
+    CHUNK = 6
+    DECLARATIONS = (3, 4)
     CHUNK_START = re.compile(
         rb"\x06.{4}\0{4}.{16}(.{4})\0{4}.{4}(?:\x04\0\0\0zstd|\x03\0\0\0lz4|\0{4}\1\0{4}[\x03-\x05])", re.DOTALL
     )
@@ -202,7 +210,8 @@ class McapFile(_RecordFile):
 
     def __init__(self, data: Array) -> None:
         super().__init__(data)
-        self._library, self._streams = require("mcap.records", "ros"), require("mcap.data_stream", "ros")
+        self._library = require("mcap.records", "ros")
+        self._streams = require("mcap.data_stream", "ros")
         self._schemas: dict[int, Any] = {}
 
     def declare(self, record: bytes) -> None:
@@ -222,7 +231,8 @@ class McapFile(_RecordFile):
             self.channels.setdefault(found.id, Channel(found.topic, "", found.message_encoding))
 
     def _chunk(self, at: int) -> _Chunk | None:
-        head, fixed = self.data[at : at + 128].tobytes(), self._CHUNK_HEAD.size
+        head = self.data[at : at + 128].tobytes()
+        fixed = self._CHUNK_HEAD.size
         if len(head) < fixed:
             return None
         op, _, size, crc, name_length = self._CHUNK_HEAD.unpack_from(head)

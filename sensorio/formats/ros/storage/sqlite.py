@@ -29,7 +29,8 @@ class Database(Storage):
 
     def __init__(self, place: Path, name: str) -> None:
         super().__init__()
-        self._path, self._name = place.resolve(), name
+        self._path = place.resolve()
+        self._name = name
 
     @contextlib.contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
@@ -86,7 +87,8 @@ class Database(Storage):
             "SELECT CAST(topic_id AS INTEGER), CAST(timestamp AS INTEGER), CAST(data AS BLOB) FROM messages "
             "WHERE id BETWEEN ? AND ? ORDER BY id"
         )
-        rows, damage = [], ""
+        rows = []
+        damage = ""
         try:
             with self._connect() as connection:
                 for row in connection.execute(query, span):
