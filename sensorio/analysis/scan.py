@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sensorio.base.errors import DecodeError, UsageError
+from sensorio.base.errors import DecodeError
 from sensorio.base.times import NO_TIME
 from sensorio.files.locations import is_url
-from sensorio.formats.base import Kind, Series
+from sensorio.formats.base import Kind, OptionError, Series
 from sensorio.formats.convert import Progress
 from sensorio.formats.damage import describe_no_table
 from sensorio.formats.job import Job
@@ -110,7 +110,8 @@ def recording_in(stream: FileStream, job: Job) -> Recording | None:
         return None
     if given := ["spec"] if job.spec else list(job.options):
         flag = f"--{given[0].replace('_', '-')}"
-        raise UsageError(f"{source.name} is a recording, which states how its files are read; leave out {flag}")
+        message = f"{source.name} is a recording, which states how its files are read; leave out {flag}"
+        raise OptionError(given[0], message)
     from sensorio.recording.recording import Recording
 
     return Recording(source.path if is_url(source.name) else source.name)

@@ -1,8 +1,10 @@
-"""Put open streams on one clock and in one frame tree."""
+"""Put open streams on one clock and in one frame tree, and pair the files of those that have no times."""
 
 from __future__ import annotations
 
+import itertools
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -14,13 +16,17 @@ from sensorio.alignment.matching import Stream
 from sensorio.base.arrays import Array
 from sensorio.base.times import NO_TIME
 from sensorio.recording.config.file import RecordingPlan
-from sensorio.recording.config.times import SteadyTimes
+from sensorio.recording.config.stream import SteadyTimes
 from sensorio.recording.inputs.base import InputPlan
 from sensorio.recording.rig import build_rig
+from sensorio.recording.streams.file_times import EXTENSIONS
 from sensorio.recording.streams.labels import LabelRows
 from sensorio.recording.streams.lists import as_vectors
-from sensorio.recording.streams.model import Opened
-from sensorio.recording.streams.pairing import paired_by_name
+from sensorio.recording.streams.model import Opened, RowFiles
+
+_WORDS = re.compile(r"\d+|[^\W\d_]+")
+
+Key = tuple[int | str, ...]
 
 
 class Assembly:
@@ -90,7 +96,7 @@ class Assembly:
         for name, stream in self.opened.items():
             if name == on or (name in self.streams and "index" not in matches.get(name, ())):
                 continue
-            if (rows := paired_by_name(leader.files, stream.files)) is not None:
+            if (rows := _paired_by_name(leader.files, stream.files)) is not None:
                 self.partners[name] = rows
                 rows = rows[lead.table_rows(np.arange(len(lead.times)))]
                 kept = np.flatnonzero(rows >= 0)
@@ -154,3 +160,39 @@ def _files(opened: Opened) -> FileStarts:
     folders = np.array([os.path.dirname(path) for path in files.paths[files.places]])  # noqa: PTH120 - a Path is slow.
     starts = np.append(0, 1 + np.flatnonzero(folders[1:] != folders[:-1]))
     return FileStarts(starts, lambda row: os.fsdecode(folders[row]))
+
+
+def _paired_by_name(lead: RowFiles, other: RowFiles) -> Array | None:
+    """Pair files by what tells each from the others of its stream, which is usually its number.
+
+    Return the row of `other` for each row of `lead`, or -1. Return None if no names pair, so that only the order can.
+    """
+    if not (lead.one_each and other.one_each):
+        return None
+    wanted, offered = _keys(lead), _keys(other)
+    rows = _partners(wanted, offered)
+    if rows is not None and (rows >= 0).any():
+        return rows
+    # A name may hold more than its number, such as a time, which the two streams need not share.
+    for ours, theirs in itertools.product(_each_word(wanted), _each_word(offered)):
+        rows = _partners(ours, theirs)
+        if rows is not None and len(set(ours)) == len(ours) and (rows >= 0).sum() > min(len(ours), len(theirs)) / 2:
+            return rows
+    return None
+
+
+def _partners(wanted: list[Key], offered: list[Key]) -> Array | None:
+    rows = {key: row for row, key in enumerate(offered)}
+    return np.array([rows.get(key, -1) for key in wanted], np.int64) if len(rows) == len(offered) else None
+
+
+def _each_word(keys: list[Key]) -> list[list[Key]]:
+    return [[(word,) for word in words] for words in zip(*keys, strict=False)]
+
+
+def _keys(files: RowFiles) -> list[Key]:
+    """Return the numbers and words of each path, without those that all the stream's paths have in that place."""
+    names = [EXTENSIONS.sub("", os.fsdecode(path)) for path in files.paths[files.places]]
+    keys = [tuple(int(word) if word.isdecimal() else word for word in _WORDS.findall(name)) for name in names]
+    shared = set.intersection(*(set(enumerate(key)) for key in keys)) if keys else set()
+    return [tuple(word for place, word in enumerate(key) if (place, word) not in shared) for key in keys]

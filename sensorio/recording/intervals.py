@@ -5,21 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from sensorio.alignment.clocks.scales import local_to_utc
 from sensorio.base.arrays import Array
-from sensorio.base.dates import parse_date
 from sensorio.base.errors import AlignError, Place, SpecError, listing
-from sensorio.base.times import NO_TIME, UNIT_NAMES, format_duration, format_time, tick
+from sensorio.base.times import NO_TIME, format_duration, format_time, tick
 from sensorio.config import convert as read
 from sensorio.config.convert import ConfigReader, Section
 from sensorio.config.nodes import Node, Pairs, Text
-from sensorio.formats.tabular.options import COUNT_KEYS, FORMATS, TextOptions, TimeColumn
+from sensorio.formats.tabular.options import COUNT_KEYS, FORMATS, TextOptions, TimeColumn, time_column
 from sensorio.recording.config.clock import load_zone
-from sensorio.recording.config.table import LAYOUT_KEYS, load_counting, load_text_options, words
+from sensorio.recording.config.values import LAYOUT_KEYS, at_node, instant, load_text_options, words
 from sensorio.table.table import Table
 
 if TYPE_CHECKING:
@@ -36,35 +35,29 @@ _YEAR_1973 = 10**17
 
 
 @dataclass(frozen=True)
-class Intervals:
-    """Intervals in int64 nanoseconds on the recording's clock. `table` has their other columns, such as a label."""
-
-    starts: Array
-    stops: Array
-    table: Table
-
-
-@dataclass(frozen=True)
 class RawIntervals:
-    """Intervals on the clocks that they were written on.
+    """Intervals on the clocks that they were written on, in int64 nanoseconds.
 
     Attributes:
+        table: Their other columns, such as a label.
         clocks: Those of the starts and of the stops.
         error: Makes an error that points at one interval.
         by_duration: The stops are durations.
     """
 
-    intervals: Intervals
+    starts: Array
+    stops: Array
+    table: Table
     clocks: tuple[str | None, ...]
     error: Callable[[int, str], Exception]
     by_duration: bool
     zone: str | None
 
-    def on_clock(self, clock: str | None) -> Intervals:
-        """Check the intervals, and move them to the recording's clock."""
-        starts, stops = self.intervals.starts, self.intervals.stops
+    def on_clock(self, clock: str | None) -> tuple[Array, Array]:
+        """Check the intervals, and return their starts and stops on the recording's clock."""
+        starts, stops = self.starts, self.stops
         if not len(starts):
-            return self.intervals
+            return starts, stops
         if (incomplete := (starts == NO_TIME) | (stops == NO_TIME)).any():
             row = int(incomplete.argmax())
             end = "start" if starts[row] == NO_TIME else "end"
@@ -79,7 +72,7 @@ class RawIntervals:
             row = int(backwards.argmax())
             early = format_duration(int(starts[row]) - int(stops[row]))
             raise self.error(row, f"this interval ends {early} before it starts; correct it")
-        return Intervals(starts, stops, self.intervals.table)
+        return starts, stops
 
     def _moved(self, times: Array, written_on: str | None, clock: str | None) -> Array:
         if written_on == "local" and self.zone and clock != "local":
@@ -116,24 +109,21 @@ class RawIntervals:
 class _InlineInterval:
     """One interval of the recording file. `end` is its duration if `by_duration`."""
 
-    start: Text
-    end: Text
+    place: Place
+    start: tuple[int, str | None]
+    end: tuple[int, str | None]
     by_duration: bool
     zone: str | None
-    label: str | None
 
     def read(self) -> RawIntervals:
-        start, start_clock = _instant(self.start)
-        end, end_clock = _instant(self.end)
-        table = Table.from_columns({"label": [self.label]}) if self.label else Table("intervals", {}, 1)
-        intervals = Intervals(np.array([start]), np.array([end]), table)
-        return RawIntervals(
-            intervals,
-            (start_clock, end_clock),
-            lambda _, message: SpecError.at(self.start.place, message),
-            self.by_duration,
-            self.zone,
-        )
+        start, start_clock = self.start
+        end, end_clock = self.end
+        table = Table("intervals", {}, 1)
+        clocks = start_clock, end_clock
+        return RawIntervals(np.array([start]), np.array([end]), table, clocks, self._error, self.by_duration, self.zone)
+
+    def _error(self, row: int, message: str) -> Exception:
+        return SpecError.at(self.place, message)
 
 
 @dataclass(frozen=True)
@@ -167,7 +157,7 @@ class _IntervalFile:
         lines = replace(parts[0], length=len(starts), lines=[line for part in parts for line in part.lines or ()])
         table = joined(self.path, parts, converter)
         table.time = table.clock = None
-        return RawIntervals(Intervals(starts, stops, table), clocks, lines.error, by_duration, self.zone)
+        return RawIntervals(starts, stops, table, clocks, lines.error, by_duration, self.zone)
 
     def _columns(self, cells: Cells) -> tuple[list[TimeColumn], bool]:
         from sensorio.formats.tabular.headings import heading_unit
@@ -199,13 +189,9 @@ class IntervalsPlan:
 
     def read(self, clock: str | None) -> tuple[Array, Array]:
         """Return the starts and the stops in int64 nanoseconds on `clock`, in the order in which they are written."""
-        found = self.tables(clock)
-        none = [np.empty(0, np.int64)]
-        return np.concatenate(none + [one.starts for one in found]), np.concatenate(none + [one.stops for one in found])
-
-    def tables(self, clock: str | None) -> list[Intervals]:
-        """Return the intervals of each file or entry, with their other columns."""
-        return [part.read().on_clock(clock) for part in self.parts]
+        found = [part.read().on_clock(clock) for part in self.parts]
+        starts, stops = np.hstack([np.empty((2, 0), np.int64), *found])
+        return starts, stops
 
 
 def load_intervals(reader: ConfigReader, node: Node, folder: Path) -> IntervalsPlan:
@@ -232,9 +218,10 @@ def _path(node: Node, folder: Path) -> Path:
 def _file(section: Section, folder: Path) -> _IntervalFile:
     if "to" in section:
         section.refuse(["duration"], "it has 'to'")
-    options = load_text_options(section)
-    counting = section.pairs.without("format") if options.format in FORMATS else section.pairs
-    time = load_counting(Section(section.reader, counting, section.what))
+    format = FORMATS.get(section.get("format", read.text, "").lower())  # Otherwise it is the format of its dates.
+    options = load_text_options(section, format)
+    counting = {key: section[key] for key in COUNT_KEYS if key in section and not (format and key == "format")}
+    time = cast(TimeColumn, at_node(time_column)(Pairs(section.pairs.place, counting), section.what))
     named = tuple(section.get(key, words, ()) for key in _ENDS)
     return _IntervalFile(_path(section["path"], folder), options, time, named, section.get("zone", load_zone, None))
 
@@ -243,29 +230,10 @@ def _entry(section: Section) -> _InlineInterval:
     by_duration = "duration" in section and "to" not in section
     if not by_duration:
         section.refuse(["duration"], "it has 'to'")
-    start = section.need("from", _time_text, "10s")
-    end = section.need("duration" if by_duration else "to", _time_text, "12.5s")
-    return _InlineInterval(
-        start, end, by_duration, section.get("zone", load_zone, None), section.get("label", read.text, None)
-    )
-
-
-def _time_text(node: Node, what: str) -> Text:
-    word = Text(node.place, read.text(node, what))
-    _instant(word)
-    return word
-
-
-def _instant(word: Text) -> tuple[int, str | None]:
-    """Read a date, or a time since the clock's zero such as `12.5s`."""
-    size = tick("0s" if word.text == "0" else word.text)
-    if size is not None and abs(size) < 2**63:
-        return round(size), None
-    date = parse_date(word.text)
-    if date is None or abs(date.nanoseconds) >= 2**63:
-        advice = f"write a date such as 2026-03-01T08:00:00Z, or a number and a unit ({UNIT_NAMES}), as in 0.5s"
-        raise SpecError.at(word.place, f"'{word.text}' is no time, or may be several; {advice}")
-    return date
+    start = section.need("from", instant, "10s")
+    end = section.need("duration" if by_duration else "to", instant, "12.5s")
+    section.get("label", read.text, None)  # It is only for those who read the file.
+    return _InlineInterval(section["from"].place, start, end, by_duration, section.get("zone", load_zone, None))
 
 
 def _usual(key: str, cells: Cells) -> tuple[str, ...]:

@@ -11,13 +11,12 @@ from typing import Any, TypeAlias
 from sensorio.base import markup
 from sensorio.base.errors import UnknownNameError, UsageError, listing, suggest
 from sensorio.recording.assembly import Assembly
-from sensorio.recording.cache.entries import default_folder, open_cached
-from sensorio.recording.config.arguments import SampleArguments
-from sensorio.recording.config.file import RecordingPlan, RecordingSource, load_recording
+from sensorio.recording.cache import default_folder, open_cached
+from sensorio.recording.config.file import RecordingPlan, RecordingSource, SampleArguments, load_recording
 from sensorio.recording.config.stream import MemoryStreamPlan
+from sensorio.recording.streams.files import SharedReads
 from sensorio.recording.streams.kinds import open_source, with_labels
 from sensorio.recording.streams.model import Opened
-from sensorio.recording.streams.shared import SharedReads
 from sensorio.table.table import Table, columns_of
 
 Cache: TypeAlias = bool | str | os.PathLike[str] | None

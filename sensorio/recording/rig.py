@@ -99,7 +99,7 @@ def _add_calibration(plan: RigPlan, reader: ConfigReader, node: Node, folder: Pa
     path = folder / section.need("path", read.path, "calib.txt")
     options = {key: section.need(key, convert, "") for key, convert in _OPTIONS.items() if key in section}
     if not path.exists():
-        raise SpecError.at(section["path"].place, f"there is no calibration at {path}; paths start at the recording")
+        raise section.error("path", f"there is no calibration at {path}; paths start at the recording")
     with option.blaming(node.place):
         calibration = read_calibration(path, **options)
     plan.links += [(link, node.place) for link in calibration.tree.links]
@@ -116,13 +116,11 @@ def _camera(reader: ConfigReader, frame: str, node: Node) -> Camera:
     values = section.need(key, option.numbers, "[fx, fy, cx, cy], in pixels")
     if len(values) != count:
         wanted = "3 rows of 3 numbers" if key == "matrix" else "[fx, fy, cx, cy]"
-        raise SpecError.at(section[key].place, f"'{key}' of camera '{frame}' has {len(values)} numbers; write {wanted}")
+        raise section.error(key, f"'{key}' of camera '{frame}' has {len(values)} numbers; write {wanted}")
     model = section.get("model", read.text, "pinhole").lower().replace("_", "-")
     models = {"pinhole": "pinhole"} | MODELS
     if model not in models:
-        raise SpecError.at(
-            section["model"].place, f"camera '{frame}' has the model '{model}'; {suggest(model, models)}"
-        )
+        raise section.error("model", f"camera '{frame}' has the model '{model}'; {suggest(model, models)}")
     with option.blaming(node.place):
         return Camera(
             np.reshape(values, (3, 3)) if key == "matrix" else camera_matrix(values),

@@ -19,8 +19,7 @@ from sensorio.base.errors import UsageError, listing
 from sensorio.base.mapped import share, unshare
 from sensorio.recording.augment.steps import whole_number
 from sensorio.recording.augment.training import AugmentLike
-from sensorio.recording.config.arguments import SampleArguments
-from sensorio.recording.config.file import RecordingSource
+from sensorio.recording.config.file import RecordingSource, SampleArguments
 from sensorio.recording.recording import Cache, Recording, with_arguments
 from sensorio.recording.samples.collate import MASK, OFFSETS, Sample, mapped, stack
 from sensorio.recording.samples.sampler import SampleTrace

@@ -10,7 +10,7 @@ import sensorio
 from sensorio.cache.arrays import ArrayWriter, open_arrays
 from sensorio.cache.json_values import STORED_TYPES, from_json, to_json
 from sensorio.cache.tables import COLUMN_ARRAYS, COLUMN_FIELDS, UnevenPartsError, map_table, write_table
-from sensorio.recording.cache.building import ROW_FILES_FIELDS, STREAM_FIELDS
+from sensorio.recording.cache import ROW_FILES_FIELDS, STREAM_FIELDS
 from sensorio.recording.streams.model import Opened, RowFiles
 from sensorio.spec.structs import Meaning
 from sensorio.table.column import Column

@@ -91,3 +91,6 @@ def test_info_on_a_recording_counts_its_streams_and_samples(run):
     assert counts["train"] + counts["val"] + counts["dropped: between splits"] == counts["all"]
     assert "incomplete in imu" in run("info", recording).out
     assert "this is a recording" in run("check", recording).err
+    refused = run("info", recording, "--port", 1)
+    assert refused.status == 2
+    assert "leave out --port" in refused.err

@@ -48,11 +48,8 @@ def test_intervals(plan, text, content, clock, seconds):
 
 
 def test_other_columns_are_kept(plan):
-    found = plan("[f.csv, {from: 2024-03-01, to: 2024-03-02, label: idle}]", DATES).tables("local")
-    assert [{name: one.table[name].tolist() for name in one.table} for one in found] == [
-        {"reason": ["jam"]},
-        {"label": ["idle"]},
-    ]
+    table = plan("f.csv", DATES).parts[0].read().table
+    assert {name: table[name].tolist() for name in table} == {"reason": ["jam"]}
 
 
 @pytest.mark.parametrize(

@@ -91,9 +91,10 @@ def test_a_dataset_of_a_dict_with_a_file_and_a_table(tmp_path):
         Recording(keys, cache=True)
 
 
-def test_one_table_cannot_be_in_two_splits():
-    keys = {"streams": {"a": table()}, "sample": {"on": "a", "inputs": {"a": None}}}
-    with pytest.raises(SensorioError, match="train"):
+@pytest.mark.parametrize("rows", [table(), pd.DataFrame({"v": [1, 2]}, pd.to_timedelta([0, 1], unit="s"))])
+def test_one_table_cannot_be_in_two_splits(rows):
+    keys = {"streams": {"a": rows}, "sample": {"on": "a", "inputs": {"a": None}}}
+    with pytest.raises(SensorioError, match="same data in both"):
         SampleDataset([keys | {"split": "train"}, keys | {"split": "val"}], split="val")
     other = keys | {"streams": {"a": table([1, 2])}, "split": "val"}
     assert len(SampleDataset([keys | {"split": "train"}, other], split="val")) == 2
@@ -136,3 +137,23 @@ def test_a_message_that_a_table_file_lacks_is_refused(tmp_path):
     (tmp_path / "a.csv").write_bytes(CSV)
     with pytest.raises(SpecError, match="imu"):
         Recording({"streams": {"s": {"path": "a.csv", "message": "imu"}}}, folder=tmp_path)
+
+
+@pytest.mark.parametrize("write", ["to_csv", "to_parquet", "to_json"])
+def test_intervals_and_clock_samples_are_recognised_by_content(tmp_path, write):
+    options = {"orient": "records", "lines": True} if write == "to_json" else {"index": False}
+    getattr(pd.DataFrame({"start_s": [0, 10], "end_s": [5, 15]}), write)(tmp_path / "export", **options)
+    clock = {"fit": {"path": "export", "device": "start_s", "host": "end_s"}}
+    streams = {"s": {"table": table(), "clock": clock}, "i": {"path": "export", "format": "intervals"}}
+    recording = Recording({"streams": streams}, folder=tmp_path)
+    assert recording["s"].time.tolist() == [5 * SECOND, 6 * SECOND, 7 * SECOND]
+    assert [ends.tolist() for ends in recording.opened["i"].labels.on_clock(None)] == [
+        [0, 10 * SECOND],
+        [5 * SECOND, 15 * SECOND],
+    ]
+
+
+def test_intervals_that_are_no_table_are_refused(tmp_path):
+    write_images(tmp_path, ["0.png"])
+    with pytest.raises(SpecError, match="image; give a CSV"):
+        Recording({"streams": {"i": {"path": "0.png", "format": "intervals"}}}, folder=tmp_path)

@@ -87,7 +87,7 @@ def _cache_recordings(
     inputs: list[Location], output: Path | None, data: Path | None, scheduler: str | None, *, force: bool
 ) -> None:
     from sensorio.files.locations import is_url
-    from sensorio.recording.cache.entries import default_folder
+    from sensorio.recording.cache import default_folder
     from sensorio.recording.samples.sampler import cache_recording
 
     folders = [output or default_folder(Path(file.path if is_url(file.name) else file.name)) for file in inputs]

@@ -5,13 +5,11 @@ from __future__ import annotations
 import codecs
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from sensorio.base.dates import format_pattern
 from sensorio.base.errors import UsageError, suggest
 from sensorio.base.times import UNIT_NAMES, parse_instant, tick
-from sensorio.files.order import live_name
 from sensorio.formats.base import Option
 
 FORMATS = {
@@ -24,7 +22,7 @@ FORMATS = {
     "pq": "parquet",
     "npz": "npz",
 }
-"""The reader for each format name and file suffix."""
+"""The reader for each format name and alias."""
 
 COUNT_KEYS = ("unit", "format", "clock", "epoch")
 """The keys of `time` that say how times are written."""
@@ -72,11 +70,6 @@ class TextOptions:
     text: tuple[str, ...] = ()
     encoding: str | None = None
     on_damage: str = "warn"
-
-
-def format_of(path: Path, stated: str | None = None) -> str | None:
-    """Name the reader by the stated format or else the suffix, and None for any other file."""
-    return FORMATS.get((stated or Path(live_name(path.name)).suffix[1:]).lower())
 
 
 def time_column(name: str, value: Any) -> TimeColumn | str:

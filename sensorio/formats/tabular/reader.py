@@ -10,19 +10,21 @@ from pathlib import Path
 
 import numpy as np
 
+from sensorio.base.errors import UsageError
 from sensorio.base.times import NO_TIME
 from sensorio.decode.selection import Choice
 from sensorio.files.cut_lines import report_end
 from sensorio.files.input import Input, open_input
 from sensorio.files.lines import TextFile
 from sensorio.files.mapping import shrunk
-from sensorio.formats.base import Reader, select_tables
+from sensorio.formats.base import Match, Reader, select_tables
+from sensorio.formats.registry import format_of
 from sensorio.formats.tabular.cells import Cells
 from sensorio.formats.tabular.column_types import Converter
 from sensorio.formats.tabular.csv import read_delimited
 from sensorio.formats.tabular.json_lines import read_json_lines
 from sensorio.formats.tabular.npz import read_npz
-from sensorio.formats.tabular.options import TextOptions, format_of
+from sensorio.formats.tabular.options import FORMATS, TextOptions
 from sensorio.formats.tabular.parquet import read_parquet
 from sensorio.formats.tabular.schema import Schema
 from sensorio.formats.tabular.time_column import choose_time, time_candidates
@@ -104,18 +106,27 @@ class TableReader(Reader):
 def iter_text_table(path: str | os.PathLike[str], options: TextOptions, *, whole: bool = False) -> Iterator[Table]:
     """Yield the parts of a table that a recording names outside its streams, and report damage as `options` says."""
     with open_input(path) as source:
-        reader = TableReader(source, replace(options, format=format_of(Path(path), options.format)))
+        reader = TableReader(source, _with_format(source, options))
         yield from (table for table, _ in reader._tables(whole=whole))
     _report_damage(reader._file, options)
 
 
 def read_cells(path: Path, converter: Converter) -> Iterator[Cells]:
     """Yield the converted rows of a file, and then report a damaged end."""
-    converter.options = replace(converter.options, format=format_of(path, converter.options.format))
     with open_input(path) as source:
+        converter.options = _with_format(source, converter.options)
         file = TextFile(source, converter.options.encoding)
         yield from _cells(source, file, converter)
     _report_damage(file, converter.options)
+
+
+def _with_format(source: Input, options: TextOptions) -> TextOptions:
+    """Ask the registry what the file is. One that it does not know for certain is taken for delimited text."""
+    format = format_of(source, stated=options.format)
+    if format.name not in FORMATS and format.sniff(source, None) == Match.MAGIC:
+        advice = "give a CSV, JSON Lines, Parquet or npz table, such as `sensorio decode` writes"
+        raise UsageError(f"{source.name} is {format.title}; {advice}")
+    return replace(options, format=FORMATS.get(format.name, "csv"))
 
 
 def _report_damage(file: TextFile, options: TextOptions) -> None:

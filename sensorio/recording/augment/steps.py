@@ -18,7 +18,7 @@ from sensorio.base.errors import Place, SpecError, UsageError, listing, suggest
 from sensorio.config import convert as read
 from sensorio.config.convert import ConfigReader, Section
 from sensorio.config.nodes import Node, Pairs, Text, from_python
-from sensorio.recording.config.python_values import plain
+from sensorio.recording.config.values import plain
 from sensorio.recording.inputs.scene import options as option
 from sensorio.spec.messages import NEVER
 

@@ -12,13 +12,12 @@ from typing import TypeVar
 
 from sensorio.alignment.clocks.plan import ClockPlan, FitPlan, LikePlan, TimeSource
 from sensorio.alignment.clocks.scales import ABSOLUTE, find_zone
-from sensorio.base.dates import parse_date
 from sensorio.base.errors import SensorioError, SpecError, suggest
 from sensorio.base.times import NO_TIME, UNIT_NAMES, tick
 from sensorio.config import convert as read
 from sensorio.config.convert import AlreadyReportedError, ConfigReader, Section
 from sensorio.config.nodes import Items, Node, Pairs, Text, under_key
-from sensorio.recording.config.table import LAYOUT_KEYS, load_text_options, table_parts
+from sensorio.recording.config.values import LAYOUT_KEYS, instant, load_text_options
 from sensorio.spec.load.time import reboot
 
 Value = TypeVar("Value")
@@ -120,16 +119,11 @@ def _time(node: Node, what: str) -> tuple[int, bool]:
     word = read.text(node, what)
     if word == "0" or tick(word) is not None:
         return read.duration(node, what), False
-    date = parse_date(word)
-    if date is None or date.clock is None or abs(date.nanoseconds) >= 2**63:
-        raise SpecError.at(
-            node.place, f"{what} is '{word}'; write a date such as 2026-03-01T08:00:00Z, or a time such as 12.5s"
-        )
-    if date.clock != "utc":
-        raise SpecError.at(
-            node.place, f"{what} names no zone; write it like 2026-03-01T08:00:00Z or ...T09:00:00+01:00"
-        )
-    return date.nanoseconds, True
+    time, clock = instant(node, what)
+    if clock != "utc":
+        advice = "write it like 2026-03-01T08:00:00Z or ...T09:00:00+01:00"
+        raise SpecError.at(node.place, f"{what} names no zone; {advice}")
+    return time, True
 
 
 def _drift(node: Node, what: str) -> float:
@@ -188,6 +182,8 @@ def _pair(node: Node, what: str) -> tuple[int, int]:
 
 def _file_pairs(section: Section, folder: Path) -> tuple[tuple[int, int], ...]:
     """Read the two time columns of a table, each written like the `time` of a stream."""
+    from sensorio.formats.tabular.reader import iter_text_table
+
     path = folder / section.need("path", read.text, "sync.csv")
     columns = []
     layout = section.pairs.without(*_FIT_KEYS)
@@ -199,7 +195,7 @@ def _file_pairs(section: Section, folder: Path) -> tuple[tuple[int, int], ...]:
         if len(section.reader.problems) > known:
             raise AlreadyReportedError
         try:
-            parts = list(table_parts(path, options))
+            parts = list(iter_text_table(path, options))
         except SensorioError as error:
             raise SpecError.at(node.place, str(error)) from None
         if parts[0].time is None or parts[0].clock not in (None, "utc", "boot"):

@@ -1,9 +1,9 @@
-"""Read a recording, from its file or from a dict with the same keys. Nothing here decodes a stream."""
+"""Read a recording from its file or from a dict, and a dataset's arguments as further keys."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,20 +13,19 @@ from sensorio.alignment.clocks.plan import ClockPlan
 from sensorio.base.errors import Place, SpecError, UsageError, listing, suggest
 from sensorio.config import convert as read
 from sensorio.config.convert import ConfigReader
-from sensorio.config.nodes import Node, Pairs, from_python, parse_yaml, to_python, under_key
+from sensorio.config.nodes import Node, Pairs, from_keys, from_python, parse_yaml, to_python, under_key
 from sensorio.files.encoding import read_text
 from sensorio.recording.augment.steps import Step, load_steps
 from sensorio.recording.config.clock import load_clock
-from sensorio.recording.config.python_values import plain
 from sensorio.recording.config.sample import SamplePlan, load_sample
 from sensorio.recording.config.splits import SplitPlan, load_split
-from sensorio.recording.config.stream import StreamPlan
+from sensorio.recording.config.stream import MemoryTable, StreamPlan
+from sensorio.recording.config.values import checking, plain
 from sensorio.recording.rig import RIG_KEYS, RigPlan, load_rig
 from sensorio.recording.streams.kinds import load_stream
-from sensorio.recording.streams.memory import take_tables
+from sensorio.recording.streams.tables import take_tables
 from sensorio.spec.load.api import MAX_SPEC_BYTES
 from sensorio.spec.model import FORMAT_VERSION
-from sensorio.table.table import Table
 
 RecordingSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -85,16 +84,19 @@ def recording_from_dict(
 ) -> RecordingPlan:
     """Read a dict with the keys of a file, whose streams may also be tables. `title` names it in errors."""
     document = {"sensorio": FORMAT_VERSION, **keys}
-    tables: dict[str, Table] = {}
+    tables: dict[str, MemoryTable] = {}
     if isinstance(keys.get("streams"), Mapping):
         document["streams"], tables = take_tables(keys["streams"])
-    return _load(
-        ConfigReader(), from_python(plain(document, keep_none=True), Place(title)), Path(title), folder, tables
-    )
+    node = from_python(plain(document, keep_none=True), Place(title))
+    return _load(ConfigReader(), node, Path(title), folder, tables)
 
 
 def _load(
-    reader: ConfigReader, node: Node, path: Path, folder: str | os.PathLike[str] | None, tables: Mapping[str, Table]
+    reader: ConfigReader,
+    node: Node,
+    path: Path,
+    folder: str | os.PathLike[str] | None,
+    tables: Mapping[str, MemoryTable],
 ) -> RecordingPlan:
     root = path.parent if folder is None else Path(folder)
     document = read.mapping(node, "a recording")
@@ -107,7 +109,7 @@ def _load(
     with reader.collecting():
         if (version := section.need("sensorio", read.integer, str(FORMAT_VERSION))) != FORMAT_VERSION:
             advice = f"this sensorio reads version {FORMAT_VERSION}: upgrade it, or correct the number"
-            raise SpecError.at(section["sensorio"].place, f"the recording is of version {version}, and {advice}")
+            raise section.error("sensorio", f"the recording is of version {version}, and {advice}")
     listed = Pairs(document.place)
     with reader.collecting():
         listed = section.need("streams", read.mapping, "{imu: {path: imu.bin, spec: imu.yaml}}")
@@ -155,7 +157,7 @@ def _load(
 
 
 def _streams(
-    reader: ConfigReader, listed: Pairs, folder: Path, tables: Mapping[str, Table]
+    reader: ConfigReader, listed: Pairs, folder: Path, tables: Mapping[str, MemoryTable]
 ) -> tuple[dict[str, StreamPlan], dict[str, ClockPlan]]:
     sources, clocks = {}, {}
     for name, node in listed.values.items():
@@ -174,3 +176,71 @@ def _streams(
 
 def _described_by(labels: StreamPlan) -> str:
     return str(to_python(labels.keys.values["of"])).strip()
+
+
+PLACE = Place("SampleDataset")
+
+
+@dataclass(frozen=True)
+class SampleArguments:
+    """The arguments of `SampleDataset` of the same names. None leaves the recording's key as it is."""
+
+    inputs: Mapping[str, Any] | None = None
+    targets: Mapping[str, Any] | None = None
+    window: Any = None
+    dtype: Any = None
+    incomplete: str | None = None
+    shares: Mapping[str, Any] | None = None
+
+    def __bool__(self) -> bool:
+        return any(value is not None for value in vars(self).values())
+
+    def applied_to(self, plan: RecordingPlan, tables: Collection[str]) -> RecordingPlan:
+        """Return a recording's plan with these in place of its keys. `tables` names its streams that hold signals."""
+        sample = plan.sample and self.sample(plan.sample.node, list(plan.sources), tables, plan)
+        if sample and plan.sample:
+            sample = replace(sample, on=plan.sample.on)
+        return replace(plan, sample=sample, split=self.split(plan.split))
+
+    def sample(
+        self, stated: Pairs, streams: list[str], tables: Collection[str], plan: RecordingPlan | None = None
+    ) -> SamplePlan:
+        """Read the `stated` sample with these arguments in it."""
+        changes = {
+            "inputs": _entries(self.inputs or None),
+            "targets": _entries(self.targets),
+            "incomplete": self.incomplete,
+        }
+        node = stated | from_keys(plain(changes), PLACE)
+        sample = _sample(node, streams, plan)
+        inputs = {name: item for name, item in sample.inputs.items() if not item.target}
+        entries = {}
+        for name, item in inputs.items():
+            is_signal = item.streams[0] in tables and "classes" not in item.section
+            given = (_entries(self.inputs) or {}).get(name, {})  # A None there turns the default off.
+            defaults = from_keys(plain({"window": self.window, "dtype": self.dtype} | dict(given)), PLACE)
+            entries[name] = defaults | item.section.pairs if is_signal else item.section.pairs
+        return _sample(node | from_keys({"inputs": entries}, PLACE), streams, plan)
+
+    def split(self, stated: SplitPlan | None) -> SplitPlan | None:
+        """Return the split that `shares` asks for, by time unless it or the `stated` one says otherwise."""
+        if self.shares is None:
+            return stated
+        if not isinstance(self.shares, Mapping):
+            raise UsageError(f"shares is {self.shares!r}; give a mapping such as {{'train': 0.8, 'val': 0.2}}")
+        by = stated.by if stated and stated.by in ("recording", "random") else "time"
+        with checking() as reader:
+            return load_split(reader, from_python(plain({"by": by, **self.shares}), PLACE))
+
+
+def _entries(given: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    if given is None:
+        return None
+    if not isinstance(given, Mapping):
+        raise UsageError(f"inputs and targets go by name, as in {{'imu': ['accel']}}, not as {given!r}")
+    return {name: entry if isinstance(entry, Mapping) else {"columns": entry} for name, entry in given.items()}
+
+
+def _sample(node: Pairs, streams: list[str], plan: RecordingPlan | None) -> SamplePlan:
+    with checking() as reader:
+        return load_sample(reader, node, streams, plan.folder if plan else Path(), bool(plan and plan.causal))

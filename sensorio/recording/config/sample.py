@@ -112,15 +112,11 @@ def _check(plan: InputPlan, on: str | None, on_grid: bool, causal: bool) -> None
     if plan.rule.match == "index":
         section.refuse(["at"], "it is matched by index")
         if on_grid:
-            raise SpecError.at(section["match"].place, "a match by index needs on: STREAM in place of 'every'")
+            raise section.error("match", "a match by index needs on: STREAM in place of 'every'")
     if not causal or plan.target:
         return
     if plan.at > 0:
-        raise SpecError.at(
-            section["at"].place, f"{section.what} lies in the future, and the sample is causal; move it to 'targets'"
-        )
+        raise section.error("at", f"{section.what} lies in the future, and the sample is causal; move it to 'targets'")
     if plan.rule.match != "previous" and (plan.streams != (on,) or plan.at or "window" in section):
-        raise SpecError.at(
-            section["match"].place,
-            f"'{plan.rule.match}' can take a row from after the sample's time, and the sample is causal; use match: previous",
-        )
+        why = f"'{plan.rule.match}' can take a row from after the sample's time"
+        raise section.error("match", f"{why}, and the sample is causal; use match: previous")

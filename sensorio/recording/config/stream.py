@@ -3,22 +3,135 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, cast
 
-from sensorio.base.errors import FileError, GeometryError, Place, SpecError, UnknownNameError, UsageError
+from sensorio.base.dates import DATE_LIKE
+from sensorio.base.errors import FileError, GeometryError, Place, SpecError, UnknownNameError, UsageError, suggest
+from sensorio.base.times import SECOND, tick
 from sensorio.config import convert as read
 from sensorio.config.convert import ConfigReader, Section
 from sensorio.config.nodes import Node, Pairs, Text, to_python
 from sensorio.files.locations import is_url
 from sensorio.files.remote import without_secrets
 from sensorio.formats.base import Format, OnDamage, Option
-from sensorio.recording.config.times import Times, load_times
+from sensorio.formats.tabular.options import date_format
+from sensorio.recording.config.values import at_node, instant
 from sensorio.spec.load.api import builtin_specs
 from sensorio.table.table import Table
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+_file_number = read.between(0, 2**62)
+
+
+@dataclass(frozen=True)
+class ListedTimes:
+    """Times from a text file. `column` is a heading or counts from 1; `first` is the file number of the first line."""
+
+    path: Path
+    unit: str | None = None
+    column: str | None = None
+    first: int | None = None
+    format: str | None = None
+
+
+@dataclass(frozen=True)
+class NamedTimes:
+    """Times from file names. `unit` is a unit of time, or "date"."""
+
+    unit: str
+    pattern: str | None = None
+    format: str | None = None
+
+
+@dataclass(frozen=True)
+class SteadyTimes:
+    """Times at a fixed rate, in nanoseconds. `first` is the number of the file that was taken at `start`."""
+
+    step: Fraction
+    start: int = 0
+    clock: str | None = None
+    first: int | None = None
+
+
+Times: TypeAlias = ListedTimes | NamedTimes | SteadyTimes
+
+
+def load_times(reader: ConfigReader, node: Node, what: str, folder: Path) -> Times:
+    if isinstance(node, Text):
+        if node.text == "filename":
+            raise SpecError.at(node.place, "say what the names count, as in times: {from: filename, unit: ns}")
+        return ListedTimes(folder / read.path(node, what))
+    given = read.mapping(node, what).values
+    if "from" in given:
+        section = reader.section(node, what, ("from", "unit", "pattern", "format"))
+        if (word := section.need("from", read.text, "filename")) != "filename":
+            raise section.error("from", f"write from: filename, or for a list of times, path: {word}")
+        dated = to_python(given["unit"]) == "date" if "unit" in given else "format" in given
+        if not dated:
+            section.refuse(["format"], "a format is for dates; write unit: date")
+        unit = "date" if dated else section.need("unit", read.time_unit, "ns (or us, ms, s or date)")
+        return NamedTimes(
+            unit, section.get("pattern", _pattern, None), section.get("format", at_node(date_format), None)
+        )
+    if "path" in given:
+        section = reader.section(node, what, ("path", "unit", "column", "first", "format"))
+        return ListedTimes(
+            folder / section.need("path", read.path, "times.txt"),
+            section.get("unit", read.time_unit, None),
+            section.get("column", read.text, None),
+            section.get("first", _file_number, None),
+            section.get("format", at_node(date_format), None),
+        )
+    if not given.keys() & {"rate", "every"}:
+        advice = suggest(next(iter(given), ""), ("from", "path", "rate", "every"))
+        raise SpecError.at(node.place, f"{what} does not say where the times come from; {advice}")
+    section = reader.section(node, what, ("rate", "every", "start", "first"))
+    if "rate" in section:
+        section.refuse(["every"], "'rate' says the same; keep one")
+        step = section.need("rate", _period, "10Hz")
+    else:
+        step = Fraction(tick(section.need("every", read.time_unit, "100ms")) or 0)
+    start, clock = section.get("start", _start, (0, None))
+    return SteadyTimes(step, start, clock, section.get("first", _file_number, None))
+
+
+def _pattern(node: Node, what: str) -> str:
+    word = read.text(node, what)
+    try:
+        groups = re.compile(word).groups
+    except re.error as error:
+        raise SpecError.at(
+            node.place, rf"{what} is no regular expression ({error}); write it like '_(\d+)\.'"
+        ) from None
+    if groups > 2:
+        raise SpecError.at(node.place, f"{what} has {groups} groups; mark the time, or its whole part and its fraction")
+    return word
+
+
+def _start(node: Node, what: str) -> tuple[int, str | None]:
+    word = read.text(node, what)
+    if tick(word) or not re.fullmatch(DATE_LIKE, word):
+        return read.duration(node, what), None
+    return instant(node, what)
+
+
+def _period(node: Node, what: str) -> Fraction:
+    word = read.text(node, what)
+    found = re.fullmatch(r"(.*?)\s*(k?)(?:hz|fps)", word, re.IGNORECASE)
+    rate = read.parse_number(found[1]) if found else None
+    if not found or rate is None or not 1e-6 <= rate <= 1e6:
+        raise SpecError.at(node.place, f"{what} is '{word}'; write a rate with its unit, such as 10Hz or 30000/1001 Hz")
+    return SECOND / rate / (1000 if found[2] else 1)
+
+
+MemoryTable: TypeAlias = "Table | pd.DataFrame"
 Kind: TypeAlias = Literal["table", "clouds", "images", "poses", "labels", "intervals"]
 Value = TypeVar("Value")
 
@@ -104,18 +217,9 @@ class StreamPlan:
         keys = self.keys.without("clock", "description").values
         return {key: _portable(key, to_python(keys[key])) for key in sorted(keys)}
 
-    @contextlib.contextmanager
-    def further_keys(self) -> Iterator[Section]:
-        """Read further keys in the block. Their mistakes are raised together when it ends."""
-        reader = ConfigReader()
-        with reader.collecting():
-            yield Section(reader, self.keys, f"stream '{self.name}'")
-        reader.finish()
-
     def options_of(self, format: Format) -> dict[str, Any]:
         """Return the values of the keys that are options of a format, as `read` takes them."""
-        given = {key: option for key, option in format.options.items() if key in self.keys.values}
-        return {key: self._option(key, option) for key, option in given.items()}
+        return {key: self._option(key, option) for key, option in format.options.items() if key in self.keys.values}
 
     def _option(self, key: str, option: Option) -> object:
         node = self.keys.values[key]
@@ -148,9 +252,9 @@ class StreamPlan:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MemoryStreamPlan(StreamPlan):
-    """A stream whose rows were given as a table. Its `pattern` only tells that table from others."""
+    """A stream whose rows were given as an object. Its `pattern` tells that object from others, in any recording."""
 
-    table: Table
+    table: MemoryTable
 
     @property
     def location(self) -> str:
@@ -161,13 +265,13 @@ class MemoryStreamPlan(StreamPlan):
         return False
 
 
-def load_plan(section: Section, name: str, folder: Path, table: Table | None) -> StreamPlan:
+def load_plan(section: Section, name: str, folder: Path, table: MemoryTable | None) -> StreamPlan:
     """Read the keys that all kinds share. Mistakes go to the section's reader."""
     steps = RowSteps(
-        where=section.get("where", _by_column(_words), ()),
+        where=section.get("where", _by_column(_texts), ()),
         rename=section.get("rename", _by_column(read.text), ()),
         units=section.get("units", _by_column(read.text), ()),
-        codes=section.get("codes", _words, ()),
+        codes=section.get("codes", _texts, ()),
     )
     if table is not None:
         label = f"<table at {id(table):#x}>"
@@ -197,7 +301,7 @@ def _portable(key: str, value: object) -> object:
     return value
 
 
-def _words(node: Node, what: str) -> tuple[Text, ...]:
+def _texts(node: Node, what: str) -> tuple[Text, ...]:
     """Keep text as it is, since it may be empty or end in a space."""
     items = read.items(node, what)
     return tuple(item if isinstance(item, Text) else Text(item.place, read.text(item, what)) for item in items)

@@ -28,8 +28,7 @@ from sensorio.recording.samples.collate import Sample, unstack
 from sensorio.recording.samples.sampler import Sampler
 from sensorio.recording.samples.selection import survey
 from sensorio.recording.samples.statistics import Statistics, StatisticsLike, measured_inputs, prepare
-from sensorio.recording.streams.joining import stacked
-from sensorio.recording.streams.model import Opened
+from sensorio.recording.streams.model import Opened, stacked
 from sensorio.spec.messages import NEVER
 from sensorio.table.table import Table
 

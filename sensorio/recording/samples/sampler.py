@@ -21,9 +21,8 @@ from sensorio.cache.store import Progress, Show
 from sensorio.config.nodes import from_keys
 from sensorio.geometry.frames import FrameTree
 from sensorio.recording.assembly import Assembly
-from sensorio.recording.cache.entries import open_cached
-from sensorio.recording.config.arguments import PLACE, SampleArguments
-from sensorio.recording.config.file import load_recording
+from sensorio.recording.cache import open_cached
+from sensorio.recording.config.file import PLACE, SampleArguments, load_recording
 from sensorio.recording.config.sample import SamplePlan
 from sensorio.recording.config.splits import SplitPlan
 from sensorio.recording.config.stream import MemoryStreamPlan

@@ -14,7 +14,7 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import AlignError, UsageError, listing, plural, warn
 from sensorio.recording.augment.steps import Step
 from sensorio.recording.augment.training import Augmenter, AugmentLike, chosen_steps
-from sensorio.recording.config.arguments import SampleArguments
+from sensorio.recording.config.file import SampleArguments
 from sensorio.recording.config.splits import TRAIN, SplitPlan, homes_of
 from sensorio.recording.inputs.scene.scene import Scene, cached_alike
 from sensorio.recording.live.deadlines import latest_of, limits_of, read_deadlines

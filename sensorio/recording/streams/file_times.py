@@ -17,12 +17,11 @@ from sensorio.base.errors import DamageWarning, listing, plural, warn
 from sensorio.decode.row_times import ticks_to_nanoseconds
 from sensorio.formats.trajectories.rows import PoseRows, read_rows
 from sensorio.formats.trajectories.time_lists import clock_of, parse_counts, parse_dates, times_of
-from sensorio.recording.config.stream import StreamPlan
-from sensorio.recording.config.times import ListedTimes, NamedTimes, SteadyTimes
+from sensorio.recording.config.stream import ListedTimes, NamedTimes, SteadyTimes, StreamPlan
 from sensorio.table.table import Table
 
 _FILE_NAME = re.compile(r".*\w\.[A-Za-z][A-Za-z0-9]{1,4}")
-_EXTENSIONS = re.compile(r"(?:\.[A-Za-z][A-Za-z0-9]*)+$")
+EXTENSIONS = re.compile(r"(?:\.[A-Za-z][A-Za-z0-9]*)+$")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _NUMBERED = re.compile(r"(.*?)(?<![\d.])(\d{1,18})(\D*)")
 _COUNTER = re.compile(r"-\d{4}$")
@@ -117,7 +116,7 @@ def _named_files(folder: Path, names: list[str], paths: list[Path]) -> list[Path
 
 def _numbers(paths: list[Path]) -> Array | None:
     """Return the files' numbers, if their names differ in nothing else."""
-    found = [_NUMBERED.fullmatch(_EXTENSIONS.sub("", path.name)) for path in paths]
+    found = [_NUMBERED.fullmatch(EXTENSIONS.sub("", path.name)) for path in paths]
     numbers = [int(match[2]) for match in found if match]
     alike = len({(match[1], match[3]) for match in found if match}) == 1
     return np.array(numbers, np.int64) if alike and len(set(numbers)) == len(paths) else None
@@ -200,7 +199,7 @@ def _from_names(source: StreamPlan, times: NamedTimes, paths: list[Path]) -> tup
 
 def _time_in(source: StreamPlan, times: NamedTimes, name: str) -> str:
     """Return the time in a name as text: its date, or what the pattern marks, or else its longest number."""
-    text = _EXTENSIONS.sub("", name)
+    text = EXTENSIONS.sub("", name)
     if times.pattern:
         if not (marked := re.search(times.pattern, name)):
             raise source.error("times", f"the pattern does not fit {name}; correct it, or narrow the path")

@@ -1,12 +1,14 @@
-"""Find a stream's files, and ask the registry for their format."""
+"""Find a stream's files, ask the registry for their format, and read each once for all streams."""
 
 from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from sensorio.base.errors import listing, suggest
 from sensorio.config.nodes import Pairs, Text, parse_yaml
@@ -14,14 +16,15 @@ from sensorio.files import locations
 from sensorio.files.discovery import data_names, find_paths, has_extension
 from sensorio.files.encoding import read_text
 from sensorio.files.locations import Location, is_url
-from sensorio.formats.base import Format
-from sensorio.formats.registry import all_formats, claim_names, format_named, format_of
+from sensorio.formats.base import Format, Kind, Reader, StreamInfo
+from sensorio.formats.registry import all_formats, claim_names, format_named, format_of, open_file, open_reader
 from sensorio.formats.streams import FileStream, log_names
 from sensorio.formats.trajectories.reader import FORMATS as TRAJECTORIES
-from sensorio.recording.config.stream import StreamPlan
-from sensorio.recording.config.times import ListedTimes
+from sensorio.recording.config.stream import ROW_KEYS, ListedTimes, StreamPlan
+from sensorio.recording.streams.model import Opened
 from sensorio.spec.load.api import MAX_SPEC_BYTES, builtin_specs, load_spec
 from sensorio.spec.model import Spec
+from sensorio.table.log import Log
 
 File = Path | Location
 Listing = Mapping[str, File] | None
@@ -190,3 +193,75 @@ def _spec_files(path: Path, chain: tuple[Path, ...]) -> list[Path]:
     if not isinstance(base, Text):
         return [path]
     return [path, *_spec_files(builtin_specs().get(base.text) or path.parent / base.text, (*chain, path.resolve()))]
+
+
+_STREAM_ONLY = ("message", "topic", *ROW_KEYS)
+
+
+class Topic(NamedTuple):
+    """One of the streams in indexed files.
+
+    Attributes:
+        readers: Those of the files that have it, by the place of the file.
+        all_readers: Those of all the files.
+    """
+
+    name: str
+    kind: Kind
+    readers: dict[int, Reader]
+    all_readers: list[Reader]
+
+
+class SharedReads:
+    """Keeps the files that were decoded or indexed.
+
+    Args:
+        sources: The streams whose messages are to be decoded together, where they come from one log.
+        opened: The streams that are open already, for the labels that describe them.
+    """
+
+    def __init__(self, sources: Iterable[StreamPlan] = (), opened: Mapping[str, Opened] | None = None) -> None:
+        self.opened = opened or {}
+        self.messages: dict[Hashable, list[str | None]] = defaultdict(list)
+        for source in sources:
+            self.messages[pass_key(source)].append(source.message)
+        self.logs: dict[Hashable, list[tuple[int, Log]]] = {}
+        self._indexes: dict[Hashable, tuple[Reader, Mapping[str, StreamInfo]]] = {}
+
+    def topic(self, source: StreamPlan, found: StreamFiles) -> Topic:
+        """Index a stream's files, and find its `message` in them."""
+        indexes = [self._index(source, found, place) for place in range(len(found.files))]
+        kinds = {name: info.kind for _, streams in indexes for name, info in streams.items()}
+        name = source.message or only_name(source, kinds, "topic")
+        if name not in kinds:
+            raise source.error("message", f"{source.location} has no topic '{name}'; {suggest(name, kinds)}")
+        readers = {place: reader for place, (reader, streams) in enumerate(indexes) if name in streams}
+        return Topic(name, kinds[name], readers, [reader for reader, _ in indexes])
+
+    def _index(self, source: StreamPlan, found: StreamFiles, place: int) -> tuple[Reader, Mapping[str, StreamInfo]]:
+        options = source.options_of(found.format)
+        key = found.files[place], source.reading, repr(options)
+        if key not in self._indexes:
+            with source.blaming("path"), open_file(found.files[place]) as file:
+                reader = open_reader(file, source.reading.spec, found.format.name, options)
+                self._indexes[key] = reader, reader.streams()
+                reader.announce_damage(source.reading.on_damage)
+        return self._indexes[key]
+
+
+def pass_key(source: StreamPlan) -> Hashable:
+    """Streams with the same key can be decoded in one pass."""
+    others = {key: value for key, value in source.identity().items() if key not in _STREAM_ONLY}
+    return source.path, source.reading, source.message is None, repr(others)
+
+
+def only_name(source: StreamPlan, names: Iterable[str], key: str = "message") -> str:
+    """Return the one table of a stream that names none. Child tables do not count."""
+    names = list(names)
+    parents = [name for name in names if not any(name.startswith(f"{other}.") for other in names)]
+    if not parents:
+        raise source.error("path", f"{source.location} holds no rows; check the file and its spec")
+    if len(parents) > 1:
+        advice = f"add {key}: with one of {listing(parents)}"
+        raise source.error("path", f"{source.location} has several tables; {advice}")
+    return parents[0]

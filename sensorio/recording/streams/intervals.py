@@ -16,12 +16,11 @@ from sensorio.config import convert as read
 from sensorio.config.convert import Section
 from sensorio.config.nodes import Pairs
 from sensorio.recording.config.stream import RowSteps, StreamPlan
-from sensorio.recording.config.table import LAYOUT_KEYS
+from sensorio.recording.config.values import LAYOUT_KEYS
 from sensorio.recording.intervals import IntervalsPlan, RawIntervals, load_intervals
-from sensorio.recording.streams.files import paths_of
+from sensorio.recording.streams.files import SharedReads, paths_of
 from sensorio.recording.streams.model import Opened
 from sensorio.recording.streams.row_steps import described, kept_rows
-from sensorio.recording.streams.shared import SharedReads
 from sensorio.table.table import Table
 
 _READING = ("from", "to", "duration", "zone", "unit", "epoch", *LAYOUT_KEYS)
@@ -48,8 +47,8 @@ class LabelledIntervals:
 
     def on_clock(self, clock: str | None) -> tuple[Array, Array]:
         """Return the first and the last nanosecond of each. One that holds no instant ends before it starts."""
-        placed = self.written.on_clock(clock)
-        return placed.starts[self.rows], placed.stops[self.rows] - (not self.holds_stop)
+        starts, stops = self.written.on_clock(clock)
+        return starts[self.rows], stops[self.rows] - (0 if self.holds_stop else 1)
 
     def error(self, index: int, message: str) -> Exception:
         return self.written.error(int(self.rows[index]), message)
@@ -75,9 +74,8 @@ class IntervalStream:
         names = {key: key for key in ("path", *_READING)} | {"time_format": "format", "clock": "clock"}
         if isinstance(given.get("clock"), Pairs):
             del names["clock"]
-            section.refuse(
-                ["clock"], "intervals are on the recording's corrected clock; say theirs with 'zone' or 'epoch'"
-            )
+            why = "intervals are on the recording's corrected clock; say theirs with 'zone' or 'epoch'"
+            section.refuse(["clock"], why)
         kept = {new: old for old, new in names.items() if old in given}
         reading = Pairs(
             section.pairs.place,
@@ -97,7 +95,7 @@ class IntervalStream:
             raise source.error("path", "intervals come from one table; name its file")
         with source.blaming("path"):
             written = self.plan.parts[0].read()
-        whole = written.intervals.table
+        whole = written.table
         rows = kept_rows(source, whole) if len(whole) else None
         rows = np.arange(len(whole)) if rows is None else rows
         whole = described(source, whole) if len(whole) else whole

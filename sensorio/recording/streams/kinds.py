@@ -6,7 +6,7 @@ Times stay as the files give them. The registry of formats decides what a file i
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, Protocol
@@ -17,20 +17,23 @@ from sensorio.config.nodes import Pairs
 from sensorio.formats.base import Format
 from sensorio.formats.registry import all_formats, all_options, format_named
 from sensorio.formats.trajectories.reader import FORMATS as TRAJECTORIES
-from sensorio.recording.config.stream import COMMON_KEYS, ROW_KEYS, Kind, MemoryStreamPlan, StreamPlan, load_plan
-from sensorio.recording.streams import tables
-from sensorio.recording.streams.clouds import CloudStream
-from sensorio.recording.streams.files import locate
-from sensorio.recording.streams.images import ImageStream
+from sensorio.recording.config.stream import (
+    COMMON_KEYS,
+    ROW_KEYS,
+    Kind,
+    MemoryStreamPlan,
+    MemoryTable,
+    StreamPlan,
+    load_plan,
+)
+from sensorio.recording.config.values import checking
+from sensorio.recording.streams.files import SharedReads, locate
 from sensorio.recording.streams.intervals import IntervalStream
-from sensorio.recording.streams.joining import FilePart
+from sensorio.recording.streams.items import CloudStream, ImageStream
 from sensorio.recording.streams.labels import LABEL_FORMATS, LabelStream
-from sensorio.recording.streams.memory import MemoryStream
 from sensorio.recording.streams.model import Opened
-from sensorio.recording.streams.poses import PoseStream
-from sensorio.recording.streams.shared import SharedReads
-from sensorio.recording.streams.trajectories import TrajectoryStream
-from sensorio.table.table import Table
+from sensorio.recording.streams.poses import PoseStream, TrajectoryStream
+from sensorio.recording.streams.tables import MemoryStream, TableStream
 
 
 class StreamKind(Protocol):
@@ -49,7 +52,7 @@ class StreamKind(Protocol):
 
 
 KINDS: dict[Kind, type[StreamKind]] = {
-    "table": tables.TableStream,
+    "table": TableStream,
     "poses": PoseStream,
     "clouds": CloudStream,
     "images": ImageStream,
@@ -76,7 +79,9 @@ def format_names() -> list[str]:
     return list(dict.fromkeys((*registered, *TRAJECTORIES, "intervals")))
 
 
-def load_stream(reader: ConfigReader, name: str, keys: Pairs, folder: Path, table: Table | None = None) -> StreamPlan:
+def load_stream(
+    reader: ConfigReader, name: str, keys: Pairs, folder: Path, table: MemoryTable | None = None
+) -> StreamPlan:
     """Read an entry of `streams`. Its files need not be there yet, as those of a running capture may not be."""
     known = len(reader.problems)
     section = reader.section(keys, f"stream '{name}'", stream_keys())
@@ -175,8 +180,8 @@ def open_source(source: StreamPlan, shared: SharedReads | None = None) -> Opened
     """
     shared = shared or SharedReads()
     kind = _class_of(source, shared)
-    with source.further_keys() as section:
-        stream = kind.load(section, source.folder)
+    with checking() as reader:
+        stream = kind.load(Section(reader, source.keys, f"stream '{source.name}'"), source.folder)
     return stream.open(source, shared)
 
 
@@ -184,16 +189,3 @@ def with_labels(sources: Mapping[str, StreamPlan], opened: Mapping[str, Opened])
     """Add the streams of labels to the others, which are open."""
     shared = SharedReads(opened=opened)
     return {name: opened.get(name) or open_source(source, shared) for name, source in sources.items()}
-
-
-def table_parts(source: StreamPlan, shared: SharedReads | None = None) -> Iterator[FilePart]:
-    """Yield the table of a stream of the kind "table" in bounded memory. There is at least one part, maybe empty."""
-    if _class_of(source, shared) is tables.TableStream:
-        yield from tables.table_parts(source, locate(source), shared or SharedReads())
-    else:
-        yield FilePart(0, open_source(source).table)
-
-
-def table_wrap(source: StreamPlan, table: Table) -> int | None:
-    """Return `Opened.wrap` for a stream, from one of its parts."""
-    return None if source.stated_times else tables.wrap_of(source, locate(source), table.name)

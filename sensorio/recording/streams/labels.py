@@ -18,10 +18,8 @@ from sensorio.config import convert as read
 from sensorio.config.convert import Section
 from sensorio.config.nodes import Node, Pairs, Text
 from sensorio.recording.config.stream import StreamPlan
-from sensorio.recording.streams.files import paths_of
-from sensorio.recording.streams.items import ItemFiles
-from sensorio.recording.streams.model import Opened
-from sensorio.recording.streams.shared import SharedReads
+from sensorio.recording.streams.files import SharedReads, paths_of
+from sensorio.recording.streams.model import ItemFiles, Opened
 from sensorio.table.column import Column
 from sensorio.table.table import Table
 from sensorio.vision.labels.model import Labels

@@ -18,9 +18,7 @@ from sensorio.config import convert as read
 from sensorio.config.nodes import Text
 from sensorio.geometry.trajectory import Trajectory
 from sensorio.recording.config.stream import StreamPlan
-from sensorio.recording.streams.items import ItemSeries
-from sensorio.recording.streams.joining import FilePart
-from sensorio.recording.streams.model import Opened
+from sensorio.recording.streams.model import FilePart, ItemSeries, Opened
 from sensorio.table.column import Column
 from sensorio.table.table import Table, column_of, columns_of
 

@@ -1,14 +1,17 @@
-"""Streams that are tables: whatever `read` opens. Several files are one stream."""
+"""Streams that are tables: whatever `read` opens, or a Table or a DataFrame in memory. Several files are one stream."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from sensorio.base.errors import SpecError, UnknownNameError
+import numpy as np
+
+from sensorio.base.errors import SpecError, UnknownNameError, UsageError
 from sensorio.config.convert import Section
 from sensorio.decode.selection import Choice, Names
 from sensorio.decode.wraps import REBOOTED
@@ -16,13 +19,15 @@ from sensorio.formats.api import iter_job, read_job
 from sensorio.formats.base import Format
 from sensorio.formats.job import Job
 from sensorio.formats.streams import FileStream
-from sensorio.recording.config.stream import StreamPlan
-from sensorio.recording.streams.files import StreamFiles, locate
-from sensorio.recording.streams.joining import FilePart, join_files
-from sensorio.recording.streams.model import Opened
+from sensorio.recording.config.stream import MemoryStreamPlan, MemoryTable, StreamPlan
+from sensorio.recording.streams.files import SharedReads, StreamFiles, locate, only_name, pass_key
+from sensorio.recording.streams.model import FilePart, Opened, RowFiles, join_files
 from sensorio.recording.streams.row_steps import shaped_parts
-from sensorio.recording.streams.shared import SharedReads, only_name, pass_key
 from sensorio.table.log import Log
+from sensorio.table.table import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -151,3 +156,68 @@ def _blamed(source: StreamPlan, parts: Iterable[FilePart]) -> Iterator[FilePart]
                 raise
             misfit = source.error(str(key), f"this does not fit {error.file}")
             raise SpecError([*misfit.problems, *error.problems]) from None
+
+
+class MemoryStream(TableStream):
+    """A Table, which is used with no copy, or a DataFrame."""
+
+    def open(self, source: StreamPlan, shared: SharedReads) -> Opened:
+        assert isinstance(source, MemoryStreamPlan)
+        table = source.table if isinstance(source.table, Table) else _from_frame(source.name, source.table)
+        [part] = shaped_parts(source, [], [FilePart(0, table)])
+        return Opened("table", part.table, files=RowFiles(paths=np.array([source.pattern.encode()])))
+
+
+def take_tables(streams: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, MemoryTable]]:
+    """Return the entries of `streams` without their tables, and the tables by the name of their stream."""
+    entries = dict(streams)
+    tables = {}
+    for name, entry in streams.items():
+        keys = {"table": entry} if _is_table(entry) else entry
+        if not isinstance(keys, Mapping) or "table" not in keys:
+            continue
+        given = keys["table"]
+        if not _is_table(given):
+            raise UsageError(f"stream '{name}': 'table' is a {type(given).__name__}; give a Table or a DataFrame")
+        tables[str(name)] = given
+        entries[name] = {key: value for key, value in keys.items() if key != "table"}
+    return entries, tables
+
+
+def _is_table(value: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return isinstance(value, Table) or (pandas is not None and isinstance(value, pandas.DataFrame))
+
+
+def _from_frame(name: str, frame: pd.DataFrame) -> Table:
+    """The time is the column `time`, or else an index of dates or durations."""
+    columns = {str(heading): column for heading, column in frame.items()}
+    if len(columns) < frame.shape[1]:
+        raise UsageError(f"stream '{name}': two columns have the same name; rename one")
+    time = columns.pop("time", frame.index if frame.index.dtype.kind in "Mm" else None)
+    if time is not None and time.dtype.kind not in "Mm":
+        raise UsageError(
+            f"stream '{name}': its column 'time' holds {time.dtype}, which has no unit; convert it with "
+            "pandas.to_datetime, or with pandas.to_timedelta(frame['time'], unit=...)"
+        )
+    clock = "local" if time is not None and isinstance(time.dtype, np.dtype) and time.dtype.kind == "M" else None
+    try:
+        values = {heading: _values(column) for heading, column in columns.items()}
+        return Table.from_columns(values, time=time, clock=clock)
+    except UsageError as error:
+        raise UsageError(f"stream '{name}': {error}") from None
+
+
+def _values(column: pd.Series[Any]) -> object:
+    """Return a column as `Table.from_columns` takes it, with pandas' missing values masked."""
+    if column.dtype.name == "category":
+        column = column.astype(object).convert_dtypes()
+    missing = column.isna().to_numpy()
+    if column.dtype.kind in "fM" and not hasattr(column.dtype, "numpy_dtype"):
+        return column
+    dtype = getattr(column.dtype, "numpy_dtype", None)
+    if dtype is not None and dtype.kind in "biuf":
+        values = column.to_numpy(dtype, na_value=0)
+    else:
+        values = column.to_numpy(na_value="") if missing.any() else column.to_numpy()
+    return np.ma.masked_array(values, missing) if missing.any() else values

@@ -17,8 +17,8 @@ import pytest
 from sensorio.base import mapped
 from sensorio.base.errors import DamageWarning, DecodeError, FileError, SensorioWarning
 from sensorio.base.mapped import share, unshare
-from sensorio.recording.cache import building as cache_building
-from sensorio.recording.cache.entries import open_cached
+from sensorio.recording import cache as recording_cache
+from sensorio.recording.cache import open_cached
 from sensorio.recording.config.file import load_recording
 from sensorio.recording.streams.kinds import open_source
 from tests.support import spec_text
@@ -106,8 +106,8 @@ def drive(tmp_path):
 def test_streams_are_decoded_once(drive, monkeypatch):
     drive.streams(IMU, LIDAR).check()
     assert drive.built == 2
-    monkeypatch.setattr(cache_building, "open_source", None)
-    monkeypatch.setattr(cache_building, "table_parts", None)
+    monkeypatch.setattr(recording_cache, "open_source", None)
+    monkeypatch.setattr(recording_cache, "table_parts", None)
     drive.check()
     assert [text.partition(":")[0] for text in drive.said] == ["up to date", "up to date"]
     assert np.load(drive.file("*raw_v.npy"), mmap_mode="r", allow_pickle=False)[:3].tolist() == [1, 3, 5]
@@ -373,7 +373,7 @@ def test_a_cloud_stream_resumes_part_way(drive, monkeypatch, damaged, expected):
         if (step.unit, step.done) == ("cloud", 3):
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(cache_building, "CHECKPOINT_EVERY", 0)
+    monkeypatch.setattr(recording_cache, "CHECKPOINT_EVERY", 0)
     with pytest.raises(KeyboardInterrupt):
         drive.streams(IMU, LIDAR).open(interrupt)
     with drive.file("*_x.npy").open("ab") as file:

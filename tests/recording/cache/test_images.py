@@ -7,8 +7,7 @@ from PIL import Image
 
 from sensorio.base.errors import DecodeError, FileError, SensorioWarning
 from sensorio.formats.registry import format_named
-from sensorio.recording.cache import building as cache_building
-from sensorio.recording.cache import entries as cache
+from sensorio.recording import cache
 from sensorio.recording.recording import Recording
 from sensorio.recording.samples.samples import Samples
 from tests.formats.ros.support import write_bag
@@ -115,7 +114,7 @@ def test_a_stopped_build_goes_on(folder, reads, monkeypatch):
 
     path = describe(folder, {"eye": EYE})
     with monkeypatch.context() as patch:
-        patch.setattr(cache_building, "CHECKPOINT_EVERY", 0)
+        patch.setattr(cache, "CHECKPOINT_EVERY", 0)
         patch.setattr(cache.StreamEntries, "_step", stop)
         with pytest.raises(KeyboardInterrupt):
             samples(path)

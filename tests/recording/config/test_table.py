@@ -3,13 +3,13 @@ import pytest
 from sensorio.base.errors import SpecError
 from sensorio.config.convert import ConfigReader
 from sensorio.config.nodes import parse_yaml
-from sensorio.formats.tabular.options import TextOptions, TimeColumn
-from sensorio.recording.config.table import TEXT_KEYS, load_text_options
+from sensorio.formats.tabular.options import OPTIONS, TextOptions, TimeColumn
+from sensorio.recording.config.values import load_text_options
 
 
 def load(text):
     reader = ConfigReader()
-    options = load_text_options(reader.section(parse_yaml(text, "r.yaml", reader.problems), "the stream", TEXT_KEYS))
+    options = load_text_options(reader.section(parse_yaml(text, "r.yaml", reader.problems), "the stream", OPTIONS))
     reader.finish()
     return options
 

@@ -9,9 +9,9 @@ from PIL import Image
 
 import sensorio
 from sensorio.base.errors import DecodeError, SpecError
-from sensorio.recording.streams.files import dependencies
-from sensorio.recording.streams.kinds import kind_of, open_source, table_parts
-from sensorio.recording.streams.shared import SharedReads
+from sensorio.recording.streams.files import SharedReads, dependencies, locate
+from sensorio.recording.streams.kinds import kind_of, open_source
+from sensorio.recording.streams.tables import table_parts
 from sensorio.table.table import column_of
 from tests.formats.ros.support import EARLIER, START, header, write_bag
 from tests.formats.velodyne.support import capture, records, spin
@@ -36,6 +36,10 @@ def logs(tmp_path):
     return folder
 
 
+def parts_of(plan):
+    return table_parts(plan, locate(plan), SharedReads())
+
+
 def test_logs_follow_one_another(logs):
     plan = pickle.loads(pickle.dumps(source(logs, LOG)))
     found = open_source(plan)
@@ -44,7 +48,7 @@ def test_logs_follow_one_another(logs):
         65536 * MS,
         [65000 * MS, 65500 * MS, 66000 * MS],
     )
-    assert np.concatenate([part.table.time for part in table_parts(plan)]).tolist() == found.table.time.tolist()
+    assert np.concatenate([part.table.time for part in parts_of(plan)]).tolist() == found.table.time.tolist()
     assert [file.name for file in dependencies(plan)] == ["run2.bin", "run10.bin", "log.yaml", "base.yaml"]
     assert plan.identity() == {"path": "run*.bin", "spec": "log.yaml"}
     assert str(logs) not in json.dumps(source(logs, f"path: '{logs}/run2.bin', spec: '{logs}/log.yaml'").identity())
@@ -95,7 +99,7 @@ def test_messages_of_one_log_share_a_pass():
     with pytest.warns(sensorio.DamageWarning) as heard:
         assert [len(open_source(plan, shared).table) for plan in sources] == [49, 10]
     assert len(heard) == 1
-    for read in (open_source, lambda plan: list(table_parts(plan))):
+    for read in (open_source, lambda plan: list(parts_of(plan))):
         with pytest.raises(SpecError, match="add message: with one of NAV-"):
             read(source(SAMPLES, "path: gnss.ubx, on_damage: ignore"))
 
@@ -189,8 +193,8 @@ def test_trajectories(tmp_path):
         [0, 0, 1, 0],
     )
     (tmp_path / "kitti.txt").write_text("1 0 0 5 0 1 0 0 0 0 1 0\n" * 2)
-    [(_, part)] = table_parts(source(tmp_path, "path: kitti.txt, format: kitti, times: {rate: 10Hz}"))
-    assert part.time.tolist() == [0, 100 * MS]
+    found = open_source(source(tmp_path, "path: kitti.txt, format: kitti, times: {rate: 10Hz}"))
+    assert found.table.time.tolist() == [0, 100 * MS]
     with pytest.raises(SpecError, match="add times"):
         opened(tmp_path, "path: kitti.txt, format: kitti")
 
@@ -253,7 +257,7 @@ def test_topics(bags):
     plan = source(bags, "path: 'run*.mcap', topic: /imu, time: header, rename: {linear_acceleration: a}")
     assert kind_of(plan) == "table"
     assert open_source(plan).table["a.x"].tolist() == [0, 1, 2]
-    assert np.concatenate([part.table.time for part in table_parts(plan)]).tolist() == stamps
+    assert np.concatenate([part.table.time for part in parts_of(plan)]).tolist() == stamps
     assert topic(bags, "/count").table.time[0] == START + 70 * MS
     clouds = topic(bags, "/points, time: header")
     assert [(cloud.time, cloud["x"][0]) for cloud in clouds.items] == list(zip(stamps, range(3), strict=True))

@@ -13,7 +13,7 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import SpecError, UsageError, suggest
 from sensorio.config import convert as read
 from sensorio.config.convert import Section
-from sensorio.recording.config.table import words
+from sensorio.recording.config.values import words
 from sensorio.recording.inputs.base import NO_CLASS
 from sensorio.recording.inputs.scene.options import place_of
 from sensorio.recording.samples.collate import MASK, OFFSETS

@@ -1,33 +1,58 @@
-"""Turn one stream into the files of a cache entry, and those files back into the stream."""
+"""Decode a recording's streams once into the entries of a cache, and map them from then on."""
 
 from __future__ import annotations
 
 import contextlib
+import logging
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 
 from sensorio.base.arrays import Array
-from sensorio.base.errors import DamageWarning, DecodeError, SensorioWarning, plural, warn
+from sensorio.base.errors import DamageWarning, DecodeError, FileError, SensorioError, SensorioWarning, plural, warn
+from sensorio.base.mapped import prefer_scratch
 from sensorio.cache.arrays import ArrayWriter
-from sensorio.cache.entries import CHECKPOINT, Entry
-from sensorio.cache.items import MappedClouds, Recipe, describe_clouds, describe_images, write_clouds, write_images
+from sensorio.cache.entries import CHECKPOINT, Entry, StreamEntries, prepare
+from sensorio.cache.items import (
+    KeptImages,
+    MappedClouds,
+    Pictures,
+    Recipe,
+    describe_clouds,
+    describe_images,
+    map_images,
+    write_clouds,
+    write_images,
+)
 from sensorio.cache.json_values import fields_from_json, fields_to_json, stored_names
-from sensorio.cache.store import Json, Progress, Show, StaleError, read_manifest, write_manifest
+from sensorio.cache.store import (
+    Json,
+    OtherRevisionError,
+    Progress,
+    Show,
+    StaleError,
+    read_manifest,
+    relative_path,
+    write_manifest,
+)
 from sensorio.cache.tables import UnevenPartsError, map_table, write_table
+from sensorio.files.fingerprint import Fingerprint
+from sensorio.formats.trajectories.reader import FORMATS as TRAJECTORIES
 from sensorio.geometry.camera import Camera
 from sensorio.geometry.trajectory import Trajectory
 from sensorio.geometry.transform import Transform
 from sensorio.recording.config.stream import Kind, StreamPlan
-from sensorio.recording.streams.files import data_files, file_name
-from sensorio.recording.streams.joining import FileTally
-from sensorio.recording.streams.kinds import kind_of, open_source, table_parts, table_wrap
-from sensorio.recording.streams.model import Opened, RowFiles
-from sensorio.recording.streams.shared import SharedReads
+from sensorio.recording.streams.files import SharedReads, data_files, dependencies, locate
+from sensorio.recording.streams.kinds import kind_of, open_source
+from sensorio.recording.streams.model import FileTally, Opened, RowFiles
+from sensorio.recording.streams.tables import table_parts, wrap_of
 from sensorio.table.table import Table
 
 CHECKPOINT_EVERY = 2.0
@@ -36,6 +61,98 @@ CHECKPOINT_EVERY = 2.0
 STREAM_FIELDS = stored_names("kind", "frame", "pose", "links", "camera", "wrap")
 ROW_FILES_FIELDS = stored_names("starts", "places", "one_each", "lacking")
 _MOST_WARNINGS = 20
+
+
+def default_folder(recording: Path) -> Path:
+    """Return `drive.cache` for `drive.yaml`."""
+    return recording.with_suffix(".cache")
+
+
+def open_cached(
+    sources: Mapping[str, StreamPlan], folder: Path, show: Show | None = None, *, force: bool = False
+) -> dict[str, Opened]:
+    """Build the entries that are missing or stale, or with `force` all of them, and map them.
+
+    An image stream gets an entry for each input that takes it, when that input is made.
+    Without `show`, the logger "sensorio.cache" says what was rebuilt and why.
+    """
+    folder = Path(folder).absolute()
+    prepare(folder)
+    prefer_scratch(folder)
+    shared = SharedReads()
+    fingerprints: dict[Path, Fingerprint] = {}
+    warned: set[str] = set()
+    opened = {}
+    for name, source in sources.items():
+        if source.is_labels:  # Labels are small, and are corrected often.
+            continue
+        if not source.is_local:  # Nothing tells whether it has changed.
+            opened[name] = open_source(source, shared)
+            continue
+        origin = "\n".join(relative_path(path, folder) for path in (source.place.file, source.path))
+        entries = StreamEntries(
+            folder,
+            name,
+            origin,
+            source.identity(),
+            partial(dependencies, source),
+            fingerprints,
+            check_entry,
+            show,
+            force,
+        )
+        entry = None if source.kind == "images" else _stream_entry(source, entries, shared)
+        if entry is None or "table" not in entry.stream:
+            opened[name] = _with_pictures(source, entries, open_source(source, shared))
+        else:
+            warn_again(name, entry, warned)
+            mapped = map_stream(entry)
+            opened[name] = replace(mapped, files=mapped.files.named(data_files(source)))
+    return opened
+
+
+def _stream_entry(source: StreamPlan, entries: StreamEntries, shared: SharedReads) -> Entry | None:
+    """Return None if the stream must be read from its source, so that an upgrade locks no read-only cache."""
+    try:
+        return entries.find_or_build(partial(write_stream, source, shared))
+    except FileError as error:
+        is_upgrade = isinstance(entries.stale_reason, OtherRevisionError)
+        if entries.show or not is_upgrade or not isinstance(error.__cause__, OSError):
+            raise
+        warn(f"stream '{source.name}' is read from its source, which is slower: {error}")
+        return None
+
+
+def _with_pictures(source: StreamPlan, entries: StreamEntries, opened: Opened) -> Opened:
+    """Let the inputs of an image stream ask for their entries."""
+    try:
+        files = dependencies(source)  # Now, since by then there may be others than those that were opened.
+    except SensorioError as error:
+        entries.say(f"its images are not cached: {error}", logging.WARNING)
+        return opened
+    items = opened.items or ()
+    time = opened.table.time
+    rows = [len(items), None if time is None else zlib.crc32(time.tobytes())]
+
+    def pictures(recipe: Recipe) -> Pictures | None:
+        for_input = replace(
+            entries,
+            suffix=" images",
+            origin=f"{entries.origin}\n{recipe.name}",
+            settings=entries.settings | recipe.settings | {"rows": rows},
+            list_files=lambda: files,
+        )
+        try:
+            entry = for_input.find_or_build(partial(write_pictures, source, items, recipe))
+        except FileError as error:
+            if entries.show:
+                raise
+            warn(f"the images of stream '{source.name}' are read from their source, which is slower: {error}")
+            return None
+        warn_again(source.name, entry, set())
+        return map_images(entry.stream["images"], entry.arrays)
+
+    return replace(opened, items=KeptImages(items, pictures))
 
 
 @contextlib.contextmanager
@@ -79,7 +196,7 @@ def write_stream(source: StreamPlan, shared: SharedReads, arrays: ArrayWriter, s
         kind = kind_of(source, shared)
         if kind == "images":  # Only opening told that, as with a ROS topic. An empty entry remembers it.
             return stream | {"facts": {"kind": kind}}
-        if kind == "table":
+        if kind == "table" and source.reading.format not in TRAJECTORIES:
             with contextlib.suppress(UnevenPartsError):  # It is then read whole.
                 return stream | _write_parts(source, shared, arrays, show)
         opened = open_source(source, shared)
@@ -96,16 +213,17 @@ def write_stream(source: StreamPlan, shared: SharedReads, arrays: ArrayWriter, s
 
 def _write_parts(source: StreamPlan, shared: SharedReads, arrays: ArrayWriter, show: Show) -> Json:
     facts: Json = {"kind": "table"}
-    tally = FileTally(source, [file_name(file) for file in data_files(source)])
+    found = locate(source)
+    tally = FileTally(source, found.paths)
 
     def tables() -> Iterator[Table]:
         rows = 0
         first = None
-        for part in table_parts(source, shared):
+        for part in table_parts(source, found, shared):
             tally.add(part)
             if first is None:
                 first = part.table
-                facts["wrap"] = table_wrap(source, first)
+                facts["wrap"] = wrap_of(source, found, first.name)
             if len(part.table):  # An empty part need not have the types of the others.
                 yield part.table
                 rows += len(part.table)
