@@ -15,7 +15,7 @@ from sensorio.capture.urls import SERIAL_OPTIONS, Url, UrlRules
 from sensorio.files.input import Input
 from sensorio.formats.base import Format, LoadedSeries, Match, Option, Reader, Series, StreamInfo, select_tables
 from sensorio.formats.chunks import FeedReader
-from sensorio.formats.writers.registry import Writer
+from sensorio.formats.writers.output import Writer
 from sensorio.spec.plc import Address, Area, Block, Plc
 from sensorio.spec.protocols import Setting
 from sensorio.table.quality import BAD_REPLY, REFUSED, TIMEOUT

@@ -21,7 +21,7 @@ import sensorio
 from sensorio.files import lines as blocks
 from sensorio.formats.ros.storage.base import unpack
 from sensorio.importers.register_maps import cells
-from sensorio.importers.register_maps.extents import ods_extent
+from sensorio.importers.register_maps.cells import ods_extent
 from sensorio.vision.labels.classes import read_names
 from tests.formats.ros.support import write_bag
 from tests.fuzz.seeds_libraries import blf_file

@@ -158,7 +158,7 @@ def input_of(file: str) -> str | IO[bytes]:
 
 def inputs_of(files: list[str]) -> list[Location | IO[bytes]]:
     """List the inputs. A shell expands `log*.bin` with log10 before log2, so names in its order get the natural one."""
-    from sensorio.files.order import live_name, natural_order
+    from sensorio.files.discovery import live_name, natural_order
     from sensorio.formats.streams import locate_logs
 
     is_series = len({re.sub(r"\d+", "0", live_name(name)) for name in files}) == 1

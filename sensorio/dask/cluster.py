@@ -61,10 +61,8 @@ def result_of(future: Any, name: str) -> Any:
     except SensorioError:
         raise
     except (Exception, CancelledError) as error:
-        problem = (
-            f"its task failed on the cluster ({type(error).__name__}: {error}); see the workers' logs, and run again"
-        )
-        raise DecodeError(problem, file=name) from error
+        problem = f"its task failed on the cluster ({type(error).__name__}: {error})"
+        raise DecodeError(f"{problem}; see the workers' logs, and run again", file=name) from error
 
 
 def submit(client: Client, build: Callable[[Show], Built], name: str) -> Callable[[Show], Built]:
@@ -94,12 +92,5 @@ def _run_recording_messages(
             result = build(lambda step: None if step.unit else progress.append(step))
         except SensorioError as error:
             result = error
-    return (
-        progress,
-        [
-            (str(warning.message), warning.category)
-            for warning in caught
-            if issubclass(warning.category, SensorioWarning)
-        ],
-        result,
-    )
+    ours = [warning for warning in caught if issubclass(warning.category, SensorioWarning)]
+    return progress, [(str(warning.message), warning.category) for warning in ours], result

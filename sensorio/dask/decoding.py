@@ -14,18 +14,21 @@ from pathlib import Path
 
 from dask.delayed import Delayed, delayed
 
+from sensorio import __version__
 from sensorio.base.errors import DecodeError, FileError, SensorioError, listing, plural
 from sensorio.base.locks import locked
+from sensorio.cache import tables
 from sensorio.cache.store import DECODER_REVISION, Json, StaleError, read_manifest, write_manifest, writing
-from sensorio.cache.tables import check_parts, read_parts, write_parts
 from sensorio.config.nodes import to_python
 from sensorio.dask.cluster import connect, result_of
 from sensorio.dask.links import Link, constant, links_of, with_ends
 from sensorio.dask.pieces import BLOCKSIZE, Verdict, split
 from sensorio.files.fingerprint import digest_of, stamp_of
 from sensorio.files.locations import Location
+from sensorio.formats.convert import write_parts
 from sensorio.formats.damage import describe_no_table
 from sensorio.formats.job import Job
+from sensorio.formats.writers.output import Output, Written
 from sensorio.spec.model import Spec
 from sensorio.table.log import Log
 
@@ -39,10 +42,8 @@ _LOCK = "lock"
 class ClusterDecode(contextlib.ExitStack):
     """The inputs of one output. From `run` until it is closed, no other run may use the work folder."""
 
-    def __init__(self, inputs: list[Location], job: Job, output: Path, release: str) -> None:
-        """`release` is the version of sensorio, since another may decode differently."""
+    def __init__(self, inputs: list[Location], job: Job, output: Path) -> None:
         super().__init__()
-        self._release = release
         self._inputs = inputs
         self._job = job.portable()
         self._output = output.resolve()
@@ -79,9 +80,8 @@ class ClusterDecode(contextlib.ExitStack):
                 except SensorioError as error:
                     errors[number] = error
                     continue
-                key = self._keys[number] = digest_of([settings, location.name, location.path, stamp, link.digest()])[
-                    :32
-                ]
+                key = digest_of([settings, location.name, location.path, stamp, link.digest()])[:32]
+                self._keys[number] = key
                 if key not in futures and not self._finished(key):
                     futures[key] = client.compute(self._task(key, location, link))
             if skipped := sum(key not in futures for key in self._keys.values()):
@@ -102,33 +102,33 @@ class ClusterDecode(contextlib.ExitStack):
             left_out = len(self._inputs) - len(self._accepted)
             say(f"Left out {left_out:,} of {plural(len(self._inputs), 'input')}", "error")
 
-    def parts(self, number: int) -> Iterator[Log]:
-        """Yield the tables of an input. A bad one has none."""
-        for piece in self._accepted.get(number, {}).get("pieces", ()):
-            folder = self._folder / piece["name"]
-            try:
-                yield from read_parts(folder)
-            except (StaleError, OSError) as error:
-                shutil.rmtree(folder, ignore_errors=True)
-                raise FileError(f"{folder} is damaged ({error}); run again to decode it anew") from error
-
-    def counted(self) -> list[str]:
-        """Name the kinds of frame that were found."""
-        return sorted({name for manifest in self._accepted.values() for name in manifest["counted"]})
-
-    def is_joined(self, kind: str) -> bool:
-        return self.made_output() and read_manifest(self._folder / _OUTPUT)["from"] == self._origin(kind)
-
-    def note_joined(self, kind: str, files: list[Path]) -> None:
-        """Remember the output, and remove the pieces of other inputs and those that killed workers left."""
-        stamps = {os.path.relpath(file.resolve(), self._output): stamp_of(file) for file in files}
-        write_manifest(self._folder / _OUTPUT, {"from": self._origin(kind), "files": stamps})
+    def join(self, output: Output) -> Written | None:
+        """Write the pieces of all valid inputs. Return None if the output holds them already."""
+        names = [location.name for location in self._inputs]
+        origin = digest_of([output.format, names, [self._keys[number] for number in self._accepted]])
+        if self.made_output() and read_manifest(self._folder / _OUTPUT)["from"] == origin:
+            return None
+        written = write_parts(self._parts(), names, self._job, output)
+        written.counted.update(name for manifest in self._accepted.values() for name in manifest["counted"])
+        stamps = {os.path.relpath(file.resolve(), self._output): stamp_of(file) for file in written.files}
+        write_manifest(self._folder / _OUTPUT, {"from": origin, "files": stamps})
         kept = (_OUTPUT, _LOCK, *self._keys.values())
         for path in self._folder.iterdir():
-            if not path.name.startswith(kept):
+            if not path.name.startswith(kept):  # A piece of another input, or one that a killed worker left.
                 shutil.rmtree(path, ignore_errors=True)
                 with contextlib.suppress(OSError):
                     path.unlink()
+        return written
+
+    def _parts(self) -> Iterator[tuple[int, Log]]:
+        for number, manifest in self._accepted.items():
+            for piece in manifest["pieces"]:
+                folder = self._folder / piece["name"]
+                try:
+                    yield from ((number, part) for part in tables.read_parts(folder))
+                except (StaleError, OSError) as error:
+                    shutil.rmtree(folder, ignore_errors=True)
+                    raise FileError(f"{folder} is damaged ({error}); run again to decode it anew") from error
 
     def _lock(self) -> None:
         def refuse() -> None:
@@ -153,18 +153,14 @@ class ClusterDecode(contextlib.ExitStack):
         elif isinstance(spec, Path):
             spec = Location(str(spec), str(spec)).stamp()
         options = repr([spec, vars(job.choice), job.options, job.format, job.surveys])
-        return digest_of([DECODER_REVISION, self._release, options])
-
-    def _origin(self, kind: str) -> str:
-        keys = [self._keys[number] for number in self._accepted]
-        return digest_of([kind, [location.name for location in self._inputs], keys])
+        return digest_of([DECODER_REVISION, __version__, options])  # Another release may decode differently.
 
     def _finished(self, key: str) -> Json | None:
         """Return an input's manifest, if all its pieces are intact."""
         try:
             manifest = read_manifest(self._folder / f"{key}.json")
             for piece in manifest["pieces"]:
-                check_parts(self._folder / piece["name"])
+                tables.check_parts(self._folder / piece["name"])
         except (StaleError, OSError):
             return None
         return manifest
@@ -189,7 +185,7 @@ class ClusterDecode(contextlib.ExitStack):
 
 def _write_piece(stem: Path, number: int, parts: Iterator[Log]) -> Json:
     folder = stem.with_name(f"{stem.name}-{number}")
-    return {"name": folder.name, "shapes": write_parts(folder, parts)}
+    return {"name": folder.name, "shapes": tables.write_parts(folder, parts)}
 
 
 def _finish(path: Path, name: str, verdict: Verdict, *pieces: Json) -> SensorioError | None:
@@ -201,3 +197,23 @@ def _finish(path: Path, name: str, verdict: Verdict, *pieces: Json) -> SensorioE
     problems = {"damage": str(verdict.damage or ""), "warnings": verdict.warnings}
     write_manifest(path, {"pieces": pieces, "counted": list(verdict.report.counts), **problems})
     return None
+
+
+def convert_on_cluster(
+    inputs: list[Location],
+    job: Job,
+    path: Path,
+    open_output: Callable[[bool], Output],
+    address: str,
+    say: Say,
+    *,
+    strict: bool,
+) -> tuple[Written | None, bool]:
+    """Return what was written, or None if the output is up to date, and whether any input failed.
+
+    `open_output` is told whether the output is still that of an earlier run, and so may be replaced.
+    """
+    with ClusterDecode(inputs, job.with_surveys(inputs), path) as batch:
+        output = open_output(batch.made_output())
+        batch.run(address, say, strict=strict)
+        return batch.join(output), batch.failed

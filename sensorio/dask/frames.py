@@ -90,10 +90,9 @@ def read(
     for location, link in zip(locations, links_of(locations, job), strict=True):
         pieces, verdict = split(location, job, step, _FrameSchema(name, sample, None).frame, link)
         announced = delayed(_announce)(verdict, on_damage)
-        partitions += [
-            delayed(_FrameSchema.finish)(shared, piece, constant(location.name), announced) for piece in pieces
-        ]
-        problems.append(delayed(_problems)(constant(location.name), verdict))
+        file = constant(location.name)
+        partitions += [delayed(_FrameSchema.finish)(shared, piece, file, announced) for piece in pieces]
+        problems.append(delayed(_problems)(file, verdict))
     with dask.config.set({"dataframe.convert-string": False}):  # Text keeps the type that `to_pandas` gives it.
         meta = schema.finish(None, names[0])
         meta = clear_known_categories(meta, list(sample.select_dtypes("category")))
@@ -164,9 +163,8 @@ class _FrameSchema:
     def _typed(self, frame: pd.DataFrame) -> pd.DataFrame:
         found, wanted = _column_kinds(frame), _column_kinds(self.sample)
         if found != wanted:
-            other = (
-                listing(dict.fromkeys(str(name) for name, _ in sorted(set(found) ^ set(wanted))), 6) or "their order"
-            )
+            differing = dict.fromkeys(str(name) for name, _ in sorted(set(found) ^ set(wanted)))
+            other = listing(differing, 6) or "their order"
             advice = "read it by itself, or choose columns that all files share"
             raise DecodeError(f"'{self.name}' has other columns than in the first file ({other}); {advice}")
         # A missing value that nothing foretold keeps its nullable type, since no number may stand in for it.

@@ -21,9 +21,9 @@ from dask.task_spec import DataNode
 from sensorio.base.errors import COLLECTED, SensorioError
 from sensorio.files.input import Input
 from sensorio.files.locations import Location
-from sensorio.formats.file_reader import FileReader, Handover
 from sensorio.formats.job import Job
 from sensorio.formats.registry import open_file
+from sensorio.formats.streams import FileReader, Handover
 from sensorio.table.log import Log
 
 _START = 1 << 18
@@ -156,11 +156,11 @@ def with_ends(locations: Sequence[Location], job: Job) -> Job:
 
     def parts() -> Iterator[Log]:
         handover = Handover()
-        for one in _inputs(locations, job):
-            link = Link(handover, one.following)
-            if handover.tail and one.is_empty():
+        for linked in _inputs(locations, job):
+            link = Link(handover, linked.following)
+            if handover.tail and linked.is_empty():
                 continue
-            with contextlib.suppress(SensorioError), link.reader(one.location, one.job) as reader:
+            with contextlib.suppress(SensorioError), link.reader(linked.location, linked.job) as reader:
                 yield from reader.parts(keep_reports=False)
                 handover = reader.after
 

@@ -51,9 +51,9 @@ def _named(location: Location) -> Iterator[None]:
         yield
     except DecodeError as error:
         raise DecodeError(error.message, error.offset, location.name) from None
+    except (FileError, OptionError):  # These name the input already.
+        raise
     except SensorioError as error:
-        if isinstance(error, FileError | OptionError):  # These name the input already.
-            raise
         raise DecodeError(str(error), file=location.name) from None
 
 
@@ -79,9 +79,8 @@ class WholeInput:
                 gaps = gaps_of(report)
                 rows = gaps.rows.copy()
                 rows[:, 0] = np.maximum(0, rows[:, 0] - len(reader.before.tail))
-                return result, Verdict(
-                    with_gaps(report, Gaps(rows, gaps.reasons)), reader.damage(), warnings=tuple(warnings)
-                )
+                report = with_gaps(report, Gaps(rows, gaps.reasons))
+                return result, Verdict(report, reader.damage(), warnings=tuple(warnings))
         except SensorioError as error:
             return None, Verdict(failure=error)
         finally:
@@ -149,9 +148,8 @@ def split(
         return [result[0]], result[1]
     shared = constant(cut)
     numbers = range(cut.ranges.count)
-    result = delayed(SplitInput.reconcile)(
-        shared, link, *(delayed(SplitInput.survey)(shared, number) for number in numbers)
-    )
+    surveys = [delayed(SplitInput.survey)(shared, number) for number in numbers]
+    result = delayed(SplitInput.reconcile)(shared, link, *surveys)
     carries = result[0]
     pieces = [delayed(SplitInput.decode)(shared, maker, number, carries) for number in numbers]
     linked = delayed(_decode_if_linked)(constant(whole), maker, link)

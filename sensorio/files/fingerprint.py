@@ -1,4 +1,4 @@
-"""Tell whether a file has changed.
+"""Tell whether a file has changed, and which files are equal.
 
 Content decides: a file is known by its SHA-256. Its stamp, which is its size, inode and times, spares reading it again.
 One of those times, that of the last change of any kind, cannot be set back by a program.
@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import time
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -103,3 +105,36 @@ def describe_files(
     except OSError as error:
         raise FileError(f"cannot read {error.filename} to see what it holds: {error.strerror}") from error
     return [{"name": path.name, "size": sizes[path], **known[path]._asdict()} for path in paths]
+
+
+_HEAD_BYTES = 4096
+
+
+def equal_files(files: Iterable[Path], wanted: Callable[[list[Path]], bool]) -> list[list[Path]]:
+    """Group files that have the same bytes. Only those of equal size are opened, and few are read whole.
+
+    Args:
+        files: Empty and unreadable ones are left out.
+        wanted: Whether a group matters. If it does not, no part of it may.
+    """
+
+    def divided(groups: list[list[Path]], key: Callable[[Path], Hashable]) -> list[list[Path]]:
+        parts = defaultdict(list)
+        for number, group in enumerate(groups):
+            for file in group:
+                parts[number, key(file)].append(file)
+        return [part for part in parts.values() if wanted(part)]
+
+    sizes = {file: file.stat().st_size for file in files if file.is_file() and os.access(file, os.R_OK)}
+    groups = divided([[file for file, size in sizes.items() if size]], sizes.__getitem__)
+    links = [group for group in groups if all(map(group[0].samefile, group))]
+    groups = divided([group for group in groups if not all(map(group[0].samefile, group))], _head)
+    unsure = [file for group in groups for file in group]
+    records = describe_files(unsure, {})
+    digests = {file: record["sha256"] for file, record in zip(unsure, records, strict=True)}
+    return links + divided(groups, digests.__getitem__)
+
+
+def _head(path: Path) -> int:
+    with path.open("rb") as file:
+        return hash(file.read(_HEAD_BYTES))

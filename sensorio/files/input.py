@@ -21,10 +21,9 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import FileError, UsageError
 from sensorio.base.limits import check_unpacked
 from sensorio.files.compression import Decompressor, codec_of
-from sensorio.files.locations import Location, is_url, locate
+from sensorio.files.discovery import live_name
+from sensorio.files.locations import Location, is_url, locate, without_secrets
 from sensorio.files.mapping import guard, map_input, shrunk
-from sensorio.files.order import live_name
-from sensorio.files.remote import without_secrets
 
 Opener: TypeAlias = Callable[[], contextlib.AbstractContextManager["Input"]]
 
@@ -265,12 +264,13 @@ def open_input(source: InputLike, claim: Claim | None = None) -> Iterator[Input]
         source = found[0]
     elif isinstance(source, str | os.PathLike):
         source = Location(os.fspath(source), str(Path(source).absolute()))
-    if isinstance(source, Location):
-        with _open_location(source, claim) as opened:
-            yield opened
+    if isinstance(source, Location) and source.is_folder():
+        yield from _open_folder(source, claim)
+    elif isinstance(source, Location):
+        yield from _open_local(source) if source.is_local else _open_remote(source)
     elif isinstance(source, Concatenation):
-        with _ConcatenatedInput(source) as opened:
-            yield opened
+        with _ConcatenatedInput(source) as concatenated:
+            yield concatenated
     elif isinstance(source, bytes | bytearray | memoryview | mmap.mmap | np.ndarray):
         if isinstance(source, np.ndarray) and source.dtype.kind in "OTMm":
             raise UsageError(f"the source is an array of {source.dtype}; give one of uint8, or bytes")
@@ -281,9 +281,8 @@ def open_input(source: InputLike, claim: Claim | None = None) -> Iterator[Input]
         yield opened
     elif hasattr(source, "read") and not isinstance(source, io.TextIOBase):
         name = getattr(source, "name", None)
-        start = (
-            source.tell() if isinstance(source, _PLAIN_STREAMS) and not source.closed and source.seekable() else None
-        )
+        can_seek = isinstance(source, _PLAIN_STREAMS) and not source.closed and source.seekable()
+        start = source.tell() if can_seek else None
         opened = Input(source, name if isinstance(name, str) else "<stream>")
         opened.reopen = None if start is None else partial(_reread, source, start)
         yield opened
@@ -302,13 +301,6 @@ def _reread(stream: IO[bytes], start: int) -> Iterator[Input]:
         stream.seek(position)
 
 
-def _open_location(location: Location, claim: Claim | None) -> contextlib.AbstractContextManager[Input]:
-    if location.is_folder():
-        return _open_folder(location, claim)
-    return _open_local(location) if location.is_local else _open_remote(location)
-
-
-@contextlib.contextmanager
 def _open_local(location: Location) -> Iterator[Input]:
     path = Path(location.path)
     try:
@@ -326,7 +318,6 @@ def _open_local(location: Location) -> Iterator[Input]:
             yield opened
 
 
-@contextlib.contextmanager
 def _open_remote(location: Location) -> Iterator[Input]:
     with location.stream() as stream, Input(stream, location.name, size=stream.size) as opened:
         if stream.is_web and re.match(rb"(?i)\s*<(!doctype html|html)", opened.head):
@@ -337,7 +328,6 @@ def _open_remote(location: Location) -> Iterator[Input]:
         yield opened
 
 
-@contextlib.contextmanager
 def _open_folder(location: Location, claim: Claim | None) -> Iterator[Input]:
     if claim is None:
         raise FileError(f"{location.name} is a folder; name a file")
@@ -356,7 +346,7 @@ def _open_folder(location: Location, claim: Claim | None) -> Iterator[Input]:
             return
         folder = Path(location.path)
         if not location.is_local:  # Copy nothing else that it may hold.
-            wanted = {name: files[name] for name in (*claimed.names, *claimed.companions) if name in files}
+            wanted = {name: files[name].path for name in (*claimed.names, *claimed.companions) if name in files}
             folder = stack.enter_context(location.copied(wanted))
         opened = Input(io.BytesIO(), location.name, None, size, folder)
         opened.reopen = partial(open_input, Location(location.name, str(folder)), claim)

@@ -16,9 +16,9 @@ from sensorio.base.errors import COLLECTED
 from sensorio.base.times import NO_TIME
 from sensorio.decode.selection import Choice
 from sensorio.decode.time_range import end_of
+from sensorio.files.discovery import live_name
 from sensorio.files.input import Input
 from sensorio.files.locations import Location
-from sensorio.files.order import live_name
 from sensorio.formats.base import Reader
 from sensorio.formats.registry import claim_names, open_reader
 from sensorio.spec.load.api import SpecLike, builtin_specs, load_spec
@@ -51,11 +51,10 @@ class Job:
 
     def for_series(self, names: Sequence[str]) -> Job:
         """Return the job for files that are pieces of one log, if their names differ only in numbers or endings."""
-        stems = {re.sub(r"\d+", "0", Path(live_name(Path(name).name)).stem) for name in names}
-        if self.table_name or len(names) < 2 or len(stems) > 1:
+        stems = [Path(live_name(Path(name).name)).stem for name in names]
+        if self.table_name or len(names) < 2 or len({re.sub(r"\d+", "0", stem) for stem in stems}) > 1:
             return self
-        first, *others = (Path(live_name(Path(name).name)).stem for name in names)
-        shared = first if set(others) == {first} else re.sub(r"[-_. T]*\d[-_. T\dZ]*", "_", first).strip("_")
+        shared = stems[0] if len(set(stems)) == 1 else re.sub(r"[-_. T]*\d[-_. T\dZ]*", "_", stems[0]).strip("_")
         return replace(self, table_name=shared or "table")
 
     def with_surveys(self, locations: Sequence[Location]) -> Job:

@@ -44,7 +44,7 @@ FRAMES = bytes.fromhex("aa 01 01 05 07  aa 02 03 01 08 09 17")
 
 @pytest.fixture(autouse=True)
 def files(run, monkeypatch):
-    monkeypatch.setattr("sensorio.formats.file_reader.FileReader.parts.__defaults__", (25,))  # A part for each record.
+    monkeypatch.setattr("sensorio.formats.streams.FileReader.parts.__defaults__", (25,))  # A part for each record.
     Path("box.yaml").write_text(SPEC)
     Path("box.bin").write_bytes(DATA)
     Path("link.yaml").write_text(FRAMED)

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import sensorio
-from sensorio.files.order import natural_order
+from sensorio.files.discovery import natural_order
 from tests.cli.conftest import run as run
 
 PLAIN = """{sensorio: 1, name: imu, endian: little, layout: packed, %s

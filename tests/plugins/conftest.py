@@ -8,7 +8,7 @@ import hatchling.build
 import pytest
 
 from sensorio.formats.registry import FORMATS, _added_formats, format_named
-from sensorio.formats.writers.registry import WRITERS
+from sensorio.formats.writers.output import WRITERS
 from sensorio.spec.protocols import PROTOCOLS
 from tests.cli.conftest import run  # noqa: F401
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import sensorio
-from sensorio.formats.writers.registry import WRITERS
+from sensorio.formats.writers.output import WRITERS
 
 NO_TIME = -(2**63)
 UNIX = 1_710_510_330_123_456_789  # date -u -d 2024-03-15T13:45:30 +%s

@@ -17,8 +17,7 @@ from sensorio.analysis.diagnose.record_trials import EFFECTIVE_ROWS, FEWEST_ROWS
 from sensorio.analysis.diagnose.stream_trials import stream_trials
 from sensorio.base.errors import UsageError, listing, plural
 from sensorio.files.input import Input, InputLike
-from sensorio.formats.damage import describe_no_table
-from sensorio.formats.hints import other_content
+from sensorio.formats.damage import describe_no_table, other_content
 from sensorio.formats.raw.recognition import choose_spec
 from sensorio.formats.registry import format_of, open_file
 from sensorio.spec.load.api import SpecLike, load_spec

@@ -33,7 +33,7 @@ from sensorio.decode.scan_plan import ScanPlan
 from sensorio.decode.selection import plan_of
 from sensorio.decode.splitter import FrameCutter, RecordCutter, longer_payload_note, short_payload_reason
 from sensorio.decode.table_plan import Parts, TablePlan
-from sensorio.formats.hints import near_misses
+from sensorio.formats.damage import near_misses
 from sensorio.formats.raw.recognition import valid_share
 from sensorio.spec.memo import compiled
 from sensorio.spec.messages import Message

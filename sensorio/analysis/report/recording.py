@@ -24,9 +24,8 @@ from sensorio.base.mapped import allocate, blocks
 from sensorio.base.markup import shortened, table, tag
 from sensorio.base.times import NO_TIME, format_duration
 from sensorio.formats.chunks import FeedReader
-from sensorio.formats.file_reader import FileReader
 from sensorio.formats.registry import open_file
-from sensorio.formats.streams import FileStream
+from sensorio.formats.streams import FileReader, FileStream
 from sensorio.recording.config.stream import StreamPlan
 from sensorio.recording.inputs.scene.cloud import CloudInput
 from sensorio.recording.inputs.scene.image import ImageInput

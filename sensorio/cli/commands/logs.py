@@ -187,7 +187,7 @@ def decode(
             result = convert(inputs, job, open_output(), strict=strict, progress=progress)
         _show_written(result, job, output)
         return
-    from sensorio.dask.convert import convert_on_cluster
+    from sensorio.dask.decoding import convert_on_cluster
 
     locations = [source for source in inputs if isinstance(source, Location)]
     written, has_failed = convert_on_cluster(locations, job, Path(output), open_output, scheduler, say, strict=strict)

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
 from sensorio.base.errors import DecodeError, UsageError
+from sensorio.files.input import Input
 from sensorio.formats.base import Format, Match, Reader
 from sensorio.formats.can.database import describes_can
 from sensorio.formats.chunks import FeedReader
 from sensorio.spec.load.api import SpecLike, load_spec
 from sensorio.spec.model import Spec
-
-if TYPE_CHECKING:
-    from sensorio.files.input import Input
 
 
 class CanLog(Format):

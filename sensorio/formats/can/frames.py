@@ -21,7 +21,7 @@ from sensorio.formats.can.kernels import ERROR, EXTENDED, HEAD, REMOTE
 from sensorio.spec.memo import compiled
 from sensorio.spec.messages import Message
 from sensorio.spec.model import Spec
-from sensorio.table.table import Table
+from sensorio.table.table import Table, columns_of
 
 EPOCH_STAMPS = 10**18
 """Times from here on, 2001 or 31 years of running, are taken for dates."""
@@ -123,9 +123,9 @@ class CanTables:
             if (table := tables.get(message.name)) is not None:
                 if message.time and message.time.terms[0][0] == LOG_TIME:
                     table.clock = table.clock or clock
-                if channels and (column := table._columns.get("channel")) and not column.meaning.enum:
+                if channels and (column := columns_of(table).get("channel")) and not column.meaning.enum:
                     meaning = replace(column.meaning, enum=tuple(sorted(channels.items())))
-                    table._columns["channel"] = replace(column, meaning=meaning)
+                    columns_of(table)["channel"] = replace(column, meaning=meaning)
         return tables
 
     def _sort(self, records: Array, starts: Array) -> tuple[dict[int, tuple[Array, Array]], Counter[str]]:

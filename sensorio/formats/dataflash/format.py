@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
+from sensorio.files.input import Input
 from sensorio.formats.base import Format, Match, Reader
 from sensorio.formats.chunks import FeedReader
-
-if TYPE_CHECKING:
-    from sensorio.files.input import Input
-    from sensorio.spec.load.api import SpecLike
+from sensorio.spec.load.api import SpecLike
 
 _FMT_RECORD = re.compile(
     rb"\xa3\x95\x80(?:\x80\x59|[^\x80][^\0-\2])"  # The type that it defines, and the size of that.

@@ -86,9 +86,8 @@ class DataFlashDecoder(DefinedFormat):
         for start in (place for places in threads.run(search, threads.split(len(data), len(data))) for place in places):
             record = bytes(data[start : start + FMT_SIZE + 2])
             if record not in parsed:
-                parsed[record] = (
-                    FmtRecord.parse(record) if SYNC.startswith(record[FMT_SIZE:]) or _is_whole(record) else None
-                )
+                is_confirmed = SYNC.startswith(record[FMT_SIZE:]) or _is_whole(record)
+                parsed[record] = FmtRecord.parse(record) if is_confirmed else None
             if (definition := parsed[record]) and definition.number != FMT:
                 found.append((start, definition))
         return found

@@ -18,7 +18,7 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, Place, SpecError, listing, plural
 from sensorio.base.numbers import plain_number
 from sensorio.files.cut_lines import CELLS_COMPARED, describe_end, is_cut, is_filled
-from sensorio.files.order import natural_order
+from sensorio.files.discovery import natural_order
 from sensorio.formats.labels.discovery import DatasetTree
 from sensorio.vision.images import read_size
 from sensorio.vision.labels.classes import (

@@ -16,8 +16,8 @@ import numpy as np
 from sensorio.base.arrays import Array
 from sensorio.base.errors import FileError, Place, SpecError, listing
 from sensorio.base.optional import require
+from sensorio.files.discovery import natural_order
 from sensorio.files.encoding import ascii_only, read_text
-from sensorio.files.order import natural_order
 from sensorio.formats.labels.builder import (
     BadObjectError,
     LabelBuilder,

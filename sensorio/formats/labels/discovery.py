@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from sensorio.base.errors import FileError
-from sensorio.files.order import natural_order
+from sensorio.files.discovery import natural_order
 from sensorio.vision.images import EXTENSIONS
 from sensorio.vision.labels.classes import read_text
 

@@ -10,8 +10,8 @@ from sensorio.base.errors import Place, SpecError, listing, plural
 from sensorio.files.cut_lines import is_cut
 from sensorio.files.delimited import Row as Cells
 from sensorio.files.delimited import find_delimiter, split_rows
+from sensorio.files.discovery import natural_order
 from sensorio.files.lines import TextFile
-from sensorio.files.order import natural_order
 from sensorio.files.split_names import SPLIT_OF_WORD
 from sensorio.formats.labels.builder import LabelBuilder, LabelObject
 from sensorio.formats.labels.discovery import DatasetTree, is_image, stem_of

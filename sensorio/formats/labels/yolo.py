@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from sensorio.base.errors import FileError, plural
-from sensorio.files.order import natural_order
+from sensorio.files.discovery import natural_order
 from sensorio.formats.labels.builder import BadObjectError, LabelBuilder, LabelObject, bounds, numbers
 from sensorio.formats.labels.discovery import DatasetTree
 from sensorio.vision.labels.classes import SourceClass, declared_in, read_text, read_yaml

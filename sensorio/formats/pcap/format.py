@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
+from sensorio.files.input import Input
 from sensorio.formats.base import Format, Match, Option, Reader
 from sensorio.formats.pcap.magic import is_pcap
-
-if TYPE_CHECKING:
-    from sensorio.files.input import Input
-    from sensorio.spec.load.api import SpecLike
+from sensorio.spec.load.api import SpecLike
 
 PORT = Option("For a pcap: the UDP port that the data is sent to.", int, minimum=0, maximum=65535)
 

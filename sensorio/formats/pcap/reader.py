@@ -19,7 +19,7 @@ from sensorio.decode.selection import Choice
 from sensorio.files.input import Input
 from sensorio.formats.chunks import FeedReader
 from sensorio.formats.packets import PacketStream
-from sensorio.formats.pcap.datagrams import Reassembler
+from sensorio.formats.pcap.kernels import datagrams as d
 from sensorio.formats.pcap.kernels import packets as k
 from sensorio.formats.pcap.magic import BIG_ENDIAN, CLASSIC, SECTION_MARK
 from sensorio.formats.pcap.senders import SenderStreams, SenderSurvey, feed_datagrams
@@ -27,6 +27,62 @@ from sensorio.formats.sio.sensors import OrderedLedger
 from sensorio.spec.load.api import SpecLike, load_spec
 from sensorio.spec.model import Spec
 from sensorio.table.log import Log
+
+
+class Reassembler:
+    """Turns packets into UDP datagrams, in the order of their completion: copies are marked and IP fragments joined.
+
+    The result is the same however the capture is chunked. The bytes of fragments that wait stay with the caller.
+    """
+
+    def __init__(self) -> None:
+        self._recent = np.zeros((d.SETS * d.WAYS, d.RECENT_COLUMNS), np.int64)
+        self._flows = np.zeros((d.FLOWS, d.FLOW_COLUMNS), np.int64)
+        self._waiting = np.empty((0, k.ITEM_COLUMNS), np.int64)
+        self._settled: list[Array] = []
+        self._offset = 0
+
+    def feed(self, data: Array, items: Array, walked: int, final: bool) -> tuple[Array, int]:
+        """Take the new items of `data`, which end at `walked`.
+
+        Returns:
+            The items that are settled, and how many bytes of `data` the next call does not need. A joined datagram
+            is a DATAGRAM and its CONTINUATIONs. The fragments of an incomplete one keep their kinds.
+        """
+        if items[:, k.VIEW].any():
+            d.mark_copies(data, self._offset, items, self._recent, self._flows)
+        kinds = items[:, k.KIND]
+        is_fragment = (kinds == k.FIRST_FRAGMENT) | (kinds == k.LATER_FRAGMENT)
+        if len(self._waiting) or is_fragment.any():
+            fragments = np.concatenate([self._waiting, items.compress(is_fragment, axis=0)])
+            items = self._join(data, fragments, items.compress(~is_fragment, axis=0), walked, final)
+        used = int(self._waiting[0, k.IP]) if len(self._waiting) else walked
+        # A part that accounts for no bytes is passed over by readers, so it must have nothing else to tell.
+        self._settled.append(items)
+        if not used and not final:
+            return items[:0], 0
+        if len(self._settled) > 1:
+            items = np.concatenate(self._settled)
+        self._settled = []
+        self._waiting[:, [k.START, k.IP]] -= used
+        self._offset += used
+        return items, used
+
+    def _join(self, data: Array, fragments: Array, others: Array, walked: int, final: bool) -> Array:
+        facts = np.empty((len(fragments), d.FRAGMENT_COLUMNS), np.int64)
+        d.describe_fragments(data, fragments, facts)
+        d.join_fragments(data, np.argsort(facts[:, d.KEY], kind="stable"), walked, final, fragments, facts)
+        outcomes = facts[:, d.OUTCOME]
+        self._waiting = fragments[outcomes == d.WAITING]
+        completing = np.where(outcomes >= 0, outcomes, np.arange(len(fragments)))
+        # A fragment starts less than 2^16 bytes into its datagram.
+        fragment_ranks = fragments[completing, k.START] << 16 | facts[:, d.BEGIN]
+        ranks = np.concatenate([fragment_ranks, others[:, k.START] << 16])
+        settled = np.concatenate([outcomes != d.WAITING, np.ones(len(others), bool)])
+        order = np.argsort(ranks, kind="stable")
+        rows: Array = np.concatenate([fragments, others]).take(order[settled[order]], axis=0)
+        return rows
+
 
 _INCOMPLETE = "some of this datagram's IP fragments are missing from the capture, or cut short"
 LOSSES = {
@@ -82,9 +138,8 @@ class Records:
             return 0
         big, rate = CLASSIC[head[:4]]
         self._state[[k.BIG, k.RATE]] = big, rate
-        self._interfaces = [
-            (int.from_bytes(head[20:24], "big" if big else "little") & 0xFFFF, Fraction(SECOND, rate), 0)
-        ]
+        link = int.from_bytes(head[20:24], "big" if big else "little") & 0xFFFF
+        self._interfaces = [(link, Fraction(SECOND, rate), 0)]
         return 24
 
     def _describe(self, block: bytes) -> None:
@@ -115,11 +170,6 @@ def name_ports(ports: Counter[int]) -> str:
     return listing((f"{port} ({count:,})" for port, count in ports.most_common()), 8) or "none"
 
 
-def ports_in(head: bytes) -> str:
-    """Name the ports that datagrams go to near the start."""
-    return name_ports(port_counts(Records().find(np.frombuffer(head, np.uint8), False)[0]))
-
-
 def _items_of(source: Input) -> Iterator[Array]:
     """Walk a capture in bounded memory."""
     records = Records()
@@ -143,7 +193,8 @@ class PcapReader(FeedReader):
     def __init__(self, source: Input, given: SpecLike | None, port: int | None) -> None:
         if given is None:
             advice = "pass the spec of its UDP payloads (--spec), and their port (--port) if there are several"
-            problem = f"this is a network capture, with datagrams to {ports_in(source.head)}"
+            items, _ = Records().find(np.frombuffer(source.head, np.uint8), False)
+            problem = f"this is a network capture, with datagrams to {name_ports(port_counts(items))}"
             raise DecodeError(f"{problem}; {advice}", file=source.name)
         spec = load_spec(given)
         super().__init__(source, lambda select: PcapDecoder(spec, select, port, source), f"{spec.name} in a pcap")

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
+from sensorio.files.input import Input
 from sensorio.formats.base import Format, Match, Reader
-
-if TYPE_CHECKING:
-    from sensorio.files.input import Input
-    from sensorio.spec.load.api import SpecLike
+from sensorio.spec.load.api import SpecLike
 
 _NMEA = re.compile(rb"\$[A-Z]{5},[ -~]*\*[0-9A-F]{2}\r?\n\$[A-Z]")
 

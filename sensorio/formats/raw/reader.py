@@ -10,9 +10,23 @@ from sensorio.decode.ranges import Ranges
 from sensorio.decode.selection import Choice
 from sensorio.files.input import Input
 from sensorio.formats.chunks import FeedReader
-from sensorio.formats.raw.plain_text import TextRefuser, text_problem
+from sensorio.formats.raw.recognition import text_problem
 from sensorio.formats.raw.seams import Seam
 from sensorio.spec.model import Spec
+from sensorio.table.log import Log
+
+
+class _TextRefuser(Decoder):
+    """Reports the whole input as one gap, as is done for a file with no frames."""
+
+    def __init__(self, spec: Spec, choice: Choice, reason: str) -> None:
+        super().__init__(spec, choice)
+        self._reason = reason
+
+    def feed(self, data: Array, final: bool, cut_off: str = "") -> tuple[Log, int]:
+        empty, _ = super().feed(data[:0], False)
+        self.ledger.skip(0, len(data), self._reason)
+        return Log(dict(empty), self.ledger.close(len(data), final)), len(data)
 
 
 class SpecReader(FeedReader):
@@ -29,7 +43,7 @@ class SpecReader(FeedReader):
 
     def _new_decoder(self, select: Choice) -> Decoder:
         if self._text_problem:
-            return TextRefuser(self.spec, select, self._text_problem)
+            return _TextRefuser(self.spec, select, self._text_problem)
         return Decoder(self.spec, select)
 
     def split(self, select: Choice, size: int, step: int, fetch: Callable[[int, int], Array]) -> Ranges | None:

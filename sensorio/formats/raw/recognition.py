@@ -1,21 +1,119 @@
-"""Find the spec of bare frames: the built-in one that fits the content, and whether a tlog wraps them."""
+"""Tell what bare bytes are: the frames of a built-in spec, frames in a tlog, or text that no spec describes."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from sensorio.base.errors import DecodeError, listing
+from sensorio.base.errors import DecodeError, Place, listing
+from sensorio.config.convert import ConfigReader
+from sensorio.config.nodes import from_keys, to_python
 from sensorio.decode.frames import find_frames
 from sensorio.decode.scan_plan import ScanPlan
 from sensorio.files.encoding import FILLER, ascii_only
 from sensorio.files.input import Input
-from sensorio.formats.raw import tlog
-from sensorio.spec.load.api import SpecLike, load_spec
+from sensorio.spec.load.api import SpecLike, load_spec, variant
+from sensorio.spec.load.time import load_time, time_section
 from sensorio.spec.memo import compiled
 from sensorio.spec.model import Spec
+
+HEX_TEXT = "this is hex text, not the bytes that it spells; convert it first, as `xxd -r -p` does for plain pairs"
+PLAIN_TEXT = "this is plain text, and the spec describes binary records; check that it is the right file"
+
+_TEXT_SAMPLE = 4096
+_SHORTEST_TEXT = 32
+_PRINTABLE = bytes(range(32, 127)) + b"\t\r\n"
+_HEX_WORD = re.compile(rb"(?<![\w.])(?:0x|\\x|S\d)?(?:[0-9a-f]{2})+(?![\w.])|\\x[0-9a-f]{2}", re.IGNORECASE)
+
+
+def text_problem(spec: Spec, head: bytes) -> str | None:
+    """Return why these first bytes are text, if they are. Read as records, it would give plausible numbers."""
+    sample = head[spec.header.size if spec.header else 0 :][:_TEXT_SAMPLE]
+    if head.startswith((b"\xff\xfe", b"\xef\xbb\xbf")):  # As Windows tools save text.
+        sample = head[2:_TEXT_SAMPLE].lstrip(b"\xbf").replace(b"\0", b"")
+    # A slow 8-bit signal can stay among the printable codes, but it has no line ends and few values.
+    is_text = len(set(sample)) >= 8 and not sample.translate(None, _PRINTABLE)
+    if len(sample) < _SHORTEST_TEXT or not is_text or _describes_text(spec, sample):
+        return None
+    hex_share = sum(map(len, _HEX_WORD.findall(sample))) / max(1, len(b"".join(sample.split())))
+    mixes_digits_and_letters = re.search(rb"\d[a-fA-F]", sample) and re.search(rb"[a-fA-F]\d", sample)
+    if hex_share > 0.5 and (mixes_digits_and_letters or b" " in sample):
+        return HEX_TEXT
+    return PLAIN_TEXT if b"\n" in sample and not spec.framings else None
+
+
+def _describes_text(spec: Spec, sample: bytes) -> bool:
+    if spec.framings:
+        return any(framing.sync and framing.sync in sample for framing in spec.framings)
+    struct = spec.record.struct
+    text_bytes = sum(leaf.end - leaf.position // 8 for leaf in struct.leaves.values() if leaf.field.is_text)
+    return 2 * text_bytes >= spec.size or any(repeat.is_text for repeat in struct.repeats)
+
+
+_TIME = {"field": "log_time", "clock": "utc"}
+_LATEST_STAMP = 1 << 53
+"""In microseconds, the year 2255. Nearly every stamp is later when read in the wrong byte order."""
+
+
+def takes_tlog(spec: Spec) -> bool:
+    """Tell MAVLink, whose `.tlog` container has the recording computer's time before each frame."""
+    return any(
+        framing.sync in (b"\xfd", b"\xfe") and not framing.sync_at and framing.checksum for framing in spec.framings
+    )
+
+
+def as_tlog(spec: Spec, sample: bytes = b"") -> Spec:
+    """Return the spec with the time before each frame, as the time of every message.
+
+    Stamps are big-endian, unless those in `sample` are little-endian, as old versions of QGroundControl wrote them.
+    """
+    usual = compiled(spec, _big_endian)
+    if usual is not spec and _has_little_endian_stamps(usual, sample):
+        return compiled(spec, _little_endian)
+    return usual
+
+
+def _has_little_endian_stamps(spec: Spec, sample: bytes) -> bool:
+    plan = compiled(spec, ScanPlan)
+    data = np.frombuffer(sample, np.uint8)
+    found, _ = find_frames(plan, data, 0, True)
+    starts = [rows.starts for kind, rows in found.items() if kind in plan.routes]
+    if not starts:
+        return False
+    stamps = data[np.concatenate(starts)[:, None] + np.arange(8)]
+    big, little = (np.count_nonzero(stamps.view(dtype) < _LATEST_STAMP) for dtype in (">u8", "<u8"))
+    return bool(little > big)
+
+
+def _big_endian(spec: Spec) -> Spec:
+    return _prefixed(spec, "big")
+
+
+def _little_endian(spec: Spec) -> Spec:
+    return _prefixed(spec, "little")
+
+
+def _prefixed(spec: Spec, endian: str) -> Spec:
+    """Only the framings are compiled again, since a dialect has hundreds of messages."""
+    listed = to_python(spec.document.values["framing"])
+    prefix = [{"log_time": {"type": "u64", "endian": endian, "unit": "us"}}]
+    framings = [{**keys, "prefix": prefix} for keys in (listed if isinstance(listed, list) else [listed])]
+    changes = {"framing": framings, "messages": None, "time": None}
+    bare = variant(spec, **changes, types=None) or variant(spec, **changes)
+    if bare is None:
+        return spec
+    section = time_section(ConfigReader(), from_keys(_TIME, Place("<tlog>")))
+    time = load_time(section, bare.framings[0].columns)
+    new = {id(old): framing for old, framing in zip(spec.framings, bare.framings, strict=True)}
+    messages = {}
+    for name, message in spec.messages.items():
+        others = tuple(new[id(other)] for other in message.other_framings)
+        messages[name] = replace(message, time=time, framing=new[id(message.framing)], other_framings=others)
+    return replace(spec, framings=bare.framings, messages=messages)
+
 
 RECOGNISED = ("ubx", "sbf", "sio", "xsens", "ccsds")
 """The built-in specs that content can point to, the commonest first. Bare records have no mark to tell them by."""
@@ -38,8 +136,8 @@ def choose_spec(source: Input, given: SpecLike | None) -> Spec:
     spec = spec_for(source, given)
     sample = source.head[:_SAMPLE]
     # Read as a tlog, bare frames hardly ever fit; read as bare frames, a tlog leaves 8 bytes between each two.
-    if tlog.takes_tlog(spec) and valid_share(tlog.as_tlog(spec), sample) > valid_share(spec, sample):
-        return tlog.as_tlog(spec, sample)
+    if takes_tlog(spec) and valid_share(as_tlog(spec), sample) > valid_share(spec, sample):
+        return as_tlog(spec, sample)
     return spec
 
 

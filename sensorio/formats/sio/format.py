@@ -7,9 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sensorio.files.discovery import data_names
+from sensorio.files.discovery import data_names, without_compression
 from sensorio.files.input import Input, InputLike, open_input
-from sensorio.files.order import without_compression
 from sensorio.formats.base import Format, Match, Reader
 from sensorio.formats.chunks import FeedReader
 from sensorio.formats.sio import layout as sio

@@ -12,12 +12,43 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sensorio.base.arrays import Array
+from sensorio.base.numbers import GROUPING, IP_ADDRESS, NUMBER
 from sensorio.base.threads import thread_count
 from sensorio.formats.tabular.cells import Cells, NotPlainError, mask, matches, without
 from sensorio.formats.tabular.dates import DateReader
-from sensorio.formats.tabular.numbers import WHOLE, marks_shown, plain_digits, to_numbers, written_with
 from sensorio.formats.tabular.options import MISSING, TextOptions, TimeColumn
 from sensorio.formats.tabular.time_column import TimeReader
+
+WHOLE = r"-?\d+"
+
+
+def written_with(words: pa.Array, mark: str) -> Array:
+    """Return True for each word that is a number if `mark` is the decimal mark."""
+    return matches(words, NUMBER[mark]) & ~matches(words, IP_ADDRESS)
+
+
+def marks_shown(words: pa.Array) -> set[str]:
+    """Return the decimal marks that a column of numbers needs. `1.234` needs neither, since it may be a thousand and more."""
+    point, comma = written_with(words, "."), written_with(words, ",")
+    if 2 * (point | comma).sum() < len(words):
+        return set()
+    return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
+
+
+def plain_digits(words: pa.Array, mark: str) -> pa.Array:
+    """Rewrite numbers with a point and no grouping."""
+    words = pc.replace_substring_regex(words, rf"^\+|{GROUPING[mark]}", "")
+    return pc.replace_substring(pc.replace_substring(words, mark, "."), "−", "-")
+
+
+def to_numbers(digits: pa.Array) -> pa.Array:
+    """Return 64-bit integers if all are, else floats. Raises `ArrowInvalid` if neither fits."""
+    for kind in (pa.int64(), pa.uint64()):
+        with contextlib.suppress(pa.ArrowInvalid):
+            digits[:16].cast(kind)  # A cast that fails still tries every row, and slowly.
+            return digits.cast(kind)
+    return digits.cast(pa.float64())
+
 
 _TRUE, _FALSE = "(?i:true|wahr|vrai)", "(?i:false|falsch|faux)"
 _ISO_DATE = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:?\d\d)?"
@@ -44,7 +75,7 @@ class Converter:
         self.options = options
         self._choose = choose
         self._keep_lines = keep_lines
-        self.usual_mark: str | None = None
+        self.usual_mark: str | None = "."
         self.unnamed: frozenset[str] = frozenset()
         self.threaded = thread_count() > 1
         self._stated_blanks = ("", *(word.lower() for word in options.missing))

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sensorio.files.encoding import ascii_only
+from sensorio.files.input import Input
 from sensorio.formats.base import Format, Match, Reader
 from sensorio.formats.tabular.options import OPTIONS, text_options
-
-if TYPE_CHECKING:
-    from sensorio.files.input import Input
-    from sensorio.spec.load.api import SpecLike
+from sensorio.spec.load.api import SpecLike
 
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x19\x1c\x1d]")
 _JSON_OBJECTS = re.compile(r'\{\s*"[^\n]*\}\r?\n\{\s*"')
@@ -37,7 +35,9 @@ class Csv(_TableFormat):
 
     def sniff(self, source: Input, spec: SpecLike | None) -> Match:
         match = super().sniff(source, spec)
-        return match if match and _is_text(source) else Match.NONE
+        head = ascii_only(source.head[:16384]) if match else ""
+        is_binary = len(_CONTROL.findall(head)) > len(head) // 200  # Terminal programs save binary logs as .txt.
+        return Match.NONE if is_binary else match
 
 
 class JsonLines(_TableFormat):
@@ -72,9 +72,3 @@ class Npz(_TableFormat):
         if spec is None and _NPY_MEMBER.match(source.head):
             return Match.MAGIC
         return super().sniff(source, spec)
-
-
-def _is_text(source: Input) -> bool:
-    """Terminal programs save binary logs as .txt."""
-    head = ascii_only(source.head[:16384])
-    return len(_CONTROL.findall(head)) <= len(head) // 200

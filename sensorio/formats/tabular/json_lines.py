@@ -32,7 +32,6 @@ _DECODER = json.JSONDecoder(parse_float=_Number, parse_int=_Number, parse_consta
 
 
 def read_json_lines(file: TextFile, converter: Converter) -> Iterator[Cells]:
-    converter.usual_mark = "."
     for found in file.blocks(quotes=False):
         block = file.without_last_line(found) if _is_torn(found) else found.with_last_line()
         yield converter.convert(partial(_in_bulk, block, file.name, converter), partial(_by_row, block, file.name))

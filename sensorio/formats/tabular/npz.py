@@ -54,7 +54,6 @@ def read_npz(source: Input, converter: Converter) -> Iterator[Cells]:
                 raise DecodeError(message, file=source.name) from None
             values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
             columns.append((name + "".join(f"[{position}]" for position in index), values, metadata[name]))
-    converter.usual_mark = "."
     yield converter.typed(typed_cells(source.name, columns, range(1, length + 1)))
 
 

@@ -18,14 +18,12 @@ from sensorio.formats.tabular.headings import names_and_units
 
 _VALUES_AT_ONCE = 1 << 21
 
-
 TypedColumn: TypeAlias = tuple[str, pa.Array, Mapping[str, str]]
 """A heading, an Arrow array, and metadata that may have a `unit` and a `clock`."""
 
 
 def read_parquet(source: Input, converter: Converter) -> Iterator[Cells]:
     first = 1
-    converter.usual_mark = "."
     for batch in _batches(source, converter.threaded):
         columns = [
             (name, values, _metadata(field))

@@ -14,6 +14,7 @@ from sensorio.base.errors import UsageError
 from sensorio.base.times import NO_TIME
 from sensorio.decode.selection import Choice
 from sensorio.files.cut_lines import report_end
+from sensorio.files.discovery import live_name
 from sensorio.files.input import Input, open_input
 from sensorio.files.lines import TextFile
 from sensorio.files.mapping import shrunk
@@ -66,6 +67,8 @@ class TableReader(Reader):
         candidates = time_candidates(table.columns)
         if table.time is None and self._options.time and candidates:
             advice = f"name it and its unit, as in --time {candidates[0]} --time unit=ms"
+            if table.columns[0] == "time":
+                advice += ", or unit=ns if sensorio wrote the file"
             notes[f"no column is evidently the time; {advice}"] = table.first_row + len(table)
         return Report(decoded, gaps, counts, notes, dict.fromkeys(damage, 1) | self.source.warnings)
 
@@ -151,7 +154,7 @@ def joined(path: Path, parts: Sequence[Cells], converter: Converter) -> Table:
     schema = Schema()
     for cells in parts:
         schema.add(cells)
-    return _table(Path(path.name.removesuffix(".gz")).stem, parts, schema, converter, 0)
+    return _table(Path(live_name(path.name)).stem, parts, schema, converter, 0)
 
 
 def _table(name: str, parts: Sequence[Cells], schema: Schema, converter: Converter, first_row: int) -> Table:

@@ -26,8 +26,6 @@ _MEMBER = re.compile(r"(\w+)(?:\[(\d{1,5})\])? (\w+)", re.ASCII)
 PARAMETER_TABLES = ("parameters", "parameter_defaults")
 _STORED = ("size", "key", "bits")
 _LEVELS = "emergency alert critical error warning notice info debug"
-
-
 _MICROSECONDS = Meaning(unit="us")
 _PLAIN = Meaning()
 
@@ -104,12 +102,8 @@ def _payload(name: str, fields: list[dict[str, Any]], **keys: Any) -> Message:
 @functools.cache
 def fixed_messages() -> dict[str, Message]:
     """Return the messages that every log can have, by their type letter."""
-    level = {
-        "level": {
-            "type": "u8",
-            "enum": {code + digit: name for code, name in enumerate(_LEVELS.split()) for digit in (0x30, 0)},
-        }
-    }
+    level_names = {code + digit: name for code, name in enumerate(_LEVELS.split()) for digit in (0x30, 0)}
+    level = {"level": {"type": "u8", "enum": level_names}}
     stamp = {"timestamp": {"type": "u64", "unit": "us"}}
     text = {"text": {"type": "char", "count": "rest"}}
     time = {"field": "timestamp", "clock": "boot"}

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
+from sensorio.files.input import Input
 from sensorio.formats.base import Format, Reader
 from sensorio.formats.chunks import FeedReader
-
-if TYPE_CHECKING:
-    from sensorio.files.input import Input
-    from sensorio.spec.load.api import SpecLike
+from sensorio.spec.load.api import SpecLike
 
 
 class Ulog(Format):

@@ -170,11 +170,8 @@ class UlogDecoder(DefinedFormat):
                 version += 1
                 table = f"{topic}/{payload[0]}#{version}"
             least, most = definition.sizes
-            self._streams[number] = (
-                k.FIRST_STREAM + list(self._topics).index(table),
-                min(least + 2, 1 << 17),
-                min(most + 2, 1 << 17),
-            )
+            kind = k.FIRST_STREAM + list(self._topics).index(table)
+            self._streams[number] = (kind, min(least + 2, 1 << 17), min(most + 2, 1 << 17))
 
     def _stream(self, table: str, rows: Rows) -> list[tuple[Message, Parts]]:
         self.ledger.counts[table] += rows.count

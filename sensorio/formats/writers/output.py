@@ -1,4 +1,4 @@
-"""Send the tables of one or more inputs to one file, or to a folder with a file for each table."""
+"""The table of writers, and how tables get to one file, or to a folder with a file for each."""
 
 from __future__ import annotations
 
@@ -11,21 +11,47 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, Protocol, TypeAlias
 
 import numpy as np
 
 from sensorio.base.atomic import atomic_output, check_output
 from sensorio.base.errors import UsageError, listing, suggest
+from sensorio.base.registry import Registry
 from sensorio.base.threads import thread_count
 from sensorio.files.locations import is_url
-from sensorio.formats.writers.registry import WRITERS, Writer
 from sensorio.spec.model import PARENT
 from sensorio.spec.structs import Meaning
 from sensorio.table.column import Column
 from sensorio.table.log import Log
 from sensorio.table.quality import NOT_CAPTURED
 from sensorio.table.table import Table, columns_of
+
+
+class Writer(Protocol):
+    """Writes one table to one binary stream. Its class is called with that stream, which it must leave open.
+
+    A package adds a class to the entry-point group `sensorio.writers`. The entry's name is the suffix of its files.
+    """
+
+    def write(self, table: Table) -> None:
+        """Append a part. All parts have the same columns, and the first may have no rows."""
+
+    def close(self) -> None:
+        """Finish the file. This is also called after an error."""
+
+
+WRITERS: Registry[Callable[[IO[bytes]], Writer]] = Registry(
+    "output format",
+    "sensorio.writers",
+    {
+        "parquet": "sensorio.formats.writers.tables:ParquetWriter",
+        "csv": "sensorio.formats.writers.tables:CsvWriter",
+        "jsonl": "sensorio.formats.writers.tables:JsonLinesWriter",
+        "npz": "sensorio.formats.writers.tables:NpzWriter",
+    },
+)
+
 
 Part: TypeAlias = Table | Mapping[str, Table]
 Target: TypeAlias = str | os.PathLike[str] | IO[bytes]

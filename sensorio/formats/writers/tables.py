@@ -73,7 +73,8 @@ class CsvWriter:
     """
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self._stream, self._first = stream, True
+        self._stream = stream
+        self._first = True
 
     def write(self, table: Table) -> None:
         part = table.to_arrow()

@@ -6,15 +6,13 @@ import re
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from sensorio.importers.register_maps.areas import MODBUS_AREAS, unit_bits
 from sensorio.importers.register_maps.columns import is_hex
-from sensorio.importers.register_maps.entries import MapEntry
 from sensorio.importers.register_maps.findings import Findings, UnsupportedRowError
 from sensorio.importers.register_maps.locations import WrittenAddress, location
 from sensorio.importers.register_maps.numbers import whole
 from sensorio.importers.register_maps.options import MapOptions
-from sensorio.importers.register_maps.tables import MapTable
-from sensorio.importers.register_maps.vocabulary import area_named, function_areas, normal
+from sensorio.importers.register_maps.tables import MapEntry, MapTable
+from sensorio.importers.register_maps.vocabulary import MODBUS_AREAS, area_named, function_areas, normal, unit_bits
 
 _BY_DIGIT = {digit: area for area, digit in MODBUS_AREAS.items()}
 _BASES = {

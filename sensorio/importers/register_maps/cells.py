@@ -19,7 +19,36 @@ from sensorio.base.errors import FileError
 from sensorio.base.optional import require
 from sensorio.files.delimited import INVISIBLE, find_delimiter, untrimmed_rows
 from sensorio.files.encoding import decode_text, read_bytes
-from sensorio.importers.register_maps.extents import ods_extent, xlsx_extent
+
+_XLSX_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]{1,7})(\d{1,10})["'][^<>]*(?<!/)>(?!</)""")
+_ODS_TAG = re.compile(rb"<table:(table|table-row|(?:covered-)?table-cell)(?=[\s/>])([^<>]*)")
+_ODS_REPEAT = re.compile(rb"""-repeated\s*=\s*["'](\d{1,18})""")
+
+
+def xlsx_extent(sheet: bytes) -> int:
+    """Return the cells that a sheet spans, told from its XML."""
+    places = _XLSX_CELL.findall(sheet)
+    letters = max({column.upper() for column, _ in places}, key=lambda column: (len(column), column), default=b"")
+    columns: int = sum((letter - ord("@")) * 26**power for power, letter in enumerate(reversed(letters)))
+    return columns * max((int(row) for _, row in places), default=0)
+
+
+def ods_extent(content: bytes) -> int:
+    """Return the cells of the largest sheet. One tag may stand for any number of rows or cells."""
+    largest = row = column = width = 0
+    for tag in _ODS_TAG.finditer(content):
+        count = int(repeat[1]) if (repeat := _ODS_REPEAT.search(tag[2])) else 1
+        if tag[1] == b"table":
+            row = width = 0
+        elif tag[1] == b"table-row":
+            row, column = row + count, 0
+        else:
+            column += count
+            if b"office:" in tag[2] or b"table:formula" in tag[2]:
+                width = max(width, column)
+                largest = max(largest, row * width)
+    return largest
+
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".sdf")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -86,7 +115,7 @@ def _workbook(data: bytes, path: Path) -> list[Sheet]:
     visible = calamine.SheetVisibleEnum.Visible
     try:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(_with_visible_errors(data, path)))
-        sheets = [
+        return [
             Sheet(about.name, _sheet_rows(book.get_sheet_by_name(about.name), path), hidden=about.visible != visible)
             for about in book.sheets_metadata
             if about.typ == calamine.SheetTypeEnum.WorkSheet
@@ -95,7 +124,6 @@ def _workbook(data: bytes, path: Path) -> list[Sheet]:
         raise
     except BaseException as error:  # A panic of the Rust reader is no Exception.
         raise FileError(f"cannot read {path} as a workbook ({error}); save it again, with no password") from error
-    return sheets
 
 
 def _with_visible_errors(data: bytes, path: Path) -> bytes:
@@ -126,6 +154,7 @@ def _with_visible_errors(data: bytes, path: Path) -> bytes:
 
 
 def _check_extent(cells: int, path: Path) -> None:
+    """The reader sets aside every cell up to the furthest value, and ends the process if it cannot."""
     if cells > _MAX_CELLS:
         raise FileError(f"{path}: a sheet has over {_MAX_CELLS:,} cells; copy the table to a new workbook")
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sensorio.base.errors import UsageError, suggest
-from sensorio.importers.register_maps.areas import ADDRESSINGS, MODBUS_AREAS, unit_bits
 from sensorio.importers.register_maps.datatypes import DataType, data_type
 from sensorio.importers.register_maps.numbers import number
+from sensorio.importers.register_maps.vocabulary import ADDRESSINGS, MODBUS_AREAS, unit_bits
 
 ROLES = (
     *("address", "hex", "name", "type", "signed", "area", "function", "size", "bit", "order", "unit_id"),

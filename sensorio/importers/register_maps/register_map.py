@@ -16,14 +16,12 @@ from sensorio.base.errors import SpecError, UsageError, listing, suggest
 from sensorio.importers.draft import Draft
 from sensorio.importers.register_maps import kepware
 from sensorio.importers.register_maps.cells import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, Sheet, read_sheets
-from sensorio.importers.register_maps.columns import assign_roles, find_column
-from sensorio.importers.register_maps.entries import MapEntry, read_entries
+from sensorio.importers.register_maps.columns import assign_roles, find_column, review_unused_columns
 from sensorio.importers.register_maps.findings import Findings
 from sensorio.importers.register_maps.modbus import modbus_tags
 from sensorio.importers.register_maps.options import MapOptions, Pairs
 from sensorio.importers.register_maps.s7 import is_s7, s7_tags
-from sensorio.importers.register_maps.tables import MapTable, titled_tables, untitled_table
-from sensorio.importers.register_maps.unused import review_unused_columns
+from sensorio.importers.register_maps.tables import MapEntry, MapTable, read_entries, titled_tables, untitled_table
 from sensorio.spec.load.api import compile_text
 
 SUFFIXES = TEXT_SUFFIXES + WORKBOOK_SUFFIXES

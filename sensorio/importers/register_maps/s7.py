@@ -9,11 +9,11 @@ from sensorio.base.errors import UsageError
 from sensorio.importers.register_maps import kepware
 from sensorio.importers.register_maps.columns import share
 from sensorio.importers.register_maps.datatypes import DataType, data_type
-from sensorio.importers.register_maps.entries import MapEntry
 from sensorio.importers.register_maps.findings import Findings, UnsupportedRowError
 from sensorio.importers.register_maps.locations import is_plc_address
 from sensorio.importers.register_maps.meaning import Meanings
 from sensorio.importers.register_maps.options import SKIP, MapOptions
+from sensorio.importers.register_maps.tables import MapEntry
 from sensorio.spec.iec import ARRAY_PATTERN, PLC_LAYOUTS, plc_scalar
 from sensorio.spec.protocols import PROTOCOLS
 

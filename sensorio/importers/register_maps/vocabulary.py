@@ -6,6 +6,18 @@ import functools
 import re
 import unicodedata
 
+from sensorio.spec.protocols import PROTOCOLS
+
+MODBUS_AREAS = {"coil": "0", "discrete": "1", "input": "3", "holding": "4"}
+"""Each area with the first digit of its Modicon references."""
+ADDRESSINGS = ("modicon", "zero-based", "one-based")
+
+
+def unit_bits(area: str) -> int:
+    """Return the bits from one address of an area to the next."""
+    return PROTOCOLS["modbus"].areas[area].bits
+
+
 _ADDRESS = r"\bad+res|\baddr|\badr\b|direccion|indirizzo|endereco|地址|位址|アドレス|адрес"
 _REGISTER = r"\bregist|\bregs?\b|\brejestr|寄存器|регистр"
 _TYPE = r"typ(?!ic)|\btip[oi]\b|类型|類型|тип"

@@ -16,8 +16,7 @@ from sensorio.base.times import SECOND, tick
 from sensorio.config import convert as read
 from sensorio.config.convert import ConfigReader, Section
 from sensorio.config.nodes import Node, Pairs, Text, to_python
-from sensorio.files.locations import is_url
-from sensorio.files.remote import without_secrets
+from sensorio.files.locations import is_url, without_secrets
 from sensorio.formats.base import Format, OnDamage, Option
 from sensorio.formats.tabular.options import date_format
 from sensorio.recording.config.values import at_node, instant

@@ -21,7 +21,7 @@ from sensorio.base.errors import Place, SpecError, UsageError, listing
 from sensorio.base.mapped import blocks
 from sensorio.base.times import SECOND
 from sensorio.files.discovery import list_tree
-from sensorio.files.equal_files import equal_files
+from sensorio.files.fingerprint import equal_files
 from sensorio.recording.config.stream import StreamPlan
 from sensorio.recording.inputs.columns import select_other_rows
 from sensorio.recording.recording import Recording

@@ -12,7 +12,7 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import SpecError, listing, plural
 from sensorio.base.mapped import allocate, blocks
 from sensorio.files.discovery import names_within
-from sensorio.files.equal_files import equal_files
+from sensorio.files.fingerprint import equal_files
 from sensorio.files.split_names import split_of
 from sensorio.recording.config.splits import TRAIN, SplitPlan, by_name, by_number, by_time
 from sensorio.recording.samples.sampler import Sampler

@@ -1,5 +1,6 @@
 """Tables at the front door, and what `write` wrote read back."""
 
+import csv
 import gzip
 import io
 
@@ -60,6 +61,18 @@ def test_a_time_with_no_unit_stays_a_column_until_one_is_given(tmp_path):
         assert (table.time.tolist(), table.clock) == ([5_000_000, 7_000_000], "boot")
     with pytest.raises(sensorio.SpecError, match="may each be the time"):
         sensorio.read(path, between=("1ms", None))
+
+
+def test_an_integer_time_is_not_guessed_since_other_programs_write_the_same_bytes(tmp_path):
+    table = sensorio.Table.from_columns({"x": [1, 2]}, time=np.array([5000, 7000]))
+    sensorio.write(table, tmp_path / "ours.csv")
+    with (tmp_path / "theirs.csv").open("w", newline="") as file:
+        milliseconds = [["time", "x"], [5000, 1], [7000, 2]]
+        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(milliseconds)
+    assert (tmp_path / "ours.csv").read_bytes() == (tmp_path / "theirs.csv").read_bytes()
+    log = sensorio.read(tmp_path / "ours.csv")
+    assert log["ours"].time is None
+    assert next(iter(log.report.notes)).endswith("unit=ns if sensorio wrote the file")
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv", "jsonl", "npz"])

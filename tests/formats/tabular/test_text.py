@@ -16,7 +16,7 @@ from sensorio.files import lines as blocks
 from sensorio.formats.tabular import reader as reading
 from sensorio.formats.tabular.options import TextOptions, TimeColumn
 from sensorio.formats.tabular.reader import iter_text_table
-from sensorio.formats.writers.registry import WRITERS
+from sensorio.formats.writers.output import WRITERS
 from tests.formats.support import read_text_table
 
 CLEAN = "t [s],speed [m/s],count\n0.5,1250.25,1200\n1.5,-2.5,7\n"

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import sensorio
-from sensorio.formats.writers.registry import WRITERS
+from sensorio.formats.writers.output import WRITERS
 from tests.spec.plc_support import record
 from tests.support import make_spec
 

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import sensorio
-from sensorio.formats.writers.registry import WRITERS
+from sensorio.formats.writers.output import WRITERS
 
 TIMES = [1772352000_123456789, 1772352001_000000000]
 
