@@ -97,7 +97,7 @@ def open_cached(
             source.identity(),
             partial(dependencies, source),
             fingerprints,
-            check_entry,
+            _check_entry,
             show,
             force,
         )
@@ -105,8 +105,8 @@ def open_cached(
         if entry is None or "table" not in entry.stream:
             opened[name] = _with_pictures(source, entries, open_source(source, shared))
         else:
-            warn_again(name, entry, warned)
-            mapped = map_stream(entry)
+            _warn_again(name, entry, warned)
+            mapped = _map_stream(entry)
             opened[name] = replace(mapped, files=mapped.files.named(data_files(source)))
     return opened
 
@@ -114,7 +114,7 @@ def open_cached(
 def _stream_entry(source: StreamPlan, entries: StreamEntries, shared: SharedReads) -> Entry | None:
     """Return None if the stream must be read from its source, so that an upgrade locks no read-only cache."""
     try:
-        return entries.find_or_build(partial(write_stream, source, shared))
+        return entries.find_or_build(partial(_write_stream, source, shared))
     except FileError as error:
         is_upgrade = isinstance(entries.stale_reason, OtherRevisionError)
         if entries.show or not is_upgrade or not isinstance(error.__cause__, OSError):
@@ -143,13 +143,13 @@ def _with_pictures(source: StreamPlan, entries: StreamEntries, opened: Opened) -
             list_files=lambda: files,
         )
         try:
-            entry = for_input.find_or_build(partial(write_pictures, source, items, recipe))
+            entry = for_input.find_or_build(partial(_write_pictures, source, items, recipe))
         except FileError as error:
             if entries.show:
                 raise
             warn(f"the images of stream '{source.name}' are read from their source, which is slower: {error}")
             return None
-        warn_again(source.name, entry, set())
+        _warn_again(source.name, entry, set())
         return map_images(entry.stream["images"], entry.arrays)
 
     return replace(opened, items=KeptImages(items, pictures))
@@ -179,7 +179,7 @@ def _recording_warnings() -> Iterator[Json]:
         yield recorded
 
 
-def warn_again(name: str, entry: Entry, warned: set[str]) -> None:
+def _warn_again(name: str, entry: Entry, warned: set[str]) -> None:
     """Repeat the warnings that reading the source raised, but for those that another stream has `warned` of."""
     for is_damage, text, *error in entry.stream["warnings"]["first"]:
         if text not in warned:
@@ -189,7 +189,7 @@ def warn_again(name: str, entry: Entry, warned: set[str]) -> None:
         warn(f"stream '{name}' gave {plural(more, 'more warning')}; read it with cache=False to see them all")
 
 
-def write_stream(source: StreamPlan, shared: SharedReads, arrays: ArrayWriter, show: Show) -> Json:
+def _write_stream(source: StreamPlan, shared: SharedReads, arrays: ArrayWriter, show: Show) -> Json:
     """Fill an entry, going on from its checkpoint if it has one. Return the stream's description."""
     with _recording_warnings() as recorded:
         stream: Json = {"warnings": recorded}
@@ -240,7 +240,9 @@ def _write_files(files: RowFiles, arrays: ArrayWriter) -> Json:
     return {"files": {"RowFiles": fields_to_json(files, ROW_FILES_FIELDS, arrays)}}
 
 
-def write_pictures(source: StreamPlan, items: Sequence[Array], recipe: Recipe, arrays: ArrayWriter, show: Show) -> Json:
+def _write_pictures(
+    source: StreamPlan, items: Sequence[Array], recipe: Recipe, arrays: ArrayWriter, show: Show
+) -> Json:
     """Fill an entry with a stream's images as an input takes them, and return their description."""
     write = partial(write_images, items, recipe, arrays, share_a_file=source.kind != "images")
     with _recording_warnings() as recorded:
@@ -272,16 +274,16 @@ def _write_items(
         show(step._replace(done=done))
 
 
-def check_entry(entry: Entry) -> None:
+def _check_entry(entry: Entry) -> None:
     """Try a manifest's description while its entry can still be built again. One of the wrong shape raises."""
     recorded = entry.stream["warnings"]
     if not isinstance(recorded["more"], int) or not all(isinstance(text, str) for _, text, *_ in recorded["first"]):
         raise TypeError("these are no warnings")
     if "table" in entry.stream:
-        map_stream(entry)
+        _map_stream(entry)
 
 
-def map_stream(entry: Entry) -> Opened:
+def _map_stream(entry: Entry) -> Opened:
     stream, arrays = entry
     facts = dict(stream["facts"])
     files = RowFiles(**fields_from_json(facts.pop("files")["RowFiles"], ROW_FILES_FIELDS, arrays))

@@ -129,7 +129,7 @@ def test_a_cache_that_cannot_take_the_images_still_serves(folder, monkeypatch):
     def full(*_, **__):
         raise FileError("no space")
 
-    monkeypatch.setattr(cache, "write_pictures", full)
+    monkeypatch.setattr(cache, "_write_pictures", full)
     with pytest.warns(SensorioWarning, match="read from their source"):
         assert_cached_equals_uncached(describe(folder, {"eye": EYE}))
 
