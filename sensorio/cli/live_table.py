@@ -14,8 +14,7 @@ from rich import box, console, live, table, text
 
 from sensorio.base.errors import printable
 from sensorio.capture.row import Row, glance
-from sensorio.decode.rows import Rows, read_leaves
-from sensorio.formats.sio.polls import fixed_leaf
+from sensorio.decode.rows import Rows, integer_leaf, read_leaves
 
 Refresh = Callable[[dict[str, Row], dict[str, Counter[str]]], None]
 
@@ -28,7 +27,7 @@ def live_table(shown: bool) -> Iterator[Refresh]:
         yield lambda *_: None
         return
     # Loading a kernel holds up every thread, so it is done before polling starts.
-    read_leaves(np.zeros(1, np.uint8), Rows(1, stride=1), [fixed_leaf("u", 1, 0)])
+    read_leaves(np.zeros(1, np.uint8), Rows(1, stride=1), [integer_leaf("u", 1, 0)])
     history: collections.deque[tuple[float, dict[str, int]]] = collections.deque(maxlen=20)
     with live.Live(console=console.Console(stderr=True), auto_refresh=False, transient=True) as screen:
 

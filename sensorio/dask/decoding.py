@@ -21,7 +21,7 @@ from sensorio.cache import tables
 from sensorio.cache.store import DECODER_REVISION, Json, StaleError, read_manifest, write_manifest, writing
 from sensorio.config.nodes import to_python
 from sensorio.dask.cluster import connect, result_of
-from sensorio.dask.links import Link, constant, links_of, with_ends
+from sensorio.dask.links import FileLink, constant, links_of, with_ends
 from sensorio.dask.pieces import BLOCKSIZE, Verdict, split
 from sensorio.files.fingerprint import digest_of, stamp_of
 from sensorio.files.locations import Location
@@ -138,7 +138,7 @@ class ClusterDecode(contextlib.ExitStack):
             self._folder.mkdir(parents=True, exist_ok=True)
             self.enter_context(locked(self._folder / _LOCK, refuse))
 
-    def _task(self, key: str, location: Location, link: Link) -> Delayed:
+    def _task(self, key: str, location: Location, link: FileLink) -> Delayed:
         write = partial(_write_piece, self._folder / key)
         pieces, verdict = split(location, self._job, BLOCKSIZE, write, constant(link))
         manifest = constant(self._folder / f"{key}.json")

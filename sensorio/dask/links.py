@@ -38,7 +38,7 @@ def constant(value: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Link:
+class FileLink:
     """How an input is tied to its neighbours. By default it is not.
 
     Attributes:
@@ -87,22 +87,22 @@ class _LinkedInput:
 
     def survey(self, before: Handover | None = None) -> _InputEnd | None:
         """Return None for an input that cannot be read."""
-        with _quietly(), Link(before, self.following).reader(self.location, self.job) as reader:
+        with _quietly(), FileLink(before, self.following).reader(self.location, self.job) as reader:
             if not reader.may_hand_over:
                 return _InputEnd(Handover(), set())
             clocks = {table.clock for part in reader.parts(keep_reports=False) for table in part.values()}
             return _InputEnd(reader.after, clocks)
         return None
 
-    def link(self, alone: _InputEnd | None, previous: Link) -> Link:
+    def link(self, alone: _InputEnd | None, previous: FileLink) -> FileLink:
         before = previous.after
         if before.tail and self.is_empty():
-            return Link(after=before)
+            return FileLink(after=before)
         goes_on = bool(before.tail) or bool(alone and before.unwrappers and self._times_change(before, alone))
         survey = self.survey(before) if goes_on else alone
         after = survey.after if survey else Handover()
         after = replace(after, unwrappers=before.unwrappers | after.unwrappers)
-        return Link(before if goes_on else None, self.following if after.tail else (), after)
+        return FileLink(before if goes_on else None, self.following if after.tail else (), after)
 
     def is_empty(self) -> bool:
         with _quietly(), open_file(self.location) as source:
@@ -119,7 +119,7 @@ class _LinkedInput:
         return True
 
     def _start(self, before: Handover | None) -> Log:
-        with Link(before).reader(self.location, self.job) as reader:
+        with FileLink(before).reader(self.location, self.job) as reader:
             return next(reader.parts(_START))
 
 
@@ -142,8 +142,8 @@ def _inputs(locations: Sequence[Location], job: Job) -> list[_LinkedInput]:
 
 
 def links_of(locations: Sequence[Location], job: Job) -> list[Any]:
-    """Return a delayed `Link` for each input."""
-    links = [constant(Link())]
+    """Return a delayed `FileLink` for each input."""
+    links = [constant(FileLink())]
     if len(locations) == 1:
         return links
     for shared in map(constant, _inputs(locations, job)):
@@ -157,7 +157,7 @@ def with_ends(locations: Sequence[Location], job: Job) -> Job:
     def parts() -> Iterator[Log]:
         handover = Handover()
         for linked in _inputs(locations, job):
-            link = Link(handover, linked.following)
+            link = FileLink(handover, linked.following)
             if handover.tail and linked.is_empty():
                 continue
             with contextlib.suppress(SensorioError), link.reader(linked.location, linked.job) as reader:

@@ -12,7 +12,7 @@ from dask.delayed import delayed
 from dask.utils import parse_bytes
 
 from sensorio.base.errors import COLLECTED, DecodeError, FileError, SensorioError, UsageError
-from sensorio.dask.links import Link, constant
+from sensorio.dask.links import FileLink, constant
 from sensorio.decode.ranges import Carry, Ranges, Survey
 from sensorio.files.locations import Location
 from sensorio.formats.base import CHUNK_SIZE, OptionError, Reader
@@ -69,7 +69,7 @@ class WholeInput:
         with open_file(self.location) as source:
             yield self.job.open(source)
 
-    def decode(self, make: Callable[[int, Iterator[Log]], Result], link: Link) -> tuple[Result | None, Verdict]:
+    def decode(self, make: Callable[[int, Iterator[Log]], Result], link: FileLink) -> tuple[Result | None, Verdict]:
         warnings: list[str] = []
         token = COLLECTED.set(warnings)
         try:
@@ -109,7 +109,7 @@ class SplitInput:
             return self.ranges.guess(number)
         return None
 
-    def reconcile(self, link: Link, *surveys: Survey | None) -> tuple[list[Carry] | None, Verdict]:
+    def reconcile(self, link: FileLink, *surveys: Survey | None) -> tuple[list[Carry] | None, Verdict]:
         if not link.stands_alone:
             return None, Verdict()
         try:
@@ -156,7 +156,7 @@ def split(
     return [delayed(_either)(linked[0], pieces[0]), *pieces[1:]], delayed(_either)(linked[1], result[1])
 
 
-def _decode_if_linked(whole: WholeInput, make: Callable[[int, Iterator[Log]], Any], link: Link) -> tuple[Any, Any]:
+def _decode_if_linked(whole: WholeInput, make: Callable[[int, Iterator[Log]], Any], link: FileLink) -> tuple[Any, Any]:
     """Ranges know only their own file, so a file that is tied to another is decoded as its first piece."""
     return (None, None) if link.stands_alone else whole.decode(make, link)
 

@@ -56,6 +56,27 @@ class Ledger:
         return report
 
 
+class OrderedLedger(Ledger):
+    """Reports gaps in the order of the file, although some bytes may wait for later chunks."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._held: list[tuple[Array, Array, str]] = []
+
+    def skip(self, starts: Array | int, sizes: Array | int, reason: str) -> None:
+        offsets, lengths = np.broadcast_arrays(np.atleast_1d(starts).astype(np.int64) + self.offset, sizes)
+        self._held.append((offsets, lengths.copy(), reason))
+
+    def release(self, horizon: float) -> None:
+        """Enter the gaps before this offset. Later ones count as decoded until their turn comes."""
+        held, self._held = self._held, []
+        for offsets, sizes, reason in held:
+            due = offsets < horizon
+            super().skip(offsets[due] - self.offset, sizes[due], reason)
+            if not due.all():
+                self._held.append((offsets[~due], sizes[~due], reason))
+
+
 def _merge(rows: Array) -> Array:
     """Join gaps that touch, if the scan left both or they have the same reason."""
     if len(rows) < 2:

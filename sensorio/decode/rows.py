@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from sensorio.base.arrays import NO_SIZES, NO_STARTS, Array, allocate, lined_up
 from sensorio.decode.kernels import planes
 from sensorio.decode.kernels.gather import COUNT, MOVE_COLUMNS, POSITION, STEP, WIDTH, gather
 from sensorio.decode.kernels.vectors import BLOCK
-from sensorio.spec.structs import Leaf
+from sensorio.spec.scalars import Scalar
+from sensorio.spec.structs import Field, Leaf
 
 _MANY_ROWS = 1 << 14
 """Fewer do not repay planning, nor on a first run compiling, the vector kernel."""
@@ -51,6 +53,12 @@ class Rows:
 
     def first(self, count: int) -> Rows:
         return Rows(count, self.starts[:count], self.sizes[:count], self.base, self.stride)
+
+
+def integer_leaf(kind: Literal["i", "u"], size: int, byte: int) -> Leaf:
+    """Describe a little-endian integer of `size` bytes at a fixed place in a row, such as an id in a container's header."""
+    scalar = Scalar(kind, size)
+    return Leaf((), Field("", scalar), scalar, 0, 8 * byte, (), ())
 
 
 def read_leaves(data: Array, rows: Rows, leaves: Sequence[Leaf], positions: Sequence[Array | None] = ()) -> list[Array]:

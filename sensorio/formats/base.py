@@ -280,7 +280,7 @@ class Format:
         options: Its settings, by name.
         kinds: What its files can hold.
         takes_spec: It is still recognised when the user gives a spec. Otherwise that spec describes the bytes.
-        extra: The extra of sensorio that brings the libraries which it needs.
+        extra: The extra that brings its libraries, for the error when one is absent.
         concatenates: The bytes of several files can simply follow one another, and are read as one input.
         one_item: A file is one cloud or image, so that a folder of them is a stream.
         indexed: After `streams`, a reader serves any number of streams, even once its input is closed.

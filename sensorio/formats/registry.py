@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sensorio.base.errors import DecodeError, UnknownNameError, UsageError, listing, suggest, warn
+from sensorio.base.errors import DecodeError, MissingExtraError, UnknownNameError, UsageError, listing, suggest, warn
 from sensorio.base.registry import Registry
 from sensorio.files.discovery import data_names
 from sensorio.files.input import FolderFiles, Input, InputLike, open_input
@@ -147,7 +147,11 @@ def open_reader(
         if name not in format.options:
             raise _foreign_option(name, format, source)
     converted = {name: format.options[name].convert(name, value) for name, value in given.items()}
-    reader = format.open(source, spec, **converted, **(surveys or {}).get(format.name, {}))
+    try:
+        reader = format.open(source, spec, **converted, **(surveys or {}).get(format.name, {}))
+    except ModuleNotFoundError as error:
+        advice = f"the '{format.extra}' extra" if format.extra else "a package that is not installed"
+        raise MissingExtraError(f"{source.name} is {format.title}, which needs {advice} ({error})") from error
     reader.format = format
     reader.name = reader.name or format.name
     return reader

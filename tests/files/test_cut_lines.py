@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 import sensorio
-from sensorio.base.errors import DamageWarning, SpecError
+from sensorio.base.errors import DamageWarning
 from sensorio.files.cut_lines import is_cut
 from sensorio.formats.tabular import reader as reading
 from sensorio.formats.tabular.options import TextOptions
@@ -103,7 +103,7 @@ def recording(folder, stream):
 def test_on_damage_applies_to_a_table(tmp_path):
     (tmp_path / "a.csv").write_bytes(CSV + b"3,10")
     assert len(recording(tmp_path, "path: a.csv, on_damage: ignore")["s"]) == 2
-    with pytest.raises(SpecError, match=r"a.csv:4:.*cut off"):
+    with pytest.raises(sensorio.DecodeError, match=r"a.csv.*line 4:.*cut off"):
         recording(tmp_path, "path: a.csv, on_damage: raise")["s"]
 
 

@@ -7,6 +7,7 @@ import tracemalloc
 import pytest
 
 import sensorio
+from sensorio.formats.registry import format_named
 from tests.support import frame, framed_spec, make_spec, read_in_every_way
 
 SPEC = framed_spec("""
@@ -143,3 +144,14 @@ def test_a_wrong_magic_number_raises_even_when_damage_is_ignored():
 
 def test_a_cut_header_is_a_gap():
     assert read_in_every_way(HEADER[:5], HEADED)["gaps"] == [(0, 5, "the file header is cut off")]
+
+
+def test_a_format_whose_library_is_absent_names_its_extra(monkeypatch):
+    def open_without_library(*_):
+        import a_library_that_is_absent  # noqa: F401
+
+    ulog = format_named("ulog")
+    monkeypatch.setattr(ulog, "open", open_without_library)
+    monkeypatch.setattr(ulog, "extra", "px4")
+    with pytest.raises(ImportError, match="needs the 'px4' extra"):
+        sensorio.read(b"ULog", format="ulog")

@@ -14,6 +14,7 @@ import numpy as np
 from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, listing
 from sensorio.base.times import SECOND
+from sensorio.decode.ledger import OrderedLedger
 from sensorio.decode.row_times import ticks_to_nanoseconds
 from sensorio.decode.selection import Choice
 from sensorio.files.input import Input
@@ -23,7 +24,6 @@ from sensorio.formats.pcap.kernels import datagrams as d
 from sensorio.formats.pcap.kernels import packets as k
 from sensorio.formats.pcap.magic import BIG_ENDIAN, CLASSIC, SECTION_MARK
 from sensorio.formats.pcap.senders import SenderStreams, SenderSurvey, feed_datagrams
-from sensorio.formats.sio.sensors import OrderedLedger
 from sensorio.spec.load.api import SpecLike, load_spec
 from sensorio.spec.model import Spec
 from sensorio.table.log import Log

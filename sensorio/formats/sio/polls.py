@@ -12,13 +12,12 @@ import numpy as np
 from sensorio.base.arrays import Array
 from sensorio.base.errors import listing
 from sensorio.decode.ledger import Ledger
-from sensorio.decode.rows import Rows, read_leaves
+from sensorio.decode.rows import Rows, integer_leaf, read_leaves
 from sensorio.decode.selection import Choice
 from sensorio.formats.sio.layout import HEAD, NO_REPLY, REPLIES, REPLY_SIZE, PollLayout
 from sensorio.formats.sio.merging import MergedColumns
 from sensorio.spec.plc import Area, Tag
-from sensorio.spec.scalars import Scalar
-from sensorio.spec.structs import Field, Leaf, Meaning
+from sensorio.spec.structs import Leaf, Meaning
 from sensorio.table.column import Column
 from sensorio.table.quality import GOOD, LABELS, NOT_CAPTURED
 from sensorio.table.table import Table, stack_tables
@@ -28,10 +27,9 @@ POLL_COLUMNS = ("quality", "received")
 """They follow the tags. One gets a `_` after its name if a tag has that name."""
 
 
-def fixed_leaf(kind: str, size: int, byte: int, count: int = 0) -> Leaf:
-    """Describe a little-endian integer of the frame itself, or one for each of `count` requests."""
-    scalar = Scalar("i" if kind == "i" else "u", size)
-    leaf = Leaf((), Field("", scalar), scalar, 0, 8 * byte, (), ())
+def _reply_leaf(size: int, byte: int, count: int) -> Leaf:
+    """Describe an unsigned integer that a frame has for each of its `count` requests."""
+    leaf = integer_leaf("u", size, byte)
     return replace(leaf, shape=(count,), strides=(8 * REPLY_SIZE,)) if count else leaf
 
 
@@ -111,7 +109,7 @@ class PollReader:
         """Return the polls' times, the wanted tags, and those of `POLL_COLUMNS` that are wanted."""
         count = len(self._ends)
         sources = {name: source for name, source in self.sources.items() if wanted(name)}
-        head = [fixed_leaf("i", 8, HEAD), fixed_leaf("u", 1, REPLIES, count), fixed_leaf("u", 4, REPLIES + 1, count)]
+        head = [integer_leaf("i", 8, HEAD), _reply_leaf(1, REPLIES, count), _reply_leaf(4, REPLIES + 1, count)]
         leaves = [source.leaf for source in sources.values()]
         positions = [source.positions for source in sources.values()]
         *raws, time, stored, delays = read_leaves(data, rows, [*leaves, *head], positions)
@@ -189,7 +187,7 @@ class PollTable:
             if not self._choice.includes(self._name):
                 continue
             if between := self._choice.between:
-                [times] = read_leaves(data, rows, [fixed_leaf("i", 8, HEAD)])
+                [times] = read_leaves(data, rows, [integer_leaf("i", 8, HEAD)])
                 rows = rows[between.keeps(times, "utc")]
             parts.append(self._read_layout(data, reader, rows))
             starts.append(rows.starts)

@@ -14,16 +14,16 @@ import numpy as np
 
 from sensorio.base.arrays import Array
 from sensorio.base.errors import DecodeError, FileError, Place, SensorioError, UnknownNameError, UsageError, suggest
-from sensorio.decode.ledger import Ledger
-from sensorio.decode.rows import Rows, read_leaves
+from sensorio.decode.ledger import Ledger, OrderedLedger
+from sensorio.decode.rows import Rows, integer_leaf, read_leaves
 from sensorio.decode.selection import Choice
 from sensorio.decode.splitter import FrameCutter
 from sensorio.files.input import InputLike, Opener, open_input
 from sensorio.formats.sio import layout as sio
 from sensorio.formats.sio.descriptions import Description, find_descriptions
 from sensorio.formats.sio.layout import PollLayout, is_capture
-from sensorio.formats.sio.polls import PollReader, PollTable, fixed_leaf
-from sensorio.formats.sio.sensors import OrderedLedger, Sensors
+from sensorio.formats.sio.polls import PollReader, PollTable
+from sensorio.formats.sio.sensors import Sensors
 from sensorio.spec.load.api import SpecLike, compile_keys, load_spec
 from sensorio.spec.model import Spec
 from sensorio.spec.plant import load_plant
@@ -34,7 +34,7 @@ from sensorio.table.table import Table
 
 _CHUNK = 8 << 20
 
-_IDENTITY = fixed_leaf("u", 4, 3)
+_IDENTITY = integer_leaf("u", 4, 3)
 _LOOK_BACK = 4 << 20
 _LOOK_AHEAD = 32 << 20
 _UNDESCRIBED = "the {} is valid, but the frames that describe it are lost"
@@ -332,5 +332,5 @@ def last_time(path: Path) -> int:
         padded = np.frombuffer(head + b"\0", np.uint8)  # The decoder holds back the last byte.
         CaptureDecoder(None, Choice([], None)).feed(padded, False)
     timed = [found[kind].rows for kind in ("poll", "piece") if kind in found]
-    times = [read_leaves(tail, rows, [fixed_leaf("i", 8, sio.HEAD)])[0] for rows in timed]
+    times = [read_leaves(tail, rows, [integer_leaf("i", 8, sio.HEAD)])[0] for rows in timed]
     return max((int(column.max(initial=0)) for column in times), default=0)

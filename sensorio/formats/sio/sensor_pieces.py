@@ -15,14 +15,13 @@ from sensorio.base.arrays import Array
 from sensorio.base.errors import UsageError
 from sensorio.base.times import SECOND
 from sensorio.decode.ledger import Ledger
-from sensorio.decode.rows import Rows, read_leaves
+from sensorio.decode.rows import Rows, integer_leaf, read_leaves
 from sensorio.decode.selection import Choice
 from sensorio.decode.table_builder import columns_by_table
 from sensorio.formats.packets import PacketStream
 from sensorio.formats.pcap.kernels import packets as k
 from sensorio.formats.pcap.senders import SenderStreams
 from sensorio.formats.sio import layout as sio
-from sensorio.formats.sio.polls import fixed_leaf
 from sensorio.spec.model import Spec
 from sensorio.table.table import Table
 
@@ -31,7 +30,7 @@ PAUSES_NEEDED = 16
 _PAUSE = SECOND // 50
 """A USB adapter holds bytes back for up to 16 ms, so a shorter silence may be in mid-record."""
 
-_PIECE = (fixed_leaf("i", 8, sio.HEAD), fixed_leaf("u", 4, sio.RUN), fixed_leaf("i", 8, sio.POSITION))
+_PIECE = (integer_leaf("i", 8, sio.HEAD), integer_leaf("u", 4, sio.RUN), integer_leaf("i", 8, sio.POSITION))
 _HEADLESS = "the start of this record is not in the capture"
 _OUT_OF_STEP = (
     f"the pauses on the line show that records were out of step; the rows of the {PAUSES_NEEDED} bursts before each "

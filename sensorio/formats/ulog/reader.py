@@ -13,11 +13,10 @@ from sensorio.base.times import NO_TIME
 from sensorio.decode.frames import Stretch, by_kind
 from sensorio.decode.kernels.scan import GAP_KINDS
 from sensorio.decode.ledger import SCAN_REASONS
-from sensorio.decode.rows import Rows, read_leaves
+from sensorio.decode.rows import Rows, integer_leaf, read_leaves
 from sensorio.decode.selection import Choice, plan_of
 from sensorio.decode.table_plan import Parts
 from sensorio.formats.self_describing import DefinedFormat
-from sensorio.formats.sio.polls import fixed_leaf
 from sensorio.formats.ulog import kernels as k
 from sensorio.formats.ulog.definitions import (
     PARAMETER_TABLES,
@@ -107,7 +106,7 @@ class UlogDecoder(DefinedFormat):
 
     def _count_unreadable(self, data: Array, rows: Rows) -> None:
         """Count the data messages that have no subscription, or one whose format is broken."""
-        ids, counts = np.unique(read_leaves(data, rows, [fixed_leaf("u", 2, 3)])[0], return_counts=True)
+        ids, counts = np.unique(read_leaves(data, rows, [integer_leaf("u", 2, 3)])[0], return_counts=True)
         for number, count in zip(ids.tolist(), counts.tolist(), strict=True):
             self.ledger.counts[f"ulog:{number}"] += count
             table, reason = self._unusable.get(number, (f"ulog:{number}", "nothing subscribes to this id"))
