@@ -56,6 +56,7 @@ def test_choosing_tables_and_columns_leaves_time_and_report_alone(options, expec
         pytest.param(lambda: sensorio.read(A, SPEC, on_damage="skip"), "use 'warn', 'raise' or 'ignore'", id="on-damage"),
         pytest.param(lambda: sensorio.read(A, SPEC, messages="B")["A"], "not asked for", id="table-left-out"),
         pytest.param(lambda: sensorio.read(A), "fits no known format", id="no-spec"),
+        pytest.param(lambda: sensorio.read(b"a,b\n1,2\n"), "--input-format csv", id="table-with-no-suffix"),
         pytest.param(lambda: sensorio.read_table(A + B, SPEC), "pass message= one of A, B", id="several-tables"),
         pytest.param(lambda: sensorio.read_table(A, SPEC, message=["A"]), "give one name", id="list-for-one-table"),
         pytest.param(lambda: next(sensorio.iter_read(A, SPEC, chunk_size=0)), "from 1", id="no-chunk"),

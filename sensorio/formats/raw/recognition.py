@@ -201,4 +201,6 @@ def _why_unknown(head: bytes, tried: Sequence[str]) -> str:
         return "this looks like MAVLink, whose messages are defined by a dialect; pass its XML file as the spec (--spec common.xml)"
     names = listing(dict.fromkeys([*tried, *sorted(RECOGNISED)]), 40)
     advice = "describe it in YAML and pass that as the spec (--spec on the command line)"
+    if b"\n" in head and b"\0" not in head:
+        advice = f'if it is a text table, pass format="csv" (--input-format csv); or else {advice}'
     return f"the content fits no known format (tried {names}); {advice}"
