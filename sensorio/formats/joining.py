@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -27,9 +28,17 @@ class Numbering:
         self.rows: Counter[str] = Counter()
         self._bytes = self._first_byte = 0
         self._first_rows: Counter[str] = Counter()
+        self._parent_rows: Counter[str] = Counter()
+        self._folder: Path | None = None
         self._codes: dict[str, int] = {}
         self._first_tables: dict[str, Table] = {}
         self._is_first = True
+
+    def start_input(self, folder: Path | None) -> None:
+        """`folder` is that of a file of one table. Its `parent` counts the rows of another file in the same folder."""
+        if folder is None or folder != self._folder:
+            self._parent_rows = self._first_rows
+        self._folder = folder
 
     def end_input(self, rows: Mapping[str, int]) -> None:
         """`rows` has the input's rows by table, as far as they are known, since a parent may not be among its parts."""
@@ -52,17 +61,26 @@ class Numbering:
         if self._is_first:
             return part
         rows = np.column_stack([gaps.rows[:, 0] + self._first_byte, gaps.rows[:, 1], codes[gaps.rows[:, 2]]])
-        tables = {name: self._renumbered(table) for name, table in part.items()}
+        tables = {name: self._renumbered(table, part) for name, table in part.items()}
         return Log(tables, with_gaps(part.report, Gaps(rows, list(self._codes))), part.header)
 
-    def _renumbered(self, table: Table) -> Table:
-        columns = dict(columns_of(table))
-        parents = [name for name in self._first_rows if table.name.startswith(f"{name}.")]
-        if parents and PARENT in columns:
-            shift = self._first_rows[max(parents, key=len)]
-            columns[PARENT] = replace(columns[PARENT], raw=columns[PARENT].raw + shift)
+    def _renumbered(self, table: Table, part: Log) -> Table:
+        columns = with_parents_shifted(table, part, self._parent_rows)
         first_row = self._first_rows[table.name] + table.first_row
         return Table(table.name, columns, len(table), table.time, table.clock, first_row)
+
+
+def parent_of(name: str, tables: Iterable[str]) -> str | None:
+    """Return the one of `tables` whose child the table `name` is, if any."""
+    return max((table for table in tables if name.startswith(f"{table}.")), key=len, default=None)
+
+
+def with_parents_shifted(table: Table, part: Iterable[str], rows_before: Counter[str]) -> dict[str, Column]:
+    """Return the table's columns, with `parent` counting on from the rows that its parent table already has."""
+    columns = dict(columns_of(table))
+    if PARENT in columns and (parent := parent_of(table.name, [*part, *rows_before])):
+        columns[PARENT] = replace(columns[PARENT], raw=columns[PARENT].raw + rows_before[parent])
+    return columns
 
 
 def with_gaps(report: Report, gaps: Gaps) -> Report:

@@ -25,6 +25,7 @@ from sensorio.formats.damage import describe, describe_no_table
 from sensorio.formats.job import Job
 from sensorio.formats.joining import Numbering, with_gaps
 from sensorio.formats.registry import claim_names, open_file
+from sensorio.formats.tabular.options import FORMATS as TABLE_FORMATS
 from sensorio.spec.model import Spec
 from sensorio.table.log import Gaps, Log, Report, gaps_of, sum_reports
 
@@ -83,6 +84,7 @@ class FileReader:
             if isinstance(reader, FeedReader):
                 reader.unwrappers = unwrappers
             size = 0
+            self.numbering.start_input(None)
             for part in reader.parts(self._job.choice, chunk_size):
                 size += part.report.total_bytes or 0
                 tail = self._tail_to_hand_over(part.report, size)
@@ -267,6 +269,8 @@ class FileStream(contextlib.ExitStack):
         seen: dict[str, list[str]] = {}
         choice.seen = None if self.is_one_file else seen
         for reader in self.readers(replace(job, choice=choice)):
+            is_table_file = reader.reader.format.name in TABLE_FORMATS
+            numbering.start_input(Path(reader.source.name).parent if is_table_file else None)
             for part in reader.parts(chunk_size, keep_reports=keep_reports):
                 numbered = numbering.renumber(part, reader.source.name)
                 self._has_table |= bool(part) or job.choice.named == []

@@ -9,9 +9,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Protocol, TypeAlias
+from typing import IO, Protocol, TypeAlias, cast
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from sensorio.base.errors import UsageError, listing, suggest
 from sensorio.base.registry import Registry
 from sensorio.base.threads import thread_count
 from sensorio.files.locations import is_url
-from sensorio.spec.model import PARENT
+from sensorio.formats.joining import parent_of, with_parents_shifted
 from sensorio.spec.structs import Meaning
 from sensorio.table.column import Column
 from sensorio.table.log import Log
@@ -86,7 +86,8 @@ def write(
         FileError: The output exists, or cannot be written.
         UsageError: There is no table, a file would get several, or the parts of a table differ in their columns.
     """
-    parts = [data] if isinstance(data, Table | Mapping) else data
+    is_one_part = isinstance(data, Table | Mapping) or hasattr(data, "columns")  # A DataFrame iterates over its names.
+    parts = cast("Iterable[Part]", [data] if is_one_part else data)
     return dict(Output(path, format, force=force).write((0, part) for part in parts).rows)
 
 
@@ -227,23 +228,24 @@ class _TableWriters:
         self._written = written
         self._writers: dict[str, Writer] = {}
         self._schemas: dict[str, object] = {}
+        self._rows_before_input: dict[int, Counter[str]] = {}
+        self._rows_before_folder: dict[Path, Counter[str]] = {}
 
     def write(self, parts: Iterable[tuple[int, Part]], only: str | None) -> None:
         """Encoding takes far longer than decoding, so a part's tables are written side by side while the next is decoded."""
-        rows_before_input: dict[int, Counter[str]] = {}
         writes: list[Future[None]] = []
         with ThreadPoolExecutor(thread_count()) as pool:
             for number, part in parts:
                 _finish(writes)
-                rows_before = rows_before_input.setdefault(number, self._written.rows.copy())
                 if isinstance(part, Log):
                     self._written.counted.update(part.report.counts)
-                for name, table in _tables_of(part):
+                tables = dict(_tables_of(part))
+                labelled = self._labelled(tables, number) if len(self._inputs) > 1 else tables
+                for name, table in tables.items():
                     if only not in (None, name) or self._adds_nothing(name, table):
                         continue
                     writer = self._writer(name, table, number)
-                    labelled = self._with_file_column(table, number, rows_before) if len(self._inputs) > 1 else table
-                    writes.append(pool.submit(writer.write, labelled))
+                    writes.append(pool.submit(writer.write, labelled[name]))
                     self._written.add(name, table)
             _finish(writes)
 
@@ -264,16 +266,24 @@ class _TableWriters:
         advice = "decode the inputs one by one" if number else "decode it from a file, which can be read twice"
         raise UsageError(f"'{name}' has other columns in {self._inputs[number]} than before; {advice}")
 
-    def _with_file_column(self, table: Table, number: int, rows_before: Counter[str]) -> Table:
-        columns = dict(columns_of(table))
-        parent_rows = rows_before[table.name.rpartition(".")[0]]
-        if PARENT in columns and parent_rows:
-            columns[PARENT] = replace(columns[PARENT], raw=columns[PARENT].raw + parent_rows)
+    def _labelled(self, tables: Mapping[str, Table], number: int) -> dict[str, Table]:
+        """A child table that comes without its parent was exported, and its parent is a file in the same folder."""
+        rows = self._written.rows.copy()
+        before_input = self._rows_before_input.setdefault(number, rows)
+        before_folder = self._rows_before_folder.setdefault(Path(self._inputs[number]).parent, rows)
+        labelled = {}
+        for name, table in tables.items():
+            rows_before = before_input if parent_of(name, tables) else before_folder
+            columns = self._with_file_column(with_parents_shifted(table, tables, rows_before), len(table), number)
+            labelled[name] = Table(table.name, columns, len(table), table.time, table.clock)
+        return labelled
+
+    def _with_file_column(self, columns: dict[str, Column], length: int, number: int) -> dict[str, Column]:
         name = "file"
         while name in columns:
             name += "_"
-        source = Column(np.full(len(table), number, np.int32), meaning=Meaning(enum=tuple(enumerate(self._inputs))))
-        return Table(table.name, {name: source} | columns, len(table), table.time, table.clock)
+        source = Column(np.full(length, number, np.int32), meaning=Meaning(enum=tuple(enumerate(self._inputs))))
+        return {name: source} | columns
 
 
 def _tables_of(part: object) -> Iterator[tuple[str, Table]]:

@@ -3,15 +3,18 @@
 import csv
 import io
 import json
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
 import sensorio
 from sensorio.formats.writers.output import WRITERS
+from tests.cli.conftest import run  # noqa: F401
 from tests.spec.plc_support import record
-from tests.support import make_spec
+from tests.support import make_spec, spec_text
 
 SOUND = "07E8 03 0F 06 0D 2D 1E 075BCD15  FFFFFC18  2127  02 02 22 E9"
 UNSOUND = "0000 00 00 00 00 00 00 00000000  00000000  00FF  02 09 41 41"
@@ -106,6 +109,7 @@ def timed(clock):
         pytest.param({"a": timed("boot"), "b": timed("boot")}, "out.csv", "several tables", id="two-tables"),
         pytest.param([timed("boot"), timed("utc")], "out.csv", "other columns, units or clock", id="two-clocks"),
         pytest.param({"x": [1, 2]}, "out.csv", "Table.from_columns", id="arrays"),
+        pytest.param(pd.DataFrame({"x": [1]}), "out.csv", "type DataFrame", id="data-frame"),
         pytest.param([], "out.csv", "there is no table", id="nothing"),
         pytest.param(timed("boot"), "out.xlsx", "end a file in .parquet", id="suffix"),
     ],
@@ -114,3 +118,32 @@ def test_a_refused_write_leaves_nothing(tmp_path, data, name, message):
     with pytest.raises(sensorio.UsageError, match=message):
         sensorio.write(data, tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+def write_run(folder, child):
+    """Write two rows of the table `scan`, and three rows of a child table that belong to them."""
+    tables = {"scan": {"n": [7, 8]}, child: {"parent": [0, 1, 1]}}
+    sensorio.write({name: sensorio.Table.from_columns(columns) for name, columns in tables.items()}, folder)
+
+
+@pytest.mark.parametrize("child", ["scan.beams", "scan.rays", "scan.front.rays"])  # Before and after scan.parquet.
+@pytest.mark.parametrize(("source", "parents"), [("runs/a", [0, 1, 1]), ("runs/*/*.parquet", [0, 1, 1, 2, 3, 3])])
+def test_a_child_table_reads_back_with_its_parent_rows(run, tmp_path, child, source, parents):  # noqa: F811
+    (tmp_path / "runs").mkdir()
+    write_run("runs/a", child)
+    write_run("runs/b", child)
+    assert sensorio.read(source)[child]["parent"].tolist() == parents
+    assert run("decode", source, "-o", "again/").status == 0
+    assert pq.read_table(f"again/{child}.parquet")["parent"].to_pylist() == parents
+
+
+def test_a_child_table_that_first_has_rows_in_a_later_input_counts_from_zero(run):  # noqa: F811
+    spec = "fields: [n: u8, rays: {count: n, fields: [m: u8, echoes: {count: m, fields: [x: u8]}]}]"
+    Path("scan.yaml").write_text(spec_text(spec))
+    Path("1.bin").write_bytes(bytes([0, 0]))
+    Path("2.bin").write_bytes(bytes([1, 1, 9]))
+    log = sensorio.read("*.bin", "scan.yaml")
+    [rays, echoes] = [name for name in log if "." in name]
+    assert (log[rays]["parent"].tolist(), log[echoes]["parent"].tolist()) == ([2], [0])
+    assert run("decode", "1.bin", "2.bin", "--spec", "scan.yaml", "-o", "out/").status == 0
+    assert pq.read_table(f"out/{echoes}.parquet")["parent"].to_pylist() == [0]
