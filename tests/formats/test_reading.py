@@ -156,3 +156,14 @@ def test_a_format_whose_library_is_absent_names_its_extra(monkeypatch):
     monkeypatch.setattr(ulog, "extra", "px4")
     with pytest.raises(ImportError, match="needs the 'px4' extra"):
         sensorio.read(b"ULog", format="ulog")
+
+
+@pytest.mark.parametrize("output_format", ["parquet", "npz"])
+def test_numbered_tables_stay_apart_in_a_written_folder(tmp_path, output_format):
+    tables = {f"imu/{number}": sensorio.Table.from_columns({"v": [number]}, time=[5]) for number in range(2)}
+    sensorio.write(tables, tmp_path / "tables", format=output_format)
+    log = sensorio.read(tmp_path / "tables")
+    assert {name: table["v"].tolist() for name, table in log.items()} == {"imu_0": [0], "imu_1": [1]}
+    for number, table in enumerate(tables.values()):
+        sensorio.write(table, tmp_path / f"run{number}.{output_format}")
+    assert sensorio.read_table(tmp_path / "run*")["v"].tolist() == [0, 1]

@@ -27,6 +27,7 @@ class Cells:
         typed: Columns whose type the file states, so that it is not judged from their values.
         clocks: The clock of each column for which the file states one.
         times: Once converted, int64 nanoseconds and their clock, for each time that was asked for.
+        table_name: That of the table which sensorio wrote to the file.
     """
 
     file: str
@@ -38,6 +39,7 @@ class Cells:
     clocks: dict[str, str] = field(default_factory=dict)
     binary: bool = False
     times: list[tuple[Array, str | None]] = field(default_factory=list)
+    table_name: str | None = None
 
     def error(self, row: int, message: str) -> Exception:
         if self.lines is None:

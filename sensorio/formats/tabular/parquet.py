@@ -19,14 +19,14 @@ from sensorio.formats.tabular.headings import names_and_units
 _VALUES_AT_ONCE = 1 << 21
 
 TypedColumn: TypeAlias = tuple[str, pa.Array, Mapping[str, str]]
-"""A heading, an Arrow array, and metadata that may have a `unit` and a `clock`."""
+"""A heading, an Arrow array, and metadata that may have a `unit`, a `clock` and the name of its `table`."""
 
 
 def read_parquet(source: Input, converter: Converter) -> Iterator[Cells]:
     first = 1
     for batch in _batches(source, converter.threaded):
         columns = [
-            (name, values, _metadata(field))
+            (name, values, _metadata(batch.schema) | _metadata(field))
             for field, column in zip(batch.schema, batch.columns, strict=True)
             for name, values in _flattened(field.name, column, source.name)
         ]
@@ -46,10 +46,11 @@ def typed_cells(file: str, columns: Sequence[TypedColumn], rows: range) -> Cells
             cells.units[name] = metadata["unit"]
         if "clock" in metadata:
             cells.clocks[name] = metadata["clock"]
+        cells.table_name = metadata.get("table")
     return cells
 
 
-def _metadata(field: pa.Field) -> dict[str, str]:
+def _metadata(field: pa.Field | pa.Schema) -> dict[str, str]:
     return {key.decode(errors="replace"): text.decode(errors="replace") for key, text in (field.metadata or {}).items()}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -78,24 +79,32 @@ class TableReader(Reader):
         converter = self._converter()
         kept: list[Cells] = []
         size = 0
+        name = self.source.stem
         for cells in _cells(self.source, self._file, converter):
             schema.add(cells)
+            name = self._name(cells.table_name)
             kept.append(cells)
             size += sum(values.nbytes for values in cells.columns.values()) + 8 * cells.length
             if size > KEPT_BYTES and not whole and self.source.reopen:
                 kept.clear()
         if whole or not schema.length:
-            yield _table(self.source.stem, kept, schema, converter, 0), True
+            yield _table(name, kept, schema, converter, 0), True
             return
         first_row = 0
         for cells in kept or self._second_pass():
             if cells.length:
                 is_last = first_row + cells.length >= schema.length
-                yield _table(self.source.stem, [cells], schema, converter, first_row), is_last
+                yield _table(name, [cells], schema, converter, first_row), is_last
                 if is_last:  # Rows that were appended since the first pass may have other types.
                     return
             first_row += cells.length
         raise shrunk(self.source.name)
+
+    def _name(self, stored: str | None) -> str:
+        """A file that is named after its table, as `imu_1` after `imu/1`, is no piece of a numbered series."""
+        stem = Path(self.source.file_name).stem
+        is_named_after_table = stored and re.findall(r"[^\W_]", stored) == re.findall(r"[^\W_]", stem)
+        return stem if is_named_after_table else self.source.stem
 
     def _converter(self) -> Converter:
         return Converter(self._options, partial(choose_time, self._options.time, required=self._needs_time))

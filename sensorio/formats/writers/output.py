@@ -292,7 +292,7 @@ def _tables_of(part: object) -> Iterator[tuple[str, Table]]:
         if not isinstance(table, Table):
             advice = "give a Table or a Log, or make a table of arrays with Table.from_columns"
             raise UsageError(f"cannot write a value of type {type(table).__name__}; {advice}")
-        yield name, table
+        yield name, Table(name, columns_of(table), len(table), table.time, table.clock, table.first_row)
 
 
 def _finish(writes: list[Future[None]]) -> None:

@@ -24,7 +24,7 @@ _HARMLESS = r"^ *[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)? *$"
 
 
 class ParquetWriter:
-    """One row group a part. Units and the clock are field metadata.
+    """One row group a part. Units and the clock are field metadata, and the table's name is the file's.
 
     pandas reads integers with nulls as floats, which rounds those of 64 bits, unless the file asks for a nullable type.
     """
@@ -37,7 +37,7 @@ class ParquetWriter:
     def write(self, table: Table) -> None:
         import pyarrow.parquet as pq
 
-        part = table.to_arrow()
+        part = table.to_arrow().replace_schema_metadata({"table": table.name})
         if self._writer is None:
             # Dictionaries cost most of the writing time, and gain nothing on measurements.
             coded = [
@@ -60,7 +60,9 @@ class ParquetWriter:
             facts = {"columns": columns, "index_columns": [], "column_indexes": []}
             request = {"pandas": json.dumps(facts)}
             # pyarrow takes the metadata from its own copy of the schema, which was stored before any null was seen.
-            schema = base64.b64encode(self._writer.schema.with_metadata(request).serialize())
+            schema = base64.b64encode(
+                self._writer.schema.with_metadata(self._writer.schema.metadata | request).serialize()
+            )
             self._writer.add_key_value_metadata(request | {"ARROW:schema": schema.decode()})
         if self._writer:
             self._writer.close()
@@ -162,7 +164,7 @@ def _json_values(column: pa.Array) -> pa.Array:
 class NpzWriter:
     """An array a column, as `table[name]` gives it. A 64-bit integer that can be missing comes with `valid.name`.
 
-    A member's comment has its unit and clock as JSON. A zip file takes one member at a time, so the parts wait in a temporary file.
+    A member's comment has its unit, clock and table as JSON. A zip file takes one member at a time, so the parts wait in a temporary file.
     """
 
     def __init__(self, stream: IO[bytes]) -> None:
@@ -179,7 +181,7 @@ class NpzWriter:
             if column.stays_integer and column.nullable and column.meaning is not TIME:
                 arrays[f"valid.{name}"] = column.valid()
             metadata = {"unit": column.meaning.unit, "clock": table.clock if column.meaning is TIME else None}
-            self._metadata[name] = {key: text for key, text in metadata.items() if text}
+            self._metadata[name] = {key: text for key, text in metadata.items() if text} | {"table": table.name}
             for key, array in arrays.items():
                 self._parts.setdefault(key, []).append((self._spool.tell(), array.dtype, array.shape))
                 self._spool.write(array.tobytes())
