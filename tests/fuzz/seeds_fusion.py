@@ -37,7 +37,7 @@ sample:
     imu: {columns: [v], within: 20ms, window: {from: -20ms, to: 0ms, step: 10ms}}
     lidar: {to_frame: base}
   targets:
-    speed: {columns: [v], at: 5ms, match: linear, within: 200ms}
+    speed: {columns: [v], match: linear, within: 200ms}
 """
 
 
