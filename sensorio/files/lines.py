@@ -112,6 +112,9 @@ class TextFile:
         except UnicodeDecodeError as error:
             line += (ready + rest).count(b"\n")
             raise encoding_error(error, self.name, line, self._encoding or "utf-8", self._option) from None
+        except UnicodeError:  # Python's utf-16 and utf-32 raise this, with no position.
+            problem = f"the text is not {self._encoding} with a byte order mark"
+            raise DecodeError(f"{problem}; name its encoding, such as utf-16-le or utf-8", file=self.name) from None
         if rest.endswith((b"\r", _DOS_END)):
             rest = rest.rstrip(b"\r" + _DOS_END)
             rest += b"\n" if rest else b""

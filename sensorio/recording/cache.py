@@ -297,6 +297,7 @@ def _map_stream(entry: Entry) -> Opened:
     if (
         opened.kind not in get_args(Kind)
         or not all(fact is None or isinstance(fact, kind) for fact, kind in optional)
+        or not (isinstance(files.lacking, dict) and all(isinstance(file, int) for file in files.lacking.values()))
         or np.shape(files.starts) != np.shape(files.places)
         or not all(isinstance(link, Transform) for link in opened.links)
     ):

@@ -30,6 +30,17 @@ def test_a_small_file_does_not_allocate_its_limit(tmp_path):
         tracemalloc.stop()
 
 
+def test_a_dbc_range_too_large_for_a_float(tmp_path):
+    signal = f' SG_ v : 0|8@1+ (1,0) [0|{"9" * 400}] "" A'
+    (tmp_path / "a.dbc").write_text(f'VERSION ""\nBS_:\nBU_: A\nBO_ 1 M: 8 A\n{signal}\n')
+    assert sensorio.read_table(b"(1.000000) can0 001#0500000000000000\n", tmp_path / "a.dbc")["v"].tolist() == [5]
+
+
+def test_utf_16_that_lacks_the_mark_which_its_codec_needs():
+    with pytest.raises(sensorio.SensorioError, match="utf-16"):
+        sensorio.read("a,b\n1,2\n".encode("utf-16-le"), format="csv", encoding="utf-16")
+
+
 def test_a_translation_too_large_for_a_float():
     with pytest.raises(sensorio.GeometryError, match="the translation"):
         sensorio.Transform.from_parts(source="a", target="b", translation=[10**400, 0, 0], quaternion_wxyz=[1, 0, 0, 0])
@@ -54,6 +65,7 @@ def test_a_nuscenes_table_that_json_gives_up_on(tmp_path, text):
         pytest.param('"scale": null', '"scale": "2"', id="scale-is-text"),
         pytest.param('"kind": "number"', '"kind": []', id="no-kind-of-column"),
         pytest.param('"kind": "table"', '"kind": "tables"', id="no-kind-of-stream"),
+        pytest.param('"lacking": {', '"lacking": "x", "was": {', id="lacking-is-text"),
         pytest.param('"wrap": null', '"wrap": "1s"', id="wrap-is-text"),
         pytest.param('"kind": "number"', '"kind": "number", "text": "utf-8"', id="numbers-as-text"),
         pytest.param('"wrap": null', '"wrap": null, "pose": "x"', id="pose-is-text"),

@@ -87,7 +87,10 @@ def _stored_limits(signal: Signal) -> tuple[float, float] | None:
     """Return [min|max] as stored values. DBCs round it, as to 250.996 for 64255 / 256, so the nearest codes count."""
     if signal.minimum is None or signal.maximum is None or signal.minimum >= signal.maximum:
         return None
-    low, high = sorted((bound - signal.offset) / signal.scale for bound in (signal.minimum, signal.maximum))
+    try:
+        low, high = sorted((bound - signal.offset) / signal.scale for bound in (signal.minimum, signal.maximum))
+    except OverflowError:
+        return None
     if not math.isfinite(high - low):
         return None
     return (low, high) if signal.is_float else (round(low), round(high))
