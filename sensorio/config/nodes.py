@@ -148,11 +148,6 @@ def from_keys(keys: dict[Any, Any], place: Place) -> Pairs:
     return Pairs(place, values, dict.fromkeys(values, place))
 
 
-def under_key(node: Node, key: str) -> Pairs:
-    """Expand a shorthand, such as a lone path, to the mapping `{key: node}`."""
-    return Pairs(node.place, {key: node}, {key: node.place})
-
-
 def to_python(node: Node) -> Any:
     """Return a tree as dicts, lists and text."""
     if isinstance(node, Pairs):

@@ -31,6 +31,7 @@ from sensorio.decode.selection import Between, Choice, Names
 from sensorio.files.locations import Location
 from sensorio.formats.damage import OnDamage, announce, check_on_damage
 from sensorio.formats.job import Job
+from sensorio.formats.joining import parent_of
 from sensorio.formats.streams import locate_logs
 from sensorio.spec.load.api import SpecLike
 from sensorio.spec.model import Spec
@@ -109,7 +110,7 @@ def _sample(locations: list[Location], job: Job, message: str | None) -> tuple[s
         except SensorioError as error:
             errors.append(error)
             continue
-        names = [name for name in found if not any(name.startswith(f"{other}.") for other in found)]
+        names = [name for name in found if parent_of(name, found) is None]
         if len(names) > 1:
             raise UsageError(f"{location.name} has several tables; pass message= one of {listing(found)}")
         return names[0], found[names[0]]

@@ -13,7 +13,7 @@ from sensorio.decode.selection import Between, Choice, Columns, Names
 from sensorio.formats.base import CHUNK_SIZE
 from sensorio.formats.damage import OnDamage, announce, check_on_damage
 from sensorio.formats.job import Job
-from sensorio.formats.joining import join_parts
+from sensorio.formats.joining import join_parts, parent_of
 from sensorio.formats.streams import FileStream, StreamLike
 from sensorio.spec.load.api import SpecLike
 from sensorio.table.log import Log
@@ -111,7 +111,7 @@ def read_table(
     )
     if message is not None:
         return log[message]
-    parents = [name for name in log if not any(name.startswith(f"{other}.") for other in log)]
+    parents = [name for name in log if parent_of(name, log) is None]
     if len(parents) != 1:
         advice = f"pass message= one of {listing(log)}" if log else "check the spec"
         raise UsageError(f"the input has {len(log)} tables, not one; {advice}")

@@ -13,7 +13,7 @@ from sensorio.alignment.matching import Stream
 from sensorio.base.errors import Place, SpecError, suggest
 from sensorio.config import convert as read
 from sensorio.config.convert import ConfigReader, Section
-from sensorio.config.nodes import Node, Pairs, Text, under_key
+from sensorio.config.nodes import Node, Pairs, Text
 from sensorio.formats.calibration.api import FORMATS, read_calibration
 from sensorio.formats.calibration.builder import MODELS, camera_matrix
 from sensorio.geometry.camera import Camera
@@ -94,7 +94,7 @@ CALIBRATION_KEYS = ("path", *_OPTIONS)
 
 def _add_calibration(plan: RigPlan, reader: ConfigReader, node: Node, folder: Path) -> None:
     if isinstance(node, Text):
-        node = under_key(node, "path")
+        node = Pairs.of("path", node)
     section = reader.section(node, "the calibration", CALIBRATION_KEYS)
     path = folder / section.need("path", read.path, "calib.txt")
     options = {key: section.need(key, convert, "") for key, convert in _OPTIONS.items() if key in section}

@@ -16,7 +16,7 @@ from sensorio.base.errors import SensorioError, SpecError, suggest
 from sensorio.base.times import NO_TIME, UNIT_NAMES, tick
 from sensorio.config import convert as read
 from sensorio.config.convert import AlreadyReportedError, ConfigReader, Section
-from sensorio.config.nodes import Items, Node, Pairs, Text, under_key
+from sensorio.config.nodes import Items, Node, Pairs, Text
 from sensorio.recording.config.values import LAYOUT_KEYS, instant, load_text_options
 from sensorio.spec.load.time import reboot
 
@@ -45,7 +45,7 @@ def load_clock(reader: ConfigReader, node: Node | None, what: str, folder: Path 
     if node is None:
         return ClockPlan()
     if isinstance(node, Text):
-        node = under_key(node, "name")
+        node = Pairs.of("name", node)
     with reader.collecting():
         pairs = read.mapping(node, what)
         if "offset" in pairs.values:
@@ -156,7 +156,7 @@ def _received(reader: ConfigReader, node: Node, what: str) -> TimeSource | bool:
 
 def _fit(reader: ConfigReader, folder: Path, node: Node, what: str) -> FitPlan:
     if not isinstance(node, Pairs):
-        node = under_key(node, "pairs" if isinstance(node, Items) else "column")
+        node = Pairs.of("pairs" if isinstance(node, Items) else "column", node)
     section = reader.section(node, what, (*_FIT_KEYS, *LAYOUT_KEYS))
     plan = FitPlan(
         late=section.get("noise", read.choice("late", "both"), "late") == "late",
@@ -190,7 +190,7 @@ def _file_pairs(section: Section, folder: Path) -> tuple[tuple[int, int], ...]:
     for key in ("device", "host"):
         node = section.need(key, read.node, f"{{column: {key}_time, unit: s}}")
         known = len(section.reader.problems)
-        pairs = layout | under_key(node, "time")
+        pairs = layout | Pairs.of("time", node)
         options = load_text_options(Section(section.reader, pairs, section.what))
         if len(section.reader.problems) > known:
             raise AlreadyReportedError

@@ -13,7 +13,7 @@ from sensorio.alignment.clocks.plan import ClockPlan
 from sensorio.base.errors import Place, SpecError, UsageError, listing, suggest
 from sensorio.config import convert as read
 from sensorio.config.convert import ConfigReader
-from sensorio.config.nodes import Node, Pairs, from_keys, from_python, parse_yaml, to_python, under_key
+from sensorio.config.nodes import Node, Pairs, from_keys, from_python, parse_yaml, to_python
 from sensorio.files.encoding import read_text
 from sensorio.recording.augment.steps import Step, load_steps
 from sensorio.recording.config.clock import load_clock
@@ -166,7 +166,7 @@ def _streams(
                 raise SpecError.at(
                     listed.places[name], f"'{name}' cannot name a stream; {listing(RESERVED)} are reserved"
                 )
-            keys = node if isinstance(node, Pairs) else under_key(node, "path")
+            keys = node if isinstance(node, Pairs) else Pairs.of("path", node)
             clocks[name] = load_clock(reader, keys.values.get("clock"), f"the clock of '{name}'", folder)
             source = sources[name] = load_stream(reader, name, keys, folder, tables.get(name))
             if source.kind == "labels" and (of := _described_by(source)) not in listed.values:

@@ -13,7 +13,7 @@ from sensorio.alignment.matching import MODES, Rule
 from sensorio.base.errors import Place, SpecError, listing, suggest
 from sensorio.config import convert as read
 from sensorio.config.convert import ConfigReader
-from sensorio.config.nodes import Items, Node, Pairs, Text, under_key
+from sensorio.config.nodes import Items, Node, Pairs, Text
 from sensorio.recording.inputs.base import InputPlan
 from sensorio.recording.inputs.kinds import INPUT_KEYS
 from sensorio.recording.intervals import IntervalsPlan, load_intervals
@@ -88,7 +88,7 @@ def _input(
 ) -> InputPlan:
     """An entry is a mapping, a list of columns, or empty. Its stream is by default the one of its name."""
     if isinstance(node, Items):
-        node = under_key(node, "columns")
+        node = Pairs.of("columns", node)
     elif isinstance(node, Text) and not node.text:
         node = Pairs(name.place)
     section = reader.section(node, f"{'target' if target else 'input'} '{name.text}'", INPUT_KEYS)

@@ -17,6 +17,7 @@ from sensorio.files.discovery import data_names, find_paths, has_extension
 from sensorio.files.encoding import read_text
 from sensorio.files.locations import Location, is_url
 from sensorio.formats.base import Format, Kind, Reader, StreamInfo
+from sensorio.formats.joining import parent_of
 from sensorio.formats.registry import all_formats, claim_names, format_named, format_of, open_file, open_reader
 from sensorio.formats.streams import FileStream, log_names
 from sensorio.formats.trajectories.reader import FORMATS as TRAJECTORIES
@@ -258,7 +259,7 @@ def pass_key(source: StreamPlan) -> Hashable:
 def only_name(source: StreamPlan, names: Iterable[str], key: str = "message") -> str:
     """Return the one table of a stream that names none. Child tables do not count."""
     names = list(names)
-    parents = [name for name in names if not any(name.startswith(f"{other}.") for other in names)]
+    parents = [name for name in names if parent_of(name, names) is None]
     if not parents:
         raise source.error("path", f"{source.location} holds no rows; check the file and its spec")
     if len(parents) > 1:
