@@ -131,6 +131,6 @@ def test_encode_writes_frames_in_order_of_time():
 def test_wraps_of_long_tables_are_followed_across_messages():
     true = np.cumsum(np.random.default_rng(0).integers(0, 9, 200_000))
     rare = np.arange(len(true)) % 5003 == 7
-    tables = [Stamps(true[own] % 100_000, np.flatnonzero(own)) for own in (~rare, rare)]
+    tables = [Stamps(true[rows] % 100_000, np.flatnonzero(rows)) for rows in (~rare, rare)]
     Unwrapper(Wrap((Fraction(100_000),))).apply(tables)
     assert [times.tolist() for times, _ in tables] == [true[~rare].tolist(), true[rare].tolist()]

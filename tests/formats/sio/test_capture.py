@@ -232,7 +232,7 @@ def test_a_spec_that_changed_between_runs_gives_one_table():
     retyped = Run(["a 1 UINT"], [(1, 1)])
     data = unpolled.head + SIMPLE + moved.head + moved.poll(3) + retyped.head + retyped.poll(4)
     tables = read_in_every_way(data, None)["tables"]
-    assert {name: own["a"] for name, own in tables.items()} == {"press": [101, 201, 300, 401]}
+    assert {name: table["a"] for name, table in tables.items()} == {"press": [101, 201, 300, 401]}
     assert values(sensorio.read_table(data, table("a 1 INT")), "a") == [101, 201, 301, 401]
 
 

@@ -51,10 +51,10 @@ def read(parts, *spec, **options):
         assert sum_reports([chunk.report for chunk in chunks]) == log.report
         assert {name for chunk in chunks for name in chunk} == set(log)
         for name, table in log.items():
-            own = [chunk[name] for chunk in chunks if name in chunk]
-            assert np.array_equal(np.concatenate([part.time for part in own]), table.time)
+            pieces = [chunk[name] for chunk in chunks if name in chunk]
+            assert np.array_equal(np.concatenate([part.time for part in pieces]), table.time)
             for column in table:
-                np.testing.assert_array_equal(np.concatenate([part[column] for part in own]), table[column])
+                np.testing.assert_array_equal(np.concatenate([part[column] for part in pieces]), table[column])
     return log
 
 
